@@ -1,0 +1,249 @@
+package znode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/store"
+)
+
+// Reasons for which [RegisterBroker] refuses.
+var (
+	ErrBrokerIDTaken = errors.New("another live broker has this id")
+	ErrEndpointTaken = errors.New("another live broker advertises this address")
+)
+
+// protocols lists the security protocols in the order of their numbers on the wire.
+var protocols = []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
+
+const plaintext = "PLAINTEXT"
+
+// Endpoint is one advertised listener of a broker.
+type Endpoint struct {
+	Listener, Host string
+	Port           int
+	Protocol       string
+}
+
+// Address returns the endpoint as host:port.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
+
+// ProtocolID returns the number of the endpoint's security protocol on the wire, or -1.
+func (e Endpoint) ProtocolID() int16 { return int16(slices.Index(protocols, e.Protocol)) }
+
+// Broker is the registration of a live broker.
+type Broker struct {
+	ID        int32
+	Endpoints []Endpoint
+	Rack      string
+	Features  map[string]FeatureRange
+	Epoch     int64 // Set by readers: the zxid that created the node, which tells one life from the next.
+}
+
+// FeatureRange is the levels of a feature that a broker supports.
+type FeatureRange struct {
+	Min int16 `json:"min_version"`
+	Max int16 `json:"max_version"`
+}
+
+// Endpoint returns the broker's endpoint for a listener name.
+func (b Broker) Endpoint(listener string) (Endpoint, bool) {
+	for _, endpoint := range b.Endpoints {
+		if strings.EqualFold(endpoint.Listener, listener) {
+			return endpoint, true
+		}
+	}
+	return Endpoint{}, false
+}
+
+type brokerJSON struct {
+	Version   int                     `json:"version"`
+	Host      *string                 `json:"host"`
+	Port      int                     `json:"port"`
+	Endpoints []string                `json:"endpoints"`
+	Protocols map[string]string       `json:"listener_security_protocol_map"`
+	JMXPort   int                     `json:"jmx_port"`
+	Timestamp string                  `json:"timestamp"`
+	Rack      string                  `json:"rack,omitempty"`
+	Features  map[string]FeatureRange `json:"features"`
+}
+
+// Encode returns the contents of a registration made at the given time.
+func (b Broker) Encode(now time.Time) []byte {
+	contents := brokerJSON{
+		Version: 5, Port: -1, Endpoints: []string{}, Protocols: map[string]string{},
+		JMXPort: -1, Timestamp: timestamp(now), Rack: b.Rack, Features: b.Features,
+	}
+	if contents.Features == nil {
+		contents.Features = map[string]FeatureRange{}
+	}
+	for _, endpoint := range b.Endpoints {
+		contents.Endpoints = append(contents.Endpoints, endpoint.Listener+"://"+endpoint.Address())
+		contents.Protocols[endpoint.Listener] = endpoint.Protocol
+		if contents.Host == nil && endpoint.Protocol == plaintext {
+			contents.Host, contents.Port = &endpoint.Host, endpoint.Port
+		}
+	}
+	return encodeJSON(contents)
+}
+
+func timestamp(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }
+
+// maxFieldBytes bounds a host, listener or rack, so that it always fits a string on the wire.
+const maxFieldBytes = 1<<15 - 1
+
+func decodeBroker(data []byte) (Broker, error) {
+	contents, err := decodeJSON[brokerJSON](data)
+	if err != nil {
+		return Broker{}, err
+	}
+	if contents.Version == 1 && contents.Host != nil {
+		contents.Endpoints = []string{plaintext + "://" + Endpoint{Host: *contents.Host, Port: contents.Port}.Address()}
+	}
+	if len(contents.Endpoints) == 0 {
+		return Broker{}, malformed("the broker has no endpoints")
+	}
+	if len(contents.Rack) > maxFieldBytes {
+		return Broker{}, malformed("the rack is %d bytes long", len(contents.Rack))
+	}
+	protocolOf := make(map[string]string, len(contents.Protocols))
+	for listener, protocol := range contents.Protocols {
+		protocolOf[strings.ToUpper(listener)] = strings.ToUpper(protocol)
+	}
+	broker := Broker{Rack: contents.Rack}
+	if len(contents.Features) > 0 {
+		broker.Features = contents.Features
+	}
+	for _, text := range contents.Endpoints {
+		endpoint, err := parseEndpoint(text, protocolOf)
+		if err != nil {
+			return Broker{}, err
+		}
+		broker.Endpoints = append(broker.Endpoints, endpoint)
+	}
+	return broker, nil
+}
+
+func parseEndpoint(text string, protocolOf map[string]string) (Endpoint, error) {
+	listener, address, _ := strings.Cut(text, "://")
+	listener = strings.ToUpper(listener)
+	host, portText, hostErr := net.SplitHostPort(address)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if hostErr != nil || portErr != nil || len(listener)+len(host) > maxFieldBytes {
+		return Endpoint{}, malformed("endpoint %.100q is not LISTENER://host:port", text)
+	}
+	// Before version 4 a listener was named after its protocol.
+	endpoint := Endpoint{Listener: listener, Host: host, Port: int(port), Protocol: cmp.Or(protocolOf[listener], listener)}
+	if endpoint.ProtocolID() < 0 {
+		return Endpoint{}, malformed("endpoint %.100q has no known security protocol", text)
+	}
+	return endpoint, nil
+}
+
+// Brokers returns the live brokers in order of id, and an error for each malformed registration.
+func Brokers(ctx context.Context, s store.Store) (brokers []Broker, skipped []error, err error) {
+	names, err := children(ctx, s, BrokersPath)
+	if err != nil {
+		return nil, nil, err
+	}
+	pathOf := func(name string) string { return BrokersPath + "/" + name }
+	skipped, err = readEach(ctx, s, names, pathOf, func(name string, node store.Node) error {
+		id, err := strconv.ParseUint(name, 10, 31)
+		if err != nil || decimal(int32(id)) != name {
+			return malformed("the name is not a broker id")
+		}
+		broker, err := decodeBroker(node.Data)
+		if err == nil {
+			broker.ID, broker.Epoch = int32(id), node.Stat.Czxid
+			brokers = append(brokers, broker)
+		}
+		return err
+	})
+	slices.SortFunc(brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+	return brokers, skipped, err
+}
+
+// RegisterBroker announces a broker for the length of the session, and returns its epoch.
+//
+// A registration left by a crashed process lasts until its session times out, and until then looks
+// just like a second broker with the same id. So RegisterBroker waits for it to go, for patience at
+// most, which should exceed the session time-out, and then fails with [ErrBrokerIDTaken].
+func RegisterBroker(ctx context.Context, s store.Store, b Broker, patience time.Duration) (epoch int64, err error) {
+	if err := checkEndpointsFree(ctx, s, b); err != nil {
+		return 0, fmt.Errorf("register broker %d: %w", b.ID, err)
+	}
+	epoch, err = tryRegister(ctx, s, b)
+	if errors.Is(err, ErrBrokerIDTaken) {
+		epoch, err = registerOnceFree(ctx, s, b, patience)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("register broker %d: %w", b.ID, err)
+	}
+	return epoch, nil
+}
+
+func checkEndpointsFree(ctx context.Context, s store.Store, b Broker) error {
+	others, _, err := Brokers(ctx, s)
+	for _, other := range others {
+		for _, theirs := range other.Endpoints {
+			same := func(ours Endpoint) bool { return ours.Address() == theirs.Address() }
+			if other.ID != b.ID && slices.ContainsFunc(b.Endpoints, same) {
+				return fmt.Errorf("%w: broker %d is at %s; change advertised.listeners", ErrEndpointTaken, other.ID, theirs.Address())
+			}
+		}
+	}
+	return err
+}
+
+func tryRegister(ctx context.Context, s store.Store, b Broker) (epoch int64, err error) {
+	node := BrokerPath(b.ID)
+	for {
+		// A create returns no Stat; the set that follows it does.
+		results, err := s.Multi(ctx, store.Create(node, nil, store.Ephemeral), store.Set(node, b.Encode(time.Now()), 0))
+		if err == nil {
+			return results[1].Stat.Czxid, nil
+		}
+		if !errors.Is(err, store.ErrNodeExists) {
+			return 0, err
+		}
+		stat, exists, err := s.Exists(ctx, node)
+		switch {
+		case err != nil:
+			return 0, err
+		case exists && stat.EphemeralOwner == s.Session():
+			return stat.Czxid, nil
+		case exists:
+			return 0, fmt.Errorf("%w; stop it or change broker.id", ErrBrokerIDTaken)
+		}
+	}
+}
+
+func registerOnceFree(ctx context.Context, s store.Store, b Broker, patience time.Duration) (epoch int64, err error) {
+	changed := make(signal, 1)
+	cancel, err := s.WatchData(ctx, BrokerPath(b.ID), changed.raise)
+	if err != nil {
+		return 0, err
+	}
+	defer cancel()
+	giveUp := time.After(patience)
+	for {
+		epoch, err = tryRegister(ctx, s, b)
+		if !errors.Is(err, ErrBrokerIDTaken) {
+			return epoch, err
+		}
+		select {
+		case <-changed:
+		case <-giveUp:
+			return tryRegister(ctx, s, b)
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}

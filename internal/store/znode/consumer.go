@@ -1,0 +1,59 @@
+package znode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-broker/millrace/internal/store"
+)
+
+// ErrGroupName means that a group's name cannot be part of a znode path.
+var ErrGroupName = errors.New("the group name cannot be stored in ZooKeeper")
+
+func offsetPath(group string, p Partition) (string, error) {
+	if group == "" || group == "." || group == ".." || strings.Contains(group, "/") {
+		return "", ErrGroupName
+	}
+	if err := CheckTopicName(p.Topic); err != nil {
+		return "", err
+	}
+	return consumersPath + "/" + group + "/offsets/" + p.Topic + "/" + decimal(p.Index), nil
+}
+
+// SetConsumerOffset stores an offset where OffsetCommit v0 keeps it.
+func SetConsumerOffset(ctx context.Context, s store.Store, group string, p Partition, offset int64) error {
+	node, err := offsetPath(group, p)
+	if err != nil {
+		return err
+	}
+	data := strconv.AppendInt(nil, offset, 10)
+	for {
+		_, err := s.Multi(ctx, store.Set(node, data, store.AnyVersion))
+		if errors.Is(err, store.ErrNoNode) {
+			err = ensure(ctx, s, []string{path.Dir(node)}, store.Create(node, data, store.Persistent))
+		}
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, store.ErrNodeExists) {
+			return fmt.Errorf("write %s: %w", node, err)
+		}
+	}
+}
+
+// ConsumerOffset returns the offset that [SetConsumerOffset] stored, or -1.
+func ConsumerOffset(ctx context.Context, s store.Store, group string, p Partition) (int64, error) {
+	node, err := offsetPath(group, p)
+	if err != nil {
+		return -1, err
+	}
+	offset, _, err := read(ctx, s, node, func(data []byte) (int64, error) { return decodeDecimal(data, 64) })
+	if errors.Is(err, store.ErrNoNode) {
+		return -1, nil
+	}
+	return offset, err
+}

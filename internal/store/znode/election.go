@@ -1,0 +1,123 @@
+package znode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/store"
+)
+
+// NoController is the controller's id while there is none.
+const NoController = -1
+
+// Term is one controller's time in office.
+type Term struct {
+	Epoch   int32 // Sent to brokers, and written into state nodes.
+	version int32 // Of /controller_epoch once the election had written it.
+}
+
+// Fence returns the check that must open each of the controller's transactions. It fails once
+// anyone has been elected since.
+func (t Term) Fence() store.Op { return store.Check(ControllerEpochPath, t.version) }
+
+// Deposed reports whether a transaction that opened with [Term.Fence] failed there.
+func Deposed(err error) bool { return failedOp(err) == 0 }
+
+type controllerJSON struct {
+	Version    int    `json:"version"`
+	Broker     *int32 `json:"brokerid"`
+	Timestamp  string `json:"timestamp"`
+	KRaftEpoch int32  `json:"kraftControllerEpoch"`
+}
+
+func decodeController(data []byte) (int32, error) {
+	if id, err := decodeDecimal(data, 32); err == nil { // Before version 1 the node held a bare id.
+		return int32(id), nil
+	}
+	contents, err := decodeJSON[controllerJSON](data)
+	if err != nil {
+		return NoController, err
+	}
+	if contents.Broker == nil {
+		return NoController, malformed("brokerid is missing")
+	}
+	return *contents.Broker, nil
+}
+
+func decodeEpoch(data []byte) (int32, error) {
+	epoch, err := decodeDecimal(data, 32)
+	if err == nil && int32(epoch)+1 <= 0 {
+		err = malformed("no controller epoch can follow %d", epoch)
+	}
+	return int32(epoch), err
+}
+
+// Controller returns the broker that /controller names, or [NoController], and whether the node
+// belongs to this session.
+func Controller(ctx context.Context, s store.Store) (broker int32, ours bool, err error) {
+	broker, stat, err := read(ctx, s, ControllerPath, decodeController)
+	if errors.Is(err, store.ErrNoNode) {
+		return NoController, false, nil
+	}
+	return broker, stat.EphemeralOwner != 0 && stat.EphemeralOwner == s.Session(), err
+}
+
+// Elect stands for controller, and reports whether this broker won.
+func Elect(ctx context.Context, s store.Store, broker int32) (term Term, won bool, err error) {
+	claim := encodeJSON(controllerJSON{Version: 2, Broker: &broker, Timestamp: timestamp(time.Now()), KRaftEpoch: -1})
+	for {
+		ops := []store.Op{store.Create(ControllerPath, claim, store.Ephemeral)}
+		epoch, stat, err := read(ctx, s, ControllerEpochPath, decodeEpoch)
+		if errors.Is(err, store.ErrNoNode) {
+			ops = append(ops, store.Create(ControllerEpochPath, []byte("0"), store.Persistent))
+		} else if err != nil {
+			return Term{}, false, err
+		}
+		term = Term{Epoch: epoch + 1, version: stat.Version + 1}
+		_, err = s.Multi(ctx, append(ops, store.Set(ControllerEpochPath, []byte(decimal(term.Epoch)), stat.Version))...)
+		switch lost := errors.Is(err, store.ErrNodeExists) || errors.Is(err, store.ErrBadVersion); {
+		case err == nil:
+			return term, true, nil
+		case !lost:
+			return Term{}, false, fmt.Errorf("stand for controller: %w", err)
+		case failedOp(err) > 0:
+			continue // The epoch moved on, but the seat is empty again.
+		case !errors.Is(err, store.ErrMaybeApplied):
+			return Term{}, false, nil
+		}
+		won, err = holds(ctx, s, term)
+		return term, won, err
+	}
+}
+
+// holds reports whether an election with an unknown outcome began the term.
+func holds(ctx context.Context, s store.Store, term Term) (bool, error) {
+	_, ours, err := Controller(ctx, s)
+	if err != nil || !ours {
+		return false, err
+	}
+	_, stat, err := s.Get(ctx, ControllerEpochPath)
+	return err == nil && stat.Version == term.version, err
+}
+
+// Abdicate deletes /controller if it belongs to this session, which starts an election.
+func Abdicate(ctx context.Context, s store.Store) error {
+	epoch, hasEpoch, err := s.Exists(ctx, ControllerEpochPath)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", ControllerEpochPath, err)
+	}
+	seat, taken, err := s.Exists(ctx, ControllerPath)
+	if err == nil && taken && seat.EphemeralOwner == s.Session() {
+		ops := []store.Op{store.Delete(ControllerPath, store.AnyVersion)}
+		if hasEpoch { // Spare a successor who is elected in the meantime.
+			ops = append(ops, store.Check(ControllerEpochPath, epoch.Version))
+		}
+		_, err = s.Multi(ctx, ops...)
+	}
+	if err != nil && !errors.Is(err, store.ErrNoNode) && !errors.Is(err, store.ErrBadVersion) {
+		return fmt.Errorf("delete %s: %w", ControllerPath, err)
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package znode
+
+import (
+	"context"
+
+	"github.com/millrace-broker/millrace/internal/store"
+)
+
+// Partition names one partition of a topic.
+type Partition struct {
+	Topic string `json:"topic"`
+	Index int32  `json:"partition"`
+}
+
+func (p Partition) String() string { return p.Topic + "-" + decimal(p.Index) }
+
+// NoLeader is the leader of a partition that has none.
+const NoLeader = -1
+
+// State is the contents of a partition's state node.
+type State struct {
+	Leader          int32
+	LeaderEpoch     int32
+	ControllerEpoch int32
+	ISR             []int32
+	Recovering      bool  // The leader was elected uncleanly and has not yet reported recovery.
+	Version         int32 // Set by readers: the node's version, which is the partition epoch.
+}
+
+type stateJSON struct {
+	Version         int     `json:"version"`
+	Leader          *int32  `json:"leader"`
+	LeaderEpoch     *int32  `json:"leader_epoch"`
+	ControllerEpoch int32   `json:"controller_epoch"`
+	ISR             []int32 `json:"isr"`
+	RecoveryState   int8    `json:"leader_recovery_state,omitempty"`
+}
+
+// RecoveryState returns Recovering as Kafka's number, in the node and on the wire.
+func (s State) RecoveryState() int8 {
+	if s.Recovering {
+		return 1
+	}
+	return 0
+}
+
+// Encode returns the node's contents.
+func (s State) Encode() []byte {
+	return encodeJSON(stateJSON{
+		Version: 1, Leader: &s.Leader, LeaderEpoch: &s.LeaderEpoch, ControllerEpoch: s.ControllerEpoch,
+		ISR: nonNil(s.ISR), RecoveryState: s.RecoveryState(),
+	})
+}
+
+func decodeState(data []byte) (State, error) {
+	contents, err := decodeJSON[stateJSON](data)
+	switch {
+	case err != nil:
+		return State{}, err
+	case contents.Leader == nil || contents.LeaderEpoch == nil || contents.ISR == nil:
+		return State{}, malformed("leader, leader_epoch or isr is missing")
+	case *contents.Leader < NoLeader || *contents.LeaderEpoch < 0:
+		return State{}, malformed("leader or leader_epoch is out of range")
+	case len(contents.ISR) > maxReplicas:
+		return State{}, malformed("the ISR is longer than %d", maxReplicas)
+	}
+	return State{
+		Leader: *contents.Leader, LeaderEpoch: *contents.LeaderEpoch, ControllerEpoch: contents.ControllerEpoch,
+		ISR: contents.ISR, Recovering: contents.RecoveryState == 1,
+	}, nil
+}
+
+// ReadStates reads state nodes in one batch. A partition without one is in neither map.
+func ReadStates(ctx context.Context, s store.Store, partitions []Partition) (states map[Partition]State, skipped map[Partition]error, err error) {
+	states, skipped = make(map[Partition]State, len(partitions)), map[Partition]error{}
+	_, err = readEach(ctx, s, partitions, StatePath, func(p Partition, node store.Node) error {
+		state, err := decodeState(node.Data)
+		if err != nil {
+			skipped[p] = err
+			return err
+		}
+		state.Version = node.Stat.Version
+		states[p] = state
+		return nil
+	})
+	return states, skipped, err
+}
+
+type listJSON[T any] struct {
+	Version    int `json:"version"`
+	Partitions []T `json:"partitions"`
+}
+
+// entryJSON is a list entry as read. A missing index must not pass for partition 0.
+type entryJSON struct {
+	Topic    string  `json:"topic"`
+	Index    *int32  `json:"partition"`
+	Replicas []int32 `json:"replicas"`
+}
+
+// Move asks for a partition to be reassigned to the given replicas.
+type Move struct {
+	Partition
+	Replicas []int32 `json:"replicas"`
+}
+
+// EncodeMoves returns the contents of /admin/reassign_partitions.
+func EncodeMoves(moves []Move) []byte {
+	return encodeJSON(listJSON[Move]{Version: 1, Partitions: nonNil(moves)})
+}
+
+// DecodeMoves reads /admin/reassign_partitions. It does not judge the replica lists, so that one
+// bad entry need not spoil the others.
+func DecodeMoves(data []byte) ([]Move, error) {
+	contents, err := decodeJSON[listJSON[entryJSON]](data)
+	if err != nil {
+		return nil, err
+	}
+	moves := make([]Move, len(contents.Partitions))
+	for i, entry := range contents.Partitions {
+		if entry.Topic == "" || entry.Index == nil {
+			return nil, malformed("entry %d lacks a topic or a partition", i)
+		}
+		moves[i] = Move{Partition{entry.Topic, *entry.Index}, entry.Replicas}
+	}
+	return moves, nil
+}
+
+// EncodePartitions returns the contents of /admin/preferred_replica_election or of an ISR change.
+func EncodePartitions(partitions []Partition) []byte {
+	return encodeJSON(listJSON[Partition]{Version: 1, Partitions: nonNil(partitions)})
+}
+
+// DecodePartitions is the inverse of [EncodePartitions].
+func DecodePartitions(data []byte) ([]Partition, error) {
+	moves, err := DecodeMoves(data)
+	partitions := make([]Partition, len(moves))
+	for i, move := range moves {
+		partitions[i] = move.Partition
+	}
+	return partitions, err
+}

@@ -1,0 +1,333 @@
+package znode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-broker/millrace/internal/store"
+)
+
+// Errors of the operations on topics.
+var (
+	ErrTopicExists  = errors.New("the topic already exists")
+	ErrNoTopic      = errors.New("the topic does not exist")
+	ErrTopicChanged = errors.New("the topic changed since it was read")
+	ErrTopicName    = errors.New("invalid topic name")
+)
+
+const maxTopicNameBytes = 249
+
+// CheckTopicName returns an error that matches [ErrTopicName] unless Kafka allows the name, which
+// also makes it safe in a znode path and in a directory name.
+func CheckTopicName(name string) error {
+	forbidden := func(r rune) bool {
+		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+		return !letter && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
+	}
+	switch {
+	case name == "" || name == "." || name == "..":
+		return fmt.Errorf("%w: it cannot be %q", ErrTopicName, name)
+	case len(name) > maxTopicNameBytes:
+		return fmt.Errorf("%w: it is longer than %d characters", ErrTopicName, maxTopicNameBytes)
+	case strings.ContainsFunc(name, forbidden):
+		return fmt.Errorf("%w: %q has characters other than ASCII letters, digits, '.', '_' and '-'", ErrTopicName, name)
+	}
+	return nil
+}
+
+// Assignment is the brokers that hold a partition, the preferred leader first. During a
+// reassignment Replicas holds both the old and the new ones, and Adding and Removing tell them apart.
+type Assignment struct {
+	Replicas, Adding, Removing []int32
+}
+
+// Topic is the contents of a topic's node.
+type Topic struct {
+	Name       string
+	ID         [16]byte // Zero if an old tool created the topic and no controller has seen it yet.
+	Partitions map[int32]Assignment
+	Version    int32 // Set by readers: the node's version.
+	Created    int64 // Set by readers: the zxid that created the node.
+}
+
+// Replicas returns each partition's replicas, by index. It stops at the first missing partition.
+func (t Topic) Replicas() [][]int32 {
+	replicas := make([][]int32, 0, len(t.Partitions))
+	for index := int32(0); t.Partitions[index].Replicas != nil; index++ {
+		replicas = append(replicas, t.Partitions[index].Replicas)
+	}
+	return replicas
+}
+
+type topicJSON struct {
+	Version    int               `json:"version"`
+	ID         string            `json:"topic_id,omitempty"`
+	Partitions map[int32][]int32 `json:"partitions"`
+	Adding     map[int32][]int32 `json:"adding_replicas"`
+	Removing   map[int32][]int32 `json:"removing_replicas"`
+}
+
+// Encode returns the node's contents.
+func (t Topic) Encode() []byte {
+	contents := topicJSON{
+		Version:    3,
+		Partitions: make(map[int32][]int32, len(t.Partitions)),
+		Adding:     map[int32][]int32{},
+		Removing:   map[int32][]int32{},
+	}
+	if t.ID != [16]byte{} {
+		contents.ID = FormatID(t.ID)
+	}
+	for index, assignment := range t.Partitions {
+		contents.Partitions[index] = nonNil(assignment.Replicas)
+		if len(assignment.Adding) > 0 {
+			contents.Adding[index] = assignment.Adding
+		}
+		if len(assignment.Removing) > 0 {
+			contents.Removing[index] = assignment.Removing
+		}
+	}
+	return encodeJSON(contents)
+}
+
+func decodeTopic(data []byte) (Topic, error) {
+	contents, err := decodeJSON[topicJSON](data)
+	if err != nil {
+		return Topic{}, err
+	}
+	topic := Topic{Partitions: make(map[int32]Assignment, len(contents.Partitions))}
+	if contents.ID != "" {
+		if topic.ID, err = ParseID(contents.ID); err != nil {
+			return Topic{}, malformed("topic_id: %v", err)
+		}
+	}
+	if len(contents.Partitions) == 0 {
+		return Topic{}, malformed("the topic has no partitions")
+	}
+	for index, replicas := range contents.Partitions {
+		if index < 0 {
+			return Topic{}, malformed("partition %d is negative", index)
+		}
+		if err := CheckReplicas(replicas); err != nil {
+			return Topic{}, malformed("partition %d: %v", index, err)
+		}
+		topic.Partitions[index] = Assignment{Replicas: replicas, Adding: contents.Adding[index], Removing: contents.Removing[index]}
+	}
+	return topic, nil
+}
+
+// maxReplicas keeps the work per partition small whatever a node holds. Kafka's own bound is the
+// number of brokers.
+const maxReplicas = 1024
+
+// CheckReplicas says why a list cannot be a partition's replicas, if it cannot.
+func CheckReplicas(replicas []int32) error {
+	if len(replicas) == 0 {
+		return errors.New("the replica list is empty")
+	}
+	if len(replicas) > maxReplicas {
+		return fmt.Errorf("the replica list is longer than %d", maxReplicas)
+	}
+	for i, id := range replicas {
+		if id < 0 {
+			return fmt.Errorf("the replica list has the negative broker id %d", id)
+		}
+		if slices.Contains(replicas[:i], id) {
+			return fmt.Errorf("the replica list has broker %d twice", id)
+		}
+	}
+	return nil
+}
+
+// TopicNames lists the topics in order, including those being deleted.
+func TopicNames(ctx context.Context, s store.Store) ([]string, error) {
+	return children(ctx, s, TopicsPath)
+}
+
+// ReadTopics reads topics in one batch. It leaves out those that do not exist, and returns an
+// error in skipped for each that is malformed.
+func ReadTopics(ctx context.Context, s store.Store, names []string) (topics []Topic, skipped []error, err error) {
+	valid := make([]string, 0, len(names))
+	for _, name := range names {
+		if err := CheckTopicName(name); err != nil {
+			skipped = append(skipped, fmt.Errorf("%w: %w", ErrMalformed, err))
+		} else {
+			valid = append(valid, name)
+		}
+	}
+	unreadable, err := readEach(ctx, s, valid, TopicPath, func(name string, node store.Node) error {
+		topic, err := decodeTopic(node.Data)
+		if err == nil {
+			topic.Name, topic.Version, topic.Created = name, node.Stat.Version, node.Stat.Czxid
+			topics = append(topics, topic)
+		}
+		return err
+	})
+	return topics, append(skipped, unreadable...), err
+}
+
+// ReadTopic reads one topic, or returns [ErrNoTopic].
+func ReadTopic(ctx context.Context, s store.Store, name string) (Topic, error) {
+	topics, skipped, err := ReadTopics(ctx, s, []string{name})
+	switch {
+	case err != nil:
+		return Topic{}, err
+	case len(skipped) > 0:
+		return Topic{}, skipped[0]
+	case len(topics) == 0:
+		return Topic{}, ErrNoTopic
+	}
+	return topics[0], nil
+}
+
+// NewTopic describes a topic to create.
+type NewTopic struct {
+	Name     string
+	Replicas [][]int32 // By partition index.
+	Config   map[string]string
+	ID       [16]byte // Zero for a new random one.
+}
+
+// Creation is the outcome of creating one topic.
+type Creation struct {
+	ID  [16]byte
+	Err error // Matches ErrTopicExists, ErrTopicName or store.ErrTooLarge, among others.
+}
+
+// CreateTopic is [CreateTopics] for one topic.
+func CreateTopic(ctx context.Context, s store.Store, topic NewTopic) (id [16]byte, err error) {
+	creation := CreateTopics(ctx, s, []NewTopic{topic})[0]
+	return creation.ID, creation.Err
+}
+
+// CreateTopics creates topics in one batch, each together with its config or not at all. The
+// controller notices them and creates their partitions.
+func CreateTopics(ctx context.Context, s store.Store, topics []NewTopic) []Creation {
+	creations := make([]Creation, len(topics))
+	nodes := make([][]byte, len(topics))
+	var pending []int
+	for i, t := range topics {
+		if t.ID == [16]byte{} {
+			t.ID = NewID()
+		}
+		topic, err := Topic{Name: t.Name, ID: t.ID}.extended(t.Replicas)
+		if creations[i] = (Creation{ID: t.ID, Err: err}); err == nil {
+			nodes[i] = topic.Encode()
+			pending = append(pending, i)
+		}
+	}
+	// A config node may be left from a creation that a Java broker did not finish, so a topic whose
+	// config cannot be created gets another round in which it is overwritten.
+	for overwrite := false; len(pending) > 0; overwrite = !overwrite {
+		txns := make([][]store.Op, len(pending))
+		for n, i := range pending {
+			config := put(TopicEntity(topics[i].Name).Path(), encodeConfig(topics[i].Config), overwrite, store.AnyVersion)
+			txns[n] = []store.Op{config, store.Create(TopicPath(topics[i].Name), nodes[i], store.Persistent)}
+		}
+		var again []int
+		for n, outcome := range s.MultiEach(ctx, txns) {
+			i := pending[n]
+			err := confirm(ctx, s, outcome.Err, TopicPath(topics[i].Name), nodes[i])
+			switch exists := errors.Is(err, store.ErrNodeExists); {
+			case failedOp(err) == 0 && (exists || overwrite && errors.Is(err, store.ErrNoNode)):
+				again = append(again, i)
+			case exists:
+				creations[i] = Creation{Err: ErrTopicExists}
+			case err != nil:
+				creations[i] = Creation{Err: fmt.Errorf("create topic %s: %w", topics[i].Name, err)}
+			}
+		}
+		pending = again
+	}
+	return creations
+}
+
+// put sets a node that exists, at the given version, or creates one that does not.
+func put(node string, data []byte, exists bool, version int32) store.Op {
+	if exists {
+		return store.Set(node, data, version)
+	}
+	return store.Create(node, data, store.Persistent)
+}
+
+// extended returns a copy of the topic with further partitions after its last.
+func (t Topic) extended(added [][]int32) (Topic, error) {
+	if err := CheckTopicName(t.Name); err != nil {
+		return Topic{}, err
+	}
+	if len(added) == 0 {
+		return Topic{}, fmt.Errorf("topic %s: no partitions given", t.Name)
+	}
+	partitions := make(map[int32]Assignment, len(t.Partitions)+len(added))
+	next := int32(0)
+	for index, assignment := range t.Partitions {
+		partitions[index] = assignment
+		next = max(next, index+1)
+	}
+	for _, replicas := range added {
+		if err := CheckReplicas(replicas); err != nil {
+			return Topic{}, fmt.Errorf("partition %s: %w", Partition{t.Name, next}, err)
+		}
+		partitions[next] = Assignment{Replicas: replicas}
+		next++
+	}
+	t.Partitions = partitions
+	return t, nil
+}
+
+// AddPartitions appends partitions to a topic as [ReadTopic] returned it. If the node has been
+// written since, it fails with [ErrTopicChanged] and the caller reads it again.
+func AddPartitions(ctx context.Context, s store.Store, topic Topic, added [][]int32) error {
+	topic, err := topic.extended(added)
+	if err != nil {
+		return err
+	}
+	node, data := TopicPath(topic.Name), topic.Encode()
+	_, err = s.Multi(ctx, store.Set(node, data, topic.Version))
+	switch err = confirm(ctx, s, err, node, data); {
+	case errors.Is(err, store.ErrBadVersion):
+		return ErrTopicChanged
+	case errors.Is(err, store.ErrNoNode):
+		return ErrNoTopic
+	case err != nil:
+		return fmt.Errorf("add partitions to topic %s: %w", topic.Name, err)
+	}
+	return nil
+}
+
+// MarkForDeletion asks the controller to delete topics, in one batch, and returns an error or nil
+// for each. Marking a topic twice succeeds; marking a missing one gives [ErrNoTopic].
+func MarkForDeletion(ctx context.Context, s store.Store, names ...string) []error {
+	errs := make([]error, len(names))
+	var txns [][]store.Op
+	var positions []int
+	for i, name := range names {
+		if CheckTopicName(name) != nil {
+			errs[i] = ErrNoTopic
+			continue
+		}
+		positions = append(positions, i)
+		txns = append(txns, []store.Op{
+			store.Check(TopicPath(name), store.AnyVersion),
+			store.Create(DeletionPath(name), nil, store.Persistent),
+		})
+	}
+	for n, outcome := range s.MultiEach(ctx, txns) {
+		i, err := positions[n], outcome.Err
+		switch gone := failedOp(err) == 0 && errors.Is(err, store.ErrNoNode); {
+		case gone && !errors.Is(err, store.ErrMaybeApplied):
+			errs[i] = ErrNoTopic
+		case err != nil && !gone && !errors.Is(err, store.ErrNodeExists):
+			errs[i] = fmt.Errorf("mark topic %s for deletion: %w", names[i], err)
+		}
+	}
+	return errs
+}
+
+// MarkedForDeletion lists, in order, the topics that are to be deleted.
+func MarkedForDeletion(ctx context.Context, s store.Store) ([]string, error) {
+	return children(ctx, s, DeletionsPath)
+}
