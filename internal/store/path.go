@@ -15,9 +15,12 @@ func CheckPath(path string) error {
 	return nil
 }
 
-// CheckOps returns an [*OpError] for the first of ops with an invalid path.
-// The root can be set and checked, but not created or deleted.
-func CheckOps(ops []Op) error {
+// CheckTxn refuses a transaction that no store would take: one that is too
+// large, or has an invalid path. The root cannot be created or deleted.
+func CheckTxn(ops []Op) error {
+	if size := Size(ops...); size > MaxTxnBytes {
+		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, MaxTxnBytes)
+	}
 	for i, op := range ops {
 		path := op.Path
 		if op.Kind == OpCreate && op.Mode == Sequential {

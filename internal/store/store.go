@@ -43,7 +43,8 @@ type Store interface {
 	// WatchData calls notify when the node at path is created, changed or
 	// deleted. The watch is armed on return and stays so until it is
 	// cancelled, across sessions too. Calls may be coalesced or spurious, so
-	// notify means "read it again". It must not block or use the store.
+	// notify means "read it again", and one may be under way when cancel
+	// returns. It must not block or use the store.
 	WatchData(ctx context.Context, path string, notify func()) (cancel func(), err error)
 
 	// WatchChildren is like WatchData for the set of a node's children. The
