@@ -1,0 +1,64 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// envPrefixes are the prefixes of Apache's and Confluent's images, then Bitnami's, which wins.
+var envPrefixes = []string{"KAFKA_", "KAFKA_CFG_"}
+
+// jvmVariables configure the scripts that start Kafka, not the broker.
+var jvmVariables = []string{
+	"KAFKA_OPTS", "KAFKA_HEAP_OPTS", "KAFKA_JVM_PERFORMANCE_OPTS", "KAFKA_GC_LOG_OPTS", "KAFKA_JMX_*", "KAFKA_LOG4J_*",
+	"KAFKA_TOOLS_LOG4J_LOGLEVEL", "KAFKA_DEBUG", "KAFKA_HOME", "KAFKA_VERSION",
+}
+
+func (l *loader) addEnvironment(environ []string) error {
+	var forJVM []string
+	for _, prefix := range envPrefixes {
+		for _, variable := range environ {
+			name, text, _ := strings.Cut(variable, "=")
+			if envPrefix(name) != prefix {
+				continue
+			}
+			if err := checkRefusedVariable(name, text); err != nil {
+				return err
+			}
+			if matchesAny(jvmVariables, name) {
+				forJVM = append(forJVM, printable(name))
+				continue
+			}
+			l.set(envKey(name[len(prefix):]), text, "environment variable "+printable(name))
+		}
+	}
+	if forJVM != nil {
+		slices.Sort(forJVM)
+		l.warnf("ignored, because they configure Kafka's start scripts: %s", strings.Join(forJVM, ", "))
+	}
+	return nil
+}
+
+// envPrefix returns the longest of the envPrefixes that name has, or "".
+func envPrefix(name string) string {
+	for _, prefix := range slices.Backward(envPrefixes) {
+		if strings.HasPrefix(name, prefix) {
+			return prefix
+		}
+	}
+	return ""
+}
+
+// envKey spells the rest of a variable's name as a key: one underscore is a dot, two an underscore, three a hyphen.
+func envKey(name string) string {
+	return strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(name)
+}
+
+func lookUpEnv(environ []string, name string) (string, bool) {
+	for _, variable := range slices.Backward(environ) {
+		if text, ok := strings.CutPrefix(variable, name+"="); ok {
+			return text, true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,77 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// ignoredGroup is a set of Kafka's keys that have no effect here, for one reason.
+type ignoredGroup struct {
+	because string
+	keys    []string // as for [matchesKey]
+}
+
+var ignoredGroups = []ignoredGroup{
+	{"they tune parts of Kafka's Java broker that Millrace does not have", []string{
+		"num.network.threads", "queued.max.requests", "socket.listen.backlog.size",
+		"fetch.purgatory.purge.interval.requests", "producer.purgatory.purge.interval.requests",
+		"delete.records.purgatory.purge.interval.requests", "zookeeper.clientcnxnsocket",
+		"metrics.num.samples", "metrics.sample.window.ms", "metrics.recording.level", "metrics.jmx.*",
+		"auto.include.jmx.reporter", "kafka.metrics.polling.interval.secs", "kafka.csv.metrics.*", "telemetry.max.bytes",
+		"unstable.api.versions.enable", "unstable.feature.versions.enable",
+	}},
+	{"they apply only in KRaft mode", []string{
+		"controller.listener.names", "controller.quorum.*", "metadata.log.*", "metadata.max.*",
+		"broker.heartbeat.interval.ms", "broker.session.timeout.ms", "initial.broker.registration.timeout.ms",
+		"server.max.startup.time.ms", "early.start.listeners", "eligible.leader.replicas.enable",
+		"log.dir.failure.timeout.ms", "unclean.leader.election.interval.ms", "max.request.partition.size.limit",
+		"zookeeper.metadata.migration.min.batch.size", "group.coordinator.*", "group.consumer.*", "group.share.*",
+	}},
+	{"Millrace cannot run Java metric reporters, so what they feed (Cruise Control, a vendor's dashboard) gets no figures from this broker", []string{
+		"metric.reporters", "kafka.metrics.reporters",
+	}},
+	{"they matter only with TLS, SASL or an authorizer, which are off", []string{
+		"ssl.*", "sasl.*", "zookeeper.ssl.*", "password.encoder.*", "delegation.token.*",
+		"connections.max.reauth.ms", "connection.failed.authentication.delay.ms",
+		"super.users", "allow.everyone.if.no.acl.found",
+	}},
+	{"they matter only with quotas, which are off", []string{
+		"quota.window.*", "replication.quota.window.*", "alter.log.dirs.replication.quota.window.*", "controller.quota.window.*",
+	}},
+	{"they matter only with tiered storage, which is off", []string{
+		"remote.log.*", "remote.fetch.max.wait.ms", "rsm.config.*", "rlmm.config.*", "log.local.retention.ms", "log.local.retention.bytes",
+	}},
+	{"Kafka 3.9 no longer reads them either (addresses go in listeners and advertised.listeners)", []string{
+		"port", "host.name", "advertised.port", "advertised.host.name", "zookeeper.sync.time.ms",
+		"quota.producer.default", "quota.consumer.default",
+	}},
+}
+
+// findIgnored leaves out the keys of refusals, which some of the patterns also cover.
+func findIgnored(key string) *ignoredGroup {
+	for i := range ignoredGroups {
+		if matchesKey(ignoredGroups[i].keys, key) && findRefusal(key) == nil {
+			return &ignoredGroups[i]
+		}
+	}
+	return nil
+}
+
+// matchesKey is [matchesAny] for a key that may be prefixed with a listener, and then with a SASL mechanism.
+func matchesKey(patterns []string, key string) bool {
+	_, key, prefixed := cutListenerPrefix(key)
+	if i := strings.Index(key, ".sasl."); prefixed && i >= 0 {
+		key = key[i+1:]
+	} else if prefixed && strings.HasSuffix(key, ".connections.max.reauth.ms") {
+		key = "connections.max.reauth.ms"
+	}
+	return matchesAny(patterns, key)
+}
+
+// matchesAny reports whether name equals a pattern, or begins like one that ends in a star.
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, open := strings.CutSuffix(pattern, "*")
+		return name == pattern || open && strings.HasPrefix(name, prefix)
+	})
+}

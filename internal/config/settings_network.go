@@ -1,0 +1,67 @@
+package config
+
+const (
+	network section = "Listeners and sockets"
+	limits  section = "Limits"
+)
+
+// Where the broker listens. The unexported ones are read through methods of [Broker], which combine them.
+var (
+	listeners = declare(network, "listeners", endpoints, "PLAINTEXT://:9092",
+		"The addresses to listen on. An empty host means every interface, and port 0 any free port.",
+	).embedded("PLAINTEXT://127.0.0.1:9092").dynamic(perBroker)
+	advertisedListeners = declare(network, "advertised.listeners", endpoints, "",
+		"The addresses that clients and other brokers are told to connect to.").orElse(listeners).dynamic(perBroker)
+	listenerSecurityProtocolMap = declare(network, "listener.security.protocol.map", protocolMap,
+		"PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+		"The security protocol behind each listener name.").dynamic(perBroker)
+	securityInterBrokerProtocol = declare(network, "security.inter.broker.protocol", oneOf(securityProtocols...), plaintext,
+		"Picks the listener for traffic between brokers by its protocol, when listeners are named after theirs.")
+	interBrokerListenerName = declare(network, "inter.broker.listener.name", listenerName, "",
+		"The listener for traffic between brokers.").orElse(securityInterBrokerProtocol)
+	controlPlaneListenerName = declare(network, "control.plane.listener.name", listenerName, "",
+		"A listener kept for the controller's requests. Without one they use the inter-broker listener.")
+
+	SocketSendBufferBytes = declare(network, "socket.send.buffer.bytes", nonZero(intFrom(-1)), "102400",
+		"The send buffer of an accepted socket. -1 lets the kernel size it.").embedded("-1")
+	SocketReceiveBufferBytes = declare(network, "socket.receive.buffer.bytes", nonZero(intFrom(-1)), "102400",
+		"The receive buffer of an accepted socket. -1 lets the kernel size it.").embedded("-1")
+	RequestTimeout = declare(network, "request.timeout.ms", intMillisFrom(0), "30000",
+		"How long this broker waits for another to answer a request.")
+	SocketConnectionSetupTimeout = declare(network, "socket.connection.setup.timeout.ms", millisFrom(0), "10000",
+		"How long the first attempt to connect to another broker may take.")
+	SocketConnectionSetupTimeoutMax = declare(network, "socket.connection.setup.timeout.max.ms", millisFrom(0), "30000",
+		"How long a repeated attempt to connect to another broker may take.")
+)
+
+// What clients may make the broker hold.
+var (
+	SocketRequestMaxBytes = declare(limits, "socket.request.max.bytes", intFrom(1), "104857600",
+		"The largest request. A larger one closes its connection.")
+	QueuedMaxRequestBytes = declare(limits, "queued.max.request.bytes", longFrom(minLong), "536870912",
+		"Memory for requests being read or handled; when it is used up, reading waits. -1 means no limit. "+
+			"The default grows to socket.request.max.bytes if that is larger.").kafkas("-1")
+	MaxConnections = declare(limits, "max.connections", intFrom(0), "100000",
+		"The most connections to this broker. With the prefix listener.name.NAME. it limits one listener as well.",
+	).kafkas(maxIntText).dynamic(clusterWide)
+	MaxConnectionsPerIP = declare(limits, "max.connections.per.ip", intFrom(0), maxIntText,
+		"The most connections from one address.").dynamic(clusterWide)
+	maxConnectionsPerIPOverrides = declare(limits, "max.connections.per.ip.overrides", connectionLimits, "",
+		"Hosts that get another limit than max.connections.per.ip.").dynamic(clusterWide)
+	ConnectionsMaxIdle = declare(limits, "connections.max.idle.ms", millisFrom(minLong), "600000",
+		"A connection that is silent for this long is closed. -1 means never.")
+	FetchMaxBytes = declare(limits, "fetch.max.bytes", intFrom(1024), "57671680",
+		"The most record bytes in one fetch response. A first batch that is larger is still sent.")
+	MaxIncrementalFetchSessionCacheSlots = declare(limits, "max.incremental.fetch.session.cache.slots", intFrom(0), "1000",
+		"The most fetch sessions. Clients beyond it send full fetch requests.")
+	MaxDecompressedBytes = declare(limits, "millrace.max.decompressed.bytes", intFrom(1), "268435456",
+		"The most that one compressed batch may expand to.")
+	MaxRequestPartitions = declare(limits, "millrace.max.request.partitions", intFrom(1), "200000",
+		"The most partitions that one request may name.")
+	MaxInflightRequests = declare(limits, "millrace.max.inflight.requests", intFrom(1), "1024",
+		"The most produce requests of one connection that may await their acknowledgements. At the limit, reading waits.")
+	MaxPartitions = declare(limits, "millrace.max.partitions", intFrom(1), "500000",
+		"The most partitions in the cluster. A request that would create more is refused.")
+	RequestReadTimeout = declare(limits, "millrace.request.read.timeout.ms", millisFrom(1), "30000",
+		"A peer that stalls for this long in the middle of sending a request is disconnected.")
+)
