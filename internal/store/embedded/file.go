@@ -255,12 +255,9 @@ func (f *file) update(dirty map[string]*node, zxidLimit int64) error {
 // it changes, so even a deletion needs room, and deleting a topic is how a
 // user frees a full disk.
 func (f *file) keepSpare() error {
-	var used int64
-	if err := f.db.View(func(tx *bolt.Tx) error { used = tx.Size(); return nil }); err != nil {
+	used, err := f.usedBytes()
+	if err != nil || f.allocatedBytes >= used+max(used/2, minSpareBytes) {
 		return err
-	}
-	if f.allocatedBytes >= used+max(used/2, minSpareBytes) {
-		return nil
 	}
 	info, err := f.handle.Stat()
 	if err != nil {
@@ -279,6 +276,15 @@ func (f *file) keepSpare() error {
 		return nil // the next commit tries again
 	}
 	return err
+}
+
+// usedBytes returns the end of the last page that bbolt has ever written.
+func (f *file) usedBytes() (used int64, err error) {
+	err = f.db.View(func(tx *bolt.Tx) error {
+		used = tx.Size()
+		return nil
+	})
+	return used, err
 }
 
 // outOfSpace reports whether err is a write that found no room, which leaves
