@@ -1,0 +1,216 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Settings are the lines of a properties file.
+type Settings map[string]string
+
+func (s Settings) String() string {
+	var text strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(s)) {
+		fmt.Fprintf(&text, "%s=%s\n", key, strings.ReplaceAll(s[key], `\`, `\\`))
+	}
+	return text.String()
+}
+
+// Program is an implementation of the broker.
+type Program int
+
+// The brokers that the harness can run.
+const (
+	Millrace Program = iota
+	Kafka            // Apache Kafka 3.9, which needs zookeeper.connect
+)
+
+// Broker is a broker process that keeps its address and directory across
+// restarts. Its fields may be changed between lives.
+type Broker struct {
+	*Process
+	Program  Program
+	Settings Settings
+	// Flags follow the properties file on the command line.
+	Flags []string
+	// Wrapper precedes the command line, and must exec it: prlimit, nsenter.
+	Wrapper []string
+
+	addr, dir string
+}
+
+// NewBroker prepares a broker with a plaintext listener and an empty log
+// directory. settings override that.
+func NewBroker(tb testing.TB, program Program, settings Settings) *Broker {
+	tb.Helper()
+	b := &Broker{Program: program, addr: FreeAddr(tb), dir: tb.TempDir()}
+	b.Process = newProcess(tb, strings.TrimSpace("broker "+settings["broker.id"])+" at "+b.addr, b.dir)
+	b.Settings = Settings{
+		"listeners": "PLAINTEXT://" + b.addr,
+		"log.dirs":  filepath.Join(b.dir, "data"),
+	}
+	maps.Copy(b.Settings, settings)
+	return b
+}
+
+// StartBroker returns a new broker that is ready.
+func StartBroker(tb testing.TB, program Program, settings Settings) *Broker {
+	tb.Helper()
+	b := NewBroker(tb, program, settings)
+	b.Start()
+	return b
+}
+
+// StartCluster starts a broker of each of programs on zk, with ids from 1, and
+// returns once every broker lists them all.
+func StartCluster(tb testing.TB, zk *ZooKeeper, settings Settings, programs ...Program) []*Broker {
+	tb.Helper()
+	factor := strconv.Itoa(min(len(programs), 3))
+	brokers := make([]*Broker, len(programs))
+	for i, program := range programs {
+		own := Settings{
+			"broker.id":                                strconv.Itoa(i + 1),
+			"zookeeper.connect":                        zk.Connect(),
+			"offsets.topic.replication.factor":         factor,
+			"transaction.state.log.replication.factor": factor,
+			"transaction.state.log.min.isr":            "1",
+			"group.initial.rebalance.delay.ms":         "0",
+		}
+		maps.Copy(own, settings)
+		brokers[i] = NewBroker(tb, program, own)
+		brokers[i].Launch()
+	}
+	for _, b := range brokers {
+		b.awaitListing(Addrs(brokers)...)
+	}
+	return brokers
+}
+
+// Addrs returns the brokers' addresses.
+func Addrs(brokers []*Broker) []string {
+	addrs := make([]string, len(brokers))
+	for i, b := range brokers {
+		addrs[i] = b.addr
+	}
+	return addrs
+}
+
+// Addr returns the address of the plaintext listener. A test that sets
+// listeners itself must keep this one among them.
+func (b *Broker) Addr() string { return b.addr }
+
+// LogDir returns the first log directory.
+func (b *Broker) LogDir() string {
+	first, _, _ := strings.Cut(b.Settings["log.dirs"], ",")
+	return first
+}
+
+// PropertiesFile writes the settings to a file and returns its path.
+func (b *Broker) PropertiesFile() string {
+	b.tb.Helper()
+	path := filepath.Join(b.dir, "server.properties")
+	writeFile(b.tb, path, b.Settings.String())
+	return path
+}
+
+// Launch starts the process and does not wait for it.
+func (b *Broker) Launch() {
+	b.tb.Helper()
+	var command []string
+	if b.Program == Kafka {
+		// The cleaner's default buffer would take a quarter of the heap.
+		const smallCleaner = "log.cleaner.dedupe.buffer.size=8388608"
+		command = java(b.tb, "INFO", "kafka.Kafka", b.PropertiesFile(), "--override", smallCleaner)
+	} else {
+		command = []string{MillraceBinary(b.tb), "serve", b.PropertiesFile()}
+	}
+	b.launch(slices.Concat(b.Wrapper, command, b.Flags))
+}
+
+// Start starts the process and waits until it is ready.
+func (b *Broker) Start() {
+	b.tb.Helper()
+	b.Launch()
+	b.AwaitReady()
+}
+
+// AwaitReady waits until the broker's Metadata answer lists the broker itself.
+func (b *Broker) AwaitReady() {
+	b.tb.Helper()
+	b.awaitListing(b.addr)
+}
+
+func (b *Broker) awaitListing(addrs ...string) {
+	b.tb.Helper()
+	b.await(fmt.Sprint("to list ", addrs), func() error {
+		listed, err := b.listedBrokers()
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(addrs, func(addr string) bool { return !slices.Contains(listed, addr) }) {
+			return fmt.Errorf("it lists %v", listed)
+		}
+		return nil
+	})
+}
+
+func (b *Broker) listedBrokers() ([]string, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.addr))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{} // nil would mean all
+	response, err := request.RequestWith(ctx, client.SeedBrokers()[0])
+	if err != nil {
+		return nil, err
+	}
+	var addrs []string
+	for _, listed := range response.Brokers {
+		addrs = append(addrs, fmt.Sprint(listed.Host, ":", listed.Port))
+	}
+	return addrs, nil
+}
+
+// Stop shuts the broker down with SIGTERM, and fails the test unless it ends
+// as it should.
+func (b *Broker) Stop() {
+	b.tb.Helper()
+	const javaAfterSIGTERM = 143
+	if status := b.Process.Stop(); status != 0 && (b.Program != Kafka || status != javaAfterSIGTERM) {
+		b.tb.Fatalf("%s: %v after SIGTERM", b.name, b.cmd.ProcessState)
+	}
+}
+
+// Client returns a franz-go client of this broker; see [NewClient].
+func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
+	b.tb.Helper()
+	return NewClient(b.tb, []string{b.addr}, options...)
+}
+
+// NewClient returns a franz-go client that is quick to notice a change of
+// leader, and is closed when the test ends.
+func NewClient(tb testing.TB, seeds []string, options ...kgo.Opt) *kgo.Client {
+	tb.Helper()
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
+	}, options...)...)
+	Check(tb, err)
+	tb.Cleanup(client.Close)
+	return client
+}

@@ -1,0 +1,218 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// Main classes of Kafka's command-line tools, for [KafkaTool].
+const (
+	ConfigCommand             = "kafka.admin.ConfigCommand"
+	ConsoleConsumer           = "org.apache.kafka.tools.consumer.ConsoleConsumer"
+	ConsoleProducer           = "kafka.tools.ConsoleProducer"
+	DumpLogSegments           = "kafka.tools.DumpLogSegments"
+	ReassignPartitionsCommand = "org.apache.kafka.tools.reassign.ReassignPartitionsCommand"
+	TopicCommand              = "org.apache.kafka.tools.TopicCommand"
+)
+
+var (
+	//go:embed pom.xml
+	pom []byte
+	//go:embed log4j.properties
+	log4j []byte
+)
+
+// Require returns the path of a program, or fails the test saying which
+// Debian package has it.
+func Require(tb testing.TB, program, debianPackage string) string {
+	tb.Helper()
+	path, err := lookUp(program, debianPackage)
+	Check(tb, err)
+	return path
+}
+
+func lookUp(program, debianPackage string) (string, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return "", fmt.Errorf("this test needs %s: install it (on Debian: apt-get install %s)", program, debianPackage)
+	}
+	return path, nil
+}
+
+// prepare calls build with the path of .tools/name, while no other test
+// process does, and returns that path.
+func prepare(name string, build func(root, path string) error) (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding the repository: %w", err)
+	}
+	root := filepath.Dir(strings.TrimSpace(string(goMod)))
+	path := filepath.Join(root, ".tools", name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return "", err
+	}
+	lock, err := lockFile(path+".lock", unix.LOCK_EX)
+	if err != nil {
+		return "", err
+	}
+	return path, errors.Join(build(root, path), lock.Close())
+}
+
+// lockFile holds an advisory lock until the file is closed or the process ends.
+func lockFile(path string, how int) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), how); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func runIn(dir string, command ...string) error {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
+}
+
+var millraceBinary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("MILLRACE_BINARY"); path != "" {
+		return filepath.Abs(path)
+	}
+	return prepare("millrace", func(root, path string) error {
+		return runIn(root, "go", "build", "-buildvcs=false", "-o", path, "./cmd/millrace")
+	})
+})
+
+// kafkaHome is named after its inputs, so that a change to them fetches anew.
+var kafkaHome = sync.OnceValues(func() (string, error) {
+	return prepare(fmt.Sprintf("kafka-%.4x", sha256.Sum256(append(pom, log4j...))), fetchKafka)
+})
+
+func fetchKafka(_, home string) error {
+	if _, err := os.Stat(home); err == nil {
+		return nil
+	}
+	mvn, err := lookUp("mvn", "maven")
+	if err != nil {
+		return err
+	}
+	draft := home + ".partial"
+	if err := errors.Join(
+		os.RemoveAll(draft),
+		os.Mkdir(draft, 0o755),
+		os.WriteFile(filepath.Join(draft, "pom.xml"), pom, 0o644),
+		os.WriteFile(filepath.Join(draft, "log4j.properties"), log4j, 0o644),
+	); err != nil {
+		return err
+	}
+	const copyJars = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
+	if err := runIn(draft, mvn, "-q", "-B", copyJars, "-DoutputDirectory=libs"); err != nil {
+		return err
+	}
+	return os.Rename(draft, home)
+}
+
+// MillraceBinary returns the path of the millrace binary, which is built once
+// per test process unless $MILLRACE_BINARY names one.
+func MillraceBinary(tb testing.TB) string {
+	tb.Helper()
+	path, err := millraceBinary()
+	Check(tb, err)
+	return path
+}
+
+// java returns a command line for a class of Kafka's or ZooKeeper's, with flags
+// that favour a quick start over peak speed.
+func java(tb testing.TB, logLevel, class string, args ...string) []string {
+	tb.Helper()
+	program := Require(tb, "java", "default-jre-headless")
+	home, err := kafkaHome()
+	Check(tb, err)
+	return append([]string{
+		program, "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-Dfile.encoding=UTF-8", "-Dlog.level=" + logLevel,
+		"-cp", home + string(os.PathListSeparator) + filepath.Join(home, "libs", "*"),
+		class,
+	}, args...)
+}
+
+// Command is a program that runs to its end. Set Stdin or Stdout on it as on
+// any [exec.Cmd].
+type Command struct {
+	*exec.Cmd
+	tb testing.TB
+}
+
+// NewCommand prepares a program, which is killed after [Patience].
+func NewCommand(tb testing.TB, command ...string) *Command {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(tb.Context()), Patience)
+	tb.Cleanup(cancel)
+	return &Command{Cmd: exec.CommandContext(ctx, command[0], command[1:]...), tb: tb}
+}
+
+// KafkaTool prepares one of Kafka's tools, given by its main class.
+func KafkaTool(tb testing.TB, class string, args ...string) *Command {
+	tb.Helper()
+	return NewCommand(tb, java(tb, "WARN", class, args...)...)
+}
+
+// Kcat prepares a run of kcat.
+func Kcat(tb testing.TB, args ...string) *Command {
+	tb.Helper()
+	return NewCommand(tb, append([]string{Require(tb, "kcat", "kcat")}, args...)...)
+}
+
+// MillraceTool prepares a run of the millrace binary.
+func MillraceTool(tb testing.TB, args ...string) *Command {
+	tb.Helper()
+	return NewCommand(tb, append([]string{MillraceBinary(tb)}, args...)...)
+}
+
+// Result is how a [Command] ended.
+type Result struct {
+	Stdout, Stderr string // Stdout is empty if the command's own was set
+	ExitCode       int    // -1 if it was killed
+}
+
+// Try runs the command, whatever its exit status turns out to be.
+func (c *Command) Try() Result {
+	c.tb.Helper()
+	var stdout, stderr bytes.Buffer
+	if c.Stdout == nil {
+		c.Stdout = &stdout
+	}
+	c.Stderr = &stderr
+	exited, err := spawn(c.Cmd)
+	Check(c.tb, err)
+	<-exited
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: c.ProcessState.ExitCode()}
+}
+
+// Must runs the command and returns its standard output. It fails the test
+// unless the exit status is 0.
+func (c *Command) Must() string {
+	c.tb.Helper()
+	result := c.Try()
+	if result.ExitCode != 0 {
+		c.tb.Fatalf("%s: %v\n%s\n%s", c.Cmd, c.ProcessState, tail(result.Stdout), tail(result.Stderr))
+	}
+	return result.Stdout
+}
