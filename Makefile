@@ -1,0 +1,34 @@
+GO    ?= go
+TAGS  := integration,interop
+BENCH ?= .
+
+# Fails, naming every tool of the list that is not on PATH. An entry is tool or tool:where-to-get-it.
+define require
+@missing=0; for entry in $(1); do \
+	command -v "$${entry%%:*}" >/dev/null || { echo "$@ needs $${entry%%:*}: install $${entry#*:}" >&2; missing=1; }; \
+done; exit $$missing
+endef
+
+.PHONY: build test test-all vet lint bench
+
+build: ## the broker, as ./millrace
+	CGO_ENABLED=0 $(GO) build -trimpath -o millrace ./cmd/millrace
+
+test: ## everything that needs Go alone
+	$(GO) test ./...
+
+test-all: ## the same under the race detector, then the tests that start real processes
+	$(call require,cc:gcc java:default-jdk-headless mvn:maven kcat $(if $(filter Linux,$(shell uname)),strace))
+	$(GO) test -race ./...
+	$(GO) test -tags integration -p 1 -count 1 -timeout 25m ./test/...
+
+vet: ## go vet, for the code of both platforms
+	GOOS=linux $(GO) vet -tags $(TAGS) ./...
+	GOOS=darwin $(GO) vet -tags $(TAGS) ./...
+
+lint: vet
+	$(call require,golangci-lint)
+	golangci-lint run ./...
+
+bench: ## all benchmarks, or those that match BENCH=pattern
+	$(GO) test -run '^$$' -bench '$(BENCH)' -benchmem -p 1 -timeout 0 ./...

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"encoding/json"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// Output prints a command's result for people or, with --json, for programs.
+type Output struct {
+	cmd  *cobra.Command
+	json bool
+}
+
+// NewOutput gives cmd a --json flag.
+func NewOutput(cmd *cobra.Command) *Output {
+	o := &Output{cmd: cmd}
+	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON, one value on each line")
+	return o
+}
+
+// Print writes result to standard output as one line of JSON if that was asked for, and otherwise calls text.
+// A command that streams its results calls Print for each.
+func (o *Output) Print(result any, text func(io.Writer) error) error {
+	if !o.json {
+		return text(o.cmd.OutOrStdout())
+	}
+	encoder := json.NewEncoder(o.cmd.OutOrStdout())
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}

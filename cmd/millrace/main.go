@@ -1,0 +1,27 @@
+// Millrace is a Kafka broker in one binary. Run "millrace help" for its commands.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Run(context.Background(), newRoot(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "millrace",
+		Short: "A Kafka broker in one binary",
+		Long: `Millrace is a Kafka broker in one binary.
+
+Results go to standard output, logs and progress to standard error.
+The exit status is 0 for success, 1 for a failure or for damage found, and 2 for wrong usage.`,
+	}
+	return root
+}
