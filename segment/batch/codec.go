@@ -197,12 +197,9 @@ func decodeZstd(dst, src []byte, budget int) ([]byte, error) {
 		dst = slices.Grow(dst, room)
 		out, err := d.DecodeAll(src, dst[:0:room])
 		switch {
-		case err == nil && len(out) <= room:
-			if len(out) > 0 && &out[0] != &dst[:1][0] {
-				return out, nil // the decoder wanted slack and moved to a buffer of its own
-			}
-			return dst[:len(out)], nil
-		case err != nil && !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		case err == nil:
+			return append(dst, out...), nil // in place, unless the decoder moved; this restores the capacity
+		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
 			return dst, err
 		case room == budget:
 			return dst, errOverBudget
@@ -215,7 +212,7 @@ var zstdEncoders [zstd.SpeedBestCompression + 1]sync.Pool // by the library's le
 func appendZstd(dst, src []byte, level int) []byte {
 	speed := zstd.SpeedDefault
 	if level != 0 {
-		speed = zstd.EncoderLevelFromZstd(level)
+		speed = min(zstd.EncoderLevelFromZstd(level), zstd.SpeedBestCompression)
 	}
 	e, ok := zstdEncoders[speed].Get().(*zstd.Encoder)
 	if !ok {
