@@ -141,7 +141,7 @@ func decodeGzip(dst, src []byte, budget int) ([]byte, error) {
 		switch {
 		case len(dst) > budget:
 			return dst, errOverBudget
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return dst, nil
 		case err != nil:
 			return dst, err

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
@@ -105,7 +104,6 @@ func TestFramingVariants(t *testing.T) {
 	summed := lz4Stream(text, lz4.BlockChecksumOption(true), lz4.ChecksumOption(false))
 	badSum := slices.Clone(summed)
 	badSum[len(badSum)-5]++
-	repeats := bytes.Repeat(append(bytes.Repeat([]byte("0123456789"), 30), 'x'), 100)
 	for _, tc := range []struct {
 		name  string
 		codec Codec
@@ -120,7 +118,7 @@ func TestFramingVariants(t *testing.T) {
 		{"raw snappy", Snappy, 2, snappy.Encode(nil, text), nil},
 		{"snappy streams", Snappy, 2, twice(Snappy), nil},
 		{"snappy with stray bytes", Snappy, 2, append(foreignCompress(Snappy, text), 0), ErrCorrupt},
-		{"s2 extensions", Snappy, 2, s2.Encode(nil, repeats), ErrCorrupt},
+		{"s2's copy at the previous distance", Snappy, 2, []byte("\x09\x00a\x01\x01\x01\x00"), ErrCorrupt},
 		{"lz4 defaults", LZ4, 2, lz4Stream(text), nil},
 		{"lz4 content size", LZ4, 2, lz4Stream(text, lz4.SizeOption(uint64(len(text)))), nil},
 		{"lz4 block checksums", LZ4, 2, summed, nil},

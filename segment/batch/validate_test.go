@@ -113,12 +113,10 @@ func TestValidateNamesRefusedRecords(t *testing.T) {
 		tc.edit(records)
 		for _, sent := range [][]byte{encode(None, records), encode(LZ4, records), encodeLegacy(1, None, records)} {
 			_, err := Validate(sent, rules)
-			var refused RecordErrors
+			refused, _ := errors.AsType[RecordErrors](err)
 			var indexes []int32
-			if errors.As(err, &refused) {
-				for _, r := range refused {
-					indexes = append(indexes, r.Index)
-				}
+			for _, r := range refused {
+				indexes = append(indexes, r.Index)
 			}
 			if !errors.Is(err, tc.want) || !slices.Equal(indexes, tc.indexes) {
 				t.Errorf("%s: %v at %v", name, err, indexes)
