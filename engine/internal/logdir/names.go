@@ -1,0 +1,114 @@
+// Package logdir knows what a log directory holds besides segments: the names
+// of files and partition directories, the lock, the checkpoint files and
+// partition.metadata, all as Kafka 3.9 has them. It keeps no state.
+package logdir
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Files at the top of a log directory.
+const (
+	LockFile                = ".lock"
+	CleanShutdownFile       = ".kafka_cleanshutdown"
+	RecoveryPointCheckpoint = "recovery-point-offset-checkpoint"
+	LogStartCheckpoint      = "log-start-offset-checkpoint"
+	HighWatermarkCheckpoint = "replication-offset-checkpoint"
+	CleanerCheckpoint       = "cleaner-offset-checkpoint"
+	// RecoveredCheckpoint is our own. It lists the logs that an interrupted recovery has finished.
+	RecoveredCheckpoint = "millrace-recovered-checkpoint"
+)
+
+// CleanShutdownContent is what CleanShutdownFile holds; only its existence counts.
+const CleanShutdownContent = `{"version":0,"brokerEpoch":-1}`
+
+// Files in a partition directory.
+const (
+	EpochCheckpoint = "leader-epoch-checkpoint"
+	MetadataFile    = "partition.metadata"
+	SnapshotSuffix  = ".snapshot"
+	// RecoverSuffix is our own. The empty file orders recovery from the segment of the same offset on.
+	RecoverSuffix = ".recover"
+	// CutSuffix is our own. The file holds bytes that recovery cut from the log.
+	CutSuffix = ".cut"
+)
+
+// Stages that follow a segment file's full name.
+const (
+	CleanedStage = ".cleaned"
+	SwapStage    = ".swap"
+	DeletedStage = ".deleted"
+)
+
+// Partition names one log.
+type Partition struct {
+	Topic string
+	Index int32
+}
+
+// String returns the name of the partition's directory.
+func (p Partition) String() string { return p.Topic + "-" + strconv.Itoa(int(p.Index)) }
+
+// Valid reports whether Kafka allows the name, which is then safe in a path and in a checkpoint.
+func (p Partition) Valid() bool {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
+	}
+	return p.Index >= 0 && p.Topic != "" && p.Topic != "." && p.Topic != ".." && len(p.Topic) <= maxTopicLength &&
+		!strings.ContainsFunc(p.Topic, illegal)
+}
+
+// Role is what a partition directory is for.
+type Role string
+
+// The roles; all but Current end the directory's name.
+const (
+	Current Role = ""
+	Deleted Role = "delete"
+	Future  Role = "future"
+	Stray   Role = "stray" // Neither served nor erased.
+)
+
+const (
+	maxTopicLength = 249
+	// MaxNameLength is the longest name that a directory can have.
+	MaxNameLength = 255
+)
+
+// DirName returns a name for a directory, which for any role but Current is new each time.
+func DirName(p Partition, role Role) string {
+	if role == Current {
+		return p.String()
+	}
+	var unique [16]byte
+	_, _ = rand.Read(unique[:]) // It never fails.
+	suffix := "-" + strconv.Itoa(int(p.Index)) + "." + hex.EncodeToString(unique[:]) + "-" + string(role)
+	if role == Future {
+		return p.Topic + suffix
+	}
+	return p.Topic[:min(len(p.Topic), MaxNameLength-len(suffix))] + suffix
+}
+
+var roleSuffix = regexp.MustCompile(`^(.+)\.[^.]+-(delete|future|stray)$`)
+
+// ParseDirName undoes DirName. KRaft's metadata log is not a partition.
+func ParseDirName(name string) (p Partition, role Role, ok bool) {
+	if last := len(name) - 1; last >= 0 && name[last] > '9' {
+		m := roleSuffix.FindStringSubmatch(name)
+		if m == nil {
+			return p, role, false
+		}
+		name, role = m[1], Role(m[2])
+	}
+	dash := strings.LastIndexByte(name, '-')
+	if dash < 0 {
+		return p, role, false
+	}
+	index, err := strconv.ParseInt(name[dash+1:], 10, 32)
+	p = Partition{Topic: name[:dash], Index: int32(index)}
+	return p, role, err == nil && p.Valid() && p.String() == name && p.Topic != "__cluster_metadata"
+}

@@ -1,0 +1,169 @@
+package producers
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// The reasons to refuse a producer's batch.
+var (
+	ErrOutOfOrderSequence = errors.New("out of order sequence number")
+	ErrProducerFenced     = errors.New("producer epoch is stale")
+	ErrCoordinatorFenced  = errors.New("transaction coordinator epoch is stale")
+	ErrInvalidTxnState    = errors.New("invalid transaction state")
+)
+
+// verification is a question to the coordinator (KIP-890) whose answer has not been used yet.
+type verification struct {
+	token          uint64
+	startedMs      int64
+	lowestSequence int32
+	epoch          int16
+}
+
+// lastToken makes tokens unique across logs, so none outlives a truncation or a move.
+var lastToken atomic.Uint64
+
+// BeginVerification returns the token that the producer's next transactional
+// batch must bring, or 0 if its transaction is already open here.
+func (s *State) BeginVerification(id int64, epoch int16, sequence int32, nowMs int64) uint64 {
+	if p := s.producers[id]; p != nil && p.inTransaction(epoch) {
+		return 0
+	}
+	v, ok := s.pending[id]
+	switch {
+	case !ok:
+		v = verification{token: lastToken.Add(1), startedMs: nowMs, lowestSequence: sequence, epoch: epoch}
+	case epoch > v.epoch, epoch == v.epoch && sequence < v.lowestSequence:
+		v.epoch, v.lowestSequence = epoch, sequence
+	}
+	if s.pending == nil {
+		s.pending = map[int64]verification{}
+	}
+	s.pending[id] = v
+	return v.token
+}
+
+func (p *producer) inTransaction(epoch int16) bool {
+	return p.txnFirstOffset != none && p.epoch == epoch
+}
+
+// Stage judges a run of batches as if those it has accepted were already written.
+type Stage struct {
+	staged []staged
+}
+
+type staged struct {
+	producer
+	id int64
+	// verified is set once a staged batch has used up, or voided, the pending verification.
+	verified bool
+}
+
+// Rules say how far a batch's sender is trusted.
+type Rules struct {
+	CheckSequence       bool
+	RequireVerification bool
+	Token               uint64
+}
+
+// Reset forgets the accepted batches.
+func (st *Stage) Reset() { st.staged = st.staged[:0] }
+
+// Check judges a batch that has its offsets. If the batch repeats an earlier
+// one, that one is returned; otherwise it is staged unless there is an error.
+func (st *Stage) Check(s *State, b batch.Batch, rules Rules) (original Written, duplicate bool, err error) {
+	if b.ProducerID() <= batch.NoProducerID {
+		return original, false, nil
+	}
+	p := st.get(s, b.ProducerID())
+	if rules.CheckSequence {
+		if original, duplicate = p.find(b); duplicate {
+			return original, true, nil
+		}
+	}
+	if b.ProducerEpoch() < p.epoch {
+		return original, false, fmt.Errorf("%w: producer %d sent epoch %d after %d", ErrProducerFenced, p.id, b.ProducerEpoch(), p.epoch)
+	}
+	var marker *batch.Marker
+	if b.IsControl() {
+		var m batch.Marker
+		m, err = p.checkMarker(b)
+		marker = &m
+	} else {
+		err = p.checkData(s, b, rules)
+	}
+	if err == nil {
+		p.apply(b, marker)
+		p.verified = p.verified || b.IsTransactional()
+	}
+	return original, false, err
+}
+
+func (st *Stage) get(s *State, id int64) *staged {
+	for i := len(st.staged) - 1; i >= 0; i-- {
+		if st.staged[i].id == id {
+			return &st.staged[i]
+		}
+	}
+	p := s.producers[id]
+	if p == nil {
+		p = &unknown
+	}
+	st.staged = append(st.staged, staged{producer: *p, id: id})
+	return &st.staged[len(st.staged)-1]
+}
+
+func (p *producer) find(b batch.Batch) (Written, bool) {
+	if b.ProducerEpoch() == p.epoch {
+		for _, w := range p.batches[:p.count] {
+			if w.LastSequence == b.LastSequence() && int64(w.OffsetDelta) == b.LastOffset()-b.BaseOffset() {
+				return w, true
+			}
+		}
+	}
+	return Written{}, false
+}
+
+func (p *staged) checkMarker(b batch.Batch) (batch.Marker, error) {
+	m, err := b.Marker()
+	if err == nil && m.CoordinatorEpoch < p.coordinatorEpoch {
+		err = fmt.Errorf("%w: a marker for producer %d has epoch %d after %d", ErrCoordinatorFenced, p.id, m.CoordinatorEpoch, p.coordinatorEpoch)
+	}
+	return m, err
+}
+
+func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
+	v, pending := s.pending[p.id]
+	pending = pending && !p.verified
+	if b.IsTransactional() && rules.RequireVerification && !p.inTransaction(b.ProducerEpoch()) && (!pending || v.token != rules.Token) {
+		return fmt.Errorf("%w: the coordinator has not confirmed a transaction of producer %d here", ErrInvalidTxnState, p.id)
+	}
+	if rules.CheckSequence {
+		due := p.nextSequence(b)
+		if pending && b.BaseSequence() > v.lowestSequence {
+			due = v.lowestSequence // An earlier batch is being retried after a failed verification.
+		}
+		if b.BaseSequence() != due {
+			return fmt.Errorf("%w: producer %d sent %d where %d was due", ErrOutOfOrderSequence, p.id, b.BaseSequence(), due)
+		}
+	}
+	if !b.IsTransactional() && p.txnFirstOffset != none {
+		return fmt.Errorf("%w: producer %d wrote outside its open transaction", ErrInvalidTxnState, p.id)
+	}
+	return nil
+}
+
+func (p *producer) nextSequence(b batch.Batch) int32 {
+	switch {
+	case p.epoch == none:
+		return b.BaseSequence() // Its state may have expired, so any number will do.
+	case p.epoch != b.ProducerEpoch():
+		return 0
+	}
+	return int32((int64(p.last().LastSequence) + 1) & math.MaxInt32)
+}

@@ -1,0 +1,108 @@
+package vfs
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// TempSuffix marks a file that is being written and will replace its namesake.
+const TempSuffix = ".tmp"
+
+const (
+	// syncAllThreshold is the number of syncs above which one sync of the whole
+	// file system is cheaper, even with other people's data in it.
+	syncAllThreshold = 256
+	parallelSyncs    = 16
+)
+
+// Commit makes a group of changes durable. Files and directories are synced
+// first; only then do replacements take their names. A replacement that is
+// found after a crash therefore vouches for the rest of its Commit.
+type Commit struct {
+	FS FS
+	// Anchor, if set, is a long-open file on the same file system as every path.
+	// It lets a large Commit sync that file system once instead of file by file.
+	Anchor File
+
+	files    []func() error
+	dirs     []string
+	replaced []string
+}
+
+// SyncHandle adds the contents of a cached file.
+func (c *Commit) SyncHandle(h *Handle) { c.files = append(c.files, h.Sync) }
+
+// SyncFile adds the contents of a file.
+func (c *Commit) SyncFile(path string) {
+	c.files = append(c.files, func() error { return With(c.FS, path, os.O_RDONLY, File.Sync) })
+}
+
+// SyncDir adds the names in a directory.
+func (c *Commit) SyncDir(path string) { c.dirs = append(c.dirs, path) }
+
+// Replace writes data beside path, for Run to put in its place.
+func (c *Commit) Replace(path string, data []byte) error {
+	if err := WriteFile(c.FS, path+TempSuffix, data); err != nil {
+		return errors.Join(err, RemoveIfPresent(c.FS, path+TempSuffix))
+	}
+	c.SyncFile(path + TempSuffix)
+	c.replaced = append(c.replaced, path)
+	return nil
+}
+
+// Merge adds everything in other.
+func (c *Commit) Merge(other *Commit) {
+	c.files = append(c.files, other.files...)
+	c.dirs = append(c.dirs, other.dirs...)
+	c.replaced = append(c.replaced, other.replaced...)
+}
+
+// Run carries the Commit out.
+func (c *Commit) Run() error {
+	if err := c.sync(c.files, c.dirs); err != nil {
+		return err
+	}
+	dirs := make([]string, len(c.replaced))
+	for i, path := range c.replaced {
+		if err := c.FS.Rename(path+TempSuffix, path); err != nil {
+			return err
+		}
+		dirs[i] = filepath.Dir(path)
+	}
+	return c.sync(nil, dirs)
+}
+
+func (c *Commit) sync(syncs []func() error, dirs []string) error {
+	slices.Sort(dirs)
+	for _, dir := range slices.Compact(dirs) {
+		syncs = append(syncs, func() error { return c.FS.SyncDir(dir) })
+	}
+	if c.Anchor != nil && len(syncs) > syncAllThreshold {
+		if err := c.Anchor.SyncAll(); !errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+	}
+	if len(syncs) <= parallelSyncs {
+		for _, sync := range syncs {
+			if err := sync(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// Every error is kept: a harmless one must not hide a failed sync.
+	errs := make([]error, len(syncs))
+	var group errgroup.Group
+	group.SetLimit(parallelSyncs)
+	for i, sync := range syncs {
+		group.Go(func() error {
+			errs[i] = sync()
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errors.Join(errs...))
+}

@@ -1,0 +1,127 @@
+package vfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// lockFile takes an open-file-description lock: it conflicts with the JVM's
+// fcntl lock and, unlike that one, with a second opener in this process.
+func lockFile(fd int) error {
+	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+}
+
+// WriteVAt makes the call itself because unix.Pwritev allocates beyond eight buffers.
+func (f *osFile) WriteVAt(buffers [][]byte, position int64) error {
+	if len(buffers) == 1 {
+		_, err := f.WriteAt(buffers[0], position)
+		return err
+	}
+	var vectors [128]unix.Iovec
+	for len(buffers) > 0 {
+		group := buffers[:min(len(buffers), len(vectors))]
+		buffers = buffers[len(group):]
+		for i, b := range group {
+			vectors[i].Base = unsafe.SliceData(b)
+			vectors[i].SetLen(len(b))
+		}
+		n, _, errno := unix.Syscall6(unix.SYS_PWRITEV, uintptr(f.fd), uintptr(unsafe.Pointer(&vectors[0])),
+			uintptr(len(group)), uintptr(position), uintptr(position>>32), 0)
+		if errno == unix.EINTR {
+			n = 0
+		} else if errno != 0 {
+			return f.failure("pwritev", errno)
+		}
+		// Finishing a short write piece by piece brings out its cause.
+		written := int(n)
+		for _, b := range group {
+			if written < len(b) {
+				if _, err := f.WriteAt(b[written:], position+int64(written)); err != nil {
+					return err
+				}
+			}
+			written = max(written-len(b), 0)
+			position += int64(len(b))
+		}
+	}
+	return nil
+}
+
+func (f *osFile) Sync() error {
+	return syncFailure(f.failure("fdatasync", uninterrupted(func() error { return unix.Fdatasync(f.fd) })))
+}
+
+// syncfsReportsErrors is true from Linux 5.8 on.
+var syncfsReportsErrors = sync.OnceValue(func() bool {
+	var name unix.Utsname
+	if unix.Uname(&name) != nil {
+		return false
+	}
+	var major, minor int
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && (major > 5 || major == 5 && minor >= 8)
+})
+
+func (f *osFile) SyncAll() error {
+	var s unix.Statfs_t
+	if !syncfsReportsErrors() || unix.Fstatfs(f.fd, &s) != nil {
+		return errors.ErrUnsupported
+	}
+	// Network and FUSE file systems may answer syncfs without reaching a disk.
+	switch uint32(s.Type) {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC:
+		return syncFailure(f.failure("syncfs", uninterrupted(func() error { return unix.Syncfs(f.fd) })))
+	}
+	return errors.ErrUnsupported
+}
+
+func (f *osFile) Reserve(position, length int64) {
+	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, position, length) // The write that follows reports a full disk.
+}
+
+// WriteBack does not wait, so it leaves any write error for the next Sync to report.
+func (f *osFile) WriteBack(position, length int64) {
+	_ = unix.SyncFileRange(f.fd, position, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
+func (r *osRegion) Resident(length int64) bool {
+	page := int64(os.Getpagesize())
+	var states [512]byte
+	for position := int64(0); position < length; position += page * int64(len(states)) {
+		n := min(length-position, page*int64(len(states)))
+		_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&r.data[position])), uintptr(n),
+			uintptr(unsafe.Pointer(&states[0])))
+		if errno != 0 {
+			return false
+		}
+		for _, state := range states[:(n+page-1)/page] {
+			if state&1 == 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Detach moves the copy over the mapping in one step, so readers see no gap.
+func (r *osRegion) Detach(length int64) error {
+	size := uintptr(len(r.data))
+	private, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return os.NewSyscallError("mmap", err)
+	}
+	err = Guard(func() error {
+		copy(unsafe.Slice((*byte)(private), size), r.data[:length])
+		_, err := unix.MremapPtr(private, size, unsafe.Pointer(&r.data[0]), size, unix.MREMAP_MAYMOVE|unix.MREMAP_FIXED)
+		return os.NewSyscallError("mremap", err)
+	})
+	if err != nil {
+		return errors.Join(err, unix.MunmapPtr(private, size))
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+const (
+	minReservation = 64 << 10
+	maxReservation = 32 << 20
+	writeBackBytes = 8 << 20
+)
+
+// Append writes runs of whole batches, whose offsets rise from End, with one
+// system call. An index entry is made every indexInterval bytes. After an error
+// for which [vfs.IsFull] holds, the segment is as it was.
+func (s *Segment) Append(runs [][]byte, indexInterval int64) error {
+	f, err := s.log.Pin()
+	if err != nil {
+		return err
+	}
+	defer s.log.Unpin()
+	if err := f.WriteVAt(runs, s.size); err != nil {
+		// No reader knows of these bytes, so mappings need no care.
+		if undo := f.Truncate(s.size); undo != nil {
+			return fmt.Errorf("take back a failed write (%s): %s", err.Error(), undo.Error())
+		}
+		s.reservedTo = s.size
+		return err
+	}
+	grown := s.extent
+	for _, run := range runs {
+		for len(run) > 0 {
+			b := batch.Batch(run)
+			s.track(&grown, b, indexInterval)
+			run = run[b.Size():]
+		}
+	}
+	s.mu.Lock()
+	s.rememberLocked(mark{offset: s.end, position: s.size})
+	s.extent = grown
+	s.mu.Unlock()
+	return s.writeDueIndexes()
+}
+
+// track extends e by the batch that follows it, and indexes that batch if one is due.
+func (s *Segment) track(e *extent, b batch.Batch, indexInterval int64) {
+	position := e.size
+	e.grow(b)
+	if position == 0 {
+		s.firstMs = b.MaxTimestamp()
+	}
+	// Brokers before 1.1 wrote segments that outrun their indexes; the excess is found by scanning.
+	if position-s.indexedAt > indexInterval && e.end-1-s.base <= MaxSpan && position <= MaxSpan {
+		s.offsets.Add(index.OffsetEntry{Offset: e.end - 1, Position: position})
+		s.times.Add(e.newest)
+		s.indexedAt = position
+	}
+}
+
+func (e *extent) grow(b batch.Batch) {
+	e.size += int64(b.Size())
+	e.end = b.LastOffset() + 1
+	if ms := b.MaxTimestamp(); ms > e.newest.TimestampMs {
+		e.newest = index.TimeEntry{TimestampMs: ms, Offset: e.end - 1}
+	}
+}
+
+// writeDueIndexes leaves entries in memory while there is no room or no descriptor for them.
+func (s *Segment) writeDueIndexes() error {
+	var err error
+	if s.offsets.Due() {
+		err = errors.Join(s.offsets.Write(), s.times.Write())
+	}
+	if err == nil && s.aborts.Due() {
+		err = s.aborts.Write()
+	}
+	if err == nil || vfs.IsFull(err) || vfs.IsExhausted(err) {
+		return nil
+	}
+	return err
+}
+
+// AddAbort records an aborted transaction whose marker is in this segment.
+func (s *Segment) AddAbort(e index.AbortEntry) {
+	s.aborts.Add(e)
+	s.hasAborts.Store(true)
+}
+
+// IndexesFull reports whether an index has reached maxBytes. The time index keeps a slot for Seal.
+func (s *Segment) IndexesFull(maxBytes int64) bool {
+	return int64(s.offsets.Len()+1)*index.OffsetEntrySize > maxBytes ||
+		int64(s.times.Len()+2)*index.TimeEntrySize > maxBytes
+}
+
+// IndexSize returns the size of the larger of the offset and time indexes.
+func (s *Segment) IndexSize() int64 {
+	return int64(max(s.offsets.Len()*index.OffsetEntrySize, s.times.Len()*index.TimeEntrySize))
+}
+
+// FirstTimestamp returns the largest timestamp of the first batch, or batch.NoTimestamp.
+func (s *Segment) FirstTimestamp() (int64, error) {
+	if s.size == 0 {
+		return batch.NoTimestamp, nil
+	}
+	if s.firstMs != math.MinInt64 {
+		return s.firstMs, nil
+	}
+	err := s.walk(s.size, func(w *walker) error {
+		b, err := w.header(0)
+		if err == nil {
+			s.firstMs = b.MaxTimestamp()
+		}
+		return err
+	})
+	return s.firstMs, err
+}
+
+// ReservationFor returns how many bytes to Reserve before appending n, or 0 if
+// there is room. Steps grow with the segment, so an idle partition holds little.
+func (s *Segment) ReservationFor(n, maxSize int64) int64 {
+	want := s.size + n
+	if want <= s.reservedTo || want < minReservation {
+		return 0
+	}
+	return max(min(want+min(want/2, maxReservation), maxSize), want) - s.size
+}
+
+// Reserve sets n bytes of disk aside after the last batch, which makes appends cheaper and steadier.
+func (s *Segment) Reserve(n int64) {
+	if f, err := s.log.Pin(); err == nil { // Append meets the same error and reports it.
+		f.Reserve(s.size, n)
+		s.reservedTo = s.size + n
+		s.log.Unpin()
+	}
+}
+
+// Unreserve gives back what Reserve set aside and Append did not use.
+func (s *Segment) Unreserve() error {
+	if s.reservedTo <= s.size {
+		return nil
+	}
+	s.reservedTo = s.size
+	return s.log.Borrow(func(f vfs.File) error { return f.Truncate(s.size) })
+}
+
+// WriteBack is a stretch of a segment that is worth sending to the disk early.
+type WriteBack struct {
+	log              *vfs.Handle
+	position, length int64
+}
+
+// NextWriteBack returns each stretch once, when it is long enough.
+func (s *Segment) NextWriteBack() (WriteBack, bool) {
+	// The end is aligned so that the page being appended to is left alone.
+	end := s.size &^ (1<<20 - 1)
+	if end-s.writeBackFrom < writeBackBytes {
+		return WriteBack{}, false
+	}
+	w := WriteBack{log: s.log, position: s.writeBackFrom, length: end - s.writeBackFrom}
+	s.writeBackFrom = end
+	return w, true
+}
+
+// Start sends the stretch on its way. It may block, and any goroutine may call it.
+func (w WriteBack) Start() {
+	if f, err := w.log.Pin(); err == nil { // A segment that has gone needs no writing.
+		f.WriteBack(w.position, w.length)
+		w.log.Unpin()
+	}
+}
+
+// Seal brings the files to the state in which Kafka leaves them on a roll or a
+// clean stop. The segment can still be appended to afterwards.
+func (s *Segment) Seal() error {
+	if err := s.Unreserve(); err != nil {
+		return err
+	}
+	if s.newest.Offset-s.base <= MaxSpan {
+		s.times.Add(s.newest)
+	}
+	return errors.Join(s.offsets.Seal(), s.times.Seal(), s.aborts.Seal())
+}
+
+// Truncate drops the batch that holds offset and all after it.
+func (s *Segment) Truncate(offset int64) error {
+	if offset >= s.end {
+		return nil
+	}
+	var cut int64
+	err := s.walk(s.size, func(w *walker) (err error) {
+		cut, err = w.locate(offset)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	last, err := s.offsets.Truncate(offset)
+	if err != nil {
+		return err
+	}
+	left, _, err := s.measure(last, cut)
+	if err != nil {
+		return err
+	}
+	newest, err := s.times.Truncate(left.end)
+	if err != nil {
+		return err
+	}
+	if newest.TimestampMs >= left.newest.TimestampMs {
+		left.newest = newest
+	}
+	s.indexedAt = last.Position
+	s.setExtent(left)
+	return errors.Join(s.aborts.Truncate(left.end), s.log.Truncate(cut))
+}

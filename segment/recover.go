@@ -1,0 +1,191 @@
+package segment
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Load adopts files that are believed whole, after a look at the end of each,
+// and returns the last batch's leader epoch, or -1. An error that is a *Damage
+// or matches index.ErrCorrupt calls for Rebuild.
+func (s *Segment) Load(hasAbortIndex bool) (leaderEpoch int32, err error) {
+	info, err := s.cache.Stat(s.Path())
+	if err != nil {
+		return 0, err
+	}
+	last, err := s.offsets.Load(info.Size)
+	if err != nil {
+		return 0, err
+	}
+	e, leaderEpoch, err := s.measure(last, info.Size)
+	if err != nil {
+		return 0, err
+	}
+	newest, err := s.times.Load(e.end)
+	if err != nil {
+		return 0, err
+	}
+	if newest.TimestampMs >= e.newest.TimestampMs {
+		e.newest = newest
+	} else if e.newest.Offset-s.base <= MaxSpan {
+		return 0, fmt.Errorf("%w of %s: it lacks the newest timestamp", index.ErrCorrupt, s.Path())
+	}
+	if hasAbortIndex {
+		if err := s.aborts.Load(e.end); err != nil {
+			return 0, err
+		}
+	}
+	s.hasAborts.Store(hasAbortIndex)
+	s.indexedAt = last.Position
+	s.setExtent(e)
+	return leaderEpoch, nil
+}
+
+// Tail is what follows the last good batch of a rebuilt segment.
+type Tail struct {
+	Damage
+	// Offset is the lowest offset that is in doubt.
+	Offset int64
+	Bytes  int64
+	limit  int64
+}
+
+// Rebuild makes new indexes from the batches, whose offsets must lie below
+// limit, and shows each batch to visit, which may call AddAbort. It stops at the
+// first bad batch and returns the rest of the file as a Tail, or nil if there is
+// none. The file of batches is not changed, but the segment ends at the Tail.
+func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) error) (*Tail, error) {
+	if err := errors.Join(s.offsets.Create(), s.times.Create(), s.aborts.Clear()); err != nil {
+		return nil, err
+	}
+	s.hasAborts.Store(false)
+	s.indexedAt = 0
+	e := s.emptyExtent()
+	var tail *Tail
+	err := s.scanFile(func(sc *scanner) error {
+		doubted := s.base
+		for e.size < sc.size {
+			b, err := sc.batchAt(e.size)
+			if err == nil {
+				if cause := checkOrder(b, e.end, min(limit, maxOffset)); cause != nil {
+					err = sc.damage(e.size, cause)
+				}
+			}
+			if damage, ok := errors.AsType[*Damage](err); ok {
+				tail = &Tail{Damage: *damage, Offset: doubted, Bytes: sc.size - e.size, limit: limit}
+				return nil
+			} else if err != nil {
+				return err
+			}
+			// A batch that jumps ahead may be the one with the garbled offset.
+			if doubted = e.end; b.BaseOffset() == e.end || b.Magic() < 2 && b.Codec() != batch.None {
+				doubted = b.LastOffset() + 1
+			}
+			s.track(&e, b, indexInterval)
+			if err := errors.Join(visit(b), s.writeDueIndexes()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	s.setExtent(e)
+	s.reservedTo++ // Space may have been reserved before the crash; Seal gives it back.
+	return tail, err
+}
+
+// scanFile lends use a scanner over the whole file, whatever the segment's extent.
+func (s *Segment) scanFile(use func(*scanner) error) error {
+	return s.log.Borrow(func(f vfs.File) error {
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		sc := newScanner(f, s.Path(), info.Size)
+		defer sc.release()
+		return use(sc)
+	})
+}
+
+// HoldsBatch reports whether an intact batch of this segment lies anywhere in
+// the tail. In doubt it says yes, since the caller then cuts nothing.
+func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
+	err = s.scanFile(func(sc *scanner) error {
+		budget := 4*t.Bytes + 1<<20 // Records full of false headers must not make the search quadratic.
+		for position := t.Position; position+batch.MinSize <= sc.size; position++ {
+			header, err := sc.bytesAt(position, batch.HeaderSize)
+			if err != nil {
+				return err
+			}
+			if offset := batch.Batch(header).BaseOffset(); offset < t.Offset || offset >= t.limit || header[batch.MagicPosition] > 2 {
+				continue
+			}
+			if declared := int64(batch.Batch(header).Size()); declared < batch.MinSize || position+declared > sc.size {
+				continue
+			}
+			budget -= int64(batch.Batch(header).Size())
+			_, err = sc.batchAt(position)
+			if _, damaged := errors.AsType[*Damage](err); !damaged || budget < 0 {
+				found = err == nil || damaged
+				if damaged {
+					return nil
+				}
+				return err
+			}
+		}
+		return nil
+	})
+	return found, err
+}
+
+// SaveTail copies the tail to a new file, durably but for its name. A tail of
+// zeros, which is what a preallocated segment ends in, is not worth a file.
+func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
+	err = s.scanFile(func(sc *scanner) error {
+		pieces := func(use func(piece []byte, position int64) error) error {
+			for position := t.Position; position < sc.size; position += readAhead {
+				piece, err := sc.bytesAt(position, readAhead)
+				if err != nil {
+					return err
+				}
+				if bytes.Count(piece, []byte{0}) < len(piece) {
+					if err := use(piece, position-t.Position); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		}
+		err := pieces(func([]byte, int64) error {
+			saved = true
+			return nil
+		})
+		if err != nil || !saved {
+			return err
+		}
+		return vfs.With(s.cache, path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, func(f vfs.File) error {
+			err := pieces(func(piece []byte, position int64) error {
+				_, err := f.WriteAt(piece, position)
+				return err
+			})
+			if err != nil {
+				return errors.Join(err, s.cache.Remove(path))
+			}
+			return errors.Join(f.Truncate(t.Bytes), f.Sync())
+		})
+	})
+	return saved && err == nil, err
+}
+
+// CutTail durably drops whatever the file holds after the last good batch.
+func (s *Segment) CutTail() error {
+	if err := s.log.Truncate(s.size); err != nil {
+		return err
+	}
+	return s.Sync()
+}

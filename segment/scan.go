@@ -1,0 +1,154 @@
+package segment
+
+import (
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"sync"
+
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+const (
+	// maxOffset leaves room to add a span to any offset.
+	maxOffset = math.MaxInt64 - 1<<32
+
+	scanBufferSize = 1<<20 + 4096 // Holds the largest batch that Kafka takes by default.
+	readAhead      = 128 << 10    // Small enough to be checksummed from the CPU's cache.
+)
+
+var scanBuffers = sync.Pool{New: func() any { return new([scanBufferSize]byte) }}
+
+// Batches yields the batches from the one that holds offset, each with its
+// checksum checked and valid until the next. It ends after yielding an error.
+func (s *Segment) Batches(offset int64) iter.Seq2[batch.Batch, error] {
+	return func(yield func(batch.Batch, error) bool) {
+		e := s.snapshot()
+		if offset >= e.end {
+			return
+		}
+		err := s.walk(e.size, func(w *walker) (err error) {
+			var position int64
+			if offset > s.base {
+				if position, err = w.locate(offset); err != nil {
+					return err
+				}
+			}
+			sc := newScanner(w.file, s.Path(), e.size)
+			defer sc.release()
+			for position < e.size {
+				b, err := sc.batchAt(position)
+				if err != nil {
+					return err
+				}
+				position += int64(len(b))
+				if !yield(b, nil) {
+					break
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// scanner reads batches with pread, which unlike a mapping is fast on cold data too.
+type scanner struct {
+	file   io.ReaderAt
+	path   string
+	size   int64
+	pooled *[scanBufferSize]byte
+	data   []byte // The file's bytes from start on.
+	start  int64
+}
+
+func newScanner(file io.ReaderAt, path string, size int64) *scanner {
+	pooled := scanBuffers.Get().(*[scanBufferSize]byte)
+	return &scanner{file: file, path: path, size: size, pooled: pooled, data: pooled[:0]}
+}
+
+func (sc *scanner) release() { scanBuffers.Put(sc.pooled) }
+
+// bytesAt returns n bytes, or fewer at the end of the file, valid until the next call.
+func (sc *scanner) bytesAt(position, n int64) ([]byte, error) {
+	n = min(n, sc.size-position)
+	skip := position - sc.start
+	if skip >= 0 && skip+n <= int64(len(sc.data)) {
+		return sc.data[skip : skip+n], nil
+	}
+	var held []byte
+	if skip >= 0 && skip < int64(len(sc.data)) {
+		held = sc.data[skip:]
+	}
+	want := min(max(n+batch.HeaderSize, readAhead), sc.size-position)
+	if want > int64(cap(sc.data)) {
+		sc.data = make([]byte, want)
+	}
+	sc.data, sc.start = sc.data[:want], position
+	kept := copy(sc.data, held)
+	if _, err := sc.file.ReadAt(sc.data[kept:], position+int64(kept)); err != nil {
+		sc.data = sc.data[:0]
+		return nil, readFailure(sc.path, position, err)
+	}
+	return sc.data[:n], nil
+}
+
+// batchAt returns the intact batch at position, or else a *Damage or an I/O error.
+func (sc *scanner) batchAt(position int64) (batch.Batch, error) {
+	header, err := sc.bytesAt(position, batch.HeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	size, err := batch.Size(header)
+	if err != nil {
+		return nil, sc.damage(position, err)
+	}
+	if position+int64(size) > sc.size {
+		return nil, sc.damage(position, batch.ErrPartial)
+	}
+	if size+batch.HeaderSize > cap(sc.data) {
+		if err := sc.checkInPieces(position, [batch.HeaderSize]byte(header)); err != nil {
+			return nil, err
+		}
+	}
+	b, err := sc.bytesAt(position, int64(size))
+	if err != nil {
+		return nil, err
+	}
+	if err := batch.Batch(b).CheckCRC(); err != nil {
+		return nil, sc.damage(position, err)
+	}
+	return b, nil
+}
+
+// checkInPieces keeps a garbled length from being allocated.
+func (sc *scanner) checkInPieces(position int64, header [batch.HeaderSize]byte) error {
+	b := batch.Batch(header[:])
+	var crc uint32
+	for done := 0; done < b.Size(); done += readAhead {
+		piece, err := sc.bytesAt(position+int64(done), int64(min(readAhead, b.Size()-done)))
+		if err != nil {
+			return err
+		}
+		crc = b.ExtendCRC(crc, piece, done)
+	}
+	if crc != b.CRC() {
+		return sc.damage(position, fmt.Errorf("%w: checksum does not match", batch.ErrCorrupt))
+	}
+	return nil
+}
+
+func (sc *scanner) damage(position int64, cause error) error {
+	return &Damage{Path: sc.path, Position: position, Cause: cause}
+}
+
+// checkOrder makes sure that a batch lies in [next, limit). No checksum covers its offset.
+func checkOrder(b batch.Batch, next, limit int64) error {
+	if first, last := b.BaseOffset(), b.LastOffset(); first < next || last < first || last >= limit {
+		return fmt.Errorf("%w: offsets %d to %d where %d or a little more was due", batch.ErrCorrupt, first, last, next)
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Damage says where a segment's bytes stop making sense.
+type Damage struct {
+	Path     string
+	Position int64
+	Cause    error
+}
+
+// Error implements error.
+func (d *Damage) Error() string {
+	return fmt.Sprintf("%s is damaged at byte %d: %v", d.Path, d.Position, d.Cause)
+}
+
+// headerBuffer holds the default index interval and one more header.
+type headerBuffer [4096 + 128]byte
+
+var headerBuffers = sync.Pool{New: func() any { return new(headerBuffer) }}
+
+// walker steps from header to header, through a mapping where it can.
+type walker struct {
+	segment *Segment
+	file    vfs.File
+	size    int64
+	mapping *vfs.Mapping // May be nil.
+
+	buffer     *headerBuffer
+	start, end int64 // What buffer holds.
+}
+
+// walk lends use a walker over the first size bytes.
+func (s *Segment) walk(size int64, use func(*walker) error) error {
+	return s.log.Borrow(func(f vfs.File) error {
+		w := walker{segment: s, file: f, size: size}
+		defer w.release()
+		return use(&w)
+	})
+}
+
+func (w *walker) release() {
+	if w.buffer != nil {
+		headerBuffers.Put(w.buffer)
+	}
+}
+
+// header returns the header of the batch at position, valid until the next call.
+func (w *walker) header(position int64) (batch.Batch, error) {
+	end := min(position+batch.HeaderSize, w.size)
+	var data []byte
+	switch {
+	case w.mapping != nil && w.mapping.Covers(position, end):
+		data = w.mapping.Slice(position, end)
+	case position < w.start || end > w.end:
+		if w.buffer == nil {
+			w.buffer = headerBuffers.Get().(*headerBuffer)
+		}
+		w.start, w.end = position, min(position+int64(len(w.buffer)), w.size)
+		if _, err := w.file.ReadAt(w.buffer[:w.end-w.start], position); err != nil {
+			w.end = w.start
+			return nil, readFailure(w.segment.Path(), position, err)
+		}
+		fallthrough
+	default:
+		data = w.buffer[position-w.start : end-w.start]
+	}
+	size, err := batch.Size(data)
+	if err == nil && position+int64(size) > w.size {
+		err = batch.ErrPartial
+	}
+	if err != nil {
+		return nil, &Damage{Path: w.segment.Path(), Position: position, Cause: err}
+	}
+	return data, nil
+}
+
+// readFailure tells a file that has shrunk behind our back from a failing disk.
+func readFailure(path string, position int64, err error) error {
+	if errors.Is(err, io.EOF) {
+		return &Damage{Path: path, Position: position, Cause: io.ErrUnexpectedEOF}
+	}
+	return err
+}
+
+// locate returns the position of the first batch that reaches offset, or the size.
+func (w *walker) locate(offset int64) (int64, error) {
+	from, err := w.segment.offsets.Floor(offset)
+	if err != nil {
+		return 0, err
+	}
+	return w.seek(from, offset)
+}
+
+// seek is locate from a given index entry.
+func (w *walker) seek(from index.OffsetEntry, offset int64) (int64, error) {
+	if err := w.check(from); err != nil {
+		return 0, err
+	}
+	position := from.Position
+	for position < w.size {
+		b, err := w.header(position)
+		if err != nil {
+			return 0, err
+		}
+		if b.LastOffset() >= offset {
+			break
+		}
+		position += int64(b.Size())
+	}
+	return position, nil
+}
+
+// check makes sure that an entry leads to a batch, and not to one beyond its offset.
+func (w *walker) check(e index.OffsetEntry) error {
+	if e.Position == 0 {
+		return nil
+	}
+	if e.Position > 0 && e.Position < w.size {
+		b, err := w.header(e.Position)
+		if err == nil && w.segment.base <= b.LastOffset() && b.LastOffset() <= e.Offset {
+			return nil
+		}
+		if _, damaged := errors.AsType[*Damage](err); err != nil && !damaged {
+			return err
+		}
+	}
+	return fmt.Errorf("%w of %s: no batch for offset %d at byte %d", index.ErrCorrupt, w.segment.Path(), e.Offset, e.Position)
+}
+
+// measure walks from the last index entry to size. It returns the extent, with
+// the newest timestamp of that stretch only, and the last batch's leader epoch.
+func (s *Segment) measure(last index.OffsetEntry, size int64) (e extent, leaderEpoch int32, err error) {
+	e, leaderEpoch = s.emptyExtent(), -1
+	if size == 0 {
+		return e, leaderEpoch, nil
+	}
+	e.size = last.Position
+	err = s.walk(size, func(w *walker) error {
+		if err := w.check(last); err != nil {
+			return err
+		}
+		for e.size < size {
+			b, err := w.header(e.size)
+			if err != nil {
+				return err
+			}
+			if err := checkOrder(b, e.end, maxOffset); err != nil {
+				return &Damage{Path: s.Path(), Position: e.size, Cause: err}
+			}
+			e.grow(b)
+			leaderEpoch = b.LeaderEpoch()
+		}
+		return nil
+	})
+	return e, leaderEpoch, err
+}
