@@ -39,6 +39,7 @@ func (g given) invalid(key, reason string) *InvalidError {
 	err := &InvalidError{Key: key, Origin: g.origin, Reason: reason}
 	switch {
 	case isSecret(key):
+	case strings.Contains(g.text, "=") && isSecret(g.text): // a stray backslash has joined the next line to this one
 	case g.reference != "":
 		err.Value = quote(g.reference)
 	default:

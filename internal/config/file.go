@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -133,7 +134,7 @@ func isContinued(line string) bool { return (len(line)-len(strings.TrimRight(lin
 
 func parseProperty(line string) (property, error) {
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes([]byte(line + "\n"))
+	parsed, err := loader.LoadBytes([]byte(joinSurrogates(line) + "\n"))
 	if err != nil {
 		// The library's message may quote the line, which may hold a secret.
 		return property{}, errors.New(`the line is not key=value, or has a \u without four hex digits; write a backslash as \\`)
@@ -142,4 +143,31 @@ func parseProperty(line string) (property, error) {
 		return property{key: strings.TrimSpace(key), value: strings.TrimSpace(value)}, nil
 	}
 	return property{}, nil
+}
+
+// joinSurrogates replaces each pair of escapes such as \uD83C\uDF0A with its character, which the library would lose.
+func joinSurrogates(line string) string {
+	const width = len(`\u0000`)
+	unitAt := func(i int) rune {
+		if i+width > len(line) || line[i:i+2] != `\u` {
+			return 0
+		}
+		unit, _ := strconv.ParseUint(line[i+2:i+width], 16, 16)
+		return rune(unit)
+	}
+	var out strings.Builder
+	for i := 0; i < len(line); {
+		step := 1
+		if strings.HasPrefix(line[i:], `\\`) {
+			step = 2
+		}
+		if r := utf16.DecodeRune(unitAt(i), unitAt(i+width)); r != utf8.RuneError {
+			out.WriteRune(r)
+			step = 2 * width
+		} else {
+			out.WriteString(line[i : i+step])
+		}
+		i += step
+	}
+	return out.String()
 }

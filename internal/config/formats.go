@@ -30,6 +30,10 @@ func parseDirectories(text string) ([]string, error) {
 	}
 	seen := make(map[string]bool, len(dirs))
 	for i, dir := range dirs {
+		// Taken literally, these would start the broker on a new, empty directory beside the one with its data.
+		if dir[0] == '"' || dir[0] == '\'' || strings.Contains(dir, " #") {
+			return nil, errNotAccepted
+		}
 		clean := filepath.Clean(dir)
 		if seen[clean] {
 			return nil, fmt.Errorf("entry %d repeats an earlier one", i+1)

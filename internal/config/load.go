@@ -76,6 +76,9 @@ func (l *loader) addFile(path string) error {
 	if err != nil {
 		return err
 	}
+	if len(props) == 0 {
+		l.warnf("%s holds no settings", printable(path))
+	}
 	for _, p := range props {
 		key, origin := strings.ToLower(p.key), fmt.Sprintf("%s:%d", printable(path), p.line)
 		if earlier, ok := l.given[key]; ok && earlier.text != p.value && brokerTable.byKey[key] != nil {
@@ -86,6 +89,8 @@ func (l *loader) addFile(path string) error {
 	return nil
 }
 
+const overrideOrigin = "--override"
+
 func (l *loader) addOverrides(overrides []string) error {
 	for i, override := range overrides {
 		key, text, ok := strings.Cut(override, "=")
@@ -93,7 +98,7 @@ func (l *loader) addOverrides(overrides []string) error {
 			// Not quoted: with the key missing, there is no telling whether it is a secret.
 			return fmt.Errorf("--override number %d is not of the form key=value", i+1)
 		}
-		l.set(key, text, "--override")
+		l.set(key, text, overrideOrigin)
 	}
 	return nil
 }
@@ -104,10 +109,20 @@ func (l *loader) dropUnknown() {
 			continue
 		}
 		if len(l.warnings) <= maxWarnings {
-			l.warnf("%s: unknown setting %s is ignored%s", l.given[key].origin, printable(key), brokerSuggestion(key))
+			l.reportUnknown(key)
 		}
 		delete(l.given, key)
 	}
+}
+
+func (l *loader) reportUnknown(key string) {
+	origin, suggestion := l.given[key].origin, brokerSuggestion(key)
+	if suggestion == "" && origin != overrideOrigin && !strings.Contains(key, ".") {
+		// Nothing like a key: perhaps part of a secret, on a line that was meant to continue the one before.
+		l.warnf("%s: this is no known setting, and is ignored", origin)
+		return
+	}
+	l.warnf("%s: unknown setting %s is ignored%s", origin, printable(key), suggestion)
 }
 
 // isKnown reports whether key is acted on, ignored on purpose, or refused.

@@ -1,0 +1,112 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "write docs/settings.md from the declarations")
+
+// The manual's opening is written by hand. All that follows the marker is generated.
+const (
+	manualPath   = "../../docs/settings.md"
+	manualMarker = "<!-- The rest is generated: go test ./internal/config -run Manual -update -->\n"
+)
+
+func TestManualIsCurrent(t *testing.T) {
+	page, err := os.ReadFile(manualPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	opening, _, _ := strings.Cut(string(page), manualMarker)
+	want := opening + manualMarker + brokerTables() + topicTableText() + refusedTable() + ignoredTable()
+	if *update {
+		write(t, manualPath, want)
+	} else if string(page) != want {
+		t.Error("docs/settings.md is out of date; run go test ./internal/config -run Manual -update")
+	}
+}
+
+func brokerTables() string {
+	var w strings.Builder
+	w.WriteString("\n## Broker settings\n")
+	written := 0
+	for _, s := range []section{
+		identity, network, limits, topics, storage, flushing, retention, compaction, replication, controller, zooKeeper, groups, transactions,
+	} {
+		fmt.Fprintf(&w, "\n### %s\n\n| Setting | Default | Meaning | Accepts |\n|---|---|---|---|\n", s)
+		for _, d := range byName(brokerTable) {
+			if d.section == s {
+				fmt.Fprintf(&w, "| `%s` | %s | %s | %s |\n", d.key, defaultCell(d), d.help, d.accepts())
+				written++
+			}
+		}
+	}
+	if written != len(brokerTable.all) {
+		panic("a section is missing from the manual")
+	}
+	return w.String()
+}
+
+func topicTableText() string {
+	var w strings.Builder
+	w.WriteString("\n## Topic settings\n\n| Setting | Default | Meaning | Accepts |\n|---|---|---|---|\n")
+	for _, d := range byName(topicTable) {
+		fmt.Fprintf(&w, "| `%s` | %s | %s | %s |\n", d.key, defaultCell(d), d.help, d.accepts())
+	}
+	return w.String()
+}
+
+func refusedTable() string {
+	var w strings.Builder
+	w.WriteString("\n## Settings that stop start-up\n\nRunning on without these would be less safe than the operator believes. " +
+		"So would serving a listener that is not PLAINTEXT, or ignoring a JAAS file named in `KAFKA_OPTS`; they stop start-up too.\n\n" +
+		"| Settings | Millrace has no | Allowed values |\n|---|---|---|\n")
+	for _, r := range refusals {
+		fmt.Fprintf(&w, "| %s | %s | %s |\n", codeList(r.keys), r.lacks, strings.TrimSuffix("empty, "+codeList(r.harmless), ", "))
+	}
+	return w.String()
+}
+
+func ignoredTable() string {
+	var w strings.Builder
+	w.WriteString("\n## Settings that are ignored\n\nThe log lists those that are set, once.\n\n| Settings | Ignored because |\n|---|---|\n")
+	for _, group := range ignoredGroups {
+		fmt.Fprintf(&w, "| %s | %s |\n", codeList(group.keys), group.because)
+	}
+	return w.String()
+}
+
+func byName(t table) []*definition {
+	return slices.SortedFunc(slices.Values(t.all), func(a, b *definition) int { return strings.Compare(a.key, b.key) })
+}
+
+func defaultCell(d *definition) string {
+	cell := "none"
+	switch {
+	case d.fallback != nil:
+		cell = "as `" + d.fallback.key + "`"
+	case d.computed != nil:
+		cell = d.standard
+	case d.standard != "":
+		cell = "`" + d.standard + "`"
+	}
+	if d.embedded != "" {
+		cell += "; alone: `" + d.embedded + "`"
+	}
+	if d.kafkas != "" {
+		cell += " (Kafka: `" + d.kafkas + "`)"
+	}
+	return cell
+}
+
+func codeList(items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return "`" + strings.Join(items, "`, `") + "`"
+}
