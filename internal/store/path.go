@@ -15,10 +15,11 @@ func CheckPath(path string) error {
 	return nil
 }
 
-// CheckTxn refuses a transaction that no store would take: one that is too
-// large, or has an invalid path. The root cannot be created or deleted.
-func CheckTxn(ops []Op) error {
-	if size := Size(ops...); size > MaxTxnBytes {
+// CheckTxn refuses a transaction that no store would take: one that has an
+// invalid path, or is too large once chroot precedes each path. The root cannot
+// be created or deleted, nor have a sequential child without a name.
+func CheckTxn(ops []Op, chroot string) error {
+	if size := Size(ops...) + len(ops)*len(chroot); size > MaxTxnBytes {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, MaxTxnBytes)
 	}
 	for i, op := range ops {
@@ -26,7 +27,7 @@ func CheckTxn(ops []Op) error {
 		if op.Kind == OpCreate && op.Mode == Sequential {
 			path += "0"
 		}
-		if !validPath(path) || path == "/" && (op.Kind == OpCreate || op.Kind == OpDelete) {
+		if !validPath(path) || op.Path == "/" && (op.Kind == OpCreate || op.Kind == OpDelete) {
 			return &OpError{Index: i, Path: op.Path, Err: ErrInvalidPath}
 		}
 	}

@@ -34,7 +34,7 @@ const (
 
 // transact applies all of ops or none.
 func (e *edit) transact(ops []store.Op) ([]store.Result, error) {
-	if err := store.CheckTxn(ops); err != nil {
+	if err := store.CheckTxn(ops, ""); err != nil {
 		return nil, err
 	}
 	start := len(e.changes)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,8 +32,9 @@ func StartZooKeeper(tb testing.TB) *ZooKeeper {
 	return StartEnsemble(tb, 1)
 }
 
-// StartEnsemble returns size servers that have elected a leader.
-func StartEnsemble(tb testing.TB, size int) *ZooKeeper {
+// StartEnsemble returns size servers that have elected a leader. javaFlags set
+// what ZooKeeper reads only from system properties.
+func StartEnsemble(tb testing.TB, size int, javaFlags ...string) *ZooKeeper {
 	tb.Helper()
 	class := "org.apache.zookeeper.server.ZooKeeperServerMain"
 	shared := Settings{
@@ -63,7 +65,7 @@ func StartEnsemble(tb testing.TB, size int) *ZooKeeper {
 		zk.Servers = append(zk.Servers, &ZooKeeperServer{
 			Process: newProcess(tb, "ZooKeeper at "+addr, dir),
 			addr:    addr,
-			command: java(tb, "WARN", class, config),
+			command: slices.Insert(java(tb, "WARN", class, config), 1, javaFlags...),
 		})
 	}
 	zk.Start()

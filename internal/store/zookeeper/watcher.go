@@ -1,0 +1,153 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
+)
+
+// watcher turns ZooKeeper's one-time watches into lasting ones, for one
+// session. A watch that has fired is set again before its callbacks run, so a
+// change is either seen by the read that they cause or fires the new watch.
+type watcher struct {
+	session *session
+	wake    chan struct{}
+
+	mu sync.Mutex // a leaf; guards the maps
+	// set holds the watches that ZooKeeper has or is being asked for. The
+	// library keeps a channel for each request, so none is made twice.
+	set map[callbacks.Subject]*request
+	due map[callbacks.Subject]struct{} // to be armed again and notified
+}
+
+type request struct {
+	done chan struct{}
+	err  error
+}
+
+func newWatcher(s *session) *watcher {
+	return &watcher{
+		session: s,
+		wake:    make(chan struct{}, 1),
+		set:     make(map[callbacks.Subject]*request),
+		due:     make(map[callbacks.Subject]struct{}),
+	}
+}
+
+// observe notes the watches that an event has used up. It does not block.
+func (w *watcher) observe(event zk.Event) {
+	data, children := callbacks.Subject{Path: event.Path}, callbacks.Subject{Path: event.Path, Children: true}
+	switch event.Type {
+	case zk.EventNodeCreated:
+		w.forget(data)
+		w.enqueue(data, children)
+	case zk.EventNodeDeleted:
+		w.forget(data, children)
+		w.enqueue(data, children)
+	case zk.EventNodeDataChanged:
+		w.forget(data)
+		w.enqueue(data)
+	case zk.EventNodeChildrenChanged:
+		w.forget(children)
+		w.enqueue(children)
+	}
+}
+
+func (w *watcher) forget(subjects ...callbacks.Subject) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, subject := range subjects {
+		delete(w.set, subject)
+	}
+}
+
+func (w *watcher) enqueue(subjects ...callbacks.Subject) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, subject := range subjects {
+		w.due[subject] = struct{}{}
+	}
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// run serves the subjects that are due until the session ends. Whatever is due
+// then is covered by the next session, which notifies every watch.
+func (w *watcher) run() {
+	s := w.session
+	for s.await(s.alive, w.wake) == nil {
+		w.mu.Lock()
+		due := slices.Collect(maps.Keys(w.due))
+		clear(w.due)
+		w.mu.Unlock()
+		due = slices.DeleteFunc(due, func(subject callbacks.Subject) bool { return !s.owner.watches.Has(subject) })
+		s.pipeline(len(due), func(i int) {
+			if err := w.arm(s.alive, due[i]); err != nil && s.over() == nil {
+				s.log.Error("cannot watch a znode; changes to it will be missed", "path", due[i].Path, "error", err)
+			}
+		})
+		s.owner.watches.Notify(due...)
+	}
+}
+
+// arm makes sure that the next change of subject causes an event.
+func (w *watcher) arm(ctx context.Context, subject callbacks.Subject) error {
+	err := w.ensure(ctx, subject)
+	if !errors.Is(err, store.ErrNoNode) {
+		return err
+	}
+	// The children of a missing node cannot be watched. Watch for its creation,
+	// and then look again in case that came too late.
+	if err := w.ensure(ctx, callbacks.Subject{Path: subject.Path}); err != nil {
+		return err
+	}
+	for range 2 { // the first may join a request that was made before
+		if err = w.ensure(ctx, subject); !errors.Is(err, store.ErrNoNode) {
+			return err
+		}
+	}
+	return nil
+}
+
+// ensure sets a watch in ZooKeeper unless it is set already.
+func (w *watcher) ensure(ctx context.Context, subject callbacks.Subject) error {
+	w.mu.Lock()
+	r := w.set[subject]
+	if r == nil {
+		r = &request{done: make(chan struct{})}
+		w.set[subject] = r
+		go w.send(subject, r) // others may join it, so it must outlive ctx
+	}
+	w.mu.Unlock()
+	if err := w.session.await(ctx, r.done); err != nil {
+		return err
+	}
+	return r.err
+}
+
+func (w *watcher) send(subject callbacks.Subject, r *request) {
+	defer close(r.done)
+	s := w.session
+	_, r.err = read(s.alive, s, func() (events <-chan zk.Event, err error) {
+		if subject.Children {
+			_, _, events, err = s.conn.ChildrenW(subject.Path)
+		} else {
+			_, _, events, err = s.conn.ExistsW(subject.Path)
+		}
+		return events, err
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if r.err != nil && w.set[subject] == r {
+		delete(w.set, subject)
+	}
+}
