@@ -2,6 +2,8 @@ GO    ?= go
 TAGS  := integration,interop
 BENCH ?= .
 
+LINUX_TOOLS := strace mount unshare:util-linux nsenter:util-linux
+
 # Fails, naming every tool of the list that is not on PATH. An entry is tool or tool:where-to-get-it.
 define require
 @missing=0; for entry in $(1); do \
@@ -18,7 +20,7 @@ test: ## everything that needs Go alone
 	$(GO) test ./...
 
 test-all: ## the same under the race detector, then the tests that start real processes
-	$(call require,cc:gcc java:default-jdk-headless mvn:maven kcat $(if $(filter Linux,$(shell uname)),strace))
+	$(call require,cc:gcc java:default-jdk-headless mvn:maven kcat $(if $(filter Linux,$(shell uname)),$(LINUX_TOOLS)))
 	$(GO) test -race ./...
 	$(GO) test -tags integration -p 1 -count 1 -timeout 25m ./test/...
 

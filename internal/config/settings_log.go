@@ -73,6 +73,13 @@ var (
 		"Bytes of records between two index entries.").dynamic(clusterWide)
 	LogPreallocate = declare(storage, "log.preallocate", boolean, "false",
 		"Whether disk space for a whole segment is claimed when it is begun.").dynamic(clusterWide)
+	LogDirReserveBytes = declare(storage, "millrace.log.dir.reserve.bytes", longFrom(-1), "0",
+		"Disk space that producers may not use, so that the broker can still do its own writes on a full disk. "+
+			"0 means 5% of the disk, up to 1 GiB, and -1 none.")
+	LogMaxOpenFiles = declare(limits, "millrace.log.max.open.files", intFrom(0), "0",
+		"How many log files are kept open. 0 means half of the process's limit on descriptors.")
+	LogMaxMappings = declare(limits, "millrace.log.max.mappings", intFrom(0), "0",
+		"How many log files are kept mapped into memory. 0 means 30000.")
 	LogInitialTaskDelay = declare(storage, "log.initial.task.delay.ms", millisFrom(0), "30000",
 		"The pause between start-up and the first round of retention, flushing and checkpoints.")
 )
