@@ -47,13 +47,12 @@ func readEach[K any](ctx context.Context, s store.Store, keys []K, pathOf func(K
 	return skipped, nil
 }
 
-// children lists a node's children in order. A missing node has none.
-func children(ctx context.Context, s store.Store, parent string) ([]string, error) {
+// Children lists a node's children in order. A missing node has none.
+func Children(ctx context.Context, s store.Store, parent string) ([]string, error) {
 	names, err := s.Children(ctx, parent)
 	if err != nil && !errors.Is(err, store.ErrNoNode) {
 		return nil, fmt.Errorf("list %s: %w", parent, err)
 	}
-	slices.Sort(names)
 	return names, nil
 }
 

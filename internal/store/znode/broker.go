@@ -149,7 +149,7 @@ func parseEndpoint(text string, protocolOf map[string]string) (Endpoint, error) 
 
 // Brokers returns the live brokers in order of id, and an error for each malformed registration.
 func Brokers(ctx context.Context, s store.Store) (brokers []Broker, skipped []error, err error) {
-	names, err := children(ctx, s, BrokersPath)
+	names, err := Children(ctx, s, BrokersPath)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -226,8 +226,8 @@ func tryRegister(ctx context.Context, s store.Store, b Broker) (epoch int64, err
 }
 
 func registerOnceFree(ctx context.Context, s store.Store, b Broker, patience time.Duration) (epoch int64, err error) {
-	changed := make(signal, 1)
-	cancel, err := s.WatchData(ctx, BrokerPath(b.ID), changed.raise)
+	changed := NewSignal()
+	cancel, err := s.WatchData(ctx, BrokerPath(b.ID), changed.Raise)
 	if err != nil {
 		return 0, err
 	}

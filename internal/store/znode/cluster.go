@@ -40,6 +40,12 @@ func decodeClusterID(data []byte) (string, error) {
 	return contents.ID, err
 }
 
+// ReadClusterID returns the cluster's id. The error matches [store.ErrNoNode] if there is none yet.
+func ReadClusterID(ctx context.Context, s store.Store) (string, error) {
+	id, _, err := read(ctx, s, ClusterIDPath, decodeClusterID)
+	return id, err
+}
+
 // ClusterID returns the cluster's id. If there is none yet it stores preferred, or a new id when
 // preferred is empty.
 func ClusterID(ctx context.Context, s store.Store, preferred string) (string, error) {
@@ -47,7 +53,7 @@ func ClusterID(ctx context.Context, s store.Store, preferred string) (string, er
 		preferred = FormatID(NewID())
 	}
 	for {
-		id, _, err := read(ctx, s, ClusterIDPath, decodeClusterID)
+		id, err := ReadClusterID(ctx, s)
 		if !errors.Is(err, store.ErrNoNode) {
 			return id, err
 		}

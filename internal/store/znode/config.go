@@ -92,7 +92,7 @@ func TopicConfigs(ctx context.Context, s store.Store, topics []string) (configs 
 
 // AllTopicConfigs is [TopicConfigs] for every topic that has a config node.
 func AllTopicConfigs(ctx context.Context, s store.Store) (configs map[string]map[string]string, skipped []error, err error) {
-	topics, err := children(ctx, s, TopicKind.path())
+	topics, err := Children(ctx, s, TopicKind.path())
 	if err != nil {
 		return nil, nil, err
 	}

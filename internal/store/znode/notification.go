@@ -56,7 +56,7 @@ func (f Feed) After(ctx context.Context, s store.Store, sequence int64) ([]Notif
 
 // list returns the notifications without their data, oldest first. It ignores other children.
 func (f Feed) list(ctx context.Context, s store.Store) ([]Notification, error) {
-	names, err := children(ctx, s, f.Root)
+	names, err := Children(ctx, s, f.Root)
 	var listed []Notification
 	for _, name := range names {
 		number, prefixed := strings.CutPrefix(name, f.Prefix)
@@ -105,8 +105,8 @@ func WatchNotifications(ctx context.Context, s store.Store, feed Feed, log *slog
 	handle func(ctx context.Context, data []byte) error,
 ) (stop func(), err error) {
 	l := &listener{store: s, feed: feed, log: log, handle: handle, handled: -1}
-	changed := make(signal, 1)
-	unwatch, err := s.WatchChildren(ctx, feed.Root, changed.raise)
+	changed := NewSignal()
+	unwatch, err := s.WatchChildren(ctx, feed.Root, changed.Raise)
 	if err != nil {
 		return nil, fmt.Errorf("watch %s: %w", feed.Root, err)
 	}
@@ -135,7 +135,7 @@ type listener struct {
 	handled int64 // The sequence number of the last notification handled.
 }
 
-func (l *listener) run(ctx context.Context, changed signal) {
+func (l *listener) run(ctx context.Context, changed Signal) {
 	var retry <-chan time.Time
 	for {
 		select {
@@ -171,16 +171,6 @@ func (l *listener) catchUp(ctx context.Context) error {
 		l.handled = n.Sequence
 	}
 	return l.feed.purge(ctx, l.store)
-}
-
-// signal is a channel of capacity one that turns watch callbacks, which must not block, into wake-ups.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
 
 type logDirEventJSON struct {

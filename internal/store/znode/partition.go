@@ -25,6 +25,7 @@ type State struct {
 	ISR             []int32
 	Recovering      bool  // The leader was elected uncleanly and has not yet reported recovery.
 	Version         int32 // Set by readers: the node's version, which is the partition epoch.
+	Written         int64 // Set by readers: the zxid of the node's last change.
 }
 
 type stateJSON struct {
@@ -79,7 +80,7 @@ func ReadStates(ctx context.Context, s store.Store, partitions []Partition) (sta
 			skipped[p] = err
 			return err
 		}
-		state.Version = node.Stat.Version
+		state.Version, state.Written = node.Stat.Version, node.Stat.Mzxid
 		states[p] = state
 		return nil
 	})

@@ -144,7 +144,7 @@ func CheckReplicas(replicas []int32) error {
 
 // TopicNames lists the topics in order, including those being deleted.
 func TopicNames(ctx context.Context, s store.Store) ([]string, error) {
-	return children(ctx, s, TopicsPath)
+	return Children(ctx, s, TopicsPath)
 }
 
 // ReadTopics reads topics in one batch. It leaves out those that do not exist, and returns an
@@ -329,5 +329,5 @@ func MarkForDeletion(ctx context.Context, s store.Store, names ...string) []erro
 
 // MarkedForDeletion lists, in order, the topics that are to be deleted.
 func MarkedForDeletion(ctx context.Context, s store.Store) ([]string, error) {
-	return children(ctx, s, DeletionsPath)
+	return Children(ctx, s, DeletionsPath)
 }

@@ -1,0 +1,131 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-broker/millrace/controller/internal/office"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// electionRetryDelay spaces out attempts while the store fails, and gives other brokers the first
+// chance after this one has failed as controller.
+const electionRetryDelay = time.Second
+
+// candidacy is the event loop for one session of the store. It watches /controller, stands for
+// election when that is missing, and serves a term each time it wins.
+type candidacy struct {
+	Options
+	active *atomic.Bool
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	calls       chan call
+	seatChanged znode.Signal
+	unwatchSeat func() // Nil until the watch is armed.
+}
+
+// call is a request for the event loop, which passes it the current term or nil.
+type call func(ctx context.Context, t *term) error
+
+func startCandidacy(options Options, active *atomic.Bool) *candidacy {
+	ctx, cancel := context.WithCancel(context.Background())
+	c := &candidacy{
+		Options: options, active: active, cancel: cancel, done: make(chan struct{}),
+		calls: make(chan call), seatChanged: znode.NewSignal(),
+	}
+	go c.run(ctx)
+	return c
+}
+
+func (c *candidacy) run(ctx context.Context) {
+	defer close(c.done)
+	for ctx.Err() == nil {
+		switch err := c.stand(ctx); {
+		case ctx.Err() != nil:
+		case errors.Is(err, errReplaced) || errors.Is(err, office.ErrDeposed):
+			c.Logger.Info("resigned as controller", "reason", err)
+		case errors.Is(err, store.ErrClosed):
+			c.decline(ctx, nil, nil)
+		case err != nil:
+			c.Logger.Warn("cannot act as controller; will stand for election again", "error", err)
+			c.abdicate(ctx)
+			c.decline(ctx, nil, time.After(electionRetryDelay))
+		default:
+			c.decline(ctx, c.seatChanged, nil)
+		}
+	}
+	if c.unwatchSeat != nil {
+		c.unwatchSeat()
+	}
+}
+
+// abdicate lets another broker be elected without waiting for this one's next attempt.
+func (c *candidacy) abdicate(ctx context.Context) {
+	if err := znode.Abdicate(ctx, c.Store); err != nil {
+		c.Logger.Debug("cannot give up /controller yet", "error", err)
+	}
+}
+
+// decline turns calls away until either channel is ready.
+func (c *candidacy) decline(ctx context.Context, changed znode.Signal, timeout <-chan time.Time) {
+	for {
+		select {
+		case call := <-c.calls:
+			_ = call(ctx, nil) // Without a term there is none to end.
+		case <-changed:
+			return
+		case <-timeout:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// stand returns nil if another broker is the controller, and otherwise why this one no longer is.
+func (c *candidacy) stand(ctx context.Context) (err error) {
+	if c.unwatchSeat == nil {
+		if c.unwatchSeat, err = c.Store.WatchData(ctx, znode.ControllerPath, c.seatChanged.Raise); err != nil {
+			return err
+		}
+	}
+	holder, ours, err := znode.Controller(ctx, c.Store)
+	switch {
+	case ours: // Left from a term that has ended, and only a new epoch makes a new term safe.
+		if err := znode.Abdicate(ctx, c.Store); err != nil {
+			return err
+		}
+	case errors.Is(err, znode.ErrMalformed):
+		c.Logger.Error("no controller can be elected until /controller is deleted", "error", err)
+		return nil
+	case err != nil:
+		return err
+	case holder != znode.NoController:
+		c.Logger.Debug("another broker is the controller", "id", holder)
+		return nil
+	}
+	won, ok, err := znode.Elect(ctx, c.Store, c.BrokerID)
+	if err != nil || !ok {
+		return err
+	}
+	c.Logger.Info("elected controller", "epoch", won.Epoch)
+	return c.serve(ctx, won)
+}
+
+var errReplaced = errors.New("/controller no longer names this broker")
+
+// checkSeat returns an error unless this broker still holds /controller.
+func (c *candidacy) checkSeat(ctx context.Context) error {
+	holder, ours, err := znode.Controller(ctx, c.Store)
+	if err != nil && !errors.Is(err, znode.ErrMalformed) {
+		return err
+	}
+	if !ours || holder != c.BrokerID {
+		return errReplaced
+	}
+	return nil
+}

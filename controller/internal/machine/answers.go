@@ -1,0 +1,102 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Answer is a broker's response to the request of an [Envelope].
+type Answer struct {
+	Broker      int32
+	BrokerEpoch int64
+	Request     kmsg.Request
+	Response    kmsg.Response
+}
+
+// Answered reports a broker's response. One from an earlier life of the broker is ignored.
+func (m *Machine) Answered(answer Answer) {
+	b := m.brokers[answer.Broker]
+	if b == nil || b.Epoch != answer.BrokerEpoch {
+		return
+	}
+	var code int16
+	switch resp := answer.Response.(type) {
+	case *kmsg.UpdateMetadataResponse:
+		code = resp.ErrorCode
+	case *kmsg.LeaderAndISRResponse:
+		if code = resp.ErrorCode; code == 0 {
+			m.replicasInstructed(b, resp)
+		}
+	case *kmsg.StopReplicaResponse:
+		req, matches := answer.Request.(*kmsg.StopReplicaRequest)
+		if code = resp.ErrorCode; code == 0 && matches {
+			m.replicasStopped(b, req, resp)
+		}
+	}
+	if code != 0 {
+		m.log.Warn("a broker refused a request", "id", b.ID, "request", kmsg.NameForKey(answer.Request.Key()), "error", kerr.ErrorForCode(code))
+	}
+}
+
+func (m *Machine) replicasInstructed(b *broker, resp *kmsg.LeaderAndISRResponse) {
+	failedBefore := len(b.failed)
+	for _, topic := range resp.Topics {
+		t := m.topicsByID[topic.TopicID]
+		if t == nil {
+			continue
+		}
+		for _, result := range topic.Partitions {
+			if p := t.partitions[result.Partition]; p != nil && slices.Contains(p.assignment.Replicas, b.ID) {
+				m.replicaInstructed(b, p, result.ErrorCode)
+			}
+		}
+	}
+	if len(b.failed) > failedBefore {
+		m.log.Warn("replicas are offline after a storage error", "id", b.ID, "count", len(b.failed))
+	}
+}
+
+func (m *Machine) replicaInstructed(b *broker, p *partition, code int16) {
+	switch failed := b.failed.has(p); {
+	case code == kerr.KafkaStorageError.Code && !failed:
+		b.failed.add(p)
+	case code == 0 && failed && !slices.Contains(p.state.ISR, b.ID):
+		// It works again, and must catch up like any follower. The last ISR member is not believed:
+		// it would lead with whatever it has now.
+		delete(b.failed, p)
+	case code == kerr.InconsistentTopicID.Code:
+		m.log.Error("a broker holds the log of an earlier topic with this name; remove its directory", "id", b.ID, "partition", p.name())
+		return
+	default:
+		return
+	}
+	m.touched.add(p)
+	m.outbox.published.add(p)
+}
+
+func (m *Machine) replicasStopped(b *broker, req *kmsg.StopReplicaRequest, resp *kmsg.StopReplicaResponse) {
+	var erasing set[*partition]
+	for _, topic := range req.Topics {
+		for _, state := range topic.PartitionStates {
+			if p := m.find(topic.Topic, state.Partition); p != nil && state.Delete && state.LeaderEpoch == duringDeletion {
+				erasing.add(p)
+			}
+		}
+	}
+	failures, cause := 0, int16(0)
+	for _, result := range resp.Partitions {
+		switch p := m.find(result.Topic, result.Partition); {
+		case !erasing.has(p):
+		case result.ErrorCode == 0:
+			m.replicaDeleted(p, b.ID)
+		default:
+			failures, cause = failures+1, result.ErrorCode
+		}
+	}
+	if failures > 0 {
+		m.log.Warn("a broker could not delete replicas; the deletion resumes when it restarts",
+			"id", b.ID, "count", failures, "error", kerr.ErrorForCode(cause))
+	}
+}

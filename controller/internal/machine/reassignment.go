@@ -1,0 +1,222 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// A reassignment has two steps, both kept in the topic's node, so that any controller can take the
+// second. First the new replicas are added to the old. Once all the new ones are in sync, the old
+// ones are dropped.
+
+func isMoving(a znode.Assignment) bool { return len(a.Adding)+len(a.Removing) > 0 }
+
+func origin(a znode.Assignment) []int32 { return without(a.Replicas, a.Adding) }
+
+func target(a znode.Assignment) []int32 { return without(a.Replicas, a.Removing) }
+
+// toward returns the assignment that moves a partition to the replicas, in place of any move under way.
+func toward(a znode.Assignment, replicas []int32) znode.Assignment {
+	removing := without(origin(a), replicas)
+	all := slices.Concat(replicas, removing)
+	return znode.Assignment{Replicas: all, Adding: without(all, origin(a)), Removing: removing}
+}
+
+// move starts, redirects or, given the original replicas, cancels a reassignment.
+func (m *Machine) move(p *partition, replicas []int32) refusal {
+	if err := znode.CheckReplicas(replicas); err != nil {
+		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("Cannot reassign: %v.", err)}
+	}
+	if slices.Equal(replicas, target(p.planned())) {
+		return refusal{}
+	}
+	wanted := toward(p.assignment, replicas)
+	if err := znode.CheckReplicas(wanted.Replicas); err != nil {
+		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("Cannot reassign: with the old replicas, %v.", err)}
+	}
+	complete := m.survivors(p)
+	if len(complete) == 0 {
+		complete = p.state.ISR
+	}
+	if p.condition == stored && len(within(complete, wanted.Replicas)) == 0 {
+		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("This would delete the only replicas that are in sync, %v.", complete)}
+	}
+	p.wanted, p.newEpoch = &wanted, true
+	m.touched.add(p)
+	return refusal{}
+}
+
+func (m *Machine) finishMoveIfCaughtUp(p *partition) {
+	assignment := p.planned()
+	if !isMoving(assignment) {
+		return
+	}
+	if replicas := target(assignment); len(replicas) > 0 && len(without(replicas, m.survivors(p))) == 0 {
+		p.wanted, p.newEpoch = &znode.Assignment{Replicas: replicas}, true
+	}
+}
+
+// reassigned takes note that the wanted assignment is in the store.
+func (m *Machine) reassigned(p *partition) {
+	for _, id := range without(p.assignment.Replicas, p.wanted.Replicas) {
+		if b := m.brokers[id]; b != nil {
+			b.erase.add(p)
+		}
+	}
+	m.assign(p, *p.wanted)
+	p.wanted = nil
+	m.log.Debug("partition assignment changed", "partition", p.name(),
+		"replicas", p.assignment.Replicas, "adding", p.assignment.Adding, "removing", p.assignment.Removing)
+	m.touched.add(p)
+	m.announce(p)
+	if !isMoving(p.assignment) {
+		m.moveList.drop(p.name())
+	}
+}
+
+// AlterReassignments starts reassignments, and cancels those whose replica list is null.
+func (m *Machine) AlterReassignments(req *kmsg.AlterPartitionAssignmentsRequest) (reply func() *kmsg.AlterPartitionAssignmentsResponse) {
+	resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
+	accepted := map[*partition]*kmsg.AlterPartitionAssignmentsResponseTopicPartition{}
+	targets := map[*partition][]int32{}
+	for _, topic := range req.Topics {
+		results := make([]kmsg.AlterPartitionAssignmentsResponseTopicPartition, len(topic.Partitions))
+		for i, asked := range topic.Partitions {
+			p := m.find(topic.Topic, asked.Partition)
+			refused := refusal{kerr.InvalidRequest, "The request names the partition twice."}
+			if accepted[p] == nil {
+				refused = m.alterReassignment(p, asked.Replicas)
+			}
+			if refused.err == nil {
+				accepted[p], targets[p] = &results[i], target(p.planned())
+				m.moveList.drop(p.name()) // The latest request wins.
+			}
+			results[i].Partition = asked.Partition
+			results[i].ErrorCode, results[i].ErrorMessage = refused.wire()
+		}
+		resp.Topics = append(resp.Topics, kmsg.AlterPartitionAssignmentsResponseTopic{Topic: topic.Topic, Partitions: results})
+	}
+	return func() *kmsg.AlterPartitionAssignmentsResponse {
+		for p, result := range accepted {
+			if !slices.Equal(target(p.assignment), targets[p]) {
+				failure := refusal{kerr.UnknownServerError, "The reassignment could not be stored; the controller's log says why."}
+				result.ErrorCode, result.ErrorMessage = failure.wire()
+			}
+		}
+		return resp
+	}
+}
+
+func (m *Machine) alterReassignment(p *partition, replicas []int32) refusal {
+	switch {
+	case p == nil || p.topic.deleting:
+		return noSuchPartition
+	case replicas == nil && !isMoving(p.assignment):
+		return refusal{kerr.NoReassignmentInProgress, "The partition is not being reassigned."}
+	case replicas == nil:
+		return m.move(p, origin(p.assignment))
+	}
+	for _, id := range without(replicas, origin(p.assignment)) {
+		if b := m.brokers[id]; b == nil || b.stopping {
+			return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("Broker %d is not live.", id)}
+		}
+	}
+	return m.move(p, replicas)
+}
+
+// ListReassignments returns the reassignments under way, of all partitions if the list is null.
+func (m *Machine) ListReassignments(req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	var listed set[*partition]
+	if req.Topics == nil {
+		listed = maps.Clone(m.moving)
+	}
+	for _, topic := range req.Topics {
+		for _, index := range topic.Partitions {
+			if p := m.find(topic.Topic, index); m.moving.has(p) {
+				listed.add(p)
+			}
+		}
+	}
+	resp := req.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
+	for t, partitions := range perTopic(listed.take(byPartition)) {
+		topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.name}
+		for _, p := range partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
+				Partition: p.index, Replicas: p.assignment.Replicas,
+				AddingReplicas: p.assignment.Adding, RemovingReplicas: p.assignment.Removing,
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+// moveList mirrors /admin/reassign_partitions, which shrinks as its moves end.
+type moveList struct {
+	moves   []znode.Move
+	version int32
+	open    set[znode.Partition] // The moves that have not ended.
+	fresh   bool                 // Its moves have yet to be started.
+	shrunk  bool                 // It has yet to be written back.
+}
+
+func (l *moveList) drop(name znode.Partition) {
+	if l.open.has(name) {
+		delete(l.open, name)
+		l.shrunk = true
+	}
+}
+
+// MovesRead reports the contents of /admin/reassign_partitions.
+func (m *Machine) MovesRead(moves []znode.Move, version int32) {
+	m.moveList = moveList{moves: moves, version: version, fresh: true, shrunk: len(moves) == 0}
+}
+
+// MovesGone reports that /admin/reassign_partitions is missing or unreadable. Moves that have
+// started go on.
+func (m *Machine) MovesGone() { m.moveList = moveList{} }
+
+func (m *Machine) startListedMoves() {
+	list := &m.moveList
+	if !list.fresh {
+		return
+	}
+	list.fresh = false
+	var seen set[znode.Partition]
+	for _, move := range list.moves {
+		if seen.has(move.Partition) {
+			continue
+		}
+		seen.add(move.Partition)
+		p, refused := m.find(move.Topic, move.Index), noSuchPartition
+		if p != nil && !p.topic.deleting {
+			refused = m.move(p, move.Replicas)
+		}
+		if refused.err != nil {
+			m.log.Warn("ignoring a reassignment", "partition", move.Partition, "reason", refused.message)
+		}
+		if refused.err == nil && (p.wanted != nil || isMoving(p.assignment)) {
+			list.open.add(move.Partition)
+		} else {
+			list.shrunk = true
+		}
+	}
+}
+
+func (m *Machine) planMoveList() Work {
+	list := &m.moveList
+	if !list.shrunk {
+		return nil
+	}
+	ended := func(move znode.Move) bool { return !list.open.has(move.Partition) }
+	list.moves, list.shrunk = slices.DeleteFunc(slices.Clone(list.moves), ended), false
+	write := WriteMoves{Moves: list.moves, Version: list.version}
+	list.version++
+	return write
+}

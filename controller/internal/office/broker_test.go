@@ -1,0 +1,120 @@
+package office_test
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// modelBroker answers control requests by the rules of a Kafka 3.9 broker.
+type modelBroker struct {
+	session  store.Store // Nil once it is dead.
+	epoch    int64
+	stopping bool
+
+	logs     map[znode.Partition][16]byte // The topic id of each log. They survive a restart.
+	failed   map[znode.Partition]bool
+	replicas map[znode.Partition]kmsg.LeaderAndISRRequestTopicPartition
+	metadata map[znode.Partition]kmsg.UpdateMetadataRequestTopicPartition
+	peers    []int32
+}
+
+func newModelBroker(session store.Store, epoch int64, earlierLife *modelBroker) *modelBroker {
+	b := &modelBroker{
+		session: session, epoch: epoch, logs: map[znode.Partition][16]byte{}, failed: map[znode.Partition]bool{},
+		replicas: map[znode.Partition]kmsg.LeaderAndISRRequestTopicPartition{},
+		metadata: map[znode.Partition]kmsg.UpdateMetadataRequestTopicPartition{},
+	}
+	if earlierLife != nil {
+		b.logs = earlierLife.logs
+	}
+	return b
+}
+
+func (b *modelBroker) live() bool { return b != nil && b.session != nil }
+
+func (b *modelBroker) handle(req kmsg.Request) kmsg.Response {
+	stale := kerr.StaleBrokerEpoch.Code
+	switch req := req.(type) {
+	case *kmsg.UpdateMetadataRequest:
+		if req.BrokerEpoch < b.epoch {
+			return &kmsg.UpdateMetadataResponse{ErrorCode: stale}
+		}
+		return b.updateMetadata(req)
+	case *kmsg.LeaderAndISRRequest:
+		if req.BrokerEpoch < b.epoch {
+			return &kmsg.LeaderAndISRResponse{ErrorCode: stale}
+		}
+		return b.leaderAndISR(req)
+	case *kmsg.StopReplicaRequest:
+		if req.BrokerEpoch < b.epoch {
+			return &kmsg.StopReplicaResponse{ErrorCode: stale}
+		}
+		return b.stopReplica(req)
+	}
+	panic("not a control request")
+}
+
+func (b *modelBroker) updateMetadata(req *kmsg.UpdateMetadataRequest) kmsg.Response {
+	b.peers = nil
+	for _, peer := range req.LiveBrokers {
+		b.peers = append(b.peers, peer.ID)
+	}
+	for _, topic := range req.TopicStates {
+		for _, state := range topic.PartitionStates {
+			p := znode.Partition{Topic: topic.Topic, Index: state.Partition}
+			if b.metadata[p] = state; state.Leader == -2 {
+				delete(b.metadata, p)
+			}
+		}
+	}
+	return &kmsg.UpdateMetadataResponse{}
+}
+
+func (b *modelBroker) leaderAndISR(req *kmsg.LeaderAndISRRequest) kmsg.Response {
+	resp := &kmsg.LeaderAndISRResponse{}
+	for _, topic := range req.TopicStates {
+		results := kmsg.LeaderAndISRResponseTopic{TopicID: topic.TopicID}
+		for _, state := range topic.PartitionStates {
+			p := znode.Partition{Topic: topic.Topic, Index: state.Partition}
+			result := kmsg.LeaderAndISRResponseTopicPartition{Partition: p.Index}
+			id, onDisk := b.logs[p]
+			switch current, known := b.replicas[p]; {
+			case b.failed[p]:
+				result.ErrorCode = kerr.KafkaStorageError.Code
+			case onDisk && id != topic.TopicID:
+				result.ErrorCode = kerr.InconsistentTopicID.Code
+			case known && state.LeaderEpoch <= current.LeaderEpoch:
+				result.ErrorCode = kerr.StaleControllerEpoch.Code
+			default:
+				b.logs[p], b.replicas[p] = topic.TopicID, state
+			}
+			results.Partitions = append(results.Partitions, result)
+		}
+		resp.Topics = append(resp.Topics, results)
+	}
+	return resp
+}
+
+func (b *modelBroker) stopReplica(req *kmsg.StopReplicaRequest) kmsg.Response {
+	resp := &kmsg.StopReplicaResponse{}
+	for _, topic := range req.Topics {
+		for _, state := range topic.PartitionStates {
+			p := znode.Partition{Topic: topic.Topic, Index: state.Partition}
+			result := kmsg.StopReplicaResponsePartition{Topic: p.Topic, Partition: p.Index}
+			switch {
+			case b.failed[p]:
+				result.ErrorCode = kerr.KafkaStorageError.Code
+			case state.LeaderEpoch >= 0 && state.LeaderEpoch < b.replicas[p].LeaderEpoch:
+				result.ErrorCode = kerr.FencedLeaderEpoch.Code
+			case state.Delete:
+				delete(b.logs, p)
+				delete(b.replicas, p)
+			}
+			resp.Partitions = append(resp.Partitions, result)
+		}
+	}
+	return resp
+}

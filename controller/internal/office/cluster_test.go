@@ -1,0 +1,295 @@
+package office_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/millrace-broker/millrace/controller/internal/machine"
+	"github.com/millrace-broker/millrace/controller/internal/office"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// cluster is a store, model brokers and at most one controller, all run from the test's goroutine.
+type cluster struct {
+	t       testing.TB
+	ctx     context.Context
+	tree    *embedded.Tree
+	admin   store.Store
+	brokers map[int32]*modelBroker // Live or not.
+	lastID  byte
+
+	deleteTopics, unclean bool
+
+	seat    *embedded.Conn // Holds /controller.
+	tap     *tappedStore
+	machine *machine.Machine
+	office  *office.Office // Nil while there is no controller.
+	woken   znode.Signal
+	queues  map[int32]*queue
+
+	transcript strings.Builder
+}
+
+// queue holds the requests for one life of a broker.
+type queue struct {
+	epoch     int64
+	envelopes []machine.Envelope
+}
+
+func newCluster(tb testing.TB) *cluster {
+	tb.Helper()
+	tree := embedded.InMemory()
+	c := &cluster{t: tb, ctx: tb.Context(), tree: tree, admin: tree.Connect(), brokers: map[int32]*modelBroker{}, deleteTopics: true}
+	tb.Cleanup(func() { c.must(tree.Close()) })
+	c.must(znode.CreateRoots(c.ctx, c.admin))
+	return c
+}
+
+func (c *cluster) must(errs ...error) {
+	c.t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c *cluster) printf(format string, args ...any) {
+	fmt.Fprintf(&c.transcript, format+"\n", args...)
+}
+
+func (c *cluster) newID() [16]byte {
+	c.lastID++
+	return [16]byte{15: c.lastID + 1}
+}
+
+// start begins a new life of a broker, ending the present one if there is one.
+func (c *cluster) start(id int32) {
+	c.kill(id)
+	session := c.tree.Connect()
+	endpoint := znode.Endpoint{Listener: "PLAINTEXT", Host: "host" + strconv.Itoa(int(id)), Port: 9092, Protocol: "PLAINTEXT"}
+	epoch, err := znode.RegisterBroker(c.ctx, session, znode.Broker{ID: id, Endpoints: []znode.Endpoint{endpoint}}, 0)
+	c.must(err)
+	c.brokers[id] = newModelBroker(session, epoch, c.brokers[id])
+}
+
+func (c *cluster) kill(id int32) {
+	if b := c.brokers[id]; b.live() {
+		c.must(b.session.Close())
+		b.session = nil
+	}
+}
+
+func (c *cluster) createTopic(name string, replicas ...[]int32) error {
+	_, err := znode.CreateTopic(c.ctx, c.admin, znode.NewTopic{Name: name, Replicas: replicas, ID: c.newID()})
+	return err
+}
+
+// takeSeat wins an election, without telling the present controller.
+func (c *cluster) takeSeat() znode.Term {
+	if c.seat != nil {
+		c.must(c.seat.Close())
+	}
+	c.seat = c.tree.Connect()
+	term, won, err := znode.Elect(c.ctx, c.seat, 1)
+	if c.must(err); !won {
+		c.t.Fatal("the election was lost")
+	}
+	return term
+}
+
+// elect replaces the controller. What the old one had yet to send is lost.
+func (c *cluster) elect() {
+	c.resign()
+	term := c.takeSeat()
+	log := slog.New(slog.NewTextHandler(&c.transcript, &slog.HandlerOptions{
+		Level: slog.LevelWarn,
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == slog.TimeKey {
+				return slog.Attr{}
+			}
+			return a
+		},
+	}))
+	c.machine = machine.New(machine.Settings{
+		Broker: 1, Epoch: term.Epoch, Listener: "PLAINTEXT", DeleteTopics: c.deleteTopics, NewTopicID: c.newID, Log: log,
+	})
+	c.tap = &tappedStore{Store: c.admin, cluster: c, fence: term.Fence()}
+	c.woken = znode.NewSignal()
+	var err error
+	c.office, err = office.Open(c.ctx, office.Options{
+		Store: c.tap, Term: term, Machine: c.machine, Wake: c.woken.Raise, Log: log,
+		UncleanAllowed: func(overrides map[string]string) bool {
+			value, set := overrides["unclean.leader.election.enable"]
+			return value == "true" || !set && c.unclean
+		},
+	})
+	c.must(err)
+}
+
+func (c *cluster) resign() {
+	if c.office != nil {
+		c.office.Close()
+	}
+	c.office, c.queues = nil, nil
+}
+
+func (c *cluster) end(reason error) {
+	c.printf("the term ends: %v", reason)
+	c.resign()
+}
+
+// accept queues a controller's output, or ends its term. It reports whether the term goes on.
+func (c *cluster) accept(output machine.Output, err error) bool {
+	if err != nil {
+		c.end(err)
+		return false
+	}
+	if output.Brokers != nil {
+		queues := map[int32]*queue{}
+		for _, b := range output.Brokers {
+			if queues[b.ID] = c.queues[b.ID]; queues[b.ID] == nil || queues[b.ID].epoch != b.Epoch {
+				queues[b.ID] = &queue{epoch: b.Epoch}
+			}
+		}
+		c.queues = queues
+	}
+	c.printRequests(output.Envelopes)
+	for _, e := range output.Envelopes {
+		c.checkStored(e.Request)
+		c.queues[e.To].envelopes = append(c.queues[e.To].envelopes, e)
+	}
+	return true
+}
+
+func (c *cluster) settle() bool { return c.accept(c.office.Settle(c.ctx)) }
+
+// catchUp lets the controller see the store, and reports whether there was anything to see.
+func (c *cluster) catchUp() bool {
+	select {
+	case <-c.woken:
+		return c.office != nil && c.accept(c.office.CatchUp(c.ctx))
+	default:
+		return false
+	}
+}
+
+// deliver gives a broker its next request, and reports whether there was one.
+func (c *cluster) deliver(id int32) bool {
+	q, b := c.queues[id], c.brokers[id]
+	if q == nil || len(q.envelopes) == 0 || !b.live() {
+		return false
+	}
+	req := q.envelopes[0].Request
+	q.envelopes = q.envelopes[1:]
+	c.machine.Answered(machine.Answer{Broker: id, BrokerEpoch: q.epoch, Request: req, Response: b.handle(req)})
+	return c.settle()
+}
+
+// quiesce runs the controller and the brokers until neither has anything to do.
+func (c *cluster) quiesce() {
+	const maxRounds = 10_000
+	for round, busy := 0, true; busy; round++ {
+		if round == maxRounds {
+			c.t.Fatal("the cluster does not come to rest")
+		}
+		busy = c.catchUp()
+		for _, id := range slices.Sorted(maps.Keys(c.queues)) {
+			busy = c.deliver(id) || busy
+		}
+	}
+}
+
+func (c *cluster) state(p znode.Partition) (znode.State, bool) {
+	states, _, err := znode.ReadStates(c.ctx, c.admin, []znode.Partition{p})
+	c.must(err)
+	state, found := states[p]
+	return state, found
+}
+
+// tappedStore records and checks the controller's writes, and can make them fail.
+type tappedStore struct {
+	store.Store
+	cluster *cluster
+	fence   store.Op
+	txns    int
+
+	crashAfter int  // If positive, the session expires at this transaction.
+	loseReply  bool // The next transaction is applied, and then retried as after a lost connection.
+}
+
+func (s *tappedStore) Multi(context.Context, ...store.Op) ([]store.Result, error) {
+	s.cluster.t.Fatal("a write went round the fence")
+	return nil, nil
+}
+
+func (s *tappedStore) MultiEach(ctx context.Context, txns [][]store.Op) []store.Outcome {
+	outcomes := make([]store.Outcome, len(txns))
+	// The contract promises no order, so take the one that is least likely to work by luck.
+	for i, ops := range slices.Backward(txns) {
+		if first := ops[0]; first.Kind != s.fence.Kind || first.Path != s.fence.Path || first.Version != s.fence.Version {
+			s.cluster.t.Fatalf("a transaction opens with %+v, not with the fence", first)
+		}
+		if s.txns++; s.crashAfter > 0 && s.txns >= s.crashAfter {
+			outcomes[i].Err = store.ErrSessionExpired
+			continue
+		}
+		outcomes[i] = s.apply(ctx, ops)
+		if s.loseReply && outcomes[i].Err == nil {
+			s.loseReply = false
+			s.cluster.printf("(the reply is lost)")
+			if _, err := s.Store.Multi(ctx, ops...); err != nil {
+				outcomes[i] = store.Outcome{Err: fmt.Errorf("%w: %w", store.ErrMaybeApplied, err)}
+			}
+		}
+	}
+	return outcomes
+}
+
+func (s *tappedStore) apply(ctx context.Context, ops []store.Op) store.Outcome {
+	c := s.cluster
+	before := c.statesWrittenBy(ops)
+	results, err := s.Store.Multi(ctx, ops...)
+	if err != nil {
+		c.printf("refused: %v", err)
+		return store.Outcome{Err: err}
+	}
+	for _, op := range ops[1:] {
+		c.printf("%s", strings.TrimSpace(fmt.Sprintf("%s %s %s", op.Kind, op.Path, op.Data)))
+	}
+	for p, after := range c.statesWrittenBy(ops) {
+		previous, existed := before[p]
+		c.checkStep(p, previous, existed, after)
+	}
+	return store.Outcome{Results: results}
+}
+
+func (c *cluster) statesWrittenBy(ops []store.Op) map[znode.Partition]znode.State {
+	var partitions []znode.Partition
+	for _, op := range ops {
+		if parts := strings.Split(op.Path, "/"); op.Kind != store.OpDelete && len(parts) == 7 && parts[6] == "state" {
+			partitions = append(partitions, c.parsePartition(parts[3]+"-"+parts[5]))
+		}
+	}
+	states, _, err := znode.ReadStates(c.ctx, c.admin, partitions)
+	c.must(err)
+	return states
+}
+
+func (c *cluster) parsePartition(text string) znode.Partition {
+	topic, index, _ := strings.Cut(text, "-")
+	return znode.Partition{Topic: topic, Index: c.parseNumber(index)}
+}
+
+func (c *cluster) parseNumber(text string) int32 {
+	n, err := strconv.ParseInt(text, 10, 32)
+	c.must(err)
+	return int32(n)
+}

@@ -1,0 +1,117 @@
+package office
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// changes is what the watches have reported. Repeated reports collapse, so it is bounded by the
+// number of watches.
+type changes struct {
+	handlers  [handlerCount]bool
+	topicList bool            // Topics were added or removed.
+	topics    map[string]bool // Their nodes were written.
+}
+
+type inbox struct {
+	mu      sync.Mutex // A leaf: watch callbacks take it under the store's locks.
+	changes changes
+}
+
+func (in *inbox) take() changes {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	taken := in.changes
+	in.changes = changes{}
+	return taken
+}
+
+// notifier returns the callback for a watch on the handler's root or, given a name, on a child.
+func (o *Office) notifier(h handlerID, child string) func() {
+	return func() {
+		o.inbox.mu.Lock()
+		c := &o.inbox.changes
+		c.handlers[h] = true
+		switch {
+		case h != topicChange:
+		case child == "":
+			c.topicList = true
+		case c.topics == nil:
+			c.topics = map[string]bool{child: true}
+		default:
+			c.topics[child] = true
+		}
+		o.inbox.mu.Unlock()
+		o.Wake()
+	}
+}
+
+func (o *Office) watchRoots(ctx context.Context) error {
+	for id, h := range handlers {
+		watch, notify := o.Store.WatchData, o.notifier(handlerID(id), "")
+		if h.children {
+			watch = o.Store.WatchChildren
+		}
+		cancel, err := watch(ctx, h.path, notify)
+		if err != nil {
+			return fmt.Errorf("watch %s: %w", h.path, err)
+		}
+		o.unwatch = append(o.unwatch, cancel)
+		notify()
+	}
+	return nil
+}
+
+// watchSet holds the data watches on the children of one node, by name.
+type watchSet map[string]func()
+
+// retain cancels the watches of all but the sorted names.
+func (w watchSet) retain(names []string) {
+	for name, cancel := range w {
+		if _, found := slices.BinarySearch(names, name); !found {
+			cancel()
+			delete(w, name)
+		}
+	}
+}
+
+// concurrentWatches is how many watches are armed at once. Each takes a round trip to ZooKeeper.
+const concurrentWatches = 64
+
+// watchEachChild keeps a data watch on each child of a node. It returns the sorted names of all
+// the children, and of those that were not watched before.
+func (o *Office) watchEachChild(ctx context.Context, parent string, watches watchSet, h handlerID) (all, added []string, err error) {
+	if all, err = znode.Children(ctx, o.Store, parent); err != nil {
+		return nil, nil, err
+	}
+	for _, name := range all {
+		if watches[name] == nil {
+			added = append(added, name)
+		}
+	}
+	if len(watches)+len(added) > len(all) {
+		watches.retain(all)
+	}
+	cancels := make([]func(), len(added))
+	var group errgroup.Group
+	group.SetLimit(concurrentWatches)
+	for i, name := range added {
+		group.Go(func() (err error) {
+			cancels[i], err = o.Store.WatchData(ctx, parent+"/"+name, o.notifier(h, name))
+			return err
+		})
+	}
+	err = group.Wait()
+	for i, cancel := range cancels {
+		if cancel != nil {
+			watches[added[i]] = cancel
+		}
+	}
+	return all, added, err
+}

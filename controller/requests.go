@@ -1,0 +1,154 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/controller/internal/machine"
+)
+
+// ControlledShutdown moves leadership off a broker and takes it out of the ISRs, in one batch. It
+// returns when the brokers have heard of that, so the caller may stop at once.
+func (c *Controller) ControlledShutdown(ctx context.Context, req *kmsg.ControlledShutdownRequest) *kmsg.ControlledShutdownResponse {
+	resp, refused := askAndDeliver(ctx, c, decide((*machine.Machine).ControlledShutdown, req))
+	if refused != nil {
+		resp = &kmsg.ControlledShutdownResponse{Version: req.Version, ErrorCode: refused.Code}
+	}
+	return resp
+}
+
+// AlterPartition stores the ISR changes that a leader proposes.
+func (c *Controller) AlterPartition(ctx context.Context, req *kmsg.AlterPartitionRequest) *kmsg.AlterPartitionResponse {
+	resp, refused := ask(ctx, c, decide((*machine.Machine).AlterPartition, req))
+	if refused != nil {
+		resp = &kmsg.AlterPartitionResponse{Version: req.Version, ErrorCode: refused.Code}
+	}
+	return resp
+}
+
+// AllocateProducerIDs hands a broker a block of producer ids that nobody has had before.
+func (c *Controller) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProducerIDsRequest) *kmsg.AllocateProducerIDsResponse {
+	resp, refused := ask(ctx, c, func(ctx context.Context, t *term) (*kmsg.AllocateProducerIDsResponse, error) {
+		return t.office.AllocateProducerIDs(ctx, req)
+	})
+	if refused != nil {
+		resp = &kmsg.AllocateProducerIDsResponse{Version: req.Version, ErrorCode: refused.Code}
+	}
+	return resp
+}
+
+// ElectLeaders holds preferred or unclean elections. It returns when the brokers have heard of the
+// new leaders, so that the caller's next Metadata request shows them.
+func (c *Controller) ElectLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+	resp, refused := askAndDeliver(ctx, c, decide((*machine.Machine).ElectLeaders, req))
+	if refused == nil {
+		return resp
+	}
+	// Version 0 has no error but those of the partitions.
+	resp = &kmsg.ElectLeadersResponse{Version: req.Version, ErrorCode: refused.Code}
+	for _, topic := range req.Topics {
+		results := make([]kmsg.ElectLeadersResponseTopicPartition, len(topic.Partitions))
+		for i, index := range topic.Partitions {
+			results[i] = kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: refused.Code}
+		}
+		resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: topic.Topic, Partitions: results})
+	}
+	return resp
+}
+
+// AlterPartitionReassignments starts, redirects and cancels reassignments.
+func (c *Controller) AlterPartitionReassignments(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+	resp, refused := ask(ctx, c, decide((*machine.Machine).AlterReassignments, req))
+	if refused != nil {
+		resp = &kmsg.AlterPartitionAssignmentsResponse{Version: req.Version, ErrorCode: refused.Code}
+	}
+	return resp
+}
+
+// ListPartitionReassignments returns the reassignments under way.
+func (c *Controller) ListPartitionReassignments(ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	resp, refused := ask(ctx, c, func(_ context.Context, t *term) (*kmsg.ListPartitionReassignmentsResponse, error) {
+		return t.machine.ListReassignments(req), nil
+	})
+	if refused != nil {
+		resp = &kmsg.ListPartitionReassignmentsResponse{Version: req.Version, ErrorCode: refused.Code}
+	}
+	return resp
+}
+
+// question is answered on the event loop. An error ends the term.
+type question[Resp any] func(context.Context, *term) (Resp, error)
+
+// decide puts a request to the machine, and takes the reply once the decision is stored.
+func decide[Req, Resp any](method func(*machine.Machine, Req) func() Resp, req Req) question[Resp] {
+	return func(ctx context.Context, t *term) (resp Resp, err error) {
+		reply := method(t.machine, req)
+		if err := t.settle(ctx); err != nil {
+			return resp, err
+		}
+		return reply(), nil
+	}
+}
+
+// ask waits for its turn on the event loop and for the answer. If ctx ends first, the request may
+// take effect all the same.
+func ask[Resp any](ctx context.Context, c *Controller, q question[Resp]) (resp Resp, refused *kerr.Error) {
+	running := c.current.Load()
+	if running == nil {
+		return resp, kerr.NotController
+	}
+	answer := make(chan Resp, 1) // Closed empty if there is no term, or the term ends.
+	handle := func(ctx context.Context, t *term) error {
+		defer close(answer)
+		if t == nil {
+			return nil
+		}
+		// The request may be about a broker or topic that the watches have only just reported.
+		if err := t.catchUp(ctx); err != nil {
+			return err
+		}
+		resp, err := q(ctx, t)
+		if err == nil {
+			answer <- resp
+		}
+		return err
+	}
+	select {
+	case running.calls <- handle:
+	case <-running.done:
+		return resp, kerr.NotController
+	case <-ctx.Done():
+		return resp, kerr.RequestTimedOut
+	}
+	select {
+	case resp, ok := <-answer:
+		if !ok {
+			return resp, kerr.NotController
+		}
+		return resp, nil
+	case <-ctx.Done():
+		return resp, kerr.RequestTimedOut
+	}
+}
+
+// maxDeliveryWait keeps a broker that hangs from holding up a reply for long.
+const maxDeliveryWait = 2 * time.Second
+
+// askAndDeliver is ask, followed by a wait for the brokers to answer the resulting requests.
+func askAndDeliver[Resp any](ctx context.Context, c *Controller, q question[Resp]) (Resp, *kerr.Error) {
+	var awaitDelivery func(context.Context)
+	resp, refused := ask(ctx, c, func(ctx context.Context, t *term) (Resp, error) {
+		resp, err := q(ctx, t)
+		awaitDelivery = t.senders.delivery()
+		return resp, err
+	})
+	if refused == nil {
+		ctx, cancel := context.WithTimeout(ctx, maxDeliveryWait)
+		defer cancel()
+		awaitDelivery(ctx)
+	}
+	return resp, refused
+}

@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace-broker/millrace/controller/internal/machine"
+	"github.com/millrace-broker/millrace/controller/internal/office"
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+const (
+	rebalanceTask       = "auto-leader-rebalance-task"
+	firstRebalanceDelay = 5 * time.Second
+)
+
+// term is what exists while this broker is the controller. Only the event loop touches it.
+type term struct {
+	machine *machine.Machine
+	office  *office.Office
+	senders *senders
+}
+
+// serve is the event loop of a term. It returns why the term has ended.
+func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
+	c.active.Store(true)
+	defer c.active.Store(false)
+
+	settings := c.Config()
+	t := &term{machine: machine.New(machine.Settings{
+		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(),
+		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: znode.NewID, Log: c.Logger,
+	})}
+	storeChanged, rebalanceDue := znode.NewSignal(), znode.NewSignal()
+	t.office, err = office.Open(ctx, office.Options{
+		Store: c.Store, Term: won, Machine: t.machine, UncleanAllowed: c.uncleanAllowed, Wake: storeChanged.Raise, Log: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer t.office.Close()
+	t.senders = newSenders(c.Connect, config.ControllerSocketTimeout.Of(settings), c.Logger)
+	defer t.senders.close()
+	if config.AutoLeaderRebalanceEnable.Of(settings) {
+		defer c.Scheduler.Schedule(engine.Task{
+			Name: rebalanceTask, Delay: firstRebalanceDelay, Period: config.LeaderImbalanceCheckInterval.Of(settings),
+			Run: func(context.Context) { rebalanceDue.Raise() },
+		})()
+	}
+
+	for err = t.catchUp(ctx); err == nil; {
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-c.seatChanged:
+			err = c.checkSeat(ctx)
+		case <-storeChanged:
+			err = t.catchUp(ctx)
+		case call := <-c.calls:
+			err = call(ctx, t)
+		case answer := <-t.senders.answers:
+			t.answered(answer)
+			err = t.settle(ctx)
+		case <-rebalanceDue:
+			t.machine.Rebalance(config.LeaderImbalancePerBrokerPercentage.Of(c.Config()))
+			err = t.settle(ctx)
+		}
+	}
+	return err
+}
+
+func (c *candidacy) uncleanAllowed(overrides map[string]string) bool {
+	topic, _ := c.Config().StoredTopic(overrides) // The broker reports the overrides that it cannot use.
+	return config.TopicUncleanLeaderElectionEnable.Of(topic)
+}
+
+func (t *term) answered(answer machine.Answer) {
+	t.machine.Answered(answer)
+	if t.senders.endLapse(answer.Broker) {
+		t.machine.Resync(answer.Broker)
+	}
+}
+
+func (t *term) catchUp(ctx context.Context) error {
+	output, err := t.office.CatchUp(ctx)
+	t.senders.dispatch(ctx, output)
+	return err
+}
+
+func (t *term) settle(ctx context.Context) error {
+	output, err := t.office.Settle(ctx)
+	t.senders.dispatch(ctx, output)
+	return err
+}

@@ -1,0 +1,16 @@
+package znode
+
+// Signal turns watch callbacks, which must not block, into wake-ups for a goroutine that receives
+// from it.
+type Signal chan struct{}
+
+// NewSignal returns a signal that has not been raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise makes the next receive succeed. Repeated calls collapse.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
