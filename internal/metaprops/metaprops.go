@@ -1,0 +1,80 @@
+// Package metaprops reads and writes meta.properties, the file that ties a log
+// directory to one broker of one cluster.
+package metaprops
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/magiconair/properties"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+const name = "meta.properties"
+
+// NoBroker is the broker id of a file that names none.
+const NoBroker = -1
+
+// ErrKRaft reports a directory that a broker in KRaft mode has formatted.
+var ErrKRaft = errors.New("the directory belongs to a Kafka broker in KRaft mode")
+
+// File is the content of meta.properties. Kafka before 2.4 wrote no cluster id.
+type File struct {
+	BrokerID    int32
+	ClusterID   string
+	DirectoryID string // kept for a cluster that began a migration to KRaft
+}
+
+// Path returns where a log directory keeps the file.
+func Path(dir string) string { return filepath.Join(dir, name) }
+
+// Read returns the file of a log directory, if it has one.
+func Read(dir string) (file File, found bool, err error) {
+	data, err := vfs.ReadFile(vfs.OS{}, Path(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return File{BrokerID: NoBroker}, false, nil
+	}
+	if err == nil {
+		file, err = parse(data)
+	}
+	if err != nil {
+		return File{BrokerID: NoBroker}, false, fmt.Errorf("%s: %w", Path(dir), err)
+	}
+	return file, true, nil
+}
+
+func parse(data []byte) (File, error) {
+	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}
+	props, err := loader.LoadBytes(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if err != nil {
+		return File{}, err
+	}
+	get := func(key, fallback string) string { return strings.TrimSpace(props.GetString(key, fallback)) }
+	switch version := get("version", "0"); version {
+	case "0":
+	case "1":
+		return File{}, ErrKRaft
+	default:
+		return File{}, fmt.Errorf("unknown version %q", version)
+	}
+	id, err := strconv.ParseInt(get("broker.id", strconv.Itoa(NoBroker)), 10, 32)
+	if err != nil || id < NoBroker {
+		return File{}, fmt.Errorf("broker.id %q is not a broker id", get("broker.id", ""))
+	}
+	return File{int32(id), get("cluster.id", ""), get("directory.id", "")}, nil
+}
+
+// Write replaces the file of a log directory, durably and all at once.
+func Write(dir string, file File) error {
+	text := fmt.Sprintf("version=0\nbroker.id=%d\ncluster.id=%s\n", file.BrokerID, file.ClusterID)
+	if file.DirectoryID != "" {
+		text += "directory.id=" + file.DirectoryID + "\n"
+	}
+	return vfs.ReplaceFile(vfs.OS{}, Path(dir), []byte(text))
+}

@@ -1,0 +1,169 @@
+package wire
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// firstReadBytes is what a response's size prefix alone can make us allocate.
+const firstReadBytes = 64 << 10
+
+// ClientOptions says how to reach one broker.
+type ClientOptions struct {
+	Dial     func(context.Context) (net.Conn, error)
+	ClientID string
+	// Timeout bounds one request, from dialling to the end of its response.
+	Timeout time.Duration
+	// ReuseBuffer makes the byte fields of a response valid only until the next request.
+	ReuseBuffer bool
+}
+
+// Client sends requests to one broker, one at a time, at the version that each
+// request carries. After a failure the next request dials again.
+type Client struct {
+	options ClientOptions
+	closed  context.Context
+	close   context.CancelFunc
+
+	// mu is held for a whole request, and guards the fields below.
+	mu            sync.Mutex
+	conn          net.Conn
+	correlationID int32
+	out, in       []byte
+}
+
+// NewClient returns a client that dials when it is first used.
+func NewClient(options ClientOptions) *Client {
+	c := &Client{options: options}
+	c.closed, c.close = context.WithCancel(context.Background())
+	return c
+}
+
+// Request sends req and waits for its response. After an error the broker may
+// or may not have acted on it.
+func (c *Client) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	defer cancel()
+	defer context.AfterFunc(c.closed, cancel)()
+
+	resp, err := c.exchange(ctx, req)
+	if err != nil {
+		c.hangUpLocked()
+		return nil, fmt.Errorf("%s request: %w", kmsg.NameForKey(req.Key()), errors.Join(ctx.Err(), err))
+	}
+	return resp, nil
+}
+
+// Close interrupts a request in flight and refuses later ones.
+func (c *Client) Close() {
+	c.close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hangUpLocked()
+}
+
+func (c *Client) hangUpLocked() {
+	if c.conn != nil {
+		_ = c.conn.Close() // nothing is left to deliver
+		c.conn = nil
+	}
+}
+
+func (c *Client) exchange(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	if c.conn == nil {
+		conn, err := c.options.Dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		c.conn = conn
+	}
+	conn := c.conn
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer func() {
+		if !stop() {
+			c.conn = nil
+		}
+	}()
+
+	if err := c.send(req); err != nil {
+		return nil, err
+	}
+	frame, err := c.receive()
+	if err != nil {
+		return nil, err
+	}
+	correlationID, body, err := readResponseHeader(frame, kmsg.Key(req.Key()), req.IsFlexible())
+	if err != nil {
+		return nil, err
+	}
+	if correlationID != c.correlationID {
+		return nil, fmt.Errorf("%w: response %d answers request %d", ErrMalformed, correlationID, c.correlationID)
+	}
+	resp := req.ResponseKind()
+	if err := resp.ReadFrom(body); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return resp, nil
+}
+
+func (c *Client) send(req kmsg.Request) error {
+	c.correlationID++
+	out := append(c.out[:0], 0, 0, 0, 0)
+	out = kbin.AppendInt16(out, req.Key())
+	out = kbin.AppendInt16(out, req.GetVersion())
+	out = kbin.AppendInt32(out, c.correlationID)
+	if req.Key() != kmsg.ControlledShutdown.Int16() || req.GetVersion() != 0 {
+		out = kbin.AppendString(out, c.options.ClientID)
+	}
+	out, err := AppendBody(encoding{req.IsFlexible()}.noTags(out), req)
+	if err != nil {
+		return err
+	}
+	binary.BigEndian.PutUint32(out, uint32(len(out)-4))
+	if cap(out) <= firstReadBytes {
+		c.out = out
+	}
+	_, err = c.conn.Write(out)
+	return err
+}
+
+// receive reads one frame. Its buffer grows with the bytes that arrive, not
+// with the size that the peer claims.
+func (c *Client) receive() ([]byte, error) {
+	var prefix [4]byte
+	if _, err := io.ReadFull(c.conn, prefix[:]); err != nil {
+		return nil, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(prefix[:])))
+	if size < 0 {
+		return nil, fmt.Errorf("%w: response of size %d", ErrMalformed, size)
+	}
+	frame := c.in[:0]
+	for len(frame) < size {
+		have := len(frame)
+		frame = slices.Grow(frame, min(size-have, max(have, firstReadBytes)))
+		frame = frame[:min(size, cap(frame))]
+		if _, err := io.ReadFull(c.conn, frame[have:]); err != nil {
+			return nil, err
+		}
+	}
+	if c.options.ReuseBuffer {
+		c.in = frame
+	}
+	return frame, nil
+}

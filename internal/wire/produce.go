@@ -1,0 +1,137 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
+
+// ErrTooManyPartitions reports a request that names more partitions than allowed.
+var ErrTooManyPartitions = errors.New("too many partitions in one request")
+
+const (
+	firstFlexibleProduce = 9
+	// FirstProduceWithLeader is the first version whose errors can name the new leader.
+	FirstProduceWithLeader = 10
+)
+
+// ProduceRequest is a Produce request, v0 to v11, with its topics flattened.
+type ProduceRequest struct {
+	TransactionalID    string
+	HasTransactionalID bool
+	Acks               int16
+	TimeoutMs          int32
+	Partitions         []ProducePartition
+}
+
+// ProducePartition is the data that a request brings for one partition.
+type ProducePartition struct {
+	Topic   string
+	Index   int32
+	Records []byte
+}
+
+// Decode replaces r with the request in body, reusing r's memory.
+func (r *ProduceRequest) Decode(body []byte, version int16, maxPartitions int) error {
+	d := newDecoder(body, version >= firstFlexibleProduce)
+	*r = ProduceRequest{Partitions: r.Partitions[:0]}
+	if version >= 3 {
+		r.TransactionalID, r.HasTransactionalID = d.nullableText()
+	}
+	r.Acks, r.TimeoutMs = d.Int16(), d.Int32()
+	for topics := d.arrayLen(); topics > 0 && d.Ok(); topics-- {
+		topic, partitions := d.text(), d.arrayLen()
+		if err := checkPartitionCount(len(r.Partitions)+partitions, maxPartitions); err != nil {
+			return err
+		}
+		for ; partitions > 0 && d.Ok(); partitions-- {
+			r.Partitions = append(r.Partitions, ProducePartition{topic, d.Int32(), d.nullableBytes()})
+			d.skipTags()
+		}
+		d.skipTags()
+	}
+	d.skipTags()
+	return d.finish()
+}
+
+func checkPartitionCount(count, limit int) error {
+	if count > limit {
+		return fmt.Errorf("%w: more than %d", ErrTooManyPartitions, limit)
+	}
+	return nil
+}
+
+// ProduceResponse is the answer to a ProduceRequest.
+type ProduceResponse struct {
+	Partitions []ProduceResult
+	ThrottleMs int32
+	Nodes      []Node
+}
+
+// ProduceResult is the outcome for one partition.
+type ProduceResult struct {
+	Topic           string
+	Index           int32
+	ErrorCode       int16
+	BaseOffset      int64
+	LogAppendTimeMs int64
+	LogStartOffset  int64
+	RecordErrors    []RecordError
+	ErrorMessage    *string
+	Leader          *Leader
+}
+
+// RecordError names a record that got its batch refused.
+type RecordError struct {
+	Index   int32
+	Message string
+}
+
+// AppendTo appends the response's body.
+func (r *ProduceResponse) AppendTo(dst []byte, version int16) []byte {
+	e := encoding{version >= firstFlexibleProduce}
+	results := r.Partitions
+	sameTopic := func(i, j int) bool { return results[i].Topic == results[j].Topic }
+	dst = e.count(dst, countRuns(len(results), sameTopic))
+	runs(len(results), sameTopic, func(from, to int) {
+		dst = e.text(dst, results[from].Topic)
+		dst = e.count(dst, to-from)
+		for i := from; i < to; i++ {
+			dst = results[i].appendTo(dst, e, version)
+		}
+		dst = e.noTags(dst)
+	})
+	if version >= 1 {
+		dst = kbin.AppendInt32(dst, r.ThrottleMs)
+	}
+	if version < FirstProduceWithLeader {
+		return e.noTags(dst)
+	}
+	return appendNodesTag(dst, e, r.Nodes)
+}
+
+func (p *ProduceResult) appendTo(dst []byte, e encoding, version int16) []byte {
+	dst = kbin.AppendInt32(dst, p.Index)
+	dst = kbin.AppendInt16(dst, p.ErrorCode)
+	dst = kbin.AppendInt64(dst, p.BaseOffset)
+	if version >= 2 {
+		dst = kbin.AppendInt64(dst, p.LogAppendTimeMs)
+	}
+	if version >= 5 {
+		dst = kbin.AppendInt64(dst, p.LogStartOffset)
+	}
+	if version >= 8 {
+		dst = e.count(dst, len(p.RecordErrors))
+		for i := range p.RecordErrors {
+			dst = kbin.AppendInt32(dst, p.RecordErrors[i].Index)
+			dst = e.nullableText(dst, &p.RecordErrors[i].Message)
+			dst = e.noTags(dst)
+		}
+		dst = e.nullableText(dst, p.ErrorMessage)
+	}
+	if p.Leader == nil || version < FirstProduceWithLeader {
+		return e.noTags(dst)
+	}
+	return appendLeaderTag(append(dst, 1), 0, p.Leader)
+}

@@ -1,0 +1,6 @@
+// Package server runs a Millrace broker inside a Go program.
+//
+// [Start] returns a broker that serves, and [Broker.Close] stops it cleanly. The
+// package handles no signals, opens no port but the broker's listeners, and
+// registers nothing globally, so one process can run several brokers.
+package server

@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+// AutoCreate creates topics on their first use, with the broker's defaults. For
+// each it returns what the client is told, which at best is to ask again.
+func (a *Admin) AutoCreate(ctx context.Context, names []string) []error {
+	topics := make([]NewTopic, len(names))
+	for i, name := range names {
+		topics[i] = defaultTopic(name, a.config())
+		if _, busy := a.autoCreating.LoadOrStore(name, struct{}{}); busy {
+			topics[i].Err = kerr.LeaderNotAvailable
+		} else {
+			defer a.autoCreating.Delete(name)
+		}
+	}
+	a.CreateTopics(ctx, topics, false)
+	errs := make([]error, len(names))
+	for i, t := range topics {
+		errs[i] = t.Err
+		switch {
+		case t.Err == nil, errors.Is(t.Err, kerr.TopicAlreadyExists), errors.Is(t.Err, kerr.NotController),
+			errors.Is(t.Err, context.DeadlineExceeded):
+			errs[i] = kerr.LeaderNotAvailable
+		case metadata.IsInternal(t.Name) && !errors.Is(t.Err, kerr.LeaderNotAvailable):
+			a.peerLog.Warn("cannot create an internal topic", "topic", t.Name, "error", t.Err)
+		}
+	}
+	return errs
+}
+
+func defaultTopic(name string, cfg *config.Broker) NewTopic {
+	switch name {
+	case metadata.OffsetsTopic:
+		return NewTopic{
+			Name:       name,
+			Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
+			Factor:     config.OffsetsTopicReplicationFactor.Of(cfg),
+			Config: map[string]string{
+				config.TopicCleanupPolicy.Key():   "compact",
+				config.TopicSegmentBytes.Key():    strconv.Itoa(config.OffsetsTopicSegmentBytes.Of(cfg)),
+				config.TopicCompressionType.Key(): "producer",
+			},
+		}
+	case metadata.TransactionsTopic:
+		return NewTopic{
+			Name:       name,
+			Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
+			Factor:     config.TransactionStateLogReplicationFactor.Of(cfg),
+			Config: map[string]string{
+				config.TopicCleanupPolicy.Key():               "compact",
+				config.TopicSegmentBytes.Key():                strconv.Itoa(config.TransactionStateLogSegmentBytes.Of(cfg)),
+				config.TopicCompressionType.Key():             "uncompressed",
+				config.TopicUncleanLeaderElectionEnable.Key(): "false",
+				config.TopicMinInsyncReplicas.Key():           strconv.Itoa(config.TransactionStateLogMinISR.Of(cfg)),
+			},
+		}
+	default:
+		return NewTopic{Name: name, Partitions: UseDefault, Factor: UseDefault}
+	}
+}

@@ -1,0 +1,128 @@
+package admin
+
+import (
+	"context"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/assign"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+// UseDefault leaves a count of partitions or replicas to the broker's settings.
+const UseDefault = -1
+
+// kraftMetadataTopic is reserved: a log directory of that name is skipped at start-up.
+const kraftMetadataTopic = "__cluster_metadata"
+
+// NewTopic is a topic to create, and the outcome.
+type NewTopic struct {
+	Name               string
+	Partitions, Factor int
+	// Replicas places each partition, in place of the two counts. If empty, it is filled in.
+	Replicas [][]int32
+	Config   map[string]string
+
+	// Err set beforehand makes CreateTopics pass over the topic.
+	Err      error
+	ID       [16]byte
+	Settings *config.Topic
+}
+
+// CreateTopics writes the topics that are in order, or only judges them. It
+// does not wait for the controller.
+func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool) {
+	a.work(ctx, func(ctx context.Context) {
+		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota()}
+		var accepted []*NewTopic
+		var nodes []znode.NewTopic
+		for i := range topics {
+			t := &topics[i]
+			if t.Err == nil {
+				t.Err = explain(planner.plan(t))
+			}
+			if t.Err == nil && !validateOnly {
+				accepted = append(accepted, t)
+				nodes = append(nodes, znode.NewTopic{Name: t.Name, Replicas: t.Replicas, Config: t.Config})
+			}
+		}
+		for i, creation := range znode.CreateTopics(ctx, a.store, nodes) {
+			t := accepted[i]
+			if t.ID, t.Err = creation.ID, explain(creation.Err); t.Err == nil {
+				a.log.Info("created a topic", "topic", t.Name, "partitions", len(t.Replicas), "replicas", len(t.Replicas[0]))
+			}
+		}
+	})
+}
+
+// planner judges and places the topics of one request.
+type planner struct {
+	admin   *Admin
+	brokers []assign.Broker
+	quota   *quota
+	// spellings maps names, with dots as underscores, to the topic that has them.
+	spellings map[string]string
+}
+
+func (p *planner) plan(t *NewTopic) (err error) {
+	cfg := p.admin.config()
+	switch {
+	case t.Name == kraftMetadataTopic:
+		return errcode.New(kerr.InvalidRequest, "the name %s is reserved", t.Name)
+	case p.admin.metadata.Topic(t.Name) != nil:
+		return errcode.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
+	}
+	if err := p.place(t, cfg); err != nil {
+		return err
+	}
+	if err := znode.CheckTopicName(t.Name); err != nil {
+		return err
+	}
+	if t.Settings, err = cfg.Topic(t.Config); err != nil {
+		return errcode.New(kerr.InvalidConfig, "%v", err)
+	}
+	return p.claimSpelling(t.Name)
+}
+
+func (p *planner) place(t *NewTopic, cfg *config.Broker) (err error) {
+	if len(t.Replicas) > 0 {
+		if err := checkReplicas(t.Replicas, len(t.Replicas[0])); err != nil {
+			return err
+		}
+		return p.quota.take(len(t.Replicas))
+	}
+	if t.Partitions == UseDefault {
+		t.Partitions = config.NumPartitions.Of(cfg)
+	}
+	if t.Factor == UseDefault {
+		t.Factor = config.DefaultReplicationFactor.Of(cfg)
+	}
+	if err := p.quota.take(t.Partitions); err != nil {
+		return err
+	}
+	t.Replicas, err = assign.Replicas(p.brokers, t.Partitions, t.Factor, nil)
+	return err
+}
+
+// claimSpelling refuses a name that differs from another only in dots and
+// underscores, which Kafka's metrics cannot tell apart.
+func (p *planner) claimSpelling(name string) error {
+	if !strings.ContainsAny(name, "._") {
+		return nil
+	}
+	spell := func(name string) string { return strings.ReplaceAll(name, ".", "_") }
+	if p.spellings == nil {
+		p.spellings = map[string]string{}
+		for _, topic := range p.admin.metadata.Topics() {
+			p.spellings[spell(topic.Name)] = topic.Name
+		}
+	}
+	if other, taken := p.spellings[spell(name)]; taken && other != name {
+		return errcode.New(kerr.InvalidTopicException, "%s collides with the topic %s: dots and underscores count as the same", name, other)
+	}
+	p.spellings[spell(name)] = name
+	return nil
+}

@@ -1,0 +1,56 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+// lingerForName bounds the wait for deleted topics' names to come free. A dead
+// replica can hold a name for any time, and the deletion counts as done without it.
+const lingerForName = time.Second
+
+// DeleteTopics has the controller delete topics, and waits until wait ends for
+// it to announce that they are gone. It returns an error or nil for each.
+func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic) (errs []error) {
+	names := make([]string, len(topics))
+	for i, topic := range topics {
+		names[i] = topic.Name
+	}
+	a.work(ctx, func(ctx context.Context) { errs = znode.MarkForDeletion(ctx, a.store, names...) })
+	for i, topic := range topics {
+		if errs[i] = explain(errs[i]); errs[i] != nil {
+			continue
+		}
+		a.log.Info("deleting a topic", "topic", topic.Name)
+		gone := func() bool { now := a.metadata.Topic(topic.Name); return now == nil || now.ID != topic.ID }
+		if a.metadata.Await(wait, gone) != nil {
+			errs[i] = kerr.RequestTimedOut
+		}
+	}
+	a.awaitFreeNames(wait, names)
+	return errs
+}
+
+// awaitFreeNames lets a client create a topic again right after deleting it.
+func (a *Admin) awaitFreeNames(ctx context.Context, names []string) {
+	ctx, cancel := context.WithTimeout(ctx, lingerForName)
+	defer cancel()
+	for delay := time.Millisecond; ; delay *= 2 {
+		marked, err := znode.MarkedForDeletion(ctx, a.store)
+		isMarked := func(name string) bool { _, found := slices.BinarySearch(marked, name); return found }
+		if err != nil || !slices.ContainsFunc(names, isMarked) {
+			return
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

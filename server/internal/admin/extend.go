@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/assign"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+// Extension asks for a topic to have more partitions.
+type Extension struct {
+	Topic string
+	Total int
+	// Replicas places the added partitions; nil leaves that to the broker.
+	Replicas [][]int32
+	// Err set beforehand makes ExtendTopics pass over the topic.
+	Err error
+}
+
+// ExtendTopics writes the extensions that are in order, or only judges them. It
+// does not wait for the controller.
+func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, validateOnly bool) {
+	a.work(ctx, func(ctx context.Context) {
+		doomed, err := znode.MarkedForDeletion(ctx, a.store)
+		quota := a.newQuota()
+		for i := range extensions {
+			e := &extensions[i]
+			switch _, isDoomed := slices.BinarySearch(doomed, e.Topic); {
+			case e.Err != nil:
+			case err != nil:
+				e.Err = explain(err)
+			case isDoomed:
+				e.Err = errcode.New(kerr.InvalidTopicException, "the topic is being deleted")
+			case znode.CheckTopicName(e.Topic) != nil:
+				e.Err = kerr.UnknownTopicOrPartition
+			default:
+				e.Err = explain(a.extend(ctx, e, quota, validateOnly))
+			}
+		}
+	})
+}
+
+func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validateOnly bool) error {
+	for {
+		topic, err := znode.ReadTopic(ctx, a.store, e.Topic)
+		if err != nil {
+			return err
+		}
+		added, err := a.placeAdded(topic, e, quota)
+		if err != nil || validateOnly {
+			return err
+		}
+		if err := znode.AddPartitions(ctx, a.store, topic, added); !errors.Is(err, znode.ErrTopicChanged) {
+			return err
+		}
+	}
+}
+
+func (a *Admin) placeAdded(topic znode.Topic, e *Extension, quota *quota) ([][]int32, error) {
+	for _, assignment := range topic.Partitions {
+		if len(assignment.Adding)+len(assignment.Removing) > 0 {
+			return nil, errcode.New(kerr.ReassignmentInProgress, "partitions of %s are being reassigned", topic.Name)
+		}
+	}
+	existing, brokers := topic.Replicas(), a.liveBrokers()
+	count := e.Total - len(existing)
+	if count <= 0 {
+		return nil, errcode.New(kerr.InvalidPartitions, "the topic has %d partitions already, and %d is no more", len(existing), e.Total)
+	}
+	if err := quota.take(count); err != nil {
+		return nil, err
+	}
+	if e.Replicas == nil {
+		return assign.Extend(brokers, existing, count)
+	}
+	if len(e.Replicas) != count || len(existing) == 0 {
+		return nil, errcode.New(kerr.InvalidReplicaAssignment, "%d partitions are added, but %d are placed", count, len(e.Replicas))
+	}
+	for _, id := range slices.Concat(e.Replicas...) {
+		if a.metadata.Broker(id) == nil {
+			return nil, errcode.New(kerr.InvalidReplicaAssignment, "broker %d is not live", id)
+		}
+	}
+	return e.Replicas, checkReplicas(e.Replicas, len(existing[0]))
+}

@@ -1,0 +1,29 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+func (s *Server) alterReplicaLogDirs(_ *call, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
+	for _, dir := range req.Dirs {
+		for _, topic := range dir.Topics {
+			answers := kmsg.AlterReplicaLogDirsResponseTopic{Topic: topic.Topic}
+			for _, index := range topic.Partitions {
+				var err error = kerr.InvalidTopicException
+				if znode.CheckTopicName(topic.Topic) == nil {
+					err = s.Replicas.MoveLog(engine.Partition{Topic: topic.Topic, Index: index}, dir.Dir)
+				}
+				answers.Partitions = append(answers.Partitions,
+					kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(err)})
+			}
+			resp.Topics = append(resp.Topics, answers)
+		}
+	}
+	return resp
+}

@@ -1,0 +1,98 @@
+// Package api answers Kafka's requests, one file for each. The table in
+// table.go is the one place that says which exist, at which versions.
+//
+// Requests run on their connection's goroutine, in order. Produce requests that
+// arrive together are appended together, and those that must wait for replicas
+// or for an fsync are parked while the connection reads on. Any other request
+// waits for the produces before it.
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/fetch"
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/ratelog"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/txn"
+)
+
+// Broker is what the handlers work on.
+type Broker struct {
+	ID        int32
+	ClusterID string
+	// Epoch returns the epoch of the broker's current registration.
+	Epoch        func() int64
+	Config       func() *config.Broker
+	Logger       *slog.Logger
+	Engine       *engine.Engine
+	Metadata     *metadata.Cache
+	Replicas     *replica.Manager
+	Admin        *admin.Admin
+	Controller   *controller.Controller
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
+	ProducerIDs  *producerid.Source
+}
+
+// Server answers requests for one broker. It is safe for concurrent use.
+type Server struct {
+	Broker
+	apis    map[kmsg.Key]*declaration
+	fetches *fetch.Service
+	peerLog *ratelog.Logger
+}
+
+// New returns the request handlers of a broker.
+func New(broker Broker) *Server {
+	s := &Server{
+		Broker:  broker,
+		apis:    map[kmsg.Key]*declaration{},
+		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
+		peerLog: ratelog.New(broker.Logger),
+	}
+	for _, api := range slices.Concat(declarations(), groupDeclarations(), transactionDeclarations()) {
+		api.firstFlexible = firstFlexible(api.key)
+		s.apis[api.key] = &api
+	}
+	return s
+}
+
+// call is one request, and who sent it. Its client id is valid only during the request.
+type call struct {
+	wire.Header
+	ctx      context.Context
+	listener string
+	peer     netip.AddrPort
+}
+
+// Request answers a request that the broker sends to itself. It is encoded and
+// decoded as on the wire, so the handler sees just what a peer's would.
+func (s *Server) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	header := wire.Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion()}
+	api, err := s.find(header.Key, header.Version)
+	if err != nil {
+		return nil, err
+	}
+	if api.answer == nil {
+		return nil, fmt.Errorf("%s requests need a connection", header.Key.Name())
+	}
+	body, err := wire.AppendBody(nil, req)
+	if err != nil {
+		return nil, err
+	}
+	return api.answer(s, &call{Header: header, ctx: ctx, listener: s.Config().InterBrokerListener()}, body)
+}

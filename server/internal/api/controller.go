@@ -1,0 +1,29 @@
+package api
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+// The controller answers these requests itself, with NOT_CONTROLLER while another broker has the office.
+
+func (s *Server) controlledShutdown(c *call, req *kmsg.ControlledShutdownRequest) *kmsg.ControlledShutdownResponse {
+	return s.Controller.ControlledShutdown(c.ctx, req)
+}
+
+func (s *Server) alterPartition(c *call, req *kmsg.AlterPartitionRequest) *kmsg.AlterPartitionResponse {
+	return s.Controller.AlterPartition(c.ctx, req)
+}
+
+func (s *Server) allocateProducerIDs(c *call, req *kmsg.AllocateProducerIDsRequest) *kmsg.AllocateProducerIDsResponse {
+	return s.Controller.AllocateProducerIDs(c.ctx, req)
+}
+
+func (s *Server) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+	return s.Controller.ElectLeaders(c.ctx, req)
+}
+
+func (s *Server) alterReassignments(c *call, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+	return s.Controller.AlterPartitionReassignments(c.ctx, req)
+}
+
+func (s *Server) listReassignments(c *call, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	return s.Controller.ListPartitionReassignments(c.ctx, req)
+}

@@ -1,0 +1,91 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+var errRepeatedTopic = errcode.New(kerr.InvalidRequest, "the request names this topic more than once")
+
+// within returns a context for the time-out that a request carries.
+func (c *call) within(timeoutMs int32) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.ctx, time.Duration(timeoutMs)*time.Millisecond)
+}
+
+func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+	mentions := map[string]int{}
+	for _, topic := range req.Topics {
+		mentions[topic.Topic]++
+	}
+	active := s.Controller.Active()
+	topics := make([]admin.NewTopic, len(req.Topics))
+	for i := range topics {
+		switch topics[i] = newTopic(&req.Topics[i]); {
+		case !active:
+			topics[i].Err = kerr.NotController
+		case mentions[topics[i].Name] > 1:
+			topics[i].Err = errRepeatedTopic
+		}
+	}
+	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly)
+
+	wait, cancel := c.within(req.TimeoutMillis)
+	defer cancel()
+	resp := kmsg.NewPtrCreateTopicsResponse()
+	for i := range topics {
+		topic := &topics[i]
+		if topic.Err == nil && !req.ValidateOnly {
+			topic.Err = s.Admin.AwaitLeaders(wait, topic.Name, len(topic.Replicas))
+		}
+		resp.Topics = append(resp.Topics, createdTopic(topic))
+	}
+	return resp
+}
+
+func newTopic(ask *kmsg.CreateTopicsRequestTopic) admin.NewTopic {
+	topic := admin.NewTopic{
+		Name: ask.Topic, Partitions: int(ask.NumPartitions), Factor: int(ask.ReplicationFactor),
+		Replicas: make([][]int32, len(ask.ReplicaAssignment)), Config: map[string]string{},
+	}
+	for _, placed := range ask.ReplicaAssignment {
+		if placed.Partition < 0 || int(placed.Partition) >= len(topic.Replicas) || topic.Replicas[placed.Partition] != nil {
+			topic.Err = errcode.New(kerr.InvalidReplicaAssignment, "partitions must be numbered from 0, each once and without gaps")
+			break
+		}
+		topic.Replicas[placed.Partition] = placed.Replicas
+	}
+	if len(topic.Replicas) > 0 && (topic.Partitions != admin.UseDefault || topic.Factor != admin.UseDefault) {
+		topic.Err = errcode.New(kerr.InvalidRequest, "give either a replica assignment or the counts of partitions and replicas, not both")
+	}
+	for _, setting := range ask.Configs {
+		if setting.Value == nil {
+			topic.Err = errcode.New(kerr.InvalidConfig, "the setting %s has no value", setting.Name)
+			break
+		}
+		topic.Config[setting.Name] = *setting.Value
+	}
+	return topic
+}
+
+func createdTopic(topic *admin.NewTopic) kmsg.CreateTopicsResponseTopic {
+	out := kmsg.NewCreateTopicsResponseTopic()
+	out.Topic, out.TopicID = topic.Name, topic.ID
+	out.ErrorCode, out.ErrorMessage = errcode.Of(topic.Err), errcode.Message(topic.Err)
+	out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
+	if topic.Err != nil {
+		return out
+	}
+	out.NumPartitions, out.ReplicationFactor = int32(len(topic.Replicas)), int16(len(topic.Replicas[0]))
+	for _, entry := range topic.Settings.Describe() {
+		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: entry.Source, IsSensitive: entry.Sensitive,
+		})
+	}
+	return out
+}

@@ -1,0 +1,75 @@
+package api
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/network"
+)
+
+// declaration is all that the broker knows of one kind of request. Every
+// version from 0 to newest is served.
+type declaration struct {
+	key      kmsg.Key
+	newest   int16
+	maxBytes int
+
+	// One of these two is set. A stream handler decodes and replies by itself, without allocating.
+	answer answerer
+	stream func(s *session, header wire.Header, body []byte) error
+
+	firstFlexible int16
+}
+
+// answerer returns the response to a request's body, or why the connection must end.
+type answerer func(s *Server, c *call, body []byte) (kmsg.Response, error)
+
+// orHangUp adapts a handler that has no response for some requests.
+func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, Req) (Resp, error)) answerer {
+	return func(s *Server, c *call, body []byte) (kmsg.Response, error) {
+		req, _ := c.Key.Request().(Req)
+		req.SetVersion(c.Version)
+		if err := wire.ReadBody(req, body); err != nil {
+			return nil, malformed(c.Header, err)
+		}
+		resp, err := handle(s, c, req)
+		if err != nil {
+			return nil, err
+		}
+		resp.SetVersion(c.Version)
+		return resp, nil
+	}
+}
+
+// always adapts a handler that answers whatever decodes.
+func always[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, Req) Resp) answerer {
+	return orHangUp(func(s *Server, c *call, req Req) (Resp, error) { return handle(s, c, req), nil })
+}
+
+func malformed(header wire.Header, cause error) error {
+	return network.Refuse("malformed request", "%s v%d: %w", header.Key.Name(), header.Version, cause)
+}
+
+func (s *Server) find(key kmsg.Key, version int16) (*declaration, error) {
+	api := s.apis[key]
+	if api == nil {
+		return nil, network.Refuse("unknown request", "key %d is not a request that this broker serves", key)
+	}
+	// A client may open with an ApiVersions newer than ours, and is then told what we have.
+	if version < 0 || (version > api.newest && key != kmsg.ApiVersions) {
+		return nil, network.Refuse("unsupported request version", "%s v%d; the newest is v%d", key.Name(), version, api.newest)
+	}
+	return api, nil
+}
+
+func firstFlexible(key kmsg.Key) int16 {
+	req := key.Request()
+	for version := range req.MaxVersion() + 1 {
+		if req.SetVersion(version); req.IsFlexible() {
+			return version
+		}
+	}
+	return math.MaxInt16
+}

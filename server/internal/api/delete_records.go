@@ -1,0 +1,56 @@
+package api
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+func (s *Server) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+	type deletion struct {
+		partition *replica.Partition
+		offset    int64
+		answer    *kmsg.DeleteRecordsResponseTopicPartition
+	}
+	var started []deletion
+	resp := kmsg.NewPtrDeleteRecordsResponse()
+	for _, topic := range req.Topics {
+		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
+		for i, ask := range topic.Partitions {
+			partition, offset, err := s.startDeletion(engine.Partition{Topic: topic.Topic, Index: ask.Partition}, ask.Offset)
+			answers[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: ask.Partition, LowWatermark: -1, ErrorCode: errcode.Of(err)}
+			if err == nil {
+				started = append(started, deletion{partition, offset, &answers[i]})
+			}
+		}
+		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: answers})
+	}
+	if len(started) > 0 {
+		// So that a crash cannot bring the records back. A directory that fails here goes offline, which its partitions report.
+		_ = s.Engine.Checkpoint()
+	}
+	deadline := time.Now().Add(time.Duration(req.TimeoutMillis) * time.Millisecond)
+	for _, d := range started {
+		low, err := d.partition.AwaitDeletion(c.ctx, d.offset, deadline)
+		d.answer.LowWatermark, d.answer.ErrorCode = low, errcode.Of(err)
+	}
+	return resp
+}
+
+func (s *Server) startDeletion(id engine.Partition, offset int64) (*replica.Partition, int64, error) {
+	partition, err := s.Replicas.Partition(id)
+	if err != nil {
+		return nil, 0, err
+	}
+	if metadata.IsInternal(id.Topic) {
+		return nil, 0, kerr.InvalidTopicException
+	}
+	offset, err = partition.DeleteRecords(offset)
+	return partition, offset, err
+}

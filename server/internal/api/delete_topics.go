@@ -1,0 +1,62 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+const firstDeleteTopicsWithDisabledError = 3
+
+func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) (*kmsg.DeleteTopicsResponse, error) {
+	for i := range req.TopicNames {
+		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &req.TopicNames[i]})
+	}
+	resp := kmsg.NewPtrDeleteTopicsResponse()
+	var doomed []*metadata.Topic
+	var positions []int
+	for i, ask := range req.Topics {
+		if ask.Topic != nil && ask.TopicID != [16]byte{} {
+			return nil, malformed(c.Header, errors.New("a topic is given by both name and id"))
+		}
+		topic, err := s.topicToDelete(c, &ask)
+		if err == nil {
+			ask.Topic, doomed, positions = &topic.Name, append(doomed, topic), append(positions, i)
+		}
+		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: errcode.Of(err)})
+	}
+	if len(doomed) == 0 {
+		return resp, nil
+	}
+	wait, cancel := c.within(req.TimeoutMillis)
+	defer cancel()
+	for i, err := range s.Admin.DeleteTopics(c.ctx, wait, doomed) {
+		answer := &resp.Topics[positions[i]]
+		answer.ErrorCode, answer.ErrorMessage = errcode.Of(err), errcode.Message(err)
+	}
+	return resp, nil
+}
+
+func (s *Server) topicToDelete(c *call, ask *kmsg.DeleteTopicsRequestTopic) (*metadata.Topic, error) {
+	switch enabled := config.DeleteTopicEnable.Of(s.Config()); {
+	case !s.Controller.Active():
+		return nil, kerr.NotController
+	case !enabled && c.Version < firstDeleteTopicsWithDisabledError:
+		return nil, kerr.InvalidRequest
+	case !enabled:
+		return nil, kerr.TopicDeletionDisabled
+	}
+	topic, unknown := s.Metadata.TopicByID(ask.TopicID), kerr.UnknownTopicID
+	if ask.Topic != nil {
+		topic, unknown = s.Metadata.Topic(*ask.Topic), kerr.UnknownTopicOrPartition
+	}
+	if topic == nil {
+		return nil, unknown
+	}
+	return topic, nil
+}

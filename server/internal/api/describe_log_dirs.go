@@ -1,0 +1,60 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+)
+
+func (s *Server) describeLogDirs(_ *call, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	byDir := map[string][]kmsg.DescribeLogDirsResponseDirTopic{}
+	add := func(log *engine.Log, lag int64, future bool) {
+		id, topics := log.Partition(), byDir[log.Dir()]
+		if len(topics) == 0 || topics[len(topics)-1].Topic != id.Topic {
+			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: id.Topic})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions,
+			kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: id.Index, Size: log.Size(), OffsetLag: max(lag, 0), IsFuture: future})
+		byDir[log.Dir()] = topics
+	}
+	for _, log := range s.askedLogs(req) {
+		add(log, 0, false)
+		if future := s.Engine.Future(log.Partition()); future != nil {
+			add(future, log.Bounds().End-future.Bounds().End, true)
+		}
+	}
+	resp := kmsg.NewPtrDescribeLogDirsResponse()
+	for _, dir := range s.Engine.Dirs() {
+		out := kmsg.NewDescribeLogDirsResponseDir()
+		if out.Dir = dir.Path; dir.Offline {
+			out.ErrorCode = kerr.KafkaStorageError.Code
+		} else {
+			out.Topics, out.TotalBytes, out.UsableBytes = byDir[dir.Path], dir.TotalBytes, dir.UsableBytes
+		}
+		resp.Dirs = append(resp.Dirs, out)
+	}
+	return resp
+}
+
+// askedLogs returns the logs that a request names, or all of them, in order and each once.
+func (s *Server) askedLogs(req *kmsg.DescribeLogDirsRequest) (logs []*engine.Log) {
+	if req.Topics == nil {
+		logs = s.Engine.Logs()
+	}
+	for _, topic := range req.Topics {
+		for _, index := range topic.Partitions {
+			if log, err := s.Engine.Log(engine.Partition{Topic: topic.Topic, Index: index}); err == nil {
+				logs = append(logs, log)
+			}
+		}
+	}
+	slices.SortFunc(logs, func(a, b *engine.Log) int {
+		return cmp.Or(cmp.Compare(a.Partition().Topic, b.Partition().Topic), cmp.Compare(a.Partition().Index, b.Partition().Index))
+	})
+	return slices.Compact(logs)
+}

@@ -1,0 +1,124 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/fetch"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+const (
+	firstFetchWithBatches      = 4
+	firstFetchWithStorageError = 6
+	firstFetchWithZstd         = 10
+)
+
+// noAborted is an empty list, which a read_committed consumer gets in place of null.
+var noAborted = []wire.AbortedTxn{}
+
+// consumer is a connection's state for Fetch requests, a follower's too.
+type consumer struct {
+	reader   *fetch.Reader
+	request  wire.FetchRequest
+	response wire.FetchResponse
+	rotation int // where down-conversion starts
+}
+
+func (s *session) fetch(header wire.Header, body []byte) error {
+	if s.consumer == nil {
+		s.consumer = &consumer{reader: s.fetches.NewReader()}
+	}
+	c := s.consumer
+	defer c.reset()
+	if err := c.request.Decode(body, header.Version, config.MaxRequestPartitions.Of(s.Config())); err != nil {
+		return malformed(header, err)
+	}
+	sessionID, cursors, err := c.reader.Fetch(s.conn.Context(), &c.request)
+	if err == nil {
+		defer c.reader.Finish()
+	}
+	c.response.SessionID, c.response.ErrorCode = sessionID, errcode.Of(err)
+
+	var converted [][]byte
+	if header.Version < firstFetchWithBatches {
+		converted = s.downConvert(cursors, &c.request)
+	}
+	for i, cursor := range cursors {
+		result := s.fetchResult(cursor, c)
+		if converted != nil && result.ErrorCode == 0 {
+			result.RecordsLen = len(converted[i])
+		}
+		c.response.Partitions = append(c.response.Partitions, result)
+	}
+
+	w := s.conn.Writer()
+	frame := wire.AppendResponseHeader(w.Begin(), kmsg.Fetch, header.CorrelationID, s.flexible)
+	w.End(c.response.AppendTo(frame, header.Version, func(dst []byte, i int) []byte {
+		if converted != nil {
+			return append(dst, converted[i]...)
+		}
+		w.Splice(dst, &cursors[i].Range)
+		return dst
+	}))
+	return w.Flush()
+}
+
+func (s *session) fetchResult(cursor *fetch.Cursor, c *consumer) wire.FetchResult {
+	err, version := cursor.Err, c.request.Version
+	if err == nil && version < firstFetchWithZstd && cursor.Settings.StoresZstd() {
+		err = kerr.UnsupportedCompressionType
+	}
+	if err != nil {
+		return s.fetchFailure(cursor, err, c)
+	}
+	bounds := cursor.Range.Bounds
+	result := wire.FetchResult{
+		FetchKey: cursor.FetchKey, RecordsLen: cursor.Range.Len(),
+		HighWatermark: bounds.HighWatermark, LastStableOffset: bounds.LastStable, LogStartOffset: bounds.Start,
+		PreferredReplica: cursor.Preferred, Diverging: cursor.Diverging,
+	}
+	if c.request.ReadCommitted && c.request.ReplicaID < 0 {
+		result.Aborted = noAborted
+		for _, txn := range cursor.Range.Aborted {
+			result.Aborted = append(result.Aborted, wire.AbortedTxn{ProducerID: txn.ProducerID, FirstOffset: txn.FirstOffset})
+		}
+	}
+	return result
+}
+
+func (s *session) fetchFailure(cursor *fetch.Cursor, err error, c *consumer) wire.FetchResult {
+	result := wire.FetchResult{
+		FetchKey: cursor.FetchKey, ErrorCode: errcode.Of(err),
+		HighWatermark: -1, LastStableOffset: -1, LogStartOffset: -1, PreferredReplica: metadata.NoBroker,
+	}
+	switch version := c.request.Version; result.ErrorCode {
+	case kerr.KafkaStorageError.Code:
+		if version < firstFetchWithStorageError {
+			result.ErrorCode = kerr.NotLeaderForPartition.Code
+		}
+	case kerr.NotLeaderForPartition.Code, kerr.FencedLeaderEpoch.Code:
+		if topic := s.Metadata.TopicByID(cursor.TopicID); topic != nil && version >= wire.FirstFetchWithLeader {
+			result.Leader = s.pointToLeader(engine.Partition{Topic: topic.Name, Index: cursor.Index}, &c.response.Nodes)
+		}
+	case kerr.UnknownServerError.Code, kerr.CorruptMessage.Code:
+		s.peerLog.Warn("cannot read a partition", "partition", cursor.Partition.ID(), "offset", cursor.Offset, "error", err)
+	}
+	return result
+}
+
+// reset lets go of the request's buffer, which the decoded strings point into.
+func (c *consumer) reset() {
+	clear(c.request.Partitions)
+	clear(c.request.Forgotten)
+	clear(c.response.Partitions)
+	c.request.Rack = ""
+	c.response = wire.FetchResponse{Partitions: c.response.Partitions[:0]}
+	if max(cap(c.request.Partitions), cap(c.request.Forgotten), cap(c.response.Partitions)) > keptPartitions {
+		c.request, c.response = wire.FetchRequest{}, wire.FetchResponse{}
+	}
+}

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+func (s *Server) leaderAndISR(c *call, req *kmsg.LeaderAndISRRequest) (*kmsg.LeaderAndISRResponse, error) {
+	var roles []replica.Role
+	for _, state := range req.PartitionStates {
+		roles = append(roles, replica.Role{LeaderAndISRRequestTopicPartition: state})
+	}
+	for _, topic := range req.TopicStates {
+		for _, state := range topic.PartitionStates {
+			state.Topic = topic.Topic
+			roles = append(roles, replica.Role{LeaderAndISRRequestTopicPartition: state, TopicID: topic.TopicID})
+		}
+	}
+	leaders := map[int32]peer.Address{}
+	for _, live := range req.LiveLeaders {
+		leaders[live.BrokerID] = peer.Address{ID: live.BrokerID, Host: live.Host, Port: live.Port}
+	}
+	order := controlOrder{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, len(roles)}
+	code, err := s.obey(c, order, func() error { return s.Replicas.TakeRoles(c.ctx, req.ControllerEpoch, roles, leaders) })
+	resp := kmsg.NewPtrLeaderAndISRResponse()
+	if resp.ErrorCode = code; code != 0 || err != nil {
+		return resp, err
+	}
+	for i, role := range roles {
+		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: role.Topic, Partition: role.Partition, ErrorCode: errcode.Of(role.Err)}
+		if i == 0 || role.TopicID != roles[i-1].TopicID {
+			resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: role.TopicID})
+		}
+		// The version picks one of the two forms.
+		byTopic := &resp.Topics[len(resp.Topics)-1]
+		resp.Partitions, byTopic.Partitions = append(resp.Partitions, answer), append(byTopic.Partitions, answer)
+	}
+	return resp, nil
+}

@@ -1,0 +1,78 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+const (
+	consumerReplica, debuggingReplica = -1, -2
+	readCommitted                     = 1
+
+	firstListOffsetsWithUnavailable = 5
+)
+
+// firstListOffsetsWith gives the version from which each special timestamp exists.
+var firstListOffsetsWith = map[int64]int16{
+	replica.Latest: 0, replica.Earliest: 0, replica.MaxTimestamp: 7, replica.EarliestLocal: 8, replica.LatestTiered: 9,
+}
+
+func (s *Server) listOffsets(_ *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	mentions := map[engine.Partition]int{}
+	for _, topic := range req.Topics {
+		for _, p := range topic.Partitions {
+			mentions[engine.Partition{Topic: topic.Topic, Index: p.Partition}]++
+		}
+	}
+	resp := kmsg.NewPtrListOffsetsResponse()
+	for _, topic := range req.Topics {
+		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			id := engine.Partition{Topic: topic.Topic, Index: p.Partition}
+			answer := kmsg.NewListOffsetsResponseTopicPartition()
+			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = p.Partition, -1, -1, -1
+			if req.Version > 0 && mentions[id] > 1 {
+				answer.ErrorCode = kerr.InvalidRequest.Code
+			} else {
+				answer.ErrorCode = errcode.Of(s.listOffset(req, id, &p, &answer))
+			}
+			answers.Partitions = append(answers.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, answers)
+	}
+	return resp
+}
+
+func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id engine.Partition,
+	ask *kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
+) error {
+	if first, known := firstListOffsetsWith[ask.Timestamp]; ask.Timestamp < 0 && (!known || req.Version < first) {
+		return kerr.UnsupportedVersion
+	}
+	partition, err := s.Replicas.Partition(id)
+	if err != nil {
+		return err
+	}
+	query := replica.OffsetQuery{TimestampMs: ask.Timestamp, LeaderEpoch: ask.CurrentLeaderEpoch, LeaderOnly: req.ReplicaID != debuggingReplica}
+	if req.ReplicaID != consumerReplica {
+		query.Isolation = engine.ReadToEnd
+	} else if req.IsolationLevel == readCommitted {
+		query.Isolation = engine.ReadCommitted
+	}
+	if req.Version == 0 {
+		answer.OldStyleOffsets, err = partition.SegmentOffsets(query, int(ask.MaxNumOffsets))
+		return err
+	}
+	found, err := partition.Offset(query)
+	answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.TimestampMs, found.LeaderEpoch
+	if errors.Is(err, kerr.OffsetNotAvailable) && req.Version < firstListOffsetsWithUnavailable {
+		return kerr.LeaderNotAvailable
+	}
+	return err
+}

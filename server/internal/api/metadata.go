@@ -1,0 +1,168 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+const (
+	firstMetadataWithAutoCreateFlag = 4
+	firstMetadataWithListenerError  = 6
+	firstMetadataByTopicID          = 12
+
+	// firstUpdateWait is how long a broker that has just started holds a
+	// request back, rather than say that the cluster has no brokers.
+	firstUpdateWait = 2 * time.Second
+)
+
+func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) (*kmsg.MetadataResponse, error) {
+	names, ids, err := askedTopics(req)
+	if err != nil {
+		return nil, malformed(c.Header, err)
+	}
+	s.awaitFirstUpdate(c.ctx)
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.ClusterID, resp.ControllerID = &s.ClusterID, s.Metadata.Controller()
+	for _, broker := range s.Metadata.Brokers() {
+		if at, ok := broker.Endpoint(c.listener); ok {
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: at.Host, Port: at.Port, Rack: broker.Rack})
+		}
+	}
+	switch {
+	case req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0):
+		for _, topic := range s.Metadata.Topics() {
+			resp.Topics = append(resp.Topics, s.describeTopic(c, topic))
+		}
+	case len(ids) > 0:
+		resp.Topics = s.describeTopicsByID(c, ids)
+	default:
+		mayCreate := req.AllowAutoTopicCreation || req.Version < firstMetadataWithAutoCreateFlag
+		resp.Topics = s.describeTopicsByName(c, names, mayCreate && config.AutoCreateTopicsEnable.Of(s.Config()))
+	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = clusterOperations
+	}
+	for i := range resp.Topics {
+		if req.IncludeTopicAuthorizedOperations && resp.Topics[i].Topic != nil {
+			resp.Topics[i].AuthorizedOperations = topicOperations
+		}
+	}
+	return resp, nil
+}
+
+func (s *Server) awaitFirstUpdate(ctx context.Context) {
+	updated := func() bool { return len(s.Metadata.Brokers()) > 0 }
+	if updated() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, firstUpdateWait)
+	defer cancel()
+	_ = s.Metadata.Await(ctx, updated) // clients retry an empty answer
+}
+
+// askedTopics returns the names and the ids in a request, each once.
+func askedTopics(req *kmsg.MetadataRequest) (names []string, ids [][16]byte, err error) {
+	for _, topic := range req.Topics {
+		hasID := topic.TopicID != [16]byte{}
+		switch {
+		case req.Version < firstMetadataByTopicID && (hasID || topic.Topic == nil):
+			return nil, nil, errors.New("topics must be asked for by name")
+		case hasID:
+			ids = append(ids, topic.TopicID)
+		case topic.Topic != nil:
+			names = append(names, *topic.Topic)
+		}
+	}
+	return distinct(names), distinct(ids), nil
+}
+
+// distinct drops later repeats, in place.
+func distinct[T comparable](list []T) []T {
+	seen := make(map[T]bool, len(list))
+	return slices.DeleteFunc(list, func(item T) bool {
+		repeat := seen[item]
+		seen[item] = true
+		return repeat
+	})
+}
+
+func (s *Server) describeTopicsByID(c *call, ids [][16]byte) (topics []kmsg.MetadataResponseTopic) {
+	for _, id := range ids {
+		if topic := s.Metadata.TopicByID(id); topic != nil {
+			topics = append(topics, s.describeTopic(c, topic))
+			continue
+		}
+		unknown := kmsg.NewMetadataResponseTopic()
+		unknown.TopicID, unknown.ErrorCode = id, kerr.UnknownTopicID.Code
+		topics = append(topics, unknown)
+	}
+	return topics
+}
+
+func (s *Server) describeTopicsByName(c *call, names []string, create bool) (topics []kmsg.MetadataResponseTopic) {
+	var missing []string
+	for _, name := range names {
+		switch topic := s.Metadata.Topic(name); {
+		case topic != nil:
+			topics = append(topics, s.describeTopic(c, topic))
+		case znode.CheckTopicName(name) != nil:
+			topics = append(topics, namedTopic(name, kerr.InvalidTopicException))
+		case create:
+			missing = append(missing, name)
+		default:
+			topics = append(topics, namedTopic(name, kerr.UnknownTopicOrPartition))
+		}
+	}
+	if len(missing) > 0 {
+		for i, err := range s.Admin.AutoCreate(c.ctx, missing) {
+			topics = append(topics, namedTopic(missing[i], err))
+		}
+	}
+	return topics
+}
+
+func namedTopic(name string, err error) kmsg.MetadataResponseTopic {
+	topic := kmsg.NewMetadataResponseTopic()
+	topic.Topic, topic.ErrorCode, topic.IsInternal = &name, errcode.Of(err), metadata.IsInternal(name)
+	return topic
+}
+
+func (s *Server) describeTopic(c *call, topic *metadata.Topic) kmsg.MetadataResponseTopic {
+	out := namedTopic(topic.Name, nil)
+	out.TopicID = topic.ID
+	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		out.Partitions[i] = s.describePartition(c, p)
+	}
+	return out
+}
+
+func (s *Server) describePartition(c *call, p *metadata.Partition) kmsg.MetadataResponseTopicPartition {
+	out := kmsg.MetadataResponseTopicPartition{
+		Partition: p.Index, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, OfflineReplicas: p.Offline,
+	}
+	unreachable := func(id int32) bool { _, ok := s.Metadata.Broker(id).Endpoint(c.listener); return !ok }
+	// The oldest clients fail on a replica that is not in the list of brokers.
+	if c.Version == 0 && slices.ContainsFunc(p.Replicas, unreachable) {
+		out.Replicas = slices.DeleteFunc(slices.Clone(p.Replicas), unreachable)
+		out.ISR = slices.DeleteFunc(slices.Clone(p.ISR), unreachable)
+		out.ErrorCode = kerr.ReplicaNotAvailable.Code
+	}
+	if unreachable(p.Leader) {
+		out.Leader, out.ErrorCode = metadata.NoBroker, kerr.LeaderNotAvailable.Code
+		if c.Version >= firstMetadataWithListenerError && s.Metadata.Broker(p.Leader) != nil {
+			out.ErrorCode = kerr.ListenerNotFound.Code
+		}
+	}
+	return out
+}

@@ -1,0 +1,28 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+func (s *Server) offsetForLeaderEpoch(_ *call, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	for _, topic := range req.Topics {
+		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		for _, ask := range topic.Partitions {
+			end := wire.EpochEnd{Epoch: -1, EndOffset: -1}
+			partition, err := s.Replicas.Partition(engine.Partition{Topic: topic.Topic, Index: ask.Partition})
+			if err == nil {
+				end, err = partition.EpochEnd(ask.CurrentLeaderEpoch, ask.LeaderEpoch)
+			}
+			answers.Partitions = append(answers.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{
+				Partition: ask.Partition, ErrorCode: errcode.Of(err), LeaderEpoch: end.Epoch, EndOffset: end.EndOffset,
+			})
+		}
+		resp.Topics = append(resp.Topics, answers)
+	}
+	return resp
+}

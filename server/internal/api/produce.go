@@ -1,0 +1,163 @@
+package api
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+const (
+	acksNone, acksLeader, acksAll = 0, 1, -1
+
+	firstProduceWithBatches = 3
+	firstProduceWithZstd    = 7
+
+	// adminClientID is the one client that Kafka lets write to the internal topics.
+	adminClientID = "__admin_client"
+	// A connection forgets scratch space that an unusually large request made it grow.
+	keptPartitions = 1024
+)
+
+// producer stages the Produce requests that arrive together, so that each
+// partition takes one write for all of them.
+type producer struct {
+	*session
+	request  wire.ProduceRequest
+	appender replica.Appender
+	response wire.ProduceResponse
+
+	staged  []produceReply
+	writes  []replica.Write
+	targets []engine.Partition // of writes, index for index
+}
+
+func (s *session) produce(header wire.Header, body []byte) error {
+	if s.producer == nil {
+		s.producer = &producer{session: s}
+	}
+	p, req := s.producer, &s.producer.request
+	if err := req.Decode(body, header.Version, config.MaxRequestPartitions.Of(s.Config())); err != nil {
+		return malformed(header, err)
+	}
+	if len(p.staged) > 0 && p.staged[0].acks != req.Acks {
+		if err := p.commit(); err != nil {
+			return err
+		}
+	}
+	for i := range req.Partitions {
+		data := &req.Partitions[i]
+		id := engine.Partition{Topic: data.Topic, Index: data.Index}
+		partition, err := s.Replicas.Partition(id)
+		if err == nil {
+			id, err = partition.ID(), checkProduce(&header, req, data)
+		} else {
+			id.Topic = strings.Clone(id.Topic) // the reply may outlive the request's buffer
+		}
+		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
+		p.targets = append(p.targets, id)
+	}
+	p.staged = append(p.staged, produceReply{
+		session: s, correlationID: header.CorrelationID, version: header.Version, flexible: s.flexible,
+		acks: req.Acks, timeout: time.Duration(req.TimeoutMs) * time.Millisecond, count: len(req.Partitions),
+	})
+	clear(req.Partitions)
+	if cap(req.Partitions) > keptPartitions {
+		req.Partitions = nil
+	}
+	req.TransactionalID = ""
+	return nil
+}
+
+// checkProduce judges what depends on the request. The engine judges the records themselves.
+func checkProduce(header *wire.Header, req *wire.ProduceRequest, data *wire.ProducePartition) error {
+	first, rest, err := batch.Next(data.Records)
+	if header.Version >= firstProduceWithBatches {
+		if err := checkSingleBatch(header.Version, first, rest, err); err != nil {
+			return err
+		}
+	}
+	switch {
+	case err == nil && first.IsTransactional() && !req.HasTransactionalID:
+		return kerr.TransactionalIDAuthorizationFailed
+	case req.Acks != acksNone && req.Acks != acksLeader && req.Acks != acksAll:
+		return kerr.InvalidRequiredAcks
+	case metadata.IsInternal(data.Topic) && header.ClientID != adminClientID:
+		return errcode.New(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", data.Topic)
+	default:
+		return nil
+	}
+}
+
+func checkSingleBatch(version int16, first batch.Batch, rest []byte, err error) error {
+	switch {
+	case errors.Is(err, batch.ErrPartial):
+		return errcode.New(kerr.InvalidRecord, "the partition's data holds no whole batch")
+	case err != nil:
+		return err
+	case first.Magic() != 2:
+		return errcode.New(kerr.InvalidRecord, "Produce v%d carries magic 2, not magic %d", version, first.Magic())
+	case first.Codec() == batch.Zstd && version < firstProduceWithZstd:
+		return errcode.New(kerr.UnsupportedCompressionType, "zstd needs Produce v%d, not v%d", firstProduceWithZstd, version)
+	case len(rest) == 0:
+		return nil
+	}
+	if _, _, err := batch.Next(rest); !errors.Is(err, batch.ErrPartial) {
+		return errcode.New(kerr.InvalidRecord, "a Produce request carries one batch for a partition, not more")
+	}
+	return nil
+}
+
+// commit appends what is staged, and replies or parks. The requests' buffer is free afterwards.
+func (p *producer) commit() error {
+	if len(p.staged) == 0 {
+		return nil
+	}
+	defer p.reset()
+	p.appender.Append(p.writes, replica.AppendOptions{
+		AllAcks:             p.staged[0].acks == acksAll,
+		RequireVerification: config.TransactionPartitionVerificationEnable.Of(p.Config()),
+	})
+	parked := p.conn.Parked()
+	writes, targets := p.writes, p.targets
+	for i := range p.staged {
+		reply := &p.staged[i]
+		reply.writes, writes = writes[:reply.count], writes[reply.count:]
+		reply.targets, targets = targets[:reply.count], targets[reply.count:]
+		if parked = parked || !reply.Ready(); parked {
+			p.park(*reply)
+		} else if err := reply.write(p.conn.Writer(), &p.response); err != nil {
+			replica.Await(p.conn.Context(), writes, time.Now()) // what was appended must still be synced
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *producer) park(reply produceReply) {
+	reply.writes, reply.targets = slices.Clone(reply.writes), slices.Clone(reply.targets)
+	for i := range reply.writes {
+		reply.writes[i].Records = nil
+	}
+	reply.deadline = time.Now().Add(reply.timeout)
+	p.conn.Park(&reply)
+}
+
+func (p *producer) reset() {
+	clear(p.staged)
+	clear(p.writes)
+	p.staged, p.writes, p.targets = p.staged[:0], p.writes[:0], p.targets[:0]
+	if cap(p.writes) > keptPartitions {
+		p.staged, p.writes, p.targets, p.response.Partitions = nil, nil, nil, nil
+	}
+}

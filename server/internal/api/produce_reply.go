@@ -1,0 +1,113 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+const firstProduceWithStorageError = 4
+
+// refusals are the errors that say something is wrong with a producer's records, and are logged.
+var refusals = []int16{
+	kerr.CorruptMessage.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code, kerr.MessageTooLarge.Code,
+	kerr.RecordListTooLarge.Code, kerr.UnsupportedCompressionType.Code, kerr.KafkaStorageError.Code, kerr.UnknownServerError.Code,
+}
+
+// produceReply is the answer that one Produce request is owed.
+type produceReply struct {
+	session       *session
+	correlationID int32
+	version, acks int16
+	flexible      bool
+	timeout       time.Duration
+	deadline      time.Time // set when it is parked
+	count         int
+	writes        []replica.Write
+	targets       []engine.Partition
+}
+
+func (r *produceReply) Ready() bool { return replica.Settled(r.writes) }
+
+func (r *produceReply) Wait(ctx context.Context) { replica.Await(ctx, r.writes, r.deadline) }
+
+func (r *produceReply) Reply(w *network.Writer) error { return r.write(w, &wire.ProduceResponse{}) }
+
+// write encodes the reply, with resp as scratch space.
+func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) error {
+	resp.Partitions, resp.Nodes = slices.Grow(resp.Partitions[:0], len(r.writes)), nil
+	var failure error
+	for i := range r.writes {
+		write, id := &r.writes[i], r.targets[i]
+		if write.Err != nil {
+			failure = write.Err
+			resp.Partitions = append(resp.Partitions, r.refuse(id, write.Err, resp))
+			continue
+		}
+		resp.Partitions = append(resp.Partitions, wire.ProduceResult{
+			Topic: id.Topic, Index: id.Index, BaseOffset: write.Result.FirstOffset,
+			LogAppendTimeMs: write.Result.LogAppendTimeMs, LogStartOffset: write.Result.Start,
+		})
+	}
+	if r.acks != acksNone {
+		w.End(resp.AppendTo(wire.AppendResponseHeader(w.Begin(), kmsg.Produce, r.correlationID, r.flexible), r.version))
+		return nil
+	}
+	if failure != nil {
+		// Hanging up is the only way to make such a producer look for the leader again.
+		return &network.Refusal{Cause: "produce with acks=0 failed", Detail: failure}
+	}
+	return nil
+}
+
+func (r *produceReply) refuse(id engine.Partition, err error, resp *wire.ProduceResponse) wire.ProduceResult {
+	result := wire.ProduceResult{
+		Topic: id.Topic, Index: id.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
+		BaseOffset: -1, LogAppendTimeMs: -1, LogStartOffset: -1,
+	}
+	if records, ok := errors.AsType[batch.RecordErrors](err); ok {
+		for _, record := range records {
+			result.RecordErrors = append(result.RecordErrors, wire.RecordError{Index: record.Index, Message: errcode.Clip(record.Message)})
+		}
+	}
+	s := r.session
+	if slices.Contains(refusals, result.ErrorCode) {
+		s.peerLog.Warn("refused records: "+kerr.TypedErrorForCode(result.ErrorCode).Message,
+			"partition", id, "peer", s.conn.Peer, "detail", errcode.Clip(err.Error()))
+	}
+	if result.ErrorCode == kerr.KafkaStorageError.Code && r.version < firstProduceWithStorageError {
+		result.ErrorCode = kerr.NotLeaderForPartition.Code
+	}
+	if result.ErrorCode == kerr.NotLeaderForPartition.Code && r.version >= wire.FirstProduceWithLeader {
+		result.Leader = s.pointToLeader(id, &resp.Nodes)
+	}
+	return result
+}
+
+// pointToLeader returns the partition's leader, if one is known, and adds its address to nodes.
+func (s *session) pointToLeader(id engine.Partition, nodes *[]wire.Node) *wire.Leader {
+	state := s.Metadata.Partition(id.Topic, id.Index)
+	if state == nil {
+		return nil
+	}
+	broker := s.Metadata.Broker(state.Leader)
+	endpoint, reachable := broker.Endpoint(s.conn.Listener)
+	if !reachable {
+		return nil
+	}
+	if !slices.ContainsFunc(*nodes, func(n wire.Node) bool { return n.ID == broker.ID }) {
+		*nodes = append(*nodes, wire.Node{ID: broker.ID, Host: endpoint.Host, Port: endpoint.Port, Rack: broker.Rack})
+	}
+	return &wire.Leader{ID: state.Leader, Epoch: state.LeaderEpoch}
+}

@@ -1,0 +1,86 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/network"
+)
+
+// session is the protocol's state on one connection.
+type session struct {
+	*Server
+	conn     *network.Conn
+	producer *producer // nil until the first Produce
+	consumer *consumer // nil until the first Fetch
+
+	// What Admit found out about the frame that Serve gets next.
+	api      *declaration
+	flexible bool
+}
+
+// Open returns the session for a new connection.
+func (s *Server) Open(conn *network.Conn) network.Session {
+	return &session{Server: s, conn: conn}
+}
+
+func (s *session) Admit(size int, key, version int16) (err error) {
+	if s.api, err = s.find(kmsg.Key(key), version); err != nil {
+		return err
+	}
+	if size > s.api.maxBytes {
+		return network.Refuse("request too large", "%d bytes, and the limit for %s is %d", size, s.api.key.Name(), s.api.maxBytes)
+	}
+	s.flexible = version >= s.api.firstFlexible
+	return nil
+}
+
+func (s *session) Serve(frame []byte) error {
+	header, body, err := wire.ReadHeader(frame, s.flexible)
+	if err != nil {
+		return malformed(header, err)
+	}
+	if header.Key != kmsg.Produce {
+		// This request may wait, so what is ready leaves first.
+		if err := s.EndTurn(); err != nil {
+			return err
+		}
+		if err := s.conn.Writer().Flush(); err != nil {
+			return err
+		}
+	}
+	if s.api.stream != nil {
+		return s.api.stream(s, header, body)
+	}
+	resp, err := s.answer(header, body)
+	if err != nil {
+		return err
+	}
+	w := s.conn.Writer()
+	frame = resp.AppendTo(wire.AppendResponseHeader(w.Begin(), header.Key, header.CorrelationID, resp.IsFlexible()))
+	if frame == nil {
+		return network.Refuse("unanswerable request", "the response to %s would hold a string that is too long", header.Key.Name())
+	}
+	w.End(frame)
+	return nil
+}
+
+func (s *session) answer(header wire.Header, body []byte) (kmsg.Response, error) {
+	if header.Version > s.api.newest {
+		return s.apiVersionsTooNew(), nil
+	}
+	return s.api.answer(s.Server, &call{header, s.conn.Context(), s.conn.Listener, s.conn.Peer}, body)
+}
+
+func (s *session) EndTurn() error {
+	if s.producer == nil {
+		return nil
+	}
+	return s.producer.commit()
+}
+
+func (s *session) Close() {
+	if s.consumer != nil {
+		s.consumer.reader.Close()
+	}
+}

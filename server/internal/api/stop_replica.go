@@ -1,0 +1,38 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+func (s *Server) stopReplica(c *call, req *kmsg.StopReplicaRequest) (*kmsg.StopReplicaResponse, error) {
+	var stops []replica.Stop
+	for _, topic := range req.Topics {
+		add := func(index, leaderEpoch int32, remove bool) {
+			stops = append(stops, replica.Stop{Partition: engine.Partition{Topic: topic.Topic, Index: index}, LeaderEpoch: leaderEpoch, Delete: remove})
+		}
+		if req.Version == 0 {
+			topic.Partitions = []int32{topic.Partition}
+		}
+		for _, index := range topic.Partitions {
+			add(index, -1, req.DeletePartitions)
+		}
+		for _, state := range topic.PartitionStates {
+			add(state.Partition, state.LeaderEpoch, state.Delete)
+		}
+	}
+	order := controlOrder{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, len(stops)}
+	code, err := s.obey(c, order, func() error { return s.Replicas.StopReplicas(req.ControllerEpoch, stops) })
+	resp := kmsg.NewPtrStopReplicaResponse()
+	if resp.ErrorCode = code; code != 0 || err != nil {
+		return resp, err
+	}
+	for _, stop := range stops {
+		resp.Partitions = append(resp.Partitions,
+			kmsg.StopReplicaResponsePartition{Topic: stop.Partition.Topic, Partition: stop.Partition.Index, ErrorCode: errcode.Of(stop.Err)})
+	}
+	return resp, nil
+}

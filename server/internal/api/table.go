@@ -1,0 +1,47 @@
+package api
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Size caps by kind of request. Decoding can take some thirty times a request's
+// size, so each gets no more than it needs. socket.request.max.bytes caps all.
+const (
+	small    = 128 << 10
+	medium   = 8 << 20
+	large    = 32 << 20
+	uncapped = math.MaxInt32
+)
+
+// declarations lists every request that the broker serves, and so advertises.
+func declarations() []declaration {
+	return []declaration{
+		// librdkafka compresses nothing unless Produce is advertised from v0.
+		{key: kmsg.Produce, newest: 11, maxBytes: uncapped, stream: (*session).produce},
+		{key: kmsg.Fetch, newest: 17, maxBytes: large, stream: (*session).fetch},
+		{key: kmsg.ListOffsets, newest: 9, maxBytes: medium, answer: always((*Server).listOffsets)},
+		{key: kmsg.Metadata, newest: 12, maxBytes: medium, answer: orHangUp((*Server).metadata)},
+		{key: kmsg.LeaderAndISR, newest: 7, maxBytes: large, answer: orHangUp((*Server).leaderAndISR)},
+		{key: kmsg.StopReplica, newest: 4, maxBytes: large, answer: orHangUp((*Server).stopReplica)},
+		{key: kmsg.UpdateMetadata, newest: 8, maxBytes: large, answer: orHangUp((*Server).updateMetadata)},
+		{key: kmsg.ControlledShutdown, newest: 3, maxBytes: small, answer: always((*Server).controlledShutdown)},
+		{key: kmsg.FindCoordinator, newest: 6, maxBytes: medium, answer: always((*Server).findCoordinator)},
+		{key: kmsg.ApiVersions, newest: 4, maxBytes: small, answer: always((*Server).apiVersions)},
+		{key: kmsg.CreateTopics, newest: 7, maxBytes: medium, answer: always((*Server).createTopics)},
+		{key: kmsg.DeleteTopics, newest: 6, maxBytes: medium, answer: orHangUp((*Server).deleteTopics)},
+		{key: kmsg.DeleteRecords, newest: 2, maxBytes: medium, answer: always((*Server).deleteRecords)},
+		{key: kmsg.InitProducerID, newest: 5, maxBytes: small, answer: always((*Server).initProducerID)},
+		{key: kmsg.OffsetForLeaderEpoch, newest: 4, maxBytes: medium, answer: always((*Server).offsetForLeaderEpoch)},
+		{key: kmsg.AlterReplicaLogDirs, newest: 2, maxBytes: medium, answer: always((*Server).alterReplicaLogDirs)},
+		{key: kmsg.DescribeLogDirs, newest: 4, maxBytes: medium, answer: always((*Server).describeLogDirs)},
+		{key: kmsg.CreatePartitions, newest: 3, maxBytes: medium, answer: always((*Server).createPartitions)},
+		{key: kmsg.ElectLeaders, newest: 2, maxBytes: medium, answer: always((*Server).electLeaders)},
+		{key: kmsg.AlterPartitionAssignments, newest: 0, maxBytes: medium, answer: always((*Server).alterReassignments)},
+		{key: kmsg.ListPartitionReassignments, newest: 0, maxBytes: medium, answer: always((*Server).listReassignments)},
+		{key: kmsg.AlterPartition, newest: 3, maxBytes: large, answer: always((*Server).alterPartition)},
+		{key: kmsg.DescribeCluster, newest: 1, maxBytes: small, answer: always((*Server).describeCluster)},
+		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, answer: always((*Server).allocateProducerIDs)},
+	}
+}

@@ -1,0 +1,3 @@
+package api
+
+func groupDeclarations() []declaration { return nil }

@@ -1,0 +1,3 @@
+package api
+
+func transactionDeclarations() []declaration { return nil }

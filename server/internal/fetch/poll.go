@@ -1,0 +1,115 @@
+package fetch
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+const (
+	// firstFetchFromFollower is the first version whose consumers may be served by a follower.
+	firstFetchFromFollower = 11
+	// debuggingReplica is the replica id with which tools read from any replica.
+	debuggingReplica = -2
+)
+
+// poll is one request, tried until it has enough.
+type poll struct {
+	service            *Service
+	set                *cursorSet
+	byID, incremental  bool
+	minBytes, maxBytes int
+	maxWait            time.Duration
+	template           replica.Read
+}
+
+func isolationOf(req *wire.FetchRequest) engine.Isolation {
+	switch {
+	case req.ReplicaID >= 0:
+		return engine.ReadToEnd
+	case req.ReadCommitted:
+		return engine.ReadCommitted
+	default:
+		return engine.ReadToHighWatermark
+	}
+}
+
+func (s *Service) followersServeConsumers() bool {
+	return config.ReplicaSelectorClass.Of(s.Config()) == config.RackAwareSelector
+}
+
+func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bool) poll {
+	follower := req.ReplicaID >= 0
+	p := poll{
+		service: s, set: set, byID: byID(req), incremental: incremental,
+		maxBytes: min(int(req.MaxBytes), config.FetchMaxBytes.Of(s.Config())),
+		maxWait:  time.Duration(req.MaxWaitMs) * time.Millisecond,
+		template: replica.Read{
+			Isolation:  isolationOf(req),
+			LeaderOnly: follower || (req.Version < firstFetchFromFollower && req.ReplicaID != debuggingReplica),
+			Follower:   req.ReplicaID, FollowerEpoch: req.ReplicaEpoch, Arrived: true,
+		},
+	}
+	p.minBytes = min(int(req.MinBytes), p.maxBytes)
+	if !follower && s.followersServeConsumers() {
+		p.template.Rack = req.Rack
+	}
+	return p
+}
+
+// read tries every active partition, and reports whether the request should be answered now.
+func (p *poll) read() (complete bool) {
+	p.set.absorbChanges()
+	total, unknown := 0, 0
+	for _, c := range p.set.active {
+		knownBefore := c.Err == nil && !p.template.Arrived
+		limit := max(0, min(int(c.MaxBytes), p.maxBytes-total))
+		// The first batch is sent whatever its size, or a consumer could never pass it (KIP-74).
+		p.readCursor(c, limit, total == 0)
+		total += c.Range.Len()
+		switch {
+		case c.Err == nil:
+			// Waiting brings nothing to a read that stopped at the end of a segment.
+			complete = complete || c.redirected() || (c.Range.More && c.Range.Len() < limit) || p.followerMustHear(c)
+		case !knownBefore && (errors.Is(c.Err, kerr.UnknownTopicID) || errors.Is(c.Err, kerr.UnknownTopicOrPartition)):
+			unknown++ // one missing topic must not turn the client's long poll into a busy loop
+		default:
+			complete = true
+		}
+	}
+	p.template.Arrived = false
+	return complete || total >= p.minBytes || unknown == p.set.size
+}
+
+func (p *poll) readCursor(c *Cursor, limit int, atLeastOne bool) {
+	if c.Partition == nil || c.Err != nil {
+		if c.Partition, c.Err = p.service.resolve(c.FetchKey, p.byID); c.Err != nil {
+			return
+		}
+	}
+	if p.set.watching {
+		c.watch.Start(c.Partition, c)
+	}
+	read := p.template
+	read.FetchPosition, read.TopicID, read.AtLeastOne = c.FetchPosition, c.TopicID, atLeastOne
+	read.MaxBytes = int32(limit)
+	c.Err = c.Partition.Read(&read, &c.Fetched)
+}
+
+// followerMustHear reports whether someone waits for this follower to learn the leader's bounds.
+func (p *poll) followerMustHear(c *Cursor) bool {
+	if p.template.Follower < 0 {
+		return false
+	}
+	bounds := c.Range.Bounds
+	if c.LogStartOffset >= 0 && min(bounds.Start, c.Offset) > c.LogStartOffset {
+		return true
+	}
+	return p.incremental && p.set.wakes&replica.HighWatermarkMoved != 0 && bounds.HighWatermark != c.told.HighWatermark
+}

@@ -1,0 +1,158 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+const (
+	newSessionEpoch = 0
+	noSessionEpoch  = -1
+	// A Reader forgets scratch space that an unusually large request made it grow.
+	keptCursors = 1024
+)
+
+// Reader serves the fetches of one connection, one at a time.
+type Reader struct {
+	service *Service
+	session *session
+	bell    replica.Bell
+	timer   *time.Timer
+
+	// A request without a session uses these.
+	single  cursorSet
+	scratch []Cursor
+
+	inSession bool
+	answers   []*Cursor
+}
+
+func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWithTopicID }
+
+// Fetch returns the partitions that the response must name, once there is
+// enough to send or the wait is over. They are valid until Finish, which must
+// follow unless there is an error. An error is the whole response's.
+func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest) (sessionID int32, answers []*Cursor, err error) {
+	incremental := req.SessionEpoch != newSessionEpoch && req.SessionEpoch != noSessionEpoch
+	set, err := r.prepare(req, incremental)
+	if err != nil {
+		return 0, nil, err
+	}
+	r.poll(ctx, r.service.newPoll(req, set, incremental))
+	for _, c := range set.active {
+		if !incremental || c.hasNews() {
+			r.answers = append(r.answers, c)
+		}
+	}
+	if r.inSession {
+		sessionID = r.session.id
+	}
+	return sessionID, r.answers, nil
+}
+
+func (r *Reader) prepare(req *wire.FetchRequest, incremental bool) (*cursorSet, error) {
+	if r.bell == nil {
+		r.bell = replica.NewBell()
+	}
+	switch {
+	case incremental:
+		if err := r.session.check(req); err != nil {
+			return nil, err
+		}
+		if !r.session.update(req) {
+			r.Close()
+			return nil, kerr.FetchSessionIDNotFound
+		}
+		if r.session.size == 0 {
+			r.Close()
+			req.Partitions = req.Partitions[:0]
+		}
+	case req.SessionEpoch == newSessionEpoch:
+		r.Close()
+		if r.session = r.service.openSession(req); r.session != nil {
+			r.listen(&r.session.cursorSet, req)
+		}
+	case r.session != nil && r.session.id == req.SessionID:
+		r.Close()
+	}
+	if r.inSession = r.session != nil && req.SessionEpoch != noSessionEpoch; r.inSession {
+		return &r.session.cursorSet, nil
+	}
+	r.listen(&r.single, req)
+	r.scratch = slices.Grow(r.scratch, len(req.Partitions))[:len(req.Partitions)]
+	r.single.size = len(r.scratch)
+	for i := range r.scratch {
+		c := &r.scratch[i]
+		c.FetchPartition, c.set = req.Partitions[i], &r.single
+		r.single.activate(c)
+	}
+	return &r.single, nil
+}
+
+func (r *Reader) listen(set *cursorSet, req *wire.FetchRequest) {
+	set.bell = r.bell
+	set.listen(isolationOf(req), r.service.followersServeConsumers())
+}
+
+func (r *Reader) poll(ctx context.Context, p poll) {
+	if p.read() || p.maxWait <= 0 {
+		return
+	}
+	if r.timer == nil {
+		r.timer = time.NewTimer(p.maxWait)
+	}
+	r.timer.Reset(p.maxWait)
+	defer r.timer.Stop()
+	if !p.set.watching {
+		// Read once more, for what came before the watches began.
+		p.set.watching = true
+		r.bell.Ring()
+	}
+	for last := false; ; {
+		p.set.releaseRanges()
+		select {
+		case <-r.bell:
+		case <-r.timer.C:
+			last = true
+		case <-ctx.Done():
+			last = true
+		}
+		if p.read() || last {
+			return
+		}
+	}
+}
+
+// Finish releases what the last Fetch returned.
+func (r *Reader) Finish() {
+	clear(r.answers)
+	r.answers = r.answers[:0]
+	if r.inSession {
+		r.session.finish()
+		return
+	}
+	for i := range r.scratch {
+		r.scratch[i].watch.Stop()
+		r.scratch[i].Range.Release()
+	}
+	clear(r.scratch)
+	r.scratch, r.single.active, r.single.changed = r.scratch[:0], r.single.active[:0], r.single.changed[:0]
+	r.single.watching = false
+	if cap(r.scratch) > keptCursors {
+		r.scratch, r.answers, r.single.active, r.single.changed = nil, nil, nil, nil
+	}
+}
+
+// Close ends the connection's session, if it has one.
+func (r *Reader) Close() {
+	if r.session != nil {
+		r.session.close()
+		r.session = nil
+	}
+}

@@ -1,0 +1,113 @@
+package metadata
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// deletedLeader in an update removes the partition.
+const deletedLeader = -2
+
+// protocolNames are the listener names implied by requests too old to carry one.
+var protocolNames = map[int16]string{0: "PLAINTEXT", 1: "SSL", 2: "SASL_PLAINTEXT", 3: "SASL_SSL"}
+
+// Removed lists the partitions that an update took from one topic.
+type Removed struct {
+	Topic   string
+	Indexes []int32
+}
+
+// Update applies a request that the caller has checked against stale
+// controllers. Its brokers replace the known ones; its partitions are merged in.
+func (c *Cache) Update(req *kmsg.UpdateMetadataRequest) (removed []Removed) {
+	brokers := brokersOf(req)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.brokers, c.controller = brokers, max(req.ControllerID, NoBroker)
+	for _, update := range topicsOf(req) {
+		if indexes := c.updateTopicLocked(update); len(indexes) > 0 {
+			removed = append(removed, Removed{update.Topic, indexes})
+		}
+	}
+	close(c.changed)
+	c.changed = make(chan struct{})
+	return removed
+}
+
+func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (removed []int32) {
+	topic := &Topic{Name: update.Topic, ID: update.TopicID}
+	var known []*Partition
+	if old := c.topics[topic.Name]; old != nil {
+		delete(c.topics, old.Name)
+		delete(c.topicsByID, old.ID)
+		c.partitions -= len(old.Partitions)
+		topic.ID = cmp.Or(topic.ID, old.ID)
+		// Under a new id it is another topic, whose predecessor's deletion we missed.
+		if old.ID == topic.ID || old.ID == [16]byte{} {
+			known = old.Partitions
+		}
+	}
+	if topic.Partitions, removed = merge(known, update.PartitionStates); len(topic.Partitions) == 0 {
+		return removed
+	}
+	c.topics[topic.Name] = topic
+	if topic.ID != [16]byte{} {
+		c.topicsByID[topic.ID] = topic
+	}
+	c.partitions += len(topic.Partitions)
+	return removed
+}
+
+func merge(known []*Partition, updates []kmsg.UpdateMetadataRequestTopicPartition) (merged []*Partition, removed []int32) {
+	slices.SortStableFunc(updates, func(a, b kmsg.UpdateMetadataRequestTopicPartition) int {
+		return cmp.Compare(a.Partition, b.Partition)
+	})
+	merged = make([]*Partition, 0, max(len(known), len(updates)))
+	for _, u := range updates {
+		for len(known) > 0 && known[0].Index <= u.Partition {
+			merged, known = append(merged, known[0]), known[1:]
+		}
+		if last := len(merged) - 1; last >= 0 && merged[last].Index == u.Partition {
+			merged = merged[:last]
+		}
+		if u.Leader == deletedLeader {
+			removed = append(removed, u.Partition)
+			continue
+		}
+		merged = append(merged, &Partition{u.Partition, u.Leader, u.LeaderEpoch, u.Replicas, u.ISR, u.OfflineReplicas})
+	}
+	return append(merged, known...), removed
+}
+
+// topicsOf groups the flat partition list of versions before 5.
+func topicsOf(req *kmsg.UpdateMetadataRequest) []kmsg.UpdateMetadataRequestTopicState {
+	topics := req.TopicStates
+	position := map[string]int{}
+	for _, p := range req.PartitionStates {
+		i, seen := position[p.Topic]
+		if !seen {
+			i, position[p.Topic] = len(topics), len(topics)
+			topics = append(topics, kmsg.UpdateMetadataRequestTopicState{Topic: p.Topic})
+		}
+		topics[i].PartitionStates = append(topics[i].PartitionStates, p)
+	}
+	return topics
+}
+
+func brokersOf(req *kmsg.UpdateMetadataRequest) []*Broker {
+	brokers := make([]*Broker, len(req.LiveBrokers))
+	for i, live := range req.LiveBrokers {
+		brokers[i] = &Broker{ID: live.ID, Rack: live.Rack}
+		if req.Version == 0 {
+			brokers[i].Endpoints = []Endpoint{{protocolNames[0], live.Host, live.Port}}
+		}
+		for _, e := range live.Endpoints {
+			listener := cmp.Or(e.ListenerName, protocolNames[e.SecurityProtocol])
+			brokers[i].Endpoints = append(brokers[i].Endpoints, Endpoint{listener, e.Host, e.Port})
+		}
+	}
+	slices.SortFunc(brokers, func(a, b *Broker) int { return cmp.Compare(a.ID, b.ID) })
+	return brokers
+}

@@ -1,0 +1,140 @@
+package network
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+)
+
+// After busyTurns without waiting, a connection lets the others run.
+const busyTurns = 16
+
+// Session speaks the protocol on one connection. Its methods are called from
+// the connection's goroutine; an error from any of them ends the connection.
+type Session interface {
+	// Admit judges a frame by its first bytes, before memory is spent on it.
+	Admit(size int, key, version int16) error
+	// Serve handles one frame, which stays valid until EndTurn returns.
+	Serve(frame []byte) error
+	// EndTurn follows the last of the frames that arrived together.
+	EndTurn() error
+	// Close releases what the session holds.
+	Close()
+}
+
+// Conn is one accepted connection.
+type Conn struct {
+	// Listener is the name of the listener that accepted it.
+	Listener string
+	// Peer is the address of the other end.
+	Peer netip.AddrPort
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	tcp    *net.TCPConn
+	raw    syscall.RawConn
+	in     frameReader
+	out    Writer
+	parked parking
+
+	// turn is odd while frames are being served. The server's sweep reads it
+	// to find connections that have been parked in one request for long.
+	turn      atomic.Uint64
+	sweptTurn uint64
+}
+
+func newConn(tcp *net.TCPConn, listener string, limits *Limits, pool *pool) (*Conn, error) {
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), tcp: tcp, raw: raw}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.in = frameReader{raw: raw, pool: pool, limits: limits, wantBytes: minBufferBytes}
+	c.in.timeout.set, c.in.readSocket = tcp.SetReadDeadline, c.in.readOnce
+	c.out.pool, c.out.timeout = pool, limits.IdleTimeout
+	c.out.socket.init(raw, tcp.SetWriteDeadline)
+	c.parked.changed.L = &c.parked.mu
+	return c, nil
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	tcp, _ := addr.(*net.TCPAddr)
+	peer := tcp.AddrPort()
+	return netip.AddrPortFrom(peer.Addr().Unmap(), peer.Port())
+}
+
+// Context ends when the connection does.
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// abort ends the connection from any goroutine. The first cause given stands.
+func (c *Conn) abort(cause error) {
+	c.cancel(cause)
+	_ = c.tcp.Close() // a second close is the only likely failure
+}
+
+// run serves the connection until it ends, and returns why it did.
+func (c *Conn) run(session Session) error {
+	c.in.admit = session.Admit
+	err := c.serve(session)
+	// Requests that came before the bad one, or before the peer half-closed, keep their replies.
+	c.turn.Or(1)
+	_ = c.Writer().Flush()
+	c.abort(err)
+	session.Close()
+	c.in.release()
+	return context.Cause(c.ctx)
+}
+
+func (c *Conn) serve(session Session) error {
+	for busy := 0; ; busy++ {
+		waited, err := c.in.fill(c.ctx)
+		if err != nil {
+			return err
+		}
+		if waited {
+			busy = 0
+		} else if busy >= busyTurns {
+			busy = 0
+			runtime.Gosched()
+		}
+		c.turn.Add(1)
+		if err := c.takeTurn(session); err != nil {
+			return err
+		}
+		c.turn.Add(1)
+	}
+}
+
+func (c *Conn) takeTurn(session Session) error {
+	err := c.serveFrames(session)
+	if endErr := session.EndTurn(); err == nil {
+		err = endErr
+	}
+	if err != nil {
+		return err
+	}
+	if !c.Parked() {
+		return c.out.Flush()
+	}
+	if limit := c.in.limits.MaxParked; c.parked.count() >= limit {
+		c.in.shed()
+		c.parked.waitBelow(limit)
+	}
+	return nil
+}
+
+func (c *Conn) serveFrames(session Session) error {
+	for {
+		frame, err := c.in.next()
+		if frame == nil {
+			return err
+		}
+		if err := session.Serve(frame); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package network
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Limits bound what peers can make the server hold.
+type Limits struct {
+	MaxRequestBytes int
+	// MaxQueuedBytes bounds all request buffers together; not positive means no bound.
+	MaxQueuedBytes int64
+	// MaxParked pending replies stop a connection's reading.
+	MaxParked           int
+	MaxConnections      int
+	MaxConnectionsPerIP int
+	PerIPOverrides      map[netip.Addr]int
+	// IdleTimeout closes a connection that sends no request or reads no reply.
+	IdleTimeout time.Duration
+	// StallTimeout closes one that stops in the middle of a request.
+	StallTimeout time.Duration
+	// Socket buffer sizes; not positive leaves them to the kernel.
+	SendBufferBytes, ReceiveBufferBytes int
+}
+
+// census counts open connections against the limits. The server's mutex guards it.
+type census struct {
+	conns       map[*Conn]struct{}
+	perIP       map[netip.Addr]int
+	perListener map[string]int
+}
+
+func newCensus() census {
+	return census{map[*Conn]struct{}{}, map[netip.Addr]int{}, map[string]int{}}
+}
+
+// add counts c, unless that would pass a limit.
+func (n *census) add(c *Conn, limits *Limits, endpoint *Endpoint) *Refusal {
+	ip := c.Peer.Addr()
+	perIP, overridden := limits.PerIPOverrides[ip]
+	if !overridden {
+		perIP = limits.MaxConnectionsPerIP
+	}
+	if n.perIP[ip] >= perIP {
+		return Refuse("too many connections from one address", "max.connections.per.ip allows it %d", perIP)
+	}
+	if len(n.conns) >= limits.MaxConnections && !endpoint.Exempt {
+		return Refuse("too many connections", "max.connections is %d", limits.MaxConnections)
+	}
+	if limit := endpoint.MaxConnections; limit > 0 && n.perListener[c.Listener] >= limit {
+		return Refuse("too many connections", "max.connections is %d for this listener", limit)
+	}
+	n.perListener[c.Listener]++
+	n.conns[c] = struct{}{}
+	n.perIP[ip]++
+	return nil
+}
+
+func (n *census) remove(c *Conn) {
+	delete(n.conns, c)
+	n.perListener[c.Listener]--
+	ip := c.Peer.Addr()
+	if n.perIP[ip]--; n.perIP[ip] == 0 {
+		delete(n.perIP, ip)
+	}
+}

@@ -1,0 +1,124 @@
+package network
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxBuffersPerWrite is IOV_MAX.
+const maxBuffersPerWrite = 1024
+
+const causeUnreadable = "records changed or became unreadable while being sent"
+
+// socketWriter makes the system calls that send a reply. It keeps its progress
+// in fields and its callbacks as method values, so that a send allocates nothing.
+type socketWriter struct {
+	raw      syscall.RawConn
+	deadline deadline
+	vector   vectorWriter
+
+	stepBuffers, stepFile func(fd uintptr) bool
+
+	timeout  time.Duration
+	err      error
+	buffers  [][]byte
+	more     bool
+	file     uintptr
+	position int64
+	left     int
+}
+
+func (s *socketWriter) init(raw syscall.RawConn, setDeadline func(time.Time) error) {
+	s.raw, s.deadline = raw, deadline{set: setDeadline}
+	s.stepBuffers, s.stepFile = s.writeBuffers, s.writeFile
+}
+
+// sendBuffers consumes buffers. A peer that reads nothing for timeout fails it.
+func (s *socketWriter) sendBuffers(buffers [][]byte, more bool, timeout time.Duration) error {
+	if len(buffers) == 0 {
+		return nil
+	}
+	s.buffers, s.more = buffers, more
+	return s.run(s.stepBuffers, timeout)
+}
+
+func (s *socketWriter) sendFile(file uintptr, position int64, size int, timeout time.Duration) error {
+	s.file, s.position, s.left = file, position, size
+	return s.run(s.stepFile, timeout)
+}
+
+func (s *socketWriter) run(step func(uintptr) bool, timeout time.Duration) error {
+	s.timeout, s.err = timeout, nil
+	s.deadline.extend(timeout)
+	err := s.raw.Write(step)
+	s.buffers = nil
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return Refuse("reply not read", "the peer took nothing within connections.max.idle.ms")
+	case err != nil:
+		return err
+	case errors.Is(s.err, unix.EFAULT), errors.Is(s.err, unix.EIO):
+		return &Refusal{Cause: causeUnreadable, Detail: s.err}
+	default:
+		return s.err
+	}
+}
+
+func (s *socketWriter) writeBuffers(fd uintptr) (done bool) {
+	for len(s.buffers) > 0 {
+		count := min(len(s.buffers), maxBuffersPerWrite)
+		n, err := s.vector.write(fd, s.buffers[:count], s.more || count < len(s.buffers))
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return s.failed(err)
+		}
+		for n > 0 {
+			taken := min(n, len(s.buffers[0]))
+			if s.buffers[0] = s.buffers[0][taken:]; len(s.buffers[0]) == 0 {
+				s.buffers = s.buffers[1:]
+			}
+			n -= taken
+		}
+	}
+	return true
+}
+
+func (s *socketWriter) writeFile(fd uintptr) (done bool) {
+	for s.left > 0 {
+		position := s.position // Linux advances it and macOS does not
+		n, err := unix.Sendfile(int(fd), int(s.file), &position, s.left)
+		if n > 0 {
+			s.position += int64(n)
+			s.left -= n
+		}
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return s.failed(err)
+		}
+		if err == nil && n == 0 {
+			return s.failed(Refuse(causeUnreadable, "the segment was truncated"))
+		}
+	}
+	return true
+}
+
+// failed reports whether err ends the send; a full socket only pauses it.
+func (s *socketWriter) failed(err error) bool {
+	if errors.Is(err, unix.EAGAIN) {
+		s.deadline.extend(s.timeout)
+		return false
+	}
+	s.err = err
+	return true
+}
+
+// peerLeft reports whether the peer has closed its end, without consuming anything.
+func peerLeft(raw syscall.RawConn) (left bool) {
+	_ = raw.Control(func(fd uintptr) { // fails only if we closed it ourselves
+		n, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		left = (n == 0 && err == nil) || errors.Is(err, unix.ECONNRESET)
+	})
+	return left
+}

@@ -1,0 +1,35 @@
+package network
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// vectorWriter calls sendmsg itself, because the wrappers allocate a vector for each call.
+type vectorWriter struct {
+	iovecs []unix.Iovec
+}
+
+// write sends some prefix of buffers. With more set the kernel holds a short
+// tail back, so that a header shares its packet with the records that follow.
+func (v *vectorWriter) write(fd uintptr, buffers [][]byte, more bool) (int, error) {
+	v.iovecs = v.iovecs[:0]
+	for _, b := range buffers {
+		iovec := unix.Iovec{Base: &b[0]}
+		iovec.SetLen(len(b))
+		v.iovecs = append(v.iovecs, iovec)
+	}
+	message := unix.Msghdr{Iov: &v.iovecs[0]}
+	message.SetIovlen(len(v.iovecs))
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if more {
+		flags |= unix.MSG_MORE
+	}
+	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+	clear(v.iovecs)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}

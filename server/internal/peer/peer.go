@@ -1,0 +1,105 @@
+// Package peer links a broker to the other brokers, and to itself.
+//
+// A broker's requests to itself reach its handlers in process, because its
+// advertised address may not be reachable from where it runs.
+package peer
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+// Link sends requests to one broker, at the version that each carries. It
+// dials again by itself after a failure, and is safe for concurrent use.
+type Link interface {
+	kmsg.Requestor
+	Close()
+}
+
+// Address is where a broker listens.
+type Address struct {
+	ID   int32
+	Host string
+	Port int32
+}
+
+// Network makes links.
+type Network struct {
+	Self     int32
+	Config   func() *config.Broker
+	Metadata *metadata.Cache
+	// Local answers this broker's requests to itself.
+	Local kmsg.Requestor
+}
+
+// Control returns the link on which the controller instructs a broker.
+func (n *Network) Control(to Address) Link {
+	return n.connect(to, "controller-"+strconv.Itoa(int(n.Self)), config.ControllerSocketTimeout.Of(n.Config()))
+}
+
+// Leader returns the link of a replica fetcher. A response's records are valid
+// only until the next request.
+func (n *Network) Leader(to Address, clientID string) Link {
+	cfg := n.Config()
+	return wire.NewClient(wire.ClientOptions{
+		Dial: n.dialer(to, config.ReplicaSocketReceiveBufferBytes.Of(cfg)), ClientID: clientID,
+		Timeout: config.ReplicaSocketTimeout.Of(cfg), ReuseBuffer: true,
+	})
+}
+
+// Broker returns a link to a broker's inter-broker listener, wherever the controller last said it is.
+func (n *Network) Broker(id int32) Link {
+	return &routed{network: n, listener: n.Config().InterBrokerListener(), choose: func() int32 { return id }}
+}
+
+// Controller returns a link to the given listener of whichever broker is the controller.
+func (n *Network) Controller(listener string) Link {
+	return &routed{network: n, listener: listener, choose: n.Metadata.Controller}
+}
+
+func (n *Network) connect(to Address, clientID string, timeout time.Duration) Link {
+	if to.ID == n.Self {
+		return local{n}
+	}
+	return wire.NewClient(wire.ClientOptions{Dial: n.dialer(to, 0), ClientID: clientID, Timeout: timeout})
+}
+
+func (n *Network) dialer(to Address, receiveBufferBytes int) func(context.Context) (net.Conn, error) {
+	address := net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port)))
+	return func(ctx context.Context) (net.Conn, error) {
+		dialer := net.Dialer{Timeout: config.SocketConnectionSetupTimeout.Of(n.Config())}
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if tcp, ok := conn.(*net.TCPConn); ok && receiveBufferBytes > 0 {
+			_ = tcp.SetReadBuffer(receiveBufferBytes) // the kernel's own size works too
+		}
+		return conn, err
+	}
+}
+
+type local struct{ network *Network }
+
+func (l local) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	return l.network.Local.Request(ctx, req)
+}
+
+func (local) Close() {}
+
+// Unreachable returns a link that fails every request, to a broker that lacks the listener.
+func Unreachable(broker int32, listener string) Link {
+	return unreachable{fmt.Errorf("broker %d has no listener %s", broker, listener)}
+}
+
+type unreachable struct{ err error }
+
+func (u unreachable) Request(context.Context, kmsg.Request) (kmsg.Response, error) { return nil, u.err }
+
+func (unreachable) Close() {}

@@ -1,0 +1,154 @@
+package replica
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+// An Appender forgets scratch space that an unusually large request made it grow.
+const keptScratchWrites = 1024
+
+// Write is one append to one partition, from the request to its acknowledgement.
+type Write struct {
+	Partition *Partition
+	// Records get their offsets in place, and are not needed after Append.
+	Records  []byte
+	Verified engine.VerificationToken
+
+	// Err set beforehand makes Append pass over the write. The result stands
+	// only if Err is still nil once the write has settled.
+	Err    error
+	Result engine.AppendResult
+
+	unsynced     *engine.Log // the log that must be synced first, if any
+	unreplicated bool
+	reign        uint64
+}
+
+// AppendOptions apply to all writes of one Append.
+type AppendOptions struct {
+	// AllAcks makes the writes wait for every in-sync replica.
+	AllAcks bool
+	// Internal marks a coordinator's writes. They are refused under any leader
+	// epoch but InternalEpoch, unless that is -1.
+	Internal      bool
+	InternalEpoch int32
+	// RequireVerification refuses a transaction's first write without a token.
+	RequireVerification bool
+}
+
+// Appender appends to the partitions that this broker leads. It keeps its
+// scratch space, so one goroutine uses it at a time. The zero value is ready.
+type Appender struct {
+	appends []engine.Append
+	chains  map[*Partition]chain
+	next    []int
+}
+
+// chain links, through Appender.next, the writes that go to one partition.
+type chain struct{ first, last int }
+
+// Append makes one write to disk for each partition, keeping the order of writes
+// within it. Writes that are not Settled afterwards must be given to Await.
+func (a *Appender) Append(writes []Write, opts AppendOptions) {
+	if a.chains == nil {
+		a.chains = map[*Partition]chain{}
+	}
+	a.next = a.next[:0]
+	for i := range writes {
+		a.next = append(a.next, -1)
+		if writes[i].Err != nil {
+			continue
+		}
+		c, seen := a.chains[writes[i].Partition]
+		if seen {
+			a.next[c.last] = i
+		} else {
+			c.first = i
+		}
+		c.last = i
+		a.chains[writes[i].Partition] = c
+	}
+	for i := range writes {
+		if c, pending := a.chains[writes[i].Partition]; pending && c.first == i {
+			delete(a.chains, writes[i].Partition)
+			a.appendChain(writes, i, opts)
+		}
+	}
+	if len(writes) > keptScratchWrites {
+		*a = Appender{}
+	}
+}
+
+func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) {
+	p := writes[first].Partition
+	a.appends = a.appends[:0]
+	for i := first; i >= 0; i = a.next[i] {
+		a.appends = append(a.appends, engine.Append{Records: writes[i].Records, Verified: writes[i].Verified})
+	}
+	outcome, err := p.append(a.appends, opts)
+	for i, n := first, 0; i >= 0; i, n = a.next[i], n+1 {
+		w := &writes[i]
+		w.Records, w.Result, w.Err = nil, a.appends[n].Result, a.appends[n].Err
+		if err != nil {
+			w.Err = err
+		}
+		if w.Err != nil {
+			continue
+		}
+		w.reign, w.unreplicated = outcome.reign, opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset
+		if w.Result.NeedsSync {
+			w.unsynced = outcome.log
+		}
+	}
+	clear(a.appends)
+}
+
+type appendOutcome struct {
+	log           *engine.Log
+	reign         uint64
+	highWatermark int64
+}
+
+func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendOutcome, error) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	epoch := int32(noEpoch)
+	if opts.Internal {
+		epoch = opts.InternalEpoch
+	}
+	if err := p.checkLocked(epoch, true); err != nil {
+		return appendOutcome{}, err
+	}
+	if opts.AllAcks && !p.enoughInSyncLocked() {
+		return appendOutcome{}, errcode.New(kerr.NotEnoughReplicas,
+			"%s has fewer replicas in sync than min.insync.replicas, which is %d", p.id, p.settings.MinISR)
+	}
+	previousEnd := p.log.Bounds().End
+	p.log.AppendAll(appends, engine.AppendOptions{
+		LeaderEpoch: p.leaderEpoch, Internal: opts.Internal, RequireVerification: opts.RequireVerification,
+	})
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change := p.advanceLocked()
+	bounds := p.log.Bounds()
+	if bounds.End > previousEnd {
+		p.leader.Appended(previousEnd, p.nowLocked())
+		change |= Appended
+	}
+	p.notifyLocked(change)
+	return appendOutcome{p.log, p.reign, bounds.HighWatermark}, nil
+}
+
+// enoughInSyncLocked needs the role lock of a leader.
+func (p *Partition) enoughInSyncLocked() bool {
+	if p.settings.MinISR <= 1 {
+		return true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.leader.Enough(p.settings.MinISR)
+}

@@ -1,0 +1,117 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// parallelSyncs bounds the fsyncs that one request has under way.
+	parallelSyncs = 16
+	// recheckInterval notices what no event announces: that a follower for which
+	// the high watermark was waiting has stopped keeping up.
+	recheckInterval = time.Second
+)
+
+// Settled reports whether every write has its final outcome, without waiting.
+func Settled(writes []Write) bool {
+	for i := range writes {
+		if !writes[i].settled() {
+			return false
+		}
+	}
+	return true
+}
+
+// Await gives every write its final outcome. It syncs what needs it whatever
+// becomes of ctx, as readers wait for that too; it waits for replicas until
+// ctx ends or the deadline passes.
+func Await(ctx context.Context, writes []Write, deadline time.Time) {
+	syncAll(writes)
+	for i := range writes {
+		if w := &writes[i]; !w.settled() && !w.Partition.await(ctx, deadline, w.settled) {
+			w.unreplicated, w.Err = false, kerr.RequestTimedOut
+		}
+	}
+}
+
+func syncAll(writes []Write) {
+	var syncs errgroup.Group
+	syncs.SetLimit(parallelSyncs)
+	for i := range writes {
+		switch w := &writes[i]; {
+		case w.unsynced == nil:
+		case i == len(writes)-1:
+			w.sync()
+		default:
+			syncs.Go(func() error { w.sync(); return nil })
+		}
+	}
+	_ = syncs.Wait() // each write keeps its own error
+}
+
+func (w *Write) sync() {
+	log := w.unsynced
+	w.unsynced = nil
+	if w.Err = log.Sync(w.Result.LastOffset + 1); w.Err != nil {
+		w.unreplicated = false
+		return
+	}
+	w.Partition.refreshHighWatermark()
+}
+
+func (w *Write) settled() bool {
+	if w.unsynced != nil {
+		return false
+	}
+	if w.unreplicated {
+		var replicated bool
+		replicated, w.Err = w.Partition.replicated(w.reign, w.Result.LastOffset)
+		w.unreplicated = !replicated && w.Err == nil
+	}
+	return !w.unreplicated
+}
+
+func (p *Partition) replicated(reign uint64, offset int64) (bool, error) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	switch {
+	case p.reign != reign:
+		// Another leader's records may stand at this offset by now.
+		return false, kerr.NotLeaderForPartition
+	case p.log.Bounds().HighWatermark <= offset:
+		return false, nil
+	case !p.enoughInSyncLocked():
+		return false, kerr.NotEnoughReplicasAfterAppend
+	default:
+		return true, nil
+	}
+}
+
+// await asks done after each change to the partition, and reports whether it held in time.
+func (p *Partition) await(ctx context.Context, deadline time.Time, done func() bool) bool {
+	var watch Watch
+	bell := NewBell()
+	watch.Start(p, bell)
+	defer watch.Stop()
+	timer := time.NewTimer(min(recheckInterval, time.Until(deadline)))
+	defer timer.Stop()
+	for !done() {
+		select {
+		case <-bell:
+		case <-ctx.Done():
+			return false
+		case <-timer.C:
+			left := time.Until(deadline)
+			if left <= 0 {
+				return false
+			}
+			p.refreshHighWatermark()
+			timer.Reset(min(recheckInterval, left))
+		}
+	}
+	return true
+}

@@ -1,0 +1,15 @@
+// Package replica hosts a broker's partitions: it takes roles from the
+// controller, appends and reads as leader, keeps the in-sync set and the high
+// watermark, and copies from other leaders as follower.
+//
+// Invariants:
+//   - Nothing is appended under a role that has ended: appends hold a
+//     partition's role lock shared, and a change of role holds it alone.
+//   - A write is acknowledged to acks=all only once the high watermark has
+//     passed it, under the leadership that appended it.
+//   - Watchers are only signalled. Whoever waits completes its own request on
+//     its own goroutine, so no request is completed under a partition's lock.
+//
+// Lock order: Manager.controlMu, Partition.roleMu, Partition.mu, then the
+// leaves (Manager.mu, a fetcher's, the ISR reporter's, a watcher's).
+package replica

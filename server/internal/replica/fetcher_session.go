@@ -1,0 +1,145 @@
+package replica
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/wire"
+)
+
+const (
+	followerFetchVersion       = 17
+	followerFetchVersionByName = 12
+)
+
+// fetchSession is a follower's end of an incremental fetch session (KIP-227):
+// it remembers what the leader has been told, and says only what is new.
+type fetchSession struct {
+	id, epoch int32 // epoch 0 asks for a new session
+	byName    bool  // some topic has no id
+
+	active  map[*following]wire.FetchKey // with the key under which it was last sent, if it was
+	changed map[*following]struct{}
+	members map[wire.FetchKey]*following // what the leader holds
+	leaving map[wire.FetchKey]struct{}
+}
+
+func newFetchSession() fetchSession {
+	return fetchSession{
+		active:  map[*following]wire.FetchKey{},
+		changed: map[*following]struct{}{},
+		members: map[wire.FetchKey]*following{},
+		leaving: map[wire.FetchKey]struct{}{},
+	}
+}
+
+// update adds a partition, or notes that its position has changed.
+func (s *fetchSession) update(follow *following) {
+	if _, active := s.active[follow]; !active {
+		s.active[follow] = wire.FetchKey{}
+	}
+	s.changed[follow] = struct{}{}
+}
+
+func (s *fetchSession) remove(follow *following) {
+	if key := s.active[follow]; s.members[key] == follow {
+		delete(s.members, key)
+		s.leaving[key] = struct{}{}
+	}
+	delete(s.active, follow)
+	delete(s.changed, follow)
+}
+
+func (s *fetchSession) member(key wire.FetchKey) *following { return s.members[key] }
+
+// restart makes the next request a full one, as after a response that may have been lost.
+func (s *fetchSession) restart() { s.epoch = 0 }
+
+// advance follows a response. A leader that keeps no session gets full requests.
+func (s *fetchSession) advance(id int32) {
+	s.id, s.epoch = id, s.epoch%math.MaxInt32+1
+	if id == 0 {
+		s.restart()
+	}
+}
+
+// request returns the partitions' part of the next fetch, or nil if there are none to fetch.
+func (s *fetchSession) request(partitionMaxBytes int32) *kmsg.FetchRequest {
+	if s.epoch == 0 {
+		s.byName = false
+	}
+	req, needsNames := s.build(partitionMaxBytes)
+	if needsNames {
+		s.restart()
+		s.byName = true
+		req, _ = s.build(partitionMaxBytes)
+	}
+	if len(s.active) == 0 {
+		s.restart()
+		return nil
+	}
+	return req
+}
+
+func (s *fetchSession) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, needsNames bool) {
+	req = kmsg.NewPtrFetchRequest()
+	req.Version, req.SessionID, req.SessionEpoch = followerFetchVersion, s.id, s.epoch
+	if s.byName {
+		req.Version = followerFetchVersionByName
+	}
+	if s.epoch == 0 {
+		clear(s.members)
+		clear(s.leaving)
+		for follow := range s.active {
+			s.changed[follow] = struct{}{}
+		}
+	}
+	topics := map[wire.FetchKey]int{}
+	for follow := range s.changed {
+		at, topicID, err := follow.partition.position(follow.term)
+		if err != nil {
+			s.remove(follow) // the order that replaces it is on its way
+			continue
+		}
+		key := wire.FetchKey{TopicID: topicID}
+		if s.byName {
+			key = wire.FetchKey{Topic: follow.partition.id.Topic}
+		} else if topicID == [16]byte{} {
+			return nil, true
+		}
+		i, seen := topics[key]
+		if !seen {
+			i, topics[key] = len(req.Topics), len(req.Topics)
+			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: key.Topic, TopicID: key.TopicID})
+		}
+		key.Index, at.MaxBytes = follow.partition.id.Index, partitionMaxBytes
+		req.Topics[i].Partitions = append(req.Topics[i].Partitions, encodePosition(key.Index, at))
+		s.active[follow], s.members[key] = key, follow
+		delete(s.leaving, key)
+	}
+	for key := range s.leaving {
+		req.ForgottenTopics = append(req.ForgottenTopics,
+			kmsg.FetchRequestForgottenTopic{Topic: key.Topic, TopicID: key.TopicID, Partitions: []int32{key.Index}})
+	}
+	s.changed, s.leaving = emptied(s.changed), emptied(s.leaving)
+	return req, false
+}
+
+// emptied returns an empty set. Ranging over a map costs what it once held, so a large one is replaced.
+func emptied[K comparable](set map[K]struct{}) map[K]struct{} {
+	const smallSet = 64
+	if len(set) > smallSet {
+		return map[K]struct{}{}
+	}
+	clear(set)
+	return set
+}
+
+func encodePosition(index int32, at wire.FetchPosition) kmsg.FetchRequestTopicPartition {
+	p := kmsg.NewFetchRequestTopicPartition()
+	p.Partition, p.PartitionMaxBytes = index, at.MaxBytes
+	p.FetchOffset, p.LogStartOffset = at.Offset, at.LogStartOffset
+	p.CurrentLeaderEpoch, p.LastFetchedEpoch = at.LeaderEpoch, at.LastFetchedEpoch
+	return p
+}

@@ -1,0 +1,100 @@
+package replica
+
+import (
+	"errors"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
+)
+
+// errRoleEnded answers a fetcher that works on for a role that has been replaced.
+var errRoleEnded = errors.New("the partition has another role by now")
+
+// position returns where a follower stands, and its topic's id.
+func (p *Partition) position(term uint64) (at wire.FetchPosition, topicID [16]byte, err error) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	if p.term != term {
+		return at, topicID, errRoleEnded
+	}
+	bounds := p.log.Bounds()
+	at = wire.FetchPosition{Offset: bounds.End, LogStartOffset: bounds.Start, LeaderEpoch: p.leaderEpoch, LastFetchedEpoch: noEpoch}
+	if epoch, ok := p.log.LatestEpoch(); ok {
+		at.LastFetchedEpoch = epoch
+	}
+	return at, p.log.TopicID(), nil
+}
+
+// replicate appends what the leader sent and adopts its bounds. It reports
+// whether the follower's position has changed.
+func (p *Partition) replicate(term uint64, records []byte, highWatermark, leaderStart int64) (moved bool, err error) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	if p.term != term {
+		return false, errRoleEnded
+	}
+	before := p.log.Bounds()
+	if len(records) > 0 {
+		// A deposed leader may truncate and rewrite a file while sendfile is still
+		// sending it, so nothing from a later epoch than ours is taken (KAFKA-18723).
+		if err := copyRecords(p.log, records, p.leaderEpoch); err != nil {
+			return false, err
+		}
+	}
+	p.log.SetHighWatermark(highWatermark)
+	after := p.log.Bounds()
+	if after.HighWatermark != before.HighWatermark {
+		p.notify(HighWatermarkMoved)
+	}
+	if start := min(leaderStart, after.HighWatermark); start > after.Start {
+		return true, p.log.AdvanceStart(start)
+	}
+	return after.End != before.End, nil
+}
+
+// copyRecords syncs if the topic asks for it, because the next fetch tells the
+// leader that the records are safe here.
+func copyRecords(log *engine.Log, records []byte, maxEpoch int32) error {
+	result, err := log.Replicate(records, maxEpoch)
+	if result.NeedsSync {
+		return errors.Join(err, log.Sync(log.Bounds().End))
+	}
+	return err
+}
+
+// rewind lets a fetcher cut or reset the log, with readers and the mover kept out.
+func (p *Partition) rewind(term uint64, cut func(*engine.Log) error) error {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	if p.term != term {
+		return errRoleEnded
+	}
+	before := p.log.Bounds()
+	err := cut(p.log)
+	if after := p.log.Bounds(); after.End != before.End {
+		p.m.log.Info("moved the end of a follower's log to agree with its leader",
+			"partition", p.id, "from", before.End, "to", after.End, "high_watermark", before.HighWatermark)
+		p.notify(RoleChanged)
+	}
+	return err
+}
+
+// truncateDiverged cuts a log where it leaves another, of which it knows the
+// nearest epoch and that epoch's end. If that epoch is not one of its own, the
+// next round asks about an earlier one, until the two agree (KIP-279).
+func truncateDiverged(log *engine.Log, theirs wire.EpochEnd) error {
+	end := min(theirs.EndOffset, log.Bounds().End)
+	if _, ours := log.EpochEnd(theirs.Epoch); ours >= 0 {
+		end = min(end, ours)
+	}
+	return log.Truncate(end)
+}
+
+// truncateWithoutEpochs falls back on the high watermark for a log so old that it has no epochs.
+func truncateWithoutEpochs(log *engine.Log) error {
+	bounds := log.Bounds()
+	if _, hasEpochs := log.LatestEpoch(); hasEpochs || bounds.HighWatermark == bounds.End {
+		return nil
+	}
+	return log.Truncate(bounds.HighWatermark)
+}

@@ -1,0 +1,176 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/replica/isr"
+)
+
+// parallelRoleChanges overlaps the disk waits of opening logs and recording epochs.
+const parallelRoleChanges = 16
+
+// Role is what a LeaderAndIsr request says of one partition, and the answer to it.
+type Role struct {
+	kmsg.LeaderAndISRRequestTopicPartition
+	TopicID [16]byte
+	Err     error
+
+	partition *Partition // set if the role is news
+	term      uint64
+}
+
+func (r *Role) id() engine.Partition { return engine.Partition{Topic: r.Topic, Index: r.Partition} }
+
+// TakeRoles carries out a LeaderAndIsr request, and sets each role's Err.
+func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []Role, leaders map[int32]peer.Address) error {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if err := m.admitControllerLocked(controllerEpoch); err != nil {
+		return err
+	}
+	// A topic's settings are written before the topic, with no notification.
+	if err := m.opts.Topics.Refresh(ctx, m.topicsWithoutLogs(roles)); err != nil {
+		return err
+	}
+	var changes errgroup.Group
+	changes.SetLimit(parallelRoleChanges)
+	seen := make(map[engine.Partition]bool, len(roles))
+	for i := range roles {
+		role := &roles[i]
+		if seen[role.id()] {
+			role.Err = kerr.InvalidRequest
+			continue
+		}
+		seen[role.id()] = true
+		if role.partition, role.Err = m.judgeLocked(role); role.partition != nil {
+			changes.Go(func() error { role.Err = m.takeRole(role); return nil })
+		}
+	}
+	_ = changes.Wait() // each role keeps its own error
+	for i := range roles {
+		if roles[i].partition != nil {
+			m.announceLocked(&roles[i], leaders)
+		}
+	}
+	m.settleFetchersLocked()
+	return nil
+}
+
+// admitControllerLocked fences off a controller that has been succeeded.
+func (m *Manager) admitControllerLocked(epoch int32) error {
+	if err := m.stopped.Err(); err != nil {
+		return err
+	}
+	if epoch < m.controllerEpoch {
+		m.peerLog.Warn("ignored a request from a former controller", "epoch", epoch, "current", m.controllerEpoch)
+		return kerr.StaleControllerEpoch
+	}
+	m.controllerEpoch = epoch
+	return nil
+}
+
+func (m *Manager) topicsWithoutLogs(roles []Role) []string {
+	topics := map[string]struct{}{}
+	for i := range roles {
+		if _, err := m.opts.Engine.Log(roles[i].id()); err != nil {
+			topics[roles[i].Topic] = struct{}{}
+		}
+	}
+	return slices.Collect(maps.Keys(topics))
+}
+
+// judgeLocked returns the partition if the role is news for it.
+func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
+	id := role.id()
+	if !slices.Contains(role.Replicas, m.opts.BrokerID) || id.Index < 0 || role.LeaderEpoch < 0 {
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	m.discardIfReplaceableLocked(id, role.Leader, role.ISR)
+	p := m.host(id)
+	log, epoch, idle := p.standing()
+	if log == nil || (idle != nil && role.LeaderEpoch >= epoch) {
+		return p, nil
+	}
+	knownID, hasID := log.TopicID(), role.TopicID != [16]byte{}
+	switch {
+	case hasID && knownID != [16]byte{} && knownID != role.TopicID:
+		return p, nil // which takeRole refuses
+	case role.LeaderEpoch > epoch:
+		return p, nil
+	case role.LeaderEpoch == epoch && hasID && knownID == [16]byte{}:
+		_, err := m.opts.Engine.Create(id, role.TopicID)
+		return nil, err
+	default:
+		return nil, kerr.StaleControllerEpoch
+	}
+}
+
+func (m *Manager) takeRole(role *Role) error {
+	p := role.partition
+	log, err := m.openLog(role)
+	if err == nil && role.Leader == m.opts.BrokerID {
+		err = p.lead(log, role.LeaderEpoch, isr.Assignment{
+			Self: m.opts.BrokerID, Replicas: role.Replicas, ISR: role.ISR,
+			PartitionEpoch: role.ZKVersion, Recovering: role.LeaderRecoveryState != 0,
+		})
+	} else if err == nil {
+		role.term = p.follow(log, role.LeaderEpoch)
+	}
+	if err == nil {
+		return nil
+	}
+	m.peerLog.Warn("cannot host a partition", "partition", p.id, "error", err)
+	if errors.Is(err, engine.ErrTopicIDMismatch) {
+		// The log belongs to a deleted topic of the same name, and must never be served as this one.
+		p.standDown(kerr.NotLeaderForPartition)
+		return err
+	}
+	p.standDown(kerr.KafkaStorageError)
+	return errcode.New(kerr.KafkaStorageError, "%v", err)
+}
+
+func (m *Manager) openLog(role *Role) (*engine.Log, error) {
+	id := role.id()
+	if _, err := m.opts.Engine.Log(id); errors.Is(err, engine.ErrNoLog) && !role.IsNew && m.anyDirOffline.Load() {
+		return nil, errors.New("its log may be in the directory that is offline")
+	}
+	return m.opts.Engine.Create(id, role.TopicID)
+}
+
+// announceLocked tells the fetchers and the observer of a role that was just taken, or failed.
+func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
+	p := role.partition
+	if role.Err != nil {
+		m.releaseLocked(p)
+		return
+	}
+	m.resumeMoveLocked(p)
+	if role.Leader == m.opts.BrokerID {
+		m.stopFetchingLocked(p)
+		m.opts.Observer.Elected(p, role.LeaderEpoch)
+		return
+	}
+	if leader, live := leaders[role.Leader]; live {
+		m.fetchLocked(p, leader, role.term)
+	} else {
+		m.stopFetchingLocked(p)
+	}
+	m.opts.Observer.Resigned(p.id)
+}
+
+// releaseLocked ends the background work for a partition that has stood down.
+func (m *Manager) releaseLocked(p *Partition) {
+	m.stopFetchingLocked(p)
+	m.stopMoveLocked(p)
+	m.opts.Observer.Resigned(p.id)
+}

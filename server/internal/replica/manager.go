@@ -1,0 +1,170 @@
+package replica
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/ratelog"
+	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+)
+
+// Options are a Manager's collaborators.
+type Options struct {
+	BrokerID int32
+	// BrokerEpoch returns the epoch of this broker's current registration.
+	BrokerEpoch func() int64
+	Config      func() *config.Broker
+	Engine      *engine.Engine
+	Scheduler   *engine.Scheduler
+	Metadata    *metadata.Cache
+	Topics      *topicconfig.Cache
+	// Controller reaches whichever broker is the controller.
+	Controller kmsg.Requestor
+	// ConnectLeader opens the link on which one fetcher copies from a leader.
+	ConnectLeader func(leader peer.Address, clientID string) peer.Link
+	// ReportStorage asks the controller to look again at which replicas here are offline.
+	ReportStorage func()
+	Observer      Observer
+	Logger        *slog.Logger
+}
+
+// Observer is told what the coordinators need to know. Calls come one at a
+// time, in the order of the controller's requests, and must not block for long.
+type Observer interface {
+	// Elected is called for each new epoch that this broker leads.
+	Elected(p *Partition, leaderEpoch int32)
+	// Resigned is called when it does not lead a partition, whether it did before or not.
+	Resigned(id engine.Partition)
+	// Deleted is called for partitions that have left the cluster.
+	Deleted(partitions []metadata.Removed)
+}
+
+// Manager hosts the partitions of one broker. It is safe for concurrent use.
+type Manager struct {
+	opts     Options
+	log      *slog.Logger
+	peerLog  *ratelog.Logger
+	reporter *reporter
+	stop     context.CancelFunc
+	stopped  context.Context
+	running  sync.WaitGroup
+	// stopExpiring cancels the scheduled check for lagging followers.
+	stopExpiring func()
+
+	anyDirOffline atomic.Bool
+	moveSlots     chan struct{}
+
+	// controlMu orders the controller's requests and directory events, and guards the fields below.
+	controlMu       sync.Mutex
+	controllerEpoch int32
+	fetchers        map[fetcherKey]*fetcher
+	damaged         map[engine.Partition]struct{}
+
+	mu         sync.RWMutex // guards partitions
+	partitions map[engine.Partition]*Partition
+}
+
+// Start returns a manager that hosts nothing until the controller says so.
+func Start(opts Options) *Manager {
+	m := &Manager{
+		opts:       opts,
+		log:        opts.Logger,
+		peerLog:    ratelog.New(opts.Logger),
+		moveSlots:  make(chan struct{}, parallelMoves),
+		fetchers:   map[fetcherKey]*fetcher{},
+		damaged:    map[engine.Partition]struct{}{},
+		partitions: map[engine.Partition]*Partition{},
+	}
+	m.stopped, m.stop = context.WithCancel(context.Background())
+	m.anyDirOffline.Store(slices.ContainsFunc(opts.Engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
+	for _, id := range opts.Engine.Damaged() {
+		m.damaged[id] = struct{}{}
+	}
+	m.reporter = newReporter(m)
+	m.running.Go(func() { m.reporter.run(m.stopped) })
+	period := config.ReplicaLagTimeMax.Of(opts.Config()) / 2
+	m.stopExpiring = opts.Scheduler.Schedule(engine.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.expireFollowers})
+	return m
+}
+
+// Close stops the fetchers and fails what is still waiting. The logs stay open.
+func (m *Manager) Close() {
+	m.stop()
+	m.stopExpiring()
+	m.controlMu.Lock()
+	for _, p := range m.hosted() {
+		p.standDown(kerr.NotLeaderForPartition)
+	}
+	m.controlMu.Unlock()
+	m.running.Wait()
+}
+
+// Partition returns a hosted partition, or the error that a request for it should get.
+func (m *Manager) Partition(id engine.Partition) (*Partition, error) {
+	if p := m.lookUp(id); p != nil {
+		return p, nil
+	}
+	return nil, m.notHere(id)
+}
+
+func (m *Manager) notHere(id engine.Partition) error {
+	if m.opts.Metadata.Partition(id.Topic, id.Index) == nil {
+		return kerr.UnknownTopicOrPartition
+	}
+	return kerr.NotLeaderForPartition
+}
+
+// Reconfigure applies a topic's current settings to its partitions.
+func (m *Manager) Reconfigure(topic string) {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	settings := m.opts.Topics.Get(topic)
+	for _, log := range m.opts.Engine.Logs() {
+		if id := log.Partition(); id.Topic == topic {
+			log.SetConfig(settings.Log)
+			if p := m.lookUp(id); p != nil {
+				p.reconfigure(settings)
+			}
+		}
+	}
+}
+
+func (m *Manager) lookUp(id engine.Partition) *Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.partitions[id]
+}
+
+func (m *Manager) hosted() []*Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Values(m.partitions))
+}
+
+func (m *Manager) host(id engine.Partition) *Partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.partitions[id]
+	if p == nil {
+		p = &Partition{id: id, m: m, leaderEpoch: noEpoch, idle: kerr.NotLeaderForPartition}
+		m.partitions[id] = p
+	}
+	return p
+}
+
+func (m *Manager) forget(id engine.Partition) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.partitions, id)
+}

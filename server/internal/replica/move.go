@@ -1,0 +1,189 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+const (
+	// moveStepBytes is what one step copies, and so about what appends wait for at the swap.
+	moveStepBytes = 1 << 20
+	// parallelMoves bounds the copy buffers, and the load that moves put on the disks.
+	parallelMoves = 2
+)
+
+// move copies a partition's log into another directory, where it is called the
+// future log, and swaps the two once the copy has caught up.
+type move struct {
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+// MoveLog starts moving a partition to another log directory, in place of any move under way.
+func (m *Manager) MoveLog(id engine.Partition, dir string) error {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	dirs := m.opts.Engine.Dirs()
+	i := slices.IndexFunc(dirs, func(d engine.DirInfo) bool { return d.Path == filepath.Clean(dir) })
+	switch {
+	case m.stopped.Err() != nil:
+		return kerr.ReplicaNotAvailable
+	case i < 0:
+		return kerr.LogDirNotFound
+	case dirs[i].Offline:
+		return kerr.KafkaStorageError
+	}
+	dir = dirs[i].Path
+	p := m.lookUp(id)
+	if p == nil {
+		// Reassignment tools ask first and reassign second.
+		m.opts.Engine.PreferDir(id, dir)
+		return kerr.ReplicaNotAvailable
+	}
+	log, _, idle := p.standing()
+	if idle != nil {
+		return errcode.New(kerr.KafkaStorageError, "%s is not online", id)
+	}
+	if future := m.opts.Engine.Future(id); future != nil && future.Dir() != dir {
+		m.stopMoveLocked(p)
+		if err := m.opts.Engine.DeleteFuture(id); err != nil && !errors.Is(err, engine.ErrNoLog) {
+			return err
+		}
+		log, _, _ = p.standing()
+	}
+	if log.Dir() != dir && m.opts.Engine.Future(id) == nil {
+		if _, err := m.opts.Engine.CreateFuture(id, dir); err != nil {
+			return err
+		}
+	}
+	m.resumeMoveLocked(p)
+	return nil
+}
+
+// resumeMoveLocked makes sure that a future log, perhaps found at start-up, is being filled.
+func (m *Manager) resumeMoveLocked(p *Partition) {
+	m.stopMoveLocked(p)
+	future := m.opts.Engine.Future(p.id)
+	if future == nil {
+		return
+	}
+	ctx, stop := context.WithCancel(m.stopped)
+	mv := &move{stop, make(chan struct{})}
+	p.move = mv
+	m.running.Go(func() {
+		defer close(mv.done)
+		select {
+		case m.moveSlots <- struct{}{}:
+			defer func() { <-m.moveSlots }()
+		case <-ctx.Done():
+			return
+		}
+		if err := p.moveTo(ctx, future); err == nil {
+			m.log.Info("moved a log", "partition", p.id, "dir", future.Dir())
+		} else if ctx.Err() == nil {
+			m.log.Error("cannot move a log; it stays where it is", "partition", p.id, "dir", future.Dir(), "error", err)
+		}
+	})
+}
+
+func (m *Manager) stopMoveLocked(p *Partition) {
+	if mv := p.move; mv != nil {
+		p.move = nil
+		mv.stop()
+		<-mv.done
+	}
+}
+
+func (p *Partition) moveTo(ctx context.Context, future *engine.Log) error {
+	var buffer []byte
+	for ctx.Err() == nil {
+		p.roleMu.RLock()
+		more, err := copyStep(p.log, future, &buffer)
+		p.roleMu.RUnlock()
+		if err != nil {
+			return err
+		}
+		if more {
+			continue
+		}
+		// Most of the copy is synced here, where appends need not wait for it.
+		if err := future.Sync(future.Bounds().End); err != nil {
+			return err
+		}
+		return p.swapTo(future, &buffer)
+	}
+	return ctx.Err()
+}
+
+func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	if p.idle != nil {
+		return p.idle
+	}
+	for more := true; more; {
+		var err error
+		if more, err = copyStep(p.log, future, buffer); err != nil {
+			return err
+		}
+	}
+	if p.leader != nil {
+		if err := future.BeginEpoch(p.leaderEpoch); err != nil {
+			return err
+		}
+	}
+	if err := future.Sync(future.Bounds().End); err != nil {
+		return err
+	}
+	promoted, err := p.m.opts.Engine.PromoteFuture(p.id)
+	if err == nil {
+		p.log = promoted
+	}
+	return err
+}
+
+// copyStep brings future a step closer to current, as a follower would, and
+// reports whether more remains.
+func copyStep(current, future *engine.Log, buffer *[]byte) (more bool, err error) {
+	source, end := current.Bounds(), future.Bounds().End
+	if end < source.Start {
+		return true, future.Reset(source.Start)
+	}
+	if last, ok := future.LatestEpoch(); ok {
+		switch epoch, epochEnd := current.EpochEnd(last); {
+		case epochEnd < 0:
+			return true, future.Reset(source.Start)
+		case epoch < last || epochEnd < end:
+			return true, truncateDiverged(future, wire.EpochEnd{Epoch: epoch, EndOffset: epochEnd})
+		}
+	}
+	var records engine.Range
+	defer records.Release()
+	if err := current.Read(end, engine.ReadOptions{MaxBytes: moveStepBytes, AtLeastOne: true, Isolation: engine.ReadToEnd}, &records); err != nil {
+		return false, err
+	}
+	if size := records.Len(); size > 0 {
+		*buffer = slices.Grow((*buffer)[:0], size)[:size]
+		if _, err := io.ReadFull(io.NewSectionReader(&records, 0, int64(size)), *buffer); err != nil {
+			return false, err
+		}
+		if _, err := future.Replicate(*buffer, math.MaxInt32); err != nil {
+			return false, err
+		}
+	}
+	future.SetHighWatermark(records.Bounds.HighWatermark)
+	if copied := future.Bounds(); min(source.Start, copied.HighWatermark) > copied.Start {
+		err = future.AdvanceStart(min(source.Start, copied.HighWatermark))
+	}
+	return records.More, err
+}

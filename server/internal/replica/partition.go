@@ -1,0 +1,167 @@
+package replica
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/replica/isr"
+	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+)
+
+// noEpoch is the leader epoch of a caller that has none to check, and of a partition without a role yet.
+const noEpoch = -1
+
+// Partition is this broker's replica of one partition.
+type Partition struct {
+	id engine.Partition
+	m  *Manager
+
+	// roleMu guards the fields below. Appends and reads hold it shared; a change
+	// of role, a truncation and the swap of a moved log hold it alone.
+	roleMu      sync.RWMutex
+	log         *engine.Log
+	settings    *topicconfig.Settings
+	leaderEpoch int32
+	idle        error       // why it serves nothing; nil while it leads or follows
+	leader      *isr.Leader // nil unless it leads; mu guards what it points to
+	term        uint64      // rises with each change of role, and fences the fetchers
+	reign       uint64      // rises when leadership is lost, and fences parked writes
+
+	mu      sync.Mutex // guards *leader and watches
+	watches []*Watch
+
+	// The manager's controlMu guards these.
+	fetcher *fetcher
+	move    *move
+}
+
+// ID names the partition.
+func (p *Partition) ID() engine.Partition { return p.id }
+
+// Log returns the log, if this broker leads the partition at leaderEpoch; -1 accepts any.
+func (p *Partition) Log(leaderEpoch int32) (*engine.Log, error) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	if err := p.checkLocked(leaderEpoch, true); err != nil {
+		return nil, err
+	}
+	return p.log, nil
+}
+
+// checkLocked says why a caller who believes in leaderEpoch cannot be served.
+func (p *Partition) checkLocked(leaderEpoch int32, leaderOnly bool) error {
+	switch {
+	case errors.Is(p.idle, kerr.NotLeaderForPartition):
+		return p.m.notHere(p.id)
+	case p.idle != nil:
+		return p.idle
+	case leaderEpoch != noEpoch && leaderEpoch < p.leaderEpoch:
+		return kerr.FencedLeaderEpoch
+	case leaderEpoch > p.leaderEpoch:
+		return kerr.UnknownLeaderEpoch
+	case leaderOnly && p.leader == nil:
+		return kerr.NotLeaderForPartition
+	default:
+		return nil
+	}
+}
+
+// lead begins a leader epoch. The log records it even if nothing is written in
+// it, so that followers can tell where the one before ended.
+func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment) error {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	if err := log.BeginEpoch(epoch); err != nil {
+		return err
+	}
+	p.takeRoleLocked(log, epoch)
+	maxLag := config.ReplicaLagTimeMax.Of(p.m.opts.Config())
+	p.leader = isr.NewLeader(assignment, log.Bounds().End, maxLag, time.Now())
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.proposeLocked(p.leader.ProposeRecovered())
+	p.notifyLocked(RoleChanged | p.advanceLocked())
+	return nil
+}
+
+// follow ends any leadership, and returns the term under which a fetcher may write.
+func (p *Partition) follow(log *engine.Log, epoch int32) (term uint64) {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	p.takeRoleLocked(log, epoch)
+	p.resignLocked()
+	return p.term
+}
+
+// standDown makes the partition answer everything with reason, until it gets a role again.
+func (p *Partition) standDown(reason error) {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	p.idle = reason
+	p.term++
+	p.resignLocked()
+}
+
+func (p *Partition) takeRoleLocked(log *engine.Log, epoch int32) {
+	p.log, p.leaderEpoch, p.idle = log, epoch, nil
+	p.settings = p.m.opts.Topics.Get(p.id.Topic)
+	p.term++
+}
+
+func (p *Partition) resignLocked() {
+	p.leader = nil
+	p.reign++
+	p.notify(RoleChanged)
+}
+
+func (p *Partition) reconfigure(settings *topicconfig.Settings) {
+	p.roleMu.Lock()
+	p.settings = settings
+	p.roleMu.Unlock()
+	p.refreshHighWatermark()
+}
+
+// standing returns what decides whether a request of the controller is news.
+func (p *Partition) standing() (log *engine.Log, leaderEpoch int32, idle error) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	return p.log, p.leaderEpoch, p.idle
+}
+
+// advanceLocked moves a leader's high watermark as far as it may go. The caller holds both locks.
+func (p *Partition) advanceLocked() Change {
+	mark, ok := p.leader.HighWatermark(p.log.Bounds().End, p.settings.MinISR, p.nowLocked())
+	if ok && p.log.AdvanceHighWatermark(mark) {
+		return HighWatermarkMoved
+	}
+	return 0
+}
+
+// nowLocked spares a partition without followers the cost of reading the clock.
+func (p *Partition) nowLocked() time.Time {
+	if len(p.leader.Followers()) == 0 {
+		return time.Time{}
+	}
+	return time.Now()
+}
+
+func (p *Partition) refreshHighWatermark() {
+	p.asLeader(func() { p.notifyLocked(p.advanceLocked()) })
+}
+
+// asLeader runs do with both locks held, if the partition leads.
+func (p *Partition) asLeader(do func()) {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	if p.leader != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		do()
+	}
+}

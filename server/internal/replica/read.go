@@ -1,0 +1,156 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/replica/isr"
+	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+)
+
+// Read asks for a partition's records.
+type Read struct {
+	wire.FetchPosition
+	// TopicID is checked against the log's, unless it is zero.
+	TopicID    [16]byte
+	AtLeastOne bool
+	Isolation  engine.Isolation
+	LeaderOnly bool
+
+	// Follower is the broker id of a follower, and negative for a consumer.
+	Follower      int32
+	FollowerEpoch int64
+	// Arrived is set the first time a request is tried. Only then does it say
+	// where a follower stands: one that has waited may be out of date.
+	Arrived bool
+	// Rack asks for a replica in that rack to be named in place of records.
+	Rack string
+}
+
+// Fetched is the outcome of a Read. Its range must be released.
+type Fetched struct {
+	Range engine.Range
+	// Diverging tells a reader whose log has left the leader's where to cut it.
+	Diverging *wire.EpochEnd
+	// Preferred is the replica that the consumer should ask, or NoBroker.
+	Preferred int32
+	// OutOfSync is set for a follower that is not in the in-sync set.
+	OutOfSync bool
+	Settings  *topicconfig.Settings
+}
+
+// Read fills into, whose range must have been released. It takes no append lock.
+func (p *Partition) Read(read *Read, into *Fetched) error {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	into.Diverging, into.Preferred, into.OutOfSync, into.Settings = nil, metadata.NoBroker, false, p.settings
+	if err := p.checkLocked(read.LeaderEpoch, read.LeaderOnly); err != nil {
+		return err
+	}
+	if id := p.log.TopicID(); read.TopicID != id && read.TopicID != [16]byte{} && id != [16]byte{} {
+		return kerr.InconsistentTopicID
+	}
+	if read.Follower >= 0 && !p.isFollowerLocked(read.Follower) {
+		return notAReplica(read.LeaderEpoch)
+	}
+	var err error
+	if into.Diverging, err = p.divergenceLocked(&read.FetchPosition); err != nil {
+		return err
+	}
+	if into.Diverging == nil && read.Rack != "" && p.leader != nil {
+		into.Preferred = p.nearestLocked(read.Rack, read.Offset)
+	}
+	if into.Diverging != nil || into.Preferred != metadata.NoBroker {
+		// A diverged follower's offset is no progress, and it gets no records until it has cut its log.
+		into.Range.Bounds, into.Range.Aborted, into.Range.More = p.log.Bounds(), nil, false
+		return nil
+	}
+	if read.Follower >= 0 {
+		// First, so that the reply carries the high watermark that this fetch has moved.
+		if into.OutOfSync, err = p.noteFollowerLocked(read); err != nil {
+			return err
+		}
+	}
+	options := engine.ReadOptions{MaxBytes: int(read.MaxBytes), AtLeastOne: read.AtLeastOne, Isolation: read.Isolation}
+	return p.log.Read(read.Offset, options, &into.Range)
+}
+
+// A follower may hear of a reassignment before its leader does.
+func notAReplica(leaderEpoch int32) error {
+	if leaderEpoch == noEpoch {
+		return kerr.NotLeaderForPartition
+	}
+	return kerr.UnknownLeaderEpoch
+}
+
+// isFollowerLocked needs only the role lock: the replicas are fixed for an epoch.
+func (p *Partition) isFollowerLocked(id int32) bool {
+	return p.leader != nil && p.leader.Follower(id) != nil
+}
+
+func (p *Partition) divergenceLocked(at *wire.FetchPosition) (*wire.EpochEnd, error) {
+	if at.LastFetchedEpoch == noEpoch {
+		return nil, nil
+	}
+	epoch, end := p.log.EpochEnd(at.LastFetchedEpoch)
+	switch {
+	case epoch == noEpoch || end < 0 || at.Offset < p.log.Bounds().Start:
+		return nil, kerr.OffsetOutOfRange
+	case epoch < at.LastFetchedEpoch || end < at.Offset:
+		return &wire.EpochEnd{Epoch: epoch, EndOffset: end}, nil
+	default:
+		return nil, nil
+	}
+}
+
+func (p *Partition) noteFollowerLocked(read *Read) (outOfSync bool, err error) {
+	bounds := p.log.Bounds()
+	if read.Offset < bounds.Start || read.Offset > bounds.End {
+		return false, kerr.OffsetOutOfRange
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	outOfSync = !p.leader.InSync(read.Follower)
+	if !read.Arrived {
+		return outOfSync, nil
+	}
+	now := time.Now()
+	var change Change
+	if p.leader.Follower(read.Follower).Start != read.LogStartOffset {
+		change = FollowerStartMoved
+	}
+	fetch := isr.Fetch{Follower: read.Follower, BrokerEpoch: read.FollowerEpoch, Start: read.LogStartOffset, Offset: read.Offset}
+	if !p.leader.Fetched(fetch, bounds.End, now) {
+		return false, kerr.NotLeaderForPartition
+	}
+	if outOfSync && p.m.opts.Metadata.Broker(read.Follower) != nil {
+		p.proposeLocked(p.leader.ProposeJoin(read.Follower, p.log.Bounds().HighWatermark, now))
+	}
+	p.notifyLocked(change | p.advanceLocked())
+	return outOfSync, nil
+}
+
+// nearestLocked picks, for a consumer in rack, the in-sync follower there that
+// holds offset and is furthest along. It picks none if the leader is as near.
+func (p *Partition) nearestLocked(rack string, offset int64) int32 {
+	inRack := func(id int32) bool {
+		broker := p.m.opts.Metadata.Broker(id)
+		return broker != nil && broker.Rack != nil && *broker.Rack == rack
+	}
+	nearest, furthest := int32(metadata.NoBroker), offset-1
+	if inRack(p.m.opts.BrokerID) {
+		return nearest
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.leader.Followers() {
+		if f.Start <= offset && f.End > furthest && p.leader.InSync(f.ID) && inRack(f.ID) {
+			nearest, furthest = f.ID, f.End
+		}
+	}
+	return nearest
+}

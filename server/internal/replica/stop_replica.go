@@ -1,0 +1,55 @@
+package replica
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+)
+
+// Stop is what a StopReplica request says of one partition, and the answer to it.
+type Stop struct {
+	Partition engine.Partition
+	// LeaderEpoch is negative if the stop holds whatever the epoch, as when a topic is deleted.
+	LeaderEpoch int32
+	Delete      bool
+	Err         error
+}
+
+// StopReplicas carries out a StopReplica request, and sets each stop's Err.
+func (m *Manager) StopReplicas(controllerEpoch int32, stops []Stop) error {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if err := m.admitControllerLocked(controllerEpoch); err != nil {
+		return err
+	}
+	for i := range stops {
+		stops[i].Err = m.stopLocked(&stops[i])
+	}
+	m.settleFetchersLocked()
+	return nil
+}
+
+func (m *Manager) stopLocked(stop *Stop) error {
+	if p := m.lookUp(stop.Partition); p != nil {
+		_, epoch, idle := p.standing()
+		if stop.LeaderEpoch >= 0 && stop.LeaderEpoch < epoch {
+			return kerr.FencedLeaderEpoch
+		}
+		if idle == nil {
+			p.standDown(kerr.NotLeaderForPartition)
+			m.releaseLocked(p)
+		}
+	}
+	if !stop.Delete {
+		return nil
+	}
+	// A log that no request has mentioned since start-up is deleted too: its topic went while we were down.
+	if err := m.opts.Engine.Delete(stop.Partition); err != nil && !errors.Is(err, engine.ErrNoLog) {
+		return err
+	}
+	delete(m.damaged, stop.Partition)
+	m.forget(stop.Partition)
+	return nil
+}

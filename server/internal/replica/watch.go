@@ -1,0 +1,91 @@
+package replica
+
+// Change is a set of things that happened to a partition.
+type Change uint8
+
+// The kinds of change.
+const (
+	Appended Change = 1 << iota
+	HighWatermarkMoved
+	StartMoved
+	FollowerStartMoved
+	RoleChanged
+)
+
+// Watcher hears of changes. Changed runs under the partition's lock: it must
+// only signal, and may not block or call the partition.
+type Watcher interface {
+	Changed(Change)
+}
+
+// Watch ties a watcher to at most one partition. Its owner keeps it at one
+// address while it is active, and uses it from one goroutine at a time.
+type Watch struct {
+	watcher   Watcher
+	partition *Partition
+	slot      int // in the partition's list, under its lock
+}
+
+// Start watches p, in place of whatever was watched before.
+func (w *Watch) Start(p *Partition, watcher Watcher) {
+	if w.partition == p {
+		return
+	}
+	w.Stop()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w.watcher, w.partition, w.slot = watcher, p, len(p.watches)
+	p.watches = append(p.watches, w)
+}
+
+// Stop ends the watch, if there is one. No call to the watcher follows it.
+func (w *Watch) Stop() {
+	p := w.partition
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.watches) - 1
+	moved := p.watches[last]
+	p.watches[w.slot], moved.slot = moved, w.slot
+	p.watches[last] = nil
+	p.watches = p.watches[:last]
+	w.watcher, w.partition = nil, nil
+}
+
+func (p *Partition) notify(change Change) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notifyLocked(change)
+}
+
+func (p *Partition) notifyLocked(change Change) {
+	if change == 0 {
+		return
+	}
+	for _, w := range p.watches {
+		w.watcher.Changed(change)
+	}
+}
+
+// Bell wakes one goroutine. Rings that come while it is awake count as one.
+type Bell chan struct{}
+
+// NewBell returns a bell that has not rung.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Changed makes a Bell a Watcher of everything but mere appends.
+func (b Bell) Changed(change Change) {
+	if change != Appended {
+		b.Ring()
+	}
+}

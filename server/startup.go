@@ -1,0 +1,151 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+)
+
+const (
+	connectionSweepInterval = 5 * time.Second
+	// ownPartitionsWait bounds how long a lone broker holds clients back for its own controller.
+	ownPartitionsWait = 30 * time.Second
+)
+
+// startUp starts the parts in order. Each step registers how it is undone, so
+// this order, reversed, is also the order of stopping: no more requests, then
+// the controller, the replicas and the coordinators, then the store's session,
+// which frees the controller's office at once, and last the logs.
+func (b *Broker) startUp(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.stopping, cancel)()
+	for _, step := range []func(context.Context) error{
+		b.lockDirectories,
+		b.bindListeners, // early, so that a port in use is not found only after a long recovery
+		b.openStore,
+		b.establishIdentity,
+		b.loadLogs,
+		b.startReplicas,
+		b.join,
+		b.serve,
+	} {
+		err := step(ctx)
+		if fault := context.Cause(b.stopping); fault != nil {
+			return fault
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Broker) loadLogs(ctx context.Context) (err error) {
+	if b.topics, err = topicconfig.Load(ctx, b.config, b.store, b.log); err != nil {
+		return err
+	}
+	return b.engine.Load(ctx)
+}
+
+func (b *Broker) startReplicas(ctx context.Context) error {
+	b.cluster = metadata.NewCache()
+	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}}
+	b.toController = b.peers.Controller(b.controlListener())
+	b.onStop(b.toController.Close)
+	b.producerIDs = producerid.New(b.id, b.epoch.Load, b.toController)
+	b.startCoordinators()
+	b.replicas = replica.Start(replica.Options{
+		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,
+		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics,
+		Controller: b.toController, ConnectLeader: b.peers.Leader,
+		ReportStorage: b.reportStorage, Observer: coordinators{b},
+	})
+	b.onStop(b.replicas.Close)
+	return b.watchTopicSettings(ctx)
+}
+
+func (b *Broker) watchTopicSettings(ctx context.Context) error {
+	stop, err := znode.WatchNotifications(ctx, b.store, znode.ConfigChanges, b.log, func(ctx context.Context, data []byte) error {
+		entity, err := znode.DecodeConfigChange(data)
+		if err != nil || entity.Kind != znode.TopicKind {
+			return err
+		}
+		if err := b.topics.Refresh(ctx, []string{entity.Name}); err != nil {
+			return err
+		}
+		b.replicas.Reconfigure(entity.Name)
+		return nil
+	})
+	if err == nil {
+		b.onStop(stop)
+	}
+	return err
+}
+
+// join registers the broker and stands for controller.
+func (b *Broker) join(ctx context.Context) error {
+	membership := &membership{broker: b}
+	b.onStop(b.store.OnSession(membership.onSession))
+	return membership.join(ctx, func() {
+		b.controller = controller.Start(controller.Options{
+			BrokerID: b.id, Store: b.store, Config: b.config, Connect: b.linkToBroker, Scheduler: b.scheduler, Logger: b.log,
+		})
+		b.onStop(b.controller.Close)
+	})
+}
+
+func (b *Broker) serve(ctx context.Context) error {
+	b.handlers = api.New(api.Broker{
+		ID: b.id, ClusterID: b.clusterID, Epoch: b.epoch.Load, Config: b.config, Logger: b.log,
+		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Controller: b.controller,
+		Admin: admin.New(b.config, b.store, b.cluster, b.log), Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
+	})
+	close(b.wired)
+	if b.settings.Embedded() {
+		if err := b.awaitOwnPartitions(ctx); err != nil {
+			return err
+		}
+	}
+	b.sockets.Serve(b.handlers.Open)
+	b.onStop(b.sockets.Close)
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "connection-sweep", Delay: connectionSweepInterval, Period: connectionSweepInterval, Run: b.sockets.Sweep,
+	}))
+	return nil
+}
+
+// awaitOwnPartitions spares a lone broker's first clients from hearing that their topics do not exist.
+func (b *Broker) awaitOwnPartitions(ctx context.Context) error {
+	names, err := znode.TopicNames(ctx, b.store)
+	if err != nil {
+		return err
+	}
+	doomed, err := znode.MarkedForDeletion(ctx, b.store)
+	if err != nil {
+		return err
+	}
+	topics, _, err := znode.ReadTopics(ctx, b.store, names) // the controller logs the malformed ones
+	if err != nil {
+		return err
+	}
+	wait, cancel := context.WithTimeout(ctx, ownPartitionsWait)
+	defer cancel()
+	err = b.cluster.Await(wait, func() bool {
+		return b.cluster.Broker(b.id) != nil && len(b.cluster.Topics()) >= len(topics)-len(doomed)
+	})
+	if err != nil && ctx.Err() == nil {
+		b.log.Warn("serving before the controller has announced every topic")
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,117 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+)
+
+const storeRetryDelay = time.Second
+
+func (b *Broker) lockDirectories(context.Context) (err error) {
+	b.scheduler = engine.NewScheduler(config.BackgroundThreads.Of(b.settings), b.log)
+	b.onStop(b.scheduler.Close)
+	if b.engine, err = engine.Lock(b.engineOptions()); err != nil {
+		return err
+	}
+	b.undo = append(b.undo, b.engine.Close)
+	return nil
+}
+
+func (b *Broker) engineOptions() engine.Options {
+	s := b.settings
+	return engine.Options{
+		Dirs:         s.LogDirs(),
+		Scheduler:    b.scheduler,
+		Logger:       b.log,
+		Config:       func(topic string) engine.Config { return b.topics.Get(topic).Log },
+		Replicated:   true,
+		OnRecovery:   func() { b.enter(RecoveringFromUncleanShutdown) },
+		OnDirFailure: b.dirFailed,
+
+		RecoveryThreads:      config.NumRecoveryThreadsPerDataDir.Of(s),
+		ReserveBytes:         config.LogDirReserveBytes.Of(s),
+		MaxOpenFiles:         config.LogMaxOpenFiles.Of(s),
+		MaxMappings:          config.LogMaxMappings.Of(s),
+		MaxDecompressedBytes: config.MaxDecompressedBytes.Of(s),
+
+		RetentionCheckInterval:          config.LogRetentionCheckInterval.Of(s),
+		FlushCheckInterval:              config.LogFlushSchedulerInterval.Of(s),
+		RecoveryPointCheckpointInterval: config.LogFlushOffsetCheckpointInterval.Of(s),
+		HighWatermarkCheckpointInterval: config.ReplicaHighWatermarkCheckpointInterval.Of(s),
+		ProducerExpiration:              config.ProducerIDExpiration.Of(s),
+		ProducerExpirationCheckInterval: config.ProducerIDExpirationCheckInterval.Of(s),
+		Cleaner: engine.CleanerOptions{
+			Disabled:          !config.LogCleanerEnable.Of(s) || config.LogCleanerThreads.Of(s) == 0,
+			Threads:           config.LogCleanerThreads.Of(s),
+			DedupeBufferBytes: config.LogCleanerDedupeBufferSize.Of(s),
+			LoadFactor:        config.LogCleanerIOBufferLoadFactor.Of(s),
+			MaxBytesPerSecond: config.LogCleanerIOMaxBytesPerSecond.Of(s),
+			Backoff:           config.LogCleanerBackoff.Of(s),
+		},
+	}
+}
+
+func (b *Broker) openStore(ctx context.Context) error {
+	switch {
+	case b.options.store != nil:
+		b.store = b.options.store
+	case b.settings.Embedded():
+		tree, err := embedded.Open(b.settings.LogDirs(), embedded.Options{OnFailure: b.stop})
+		if err != nil {
+			return err
+		}
+		b.undo = append(b.undo, tree.Close)
+		b.store, b.storeDir = tree.Connect(), tree.Dir()
+	default:
+		session, err := zookeeper.Connect(ctx, zookeeper.Options{
+			Connect:        config.ZookeeperConnect.Of(b.settings),
+			SessionTimeout: config.ZookeeperSessionTimeout.Of(b.settings),
+			ConnectTimeout: config.ZookeeperConnectionTimeout.Of(b.settings),
+			MaxInFlight:    config.ZookeeperMaxInFlightRequests.Of(b.settings),
+			Logger:         b.log,
+		})
+		if err != nil {
+			return err
+		}
+		b.store = session
+	}
+	b.undo = append(b.undo, b.store.Close)
+	b.onStop(b.background.Wait)
+	return nil
+}
+
+// dirFailed stops the broker if it has nothing left to serve from, and otherwise only the directory's partitions.
+func (b *Broker) dirFailed(dir string, cause error) {
+	select {
+	case <-b.wired:
+	case <-b.stopping.Done():
+		return
+	}
+	switch {
+	case dir == b.storeDir:
+		b.stop(fmt.Errorf("the log directory %s, which holds the metadata, has failed: %w", dir, cause))
+	case !slices.ContainsFunc(b.engine.Dirs(), func(d engine.DirInfo) bool { return !d.Offline }):
+		b.stop(fmt.Errorf("%s was the last working log directory: %w", dir, cause))
+	default:
+		b.replicas.DirFailed(dir)
+	}
+}
+
+// reportStorage has the controller ask which of this broker's replicas are online.
+func (b *Broker) reportStorage() {
+	b.background.Go(func() {
+		for znode.ReportLogDirFailure(b.stopping, b.store, b.id) != nil {
+			if !pause(b.stopping, storeRetryDelay) {
+				return
+			}
+		}
+	})
+}
