@@ -190,6 +190,32 @@ func (b Batch) SetLeaderEpoch(epoch int32) {
 	}
 }
 
+// SetFraming overwrites the length and the magic, to mend a header. In magic 2
+// the CRC covers neither.
+func (b Batch) SetFraming(size int, magic int8) {
+	be.PutUint32(b[lengthAt:], uint32(size-PrefixSize))
+	b[MagicPosition] = byte(magic)
+}
+
+// Plausible is a quick test for finding entries among other bytes: whether the
+// header is one that a broker could have written. b must have [HeaderSize] bytes,
+// even if the entry is shorter.
+func (b Batch) Plausible() bool {
+	magic, size := int(b[MagicPosition]), b.Size()
+	if magic >= len(minSizeByMagic) || size < minSizeByMagic[magic] || size > math.MaxInt32 {
+		return false
+	}
+	if !b.isLegacy() {
+		return b[attributesAt] == 0 && b.Codec().known() && b.Count() >= 0 && b.int32(lastDeltaAt) >= max(b.Count()-1, 0)
+	}
+	keySizeAt, fields := minSizeByMagic[magic]-8, size-minSizeByMagic[magic]
+	keySize := max(int(b.int32(keySizeAt)), 0)
+	if valueSizeAt := keySizeAt + 4 + keySize; valueSizeAt <= HeaderSize-4 {
+		return keySize+max(int(b.int32(valueSizeAt)), 0) == fields
+	}
+	return keySize <= fields
+}
+
 // CRC returns the checksum that the header declares.
 func (b Batch) CRC() uint32 {
 	if b.isLegacy() {

@@ -41,6 +41,7 @@ func TestHeader(t *testing.T) {
 		want fields
 	}{
 		{v2, fields{2, len(v2), 40, 42, now, now + 2, 7, 2, 5, math.MaxInt32 - 1, 0, 3, LZ4, false, true, false}},
+		{NewEmpty(0, 4, 0), fields{2, HeaderSize, 40, 43, -1, -1, -1, -1, 5, -1, -1, 0, None, false, false, false}},
 		{v1, fields{1, MinSize + 8, 40, 40, now, now, -1, -1, -1, -1, -1, 1, None, true, false, false}},
 		{v0, fields{0, MinSize, 40, 40, -1, -1, -1, -1, -1, -1, -1, 1, None, false, false, false}},
 	} {
@@ -51,6 +52,13 @@ func TestHeader(t *testing.T) {
 		}
 		if err := tc.b.CheckCRC(); err != nil {
 			t.Error(err)
+		}
+		header := make(Batch, HeaderSize)
+		if copy(header, tc.b); !header.Plausible() {
+			t.Errorf("magic %d is implausible", tc.b.Magic())
+		}
+		if header.SetFraming(len(tc.b)+1, 0); header.Plausible() {
+			t.Errorf("magic %d passes for magic 0 of another length", tc.b.Magic())
 		}
 		var crc uint32
 		for at := 0; at < len(tc.b); at += 5 {

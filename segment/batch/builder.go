@@ -61,6 +61,13 @@ func (b *Builder) build(flags byte) Batch {
 	return built
 }
 
+// NewEmpty returns a batch that takes up count offsets but holds no records, like
+// those that compaction leaves. Consumers and followers step over it.
+func NewEmpty(baseOffset int64, count, leaderEpoch int32) Batch {
+	w := recordWriter{maxTimestamp: NoTimestamp}
+	return w.appendBatch(nil, header{baseOffset: baseOffset, leaderEpoch: leaderEpoch, lastDelta: count - 1, producer: noProducer}, 0)
+}
+
 var noProducer = Producer{ID: NoProducerID, Epoch: -1, BaseSequence: -1}
 
 // header holds the fields of a magic 2 header that do not follow from the records.
