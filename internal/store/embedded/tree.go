@@ -85,6 +85,12 @@ func Open(dirs []string, options Options) (*Tree, error) {
 	return t, nil
 }
 
+// Exists reports whether one of dirs holds a tree's file, without opening it.
+func Exists(dirs []string) (bool, error) {
+	_, found, err := locate(dirs)
+	return found, err
+}
+
 // restore adds a node read from the file, where parents precede their children.
 func (t *Tree) restore(path string, n *node) error {
 	if path == "/" {

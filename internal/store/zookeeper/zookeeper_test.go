@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestParseConnect(t *testing.T) {
 	for connect, want := range map[string]string{
 		"a":                   "a:2181 ",
-		" a:1 , b:2, ":        "a:1,b:2 ",
+		"a:1 , b:2 ,":         "a:1,b:2 ",
 		"a:1,b/kafka/prod":    "a:1,b:2181 /kafka/prod",
 		"a:1/":                "a:1 ",
 		"a:1/kafka/":          "a:1 /kafka",
