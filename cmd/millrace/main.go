@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
 )
 
 func main() {
@@ -23,5 +24,6 @@ func newRoot() *cobra.Command {
 Results go to standard output, logs and progress to standard error.
 The exit status is 0 for success, 1 for a failure or for damage found, and 2 for wrong usage.`,
 	}
+	root.AddCommand(metadatacmd.New())
 	return root
 }

@@ -1,0 +1,171 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// producerIDMargin covers the ids that were handed out and never written with.
+const producerIDMargin = 1_000_000
+
+// RebuildOptions configure [Rebuild].
+type RebuildOptions struct {
+	// Peers holds the log directories of each other broker of the cluster.
+	Peers [][]string
+	// DryRun leaves the store as it is.
+	DryRun bool
+}
+
+// Report says what [Rebuild] did, or would do.
+type Report struct {
+	Store          string        `json:"store"`
+	ClusterID      string        `json:"clusterId"`
+	Brokers        []int32       `json:"brokers"`
+	Topics         []TopicReport `json:"topics"`
+	NextProducerID int64         `json:"nextProducerId"`
+}
+
+// Rebuild adds what the log directories show to the store that settings name.
+// The store may be empty or out of date; what is right in it stays.
+func Rebuild(ctx context.Context, settings *config.Broker, options RebuildOptions, log *slog.Logger) (report Report, err error) {
+	if settings.Embedded() && len(options.Peers) > 0 {
+		return report, errors.New("a broker has peers only if zookeeper.connect is set")
+	}
+	brokerDirs := append([][]string{settings.LogDirs()}, options.Peers...)
+	if report.ClusterID, report.Brokers, err = identifyAll(brokerDirs); err != nil {
+		return report, err
+	}
+	var replicas []replica
+	for i, dirs := range brokerDirs {
+		var logs *engine.Engine
+		if logs, err = openLogs(ctx, dirs, log); err != nil {
+			return report, err
+		}
+		defer func() { err = errors.Join(err, logs.Close()) }() // the locks keep brokers out until the end
+		found, err := survey(ctx, logs, report.Brokers[i])
+		if err != nil {
+			return report, err
+		}
+		replicas = append(replicas, found...)
+	}
+
+	target, err := openStore(ctx, settings, log)
+	if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, target.close()) }()
+	report.Store = target.name
+	if _, err := target.checkWritable(ctx, report.ClusterID); err != nil {
+		return report, err
+	}
+	before, err := takeSnapshot(ctx, target)
+	if err != nil {
+		return report, err
+	}
+	after, err := reconcile(ctx, before, replicas, settings, &report)
+	if err != nil || options.DryRun {
+		return report, err
+	}
+	if err := after.writeTo(ctx, target, before.missingFrom(after)); err != nil {
+		return report, fmt.Errorf("the rebuild is incomplete, and can be run again: %w", err)
+	}
+	return report, nil
+}
+
+// identifyAll returns the one cluster that the brokers belong to, and their ids.
+func identifyAll(brokerDirs [][]string) (clusterID string, brokers []int32, err error) {
+	for _, dirs := range brokerDirs {
+		where := strings.Join(dirs, ",")
+		identity, found, err := identify(dirs)
+		switch {
+		case err != nil:
+			return "", nil, err
+		case !found || identity.ClusterID == "":
+			return "", nil, fmt.Errorf("found no meta.properties with a cluster id in %s: are these a broker's log directories?", where)
+		case clusterID != "" && identity.ClusterID != clusterID:
+			return "", nil, fmt.Errorf("%s belongs to cluster %q, not to %q", where, identity.ClusterID, clusterID)
+		case slices.Contains(brokers, identity.BrokerID):
+			return "", nil, fmt.Errorf("broker %d is given twice, the second time as %s: list a broker's directories together", identity.BrokerID, where)
+		}
+		clusterID, brokers = identity.ClusterID, append(brokers, identity.BrokerID)
+	}
+	return clusterID, brokers, nil
+}
+
+// reconcile returns a snapshot that agrees with the logs, and completes report.
+func reconcile(ctx context.Context, before snapshot, replicas []replica, settings *config.Broker, report *Report) (snapshot, error) {
+	draft, err := before.draft(ctx)
+	if err == nil {
+		err = znode.CreateRoots(ctx, draft)
+	}
+	if err == nil {
+		_, err = znode.ClusterID(ctx, draft, report.ClusterID)
+	}
+	if err != nil {
+		return snapshot{}, err
+	}
+	byTopic, producerID := make(map[string][]replica), int64(-1)
+	for _, r := range replicas {
+		byTopic[r.topic], producerID = append(byTopic[r.topic], r), max(producerID, r.producerID)
+	}
+	rebuilder := topicRebuilder{draft: draft, brokers: report.Brokers, settings: settings}
+	report.Topics = []TopicReport{}
+	for _, name := range slices.Sorted(maps.Keys(byTopic)) {
+		topic, err := rebuilder.rebuild(ctx, name, byTopic[name])
+		if err != nil {
+			return snapshot{}, fmt.Errorf("topic %q: %w", name, err)
+		}
+		report.Topics = append(report.Topics, topic)
+	}
+	if report.NextProducerID, err = reserveProducerIDs(ctx, draft, report.Brokers[0], producerID); err != nil {
+		return snapshot{}, err
+	}
+	after, err := takeSnapshot(ctx, draft)
+	after.brokerSequence = before.brokerSequence
+	for _, id := range report.Brokers {
+		after.reserveBrokerID(id, config.ReservedBrokerMaxID.Of(settings))
+	}
+	return after, err
+}
+
+// reserveProducerIDs puts the next block of ids well above highest, and
+// returns its first id.
+func reserveProducerIDs(ctx context.Context, draft store.Store, broker int32, highest int64) (next int64, err error) {
+	const blockSize = 1000
+	// Clients choose what a batch says, and no broker has counted this far.
+	const absurd = 1 << 62
+	if highest >= absurd {
+		return 0, fmt.Errorf("the logs hold the producer id %d, which leaves no room for new ones", highest)
+	}
+	block, _, err := znode.ReadProducerIDBlock(ctx, draft)
+	if err != nil {
+		return 0, err
+	}
+	if first := (highest + 1 + producerIDMargin) / blockSize * blockSize; block.Last < first {
+		block = znode.ProducerIDBlock{Broker: broker, First: first, Last: first + blockSize - 1}
+		_, err = draft.Multi(ctx, store.Set(znode.ProducerIDBlockPath, block.Encode(), store.AnyVersion))
+	}
+	return block.Last + 1, err
+}
+
+// missingFrom returns the paths that other lacks, parents first.
+func (snap snapshot) missingFrom(other snapshot) []string {
+	kept := other.paths()
+	var missing []string
+	for _, n := range snap.nodes {
+		if !kept[n.path] {
+			missing = append(missing, n.path)
+		}
+	}
+	return missing
+}

@@ -1,0 +1,55 @@
+// Package metadatacmd is "millrace metadata". Package metadata does the work.
+package metadatacmd
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/internal/config"
+)
+
+// New returns the command.
+func New() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "metadata",
+		Short: "Export, import or rebuild a cluster's metadata",
+		Long: `Export, import or rebuild a cluster's metadata: its topics, their settings and leaders.
+
+Each command reads settings as "millrace serve" does, and works on the store that such a broker
+would use: ZooKeeper if zookeeper.connect is set, and otherwise the file in its log directories.`,
+	}
+	cmd.AddCommand(newExport(), newImport(), newRebuild())
+	return cmd
+}
+
+// withSettings makes cmd take a broker's settings and pass them to run.
+func withSettings(cmd *cobra.Command, run func(*config.Broker, *slog.Logger) error) *cobra.Command {
+	overrides := cmd.Flags().StringArray("override", nil, "a setting as `key=value`; may be repeated")
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		sources := config.Sources{Environ: os.Environ(), Overrides: *overrides}
+		if len(args) > 0 {
+			sources.File = args[0]
+		}
+		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		settings, warnings, err := config.Load(sources)
+		for _, warning := range warnings {
+			log.Warn(warning) // a misspelt key would pick the wrong store
+		}
+		if err != nil {
+			return err
+		}
+		return run(settings, log)
+	}
+	return cmd
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
