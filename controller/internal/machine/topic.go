@@ -34,16 +34,9 @@ func topicNames(topics []*topic) []string {
 // HasTopic reports whether the machine knows of a topic.
 func (m *Machine) HasTopic(name string) bool { return m.topics[name] != nil }
 
-// TopicsListed reports the sorted names of all topic nodes. It only drops topics; new ones are
-// reported with [Machine.TopicsRead].
-func (m *Machine) TopicsListed(names []string) {
-	var missing set[*topic]
-	for name, t := range m.topics {
-		if _, found := slices.BinarySearch(names, name); !found {
-			missing.add(t)
-		}
-	}
-	for _, t := range missing.take(byName) {
+// TopicGone reports that a topic's node no longer exists.
+func (m *Machine) TopicGone(name string) {
+	if t := m.topics[name]; t != nil {
 		m.abandon(t)
 	}
 }

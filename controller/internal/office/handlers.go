@@ -64,11 +64,16 @@ func (o *Office) brokersChanged(ctx context.Context, _ changes) ([]store.Op, err
 func (o *Office) topicsChanged(ctx context.Context, c changes) ([]store.Op, error) {
 	names := slices.Collect(maps.Keys(c.topics))
 	if c.topicList {
-		all, added, err := o.watchEachChild(ctx, znode.TopicsPath, o.topicWatches, topicChange)
+		added, removed, err := o.watchEachChild(ctx, znode.TopicsPath, o.topicWatches, topicChange)
 		if err != nil {
 			return nil, err
 		}
-		o.Machine.TopicsListed(all)
+		for _, name := range removed {
+			if o.Machine.HasTopic(name) {
+				o.Machine.TopicGone(name)
+				o.notifier(topicDeletion, "")() // A mark left behind would delete the next topic of this name.
+			}
+		}
 		names = append(names, added...)
 	}
 	return nil, o.readTopics(ctx, names)
@@ -88,10 +93,14 @@ func (o *Office) readTopics(ctx context.Context, names []string) error {
 	return nil
 }
 
-// discover reads those of the topics that the machine does not know. A request can name a topic
-// before the watch on the topics has fired.
+// discover looks for new topics if the machine does not know all of these. A request can name a
+// topic before the watch on the topics has fired.
 func (o *Office) discover(ctx context.Context, names []string) error {
-	return o.readTopics(ctx, slices.DeleteFunc(slices.Clone(names), o.Machine.HasTopic))
+	if !slices.ContainsFunc(names, func(name string) bool { return !o.Machine.HasTopic(name) }) {
+		return nil
+	}
+	_, err := o.topicsChanged(ctx, changes{topicList: true})
+	return err
 }
 
 func (o *Office) deletionsChanged(ctx context.Context, _ changes) ([]store.Op, error) {

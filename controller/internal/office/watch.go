@@ -71,23 +71,27 @@ func (o *Office) watchRoots(ctx context.Context) error {
 // watchSet holds the data watches on the children of one node, by name.
 type watchSet map[string]func()
 
-// retain cancels the watches of all but the sorted names.
-func (w watchSet) retain(names []string) {
+// retain cancels the watches of all but the sorted names, and returns those others in order.
+func (w watchSet) retain(names []string) (removed []string) {
 	for name, cancel := range w {
 		if _, found := slices.BinarySearch(names, name); !found {
 			cancel()
 			delete(w, name)
+			removed = append(removed, name)
 		}
 	}
+	slices.Sort(removed)
+	return removed
 }
 
 // concurrentWatches is how many watches are armed at once. Each takes a round trip to ZooKeeper.
 const concurrentWatches = 64
 
-// watchEachChild keeps a data watch on each child of a node. It returns the sorted names of all
-// the children, and of those that were not watched before.
-func (o *Office) watchEachChild(ctx context.Context, parent string, watches watchSet, h handlerID) (all, added []string, err error) {
-	if all, err = znode.Children(ctx, o.Store, parent); err != nil {
+// watchEachChild keeps a data watch on each child of a node. It returns the names of the children
+// that have come and gone since the last call.
+func (o *Office) watchEachChild(ctx context.Context, parent string, watches watchSet, h handlerID) (added, removed []string, err error) {
+	all, err := znode.Children(ctx, o.Store, parent)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, name := range all {
@@ -96,7 +100,7 @@ func (o *Office) watchEachChild(ctx context.Context, parent string, watches watc
 		}
 	}
 	if len(watches)+len(added) > len(all) {
-		watches.retain(all)
+		removed = watches.retain(all)
 	}
 	cancels := make([]func(), len(added))
 	var group errgroup.Group
@@ -113,5 +117,5 @@ func (o *Office) watchEachChild(ctx context.Context, parent string, watches watc
 			watches[added[i]] = cancel
 		}
 	}
-	return all, added, err
+	return added, removed, err
 }

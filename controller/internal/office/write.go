@@ -23,10 +23,11 @@ const maxPackBytes = 128 << 10
 // Changes are packed into few transactions, since each costs an fsync. They do not depend on each
 // other's success: those of a pack that fails are tried again one by one.
 func (o *Office) write(ctx context.Context, stages ...[]change) (refusals []error, err error) {
-	if all := pack(slices.Concat(stages...)); len(stages) > 1 && len(all) == 1 {
+	last := stages[len(stages)-1]
+	if all := pack(slices.Concat(stages...)); len(all) == 1 && len(all[0]) > len(last) {
 		refusals, err := o.transact(ctx, all)
 		if err != nil || refusals[0] == nil {
-			return make([]error, len(stages[len(stages)-1])), err
+			return make([]error, len(last)), err
 		}
 	}
 	for _, stage := range stages {

@@ -3,6 +3,7 @@ package znode
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -70,7 +71,7 @@ type brokerJSON struct {
 	Endpoints []string                `json:"endpoints"`
 	Protocols map[string]string       `json:"listener_security_protocol_map"`
 	JMXPort   int                     `json:"jmx_port"`
-	Timestamp string                  `json:"timestamp"`
+	Timestamp json.RawMessage         `json:"timestamp"`
 	Rack      string                  `json:"rack,omitempty"`
 	Features  map[string]FeatureRange `json:"features"`
 }
@@ -94,7 +95,8 @@ func (b Broker) Encode(now time.Time) []byte {
 	return encodeJSON(contents)
 }
 
-func timestamp(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }
+// timestamp is written as a quoted number. Nothing reads it, so any form is accepted.
+func timestamp(t time.Time) json.RawMessage { return fmt.Appendf(nil, `"%d"`, t.UnixMilli()) }
 
 // maxFieldBytes bounds a host, listener or rack, so that it always fits a string on the wire.
 const maxFieldBytes = 1<<15 - 1

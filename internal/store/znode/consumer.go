@@ -15,7 +15,7 @@ import (
 var ErrGroupName = errors.New("the group name cannot be stored in ZooKeeper")
 
 func offsetPath(group string, p Partition) (string, error) {
-	if group == "" || group == "." || group == ".." || strings.Contains(group, "/") {
+	if strings.Contains(group, "/") || store.CheckPath(store.Join(consumersPath, group)) != nil {
 		return "", ErrGroupName
 	}
 	if err := CheckTopicName(p.Topic); err != nil {

@@ -2,6 +2,7 @@ package znode
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -26,10 +27,10 @@ func (t Term) Fence() store.Op { return store.Check(ControllerEpochPath, t.versi
 func Deposed(err error) bool { return failedOp(err) == 0 }
 
 type controllerJSON struct {
-	Version    int    `json:"version"`
-	Broker     *int32 `json:"brokerid"`
-	Timestamp  string `json:"timestamp"`
-	KRaftEpoch int32  `json:"kraftControllerEpoch"`
+	Version    int             `json:"version"`
+	Broker     *int32          `json:"brokerid"`
+	Timestamp  json.RawMessage `json:"timestamp"`
+	KRaftEpoch int32           `json:"kraftControllerEpoch"`
 }
 
 func decodeController(data []byte) (int32, error) {

@@ -110,8 +110,8 @@ func EncodeMoves(moves []Move) []byte {
 	return encodeJSON(listJSON[Move]{Version: 1, Partitions: nonNil(moves)})
 }
 
-// DecodeMoves reads /admin/reassign_partitions. It does not judge the replica lists, so that one
-// bad entry need not spoil the others.
+// DecodeMoves reads /admin/reassign_partitions, or /admin/preferred_replica_election, whose entries
+// have no replicas. It does not judge the replica lists, so that one bad entry need not spoil the rest.
 func DecodeMoves(data []byte) ([]Move, error) {
 	contents, err := decodeJSON[listJSON[entryJSON]](data)
 	if err != nil {
@@ -127,12 +127,7 @@ func DecodeMoves(data []byte) ([]Move, error) {
 	return moves, nil
 }
 
-// EncodePartitions returns the contents of /admin/preferred_replica_election or of an ISR change.
-func EncodePartitions(partitions []Partition) []byte {
-	return encodeJSON(listJSON[Partition]{Version: 1, Partitions: nonNil(partitions)})
-}
-
-// DecodePartitions is the inverse of [EncodePartitions].
+// DecodePartitions reads a notification in [ISRChanges].
 func DecodePartitions(data []byte) ([]Partition, error) {
 	moves, err := DecodeMoves(data)
 	partitions := make([]Partition, len(moves))
