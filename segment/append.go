@@ -55,12 +55,17 @@ func (s *Segment) track(e *extent, b batch.Batch, indexInterval int64) {
 	if position == 0 {
 		s.firstMs = b.MaxTimestamp()
 	}
-	// Brokers before 1.1 wrote segments that outrun their indexes; the excess is found by scanning.
-	if position-s.indexedAt > indexInterval && e.end-1-s.base <= MaxSpan && position <= MaxSpan {
+	if position-s.indexedAt > indexInterval && s.indexable(b, position) {
 		s.offsets.Add(index.OffsetEntry{Offset: e.end - 1, Position: position})
 		s.times.Add(e.newest)
 		s.indexedAt = position
 	}
+}
+
+// indexable is false where a segment outruns its indexes, as some from before
+// Kafka 1.1 do. The excess is found by scanning.
+func (s *Segment) indexable(b batch.Batch, position int64) bool {
+	return b.LastOffset()-s.base <= MaxSpan && position <= MaxSpan
 }
 
 func (e *extent) grow(b batch.Batch) {

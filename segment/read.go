@@ -222,11 +222,11 @@ func (s *Segment) OffsetBound(r *Range) (int64, error) {
 
 // ScanAborts visits the aborted transactions whose marker is at or after offset, until visit returns false.
 func (s *Segment) ScanAborts(offset int64, visit func(index.AbortEntry) bool) error {
-	if !s.hasAborts.Load() {
-		return nil
-	}
 	return s.aborts.Scan(offset, visit)
 }
+
+// HasAborts is a quick test of whether ScanAborts could find anything.
+func (s *Segment) HasAborts() bool { return s.hasAborts.Load() }
 
 // FindTime returns the first record at or after fromOffset whose timestamp is
 // at least timestampMs, without its key and value, and its batch's leader epoch.

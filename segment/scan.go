@@ -152,3 +152,6 @@ func checkOrder(b batch.Batch, next, limit int64) error {
 	}
 	return nil
 }
+
+// CheckOrder makes sure that a batch's offsets are possible and none is below next.
+func CheckOrder(b batch.Batch, next int64) error { return checkOrder(b, next, maxOffset) }

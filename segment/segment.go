@@ -4,8 +4,8 @@
 // when to roll, when to sync, and what to do about damage.
 //
 // One goroutine at a time may change a segment. Readers may run beside Append,
-// Seal and WriteBack, but not beside Truncate, Rebuild, Rename or Close. A [Range]
-// stays readable through all of those.
+// Seal and WriteBack, but not beside Truncate, Rebuild, Reindex, Rename or Close.
+// A [Range] stays readable through all of those.
 //
 // Nothing survives a crash unless it went through a [vfs.Commit].
 package segment
@@ -40,6 +40,7 @@ type Segment struct {
 	reservedTo    int64
 	writeBackFrom int64
 	firstMs       int64 // The first batch's timestamp, once known.
+	reindexed     bool
 
 	hasAborts atomic.Bool
 	window    windowPolicy
@@ -132,6 +133,9 @@ func (s *Segment) ModTime() (time.Time, error) {
 
 // Sync makes the batches durable, which is all that an acknowledgement needs.
 func (s *Segment) Sync() error { return s.log.Sync() }
+
+// SyncBatchesIn adds what Sync does to a commit.
+func (s *Segment) SyncBatchesIn(c *vfs.Commit) { c.SyncHandle(s.log) }
 
 // SyncIn adds the batches and the index files, as far as they are written, to a commit.
 func (s *Segment) SyncIn(c *vfs.Commit) {

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+)
+
+// The names of the engine's tasks, for Scheduler.RunNow.
+const (
+	TaskRetention               = "log-retention"
+	TaskFlush                   = "log-flush"
+	TaskCompaction              = "log-compaction"
+	TaskRecoveryPointCheckpoint = "recovery-point-checkpoint"
+	TaskHighWatermarkCheckpoint = "high-watermark-checkpoint"
+	TaskFileDeletion            = "file-deletion"
+	TaskProducerExpiry          = "producer-expiry"
+	taskCacheSweep              = "file-cache-sweep"
+)
+
+const (
+	reapInterval  = time.Second
+	sweepInterval = 30 * time.Second
+	// firstRetentionDelay leaves time for topics' own settings to arrive, as Kafka does.
+	firstRetentionDelay = 30 * time.Second
+)
+
+// startBackground gives each directory its own tasks, so that a slow disk holds up no other.
+func (e *Engine) startBackground() {
+	if e.scheduler == nil {
+		e.scheduler = NewScheduler(ownSchedulerWorkers, e.opts.Logger)
+	}
+	o := &e.opts
+	for _, d := range e.liveDirs() {
+		d.every(TaskRetention, min(o.RetentionCheckInterval, firstRetentionDelay), o.RetentionCheckInterval, d.enforceRetention)
+		d.flusher.Store(d.every(TaskFlush, 0, o.FlushCheckInterval, d.flushDue))
+		d.reaper.Store(d.every(TaskFileDeletion, reapInterval, reapInterval, d.reap))
+		d.every(TaskRecoveryPointCheckpoint, o.RecoveryPointCheckpointInterval, o.RecoveryPointCheckpointInterval,
+			func(context.Context, time.Time) error { return d.checkpoint(allCheckpoints...) })
+		d.every(TaskHighWatermarkCheckpoint, o.HighWatermarkCheckpointInterval, o.HighWatermarkCheckpointInterval,
+			func(context.Context, time.Time) error {
+				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint)
+			})
+		d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers)
+		e.background.Go(d.runWriteBacks)
+	}
+	e.schedule(Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
+	if !o.Cleaner.Disabled {
+		newCleaner(e).start()
+	}
+}
+
+func (e *Engine) schedule(t Task) *job {
+	j := e.scheduler.add(t)
+	e.jobs = append(e.jobs, j)
+	return j
+}
+
+func (e *Engine) stopBackground() {
+	for _, j := range e.jobs {
+		j.stop()
+	}
+	for _, j := range e.jobs {
+		e.scheduler.cancel(j)
+	}
+	if e.scheduler != e.opts.Scheduler {
+		e.scheduler.Close()
+	}
+	close(e.stop)
+	e.background.Wait()
+}
+
+func (d *directory) every(name string, delay, period time.Duration, run func(context.Context, time.Time) error) *job {
+	return d.engine.schedule(Task{Name: name, Delay: delay, Period: period, Disk: true, Run: func(ctx context.Context) {
+		if d.check() != nil {
+			return
+		}
+		// A failed or full disk has been logged already.
+		if err := run(ctx, time.Now()); err != nil && d.check() == nil && !d.isFull() && !errors.Is(err, ErrClosed) {
+			d.logger.Warn("a background task failed and will be tried again", "task", name, "err", err)
+		}
+	}})
+}
+
+func (d *directory) runWriteBacks() {
+	for {
+		select {
+		case w := <-d.writeBacks:
+			w.Start()
+		case <-d.engine.stop:
+			return
+		}
+	}
+}
+
+func (d *directory) flushDue(ctx context.Context, now time.Time) (err error) {
+	for _, l := range d.logList() {
+		if ctx.Err() == nil {
+			err = errors.Join(err, l.flushIfDue(now))
+		}
+	}
+	return err
+}
+
+func (d *directory) expireProducers(_ context.Context, now time.Time) error {
+	for _, l := range d.logList() {
+		l.expireProducers(now)
+	}
+	return nil
+}
+
+// reap erases what is due. On a full disk it frees all that it can.
+func (d *directory) reap(ctx context.Context, now time.Time) error {
+	if _, _, err := d.measureSpace(0); err != nil {
+		return err
+	}
+	var errs []error
+	for _, path := range d.takeTrash(now) {
+		if ctx.Err() != nil {
+			return nil // The next start finds the rest by name.
+		}
+		if err := d.fs.RemoveAll(path); err != nil {
+			d.eraseLater(reapInterval, path)
+			errs = append(errs, d.fault(err))
+		}
+	}
+	if d.isFull() {
+		for _, l := range d.logList() {
+			errs = append(errs, l.releaseReservation())
+		}
+	}
+	return errors.Join(errs...)
+}

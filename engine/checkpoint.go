@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+var allCheckpoints = []string{
+	logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint, logdir.HighWatermarkCheckpoint, logdir.CleanerCheckpoint,
+}
+
+// logMarks is what the checkpoint files say about one log.
+type logMarks struct {
+	recoveryPoint, start, highWatermark, cleanedTo int64
+}
+
+func (m *logMarks) in(file string) *int64 {
+	switch file {
+	case logdir.RecoveryPointCheckpoint:
+		return &m.recoveryPoint
+	case logdir.LogStartCheckpoint:
+		return &m.start
+	case logdir.HighWatermarkCheckpoint:
+		return &m.highWatermark
+	}
+	return &m.cleanedTo
+}
+
+func (l *Log) marks() logMarks {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return logMarks{recoveryPoint: l.recoveryPoint(), start: l.start, highWatermark: l.highWatermark, cleanedTo: l.compaction.cleanedTo}
+}
+
+// Checkpoint makes every log's start, high watermark and recovery point durable.
+// It is also done on a schedule. Directories that are offline are left out.
+func (e *Engine) Checkpoint() error {
+	return e.whileRunning(func() error {
+		var errs []error
+		for _, d := range e.liveDirs() {
+			errs = append(errs, d.checkpoint(allCheckpoints...))
+		}
+		return errors.Join(errs...)
+	})
+}
+
+// checkpoint brings the named files up to date, and writes only those that would change.
+func (d *directory) checkpoint(files ...string) error {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	if err := d.check(); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	logs, marks, departed := slices.Collect(maps.Values(d.logs)), maps.Clone(d.unloaded), maps.Clone(d.departed)
+	d.mu.Unlock()
+	for _, l := range logs {
+		marks[l.partition] = l.marks()
+	}
+	c := d.newCommit()
+	if len(departed) > 0 {
+		files = allCheckpoints
+		c.SyncDir(d.path) // A log's directory is gone for good before its entries are.
+	}
+	written := map[string][]byte{}
+	for _, file := range files {
+		if data := encodeCheckpoint(file, marks); !bytes.Equal(data, d.checkpointed[file]) {
+			if err := c.Replace(d.file(file), data); err != nil {
+				return d.fault(err)
+			}
+			written[file] = data
+		}
+	}
+	for file := range written {
+		delete(d.checkpointed, file) // Should the commit fail, the file may hold either.
+	}
+	if err := c.Run(); err != nil {
+		return d.fault(err)
+	}
+	maps.Copy(d.checkpointed, written)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for p := range departed {
+		delete(d.departed, p)
+	}
+	return nil
+}
+
+func encodeCheckpoint(file string, marks map[Partition]logMarks) []byte {
+	listsZeros := file == logdir.RecoveryPointCheckpoint || file == logdir.HighWatermarkCheckpoint
+	offsets := logdir.Offsets{}
+	for p, m := range marks {
+		if offset := *m.in(file); offset > 0 || listsZeros {
+			offsets[logdir.Partition(p)] = offset
+		}
+	}
+	return offsets.Encode()
+}
+
+// clearDeparted keeps a new log from inheriting the entries of an old one of the same name.
+func (d *directory) clearDeparted(p Partition) error {
+	d.mu.Lock()
+	_, listed := d.departed[p]
+	d.mu.Unlock()
+	if !listed {
+		return nil
+	}
+	return d.checkpoint()
+}
+
+// readCheckpoints returns what the files say. One that is malformed says nothing,
+// which is safe: more is recovered, compacted or replicated again.
+func (d *directory) readCheckpoints() (map[Partition]logMarks, error) {
+	marks := map[Partition]logMarks{}
+	for _, file := range allCheckpoints {
+		offsets, intact, err := d.readOffsets(file)
+		if err != nil {
+			return nil, err
+		}
+		if intact {
+			d.checkpointed[file] = offsets.Encode()
+		}
+		for p, offset := range offsets {
+			m := marks[Partition(p)]
+			*m.in(file) = offset
+			marks[Partition(p)] = m
+		}
+	}
+	return marks, nil
+}
+
+func (d *directory) readOffsets(file string) (offsets logdir.Offsets, intact bool, err error) {
+	data, err := vfs.ReadFile(d.fs, d.file(file))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, false, err
+	}
+	if offsets, err = logdir.DecodeOffsets(data); err != nil {
+		d.logger.Warn("ignoring a damaged checkpoint file", "file", file, "err", err)
+	}
+	return offsets, err == nil, nil
+}

@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Forever is a duration that never runs out.
+const Forever time.Duration = math.MaxInt64
+
+// Config is one log's settings. Each is the Kafka topic config named beside it.
+// Start from DefaultConfig.
+type Config struct {
+	SegmentBytes       int64         // segment.bytes
+	SegmentAge         time.Duration // segment.ms
+	SegmentJitter      time.Duration // segment.jitter.ms
+	SegmentIndexBytes  int64         // segment.index.bytes
+	IndexIntervalBytes int64         // index.interval.bytes
+
+	FlushMessages int64         // flush.messages
+	FlushInterval time.Duration // flush.ms
+
+	Delete          bool          // cleanup.policy includes delete
+	Retention       time.Duration // retention.ms; negative for no limit
+	RetentionBytes  int64         // retention.bytes; negative for no limit
+	FileDeleteDelay time.Duration // file.delete.delay.ms
+
+	Compact           bool          // cleanup.policy includes compact
+	DeleteRetention   time.Duration // delete.retention.ms
+	MinCompactionLag  time.Duration // min.compaction.lag.ms
+	MaxCompactionLag  time.Duration // max.compaction.lag.ms
+	MinCleanableRatio float64       // min.cleanable.dirty.ratio
+
+	MaxBatchBytes      int           // max.message.bytes
+	LogAppendTime      bool          // message.timestamp.type is LogAppendTime
+	TimestampBeforeMax time.Duration // message.timestamp.before.max.ms
+	TimestampAfterMax  time.Duration // message.timestamp.after.max.ms
+
+	Recompress bool        // compression.type is not producer
+	Codec      batch.Codec // compression.type, if Recompress
+	// The levels are compression.<codec>.level; 0 is the codec's default.
+	GzipLevel, LZ4Level, ZstdLevel int
+}
+
+// DefaultConfig returns Kafka's defaults.
+func DefaultConfig() Config {
+	const day = 24 * time.Hour
+	return Config{
+		SegmentBytes:       1 << 30,
+		SegmentAge:         7 * day,
+		SegmentIndexBytes:  10 << 20,
+		IndexIntervalBytes: 4096,
+		FlushMessages:      math.MaxInt64,
+		FlushInterval:      Forever,
+		Delete:             true,
+		Retention:          7 * day,
+		RetentionBytes:     -1,
+		FileDeleteDelay:    time.Minute,
+		DeleteRetention:    day,
+		MaxCompactionLag:   Forever,
+		MinCleanableRatio:  0.5,
+		MaxBatchBytes:      1<<20 + batch.PrefixSize,
+		TimestampBeforeMax: Forever,
+		TimestampAfterMax:  Forever,
+	}
+}
+
+// syncsEveryAppend reports whether nothing may be seen or acknowledged before it is on disk.
+func (c *Config) syncsEveryAppend() bool { return c.FlushMessages <= 1 }
+
+func (c *Config) maxSegmentBytes() int64 { return min(c.SegmentBytes, segment.MaxSpan) }
+
+func (c *Config) rules(nowMs int64, budget int, fromClient bool) batch.Rules {
+	return batch.Rules{
+		MaxBatchBytes:        c.MaxBatchBytes,
+		MaxDecompressedBytes: budget,
+		Recompress:           c.Recompress,
+		Codec:                c.Codec,
+		GzipLevel:            c.GzipLevel,
+		LZ4Level:             c.LZ4Level,
+		ZstdLevel:            c.ZstdLevel,
+		LogAppendTime:        c.LogAppendTime,
+		TimestampBeforeMaxMs: limitMs(c.TimestampBeforeMax),
+		TimestampAfterMaxMs:  limitMs(c.TimestampAfterMax),
+		NowMs:                nowMs,
+		RequireKeys:          c.Compact,
+		FromClient:           fromClient,
+	}
+}
+
+func limitMs(d time.Duration) int64 {
+	if d == Forever {
+		return math.MaxInt64
+	}
+	return d.Milliseconds()
+}

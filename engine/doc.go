@@ -1,0 +1,23 @@
+// Package engine stores partitions on disk in Kafka 3.9's formats. An [Engine]
+// owns log directories and the scheduled work on them; a [Log] is one partition.
+// It knows nothing of sockets, requests or ZooKeeper, and is usable on its own.
+//
+// # Invariants
+//
+// In every log, Start <= LastStable <= HighWatermark <= End. A batch is judged
+// before it is written, and producer state changes only after the write. Offsets
+// that were synced are given out again only after Truncate or Reset.
+//
+// # Concurrency
+//
+// Everything is safe for concurrent use, except that a [Range] belongs to one
+// goroutine at a time. Readers never wait for an append or an fsync.
+//
+// # Crashes
+//
+// An append survives the death of the process. It survives a power cut once
+// [Log.Sync] has returned, the segment has been rolled and flushed, or the engine
+// has been closed. Recovery cuts a torn tail and keeps the bytes beside the log;
+// a log whose synced data is damaged is set aside, untouched. A failed write or
+// fsync takes its directory offline. A full disk does not.
+package engine

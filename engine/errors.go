@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+// Errors to test for with errors.Is. An append may also fail with those of package batch.
+var (
+	// ErrNoLog means that the engine does not hold the partition.
+	ErrNoLog = errors.New("no such log")
+	// ErrOffline means that the log's directory has failed, or that the log is damaged and set aside.
+	ErrOffline = errors.New("log is offline")
+	// ErrClosed means that the log was deleted or replaced, or that the engine is not running.
+	ErrClosed = errors.New("log is closed")
+	// ErrDiskFull means that nothing was written for lack of space. A later attempt may succeed.
+	ErrDiskFull = errors.New("disk is full")
+	// ErrCorruptLog means that a read met damaged bytes.
+	ErrCorruptLog = errors.New("log is corrupt")
+	// ErrOffsetOutOfRange means that an offset lies outside the log's bounds.
+	ErrOffsetOutOfRange = errors.New("offset out of range")
+	// ErrTopicIDMismatch means that the log belongs to another topic of the same name.
+	ErrTopicIDMismatch = errors.New("log has another topic id")
+	// ErrBatchLargerThanSegment means that a batch is above Config.SegmentBytes.
+	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
+
+	// ErrOutOfOrderSequence means that an idempotent producer has skipped or repeated sequence numbers.
+	ErrOutOfOrderSequence = producers.ErrOutOfOrderSequence
+	// ErrProducerFenced means that the producer id has been seen with a later epoch.
+	ErrProducerFenced = producers.ErrProducerFenced
+	// ErrCoordinatorFenced means that a later coordinator has written a marker for the producer.
+	ErrCoordinatorFenced = producers.ErrCoordinatorFenced
+	// ErrInvalidTxnState means a transactional write that was not verified, or a plain one within a transaction.
+	ErrInvalidTxnState = producers.ErrInvalidTxnState
+)
+
+// isDamage reports whether err blames the contents of a file, and not the disk.
+func isDamage(err error) bool {
+	_, damaged := errors.AsType[*segment.Damage](err)
+	return damaged || errors.Is(err, index.ErrCorrupt)
+}

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+)
+
+func (e *Engine) dirAt(path string) *directory {
+	if i := slices.IndexFunc(e.dirs, func(d *directory) bool { return samePath(d.path, path) }); i >= 0 {
+		return e.dirs[i]
+	}
+	return nil
+}
+
+// PreferDir says where Create should put a log that does not exist yet.
+func (e *Engine) PreferDir(p Partition, dir string) {
+	d := e.dirAt(dir)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if d != nil && e.current[p] == nil {
+		e.preferred[p] = d
+	}
+}
+
+// Future returns the log that is to replace the partition's, or nil.
+func (e *Engine) Future(p Partition) *Log {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.future[p]
+}
+
+// CreateFuture begins moving a log to another directory. It returns the future
+// log there, for the caller to fill with Replicate. One elsewhere is deleted.
+func (e *Engine) CreateFuture(p Partition, dir string) (future *Log, err error) {
+	err = e.changing(p, func() error {
+		current, err := e.Log(p)
+		if err != nil {
+			return err
+		}
+		d := e.dirAt(dir)
+		if d == nil || d == current.dir {
+			return fmt.Errorf("cannot move %s to %s, which is not another of the log directories", p, dir)
+		}
+		if future = e.Future(p); d.check() != nil || future != nil && future.dir == d {
+			return d.check()
+		}
+		if err := e.deleteFuture(p); err != nil && !errors.Is(err, ErrOffline) {
+			return err
+		}
+		if future, err = d.create(p, logdir.Future, current.TopicID()); err != nil {
+			return err
+		}
+		future.SetConfig(*current.Config())
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.future[p] = future
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return future, nil
+}
+
+// DeleteFuture calls off a move, if there is one.
+func (e *Engine) DeleteFuture(p Partition) error {
+	return e.changing(p, func() error { return e.deleteFuture(p) })
+}
+
+func (e *Engine) deleteFuture(p Partition) error {
+	future := e.Future(p)
+	if future == nil {
+		return nil
+	}
+	e.mu.Lock()
+	delete(e.future, p)
+	e.mu.Unlock()
+	if err := future.delete(); err != nil {
+		return err
+	}
+	// A future log that came back alone after a crash would be promoted.
+	return future.dir.fault(e.fs.SyncDir(future.dir.path))
+}
+
+// PromoteFuture ends a move: the future log takes the place of the current one,
+// which is deleted. It fails with ErrOffsetOutOfRange unless both end at the same offset.
+func (e *Engine) PromoteFuture(p Partition) (future *Log, err error) {
+	err = e.changing(p, func() error {
+		current, err := e.Log(p)
+		if err != nil {
+			return err
+		}
+		if future = e.Future(p); future == nil {
+			return fmt.Errorf("%w: %s is not being moved", ErrNoLog, p)
+		}
+		return current.exclusively(func() error {
+			return future.exclusively(func() error { return e.replace(current, future) })
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return future, nil
+}
+
+// replace needs both logs exclusively.
+func (e *Engine) replace(current, future *Log) error {
+	if err := errors.Join(current.check(), future.prepareToWrite()); err != nil {
+		return err
+	}
+	if future.end != current.end {
+		return fmt.Errorf("%w: the future log of %s ends at %d, not %d", ErrOffsetOutOfRange, current.partition, future.end, current.end)
+	}
+	if err := future.flush(true); err != nil {
+		return err
+	}
+	future.inherit(current)
+	if err := future.dir.checkpoint(allCheckpoints...); err != nil {
+		return err
+	}
+	// The old name goes first. A crash in between leaves the future log alone, and the next start promotes it.
+	_ = current.shutExclusive() // It was in service a moment ago.
+	current.release()
+	current.dir.setUnsettled(current, false)
+	if err := current.dir.retire(current.partition, current.path, logdir.Deleted); err != nil {
+		return current.abandon(err)
+	}
+	if err := e.fs.SyncDir(current.dir.path); err != nil {
+		return current.abandon(err)
+	}
+	return e.promote(future)
+}
+
+// inherit takes over what replication does not carry.
+func (l *Log) inherit(from *Log) {
+	l.SetConfig(*from.Config())
+	bounds := from.Bounds()
+	epoch, _ := from.LatestEpoch()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteEpochs(l.epochs.Assign(epoch, l.end))
+	l.advanceStartLocked(bounds.Start)
+	l.setHighWatermarkLocked(bounds.HighWatermark)
+}
+
+// promote gives a future log its plain name. Nothing else may be writing to it.
+func (e *Engine) promote(future *Log) error {
+	d, p := future.dir, future.partition
+	future.layout.Lock()
+	defer future.layout.Unlock()
+	path := d.file(p.String())
+	if err := d.fs.Rename(future.path, path); err != nil {
+		return future.abandon(err)
+	}
+	for _, s := range future.segments {
+		s.Moved(path, "")
+	}
+	future.mu.Lock()
+	future.path = path
+	future.mu.Unlock()
+	e.mu.Lock()
+	e.current[p] = future
+	delete(e.future, p)
+	e.mu.Unlock()
+	return d.fault(d.fs.SyncDir(d.path))
+}

@@ -1,0 +1,310 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// dirLoad is the loading of one directory.
+type dirLoad struct {
+	*directory
+	found []foundLog
+	clean bool
+	marks map[Partition]logMarks
+	// recovered has the end offsets of logs that need no recovery although the stop was unclean.
+	recovered  logdir.Offsets
+	resumeFile bool
+
+	progressMu sync.Mutex // Held while progress is saved.
+	reported   time.Time
+	loaded     int
+	unsaved    []*Log
+}
+
+type foundLog struct {
+	partition Partition
+	role      logdir.Role
+	path      string
+}
+
+// Load loads the logs in parallel, recovers them if the last stop was unclean,
+// and starts the background work. A directory that fails goes offline and a
+// damaged log is set aside; Load itself fails only if nothing could be served.
+func (e *Engine) Load(ctx context.Context) error {
+	e.life.Lock()
+	defer e.life.Unlock()
+	if e.state != locked {
+		return fmt.Errorf("%w: an engine is loaded once", ErrClosed)
+	}
+	e.state = loadFailed
+	loads, err := e.survey()
+	if err != nil {
+		return err
+	}
+	if e.opts.OnRecovery != nil && slices.ContainsFunc(loads, (*dirLoad).recovering) {
+		e.opts.OnRecovery()
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, ld := range loads {
+		group.Go(func() error { return ld.run(groupCtx) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if len(e.liveDirs()) == 0 {
+		return e.dirs[0].check()
+	}
+	e.reconcile(loads)
+	e.state = running
+	e.startBackground()
+	return nil
+}
+
+// survey lists the directories, and changes nothing.
+func (e *Engine) survey() ([]*dirLoad, error) {
+	type key struct {
+		Partition
+		logdir.Role
+	}
+	seen := map[key]string{}
+	var loads []*dirLoad
+	for _, d := range e.liveDirs() {
+		ld := &dirLoad{directory: d, reported: time.Now()}
+		if err := ld.list(); err != nil {
+			_ = d.fail(err) // It is logged and reported, and the other directories serve.
+		}
+		here := map[Partition]string{}
+		for _, f := range ld.found {
+			k := key{f.partition, f.role}
+			if other := max(seen[k], here[f.partition]); other != "" {
+				return nil, fmt.Errorf("partition %s is in both %s and %s: move the stale one out of the log directories", f.partition, other, f.path)
+			}
+			seen[k], here[f.partition] = f.path, f.path
+		}
+		loads = append(loads, ld)
+	}
+	return loads, nil
+}
+
+func (ld *dirLoad) list() error {
+	entries, err := ld.fs.ReadDir(ld.path)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir {
+			ld.clean = ld.clean || entry.Name == logdir.CleanShutdownFile
+			ld.resumeFile = ld.resumeFile || entry.Name == logdir.RecoveredCheckpoint
+			continue
+		}
+		p, role, ok := logdir.ParseDirName(entry.Name)
+		switch {
+		case !ok || role == logdir.Stray:
+			ld.logger.Info("skipping a directory that is not a partition", "name", entry.Name)
+		case role == logdir.Deleted:
+			ld.eraseLater(ld.engine.opts.Config(p.Topic).FileDeleteDelay, ld.file(entry.Name))
+		default:
+			ld.found = append(ld.found, foundLog{partition: Partition(p), role: role, path: ld.file(entry.Name)})
+		}
+	}
+	return nil
+}
+
+func (ld *dirLoad) recovering() bool { return !ld.clean && (ld.crashed || len(ld.found) > 0) }
+
+// run returns only errors that should end start-up.
+func (ld *dirLoad) run(ctx context.Context) error {
+	if ld.check() != nil {
+		return nil
+	}
+	began := time.Now()
+	err := ld.begin()
+	if err == nil {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(ld.engine.opts.RecoveryThreads)
+		for _, f := range ld.found {
+			group.Go(func() error { return ld.loadOne(ctx, f) })
+		}
+		err = group.Wait()
+	}
+	if err == nil {
+		err = ld.finish()
+	}
+	switch {
+	case err == nil:
+		ld.logger.Info("loaded logs", "logs", ld.loaded, "recovered", ld.recovering(), "took", time.Since(began))
+	case ctx.Err() != nil:
+		return errors.Join(ctx.Err(), ld.saveProgress())
+	case vfs.IsExhausted(err):
+		return fmt.Errorf("load %s: %w; raise the process's limits", ld.path, err)
+	default:
+		_ = ld.fail(err) // It is logged and reported, and the other directories serve.
+	}
+	return nil
+}
+
+func (ld *dirLoad) begin() (err error) {
+	if ld.marks, err = ld.readCheckpoints(); err != nil {
+		return err
+	}
+	if ld.recovered, _, err = ld.readOffsets(logdir.RecoveredCheckpoint); err != nil {
+		return err
+	}
+	if ld.recovered == nil {
+		ld.recovered = logdir.Offsets{}
+	}
+	for _, f := range ld.found {
+		ld.unloaded[f.partition] = ld.marks[f.partition]
+	}
+	if ld.recovering() {
+		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.found), "already", len(ld.recovered))
+	}
+	if !ld.clean {
+		return nil
+	}
+	return ld.removeDurably(logdir.CleanShutdownFile)
+}
+
+func (ld *dirLoad) removeDurably(name string) error {
+	if err := ld.fs.Remove(ld.file(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return ld.fs.SyncDir(ld.path)
+}
+
+func (ld *dirLoad) loadOne(ctx context.Context, f foundLog) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ld.mu.Lock()
+	recoveredEnd, resumed := ld.recovered[logdir.Partition(f.partition)]
+	ld.mu.Unlock()
+	r := &logLoad{Log: newLog(ld.directory, f.partition, f.path), ctx: ctx, stored: ld.marks[f.partition], clean: ld.clean, recoveredEnd: -1}
+	if resumed {
+		r.recoveredEnd = recoveredEnd
+	}
+	if err := r.load(); err != nil {
+		r.release()
+		if isDamage(err) {
+			return ld.setAside(f, r.stored, err)
+		}
+		return fmt.Errorf("load %s: %w", f.partition, err)
+	}
+	ld.add(r.Log)
+	e := ld.engine
+	e.mu.Lock()
+	if f.role == logdir.Future {
+		e.future[f.partition] = r.Log
+	} else {
+		e.current[f.partition] = r.Log
+	}
+	e.mu.Unlock()
+	return ld.progress(r.Log)
+}
+
+func (ld *dirLoad) setAside(f foundLog, marks logMarks, cause error) error {
+	if f.role == logdir.Future {
+		ld.logger.Warn("deleting a damaged future log", "partition", f.partition.String(), "err", cause)
+		return ld.retire(f.partition, f.path, logdir.Deleted)
+	}
+	err := fmt.Errorf("%w: %v; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.path)
+	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.partition.String(), "err", err)
+	ld.mu.Lock()
+	ld.unloaded[f.partition] = marks
+	ld.mu.Unlock()
+	ld.engine.mu.Lock()
+	defer ld.engine.mu.Unlock()
+	ld.engine.absent[f.partition] = absentLog{dir: ld.directory, damaged: true, err: err}
+	return nil
+}
+
+// progress now and then logs how far loading has come, and saves that.
+func (ld *dirLoad) progress(l *Log) error {
+	ld.progressMu.Lock()
+	defer ld.progressMu.Unlock()
+	ld.loaded++
+	ld.unsaved = append(ld.unsaved, l)
+	if time.Since(ld.reported) < ld.engine.opts.progressInterval || ld.loaded == len(ld.found) {
+		return nil
+	}
+	ld.logger.Info("loading logs", "done", ld.loaded, "of", len(ld.found))
+	defer func() { ld.reported = time.Now() }()
+	return ld.saveProgress()
+}
+
+// saveProgress spares the next start the logs that are done, should this one not finish.
+func (ld *dirLoad) saveProgress() error {
+	if len(ld.unsaved) == 0 {
+		return nil
+	}
+	err := ld.seal(ld.unsaved)
+	if err == nil {
+		ld.mu.Lock()
+		for _, l := range ld.unsaved {
+			ld.recovered[logdir.Partition(l.partition)] = l.end
+		}
+		data := ld.recovered.Encode()
+		ld.mu.Unlock()
+		ld.resumeFile = true
+		err = ld.fault(vfs.ReplaceFile(ld.fs, ld.file(logdir.RecoveredCheckpoint), data))
+	}
+	ld.unsaved = nil
+	if errors.Is(err, ErrDiskFull) {
+		return nil
+	}
+	return err
+}
+
+// finish withdraws, before anything is appended, whatever the files claim beyond what was found.
+func (ld *dirLoad) finish() error {
+	if ld.resumeFile {
+		if err := ld.removeDurably(logdir.RecoveredCheckpoint); err != nil {
+			return err
+		}
+	}
+	for p := range ld.marks {
+		if _, unloaded := ld.unloaded[p]; !unloaded && ld.logs[p] == nil {
+			ld.departed[p] = struct{}{}
+		}
+	}
+	if _, _, err := ld.measureSpace(0); err != nil {
+		return err
+	}
+	if err := ld.checkpoint(allCheckpoints...); !errors.Is(err, ErrDiskFull) {
+		return err
+	}
+	return nil
+}
+
+// reconcile accounts for the logs of failed directories, and completes interrupted moves.
+func (e *Engine) reconcile(loads []*dirLoad) {
+	e.mu.Lock()
+	for _, ld := range loads {
+		for _, f := range ld.found {
+			if err := ld.check(); err != nil && f.role == logdir.Current && e.current[f.partition] == nil {
+				e.absent[f.partition] = absentLog{dir: ld.directory, err: err}
+			}
+		}
+	}
+	orphans := slices.DeleteFunc(slices.Collect(maps.Values(e.future)), func(l *Log) bool {
+		return e.current[l.partition] != nil || e.absent[l.partition].dir != nil
+	})
+	e.mu.Unlock()
+	if len(e.liveDirs()) < len(e.dirs) {
+		return // The current log may be in a directory that cannot be read.
+	}
+	for _, l := range orphans {
+		l.logger().Warn("completing an interrupted move between log directories", "err", e.promote(l))
+	}
+}

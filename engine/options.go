@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"log/slog"
+	"runtime"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// Options configure an Engine. Only Dirs is required; a zero value means the default.
+type Options struct {
+	Dirs []string
+	// Scheduler runs the engine's background work. By default it has its own.
+	Scheduler *Scheduler
+	Logger    *slog.Logger
+	// Config gives the settings with which a topic's logs are loaded and created.
+	Config func(topic string) Config
+	// Replicated leaves the high watermark to the caller. Otherwise it follows appends.
+	Replicated bool
+
+	// OnRecovery is called once, before recovering from an unclean stop.
+	OnRecovery func()
+	// OnDirFailure is called once per failed directory, on a goroutine of its own.
+	OnDirFailure func(dir string, err error)
+
+	// RecoveryThreads is how many logs of one directory load at once. Default: twice the CPUs.
+	RecoveryThreads int
+	// ReserveBytes of each disk are kept from producers. Default: 5%, up to 1 GiB. Negative: none.
+	ReserveBytes int64
+	// MaxOpenFiles bounds cached descriptors. Default: half the process's limit.
+	MaxOpenFiles int
+	// MaxMappings bounds cached memory mappings. Default: 30,000.
+	MaxMappings int
+	// MaxDecompressedBytes bounds the records of one batch. Default: 128 MiB.
+	MaxDecompressedBytes int
+
+	RetentionCheckInterval          time.Duration // Default: 5 minutes.
+	FlushCheckInterval              time.Duration // Default, also for Forever: 1 second.
+	RecoveryPointCheckpointInterval time.Duration // Default: 1 minute.
+	HighWatermarkCheckpointInterval time.Duration // For log starts too. Default: 5 seconds.
+	ProducerExpiration              time.Duration // Default: 1 day.
+	ProducerExpirationCheckInterval time.Duration // Default: 10 minutes.
+
+	Cleaner CleanerOptions
+
+	fs vfs.FS
+	// progressInterval is how often a long recovery logs and saves its progress.
+	progressInterval time.Duration
+}
+
+// CleanerOptions configure compaction.
+type CleanerOptions struct {
+	Disabled bool
+	// Threads is how many logs are compacted at once. Default: 1.
+	Threads int
+	// DedupeBufferBytes bounds the key maps of all threads together. Default: 128 MiB.
+	DedupeBufferBytes int64
+	// LoadFactor is how full a key map may get. Default: 0.9.
+	LoadFactor float64
+	// MaxBytesPerSecond bounds reads plus writes. Default: no limit.
+	MaxBytesPerSecond float64
+	// Backoff is the pause when there is nothing to compact. Default: 15 seconds.
+	Backoff time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Config == nil {
+		o.Config = func(string) Config { return DefaultConfig() }
+	}
+	if o.fs == nil {
+		o.fs = vfs.OS{}
+	}
+	if o.FlushCheckInterval == Forever {
+		o.FlushCheckInterval = 0
+	}
+	setDefault(&o.RecoveryThreads, 2*runtime.GOMAXPROCS(0))
+	setDefault(&o.MaxOpenFiles, vfs.DescriptorLimit()/2)
+	setDefault(&o.MaxMappings, 30_000)
+	setDefault(&o.MaxDecompressedBytes, 128<<20)
+	setDefault(&o.RetentionCheckInterval, 5*time.Minute)
+	setDefault(&o.FlushCheckInterval, time.Second)
+	setDefault(&o.RecoveryPointCheckpointInterval, time.Minute)
+	setDefault(&o.HighWatermarkCheckpointInterval, 5*time.Second)
+	setDefault(&o.ProducerExpiration, 24*time.Hour)
+	setDefault(&o.ProducerExpirationCheckInterval, 10*time.Minute)
+	setDefault(&o.progressInterval, 5*time.Second)
+	setDefault(&o.Cleaner.Threads, 1)
+	setDefault(&o.Cleaner.DedupeBufferBytes, 128<<20)
+	setDefault(&o.Cleaner.LoadFactor, 0.9)
+	setDefault(&o.Cleaner.Backoff, 15*time.Second)
+	return o
+}
+
+func setDefault[T ~int | ~int64 | ~float64](value *T, fallback T) {
+	if *value <= 0 {
+		*value = fallback
+	}
+}

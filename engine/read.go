@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Isolation says how far a read may go.
+type Isolation int8
+
+// The limits of a read.
+const (
+	ReadToHighWatermark Isolation = iota
+	ReadCommitted                 // To the last stable offset, with the aborted transactions listed.
+	ReadToEnd
+)
+
+// ReadOptions bound a read.
+type ReadOptions struct {
+	MaxBytes int
+	// AtLeastOne returns a first batch that is above MaxBytes whole, instead of nothing.
+	AtLeastOne bool
+	Isolation  Isolation
+}
+
+// AbortedTxn tells a consumer to skip a producer's records from FirstOffset to its next marker.
+type AbortedTxn struct {
+	ProducerID, FirstOffset int64
+}
+
+// Range is the result of a read: bytes of one segment that start with a batch
+// and may end inside one. They stay readable until Release, even if the log is
+// deleted, though a truncation can change what the file holds. A Range can be reused.
+type Range struct {
+	Bounds  Bounds
+	Aborted []AbortedTxn
+	// More means that readable data lies beyond the range.
+	More bool
+
+	bytes segment.Range
+}
+
+// Len returns the number of bytes.
+func (r *Range) Len() int { return r.bytes.Len() }
+
+// Mapped returns the bytes if they are in mapped memory, as they are where
+// small reads keep arriving, and otherwise nil.
+func (r *Range) Mapped() []byte { return r.bytes.Mapped() }
+
+// File returns the descriptor and position of a Range that is not empty, for sendfile.
+func (r *Range) File() (fd uintptr, position int64) { return r.bytes.File() }
+
+// ReadAt implements io.ReaderAt, counting from the start of the range.
+func (r *Range) ReadAt(p []byte, off int64) (int, error) { return r.bytes.ReadAt(p, off) }
+
+// Release lets go of the bytes. It may be called on any Range, any number of times.
+func (r *Range) Release() { r.bytes.Release() }
+
+// Read releases into and fills it, starting with the first batch that reaches
+// offset. The bounds are filled in on ErrOffsetOutOfRange too.
+func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
+	into.Release()
+	return l.reading(func(segments []*segment.Segment, bounds Bounds) (*segment.Segment, error) {
+		into.Bounds, into.Aborted, into.More = bounds, into.Aborted[:0], false
+		if offset < bounds.Start || offset > bounds.End {
+			return nil, ErrOffsetOutOfRange
+		}
+		return into.fill(segments, offset, opts)
+	})
+}
+
+func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions) (*segment.Segment, error) {
+	q := segment.Query{Offset: offset, Limit: r.Bounds.HighWatermark, MaxBytes: int64(max(opts.MaxBytes, 0)), AtLeastOne: opts.AtLeastOne}
+	switch opts.Isolation {
+	case ReadCommitted:
+		q.Limit = r.Bounds.LastStable
+	case ReadToEnd:
+		q.Limit = r.Bounds.End
+	}
+	// Compaction can leave a segment with nothing at or after the offset.
+	for i := holding(segments, offset); i < len(segments) && max(offset, segments[i].Base()) < q.Limit; i++ {
+		s := segments[i]
+		clipped, err := s.Read(q, &r.bytes)
+		if err == nil && r.Len() > 0 && opts.Isolation == ReadCommitted {
+			err = r.listAborted(segments[i:], q)
+		}
+		if err != nil {
+			r.Release()
+			return s, err
+		}
+		if clipped || r.Len() > 0 {
+			r.More = clipped || i+1 < len(segments) && segments[i+1].Base() < q.Limit
+			break
+		}
+	}
+	return nil, nil
+}
+
+// listAborted finds the aborted transactions that overlap the range, which lies in the first segment.
+func (r *Range) listAborted(segments []*segment.Segment, q segment.Query) error {
+	bound, complete := int64(-1), false
+	for _, s := range segments {
+		if !s.HasAborts() {
+			continue
+		}
+		var err error
+		if bound < 0 {
+			if bound, err = segments[0].OffsetBound(&r.bytes); err != nil {
+				return err
+			}
+			bound = min(bound, q.Limit)
+		}
+		err = s.ScanAborts(q.Offset, func(e index.AbortEntry) bool {
+			if e.FirstOffset < bound {
+				r.Aborted = append(r.Aborted, AbortedTxn{ProducerID: e.ProducerID, FirstOffset: e.FirstOffset})
+			}
+			complete = e.LastStable >= bound
+			return !complete
+		})
+		if err != nil || complete {
+			return err
+		}
+	}
+	return nil
+}
+
+// reading runs read on one consistent view of the log. With an error, read
+// names the segment at fault, if any; a bad index there is rebuilt for a second try.
+func (l *Log) reading(read func([]*segment.Segment, Bounds) (*segment.Segment, error)) error {
+	suspect, err := l.readOnce(read)
+	if suspect != nil && errors.Is(err, index.ErrCorrupt) {
+		if err = l.reindex(suspect, err); err == nil {
+			suspect, err = l.readOnce(read)
+		}
+	}
+	if err == nil || suspect == nil {
+		return err
+	}
+	return fmt.Errorf("read %s: %w", l.partition, l.dir.fault(err))
+}
+
+func (l *Log) readOnce(read func([]*segment.Segment, Bounds) (*segment.Segment, error)) (*segment.Segment, error) {
+	l.layout.RLock()
+	defer l.layout.RUnlock()
+	l.mu.Lock()
+	err, segments, bounds := l.checkLocked(), l.segments, l.boundsLocked()
+	l.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	return read(segments, bounds)
+}
+
+func (l *Log) reindex(s *segment.Segment, cause error) error {
+	return l.exclusively(func() error {
+		if l.check() != nil || l.segments[holding(l.segments, s.Base())] != s {
+			return nil
+		}
+		l.layout.Lock()
+		defer l.layout.Unlock()
+		rebuilt, err := s.Reindex(l.Config().IndexIntervalBytes)
+		if rebuilt {
+			l.logger().Warn("rebuilt an offset index", "cause", cause)
+		}
+		return err
+	})
+}
+
+// TimedOffset is a record found by its timestamp.
+type TimedOffset struct {
+	Offset, TimestampMs int64
+	LeaderEpoch         int32
+}
+
+// OffsetForTime returns the first record whose timestamp is at least ms, if
+// there is one. It looks as far as the end of the log.
+func (l *Log) OffsetForTime(ms int64) (TimedOffset, bool, error) {
+	return l.findTime(func([]*segment.Segment, int64) (int64, error) { return ms, nil })
+}
+
+// MaxTimestamp returns the first record that has the log's largest timestamp, if any has one.
+func (l *Log) MaxTimestamp() (TimedOffset, bool, error) { return l.findTime(largestTimestamp) }
+
+func largestTimestamp(segments []*segment.Segment, start int64) (int64, error) {
+	var largest int64
+	for _, s := range segments[1:] {
+		largest = max(largest, s.Newest().TimestampMs)
+	}
+	first := segments[0].Newest()
+	if first.Offset >= start || first.TimestampMs <= largest {
+		return max(largest, first.TimestampMs), nil
+	}
+	// The first segment's newest record has been deleted; the runner-up takes a scan.
+	for b, err := range segments[0].Batches(start) {
+		if err != nil {
+			return 0, err
+		}
+		largest = max(largest, b.MaxTimestamp())
+	}
+	return largest, nil
+}
+
+func (l *Log) findTime(choose func([]*segment.Segment, int64) (int64, error)) (found TimedOffset, ok bool, err error) {
+	err = l.reading(func(segments []*segment.Segment, bounds Bounds) (*segment.Segment, error) {
+		segments = segments[holding(segments, bounds.Start):]
+		ms, err := choose(segments, bounds.Start)
+		if err != nil {
+			return segments[0], err
+		}
+		for _, s := range segments {
+			if s.Newest().TimestampMs < ms {
+				continue
+			}
+			var r batch.Record
+			r, found.LeaderEpoch, ok, err = s.FindTime(ms, bounds.Start, l.dir.engine.opts.MaxDecompressedBytes)
+			if found.Offset, found.TimestampMs = r.Offset, r.Timestamp; ok || err != nil {
+				return s, err
+			}
+		}
+		return nil, nil
+	})
+	return found, ok, err
+}

@@ -1,0 +1,314 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// logLoad is the loading of one log, which nobody else can see yet.
+type logLoad struct {
+	*Log
+	ctx    context.Context
+	stored logMarks
+	clean  bool
+	// recoveredEnd is where the log ended when an interrupted recovery finished with it, or -1.
+	recoveredEnd int64
+
+	files *partitionFiles
+	// producersAt is the offset up to which the producer state is known.
+	producersAt int64
+	lastEpochs  map[*segment.Segment]int32 // Of the segments that were not scanned.
+}
+
+// load returns an error for which isDamage holds if the log must be set aside.
+func (r *logLoad) load() (err error) {
+	r.settled.Store(r.clean) // After a crash, names may be in the kernel's cache only.
+	r.jitter, r.producersAt, r.lastEpochs = rand.Float64(), -1, map[*segment.Segment]int32{}
+	if r.files, err = r.tidy(); err != nil {
+		return err
+	}
+	r.snapshots = r.files.offsets(logdir.SnapshotSuffix)
+	for _, base := range r.files.offsets(segment.LogSuffix) {
+		r.segments = append(r.segments, segment.New(r.dir.fs, r.path, base, ""))
+	}
+	epochsRead, err := r.readSideFiles()
+	if err != nil {
+		return err
+	}
+	if len(r.segments) > 0 {
+		if err := r.loadSegments(); err != nil {
+			return err
+		}
+		r.end = r.active().End()
+	}
+	if len(r.segments) == 0 || r.end < r.stored.start {
+		err = r.restartAt(r.stored.start)
+	} else {
+		err = r.restoreState(epochsRead)
+	}
+	if err != nil {
+		return err
+	}
+	return r.ready()
+}
+
+// firstUnvouched returns the index of the first segment whose files may be incomplete.
+func (r *logLoad) firstUnvouched() int {
+	first := len(r.segments)
+	if !r.clean && !r.alreadyRecovered() {
+		point := r.stored.recoveryPoint
+		first = holding(r.segments, point)
+		// The point may have reached a segment's end before the roll; a snapshot shows that the flush followed.
+		if first > 0 && r.segments[first].Base() == point && !slices.Contains(r.snapshots, point) {
+			first--
+		}
+	}
+	if ordered := r.files.offsets(logdir.RecoverSuffix); len(ordered) > 0 {
+		first = min(first, holding(r.segments, ordered[0]))
+	}
+	return first
+}
+
+func (r *logLoad) alreadyRecovered() bool {
+	if r.recoveredEnd < 0 || r.recoveredEnd != r.stored.recoveryPoint {
+		return false
+	}
+	// Kafka may have run since, and it does not know the file that said so.
+	last := segment.New(r.dir.fs, r.path, r.active().Base(), "")
+	defer last.Close()
+	_, err := last.Load(false)
+	return err == nil && last.End() == r.recoveredEnd
+}
+
+func (r *logLoad) loadSegments() error {
+	first := r.firstUnvouched()
+	if first < len(r.segments) {
+		r.noteEpochs(r.epochs.TrimEnd(r.segments[first].Base()))
+	}
+	for i := 0; i < len(r.segments); i++ { // A torn segment ends the list.
+		s := r.segments[i]
+		if i >= first {
+			if err := r.recoverSegment(i, true); err != nil {
+				return err
+			}
+			continue
+		}
+		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix))
+		if err == nil && i+1 < len(r.segments) && s.End() > r.segments[i+1].Base() {
+			err = &segment.Damage{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
+		}
+		if isDamage(err) {
+			r.logger().Warn("rebuilding a segment's indexes", "cause", err)
+			if err = r.orderRecovery(s); err == nil {
+				err = r.recoverSegment(i, false)
+			}
+		} else {
+			r.lastEpochs[s] = epoch
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// orderRecovery makes sure that the next start comes back to a segment, whatever the checkpoints say.
+func (r *logLoad) orderRecovery(s *segment.Segment) error {
+	r.files.add(s.Base(), logdir.RecoverSuffix)
+	if err := vfs.WriteFile(r.dir.fs, segment.Path(r.path, s.Base(), logdir.RecoverSuffix), nil); err != nil {
+		return err
+	}
+	return r.dir.fs.SyncDir(r.path)
+}
+
+// recoverSegment checks every batch of the ith segment and rebuilds what derives from them.
+func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
+	s := r.segments[i]
+	if err := r.catchUpProducers(r.producersAt, s.Base()); err != nil {
+		return err
+	}
+	limit := int64(math.MaxInt64)
+	if i+1 < len(r.segments) {
+		limit = r.segments[i+1].Base()
+	}
+	began, batches := time.Now(), 0
+	tail, err := s.Rebuild(limit, r.Config().IndexIntervalBytes, func(b batch.Batch) error {
+		r.applyToProducers(b, s)
+		if withEpochs {
+			r.noteEpochs(r.epochs.Assign(b.LeaderEpoch(), b.BaseOffset()))
+		}
+		if batches++; batches%256 == 0 {
+			return r.ctx.Err()
+		}
+		return nil
+	})
+	if err == nil {
+		err = r.judgeEnd(i, tail)
+	}
+	if err != nil {
+		return err
+	}
+	if took := time.Since(began); took > r.dir.engine.opts.progressInterval/5 {
+		r.logger().Info("recovered a segment", "segment", i+1, "of", len(r.segments), "bytes", s.Size(), "took", took)
+	}
+	r.producersAt, r.namesDirty = s.End(), true
+	if i+1 == len(r.segments) {
+		r.changed = true
+		return s.Unreserve()
+	}
+	r.rolled = append(r.rolled, rolledSegment{segment: s, next: limit, snapshot: producers.EncodeSnapshot(r.producers.Snapshot())})
+	if err := s.Seal(); vfs.IsFull(err) {
+		return r.keepRecovering(s)
+	} else if err != nil {
+		return err
+	}
+	return nil
+}
+
+// keepRecovering leaves an order behind for a segment whose indexes found no room on the disk.
+func (r *logLoad) keepRecovering(s *segment.Segment) error {
+	r.files.pinned = true
+	return r.orderRecovery(s)
+}
+
+// judgeEnd decides what a rebuilt segment's end means: nothing, a torn tail, or damage to synced data.
+func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
+	s, later := r.segments[i], r.segments[i+1:]
+	joined := len(later) == 0 || s.End() == later[0].Base()
+	if tail == nil {
+		if joined || r.gapIsVouched(later[0].Base()) {
+			return nil
+		}
+		r.logger().Warn("a segment has lost its unsynced end", "segment", s.Path(), "end", s.End(), "next", later[0].Base())
+		return r.cutSegmentsAfter(i)
+	}
+	if synced := r.clean || tail.Offset < r.stored.recoveryPoint; synced && (len(later) == 0 || !joined) {
+		followed, err := r.holdsBatchesAfter(i, tail)
+		if err != nil {
+			return err
+		}
+		if followed {
+			r.stored.recoveryPoint = max(r.stored.recoveryPoint, tail.Offset+1)
+			if err := r.orderRecovery(s); err != nil {
+				return err
+			}
+			return &tail.Damage
+		}
+	}
+	// Later segments that are empty only keep the lost offsets from being used again.
+	if !joined && tail.Offset >= r.stored.recoveryPoint && !r.clean {
+		if err := r.cutSegmentsAfter(i); err != nil {
+			return err
+		}
+	}
+	return r.cutTail(s, tail)
+}
+
+// gapIsVouched reports whether missing offsets below base were removed on purpose, and not by a power cut.
+func (r *logLoad) gapIsVouched(base int64) bool {
+	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo, r.stored.start) || slices.Contains(r.snapshots, base)
+}
+
+func (r *logLoad) holdsBatchesAfter(i int, tail *segment.Tail) (bool, error) {
+	for _, s := range r.segments[i+1:] {
+		if info, err := r.dir.fs.Stat(s.Path()); err != nil || info.Size > 0 {
+			return true, err
+		}
+	}
+	return r.segments[i].HoldsBatch(tail)
+}
+
+// cutSegmentsAfter takes the later segments out of the log, and keeps their batches beside it.
+func (r *logLoad) cutSegmentsAfter(i int) error {
+	if err := r.dropSnapshotsAbove(r.segments[i].End()); err != nil {
+		return err
+	}
+	for _, s := range slices.Backward(r.segments[i+1:]) {
+		kept, err := r.cutPath(s, 0)
+		if err != nil {
+			return err
+		}
+		r.logger().Warn("cutting a segment that follows a torn one", "kept", kept)
+		if err := r.dir.fs.Rename(s.Path(), kept); err != nil {
+			return err
+		}
+	}
+	r.segments = r.segments[:i+1]
+	if _, err := r.tidy(); err != nil { // Their indexes are orphans now.
+		return err
+	}
+	return r.dir.fs.SyncDir(r.path)
+}
+
+func (r *logLoad) cutTail(s *segment.Segment, tail *segment.Tail) error {
+	kept, err := r.cutPath(s, tail.Position)
+	if err != nil {
+		return err
+	}
+	saved, err := s.SaveTail(tail, kept)
+	if saved {
+		err = r.dir.fs.SyncDir(r.path)
+	} else {
+		kept = ""
+	}
+	if err != nil && !vfs.IsFull(err) {
+		return err
+	}
+	r.logger().Warn("cutting a torn tail", "cause", &tail.Damage, "bytes", tail.Bytes, "end", s.End(), "kept", kept)
+	return s.CutTail()
+}
+
+// cutPath returns an unused name for bytes cut from a position in a segment.
+func (r *logLoad) cutPath(s *segment.Segment, position int64) (string, error) {
+	path := fmt.Sprintf("%s.%d%s", s.Path(), position, logdir.CutSuffix)
+	for n := 2; ; n++ {
+		if _, err := r.dir.fs.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return path, nil
+		} else if err != nil {
+			return "", err
+		}
+		path = fmt.Sprintf("%s.%d-%d%s", s.Path(), position, n, logdir.CutSuffix)
+	}
+}
+
+// ready does what must be on disk before the log is appended to.
+func (r *logLoad) ready() error {
+	ordered := r.files.offsets(logdir.RecoverSuffix)
+	if len(ordered) > 0 {
+		f := r.planSeal()
+		if err := r.finishFlush(f, f.commit.Run()); err != nil {
+			return err
+		}
+		if f.incomplete != nil || r.files.pinned {
+			ordered = nil
+		}
+	}
+	for _, base := range ordered {
+		if err := r.dir.fs.Remove(segment.Path(r.path, base, logdir.RecoverSuffix)); err != nil {
+			return err
+		}
+	}
+	if !r.settled.Load() {
+		r.dir.setUnsettled(r.Log, true)
+	}
+	if r.Config().syncsEveryAppend() && r.synced < r.end {
+		if err := r.flush(true); err != nil {
+			return err
+		}
+	}
+	r.setHighWatermarkLocked(min(r.stored.highWatermark, r.end))
+	r.followLocked()
+	return nil
+}

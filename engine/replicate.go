@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Replicate appends what a leader sent, with its offsets. It checks checksums and
+// order, drops a partial last batch, and stops at a batch from a leader epoch above
+// maxLeaderEpoch. If nothing is left to append, the result's offsets are -1.
+func (l *Log) Replicate(records []byte, maxLeaderEpoch int32) (AppendResult, error) {
+	records, err := replicable(records, maxLeaderEpoch)
+	if err != nil {
+		return nothingAppended, err
+	}
+	result := nothingAppended
+	if len(records) > 0 {
+		result.FirstOffset = batch.Batch(records).BaseOffset()
+		if err := l.startWithin(records); err != nil {
+			return nothingAppended, err
+		}
+	}
+	config, now := l.Config(), time.Now()
+
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if err := l.prepareToWrite(); err != nil {
+		return nothingAppended, err
+	}
+	if len(records) > 0 && result.FirstOffset < l.end {
+		return nothingAppended, fmt.Errorf("%w: a batch at %d cannot follow the end of %s at %d",
+			ErrOffsetOutOfRange, result.FirstOffset, l.partition, l.end)
+	}
+	for len(records) > 0 {
+		n, err := l.replicateGroup(records, config, now)
+		if err != nil {
+			return nothingAppended, err
+		}
+		records, result.LastOffset = records[n:], l.end-1
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.completeLocked(&result, config)
+	return result, nil
+}
+
+// replicable returns the leading batches that may be appended.
+func replicable(records []byte, maxLeaderEpoch int32) ([]byte, error) {
+	var next int64
+	rest := records
+	for len(rest) > 0 {
+		b, after, err := batch.Next(rest)
+		// A later epoch means that the leader's file changed while it was being sent (KAFKA-18723).
+		if errors.Is(err, batch.ErrPartial) || err == nil && b.LeaderEpoch() > maxLeaderEpoch {
+			break
+		}
+		if err == nil {
+			err = errors.Join(b.CheckCRC(), segment.CheckOrder(b, next))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("replicated data at byte %d: %w", len(records)-len(rest), err)
+		}
+		next, rest = b.LastOffset()+1, after
+	}
+	return records[:len(records)-len(rest)], nil
+}
+
+// startWithin moves an empty log back to the start of a batch that straddles its end,
+// which is what the leader sends when its own log starts in the middle of one.
+func (l *Log) startWithin(first batch.Batch) error {
+	b := l.Bounds()
+	if b.Start == b.End && first.BaseOffset() < b.End && b.End <= first.LastOffset() {
+		return l.Reset(first.BaseOffset())
+	}
+	return nil
+}
+
+// replicateGroup writes as many batches as fit in one segment, and returns their size.
+func (l *Log) replicateGroup(records []byte, config *Config, now time.Time) (n int64, err error) {
+	for n < int64(len(records)) {
+		b := batch.Batch(records[n:])
+		fits, err := l.makeRoom(b, n, config, now)
+		if err != nil {
+			return 0, err
+		}
+		if !fits {
+			break
+		}
+		n += int64(b.Size())
+	}
+	l.runs = append(l.runs[:0], records[:n])
+	defer clear(l.runs)
+	return n, l.write(l.runs, n, claimBackground, config, now)
+}

@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Task is work for a Scheduler.
+type Task struct {
+	Name string
+	// Delay comes before the first run, and Period between the end of one run
+	// and the start of the next. A Period of 0 means once.
+	Delay, Period time.Duration
+	// Disk marks work that may wait on a disk. Such tasks never occupy every worker.
+	Disk bool
+	// Run is never called concurrently. Its context ends when the task is cancelled.
+	Run func(context.Context)
+}
+
+// Scheduler runs named tasks on a fixed number of workers.
+type Scheduler struct {
+	logger  *slog.Logger
+	workers sync.WaitGroup
+
+	mu       sync.Mutex // Never held while a task runs.
+	work     sync.Cond  // A job may have become runnable.
+	finished sync.Cond  // A run has ended.
+	jobs     map[*job]struct{}
+	due      []*job
+	diskFree int
+	closed   bool
+}
+
+// job is a scheduled Task. The flags are guarded by Scheduler.mu.
+type job struct {
+	Task
+	ctx   context.Context
+	stop  context.CancelFunc
+	timer *time.Timer
+
+	queued, running bool
+}
+
+// slowTask is how long a task that should not block may run before it is reported.
+const slowTask = 10 * time.Second
+
+// NewScheduler starts a scheduler. It has at least two workers, so that one is left beside disk tasks.
+func NewScheduler(workers int, logger *slog.Logger) *Scheduler {
+	workers = max(workers, 2)
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	s := &Scheduler{logger: logger, jobs: map[*job]struct{}{}, diskFree: workers - 1}
+	s.work.L, s.finished.L = &s.mu, &s.mu
+	for range workers {
+		s.workers.Go(s.serve)
+	}
+	return s
+}
+
+// Schedule adds a task; after Close it never runs. The returned function removes
+// the task and waits for a run in progress, so the task itself must not call it.
+func (s *Scheduler) Schedule(t Task) (cancel func()) {
+	j := s.add(t)
+	return func() { s.cancel(j) }
+}
+
+func (s *Scheduler) add(t Task) *job {
+	j := &job{Task: t}
+	j.ctx, j.stop = context.WithCancel(context.Background())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	j.timer = time.AfterFunc(t.Delay, func() { s.wake(j) })
+	s.jobs[j] = struct{}{}
+	if s.closed {
+		s.removeLocked(j)
+	}
+	return j
+}
+
+// wake makes a job due now; if it is running, it runs once more.
+func (s *Scheduler) wake(j *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, live := s.jobs[j]; live && !j.queued {
+		j.queued = true
+		s.due = append(s.due, j)
+		s.work.Signal()
+	}
+}
+
+func (s *Scheduler) cancel(j *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.removeLocked(j)
+	s.awaitLocked(j)
+}
+
+func (s *Scheduler) awaitLocked(j *job) {
+	for j.running {
+		s.finished.Wait()
+	}
+}
+
+func (s *Scheduler) removeLocked(j *job) {
+	delete(s.jobs, j)
+	j.timer.Stop()
+	j.stop()
+	if j.queued {
+		j.queued = false
+		s.due = slices.DeleteFunc(s.due, func(other *job) bool { return other == j })
+	}
+}
+
+// RunNow runs every task of that name on the caller's goroutine, after any run in progress.
+func (s *Scheduler) RunNow(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var named []*job
+	for j := range s.jobs {
+		if j.Name == name {
+			named = append(named, j)
+		}
+	}
+	if len(named) == 0 {
+		return fmt.Errorf("no task named %q is scheduled", name)
+	}
+	for _, j := range named {
+		s.awaitLocked(j)
+		if _, live := s.jobs[j]; live {
+			s.runLocked(j)
+		}
+	}
+	return nil
+}
+
+// Close cancels every task and waits for those that are running.
+func (s *Scheduler) Close() {
+	s.mu.Lock()
+	s.closed = true
+	var removed []*job
+	for j := range s.jobs {
+		s.removeLocked(j)
+		removed = append(removed, j)
+	}
+	for _, j := range removed {
+		s.awaitLocked(j)
+	}
+	s.work.Broadcast()
+	s.mu.Unlock()
+	s.workers.Wait()
+}
+
+func (s *Scheduler) serve() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.closed {
+		i := slices.IndexFunc(s.due, func(j *job) bool { return !j.running && (!j.Disk || s.diskFree > 0) })
+		if i < 0 {
+			s.work.Wait()
+			continue
+		}
+		j := s.due[i]
+		s.due, j.queued = slices.Delete(s.due, i, i+1), false
+		if j.Disk {
+			s.diskFree--
+		}
+		s.runLocked(j)
+		if j.Disk {
+			s.diskFree++
+		}
+	}
+}
+
+// runLocked lets go of the lock while the task runs.
+func (s *Scheduler) runLocked(j *job) {
+	j.running = true
+	s.mu.Unlock()
+	began := time.Now()
+	defer func() {
+		s.mu.Lock()
+		j.running = false
+		if _, live := s.jobs[j]; live && j.Period > 0 {
+			j.timer.Reset(j.Period)
+		} else {
+			s.removeLocked(j)
+		}
+		s.finished.Broadcast()
+		if len(s.due) > 0 {
+			s.work.Signal()
+		}
+	}()
+	j.Run(j.ctx)
+	if took := time.Since(began); took > slowTask && !j.Disk {
+		s.logger.Warn("a background task ran for long", "task", j.Name, "took", took)
+	}
+}
