@@ -2,6 +2,7 @@
 package group
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -37,3 +38,10 @@ func (c *Coordinator) Deleted([]metadata.Removed) {}
 
 // Close fails what is waiting, and returns when its goroutines have ended.
 func (c *Coordinator) Close() {}
+
+// PartitionOf returns the partition of the offsets topic that holds a group.
+func (c *Coordinator) PartitionOf(string) int32 { return 0 }
+
+// CompleteTransaction applies a marker that is replicated in a partition of the offsets topic.
+func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, producerID int64, commit bool, markerOffset int64) {
+}
