@@ -1,7 +1,196 @@
 package engine
 
-type compactionState struct{ cleanedTo int64 }
-type cleaner struct{}
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
 
-func newCleaner(*Engine) *cleaner { return &cleaner{} }
-func (*cleaner) start()           {}
+	"golang.org/x/time/rate"
+
+	"github.com/millrace-broker/millrace/segment"
+)
+
+// compactionState is guarded by Log.mu.
+type compactionState struct {
+	cleanedTo int64 // Below it no key occurs twice.
+	// horizonMs is when a tombstone or marker next falls due for removal, or 0 if none is known.
+	horizonMs int64
+	failure   error
+	failures  int
+	retryAt   time.Time
+}
+
+// CompactionError returns why the last attempt to compact the log failed, or nil.
+// Such a log is set aside and tried again after growing pauses.
+func (l *Log) CompactionError() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.compaction.failure
+}
+
+const (
+	maxRetryDoublings = 8
+	throttleBurst     = 256 << 10
+)
+
+// cleaner chooses which logs to compact.
+type cleaner struct {
+	engine   *Engine
+	opts     CleanerOptions
+	throttle *rate.Limiter // Nil without a limit.
+
+	mu   sync.Mutex // Never held with another lock.
+	busy map[*Log]bool
+}
+
+func newCleaner(e *Engine) *cleaner {
+	c := &cleaner{engine: e, opts: e.opts.Cleaner, busy: map[*Log]bool{}}
+	if limit := c.opts.MaxBytesPerSecond; limit > 0 && limit < 1<<50 {
+		c.throttle = rate.NewLimiter(rate.Limit(limit), throttleBurst)
+	}
+	return c
+}
+
+func (c *cleaner) start() {
+	for range c.opts.Threads {
+		c.engine.schedule(Task{Name: TaskCompaction, Delay: c.opts.Backoff, Period: c.opts.Backoff, Disk: true, Run: c.run})
+	}
+}
+
+// run compacts, the dirtiest log first, for as long as that gets somewhere.
+func (c *cleaner) run(ctx context.Context) {
+	for progress := true; progress && ctx.Err() == nil; {
+		progress = false
+		for _, l := range c.candidates() {
+			if c.claim(l, true) {
+				progress = c.compact(ctx, l) || progress
+				c.claim(l, false)
+			}
+		}
+	}
+}
+
+// claim reports whether it changed the log's state.
+func (c *cleaner) claim(l *Log, busy bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	was := c.busy[l]
+	if delete(c.busy, l); busy {
+		c.busy[l] = true
+	}
+	return was != busy
+}
+
+func (c *cleaner) candidates() []*Log {
+	ratios := map[*Log]float64{}
+	c.engine.mu.RLock()
+	logs := slices.Collect(maps.Values(c.engine.current))
+	c.engine.mu.RUnlock()
+	for _, l := range logs {
+		if l.Config().Compact {
+			ratios[l] = l.dirtyRatio()
+		}
+	}
+	return slices.SortedFunc(maps.Keys(ratios), func(a, b *Log) int {
+		return cmp.Or(cmp.Compare(ratios[b], ratios[a]), comparePartitions(a.partition, b.partition))
+	})
+}
+
+// dirtyRatio estimates, without I/O, how much of the closed segments is yet to be compacted.
+func (l *Log) dirtyRatio() float64 {
+	l.mu.Lock()
+	segments, cleanedTo := l.segments, l.compaction.cleanedTo
+	l.mu.Unlock()
+	return dirtyShare(segments[:len(segments)-1], cleanedTo)
+}
+
+func dirtyShare(segments []*segment.Segment, cleanedTo int64) float64 {
+	var dirty, total int64
+	for _, s := range segments {
+		if total += s.Size(); s.End() > cleanedTo {
+			dirty += s.Size()
+		}
+	}
+	return float64(dirty) / float64(max(total, 1))
+}
+
+// compact makes one pass over a log if it needs one, and reports whether its cleaned part grew.
+func (c *cleaner) compact(ctx context.Context, l *Log) (progress bool) {
+	err := l.tryUpkeep(ctx, func(ctx context.Context) error {
+		p, err := c.plan(ctx, l, time.Now())
+		if p == nil {
+			return err
+		}
+		err = p.run()
+		progress = err == nil && p.upTo > p.dirtyFrom
+		return err
+	})
+	if err == nil || errors.Is(err, context.Canceled) {
+		return progress
+	}
+	err = l.dir.fault(err)
+	l.mu.Lock()
+	state := &l.compaction
+	pause := c.opts.Backoff << min(state.failures, maxRetryDoublings)
+	state.failure, state.retryAt = err, time.Now().Add(pause)
+	state.failures++
+	l.mu.Unlock()
+	l.logger().Error("compaction failed; setting the log aside", "retry_in", pause, "err", err)
+	return false
+}
+
+// plan returns the pass that a log needs, or nil.
+func (c *cleaner) plan(ctx context.Context, l *Log, now time.Time) (*pass, error) {
+	config := l.Config()
+	l.mu.Lock()
+	state := l.compaction
+	l.mu.Unlock()
+	if !config.Compact || now.Before(state.retryAt) {
+		return nil, nil
+	}
+	if err := l.rollIfAged(now); err != nil {
+		return nil, err
+	}
+	bounds, segments := l.Bounds(), l.segmentList()
+	segments = segments[holding(segments, bounds.Start):]
+	p := &pass{
+		Log: l, ctx: ctx, cleaner: c, settings: config, nowMs: now.UnixMilli(),
+		dirtyFrom: max(state.cleanedTo, bounds.Start, segments[0].Base()),
+	}
+	// Neither the active segment, nor undecided or uncommitted records, nor young ones.
+	n, overdue := 0, false
+	for ; n+1 < len(segments) && segments[n+1].Base() <= bounds.LastStable; n++ {
+		s := segments[n]
+		if s.End() <= p.dirtyFrom {
+			continue
+		}
+		newestMs, err := newestTimestamp(s)
+		if err != nil {
+			return nil, err
+		}
+		if config.MinCompactionLag > 0 && p.nowMs-newestMs < config.MinCompactionLag.Milliseconds() {
+			break
+		}
+		if config.MaxCompactionLag != Forever && !overdue {
+			firstMs, err := s.FirstTimestamp()
+			if err != nil {
+				return nil, err
+			}
+			overdue = p.nowMs-firstMs > config.MaxCompactionLag.Milliseconds()
+		}
+	}
+	if n == 0 {
+		return nil, nil
+	}
+	p.inputs, p.upTo = segments[:n], segments[n].Base()
+	share := dirtyShare(p.inputs, p.dirtyFrom)
+	// A log that is no longer written to must still lose its tombstones.
+	if share > 0 && (overdue || share >= config.MinCleanableRatio) || state.horizonMs != 0 && state.horizonMs <= p.nowMs {
+		return p, nil
+	}
+	return nil, nil
+}

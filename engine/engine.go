@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -235,6 +236,11 @@ func (d *directory) seal(logs []*Log) error {
 }
 
 func (d *directory) markClean() error {
+	for _, file := range allCheckpoints { // As Kafka leaves them: present, if empty.
+		if err := vfs.With(d.fs, d.file(file), os.O_WRONLY|os.O_CREATE, func(vfs.File) error { return nil }); err != nil {
+			return d.fault(err)
+		}
+	}
 	err := vfs.WriteFile(d.fs, d.file(logdir.CleanShutdownFile), []byte(logdir.CleanShutdownContent))
 	if err != nil && !vfs.IsFull(err) { // An empty marker counts too.
 		return d.fault(err)

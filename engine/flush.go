@@ -49,6 +49,13 @@ func (d *durability) recoveryPoint() int64 {
 	return d.synced
 }
 
+// isRolled reports whether a closed segment has yet to be flushed.
+func (l *Log) isRolled(s *segment.Segment) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.rolled) > 0 && l.rolled[0].segment.Base() <= s.Base()
+}
+
 // beginSync waits for the turn to sync, and gives up once offsets below end are synced.
 func (l *Log) beginSync(end int64) (myTurn bool) {
 	l.mu.Lock()

@@ -44,6 +44,10 @@ func (r *logLoad) restoreState(epochsRead bool) error {
 	if r.stored.cleanedTo <= r.end {
 		r.compaction.cleanedTo = r.stored.cleanedTo
 	}
+	if r.compaction.cleanedTo > r.start {
+		// Horizons are known only from a pass. None that is set can lie later than this.
+		r.compaction.horizonMs = time.Now().UnixMilli() + r.Config().DeleteRetention.Milliseconds()
+	}
 	if err := errors.Join(r.dropSnapshotsAbove(r.end), r.catchUpProducers(r.producersAt, r.end)); err != nil {
 		return err
 	}

@@ -68,10 +68,10 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 	s.indexedAt = 0
 	e := s.emptyExtent()
 	var tail *Tail
-	err := s.scanFile(func(sc *scanner) error {
+	err := s.scanFile(func(sc *Scanner) error {
 		doubted := s.base
 		for e.size < sc.size {
-			b, err := sc.batchAt(e.size)
+			b, err := sc.BatchAt(e.size)
 			if err == nil {
 				if cause := checkOrder(b, e.end, min(limit, maxOffset)); cause != nil {
 					err = sc.damage(e.size, cause)
@@ -100,14 +100,14 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 }
 
 // scanFile lends use a scanner over the whole file, whatever the segment's extent.
-func (s *Segment) scanFile(use func(*scanner) error) error {
+func (s *Segment) scanFile(use func(*Scanner) error) error {
 	return s.log.Borrow(func(f vfs.File) error {
 		info, err := f.Stat()
 		if err != nil {
 			return err
 		}
-		sc := newScanner(f, s.Path(), info.Size)
-		defer sc.release()
+		sc := NewScanner(f, s.Path(), info.Size)
+		defer sc.Release()
 		return use(sc)
 	})
 }
@@ -115,10 +115,10 @@ func (s *Segment) scanFile(use func(*scanner) error) error {
 // HoldsBatch reports whether an intact batch of this segment lies anywhere in
 // the tail. In doubt it says yes, since the caller then cuts nothing.
 func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
-	err = s.scanFile(func(sc *scanner) error {
+	err = s.scanFile(func(sc *Scanner) error {
 		budget := 4*t.Bytes + 1<<20 // Records full of false headers must not make the search quadratic.
 		for position := t.Position; position+batch.MinSize <= sc.size; position++ {
-			header, err := sc.bytesAt(position, batch.HeaderSize)
+			header, err := sc.BytesAt(position, batch.HeaderSize)
 			if err != nil {
 				return err
 			}
@@ -129,7 +129,7 @@ func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
 				continue
 			}
 			budget -= int64(batch.Batch(header).Size())
-			_, err = sc.batchAt(position)
+			_, err = sc.BatchAt(position)
 			if _, damaged := errors.AsType[*Damage](err); !damaged || budget < 0 {
 				found = err == nil || damaged
 				if damaged {
@@ -146,10 +146,10 @@ func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
 // SaveTail copies the tail to a new file, durably but for its name. A tail of
 // zeros, which is what a preallocated segment ends in, is not worth a file.
 func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
-	err = s.scanFile(func(sc *scanner) error {
+	err = s.scanFile(func(sc *Scanner) error {
 		pieces := func(use func(piece []byte, position int64) error) error {
 			for position := t.Position; position < sc.size; position += readAhead {
-				piece, err := sc.bytesAt(position, readAhead)
+				piece, err := sc.BytesAt(position, readAhead)
 				if err != nil {
 					return err
 				}

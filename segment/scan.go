@@ -35,10 +35,10 @@ func (s *Segment) Batches(offset int64) iter.Seq2[batch.Batch, error] {
 					return err
 				}
 			}
-			sc := newScanner(w.file, s.Path(), e.size)
-			defer sc.release()
+			sc := NewScanner(w.file, s.Path(), e.size)
+			defer sc.Release()
 			for position < e.size {
-				b, err := sc.batchAt(position)
+				b, err := sc.BatchAt(position)
 				if err != nil {
 					return err
 				}
@@ -55,8 +55,8 @@ func (s *Segment) Batches(offset int64) iter.Seq2[batch.Batch, error] {
 	}
 }
 
-// scanner reads batches with pread, which unlike a mapping is fast on cold data too.
-type scanner struct {
+// Scanner reads batches with pread, which unlike a mapping is fast on cold data too.
+type Scanner struct {
 	file   io.ReaderAt
 	path   string
 	size   int64
@@ -65,15 +65,17 @@ type scanner struct {
 	start  int64
 }
 
-func newScanner(file io.ReaderAt, path string, size int64) *scanner {
+// NewScanner returns a scanner over the first size bytes of a file; path is for errors.
+func NewScanner(file io.ReaderAt, path string, size int64) *Scanner {
 	pooled := scanBuffers.Get().(*[scanBufferSize]byte)
-	return &scanner{file: file, path: path, size: size, pooled: pooled, data: pooled[:0]}
+	return &Scanner{file: file, path: path, size: size, pooled: pooled, data: pooled[:0]}
 }
 
-func (sc *scanner) release() { scanBuffers.Put(sc.pooled) }
+// Release returns the buffer, after which nothing that the scanner gave out may be used.
+func (sc *Scanner) Release() { scanBuffers.Put(sc.pooled) }
 
-// bytesAt returns n bytes, or fewer at the end of the file, valid until the next call.
-func (sc *scanner) bytesAt(position, n int64) ([]byte, error) {
+// BytesAt returns n bytes, or fewer at the end of the file, valid until the next call.
+func (sc *Scanner) BytesAt(position, n int64) ([]byte, error) {
 	n = min(n, sc.size-position)
 	skip := position - sc.start
 	if skip >= 0 && skip+n <= int64(len(sc.data)) {
@@ -96,9 +98,9 @@ func (sc *scanner) bytesAt(position, n int64) ([]byte, error) {
 	return sc.data[:n], nil
 }
 
-// batchAt returns the intact batch at position, or else a *Damage or an I/O error.
-func (sc *scanner) batchAt(position int64) (batch.Batch, error) {
-	header, err := sc.bytesAt(position, batch.HeaderSize)
+// BatchAt returns the intact batch at position, or else a *Damage or an I/O error.
+func (sc *Scanner) BatchAt(position int64) (batch.Batch, error) {
+	header, err := sc.BytesAt(position, batch.HeaderSize)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +116,7 @@ func (sc *scanner) batchAt(position int64) (batch.Batch, error) {
 			return nil, err
 		}
 	}
-	b, err := sc.bytesAt(position, int64(size))
+	b, err := sc.BytesAt(position, int64(size))
 	if err != nil {
 		return nil, err
 	}
@@ -125,11 +127,11 @@ func (sc *scanner) batchAt(position int64) (batch.Batch, error) {
 }
 
 // checkInPieces keeps a garbled length from being allocated.
-func (sc *scanner) checkInPieces(position int64, header [batch.HeaderSize]byte) error {
+func (sc *Scanner) checkInPieces(position int64, header [batch.HeaderSize]byte) error {
 	b := batch.Batch(header[:])
 	var crc uint32
 	for done := 0; done < b.Size(); done += readAhead {
-		piece, err := sc.bytesAt(position+int64(done), int64(min(readAhead, b.Size()-done)))
+		piece, err := sc.BytesAt(position+int64(done), int64(min(readAhead, b.Size()-done)))
 		if err != nil {
 			return err
 		}
@@ -141,7 +143,7 @@ func (sc *scanner) checkInPieces(position int64, header [batch.HeaderSize]byte) 
 	return nil
 }
 
-func (sc *scanner) damage(position int64, cause error) error {
+func (sc *Scanner) damage(position int64, cause error) error {
 	return &Damage{Path: sc.path, Position: position, Cause: cause}
 }
 

@@ -4,7 +4,7 @@
 // when to roll, when to sync, and what to do about damage.
 //
 // One goroutine at a time may change a segment. Readers may run beside Append,
-// Seal and WriteBack, but not beside Truncate, Rebuild, Reindex, Rename or Close.
+// Seal and Rename, but not beside Truncate, Rebuild, Reindex or Close.
 // A [Range] stays readable through all of those.
 //
 // Nothing survives a crash unless it went through a [vfs.Commit].
@@ -170,11 +170,9 @@ func (s *Segment) Paths() []string {
 // file of batches has its new name and before any index has.
 func (s *Segment) Rename(dir, stage string, between func() error) error {
 	for suffix, h := range s.files() {
-		to := Path(dir, s.base, suffix+stage)
-		if err := s.cache.Rename(h.Path(), to); err != nil {
+		if err := h.Rename(Path(dir, s.base, suffix+stage)); err != nil {
 			return err
 		}
-		h.Moved(to)
 		if h == s.log && between != nil {
 			if err := between(); err != nil {
 				return err

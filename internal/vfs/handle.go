@@ -38,6 +38,17 @@ func (h *Handle) Moved(path string) {
 	h.path = path
 }
 
+// Rename renames the file, with no moment at which Pin would miss it.
+func (h *Handle) Rename(path string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.cache.Rename(h.path, path); err != nil {
+		return err
+	}
+	h.path = path
+	return nil
+}
+
 // Pin returns the open file, which stays open until Unpin, even past Close.
 func (h *Handle) Pin() (File, error) {
 	h.mu.Lock()

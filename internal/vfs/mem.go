@@ -1,0 +1,429 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Op names a kind of call that a Mem's hook sees.
+type Op string
+
+// The calls. All but OpOpen and OpRead change something.
+const (
+	OpOpen     Op = "open"
+	OpRead     Op = "read"
+	OpCreate   Op = "create"
+	OpWrite    Op = "write"
+	OpTruncate Op = "truncate"
+	OpSync     Op = "sync"
+	OpSyncDir  Op = "syncdir"
+	OpMkdir    Op = "mkdir"
+	OpRename   Op = "rename"
+	OpRemove   Op = "remove"
+)
+
+// Changes reports whether the call writes to the disk.
+func (op Op) Changes() bool { return op != OpOpen && op != OpRead }
+
+// ErrSkip, returned by a hook, makes a sync do nothing and report success: a planted bug.
+var ErrSkip = errors.New("skip the call")
+
+// Mem is a file system in memory for tests. It can fail any call, fill up, and
+// show what a disk might hold after a power cut. Renames stay within a directory.
+type Mem struct {
+	hookMu sync.Mutex
+	hook   func(op Op, path string) error
+
+	mu       sync.Mutex
+	root     *node
+	capacity int64
+}
+
+// node is a file or a directory.
+type node struct {
+	modTime time.Time
+	locked  bool
+
+	data, syncedData []byte
+	dirty            bool
+
+	children, syncedChildren map[string]*node
+	changes                  []nameChange // Since the last sync, in order.
+}
+
+// nameChange is atomic across a power cut. Either name may be empty.
+type nameChange struct {
+	from, to string
+	node     *node
+}
+
+func newDir() *node {
+	return &node{modTime: time.Now(), children: map[string]*node{}, syncedChildren: map[string]*node{}}
+}
+
+func (n *node) isDir() bool { return n.children != nil }
+
+func (c nameChange) applyTo(children map[string]*node) {
+	if children[c.from] == c.node {
+		delete(children, c.from)
+	}
+	if c.to != "" {
+		children[c.to] = c.node
+	}
+}
+
+func (n *node) change(c nameChange) {
+	c.applyTo(n.children)
+	n.changes = append(n.changes, c)
+}
+
+func (n *node) sync() {
+	if n.dirty {
+		n.syncedData, n.dirty = slices.Clone(n.data), false
+	}
+	if len(n.changes) > 0 {
+		n.syncedChildren, n.changes = maps.Clone(n.children), nil
+	}
+}
+
+func (n *node) walk(visit func(*node)) {
+	visit(n)
+	for _, child := range n.children {
+		child.walk(visit)
+	}
+}
+
+// NewMem returns an empty file system of unlimited size.
+func NewMem() *Mem { return &Mem{root: newDir()} }
+
+// SetHook has hook called before each call, on the caller's goroutine; an error
+// from it fails the call. It may use Kill and PowerCut. Nil removes it.
+func (m *Mem) SetHook(hook func(op Op, path string) error) {
+	m.hookMu.Lock()
+	defer m.hookMu.Unlock()
+	m.hook = hook
+}
+
+// SetCapacity bounds the bytes in all files; 0 is no bound.
+func (m *Mem) SetCapacity(bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.capacity = bytes
+}
+
+// Kill returns the file system as the next process would find it if this one
+// died now: whole, but with as much unsynced as before. m is not affected.
+func (m *Mem) Kill() *Mem {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	copies := map[*node]*node{}
+	var clone func(*node) *node
+	clone = func(n *node) *node {
+		if c := copies[n]; c != nil {
+			return c
+		}
+		c := &node{modTime: n.modTime, data: slices.Clone(n.data), syncedData: n.syncedData, dirty: n.dirty}
+		copies[n] = c
+		if n.isDir() {
+			c.children, c.syncedChildren = mapNodes(n.children, clone), mapNodes(n.syncedChildren, clone)
+			for _, change := range n.changes {
+				c.changes = append(c.changes, nameChange{change.from, change.to, clone(change.node)})
+			}
+		}
+		return c
+	}
+	return &Mem{root: clone(m.root), capacity: m.capacity}
+}
+
+func mapNodes(nodes map[string]*node, f func(*node) *node) map[string]*node {
+	mapped := make(map[string]*node, len(nodes))
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		mapped[name] = f(nodes[name])
+	}
+	return mapped
+}
+
+// sectorSize is small, so that small test files are torn too.
+const sectorSize = 64
+
+// PowerCut returns what the disk might hold if the power failed now: all that
+// was synced, and a random part of the other sectors and names. m is not affected.
+func (m *Mem) PowerCut(rng *rand.Rand) *Mem {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	odds := [...]float64{0, 0.3, 0.6, 0.9}[rng.IntN(4)]
+	survives := func() bool { return rng.Float64() < odds }
+	var cut func(*node) *node
+	cut = func(n *node) *node {
+		c := &node{modTime: n.modTime, data: slices.Clone(n.syncedData)}
+		if n.isDir() {
+			children := maps.Clone(n.syncedChildren)
+			for _, change := range n.changes {
+				if survives() {
+					change.applyTo(children)
+				}
+			}
+			c.children = mapNodes(children, cut)
+			c.syncedChildren = maps.Clone(c.children)
+		} else if n.dirty {
+			c.data = tear(n.syncedData, n.data, rng, survives)
+		}
+		c.syncedData = slices.Clone(c.data)
+		return c
+	}
+	return &Mem{root: cut(m.root), capacity: m.capacity}
+}
+
+// tear mixes a file's synced and present contents.
+func tear(synced, present []byte, rng *rand.Rand, survives func() bool) []byte {
+	size := len(synced)
+	if survives() {
+		size = len(present)
+	} else if len(present) > size && survives() {
+		size += rng.IntN(len(present) - size)
+	}
+	torn := make([]byte, size)
+	copy(torn, synced)
+	whole := survives()
+	for at := 0; at < min(size, len(present)); at += sectorSize {
+		if whole || survives() {
+			copy(torn[at:], present[at:min(at+sectorSize, len(present))])
+		}
+	}
+	return torn
+}
+
+// call runs do under the lock, unless the hook objects.
+func (m *Mem) call(op Op, path string, do func() error) error {
+	m.hookMu.Lock()
+	hook := m.hook
+	m.hookMu.Unlock()
+	var err error
+	if hook != nil {
+		err = hook(op, path)
+	}
+	if err == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		err = do()
+	}
+	if err == nil || errors.Is(err, ErrSkip) {
+		return nil
+	}
+	if err = (&fs.PathError{Op: string(op), Path: path, Err: err}); op == OpSync || op == OpSyncDir {
+		return syncFailure(err)
+	}
+	return err
+}
+
+func (m *Mem) lookup(path string) (*node, error) {
+	n := m.root
+	for name := range strings.SplitSeq(filepath.Clean(path), "/") {
+		if name == "" || name == "." {
+			continue
+		}
+		if !n.isDir() {
+			return nil, syscall.ENOTDIR
+		}
+		if n = n.children[name]; n == nil {
+			return nil, syscall.ENOENT
+		}
+	}
+	return n, nil
+}
+
+// at runs do on an existing file or directory.
+func (m *Mem) at(op Op, path string, do func(*node) error) error {
+	return m.call(op, path, func() error {
+		n, err := m.lookup(path)
+		if err != nil {
+			return err
+		}
+		return do(n)
+	})
+}
+
+// in runs do on the directory that holds path; n is nil if the name is free.
+func (m *Mem) in(op Op, path string, do func(dir, n *node, name string) error) error {
+	return m.call(op, path, func() error {
+		dir, err := m.lookup(filepath.Dir(path))
+		if err != nil {
+			return err
+		}
+		if !dir.isDir() {
+			return syscall.ENOTDIR
+		}
+		name := filepath.Base(path)
+		return do(dir, dir.children[name], name)
+	})
+}
+
+// Open implements FS.
+func (m *Mem) Open(path string, flag int) (File, error) {
+	f, op := &memFile{fs: m, path: path}, OpOpen
+	if flag&os.O_CREATE != 0 {
+		op = OpCreate
+	}
+	err := m.in(op, path, func(dir, n *node, name string) error {
+		switch {
+		case n == nil && op == OpOpen:
+			return syscall.ENOENT
+		case n == nil:
+			n = &node{modTime: time.Now()}
+			dir.change(nameChange{to: name, node: n})
+		case n.isDir():
+			return syscall.EISDIR
+		case flag&os.O_EXCL != 0:
+			return syscall.EEXIST
+		case flag&os.O_TRUNC != 0:
+			n.data, n.dirty = nil, true
+		}
+		f.node = n
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Lock implements FS.
+func (m *Mem) Lock(path string) (File, error) {
+	opened, err := m.Open(path, os.O_CREATE)
+	if err != nil {
+		return nil, err
+	}
+	f := opened.(*memFile)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if f.node.locked {
+		return nil, &fs.PathError{Op: "lock", Path: path, Err: ErrLocked}
+	}
+	f.node.locked, f.holdsLock = true, true
+	return f, nil
+}
+
+// Mkdir implements FS.
+func (m *Mem) Mkdir(path string) error {
+	return m.in(OpMkdir, path, func(dir, n *node, name string) error {
+		if n != nil {
+			return syscall.EEXIST
+		}
+		dir.change(nameChange{to: name, node: newDir()})
+		return nil
+	})
+}
+
+// ReadDir implements FS.
+func (m *Mem) ReadDir(path string) (entries []Entry, err error) {
+	err = m.at(OpRead, path, func(n *node) error {
+		if !n.isDir() {
+			return syscall.ENOTDIR
+		}
+		for _, name := range slices.Sorted(maps.Keys(n.children)) {
+			entries = append(entries, Entry{Name: name, IsDir: n.children[name].isDir()})
+		}
+		return nil
+	})
+	return entries, err
+}
+
+// Stat implements FS.
+func (m *Mem) Stat(path string) (info Info, err error) {
+	err = m.at(OpRead, path, func(n *node) error {
+		info = n.info()
+		return nil
+	})
+	return info, err
+}
+
+func (n *node) info() Info { return Info{Size: int64(len(n.data)), ModTime: n.modTime} }
+
+// SetModTime implements FS.
+func (m *Mem) SetModTime(path string, t time.Time) error {
+	return m.at(OpWrite, path, func(n *node) error {
+		n.modTime = t
+		return nil
+	})
+}
+
+// Rename implements FS.
+func (m *Mem) Rename(from, to string) error {
+	return m.in(OpRename, from, func(dir, n *node, name string) error {
+		target := dir.children[filepath.Base(to)]
+		switch {
+		case n == nil:
+			return syscall.ENOENT
+		case filepath.Dir(from) != filepath.Dir(to):
+			return syscall.EXDEV
+		case target != nil && len(target.children) > 0:
+			return syscall.ENOTEMPTY
+		}
+		dir.change(nameChange{from: name, to: filepath.Base(to), node: n})
+		return nil
+	})
+}
+
+// Remove implements FS.
+func (m *Mem) Remove(path string) error {
+	return m.in(OpRemove, path, func(dir, n *node, name string) error {
+		if n == nil {
+			return syscall.ENOENT
+		}
+		if len(n.children) > 0 {
+			return syscall.ENOTEMPTY
+		}
+		dir.change(nameChange{from: name, node: n})
+		return nil
+	})
+}
+
+// RemoveAll implements FS. Like the real one, it is not atomic.
+func (m *Mem) RemoveAll(path string) error {
+	entries, err := m.ReadDir(path)
+	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	for _, entry := range entries {
+		err = errors.Join(err, m.RemoveAll(filepath.Join(path, entry.Name)))
+	}
+	if err != nil {
+		return err
+	}
+	return RemoveIfPresent(m, path)
+}
+
+// SyncDir implements FS.
+func (m *Mem) SyncDir(path string) error {
+	return m.at(OpSyncDir, path, func(n *node) error {
+		n.sync()
+		return nil
+	})
+}
+
+// Space implements FS.
+func (m *Mem) Space(path string) (space Space, err error) {
+	err = m.at(OpRead, path, func(*node) error {
+		space = m.spaceLocked()
+		return nil
+	})
+	return space, err
+}
+
+func (m *Mem) spaceLocked() Space {
+	if m.capacity == 0 {
+		return Space{TotalBytes: 1 << 40, UsableBytes: 1 << 40}
+	}
+	usable := m.capacity
+	m.root.walk(func(n *node) { usable -= int64(len(n.data)) })
+	return Space{TotalBytes: m.capacity, UsableBytes: max(usable, 0)}
+}
