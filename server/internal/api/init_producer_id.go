@@ -1,25 +1,44 @@
 package api
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
 
 func (s *Server) initProducerID(c *call, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
-	resp := kmsg.NewPtrInitProducerIDResponse()
-	resp.ProducerID, resp.ProducerEpoch = -1, -1
+	granted, err := s.grantProducer(c, req)
+	if err != nil {
+		granted = ledger.NoProducer
+	}
+	return &kmsg.InitProducerIDResponse{ErrorCode: transactionCode(c, err), ProducerID: granted.ID, ProducerEpoch: granted.Epoch}
+}
+
+func (s *Server) grantProducer(c *call, req *kmsg.InitProducerIDRequest) (granted ledger.Producer, err error) {
 	switch {
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
-		resp.ErrorCode = kerr.InvalidRequest.Code
-	case req.TransactionalID != nil:
-		resp.ErrorCode = kerr.NotCoordinator.Code
+		return granted, kerr.InvalidRequest
+	case req.TransactionalID == nil:
+		granted.ID, err = s.ProducerIDs.Next(c.ctx)
+		return granted, err
 	default:
-		id, err := s.ProducerIDs.Next(c.ctx)
-		if resp.ErrorCode = errcode.Of(err); err == nil {
-			resp.ProducerID, resp.ProducerEpoch = id, 0
-		}
+		current := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+		return s.Transactions.InitProducer(c.ctx, *req.TransactionalID, current, req.TransactionTimeoutMillis)
 	}
-	return resp
+}
+
+// transactionCode returns the code for a coordinator's error, as the request's version knows it.
+func transactionCode(c *call, err error) int16 {
+	firstWithFenced := int16(2)
+	if c.Key == kmsg.InitProducerID {
+		firstWithFenced = 4
+	}
+	if c.Version < firstWithFenced && errors.Is(err, kerr.ProducerFenced) {
+		return kerr.InvalidProducerEpoch.Code
+	}
+	return errcode.Of(err)
 }

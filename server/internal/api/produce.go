@@ -55,6 +55,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 			return err
 		}
 	}
+	first := len(p.writes)
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
 		id := engine.Partition{Topic: data.Topic, Index: data.Index}
@@ -66,6 +67,11 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		}
 		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
 		p.targets = append(p.targets, id)
+	}
+	if req.HasTransactionalID && config.TransactionPartitionVerificationEnable.Of(s.Config()) {
+		if err := p.verify(first, header.Version); err != nil {
+			return err
+		}
 	}
 	p.staged = append(p.staged, produceReply{
 		session: s, correlationID: header.CorrelationID, version: header.Version, flexible: s.flexible,

@@ -1,0 +1,104 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
+)
+
+// From this version on the request comes from brokers, and names many transactions.
+const firstAddPartitionsBatched = 4
+
+func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) (*kmsg.AddPartitionsToTxnResponse, error) {
+	transactions := req.Transactions
+	if c.Version < firstAddPartitionsBatched {
+		only := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch}
+		for _, t := range req.Topics {
+			only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(t))
+		}
+		transactions = append(transactions, only)
+	}
+	if err := s.checkTransactionSizes(transactions); err != nil {
+		return nil, malformed(c.Header, err)
+	}
+	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
+	for i := range transactions {
+		resp.Transactions = append(resp.Transactions, s.addToTransaction(c, &transactions[i]))
+	}
+	if c.Version < firstAddPartitionsBatched {
+		for _, t := range resp.Transactions[0].Topics {
+			topic := kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
+			for _, p := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(p))
+			}
+			resp.Topics = append(resp.Topics, topic)
+		}
+	}
+	return resp, nil
+}
+
+func (s *Server) checkTransactionSizes(transactions []kmsg.AddPartitionsToTxnRequestTransaction) error {
+	count, limit := 0, config.MaxRequestPartitions.Of(s.Config())
+	for _, transaction := range transactions {
+		for _, t := range transaction.Topics {
+			count += len(t.Partitions)
+		}
+	}
+	if count > limit {
+		return fmt.Errorf("%w: more than %d", wire.ErrTooManyPartitions, limit)
+	}
+	return nil
+}
+
+func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
+	topics := make([]coordrecord.TxnTopic, len(req.Topics))
+	for i, t := range req.Topics {
+		topics[i] = coordrecord.TxnTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	partitions, producer := ledger.FromTopics(topics), ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+	outcomes, refused := s.screenPartitions(c, partitions)
+	switch {
+	case refused:
+	case req.VerifyOnly:
+		outcomes = s.Transactions.Confirm(req.TransactionalID, producer, partitions)
+	default:
+		err := s.Transactions.AddPartitions(c.ctx, req.TransactionalID, producer, partitions)
+		outcomes = slices.Repeat([]error{err}, len(partitions))
+	}
+
+	result := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: req.TransactionalID}
+	for _, t := range partitions.ByTopic() {
+		topic := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic}
+		for i, index := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{
+				Partition: index, ErrorCode: transactionCode(c, outcomes[i]),
+			})
+		}
+		result.Topics, outcomes = append(result.Topics, topic), outcomes[len(t.Partitions):]
+	}
+	return result
+}
+
+// screenPartitions refuses all the partitions if one cannot be in a transaction.
+func (s *Server) screenPartitions(c *call, partitions ledger.Partitions) (outcomes []error, refused bool) {
+	outcomes = make([]error, len(partitions))
+	for i, p := range partitions {
+		switch {
+		case c.Version < firstAddPartitionsBatched && metadata.IsInternal(p.Topic):
+			outcomes[i], refused = kerr.TopicAuthorizationFailed, true
+		case s.Metadata.Partition(p.Topic, p.Index) == nil:
+			outcomes[i], refused = kerr.UnknownTopicOrPartition, true
+		default:
+			outcomes[i] = kerr.OperationNotAttempted
+		}
+	}
+	return outcomes, refused
+}

@@ -1,0 +1,55 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+func (s *Server) describeProducers(_ *call, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+	resp := kmsg.NewPtrDescribeProducersResponse()
+	described := map[engine.Partition]bool{} // repeating one must not multiply the answer
+	for _, t := range req.Topics {
+		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		invalid := znode.CheckTopicName(t.Topic) != nil
+		for _, index := range t.Partitions {
+			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: kerr.InvalidTopicException.Code}
+			id := engine.Partition{Topic: t.Topic, Index: index}
+			if described[id] {
+				continue
+			}
+			if !invalid {
+				producers, err := s.activeProducers(id)
+				result.ActiveProducers, result.ErrorCode = producers, errcode.Of(err)
+				if err == nil {
+					described[id] = true
+				}
+			}
+			topic.Partitions = append(topic.Partitions, result)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+// activeProducers answers for a follower too, as tools can ask any replica.
+func (s *Server) activeProducers(id engine.Partition) ([]kmsg.DescribeProducersResponseTopicPartitionActiveProducer, error) {
+	if _, err := s.Replicas.Partition(id); err != nil {
+		return nil, err
+	}
+	log, err := s.Engine.Log(id)
+	if err != nil {
+		return nil, err
+	}
+	var active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer
+	for _, p := range log.Producers() {
+		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestampMs,
+			CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TxnFirstOffset,
+		})
+	}
+	return active, nil
+}

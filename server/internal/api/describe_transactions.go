@@ -1,0 +1,29 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+func (s *Server) describeTransactions(_ *call, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+	resp := kmsg.NewPtrDescribeTransactionsResponse()
+	described := map[string]bool{} // repeating an id must not multiply the answer
+	for _, id := range req.TransactionalIDs {
+		if described[id] {
+			continue
+		}
+		described[id] = true
+		t, err := s.Transactions.Describe(id)
+		state := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)}
+		if err == nil {
+			state.State, state.TimeoutMillis, state.StartTimestamp = t.State.String(), t.TimeoutMs, t.StartTimeMs
+			state.ProducerID, state.ProducerEpoch = t.Producer.ID, t.Producer.Epoch
+			for _, topic := range t.Partitions.ByTopic() {
+				state.Topics = append(state.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic.Topic, Partitions: topic.Partitions})
+			}
+		}
+		resp.TransactionStates = append(resp.TransactionStates, state)
+	}
+	return resp
+}

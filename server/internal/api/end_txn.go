@@ -1,0 +1,12 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
+)
+
+func (s *Server) endTxn(c *call, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
+	err := s.Transactions.End(c.ctx, req.TransactionalID, ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Commit)
+	return &kmsg.EndTxnResponse{ErrorCode: transactionCode(c, err)}
+}

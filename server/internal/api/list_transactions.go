@@ -1,0 +1,48 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
+)
+
+func (s *Server) listTransactions(_ *call, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+	resp := kmsg.NewPtrListTransactionsResponse()
+	slices.Sort(req.ProducerIDFilters)
+	slices.Sort(req.StateFilters)
+	resp.UnknownStateFilters = slices.DeleteFunc(slices.Compact(slices.Clone(req.StateFilters)), isTransactionState)
+	nowMs := time.Now().UnixMilli()
+	resp.ErrorCode = errcode.Of(s.Transactions.List(func(id string, t *ledger.Txn) {
+		oldEnough := req.DurationFilterMillis < 0 || nowMs-t.StartTimeMs > req.DurationFilterMillis
+		if oldEnough && passesFilter(req.ProducerIDFilters, t.Producer.ID) && passesFilter(req.StateFilters, t.State.String()) {
+			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
+				TransactionalID: id, ProducerID: t.Producer.ID, TransactionState: t.State.String(),
+			})
+		}
+	}))
+	slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
+		return cmp.Compare(a.TransactionalID, b.TransactionalID)
+	})
+	return resp
+}
+
+func isTransactionState(name string) bool {
+	for state := coordrecord.Empty; state <= coordrecord.PrepareEpochFence; state++ {
+		if state.String() == name {
+			return true
+		}
+	}
+	return false
+}
+
+// passesFilter reports whether a sorted filter is empty or holds value.
+func passesFilter[T cmp.Ordered](filter []T, value T) bool {
+	_, found := slices.BinarySearch(filter, value)
+	return found || len(filter) == 0
+}

@@ -1,0 +1,133 @@
+// Package ledger decides what becomes of transactional ids. It has no I/O,
+// clock or goroutine, and is not safe for concurrent use.
+//
+// A decision that alters an id yields a [Change], and takes effect only when
+// the caller reports it stored. Until then the id is busy, so that it has at
+// most one change under way, and nobody learns what a failover could take back.
+//
+//	Empty, Complete* --Add--> Ongoing --End, or a fence--> Prepare* --Complete--> Complete*
+//	Empty, Complete* --Init--> Empty, at the next epoch
+//
+// Errors are the codes that the client is to get.
+package ledger
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+)
+
+// Producer is one incarnation of a transactional id's owner.
+type Producer struct {
+	ID    int64
+	Epoch int16
+}
+
+// NoProducer stands where a request names none.
+var NoProducer = Producer{ID: -1, Epoch: -1}
+
+// Txn is the state of a transactional id.
+type Txn struct {
+	Producer  Producer
+	State     coordrecord.TxnState
+	TimeoutMs int32
+	// Partitions of a prepared transaction are those that still need their marker.
+	Partitions                Partitions
+	StartTimeMs, UpdateTimeMs int64
+
+	// previous is the producer that asked for the current epoch, and may ask
+	// again if the answer was lost. The stored record has no place for it.
+	previous Producer
+}
+
+// Prepared reports whether the transaction is decided, and its markers are due.
+func (t *Txn) Prepared() bool {
+	return t.State == coordrecord.PrepareCommit || t.State == coordrecord.PrepareAbort
+}
+
+func (t *Txn) idle() bool { return t.State != coordrecord.Ongoing && !t.Prepared() }
+
+// Record returns the form in which the state is stored.
+func (t *Txn) Record() coordrecord.Txn {
+	return coordrecord.Txn{
+		ProducerID: t.Producer.ID, ProducerEpoch: t.Producer.Epoch, TimeoutMs: t.TimeoutMs, State: t.State,
+		Topics: t.Partitions.ByTopic(), StartTimeMs: t.StartTimeMs, UpdateTimeMs: t.UpdateTimeMs,
+	}
+}
+
+// Change is a state to be stored. Each must be passed to Stored or to Refused.
+type Change struct {
+	ID string
+	// Next is nil when the id is to be forgotten.
+	Next *Txn
+}
+
+// Ledger holds the ids of one partition of the state topic. A Txn that it has
+// handed out never changes.
+type Ledger struct {
+	txns map[string]*Txn
+	busy map[string]struct{}
+}
+
+// New returns an empty ledger.
+func New() *Ledger {
+	return &Ledger{txns: map[string]*Txn{}, busy: map[string]struct{}{}}
+}
+
+// Restore replays a stored record, which is nil for a tombstone.
+func (l *Ledger) Restore(id string, record *coordrecord.Txn) {
+	if record == nil || record.State == coordrecord.Dead {
+		delete(l.txns, id)
+		return
+	}
+	t := &Txn{
+		Producer: Producer{record.ProducerID, record.ProducerEpoch}, State: record.State, TimeoutMs: record.TimeoutMs,
+		StartTimeMs: record.StartTimeMs, UpdateTimeMs: record.UpdateTimeMs, previous: NoProducer,
+	}
+	if t.State == coordrecord.PrepareEpochFence {
+		t.State = coordrecord.PrepareAbort // Kafka never stores this state, which can lead nowhere else
+	}
+	if !t.idle() {
+		t.Partitions = FromTopics(record.Topics)
+	}
+	l.txns[id] = t
+}
+
+// Get returns the stored state of an id, or nil.
+func (l *Ledger) Get(id string) *Txn { return l.txns[id] }
+
+// All yields every id with its stored state, in no order.
+func (l *Ledger) All() iter.Seq2[string, *Txn] { return maps.All(l.txns) }
+
+// Stored makes a change take effect.
+func (l *Ledger) Stored(c Change) {
+	delete(l.busy, c.ID)
+	if c.Next == nil {
+		delete(l.txns, c.ID)
+	} else {
+		l.txns[c.ID] = c.Next
+	}
+}
+
+// Refused drops a change that certainly did not reach the log.
+func (l *Ledger) Refused(c Change) { delete(l.busy, c.ID) }
+
+// Marked notes the partitions in which a prepared transaction has its marker.
+func (l *Ledger) Marked(id string, done Partitions) {
+	next := *l.txns[id]
+	next.Partitions = slices.DeleteFunc(slices.Clone(next.Partitions), done.Contains)
+	l.txns[id] = &next
+}
+
+func (l *Ledger) isBusy(id string) bool {
+	_, busy := l.busy[id]
+	return busy
+}
+
+func (l *Ledger) propose(id string, next Txn, nowMs int64) *Change {
+	next.UpdateTimeMs = nowMs
+	l.busy[id] = struct{}{}
+	return &Change{id, &next}
+}

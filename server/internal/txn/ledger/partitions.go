@@ -1,0 +1,57 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+)
+
+// Partitions is a set, kept as a sorted list.
+type Partitions []engine.Partition
+
+// NewPartitions makes a set of list, in place.
+func NewPartitions(list []engine.Partition) Partitions {
+	slices.SortFunc(list, comparePartitions)
+	return slices.Compact(list)
+}
+
+// FromTopics is the inverse of ByTopic.
+func FromTopics(topics []coordrecord.TxnTopic) Partitions {
+	var list []engine.Partition
+	for _, t := range topics {
+		for _, index := range t.Partitions {
+			list = append(list, engine.Partition{Topic: t.Topic, Index: index})
+		}
+	}
+	return NewPartitions(list)
+}
+
+// ByTopic groups the partitions as records and requests list them.
+func (ps Partitions) ByTopic() []coordrecord.TxnTopic {
+	var topics []coordrecord.TxnTopic
+	for i, p := range ps {
+		if i == 0 || p.Topic != ps[i-1].Topic {
+			topics = append(topics, coordrecord.TxnTopic{Topic: p.Topic})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, p.Index)
+	}
+	return topics
+}
+
+// Index returns where p stands in the set, if it is there.
+func (ps Partitions) Index(p engine.Partition) (int, bool) {
+	return slices.BinarySearchFunc(ps, p, comparePartitions)
+}
+
+// Contains reports whether p is in the set.
+func (ps Partitions) Contains(p engine.Partition) bool {
+	_, found := ps.Index(p)
+	return found
+}
+
+func comparePartitions(a, b engine.Partition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+}
