@@ -82,10 +82,10 @@ func (m *Machine) survivors(p *partition) []int32 {
 }
 
 // substitute returns the replica that an unclean election would choose. One that a reassignment
-// is still filling comes last.
+// is still filling comes last, and one whose assignment has yet to be stored does not count.
 func (m *Machine) substitute(p *partition) (int32, bool) {
 	assignment := p.planned()
-	candidates := keep(assignment.Replicas, func(id int32) bool { return m.eligible(p, id) })
+	candidates := keep(within(assignment.Replicas, p.assignment.Replicas), func(id int32) bool { return m.eligible(p, id) })
 	if len(candidates) == 0 {
 		return 0, false
 	}

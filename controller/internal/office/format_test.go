@@ -30,9 +30,13 @@ func formatRequest(req kmsg.Request) string {
 	var lines []string
 	switch req := req.(type) {
 	case *kmsg.UpdateMetadataRequest:
-		var brokers []int32
+		var brokers []string
 		for _, b := range req.LiveBrokers {
-			brokers = append(brokers, b.ID)
+			text := fmt.Sprint(b.ID)
+			if b.Rack != nil {
+				text += "@" + *b.Rack
+			}
+			brokers = append(brokers, text)
 		}
 		lines = append(lines, fmt.Sprint("UpdateMetadata brokers=", brokers))
 		for _, topic := range req.TopicStates {
@@ -51,23 +55,23 @@ func formatRequest(req kmsg.Request) string {
 			for _, p := range topic.PartitionStates {
 				lines = append(lines, fmt.Sprintf("%s-%d id=%d leader=%d epoch=%d version=%d isr=%v replicas=%v",
 					topic.Topic, p.Partition, topic.TopicID[15], p.Leader, p.LeaderEpoch, p.ZKVersion, p.ISR, p.Replicas)+
-					list("adding", p.AddingReplicas)+list("removing", p.RemovingReplicas)+flag("new", p.IsNew)+flag("recovering", p.LeaderRecoveryState == 1))
+					list("adding", p.AddingReplicas)+list("removing", p.RemovingReplicas)+when("new", p.IsNew)+when("recovering", p.LeaderRecoveryState == 1))
 			}
 		}
 	case *kmsg.StopReplicaRequest:
 		lines = append(lines, "StopReplica")
 		for _, topic := range req.Topics {
 			for _, p := range topic.PartitionStates {
-				lines = append(lines, fmt.Sprintf("%s-%d epoch=%d", topic.Topic, p.Partition, p.LeaderEpoch)+flag("delete", p.Delete))
+				lines = append(lines, fmt.Sprintf("%s-%d epoch=%d", topic.Topic, p.Partition, p.LeaderEpoch)+when("delete", p.Delete))
 			}
 		}
 	}
 	return strings.Join(lines, "\n    ")
 }
 
-func list(name string, ids []int32) string { return flag(fmt.Sprint(name, "=", ids), len(ids) > 0) }
+func list(name string, ids []int32) string { return when(fmt.Sprint(name, "=", ids), len(ids) > 0) }
 
-func flag(name string, set bool) string {
+func when(name string, set bool) string {
 	if set {
 		return " " + name
 	}

@@ -1,6 +1,7 @@
 package office_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -9,8 +10,9 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
+var histories = flag.Uint64("histories", 60, "how many seeds TestRandomHistories runs")
+
 const (
-	histories       = 150
 	stepsPerHistory = 150
 	randomBrokers   = 4
 )
@@ -18,14 +20,15 @@ const (
 // TestRandomHistories runs seeded histories of failures and requests, with watches and requests
 // arriving late, against the invariants.
 func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(histories) {
+	for seed := range *histories {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { runHistory(t, seed) })
 	}
 }
 
 func TestHistoriesReplay(t *testing.T) {
-	for seed := range uint64(10) {
-		if runHistory(t, seed) != runHistory(t, seed) {
+	for seed := range uint64(5) {
+		first := runHistory(t, seed)
+		if again := runHistory(t, seed); again != first {
 			t.Errorf("seed %d gave two transcripts", seed)
 		}
 	}

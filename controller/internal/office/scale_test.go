@@ -45,7 +45,13 @@ func TestLargeTopic(t *testing.T) {
 
 	c.run("start 2")
 	c.quiesce()
-	expectFewTxns("deletion", func() { c.run("write /admin/delete_topics/t") })
+	c.run("crash-at 2")
+	c.run("write /admin/delete_topics/t")
+	if c.quiesce(); c.office != nil {
+		t.Fatal("the removal was meant to be interrupted")
+	}
+	c.run("elect")
+	expectFewTxns("the rest of the deletion", func() {})
 	if names, _ := znode.TopicNames(c.ctx, c.admin); len(names) > 0 {
 		t.Errorf("topics left: %v", names)
 	}

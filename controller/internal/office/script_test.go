@@ -31,8 +31,10 @@ import (
 //	move t-0 2,3|cancel ... | moves [t-0 ...] | ids 1 [epoch=N] | rebalance PERCENT
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		t.Helper()
 		c := newCluster(t)
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			t.Helper()
 			c.t = t
 			c.transcript.Reset()
 			for line := range strings.Lines(d.Input) {
@@ -222,7 +224,7 @@ func (c command) alterISR() {
 		c.printf("reply: %s %s", p, formatCode(resp.Topics[0].Partitions[0].ErrorCode, nil))
 	default:
 		r := resp.Topics[0].Partitions[0]
-		c.printf("reply: %s leader=%d epoch=%d version=%d isr=%v%s", p, r.LeaderID, r.LeaderEpoch, r.PartitionEpoch, r.ISR, flag("recovering", r.LeaderRecoveryState == 1))
+		c.printf("reply: %s leader=%d epoch=%d version=%d isr=%v%s", p, r.LeaderID, r.LeaderEpoch, r.PartitionEpoch, r.ISR, when("recovering", r.LeaderRecoveryState == 1))
 	}
 }
 
