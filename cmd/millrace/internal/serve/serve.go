@@ -1,0 +1,95 @@
+// Package serve is the command that runs a broker until a signal or a fault stops it.
+package serve
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/server"
+)
+
+// Command returns "millrace serve".
+func Command() *cobra.Command {
+	var (
+		overrides []string
+		levelName string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve [server.properties]",
+		Short: "Run a broker",
+		Long: `Run a broker, with Kafka's settings from a file, from KAFKA_* variables and from --override.
+Each of these wins over the one before it.
+
+Without zookeeper.connect the broker stands alone. By default it then listens on 127.0.0.1:9092
+and keeps its data in ./millrace-data.
+
+SIGTERM or SIGINT starts a controlled shutdown. A second signal ends the process at once,
+and the next start recovers the logs.`,
+		Example: `  millrace serve
+  millrace serve config/server.properties
+  millrace serve --override log.dirs=/var/lib/millrace --override num.partitions=6`,
+		Args: checkArguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var level slog.Level
+			if err := level.UnmarshalText([]byte(levelName)); err != nil {
+				return cli.Usagef("--log-level %q: use debug, info, warn or error", levelName)
+			}
+			for i, override := range overrides {
+				if key, _, ok := strings.Cut(override, "="); !ok || strings.TrimSpace(key) == "" {
+					return cli.Usagef("--override number %d is not of the form key=value", i+1)
+				}
+			}
+			options := server.Options{
+				Environ:  os.Environ(),
+				Settings: overrides,
+				Logger:   slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
+			}
+			if len(args) > 0 {
+				options.File = args[0]
+			}
+			return run(cmd.Context(), options)
+		},
+	}
+	// An array, because a slice flag would split a value at its commas.
+	cmd.Flags().StringArrayVar(&overrides, "override", nil, "a setting, as `key=value`; may be repeated")
+	cmd.Flags().StringVar(&levelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	return cmd
+}
+
+func checkArguments(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) > 1:
+		return errors.New("serve takes one file at most; put --override before each key=value")
+	case len(args) == 1 && args[0] == "":
+		// Most likely an unset shell variable. Going on would start a lone broker on the defaults.
+		return errors.New("the name of the settings file is empty")
+	}
+	return nil
+}
+
+func run(ctx context.Context, options server.Options) error {
+	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer restoreSignals()
+	context.AfterFunc(ctx, restoreSignals) // so that a second signal ends a shutdown that hangs
+
+	broker, err := server.Start(ctx, options)
+	if err != nil {
+		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+			return nil // asked to stop while starting
+		}
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-broker.Done():
+	}
+	return broker.Close() // also reports a fault that stopped the broker
+}
