@@ -3,20 +3,70 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
-const firstFindCoordinatorBatched = 4
+const (
+	firstFindCoordinatorBatched   = 4
+	firstFindCoordinatorWithShare = 6
+)
 
-// findCoordinator knows of no coordinator. It is advertised all the same,
-// because librdkafka takes its absence for a broker too old for lz4.
-func (s *Server) findCoordinator(_ *call, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+// The kinds of coordinator.
+const (
+	groupCoordinator = iota
+	transactionCoordinator
+	shareCoordinator
+)
+
+func (s *Server) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
+	keys := req.CoordinatorKeys
 	if req.Version < firstFindCoordinatorBatched {
-		resp.ErrorCode, resp.NodeID, resp.Port = kerr.CoordinatorNotAvailable.Code, -1, -1
+		keys = []string{req.CoordinatorKey}
 	}
-	for _, key := range req.CoordinatorKeys {
-		resp.Coordinators = append(resp.Coordinators,
-			kmsg.FindCoordinatorResponseCoordinator{Key: key, ErrorCode: kerr.CoordinatorNotAvailable.Code, NodeID: -1, Port: -1})
+	leaderOf, refusal := s.coordinatorLookUp(c, req.CoordinatorType)
+	for _, key := range keys {
+		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: metadata.NoBroker, Port: -1, ErrorCode: errcode.Of(refusal)}
+		if refusal == nil {
+			leader := leaderOf(key)
+			if endpoint, reachable := s.Metadata.Broker(leader).Endpoint(c.listener); reachable {
+				found.NodeID, found.Host, found.Port = leader, endpoint.Host, endpoint.Port
+			} else {
+				found.ErrorCode = kerr.CoordinatorNotAvailable.Code
+			}
+		}
+		resp.Coordinators = append(resp.Coordinators, found)
+	}
+	if req.Version < firstFindCoordinatorBatched {
+		found := resp.Coordinators[0]
+		resp.ErrorCode, resp.NodeID, resp.Host, resp.Port = found.ErrorCode, found.NodeID, found.Host, found.Port
 	}
 	return resp
+}
+
+// coordinatorLookUp returns how to find the coordinators of one kind. The first use of a kind creates its topic.
+func (s *Server) coordinatorLookUp(c *call, kind int8) (leaderOf func(key string) int32, err error) {
+	name, partitionOf := metadata.OffsetsTopic, s.Groups.PartitionOf
+	switch {
+	case kind == groupCoordinator:
+	case kind == transactionCoordinator:
+		name, partitionOf = metadata.TransactionsTopic, s.Transactions.PartitionOf
+	case kind == shareCoordinator && c.Version >= firstFindCoordinatorWithShare:
+		return nil, kerr.CoordinatorNotAvailable
+	default:
+		return nil, kerr.InvalidRequest
+	}
+	topic := s.Metadata.Topic(name)
+	if topic == nil {
+		s.Admin.AutoCreate(c.ctx, []string{name}) // which logs a failure; the client asks again in any case
+		return nil, kerr.CoordinatorNotAvailable
+	}
+	return func(key string) int32 {
+		if partition := topic.Partition(partitionOf(key)); partition != nil {
+			return partition.Leader
+		}
+		return metadata.NoBroker
+	}, nil
 }

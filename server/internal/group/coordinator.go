@@ -1,15 +1,41 @@
-// Package group is the group coordinator.
+// Package group is the group coordinator. It drives the state machines of
+// packages membership and offsets: it gives them the time, stores what they
+// decide in __consumer_offsets, and replies afterwards.
+//
+// Offsets change in memory only when their record is replicated, and in the
+// order of the log. What survives a crash or a change of leader is therefore
+// every acknowledged commit or deletion, and each group's last assignment.
+//
+// A Coordinator is safe for concurrent use. Methods that take a context block
+// until they have an answer or it ends. They keep the slices that they are given.
 package group
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
 	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/statelog"
+)
+
+// The memory that members may hold, in one group and in all groups of a broker.
+const (
+	maxGroupBytes  = 64 << 20
+	maxMemberBytes = 512 << 20
 )
 
 // Options are a Coordinator's collaborators.
@@ -22,26 +48,111 @@ type Options struct {
 }
 
 // Coordinator runs the groups whose partition of the offsets topic this broker leads.
-type Coordinator struct{}
+type Coordinator struct {
+	opts         Options
+	peerLog      *ratelog.Logger
+	rules        membership.Rules
+	writeTimeout time.Duration
+	shards       *statelog.Registry[*shard]
+	memberBytes  atomic.Int64
+	stopExpiring func()
+}
 
 // Start returns a coordinator that leads nothing yet.
-func Start(Options) *Coordinator { return &Coordinator{} }
+func Start(opts Options) *Coordinator {
+	cfg := opts.Config()
+	c := &Coordinator{
+		opts:         opts,
+		peerLog:      ratelog.New(opts.Logger),
+		writeTimeout: config.OffsetsCommitTimeout.Of(cfg),
+		rules: membership.Rules{
+			MinSession: config.GroupMinSessionTimeout.Of(cfg), MaxSession: config.GroupMaxSessionTimeout.Of(cfg),
+			InitialDelay: config.GroupInitialRebalanceDelay.Of(cfg),
+			MaxMembers:   config.GroupMaxSize.Of(cfg), MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID,
+		},
+	}
+	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
+		Settings: statelog.Settings{
+			Topic: metadata.OffsetsTopic, Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
+			LoadBytes: config.OffsetsLoadBufferSize.Of(cfg), Codec: batch.Codec(config.OffsetsTopicCompressionCodec.Of(cfg)),
+			LeaderAckOnly: config.OffsetsCommitRequiredAcks.Of(cfg) >= 0,
+		},
+		Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
+	})
+	period := config.OffsetsRetentionCheckInterval.Of(cfg)
+	c.stopExpiring = opts.Scheduler.Schedule(engine.Task{Name: "offset-expiration", Delay: period, Period: period, Run: c.expireOffsets})
+	return c
+}
+
+// randomUUID has the form that tools expect at the end of a member id.
+func randomUUID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // never fails
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
 
 // Elected loads a partition of the offsets topic.
-func (c *Coordinator) Elected(*replica.Partition, int32) {}
+func (c *Coordinator) Elected(p *replica.Partition, leaderEpoch int32) {
+	c.shards.Elected(p, leaderEpoch)
+}
 
 // Resigned unloads a partition of the offsets topic.
-func (c *Coordinator) Resigned(int32) {}
-
-// Deleted drops the offsets committed for partitions that no longer exist.
-func (c *Coordinator) Deleted([]metadata.Removed) {}
-
-// Close fails what is waiting, and returns when its goroutines have ended.
-func (c *Coordinator) Close() {}
+func (c *Coordinator) Resigned(partition int32) { c.shards.Resigned(partition) }
 
 // PartitionOf returns the partition of the offsets topic that holds a group.
-func (c *Coordinator) PartitionOf(string) int32 { return 0 }
+func (c *Coordinator) PartitionOf(group string) int32 { return c.shards.PartitionOf(group) }
 
-// CompleteTransaction applies a marker that is replicated in a partition of the offsets topic.
-func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, producerID int64, commit bool, markerOffset int64) {
+// Close fails what is waiting, and returns when its goroutines have ended.
+func (c *Coordinator) Close() {
+	c.stopExpiring()
+	c.shards.Close()
+}
+
+// shardFor accepts the empty group id, under which old clients without a group commit.
+func (c *Coordinator) shardFor(id string) (*shard, error) {
+	if len(id) > math.MaxInt16 {
+		return nil, kerr.InvalidGroupID
+	}
+	return c.shards.For(id)
+}
+
+// update runs do on a group under its shard's lock.
+func (c *Coordinator) update(id string, do func(*group, time.Time) error) (*shard, error) {
+	s, err := c.shardFor(id)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.update(id, do)
+}
+
+// updateNamed is update for the requests that need a group with a name.
+func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (*shard, error) {
+	if id == "" {
+		return nil, kerr.InvalidGroupID
+	}
+	return c.update(id, do)
+}
+
+// await returns the answer to a parked request, unless the request or the shard ends first.
+func await[T any](ctx context.Context, s *shard, answers <-chan T) (answer T, err error) {
+	select {
+	case answer = <-answers:
+		return answer, nil
+	case <-s.ctx.Done():
+		return answer, kerr.NotCoordinator
+	case <-ctx.Done():
+		return answer, ctx.Err()
+	}
+}
+
+// awaitWrite waits for a write for a limited time. One that takes longer may still take effect.
+func (c *Coordinator) awaitWrite(ctx context.Context, s *shard, outcomes <-chan error) error {
+	ctx, cancel := context.WithTimeout(ctx, c.writeTimeout)
+	defer cancel()
+	outcome, err := await(ctx, s, outcomes)
+	if err != nil {
+		return err
+	}
+	return outcome
 }

@@ -167,7 +167,7 @@ func (w *writer) write(ctx context.Context, entries []Entry) {
 	w.appender.Append(w.writes, opts)
 	replica.Await(ctx, w.writes, now.Add(noTimeout))
 	for i := range entries {
-		if err := outcome(w.writes[i].Err); err != nil {
+		if err := ClientError(w.writes[i].Err); err != nil {
 			entries[i].Done(-1, err)
 		} else {
 			entries[i].Done(w.writes[i].Result.FirstOffset, nil)
@@ -186,8 +186,8 @@ func (w *writer) build(entry *Entry, nowMs int64) replica.Write {
 	return replica.Write{Partition: w.log.partition, Records: w.builder.Build(), Verified: entry.Verified}
 }
 
-// outcome turns the error of a write into what a coordinator's client is told.
-func outcome(err error) error {
+// ClientError turns the error of a write to an internal topic into what a coordinator's client is told.
+func ClientError(err error) error {
 	if err == nil || errors.Is(err, errNothingToWrite) {
 		return nil
 	}

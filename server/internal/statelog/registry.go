@@ -207,7 +207,7 @@ func (r *Registry[S]) run(ctx context.Context, t *term[S]) {
 			r.opts.Unload(state)
 			return
 		}
-		if ctx.Err() == nil && !errors.Is(outcome(err), kerr.NotCoordinator) {
+		if ctx.Err() == nil && !errors.Is(ClientError(err), kerr.NotCoordinator) {
 			r.opts.Logger.Error("cannot load a coordinator's partition", "partition", t.log.partition.ID(), "error", err, "retry", pause)
 		}
 		r.publish(ctx, t, state, kerr.CoordinatorNotAvailable)

@@ -1,0 +1,29 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDelete
+
+func (s *Server) describeGroups(_ *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+	resp := kmsg.NewPtrDescribeGroupsResponse()
+	for _, id := range withoutRepeats(req.Groups) {
+		d, err := s.Groups.Describe(id)
+		g := kmsg.NewDescribeGroupsResponseGroup()
+		g.Group, g.ErrorCode, g.State, g.ProtocolType, g.Protocol = id, errcode.Of(err), string(d.State), d.ProtocolType, d.Protocol
+		if req.IncludeAuthorizedOperations && err == nil {
+			g.AuthorizedOperations = groupOperations
+		}
+		for _, m := range d.Members {
+			g.Members = append(g.Members, kmsg.DescribeGroupsResponseGroupMember{
+				MemberID: m.MemberID, InstanceID: m.InstanceID, ClientID: m.ClientID, ClientHost: m.ClientHost,
+				ProtocolMetadata: m.Metadata, MemberAssignment: m.Assignment,
+			})
+		}
+		resp.Groups = append(resp.Groups, g)
+	}
+	return resp
+}

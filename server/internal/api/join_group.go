@@ -1,0 +1,56 @@
+package api
+
+import (
+	"bytes"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+)
+
+const (
+	firstJoinGroupInTwoSteps       = 4
+	firstJoinGroupToSkipAssignment = 9
+)
+
+func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	join := membership.Join{
+		Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID},
+		Profile: membership.Profile{
+			ClientID: strings.Clone(c.ClientID), ClientHost: "/" + c.peer.Addr().Unmap().String(), // as Java prints an address
+			Session:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
+			Rebalance: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
+		},
+		ProtocolType: req.ProtocolType, Reason: textOf(req.Reason),
+		TwoStep: req.Version >= firstJoinGroupInTwoSteps, CanSkipAssignment: req.Version >= firstJoinGroupToSkipAssignment,
+	}
+	if join.Rebalance < 0 { // as it is in version 0, which has no such field
+		join.Rebalance = join.Session
+	}
+	for _, p := range req.Protocols {
+		join.Protocols = append(join.Protocols, membership.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+	}
+	joined := s.Groups.Join(c.ctx, req.Group, join)
+
+	resp := kmsg.NewPtrJoinGroupResponse()
+	resp.ErrorCode, resp.Generation, resp.SkipAssignment = errcode.Of(joined.Err), joined.Generation, joined.SkipAssignment
+	resp.MemberID, resp.LeaderID = joined.MemberID, joined.LeaderID
+	if joined.Err == nil {
+		resp.ProtocolType, resp.Protocol = &joined.ProtocolType, &joined.Protocol
+	}
+	for _, m := range joined.Members {
+		resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ProtocolMetadata: m.Metadata})
+	}
+	return resp
+}
+
+// textOf reads a null string as an empty one.
+func textOf(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
+}

@@ -1,0 +1,33 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+)
+
+const firstLeaveGroupBatched = 3
+
+func (s *Server) leaveGroup(_ *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	if req.Version < firstLeaveGroupBatched {
+		req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
+	}
+	leavers := make([]group.Leaver, len(req.Members))
+	for i, m := range req.Members {
+		leavers[i] = group.Leaver{Caller: membership.Caller{MemberID: m.MemberID, InstanceID: m.InstanceID}, Reason: textOf(m.Reason)}
+	}
+	resp := kmsg.NewPtrLeaveGroupResponse()
+	switch err := s.Groups.Leave(req.Group, leavers); {
+	case err != nil:
+		resp.ErrorCode = errcode.Of(err)
+	case req.Version < firstLeaveGroupBatched:
+		resp.ErrorCode = errcode.Of(leavers[0].Err)
+	default:
+		for _, l := range leavers {
+			resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: errcode.Of(l.Err)})
+		}
+	}
+	return resp
+}

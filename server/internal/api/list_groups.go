@@ -1,0 +1,38 @@
+package api
+
+import (
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+// classicGroup is the type of every group that uses JoinGroup and SyncGroup.
+const classicGroup = "classic"
+
+func (s *Server) listGroups(_ *call, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+	resp := kmsg.NewPtrListGroupsResponse()
+	listings, err := s.Groups.List()
+	if resp.ErrorCode = errcode.Of(err); !nameFilter(req.TypesFilter)(classicGroup) {
+		return resp
+	}
+	wanted := nameFilter(req.StatesFilter)
+	for _, l := range listings {
+		if wanted(string(l.State)) {
+			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
+				Group: l.ID, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: classicGroup,
+			})
+		}
+	}
+	return resp
+}
+
+// nameFilter passes the given names in any letter case, or everything if there are none.
+func nameFilter(names []string) func(string) bool {
+	set := map[string]bool{}
+	for _, name := range names {
+		set[strings.ToLower(strings.TrimSpace(name))] = true
+	}
+	return func(name string) bool { return len(set) == 0 || set[strings.ToLower(name)] }
+}

@@ -1,0 +1,51 @@
+package api
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+	"github.com/millrace-broker/millrace/server/internal/group/offsets"
+)
+
+// brokersChoice is the commit time and the retention of a client that sets none, or cannot.
+const brokersChoice = -1
+
+func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	commit := group.Commit{
+		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+	}
+	nowMs := time.Now().UnixMilli()
+	for _, topic := range req.Topics {
+		for _, p := range topic.Partitions {
+			offset := coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs}
+			if p.Timestamp != brokersChoice {
+				offset.CommitTimeMs = p.Timestamp
+			}
+			if req.RetentionTimeMillis != brokersChoice {
+				offset.ExpireTimeMs = offsets.ExpireTime(nowMs, req.RetentionTimeMillis)
+			}
+			commit.Offsets = append(commit.Offsets, group.Offset{Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset})
+		}
+	}
+	if req.Version == 0 {
+		s.Groups.CommitToStore(c.ctx, req.Group, commit.Offsets)
+	} else {
+		s.Groups.Commit(c.ctx, commit)
+	}
+
+	resp, outcomes := kmsg.NewPtrOffsetCommitResponse(), commit.Offsets
+	for _, topic := range req.Topics {
+		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(topic.Partitions))
+		for i := range answers {
+			answers[i].Partition, answers[i].ErrorCode = outcomes[i].Partition.Index, errcode.Of(outcomes[i].Err)
+		}
+		resp.Topics, outcomes = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers}), outcomes[len(answers):]
+	}
+	return resp
+}

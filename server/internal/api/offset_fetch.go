@@ -1,0 +1,79 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/group"
+)
+
+const (
+	firstOffsetFetchWithGroupError = 2
+	firstOffsetFetchBatched        = 8
+)
+
+func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	resp := kmsg.NewPtrOffsetFetchResponse()
+	if req.Version >= firstOffsetFetchBatched {
+		for _, ask := range withoutRepeatsBy(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
+			resp.Groups = append(resp.Groups, s.fetchGroupOffsets(c, ask, req.RequireStable))
+		}
+		return resp
+	}
+	ask := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil {
+		ask.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, topic := range req.Topics {
+		ask.Topics[i].Topic, ask.Topics[i].Partitions = topic.Topic, topic.Partitions
+	}
+	answer := s.fetchGroupOffsets(c, ask, req.RequireStable)
+	resp.ErrorCode = answer.ErrorCode
+	for _, topic := range answer.Topics {
+		partitions := make([]kmsg.OffsetFetchResponseTopicPartition, len(topic.Partitions))
+		for i, p := range topic.Partitions {
+			partitions[i] = kmsg.OffsetFetchResponseTopicPartition(p)
+		}
+		resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseTopic{Topic: topic.Topic, Partitions: partitions})
+	}
+	return resp
+}
+
+func (s *Server) fetchGroupOffsets(c *call, ask kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
+	var partitions []engine.Partition // nil asks for all
+	if ask.Topics != nil {
+		partitions = []engine.Partition{}
+	}
+	for _, topic := range ask.Topics {
+		for _, index := range topic.Partitions {
+			partitions = append(partitions, engine.Partition{Topic: topic.Topic, Index: index})
+		}
+	}
+	offsets, err := s.lookUpOffsets(c, ask.Group, withoutRepeats(partitions), requireStable)
+	answer := kmsg.OffsetFetchResponseGroup{Group: ask.Group, ErrorCode: errcode.Of(err)}
+	for i := range offsets {
+		o := &offsets[i]
+		if i == 0 || o.Partition.Topic != offsets[i-1].Partition.Topic {
+			answer.Topics = append(answer.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Partition.Topic})
+		}
+		topic := &answer.Topics[len(answer.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+			Partition: o.Partition.Index, Offset: o.Offset.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata, ErrorCode: errcode.Of(o.Err),
+		})
+	}
+	return answer
+}
+
+func (s *Server) lookUpOffsets(c *call, id string, partitions []engine.Partition, requireStable bool) ([]group.Offset, error) {
+	if c.Version == 0 {
+		return s.Groups.FetchFromStore(c.ctx, id, partitions), nil
+	}
+	offsets, err := s.Groups.Fetch(id, partitions, requireStable)
+	if err != nil && c.Version < firstOffsetFetchWithGroupError {
+		for _, p := range partitions {
+			offsets = append(offsets, group.NoOffset(p, err))
+		}
+	}
+	return offsets, err
+}

@@ -1,0 +1,33 @@
+package api
+
+import (
+	"bytes"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+)
+
+const firstSyncGroupWithProtocol = 5
+
+func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	resp := kmsg.NewPtrSyncGroupResponse()
+	if req.Version >= firstSyncGroupWithProtocol && (req.ProtocolType == nil || req.Protocol == nil) {
+		resp.ErrorCode = kerr.InconsistentGroupProtocol.Code
+		return resp
+	}
+	assignments := map[string][]byte{}
+	for _, a := range req.GroupAssignment {
+		assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
+	}
+	synced := s.Groups.Sync(c.ctx, req.Group, membership.Sync{
+		Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+		ProtocolType: req.ProtocolType, Protocol: req.Protocol, Assignments: assignments,
+	})
+	if resp.ErrorCode = errcode.Of(synced.Err); synced.Err == nil {
+		resp.ProtocolType, resp.Protocol, resp.MemberAssignment = &synced.ProtocolType, &synced.Protocol, synced.Assignment
+	}
+	return resp
+}

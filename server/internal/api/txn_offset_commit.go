@@ -1,0 +1,55 @@
+package api
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+// Older clients take COORDINATOR_LOAD_IN_PROGRESS for a fatal error here (KAFKA-7296).
+const firstTxnOffsetCommitToAwaitLoad = 2
+
+func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+	commit := group.Commit{
+		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+		Transaction: &group.Transaction{
+			ProducerID: req.ProducerID, Epoch: req.ProducerEpoch,
+			Verify: func(p *replica.Partition) (engine.VerificationToken, error) {
+				const noSequence = -1
+				return s.verifyTransaction(c, req.TransactionalID, req.ProducerID, req.ProducerEpoch, noSequence, p)
+			},
+		},
+	}
+	nowMs := time.Now().UnixMilli()
+	for _, topic := range req.Topics {
+		for _, p := range topic.Partitions {
+			commit.Offsets = append(commit.Offsets, group.Offset{
+				Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition},
+				Offset:    coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs},
+			})
+		}
+	}
+	s.Groups.Commit(c.ctx, commit)
+
+	resp, outcomes := kmsg.NewPtrTxnOffsetCommitResponse(), commit.Offsets
+	for _, topic := range req.Topics {
+		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
+		for i := range answers {
+			code := errcode.Of(outcomes[i].Err)
+			if code == kerr.CoordinatorLoadInProgress.Code && req.Version < firstTxnOffsetCommitToAwaitLoad {
+				code = kerr.CoordinatorNotAvailable.Code
+			}
+			answers[i].Partition, answers[i].ErrorCode = outcomes[i].Partition.Index, code
+		}
+		resp.Topics, outcomes = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers}), outcomes[len(answers):]
+	}
+	return resp
+}

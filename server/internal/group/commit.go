@@ -1,0 +1,200 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"time"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/statelog"
+)
+
+// maxCommitBytes stops the encoding of a commit that no batch would hold. Each
+// record repeats the group id, so the size of the request is no bound.
+const maxCommitBytes = 32 << 20
+
+// Offset is one partition's offset in a request or a response.
+type Offset struct {
+	Partition engine.Partition
+	coordrecord.Offset
+	Err error
+}
+
+// Commit is an OffsetCommit or TxnOffsetCommit request.
+type Commit struct {
+	Group      string
+	Caller     membership.Caller
+	Generation int32
+	Offsets    []Offset
+	// Transaction is nil for a plain commit.
+	Transaction *Transaction
+}
+
+// Transaction is the one that a commit is part of.
+type Transaction struct {
+	ProducerID int64
+	Epoch      int16
+	// Verify confirms with its coordinator that the transaction includes the partition.
+	Verify func(*replica.Partition) (engine.VerificationToken, error)
+}
+
+// Commit sets each offset's Err. Those that are acceptable are stored together or not at all.
+func (c *Coordinator) Commit(ctx context.Context, req Commit) {
+	accepted := c.screen(req.Offsets)
+	if len(accepted) == 0 {
+		return
+	}
+	err := c.commit(ctx, &req, accepted)
+	if errors.Is(err, statelog.ErrTooLarge) {
+		err = kerr.InvalidCommitOffsetSize
+	}
+	for i := range req.Offsets {
+		req.Offsets[i].Err = cmp.Or(req.Offsets[i].Err, err)
+	}
+}
+
+// screen marks the offsets that cannot be committed, and returns a copy of the rest.
+func (c *Coordinator) screen(offsets []Offset) []Offset {
+	maxMetadata := config.OffsetMetadataMaxBytes.Of(c.opts.Config())
+	accepted := make([]Offset, 0, len(offsets))
+	for i := range offsets {
+		switch o := &offsets[i]; {
+		case !c.partitionExists(o.Partition):
+			o.Err = kerr.UnknownTopicOrPartition
+		case len(o.Metadata) > math.MaxInt16 || utf8.RuneCountInString(o.Metadata) > maxMetadata: // Kafka counts characters
+			o.Err = kerr.OffsetMetadataTooLarge
+		default:
+			accepted = append(accepted, *o)
+		}
+	}
+	return accepted
+}
+
+func (c *Coordinator) partitionExists(p engine.Partition) bool {
+	return c.opts.Metadata.Partition(p.Topic, p.Index) != nil
+}
+
+func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset) error {
+	s, err := c.shardFor(req.Group)
+	if err != nil {
+		return err
+	}
+	var entry statelog.Entry
+	if entry.Records, err = encodeOffsets(req.Group, offsets); err != nil {
+		return err
+	}
+	txn := req.Transaction
+	if txn != nil {
+		entry.Producer = &batch.Producer{ID: txn.ProducerID, Epoch: txn.Epoch, BaseSequence: -1}
+		entry.RequireVerification = config.TransactionPartitionVerificationEnable.Of(c.opts.Config())
+		if entry.Verified, err = txn.Verify(s.log.Partition()); err != nil {
+			return statelog.ClientError(err)
+		}
+	}
+	outcome := make(chan error, 1)
+	err = s.update(req.Group, func(g *group, now time.Time) error {
+		if txn == nil && req.Generation >= 0 && !g.exists() {
+			return kerr.IllegalGeneration
+		}
+		if err := g.members.AllowCommit(now, req.Caller, req.Generation, txn != nil); err != nil {
+			return err
+		}
+		return s.commitLocked(g, entry, offsets, outcome)
+	})
+	if err != nil {
+		return err
+	}
+	return c.awaitWrite(ctx, s, outcome)
+}
+
+func encodeOffsets(group string, offsets []Offset) ([]statelog.Record, error) {
+	records, size := make([]statelog.Record, len(offsets)), 0
+	for i, o := range offsets {
+		key, keyErr := offsetKey(group, o.Partition)
+		value, valueErr := o.Encode()
+		if err := cmp.Or(keyErr, valueErr); err != nil {
+			return nil, err
+		}
+		records[i] = statelog.Record{Key: key, Value: value}
+		if size += records[i].Size(); size > maxCommitBytes {
+			return nil, statelog.ErrTooLarge
+		}
+	}
+	return records, nil
+}
+
+func offsetKey(group string, p engine.Partition) ([]byte, error) {
+	return coordrecord.OffsetKey{Group: group, Topic: p.Topic, Partition: p.Index}.Encode()
+}
+
+func (s *shard) commitLocked(g *group, entry statelog.Entry, offsets []Offset, outcome chan<- error) error {
+	producer := entry.Producer
+	err := s.appendLocked(g, entry, func(_ time.Time, first int64, err error) {
+		for i, o := range offsets {
+			switch {
+			case err != nil:
+			case producer != nil:
+				s.stageLocked(g, producer.ID, o.Partition, o.Offset, first+int64(i))
+			default:
+				g.offsets.Commit(o.Partition, o.Offset, first+int64(i))
+			}
+			g.offsets.EndWrite(o.Partition)
+		}
+	}, func(err error) { outcome <- err })
+	if err != nil {
+		return err
+	}
+	for _, o := range offsets {
+		g.offsets.BeginWrite(o.Partition)
+	}
+	return nil
+}
+
+func (s *shard) stageLocked(g *group, producerID int64, p engine.Partition, offset coordrecord.Offset, logOffset int64) {
+	if s.transactions[producerID] == nil {
+		s.transactions[producerID] = map[string]struct{}{}
+	}
+	s.transactions[producerID][g.id] = struct{}{}
+	g.offsets.Stage(producerID, p, offset, logOffset)
+}
+
+// CompleteTransaction applies a marker that is replicated in a partition of the offsets topic.
+// It does so even if ctx ends first; and if the leadership ends, the next load finds the marker.
+func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, producerID int64, commit bool, markerOffset int64) {
+	// A commit that is in the log ahead of the marker may not have been applied yet.
+	applied := c.shards.After(partition, func(s *shard) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.endTransactionLocked(producerID, commit, markerOffset, func(g *group) { s.settleLocked(g, time.Now()) })
+	})
+	select {
+	case <-applied:
+	case <-ctx.Done():
+	}
+}
+
+func (s *shard) endTransactionLocked(producerID int64, commit bool, markerOffset int64, changed func(*group)) {
+	ids := s.transactions[producerID]
+	for id := range ids {
+		g := s.groups[id]
+		if g == nil || !g.offsets.EndTransaction(producerID, commit, markerOffset) {
+			delete(ids, id)
+		}
+		if g != nil {
+			changed(g)
+		}
+	}
+	if len(ids) == 0 {
+		delete(s.transactions, producerID)
+	}
+}

@@ -1,0 +1,48 @@
+package group
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+)
+
+// NoOffset is the answer for a partition that has none, or that failed with err.
+func NoOffset(p engine.Partition, err error) Offset {
+	return Offset{Partition: p, Offset: coordrecord.Offset{Offset: -1, LeaderEpoch: -1}, Err: err}
+}
+
+// Fetch returns a group's offsets for partitions, or all that it has if that is nil.
+// With requireStable, one that a write or a transaction may yet change is withheld (KIP-447).
+func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
+	var offsets []Offset
+	all := partitions == nil
+	_, err := c.update(id, func(g *group, _ time.Time) error {
+		if all {
+			partitions = g.offsets.Partitions()
+		}
+		offsets = make([]Offset, 0, len(partitions))
+		for _, p := range partitions {
+			switch offset, found, stable := g.offsets.Get(p); {
+			case all && !found:
+			case requireStable && !stable:
+				offsets = append(offsets, NoOffset(p, kerr.UnstableOffsetCommit))
+			case found:
+				offsets = append(offsets, Offset{Partition: p, Offset: offset})
+			default:
+				offsets = append(offsets, NoOffset(p, nil))
+			}
+		}
+		return nil
+	})
+	if all {
+		slices.SortFunc(offsets, func(a, b Offset) int {
+			return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
+		})
+	}
+	return offsets, err
+}

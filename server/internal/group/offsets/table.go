@@ -1,0 +1,185 @@
+// Package offsets holds the committed offsets of one group, as a function of its
+// records in the log. Loading and serving feed a Table through the same calls,
+// so a new coordinator arrives at what the old one had. Of two commits for a
+// partition, the one written later stands, whichever transaction ends first.
+//
+// A Table has no I/O or clock, and is not safe for concurrent use.
+package offsets
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+)
+
+// Table is a group's offsets. The zero value has none.
+type Table struct {
+	topics map[string]map[int32]*slot
+	// open lists, for each producer, where its transaction may have something pending.
+	open map[int64][]engine.Partition
+}
+
+// slot is all that concerns one partition. It exists only while something does.
+type slot struct {
+	commit    commit
+	committed bool
+	orphaned  bool      // the commit is for a deleted topic, and only awaits its tombstone
+	writes    int32     // on their way to the log
+	pending   []pending // at most one for each producer
+}
+
+type commit struct {
+	coordrecord.Offset
+	logOffset int64
+}
+
+type pending struct {
+	commit
+	producerID int64
+}
+
+func (s *slot) settled() bool { return s.writes == 0 && len(s.pending) == 0 }
+
+func (s *slot) accept(c commit) {
+	if !s.committed || c.logOffset > s.commit.logOffset {
+		s.commit, s.committed, s.orphaned = c, true, false
+	}
+}
+
+func (s *slot) pendingOf(producerID int64) int {
+	return slices.IndexFunc(s.pending, func(p pending) bool { return p.producerID == producerID })
+}
+
+func (t *Table) find(p engine.Partition) *slot { return t.topics[p.Topic][p.Index] }
+
+func (t *Table) findOrAdd(p engine.Partition) *slot {
+	if s := t.find(p); s != nil {
+		return s
+	}
+	if t.topics == nil {
+		t.topics = map[string]map[int32]*slot{}
+	}
+	if t.topics[p.Topic] == nil {
+		t.topics[p.Topic] = map[int32]*slot{}
+	}
+	s := &slot{}
+	t.topics[p.Topic][p.Index] = s
+	return s
+}
+
+func (t *Table) dropIfUnused(p engine.Partition, s *slot) {
+	if !s.committed && s.settled() {
+		if delete(t.topics[p.Topic], p.Index); len(t.topics[p.Topic]) == 0 {
+			delete(t.topics, p.Topic)
+		}
+	}
+}
+
+func (t *Table) slots() iter.Seq2[engine.Partition, *slot] {
+	return func(yield func(engine.Partition, *slot) bool) {
+		for topic, slots := range t.topics {
+			for index, s := range slots {
+				if !yield(engine.Partition{Topic: topic, Index: index}, s) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// BeginWrite notes that a record for p is on its way to the log.
+func (t *Table) BeginWrite(p engine.Partition) { t.findOrAdd(p).writes++ }
+
+// EndWrite follows each BeginWrite, once the record has been applied or has failed.
+func (t *Table) EndWrite(p engine.Partition) {
+	s := t.find(p)
+	s.writes--
+	t.dropIfUnused(p, s)
+}
+
+// Commit applies the record at logOffset.
+func (t *Table) Commit(p engine.Partition, offset coordrecord.Offset, logOffset int64) {
+	t.findOrAdd(p).accept(commit{offset, logOffset})
+}
+
+// Delete applies a tombstone. It takes pending commits with it, as compaction would.
+func (t *Table) Delete(p engine.Partition) {
+	if s := t.find(p); s != nil {
+		*s = slot{writes: s.writes}
+		t.dropIfUnused(p, s)
+	}
+}
+
+// Stage applies the record at logOffset, which is part of a producer's transaction.
+func (t *Table) Stage(producerID int64, p engine.Partition, offset coordrecord.Offset, logOffset int64) {
+	s, staged := t.findOrAdd(p), pending{commit{offset, logOffset}, producerID}
+	if i := s.pendingOf(producerID); i >= 0 {
+		s.pending[i] = staged
+		return
+	}
+	if t.open == nil {
+		t.open = map[int64][]engine.Partition{}
+	}
+	s.pending, t.open[producerID] = append(s.pending, staged), append(t.open[producerID], p)
+}
+
+// EndTransaction applies a marker, and may do so again or late: what the producer
+// wrote after the marker stays pending, in which case more is true.
+func (t *Table) EndTransaction(producerID int64, committed bool, markerOffset int64) (more bool) {
+	left := slices.DeleteFunc(t.open[producerID], func(p engine.Partition) (ended bool) {
+		s := t.find(p)
+		if s == nil {
+			return true
+		}
+		i := s.pendingOf(producerID)
+		if i < 0 || s.pending[i].logOffset > markerOffset {
+			return i < 0
+		}
+		if committed {
+			s.accept(s.pending[i].commit)
+		}
+		s.pending = slices.Delete(s.pending, i, i+1)
+		t.dropIfUnused(p, s)
+		return true
+	})
+	if len(left) == 0 {
+		delete(t.open, producerID)
+		return false
+	}
+	t.open[producerID] = left
+	return true
+}
+
+// Get returns the offset committed for p, if any, and whether it is safe from a write or transaction under way.
+func (t *Table) Get(p engine.Partition) (offset coordrecord.Offset, found, stable bool) {
+	s := t.find(p)
+	if s == nil {
+		return offset, false, true
+	}
+	return s.commit.Offset, s.committed && !s.orphaned, s.settled()
+}
+
+// Has reports whether the log has, or is about to have, an offset for p.
+func (t *Table) Has(p engine.Partition) bool { return t.find(p) != nil }
+
+// Len returns the number of partitions for which Has is true.
+func (t *Table) Len() (n int) {
+	for _, slots := range t.topics {
+		n += len(slots)
+	}
+	return n
+}
+
+// IsEmpty is a quicker Len() == 0.
+func (t *Table) IsEmpty() bool { return len(t.topics) == 0 }
+
+// Partitions returns those for which Has is true, in no order.
+func (t *Table) Partitions() []engine.Partition {
+	partitions := make([]engine.Partition, 0, t.Len())
+	for p := range t.slots() {
+		partitions = append(partitions, p)
+	}
+	return partitions
+}

@@ -1,0 +1,36 @@
+package group
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// CommitToStore serves version 0 of OffsetCommit, whose offsets live in the
+// metadata store, apart from all others. Any broker takes them. It sets each Err.
+func (c *Coordinator) CommitToStore(ctx context.Context, group string, offsets []Offset) {
+	c.screen(offsets)
+	for i := range offsets {
+		if o := &offsets[i]; o.Err == nil {
+			o.Err = znode.SetConsumerOffset(ctx, c.opts.Store, group, znode.Partition(o.Partition), o.Offset.Offset)
+		}
+	}
+}
+
+// FetchFromStore serves version 0 of OffsetFetch, for which a missing offset is an error.
+func (c *Coordinator) FetchFromStore(ctx context.Context, group string, partitions []engine.Partition) []Offset {
+	offsets := make([]Offset, len(partitions))
+	for i, p := range partitions {
+		offsets[i] = NoOffset(p, kerr.UnknownTopicOrPartition)
+		if !c.partitionExists(p) {
+			continue
+		}
+		if offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, znode.Partition(p)); err != nil || offset != -1 {
+			offsets[i].Offset.Offset, offsets[i].Err = offset, err
+		}
+	}
+	return offsets
+}
