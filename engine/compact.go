@@ -44,8 +44,8 @@ type pass struct {
 
 func (p *pass) run() error {
 	began, before := time.Now(), p.Size()
-	// Recovery must never meet compaction's gaps above the recovery point.
-	if err := errors.Join(p.flushRolled(), p.dir.checkpoint(logdir.RecoveryPointCheckpoint)); err != nil {
+	// The markers and the start that the pass relies on must be durable, and its gaps must lie below the recovery point.
+	if err := errors.Join(p.Sync(p.Bounds().End), p.flushRolled(), p.dir.checkpoint(logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint)); err != nil {
 		return err
 	}
 	if p.isRolled(p.inputs[len(p.inputs)-1]) {

@@ -142,7 +142,7 @@ func (l *Log) inherit(from *Log) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.noteEpochs(l.epochs.Assign(epoch, l.end))
-	l.advanceStartLocked(bounds.Start)
+	l.start = max(l.start, bounds.Start)
 	l.setHighWatermarkLocked(bounds.HighWatermark)
 }
 

@@ -195,6 +195,10 @@ func (l *Log) LatestEpoch() (int32, bool) {
 func (l *Log) EpochEnd(epoch int32) (foundEpoch int32, endOffset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// The history is trimmed only as segments go, since a crash may take the start back.
+	if 0 <= epoch && epoch < l.epochs.At(l.start) {
+		return epoch, l.start
+	}
 	return l.epochs.End(epoch, l.end)
 }
 
@@ -202,6 +206,9 @@ func (l *Log) EpochEnd(epoch int32) (foundEpoch int32, endOffset int64) {
 func (l *Log) EpochAt(offset int64) int32 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if offset < l.start {
+		return epochs.None
+	}
 	return l.epochs.At(offset)
 }
 

@@ -168,6 +168,12 @@ func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
 		r.changed = true
 		return s.Unreserve()
 	}
+	// A snapshot knows more than a replay, which misses what retention and compaction have removed.
+	if slices.Contains(r.snapshots, limit) {
+		if _, err := r.loadSnapshot(limit); err != nil {
+			return err
+		}
+	}
 	r.rolled = append(r.rolled, rolledSegment{segment: s, next: limit, snapshot: producers.EncodeSnapshot(r.producers.Snapshot())})
 	if err := s.Seal(); vfs.IsFull(err) {
 		return r.keepRecovering(s)

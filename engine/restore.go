@@ -61,7 +61,7 @@ func (r *logLoad) restoreState(epochsRead bool) error {
 		}
 	}
 	r.noteEpochs(r.epochs.TrimEnd(r.end + 1))
-	r.noteEpochs(r.epochs.TrimStart(r.start))
+	r.noteEpochs(r.epochs.TrimStart(r.segments[0].Base()))
 	r.activeSince = time.Now()
 	if r.active().Size() == 0 {
 		return nil
@@ -123,22 +123,31 @@ func (l *Log) catchUpProducers(from, to int64) error {
 		if offset > to || offset <= from {
 			continue
 		}
-		data, err := vfs.ReadFile(l.dir.fs, l.snapshotPath(offset))
-		if err != nil {
+		if loaded, err := l.loadSnapshot(offset); err != nil {
 			return err
-		}
-		entries, err := producers.DecodeSnapshot(data)
-		if err == nil {
-			l.producers, from = producers.Restore(entries), offset
+		} else if loaded {
+			from = offset
 			break
-		}
-		l.logger().Warn("removing a damaged producer snapshot; the log is replayed instead", "offset", offset, "err", err)
-		if _, err := l.removeSnapshots(func(at int64) bool { return at == offset }); err != nil {
-			return err
 		}
 	}
 	return l.scan(from, to, func(b batch.Batch) error {
 		l.applyToProducers(b, nil)
 		return nil
 	})
+}
+
+// loadSnapshot takes the producer state from a snapshot, or removes that if it is damaged.
+func (l *Log) loadSnapshot(offset int64) (loaded bool, err error) {
+	data, err := vfs.ReadFile(l.dir.fs, l.snapshotPath(offset))
+	if err != nil {
+		return false, err
+	}
+	entries, err := producers.DecodeSnapshot(data)
+	if err != nil {
+		l.logger().Warn("removing a damaged producer snapshot; the log is replayed instead", "offset", offset, "err", err)
+		_, err := l.removeSnapshots(func(at int64) bool { return at == offset })
+		return false, err
+	}
+	l.producers = producers.Restore(entries)
+	return true, nil
 }

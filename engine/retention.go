@@ -70,7 +70,7 @@ func (l *Log) expire(now time.Time) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.advanceStartLocked(min(start, l.highWatermark))
+	l.start = max(l.start, min(start, l.highWatermark))
 	return err
 }
 
@@ -101,6 +101,7 @@ func (l *Log) dropBelow(start int64, oneByOne bool) error {
 	n := holding(l.segments, min(start, l.start))
 	dropped, first := l.segments[:n], l.segments[n].Base()
 	l.segments = slices.Clone(l.segments[n:])
+	l.noteEpochs(l.epochs.TrimStart(first))
 	l.rolled = slices.DeleteFunc(slices.Clone(l.rolled), func(r rolledSegment) bool { return r.next <= first })
 	l.mu.Unlock()
 	for _, s := range dropped {

@@ -59,13 +59,8 @@ func (l *Log) AdvanceStart(offset int64) error {
 	if offset > l.highWatermark {
 		return fmt.Errorf("%w: %d is above the high watermark of %s, %d", ErrOffsetOutOfRange, offset, l.partition, l.highWatermark)
 	}
-	l.advanceStartLocked(offset)
-	return nil
-}
-
-func (l *Log) advanceStartLocked(offset int64) {
 	l.start = max(l.start, offset)
-	l.noteEpochs(l.epochs.TrimStart(l.start))
+	return nil
 }
 
 // truncate needs the log exclusively.
