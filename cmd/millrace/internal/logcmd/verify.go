@@ -1,0 +1,131 @@
+package logcmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/engine/repair"
+)
+
+const replicaWarning = `If another broker holds a whole, in-sync replica, do not keep a copy that has lost records: remove the
+partition's directory, and this broker will fetch it again. Replicas are never compared, so the two would differ for good.`
+
+func verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify PATH",
+		Short: "Look for damage, changing nothing",
+		Long: `Check every batch's CRC and offsets, and hold the indexes, snapshots, leader epochs and checkpoints against the batches.
+
+Nothing is changed. The exit status is 1 if there is damage; a note is not damage.`,
+	}
+	return onPath(cmd, func(path string, out *cli.Output) error {
+		bar := progress{cmd: cmd}
+		report, err := repair.Verify(cmd.Context(), path, repair.Options{Progress: bar.update})
+		if bar.clear(); err != nil {
+			return err
+		}
+		if err := printReport(out, report, false); err != nil || damaged(report) == 0 {
+			return err
+		}
+		return errors.New("damage found; `millrace log repair --dry-run` shows what a repair would do")
+	})
+}
+
+func repairCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "repair PATH",
+		Short: "Mend damage, keeping every intact batch",
+		Long: `Mend what verify finds in a log directory or a partition. The broker must be stopped.
+
+Every intact batch stays at its offset. Damaged bytes are moved to a .cut file beside the segment, and side files are
+rebuilt. It is safe to interrupt a repair and run it again.
+
+` + replicaWarning,
+	}
+	dryRun := dryRunFlag(cmd)
+	return onPath(cmd, func(path string, out *cli.Output) error {
+		bar := progress{cmd: cmd}
+		report, err := repair.Repair(cmd.Context(), path, repair.Options{DryRun: *dryRun, Progress: bar.update})
+		if bar.clear(); report.Findings == nil {
+			return err
+		}
+		if slices.ContainsFunc(report.Findings, func(f repair.Finding) bool { return f.Lost }) {
+			defer fmt.Fprintln(cmd.ErrOrStderr(), "warning:", replicaWarning)
+		}
+		return cmp.Or(printReport(out, report, true), err)
+	})
+}
+
+func dryRunFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("dry-run", false, "show what would change, and change nothing")
+}
+
+func damaged(report repair.Report) (n int) {
+	for _, f := range report.Findings {
+		if f.Damage {
+			n++
+		}
+	}
+	return n
+}
+
+func printReport(out *cli.Output, report repair.Report, remedies bool) error {
+	return out.Print(report, func(w io.Writer) error {
+		var repaired int
+		var lost int64
+		for _, f := range report.Findings {
+			printFinding(w, f, remedies)
+			if f.Damage && f.Repaired {
+				repaired++
+			}
+			if f.Lost {
+				lost += f.Offsets.Last - f.Offsets.First + 1
+			}
+		}
+		verdict := "no damage"
+		if n := damaged(report); n > 0 {
+			verdict = count(n, "fault", "faults")
+			if remedies {
+				verdict += fmt.Sprintf(", %d repaired", repaired)
+			}
+			verdict += ", " + count(lost, "offset", "offsets") + " lost"
+		}
+		_, err := fmt.Fprintf(w, "Checked %s, %s, %s (%s): %s.\n", count(report.Partitions, "partition", "partitions"),
+			count(report.Segments, "segment", "segments"), count(report.Batches, "batch", "batches"), formatBytes(report.Bytes), verdict)
+		return err
+	})
+}
+
+func printFinding(w io.Writer, f repair.Finding, remedy bool) {
+	label, place := "note", f.File
+	if f.Damage {
+		label = "damage"
+	}
+	if f.Position != nil {
+		place += fmt.Sprint(", byte ", *f.Position)
+	}
+	if f.Offsets != nil {
+		place += ", " + f.Offsets.String()
+	}
+	if f.Lost {
+		place += " lost"
+	}
+	fmt.Fprintf(w, "%s: %s: %s\n", label, place, f.Problem)
+	if !remedy || f.Remedy == "" {
+		return
+	}
+	state, kept := "to do", ""
+	if f.Repaired {
+		state = "done"
+	}
+	if f.SavedAs != "" {
+		kept = "; keep the old bytes in " + f.SavedAs
+	}
+	fmt.Fprintf(w, "  %s: %s%s\n", state, f.Remedy, kept)
+}

@@ -1,0 +1,108 @@
+package repair
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"sync"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+var checkpointNames = []string{
+	logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint, logdir.HighWatermarkCheckpoint,
+	logdir.CleanerCheckpoint, logdir.RecoveredCheckpoint,
+}
+
+// withoutCheckpoint says what follows when a checkpoint's entries are lost.
+var withoutCheckpoint = map[string]string{
+	logdir.RecoveryPointCheckpoint: "the next recovery reads every log from its start",
+	logdir.LogStartCheckpoint:      "deleted records that share a segment with live ones can be read again",
+	logdir.HighWatermarkCheckpoint: "high watermarks are learnt anew",
+	logdir.CleanerCheckpoint:       "compaction starts over",
+	logdir.RecoveredCheckpoint:     "the interrupted recovery starts over",
+}
+
+// logDir is what a log directory's own files say. The zero value says nothing.
+type logDir struct {
+	path  string
+	clean bool             // the broker stopped in good order
+	live  bool             // a broker is writing to it
+	bad   map[string]error // checkpoints that are missing or malformed
+
+	mu          sync.Mutex // Partitions are handled in parallel.
+	checkpoints map[string]logdir.Offsets
+}
+
+func openLogDir(fsys vfs.FS, path string) (*logDir, error) {
+	d := &logDir{path: path, bad: map[string]error{}, checkpoints: map[string]logdir.Offsets{}}
+	_, err := fsys.Stat(filepath.Join(path, logdir.CleanShutdownFile))
+	d.clean = err == nil
+	for _, name := range checkpointNames {
+		data, err := vfs.ReadFile(fsys, filepath.Join(path, name))
+		if err == nil {
+			d.checkpoints[name], err = logdir.DecodeOffsets(data)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		if err != nil {
+			d.bad[name] = err
+		}
+	}
+	return d, nil
+}
+
+// offset returns a partition's entry in a checkpoint, or none.
+func (d *logDir) offset(name string, p logdir.Partition) int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if offset, ok := d.checkpoints[name][p]; ok {
+		return offset
+	}
+	return none
+}
+
+// setOffset durably changes one entry.
+func (d *logDir) setOffset(fsys vfs.FS, name string, p logdir.Partition, offset int64) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	changed := logdir.Offsets{}
+	maps.Copy(changed, d.checkpoints[name])
+	changed[p] = offset
+	if err := vfs.ReplaceFile(fsys, filepath.Join(d.path, name), changed.Encode()); err != nil {
+		return err
+	}
+	d.checkpoints[name] = changed
+	return nil
+}
+
+// check looks at the checkpoints as files; their entries are checked with the partitions.
+func (d *logDir) check(fsys vfs.FS, only string) (plan plan) {
+	for _, name := range checkpointNames {
+		path, err := filepath.Join(d.path, name), d.bad[name]
+		if err == nil || (only != "" && only != path) {
+			continue
+		}
+		reset := func() error { return vfs.ReplaceFile(fsys, path, logdir.Offsets{}.Encode()) }
+		switch {
+		case !errors.Is(err, fs.ErrNotExist):
+			plan.damage(Finding{File: path, Problem: err.Error(), Remedy: "empty it: " + withoutCheckpoint[name], SavedAs: path + malformedSuffix})
+			plan.then(func() error { return keepCopy(fsys, path) }, reset)
+		case d.clean && name != logdir.CleanerCheckpoint && name != logdir.RecoveredCheckpoint:
+			plan.damage(Finding{File: path, Problem: missing, Remedy: "create it empty: " + withoutCheckpoint[name]})
+			plan.then(reset)
+		}
+	}
+	return plan
+}
+
+// keepCopy saves a small file that is about to be replaced.
+func keepCopy(fsys vfs.FS, path string) error {
+	data, err := vfs.ReadFile(fsys, path)
+	if err != nil {
+		return err
+	}
+	return vfs.ReplaceFile(fsys, path+malformedSuffix, data)
+}

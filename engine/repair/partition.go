@@ -1,0 +1,200 @@
+package repair
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+const (
+	// workSuffix marks a file that a repair is still writing. Brokers ignore it.
+	workSuffix = ".repair"
+	// malformedSuffix marks the copy of a side file that had to be replaced.
+	malformedSuffix = ".malformed"
+)
+
+var indexSuffixes = []string{segment.OffsetIndexSuffix, segment.TimeIndexSuffix, segment.AbortIndexSuffix}
+
+// segmentFile is a file of batches, with what its surroundings say of it.
+type segmentFile struct {
+	path  string
+	size  int64
+	base  int64
+	limit int64 // its offsets lie below this
+	end   int64 // where it ends unless compaction has left a gap, or none
+	loose bool  // not one of a log's segments, so it has no indexes
+}
+
+func (f segmentFile) sibling(suffix string) string {
+	return strings.TrimSuffix(f.path, segment.LogSuffix) + suffix
+}
+
+// offsetFile is a file that is named after an offset.
+type offsetFile struct {
+	path   string
+	offset int64
+}
+
+// partition is the listing of one partition's directory.
+type partition struct {
+	fs           vfs.FS
+	path         string
+	dir          *logDir
+	name         logdir.Partition
+	checkpointed bool
+	// clean means that no recovery is due, so a broker will trust every file.
+	clean bool
+
+	segments  []segmentFile
+	snapshots []offsetFile
+	orphans   []offsetFile // indexes without a segment
+	cuts      []string
+	leftovers []string // of an interrupted repair
+	swapping  bool     // a compaction was interrupted while replacing segments
+}
+
+func (t *target) open(path string) (*partition, error) {
+	entries, err := t.fs.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	p := &partition{fs: t.fs, path: path, dir: t.dir, clean: t.dir.clean}
+	p.name, p.checkpointed = partitionName(path)
+	p.checkpointed = p.checkpointed && t.dir.path != ""
+	names := make(map[string]bool, len(entries))
+	for _, e := range entries {
+		names[e.Name] = true
+	}
+	for _, e := range entries {
+		if err := p.classify(e.Name, names); err != nil {
+			return nil, err
+		}
+	}
+	limit, end := int64(noLimit), int64(none)
+	if p.clean {
+		end = p.checkpoint(logdir.RecoveryPointCheckpoint)
+	}
+	for i, f := range slices.Backward(p.segments) {
+		p.segments[i].limit, p.segments[i].end = limit, end
+		if end = f.base; f.size > 0 { // A stray empty file must not cast doubt on real batches.
+			limit = f.base
+		}
+	}
+	return p, nil
+}
+
+func (p *partition) classify(name string, names map[string]bool) error {
+	offset, suffix, ok := segment.ParseName(name)
+	file := offsetFile{path: filepath.Join(p.path, name), offset: offset}
+	switch {
+	case !ok || offset > noLimit:
+	case suffix == segment.LogSuffix:
+		info, err := p.fs.Stat(file.path)
+		p.segments = append(p.segments, segmentFile{path: file.path, size: info.Size, base: offset})
+		return err
+	case suffix == logdir.SnapshotSuffix:
+		p.snapshots = append(p.snapshots, file)
+	case slices.Contains(indexSuffixes, suffix):
+		if log := strings.TrimSuffix(name, suffix) + segment.LogSuffix; !names[log] && !names[log+logdir.DeletedStage] {
+			p.orphans = append(p.orphans, file)
+		}
+	case suffix == logdir.RecoverSuffix:
+		p.clean = false
+	case strings.HasSuffix(suffix, logdir.CutSuffix):
+		p.cuts = append(p.cuts, file.path)
+	case strings.HasSuffix(suffix, workSuffix):
+		p.leftovers = append(p.leftovers, file.path)
+	case strings.HasSuffix(suffix, logdir.SwapStage):
+		p.swapping = true
+	}
+	return nil
+}
+
+// checkpoint returns the partition's entry in one of the directory's checkpoints, or none.
+func (p *partition) checkpoint(name string) int64 {
+	if !p.checkpointed {
+		return none
+	}
+	return p.dir.offset(name, p.name)
+}
+
+func (p *partition) setCheckpoint(name string, offset int64) error {
+	return p.dir.setOffset(p.fs, name, p.name, offset)
+}
+
+// start returns the lowest offset that a consumer may read.
+func (p *partition) start() int64 {
+	start := max(p.checkpoint(logdir.LogStartCheckpoint), 0)
+	if len(p.segments) > 0 {
+		return max(start, p.segments[0].base)
+	}
+	return start
+}
+
+func (p *partition) size() (bytes int64) {
+	for _, f := range p.segments {
+		bytes += f.size
+	}
+	return bytes
+}
+
+// floor returns the index of the segment that would hold offset, or else of the first.
+func (p *partition) floor(offset int64) int {
+	above := slices.IndexFunc(p.segments, func(f segmentFile) bool { return f.base > offset })
+	if above < 0 {
+		above = len(p.segments)
+	}
+	return max(above-1, 0)
+}
+
+// segmentOf returns the file of batches that path is, or is an index of.
+func (p *partition) segmentOf(path string) (segmentFile, error) {
+	base, _, _ := segment.ParseName(filepath.Base(path))
+	if kindOf(path) != logFile {
+		path = filepath.Join(segment.Path(p.path, base, segment.LogSuffix))
+	}
+	if i := slices.IndexFunc(p.segments, func(f segmentFile) bool { return f.path == path }); i >= 0 {
+		return p.segments[i], nil
+	}
+	info, err := p.fs.Stat(path)
+	return segmentFile{path: path, size: info.Size, base: min(base, noLimit), limit: noLimit, end: none, loose: true}, err
+}
+
+// changeable returns why no tool may change the partition, if there is a reason.
+func (p *partition) changeable() error {
+	switch {
+	case p.swapping:
+		return fmt.Errorf("%s holds %s files of an interrupted compaction: start and stop the broker once, which completes it", p.path, logdir.SwapStage)
+	case p.name.String() == kraftLog:
+		return fmt.Errorf("%s is KRaft's metadata log, which must be fetched again from the controllers instead", p.path)
+	}
+	return nil
+}
+
+// remove durably erases files, in order.
+func (p *partition) remove(paths ...string) error {
+	for _, path := range paths {
+		if err := vfs.RemoveIfPresent(p.fs, path); err != nil {
+			return err
+		}
+	}
+	return p.fs.SyncDir(p.path)
+}
+
+// removeSegment takes the batches last. A segment without its offset index is
+// merely rebuilt, whereas an index without its segment is a sign of loss.
+func (p *partition) removeSegment(f segmentFile) error {
+	var paths []string
+	for _, suffix := range indexSuffixes {
+		paths = append(paths, f.sibling(suffix))
+	}
+	if err := p.remove(paths...); err != nil {
+		return err
+	}
+	return p.remove(f.path)
+}

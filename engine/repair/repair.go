@@ -1,0 +1,223 @@
+// Package repair examines and mends logs while no broker is using them. It works
+// on a log directory, one partition or one file, written by Millrace or by Kafka.
+//
+// [List], [Dump] and [Verify] only read. [Repair], [TrimBefore] and [TrimFrom]
+// hold the directory's lock, as a broker would.
+//
+// Repair keeps every intact batch at its offset. What it cuts it first saves
+// beside the segment, and an empty batch takes the place of the lost offsets, so
+// that they are never reused and consumers step over them. A file is either
+// replaced whole or changed in a way that the next run completes: any operation
+// may be killed, or lose power, and be run again.
+//
+// Partitions are handled in parallel, each in memory that does not grow with its size.
+package repair
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// ErrInUse means that a broker, or another repair, holds the log directory.
+var ErrInUse = errors.New("in use")
+
+// Options adjust an operation. The zero value is fine.
+type Options struct {
+	// DryRun reports what would change, and changes nothing.
+	DryRun bool
+	// Progress, if set, is told how many bytes have been read, by one goroutine at a time.
+	Progress func(doneBytes, totalBytes int64)
+
+	fs vfs.FS // the real one, except in tests
+}
+
+func (o Options) fileSystem() vfs.FS {
+	if o.fs != nil {
+		return o.fs
+	}
+	return ownerKeepingFS{}
+}
+
+// Span is a range of offsets, both ends included.
+type Span struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+func (s Span) String() string {
+	if s.First == s.Last {
+		return fmt.Sprint("offset ", s.First)
+	}
+	return fmt.Sprint("offsets ", s.First, " to ", s.Last)
+}
+
+// Finding is damage to a file or, if Damage is false, something worth knowing.
+type Finding struct {
+	File     string `json:"file"`
+	Damage   bool   `json:"damage"`
+	Position *int64 `json:"position,omitempty"` // in bytes
+	Offsets  *Span  `json:"offsets,omitempty"`
+	// Lost means that the records at Offsets are beyond repair. Where compaction
+	// had been at work, some of those offsets may have held none.
+	Lost    bool   `json:"lost,omitempty"`
+	Problem string `json:"problem"`
+	// Remedy is what Repair does about it, and SavedAs where it keeps the old bytes.
+	Remedy   string `json:"remedy,omitempty"`
+	SavedAs  string `json:"savedAs,omitempty"`
+	Repaired bool   `json:"repaired,omitempty"`
+}
+
+// Report is the outcome of [Verify] or [Repair].
+type Report struct {
+	Partitions int   `json:"partitions"`
+	Segments   int   `json:"segments"`
+	Batches    int64 `json:"batches"`
+	Bytes      int64 `json:"bytes"`
+	// Findings are in order of partition, and within one in the order of the log.
+	Findings []Finding `json:"findings"`
+}
+
+// Verify checks every batch under path, and each side file against the batches.
+// Damage is not an error but a finding; so is a partition that cannot be read.
+func Verify(ctx context.Context, path string, opts Options) (Report, error) {
+	t, err := resolve(opts.fileSystem(), path)
+	if err != nil {
+		return Report{}, err
+	}
+	t.dir.live = t.held()
+	return t.examine(ctx, opts, false)
+}
+
+// Repair mends what [Verify] finds. A partition that cannot be mended does not
+// hold up the others; the report is valid beside an error, and marks what was done.
+func Repair(ctx context.Context, path string, opts Options) (report Report, err error) {
+	err = exclusively(path, opts, func(t *target) error {
+		if t.file != "" && kindOf(t.file) != offsetCheckpoint {
+			return fmt.Errorf("the files of a partition depend on each other: repair the whole of %s", t.partitions[0])
+		}
+		report, err = t.examine(ctx, opts, true)
+		return err
+	})
+	return report, err
+}
+
+// plan is what is wrong with one partition, or with the checkpoints, and the
+// steps that put it right.
+type plan struct {
+	findings []Finding
+	steps    []func() error
+	err      error // why the steps were not taken, or not all
+}
+
+const missing = "the file is missing"
+
+func (p *plan) damage(f Finding) {
+	f.Damage = true
+	p.findings = append(p.findings, f)
+}
+
+func (p *plan) note(file, format string, args ...any) {
+	p.findings = append(p.findings, Finding{File: file, Problem: fmt.Sprintf(format, args...)})
+}
+
+func (p *plan) then(steps ...func() error) { p.steps = append(p.steps, steps...) }
+
+func (p *plan) carryOut() {
+	for _, step := range p.steps {
+		if p.err == nil {
+			p.err = step()
+		}
+	}
+	for i, f := range p.findings {
+		p.findings[i].Repaired = p.err == nil && f.Remedy != ""
+	}
+}
+
+func (t *target) examine(ctx context.Context, opts Options, mend bool) (Report, error) {
+	var top plan
+	if t.dir.live {
+		top.note(t.dir.path, "a broker is using this directory, so files may change while they are checked")
+	}
+	if t.wholeDir || kindOf(t.file) == offsetCheckpoint {
+		checked := t.dir.check(t.fs, t.file)
+		top.findings, top.steps = append(top.findings, checked.findings...), checked.steps
+	}
+	if mend && !opts.DryRun {
+		top.carryOut()
+	}
+
+	meter := &meter{report: opts.Progress}
+	surveys := make([]*survey, len(t.partitions))
+	for i, path := range t.partitions {
+		surveys[i] = t.newSurvey(path, meter)
+	}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, s := range surveys {
+		group.Go(func() error {
+			s.run(ctx)
+			if mend {
+				s.mend(opts.DryRun)
+			}
+			return ctx.Err()
+		})
+	}
+	errs := []error{group.Wait(), top.err}
+
+	report := Report{Partitions: len(surveys), Findings: append([]Finding{}, top.findings...)}
+	for _, s := range surveys {
+		report.Segments += len(s.files)
+		report.Batches += s.batches
+		report.Bytes += s.bytes
+		report.Findings = append(report.Findings, s.findings...)
+		if mend {
+			errs = append(errs, s.err)
+		}
+	}
+	return report, errors.Join(errs...)
+}
+
+// meter sums the progress of parallel readers.
+type meter struct {
+	report func(doneBytes, totalBytes int64)
+	total  int64 // set before reading starts
+
+	mu   sync.Mutex
+	done int64
+}
+
+// meterStep is how many bytes a reader covers between looks at its context and the meter.
+const meterStep = 8 << 20
+
+func (m *meter) add(bytes int64) {
+	if m.report != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.done += bytes
+		m.report(m.done, m.total)
+	}
+}
+
+// readMetered is read for a long job, which shows progress and can be cancelled.
+func readMetered(ctx context.Context, fsys vfs.FS, f segmentFile, epoch int32, m *meter, visit func(*piece) error) error {
+	var metered int64
+	err := read(fsys, f, epoch, func(p *piece) error {
+		if p.position-metered >= meterStep {
+			m.add(p.position - metered)
+			if metered = p.position; ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+		return visit(p)
+	})
+	m.add(f.size - metered)
+	return cmp.Or(err, ctx.Err())
+}

@@ -1,0 +1,255 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// survey reads one partition once, from its first batch to its last. The side
+// files are held against the log as it will be after repair: mended batches and
+// stand-ins for lost ones are checked like any other.
+type survey struct {
+	plan
+	*partition        // nil if it could not be listed
+	only       string // the one file of interest, or ""
+	files      []segmentFile
+	meter      *meter
+
+	batches, bytes int64
+	end            int64 // the offset after the last batch so far
+	epoch          int32
+	hasProducers   bool
+	txns           txnCheck
+	epochs         epochCheck
+}
+
+func (t *target) newSurvey(path string, m *meter) *survey {
+	s := &survey{only: t.file, meter: m, epoch: none}
+	if s.partition, s.err = t.open(path); s.err == nil {
+		switch kindOf(t.file) {
+		case logFile, offsetIndexFile, timeIndexFile:
+			var f segmentFile
+			f, s.err = s.segmentOf(t.file)
+			s.files = []segmentFile{f}
+		case snapshotFile, metadataFile:
+		default: // Aborts and epochs depend on the segments before theirs.
+			s.files = s.segments
+		}
+	}
+	if s.err != nil {
+		s.files = nil
+		s.damage(Finding{File: path, Problem: "it cannot be read: " + s.err.Error()})
+	}
+	for _, f := range s.files {
+		m.total += f.size
+	}
+	return s
+}
+
+func (s *survey) run(ctx context.Context) {
+	if s.err != nil {
+		return
+	}
+	if s.err = s.check(ctx); s.err != nil && ctx.Err() == nil {
+		s.damage(Finding{File: s.path, Problem: "it cannot be read: " + s.err.Error()})
+	} else if s.only != "" {
+		s.findings = slices.DeleteFunc(s.findings, func(f Finding) bool { return f.File != s.only })
+	}
+	s.txns, s.epochs = txnCheck{}, epochCheck{} // Thousands of surveys may be waiting to be reported.
+}
+
+func (s *survey) mend(dryRun bool) {
+	if s.err == nil && len(s.steps) > 0 {
+		s.err = s.changeable()
+	}
+	if !dryRun {
+		s.carryOut()
+	}
+}
+
+func (s *survey) check(ctx context.Context) error {
+	if len(s.leftovers) > 0 {
+		s.then(func() error { return s.remove(s.leftovers...) })
+	}
+	for _, path := range s.cuts {
+		s.note(path, "holds bytes that were cut from the log earlier; delete it once it is no longer wanted")
+	}
+	if s.swapping {
+		s.note(s.path, "a compaction was interrupted, and its %s files were not checked", logdir.SwapStage)
+	}
+	s.checkHead()
+	for i, f := range s.files {
+		if f.size == 0 && f.base < s.end {
+			s.damage(Finding{File: f.path, Problem: "an empty segment starts inside the one before it", Remedy: "remove it"})
+			s.then(func() error { return s.removeSegment(f) })
+			continue
+		}
+		if err := s.checkSegment(ctx, f, s.files[i+1:]); err != nil {
+			return err
+		}
+	}
+	s.txns.report(&s.plan, s.path)
+	s.checkCheckpoints()
+	for _, check := range []func() error{s.checkEpochs, s.checkSnapshots, s.checkMetadata} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	if len(s.orphans) > 0 && !s.swapping {
+		s.then(s.removeOrphans)
+	}
+	return nil
+}
+
+// checkHead looks for signs that the oldest segments went missing, rather than expired.
+func (s *survey) checkHead() {
+	if len(s.orphans) == 0 || len(s.segments) == 0 || s.swapping {
+		return
+	}
+	lowest := s.orphans[0].offset
+	gone := Finding{File: filepath.Join(segment.Path(s.path, lowest, segment.LogSuffix)), Problem: missing, Remedy: "remove its indexes"}
+	if first := max(lowest, s.checkpoint(logdir.LogStartCheckpoint)); first < s.segments[0].base {
+		gone.Offsets, gone.Lost = &Span{first, s.segments[0].base - 1}, true
+		s.damage(gone)
+	}
+}
+
+func (s *survey) removeOrphans() error {
+	var paths []string
+	for _, f := range s.orphans {
+		// A log without segments may just have been given one of this name.
+		if _, err := s.fs.Stat(segment.Path(s.path, f.offset, segment.LogSuffix)); err != nil {
+			paths = append(paths, f.path)
+		}
+	}
+	return s.remove(paths...)
+}
+
+// segmentSurvey is the part of a survey that starts anew with each segment.
+type segmentSurvey struct {
+	*survey
+	file    segmentFile
+	active  bool // its side files may lag behind it, or be padded
+	indexes []indexCheck
+	cut     *piece // damage that has not yet ended
+	edits   []edit
+	thinned bool // compaction has been here, so gaps prove nothing
+}
+
+func (s *survey) checkSegment(ctx context.Context, f segmentFile, later []segmentFile) error {
+	g := &segmentSurvey{survey: s, file: f, active: !s.clean && (f.loose || f.path == s.segments[len(s.segments)-1].path)}
+	s.end = max(s.end, f.base)
+	if !f.loose {
+		g.indexes = []indexCheck{newOffsetCheck(s.fs, f), newTimeCheck(s.fs, f)}
+		defer g.closeIndexes()
+		if err := s.txns.open(s.partition, f); err != nil {
+			return err
+		}
+	}
+	if err := readMetered(ctx, s.fs, f, s.epoch, s.meter, g.take); err != nil {
+		return err
+	}
+	s.bytes += f.size
+	if err := g.checkEnd(later); err != nil || f.loose {
+		return err
+	}
+	return g.conclude()
+}
+
+func (g *segmentSurvey) closeIndexes() {
+	for _, x := range g.indexes {
+		x.close()
+	}
+}
+
+func (g *segmentSurvey) take(p *piece) error {
+	b := p.batch
+	switch {
+	case b == nil && g.cut == nil:
+		g.cut = new(*p)
+		return nil
+	case b == nil:
+		g.cut.size += p.size
+		return nil
+	case g.cut != nil:
+		if err := g.endCut(max(firstOffset(b), g.end)); err != nil {
+			return err
+		}
+	}
+	if p.fault != nil {
+		g.damage(Finding{
+			File: g.file.path, Position: new(p.position), Offsets: &Span{b.BaseOffset(), b.LastOffset()},
+			Problem: p.fault.Error(), Remedy: "put the header right; no record is lost",
+		})
+		const uncovered = batch.MagicPosition + 1
+		g.edits = append(g.edits, edit{position: p.position, size: uncovered, with: slices.Clone(b[:uncovered])})
+	}
+	g.thinned = g.thinned || showsCompaction(b, g.end)
+	for _, x := range g.indexes {
+		x.see(p.position, b)
+	}
+	g.batches++
+	g.see(b)
+	return nil
+}
+
+// see takes in a batch of the log as it will be.
+func (s *survey) see(b batch.Batch) {
+	s.end, s.epoch = b.LastOffset()+1, b.LeaderEpoch()
+	if isStandIn(b) {
+		s.txns.lastLoss = b.LastOffset()
+		return
+	}
+	s.hasProducers = s.hasProducers || b.ProducerID() > batch.NoProducerID
+	s.epochs.see(b)
+	if b.IsTransactional() {
+		s.txns.see(b)
+	}
+}
+
+// isStandIn tells the empty batches of a repair from those of compaction, which keep their time.
+func isStandIn(b batch.Batch) bool { return b.Count() == 0 && b.MaxTimestamp() == batch.NoTimestamp }
+
+// conclude reports on the segment's indexes and plans its repair.
+func (g *segmentSurvey) conclude() error {
+	stale := len(g.edits) > 0
+	for _, x := range g.indexes {
+		fault, err := x.finish(g.active)
+		if err != nil {
+			return err
+		}
+		// Indexes cannot be judged by a damaged log, unless they are what was asked about.
+		if fault != nil && (len(g.edits) == 0 || g.only == fault.File) {
+			fault.Remedy, stale = "rebuild it", true
+			g.damage(*fault)
+		}
+	}
+	p, f, edits := g.partition, g.file, g.edits
+	if len(edits) > 0 {
+		g.then(func() error { return p.applyEdits(f, edits) })
+	}
+	// With only this segment read, transactions that began before it are unknown.
+	if aborts, fault := g.txns.finish(g.active); fault != nil && len(g.files) == len(g.segments) {
+		if fault.Remedy = "rebuild it"; len(edits) == 0 || g.only == fault.File {
+			g.damage(*fault)
+		}
+		g.then(func() error { return p.writeAborts(f, aborts) })
+	}
+	if stale {
+		g.then(func() error { return p.rebuildIndexes(f) })
+	}
+	return nil
+}
+
+func plural(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprint(n, " ", noun, "s")
+}

@@ -1,0 +1,197 @@
+package repair
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+// kraftLog is laid out like a partition, but belongs to the controllers' quorum.
+const kraftLog = "__cluster_metadata-0"
+
+// target is what a path given by the user stands for.
+type target struct {
+	fs         vfs.FS
+	dir        *logDir  // never nil; has no path if the partitions lie in none
+	wholeDir   bool     // the path is the log directory itself
+	partitions []string // their directories
+	file       string   // set if the path is one file
+}
+
+func resolve(fsys vfs.FS, path string) (*target, error) {
+	path = filepath.Clean(path)
+	if _, err := fsys.Stat(path); err != nil {
+		return nil, err
+	}
+	t := &target{fs: fsys, dir: &logDir{}}
+	entries, err := fsys.ReadDir(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	} else if err != nil { // It exists but is no directory.
+		t.file, path = path, filepath.Dir(path)
+		if kindOf(t.file) == unknownFile {
+			return nil, fmt.Errorf("%s is not a segment, an index, a snapshot or a checkpoint, to judge by its name", t.file)
+		}
+	}
+	switch {
+	case kindOf(t.file) == offsetCheckpoint:
+		t.dir, err = openLogDir(fsys, path)
+	case t.file == "" && !slices.ContainsFunc(entries, isPartitionFile) && slices.ContainsFunc(entries, isLogDirEntry):
+		t.wholeDir, t.partitions = true, partitionsIn(path, entries)
+		t.dir, err = openLogDir(fsys, path)
+	default:
+		t.partitions = []string{path}
+		if t.dir, err = logDirAbove(fsys, path); err == nil && t.file == "" && t.dir.path == "" && !slices.ContainsFunc(entries, isPartitionFile) {
+			err = fmt.Errorf("%s is neither a log directory nor a partition: it holds no partitions, checkpoints or segments", path)
+		}
+	}
+	return t, err
+}
+
+func isPartitionFile(e vfs.Entry) bool {
+	_, _, named := segment.ParseName(e.Name)
+	return named || e.Name == logdir.MetadataFile
+}
+
+func isLogDirFile(e vfs.Entry) bool {
+	return e.Name == logdir.LockFile || e.Name == logdir.CleanShutdownFile || e.Name == "meta.properties" ||
+		slices.Contains(checkpointNames, e.Name)
+}
+
+func isLogDirEntry(e vfs.Entry) bool { return isLogDirFile(e) || isPartitionDir(e) }
+
+// isPartitionDir leaves out directories that are waiting to be erased.
+func isPartitionDir(e vfs.Entry) bool {
+	_, role, ok := logdir.ParseDirName(e.Name)
+	return e.IsDir && (e.Name == kraftLog || (ok && role != logdir.Deleted))
+}
+
+func partitionsIn(dir string, entries []vfs.Entry) []string {
+	type named struct {
+		logdir.Partition
+		path string
+	}
+	var found []named
+	for _, e := range entries {
+		if isPartitionDir(e) {
+			p, _ := partitionName(e.Name)
+			found = append(found, named{p, filepath.Join(dir, e.Name)})
+		}
+	}
+	slices.SortStableFunc(found, func(a, b named) int { return logdir.Compare(a.Partition, b.Partition) })
+	paths := make([]string, len(found))
+	for i, p := range found {
+		paths[i] = p.path
+	}
+	return paths
+}
+
+// partitionName also reports whether the log directory's checkpoints speak of this directory.
+func partitionName(dir string) (p logdir.Partition, checkpointed bool) {
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	p, role, ok := logdir.ParseDirName(filepath.Base(dir))
+	return p, ok && (role == logdir.Current || role == logdir.Future)
+}
+
+// logDirAbove finds the log directory of a partition, also when the path leads
+// there through a link: its lock must not be overlooked.
+func logDirAbove(fsys vfs.FS, partition string) (*logDir, error) {
+	parents := []string{filepath.Join(partition, "..")}
+	if real, err := filepath.EvalSymlinks(partition); err == nil {
+		parents = append(parents, filepath.Join(real, ".."))
+	}
+	for _, parent := range parents {
+		if entries, err := fsys.ReadDir(parent); err == nil && slices.ContainsFunc(entries, isLogDirFile) {
+			return openLogDir(fsys, parent)
+		}
+	}
+	return &logDir{}, nil
+}
+
+type fileKind int
+
+const (
+	unknownFile fileKind = iota
+	logFile
+	offsetIndexFile
+	timeIndexFile
+	abortIndexFile
+	snapshotFile
+	epochCheckpoint
+	metadataFile
+	offsetCheckpoint
+)
+
+var kindsByExtension = map[string]fileKind{
+	segment.LogSuffix: logFile, logdir.CutSuffix: logFile, segment.OffsetIndexSuffix: offsetIndexFile,
+	segment.TimeIndexSuffix: timeIndexFile, segment.AbortIndexSuffix: abortIndexFile, logdir.SnapshotSuffix: snapshotFile,
+}
+
+// kindOf goes by a file's name, whatever stage of being replaced it is in.
+func kindOf(path string) fileKind {
+	name := filepath.Base(path)
+	for _, stage := range []string{logdir.DeletedStage, logdir.SwapStage, logdir.CleanedStage, vfs.TempSuffix, workSuffix} {
+		name = strings.TrimSuffix(name, stage)
+	}
+	switch {
+	case name == logdir.EpochCheckpoint:
+		return epochCheckpoint
+	case name == logdir.MetadataFile:
+		return metadataFile
+	case slices.Contains(checkpointNames, name):
+		return offsetCheckpoint
+	}
+	return kindsByExtension[filepath.Ext(name)]
+}
+
+// held reports whether a broker has the directory, without leaving a trace in it.
+func (t *target) held() bool {
+	path := filepath.Join(t.dir.path, logdir.LockFile)
+	if _, err := t.fs.Stat(path); t.dir.path == "" || err != nil {
+		return false
+	}
+	f, err := t.fs.Lock(path)
+	if err == nil {
+		_ = f.Close() // Nothing was written.
+	}
+	return errors.Is(err, vfs.ErrLocked)
+}
+
+// exclusively resolves path and runs change while no broker can start on it. A
+// dry run takes no lock, but is refused like a real one.
+func exclusively(path string, opts Options, change func(*target) error) error {
+	t, err := resolve(opts.fileSystem(), path)
+	if err != nil {
+		return err
+	}
+	if t.dir.path == "" {
+		return change(t)
+	}
+	inUse := fmt.Errorf("%s is %w: stop the broker first", t.dir.path, ErrInUse)
+	if opts.DryRun {
+		if t.held() {
+			return inUse
+		}
+		return change(t)
+	}
+	lock, err := logdir.Acquire(t.fs, t.dir.path)
+	if errors.Is(err, vfs.ErrLocked) {
+		return inUse
+	} else if err != nil {
+		return err
+	}
+	// What was read before the lock may have been a stopping broker's.
+	if t, err = resolve(t.fs, path); err == nil {
+		err = change(t)
+	}
+	return errors.Join(err, lock.Release())
+}

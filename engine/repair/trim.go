@@ -1,0 +1,215 @@
+package repair
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine/internal/epochs"
+	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+// Trimmed is the outcome of trimming a partition.
+type Trimmed struct {
+	Path       string `json:"path"`
+	Dropped    *Span  `json:"dropped,omitempty"` // nil if there was nothing to drop
+	FreedBytes int64  `json:"freedBytes"`        // of batches
+	// What is left; End is the offset after the last batch.
+	Start int64 `json:"startOffset"`
+	End   int64 `json:"endOffset"`
+	// Open lists the transactions that have no marker once the tail is gone.
+	Open []OpenTxn `json:"openTransactions,omitempty"`
+}
+
+// OpenTxn is a transaction without a marker.
+type OpenTxn struct {
+	ProducerID  int64 `json:"producerId"`
+	FirstOffset int64 `json:"firstOffset"`
+}
+
+// TrimBefore drops a partition's records below offset, as DeleteRecords would.
+// Space is freed by whole segments, before anything is written.
+func TrimBefore(path string, offset int64, opts Options) (Trimmed, error) {
+	return trim(path, opts, func(p *partition, t *Trimmed) error { return p.trimBefore(offset, t, opts.DryRun) })
+}
+
+// TrimFrom drops the batch that holds offset and everything after it. Their
+// offsets will be used again.
+func TrimFrom(path string, offset int64, opts Options) (Trimmed, error) {
+	return trim(path, opts, func(p *partition, t *Trimmed) error { return p.trimFrom(offset, t, opts.DryRun) })
+}
+
+func trim(path string, opts Options, do func(*partition, *Trimmed) error) (result Trimmed, err error) {
+	err = exclusively(path, opts, func(t *target) error {
+		if t.wholeDir || t.file != "" {
+			return fmt.Errorf("%s is not a partition's directory; each partition has offsets of its own", path)
+		}
+		p, err := t.open(t.partitions[0])
+		if err != nil {
+			return err
+		}
+		if len(p.segments) == 0 {
+			return fmt.Errorf("%s has no segments", p.path)
+		}
+		last, err := summarize(p.fs, p.segments[len(p.segments)-1])
+		if err = errors.Join(err, p.changeable()); err != nil {
+			return err
+		}
+		result = Trimmed{Path: p.path, Start: p.start(), End: last.End}
+		return do(p, &result)
+	})
+	return result, err
+}
+
+func (p *partition) trimBefore(offset int64, t *Trimmed, dryRun bool) error {
+	// Should the tail be damaged, a new segment must still lie above all that was synced.
+	end := max(t.End, p.checkpoint(logdir.RecoveryPointCheckpoint))
+	if offset > end {
+		return fmt.Errorf("offset %d is beyond the end of %s, which is %d", offset, p.path, end)
+	}
+	doomed := p.segments[:p.floor(offset)]
+	dropsAll := offset == end && p.segments[len(p.segments)-1].base < end
+	if dropsAll {
+		doomed, t.End = p.segments, end
+	} else if !p.checkpointed { // Nothing could record a start inside a segment.
+		offset = p.segments[len(doomed)].base
+	}
+	if offset > t.Start {
+		t.Dropped, t.Start = &Span{t.Start, offset - 1}, offset
+	}
+	for _, f := range doomed {
+		t.FreedBytes += f.size
+	}
+	if dryRun {
+		return nil
+	}
+	for i, f := range doomed {
+		if dropsAll && i == len(doomed)-1 {
+			if err := p.createSegment(end); err != nil {
+				return err
+			}
+		}
+		if err := errors.Join(p.remove(f.sibling(logdir.SnapshotSuffix)), p.removeSegment(f)); err != nil {
+			return err
+		}
+	}
+	if !p.checkpointed || t.Dropped == nil {
+		return nil
+	}
+	return p.setCheckpoint(logdir.LogStartCheckpoint, offset)
+}
+
+func (p *partition) trimFrom(offset int64, t *Trimmed, dryRun bool) error {
+	if offset < t.Start {
+		return fmt.Errorf("offset %d is before the start of %s, which is %d", offset, p.path, t.Start)
+	}
+	last := p.floor(offset)
+	f, size, end := p.segments[last], int64(0), p.segments[last].base
+	err := read(p.fs, f, none, func(piece *piece) error {
+		if piece.batch == nil {
+			return nil
+		}
+		if piece.batch.LastOffset() >= offset {
+			return errStop
+		}
+		size, end = piece.position+piece.size, piece.batch.LastOffset()+1
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	state, err := p.producersAt(end)
+	if err != nil {
+		return err
+	}
+	if end < t.End {
+		t.Dropped = &Span{end, t.End - 1}
+	}
+	t.Start, t.End, t.FreedBytes = min(t.Start, end), end, f.size-size
+	for _, later := range p.segments[last+1:] {
+		t.FreedBytes += later.size
+	}
+	for _, txn := range openTxns(&state) {
+		t.Open = append(t.Open, OpenTxn{ProducerID: txn.ProducerID, FirstOffset: txn.TxnFirstOffset})
+	}
+	if dryRun {
+		return nil
+	}
+	// A log that ends below its recovery point counts as damaged, so that goes
+	// first. On a full disk it has to wait for the space that is freed.
+	if err := p.lowerCheckpoints(end); err != nil && !vfs.IsFull(err) {
+		return err
+	}
+	var steps plan
+	steps.then(
+		func() error { return p.cutTail(last, size, end) },
+		func() error { return p.lowerCheckpoints(end) },
+		func() error { return p.trimSideFiles(f, end) },
+		func() error { return p.writeSnapshot(end, &state) },
+	)
+	steps.carryOut()
+	return steps.err
+}
+
+func (p *partition) lowerCheckpoints(end int64) error {
+	for _, name := range checkpointNames {
+		if p.checkpoint(name) > end {
+			if err := p.setCheckpoint(name, end); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// cutTail works from the newest file back, so that the log never has a hole.
+func (p *partition) cutTail(last int, size, end int64) error {
+	stale := slices.Clone(p.leftovers)
+	for _, f := range slices.Concat(p.snapshots, p.orphans) {
+		if f.offset > end {
+			stale = append(stale, f.path)
+		}
+	}
+	if err := p.remove(stale...); err != nil {
+		return err
+	}
+	for _, f := range slices.Backward(p.segments[last+1:]) {
+		if err := p.removeSegment(f); err != nil {
+			return err
+		}
+	}
+	f := p.segments[last]
+	if err := p.remove(f.sibling(segment.OffsetIndexSuffix), f.sibling(segment.TimeIndexSuffix)); err != nil {
+		return err
+	}
+	return vfs.With(p.fs, f.path, os.O_RDWR, func(file vfs.File) error { return errors.Join(file.Truncate(size), file.Sync()) })
+}
+
+func (p *partition) trimSideFiles(f segmentFile, end int64) error {
+	aborts, _, err := readAborts(p.fs, f.sibling(segment.AbortIndexSuffix))
+	if err != nil {
+		return err
+	}
+	if err := p.writeAborts(f, slices.DeleteFunc(aborts, func(e index.AbortEntry) bool { return e.LastOffset >= end })); err != nil {
+		return err
+	}
+	f.end = none
+	if err := p.rebuildIndexes(f); err != nil {
+		return err
+	}
+	path := filepath.Join(p.path, logdir.EpochCheckpoint)
+	data, err := vfs.ReadFile(p.fs, path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if history, err := epochs.Decode(data); err == nil && history.TrimEnd(end) {
+		return vfs.ReplaceFile(p.fs, path, history.Encode())
+	}
+	return nil
+}
