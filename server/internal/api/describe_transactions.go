@@ -8,12 +8,7 @@ import (
 
 func (s *Server) describeTransactions(_ *call, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
-	described := map[string]bool{} // repeating an id must not multiply the answer
-	for _, id := range req.TransactionalIDs {
-		if described[id] {
-			continue
-		}
-		described[id] = true
+	for _, id := range withoutRepeats(req.TransactionalIDs) {
 		t, err := s.Transactions.Describe(id)
 		state := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)}
 		if err == nil {
