@@ -119,7 +119,7 @@ func outcomesOf(s step, before, after model, killed bool) outcomes {
 		before.promised = before.end
 	}
 	if s.destroys {
-		before.promised, after.promised = 0, 0
+		before.doomed, before.promised, after.promised = true, 0, 0
 		return outcomes{before, after, {}}
 	}
 	either := after
@@ -284,7 +284,7 @@ func runFault(seed uint64, n int, fault error) (reached bool, err error) {
 	h.close() // A stop after a failure must not vouch for more than is there.
 	for _, disk := range []*vfs.Mem{cut, h.disk.PowerCut(h.rng)} {
 		if _, err := possible.verify(h, disk, nil); err != nil {
-			return true, h.explain(fmt.Errorf("%v from %s: %w", fault, at, err))
+			return true, h.explain(fmt.Errorf("%w from %s: %w", fault, at, err))
 		}
 	}
 	return true, nil

@@ -117,8 +117,8 @@ func (d *directory) fault(err error) error {
 	case vfs.IsFull(err):
 		d.space.allowance.Store(0)
 		return fmt.Errorf("%w: %w", ErrDiskFull, err)
-	case isDamage(err), isBadBatch(err):
-		return fmt.Errorf("%w: %v; `millrace log verify` tells more", ErrCorruptLog, err)
+	case isDamage(err), isBadBatch(err): // Not wrapped, or the caller's own batch would get the blame.
+		return fmt.Errorf("%w: %s; `millrace log verify` tells more", ErrCorruptLog, err.Error())
 	}
 	return d.fail(err)
 }
@@ -158,6 +158,12 @@ func (d *directory) add(l *Log) {
 	defer d.mu.Unlock()
 	d.logs[l.partition] = l
 	delete(d.unloaded, l.partition)
+}
+
+func (d *directory) setUnloaded(p Partition, marks logMarks) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.unloaded[p] = marks
 }
 
 func (d *directory) forget(p Partition) {

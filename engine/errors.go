@@ -39,6 +39,6 @@ var (
 
 // isDamage reports whether err blames the contents of a file, and not the disk.
 func isDamage(err error) bool {
-	_, damaged := errors.AsType[*segment.Damage](err)
+	_, damaged := errors.AsType[*segment.DamageError](err)
 	return damaged || errors.Is(err, index.ErrCorrupt)
 }

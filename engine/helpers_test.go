@@ -21,6 +21,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// always is an interval that has passed even when the clock stands still.
+const always time.Duration = -1
+
 var (
 	testPartition = Partition{Topic: "t", Index: 0}
 	testTopicID   = [16]byte{1}

@@ -40,7 +40,7 @@ func newHistory(seed uint64, disk *vfs.Mem) *history {
 	config.Delete, config.Retention, config.RetentionBytes = pick(h, true, !config.Compact), pick(h, -1, 5*time.Minute), pick[int64](h, -1, 1500)
 	h.opts = manualOptions(disk, config, "/a", "/b")
 	h.opts.MaxOpenFiles, h.opts.MaxMappings, h.opts.Cleaner.DedupeBufferBytes = pick(h, 1, 100), pick(h, 1, 100), pick[int64](h, 100, 1<<20)
-	h.maxBytes = pick(h, 1, 200, 1<<20)
+	h.maxBytes, h.opts.progressInterval = pick(h, 1, 200, 1<<20), pick(h, always, Forever)
 	return h
 }
 

@@ -165,7 +165,7 @@ func (ld *dirLoad) begin() (err error) {
 		ld.recovered = logdir.Offsets{}
 	}
 	for _, f := range ld.found {
-		ld.unloaded[f.partition] = ld.marks[f.partition]
+		ld.setUnloaded(f.partition, ld.marks[f.partition])
 	}
 	if ld.recovering() {
 		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.found), "already", len(ld.recovered))
@@ -218,11 +218,9 @@ func (ld *dirLoad) setAside(f foundLog, marks logMarks, cause error) error {
 		ld.logger.Warn("deleting a damaged future log", "partition", f.partition.String(), "err", cause)
 		return ld.retire(f.partition, f.path, logdir.Deleted)
 	}
-	err := fmt.Errorf("%w: %v; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.path)
+	err := fmt.Errorf("%w: %w; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.path)
 	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.partition.String(), "err", err)
-	ld.mu.Lock()
-	ld.unloaded[f.partition] = marks
-	ld.mu.Unlock()
+	ld.setUnloaded(f.partition, marks)
 	ld.engine.mu.Lock()
 	defer ld.engine.mu.Unlock()
 	ld.engine.absent[f.partition] = absentLog{dir: ld.directory, damaged: true, err: err}

@@ -263,7 +263,7 @@ func (l *Log) checkLocked() error {
 
 // abandon takes the log out of service after an error that left it half changed. The next start recovers it.
 func (l *Log) abandon(cause error) error {
-	err := fmt.Errorf("%w: %s until the next start: %v", ErrOffline, l.partition, l.dir.fault(cause))
+	err := fmt.Errorf("%w: %s until the next start: %s", ErrOffline, l.partition, l.dir.fault(cause).Error())
 	l.logger().Error("taking a log offline", "err", cause)
 	l.mu.Lock()
 	defer l.mu.Unlock()

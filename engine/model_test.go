@@ -18,6 +18,8 @@ type model struct {
 	compactedTo int64
 	// relied is the high watermark that compaction last went by.
 	relied int64
+	// doomed marks a log that was caught while being destroyed.
+	doomed bool
 }
 
 type modelBatch struct {
@@ -91,12 +93,15 @@ func (m model) compare(l *Log, maxBytes int) error {
 	m = m.upTo(bounds.End)
 	m.start = bounds.Start
 	all, committed, lastStable := m.view()
-	if bounds.LastStable != lastStable {
-		return fmt.Errorf("last stable offset is %d, want %d", bounds.LastStable, lastStable)
-	}
 	gotAll, err := consume(l, ReadToEnd, maxBytes)
 	if err != nil {
 		return err
+	}
+	if m.doomed && m.end < m.relied {
+		return m.compareRecords(gotAll, all, nil) // What superseded the compacted records may be gone too.
+	}
+	if bounds.LastStable != lastStable {
+		return fmt.Errorf("last stable offset is %d, want %d", bounds.LastStable, lastStable)
 	}
 	gotCommitted, err := consume(l, ReadCommitted, maxBytes)
 	if err != nil {
@@ -153,17 +158,17 @@ func compareLookUps(l *Log, records []record) error {
 		// A marker has a timestamp too, and may come first.
 		got, ok, err := l.OffsetForTime(r.timestampMs)
 		isRecord := slices.ContainsFunc(records, func(other record) bool { return other.offset == got.Offset })
-		if err != nil || !ok || got.Offset > want.offset || got.TimestampMs < r.timestampMs || isRecord && got.Offset != want.offset {
-			return fmt.Errorf("time %d leads to %+v, %v, %v; want offset %d", r.timestampMs, got, ok, err, want.offset)
+		if err != nil {
+			return err
+		}
+		if !ok || got.Offset > want.offset || got.TimestampMs < r.timestampMs || isRecord && got.Offset != want.offset {
+			return fmt.Errorf("time %d leads to %+v, %v; want offset %d", r.timestampMs, got, ok, want.offset)
 		}
 	}
 	return nil
 }
 
 func (m model) compareProducers(l *Log) error {
-	if m.end < m.compactedTo {
-		return nil // Compaction keeps only what the producers' present state needs.
-	}
 	got := map[int64]int32{}
 	for _, p := range l.Producers() {
 		got[p.ID] = p.LastSequence + 1

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"log/slog"
 	"runtime"
 	"time"
@@ -87,7 +88,7 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.HighWatermarkCheckpointInterval, 5*time.Second)
 	setDefault(&o.ProducerExpiration, 24*time.Hour)
 	setDefault(&o.ProducerExpirationCheckInterval, 10*time.Minute)
-	setDefault(&o.progressInterval, 5*time.Second)
+	o.progressInterval = cmp.Or(o.progressInterval, 5*time.Second)
 	setDefault(&o.Cleaner.Threads, 1)
 	setDefault(&o.Cleaner.DedupeBufferBytes, 128<<20)
 	setDefault(&o.Cleaner.LoadFactor, 0.9)

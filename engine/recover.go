@@ -27,6 +27,7 @@ type logLoad struct {
 	recoveredEnd int64
 
 	files *partitionFiles
+	saved time.Time // When progress was last saved.
 	// producersAt is the offset up to which the producer state is known.
 	producersAt int64
 	lastEpochs  map[*segment.Segment]int32 // Of the segments that were not scanned.
@@ -36,6 +37,7 @@ type logLoad struct {
 func (r *logLoad) load() (err error) {
 	r.settled.Store(r.clean) // After a crash, names may be in the kernel's cache only.
 	r.jitter, r.producersAt, r.lastEpochs = rand.Float64(), -1, map[*segment.Segment]int32{}
+	r.saved = time.Now()
 	if r.files, err = r.tidy(); err != nil {
 		return err
 	}
@@ -97,8 +99,10 @@ func (r *logLoad) loadSegments() error {
 	if first < len(r.segments) {
 		r.noteEpochs(r.epochs.TrimEnd(r.segments[first].Base()))
 	}
-	for i := 0; i < len(r.segments); i++ { // A torn segment ends the list.
-		s := r.segments[i]
+	for i, s := range r.segments {
+		if i == len(r.segments) {
+			break // The one before was torn, and the rest have been cut.
+		}
 		if i >= first {
 			if err := r.recoverSegment(i, true); err != nil {
 				return err
@@ -107,7 +111,7 @@ func (r *logLoad) loadSegments() error {
 		}
 		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix))
 		if err == nil && i+1 < len(r.segments) && s.End() > r.segments[i+1].Base() {
-			err = &segment.Damage{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
+			err = &segment.DamageError{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
 		}
 		if isDamage(err) {
 			r.logger().Warn("rebuilding a segment's indexes", "cause", err)
@@ -143,7 +147,7 @@ func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
 	if i+1 < len(r.segments) {
 		limit = r.segments[i+1].Base()
 	}
-	began, batches := time.Now(), 0
+	batches := 0
 	tail, err := s.Rebuild(limit, r.Config().IndexIntervalBytes, func(b batch.Batch) error {
 		r.applyToProducers(b, s)
 		if withEpochs {
@@ -160,9 +164,6 @@ func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
 	if err != nil {
 		return err
 	}
-	if took := time.Since(began); took > r.dir.engine.opts.progressInterval/5 {
-		r.logger().Info("recovered a segment", "segment", i+1, "of", len(r.segments), "bytes", s.Size(), "took", took)
-	}
 	r.producersAt, r.namesDirty = s.End(), true
 	if i+1 == len(r.segments) {
 		r.changed = true
@@ -177,7 +178,25 @@ func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
 	r.rolled = append(r.rolled, rolledSegment{segment: s, next: limit, snapshot: producers.EncodeSnapshot(r.producers.Snapshot())})
 	if err := s.Seal(); vfs.IsFull(err) {
 		return r.keepRecovering(s)
-	} else if err != nil {
+	} else if err != nil || !withEpochs {
+		return err
+	}
+	return r.saveProgress()
+}
+
+// saveProgress now and then moves the recovery point past the segments that are done.
+func (r *logLoad) saveProgress() error {
+	if time.Since(r.saved) < r.dir.engine.opts.progressInterval {
+		return nil
+	}
+	defer func() { r.saved = time.Now() }()
+	if err := r.flush(false); err != nil {
+		return err
+	}
+	r.stored.recoveryPoint = max(r.stored.recoveryPoint, r.recoveryPoint())
+	r.logger().Info("recovering a long log", "offset", r.stored.recoveryPoint, "last_segment", r.active().Base())
+	r.dir.setUnloaded(r.partition, r.stored)
+	if err := r.dir.checkpoint(logdir.RecoveryPointCheckpoint); !errors.Is(err, ErrDiskFull) {
 		return err
 	}
 	return nil
@@ -259,7 +278,7 @@ func (r *logLoad) cutSegmentsAfter(i int) error {
 }
 
 func (r *logLoad) cutTail(s *segment.Segment, tail *segment.Tail) error {
-	kept, err := r.cutPath(s, tail.Position)
+	kept, err := r.cutPath(s, tail.Damage.Position)
 	if err != nil {
 		return err
 	}

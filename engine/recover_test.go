@@ -175,7 +175,7 @@ func TestOnRecoveryIsCalledOnlyAfterACrash(t *testing.T) {
 }
 
 func TestAnInterruptedRecoveryResumes(t *testing.T) {
-	f := newFixture(t, DefaultConfig(), func(o *Options) { o.progressInterval = time.Nanosecond })
+	f := newFixture(t, DefaultConfig(), func(o *Options) { o.progressInterval = always })
 	for i := range int32(6) {
 		f.Log = f.create(Partition{Topic: "t", Index: i})
 		f.fill(3)
@@ -197,6 +197,25 @@ func TestAnInterruptedRecoveryResumes(t *testing.T) {
 	equal(t, "logs recovered again", rebuilt.Load(), 2)
 	equal(t, "records", f.count(), 3)
 	equal(t, "progress files", len(f.names("/a", "millrace-*")), 0)
+}
+
+func TestRecoveryResumesWithinALongLog(t *testing.T) {
+	f := newFixture(t, smallSegments(), func(o *Options) { o.progressInterval = always })
+	f.fill(60)
+	f.disk = f.disk.Kill()
+	var interrupted *vfs.Mem
+	f.disk.SetHook(func(_ vfs.Op, path string) error {
+		if path == logFile(42, ".index") && interrupted == nil {
+			interrupted = f.disk.Kill()
+		}
+		return nil
+	})
+	f.restart()
+	f.disk = interrupted
+	rebuilt := f.countCalls(vfs.OpCreate, ".index")
+	f.restart()
+	equal(t, "segments recovered again", rebuilt.Load(), 3)
+	equal(t, "records", f.count(), 60)
 }
 
 func TestACancelledLoadMarksNothingClean(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 )
 
 // Load adopts files that are believed whole, after a look at the end of each,
-// and returns the last batch's leader epoch, or -1. An error that is a *Damage
+// and returns the last batch's leader epoch, or -1. An error that is a *DamageError
 // or matches index.ErrCorrupt calls for Rebuild.
 func (s *Segment) Load(hasAbortIndex bool) (leaderEpoch int32, err error) {
 	info, err := s.cache.Stat(s.Path())
@@ -42,14 +42,14 @@ func (s *Segment) Load(hasAbortIndex bool) (leaderEpoch int32, err error) {
 		}
 	}
 	s.hasAborts.Store(hasAbortIndex)
-	s.indexedAt = last.Position
+	s.indexedAt = last.Damage.Position
 	s.setExtent(e)
 	return leaderEpoch, nil
 }
 
 // Tail is what follows the last good batch of a rebuilt segment.
 type Tail struct {
-	Damage
+	Damage DamageError
 	// Offset is the lowest offset that is in doubt.
 	Offset int64
 	Bytes  int64
@@ -77,7 +77,7 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 					err = sc.damage(e.size, cause)
 				}
 			}
-			if damage, ok := errors.AsType[*Damage](err); ok {
+			if damage, ok := errors.AsType[*DamageError](err); ok {
 				tail = &Tail{Damage: *damage, Offset: doubted, Bytes: sc.size - e.size, limit: limit}
 				return nil
 			} else if err != nil {
@@ -117,7 +117,7 @@ func (s *Segment) scanFile(use func(*Scanner) error) error {
 func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
 	err = s.scanFile(func(sc *Scanner) error {
 		budget := 4*t.Bytes + 1<<20 // Records full of false headers must not make the search quadratic.
-		for position := t.Position; position+batch.MinSize <= sc.size; position++ {
+		for position := t.Damage.Position; position+batch.MinSize <= sc.size; position++ {
 			header, err := sc.BytesAt(position, batch.HeaderSize)
 			if err != nil {
 				return err
@@ -130,7 +130,7 @@ func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
 			}
 			budget -= int64(batch.Batch(header).Size())
 			_, err = sc.BatchAt(position)
-			if _, damaged := errors.AsType[*Damage](err); !damaged || budget < 0 {
+			if _, damaged := errors.AsType[*DamageError](err); !damaged || budget < 0 {
 				found = err == nil || damaged
 				if damaged {
 					return nil
@@ -148,13 +148,13 @@ func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
 func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
 	err = s.scanFile(func(sc *Scanner) error {
 		pieces := func(use func(piece []byte, position int64) error) error {
-			for position := t.Position; position < sc.size; position += readAhead {
+			for position := t.Damage.Position; position < sc.size; position += readAhead {
 				piece, err := sc.BytesAt(position, readAhead)
 				if err != nil {
 					return err
 				}
 				if bytes.Count(piece, []byte{0}) < len(piece) {
-					if err := use(piece, position-t.Position); err != nil {
+					if err := use(piece, position-t.Damage.Position); err != nil {
 						return err
 					}
 				}

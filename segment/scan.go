@@ -98,7 +98,7 @@ func (sc *Scanner) BytesAt(position, n int64) ([]byte, error) {
 	return sc.data[:n], nil
 }
 
-// BatchAt returns the intact batch at position, or else a *Damage or an I/O error.
+// BatchAt returns the intact batch at position, or else a *DamageError or an I/O error.
 func (sc *Scanner) BatchAt(position int64) (batch.Batch, error) {
 	header, err := sc.BytesAt(position, batch.HeaderSize)
 	if err != nil {
@@ -144,7 +144,7 @@ func (sc *Scanner) checkInPieces(position int64, header [batch.HeaderSize]byte) 
 }
 
 func (sc *Scanner) damage(position int64, cause error) error {
-	return &Damage{Path: sc.path, Position: position, Cause: cause}
+	return &DamageError{Path: sc.path, Position: position, Cause: cause}
 }
 
 // checkOrder makes sure that a batch lies in [next, limit). No checksum covers its offset.

@@ -11,15 +11,18 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-// Damage says where a segment's bytes stop making sense.
-type Damage struct {
+// DamageError says where a segment's bytes stop making sense.
+type DamageError struct {
 	Path     string
 	Position int64
 	Cause    error
 }
 
+// Damage is the old name of DamageError.
+type Damage = DamageError
+
 // Error implements error.
-func (d *Damage) Error() string {
+func (d *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %v", d.Path, d.Position, d.Cause)
 }
 
@@ -79,7 +82,7 @@ func (w *walker) header(position int64) (batch.Batch, error) {
 		err = batch.ErrPartial
 	}
 	if err != nil {
-		return nil, &Damage{Path: w.segment.Path(), Position: position, Cause: err}
+		return nil, &DamageError{Path: w.segment.Path(), Position: position, Cause: err}
 	}
 	return data, nil
 }
@@ -87,7 +90,7 @@ func (w *walker) header(position int64) (batch.Batch, error) {
 // readFailure tells a file that has shrunk behind our back from a failing disk.
 func readFailure(path string, position int64, err error) error {
 	if errors.Is(err, io.EOF) {
-		return &Damage{Path: path, Position: position, Cause: io.ErrUnexpectedEOF}
+		return &DamageError{Path: path, Position: position, Cause: io.ErrUnexpectedEOF}
 	}
 	return err
 }
@@ -130,7 +133,7 @@ func (w *walker) check(e index.OffsetEntry) error {
 		if err == nil && w.segment.base <= b.LastOffset() && b.LastOffset() <= e.Offset {
 			return nil
 		}
-		if _, damaged := errors.AsType[*Damage](err); err != nil && !damaged {
+		if _, damaged := errors.AsType[*DamageError](err); err != nil && !damaged {
 			return err
 		}
 	}
@@ -155,7 +158,7 @@ func (s *Segment) measure(last index.OffsetEntry, size int64) (e extent, leaderE
 				return err
 			}
 			if err := checkOrder(b, e.end, maxOffset); err != nil {
-				return &Damage{Path: s.Path(), Position: e.size, Cause: err}
+				return &DamageError{Path: s.Path(), Position: e.size, Cause: err}
 			}
 			e.grow(b)
 			leaderEpoch = b.LeaderEpoch()

@@ -5,8 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 )
 
 // TempSuffix marks a file that is being written and will replace its namesake.
@@ -16,7 +15,7 @@ const (
 	// syncAllThreshold is the number of syncs above which one sync of the whole
 	// file system is cheaper, even with other people's data in it.
 	syncAllThreshold = 256
-	parallelSyncs    = 16
+	parallelCalls    = 16
 )
 
 // Commit makes a group of changes durable. Files and directories are synced
@@ -66,12 +65,12 @@ func (c *Commit) Run() error {
 	if err := c.sync(c.files, c.dirs); err != nil {
 		return err
 	}
-	dirs := make([]string, len(c.replaced))
+	renames, dirs := make([]func() error, len(c.replaced)), make([]string, len(c.replaced))
 	for i, path := range c.replaced {
-		if err := c.FS.Rename(path+TempSuffix, path); err != nil {
-			return err
-		}
-		dirs[i] = filepath.Dir(path)
+		renames[i], dirs[i] = func() error { return c.FS.Rename(path+TempSuffix, path) }, filepath.Dir(path)
+	}
+	if err := runAll(renames); err != nil {
+		return err
 	}
 	return c.sync(nil, dirs)
 }
@@ -86,23 +85,29 @@ func (c *Commit) sync(syncs []func() error, dirs []string) error {
 			return err
 		}
 	}
-	if len(syncs) <= parallelSyncs {
-		for _, sync := range syncs {
-			if err := sync(); err != nil {
+	return runAll(syncs)
+}
+
+// runAll makes a few calls in turn, and many in parallel.
+func runAll(calls []func() error) error {
+	if len(calls) <= parallelCalls {
+		for _, call := range calls {
+			if err := call(); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
 	// Every error is kept: a harmless one must not hide a failed sync.
-	errs := make([]error, len(syncs))
-	var group errgroup.Group
-	group.SetLimit(parallelSyncs)
-	for i, sync := range syncs {
-		group.Go(func() error {
-			errs[i] = sync()
-			return nil
+	var errs [parallelCalls]error
+	var workers sync.WaitGroup
+	for w := range parallelCalls {
+		workers.Go(func() {
+			for i := w; i < len(calls) && errs[w] == nil; i += parallelCalls {
+				errs[w] = calls[i]()
+			}
 		})
 	}
-	return errors.Join(group.Wait(), errors.Join(errs...))
+	workers.Wait()
+	return errors.Join(errs[:]...)
 }

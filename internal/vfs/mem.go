@@ -34,7 +34,7 @@ const (
 // Changes reports whether the call writes to the disk.
 func (op Op) Changes() bool { return op != OpOpen && op != OpRead }
 
-// ErrSkip, returned by a hook, makes a sync do nothing and report success: a planted bug.
+// ErrSkip from a hook makes the call do nothing and report success: a planted bug.
 var ErrSkip = errors.New("skip the call")
 
 // Mem is a file system in memory for tests. It can fail any call, fill up, and
