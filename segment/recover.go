@@ -42,7 +42,7 @@ func (s *Segment) Load(hasAbortIndex bool) (leaderEpoch int32, err error) {
 		}
 	}
 	s.hasAborts.Store(hasAbortIndex)
-	s.indexedAt = last.Damage.Position
+	s.indexedAt = last.Position
 	s.setExtent(e)
 	return leaderEpoch, nil
 }
