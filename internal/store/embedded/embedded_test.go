@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
@@ -182,6 +183,39 @@ func TestDamageIsReportedWithTheWayOut(t *testing.T) {
 				t.Error("the damaged file was changed")
 			}
 		})
+	}
+}
+
+func TestAFlippedBitInAPageHeaderIsRefusedOrHarmless(t *testing.T) {
+	dir := t.TempDir()
+	tree := open(t, dir)
+	c := tree.Connect()
+	c.MultiEach(t.Context(), partitionTxns("", 30))
+	write(t, c, store.Set("/0", nil, 0)) // frees some pages
+	want, image := snapshot(t, c), readFile(t, dir)
+	used, err := tree.file.usedBytes()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const headerAndFirstEntry = 32
+	pageBytes := os.Getpagesize()
+	for page := 2 * pageBytes; page < int(used); page += pageBytes {
+		for position := page; position < page+headerAndFirstEntry; position++ {
+			damaged, dir := bytes.Clone(image[:used]), t.TempDir()
+			damaged[position] ^= 1
+			writeFile(t, dir, damaged)
+			tree, err := Open([]string{dir}, Options{})
+			if err != nil {
+				continue
+			}
+			tree.file.db.NoSync = true
+			c := tree.Connect()
+			if !reflect.DeepEqual(want, snapshot(t, c)) {
+				t.Fatalf("damage at byte %d changed the tree", position)
+			}
+			write(t, c, store.Set("/0", nil, 1), store.Set("/9", nil, 0))
+			closeTree(t, tree)
+		}
 	}
 }
 

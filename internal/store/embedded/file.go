@@ -1,20 +1,17 @@
 package embedded
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // FileName is the name of the store's file in a log directory. Kafka ignores a
@@ -98,86 +95,13 @@ func (f *file) close() error {
 	return db.Close()
 }
 
-// load opens the existing file and passes each node to restore, in path order.
-func (f *file) load(restore func(path string, n *node) error) (zxidLimit int64, err error) {
-	zxidLimit, err = f.read(restore)
-	if err == nil {
-		return zxidLimit, nil
-	}
-	_ = f.close() // nothing was written, and err says more
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return 0, fmt.Errorf("the metadata store %s is in use by another process", f.path)
-	}
-	if _, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
-		return 0, fmt.Errorf("opening the metadata store %s: %w", f.path, err)
-	}
-	return 0, fmt.Errorf("the metadata store %s is damaged (%w): move it away, then run "+
-		"'millrace metadata import' with an export, or 'millrace metadata rebuild'", f.path, err)
-}
-
-func (f *file) read(restore func(path string, n *node) error) (zxidLimit int64, err error) {
-	// bbolt trusts its pages: damage shows as a panic or as a fault in the mapping.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	info, err := os.Stat(f.path)
-	if err != nil {
-		return 0, err
-	}
-	if info.Size() == 0 { // bbolt would take it for a new file
-		return 0, errors.New("it is empty")
-	}
-	f.allocatedBytes = info.Size()
-	if err := f.open(f.path); err != nil {
-		return 0, err
-	}
-	var sum summary
-	err = f.db.View(func(tx *bolt.Tx) error {
-		bucket := tx.Bucket(bucketName)
-		if bucket == nil {
-			return errors.New("it is not in a format that this version knows")
-		}
-		if _, err := decodeRecord(summaryKey, bucket.Get(summaryKey), &sum); err != nil {
-			return fmt.Errorf("summary: %w", err)
-		}
-		return f.readNodes(bucket, sum.NodeCount, restore)
-	})
-	return sum.ZxidLimit, err
-}
-
-func (f *file) readNodes(bucket *bolt.Bucket, count int64, restore func(path string, n *node) error) error {
-	var previous []byte
-	cursor := bucket.Cursor()
-	for key, value := cursor.First(); bytes.HasPrefix(key, []byte("/")); key, value = cursor.Next() {
-		if len(key) > maxPathBytes || bytes.Compare(key, previous) <= 0 {
-			return errors.New("its keys are out of order")
-		}
-		n, err := decodeNode(key, value)
-		if err == nil {
-			err = restore(string(key), n)
-		}
-		if err != nil {
-			return fmt.Errorf("znode %.200q: %w", key, err)
-		}
-		previous = key
-		f.nodeCount++
-	}
-	if f.nodeCount != count {
-		return fmt.Errorf("it holds %d of %d znodes", f.nodeCount, count)
-	}
-	return nil
-}
-
 // commit makes dirty durable, all or nothing. A nil node is a deleted one.
 func (f *file) commit(dirty map[string]*node, zxidLimit int64) error {
 	write := f.update
 	if f.db == nil {
 		write = f.create
 	}
-	if err := write(dirty, zxidLimit); err != nil {
+	if err := survivingDamage(func() error { return write(dirty, zxidLimit) }); err != nil {
 		return fmt.Errorf("writing the metadata store %s: %w", f.path, err)
 	}
 	return nil
