@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,8 +102,10 @@ func summarize(fsys vfs.FS, f segmentFile) (Summary, error) {
 		if p.batch == nil || p.batch.Count() == 0 {
 			return nil
 		}
-		for record := range p.batch.Records(decompressionBudget) {
-			s.FirstTimeMs = cmp.Or(record.Timestamp, p.batch.MaxTimestamp())
+		for record, err := range p.batch.Records(decompressionBudget) {
+			if err == nil {
+				s.FirstTimeMs = record.Timestamp
+			}
 			break
 		}
 		return errStop

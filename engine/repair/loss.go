@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/logdir"
@@ -114,7 +113,7 @@ func (g *segmentSurvey) endCut(resume int64) error {
 		found.Problem = plural(cut.size, "zero byte") + " in place of a batch"
 	} else {
 		// The checksum gives the same bytes the same name in a rerun, and other bytes another.
-		found.SavedAs = filepath.Join(segment.Path(g.path, g.file.base, fmt.Sprintf(".%s.%08x%s", name, content.crc, logdir.CutSuffix)))
+		found.SavedAs = g.pathOf(g.file.base, fmt.Sprintf(".%s.%08x%s", name, content.crc, logdir.CutSuffix))
 	}
 	oneDataBatch := first.Plausible() && int64(first.Size()) == cut.size && !first.IsControl() && cut.size != markerSize
 	g.lose(found, edit{position: cut.position, size: cut.size, saveAs: found.SavedAs}, resume, !oneDataBatch)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -31,11 +32,14 @@ func createLikeDir(path string, open func() (vfs.File, error)) (vfs.File, error)
 	_, err := os.Lstat(path)
 	isNew := errors.Is(err, fs.ErrNotExist)
 	f, err := open()
-	var dir unix.Stat_t
-	if err == nil && isNew && unix.Stat(filepath.Dir(path), &dir) == nil {
-		// Only root may give files away, and some file systems have no owners.
-		_ = unix.Fchown(int(f.Fd()), int(dir.Uid), int(dir.Gid))
-		_ = unix.Fchmod(int(f.Fd()), uint32(dir.Mode&0o664))
+	if err != nil || !isNew {
+		return f, err
 	}
-	return f, err
+	if dir, err := os.Stat(filepath.Dir(path)); err == nil {
+		// Only root may give files away, and some file systems have no owners.
+		owner := dir.Sys().(*syscall.Stat_t)
+		_ = unix.Fchown(int(f.Fd()), int(owner.Uid), int(owner.Gid))
+		_ = unix.Fchmod(int(f.Fd()), uint32(dir.Mode()&0o664))
+	}
+	return f, nil
 }

@@ -136,11 +136,9 @@ func (p *partition) start() int64 {
 	return start
 }
 
-func (p *partition) size() (bytes int64) {
-	for _, f := range p.segments {
-		bytes += f.size
-	}
-	return bytes
+// pathOf names the file of an offset as the listing does.
+func (p *partition) pathOf(offset int64, suffix string) string {
+	return filepath.Clean(segment.Path(p.path, offset, suffix))
 }
 
 // floor returns the index of the segment that would hold offset, or else of the first.
@@ -156,7 +154,7 @@ func (p *partition) floor(offset int64) int {
 func (p *partition) segmentOf(path string) (segmentFile, error) {
 	base, _, _ := segment.ParseName(filepath.Base(path))
 	if kindOf(path) != logFile {
-		path = filepath.Join(segment.Path(p.path, base, segment.LogSuffix))
+		path = p.pathOf(base, segment.LogSuffix)
 	}
 	if i := slices.IndexFunc(p.segments, func(f segmentFile) bool { return f.path == path }); i >= 0 {
 		return p.segments[i], nil

@@ -169,7 +169,7 @@ func (s *survey) checkSnapshots() error {
 	}
 	// After a clean stop Kafka may take the lack of a snapshot for a lack of producers.
 	if s.readWhole() && s.clean && s.hasProducers && !hasLast && s.end > s.start() {
-		s.damage(Finding{File: filepath.Join(segment.Path(s.path, s.end, logdir.SnapshotSuffix)), Problem: missing, Remedy: "rebuild it"})
+		s.damage(Finding{File: s.pathOf(s.end, logdir.SnapshotSuffix), Problem: missing, Remedy: "rebuild it"})
 		s.then(func() error { return s.rebuildSnapshot(s.end) })
 	}
 	return nil
@@ -231,7 +231,7 @@ func (p *partition) rebuildSnapshot(offset int64) error {
 }
 
 func (p *partition) writeSnapshot(offset int64, state *producers.State) error {
-	path := segment.Path(p.path, offset, logdir.SnapshotSuffix)
+	path := p.pathOf(offset, logdir.SnapshotSuffix)
 	if err := vfs.WriteFile(p.fs, path+workSuffix, producers.EncodeSnapshot(state.Snapshot())); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package repair
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/logdir"
@@ -113,7 +112,7 @@ func (s *survey) checkHead() {
 		return
 	}
 	lowest := s.orphans[0].offset
-	gone := Finding{File: filepath.Join(segment.Path(s.path, lowest, segment.LogSuffix)), Problem: missing, Remedy: "remove its indexes"}
+	gone := Finding{File: s.pathOf(lowest, segment.LogSuffix), Problem: missing, Remedy: "remove its indexes"}
 	if first := max(lowest, s.checkpoint(logdir.LogStartCheckpoint)); first < s.segments[0].base {
 		gone.Offsets, gone.Lost = &Span{first, s.segments[0].base - 1}, true
 		s.damage(gone)
@@ -124,7 +123,7 @@ func (s *survey) removeOrphans() error {
 	var paths []string
 	for _, f := range s.orphans {
 		// A log without segments may just have been given one of this name.
-		if _, err := s.fs.Stat(segment.Path(s.path, f.offset, segment.LogSuffix)); err != nil {
+		if _, err := s.fs.Stat(s.pathOf(f.offset, segment.LogSuffix)); err != nil {
 			paths = append(paths, f.path)
 		}
 	}

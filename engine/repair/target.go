@@ -106,8 +106,8 @@ func partitionName(dir string) (p logdir.Partition, checkpointed bool) {
 // there through a link: its lock must not be overlooked.
 func logDirAbove(fsys vfs.FS, partition string) (*logDir, error) {
 	parents := []string{filepath.Join(partition, "..")}
-	if real, err := filepath.EvalSymlinks(partition); err == nil {
-		parents = append(parents, filepath.Join(real, ".."))
+	if resolved, err := filepath.EvalSymlinks(partition); err == nil {
+		parents = append(parents, filepath.Join(resolved, ".."))
 	}
 	for _, parent := range parents {
 		if entries, err := fsys.ReadDir(parent); err == nil && slices.ContainsFunc(entries, isLogDirFile) {

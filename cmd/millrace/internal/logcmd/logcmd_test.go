@@ -40,6 +40,7 @@ func must[T any](v T, err error) T {
 //	hold           open the directory as a broker does
 func TestGolden(t *testing.T) {
 	datadriven.Walk(t, must(filepath.Abs("testdata")), func(t *testing.T, script string) {
+		t.Helper()
 		t.Chdir(t.TempDir())
 		populate(t)
 		datadriven.RunTest(t, script, step)
