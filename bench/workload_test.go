@@ -1,0 +1,61 @@
+package bench
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+const (
+	topic       = "bench"
+	recordBytes = 100
+	kib, mib    = 1 << 10, 1 << 20
+	gib         = 1 << 30
+)
+
+// shape is one size of batch, sent to or read from a number of partitions at a time.
+type shape struct{ batchBytes, partitions int }
+
+var shapes = []shape{{1 * kib, 1}, {16 * kib, 1}, {256 * kib, 1}, {1 * kib, 100}, {16 * kib, 100}}
+
+func (s shape) String() string {
+	return fmt.Sprintf("batch=%dKiB/partitions=%d", s.batchBytes/kib, s.partitions)
+}
+
+// batch returns as many records as fit in the shape's size. Its size and count are the same every time.
+func (s shape) batch() batch.Batch {
+	const recordOverhead = 10
+	var builder batch.Builder
+	random, now := rand.New(rand.NewPCG(1, 2)), time.Now().UnixMilli()
+	for builder.Size()+recordBytes+recordOverhead <= s.batchBytes {
+		value := fmt.Appendf(nil, `{"id":%d,"user":"u%d","page":"/p/%d"}`, builder.Count(), random.Uint32(), random.Uint32())
+		builder.Add(now, nil, fmt.Appendf(nil, "%-*s", recordBytes, value))
+	}
+	return builder.Build()
+}
+
+// warmMemory touches as much page cache as a run will fill. On a virtual
+// machine the first write to a page can cost several times the later ones.
+func warmMemory(tb testing.TB, dir string, bytes int) {
+	tb.Helper()
+	file, err := os.Create(filepath.Join(dir, "warm"))
+	must(tb, err)
+	for block := make([]byte, mib); bytes > 0; bytes -= mib {
+		_, err := file.Write(block)
+		must(tb, err)
+	}
+	must(tb, file.Close())
+	must(tb, os.Remove(file.Name()))
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
