@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
+	protocol "github.com/millrace-broker/millrace/server/internal/group/membership"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -104,18 +104,18 @@ func TestGroupRefusesWhatItCouldNotStoreOrDescribe(t *testing.T) {
 	// Flexible versions can carry such strings, though kmsg will not encode them.
 	for name, c := range map[string]struct {
 		group  string
-		change func(*membership.Join)
+		change func(*protocol.Join)
 		want   error
 	}{
-		"no group id":    {"", func(*membership.Join) {}, kerr.InvalidGroupID},
-		"long group id":  {long, func(*membership.Join) {}, kerr.InvalidGroupID},
-		"long instance":  {"g", func(j *membership.Join) { j.InstanceID = &long }, kerr.InvalidRequest},
-		"long type":      {"g", func(j *membership.Join) { j.ProtocolType = long }, kerr.InvalidRequest},
-		"long protocol":  {"g", func(j *membership.Join) { j.Protocols[0].Name = long }, kerr.InvalidRequest},
-		"many protocols": {"g", func(j *membership.Join) { j.Protocols = make([]membership.Protocol, 65) }, kerr.InvalidRequest},
-		"no protocol":    {"g", func(j *membership.Join) { j.Protocols = nil }, kerr.InconsistentGroupProtocol},
+		"no group id":    {"", func(*protocol.Join) {}, kerr.InvalidGroupID},
+		"long group id":  {long, func(*protocol.Join) {}, kerr.InvalidGroupID},
+		"long instance":  {"g", func(j *protocol.Join) { j.InstanceID = &long }, kerr.InvalidRequest},
+		"long type":      {"g", func(j *protocol.Join) { j.ProtocolType = long }, kerr.InvalidRequest},
+		"long protocol":  {"g", func(j *protocol.Join) { j.Protocols[0].Name = long }, kerr.InvalidRequest},
+		"many protocols": {"g", func(j *protocol.Join) { j.Protocols = make([]protocol.Protocol, 65) }, kerr.InvalidRequest},
+		"no protocol":    {"g", func(j *protocol.Join) { j.Protocols = nil }, kerr.InconsistentGroupProtocol},
 	} {
-		join := membership.Join{ProtocolType: "consumer", Profile: membership.Profile{Session: time.Minute, Protocols: []membership.Protocol{{Name: "range"}}}}
+		join := protocol.Join{ProtocolType: "consumer", Profile: protocol.Profile{Session: time.Minute, Protocols: []protocol.Protocol{{Name: "range"}}}}
 		c.change(&join)
 		if err := b.groups.Join(t.Context(), c.group, join).Err; !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
