@@ -11,7 +11,7 @@ define require
 done; exit $$missing
 endef
 
-.PHONY: build test test-all vet lint bench
+.PHONY: build test test-all interop vet lint bench
 
 build: ## the broker, as ./millrace
 	CGO_ENABLED=0 $(GO) build -trimpath -o millrace ./cmd/millrace
@@ -23,6 +23,10 @@ test-all: ## the same under the race detector, then the tests that start real pr
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven kcat $(if $(filter Linux,$(shell uname)),$(LINUX_TOOLS)))
 	$(GO) test -race ./...
 	$(GO) test -tags integration -p 1 -count 1 -timeout 25m ./test/...
+
+interop: ## other projects' own test suites, against one broker and against three (Linux)
+	$(call require,java:default-jdk-headless mvn:maven unshare:util-linux ip:iproute2)
+	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
 
 vet: ## go vet, for the code of both platforms
 	GOOS=linux $(GO) vet -tags $(TAGS) ./...

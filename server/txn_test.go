@@ -118,6 +118,18 @@ func TestAnUnusedTransactionalIDExpiresForGood(t *testing.T) {
 	busy.wantCommitted(0, "kept")
 }
 
+func TestATransactionOutlivesOneOfItsTopics(t *testing.T) {
+	b, p := startTxnBroker(t)
+	b.createTopic("doomed", 1)
+	p.write(0, "kept")
+	wantCode(t, p.tryAdd(3, "doomed", 0)[0], nil)
+	req := &kmsg.DeleteTopicsRequest{TopicNames: []string{"doomed"}, TimeoutMillis: int32(testPatience.Milliseconds())}
+	wantCode(t, ask[*kmsg.DeleteTopicsResponse](t, b.connect(), 5, req).Topics[0].ErrorCode, nil)
+	p.commit()
+	p.awaitState("CompleteCommit")
+	p.wantCommitted(0, "kept")
+}
+
 func TestListTransactions(t *testing.T) {
 	b, open := startTxnBroker(t)
 	open.add(1)

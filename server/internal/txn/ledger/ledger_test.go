@@ -25,8 +25,10 @@ import (
 //	abort-overdue     expire age=MS     advance ms=MS     reload     restore as=P state=N [to=(...)]
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		t.Helper()
 		s := &script{ledger: New(), log: map[string][]byte{}, nowMs: 1000}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			t.Helper()
 			s.t, s.TestData = t, d
 			s.out.Reset()
 			s.run()
