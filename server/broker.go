@@ -50,23 +50,27 @@ type Broker struct {
 	epoch    atomic.Int64 // of the current registration
 
 	// Start sets these, one step at a time.
-	id           int32
-	clusterID    string
-	scheduler    *engine.Scheduler
-	engine       *engine.Engine
-	sockets      *network.Server
-	store        store.Store
-	storeDir     string // the log directory that holds the embedded store
-	topics       *topicconfig.Cache
-	cluster      *metadata.Cache
-	peers        *peer.Network
-	toController peer.Link
-	producerIDs  *producerid.Source
-	groups       *group.Coordinator
-	transactions *txn.Coordinator
-	replicas     *replica.Manager
-	controller   *controller.Controller
-	handlers     *api.Server
+	id             int32
+	clusterID      string
+	scheduler      *engine.Scheduler
+	engine         *engine.Engine
+	sockets        *network.Server
+	store          store.Store
+	storeDir       string // the log directory that holds the embedded store
+	topics         *topicconfig.Cache
+	cluster        *metadata.Cache
+	peers          *peer.Network
+	toController   peer.Link
+	producerIDs    *producerid.Source
+	groups         *group.Coordinator
+	transactions   *txn.Coordinator
+	replicas       *replica.Manager
+	controller     *controller.Controller
+	security       api.Security
+	policy         api.Policy
+	dynamic        api.Settings
+	configWatchers []configWatcher
+	handlers       *api.Server
 	// wired is closed once every part above exists.
 	wired chan struct{}
 	undo  []func() error

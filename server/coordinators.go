@@ -12,7 +12,8 @@ func (b *Broker) startCoordinators() {
 	b.groups = group.Start(group.Options{Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store, Logger: b.log})
 	b.onStop(b.groups.Close)
 	b.transactions = txn.Start(txn.Options{
-		Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, ProducerIDs: b.producerIDs, Connect: b.peers.Broker, Logger: b.log,
+		Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store,
+		ProducerIDs: b.producerIDs, Connect: b.peers.Broker, Logger: b.log,
 	})
 	b.onStop(b.transactions.Close)
 }

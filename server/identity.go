@@ -101,6 +101,8 @@ func (b *Broker) settleClusterID(ctx context.Context, onDisk *identity) (string,
 		return "", errors.New("the log directories hold partitions, but the metadata store is empty: check zookeeper.connect, " +
 			"bring the metadata with `millrace metadata export` and `millrace metadata import`, " +
 			"or recreate it from the logs with `millrace metadata rebuild`")
+	case errors.Is(err, znode.ErrMalformed):
+		return "", fmt.Errorf("%w; if `millrace metadata import` or `rebuild` was interrupted, run it again", err)
 	case err != nil && !errors.Is(err, store.ErrNoNode):
 		return "", fmt.Errorf("read the cluster id: %w", err)
 	case err != nil:

@@ -37,6 +37,9 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.establishIdentity,
 		b.loadLogs,
 		b.startReplicas,
+		b.startSecurity,
+		b.startPolicy,
+		b.watchConfigChanges,
 		b.join,
 		b.serve,
 	} {
@@ -58,7 +61,7 @@ func (b *Broker) loadLogs(ctx context.Context) (err error) {
 	return b.engine.Load(ctx)
 }
 
-func (b *Broker) startReplicas(ctx context.Context) error {
+func (b *Broker) startReplicas(context.Context) error {
 	b.cluster = metadata.NewCache()
 	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}}
 	b.toController = b.peers.Controller(b.controlListener())
@@ -72,25 +75,8 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		ReportStorage: b.reportStorage, Observer: coordinators{b},
 	})
 	b.onStop(b.replicas.Close)
-	return b.watchTopicSettings(ctx)
-}
-
-func (b *Broker) watchTopicSettings(ctx context.Context) error {
-	stop, err := znode.WatchNotifications(ctx, b.store, znode.ConfigChanges, b.log, func(ctx context.Context, data []byte) error {
-		entity, err := znode.DecodeConfigChange(data)
-		if err != nil || entity.Kind != znode.TopicKind {
-			return err
-		}
-		if err := b.topics.Refresh(ctx, []string{entity.Name}); err != nil {
-			return err
-		}
-		b.replicas.Reconfigure(entity.Name)
-		return nil
-	})
-	if err == nil {
-		b.onStop(stop)
-	}
-	return err
+	b.onConfigChange(znode.TopicKind, b.reconfigureTopic)
+	return nil
 }
 
 // join registers the broker and stands for controller.
@@ -108,6 +94,7 @@ func (b *Broker) join(ctx context.Context) error {
 func (b *Broker) serve(ctx context.Context) error {
 	b.handlers = api.New(api.Broker{
 		ID: b.id, ClusterID: b.clusterID, Epoch: b.epoch.Load, Config: b.config, Logger: b.log,
+		Store: b.store, Security: b.security, Policy: b.policy, Settings: b.dynamic,
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Controller: b.controller,
 		Admin: admin.New(b.config, b.store, b.cluster, b.log), Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
 	})
@@ -117,7 +104,7 @@ func (b *Broker) serve(ctx context.Context) error {
 			return err
 		}
 	}
-	b.sockets.Serve(b.handlers.Open)
+	b.serveSessions()
 	b.onStop(b.sockets.Close)
 	b.onStop(b.scheduler.Schedule(engine.Task{
 		Name: "connection-sweep", Delay: connectionSweepInterval, Period: connectionSweepInterval, Run: b.sockets.Sweep,

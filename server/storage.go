@@ -71,6 +71,9 @@ func (b *Broker) openStore(ctx context.Context) error {
 		b.undo = append(b.undo, tree.Close)
 		b.store, b.storeDir = tree.Connect(), tree.Dir()
 	default:
+		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
+			b.log.Warn("a log directory still holds an embedded store, which would be served again without zookeeper.connect; move it away")
+		}
 		session, err := zookeeper.Connect(ctx, zookeeper.Options{
 			Connect:        config.ZookeeperConnect.Of(b.settings),
 			SessionTimeout: config.ZookeeperSessionTimeout.Of(b.settings),

@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
@@ -46,6 +47,10 @@ type Broker struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	ProducerIDs  *producerid.Source
+	Store        store.Store
+	Security     Security
+	Policy       Policy
+	Settings     Settings
 }
 
 // Server answers requests for one broker. It is safe for concurrent use.
@@ -64,7 +69,7 @@ func New(broker Broker) *Server {
 		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
 		peerLog: ratelog.New(broker.Logger),
 	}
-	for _, api := range slices.Concat(declarations(), groupDeclarations(), transactionDeclarations()) {
+	for _, api := range slices.Concat(declarations(), groupDeclarations(), transactionDeclarations(), securityDeclarations(), settingsDeclarations()) {
 		api.firstFlexible = firstFlexible(api.key)
 		s.apis[api.key] = &api
 	}

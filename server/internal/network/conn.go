@@ -12,6 +12,9 @@ import (
 // After busyTurns without waiting, a connection lets the others run.
 const busyTurns = 16
 
+// Anonymous is the principal of a peer that has not said who it is.
+const Anonymous = "User:ANONYMOUS"
+
 // Session speaks the protocol on one connection. Its methods are called from
 // the connection's goroutine; an error from any of them ends the connection.
 type Session interface {
@@ -31,6 +34,8 @@ type Conn struct {
 	Listener string
 	// Peer is the address of the other end.
 	Peer netip.AddrPort
+	// Principal is who the peer has proved to be, as "User:name". Only the connection's goroutine uses it.
+	Principal string
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -51,7 +56,7 @@ func newConn(tcp *net.TCPConn, listener string, limits *Limits, pool *pool) (*Co
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), tcp: tcp, raw: raw}
+	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), Principal: Anonymous, tcp: tcp, raw: raw}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.in = frameReader{raw: raw, pool: pool, limits: limits, wantBytes: minBufferBytes}
 	c.in.timeout.set, c.in.readSocket = tcp.SetReadDeadline, c.in.readOnce

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"context"
+	"errors"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+type configWatcher struct {
+	kind    znode.EntityKind
+	changed func(context.Context, znode.Entity) error
+}
+
+// onConfigChange has changed called, one change at a time, when the config node
+// of an entity of that kind has been written. It is for the steps before watchConfigChanges.
+func (b *Broker) onConfigChange(kind znode.EntityKind, changed func(context.Context, znode.Entity) error) {
+	b.configWatchers = append(b.configWatchers, configWatcher{kind, changed})
+}
+
+func (b *Broker) watchConfigChanges(ctx context.Context) error {
+	stop, err := znode.WatchNotifications(ctx, b.store, znode.ConfigChanges, b.log, func(ctx context.Context, data []byte) error {
+		entity, err := znode.DecodeConfigChange(data)
+		if err != nil {
+			return err
+		}
+		for _, watcher := range b.configWatchers {
+			if watcher.kind == entity.Kind {
+				err = errors.Join(err, watcher.changed(ctx, entity))
+			}
+		}
+		return err
+	})
+	if err == nil {
+		b.onStop(stop)
+	}
+	return err
+}
+
+func (b *Broker) reconfigureTopic(ctx context.Context, topic znode.Entity) error {
+	if err := b.topics.Refresh(ctx, []string{topic.Name}); err != nil {
+		return err
+	}
+	b.replicas.Reconfigure(topic.Name)
+	return nil
+}

@@ -1,0 +1,4 @@
+package api
+
+// Policy says what a client may do, and how fast.
+type Policy struct{}

@@ -1,0 +1,6 @@
+package api
+
+// Security is what authentication works on.
+type Security struct{}
+
+func securityDeclarations() []declaration { return nil }
