@@ -67,14 +67,22 @@ func parse(data []byte) (File, error) {
 	if err != nil || id < NoBroker {
 		return File{}, fmt.Errorf("broker.id %q is not a broker id", get("broker.id", ""))
 	}
-	return File{int32(id), get("cluster.id", ""), get("directory.id", "")}, nil
+	file := File{int32(id), get("cluster.id", ""), get("directory.id", "")}
+	if strings.ContainsFunc(file.ClusterID+file.DirectoryID, func(r rune) bool { return r <= ' ' || r > '~' || r == '\\' }) {
+		return File{}, fmt.Errorf("cluster.id %q or directory.id %q is not an id", file.ClusterID, file.DirectoryID)
+	}
+	return file, nil
 }
 
 // Write replaces the file of a log directory, durably and all at once.
 func Write(dir string, file File) error {
+	return vfs.ReplaceFile(vfs.OS{}, Path(dir), file.encode())
+}
+
+func (file File) encode() []byte {
 	text := fmt.Sprintf("version=0\nbroker.id=%d\ncluster.id=%s\n", file.BrokerID, file.ClusterID)
 	if file.DirectoryID != "" {
 		text += "directory.id=" + file.DirectoryID + "\n"
 	}
-	return vfs.ReplaceFile(vfs.OS{}, Path(dir), []byte(text))
+	return []byte(text)
 }

@@ -1,9 +1,9 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -64,7 +64,8 @@ func (c *Client) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 	resp, err := c.exchange(ctx, req)
 	if err != nil {
 		c.hangUpLocked()
-		return nil, fmt.Errorf("%s request: %w", kmsg.NameForKey(req.Key()), errors.Join(ctx.Err(), err))
+		// When ctx has ended, err only says that we closed the connection.
+		return nil, fmt.Errorf("%s request: %w", kmsg.NameForKey(req.Key()), cmp.Or(ctx.Err(), err))
 	}
 	return resp, nil
 }
