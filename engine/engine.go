@@ -168,12 +168,15 @@ func (e *Engine) Close() error {
 	e.state = closed
 	e.stopBackground()
 	errs := make([]error, len(e.dirs))
-	var group sync.WaitGroup
+	var group errgroup.Group
+	group.SetLimit(e.opts.dirsAtOnce)
 	for i, d := range e.dirs {
-		group.Go(func() { errs[i] = d.close(loaded) })
+		group.Go(func() error {
+			errs[i] = d.close(loaded)
+			return nil
+		})
 	}
-	group.Wait()
-	return errors.Join(errs...)
+	return errors.Join(group.Wait(), errors.Join(errs...))
 }
 
 // close marks the directory clean only if all of it was loaded and is now on disk.

@@ -33,7 +33,7 @@ var (
 func manualOptions(fsys vfs.FS, config Config, dirs ...string) Options {
 	scheduler := NewScheduler(0, nil)
 	scheduler.Close()
-	return Options{Dirs: dirs, Scheduler: scheduler, Config: func(string) Config { return config }, RecoveryThreads: 1, fs: fsys}
+	return Options{Dirs: dirs, Scheduler: scheduler, Config: func(string) Config { return config }, RecoveryThreads: 1, dirsAtOnce: 1, fs: fsys}
 }
 
 func smallSegments() Config {

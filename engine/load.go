@@ -56,6 +56,7 @@ func (e *Engine) Load(ctx context.Context) error {
 		e.opts.OnRecovery()
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(e.opts.dirsAtOnce)
 	for _, ld := range loads {
 		group.Go(func() error { return ld.run(groupCtx) })
 	}
@@ -170,9 +171,10 @@ func (ld *dirLoad) begin() (err error) {
 	if ld.recovering() {
 		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.found), "already", len(ld.recovered))
 	}
-	if !ld.clean {
+	if !ld.clean && len(ld.found) == 0 {
 		return nil
 	}
+	// The sync matters after a crash too: recovery goes by checkpoints whose names may not be on disk yet.
 	return ld.removeDurably(logdir.CleanShutdownFile)
 }
 

@@ -45,7 +45,10 @@ type Options struct {
 
 	Cleaner CleanerOptions
 
+	// The rest is for tests.
 	fs vfs.FS
+	// dirsAtOnce is how many directories load or close at once; with one, a seeded history replays.
+	dirsAtOnce int
 	// progressInterval is how often a long recovery logs and saves its progress.
 	progressInterval time.Duration
 }
@@ -79,6 +82,7 @@ func (o Options) withDefaults() Options {
 		o.FlushCheckInterval = 0
 	}
 	setDefault(&o.RecoveryThreads, 2*runtime.GOMAXPROCS(0))
+	setDefault(&o.dirsAtOnce, len(o.Dirs))
 	setDefault(&o.MaxOpenFiles, vfs.DescriptorLimit()/2)
 	setDefault(&o.MaxMappings, 30_000)
 	setDefault(&o.MaxDecompressedBytes, 128<<20)

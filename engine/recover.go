@@ -95,6 +95,11 @@ func (r *logLoad) alreadyRecovered() bool {
 }
 
 func (r *logLoad) loadSegments() error {
+	if len(r.files.offsets(logdir.RecoverSuffix)) > 0 { // The order must last as long as the work.
+		if err := r.dir.fs.SyncDir(r.path); err != nil {
+			return err
+		}
+	}
 	first := r.firstUnvouched()
 	if first < len(r.segments) {
 		r.noteEpochs(r.epochs.TrimEnd(r.segments[first].Base()))
@@ -243,7 +248,7 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 
 // gapIsVouched reports whether missing offsets below base were removed on purpose, and not by a power cut.
 func (r *logLoad) gapIsVouched(base int64) bool {
-	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo, r.stored.start) || slices.Contains(r.snapshots, base)
+	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo) || slices.Contains(r.snapshots, base)
 }
 
 func (r *logLoad) holdsBatchesAfter(i int, tail *segment.Tail) (bool, error) {

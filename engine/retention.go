@@ -10,27 +10,32 @@ import (
 	"github.com/millrace-broker/millrace/segment"
 )
 
-// enforceRetention first moves every log's start and makes that durable, with
-// one checkpoint. After that the order in which files vanish does not matter.
+// enforceRetention first moves every log's start and recovery point, with one
+// checkpoint. Below those, the order in which files vanish does not matter.
 func (d *directory) enforceRetention(ctx context.Context, now time.Time) error {
 	logs := d.logList()
 	var errs []error
 	for _, l := range logs {
 		errs = append(errs, l.tryUpkeep(ctx, func(context.Context) error {
-			return errors.Join(l.rollIfAged(now), l.expire(now))
+			err := errors.Join(l.rollIfAged(now), l.expire(now))
+			if holding(l.segmentList(), l.Bounds().Start) == 0 {
+				return err
+			}
+			// The snapshot after the doomed segments is what keeps their producers known.
+			return errors.Join(err, l.flushRolled())
 		}))
 	}
-	starts := make([]int64, len(logs))
+	marks := make([]logMarks, len(logs))
 	for i, l := range logs {
-		starts[i] = l.Bounds().Start
+		marks[i] = l.marks()
 	}
 	// On a full disk the checkpoint fails, and deleting is the way out.
-	checkpointErr := d.checkpoint(logdir.LogStartCheckpoint)
+	checkpointErr := d.checkpoint(logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
 	for i, l := range logs {
 		if ctx.Err() != nil {
 			break
 		}
-		errs = append(errs, l.tryUpkeep(ctx, func(context.Context) error { return l.dropBelow(starts[i], checkpointErr != nil) }))
+		errs = append(errs, l.tryUpkeep(ctx, func(context.Context) error { return l.dropBelow(marks[i], checkpointErr == nil) }))
 	}
 	return errors.Join(checkpointErr, errors.Join(errs...))
 }
@@ -83,14 +88,14 @@ func newestTimestamp(s *segment.Segment) (int64, error) {
 	return modified.UnixMilli(), err
 }
 
-// dropBelow deletes the segments that lie wholly below start. Unless start is
-// durable, each must be gone for good before the next, or a crash could leave a gap.
-func (l *Log) dropBelow(start int64, oneByOne bool) error {
+// dropBelow deletes the segments that lie wholly below the start. Unless the checkpoints
+// cover them, each must be gone for good before the next, or a crash could leave a gap.
+func (l *Log) dropBelow(marks logMarks, checkpointed bool) error {
+	start := marks.start
 	if holding(l.segmentList(), start) == 0 {
 		return nil
 	}
-	// The snapshot after the last of them is what keeps their producers known.
-	if err := l.flushRolled(); err != nil {
+	if err := l.flushRolled(); err != nil { // The start may have moved since the flush.
 		return err
 	}
 	l.appendMu.Lock()
@@ -112,7 +117,7 @@ func (l *Log) dropBelow(start int64, oneByOne bool) error {
 
 	for _, s := range dropped {
 		err := l.discard(s)
-		if err == nil && oneByOne {
+		if err == nil && (!checkpointed || marks.recoveryPoint < first) {
 			err = l.dir.fs.SyncDir(l.path)
 		}
 		if err != nil {
