@@ -103,15 +103,18 @@ func encodeCheckpoint(file string, marks map[Partition]logMarks) []byte {
 	return offsets.Encode()
 }
 
-// clearDeparted keeps a new log from inheriting the entries of an old one of the same name.
-func (d *directory) clearDeparted(p Partition) error {
+// clearDeparted keeps an old log, or its entries, from coming back beside a new one of the same name.
+func (d *directory) clearDeparted(p Partition, into *directory) error {
 	d.mu.Lock()
 	_, listed := d.departed[p]
 	d.mu.Unlock()
 	if !listed {
 		return nil
 	}
-	return d.checkpoint()
+	if err := d.checkpoint(); !errors.Is(err, ErrDiskFull) || d == into {
+		return err
+	}
+	return d.fault(d.fs.SyncDir(d.path)) // Stale entries do no harm to a log elsewhere.
 }
 
 // readCheckpoints returns what the files say. One that is malformed says nothing,

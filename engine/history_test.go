@@ -237,10 +237,9 @@ func (h *history) recreate() (err error) {
 	if err := h.engine.Delete(testPartition); err != nil {
 		return err
 	}
-	if h.log, err = h.engine.Create(testPartition, h.topicID); err != nil {
-		return err
-	}
-	return h.engine.Checkpoint() // The old log may have been in the other directory.
+	h.engine.PreferDir(testPartition, pick(h, "/a", "/b"))
+	h.log, err = h.engine.Create(testPartition, h.topicID)
+	return err
 }
 
 func (h *history) move() error {

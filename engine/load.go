@@ -171,7 +171,7 @@ func (ld *dirLoad) begin() (err error) {
 	if ld.recovering() {
 		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.found), "already", len(ld.recovered))
 	}
-	if !ld.clean && len(ld.found) == 0 {
+	if !ld.clean && !ld.recovering() {
 		return nil
 	}
 	// The sync matters after a crash too: recovery goes by checkpoints whose names may not be on disk yet.

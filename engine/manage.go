@@ -112,8 +112,10 @@ func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Lo
 	if !logdir.Partition(p).Valid() || len(name) > logdir.MaxNameLength {
 		return nil, fmt.Errorf("%.300q cannot name a log: it is too long, or has characters other than letters, digits, '.', '_' and '-'", name)
 	}
-	if err := d.clearDeparted(p); err != nil {
-		return nil, err
+	for _, other := range d.engine.liveDirs() {
+		if err := other.clearDeparted(p, d); err != nil {
+			return nil, err
+		}
 	}
 	l := newLog(d, p, d.file(name))
 	l.topicID, l.jitter = topicID, rand.Float64()
