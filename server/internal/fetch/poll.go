@@ -68,7 +68,8 @@ func (p *poll) read() (complete bool) {
 	p.set.absorbChanges()
 	total, unknown := 0, 0
 	for _, c := range p.set.active {
-		knownBefore := c.Err == nil && !p.template.Arrived
+		// A follower backs off by itself, and often hears of a new topic just before its leader.
+		mayBeUnknown := p.template.Follower < 0 && (c.Err != nil || p.template.Arrived)
 		limit := max(0, min(int(c.MaxBytes), p.maxBytes-total))
 		// The first batch is sent whatever its size, or a consumer could never pass it (KIP-74).
 		p.readCursor(c, limit, total == 0)
@@ -77,7 +78,7 @@ func (p *poll) read() (complete bool) {
 		case c.Err == nil:
 			// Waiting brings nothing to a read that stopped at the end of a segment.
 			complete = complete || c.redirected() || (c.Range.More && c.Range.Len() < limit) || p.followerMustHear(c)
-		case !knownBefore && (errors.Is(c.Err, kerr.UnknownTopicID) || errors.Is(c.Err, kerr.UnknownTopicOrPartition)):
+		case mayBeUnknown && (errors.Is(c.Err, kerr.UnknownTopicID) || errors.Is(c.Err, kerr.UnknownTopicOrPartition)):
 			unknown++ // one missing topic must not turn the client's long poll into a busy loop
 		default:
 			complete = true
