@@ -66,6 +66,7 @@ func (t *target) open(path string) (*partition, error) {
 	p := &partition{fs: t.fs, path: path, dir: t.dir, clean: t.dir.clean}
 	p.name, p.checkpointed = partitionName(path)
 	p.checkpointed = p.checkpointed && t.dir.path != ""
+	p.clean = p.clean && p.name.String() != kraftLog // Kafka recovers that one at every start.
 	names := make(map[string]bool, len(entries))
 	for _, e := range entries {
 		names[e.Name] = true

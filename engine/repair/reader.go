@@ -3,6 +3,7 @@ package repair
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"slices"
@@ -34,12 +35,14 @@ type piece struct {
 // on after damage, and it doubts the header fields that lie outside the CRC.
 type reader struct {
 	scanner *segment.Scanner
+	source  io.ReaderAt // the scanner's
 	file    segmentFile
 
 	position int64
 	next     int64 // the lowest offset that the next batch may have
 	epoch    int32 // of the last batch
 	anchor   run   // how far the search for the end of some damage has looked
+	wasted   int64 // bytes checksummed for false headers
 }
 
 // read calls visit for each piece of a file until it returns an error. Epoch is
@@ -52,7 +55,7 @@ func read(fsys vfs.FS, file segmentFile, epoch int32, visit func(*piece) error) 
 func readFrom(fsys vfs.FS, file segmentFile, position int64, epoch int32, visit func(*piece) error) error {
 	var visitErr error
 	err := vfs.With(fsys, file.path, os.O_RDONLY, func(f vfs.File) (err error) {
-		r := reader{scanner: segment.NewScanner(f, file.path, file.size), file: file, position: position, next: file.base, epoch: epoch}
+		r := reader{scanner: segment.NewScanner(f, file.path, file.size), source: f, file: file, position: position, next: file.base, epoch: epoch}
 		defer r.scanner.Release()
 		var p piece
 		for r.position < file.size && err == nil && visitErr == nil {

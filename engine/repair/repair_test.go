@@ -232,6 +232,20 @@ func TestCompactedLogIsClean(t *testing.T) {
 	wantClean(t, dir, quick)
 }
 
+func TestKRaftLogIsCheckedButNeverChanged(t *testing.T) {
+	partition := write(t, ordinary)
+	metadata := filepath.Join(filepath.Dir(partition), kraftLog)
+	check(os.Rename(partition, metadata))
+	indexes := must(filepath.Glob(metadata + "/*.index"))
+	editFile(indexes[len(indexes)-1], func(data []byte) []byte { return append(data, make([]byte, 800)...) }) // even after a clean stop
+	wantClean(t, filepath.Dir(metadata), quick)
+	editBatch(metadata, 30, flipLastBit)
+	before := contents(metadata)
+	if report, err := Repair(t.Context(), filepath.Dir(metadata), quick); err == nil || len(damageIn(report)) != 1 || !maps.Equal(before, contents(metadata)) {
+		t.Errorf("%v%s", err, describe(report.Findings))
+	}
+}
+
 func TestRunningBroker(t *testing.T) {
 	partition := write(t, ordinary)
 	link := filepath.Join(t.TempDir(), "elsewhere")

@@ -25,6 +25,11 @@ const (
 	convincingBatches = 4
 	// searchAhead bounds the search for a convincing run once there is a candidate.
 	searchAhead = 8 << 20
+	// Binary records can look like headers of huge batches. Once checking those has
+	// cost wasteFactor readings of the file, a candidate above cheapCheck bytes
+	// must also be followed by a header.
+	wasteFactor = 8
+	cheapCheck  = 4 << 10
 )
 
 var errTorn = errors.New("the file ends inside a batch")
@@ -183,12 +188,39 @@ func (s *search) isCandidate(position int64) (bool, error) {
 	if position == s.declaredEnd {
 		return true, nil
 	}
+	if ok, err := s.worthChecking(position, h[:]); !ok {
+		return false, err
+	}
 	_, err = s.scanner.BatchAt(position)
 	if _, damaged := errors.AsType[*segment.Damage](err); damaged {
+		s.wasted += int64(batch.Batch(h[:]).Size())
 		return false, nil
 	}
 	return err == nil, err
 }
+
+// worthChecking spares the CRC of most false headers. It reads past the scanner,
+// which would fill its whole buffer.
+func (s *search) worthChecking(position int64, b batch.Batch) (bool, error) {
+	var peeked header
+	end := position + int64(b.Size())
+	switch {
+	case end > s.file.size:
+		return false, nil
+	case b.Magic() < 2: // Its key and value must add up to its length.
+		keyAt := batch.MinSize - 4 + 8*int64(b.Magic())
+		valueAt := position + keyAt + fieldSize(b[keyAt-4:]) + 4
+		_, err := s.source.ReadAt(peeked[:4], valueAt-4)
+		return err == nil && valueAt+fieldSize(peeked[:]) == end, err
+	case b.Size() <= cheapCheck || s.wasted <= wasteFactor*s.file.size || end == s.file.size:
+		return true, nil
+	}
+	_, err := s.source.ReadAt(peeked[:min(batch.HeaderSize, s.file.size-end)], end)
+	after := batch.Batch(peeked[:])
+	return err == nil && after.Magic() == 2 && after.Plausible() && after.BaseOffset() > b.LastOffset(), err
+}
+
+func fieldSize(prefix []byte) int64 { return int64(max(int32(binary.BigEndian.Uint32(prefix)), 0)) }
 
 // prove returns the reading whose CRC holds if the damaged batch ends at end.
 func (s *search) prove(end int64) (batch.Batch, error) {

@@ -79,7 +79,7 @@ func (l batchLine) text(w io.Writer) {
 	if l.ProducerID != batch.NoProducerID {
 		fmt.Fprintf(w, " producerId=%d producerEpoch=%d", l.ProducerID, l.ProducerEpoch)
 	}
-	if l.BaseSequence >= 0 {
+	if l.ProducerID != batch.NoProducerID && l.BaseSequence >= 0 {
 		fmt.Fprint(w, " baseSequence=", l.BaseSequence)
 	}
 	switch {
