@@ -44,33 +44,35 @@ type Options struct {
 // Broker is a running broker. Its methods are safe for concurrent use.
 type Broker struct {
 	options  Options
-	settings *config.Broker
+	settings *config.Broker                // the static ones
+	live     atomic.Pointer[config.Broker] // with the dynamic ones laid over them
 	log      *slog.Logger
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 
 	// Start sets these, one step at a time.
-	id             int32
-	clusterID      string
-	scheduler      *engine.Scheduler
-	engine         *engine.Engine
-	sockets        *network.Server
-	store          store.Store
-	storeDir       string // the log directory that holds the embedded store
-	topics         *topicconfig.Cache
-	cluster        *metadata.Cache
-	peers          *peer.Network
-	toController   peer.Link
-	producerIDs    *producerid.Source
-	groups         *group.Coordinator
-	transactions   *txn.Coordinator
-	replicas       *replica.Manager
-	controller     *controller.Controller
-	security       api.Security
-	policy         api.Policy
-	dynamic        api.Settings
-	configWatchers []configWatcher
-	handlers       *api.Server
+	id              int32
+	clusterID       string
+	scheduler       *engine.Scheduler
+	engine          *engine.Engine
+	sockets         *network.Server
+	store           store.Store
+	storeDir        string // the log directory that holds the embedded store
+	topics          *topicconfig.Cache
+	cluster         *metadata.Cache
+	peers           *peer.Network
+	toController    peer.Link
+	producerIDs     *producerid.Source
+	groups          *group.Coordinator
+	transactions    *txn.Coordinator
+	replicas        *replica.Manager
+	controller      *controller.Controller
+	security        api.Security
+	policy          api.Policy
+	dynamic         api.Settings
+	configWatchers  []configWatcher
+	reconfigurables []reconfigurable
+	handlers        *api.Server
 	// wired is closed once every part above exists.
 	wired chan struct{}
 	undo  []func() error
@@ -101,6 +103,7 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 		return nil, err
 	}
 	b.settings = settings
+	b.live.Store(settings)
 	b.stopping, b.stop = context.WithCancelCause(context.Background())
 	b.enter(Starting)
 	if err := b.startUp(ctx); err != nil {
@@ -178,4 +181,4 @@ func (b *Broker) enter(state State) {
 	b.log.Debug("broker state", "state", state)
 }
 
-func (b *Broker) config() *config.Broker { return b.settings }
+func (b *Broker) config() *config.Broker { return b.live.Load() }

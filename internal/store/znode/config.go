@@ -11,34 +11,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
-// EntityKind is a kind of thing that has dynamic settings.
-type EntityKind string
-
-// The kinds, as they are spelled in paths.
-const (
-	TopicKind  EntityKind = "topics"
-	ClientKind EntityKind = "clients"
-	UserKind   EntityKind = "users"
-	BrokerKind EntityKind = "brokers"
-	IPKind     EntityKind = "ips"
-)
-
-var entityKinds = []EntityKind{TopicKind, ClientKind, UserKind, BrokerKind, IPKind}
-
-func (k EntityKind) path() string { return configPath + "/" + string(k) }
-
-// Entity is the owner of a config node.
-type Entity struct {
-	Kind EntityKind
-	Name string // As in the path: percent-encoded, "<default>", or "user/clients/client".
-}
-
-// TopicEntity returns the entity of a topic.
-func TopicEntity(topic string) Entity { return Entity{TopicKind, topic} }
-
-// Path returns the path of the entity's config node.
-func (e Entity) Path() string { return e.Kind.path() + "/" + e.Name }
-
 type configJSON struct {
 	Version int               `json:"version"`
 	Config  map[string]string `json:"config"`
@@ -99,33 +71,121 @@ func AllTopicConfigs(ctx context.Context, s store.Store) (configs map[string]map
 	return TopicConfigs(ctx, s, topics)
 }
 
-// SetConfig replaces an entity's settings and, in the same transaction, tells every broker. For a
-// topic that does not exist it returns [ErrNoTopic].
+// SetConfig replaces an entity's settings, unreadable ones too, and in the same transaction tells
+// every broker. For a topic that does not exist it returns [ErrNoTopic].
 func SetConfig(ctx context.Context, s store.Store, entity Entity, config map[string]string) error {
-	node := entity.Path()
-	change := encodeJSON(configChangeJSON{Version: 2, Path: string(entity.Kind) + "/" + entity.Name})
-	for {
-		_, exists, err := s.Exists(ctx, node)
+	return rewriteConfig(ctx, s, entity, func([]byte) (map[string]string, error) { return config, nil })
+}
+
+// UpdateConfig is [SetConfig] for a part of the settings. It calls change with those stored, and
+// again if another writer comes first. If change fails, nothing is written and its error is returned.
+func UpdateConfig(ctx context.Context, s store.Store, entity Entity, change func(map[string]string) error) error {
+	return rewriteConfig(ctx, s, entity, func(data []byte) (map[string]string, error) {
+		config, err := decodeConfig(data)
 		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", entity.Path(), err)
+		}
+		return config, change(config)
+	})
+}
+
+func rewriteConfig(ctx context.Context, s store.Store, entity Entity, next func(stored []byte) (map[string]string, error)) error {
+	node := entity.Path()
+	for {
+		data, stat, err := s.Get(ctx, node)
+		exists := err == nil
+		if !exists && !errors.Is(err, store.ErrNoNode) {
 			return fmt.Errorf("read %s: %w", node, err)
 		}
-		// Repeating this after an unknown outcome costs only a second notification.
-		ops := []store.Op{put(node, encodeConfig(config), exists, store.AnyVersion), ConfigChanges.Append(change)}
+		config, err := next(data)
+		if err != nil {
+			return err
+		}
+		ops := []store.Op{ConfigChanges.Append(encodeJSON(configChangeJSON{Version: 2, Path: string(entity.Kind) + "/" + entity.Name}))}
 		if entity.Kind == TopicKind {
 			ops = append(ops, store.Check(TopicPath(entity.Name), store.AnyVersion))
 		}
-		err = ensure(ctx, s, []string{path.Dir(node), ConfigChanges.Root}, ops...)
+		parents, data := []string{ConfigChanges.Root}, encodeConfig(config)
+		removing := len(config) == 0 && entity.Kind != TopicKind && entity.Kind != BrokerKind && stat.NumChildren == 0
+		if !removing {
+			parents, ops = append(parents, path.Dir(node)), append(ops, put(node, data, exists, stat.Version))
+		} else if exists {
+			ops = append(ops, store.Delete(node, stat.Version))
+		}
+		err = confirm(ctx, s, ensure(ctx, s, parents, ops...), node, data)
 		opErr, _ := errors.AsType[*store.OpError](err)
-		switch missing := errors.Is(err, store.ErrNoNode); {
-		case err == nil:
+		switch {
+		case err == nil, removing && errors.Is(err, store.ErrMaybeApplied) && errors.Is(err, store.ErrNoNode):
+			if removing {
+				pruneUser(ctx, s, entity)
+			}
 			return nil
-		case opErr != nil && opErr.Path == node && (missing || errors.Is(err, store.ErrNodeExists)):
+		case opErr != nil && opErr.Path == node && lostRace(err):
 			continue
-		case opErr != nil && opErr.Path == TopicPath(entity.Name) && missing:
+		case opErr != nil && opErr.Path == TopicPath(entity.Name) && errors.Is(err, store.ErrNoNode):
 			return ErrNoTopic
 		}
 		return fmt.Errorf("write %s: %w", node, err)
 	}
+}
+
+func lostRace(err error) bool {
+	return errors.Is(err, store.ErrBadVersion) || errors.Is(err, store.ErrNodeExists) ||
+		errors.Is(err, store.ErrNoNode) || errors.Is(err, store.ErrNotEmpty)
+}
+
+// pruneUser removes the nodes that existed only to hold a user's client. It may fail: an empty
+// node means the same as none.
+func pruneUser(ctx context.Context, s store.Store, client Entity) {
+	user, _, nested := client.SplitClient()
+	if !nested {
+		return
+	}
+	if _, err := s.Multi(ctx, store.Delete(path.Dir(client.Path()), store.AnyVersion)); err != nil {
+		return
+	}
+	node := user.Path()
+	if config, stat, err := read(ctx, s, node, decodeConfig); err == nil && len(config) == 0 {
+		_, _ = s.Multi(ctx, store.Delete(node, stat.Version))
+	}
+}
+
+// AllConfigs returns the settings of every entity of a kind that has some; for [UserKind] also those
+// of the users' clients. It returns an error in skipped for each malformed node.
+func AllConfigs(ctx context.Context, s store.Store, kind EntityKind) (configs map[Entity]map[string]string, skipped []error, err error) {
+	configs = map[Entity]map[string]string{}
+	var parents []Entity
+	readUnder := func(prefix string) error {
+		names, err := Children(ctx, s, path.Clean(kind.path()+"/"+prefix))
+		if err != nil {
+			return err
+		}
+		entities := make([]Entity, len(names))
+		for i, name := range names {
+			entities[i] = Entity{kind, prefix + name}
+		}
+		malformed, err := readEach(ctx, s, entities, Entity.Path, func(entity Entity, node store.Node) error {
+			if kind == UserKind && prefix == "" && node.Stat.NumChildren > 0 {
+				parents = append(parents, entity)
+			}
+			config, err := decodeConfig(node.Data)
+			if len(config) > 0 {
+				configs[entity] = config
+			}
+			return err
+		})
+		skipped = append(skipped, malformed...)
+		return err
+	}
+	if err := readUnder(""); err != nil {
+		return nil, nil, err
+	}
+	for _, user := range parents {
+		if err := readUnder(user.Name + clientsOfUser); err != nil {
+			return nil, nil, err
+		}
+	}
+	return configs, skipped, nil
 }
 
 type configChangeJSON struct {
