@@ -18,9 +18,6 @@ type DamageError struct {
 	Cause    error
 }
 
-// Damage is the old name of DamageError.
-type Damage = DamageError
-
 // Error implements error.
 func (d *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %v", d.Path, d.Position, d.Cause)

@@ -78,7 +78,7 @@ func (r *reader) read(p *piece) error {
 	b, err := r.scanner.BatchAt(r.position)
 	*p = piece{position: r.position, size: int64(len(b)), batch: b}
 	if err != nil {
-		damage, ok := errors.AsType[*segment.Damage](err)
+		damage, ok := errors.AsType[*segment.DamageError](err)
 		if !ok {
 			return err
 		}
@@ -194,8 +194,10 @@ func (r *reader) believes(first, count int64, second, third neighbour) bool {
 		return false
 	case first == r.next:
 		return true
+	case first-r.next > segment.MaxSpan: // Only brokers before 1.1 left such gaps within a segment.
+		return second.span > 0 && second.first >= end
 	case second.span == 0: // no header follows
-		return second.first != r.next+count && first-r.next <= segment.MaxSpan
+		return second.first != r.next+count
 	case second.first >= end || second.first < r.next+count:
 		return true
 	}

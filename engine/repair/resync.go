@@ -192,7 +192,7 @@ func (s *search) isCandidate(position int64) (bool, error) {
 		return false, err
 	}
 	_, err = s.scanner.BatchAt(position)
-	if _, damaged := errors.AsType[*segment.Damage](err); damaged {
+	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
 		s.wasted += int64(batch.Batch(h[:]).Size())
 		return false, nil
 	}
