@@ -132,6 +132,17 @@ func (r *reader) headerAt(position int64) (h header, err error) {
 	return h, err
 }
 
+func (r *reader) intactAt(position int64) (bool, error) {
+	if position >= r.file.size {
+		return false, nil
+	}
+	_, err := r.scanner.BatchAt(position)
+	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // neighbour is what the header of a later batch says, unverified. At the end of
 // the file it stands for whatever is known to follow.
 type neighbour struct {
@@ -166,12 +177,21 @@ func (r *reader) crossCheck(p *piece) error {
 	if err != nil {
 		return err
 	}
+	believed := r.believes(first, count, second, third)
+	if believed && first-r.next > segment.MaxSpan {
+		// Only brokers before 1.1 left such a gap within a segment. To believe a false
+		// one would cost every later batch, so it takes an intact batch to confirm it.
+		if believed, err = r.intactAt(p.position + p.size); err != nil {
+			return err
+		}
+		believed = believed && second.first >= first+count && second.first-first <= segment.MaxSpan
+	}
 	if p.fault == nil { // Looking ahead may have moved the scanner's buffer.
 		if p.batch, err = r.scanner.BytesAt(p.position, p.size); err != nil {
 			return err
 		}
 	}
-	if !r.believes(first, count, second, third) {
+	if !believed {
 		if wrapper || second.first != r.next+count || !r.fits(r.next, count) {
 			p.batch, p.fault = nil, fmt.Errorf("the batch's offset, %d, is out of order", first)
 			return nil
@@ -194,8 +214,6 @@ func (r *reader) believes(first, count int64, second, third neighbour) bool {
 		return false
 	case first == r.next:
 		return true
-	case first-r.next > segment.MaxSpan: // Only brokers before 1.1 left such gaps within a segment.
-		return second.span > 0 && second.first >= end
 	case second.span == 0: // no header follows
 		return second.first != r.next+count
 	case second.first >= end || second.first < r.next+count:

@@ -191,12 +191,11 @@ func (s *search) isCandidate(position int64) (bool, error) {
 	if ok, err := s.worthChecking(position, h[:]); !ok {
 		return false, err
 	}
-	_, err = s.scanner.BatchAt(position)
-	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
+	intact, err := s.intactAt(position)
+	if !intact {
 		s.wasted += int64(batch.Batch(h[:]).Size())
-		return false, nil
 	}
-	return err == nil, err
+	return intact, err
 }
 
 // worthChecking spares the CRC of most false headers. It reads past the scanner,
