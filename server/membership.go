@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -74,16 +73,10 @@ func (m *membership) register(ctx context.Context) error {
 	// A registration that a crash left behind lasts one session time-out. ZooKeeper may have rounded that up.
 	patience := 2*config.ZookeeperSessionTimeout.Of(b.settings) + 5*time.Second
 	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
-	switch {
-	case errors.Is(err, znode.ErrBrokerIDTaken):
-		return fmt.Errorf("%w; stop that broker, or change broker.id", err)
-	case errors.Is(err, znode.ErrEndpointTaken):
-		return fmt.Errorf("%w; change advertised.listeners", err)
-	case err != nil:
-		return fmt.Errorf("register broker %d: %w", b.id, err)
+	if err == nil {
+		b.epoch.Store(epoch)
 	}
-	b.epoch.Store(epoch)
-	return nil
+	return err
 }
 
 // pause reports whether it lasted the whole time, rather than ending with ctx.

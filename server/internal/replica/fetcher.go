@@ -61,8 +61,8 @@ type fetcher struct {
 	all     map[*Partition]*following
 	resting map[*following]struct{} // waiting out a backoff
 	session fetchSession
-	// abandoned is set if the last fetch was. The next is then seen through, or
-	// a stream of new partitions could starve the old ones.
+	// abandoned is set if the last fetch was. The next is then seen through, or a
+	// stream of new partitions could starve the old ones; so it must not be parked.
 	abandoned bool
 }
 
@@ -114,6 +114,9 @@ func (f *fetcher) round(ctx context.Context) error {
 		f.rest(ctx, max(maxWait, firstBackoff))
 		return nil
 	}
+	if f.abandoned {
+		maxWait = 0
+	}
 	req.ReplicaID = f.m.opts.BrokerID
 	req.ReplicaState.ID, req.ReplicaState.Epoch = f.m.opts.BrokerID, f.m.opts.BrokerEpoch()
 	req.MaxWaitMillis = int32((maxWait + time.Millisecond - 1).Milliseconds())
@@ -141,6 +144,10 @@ func (f *fetcher) takeOrders(abandon context.CancelFunc) {
 	f.mu.Lock()
 	orders := f.orders
 	f.orders, f.abandon = nil, abandon
+	select {
+	case <-f.bell: // it rang for these orders, and must not cut a later rest short
+	default:
+	}
 	f.mu.Unlock()
 	for _, o := range orders {
 		if old := f.all[o.partition]; old != nil {
@@ -200,10 +207,12 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 		}))
 		return
 	}
-	follow.backoff = 0
 	moved, err := follow.partition.replicate(follow.term, answer.RecordBatches, answer.HighWatermark, answer.LogStartOffset)
 	if err == nil && !moved && len(answer.RecordBatches) > 0 {
 		err = errors.New("none of the records that the leader sent could be taken")
+	}
+	if err == nil {
+		follow.backoff = 0
 	}
 	if moved || err != nil {
 		f.settle(follow, err)

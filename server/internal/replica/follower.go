@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"log/slog"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
@@ -71,11 +72,16 @@ func (p *Partition) rewind(term uint64, cut func(*engine.Log) error) error {
 	}
 	before := p.log.Bounds()
 	err := cut(p.log)
-	if after := p.log.Bounds(); after.End != before.End {
-		p.m.log.Info("moved the end of a follower's log to agree with its leader",
-			"partition", p.id, "from", before.End, "to", after.End, "high_watermark", before.HighWatermark)
-		p.notify(RoleChanged)
+	after := p.log.Bounds()
+	if after.End == before.End {
+		return err
 	}
+	level, message := slog.LevelInfo, "moved the end of a follower's log to agree with its leader"
+	if after.End < before.HighWatermark {
+		level, message = slog.LevelWarn, "dropped committed records that the leader does not have"
+	}
+	p.m.log.Log(p.m.stopped, level, message, "partition", p.id, "from", before.End, "to", after.End, "high_watermark", before.HighWatermark)
+	p.notify(RoleChanged)
 	return err
 }
 

@@ -82,7 +82,7 @@ func (m *Manager) admitControllerLocked(epoch int32) error {
 func (m *Manager) topicsWithoutLogs(roles []Role) []string {
 	topics := map[string]struct{}{}
 	for i := range roles {
-		if _, err := m.opts.Engine.Log(roles[i].id()); err != nil {
+		if _, err := m.opts.Engine.Log(roles[i].id()); errors.Is(err, engine.ErrNoLog) {
 			topics[roles[i].Topic] = struct{}{}
 		}
 	}
@@ -160,7 +160,7 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 		m.opts.Observer.Elected(p, role.LeaderEpoch)
 		return
 	}
-	if leader, live := leaders[role.Leader]; live {
+	if leader, live := leaders[role.Leader]; live && (!m.leaving || slices.Contains(role.ISR, m.opts.BrokerID)) {
 		m.fetchLocked(p, leader, role.term)
 	} else {
 		m.stopFetchingLocked(p)

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -63,11 +64,12 @@ type Manager struct {
 	stopExpiring func()
 
 	anyDirOffline atomic.Bool
-	moveSlots     chan struct{}
+	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu       sync.Mutex
 	controllerEpoch int32
+	leaving         bool
 	fetchers        map[fetcherKey]*fetcher
 	damaged         map[engine.Partition]struct{}
 
@@ -81,7 +83,7 @@ func Start(opts Options) *Manager {
 		opts:       opts,
 		log:        opts.Logger,
 		peerLog:    ratelog.New(opts.Logger),
-		moveSlots:  make(chan struct{}, parallelMoves),
+		moveSlots:  make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
 		fetchers:   map[fetcherKey]*fetcher{},
 		damaged:    map[engine.Partition]struct{}{},
 		partitions: map[engine.Partition]*Partition{},
@@ -96,6 +98,15 @@ func Start(opts Options) *Manager {
 	period := config.ReplicaLagTimeMax.Of(opts.Config()) / 2
 	m.stopExpiring = opts.Scheduler.Schedule(engine.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.expireFollowers})
 	return m
+}
+
+// Leave says that the broker is about to stop. From then on it does not copy a
+// partition whose in-sync set it has left: if it caught up, the leader would hold
+// the high watermark for it.
+func (m *Manager) Leave() {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	m.leaving = true
 }
 
 // Close stops the fetchers and fails what is still waiting. The logs stay open.

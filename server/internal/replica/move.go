@@ -12,15 +12,10 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
-	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-const (
-	// moveStepBytes is what one step copies, and so about what appends wait for at the swap.
-	moveStepBytes = 1 << 20
-	// parallelMoves bounds the copy buffers, and the load that moves put on the disks.
-	parallelMoves = 2
-)
+// moveStepBytes is what one step copies, and so about what appends wait for at the swap.
+const moveStepBytes = 1 << 20
 
 // move copies a partition's log into another directory, where it is called the
 // future log, and swaps the two once the copy has caught up.
@@ -50,24 +45,19 @@ func (m *Manager) MoveLog(id engine.Partition, dir string) error {
 		m.opts.Engine.PreferDir(id, dir)
 		return kerr.ReplicaNotAvailable
 	}
+	m.stopMoveLocked(p) // first, or it could swap the logs while they are being looked at
 	log, _, idle := p.standing()
-	if idle != nil {
-		return errcode.New(kerr.KafkaStorageError, "%s is not online", id)
+	if errors.Is(idle, kerr.NotLeaderForPartition) {
+		return kerr.ReplicaNotAvailable
+	} else if idle != nil {
+		return idle
 	}
-	if future := m.opts.Engine.Future(id); future != nil && future.Dir() != dir {
-		m.stopMoveLocked(p)
-		if err := m.opts.Engine.DeleteFuture(id); err != nil && !errors.Is(err, engine.ErrNoLog) {
-			return err
-		}
-		log, _, _ = p.standing()
+	defer m.resumeMoveLocked(p)
+	if log.Dir() == dir {
+		return m.opts.Engine.DeleteFuture(id)
 	}
-	if log.Dir() != dir && m.opts.Engine.Future(id) == nil {
-		if _, err := m.opts.Engine.CreateFuture(id, dir); err != nil {
-			return err
-		}
-	}
-	m.resumeMoveLocked(p)
-	return nil
+	_, err := m.opts.Engine.CreateFuture(id, dir)
+	return err
 }
 
 // resumeMoveLocked makes sure that a future log, perhaps found at start-up, is being filled.
@@ -106,21 +96,27 @@ func (m *Manager) stopMoveLocked(p *Partition) {
 
 func (p *Partition) moveTo(ctx context.Context, future *engine.Log) error {
 	var buffer []byte
+	// The first pass syncs the bulk, and the second what came meanwhile. That
+	// leaves little for the swap, which appends must wait for.
+	for range 2 {
+		if err := p.catchUp(ctx, future, &buffer); err != nil {
+			return err
+		}
+	}
+	return p.swapTo(future, &buffer)
+}
+
+func (p *Partition) catchUp(ctx context.Context, future *engine.Log, buffer *[]byte) error {
 	for ctx.Err() == nil {
 		p.roleMu.RLock()
-		more, err := copyStep(p.log, future, &buffer)
+		more, err := copyStep(p.log, future, buffer)
 		p.roleMu.RUnlock()
 		if err != nil {
 			return err
 		}
-		if more {
-			continue
+		if !more {
+			return future.Sync(future.Bounds().End)
 		}
-		// Most of the copy is synced here, where appends need not wait for it.
-		if err := future.Sync(future.Bounds().End); err != nil {
-			return err
-		}
-		return p.swapTo(future, &buffer)
 	}
 	return ctx.Err()
 }
@@ -136,14 +132,6 @@ func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
 		if more, err = copyStep(p.log, future, buffer); err != nil {
 			return err
 		}
-	}
-	if p.leader != nil {
-		if err := future.BeginEpoch(p.leaderEpoch); err != nil {
-			return err
-		}
-	}
-	if err := future.Sync(future.Bounds().End); err != nil {
-		return err
 	}
 	promoted, err := p.m.opts.Engine.PromoteFuture(p.id)
 	if err == nil {
@@ -166,6 +154,9 @@ func copyStep(current, future *engine.Log, buffer *[]byte) (more bool, err error
 		case epoch < last || epochEnd < end:
 			return true, truncateDiverged(future, wire.EpochEnd{Epoch: epoch, EndOffset: epochEnd})
 		}
+	}
+	if end > source.End { // only in a log too old to have epochs
+		return true, future.Truncate(source.End)
 	}
 	var records engine.Range
 	defer records.Release()

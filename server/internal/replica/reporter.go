@@ -58,6 +58,7 @@ func (p *Partition) proposeLocked(proposal *isr.Proposal) {
 func (m *Manager) expireFollowers(context.Context) {
 	for _, p := range m.hosted() {
 		p.asLeader(func() {
+			p.proposeLocked(p.leader.ProposeRecovered()) // if the first report was refused
 			p.proposeLocked(p.leader.ProposeShrink(p.log.Bounds().End, time.Now()))
 			p.notifyLocked(p.advanceLocked())
 		})

@@ -148,8 +148,9 @@ func (l *Leader) HighWatermark(leaderEnd int64, minISR int, now time.Time) (int6
 
 // aboutToJoin asks for a recent fetch, so that a follower that died while
 // outside the set stalls producers for a moment and not for the whole of maxLag.
+// One that the controller refused is likely to be stopping, and must outlast that.
 func (l *Leader) aboutToJoin(f *Follower, now time.Time) bool {
-	return now.Sub(f.caughtUpAt) <= min(l.maxLag, rejoinDelay) && now.Sub(f.refusedAt) > rejoinDelay
+	return now.Sub(f.caughtUpAt) <= min(l.maxLag, rejoinDelay) && f.caughtUpAt.Sub(f.refusedAt) > rejoinDelay
 }
 
 func (l *Leader) lags(f *Follower, leaderEnd int64, now time.Time) bool {

@@ -39,7 +39,7 @@ func (l *Leader) ProposeRecovered() *Proposal {
 // acknowledged, so the follower must reach the start of this epoch as well.
 func (l *Leader) ProposeJoin(id int32, highWatermark int64, now time.Time) *Proposal {
 	f := l.Follower(id)
-	if f == nil || l.proposal != nil || l.InSync(id) ||
+	if f == nil || l.proposal != nil || l.recovering || l.InSync(id) ||
 		f.End < highWatermark || f.End < l.EpochStart || now.Sub(f.refusedAt) <= rejoinDelay {
 		return nil
 	}

@@ -1,0 +1,181 @@
+package replica
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+)
+
+func TestAFormerControllerIsNotObeyed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		must(t, a.TakeRoles(t.Context(), 2, []Role{role(0, 1)}, leaders))
+		wantError(t, a.TakeRoles(t.Context(), 1, []Role{role(1, 2)}, leaders), kerr.StaleControllerEpoch)
+		wantError(t, a.StopReplicas(1, []Stop{{Partition: t0, LeaderEpoch: -2, Delete: true}}), kerr.StaleControllerEpoch)
+		wantError(t, a.UpdateMetadata(&kmsg.UpdateMetadataRequest{ControllerEpoch: 1}), kerr.StaleControllerEpoch)
+		must(t, a.outcome(a.write("x")))
+	})
+}
+
+func TestOnlyALaterLeaderEpochChangesARole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		stop := func(epoch int32, remove bool) error {
+			stops := []Stop{{Partition: t0, LeaderEpoch: epoch, Delete: remove}}
+			must(t, a.StopReplicas(1, stops))
+			return stops[0].Err
+		}
+		tell(role(5, 1), a)
+		wantError(t, a.take(role(4, 2)), kerr.StaleControllerEpoch)
+		wantError(t, a.take(role(5, 2)), kerr.StaleControllerEpoch)
+		wantError(t, stop(4, true), kerr.FencedLeaderEpoch)
+		elsewhere := role(6, 2)
+		elsewhere.Replicas = []int32{2, 3}
+		wantError(t, a.take(elsewhere), kerr.UnknownTopicOrPartition)
+		wantEqual(t, "leaderships", a.leads, map[engine.Partition]int32{t0: 5})
+		must(t, a.outcome(a.write("x")))
+
+		must(t, stop(5, false))
+		wantEqual(t, "leaderships", a.leads, nil)
+		wantError(t, a.outcome(a.write("y")), kerr.NotLeaderForPartition)
+		tell(role(5, 1), a) // a stopped replica may resume in the same epoch
+		a.wantValues("x")
+
+		must(t, stop(-2, true))
+		tell(role(0, 1), a)
+		a.wantValues()
+	})
+}
+
+func TestTheLogOfAnEarlierTopicOfTheSameNameIsNeverServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		tell(role(3, 1), a)
+		a.write("old")
+		wantError(t, a.partition().Read(&Read{TopicID: [16]byte{2}, FetchPosition: anyEpoch, Follower: -1}, &Fetched{}), kerr.InconsistentTopicID)
+		for _, inSync := range [][]int32{{1}, {2, 1}} {
+			remade := role(0, inSync...)
+			remade.TopicID = [16]byte{2}
+			wantError(t, a.take(remade), kerr.InconsistentTopicID)
+			wantError(t, a.partition().Read(&Read{FetchPosition: anyEpoch, Follower: -1}, &Fetched{}), kerr.NotLeaderForPartition)
+			wantEqual(t, "fetchers", a.openLinks.Load(), 0)
+			a.restart()
+		}
+		a.wantValues("old")
+	})
+}
+
+// A Java controller that did not see the restart still counts the replica as in sync.
+func TestADamagedLogIsKeptWhileItCouldBeElected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newNode(t, 1), newNode(t, 2)
+		tell(role(0, 1, 2), a, b)
+		a.write("first", "second")
+		b.pull(a, 2)
+		segment := filepath.Join(b.stored().Dir(), t0.String(), strings.Repeat("0", 20))
+		b.stop()
+		data, err := os.ReadFile(segment + ".log")
+		must(t, err)
+		must(t, os.WriteFile(segment+".log", bytes.Replace(data, []byte("first"), []byte("FIRST"), 1), 0o600))
+		must(t, os.Remove(segment+".index")) // so that the start reads the segment
+		b.start()
+		wantError(t, b.take(role(0, 1, 2)), kerr.KafkaStorageError)
+		wantEqual(t, "damaged logs", b.opts.Engine.Damaged(), []engine.Partition{t0})
+
+		must(t, b.UpdateMetadata(&kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
+			{Topic: t0.Topic, TopicID: topicID, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 1, ISR: []int32{1}}}},
+		}}))
+		wantEqual(t, "requests to be asked again", b.storageReports, 1)
+		tell(role(1, 1), a, b)
+		b.pull(a, 1)
+		b.wantValues("first", "second")
+	})
+}
+
+func (n *node) otherDir() string {
+	return n.dirs[1-slices.Index(n.dirs, n.stored().Dir())]
+}
+
+// holdMoves keeps moves from starting until the returned function is called.
+func (n *node) holdMoves() (release func()) {
+	for range cap(n.moveSlots) {
+		n.moveSlots <- struct{}{}
+	}
+	return func() {
+		for range cap(n.moveSlots) {
+			<-n.moveSlots
+		}
+		synctest.Wait()
+	}
+}
+
+func TestAMovedLeaderKeepsItsEpochAndItsParkedWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newNode(t, 1), newNode(t, 2)
+		tell(role(0, 1, 2), a, b)
+		big := strings.Repeat("x", moveStepBytes*2/3)
+		writes := a.write(big, big, big)
+		tell(role(1, 1, 2), a, b)
+		target := a.otherDir()
+		must(t, a.MoveLog(t0, target))
+		synctest.Wait()
+		wantEqual(t, "directory", a.stored().Dir(), target)
+		epoch, _ := a.stored().LatestEpoch()
+		wantEqual(t, "epoch", epoch, 1)
+		wantEqual(t, "settled", Settled(writes), false)
+		b.pull(a, 4)
+		must(t, a.outcome(writes))
+	})
+}
+
+func TestAMoveCanBeCalledOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		wantError(t, a.MoveLog(t0, a.dirs[1]), kerr.ReplicaNotAvailable)
+		tell(role(0, 1), a)
+		wantEqual(t, "the directory asked for beforehand", a.stored().Dir(), a.dirs[1])
+		wantError(t, a.MoveLog(t0, t.TempDir()), kerr.LogDirNotFound)
+
+		release := a.holdMoves()
+		must(t, a.MoveLog(t0, a.dirs[0]))
+		must(t, a.MoveLog(t0, a.dirs[1]))
+		release()
+		if a.opts.Engine.Future(t0) != nil || a.stored().Dir() != a.dirs[1] {
+			t.Error("the move went on")
+		}
+	})
+}
+
+func TestAMoveResumesAfterARestartAndFollowsATruncation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newNode(t, 1), newNode(t, 2)
+		tell(role(0, 1, 2), a, b)
+		a.write("shared")
+		b.pull(a, 1)
+		a.write("dropped", "dropped")
+		target := a.otherDir()
+		a.holdMoves()
+		must(t, a.MoveLog(t0, target))
+		must(t, a.partition().catchUp(t.Context(), a.opts.Engine.Future(t0), new([]byte)))
+
+		a.restart()
+		release := a.holdMoves()
+		tell(role(1, 2, 1), a, b)
+		b.write("new", "new", "new")
+		a.pull(b, 2)
+		release()
+		wantEqual(t, "directory", a.stored().Dir(), target)
+		b.write("after the move")
+		a.pull(b, 1)
+		a.wantValues("shared", "new", "new", "new", "after the move")
+	})
+}
