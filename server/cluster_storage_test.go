@@ -1,0 +1,137 @@
+package server
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+// placeOnTwoDirs has broker 1, with two log directories, lead broker 2.
+func placeOnTwoDirs(t *testing.T) (c testCluster, used, free string) {
+	t.Helper()
+	c = startCluster(t, 2, quickFollowers...)
+	dirs := []string{c[0].dir, t.TempDir()}
+	t.Cleanup(func() { _ = c[0].Close() }) // before the second directory is removed
+	c[0].restartWith("log.dirs="+strings.Join(dirs, ","), "replica.high.watermark.checkpoint.interval.ms=10")
+	c.place(1, 2)
+	log, err := c[0].engine.Log(placed)
+	must(t, err)
+	return c, log.Dir(), dirs[1-slices.Index(dirs, log.Dir())]
+}
+
+// describeDirs sums up each directory: its error, or its logs.
+func (b *testBroker) describeDirs() map[string]string {
+	b.t.Helper()
+	link := b.connect()
+	defer link.Close()
+	described := map[string]string{}
+	for _, dir := range ask[*kmsg.DescribeLogDirsResponse](b.t, link, 4, kmsg.NewPtrDescribeLogDirsRequest()).Dirs {
+		if err := kerr.TypedErrorForCode(dir.ErrorCode); err != nil {
+			described[dir.Dir] = err.Message
+		}
+		for _, topic := range dir.Topics {
+			described[dir.Dir] += fmt.Sprintf("%s future=%v empty=%v;", topic.Topic, topic.Partitions[0].IsFuture, topic.Partitions[0].Size == 0)
+		}
+	}
+	return described
+}
+
+func TestALogMovesToAnotherDirectoryWhileItTakesWrites(t *testing.T) {
+	c, used, free := placeOnTwoDirs(t)
+	const described = "placed future=false empty=false;"
+	c[0].writePlaced("first")
+	wantEqual(t, "before", c[0].describeDirs(), map[string]string{used: described})
+
+	req := kmsg.NewPtrAlterReplicaLogDirsRequest()
+	req.Dirs = []kmsg.AlterReplicaLogDirsRequestDir{
+		{Dir: free, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: placed.Topic, Partitions: []int32{0}}}},
+	}
+	wantCode(t, ask[*kmsg.AlterReplicaLogDirsResponse](t, c[0].connect(), 2, req).Topics[0].Partitions[0].ErrorCode, nil)
+	values, producer := []string{"first"}, c.client(kgo.ProducerLinger(0))
+	eventually(t, "the move to end", func() bool {
+		moved := c[0].describeDirs()[free] == described
+		values = append(values, fmt.Sprint(len(values)))
+		must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: placed.Topic, Value: []byte(values[len(values)-1])}).FirstErr())
+		return moved
+	})
+	c[0].restartWith()
+	c.awaitPlaced(2, 1, 2)
+	wantEqual(t, "after", c[0].describeDirs(), map[string]string{free: described})
+	for _, b := range c {
+		b.awaitServed(0, values...)
+	}
+}
+
+func TestAFailedDirectoryCostsOnlyItsOwnReplicas(t *testing.T) {
+	c, used, free := placeOnTwoDirs(t)
+	c[0].writePlaced("a")
+	must(t, os.Rename(used, filepath.Join(t.TempDir(), "unplugged")))
+	produce(t, c[0].connect(), placed.Topic, 0, plainBatch("b")) // the checkpoint that follows fails, if the write does not
+	c.awaitPlaced(2, 2)
+	c.awaitState("the replica to be offline", func(p *metadata.Partition) bool { return slices.Equal(p.Offline, []int32{1}) })
+	wantCode(t, c[0].fetchPlaced(fetchRequest(placed.Topic, 0)).ErrorCode, kerr.KafkaStorageError)
+	c[1].writePlaced("c")
+
+	c.createTopic("later", 1, 2)
+	must(t, c.client().ProduceSync(t.Context(), &kgo.Record{Topic: "later"}).FirstErr())
+	wantEqual(t, "directories", c[0].describeDirs(), map[string]string{used: "KAFKA_STORAGE_ERROR", free: "later future=false empty=false;"})
+
+	_ = c[0].Close() // it reports the directory
+	c[0].start()     // with an empty one in its place
+	c.awaitPlaced(2, 1, 2)
+	c[0].awaitServed(0, valuesIn(t, c[1].fetchPlaced(fetchRequest(placed.Topic, 0)).RecordBatches)...)
+}
+
+// damage spoils the first batch of a stopped broker's log, and has the next start check it.
+func (b *testBroker) damage(value string) {
+	b.t.Helper()
+	dir := filepath.Join(b.dir, placed.String())
+	path := filepath.Join(dir, fmt.Sprintf("%020d.log", 0))
+	data, err := os.ReadFile(path)
+	must(b.t, err)
+	must(b.t, os.WriteFile(path, bytes.Replace(data, []byte(value), bytes.ToUpper([]byte(value)), 1), 0o600))
+	must(b.t, os.Remove(filepath.Join(dir, fmt.Sprintf("%020d.index", 0))))
+}
+
+func TestADamagedReplicaIsFetchedAgain(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	c.place(1, 2)
+	c[0].writePlaced("first", "second")
+	c[1].stop()
+	c[1].damage("first")
+	c[1].start()
+	c[1].awaitLog("set a damaged log aside")
+	c[1].awaitServed(0, "first", "second")
+	c.awaitPlaced(1, 1, 2)
+}
+
+func TestADamagedLastReplicaStaysOfflineAndKeepsItsFiles(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	c.place(1, 2)
+	c[0].writePlaced("first")
+	c[1].stop()
+	c[0].writePlaced("second")
+	c[0].stop()
+	c[0].damage("first")
+	c[0].start()
+	c[1].start()
+	c.awaitState("the partition to be offline", func(p *metadata.Partition) bool {
+		return p.Leader == metadata.NoBroker && slices.Equal(p.Offline, []int32{1})
+	})
+	c[0].awaitLog("millrace log repair")
+	wantEqual(t, "damaged logs", len(c[0].engine.Damaged()), 1)
+
+	wantCode(t, c.elect(uncleanElection), nil) // the operator gives up what only broker 1 had
+	c.awaitPlaced(2, 1, 2)
+	c[0].awaitServed(0, "first")
+}
