@@ -70,6 +70,9 @@ func New(broker Broker) *Server {
 		peerLog: ratelog.New(broker.Logger),
 	}
 	for _, api := range slices.Concat(declarations(), groupDeclarations(), transactionDeclarations(), securityDeclarations(), settingsDeclarations()) {
+		if api.rule.kind == undeclared {
+			panic(api.key.Name() + " is declared without an authorization rule")
+		}
 		api.firstFlexible = firstFlexible(api.key)
 		s.apis[api.key] = &api
 	}
@@ -82,6 +85,11 @@ type call struct {
 	ctx      context.Context
 	listener string
 	peer     netip.AddrPort
+	rule     rule
+
+	principal string // as "User:name"
+	viaToken  bool   // the principal logged in with a delegation token
+	inProcess bool   // sent by this broker to itself, and so neither judged nor metered
 }
 
 // Request answers a request that the broker sends to itself. It is encoded and
@@ -99,5 +107,5 @@ func (s *Server) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 	if err != nil {
 		return nil, err
 	}
-	return api.answer(s, &call{Header: header, ctx: ctx, listener: s.Config().InterBrokerListener()}, body)
+	return api.answer(s, &call{Header: header, ctx: ctx, listener: s.Config().InterBrokerListener(), inProcess: true}, body)
 }

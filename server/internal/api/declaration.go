@@ -15,6 +15,7 @@ type declaration struct {
 	key      kmsg.Key
 	newest   int16
 	maxBytes int
+	rule     rule
 
 	// One of these two is set. A stream handler decodes and replies by itself, without allocating.
 	answer answerer
@@ -33,6 +34,9 @@ func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, 
 		req.SetVersion(c.Version)
 		if err := wire.ReadBody(req, body); err != nil {
 			return nil, malformed(c.Header, err)
+		}
+		if refusal := s.refusal(c, req); refusal != nil {
+			return refusal, nil
 		}
 		resp, err := handle(s, c, req)
 		if err != nil {

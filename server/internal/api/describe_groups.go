@@ -6,8 +6,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDelete
-
 func (s *Server) describeGroups(_ *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range withoutRepeats(req.Groups) {

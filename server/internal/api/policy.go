@@ -1,4 +1,9 @@
 package api
 
+import "github.com/millrace-broker/millrace/server/internal/acl"
+
 // Policy says what a client may do, and how fast.
-type Policy struct{}
+type Policy struct {
+	// ACLs is nil without an authorizer, and then everyone may do everything.
+	ACLs *acl.Authorizer
+}

@@ -17,6 +17,8 @@ type session struct {
 	// What Admit found out about the frame that Serve gets next.
 	api      *declaration
 	flexible bool
+	// call is the request being served.
+	call call
 }
 
 // Open returns the session for a new connection.
@@ -49,6 +51,10 @@ func (s *session) Serve(frame []byte) error {
 			return err
 		}
 	}
+	s.call = call{
+		Header: header, ctx: s.conn.Context(), listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule, principal: s.conn.Principal,
+	}
+	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {
 		return s.api.stream(s, header, body)
 	}
@@ -69,7 +75,7 @@ func (s *session) answer(header wire.Header, body []byte) (kmsg.Response, error)
 	if header.Version > s.api.newest {
 		return s.apiVersionsTooNew(), nil
 	}
-	return s.api.answer(s.Server, &call{header, s.conn.Context(), s.conn.Listener, s.conn.Peer}, body)
+	return s.api.answer(s.Server, &s.call, body)
 }
 
 func (s *session) EndTurn() error {
