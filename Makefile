@@ -11,10 +11,14 @@ define require
 done; exit $$missing
 endef
 
-.PHONY: build test test-all interop vet lint bench
+.PHONY: build cluster test test-all interop vet lint bench
 
 build: ## the broker, as ./millrace
 	CGO_ENABLED=0 $(GO) build -trimpath -o millrace ./cmd/millrace
+
+cluster: build ## ZooKeeper and three brokers on loopback, until Ctrl-C
+	$(call require,java:default-jre-headless mvn:maven)
+	@exec test/local-cluster.sh
 
 test: ## everything that needs Go alone
 	$(GO) test ./...

@@ -79,6 +79,15 @@ func (c *Controller) ListPartitionReassignments(ctx context.Context, req *kmsg.L
 	return resp
 }
 
+// DefaultsChanged has the controller look again at partitions without a leader. Call it when the
+// broker's unclean.leader.election.enable has changed. It does nothing on another broker.
+func (c *Controller) DefaultsChanged(ctx context.Context) {
+	_, _ = ask(ctx, c, func(ctx context.Context, t *term) (struct{}, error) {
+		t.machine.DefaultsChanged()
+		return struct{}{}, t.settle(ctx)
+	})
+}
+
 // question is answered on the event loop. An error ends the term.
 type question[Resp any] func(context.Context, *term) (Resp, error)
 

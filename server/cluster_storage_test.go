@@ -135,3 +135,37 @@ func TestADamagedLastReplicaStaysOfflineAndKeepsItsFiles(t *testing.T) {
 	c.awaitPlaced(2, 1, 2)
 	c[0].awaitServed(0, "first")
 }
+
+func TestALeaderThatComesBackEmptyDoesNotEraseTheOthers(t *testing.T) {
+	for name, remedy := range map[string]func(*testing.T, testCluster){
+		"an unclean election keeps what they have": func(t *testing.T, c testCluster) {
+			t.Helper()
+			wantCode(t, c.elect(uncleanElection), nil)
+			c.awaitPlaced(2, 1, 2)
+			c[0].awaitServed(0, "a")
+		},
+		"an empty directory gives it up": func(t *testing.T, c testCluster) {
+			t.Helper()
+			must(t, os.Mkdir(filepath.Join(c[0].dir, placed.String()), 0o700))
+			c[0].restartWith()
+			c.awaitPlaced(1, 1, 2)
+			c[0].writePlaced("b")
+			c[1].awaitServed(0, "b")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t, 2, quickFollowers...)
+			c.place(1, 2)
+			c[0].writePlaced("a")
+			c[1].stop()
+			c[0].stop()
+			must(t, os.RemoveAll(c[0].dir))
+			c[0].start()
+			c[1].start()
+			c[0].awaitLog("leading would erase the other replicas")
+			c.awaitMembers()
+			c.awaitPlaced(metadata.NoBroker, 1)
+			remedy(t, c)
+		})
+	}
+}

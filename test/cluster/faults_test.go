@@ -13,7 +13,7 @@ import (
 func TestFaultsLoseRepeatAndReorderNothing(t *testing.T) {
 	zk := harness.StartZooKeeper(t)
 	r := startRig(t, zk, harness.Settings{"zookeeper.session.timeout.ms": "3000"}, three...)
-	l := startLoad(r, "ledger", 3)
+	l := startLoad(r, "ledger", 3, retryEOF)
 	survive := func(b *harness.Broker) {
 		r.awaitDropped(b, l.topic)
 		l.awaitProgress()

@@ -31,23 +31,28 @@ type load struct {
 	longestWait  time.Duration // for an acknowledgement
 }
 
+// retryEOF is for brokers that are killed, or are Kafka's. franz-go otherwise takes
+// the end of a new connection for a wrong security setting, and fails the records.
+var retryEOF = kgo.AlwaysRetryEOF()
+
 func numbered(partition int32, number int64) []byte {
 	return fmt.Appendf(nil, "%d:%0250d", partition, number)
 }
 
-func startLoad(r *rig, topic string, partitions int32) *load {
+func startLoad(r *rig, topic string, partitions int32, options ...kgo.Opt) *load {
 	r.tb.Helper()
 	r.createTopic(topic, partitions)
 	ctx, stop := context.WithCancel(r.tb.Context())
 	l := &load{rig: r, topic: topic, stop: stop, acknowledged: make([]int64, partitions)}
 	r.tb.Cleanup(l.producers.Wait)
+	options = append(options,
+		kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.StopProducerOnDataLossDetected(),
+		// Retry as the Java client does, and soon give up on a broker that is frozen.
+		kgo.UnknownTopicRetries(-1), kgo.RecordDeliveryTimeout(harness.Patience),
+		kgo.ProduceRequestTimeout(2*time.Second), kgo.RequestTimeoutOverhead(time.Second))
 	for partition := range partitions {
-		client := harness.NewClient(r.tb, harness.Addrs(r.brokers),
-			kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.StopProducerOnDataLossDetected(),
-			// Retry as the Java client does, and soon give up on a broker that is frozen.
-			kgo.UnknownTopicRetries(-1), kgo.RecordDeliveryTimeout(harness.Patience),
-			kgo.ProduceRequestTimeout(2*time.Second), kgo.RequestTimeoutOverhead(time.Second))
+		client := harness.NewClient(r.tb, harness.Addrs(r.brokers), options...)
 		l.producers.Go(func() { l.produce(ctx, client, partition) })
 	}
 	l.awaitProgress()

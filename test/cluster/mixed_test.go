@@ -18,7 +18,7 @@ func TestKafkaAndMillraceControlAndLeadEachOther(t *testing.T) {
 	r := startRig(t, harness.StartZooKeeper(t), nil, harness.Kafka, harness.Millrace, harness.Millrace)
 	kafka, ours, other := r.broker(1), r.broker(2), r.broker(3)
 	r.appoint(ours)
-	l := startLoad(r, "ledger", 3)
+	l := startLoad(r, "ledger", 3, retryEOF)
 	exercise := func(topic string, restarted ...*harness.Broker) {
 		for _, b := range restarted {
 			r.restart(b, l.topic)

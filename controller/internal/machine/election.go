@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -107,6 +108,13 @@ func (m *Machine) needsPolicy(p *partition) bool {
 // PolicyRead answers [ReadPolicies] for one topic.
 func (m *Machine) PolicyRead(topic string, uncleanAllowed bool) {
 	m.uncleanAllowed[topic] = uncleanAllowed
+}
+
+// DefaultsChanged is [Machine.ConfigChanged] for every topic.
+func (m *Machine) DefaultsChanged() {
+	for _, topic := range slices.Sorted(maps.Keys(m.topics)) {
+		m.ConfigChanged(topic)
+	}
 }
 
 // ConfigChanged reports that a topic's settings have changed, which may allow an unclean election.

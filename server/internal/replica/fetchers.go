@@ -37,6 +37,32 @@ func (m *Manager) fetchLocked(p *Partition, leader peer.Address, term uint64) {
 	f.staged = append(f.staged, order{p, term, true})
 }
 
+// Refetch spreads the followed partitions anew, after num.replica.fetchers has changed.
+func (m *Manager) Refetch() {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if m.stopped.Err() != nil {
+		return
+	}
+	for _, p := range m.hosted() {
+		if p.fetcher == nil {
+			continue
+		}
+		if term, serving := p.nextTerm(); serving {
+			m.fetchLocked(p, p.fetcher.leader, term)
+		}
+	}
+	m.settleFetchersLocked()
+}
+
+// nextTerm shuts out the fetcher that has written so far, and leaves the role as it is.
+func (p *Partition) nextTerm() (term uint64, serving bool) {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	p.term++
+	return p.term, p.idle == nil
+}
+
 func (m *Manager) stopFetchingLocked(p *Partition) {
 	if f := p.fetcher; f != nil {
 		p.fetcher = nil

@@ -155,7 +155,7 @@ func (n *node) hearOf(live ...int32) {
 // role makes the first member of inSync the leader of t0.
 func role(epoch int32, inSync ...int32) Role {
 	return Role{TopicID: topicID, LeaderAndISRRequestTopicPartition: kmsg.LeaderAndISRRequestTopicPartition{
-		Topic: t0.Topic, Leader: inSync[0], LeaderEpoch: epoch, ISR: inSync, Replicas: []int32{1, 2, 3},
+		Topic: t0.Topic, Leader: inSync[0], LeaderEpoch: epoch, ISR: inSync, Replicas: []int32{1, 2, 3}, IsNew: true,
 	}}
 }
 

@@ -141,10 +141,23 @@ func (m *Manager) takeRole(role *Role) error {
 
 func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 	id := role.id()
-	if _, err := m.opts.Engine.Log(id); errors.Is(err, engine.ErrNoLog) && !role.IsNew && m.anyDirOffline.Load() {
-		return nil, errors.New("its log may be in the directory that is offline")
+	if _, err := m.opts.Engine.Log(id); errors.Is(err, engine.ErrNoLog) && !role.IsNew {
+		if m.anyDirOffline.Load() {
+			return nil, errors.New("its log may be in the directory that is offline")
+		}
+		if role.trustsOnly(m.opts.BrokerID) {
+			return nil, errLastLogMissing
+		}
 	}
 	return m.opts.Engine.Create(id, role.TopicID)
+}
+
+var errLastLogMissing = errors.New("this is its last in-sync replica and the log is missing, so leading would erase the other replicas; " +
+	"hold an unclean election to go on from one of those, or create the partition's directory and restart to go on empty")
+
+// trustsOnly reports whether other replicas would take this one's log for the truth, and no operator has chosen that.
+func (r *Role) trustsOnly(broker int32) bool {
+	return len(r.Replicas) > 1 && slices.Equal(r.ISR, []int32{broker}) && r.LeaderRecoveryState == 0
 }
 
 // announceLocked tells the fetchers and the observer of a role that was just taken, or failed.

@@ -141,12 +141,10 @@ func (m *Manager) Reconfigure(topic string) {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
 	settings := m.opts.Topics.Get(topic)
-	for _, log := range m.opts.Engine.Logs() {
-		if id := log.Partition(); id.Topic == topic {
-			log.SetConfig(settings.Log)
-			if p := m.lookUp(id); p != nil {
-				p.reconfigure(settings)
-			}
+	for _, log := range m.opts.Engine.TopicLogs(topic) {
+		log.SetConfig(settings.Log)
+		if p := m.lookUp(log.Partition()); p != nil {
+			p.reconfigure(settings)
 		}
 	}
 }

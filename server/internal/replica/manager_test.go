@@ -74,6 +74,27 @@ func TestTheLogOfAnEarlierTopicOfTheSameNameIsNeverServed(t *testing.T) {
 	})
 }
 
+func TestTheLastInSyncReplicaDoesNotLeadWithoutItsLog(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*Role)
+		want   error
+	}{
+		"as leader":                  {func(*Role) {}, kerr.KafkaStorageError},
+		"before it is elected":       {func(r *Role) { r.Leader = -1 }, kerr.KafkaStorageError},
+		"unless elected uncleanly":   {func(r *Role) { r.LeaderRecoveryState = 1 }, nil},
+		"unless there are no others": {func(r *Role) { r.Replicas = []int32{1} }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				last := role(7, 1)
+				last.IsNew = false
+				test.change(&last)
+				wantError(t, newNode(t, 1).take(last), test.want)
+			})
+		})
+	}
+}
+
 // A Java controller that did not see the restart still counts the replica as in sync.
 func TestADamagedLogIsKeptWhileItCouldBeElected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
