@@ -1,12 +1,10 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -118,9 +116,6 @@ func BenchmarkGroupLoad(b *testing.B) {
 		b.Helper()
 		for b.Loop() {
 			broker.reloadGroups()
-		}
-		if _, err := broker.groups.List(); errors.Is(err, kerr.CoordinatorLoadInProgress) {
-			b.Fatal("the load was not awaited")
 		}
 		b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), unit)
 	}

@@ -49,7 +49,11 @@ func (b *testBroker) reloadGroups() {
 	p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
 	must(b.t, err)
 	b.groups.Elected(p, b.cluster.Partition(metadata.OffsetsTopic, 0).LeaderEpoch)
-	b.groups.CompleteTransaction(b.t.Context(), 0, -1, false, 0) // of no producer; returns after the load
+	eventually(b.t, "the load", func() bool {
+		b.groups.CompleteTransaction(b.t.Context(), 0, -1, false, 0) // of no producer; it waits for the load without polling
+		_, err := b.groups.Describe("")
+		return err == nil
+	})
 }
 
 // groupClient speaks the group protocol by hand, on a connection of its own. Until it joins, it is an operator's tool.

@@ -278,5 +278,7 @@ func TestOffsetsAfterTheirTransactionsMarkerAreRefused(t *testing.T) {
 	eventually(t, "the transaction to be over", func() bool { code = x.stage(3, 3); return code != kerr.CoordinatorNotAvailable.Code })
 	wantCode(t, code, kerr.InvalidTxnState)
 	wantCode(t, x.stage(4, 3), kerr.TransactionAbortable)
+	x.producerID = -1
+	wantCode(t, x.stage(4, 3), kerr.InvalidProducerIDMapping)
 	x.wantOffsets(true, "a-0=1")
 }

@@ -95,6 +95,9 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 	}
 	txn := req.Transaction
 	if txn != nil {
+		if txn.ProducerID < 0 || txn.Epoch < 0 {
+			return kerr.InvalidProducerIDMapping // no marker could ever end it
+		}
 		entry.Producer = &batch.Producer{ID: txn.ProducerID, Epoch: txn.Epoch, BaseSequence: -1}
 		entry.RequireVerification = config.TransactionPartitionVerificationEnable.Of(c.opts.Config())
 		if entry.Verified, err = txn.Verify(s.log.Partition()); err != nil {
@@ -169,7 +172,8 @@ func (s *shard) stageLocked(g *group, producerID int64, p engine.Partition, offs
 }
 
 // CompleteTransaction applies a marker that is replicated in a partition of the offsets topic.
-// It does so even if ctx ends first; and if the leadership ends, the next load finds the marker.
+// It waits for that for a limited time, after which the offsets stay unstable until
+// it is done. If the leadership ends first, the next load finds the marker.
 func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, producerID int64, commit bool, markerOffset int64) {
 	// A commit that is in the log ahead of the marker may not have been applied yet.
 	applied := c.shards.After(partition, func(s *shard) {
@@ -179,6 +183,7 @@ func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, 
 	})
 	select {
 	case <-applied:
+	case <-time.After(c.writeTimeout): // a long load must not hold up other partitions' markers
 	case <-ctx.Done():
 	}
 }

@@ -11,10 +11,12 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
+func (c *Coordinator) room() int { return maxMemberBytes - int(c.memberBytes.Load()) }
+
 // Join answers a JoinGroup request. The coordinator sets req.Room.
 func (c *Coordinator) Join(ctx context.Context, id string, req membership.Join) membership.Joined {
 	answers := make(chan membership.Joined, 1)
-	req.Room = maxMemberBytes - int(c.memberBytes.Load())
+	req.Room = c.room()
 	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
 		g.members.Join(now, req, func(answer membership.Joined) { answers <- answer })
 		return nil
@@ -32,9 +34,10 @@ func (c *Coordinator) Join(ctx context.Context, id string, req membership.Join) 
 	return answer
 }
 
-// Sync answers a SyncGroup request.
+// Sync answers a SyncGroup request. The coordinator sets req.Room.
 func (c *Coordinator) Sync(ctx context.Context, id string, req membership.Sync) membership.Synced {
 	answers := make(chan membership.Synced, 1)
+	req.Room = c.room()
 	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
 		g.members.Sync(now, req, func(answer membership.Synced) { answers <- answer })
 		return nil
@@ -48,6 +51,9 @@ func (c *Coordinator) Sync(ctx context.Context, id string, req membership.Sync) 
 	}
 	if err != nil {
 		return membership.Synced{Err: err}
+	}
+	if errors.Is(answer.Err, membership.ErrLimit) {
+		c.peerLog.Warn("refused an assignment", "group", errcode.Clip(id), "error", answer.Err)
 	}
 	return answer
 }

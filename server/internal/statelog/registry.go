@@ -125,10 +125,12 @@ func (r *Registry[S]) Led() []int32 {
 }
 
 // After runs do on a partition's goroutine once it is loaded and every earlier
-// append is done, unless the epoch ends first. The channel is closed in either case.
+// append is done, unless the epoch ends first or its load has failed. The channel
+// is closed in any case.
 func (r *Registry[S]) After(index int32, do func(S)) <-chan struct{} {
 	r.mu.RLock()
 	t := r.terms[index]
+	expected := t != nil && !errors.Is(t.err, kerr.CoordinatorNotAvailable)
 	r.mu.RUnlock()
 	over := make(chan struct{})
 	entry := Entry{Done: func(int64, error) {
@@ -140,7 +142,7 @@ func (r *Registry[S]) After(index int32, do func(S)) <-chan struct{} {
 			do(state)
 		}
 	}}
-	if t == nil || t.log.Append(entry) != nil {
+	if !expected || t.log.Append(entry) != nil {
 		close(over)
 	}
 	return over
@@ -213,6 +215,7 @@ func (r *Registry[S]) run(ctx context.Context, t *term[S]) {
 		r.publish(ctx, t, state, kerr.CoordinatorNotAvailable)
 		select {
 		case <-time.After(pause):
+			r.publish(ctx, t, state, kerr.CoordinatorLoadInProgress)
 		case <-ctx.Done():
 		}
 	}

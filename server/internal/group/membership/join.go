@@ -22,8 +22,10 @@ const (
 	maxQuotedBytes = 255
 )
 
-// ErrLimit marks a join that was refused for a limit which its error code does not name.
+// ErrLimit marks a request that was refused for a limit which its error code does not name.
 var ErrLimit = errors.New("over the limit")
+
+var errNoRoom = overLimit(kerr.CoordinatorNotAvailable, "the broker's memory for members")
 
 func overLimit(code *kerr.Error, format string, args ...any) error {
 	return fmt.Errorf("%w of %s (%w)", ErrLimit, fmt.Sprintf(format, args...), code)
@@ -115,7 +117,7 @@ func (g *Group) vet(req *Join) (m *member, err error) {
 	case growth > max(g.rules.MaxBytes-g.bytes, 0):
 		return nil, overLimit(kerr.GroupMaxSizeReached, "%d bytes for the members of one group", g.rules.MaxBytes)
 	case growth > max(req.Room, 0):
-		return nil, overLimit(kerr.CoordinatorNotAvailable, "the broker's memory for members")
+		return nil, errNoRoom
 	default:
 		return m, nil
 	}

@@ -162,7 +162,7 @@ func (h *history) join(caller Caller) {
 }
 
 func (h *history) sync(caller Caller, generation int32) {
-	req := Sync{Caller: caller, Generation: generation, Assignments: map[string][]byte{}}
+	req := Sync{Caller: caller, Generation: generation, Assignments: map[string][]byte{}, Room: 1 << 30}
 	for id := range h.g.members {
 		req.Assignments[id] = fmt.Append(nil, id, "@", h.step)
 	}

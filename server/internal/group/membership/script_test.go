@@ -29,7 +29,7 @@ func testRules() *Rules {
 //
 //	rules [delay=] [max-members=] [max-bytes=]
 //	join WHO [instance=] [offers=(name:metadata, ...)] [type=] [session=] [rebalance=] [two-step] [can-skip] [room=]
-//	sync WHO GENERATION [instance=] [protocol=] [give=(member:assignment, ...)]
+//	sync WHO GENERATION [instance=] [protocol=] [give=(member:assignment, ...)] [room=]
 //	heartbeat WHO GENERATION [instance=]
 //	commit WHO GENERATION [instance=] [transactional]
 //	leave WHO [instance=]
@@ -204,6 +204,7 @@ func (s *script) join(at *step) {
 
 func (s *script) sync(at *step) {
 	req := Sync{Caller: at.caller(), Generation: at.generation(), Protocol: at.optional("protocol"), Assignments: map[string][]byte{}}
+	req.Room = at.number("room", 1<<30)
 	for _, gift := range at.values("give") {
 		id, assignment, _ := strings.Cut(gift, ":")
 		req.Assignments[id] = []byte(assignment)

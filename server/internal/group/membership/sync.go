@@ -15,6 +15,8 @@ type Sync struct {
 	ProtocolType, Protocol *string
 	// Assignments are by member id. A member that is left out gets an empty one.
 	Assignments map[string][]byte
+	// Room is how many more bytes the broker has for members.
+	Room int
 }
 
 // Synced answers a Sync.
@@ -38,6 +40,9 @@ func (g *Group) Sync(now time.Time, req Sync, reply func(Synced)) {
 		reply(Synced{Err: kerr.RebalanceInProgress})
 	case g.state == Stable:
 		reply(g.share(m))
+	case m == g.leader && !g.assigning && g.growthFrom(req.Assignments) > max(req.Room, 0):
+		reply(Synced{Err: errNoRoom})
+		return
 	default:
 		m.answerSync(Synced{Err: kerr.RebalanceInProgress}) // one that the client has given up on
 		m.parkedSync = reply
@@ -47,6 +52,13 @@ func (g *Group) Sync(now time.Time, req Sync, reply func(Synced)) {
 	}
 	g.markSynced(m)
 	g.touch(now, m)
+}
+
+func (g *Group) growthFrom(assignments map[string][]byte) (bytes int) {
+	for id, m := range g.members {
+		bytes += len(assignments[id]) - len(m.assignment)
+	}
+	return bytes
 }
 
 func (g *Group) share(m *member) Synced {
