@@ -23,8 +23,6 @@ const (
 const (
 	reapInterval  = time.Second
 	sweepInterval = 30 * time.Second
-	// firstRetentionDelay leaves time for topics' own settings to arrive, as Kafka does.
-	firstRetentionDelay = 30 * time.Second
 )
 
 // startBackground gives each directory its own tasks, so that a slow disk holds up no other.
@@ -34,7 +32,7 @@ func (e *Engine) startBackground() {
 	}
 	o := &e.opts
 	for _, d := range e.liveDirs() {
-		d.every(TaskRetention, min(o.RetentionCheckInterval, firstRetentionDelay), o.RetentionCheckInterval, d.enforceRetention)
+		d.every(TaskRetention, min(o.RetentionCheckInterval, o.FirstRetentionDelay), o.RetentionCheckInterval, d.enforceRetention)
 		d.flusher.Store(d.every(TaskFlush, 0, o.FlushCheckInterval, d.flushDue))
 		d.reaper.Store(d.every(TaskFileDeletion, reapInterval, reapInterval, d.reap))
 		d.every(TaskRecoveryPointCheckpoint, o.RecoveryPointCheckpointInterval, o.RecoveryPointCheckpointInterval,
@@ -47,9 +45,7 @@ func (e *Engine) startBackground() {
 		e.background.Go(d.runWriteBacks)
 	}
 	e.schedule(Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
-	if !o.Cleaner.Disabled {
-		newCleaner(e).start()
-	}
+	e.startCleaner()
 }
 
 func (e *Engine) schedule(t Task) *job {
@@ -59,12 +55,7 @@ func (e *Engine) schedule(t Task) *job {
 }
 
 func (e *Engine) stopBackground() {
-	for _, j := range e.jobs {
-		j.stop()
-	}
-	for _, j := range e.jobs {
-		e.scheduler.cancel(j)
-	}
+	e.cancelAll(e.jobs, e.tuning.cleanerJobs)
 	if e.scheduler != e.opts.Scheduler {
 		e.scheduler.Close()
 	}

@@ -47,18 +47,12 @@ type cleaner struct {
 	busy map[*Log]bool
 }
 
-func newCleaner(e *Engine) *cleaner {
-	c := &cleaner{engine: e, opts: e.opts.Cleaner, busy: map[*Log]bool{}}
+func newCleaner(e *Engine, opts CleanerOptions) *cleaner {
+	c := &cleaner{engine: e, opts: opts, busy: map[*Log]bool{}}
 	if limit := c.opts.MaxBytesPerSecond; limit > 0 && limit < 1<<50 {
 		c.throttle = rate.NewLimiter(rate.Limit(limit), throttleBurst)
 	}
 	return c
-}
-
-func (c *cleaner) start() {
-	for range c.opts.Threads {
-		c.engine.schedule(Task{Name: TaskCompaction, Delay: c.opts.Backoff, Period: c.opts.Backoff, Disk: true, Run: c.run})
-	}
 }
 
 // run compacts, the dirtiest log first, for as long as that gets somewhere.

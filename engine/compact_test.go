@@ -176,7 +176,7 @@ func TestAThrottledPassTakesItsTimeAndYieldsToTruncation(t *testing.T) {
 		f.rollNow()
 		finished := make(chan struct{})
 		go func() {
-			newCleaner(f.engine).run(context.Background())
+			newCleaner(f.engine, f.engine.opts.Cleaner).run(context.Background())
 			close(finished)
 		}()
 		time.Sleep(12 * time.Second)

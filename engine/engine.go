@@ -21,6 +21,7 @@ type Engine struct {
 	fs        *vfs.Cache
 	dirs      []*directory
 	scheduler *Scheduler
+	tuning    tuning
 
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.
 	life       sync.RWMutex
@@ -34,6 +35,7 @@ type Engine struct {
 
 	mu        sync.RWMutex // Never held during I/O.
 	current   map[Partition]*Log
+	byTopic   map[string]map[int32]*Log // The same logs as current.
 	future    map[Partition]*Log
 	absent    map[Partition]absentLog
 	preferred map[Partition]*directory
@@ -80,8 +82,9 @@ func Lock(opts Options) (*Engine, error) {
 		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: opts.Scheduler,
 		stop:    make(chan struct{}),
 		current: map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
-		preferred: map[Partition]*directory{},
+		preferred: map[Partition]*directory{}, byTopic: map[string]map[int32]*Log{},
 	}
+	e.Tune(opts)
 	failures := map[*directory]error{}
 	for _, path := range opts.Dirs {
 		d := newDirectory(e, path)
@@ -213,7 +216,7 @@ func (d *directory) close(loaded bool) (err error) {
 func (d *directory) seal(logs []*Log) error {
 	plans := make([]*flushPlan, len(logs))
 	var group errgroup.Group
-	group.SetLimit(d.engine.opts.RecoveryThreads)
+	group.SetLimit(d.engine.recoveryThreads())
 	for i, l := range logs {
 		group.Go(func() error {
 			plans[i] = l.planSeal()

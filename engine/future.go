@@ -162,7 +162,7 @@ func (e *Engine) promote(future *Log) error {
 	future.path = path
 	future.mu.Unlock()
 	e.mu.Lock()
-	e.current[p] = future
+	e.setCurrentLocked(future)
 	delete(e.future, p)
 	e.mu.Unlock()
 	return d.fault(d.fs.SyncDir(d.path))

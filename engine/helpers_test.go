@@ -203,7 +203,7 @@ func (f *fixture) retain() {
 	f.ok(f.dir.enforceRetention(context.Background(), time.Now()))
 }
 
-func (f *fixture) clean() { newCleaner(f.engine).run(context.Background()) }
+func (f *fixture) clean() { newCleaner(f.engine, f.engine.opts.Cleaner).run(context.Background()) }
 
 // contents lists what a consumer gets, as "offset:key=value".
 func (f *fixture) contents(isolation Isolation) string {

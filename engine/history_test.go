@@ -224,7 +224,7 @@ func (h *history) compact() error {
 	if h.log.Config().Compact {
 		h.compactedTo, h.relied = max(h.compactedTo, h.log.Bounds().LastStable), h.end
 	}
-	newCleaner(h.engine).run(context.Background())
+	newCleaner(h.engine, h.engine.opts.Cleaner).run(context.Background())
 	if err := h.log.CompactionError(); err != nil {
 		return err
 	}

@@ -133,7 +133,7 @@ func (ld *dirLoad) run(ctx context.Context) error {
 	err := ld.begin()
 	if err == nil {
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(ld.engine.opts.RecoveryThreads)
+		group.SetLimit(ld.engine.recoveryThreads())
 		for _, f := range ld.found {
 			group.Go(func() error { return ld.loadOne(ctx, f) })
 		}
@@ -209,7 +209,7 @@ func (ld *dirLoad) loadOne(ctx context.Context, f foundLog) error {
 	if f.role == logdir.Future {
 		e.future[f.partition] = r.Log
 	} else {
-		e.current[f.partition] = r.Log
+		e.setCurrentLocked(r.Log)
 	}
 	e.mu.Unlock()
 	return ld.progress(r.Log)

@@ -46,6 +46,21 @@ func (e *Engine) Logs() []*Log {
 	return logs
 }
 
+// TopicLogs returns the logs of one topic, in no order.
+func (e *Engine) TopicLogs(topic string) []*Log {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.Collect(maps.Values(e.byTopic[topic]))
+}
+
+func (e *Engine) setCurrentLocked(l *Log) {
+	p := l.partition
+	if e.byTopic[p.Topic] == nil {
+		e.byTopic[p.Topic] = map[int32]*Log{}
+	}
+	e.current[p], e.byTopic[p.Topic][p.Index] = l, l
+}
+
 func comparePartitions(a, b Partition) int {
 	return logdir.Compare(logdir.Partition(a), logdir.Partition(b))
 }
@@ -79,7 +94,7 @@ func (e *Engine) Create(p Partition, topicID [16]byte) (l *Log, err error) {
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.current[p] = l
+		e.setCurrentLocked(l)
 		delete(e.preferred, p)
 		return nil
 	})
@@ -182,6 +197,9 @@ func (e *Engine) drop(p Partition) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.current, p)
+	if delete(e.byTopic[p.Topic], p.Index); len(e.byTopic[p.Topic]) == 0 {
+		delete(e.byTopic, p.Topic)
+	}
 	delete(e.absent, p)
 	delete(e.preferred, p)
 }

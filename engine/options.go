@@ -36,6 +36,7 @@ type Options struct {
 	// MaxDecompressedBytes bounds the records of one batch. Default: 128 MiB.
 	MaxDecompressedBytes int
 
+	FirstRetentionDelay             time.Duration // Default: 30 seconds, or the interval if shorter.
 	RetentionCheckInterval          time.Duration // Default: 5 minutes.
 	FlushCheckInterval              time.Duration // Default, also for Forever: 1 second.
 	RecoveryPointCheckpointInterval time.Duration // Default: 1 minute.
@@ -86,6 +87,7 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.MaxOpenFiles, vfs.DescriptorLimit()/2)
 	setDefault(&o.MaxMappings, 30_000)
 	setDefault(&o.MaxDecompressedBytes, 128<<20)
+	setDefault(&o.FirstRetentionDelay, 30*time.Second)
 	setDefault(&o.RetentionCheckInterval, 5*time.Minute)
 	setDefault(&o.FlushCheckInterval, time.Second)
 	setDefault(&o.RecoveryPointCheckpointInterval, time.Minute)

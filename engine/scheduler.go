@@ -21,7 +21,7 @@ type Task struct {
 	Run func(context.Context)
 }
 
-// Scheduler runs named tasks on a fixed number of workers.
+// Scheduler runs named tasks on a bounded number of workers.
 type Scheduler struct {
 	logger  *slog.Logger
 	workers sync.WaitGroup
@@ -31,7 +31,9 @@ type Scheduler struct {
 	finished sync.Cond  // A run has ended.
 	jobs     map[*job]struct{}
 	due      []*job
-	diskFree int
+	size     int // How many workers there should be.
+	started  int // How many there are.
+	onDisk   int // How many run a disk task.
 	closed   bool
 }
 
@@ -48,18 +50,28 @@ type job struct {
 // slowTask is how long a task that should not block may run before it is reported.
 const slowTask = 10 * time.Second
 
+// maxWorkers keeps a mistaken setting from using up memory.
+const maxWorkers = 1024
+
 // NewScheduler starts a scheduler. It has at least two workers, so that one is left beside disk tasks.
 func NewScheduler(workers int, logger *slog.Logger) *Scheduler {
-	workers = max(workers, 2)
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Scheduler{logger: logger, jobs: map[*job]struct{}{}, diskFree: workers - 1}
+	s := &Scheduler{logger: logger, jobs: map[*job]struct{}{}}
 	s.work.L, s.finished.L = &s.mu, &s.mu
-	for range workers {
+	s.Resize(workers)
+	return s
+}
+
+// Resize changes the number of workers. One that is no longer wanted ends after its current task.
+func (s *Scheduler) Resize(workers int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.size = min(max(workers, 2), maxWorkers); s.started < s.size && !s.closed; s.started++ {
 		s.workers.Go(s.serve)
 	}
-	return s
+	s.work.Broadcast()
 }
 
 // Schedule adds a task; after Close it never runs. The returned function removes
@@ -158,8 +170,9 @@ func (s *Scheduler) Close() {
 func (s *Scheduler) serve() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for !s.closed {
-		i := slices.IndexFunc(s.due, func(j *job) bool { return !j.running && (!j.Disk || s.diskFree > 0) })
+	defer func() { s.started-- }()
+	for !s.closed && s.started <= s.size {
+		i := slices.IndexFunc(s.due, func(j *job) bool { return !j.running && (!j.Disk || s.onDisk < s.size-1) })
 		if i < 0 {
 			s.work.Wait()
 			continue
@@ -167,11 +180,11 @@ func (s *Scheduler) serve() {
 		j := s.due[i]
 		s.due, j.queued = slices.Delete(s.due, i, i+1), false
 		if j.Disk {
-			s.diskFree--
+			s.onDisk++
 		}
 		s.runLocked(j)
 		if j.Disk {
-			s.diskFree++
+			s.onDisk--
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32) (
 func (l *Log) expireProducers(now time.Time) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	l.producers.Expire(now.UnixMilli() - l.dir.engine.opts.ProducerExpiration.Milliseconds())
+	l.producers.Expire(now.UnixMilli() - l.dir.engine.producerExpiration().Milliseconds())
 }
 
 // applyToProducers takes in a batch that is in the log. If it is an abort

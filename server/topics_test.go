@@ -136,5 +136,7 @@ func TestATopicsSettingsFollowTheirZnode(t *testing.T) {
 	b.createTopic("orders", 1)
 	must(t, znode.SetConfig(t.Context(), b.store, znode.TopicEntity("orders"), map[string]string{"max.message.bytes": "10"}))
 	conn := b.connect()
-	eventually(t, "the new limit", func() bool { return produce(t, conn, "orders", 0, plainBatch("a")).ErrorCode == kerr.MessageTooLarge.Code })
+	eventually(t, "the new limit", func() bool {
+		return produce(t, conn, "orders", 0, plainBatch("a")).ErrorCode == kerr.MessageTooLarge.Code
+	})
 }

@@ -30,14 +30,17 @@ type Synonym struct {
 // Where a value comes from, as DescribeConfigs numbers it.
 const (
 	SourceTopic   int8 = 1
+	SourceBroker  int8 = 2 // stored for this broker
+	SourceCluster int8 = 3 // stored for every broker
 	SourceStatic  int8 = 4 // the file, the environment or an override
 	SourceDefault int8 = 5
 )
 
 // Describe returns every broker setting, ordered by name. As in Kafka, an entry holds the value of its own key:
 // log.retention.ms has none while only log.retention.hours is set, and lists that among its synonyms.
+// Keys that have a listener's prefix, or mean nothing to this broker, are among them if they are set.
 func (b *Broker) Describe() []Entry {
-	return describe(&brokerTable, func(d *definition, e *Entry) {
+	entries := describe(&brokerTable, func(d *definition, e *Entry) {
 		e.ReadOnly = d.scope == readOnly
 		e.Synonyms = b.synonyms(d)
 		if len(e.Synonyms) == 0 {
@@ -52,7 +55,68 @@ func (b *Broker) Describe() []Entry {
 			e.Value, e.Source = first.Value, first.Source
 		}
 	})
+	for key := range b.undeclaredKeys() {
+		entries = append(entries, b.describeGiven(key))
+	}
+	slices.SortFunc(entries, compareEntries)
+	return entries
 }
+
+// DescribeCluster returns the settings that are stored for every broker, ordered by name.
+func (b *Broker) DescribeCluster() (entries []Entry) {
+	alone := &Broker{layers: []layer{b.layer(SourceCluster)}, values: b.values}
+	for _, key := range sortedKeys(alone.layers[0].given) {
+		e := alone.describeGiven(key)
+		e.Synonyms = e.Synonyms[:1]
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+func (b *Broker) undeclaredKeys() map[string]bool {
+	keys := map[string]bool{}
+	for _, l := range b.layers {
+		for key := range l.given {
+			if brokerTable.byKey[key] == nil && (l.source != SourceStatic || strings.HasPrefix(key, listenerPrefix)) {
+				keys[key] = true
+			}
+		}
+	}
+	return keys
+}
+
+// describeGiven describes a key that some layer sets. One of unknown type may be a secret, and is treated as such.
+func (b *Broker) describeGiven(key string) Entry {
+	d := definitionOf(key)
+	e := Entry{Name: key, Sensitive: d == nil || d.isSensitive() || IsPassword(key)}
+	for _, l := range b.layers {
+		if g, ok := l.given[key]; ok && e.Sensitive {
+			e.Synonyms = append(e.Synonyms, Synonym{key, nil, l.source})
+		} else if ok {
+			e.Synonyms = append(e.Synonyms, Synonym{key, new(g.text), l.source})
+		}
+	}
+	e.Value, e.Source = e.Synonyms[0].Value, e.Synonyms[0].Source
+	if d != nil {
+		e.Type, e.Doc, e.ReadOnly = int8(d.wireType), d.help, d.scope == readOnly
+	}
+	if d != nil && d.key != key {
+		e.Synonyms = append(e.Synonyms, b.synonyms(d)...)
+	}
+	return e
+}
+
+func (d *definition) isSensitive() bool { return d.wireType == typePassword || IsPassword(d.key) }
+
+// shown returns text as DescribeConfigs may report it.
+func (d *definition) shown(text string) *string {
+	if d.isSensitive() {
+		return nil
+	}
+	return &text
+}
+
+func compareEntries(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
 
 // Describe returns every topic setting, ordered by name.
 func (t *Topic) Describe() []Entry {
@@ -74,10 +138,10 @@ func (t *Topic) Describe() []Entry {
 func describe(t *table, fill func(*definition, *Entry)) []Entry {
 	entries := make([]Entry, len(t.all))
 	for i, d := range t.all {
-		entries[i] = Entry{Name: d.key, Source: SourceDefault, Type: int8(d.wireType), Doc: d.help}
+		entries[i] = Entry{Name: d.key, Source: SourceDefault, Type: int8(d.wireType), Doc: d.help, Sensitive: d.isSensitive()}
 		fill(d, &entries[i])
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(entries, compareEntries)
 	return entries
 }
 
@@ -86,11 +150,11 @@ func (b *Broker) synonyms(d *definition) []Synonym {
 	for ; d != nil; d = d.fallback {
 		for _, l := range b.layers {
 			if g, ok := l.given[d.key]; ok && b.isSet(d) {
-				list = append(list, Synonym{d.key, new(d.format(g.text)), l.source})
+				list = append(list, Synonym{d.key, d.shown(d.format(g.text)), l.source})
 			}
 		}
 		if text := d.defaultText(b.Embedded()); text != "" {
-			list = append(list, Synonym{d.key, new(text), SourceDefault})
+			list = append(list, Synonym{d.key, d.shown(text), SourceDefault})
 		}
 	}
 	return list

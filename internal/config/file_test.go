@@ -54,7 +54,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			equal(t, warnings, nil)
 			equal(t, BrokerRack.Of(b), "zürich")
 			equal(t, b.LogDirs(), []string{"/data/a", "/data/b"})
-			equal(t, LogPreallocate.Of(b), true)
+			equal(t, logPreallocate.Of(b), true)
 			equal(t, CompressionType.Of(b), "lz4")
 		})
 	}

@@ -18,6 +18,7 @@ var ignoredGroups = []ignoredGroup{
 		"delete.records.purgatory.purge.interval.requests", "zookeeper.clientcnxnsocket",
 		"metrics.num.samples", "metrics.sample.window.ms", "metrics.recording.level", "metrics.jmx.*",
 		"auto.include.jmx.reporter", "kafka.metrics.polling.interval.secs", "kafka.csv.metrics.*", "telemetry.max.bytes",
+		"log.preallocate", "log.cleaner.io.buffer.size", "log.flush.start.offset.checkpoint.interval.ms", "socket.connection.setup.timeout.max.ms",
 		"unstable.api.versions.enable", "unstable.feature.versions.enable",
 	}},
 	{"they apply only in KRaft mode", []string{
@@ -31,7 +32,7 @@ var ignoredGroups = []ignoredGroup{
 		"metric.reporters", "kafka.metrics.reporters",
 	}},
 	{"they matter only with TLS, SASL or an authorizer, which are off", []string{
-		"ssl.*", "sasl.*", "zookeeper.ssl.*", "password.encoder.*", "delegation.token.*",
+		"ssl.*", "sasl.*", "zookeeper.ssl.*", "delegation.token.*",
 		"connections.max.reauth.ms", "connection.failed.authentication.delay.ms",
 		"super.users", "allow.everyone.if.no.acl.found",
 	}},

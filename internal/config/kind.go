@@ -25,6 +25,8 @@ const (
 	typeLong
 	typeDouble
 	typeList
+	_ // a Java class
+	typePassword
 )
 
 // kind is a type together with its range.
@@ -159,6 +161,9 @@ var (
 )
 
 // textual is a kind that Kafka describes as a string, whatever it is parsed into.
+// password is text that is never shown.
+var password = kind[string]{wireType: typePassword, accepts: says("any text"), parse: func(text string) (string, error) { return text, nil }}
+
 func textual[T any](accepts string, parse func(string) (T, error)) kind[T] {
 	return kind[T]{wireType: typeString, accepts: says(accepts), parse: parse}
 }

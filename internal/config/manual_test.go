@@ -31,17 +31,20 @@ func TestManualIsCurrent(t *testing.T) {
 	}
 }
 
+var scopeCells = map[scope]string{readOnly: "no", perBroker: "broker", clusterWide: "cluster"}
+
 func brokerTables() string {
 	var w strings.Builder
 	w.WriteString("\n## Broker settings\n")
 	written := 0
 	for _, s := range []section{
 		identity, network, limits, topics, storage, flushing, retention, compaction, replication, controller, zooKeeper, groups, transactions,
+		storedPasswords, withoutEffect,
 	} {
-		fmt.Fprintf(&w, "\n### %s\n\n| Setting | Default | Meaning | Accepts |\n|---|---|---|---|\n", s)
+		fmt.Fprintf(&w, "\n### %s\n\n| Setting | Default | Live | Meaning | Accepts |\n|---|---|---|---|---|\n", s)
 		for _, d := range byName(brokerTable) {
 			if d.section == s {
-				fmt.Fprintf(&w, "| `%s` | %s | %s | %s |\n", d.key, defaultCell(d), d.help, d.accepts())
+				fmt.Fprintf(&w, "| `%s` | %s | %s | %s | %s |\n", d.key, defaultCell(d), scopeCells[d.scope], d.help, d.accepts())
 				written++
 			}
 		}

@@ -71,8 +71,6 @@ var (
 		"The largest index of a segment. A full index begins a new segment.").dynamic(clusterWide)
 	LogIndexIntervalBytes = declare(storage, "log.index.interval.bytes", intFrom(0), "4096",
 		"Bytes of records between two index entries.").dynamic(clusterWide)
-	LogPreallocate = declare(storage, "log.preallocate", boolean, "false",
-		"Whether disk space for a whole segment is claimed when it is begun.").dynamic(clusterWide)
 	LogDirReserveBytes = declare(storage, "millrace.log.dir.reserve.bytes", longFrom(-1), "0",
 		"Disk space that producers may not use, so that the broker can still do its own writes on a full disk. "+
 			"0 means 5% of the disk, up to 1 GiB, and -1 none.")
@@ -81,7 +79,7 @@ var (
 	LogMaxMappings = declare(limits, "millrace.log.max.mappings", intFrom(0), "0",
 		"How many log files are kept mapped into memory. 0 means 30000.")
 	LogInitialTaskDelay = declare(storage, "log.initial.task.delay.ms", millisFrom(0), "30000",
-		"The pause between start-up and the first round of retention, flushing and checkpoints.")
+		"The pause between start-up and the first round of retention, unless log.retention.check.interval.ms is shorter.")
 )
 
 // When data is forced to disk.
@@ -94,8 +92,6 @@ var (
 		"A log is due to be synced this long after its last sync.").orElse(LogFlushSchedulerInterval).dynamic(clusterWide)
 	LogFlushOffsetCheckpointInterval = declare(flushing, "log.flush.offset.checkpoint.interval.ms", intMillisFrom(0), "60000",
 		"How often the offsets from which recovery would begin are saved.")
-	LogFlushStartOffsetCheckpointInterval = declare(flushing, "log.flush.start.offset.checkpoint.interval.ms", intMillisFrom(0), "60000",
-		"How often the logs' start offsets are saved.")
 )
 
 // When old data goes.
@@ -128,8 +124,6 @@ var (
 		"Bytes for the tables of keys, over all cleaner threads.").dynamic(clusterWide)
 	LogCleanerIOBufferLoadFactor = declare(compaction, "log.cleaner.io.buffer.load.factor", ratio, "0.9",
 		"How full a table of keys may get.").dynamic(clusterWide)
-	LogCleanerIOBufferSize = declare(compaction, "log.cleaner.io.buffer.size", intFrom(0), "524288",
-		"Bytes for reading and writing segments, over all cleaner threads.").dynamic(clusterWide)
 	LogCleanerIOMaxBytesPerSecond = declare(compaction, "log.cleaner.io.max.bytes.per.second",
 		decimal("a number above 0", math.SmallestNonzeroFloat64, math.MaxFloat64), "1.7976931348623157E308",
 		"How fast compaction may read and write, in all.").dynamic(clusterWide)

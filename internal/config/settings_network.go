@@ -9,12 +9,12 @@ const (
 var (
 	listeners = declare(network, "listeners", endpoints, "PLAINTEXT://:9092",
 		"The addresses to listen on. An empty host means every interface, and port 0 any free port.",
-	).embedded("PLAINTEXT://127.0.0.1:9092").dynamic(perBroker)
+	).embedded("PLAINTEXT://127.0.0.1:9092")
 	advertisedListeners = declare(network, "advertised.listeners", endpoints, "",
 		"The addresses that clients and other brokers are told to connect to.").orElse(listeners).dynamic(perBroker)
 	listenerSecurityProtocolMap = declare(network, "listener.security.protocol.map", protocolMap,
 		"PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-		"The security protocol behind each listener name.").dynamic(perBroker)
+		"The security protocol behind each listener name.")
 	securityInterBrokerProtocol = declare(network, "security.inter.broker.protocol", oneOf(securityProtocols...), plaintext,
 		"Picks the listener for traffic between brokers by its protocol, when listeners are named after theirs.")
 	interBrokerListenerName = declare(network, "inter.broker.listener.name", listenerName, "",
@@ -29,9 +29,7 @@ var (
 	RequestTimeout = declare(network, "request.timeout.ms", intMillisFrom(0), "30000",
 		"How long this broker waits for another to answer a request.")
 	SocketConnectionSetupTimeout = declare(network, "socket.connection.setup.timeout.ms", millisFrom(0), "10000",
-		"How long the first attempt to connect to another broker may take.")
-	SocketConnectionSetupTimeoutMax = declare(network, "socket.connection.setup.timeout.max.ms", millisFrom(0), "30000",
-		"How long a repeated attempt to connect to another broker may take.")
+		"How long an attempt to connect to another broker may take.")
 )
 
 // What clients may make the broker hold.

@@ -21,7 +21,6 @@ var (
 	TopicMinCleanableDirtyRatio      = inherit("min.cleanable.dirty.ratio", LogCleanerMinCleanableRatio)
 	TopicMinCompactionLag            = inherit("min.compaction.lag.ms", LogCleanerMinCompactionLag)
 	TopicMinInsyncReplicas           = inherit("min.insync.replicas", MinInsyncReplicas)
-	TopicPreallocate                 = inherit("preallocate", LogPreallocate)
 	TopicRetentionBytes              = inherit("retention.bytes", LogRetentionBytes)
 	TopicRetention                   = inherit("retention.ms", LogRetention).within(millisFrom(-1))
 	TopicSegmentBytes                = inherit("segment.bytes", LogSegmentBytes)
@@ -31,6 +30,7 @@ var (
 	TopicUncleanLeaderElectionEnable = inherit("unclean.leader.election.enable", UncleanLeaderElectionEnable)
 
 	topicMessageTimestampDifferenceMax = inherit("message.timestamp.difference.max.ms", logMessageTimestampDifferenceMax)
+	_                                  = inherit("preallocate", logPreallocate)
 	_                                  = inherit("message.format.version", logMessageFormatVersion)
 )
 

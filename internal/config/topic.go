@@ -95,15 +95,17 @@ func (t *Topic) override(key, text string, suggest bool) error {
 // and spaces outside ASCII.
 func checkSpelling(d *definition, text string) error {
 	trim := func(s string) string { return strings.Trim(s, " \t\r\n") }
-	written := trim(text)
-	exact := strings.TrimSpace(written)
-	if d.wireType == typeString || d.wireType == typeList {
-		exact = d.format(exact)
-		items := strings.Split(written, ",")
+	trimItems := func(s string) string {
+		items := strings.Split(s, ",")
 		for i := range items {
 			items[i] = trim(items[i])
 		}
-		written = strings.Join(items, ",")
+		return strings.Join(items, ",")
+	}
+	written := trim(text)
+	exact := strings.TrimSpace(written)
+	if d.wireType == typeString || d.wireType == typeList {
+		exact, written = trimItems(d.format(exact)), trimItems(written)
 	}
 	if written != exact {
 		return given{text: text}.invalid(d.key, "write it as "+quote(exact))

@@ -191,6 +191,25 @@ func RegisterBroker(ctx context.Context, s store.Store, b Broker, patience time.
 	return epoch, nil
 }
 
+// UpdateBroker rewrites the registration that this session has made. The broker keeps its epoch.
+func UpdateBroker(ctx context.Context, s store.Store, b Broker) error {
+	node := BrokerPath(b.ID)
+	if err := checkEndpointsFree(ctx, s, b); err != nil {
+		return err
+	}
+	stat, exists, err := s.Exists(ctx, node)
+	if err == nil && (!exists || stat.EphemeralOwner != s.Session()) {
+		err = store.ErrSessionExpired
+	}
+	if err == nil {
+		_, err = s.Multi(ctx, store.Set(node, b.Encode(time.Now()), store.AnyVersion))
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", node, err)
+	}
+	return nil
+}
+
 func checkEndpointsFree(ctx context.Context, s store.Store, b Broker) error {
 	others, _, err := Brokers(ctx, s)
 	for _, other := range others {

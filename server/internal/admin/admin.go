@@ -29,17 +29,26 @@ type Admin struct {
 
 	// workers bounds the requests that block on the store. One that waits for
 	// the controller to act holds no place.
-	workers chan struct{}
+	workersMu sync.Mutex
+	workers   chan struct{}
 	// autoCreating holds the names that some request is creating on first use.
 	autoCreating sync.Map
 }
 
 // New returns an Admin that runs num.io.threads requests at a time.
 func New(cfg func() *config.Broker, s store.Store, cache *metadata.Cache, log *slog.Logger) *Admin {
-	return &Admin{
-		config: cfg, store: s, metadata: cache, log: log, peerLog: ratelog.New(log),
-		workers: make(chan struct{}, config.NumIOThreads.Of(cfg())),
+	return &Admin{config: cfg, store: s, metadata: cache, log: log, peerLog: ratelog.New(log)}
+}
+
+// places returns the workers' places. When num.io.threads changes, requests
+// that are under way finish in the old ones.
+func (a *Admin) places() chan struct{} {
+	a.workersMu.Lock()
+	defer a.workersMu.Unlock()
+	if count := config.NumIOThreads.Of(a.config()); cap(a.workers) != count {
+		a.workers = make(chan struct{}, count)
 	}
+	return a.workers
 }
 
 // work runs do in a worker's place, for request.timeout.ms at most. If no
@@ -47,9 +56,10 @@ func New(cfg func() *config.Broker, s store.Store, cache *metadata.Cache, log *s
 func (a *Admin) work(ctx context.Context, do func(context.Context)) {
 	ctx, cancel := context.WithTimeout(ctx, config.RequestTimeout.Of(a.config()))
 	defer cancel()
+	places := a.places()
 	select {
-	case a.workers <- struct{}{}:
-		defer func() { <-a.workers }()
+	case places <- struct{}{}:
+		defer func() { <-places }()
 	case <-ctx.Done():
 	}
 	do(ctx)

@@ -6,6 +6,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -22,23 +25,41 @@ type Cache struct {
 	// readMu is held from reading nodes to applying them, so that an older read never wins.
 	readMu sync.Mutex
 
-	mu       sync.RWMutex // guards the fields below
-	defaults *Settings
-	unknown  *Settings
-	topics   map[string]*Settings
+	mu        sync.RWMutex // guards the fields below
+	defaults  *Settings
+	unknown   *Settings
+	topics    map[string]*Settings
+	overrides map[string]map[string]string // of the topics that have any
 }
 
 // Load reads the settings of every topic.
 func Load(ctx context.Context, cfg func() *config.Broker, s store.Store, log *slog.Logger) (*Cache, error) {
-	c := &Cache{config: cfg, store: s, log: log, topics: map[string]*Settings{}}
-	defaults, _ := cfg().StoredTopic(nil)
-	c.defaults = resolve(defaults)
-	c.unknown = keepingEverything(c.defaults)
+	c := &Cache{config: cfg, store: s, log: log, topics: map[string]*Settings{}, overrides: map[string]map[string]string{}}
+	c.Rebase()
 	names, err := znode.TopicNames(ctx, s)
 	if err != nil {
 		return nil, fmt.Errorf("list the topics: %w", err)
 	}
 	return c, c.Refresh(ctx, names)
+}
+
+// Rebase adopts the broker's current defaults, and returns the topics whose settings may have changed.
+func (c *Cache) Rebase() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	plain, _ := c.config().StoredTopic(nil)
+	defaults := resolve(plain)
+	if reflect.DeepEqual(defaults, c.defaults) {
+		return nil
+	}
+	c.defaults, c.unknown = defaults, keepingEverything(defaults)
+	for topic := range c.topics {
+		if c.topics[topic] = defaults; c.overrides[topic] != nil {
+			stored, _ := c.config().StoredTopic(c.overrides[topic]) // Refresh has logged what is wrong
+			c.topics[topic] = resolve(stored)
+		}
+	}
+	return slices.Collect(maps.Keys(c.topics))
 }
 
 // keepingEverything is for logs whose settings are not known. The defaults
@@ -76,13 +97,14 @@ func (c *Cache) Refresh(ctx context.Context, topics []string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, topic := range topics {
+		delete(c.overrides, topic)
 		switch stored, readable := overrides[topic]; {
 		case !readable && len(malformed) > 0:
 			delete(c.topics, topic)
 		case len(stored) == 0:
 			c.topics[topic] = c.defaults
 		default:
-			c.topics[topic] = c.overridden(topic, stored)
+			c.topics[topic], c.overrides[topic] = c.overridden(topic, stored), stored
 		}
 	}
 	return nil
@@ -101,4 +123,5 @@ func (c *Cache) Forget(topic string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.topics, topic)
+	delete(c.overrides, topic)
 }
