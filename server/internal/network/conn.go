@@ -85,12 +85,12 @@ func (c *Conn) abort(cause error) {
 func (c *Conn) run(session Session) error {
 	c.in.admit = session.Admit
 	err := c.serve(session)
+	c.in.release()
 	// Requests that came before the bad one, or before the peer half-closed, keep their replies.
 	c.turn.Or(1)
 	_ = c.Writer().Flush()
 	c.abort(err)
 	session.Close()
-	c.in.release()
 	return context.Cause(c.ctx)
 }
 

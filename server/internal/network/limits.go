@@ -17,7 +17,8 @@ type Limits struct {
 	PerIPOverrides      map[netip.Addr]int
 	// IdleTimeout closes a connection that sends no request or reads no reply.
 	IdleTimeout time.Duration
-	// StallTimeout closes one that stops in the middle of a request.
+	// StallTimeout closes one that stops in the middle of a request, or whose
+	// request holds memory for that long while others wait for some.
 	StallTimeout time.Duration
 	// Socket buffer sizes; not positive leaves them to the kernel.
 	SendBufferBytes, ReceiveBufferBytes int

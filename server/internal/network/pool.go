@@ -2,6 +2,7 @@ package network
 
 import (
 	"context"
+	"math"
 	"math/bits"
 	"sync"
 )
@@ -16,24 +17,39 @@ const (
 	maxPooledBytes = 8 << 20
 )
 
+// tiers divide frames by size, and say how many quarters of the pool may be in
+// use for one to get more. So large frames cannot crowd out the usual ones.
+var tiers = [...]struct {
+	maxFrameBytes int
+	quarters      int64
+}{{2 << 20, 4}, {16 << 20, 3}, {math.MaxInt, 2}}
+
+func tierOf(frameBytes int) (tier int) {
+	for frameBytes > tiers[tier].maxFrameBytes {
+		tier++
+	}
+	return tier
+}
+
 // buffer is memory lent by a pool.
 type buffer struct {
 	bytes     []byte
-	overdrawn bool
+	overdraft *bool // the one of the pool's overdrawn flags that it holds, if any
 }
 
 // pool lends request buffers within queued.max.request.bytes.
 //
 // Connections grow their buffers step by step, so all of them could be waiting
-// for memory that only finishing a frame would free. One at a time may
-// therefore overdraw, which bounds the total at the limit plus one request.
+// for memory that only finishing a frame would free. One of each tier may
+// therefore overdraw, which bounds the total at the limit plus those requests.
 type pool struct {
 	limit   int64 // not positive means none
 	classes [bits.UintSize]sync.Pool
 
 	mu        sync.Mutex // guards the fields below
 	lent      int64
-	overdrawn bool
+	overdrawn [len(tiers)]bool
+	waiting   int
 	returned  chan struct{} // closed at the next return, if anyone waits
 }
 
@@ -49,7 +65,7 @@ func (p *pool) tryGet(size int) *buffer {
 	size = roundUp(size)
 	if p.counts(size) {
 		p.mu.Lock()
-		if p.lent+int64(size) <= p.limit {
+		if p.fitsLocked(size, tierOf(size)) {
 			p.lent += int64(size)
 		} else {
 			size = freeBufferBytes
@@ -59,37 +75,66 @@ func (p *pool) tryGet(size int) *buffer {
 	return p.allocate(size)
 }
 
-// grow waits for a buffer of at least size bytes to succeed old, which the
-// caller puts back once it has copied from it.
-func (p *pool) grow(ctx context.Context, old *buffer, size int) (*buffer, error) {
-	size = roundUp(size)
+func (p *pool) fitsLocked(size, tier int) bool {
+	return p.lent+int64(size) <= p.limit/4*tiers[tier].quarters
+}
+
+// grow waits for a buffer to succeed old, which holds the start of a frame. The
+// caller puts old back once it has copied from it.
+func (p *pool) grow(ctx context.Context, old *buffer, frameBytes int) (*buffer, error) {
+	size := roundUp(min(4*len(old.bytes), frameBytes+lookaheadBytes))
 	if !p.counts(size) {
 		return p.allocate(size), nil
 	}
-	for {
-		p.mu.Lock()
-		fits := p.lent+int64(size) <= p.limit
-		if fits || !p.overdrawn || old.overdrawn {
-			p.lent += int64(size)
-			if !fits {
-				p.overdrawn, old.overdrawn = true, false
-			}
-			p.mu.Unlock()
-			grown := p.allocate(size)
-			grown.overdrawn = !fits
-			return grown, nil
-		}
-		if p.returned == nil {
-			p.returned = make(chan struct{})
-		}
-		returned := p.returned
-		p.mu.Unlock()
-		select {
-		case <-returned:
-		case <-ctx.Done():
+	overdraft, err := p.reserve(ctx, old, size, tierOf(frameBytes))
+	if err != nil {
+		return nil, err
+	}
+	grown := p.allocate(size)
+	grown.overdraft = overdraft
+	return grown, nil
+}
+
+func (p *pool) reserve(ctx context.Context, old *buffer, size, tier int) (overdraft *bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for overdraft == nil && !p.fitsLocked(size, tier) {
+		switch {
+		case old.overdraft != nil:
+			overdraft, old.overdraft = old.overdraft, nil
+		case !p.overdrawn[tier]:
+			overdraft, p.overdrawn[tier] = &p.overdrawn[tier], true
+		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		default:
+			p.awaitReturnLocked(ctx)
 		}
 	}
+	p.lent += int64(size)
+	return overdraft, nil
+}
+
+// awaitReturnLocked lets go of the lock while it waits.
+func (p *pool) awaitReturnLocked(ctx context.Context) {
+	if p.returned == nil {
+		p.returned = make(chan struct{})
+	}
+	returned := p.returned
+	p.waiting++
+	p.mu.Unlock()
+	select {
+	case <-returned:
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	p.waiting--
+}
+
+// exhausted reports whether a request is waiting for memory.
+func (p *pool) exhausted() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting > 0
 }
 
 func (p *pool) put(b *buffer) {
@@ -97,8 +142,8 @@ func (p *pool) put(b *buffer) {
 	if p.counts(size) {
 		p.mu.Lock()
 		p.lent -= int64(size)
-		if b.overdrawn {
-			p.overdrawn, b.overdrawn = false, false
+		if b.overdraft != nil {
+			*b.overdraft, b.overdraft = false, nil
 		}
 		if p.returned != nil {
 			close(p.returned)

@@ -35,6 +35,7 @@ type frameReader struct {
 	limits  *Limits
 	admit   func(size int, key, version int16) error
 	timeout deadline
+	loan    loan
 
 	buf        *buffer // nil while nothing is buffered
 	start, end int     // the bytes of buf not yet handed out
@@ -101,6 +102,9 @@ func (r *frameReader) fill(ctx context.Context) (waited bool, err error) {
 	if err = r.raw.Read(r.readSocket); err == nil {
 		err = r.readErr
 	}
+	if r.buf != nil && r.pool.counts(len(r.buf.bytes)) {
+		r.loan.begin()
+	}
 	return r.waited, r.explain(err)
 }
 
@@ -125,7 +129,8 @@ func (r *frameReader) makeRoom(ctx context.Context) error {
 		return nil
 	}
 	if held == len(r.buf.bytes) {
-		grown, err := r.pool.grow(ctx, r.buf, min(4*held, r.frameBytes+lookaheadBytes))
+		r.loan.end()
+		grown, err := r.pool.grow(ctx, r.buf, r.frameBytes)
 		if err != nil {
 			return err
 		}
@@ -136,7 +141,8 @@ func (r *frameReader) makeRoom(ctx context.Context) error {
 	if r.start == 0 {
 		return nil
 	}
-	if r.buf.overdrawn || len(r.buf.bytes) != roundUp(r.wantBytes) {
+	r.loan.end()
+	if r.buf.overdraft != nil || len(r.buf.bytes) != roundUp(r.wantBytes) {
 		fitting := r.pool.tryGet(max(r.wantBytes, held+1))
 		if len(fitting.bytes) > held {
 			r.moveTo(fitting)
@@ -160,12 +166,14 @@ func (r *frameReader) shed() {
 	case held == 0:
 		r.release()
 	case held < freeBufferBytes:
+		r.loan.end()
 		r.moveTo(r.pool.tryGet(freeBufferBytes))
 	}
 }
 
 func (r *frameReader) release() {
 	if r.buf != nil {
+		r.loan.end()
 		r.pool.put(r.buf)
 	}
 	r.buf, r.start, r.end = nil, 0, 0

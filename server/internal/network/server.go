@@ -86,14 +86,22 @@ func (s *Server) Close() {
 
 // Sweep ends connections whose peer left while a request has been waiting
 // since the sweep before. Nothing reads such a connection, so nothing else
-// would notice. It must not run concurrently with itself.
-func (s *Server) Sweep(context.Context) {
+// would notice. If requests are waiting for memory, it also ends those that
+// have long been sitting on some. It must not run concurrently with itself.
+func (s *Server) Sweep(context.Context) { s.sweepAt(time.Now()) }
+
+func (s *Server) sweepAt(now time.Time) {
+	exhausted := s.pool.exhausted()
 	for _, c := range s.connections() {
 		turn := c.turn.Load()
 		if turn%2 == 1 && turn == c.sweptTurn && peerLeft(c.raw) {
 			c.abort(errPeerLeft)
 		}
 		c.sweptTurn = turn
+		if age, limit := c.in.loan.age(now), s.limits.StallTimeout; exhausted && limit > 0 && age > limit {
+			c.abort(Refuse("request held memory that others wait for",
+				"for longer than millrace.request.read.timeout.ms, with queued.max.request.bytes used up"))
+		}
 	}
 }
 

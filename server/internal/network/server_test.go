@@ -55,7 +55,7 @@ func startServer(t *testing.T, adjust func(*Limits), serve func(*Conn, []byte) e
 	must(t, err)
 	s.Serve(func(c *Conn) Session { return testSession{c, serve} })
 	t.Cleanup(func() {
-		if s.Close(); s.pool.lent != 0 || s.pool.overdrawn {
+		if s.Close(); s.pool.lent != 0 || slices.Contains(s.pool.overdrawn[:], true) {
 			t.Errorf("the pool is still owed %d bytes", s.pool.lent)
 		}
 	})
@@ -172,7 +172,7 @@ func TestSmallRequestsPassAnExhaustedPool(t *testing.T) {
 	waiting := make(chan error, 1)
 	large := dial(t, s, "CLIENT")
 	go func() { waiting <- roundTrip(large, 100<<10) }()
-	eventually(t, "a large request to wait", func() bool { s.pool.mu.Lock(); defer s.pool.mu.Unlock(); return s.pool.returned != nil })
+	eventually(t, "a large request to wait", s.pool.exhausted)
 	must(t, hog.Close())
 	must(t, <-waiting)
 }
