@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -69,7 +68,7 @@ func New(broker Broker) *Server {
 		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
 		peerLog: ratelog.New(broker.Logger),
 	}
-	for _, api := range slices.Concat(declarations(), groupDeclarations(), transactionDeclarations(), securityDeclarations(), settingsDeclarations()) {
+	for _, api := range declarations() {
 		if api.rule.kind == undeclared {
 			panic(api.key.Name() + " is declared without an authorization rule")
 		}

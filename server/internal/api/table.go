@@ -15,7 +15,7 @@ const (
 	uncapped = math.MaxInt32
 )
 
-// declarations lists every request that the broker serves, and so advertises.
+// declarations lists every request that the broker serves, and so advertises, in the order of the keys.
 func declarations() []declaration {
 	return []declaration{
 		// librdkafka compresses nothing unless Produce is advertised from v0.
@@ -27,21 +27,39 @@ func declarations() []declaration {
 		{key: kmsg.StopReplica, newest: 4, maxBytes: large, rule: brokersOnly, answer: orHangUp((*Server).stopReplica)},
 		{key: kmsg.UpdateMetadata, newest: 8, maxBytes: large, rule: brokersOnly, answer: orHangUp((*Server).updateMetadata)},
 		{key: kmsg.ControlledShutdown, newest: 3, maxBytes: small, rule: brokersOnly, answer: always((*Server).controlledShutdown)},
+		{key: kmsg.OffsetCommit, newest: 9, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetCommit)},
+		{key: kmsg.OffsetFetch, newest: 9, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetFetch)},
 		{key: kmsg.FindCoordinator, newest: 6, maxBytes: medium, rule: inHandler, answer: always((*Server).findCoordinator)},
+		{key: kmsg.JoinGroup, newest: 9, maxBytes: medium, rule: inHandler, answer: always((*Server).joinGroup)},
+		{key: kmsg.Heartbeat, newest: 4, maxBytes: small, rule: inHandler, answer: always((*Server).heartbeat)},
+		{key: kmsg.LeaveGroup, newest: 5, maxBytes: medium, rule: inHandler, answer: always((*Server).leaveGroup)},
+		{key: kmsg.SyncGroup, newest: 5, maxBytes: large, rule: inHandler, answer: always((*Server).syncGroup)},
+		{key: kmsg.DescribeGroups, newest: 5, maxBytes: medium, rule: inHandler, answer: always((*Server).describeGroups)},
+		{key: kmsg.ListGroups, newest: 5, maxBytes: small, rule: inHandler, answer: always((*Server).listGroups)},
 		{key: kmsg.ApiVersions, newest: 4, maxBytes: small, rule: anyone, answer: always((*Server).apiVersions)},
 		{key: kmsg.CreateTopics, newest: 7, maxBytes: medium, rule: inHandler, answer: always((*Server).createTopics)},
 		{key: kmsg.DeleteTopics, newest: 6, maxBytes: medium, rule: inHandler, answer: orHangUp((*Server).deleteTopics)},
 		{key: kmsg.DeleteRecords, newest: 2, maxBytes: medium, rule: inHandler, answer: always((*Server).deleteRecords)},
 		{key: kmsg.InitProducerID, newest: 5, maxBytes: small, rule: inHandler, answer: always((*Server).initProducerID)},
 		{key: kmsg.OffsetForLeaderEpoch, newest: 4, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetForLeaderEpoch)},
+		{key: kmsg.AddPartitionsToTxn, newest: 5, maxBytes: medium, rule: inHandler, answer: orHangUp((*Server).addPartitionsToTxn)},
+		{key: kmsg.AddOffsetsToTxn, newest: 4, maxBytes: small, rule: inHandler, answer: always((*Server).addOffsetsToTxn)},
+		{key: kmsg.EndTxn, newest: 4, maxBytes: small, rule: inHandler, answer: always((*Server).endTxn)},
+		{key: kmsg.WriteTxnMarkers, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).writeTxnMarkers)},
+		{key: kmsg.TxnOffsetCommit, newest: 4, maxBytes: medium, rule: inHandler, answer: always((*Server).txnOffsetCommit)},
 		{key: kmsg.AlterReplicaLogDirs, newest: 2, maxBytes: medium, rule: inHandler, answer: always((*Server).alterReplicaLogDirs)},
 		{key: kmsg.DescribeLogDirs, newest: 4, maxBytes: medium, rule: onCluster(kmsg.ACLOperationDescribe), answer: always((*Server).describeLogDirs)},
 		{key: kmsg.CreatePartitions, newest: 3, maxBytes: medium, rule: inHandler, answer: always((*Server).createPartitions)},
+		{key: kmsg.DeleteGroups, newest: 2, maxBytes: medium, rule: inHandler, answer: always((*Server).deleteGroups)},
 		{key: kmsg.ElectLeaders, newest: 2, maxBytes: medium, rule: inHandler, answer: always((*Server).electLeaders)},
 		{key: kmsg.AlterPartitionAssignments, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).alterReassignments)},
 		{key: kmsg.ListPartitionReassignments, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).listReassignments)},
+		{key: kmsg.OffsetDelete, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetDelete)},
 		{key: kmsg.AlterPartition, newest: 3, maxBytes: large, rule: brokersOnly, answer: always((*Server).alterPartition)},
 		{key: kmsg.DescribeCluster, newest: 1, maxBytes: small, rule: inHandler, answer: always((*Server).describeCluster)},
+		{key: kmsg.DescribeProducers, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeProducers)},
+		{key: kmsg.DescribeTransactions, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeTransactions)},
+		{key: kmsg.ListTransactions, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).listTransactions)},
 		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, rule: brokersOnly, answer: always((*Server).allocateProducerIDs)},
 	}
 }

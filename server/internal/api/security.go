@@ -2,5 +2,3 @@ package api
 
 // Security is what authentication works on.
 type Security struct{}
-
-func securityDeclarations() []declaration { return nil }

@@ -2,5 +2,3 @@ package api
 
 // Settings is what the requests for dynamic settings work on.
 type Settings struct{}
-
-func settingsDeclarations() []declaration { return nil }
