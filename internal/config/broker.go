@@ -5,10 +5,10 @@ type Broker struct {
 	layers []layer // highest precedence first
 	values []any   // by definition.index; each has the type of its Setting
 
-	listeners      []Listener
-	advertised     []Listener
-	listenerLimits map[string]int // max.connections by listener name
-	plainTopic     *Topic         // shared by every topic without overrides
+	listeners  []Listener
+	advertised []Listener
+	prefixed   map[string]any // what listeners override, by whole key
+	plainTopic *Topic         // shared by every topic without overrides
 }
 
 // layer is a set of keys that DescribeConfigs reports under one source.
@@ -41,7 +41,7 @@ func resolve(layers ...layer) (*Broker, error) {
 		}
 	}
 	b.fitRequestMemory()
-	for _, step := range []func() error{b.resolveListeners, b.resolveListenerLimits, b.checkID, b.checkLimits, b.checkTimes} {
+	for _, step := range []func() error{b.resolveListeners, b.resolvePrefixed, b.checkID, b.checkLimits, b.checkTimes} {
 		if err := step(); err != nil {
 			return nil, err
 		}

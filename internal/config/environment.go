@@ -22,8 +22,13 @@ func (l *loader) addEnvironment(environ []string) error {
 			if envPrefix(name) != prefix {
 				continue
 			}
-			if err := checkRefusedVariable(name, text); err != nil {
-				return err
+			if name == "KAFKA_OPTS" {
+				if taken, left := l.addJavaProperties(text); taken > 0 {
+					if left > 0 {
+						forJVM = append(forJVM, "the rest of KAFKA_OPTS")
+					}
+					continue
+				}
 			}
 			if matchesAny(jvmVariables, name) {
 				forJVM = append(forJVM, printable(name))
@@ -37,6 +42,34 @@ func (l *loader) addEnvironment(environ []string) error {
 		l.warnf("ignored, because they configure Kafka's start scripts: %s", strings.Join(forJVM, ", "))
 	}
 	return nil
+}
+
+// javaProperties are the system properties that Kafka takes security settings from, in lower case.
+var javaProperties = map[string]string{
+	"java.security.auth.login.config": JAASFile.Key(),
+	"zookeeper.client.secure":         ZookeeperSSLClientEnable.Key(),
+}
+
+// addJavaProperties takes what concerns security from the JVM's options, where no setting says otherwise.
+func (l *loader) addJavaProperties(options string) (taken, left int) {
+	for option := range strings.FieldsSeq(options) {
+		name, text, _ := strings.Cut(strings.TrimPrefix(strings.Trim(option, `"'`), "-D"), "=")
+		name = strings.ToLower(name)
+		key := javaProperties[name]
+		if matchesAny([]string{"zookeeper.ssl.*", "zookeeper.sasl.*"}, name) && isKnown(name) {
+			key = name
+		}
+		if key == JAASFile.Key() { // Java allows a second equals sign, and a URL
+			text = strings.TrimPrefix(strings.Trim(text, `="'`), "file:")
+		}
+		if _, set := l.given[key]; key == "" || set {
+			left++
+		} else {
+			l.set(key, text, "environment variable KAFKA_OPTS")
+			taken++
+		}
+	}
+	return taken, left
 }
 
 // envPrefix returns the longest of the envPrefixes that name has, or "".

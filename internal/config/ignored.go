@@ -31,11 +31,12 @@ var ignoredGroups = []ignoredGroup{
 	{"Millrace cannot run Java metric reporters, so what they feed (Cruise Control, a vendor's dashboard) gets no figures from this broker", []string{
 		"metric.reporters", "kafka.metrics.reporters",
 	}},
-	{"they matter only with TLS, SASL or an authorizer, which are off", []string{
-		"ssl.*", "sasl.*", "zookeeper.ssl.*", "delegation.token.*",
-		"connections.max.reauth.ms", "connection.failed.authentication.delay.ms",
-		"super.users", "allow.everyone.if.no.acl.found",
+	{"they choose among Java's implementations of TLS", []string{
+		"ssl.protocol", "ssl.provider", "ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation",
+		"zookeeper.ssl.protocol",
 	}},
+	{"they matter only with Kerberos or OAuth, which Millrace lacks", []string{"sasl.kerberos.*", "sasl.login.*", "sasl.oauthbearer.*"}},
+	{"they matter only with an authorizer, which is off", []string{"super.users", "allow.everyone.if.no.acl.found"}},
 	{"they matter only with quotas, which are off", []string{
 		"quota.window.*", "replication.quota.window.*", "alter.log.dirs.replication.quota.window.*", "controller.quota.window.*",
 	}},
@@ -63,8 +64,6 @@ func matchesKey(patterns []string, key string) bool {
 	_, key, prefixed := cutListenerPrefix(key)
 	if i := strings.Index(key, ".sasl."); prefixed && i >= 0 {
 		key = key[i+1:]
-	} else if prefixed && strings.HasSuffix(key, ".connections.max.reauth.ms") {
-		key = "connections.max.reauth.ms"
 	}
 	return matchesAny(patterns, key)
 }

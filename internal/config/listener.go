@@ -31,7 +31,7 @@ func (b *Broker) ControlPlaneListener() string { return controlPlaneListenerName
 
 // ListenerMaxConnections returns the named listener's own connection limit, which applies beside [MaxConnections].
 func (b *Broker) ListenerMaxConnections(name string) int {
-	if limit, ok := b.listenerLimits[name]; ok {
+	if limit, ok := MaxConnections.Prefixed(b, name); ok {
 		return limit
 	}
 	return maxInt
@@ -141,9 +141,6 @@ func (b *Broker) withProtocols(s Setting[[]Listener]) ([]Listener, error) {
 			return nil, b.invalid(s.def, fmt.Sprintf(
 				"listener %[1]s has no security protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", printable(l.Name)))
 		}
-		if reason := protocolRefusal(l.Name, protocol); reason != "" {
-			return nil, b.invalid(s.def, reason)
-		}
 		list[i].Protocol = protocol
 	}
 	return list, nil
@@ -175,35 +172,6 @@ func (b *Broker) checkListenerRoles() error {
 		return b.invalid(controlPlaneListenerName.def, "no advertised listener has this name; use one of "+choices)
 	case control == between:
 		return b.invalid(controlPlaneListenerName.def, "this is the inter-broker listener; name another, or remove the setting")
-	}
-	return nil
-}
-
-const listenerPrefix = "listener.name."
-
-// cutListenerPrefix splits listener.name.NAME.rest.
-func cutListenerPrefix(key string) (name, rest string, found bool) {
-	if after, ok := strings.CutPrefix(key, listenerPrefix); ok {
-		if name, rest, found = strings.Cut(after, "."); found {
-			return name, rest, true
-		}
-	}
-	return "", key, false
-}
-
-func (b *Broker) resolveListenerLimits() error {
-	b.listenerLimits = make(map[string]int)
-	for _, listener := range b.listeners {
-		key := listenerPrefix + strings.ToLower(listener.Name) + "." + MaxConnections.Key()
-		for _, l := range slices.Backward(b.layers) {
-			if g, ok := l.given[key]; ok {
-				limit, err := MaxConnections.def.read(key, g)
-				if err != nil {
-					return err
-				}
-				b.listenerLimits[listener.Name] = limit.(int)
-			}
-		}
 	}
 	return nil
 }

@@ -127,8 +127,7 @@ func (l *loader) reportUnknown(key string) {
 
 // isKnown reports whether key is acted on, ignored on purpose, or refused.
 func isKnown(key string) bool {
-	_, rest, prefixed := cutListenerPrefix(key)
-	return brokerTable.byKey[key] != nil || prefixed && rest == MaxConnections.Key() || isProviderKey(key) ||
+	return brokerTable.byKey[key] != nil || overridden(key) != nil || isProviderKey(key) ||
 		findRefusal(key) != nil || findIgnored(key) != nil
 }
 
@@ -155,6 +154,9 @@ func (l *loader) reportSurprises(b *Broker) {
 	if d := InterBrokerProtocolVersion; !strings.HasPrefix(d.Of(b), "3.9") {
 		l.warnf("%v", b.invalid(d.def, "has no effect: Millrace speaks the protocol of Kafka 3.9 to other brokers"))
 	}
+	if SASLJAASConfig.Of(b) != "" {
+		l.warnf("%v", b.invalid(SASLJAASConfig.def, "has no effect without the prefix listener.name.NAME.MECHANISM."))
+	}
 	if b.Embedded() {
 		for _, s := range []Setting[int]{DefaultReplicationFactor, MinInsyncReplicas, OffsetsTopicReplicationFactor,
 			TransactionStateLogReplicationFactor, TransactionStateLogMinISR} {
@@ -164,7 +166,7 @@ func (l *loader) reportSurprises(b *Broker) {
 		}
 	}
 	for _, key := range sortedKeys(l.given) {
-		if name, rest, _ := cutListenerPrefix(key); name != "" && rest == MaxConnections.Key() && !hasListener(b.listeners, strings.ToUpper(name)) {
+		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !hasListener(b.listeners, strings.ToUpper(name)) {
 			l.warnf("%s: %s is ignored, because no listener has that name", l.given[key].origin, printable(key))
 		}
 	}

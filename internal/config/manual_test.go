@@ -39,7 +39,7 @@ func brokerTables() string {
 	written := 0
 	for _, s := range []section{
 		identity, network, limits, topics, storage, flushing, retention, compaction, replication, controller, zooKeeper, groups, transactions,
-		storedPasswords, withoutEffect,
+		tlsSection, saslSection, storedPasswords, withoutEffect,
 	} {
 		fmt.Fprintf(&w, "\n### %s\n\n| Setting | Default | Live | Meaning | Accepts |\n|---|---|---|---|---|\n", s)
 		for _, d := range byName(brokerTable) {
@@ -66,8 +66,7 @@ func topicTableText() string {
 
 func refusedTable() string {
 	var w strings.Builder
-	w.WriteString("\n## Settings that stop start-up\n\nRunning on without these would be less safe than the operator believes. " +
-		"So would serving a listener that is not PLAINTEXT, or ignoring a JAAS file named in `KAFKA_OPTS`; they stop start-up too.\n\n" +
+	w.WriteString("\n## Settings that stop start-up\n\nRunning on without these would be less safe than the operator believes.\n\n" +
 		"| Settings | Millrace has no | Allowed values |\n|---|---|---|\n")
 	for _, r := range refusals {
 		fmt.Fprintf(&w, "| %s | %s | %s |\n", codeList(r.keys), r.lacks, strings.TrimSuffix("empty, "+codeList(r.harmless), ", "))

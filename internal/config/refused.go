@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -21,9 +20,7 @@ var refusals = []refusal{
 	{lacks: "migration to KRaft", keys: []string{"zookeeper.metadata.migration.enable"}, harmless: []string{"false"}},
 	{lacks: "tiered storage", keys: []string{"remote.log.storage.system.enable"}, harmless: []string{"false"}},
 	{lacks: "authorizer", keys: []string{"authorizer.class.name"}},
-	{lacks: "TLS or SASL", keys: []string{"security.inter.broker.protocol"}, harmless: []string{plaintext}},
-	{lacks: "TLS or ACLs for ZooKeeper", keys: []string{"zookeeper.set.acl", "zookeeper.ssl.client.enable"}, harmless: []string{"false"}},
-	{lacks: "delegation tokens", keys: []string{"delegation.token.secret.key", "delegation.token.master.key"}},
+	{lacks: "checks of revoked certificates", keys: []string{"zookeeper.ssl.crl.enable", "zookeeper.ssl.ocsp.enable"}, harmless: []string{"false"}},
 	{lacks: "quotas", keys: []string{"max.connection.creation.rate"}, harmless: []string{maxIntText}},
 	{
 		lacks:    "custom principal builders",
@@ -65,22 +62,4 @@ func checkRefused(settings map[string]given) error {
 
 func refusalReason(lacks string) string {
 	return "Millrace has no " + lacks + ", and ignoring this would be unsafe; remove it to run without"
-}
-
-// protocolRefusal returns why a listener cannot be served, or "".
-func protocolRefusal(listener, protocol string) string {
-	if protocol == plaintext {
-		return ""
-	}
-	return fmt.Sprintf("listener %s uses %s, and Millrace has no TLS or SASL; keep only PLAINTEXT listeners", printable(listener), protocol)
-}
-
-const jaasOption = "-Djava.security.auth.login.config"
-
-// checkRefusedVariable refuses a JAAS file, which holds the logins for SASL listeners and for ZooKeeper.
-func checkRefusedVariable(name, text string) error {
-	if name == "KAFKA_OPTS" && strings.Contains(text, jaasOption) {
-		return &InvalidError{Key: jaasOption, Origin: "environment variable " + name, Reason: refusalReason("SASL")}
-	}
-	return nil
 }

@@ -28,6 +28,8 @@ type definition struct {
 	help    string
 	scope   scope
 
+	perListener bool // a listener may override it
+
 	wireType wireType
 	unit     time.Duration // of a time; otherwise zero
 	accepts  func() string

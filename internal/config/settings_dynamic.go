@@ -38,7 +38,7 @@ var (
 		"Start offsets are saved with the high watermarks, and before DeleteRecords is answered.")
 	_ = declare(withoutEffect, "socket.connection.setup.timeout.max.ms", millisFrom(0), "30000",
 		"Every attempt to connect gets socket.connection.setup.timeout.ms.")
-	_ = declare(withoutEffect, "metric.reporters", javaClasses, "",
+	_ = declare(withoutEffect, "metric.reporters", anyList, "",
 		"Millrace cannot run Java classes.").dynamic(clusterWide)
 
 	_ = declare(withoutEffect, "log.local.retention.ms", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)
@@ -48,8 +48,3 @@ var (
 	_ = declare(withoutEffect, "remote.log.manager.copy.max.bytes.per.second", longFrom(1), maxLongText, onlyTiered).dynamic(clusterWide)
 	_ = declare(withoutEffect, "remote.log.manager.fetch.max.bytes.per.second", longFrom(1), maxLongText, onlyTiered).dynamic(clusterWide)
 )
-
-var javaClasses = kind[[]string]{
-	wireType: typeList, accepts: says("names of Java classes, separated by commas"),
-	parse: func(text string) ([]string, error) { return splitList(text), nil },
-}

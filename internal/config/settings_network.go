@@ -41,7 +41,7 @@ var (
 			"The default grows to socket.request.max.bytes if that is larger.").kafkas("-1")
 	MaxConnections = declare(limits, "max.connections", intFrom(0), "100000",
 		"The most connections to this broker. With the prefix listener.name.NAME. it limits one listener as well.",
-	).kafkas(maxIntText).dynamic(clusterWide)
+	).kafkas(maxIntText).dynamic(clusterWide).perListener()
 	MaxConnectionsPerIP = declare(limits, "max.connections.per.ip", intFrom(0), maxIntText,
 		"The most connections from one address.").dynamic(clusterWide)
 	maxConnectionsPerIPOverrides = declare(limits, "max.connections.per.ip.overrides", connectionLimits, "",

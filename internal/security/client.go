@@ -1,0 +1,114 @@
+package security
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/millrace-broker/millrace/internal/wire"
+)
+
+const loginRequestTimeout = 30 * time.Second
+
+// newLogin returns how this broker logs in to others, or nil if its modules name no user.
+func newLogin(m *mechanism) sasl.Mechanism {
+	hash, isSCRAM := ParseSCRAM(m.name)
+	class := plainModule
+	if isSCRAM {
+		class = scramModule
+	}
+	options, found := findLogin(m.modules, class)
+	auth := scram.Auth{User: options["username"], Pass: options["password"], IsToken: strings.EqualFold(options["tokenauth"], "true")}
+	switch {
+	case !found:
+		return nil
+	case !isSCRAM:
+		return plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism()
+	case hash == SHA256:
+		return auth.AsSha256Mechanism()
+	}
+	return auth.AsSha512Mechanism()
+}
+
+// Connect secures a connection to this listener on another broker, and logs in. The
+// result is for one request at a time, each in one Write. If it fails, conn is closed.
+func (l *Listener) Connect(ctx context.Context, conn net.Conn, host string) (_ net.Conn, err error) {
+	if l.client != nil {
+		if conn, err = l.client.Handshake(ctx, conn, host); err != nil {
+			return nil, err
+		}
+	}
+	if l.login == nil {
+		return conn, nil
+	}
+	session := &loggedIn{Conn: conn, mechanism: l.login, host: host}
+	if err := session.logIn(ctx); err != nil {
+		_ = conn.Close() // a failed request has closed it already
+		return nil, err
+	}
+	return session, nil
+}
+
+// loggedIn is a connection that logs in again before its session ends (KIP-368).
+type loggedIn struct {
+	net.Conn
+	mechanism sasl.Mechanism
+	host      string
+	renewAt   time.Time // zero for never
+}
+
+func (c *loggedIn) Write(request []byte) (int, error) {
+	if !c.renewAt.IsZero() && time.Now().After(c.renewAt) {
+		// Whoever gives up on the request closes the connection, which ends this too.
+		if err := c.logIn(context.Background()); err != nil {
+			return 0, err
+		}
+	}
+	return c.Conn.Write(request)
+}
+
+func (c *loggedIn) logIn(ctx context.Context) error {
+	began := time.Now()
+	lifetime, err := c.converse(ctx, wire.NewClient(wire.ClientOptions{
+		Dial: func(context.Context) (net.Conn, error) { return c.Conn, nil }, ClientID: "broker-login", Timeout: loginRequestTimeout,
+	}))
+	if err != nil {
+		return fmt.Errorf("log in to %s with %s: %w", c.host, c.mechanism.Name(), err)
+	}
+	if c.renewAt = (time.Time{}); lifetime > 0 {
+		c.renewAt = began.Add(lifetime - lifetime/8)
+	}
+	return nil
+}
+
+func (c *loggedIn) converse(ctx context.Context, broker kmsg.Requestor) (lifetime time.Duration, err error) {
+	offer, err := (&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: c.mechanism.Name()}).RequestWith(ctx, broker)
+	if err != nil {
+		return 0, err
+	}
+	if err := kerr.ErrorForCode(offer.ErrorCode); err != nil {
+		return 0, fmt.Errorf("%w (it offers %q)", err, offer.SupportedMechanisms)
+	}
+	session, message, err := c.mechanism.Authenticate(ctx, c.host)
+	for done := false; err == nil && !done; {
+		var reply *kmsg.SASLAuthenticateResponse
+		if reply, err = (&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}).RequestWith(ctx, broker); err != nil {
+			return 0, err
+		}
+		if err := kerr.ErrorForCode(reply.ErrorCode); err != nil {
+			return 0, err
+		}
+		const longestMs = 1 << 40 // keeps the product below from overflowing
+		lifetime = time.Duration(min(reply.SessionLifetimeMillis, longestMs)) * time.Millisecond
+		done, message, err = session.Challenge(reply.SASLAuthBytes)
+	}
+	return lifetime, err
+}

@@ -1,0 +1,246 @@
+package security
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-broker/millrace/internal/config"
+)
+
+// The login modules whose options Millrace reads.
+const (
+	plainModule  = "org.apache.kafka.common.security.plain.PlainLoginModule"
+	scramModule  = "org.apache.kafka.common.security.scram.ScramLoginModule"
+	digestModule = "org.apache.zookeeper.server.auth.DigestLoginModule"
+)
+
+// loginModule is one entry of a JAAS section: class flag key=value ... ;
+type loginModule struct {
+	class   string
+	options map[string]string
+}
+
+// checkModules refuses the classes that Millrace cannot stand in for.
+func checkModules(modules []loginModule) error {
+	for _, m := range modules {
+		switch {
+		case strings.Contains(m.class, "Krb5"):
+			return fmt.Errorf("%.100q asks for Kerberos, which Millrace lacks", m.class)
+		case m.class != plainModule && m.class != scramModule && m.class != digestModule:
+			return fmt.Errorf("%.100q is a login module that Millrace lacks", m.class)
+		}
+	}
+	return nil
+}
+
+// readJAASSection returns the first of the named sections that the JAAS file has. Without a file there is none.
+func readJAASSection(cfg *config.Broker, names ...string) ([]loginModule, error) {
+	path := config.JAASFile.Of(cfg)
+	if path == "" {
+		return nil, nil
+	}
+	data, err := readFile(path)
+	var sections map[string][]loginModule
+	if err == nil {
+		sections, err = parseJAASFile(string(data))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("JAAS file %q: %w", path, err)
+	}
+	for _, name := range names {
+		if modules := sections[name]; len(modules) > 0 {
+			if err := checkModules(modules); err != nil {
+				return nil, fmt.Errorf("JAAS file %q, section %s: %w", path, name, err)
+			}
+			return modules, nil
+		}
+	}
+	return nil, nil
+}
+
+// ZooKeeperLogin returns the DIGEST-MD5 user from the JAAS file, or "" if it has none.
+func ZooKeeperLogin(cfg *config.Broker) (user, password string, err error) {
+	if !config.ZookeeperSASLClient.Of(cfg) {
+		return "", "", nil
+	}
+	section := config.ZookeeperSASLClientConfig.Of(cfg)
+	modules, err := readJAASSection(cfg, section)
+	if len(modules) == 0 {
+		return "", "", err
+	}
+	options, found := findLogin(modules, digestModule)
+	if !found {
+		return "", "", fmt.Errorf("section %s of the JAAS file needs a username and a password for ZooKeeper", section)
+	}
+	return options["username"], options["password"], nil
+}
+
+// findLogin returns the options of a module with a username and a password, of the given class if there is a choice.
+func findLogin(modules []loginModule, class string) (options map[string]string, found bool) {
+	for _, m := range modules {
+		if m.options["username"] == "" || m.options["password"] == "" {
+			continue
+		}
+		if m.class == class {
+			return m.options, true
+		}
+		if options == nil {
+			options = m.options
+		}
+	}
+	return options, options != nil
+}
+
+func parseJAASFile(text string) (map[string][]loginModule, error) {
+	p := &jaasParser{rest: strings.TrimPrefix(text, "\ufeff"), line: 1, inFile: true}
+	sections := map[string][]loginModule{}
+	for p.more() {
+		name := p.word("the name of a section")
+		if _, repeated := sections[name]; repeated {
+			p.fail("a section's name is used twice")
+		}
+		p.expect("{")
+		var modules []loginModule
+		for p.err == nil && !p.accept("}") {
+			modules = append(modules, p.module())
+		}
+		p.accept(";")
+		sections[name] = modules
+	}
+	return sections, p.err
+}
+
+// parseJAASModules reads the value of sasl.jaas.config: a section without its name and braces.
+func parseJAASModules(text string) ([]loginModule, error) {
+	p := &jaasParser{rest: text, line: 1}
+	var modules []loginModule
+	for p.more() {
+		modules = append(modules, p.module())
+	}
+	return modules, p.err
+}
+
+// jaasParser keeps its first error, which says where and never what: any word may be a password.
+type jaasParser struct {
+	rest   string
+	line   int
+	inFile bool
+	err    error
+}
+
+func (p *jaasParser) fail(reason string) {
+	if p.err == nil && p.inFile {
+		p.err = fmt.Errorf("line %d: %s", p.line, reason)
+	} else if p.err == nil {
+		p.err = errors.New(reason)
+	}
+	p.rest = ""
+}
+
+func (p *jaasParser) module() loginModule {
+	m := loginModule{class: p.word("the class of a login module"), options: map[string]string{}}
+	flag := strings.ToLower(p.word("required, after the class"))
+	if !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, flag) {
+		p.fail("expected required, after the class")
+	}
+	for p.err == nil && !p.accept(";") {
+		key := p.word("an option or a semicolon")
+		p.expect("=")
+		m.options[key] = p.word("the value of an option")
+		if p.inFile && strings.Contains(m.options[key], "${") {
+			p.fail("a value refers to a Java system property with ${...}; write the value itself")
+		}
+	}
+	return m
+}
+
+func (p *jaasParser) advance(n int) {
+	p.line += strings.Count(p.rest[:n], "\n")
+	p.rest = p.rest[n:]
+}
+
+// more skips blanks and comments, and reports whether anything is left.
+func (p *jaasParser) more() bool {
+	for p.rest != "" {
+		switch {
+		case p.rest[0] <= ' ':
+			p.advance(1)
+		case strings.HasPrefix(p.rest, "/*"):
+			end := strings.Index(p.rest[2:], "*/")
+			if end < 0 {
+				p.fail("a comment is not closed")
+				return false
+			}
+			p.advance(end + len("/**/"))
+		case strings.HasPrefix(p.rest, "//"), p.rest[0] == '#':
+			line, _, _ := strings.Cut(p.rest, "\n")
+			p.advance(len(line))
+		default:
+			return true
+		}
+	}
+	return false
+}
+
+func (p *jaasParser) accept(mark string) (found bool) {
+	if p.more() {
+		p.rest, found = strings.CutPrefix(p.rest, mark)
+	}
+	return found
+}
+
+func (p *jaasParser) expect(mark string) {
+	if !p.accept(mark) {
+		p.fail("expected " + mark)
+	}
+}
+
+func (p *jaasParser) word(expected string) string {
+	if p.more() && (p.rest[0] == '"' || p.rest[0] == '\'') {
+		return p.quoted()
+	}
+	end := strings.IndexFunc(p.rest, func(r rune) bool { return r <= ' ' || strings.ContainsRune(`{};="'/`, r) })
+	if end < 0 {
+		end = len(p.rest)
+	}
+	word := p.rest[:end]
+	if p.advance(end); word == "" {
+		p.fail("expected " + expected)
+	}
+	return word
+}
+
+// quoted reads a string with the escapes of Java's StreamTokenizer.
+func (p *jaasParser) quoted() string {
+	var value []byte
+	for i := 1; i < len(p.rest) && p.rest[i] != '\n'; i++ {
+		switch c := p.rest[i]; {
+		case c == p.rest[0]:
+			p.advance(i + 1)
+			return string(value)
+		case c == '\\' && i+1 < len(p.rest):
+			text, width := unescape(p.rest[i+1:])
+			value, i = append(value, text...), i+width
+		default:
+			value = append(value, c)
+		}
+	}
+	p.fail("a quotation mark is not closed")
+	return ""
+}
+
+// unescape reads what follows a backslash.
+func unescape(text string) (meaning string, width int) {
+	for width = min(3, len(text)); width > 0; width-- {
+		if code, err := strconv.ParseUint(text[:width], 8, 8); err == nil {
+			return string(rune(code)), width
+		}
+	}
+	if i := strings.IndexByte("abfnrtv", text[0]); i >= 0 {
+		return "\a\b\f\n\r\t\v"[i : i+1], 1
+	}
+	return text[:1], 1
+}

@@ -1,0 +1,170 @@
+package security
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/millrace-broker/millrace/internal/config"
+)
+
+// Listener is the security of one listener: for the connections that it
+// accepts, and for those that the broker makes to its namesake on other brokers.
+type Listener struct {
+	// TLS is for accepted connections; nil if they are not encrypted.
+	TLS *tls.Config
+
+	name       string
+	forBrokers bool
+	source     tlsSettings
+	rules      mappingRules
+	mechanisms []mechanism
+	client     *ClientTLS
+	login      sasl.Mechanism
+}
+
+// NewListener reads the files that a listener's settings name.
+func NewListener(cfg *config.Broker, listener config.Listener) (*Listener, error) {
+	l := &Listener{name: listener.Name}
+	l.forBrokers = l.name == cfg.InterBrokerListener() || l.name == cfg.ControlPlaneListener()
+	var err error
+	if strings.HasPrefix(listener.Protocol, "SASL") {
+		err = l.loadSASL(cfg)
+	}
+	if err == nil && strings.HasSuffix(listener.Protocol, "SSL") {
+		err = l.loadTLS(cfg)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listener %s: %w", l.name, err)
+	}
+	return l, nil
+}
+
+func (l *Listener) loadSASL(cfg *config.Broker) (err error) {
+	if l.mechanisms, err = loadMechanisms(cfg, l.name); err != nil || !l.forBrokers {
+		return err
+	}
+	name := strings.ToUpper(config.SASLMechanismInterBrokerProtocol.Of(cfg))
+	m := l.mechanism(name)
+	if m == nil {
+		return fmt.Errorf("sasl.mechanism.inter.broker.protocol is %.40q; set it to one of %s", name, strings.Join(l.Mechanisms(), ", "))
+	}
+	// A broker that stands alone dials nobody, and so needs no login.
+	if l.login = newLogin(m); l.login == nil && !cfg.Embedded() {
+		return fmt.Errorf("brokers log in to each other here, so the JAAS module for %s needs a username and a password", name)
+	}
+	return nil
+}
+
+func (l *Listener) loadTLS(cfg *config.Broker) (err error) {
+	l.source = listenerTLSSettings(cfg, l.name)
+	if !l.source.keys.given() {
+		return errors.New("TLS needs a certificate; set ssl.keystore.location")
+	}
+	if l.TLS, err = l.source.load(); err != nil {
+		return err
+	}
+	l.client = &ClientTLS{l.TLS, l.source.checkHost}
+	clientAuth := config.SSLClientAuth.For(cfg, l.name)
+	if l.UsesSASL() { // KIP-684: beside SASL, only the listener's own setting counts
+		clientAuth, _ = config.SSLClientAuth.Prefixed(cfg, l.name)
+	}
+	switch clientAuth {
+	case "required":
+		l.TLS.ClientAuth = tls.RequireAndVerifyClientCert
+	case "requested":
+		l.TLS.ClientAuth = tls.VerifyClientCertIfGiven
+	}
+	if l.rules, err = parseMappingRules(config.SSLPrincipalMappingRules.For(cfg, l.name)); err != nil {
+		return err
+	}
+	if l.forBrokers && !cfg.Embedded() {
+		return l.checkTrustsItself()
+	}
+	return nil
+}
+
+// checkTrustsItself finds at once what would otherwise keep the brokers from reaching each other.
+func (l *Listener) checkTrustsItself() error {
+	chain, err := x509.ParseCertificates(bytes.Join(l.TLS.Certificates[0].Certificate, nil))
+	if err == nil {
+		err = verifyChain(chain, l.TLS.RootCAs, x509.ExtKeyUsageServerAuth)
+	}
+	if err == nil && l.TLS.ClientAuth != tls.NoClientCert {
+		err = verifyChain(chain, l.TLS.RootCAs, x509.ExtKeyUsageClientAuth)
+	}
+	if err != nil {
+		return fmt.Errorf("brokers connect to each other here, and ssl.truststore.* does not accept the broker's own certificate: %w", err)
+	}
+	return nil
+}
+
+// Reload returns the listener that succeeds l under cfg, with its files read again.
+func (l *Listener) Reload(cfg *config.Broker, listener config.Listener) (*Listener, error) {
+	next, err := NewListener(cfg, listener)
+	if err != nil || l.TLS == nil || next.TLS == nil {
+		return next, err
+	}
+	was, is := l.TLS.Certificates[0].Leaf, next.TLS.Certificates[0].Leaf
+	if !config.SSLAllowDNChanges.Of(cfg) && !strings.EqualFold(was.Subject.String(), is.Subject.String()) {
+		return nil, fmt.Errorf("listener %s: the new certificate is for %q, not %q; that takes a restart or ssl.allow.dn.changes", l.name, is.Subject, was.Subject)
+	}
+	dropsName := slices.ContainsFunc(was.DNSNames, func(name string) bool { return !slices.Contains(is.DNSNames, name) })
+	dropsAddress := slices.ContainsFunc(was.IPAddresses, func(ip net.IP) bool { return !slices.ContainsFunc(is.IPAddresses, ip.Equal) })
+	if !config.SSLAllowSANChanges.Of(cfg) && (dropsName || dropsAddress) {
+		return nil, fmt.Errorf("listener %s: the new certificate lacks a host that the present one has; that takes a restart or ssl.allow.san.changes", l.name)
+	}
+	return next, nil
+}
+
+// Changes reports whether cfg has other TLS settings than l was made from.
+func (l *Listener) Changes(cfg *config.Broker) bool {
+	return l.TLS != nil && l.source != listenerTLSSettings(cfg, l.name)
+}
+
+// Principal returns whose certificate this is.
+func (l *Listener) Principal(certificate *x509.Certificate) (string, error) {
+	name, err := distinguishedName(certificate.RawSubject)
+	user, mapErr := l.rules.apply(name)
+	return UserPrefix + user, cmp.Or(err, mapErr)
+}
+
+// UsesSASL reports whether peers must log in.
+func (l *Listener) UsesSASL() bool { return len(l.mechanisms) > 0 }
+
+// Mechanisms returns the names of the SASL mechanisms that are enabled.
+func (l *Listener) Mechanisms() []string {
+	names := make([]string, len(l.mechanisms))
+	for i, m := range l.mechanisms {
+		names[i] = m.name
+	}
+	return names
+}
+
+func (l *Listener) mechanism(name string) *mechanism {
+	if i := slices.IndexFunc(l.mechanisms, func(m mechanism) bool { return m.name == name }); i >= 0 {
+		return &l.mechanisms[i]
+	}
+	return nil
+}
+
+// Begin starts a login, unless the mechanism is not enabled. A positive maxSession is how long the login holds.
+func (l *Listener) Begin(name string, accounts Accounts) (exchange Exchange, maxSession time.Duration, enabled bool) {
+	m := l.mechanism(name)
+	if m == nil {
+		return nil, 0, false
+	}
+	if scram, ok := ParseSCRAM(name); ok {
+		return &scramServer{mechanism: scram, accounts: accounts}, m.maxSession, true
+	}
+	return plainServer(m.modules), m.maxSession, true
+}

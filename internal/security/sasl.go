@@ -1,0 +1,116 @@
+package security
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/config"
+)
+
+// UserPrefix turns a user's name into a principal.
+const UserPrefix = "User:"
+
+const plainMechanism = "PLAIN"
+
+// Identity is what a peer has proved.
+type Identity struct {
+	Principal string
+	// TokenExpiry is zero unless the peer logged in with a delegation token.
+	TokenExpiry time.Time
+}
+
+// Accounts finds SCRAM credentials.
+type Accounts interface {
+	User(mechanism SCRAM, name string) (Credential, bool)
+	// Token finds a delegation token that has not expired.
+	Token(mechanism SCRAM, id string) (Credential, Identity, bool)
+}
+
+// Exchange is the server's side of one login.
+type Exchange interface {
+	// Step answers the client's next message, and returns an identity once that is proved.
+	// Its errors are for the log: they tell a wrong name from a wrong password.
+	Step(message []byte) (reply []byte, proved *Identity, err error)
+}
+
+// mechanism is one of a listener's ways to log in.
+type mechanism struct {
+	name       string
+	modules    []loginModule
+	maxSession time.Duration
+}
+
+func loadMechanisms(cfg *config.Broker, listener string) ([]mechanism, error) {
+	var mechanisms []mechanism
+	for _, name := range config.SASLEnabledMechanisms.For(cfg, listener) {
+		name = strings.ToUpper(name)
+		if _, isSCRAM := ParseSCRAM(name); !isSCRAM && name != plainMechanism {
+			return nil, fmt.Errorf("sasl.enabled.mechanisms includes %.40q, which Millrace lacks; choose from PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512", name)
+		}
+		modules, err := loadModules(cfg, listener, name)
+		if err != nil {
+			return nil, err
+		}
+		if name == plainMechanism && !slices.ContainsFunc(modules, func(m loginModule) bool { return m.class == plainModule }) {
+			return nil, fmt.Errorf("PLAIN has no users; give a PlainLoginModule in listener.name.%s.plain.sasl.jaas.config, "+
+				"or in section KafkaServer of the JAAS file", strings.ToLower(listener))
+		}
+		mechanisms = append(mechanisms, mechanism{name, modules, config.ConnectionsMaxReauth.ForMechanism(cfg, listener, name)})
+	}
+	if len(mechanisms) == 0 {
+		return nil, errors.New("sasl.enabled.mechanisms is empty")
+	}
+	return mechanisms, nil
+}
+
+func loadModules(cfg *config.Broker, listener, mechanism string) ([]loginModule, error) {
+	listener = strings.ToLower(listener)
+	inline, given := config.SASLJAASConfig.Prefixed(cfg, listener+"."+mechanism)
+	if !given || inline == "" {
+		return readJAASSection(cfg, listener+".KafkaServer", "KafkaServer")
+	}
+	modules, err := parseJAASModules(inline)
+	if err = cmp.Or(err, checkModules(modules)); err != nil {
+		return nil, fmt.Errorf("listener.name.%s.%s.sasl.jaas.config: %w", listener, strings.ToLower(mechanism), err)
+	}
+	return modules, nil
+}
+
+// plainServer is the server's side of RFC 4616. Its users are the user_NAME options of its modules.
+type plainServer []loginModule
+
+func (modules plainServer) Step(message []byte) ([]byte, *Identity, error) {
+	parts := strings.SplitN(string(message), "\x00", 4)
+	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
+		return nil, nil, errors.New("the PLAIN message is malformed")
+	}
+	actingFor, name, password := parts[0], parts[1], parts[2]
+	if actingFor != "" && actingFor != name {
+		return nil, nil, errActingForAnother(name)
+	}
+	var expected string
+	for _, m := range modules {
+		if m.class == plainModule {
+			expected = cmp.Or(expected, m.options["user_"+name])
+		}
+	}
+	// Comparing digests hides the password's length too.
+	want, got := sha256.Sum256([]byte(expected)), sha256.Sum256([]byte(password))
+	switch {
+	case subtle.ConstantTimeCompare(want[:], got[:]) == 1:
+		return nil, &Identity{Principal: UserPrefix + name}, nil
+	case expected == "":
+		return nil, nil, fmt.Errorf("%.100q is no PLAIN user", name)
+	}
+	return nil, nil, fmt.Errorf("wrong password for %.100q", UserPrefix+name)
+}
+
+func errActingForAnother(name string) error {
+	return fmt.Errorf("%.100q asks to act as another user", name)
+}

@@ -1,0 +1,196 @@
+package security
+
+import (
+	"crypto/hmac"
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/sha512"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"hash"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// SCRAM is one of the SCRAM mechanisms, numbered as in Kafka's protocol.
+type SCRAM int8
+
+// The mechanisms.
+const (
+	SHA256 SCRAM = 1
+	SHA512 SCRAM = 2
+)
+
+// SCRAMs lists the mechanisms.
+var SCRAMs = []SCRAM{SHA256, SHA512}
+
+// The iteration counts that Kafka accepts.
+const (
+	MinIterations = 4096
+	MaxIterations = 16384
+)
+
+// ParseSCRAM returns the mechanism of that name.
+func ParseSCRAM(name string) (SCRAM, bool) {
+	i := slices.IndexFunc(SCRAMs, func(m SCRAM) bool { return m.String() == name })
+	return SCRAMs[max(i, 0)], i >= 0
+}
+
+func (m SCRAM) String() string { return "SCRAM-SHA-" + strconv.Itoa(8*m.hash().Size()) }
+
+func (m SCRAM) hash() hash.Hash {
+	if m == SHA256 {
+		return sha256.New()
+	}
+	return sha512.New()
+}
+
+func (m SCRAM) digest(data []byte) []byte {
+	h := m.hash()
+	h.Write(data)
+	return h.Sum(nil)
+}
+
+func (m SCRAM) sign(key []byte, message string) []byte {
+	mac := hmac.New(m.hash, key)
+	mac.Write([]byte(message))
+	return mac.Sum(nil)
+}
+
+// Credential is what a server keeps of a password (RFC 5802).
+type Credential struct {
+	Salt, StoredKey, ServerKey []byte
+	Iterations                 int
+}
+
+// FromPassword derives a credential with a fresh salt. Like Kafka, it takes the password's bytes as they are.
+func (m SCRAM) FromPassword(password string, iterations int) (Credential, error) {
+	salt := []byte(rand.Text())
+	salted, err := pbkdf2.Key(m.hash, password, salt, iterations, m.hash().Size())
+	return m.FromSaltedPassword(salt, salted, iterations), err
+}
+
+// FromSaltedPassword derives a credential from what an admin client sends.
+func (m SCRAM) FromSaltedPassword(salt, salted []byte, iterations int) Credential {
+	return Credential{
+		Salt: slices.Clone(salt), Iterations: iterations,
+		StoredKey: m.digest(m.sign(salted, "Client Key")), ServerKey: m.sign(salted, "Server Key"),
+	}
+}
+
+var toBase64 = base64.StdEncoding.EncodeToString
+
+// Encode returns the credential as a user's config node holds it.
+func (c Credential) Encode() string {
+	return fmt.Sprintf("salt=%s,stored_key=%s,server_key=%s,iterations=%d", toBase64(c.Salt), toBase64(c.StoredKey), toBase64(c.ServerKey), c.Iterations)
+}
+
+// DecodeCredential undoes Encode.
+func DecodeCredential(text string) (c Credential, err error) {
+	fields := attributes(text)
+	var errs [4]error
+	c.Salt, errs[0] = base64.StdEncoding.DecodeString(fields["salt"])
+	c.StoredKey, errs[1] = base64.StdEncoding.DecodeString(fields["stored_key"])
+	c.ServerKey, errs[2] = base64.StdEncoding.DecodeString(fields["server_key"])
+	c.Iterations, errs[3] = strconv.Atoi(fields["iterations"])
+	if errors.Join(errs[:]...) != nil || len(c.StoredKey) == 0 || len(c.ServerKey) == 0 || c.Iterations < MinIterations {
+		return Credential{}, errors.New("the stored SCRAM credential is malformed")
+	}
+	return c, nil
+}
+
+// attributes reads key=value,key=value.
+func attributes(text string) map[string]string {
+	found := map[string]string{}
+	for field := range strings.SplitSeq(text, ",") {
+		key, value, _ := strings.Cut(field, "=")
+		found[strings.TrimSpace(key)] = value
+	}
+	return found
+}
+
+// scramServer is the server's side of RFC 5802. It is not a library's, because Kafka's
+// clients need two things that none has: the tokenauth extension, and a nonce sent twice.
+type scramServer struct {
+	mechanism SCRAM
+	accounts  Accounts
+
+	// Set by the first message.
+	identity   Identity
+	credential Credential
+	header     string
+	nonce      string
+	transcript string
+}
+
+var (
+	errMalformedSCRAM = errors.New("the SCRAM message is malformed")
+	saslNames         = strings.NewReplacer("=2C", ",", "=3D", "=")
+)
+
+func (s *scramServer) Step(message []byte) ([]byte, *Identity, error) {
+	if s.nonce == "" {
+		reply, err := s.challenge(string(message))
+		return []byte(reply), nil, err
+	}
+	reply, err := s.verify(string(message))
+	if err != nil {
+		return nil, nil, err
+	}
+	return []byte(reply), &s.identity, nil
+}
+
+// challenge answers n,[a=name],n=name,r=nonce[,extensions].
+func (s *scramServer) challenge(message string) (string, error) {
+	parts := strings.SplitN(message, ",", 3)
+	if len(parts) < 3 || parts[0] != "n" && parts[0] != "y" || !strings.HasPrefix(parts[2], "n=") {
+		return "", errMalformedSCRAM
+	}
+	fields := attributes(parts[2])
+	name := saslNames.Replace(fields["n"])
+	if name == "" || fields["r"] == "" {
+		return "", errMalformedSCRAM
+	}
+	if parts[1] != "" && parts[1] != "a="+fields["n"] {
+		return "", errActingForAnother(name)
+	}
+	var found bool
+	if strings.EqualFold(fields["tokenauth"], "true") {
+		s.credential, s.identity, found = s.accounts.Token(s.mechanism, name)
+	} else {
+		s.credential, found = s.accounts.User(s.mechanism, name)
+		s.identity = Identity{Principal: UserPrefix + name}
+	}
+	if !found {
+		return "", fmt.Errorf("%.100q is no user with a %s credential, and no valid token", name, s.mechanism)
+	}
+	s.header, s.nonce = parts[0]+","+parts[1]+",", fields["r"]+rand.Text()
+	reply := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, toBase64(s.credential.Salt), s.credential.Iterations)
+	s.transcript = parts[2] + "," + reply
+	return reply, nil
+}
+
+// verify answers c=header,r=nonce,p=proof.
+func (s *scramServer) verify(message string) (string, error) {
+	signed, encodedProof, _ := strings.Cut(message, ",p=")
+	proof, err := base64.StdEncoding.DecodeString(encodedProof)
+	fields := attributes(signed)
+	// Before 2.6.1, librdkafka puts its own nonce in front once more.
+	if err != nil || fields["c"] != toBase64([]byte(s.header)) || !strings.HasSuffix(fields["r"], s.nonce) {
+		return "", errMalformedSCRAM
+	}
+	transcript := s.transcript + "," + signed
+	clientKey := s.mechanism.sign(s.credential.StoredKey, transcript)
+	if len(proof) != len(clientKey) {
+		return "", errMalformedSCRAM
+	}
+	subtle.XORBytes(clientKey, clientKey, proof)
+	if !hmac.Equal(s.mechanism.digest(clientKey), s.credential.StoredKey) {
+		return "", fmt.Errorf("wrong password for %.100q", s.identity.Principal)
+	}
+	return "v=" + toBase64(s.mechanism.sign(s.credential.ServerKey, transcript)), nil
+}

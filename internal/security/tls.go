@@ -1,0 +1,170 @@
+package security
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/millrace-broker/millrace/internal/config"
+)
+
+// tlsSettings is what one end of a TLS connection is made from.
+type tlsSettings struct {
+	prefix            string // of its keys: ssl or zookeeper.ssl
+	keys, trust       keyStore
+	protocols, suites string
+	checkHost         bool
+}
+
+func listenerTLSSettings(cfg *config.Broker, name string) tlsSettings {
+	return tlsSettings{
+		prefix: "ssl",
+		keys: keyStore{
+			setting: "ssl.keystore", location: config.SSLKeystoreLocation.For(cfg, name),
+			text:     config.SSLKeystoreKey.For(cfg, name) + config.SSLKeystoreCertificateChain.For(cfg, name),
+			password: config.SSLKeystorePassword.For(cfg, name), keyPassword: config.SSLKeyPassword.For(cfg, name),
+		},
+		trust: keyStore{
+			setting: "ssl.truststore", location: config.SSLTruststoreLocation.For(cfg, name),
+			text: config.SSLTruststoreCertificates.For(cfg, name), password: config.SSLTruststorePassword.For(cfg, name),
+		},
+		protocols: strings.Join(config.SSLEnabledProtocols.For(cfg, name), ","),
+		suites:    strings.Join(config.SSLCipherSuites.For(cfg, name), ","),
+		checkHost: config.SSLEndpointIdentificationAlgorithm.For(cfg, name) != "",
+	}
+}
+
+// load returns what the client's and the server's configuration have in common.
+func (s tlsSettings) load() (*tls.Config, error) {
+	identity, err := s.keys.identity()
+	if err != nil {
+		return nil, err
+	}
+	authorities, err := s.trust.authorities()
+	if err != nil {
+		return nil, err
+	}
+	c := &tls.Config{Certificates: identity, RootCAs: authorities, ClientCAs: authorities, DynamicRecordSizingDisabled: true}
+	protocols := strings.Split(s.protocols, ",")
+	with12, with13 := slices.Contains(protocols, "TLSv1.2"), slices.Contains(protocols, "TLSv1.3")
+	if !with12 && !with13 {
+		return nil, fmt.Errorf("%s.enabled.protocols must include TLSv1.2 or TLSv1.3", s.prefix)
+	}
+	if s.suites != "" {
+		var named13 bool
+		c.CipherSuites, named13 = cipherSuites(strings.Split(s.suites, ","))
+		with12, with13 = with12 && len(c.CipherSuites) > 0, with13 && named13
+	}
+	c.MinVersion, c.MaxVersion = tls.VersionTLS12, tls.VersionTLS13
+	switch {
+	case !with12 && !with13:
+		return nil, fmt.Errorf("%s.cipher.suites names no suite that Millrace has for the enabled protocols", s.prefix)
+	case !with12:
+		c.MinVersion = tls.VersionTLS13
+	case !with13:
+		c.MaxVersion = tls.VersionTLS12
+	}
+	return c, nil
+}
+
+// cipherSuites picks the named suites of TLS 1.2. Those of TLS 1.3 come all together or not at all.
+func cipherSuites(names []string) (ids []uint16, named13 bool) {
+	for _, suite := range tls.CipherSuites() {
+		switch {
+		case !slices.Contains(names, suite.Name):
+		case slices.Contains(suite.SupportedVersions, tls.VersionTLS13):
+			named13 = true
+		default:
+			ids = append(ids, suite.ID)
+		}
+	}
+	return ids, named13
+}
+
+// ClientTLS is the dialling end of TLS connections.
+type ClientTLS struct {
+	config    *tls.Config
+	checkHost bool
+}
+
+// ZooKeeperTLS returns what zookeeper.ssl.* asks for, or nil if that is off.
+func ZooKeeperTLS(cfg *config.Broker) (*ClientTLS, error) {
+	if !config.ZookeeperSSLClientEnable.Of(cfg) {
+		return nil, nil
+	}
+	settings := tlsSettings{
+		prefix: "zookeeper.ssl",
+		keys: keyStore{
+			setting:  "zookeeper.ssl.keystore",
+			location: config.ZookeeperSSLKeystoreLocation.Of(cfg), password: config.ZookeeperSSLKeystorePassword.Of(cfg),
+		},
+		trust: keyStore{
+			setting:  "zookeeper.ssl.truststore",
+			location: config.ZookeeperSSLTruststoreLocation.Of(cfg), password: config.ZookeeperSSLTruststorePassword.Of(cfg),
+		},
+		protocols: strings.Join(config.ZookeeperSSLEnabledProtocols.Of(cfg), ","),
+		suites:    strings.Join(config.ZookeeperSSLCipherSuites.Of(cfg), ","),
+	}
+	loaded, err := settings.load()
+	if err != nil {
+		return nil, err
+	}
+	return &ClientTLS{loaded, config.ZookeeperSSLEndpointIdentificationAlgorithm.Of(cfg) != ""}, nil
+}
+
+// HasCertificate reports whether c can prove who it is.
+func (c *ClientTLS) HasCertificate() bool { return c != nil && len(c.config.Certificates) > 0 }
+
+// Handshake secures a connection that was dialled to host. If it fails, conn is closed.
+func (c *ClientTLS) Handshake(ctx context.Context, conn net.Conn, host string) (net.Conn, error) {
+	settings := c.config.Clone()
+	settings.ServerName = host
+	// Go's own check refuses a certificate that has only a CN, so VerifyConnection stands in for it.
+	settings.InsecureSkipVerify = true
+	settings.VerifyConnection = func(state tls.ConnectionState) error {
+		if err := verifyChain(state.PeerCertificates, settings.RootCAs, x509.ExtKeyUsageServerAuth); err != nil || !c.checkHost {
+			return err
+		}
+		return verifyHost(state.PeerCertificates[0], host)
+	}
+	secured := tls.Client(conn, settings)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = conn.Close() // a cancelled handshake has closed it already
+		return nil, fmt.Errorf("TLS handshake with %s: %w", host, err)
+	}
+	return abruptConn{secured}, nil
+}
+
+// abruptConn closes without a farewell, for which a peer that has hung could keep us waiting.
+type abruptConn struct{ *tls.Conn }
+
+func (c abruptConn) Close() error { return c.NetConn().Close() }
+
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool, usage x509.ExtKeyUsage) error {
+	if len(chain) == 0 {
+		return errors.New("the peer has no certificate")
+	}
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
+	for _, c := range chain[1:] {
+		options.Intermediates.AddCert(c)
+	}
+	_, err := chain[0].Verify(options)
+	return err
+}
+
+// verifyHost follows Java: the CN counts for a host name, but only in a certificate without DNS names.
+func verifyHost(leaf *x509.Certificate, host string) error {
+	named := *leaf
+	if len(named.DNSNames) == 0 && named.Subject.CommonName != "" {
+		named.DNSNames = []string{named.Subject.CommonName}
+	}
+	if named.VerifyHostname(host) != nil {
+		return fmt.Errorf("the peer's certificate is for the names %q and the addresses %v, not for %s", named.DNSNames, named.IPAddresses, host)
+	}
+	return nil
+}
