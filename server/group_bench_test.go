@@ -39,7 +39,7 @@ func formGroup(b *testing.B, broker *testBroker, size int) []*groupClient {
 	return members
 }
 
-// BenchmarkRebalance times a whole rebalance, with each member on its own connection.
+// BenchmarkRebalance times a whole rebalance: of one group with each member on its own connection, or of many groups of one.
 func BenchmarkRebalance(b *testing.B) {
 	for _, size := range []int{100, 1000} {
 		b.Run(fmt.Sprint("members=", size), func(b *testing.B) {
@@ -52,6 +52,15 @@ func BenchmarkRebalance(b *testing.B) {
 				})
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size), "ns/member")
+		})
+	}
+	for _, count := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint("groups=", count), func(b *testing.B) {
+			many := fillWithGroups(b, startGroupBroker(b), count, true)
+			for b.Loop() {
+				many.each(b, (*groupClient).tryEnter) // a leader that joins again starts a rebalance
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/group")
 		})
 	}
 }
@@ -73,28 +82,40 @@ func commitInTurn(b *testing.B, clients []*groupClient, groupOf func(n int64) st
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "commits/s")
 }
 
-// fillWithGroups gives each of count groups two offsets and perhaps a member, and returns idle clients.
-func fillWithGroups(b *testing.B, broker *testBroker, count int64, withMember bool) (clients []*groupClient) {
+// manyGroups has a client for each group. They take turns on the connections of a few idle ones.
+type manyGroups struct{ idle, groups []*groupClient }
+
+func (m manyGroups) each(b *testing.B, do func(*groupClient) error) {
 	b.Helper()
-	for range benchConnections {
-		clients = append(clients, broker.groupClient("", "a"))
-	}
-	var next atomic.Int64
-	eachMember(b, clients, func(idle *groupClient) error {
-		for n := next.Add(1); n <= count; n = next.Add(1) {
-			g := *idle
-			g.group, g.sessionMs = fmt.Sprint("g", n%count), 1_800_000
-			err := g.tryCommit(g.commitRequest("a", 1, 1))
-			if err == nil && withMember {
-				err = g.tryEnter()
-			}
-			if err != nil {
+	var taken atomic.Int64
+	eachMember(b, m.idle, func(idle *groupClient) error {
+		for n := taken.Add(1); n <= int64(len(m.groups)); n = taken.Add(1) {
+			g := m.groups[n-1]
+			g.conn = idle.conn
+			if err := do(g); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return clients
+}
+
+// fillWithGroups gives each of count groups two offsets and perhaps a member.
+func fillWithGroups(b *testing.B, broker *testBroker, count int, withMember bool) (many manyGroups) {
+	b.Helper()
+	for range benchConnections {
+		many.idle = append(many.idle, broker.groupClient("", "a"))
+	}
+	for n := range count {
+		g := *many.idle[0]
+		g.group, g.sessionMs = fmt.Sprint("g", n), 1_800_000
+		many.groups = append(many.groups, &g)
+	}
+	many.each(b, func(g *groupClient) error { return g.tryCommit(g.commitRequest("a", 1, 1)) })
+	if withMember {
+		many.each(b, (*groupClient).tryEnter)
+	}
+	return many
 }
 
 func BenchmarkOffsetCommit(b *testing.B) {
@@ -103,9 +124,10 @@ func BenchmarkOffsetCommit(b *testing.B) {
 			commitInTurn(b, formGroup(b, startGroupBroker(b), size), func(int64) string { return "g" })
 		})
 	}
-	for _, count := range []int64{1000, 10_000} {
+	for _, count := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint("groups=", count), func(b *testing.B) {
-			commitInTurn(b, fillWithGroups(b, startGroupBroker(b), count, false), func(n int64) string { return fmt.Sprint("g", n%count) })
+			many := fillWithGroups(b, startGroupBroker(b), count, false)
+			commitInTurn(b, many.idle, func(n int64) string { return many.groups[n%int64(count)].group })
 		})
 	}
 }
@@ -129,7 +151,7 @@ func BenchmarkGroupLoad(b *testing.B) {
 	for _, count := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint("groups=", count), func(b *testing.B) {
 			broker := startGroupBroker(b)
-			fillWithGroups(b, broker, int64(count), true)
+			fillWithGroups(b, broker, count, true)
 			load(b, broker, count, "ns/group")
 		})
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/statelog"
 )
 
@@ -92,6 +94,23 @@ func TestBusyGroupsOnOneReplicatedPartitionAllFinish(t *testing.T) {
 	for _, g := range members {
 		wantCode(t, g.heartbeat(4), nil)
 		g.wantOffsets(true, fmt.Sprint("a-0=", rounds))
+	}
+}
+
+// LeaderAndIsr can come before UpdateMetadata, and the topic may be older than the setting for its partitions.
+func TestNoOffsetsAreServedUntilTheirTopicsPartitionsAreKnown(t *testing.T) {
+	b := startGroupBroker(t)
+	p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
+	must(t, err)
+	logger := slog.New(slog.DiscardHandler)
+	scheduler := engine.NewScheduler(1, logger)
+	defer scheduler.Close()
+	uninformed := group.Start(group.Options{Config: b.config, Scheduler: scheduler, Metadata: metadata.NewCache(), Logger: logger})
+	defer uninformed.Close()
+	uninformed.Elected(p, 0)
+	eventually(t, "the load", func() bool { _, err := uninformed.List(); return err == nil })
+	if offsets, err := uninformed.Fetch("g", []engine.Partition{{Topic: "a"}}, true); !errors.Is(err, kerr.NotCoordinator) {
+		t.Errorf("the fetch got %v, %v", offsets, err)
 	}
 }
 

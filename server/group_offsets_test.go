@@ -282,3 +282,21 @@ func TestOffsetsAfterTheirTransactionsMarkerAreRefused(t *testing.T) {
 	wantCode(t, x.stage(4, 3), kerr.InvalidProducerIDMapping)
 	x.wantOffsets(true, "a-0=1")
 }
+
+// Kafka's cleaner gives up on a partition in which it must rewrite a producer's batch with a negative sequence.
+func TestTransactionalOffsetsAreWrittenAtSequenceZeroAndAreNoDuplicates(t *testing.T) {
+	b := startGroupBroker(t)
+	x := b.offsetTransaction("g")
+	x.begin()
+	wantCode(t, x.stage(4, 1), nil)
+	wantCode(t, x.stage(4, 2), nil)
+	var sequences []int32
+	fetched := ask[*kmsg.FetchResponse](t, x.conn, 12, fetchRequest(metadata.OffsetsTopic, 0))
+	for data := fetched.Topics[0].Partitions[0].RecordBatches; len(data) > 0; {
+		written, rest, err := batch.Next(data)
+		must(t, err)
+		sequences, data = append(sequences, written.BaseSequence()), rest
+	}
+	wantEqual(t, "sequences", sequences, []int32{0, 0})
+	x.end(true, "a-0=2")
+}

@@ -22,7 +22,7 @@ type Builder struct {
 type Producer struct {
 	ID           int64
 	Epoch        int16
-	BaseSequence int32 // -1 in what a coordinator writes
+	BaseSequence int32 // -1 in a marker
 }
 
 // Add copies in a record, at the offset after the previous one.

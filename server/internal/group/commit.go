@@ -98,7 +98,8 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		if txn.ProducerID < 0 || txn.Epoch < 0 {
 			return kerr.InvalidProducerIDMapping // no marker could ever end it
 		}
-		entry.Producer = &batch.Producer{ID: txn.ProducerID, Epoch: txn.Epoch, BaseSequence: -1}
+		// Nobody checks the sequence, but Kafka's cleaner fails on a negative one when it rewrites the batch.
+		entry.Producer = &batch.Producer{ID: txn.ProducerID, Epoch: txn.Epoch, BaseSequence: 0}
 		entry.RequireVerification = config.TransactionPartitionVerificationEnable.Of(c.opts.Config())
 		if entry.Verified, err = txn.Verify(s.log.Partition()); err != nil {
 			return statelog.ClientError(err)

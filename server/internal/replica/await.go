@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-broker/millrace/engine"
 )
 
 const (
@@ -89,6 +91,19 @@ func (p *Partition) replicated(reign uint64, offset int64) (bool, error) {
 	default:
 		return true, nil
 	}
+}
+
+// AwaitHighWatermark waits until everything below end is replicated, or the leader epoch is over.
+func (p *Partition) AwaitHighWatermark(ctx context.Context, leaderEpoch int32, end int64, deadline time.Time) (err error) {
+	done := func() bool {
+		var log *engine.Log
+		log, err = p.Log(leaderEpoch)
+		return err != nil || log.Bounds().HighWatermark >= end
+	}
+	if !p.await(ctx, deadline, done) {
+		return kerr.RequestTimedOut
+	}
+	return err
 }
 
 // await asks done after each change to the partition, and reports whether it held in time.

@@ -108,6 +108,22 @@ func TestTheHighWatermarkWaitsOutAnUnconfirmedChange(t *testing.T) {
 	})
 }
 
+func TestAWaitForTheHighWatermarkOutlastsAFollowerThatNeverJoins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newNode(t, 1), newNode(t, 2)
+		tell(role(0, 1), a, b)
+		a.hearOf(1) // so that no proposal comes to move the high watermark
+		b.pull(a, 1)
+		a.write("x")
+		wantEqual(t, "high watermark while the follower keeps up", a.highWatermark(), 0)
+		deadline := time.Now().Add(maxLag)
+		must(t, a.partition().AwaitHighWatermark(t.Context(), 0, 1, deadline))
+		wantError(t, a.partition().AwaitHighWatermark(t.Context(), 0, 2, deadline), kerr.RequestTimedOut)
+		tell(role(1, 1), a)
+		wantError(t, a.partition().AwaitHighWatermark(t.Context(), 0, 1, deadline), kerr.FencedLeaderEpoch)
+	})
+}
+
 func TestADeposedLeaderCannotShrinkItsWayToAnAcknowledgement(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newNode(t, 1)

@@ -1,6 +1,7 @@
 package statelog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -78,16 +79,27 @@ func NewRegistry[S any](opts Options[S]) *Registry[S] {
 
 // PartitionOf returns the partition that holds a group or a transactional id.
 func (r *Registry[S]) PartitionOf(id string) int32 {
-	if topic := r.opts.Metadata.Topic(r.opts.Topic); topic != nil && len(topic.Partitions) > 0 {
-		return coordrecord.PartitionFor(id, int(topic.Partitions[len(topic.Partitions)-1].Index)+1)
+	return coordrecord.PartitionFor(id, cmp.Or(r.announcedPartitions(), r.opts.Partitions))
+}
+
+// announcedPartitions returns how many partitions the topic has, or 0 if the broker has not heard of it.
+func (r *Registry[S]) announcedPartitions() int {
+	topic := r.opts.Metadata.Topic(r.opts.Topic)
+	if topic == nil || len(topic.Partitions) == 0 {
+		return 0
 	}
-	return coordrecord.PartitionFor(id, r.opts.Partitions)
+	return int(topic.Partitions[len(topic.Partitions)-1].Index) + 1
 }
 
 // For returns the state that holds id, or what its client is told: NOT_COORDINATOR,
 // COORDINATOR_LOAD_IN_PROGRESS, or COORDINATOR_NOT_AVAILABLE after a failed load.
 func (r *Registry[S]) For(id string) (state S, err error) {
-	index := r.PartitionOf(id)
+	partitions := r.announcedPartitions()
+	if partitions == 0 {
+		// A broker can lead a partition before it knows how many there are. A guess could pick one that has never heard of id.
+		return state, kerr.NotCoordinator
+	}
+	index := coordrecord.PartitionFor(id, partitions)
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	t := r.terms[index]

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // Replay visits every batch up to the end of the log, not just to the high
@@ -24,7 +24,7 @@ func (l *Log) Replay(ctx context.Context, visit func(batch.Batch) error) error {
 	if err := l.scan(ctx, bounds, visit); err != nil || !l.settings.AwaitReplication {
 		return err
 	}
-	return l.awaitReplication(ctx, bounds.End)
+	return l.partition.AwaitHighWatermark(ctx, l.epoch, bounds.End, time.Now().Add(noTimeout))
 }
 
 func (l *Log) scan(ctx context.Context, bounds engine.Bounds, visit func(batch.Batch) error) (err error) {
@@ -91,22 +91,4 @@ func visitAll(data []byte, offset int64, visit func(batch.Batch) error) (next in
 		next = b.LastOffset() + 1
 	}
 	return next, nil
-}
-
-func (l *Log) awaitReplication(ctx context.Context, end int64) error {
-	var watch replica.Watch
-	bell := replica.NewBell()
-	watch.Start(l.partition, bell)
-	defer watch.Stop()
-	for {
-		log, err := l.partition.Log(l.epoch)
-		if err != nil || log.Bounds().HighWatermark >= end {
-			return err
-		}
-		select {
-		case <-bell:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }

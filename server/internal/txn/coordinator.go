@@ -113,15 +113,10 @@ func (c *Coordinator) Close() {
 }
 
 func (c *Coordinator) shardFor(id string) (*shard, error) {
-	switch {
-	case id == "" || len(id) > maxIDBytes:
+	if id == "" || len(id) > maxIDBytes {
 		return nil, kerr.InvalidRequest
-	case c.opts.Metadata.Topic(metadata.TransactionsTopic) == nil:
-		// A broker can lead a partition before it knows how many there are, and so which holds id.
-		return nil, kerr.NotCoordinator
-	default:
-		return c.shards.For(id)
 	}
+	return c.shards.For(id)
 }
 
 // Describe returns the state of a transactional id.
