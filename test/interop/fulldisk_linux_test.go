@@ -7,10 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"strconv"
-	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -22,46 +18,11 @@ import (
 
 const smallDiskBytes = 64 << 20
 
-// tmpfs is a file system in a mount namespace of its own, which goes away with
-// the test however that ends.
-type tmpfs struct {
-	dir     string   // the mount point inside the namespace
-	outside string   // the same directory for the test's process
-	enter   []string // runs a command inside
-}
-
-func mountTmpfs(t *testing.T, options string) tmpfs {
+func newBrokerOn(t *testing.T, disk harness.Tmpfs) *harness.Broker {
 	t.Helper()
-	unshare := []string{harness.Require(t, "unshare", "util-linux"), "--mount"}
-	enter := []string{harness.Require(t, "nsenter", "util-linux"), "--mount"}
-	if os.Geteuid() != 0 {
-		unshare = append(unshare, "--map-root-user")
-		enter = append(enter, "--user", "--preserve-credentials")
-	}
-	dir := t.TempDir()
-	const script = `mount -t tmpfs -o "$1" tmpfs "$2" && echo "file system is ready" && exec sleep infinity`
-	holder := harness.StartProcess(t, append(unshare, "sh", "-c", script, "sh", options, dir)...)
-	holder.AwaitLog("file system is ready")
-	pid := strconv.Itoa(holder.PID())
-	return tmpfs{dir: dir, outside: filepath.Join("/proc", pid, "root", dir), enter: append(enter, "--target", pid)}
-}
-
-func (fs tmpfs) newBroker(t *testing.T) *harness.Broker {
-	t.Helper()
-	broker := harness.NewBroker(t, harness.Millrace, harness.Settings{"log.dirs": fs.dir, "log.segment.bytes": "4194304"})
-	broker.Wrapper = fs.enter
+	broker := harness.NewBroker(t, harness.Millrace, harness.Settings{"log.dirs": disk.Dir, "log.segment.bytes": "4194304"})
+	broker.Wrapper = disk.Enter
 	return broker
-}
-
-// takeLastByte fills what room is left, as another program on the disk might.
-func (fs tmpfs) takeLastByte(t *testing.T) {
-	t.Helper()
-	file, err := os.CreateTemp(fs.outside, "ballast")
-	harness.Check(t, err)
-	if _, err := file.Write(make([]byte, smallDiskBytes)); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatalf("filling the disk: %v", err)
-	}
-	harness.Check(t, file.Close())
 }
 
 // ackedRecords remembers what a broker has acknowledged, by topic and offset.
@@ -100,8 +61,8 @@ func (acked ackedRecords) verify(t *testing.T, broker *harness.Broker) {
 func TestABrokerOutlivesAFullDisk(t *testing.T) {
 	for name, toTheLastByte := range map[string]bool{"filled by producers": false, "and then by another program": true} {
 		t.Run(name, func(t *testing.T) {
-			disk := mountTmpfs(t, fmt.Sprint("size=", smallDiskBytes))
-			broker := disk.newBroker(t)
+			disk := harness.MountTmpfs(t, fmt.Sprint("size=", smallDiskBytes))
+			broker := newBrokerOn(t, disk)
 			broker.Start()
 			acked := ackedRecords{"kept": {}, "doomed": {}}
 			for topic := range acked {
@@ -122,11 +83,11 @@ func TestABrokerOutlivesAFullDisk(t *testing.T) {
 
 			for _, stop := range []func(){broker.Stop, broker.Kill} {
 				if toTheLastByte {
-					disk.takeLastByte(t)
+					disk.Fill(t)
 				}
 				stop()
 				if toTheLastByte {
-					disk.takeLastByte(t)
+					disk.Fill(t)
 				}
 				broker.Start()
 				acked.verify(t, broker)
@@ -144,6 +105,6 @@ func TestABrokerOutlivesAFullDisk(t *testing.T) {
 }
 
 func TestStartUpNamesAReadOnlyDirectory(t *testing.T) {
-	disk := mountTmpfs(t, "ro")
-	wantRefusal(t, disk.newBroker(t), disk.dir, "read-only", "log.dirs")
+	disk := harness.MountTmpfs(t, "ro")
+	wantRefusal(t, newBrokerOn(t, disk), disk.Dir, "read-only", "log.dirs")
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -45,6 +46,8 @@ type Broker struct {
 	Flags []string
 	// Wrapper precedes the command line, and must exec it: prlimit, nsenter.
 	Wrapper []string
+	// Binary is a build of Millrace to run in place of the ordinary one.
+	Binary string
 
 	addr, dir string
 }
@@ -132,7 +135,7 @@ func (b *Broker) Launch() {
 		const smallCleaner = "log.cleaner.dedupe.buffer.size=8388608"
 		command = java(b.tb, "INFO", "kafka.Kafka", b.PropertiesFile(), "--override", smallCleaner)
 	} else {
-		command = []string{MillraceBinary(b.tb), "serve", b.PropertiesFile()}
+		command = []string{cmp.Or(b.Binary, MillraceBinary(b.tb)), "serve", b.PropertiesFile()}
 	}
 	b.launch(slices.Concat(b.Wrapper, command, b.Flags))
 }

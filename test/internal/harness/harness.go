@@ -20,20 +20,23 @@ import (
 // Patience bounds every wait. It is long because tests share few cores.
 const Patience = 2 * time.Minute
 
-// Eventually polls attempt until it returns nil, and fails the test with its
-// last error if that takes longer than [Patience].
-func Eventually(tb testing.TB, what string, attempt func() error) {
-	tb.Helper()
+// Await polls attempt until it returns nil, and returns its last error if that
+// takes longer than [Patience].
+func Await(attempt func() error) error {
 	deadline := time.Now().Add(Patience)
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		err := attempt()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			tb.Fatalf("gave up waiting for %s: %v", what, err)
+		if err := attempt(); err == nil || time.Now().After(deadline) {
+			return err
 		}
 		time.Sleep(pause)
+	}
+}
+
+// Eventually fails the test if [Await] gives up.
+func Eventually(tb testing.TB, what string, attempt func() error) {
+	tb.Helper()
+	if err := Await(attempt); err != nil {
+		tb.Fatalf("gave up waiting for %s: %v", what, err)
 	}
 }
 
