@@ -47,6 +47,14 @@ func (g *group) exists() bool {
 	return g.recorded || g.writes > 0 || !g.members.Vacant() || !g.offsets.IsEmpty()
 }
 
+// memberBytes includes the names that members keep in memory, which can far outweigh them.
+func (g *group) memberBytes() int {
+	if g.members.Bytes() == 0 {
+		return 0
+	}
+	return g.members.Bytes() + len(g.id) + len(g.members.ProtocolType())
+}
+
 // update runs do on a group, a blank one if there is none, and then sees to the consequences.
 func (s *shard) update(id string, do func(*group, time.Time) error) error {
 	s.mu.Lock()
@@ -98,7 +106,7 @@ func (s *shard) settleLocked(g *group, now time.Time) {
 		}
 		more = len(output.Saves) > 0 // one that failed at once has been acted on
 	}
-	if bytes := g.members.Bytes(); bytes != g.charged {
+	if bytes := g.memberBytes(); bytes != g.charged {
 		s.c.memberBytes.Add(int64(bytes - g.charged))
 		g.charged = bytes
 	}
