@@ -14,7 +14,9 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/loglevel"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/peer"
@@ -44,35 +46,34 @@ type Options struct {
 // Broker is a running broker. Its methods are safe for concurrent use.
 type Broker struct {
 	options  Options
-	settings *config.Broker                // the static ones
-	live     atomic.Pointer[config.Broker] // with the dynamic ones laid over them
+	settings *config.Broker       // the static ones
+	live     *brokerconfig.Keeper // with the dynamic ones laid over them
 	log      *slog.Logger
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 
 	// Start sets these, one step at a time.
-	id              int32
-	clusterID       string
-	scheduler       *engine.Scheduler
-	engine          *engine.Engine
-	sockets         *network.Server
-	store           store.Store
-	storeDir        string // the log directory that holds the embedded store
-	topics          *topicconfig.Cache
-	cluster         *metadata.Cache
-	peers           *peer.Network
-	toController    peer.Link
-	producerIDs     *producerid.Source
-	groups          *group.Coordinator
-	transactions    *txn.Coordinator
-	replicas        *replica.Manager
-	controller      *controller.Controller
-	security        api.Security
-	policy          api.Policy
-	dynamic         api.Settings
-	configWatchers  []configWatcher
-	reconfigurables []reconfigurable
-	handlers        *api.Server
+	id             int32
+	clusterID      string
+	scheduler      *engine.Scheduler
+	engine         *engine.Engine
+	sockets        *network.Server
+	store          store.Store
+	storeDir       string // the log directory that holds the embedded store
+	topics         *topicconfig.Cache
+	cluster        *metadata.Cache
+	peers          *peer.Network
+	toController   peer.Link
+	producerIDs    *producerid.Source
+	groups         *group.Coordinator
+	transactions   *txn.Coordinator
+	replicas       *replica.Manager
+	controller     *controller.Controller
+	security       api.Security
+	policy         api.Policy
+	dynamic        api.Settings
+	configWatchers []configWatcher
+	handlers       *api.Server
 	// wired is closed once every part above exists.
 	wired chan struct{}
 	undo  []func() error
@@ -102,8 +103,9 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.settings = settings
-	b.live.Store(settings)
+	b.log, b.dynamic.LogLevel = loglevel.Wrap(b.log)
+	b.settings, b.live = settings, brokerconfig.New(settings, b.log)
+	b.dynamic.Broker, b.dynamic.Adopt = b.live, b.configChanged
 	b.stopping, b.stop = context.WithCancelCause(context.Background())
 	b.enter(Starting)
 	if err := b.startUp(ctx); err != nil {
@@ -181,4 +183,4 @@ func (b *Broker) enter(state State) {
 	b.log.Debug("broker state", "state", state)
 }
 
-func (b *Broker) config() *config.Broker { return b.live.Load() }
+func (b *Broker) config() *config.Broker { return b.live.Current() }

@@ -12,8 +12,9 @@ type configWatcher struct {
 	changed func(context.Context, znode.Entity) error
 }
 
-// onConfigChange has changed called, one change at a time, when the config node
-// of an entity of that kind has been written. It is for the steps before watchConfigChanges.
+// onConfigChange has changed called when the config node of an entity of that kind has been
+// written. Notifications come one at a time; a request that alters a topic or a broker also
+// calls it. It is for the steps before watchConfigChanges.
 func (b *Broker) onConfigChange(kind znode.EntityKind, changed func(context.Context, znode.Entity) error) {
 	b.configWatchers = append(b.configWatchers, configWatcher{kind, changed})
 }
@@ -24,15 +25,19 @@ func (b *Broker) watchConfigChanges(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, watcher := range b.configWatchers {
-			if watcher.kind == entity.Kind {
-				err = errors.Join(err, watcher.changed(ctx, entity))
-			}
-		}
-		return err
+		return b.configChanged(ctx, entity)
 	})
 	if err == nil {
 		b.onStop(stop)
+	}
+	return err
+}
+
+func (b *Broker) configChanged(ctx context.Context, entity znode.Entity) (err error) {
+	for _, watcher := range b.configWatchers {
+		if watcher.kind == entity.Kind {
+			err = errors.Join(err, watcher.changed(ctx, entity))
+		}
 	}
 	return err
 }

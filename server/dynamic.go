@@ -1,16 +1,59 @@
 package server
 
-import "github.com/millrace-broker/millrace/internal/config"
+import (
+	"context"
 
-// reconfigurable is a part that keeps copies of settings.
-type reconfigurable struct {
-	validate func(next *config.Broker) error
-	apply    func(next *config.Broker)
-}
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
+)
 
 // onReconfigure has validate, which may be nil, judge settings before they are stored or used, and
 // apply called once b.config() returns them. Calls come one at a time, after any write of this
-// broker's settings, even one that changes no value. It is for the steps before watchConfigChanges.
+// broker's settings, even one that changes no value.
 func (b *Broker) onReconfigure(validate func(next *config.Broker) error, apply func(next *config.Broker)) {
-	b.reconfigurables = append(b.reconfigurables, reconfigurable{validate, apply})
+	b.live.Subscribe(brokerconfig.Part{Validate: validate, Apply: apply})
+}
+
+// loadSettings comes before the logs are loaded, so that none is held to a static retention that the store overrides.
+func (b *Broker) loadSettings(ctx context.Context) error {
+	b.onReconfigure(b.checkConnectionLimits, b.limitConnections)
+	b.onReconfigure(nil, func(next *config.Broker) {
+		b.scheduler.Resize(config.BackgroundThreads.Of(next))
+		b.engine.Tune(b.engineOptions(next))
+	})
+	return b.live.Load(ctx, b.store, b.id)
+}
+
+// followSettings keeps the logs and replicas in step with the stored settings.
+func (b *Broker) followSettings(ctx context.Context) error {
+	fetchers := config.NumReplicaFetchers.Of(b.config())
+	b.onReconfigure(nil, func(next *config.Broker) {
+		for _, topic := range b.topics.Rebase() {
+			b.replicas.Reconfigure(topic)
+		}
+		if count := config.NumReplicaFetchers.Of(next); count != fetchers {
+			fetchers = count
+			b.replicas.Refetch()
+		}
+	})
+	b.onConfigChange(znode.BrokerKind, b.reconfigureBroker)
+	// Notifications last 15 minutes. A recovery, or a time without a session, may last longer.
+	b.onStop(b.store.OnSession(func(event store.SessionEvent) {
+		if event == store.Expired {
+			return
+		}
+		if err := b.live.Reload(b.stopping); err != nil && b.stopping.Err() == nil {
+			b.log.Warn("keeping the former dynamic settings", "error", err)
+		}
+	}))
+	return b.live.Reload(ctx)
+}
+
+func (b *Broker) reconfigureBroker(ctx context.Context, broker znode.Entity) error {
+	if !broker.IsDefault() && broker != znode.BrokerEntity(b.id) {
+		return nil
+	}
+	return b.live.Reload(ctx)
 }

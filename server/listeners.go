@@ -3,8 +3,6 @@ package server
 import (
 	"context"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -14,7 +12,7 @@ import (
 
 func (b *Broker) bindListeners(ctx context.Context) error {
 	s := b.settings
-	overrides, err := resolveOverrides(ctx, s.ConnectionOverrides())
+	overrides, err := resolveOverrides(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -44,23 +42,9 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 	return err
 }
 
-func resolveOverrides(ctx context.Context, byHost map[string]int) (map[netip.Addr]int, error) {
-	byAddress := map[netip.Addr]int{}
-	for host, limit := range byHost {
-		addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-		if err != nil {
-			return nil, fmt.Errorf("max.connections.per.ip.overrides names %q, which does not resolve; use its IP address: %w", host, err)
-		}
-		for _, address := range addresses {
-			byAddress[address.Unmap()] = limit
-		}
-	}
-	return byAddress, nil
-}
-
 // advertised fills in the hosts and ports that the settings leave to the machine.
-func (b *Broker) advertised() (endpoints []znode.Endpoint, err error) {
-	for _, l := range b.settings.AdvertisedListeners() {
+func (b *Broker) advertised(settings *config.Broker) (endpoints []znode.Endpoint, err error) {
+	for _, l := range settings.AdvertisedListeners() {
 		if l.Host == "" {
 			if l.Host, err = os.Hostname(); err != nil {
 				return nil, fmt.Errorf("this machine's name is unknown, so give one in advertised.listeners: %w", err)

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +16,9 @@ import (
 type membership struct {
 	broker *Broker
 
-	mu     sync.Mutex // orders the first registration and the session's events, and guards joined
-	joined bool
+	mu        sync.Mutex // orders the first registration and the session's events, and guards the fields below
+	joined    bool
+	announced []znode.Endpoint
 }
 
 // join registers for the first time, and then starts the controller.
@@ -28,6 +30,9 @@ func (m *membership) join(ctx context.Context, startController func()) error {
 			startController()
 		}
 		m.mu.Unlock()
+		if err == nil {
+			m.followSettings()
+		}
 		if !errors.Is(err, store.ErrSessionExpired) {
 			return err
 		}
@@ -65,18 +70,62 @@ func (m *membership) onSession(event store.SessionEvent) {
 
 func (m *membership) register(ctx context.Context) error {
 	b := m.broker
-	endpoints, err := b.advertised()
+	self, err := m.registration(b.config())
 	if err != nil {
 		return err
 	}
-	self := znode.Broker{ID: b.id, Endpoints: endpoints, Rack: config.BrokerRack.Of(b.settings)}
 	// A registration that a crash left behind lasts one session time-out. ZooKeeper may have rounded that up.
 	patience := 2*config.ZookeeperSessionTimeout.Of(b.settings) + 5*time.Second
 	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
 	if err == nil {
 		b.epoch.Store(epoch)
+		m.announced = self.Endpoints
 	}
 	return err
+}
+
+func (m *membership) registration(settings *config.Broker) (znode.Broker, error) {
+	endpoints, err := m.broker.advertised(settings)
+	return znode.Broker{ID: m.broker.id, Endpoints: endpoints, Rack: config.BrokerRack.Of(settings)}, err
+}
+
+// followSettings keeps the registration and the controller in step with the dynamic settings.
+func (m *membership) followSettings() {
+	b := m.broker
+	b.onReconfigure(m.checkAddresses, func(*config.Broker) { m.announce() })
+	m.announce() // they may have changed since registering
+	b.onReconfigure(nil, func(next *config.Broker) {
+		if config.UncleanLeaderElectionEnable.Of(next) {
+			b.controller.DefaultsChanged(b.stopping)
+		}
+	})
+}
+
+// checkAddresses keeps out of the store an address with which the broker could not start again.
+func (m *membership) checkAddresses(next *config.Broker) error {
+	if slices.Equal(next.AdvertisedListeners(), m.broker.config().AdvertisedListeners()) {
+		return nil
+	}
+	self, err := m.registration(next)
+	if err != nil {
+		return err
+	}
+	return znode.CheckEndpointsFree(m.broker.stopping, m.broker.store, self)
+}
+
+func (m *membership) announce() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := m.broker
+	self, err := m.registration(b.config()) // read under the lock, so that the newest always wins
+	if err == nil && !slices.Equal(self.Endpoints, m.announced) {
+		err = znode.UpdateBroker(b.stopping, b.store, self)
+	}
+	if err == nil {
+		m.announced = self.Endpoints
+	} else if !errors.Is(err, store.ErrSessionExpired) && b.stopping.Err() == nil { // the next session registers anew
+		b.log.Error("cannot announce the new advertised.listeners", "error", err)
+	}
 }
 
 // pause reports whether it lasted the whole time, rather than ending with ctx.

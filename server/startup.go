@@ -35,10 +35,12 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.bindListeners, // early, so that a port in use is not found only after a long recovery
 		b.openStore,
 		b.establishIdentity,
+		b.loadSettings,
 		b.loadLogs,
 		b.startReplicas,
 		b.startSecurity,
 		b.startPolicy,
+		b.followSettings,
 		b.watchConfigChanges,
 		b.join,
 		b.serve,

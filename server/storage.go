@@ -13,20 +13,23 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 )
 
-const storeRetryDelay = time.Second
+const (
+	storeRetryDelay = time.Second
+	// shortestPause stands in for a time of 0, which the engine would take for its default.
+	shortestPause = 10 * time.Millisecond
+)
 
 func (b *Broker) lockDirectories(context.Context) (err error) {
 	b.scheduler = engine.NewScheduler(config.BackgroundThreads.Of(b.settings), b.log)
 	b.onStop(b.scheduler.Close)
-	if b.engine, err = engine.Lock(b.engineOptions()); err != nil {
+	if b.engine, err = engine.Lock(b.engineOptions(b.settings)); err != nil {
 		return err
 	}
 	b.undo = append(b.undo, b.engine.Close)
 	return nil
 }
 
-func (b *Broker) engineOptions() engine.Options {
-	s := b.settings
+func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 	return engine.Options{
 		Dirs:         s.LogDirs(),
 		Scheduler:    b.scheduler,
@@ -42,9 +45,10 @@ func (b *Broker) engineOptions() engine.Options {
 		MaxMappings:          config.LogMaxMappings.Of(s),
 		MaxDecompressedBytes: config.MaxDecompressedBytes.Of(s),
 
+		FirstRetentionDelay:             max(config.LogInitialTaskDelay.Of(s), shortestPause),
 		RetentionCheckInterval:          config.LogRetentionCheckInterval.Of(s),
 		FlushCheckInterval:              config.LogFlushSchedulerInterval.Of(s),
-		RecoveryPointCheckpointInterval: config.LogFlushOffsetCheckpointInterval.Of(s),
+		RecoveryPointCheckpointInterval: max(config.LogFlushOffsetCheckpointInterval.Of(s), shortestPause),
 		HighWatermarkCheckpointInterval: config.ReplicaHighWatermarkCheckpointInterval.Of(s),
 		ProducerExpiration:              config.ProducerIDExpiration.Of(s),
 		ProducerExpirationCheckInterval: config.ProducerIDExpirationCheckInterval.Of(s),
@@ -54,7 +58,7 @@ func (b *Broker) engineOptions() engine.Options {
 			DedupeBufferBytes: config.LogCleanerDedupeBufferSize.Of(s),
 			LoadFactor:        config.LogCleanerIOBufferLoadFactor.Of(s),
 			MaxBytesPerSecond: config.LogCleanerIOMaxBytesPerSecond.Of(s),
-			Backoff:           config.LogCleanerBackoff.Of(s),
+			Backoff:           max(config.LogCleanerBackoff.Of(s), shortestPause),
 		},
 	}
 }

@@ -12,7 +12,7 @@ const cleanFile = `broker.rack=zürich
 # a comment that ends in a backslash \
 log.dirs=/data/a,\
     /data/b
-log.preallocate=true
+unclean.leader.election.enable=true
 compression.type=lz4
 `
 
@@ -54,7 +54,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			equal(t, warnings, nil)
 			equal(t, BrokerRack.Of(b), "zürich")
 			equal(t, b.LogDirs(), []string{"/data/a", "/data/b"})
-			equal(t, logPreallocate.Of(b), true)
+			equal(t, UncleanLeaderElectionEnable.Of(b), true)
 			equal(t, CompressionType.Of(b), "lz4")
 		})
 	}

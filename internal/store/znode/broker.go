@@ -178,7 +178,7 @@ func Brokers(ctx context.Context, s store.Store) (brokers []Broker, skipped []er
 // just like a second broker with the same id. So RegisterBroker waits for it to go, for patience at
 // most, which should exceed the session time-out, and then fails with [ErrBrokerIDTaken].
 func RegisterBroker(ctx context.Context, s store.Store, b Broker, patience time.Duration) (epoch int64, err error) {
-	if err := checkEndpointsFree(ctx, s, b); err != nil {
+	if err := CheckEndpointsFree(ctx, s, b); err != nil {
 		return 0, fmt.Errorf("register broker %d: %w", b.ID, err)
 	}
 	epoch, err = tryRegister(ctx, s, b)
@@ -194,7 +194,7 @@ func RegisterBroker(ctx context.Context, s store.Store, b Broker, patience time.
 // UpdateBroker rewrites the registration that this session has made. The broker keeps its epoch.
 func UpdateBroker(ctx context.Context, s store.Store, b Broker) error {
 	node := BrokerPath(b.ID)
-	if err := checkEndpointsFree(ctx, s, b); err != nil {
+	if err := CheckEndpointsFree(ctx, s, b); err != nil {
 		return err
 	}
 	stat, exists, err := s.Exists(ctx, node)
@@ -210,7 +210,8 @@ func UpdateBroker(ctx context.Context, s store.Store, b Broker) error {
 	return nil
 }
 
-func checkEndpointsFree(ctx context.Context, s store.Store, b Broker) error {
+// CheckEndpointsFree returns [ErrEndpointTaken] if another live broker advertises one of b's addresses.
+func CheckEndpointsFree(ctx context.Context, s store.Store, b Broker) error {
 	others, _, err := Brokers(ctx, s)
 	for _, other := range others {
 		for _, theirs := range other.Endpoints {

@@ -1,0 +1,182 @@
+// Package brokerconfig keeps a broker's live settings: the static ones, under
+// those that the store holds for the cluster and for this broker.
+package brokerconfig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+// Part is a part of the broker that keeps copies of settings.
+type Part struct {
+	// Validate, which may be nil, judges settings before they are stored, and again before Apply.
+	Validate func(next *config.Broker) error
+	Apply    func(next *config.Broker)
+}
+
+// Keeper is safe for concurrent use once Load has returned; Current and Subscribe are so before.
+type Keeper struct {
+	current atomic.Pointer[config.Broker]
+	vault   vault
+	log     *slog.Logger
+	store   store.Store
+	own     znode.Entity
+
+	// turn is a lock that a request can give up waiting for. It is held from reading
+	// the nodes to applying them, so that an older read never wins, and guards parts.
+	turn  chan struct{}
+	parts []Part
+}
+
+// New returns a Keeper that has only the static settings.
+func New(static *config.Broker, log *slog.Logger) *Keeper {
+	k := &Keeper{vault: newVault(static), log: log, turn: make(chan struct{}, 1)}
+	k.current.Store(static)
+	return k
+}
+
+// Current returns the settings in effect.
+func (k *Keeper) Current() *config.Broker { return k.current.Load() }
+
+// Subscribe has a part told of every later reading of the settings, one at a time.
+func (k *Keeper) Subscribe(part Part) {
+	k.turn <- struct{}{}
+	k.parts = append(k.parts, part)
+	<-k.turn
+}
+
+// Load reads the stored settings for the first time.
+func (k *Keeper) Load(ctx context.Context, s store.Store, brokerID int32) error {
+	k.store, k.own = s, znode.BrokerEntity(brokerID)
+	if err := k.rotateSecret(ctx); err != nil {
+		return err
+	}
+	return k.Reload(ctx)
+}
+
+// Entity returns the owner of the node that holds a level.
+func (k *Keeper) Entity(level config.Level) znode.Entity {
+	if level == config.BrokerLevel {
+		return k.own
+	}
+	return znode.DefaultEntity(znode.BrokerKind)
+}
+
+// Reload reads the stored settings and applies them. If a node is unreadable nothing
+// changes, because the static values behind it, such as a shorter retention, could lose data.
+func (k *Keeper) Reload(ctx context.Context) error {
+	return k.inTurn(ctx, func() error {
+		own, ownErr := znode.Config(ctx, k.store, k.own)
+		cluster, clusterErr := znode.Config(ctx, k.store, k.Entity(config.ClusterLevel))
+		if err := errors.Join(ownErr, clusterErr); err != nil {
+			return fmt.Errorf("read the dynamic settings: %w", err)
+		}
+		own, sealed := k.vault.open(own)
+		next, unusable := k.Current().WithStored(own, cluster)
+		for _, problem := range append(sealed, unusable...) {
+			k.log.Error("ignoring a stored setting", "error", problem)
+		}
+		if keys := next.Unknown(); keys != nil {
+			k.log.Warn("some stored settings mean nothing to this broker", "keys", keys)
+		}
+		k.current.Store(next)
+		for _, part := range k.parts {
+			if err := part.validate(next); err != nil {
+				k.log.Error("a part of the broker keeps its former settings", "error", err)
+			} else {
+				part.Apply(next)
+			}
+		}
+		return nil
+	})
+}
+
+// Revise returns what a level's node must hold after edit, which sees passwords in
+// the clear, or why the broker cannot run with that. It changes nothing.
+func (k *Keeper) Revise(ctx context.Context, level config.Level, stored map[string]string,
+	edit func(map[string]string) error,
+) (map[string]string, error) {
+	// A password that this broker cannot decrypt passes through as it is.
+	before := maps.Clone(stored)
+	opened, _ := k.vault.open(stored)
+	maps.Copy(before, opened)
+	wanted := maps.Clone(before)
+	if err := edit(wanted); err != nil {
+		return nil, err
+	}
+	usable := maps.Clone(wanted)
+	maps.DeleteFunc(usable, func(key, value string) bool {
+		_, readable := opened[key]
+		old, had := stored[key]
+		return had && !readable && value == old
+	})
+	if err := k.inTurn(ctx, func() error { return k.validate(level, opened, usable) }); err != nil {
+		return nil, err
+	}
+	for key, value := range wanted {
+		var err error
+		if old, had := before[key]; had && old == value {
+			wanted[key] = stored[key]
+		} else if wanted[key], err = k.vault.seal(key, value); err != nil {
+			return nil, errcode.New(kerr.InvalidConfig, "%s cannot be stored: %v", key, err)
+		}
+	}
+	return wanted, nil
+}
+
+func (k *Keeper) validate(level config.Level, stored, wanted map[string]string) error {
+	next, err := k.Current().Changed(level, stored, wanted)
+	for i := 0; err == nil && i < len(k.parts); i++ {
+		err = k.parts[i].validate(next)
+	}
+	if err != nil {
+		return errcode.New(kerr.InvalidRequest, "%v", err) // not INVALID_CONFIG: see KAFKA-13609
+	}
+	return nil
+}
+
+func (p Part) validate(next *config.Broker) error {
+	if p.Validate == nil {
+		return nil
+	}
+	return p.Validate(next)
+}
+
+func (k *Keeper) inTurn(ctx context.Context, do func() error) error {
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+		return do()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// errNothingToRotate ends an update that would write what is there.
+var errNothingToRotate = errors.New("no password was encrypted with the old secret")
+
+func (k *Keeper) rotateSecret(ctx context.Context) error {
+	if k.vault.oldSecret == "" {
+		return nil
+	}
+	err := znode.UpdateConfig(ctx, k.store, k.own, k.vault.rotate)
+	switch {
+	case errors.Is(err, errNothingToRotate):
+	case err != nil:
+		return fmt.Errorf("encrypt the stored passwords anew: %w", err)
+	default:
+		k.log.Info("encrypted the stored passwords anew; password.encoder.old.secret can be removed")
+	}
+	return nil
+}
