@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,18 +79,16 @@ func (id *identity) add(dir string, file metaprops.File) error {
 	for _, entry := range entries {
 		id.hasLogs = id.hasLogs || (entry.IsDir() && partitionDirName.MatchString(entry.Name()))
 	}
-	if file.BrokerID == metaprops.NoBroker {
+	if file.BrokerID == metaprops.NoBroker && file.ClusterID == "" {
 		return nil
 	}
-	otherBroker := id.brokerID != metaprops.NoBroker && id.brokerID != file.BrokerID
+	otherBroker := id.brokerID != metaprops.NoBroker && file.BrokerID != metaprops.NoBroker && id.brokerID != file.BrokerID
 	otherCluster := id.clusterID != "" && file.ClusterID != "" && id.clusterID != file.ClusterID
 	if otherBroker || otherCluster {
 		return fmt.Errorf("%s and %s belong to different brokers; remove one directory from log.dirs", id.source, metaprops.Path(dir))
 	}
-	id.brokerID, id.source = file.BrokerID, metaprops.Path(dir)
-	if file.ClusterID != "" {
-		id.clusterID = file.ClusterID
-	}
+	id.brokerID, id.clusterID = max(id.brokerID, file.BrokerID), cmp.Or(id.clusterID, file.ClusterID)
+	id.source = metaprops.Path(dir)
 	return nil
 }
 

@@ -116,6 +116,7 @@ func TestAFailedStartSaysWhatToChangeAndUndoesItself(t *testing.T) {
 		"broker.id=7":                                    "belongs to broker 1001",
 
 		"log.dirs=" + b.dir + "," + foreign("broker.id=5\n"):          "different brokers",
+		"log.dirs=" + b.dir + "," + foreign("cluster.id=other\n"):     "different brokers",
 		"log.dirs=" + b.dir + "," + foreign("version=1\nnode.id=1\n"): "KRaft",
 	} {
 		b.settings = []string{setting}

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 )
@@ -23,10 +24,14 @@ func newDecoder(src []byte, flexible bool) decoder {
 
 // length reads a string's length; -1 is null.
 func (d *decoder) length() int {
-	if d.flexible {
-		return int(d.Uvarint()) - 1
+	if !d.flexible {
+		return int(d.Int16())
 	}
-	return int(d.Int16())
+	n := int(d.Uvarint()) - 1
+	if n > math.MaxInt16 { // the limit holds in this form too
+		d.Span(-1)
+	}
+	return n
 }
 
 func (d *decoder) text() string {
@@ -73,7 +78,7 @@ func (d *decoder) skipTags() { d.tag(0) }
 
 func (d *decoder) finish() error {
 	if !d.Ok() {
-		return fmt.Errorf("%w: it ends in the middle of a field", ErrMalformed)
+		return fmt.Errorf("%w: a field is too long, or cut short", ErrMalformed)
 	}
 	return nil
 }

@@ -21,6 +21,10 @@ func DownConvert(dst []byte, b Batch, toMagic int8, fromOffset int64, budget int
 	if err := b.CheckCRC(); err != nil {
 		return dst, err
 	}
+	return inTurn(b.Codec(), budget, func(budget int) ([]byte, error) { return appendLegacy(dst, b, toMagic, fromOffset, budget) })
+}
+
+func appendLegacy(dst []byte, b Batch, toMagic int8, fromOffset int64, budget int) ([]byte, error) {
 	w := newLegacyWriter(b, toMagic)
 	defer w.messages.release()
 	for record, err := range b.Records(budget) {

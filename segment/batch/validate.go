@@ -45,16 +45,7 @@ func Validate(records []byte, rules Rules) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if codec == None || rules.MaxDecompressedBytes <= ordinaryBudget {
-		return rules.validate(records, codec, rules.MaxDecompressedBytes)
-	}
-	valid, err := rules.validate(records, codec, ordinaryBudget)
-	if !errors.Is(err, ErrTooLarge) {
-		return valid, err
-	}
-	outsized <- struct{}{}
-	defer func() { <-outsized }()
-	return rules.validate(records, codec, rules.MaxDecompressedBytes)
+	return inTurn(codec, rules.MaxDecompressedBytes, func(budget int) ([]byte, error) { return rules.validate(records, codec, budget) })
 }
 
 // Batches that expand beyond ordinaryBudget take turns, or a few kilobytes on
@@ -62,6 +53,19 @@ func Validate(records []byte, rules Rules) ([]byte, error) {
 const ordinaryBudget = 4 << 20
 
 var outsized = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// inTurn calls expand within the ordinary budget and, if that is too little, again in its turn.
+func inTurn(codec Codec, budget int, expand func(budget int) ([]byte, error)) ([]byte, error) {
+	if codec == None || budget <= ordinaryBudget {
+		return expand(budget)
+	}
+	if result, err := expand(ordinaryBudget); !errors.Is(err, ErrTooLarge) {
+		return result, err
+	}
+	outsized <- struct{}{}
+	defer func() { <-outsized }()
+	return expand(budget)
+}
 
 // checkEntries checks all that needs no look at the records. It returns the
 // whole entries and the codec that they came in.

@@ -102,14 +102,16 @@ func (a *Admin) newQuota() *quota {
 	return &quota{a.metadata.PartitionCount(), config.MaxPartitions.Of(a.config())}
 }
 
-func (q *quota) take(partitions int) error {
+// check comes before partitions are placed, and take once nothing else speaks against them.
+func (q *quota) check(partitions int) error {
 	if q.used+partitions > q.limit {
 		return errcode.New(kerr.PolicyViolation, "%d more partitions would pass %s, which is %d",
 			partitions, config.MaxPartitions.Key(), q.limit)
 	}
-	q.used += max(partitions, 0)
 	return nil
 }
+
+func (q *quota) take(partitions int) { q.used += partitions }
 
 var translations = []struct {
 	cause error

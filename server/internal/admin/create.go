@@ -18,6 +18,9 @@ const UseDefault = -1
 // kraftMetadataTopic is reserved: a log directory of that name is skipped at start-up.
 const kraftMetadataTopic = "__cluster_metadata"
 
+// maxTopicsPerRequest bounds a response, which lists every setting of each new topic.
+const maxTopicsPerRequest = 10_000
+
 // NewTopic is a topic to create, and the outcome.
 type NewTopic struct {
 	Name               string
@@ -60,9 +63,10 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 
 // planner judges and places the topics of one request.
 type planner struct {
-	admin   *Admin
-	brokers []assign.Broker
-	quota   *quota
+	admin    *Admin
+	brokers  []assign.Broker
+	quota    *quota
+	accepted int
 	// spellings maps names, with dots as underscores, to the topic that has them.
 	spellings map[string]string
 }
@@ -74,8 +78,10 @@ func (p *planner) plan(t *NewTopic) (err error) {
 		return errcode.New(kerr.InvalidRequest, "the name %s is reserved", t.Name)
 	case p.admin.metadata.Topic(t.Name) != nil:
 		return errcode.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
+	case p.accepted == maxTopicsPerRequest:
+		return errcode.New(kerr.PolicyViolation, "one request creates at most %d topics", maxTopicsPerRequest)
 	}
-	if err := p.place(t, cfg); err != nil {
+	if err := p.checkLayout(t, cfg); err != nil {
 		return err
 	}
 	if err := znode.CheckTopicName(t.Name); err != nil {
@@ -84,15 +90,23 @@ func (p *planner) plan(t *NewTopic) (err error) {
 	if t.Settings, err = cfg.Topic(t.Config); err != nil {
 		return errcode.New(kerr.InvalidConfig, "%v", err)
 	}
-	return p.claimSpelling(t.Name)
+	if err := p.claimSpelling(t.Name); err != nil {
+		return err
+	}
+	if len(t.Replicas) == 0 {
+		t.Replicas, err = assign.Replicas(p.brokers, t.Partitions, t.Factor, nil)
+	}
+	p.quota.take(len(t.Replicas))
+	p.accepted++
+	return err
 }
 
-func (p *planner) place(t *NewTopic, cfg *config.Broker) (err error) {
+func (p *planner) checkLayout(t *NewTopic, cfg *config.Broker) error {
 	if len(t.Replicas) > 0 {
 		if err := checkReplicas(t.Replicas, len(t.Replicas[0])); err != nil {
 			return err
 		}
-		return p.quota.take(len(t.Replicas))
+		return p.quota.check(len(t.Replicas))
 	}
 	if t.Partitions == UseDefault {
 		t.Partitions = config.NumPartitions.Of(cfg)
@@ -100,10 +114,10 @@ func (p *planner) place(t *NewTopic, cfg *config.Broker) (err error) {
 	if t.Factor == UseDefault {
 		t.Factor = config.DefaultReplicationFactor.Of(cfg)
 	}
-	if err := p.quota.take(t.Partitions); err != nil {
+	if err := p.quota.check(t.Partitions); err != nil {
 		return err
 	}
-	t.Replicas, err = assign.Replicas(p.brokers, t.Partitions, t.Factor, nil)
+	_, err := assign.Replicas(p.brokers, min(t.Partitions, 1), t.Factor, nil) // placing them all can wait
 	return err
 }
 

@@ -17,17 +17,26 @@ const lingerForName = time.Second
 
 // DeleteTopics has the controller delete topics, and waits until wait ends for
 // it to announce that they are gone. It returns an error or nil for each.
-func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic) (errs []error) {
+func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic) []error {
 	names := make([]string, len(topics))
 	for i, topic := range topics {
 		names[i] = topic.Name
 	}
-	a.work(ctx, func(ctx context.Context) { errs = znode.MarkForDeletion(ctx, a.store, names...) })
+	slices.Sort(names)
+	names = slices.Compact(names)
+	var marked []error
+	a.work(ctx, func(ctx context.Context) { marked = znode.MarkForDeletion(ctx, a.store, names...) })
+	for i, name := range names {
+		if marked[i] = explain(marked[i]); marked[i] == nil {
+			a.log.Info("deleting a topic", "topic", name)
+		}
+	}
+	errs := make([]error, len(topics))
 	for i, topic := range topics {
-		if errs[i] = explain(errs[i]); errs[i] != nil {
+		position, _ := slices.BinarySearch(names, topic.Name)
+		if errs[i] = marked[position]; errs[i] != nil {
 			continue
 		}
-		a.log.Info("deleting a topic", "topic", topic.Name)
 		gone := func() bool { now := a.metadata.Topic(topic.Name); return now == nil || now.ID != topic.ID }
 		if a.metadata.Await(wait, gone) != nil {
 			errs[i] = kerr.RequestTimedOut

@@ -52,10 +52,13 @@ func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validate
 			return err
 		}
 		added, err := a.placeAdded(topic, e, quota)
-		if err != nil || validateOnly {
-			return err
+		if err == nil && !validateOnly {
+			err = znode.AddPartitions(ctx, a.store, topic, added)
 		}
-		if err := znode.AddPartitions(ctx, a.store, topic, added); !errors.Is(err, znode.ErrTopicChanged) {
+		if err == nil {
+			quota.take(len(added))
+		}
+		if !errors.Is(err, znode.ErrTopicChanged) {
 			return err
 		}
 	}
@@ -72,7 +75,7 @@ func (a *Admin) placeAdded(topic znode.Topic, e *Extension, quota *quota) ([][]i
 	if count <= 0 {
 		return nil, errcode.New(kerr.InvalidPartitions, "the topic has %d partitions already, and %d is no more", len(existing), e.Total)
 	}
-	if err := quota.take(count); err != nil {
+	if err := quota.check(count); err != nil {
 		return nil, err
 	}
 	if e.Replicas == nil {

@@ -30,6 +30,8 @@ func (s *Server) listOffsets(_ *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 			mentions[engine.Partition{Topic: topic.Topic, Index: p.Partition}]++
 		}
 	}
+	// An answer in v0 can list every segment, so there too a partition gets only one.
+	answered := map[engine.Partition]bool{}
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
@@ -37,9 +39,10 @@ func (s *Server) listOffsets(_ *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 			id := engine.Partition{Topic: topic.Topic, Index: p.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = p.Partition, -1, -1, -1
-			if req.Version > 0 && mentions[id] > 1 {
+			if (req.Version > 0 && mentions[id] > 1) || answered[id] {
 				answer.ErrorCode = kerr.InvalidRequest.Code
 			} else {
+				answered[id] = true
 				answer.ErrorCode = errcode.Of(s.listOffset(req, id, &p, &answer))
 			}
 			answers.Partitions = append(answers.Partitions, answer)

@@ -55,7 +55,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 			return err
 		}
 	}
-	first := len(p.writes)
+	first, cloned := len(p.writes), ""
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
 		id := engine.Partition{Topic: data.Topic, Index: data.Index}
@@ -63,7 +63,10 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		if err == nil {
 			id, err = partition.ID(), checkProduce(&header, req, data)
 		} else {
-			id.Topic = strings.Clone(id.Topic) // the reply may outlive the request's buffer
+			if cloned != id.Topic {
+				cloned = strings.Clone(id.Topic) // the reply may outlive the request's buffer
+			}
+			id.Topic = cloned
 		}
 		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
 		p.targets = append(p.targets, id)

@@ -17,7 +17,13 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
-const firstProduceWithStorageError = 4
+const (
+	firstProduceWithStorageError = 4
+
+	// A parked reply counts as one more request for each weightBytes that it holds.
+	weightBytes      = 16 << 10
+	parkedWriteBytes = 192 // about a write and its target, without the topic's name
+)
 
 // refusals are the errors that say something is wrong with a producer's records, and are logged.
 var refusals = []int16{
@@ -36,6 +42,14 @@ type produceReply struct {
 	count         int
 	writes        []replica.Write
 	targets       []engine.Partition
+}
+
+func (r *produceReply) Weight() int {
+	held := 0
+	for _, id := range r.targets {
+		held += parkedWriteBytes + len(id.Topic)
+	}
+	return 1 + held/weightBytes
 }
 
 func (r *produceReply) Ready() bool { return replica.Settled(r.writes) }

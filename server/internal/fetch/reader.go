@@ -28,6 +28,7 @@ type Reader struct {
 	// A request without a session uses these.
 	single  cursorSet
 	scratch []Cursor
+	named   map[wire.FetchKey]int // positions in the request, while its repeats are dropped
 
 	inSession bool
 	answers   []*Cursor
@@ -85,6 +86,7 @@ func (r *Reader) prepare(req *wire.FetchRequest, incremental bool) (*cursorSet, 
 		return &r.session.cursorSet, nil
 	}
 	r.listen(&r.single, req)
+	r.dropRepeats(req)
 	r.scratch = slices.Grow(r.scratch, len(req.Partitions))[:len(req.Partitions)]
 	r.single.size = len(r.scratch)
 	for i := range r.scratch {
@@ -93,6 +95,28 @@ func (r *Reader) prepare(req *wire.FetchRequest, incremental bool) (*cursorSet, 
 		r.single.activate(c)
 	}
 	return &r.single, nil
+}
+
+// dropRepeats leaves each partition where it is first named, with the position
+// given last. Every repeat would be one more watcher for each append to call.
+func (r *Reader) dropRepeats(req *wire.FetchRequest) {
+	if len(req.Partitions) < 2 {
+		return
+	}
+	if r.named == nil {
+		r.named = map[wire.FetchKey]int{}
+	}
+	kept := req.Partitions[:0]
+	for _, p := range req.Partitions {
+		if i, repeated := r.named[p.FetchKey]; repeated {
+			kept[i] = p
+		} else {
+			r.named[p.FetchKey], kept = len(kept), append(kept, p)
+		}
+	}
+	clear(req.Partitions[len(kept):])
+	clear(r.named)
+	req.Partitions = kept
 }
 
 func (r *Reader) listen(set *cursorSet, req *wire.FetchRequest) {
@@ -145,7 +169,7 @@ func (r *Reader) Finish() {
 	r.scratch, r.single.active, r.single.changed = r.scratch[:0], r.single.active[:0], r.single.changed[:0]
 	r.single.watching = false
 	if cap(r.scratch) > keptCursors {
-		r.scratch, r.answers, r.single.active, r.single.changed = nil, nil, nil, nil
+		r.scratch, r.answers, r.single.active, r.single.changed, r.named = nil, nil, nil, nil, nil
 	}
 }
 

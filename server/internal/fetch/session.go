@@ -18,6 +18,9 @@ import (
 // change announces, such as a log start that retention has moved.
 const rescanInterval = 5 * time.Second
 
+// maxTopicBytes is the longest name that a topic can have. A session keeps no longer one.
+const maxTopicBytes = 249
+
 // untold differs from all real bounds, so that the client hears the next ones.
 var untold = engine.Bounds{HighWatermark: -1}
 
@@ -73,7 +76,7 @@ func (s *session) update(req *wire.FetchRequest) bool {
 	for _, p := range req.Partitions {
 		c := s.cursors[p.FetchKey]
 		if c == nil {
-			if !reserve(&s.service.sessionPartitions, 1, maxSessionPartitions) {
+			if len(p.Topic) > maxTopicBytes || !reserve(&s.service.sessionPartitions, 1, maxSessionPartitions) {
 				return false
 			}
 			c = &Cursor{set: &s.cursorSet, told: untold}

@@ -10,7 +10,7 @@ type Limits struct {
 	MaxRequestBytes int
 	// MaxQueuedBytes bounds all request buffers together; not positive means no bound.
 	MaxQueuedBytes int64
-	// MaxParked pending replies stop a connection's reading.
+	// Pending replies that weigh MaxParked together stop a connection's reading.
 	MaxParked           int
 	MaxConnections      int
 	MaxConnectionsPerIP int

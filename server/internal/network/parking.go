@@ -7,6 +7,8 @@ import (
 
 // Pending is a reply that cannot be written yet.
 type Pending interface {
+	// Weight is what the reply counts toward Limits.MaxParked. It never changes.
+	Weight() int
 	// Ready reports whether Wait would return at once.
 	Ready() bool
 	// Wait returns when the reply can be written, or when ctx ends.
@@ -21,7 +23,7 @@ type parking struct {
 	mu       sync.Mutex // guards the fields below
 	changed  sync.Cond
 	queue    []Pending
-	unsent   int // in the queue, or taken from it and not yet written
+	unsent   int // the weight of what is in the queue, or taken from it and not yet written
 	draining bool
 }
 
@@ -31,7 +33,7 @@ func (c *Conn) Park(reply Pending) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.queue = append(p.queue, reply)
-	p.unsent++
+	p.unsent += reply.Weight()
 	if !p.draining {
 		p.draining = true
 		go c.drain()
@@ -87,8 +89,10 @@ func (c *Conn) flushParked() {
 func (p *parking) take(written []Pending) []Pending {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, reply := range written {
+		p.unsent -= reply.Weight()
+	}
 	clear(written)
-	p.unsent -= len(written)
 	taken := p.queue
 	p.queue = written[:0]
 	p.draining = len(taken) > 0

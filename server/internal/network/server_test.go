@@ -246,6 +246,8 @@ type gated struct {
 	payload []byte
 }
 
+func (g gated) Weight() int { return len(g.payload) / minFrameBytes }
+
 func (g gated) Ready() bool {
 	select {
 	case <-g.gate:
@@ -287,6 +289,28 @@ func TestReadingGoesOnWhileRepliesAreParkedAndTheyLeaveInOrder(t *testing.T) {
 	must(t, expect(conn, payloads[0])) // which must not wait for the second
 	close(parked[1])
 	must(t, errors.Join(expect(conn, payloads[1]), expect(conn, payloads[2])))
+}
+
+func TestAHeavyParkedReplyStopsTheReading(t *testing.T) {
+	gate, served := make(chan struct{}), make(chan bool, 2)
+	s := startServer(t, asTheyAre, func(c *Conn, frame []byte) error {
+		reply := gated{gate, slices.Clone(frame)}
+		served <- reply.Ready()
+		c.Park(reply)
+		return nil
+	})
+	conn, heavy := dial(t, s, "CLIENT"), make([]byte, s.limits.MaxParked*minFrameBytes)
+	_, err := conn.Write(framed(heavy))
+	must(t, err)
+	<-served
+	_, err = conn.Write(framed(heavy))
+	must(t, err)
+	time.Sleep(50 * time.Millisecond) // a chance to read on, which must not be taken
+	close(gate)
+	if !<-served {
+		t.Error("a request was read while the limit was reached")
+	}
+	must(t, errors.Join(expect(conn, heavy), expect(conn, heavy)))
 }
 
 func TestTheSweepEndsAWaitWhosePeerHasLeft(t *testing.T) {

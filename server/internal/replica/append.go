@@ -7,8 +7,13 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-// An Appender forgets scratch space that an unusually large request made it grow.
-const keptScratchWrites = 1024
+const (
+	// An Appender forgets scratch space that an unusually large request made it grow.
+	keptScratchWrites = 1024
+	// maxCoalesced bounds the batches of one write to disk. They are all held
+	// until then, and a topic that recompresses can make each far larger than it came.
+	maxCoalesced = 64
+)
 
 // Write is one append to one partition, from the request to its acknowledgement.
 type Write struct {
@@ -50,8 +55,8 @@ type Appender struct {
 // chain links, through Appender.next, the writes that go to one partition.
 type chain struct{ first, last int }
 
-// Append makes one write to disk for each partition, keeping the order of writes
-// within it. Writes that are not Settled afterwards must be given to Await.
+// Append joins the writes to each partition into few on disk, keeping their
+// order. Writes that are not Settled afterwards must be given to Await.
 func (a *Appender) Append(writes []Write, opts AppendOptions) {
 	if a.chains == nil {
 		a.chains = map[*Partition]chain{}
@@ -74,7 +79,9 @@ func (a *Appender) Append(writes []Write, opts AppendOptions) {
 	for i := range writes {
 		if c, pending := a.chains[writes[i].Partition]; pending && c.first == i {
 			delete(a.chains, writes[i].Partition)
-			a.appendChain(writes, i, opts)
+			for next := i; next >= 0; {
+				next = a.appendChain(writes, next, opts)
+			}
 		}
 	}
 	if len(writes) > keptScratchWrites {
@@ -82,14 +89,15 @@ func (a *Appender) Append(writes []Write, opts AppendOptions) {
 	}
 }
 
-func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) {
+// appendChain appends the start of a chain, and returns where its rest begins, or -1.
+func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (rest int) {
 	p := writes[first].Partition
 	a.appends = a.appends[:0]
-	for i := first; i >= 0; i = a.next[i] {
-		a.appends = append(a.appends, engine.Append{Records: writes[i].Records, Verified: writes[i].Verified})
+	for rest = first; rest >= 0 && len(a.appends) < maxCoalesced; rest = a.next[rest] {
+		a.appends = append(a.appends, engine.Append{Records: writes[rest].Records, Verified: writes[rest].Verified})
 	}
 	outcome, err := p.append(a.appends, opts)
-	for i, n := first, 0; i >= 0; i, n = a.next[i], n+1 {
+	for i, n := first, 0; i != rest; i, n = a.next[i], n+1 {
 		w := &writes[i]
 		w.Records, w.Result, w.Err = nil, a.appends[n].Result, a.appends[n].Err
 		if err != nil {
@@ -104,6 +112,7 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) {
 		}
 	}
 	clear(a.appends)
+	return rest
 }
 
 type appendOutcome struct {
