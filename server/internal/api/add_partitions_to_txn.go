@@ -25,6 +25,8 @@ func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest
 			only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(t))
 		}
 		transactions = append(transactions, only)
+	} else if err := s.authorizeCluster(c, kmsg.ACLOperationClusterAction); err != nil {
+		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: transactionCode(c, err)}, nil
 	}
 	if err := s.checkTransactionSizes(transactions); err != nil {
 		return nil, malformed(c.Header, err)
@@ -64,7 +66,7 @@ func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTr
 		topics[i] = coordrecord.TxnTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
 	partitions, producer := ledger.FromTopics(topics), ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
-	outcomes, refused := s.screenPartitions(c, partitions)
+	outcomes, refused := s.screenPartitions(c, req.TransactionalID, partitions)
 	switch {
 	case refused:
 	case req.VerifyOnly:
@@ -88,11 +90,17 @@ func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTr
 }
 
 // screenPartitions refuses all the partitions if one cannot be in a transaction.
-func (s *Server) screenPartitions(c *call, partitions ledger.Partitions) (outcomes []error, refused bool) {
+func (s *Server) screenPartitions(c *call, id string, partitions ledger.Partitions) (outcomes []error, refused bool) {
+	fromClient := c.Version < firstAddPartitionsBatched
+	if fromClient {
+		if err := s.authorizeTransaction(c, kmsg.ACLOperationWrite, id); err != nil {
+			return slices.Repeat([]error{err}, len(partitions)), true
+		}
+	}
 	outcomes = make([]error, len(partitions))
 	for i, p := range partitions {
 		switch {
-		case c.Version < firstAddPartitionsBatched && metadata.IsInternal(p.Topic):
+		case fromClient && (metadata.IsInternal(p.Topic) || s.authorizeTopic(c, kmsg.ACLOperationWrite, p.Topic) != nil):
 			outcomes[i], refused = kerr.TopicAuthorizationFailed, true
 		case s.Metadata.Partition(p.Topic, p.Index) == nil:
 			outcomes[i], refused = kerr.UnknownTopicOrPartition, true

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -9,14 +11,15 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (s *Server) alterReplicaLogDirs(_ *call, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
 	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
+	denial := s.authorizeCluster(c, kmsg.ACLOperationAlter)
 	for _, dir := range req.Dirs {
 		for _, topic := range dir.Topics {
 			answers := kmsg.AlterReplicaLogDirsResponseTopic{Topic: topic.Topic}
 			for _, index := range topic.Partitions {
-				var err error = kerr.InvalidTopicException
-				if znode.CheckTopicName(topic.Topic) == nil {
+				err := cmp.Or[error](denial, kerr.InvalidTopicException)
+				if denial == nil && znode.CheckTopicName(topic.Topic) == nil {
 					err = s.Replicas.MoveLog(engine.Partition{Topic: topic.Topic, Index: index}, dir.Dir)
 				}
 				answers.Partitions = append(answers.Partitions,

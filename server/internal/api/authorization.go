@@ -94,6 +94,26 @@ func (s *Server) authorizeTransaction(c *call, op kmsg.ACLOperation, id string) 
 	return unless(s.allowed(c, op, kmsg.ACLResourceTypeTransactionalId, id), kerr.TransactionalIDAuthorizationFailed)
 }
 
+// mayCreate takes the right to create topics from the cluster or from the topic's name.
+func (s *Server) mayCreate(c *call, topic string) bool {
+	return s.permitsCluster(c, kmsg.ACLOperationCreate) || s.allowed(c, kmsg.ACLOperationCreate, kmsg.ACLResourceTypeTopic, topic)
+}
+
+func (s *Server) authorizeTransactionalCommit(c *call, transactionalID, group string) error {
+	if err := s.authorizeTransaction(c, kmsg.ACLOperationWrite, transactionalID); err != nil {
+		return err
+	}
+	return s.authorizeGroup(c, kmsg.ACLOperationRead, group)
+}
+
+// authorizeTopicUnless spares a request's topics their own check once the whole of it is denied.
+func (s *Server) authorizeTopicUnless(denial error, c *call, op kmsg.ACLOperation, topic string) error {
+	if denial != nil {
+		return denial
+	}
+	return s.authorizeTopic(c, op, topic)
+}
+
 func unless(allowed bool, denial error) error {
 	if allowed {
 		return nil

@@ -1,6 +1,10 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
 
 // The controller answers these requests itself, with NOT_CONTROLLER while another broker has the office.
 
@@ -17,7 +21,19 @@ func (s *Server) allocateProducerIDs(c *call, req *kmsg.AllocateProducerIDsReque
 }
 
 func (s *Server) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
-	return s.Controller.ElectLeaders(c.ctx, req)
+	denial := s.authorizeCluster(c, kmsg.ACLOperationAlter)
+	if denial == nil {
+		return s.Controller.ElectLeaders(c.ctx, req)
+	}
+	resp := &kmsg.ElectLeadersResponse{ErrorCode: errcode.Of(denial)}
+	for _, t := range req.Topics {
+		topic := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: resp.ErrorCode})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
 }
 
 func (s *Server) alterReassignments(c *call, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {

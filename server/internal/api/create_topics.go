@@ -31,6 +31,8 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 			topics[i].Err = kerr.NotController
 		case mentions[topics[i].Name] > 1:
 			topics[i].Err = errRepeatedTopic
+		case !s.mayCreate(c, topics[i].Name):
+			topics[i].Err = kerr.TopicAuthorizationFailed
 		}
 	}
 	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly)
@@ -43,7 +45,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 		if topic.Err == nil && !req.ValidateOnly {
 			topic.Err = s.Admin.AwaitLeaders(wait, topic.Name, len(topic.Replicas))
 		}
-		resp.Topics = append(resp.Topics, createdTopic(topic))
+		resp.Topics = append(resp.Topics, s.createdTopic(c, topic))
 	}
 	return resp
 }
@@ -73,12 +75,16 @@ func newTopic(ask *kmsg.CreateTopicsRequestTopic) admin.NewTopic {
 	return topic
 }
 
-func createdTopic(topic *admin.NewTopic) kmsg.CreateTopicsResponseTopic {
+func (s *Server) createdTopic(c *call, topic *admin.NewTopic) kmsg.CreateTopicsResponseTopic {
 	out := kmsg.NewCreateTopicsResponseTopic()
 	out.Topic, out.TopicID = topic.Name, topic.ID
 	out.ErrorCode, out.ErrorMessage = errcode.Of(topic.Err), errcode.Message(topic.Err)
 	out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
 	if topic.Err != nil {
+		return out
+	}
+	if !s.permits(c, kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, topic.Name) {
+		out.TopicID, out.ConfigErrorCode = [16]byte{}, kerr.TopicAuthorizationFailed.Code
 		return out
 	}
 	out.NumPartitions, out.ReplicationFactor = int32(len(topic.Replicas)), int16(len(topic.Replicas[0]))

@@ -8,7 +8,14 @@ import (
 
 func (s *Server) deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	resp := kmsg.NewPtrDeleteGroupsResponse()
-	ids := withoutRepeats(req.Groups)
+	var ids []string
+	for _, id := range withoutRepeats(req.Groups) {
+		if err := s.authorizeGroup(c, kmsg.ACLOperationDelete, id); err != nil {
+			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errcode.Of(err)})
+		} else {
+			ids = append(ids, id)
+		}
+	}
 	for i, err := range s.Groups.DeleteGroups(c.ctx, ids) {
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: errcode.Of(err)})
 	}

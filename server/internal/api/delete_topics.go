@@ -26,7 +26,7 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) (*kmsg.Del
 		}
 		topic, err := s.topicToDelete(c, &ask)
 		if err == nil {
-			ask.Topic, doomed, positions = &topic.Name, append(doomed, topic), append(positions, i)
+			doomed, positions = append(doomed, topic), append(positions, i)
 		}
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: errcode.Of(err)})
 	}
@@ -54,6 +54,17 @@ func (s *Server) topicToDelete(c *call, ask *kmsg.DeleteTopicsRequestTopic) (*me
 	topic, unknown := s.Metadata.TopicByID(ask.TopicID), kerr.UnknownTopicID
 	if ask.Topic != nil {
 		topic, unknown = s.Metadata.Topic(*ask.Topic), kerr.UnknownTopicOrPartition
+	}
+	if ask.Topic == nil && topic != nil {
+		if err := s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Name); err != nil {
+			return nil, err // without the name
+		}
+		ask.Topic = &topic.Name
+	}
+	if ask.Topic != nil {
+		if err := s.authorizeTopic(c, kmsg.ACLOperationDelete, *ask.Topic); err != nil {
+			return nil, err
+		}
 	}
 	if topic == nil {
 		return nil, unknown

@@ -28,7 +28,7 @@ func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) *kms
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = s.authorizedClusterOperations(c)
 	}
 	return resp
 }

@@ -6,14 +6,19 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (s *Server) describeGroups(_ *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+func (s *Server) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range withoutRepeats(req.Groups) {
-		d, err := s.Groups.Describe(id)
 		g := kmsg.NewDescribeGroupsResponseGroup()
+		if err := s.authorizeGroup(c, kmsg.ACLOperationDescribe, id); err != nil {
+			g.Group, g.ErrorCode = id, errcode.Of(err)
+			resp.Groups = append(resp.Groups, g)
+			continue
+		}
+		d, err := s.Groups.Describe(id)
 		g.Group, g.ErrorCode, g.State, g.ProtocolType, g.Protocol = id, errcode.Of(err), string(d.State), d.ProtocolType, d.Protocol
 		if req.IncludeAuthorizedOperations && err == nil {
-			g.AuthorizedOperations = groupOperations
+			g.AuthorizedOperations = s.authorizedOperations(c, groupOperations, kmsg.ACLResourceTypeGroup, id)
 		}
 		for _, m := range d.Members {
 			g.Members = append(g.Members, kmsg.DescribeGroupsResponseGroupMember{

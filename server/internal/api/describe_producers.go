@@ -9,19 +9,22 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (s *Server) describeProducers(_ *call, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (s *Server) describeProducers(c *call, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	resp := kmsg.NewPtrDescribeProducersResponse()
 	described := map[engine.Partition]bool{} // repeating one must not multiply the answer
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
-		invalid := znode.CheckTopicName(t.Topic) != nil
+		var refusal error = kerr.InvalidTopicException
+		if znode.CheckTopicName(t.Topic) == nil {
+			refusal = s.authorizeTopic(c, kmsg.ACLOperationRead, t.Topic)
+		}
 		for _, index := range t.Partitions {
-			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: kerr.InvalidTopicException.Code}
+			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(refusal)}
 			id := engine.Partition{Topic: t.Topic, Index: index}
 			if described[id] {
 				continue
 			}
-			if !invalid {
+			if refusal == nil {
 				producers, err := s.activeProducers(id)
 				result.ActiveProducers, result.ErrorCode = producers, errcode.Of(err)
 				if err == nil {

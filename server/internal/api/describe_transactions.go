@@ -6,15 +6,23 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (s *Server) describeTransactions(_ *call, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func (s *Server) describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range withoutRepeats(req.TransactionalIDs) {
+		if err := s.authorizeTransaction(c, kmsg.ACLOperationDescribe, id); err != nil {
+			resp.TransactionStates = append(resp.TransactionStates,
+				kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)})
+			continue
+		}
 		t, err := s.Transactions.Describe(id)
 		state := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)}
 		if err == nil {
 			state.State, state.TimeoutMillis, state.StartTimestamp = t.State.String(), t.TimeoutMs, t.StartTimeMs
 			state.ProducerID, state.ProducerEpoch = t.Producer.ID, t.Producer.Epoch
 			for _, topic := range t.Partitions.ByTopic() {
+				if !s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Topic) {
+					continue
+				}
 				state.Topics = append(state.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic.Topic, Partitions: topic.Partitions})
 			}
 		}

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"sync"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,8 +28,14 @@ func (s *Server) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *kms
 	if req.Version < firstFindCoordinatorBatched {
 		keys = []string{req.CoordinatorKey}
 	}
-	leaderOf, refusal := s.coordinatorLookUp(c, req.CoordinatorType)
+	// Only a caller with a right to some key may cause the topic to be created.
+	lookUp := sync.OnceValues(func() (func(string) int32, error) { return s.coordinatorLookUp(c, req.CoordinatorType) })
 	for _, key := range keys {
+		var leaderOf func(string) int32
+		refusal := s.authorizeCoordinatorKey(c, req.CoordinatorType, key)
+		if refusal == nil {
+			leaderOf, refusal = lookUp()
+		}
 		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: metadata.NoBroker, Port: -1, ErrorCode: errcode.Of(refusal)}
 		if refusal == nil {
 			leader := leaderOf(key)
@@ -46,17 +54,27 @@ func (s *Server) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *kms
 	return resp
 }
 
+func (s *Server) authorizeCoordinatorKey(c *call, kind int8, key string) error {
+	switch {
+	case kind == groupCoordinator:
+		return s.authorizeGroup(c, kmsg.ACLOperationDescribe, key)
+	case kind == transactionCoordinator:
+		return s.authorizeTransaction(c, kmsg.ACLOperationDescribe, key)
+	case kind == shareCoordinator && c.Version >= firstFindCoordinatorWithShare:
+		return s.authorizeCluster(c, kmsg.ACLOperationClusterAction)
+	default:
+		return kerr.InvalidRequest
+	}
+}
+
 // coordinatorLookUp returns how to find the coordinators of one kind. The first use of a kind creates its topic.
 func (s *Server) coordinatorLookUp(c *call, kind int8) (leaderOf func(key string) int32, err error) {
 	name, partitionOf := metadata.OffsetsTopic, s.Groups.PartitionOf
-	switch {
-	case kind == groupCoordinator:
-	case kind == transactionCoordinator:
+	switch kind {
+	case transactionCoordinator:
 		name, partitionOf = metadata.TransactionsTopic, s.Transactions.PartitionOf
-	case kind == shareCoordinator && c.Version >= firstFindCoordinatorWithShare:
+	case shareCoordinator:
 		return nil, kerr.CoordinatorNotAvailable
-	default:
-		return nil, kerr.InvalidRequest
 	}
 	topic := s.Metadata.Topic(name)
 	if topic == nil {

@@ -7,8 +7,11 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
-func (s *Server) heartbeat(_ *call, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+func (s *Server) heartbeat(c *call, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	resp := kmsg.NewPtrHeartbeatResponse()
+	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	caller := membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}
 	resp.ErrorCode = errcode.Of(s.Groups.Heartbeat(req.Group, caller, req.Generation))
 	return resp

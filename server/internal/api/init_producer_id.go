@@ -19,6 +19,9 @@ func (s *Server) initProducerID(c *call, req *kmsg.InitProducerIDRequest) *kmsg.
 }
 
 func (s *Server) grantProducer(c *call, req *kmsg.InitProducerIDRequest) (granted ledger.Producer, err error) {
+	if err := s.authorizeProducer(c, req.TransactionalID); err != nil {
+		return granted, err
+	}
 	switch {
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		return granted, kerr.InvalidRequest
@@ -28,6 +31,18 @@ func (s *Server) grantProducer(c *call, req *kmsg.InitProducerIDRequest) (grante
 	default:
 		current := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
 		return s.Transactions.InitProducer(c.ctx, *req.TransactionalID, current, req.TransactionTimeoutMillis)
+	}
+}
+
+// authorizeProducer gives a producer without transactions its id if it may write to any topic.
+func (s *Server) authorizeProducer(c *call, transactionalID *string) error {
+	switch {
+	case transactionalID != nil:
+		return s.authorizeTransaction(c, kmsg.ACLOperationWrite, *transactionalID)
+	case s.guarded(c) && s.Policy.ACLs.AllowsAny(c.client(), kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic):
+		return nil
+	default:
+		return s.authorizeCluster(c, kmsg.ACLOperationIdempotentWrite)
 	}
 }
 

@@ -17,6 +17,10 @@ const (
 )
 
 func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	resp := kmsg.NewPtrJoinGroupResponse()
+	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	join := membership.Join{
 		Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID},
 		Profile: membership.Profile{
@@ -35,7 +39,6 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupR
 	}
 	joined := s.Groups.Join(c.ctx, req.Group, join)
 
-	resp := kmsg.NewPtrJoinGroupResponse()
 	resp.ErrorCode, resp.Generation, resp.SkipAssignment = errcode.Of(joined.Err), joined.Generation, joined.SkipAssignment
 	resp.MemberID, resp.LeaderID = joined.MemberID, joined.LeaderID
 	if joined.Err == nil {

@@ -10,7 +10,11 @@ import (
 
 const firstLeaveGroupBatched = 3
 
-func (s *Server) leaveGroup(_ *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+func (s *Server) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	resp := kmsg.NewPtrLeaveGroupResponse()
+	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	if req.Version < firstLeaveGroupBatched {
 		req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
 	}
@@ -18,7 +22,6 @@ func (s *Server) leaveGroup(_ *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGro
 	for i, m := range req.Members {
 		leavers[i] = group.Leaver{Caller: membership.Caller{MemberID: m.MemberID, InstanceID: m.InstanceID}, Reason: textOf(m.Reason)}
 	}
-	resp := kmsg.NewPtrLeaveGroupResponse()
 	switch err := s.Groups.Leave(req.Group, leavers); {
 	case err != nil:
 		resp.ErrorCode = errcode.Of(err)

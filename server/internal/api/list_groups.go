@@ -11,15 +11,15 @@ import (
 // classicGroup is the type of every group that uses JoinGroup and SyncGroup.
 const classicGroup = "classic"
 
-func (s *Server) listGroups(_ *call, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+func (s *Server) listGroups(c *call, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	resp := kmsg.NewPtrListGroupsResponse()
 	listings, err := s.Groups.List()
 	if resp.ErrorCode = errcode.Of(err); !nameFilter(req.TypesFilter)(classicGroup) {
 		return resp
 	}
-	wanted := nameFilter(req.StatesFilter)
+	wanted, seesAll := nameFilter(req.StatesFilter), s.permitsCluster(c, kmsg.ACLOperationDescribe)
 	for _, l := range listings {
-		if wanted(string(l.State)) {
+		if wanted(string(l.State)) && (seesAll || s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, l.ID)) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
 				Group: l.ID, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: classicGroup,
 			})

@@ -23,7 +23,7 @@ var firstListOffsetsWith = map[int64]int16{
 	replica.Latest: 0, replica.Earliest: 0, replica.MaxTimestamp: 7, replica.EarliestLocal: 8, replica.LatestTiered: 9,
 }
 
-func (s *Server) listOffsets(_ *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	mentions := map[engine.Partition]int{}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
@@ -35,13 +35,17 @@ func (s *Server) listOffsets(_ *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		denial := s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Topic)
 		for _, p := range topic.Partitions {
 			id := engine.Partition{Topic: topic.Topic, Index: p.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = p.Partition, -1, -1, -1
-			if (req.Version > 0 && mentions[id] > 1) || answered[id] {
+			switch {
+			case denial != nil:
+				answer.ErrorCode = errcode.Of(denial)
+			case (req.Version > 0 && mentions[id] > 1) || answered[id]:
 				answer.ErrorCode = kerr.InvalidRequest.Code
-			} else {
+			default:
 				answered[id] = true
 				answer.ErrorCode = errcode.Of(s.listOffset(req, id, &p, &answer))
 			}

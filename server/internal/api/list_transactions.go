@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
 
-func (s *Server) listTransactions(_ *call, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func (s *Server) listTransactions(c *call, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	resp := kmsg.NewPtrListTransactionsResponse()
 	slices.Sort(req.ProducerIDFilters)
 	slices.Sort(req.StateFilters)
@@ -26,6 +26,9 @@ func (s *Server) listTransactions(_ *call, req *kmsg.ListTransactionsRequest) *k
 			})
 		}
 	}))
+	resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(t kmsg.ListTransactionsResponseTransactionState) bool {
+		return !s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTransactionalId, t.TransactionalID)
+	})
 	slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
 		return cmp.Compare(a.TransactionalID, b.TransactionalID)
 	})

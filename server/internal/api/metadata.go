@@ -41,7 +41,9 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) (*kmsg.MetadataRes
 	switch {
 	case req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0):
 		for _, topic := range s.Metadata.Topics() {
-			resp.Topics = append(resp.Topics, s.describeTopic(c, topic))
+			if s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
+				resp.Topics = append(resp.Topics, s.describeTopic(c, topic))
+			}
 		}
 	case len(ids) > 0:
 		resp.Topics = s.describeTopicsByID(c, ids)
@@ -50,11 +52,11 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) (*kmsg.MetadataRes
 		resp.Topics = s.describeTopicsByName(c, names, mayCreate && config.AutoCreateTopicsEnable.Of(s.Config()))
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = s.authorizedClusterOperations(c)
 	}
 	for i := range resp.Topics {
-		if req.IncludeTopicAuthorizedOperations && resp.Topics[i].Topic != nil {
-			resp.Topics[i].AuthorizedOperations = topicOperations
+		if t := &resp.Topics[i]; req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+			t.AuthorizedOperations = s.authorizedOperations(c, topicOperations, kmsg.ACLResourceTypeTopic, *t.Topic)
 		}
 	}
 	return resp, nil
@@ -98,13 +100,17 @@ func distinct[T comparable](list []T) []T {
 
 func (s *Server) describeTopicsByID(c *call, ids [][16]byte) (topics []kmsg.MetadataResponseTopic) {
 	for _, id := range ids {
-		if topic := s.Metadata.TopicByID(id); topic != nil {
+		nameless := kmsg.NewMetadataResponseTopic()
+		switch topic := s.Metadata.TopicByID(id); {
+		case topic == nil:
+			nameless.TopicID, nameless.ErrorCode = id, kerr.UnknownTopicID.Code
+		case s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Name) != nil:
+			nameless.TopicID, nameless.ErrorCode = id, kerr.TopicAuthorizationFailed.Code
+		default:
 			topics = append(topics, s.describeTopic(c, topic))
 			continue
 		}
-		unknown := kmsg.NewMetadataResponseTopic()
-		unknown.TopicID, unknown.ErrorCode = id, kerr.UnknownTopicID.Code
-		topics = append(topics, unknown)
+		topics = append(topics, nameless)
 	}
 	return topics
 }
@@ -113,6 +119,10 @@ func (s *Server) describeTopicsByName(c *call, names []string, create bool) (top
 	var missing []string
 	for _, name := range names {
 		switch topic := s.Metadata.Topic(name); {
+		case s.authorizeTopic(c, kmsg.ACLOperationDescribe, name) != nil, topic == nil && create && !s.mayCreate(c, name):
+			denied := namedTopic(name, kerr.TopicAuthorizationFailed)
+			denied.IsInternal = false
+			topics = append(topics, denied)
 		case topic != nil:
 			topics = append(topics, s.describeTopic(c, topic))
 		case znode.CheckTopicName(name) != nil:

@@ -21,7 +21,9 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 	}
 	nowMs := time.Now().UnixMilli()
+	groupDenial := s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)
 	for _, topic := range req.Topics {
+		denial := s.authorizeTopicUnless(groupDenial, c, kmsg.ACLOperationRead, topic.Topic)
 		for _, p := range topic.Partitions {
 			offset := coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs}
 			if p.Timestamp != brokersChoice {
@@ -30,7 +32,7 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 			if req.RetentionTimeMillis != brokersChoice {
 				offset.ExpireTimeMs = offsets.ExpireTime(nowMs, req.RetentionTimeMillis)
 			}
-			commit.Offsets = append(commit.Offsets, group.Offset{Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset})
+			commit.Offsets = append(commit.Offsets, group.Offset{Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset, Err: denial})
 		}
 	}
 	if req.Version == 0 {

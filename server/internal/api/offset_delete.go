@@ -1,6 +1,7 @@
 package api
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -8,17 +9,27 @@ import (
 )
 
 func (s *Server) offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
-	var partitions []engine.Partition
+	resp := kmsg.NewPtrOffsetDeleteResponse()
+	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationDelete, req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
+	var partitions, denied []engine.Partition
 	for _, topic := range req.Topics {
+		list := &partitions
+		if s.authorizeTopic(c, kmsg.ACLOperationRead, topic.Topic) != nil {
+			list = &denied
+		}
 		for _, p := range topic.Partitions {
-			partitions = append(partitions, engine.Partition{Topic: topic.Topic, Index: p.Partition})
+			*list = append(*list, engine.Partition{Topic: topic.Topic, Index: p.Partition})
 		}
 	}
 	partitions = withoutRepeats(partitions)
-	resp := kmsg.NewPtrOffsetDeleteResponse()
 	errs, err := s.Groups.DeleteOffsets(c.ctx, req.Group, partitions)
 	if resp.ErrorCode = errcode.Of(err); err != nil {
 		return resp
+	}
+	for _, p := range withoutRepeats(denied) {
+		partitions, errs = append(partitions, p), append(errs, kerr.TopicAuthorizationFailed)
 	}
 	for i, p := range partitions {
 		if i == 0 || p.Topic != partitions[i-1].Topic {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -65,11 +67,31 @@ func (s *Server) fetchGroupOffsets(c *call, ask kmsg.OffsetFetchRequestGroup, re
 	return answer
 }
 
-func (s *Server) lookUpOffsets(c *call, id string, partitions []engine.Partition, requireStable bool) ([]group.Offset, error) {
-	if c.Version == 0 {
-		return s.Groups.FetchFromStore(c.ctx, id, partitions), nil
+// visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.
+func (s *Server) visibleOffsets(c *call, id string, partitions []engine.Partition, requireStable bool) (offsets []group.Offset, err error) {
+	if err := s.authorizeGroup(c, kmsg.ACLOperationDescribe, id); err != nil {
+		return nil, err
 	}
-	offsets, err := s.Groups.Fetch(id, partitions, requireStable)
+	if c.Version == 0 {
+		offsets = s.Groups.FetchFromStore(c.ctx, id, partitions)
+	} else {
+		offsets, err = s.Groups.Fetch(id, partitions, requireStable)
+	}
+	if partitions == nil {
+		return slices.DeleteFunc(offsets, func(o group.Offset) bool {
+			return !s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, o.Partition.Topic)
+		}), err
+	}
+	for i := range offsets {
+		if denial := s.authorizeTopic(c, kmsg.ACLOperationDescribe, offsets[i].Partition.Topic); denial != nil {
+			offsets[i] = group.NoOffset(offsets[i].Partition, denial)
+		}
+	}
+	return offsets, err
+}
+
+func (s *Server) lookUpOffsets(c *call, id string, partitions []engine.Partition, requireStable bool) ([]group.Offset, error) {
+	offsets, err := s.visibleOffsets(c, id, partitions, requireStable)
 	if err != nil && c.Version < firstOffsetFetchWithGroupError {
 		for _, p := range partitions {
 			offsets = append(offsets, group.NoOffset(p, err))

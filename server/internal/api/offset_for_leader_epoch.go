@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -8,14 +10,19 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (s *Server) offsetForLeaderEpoch(_ *call, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (s *Server) offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	isBroker := s.permitsCluster(c, kmsg.ACLOperationClusterAction)
 	for _, topic := range req.Topics {
+		var denial error
+		if !isBroker {
+			denial = s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Topic)
+		}
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, ask := range topic.Partitions {
 			end := wire.EpochEnd{Epoch: -1, EndOffset: -1}
 			partition, err := s.Replicas.Partition(engine.Partition{Topic: topic.Topic, Index: ask.Partition})
-			if err == nil {
+			if err = cmp.Or(denial, err); err == nil {
 				end, err = partition.EpochEnd(ask.CurrentLeaderEpoch, ask.LeaderEpoch)
 			}
 			answers.Partitions = append(answers.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
@@ -55,7 +56,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 			return err
 		}
 	}
-	first, cloned := len(p.writes), ""
+	first, cloned, transactionDenial := len(p.writes), "", s.authorizeTransactionalRecords(req)
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
 		id := engine.Partition{Topic: data.Topic, Index: data.Index}
@@ -67,6 +68,9 @@ func (s *session) produce(header wire.Header, body []byte) error {
 				cloned = strings.Clone(id.Topic) // the reply may outlive the request's buffer
 			}
 			id.Topic = cloned
+		}
+		if denial := s.authorizeTopicUnless(transactionDenial, &s.call, kmsg.ACLOperationWrite, id.Topic); denial != nil {
+			partition, err = nil, denial
 		}
 		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
 		p.targets = append(p.targets, id)
@@ -86,6 +90,18 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	}
 	req.TransactionalID = ""
 	return nil
+}
+
+func (s *session) authorizeTransactionalRecords(req *wire.ProduceRequest) error {
+	if !req.HasTransactionalID || !s.guarded(&s.call) || !slices.ContainsFunc(req.Partitions, startsTransactional) {
+		return nil
+	}
+	return s.authorizeTransaction(&s.call, kmsg.ACLOperationWrite, req.TransactionalID)
+}
+
+func startsTransactional(data wire.ProducePartition) bool {
+	first, _, err := batch.Next(data.Records)
+	return err == nil && first.IsTransactional()
 }
 
 // checkProduce judges what depends on the request. The engine judges the records themselves.

@@ -29,11 +29,14 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 		},
 	}
 	nowMs := time.Now().UnixMilli()
+	commitDenial := s.authorizeTransactionalCommit(c, req.TransactionalID, req.Group)
 	for _, topic := range req.Topics {
+		denial := s.authorizeTopicUnless(commitDenial, c, kmsg.ACLOperationRead, topic.Topic)
 		for _, p := range topic.Partitions {
 			commit.Offsets = append(commit.Offsets, group.Offset{
 				Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition},
 				Offset:    coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs},
+				Err:       denial,
 			})
 		}
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -35,6 +36,10 @@ type dueMarker struct {
 func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	deadline := time.Now().Add(config.RequestTimeout.Of(s.Config()))
 	resp := &kmsg.WriteTxnMarkersResponse{Markers: make([]kmsg.WriteTxnMarkersResponseMarker, len(req.Markers))}
+	var denial error
+	if !s.permitsCluster(c, kmsg.ACLOperationAlter) { // with which an operator aborts a hanging transaction
+		denial = s.authorizeCluster(c, kmsg.ACLOperationClusterAction)
+	}
 	var due []dueMarker
 	for i := range req.Markers {
 		marker, answer := &req.Markers[i], &resp.Markers[i]
@@ -43,8 +48,8 @@ func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kms
 			results := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(t.Partitions))
 			answer.Topics = append(answer.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic, Partitions: results})
 			for j, index := range t.Partitions {
-				results[j].Partition, results[j].ErrorCode = index, kerr.InvalidRequest.Code
-				if marker.ProducerID >= 0 && marker.ProducerEpoch >= 0 {
+				results[j].Partition, results[j].ErrorCode = index, errcode.Of(cmp.Or[error](denial, kerr.InvalidRequest))
+				if denial == nil && marker.ProducerID >= 0 && marker.ProducerEpoch >= 0 {
 					due = append(due, dueMarker{marker, engine.Partition{Topic: t.Topic, Index: index}, &results[j].ErrorCode})
 				}
 				if len(due) == markersAtOnce {

@@ -48,7 +48,7 @@ type Transaction struct {
 	Verify func(*replica.Partition) (engine.VerificationToken, error)
 }
 
-// Commit sets each offset's Err. Those that are acceptable are stored together or not at all.
+// Commit sets each offset's Err, and passes over those that have one. Those that are acceptable are stored together or not at all.
 func (c *Coordinator) Commit(ctx context.Context, req Commit) {
 	accepted := c.screen(req.Offsets)
 	if len(accepted) == 0 {
@@ -69,6 +69,7 @@ func (c *Coordinator) screen(offsets []Offset) []Offset {
 	accepted := make([]Offset, 0, len(offsets))
 	for i := range offsets {
 		switch o := &offsets[i]; {
+		case o.Err != nil:
 		case !c.partitionExists(o.Partition):
 			o.Err = kerr.UnknownTopicOrPartition
 		case len(o.Metadata) > math.MaxInt16 || utf8.RuneCountInString(o.Metadata) > maxMetadata: // Kafka counts characters
