@@ -24,7 +24,7 @@ func (b *Broker) linkToBroker(to znode.Broker) controller.Link {
 			"broker", to.ID, "listener", b.controlListener())
 		return peer.Unreachable(to.ID, b.controlListener())
 	}
-	return b.peers.Control(peer.Address{ID: to.ID, Host: endpoint.Host, Port: int32(endpoint.Port)})
+	return b.peers.Control(peer.Address{ID: to.ID, Host: endpoint.Host, Port: int32(endpoint.Port)}, b.controlListener())
 }
 
 // ownHandlers answers the broker's requests to itself. The controller can send

@@ -36,9 +36,10 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.openStore,
 		b.establishIdentity,
 		b.loadSettings,
+		b.secureListeners,
 		b.loadLogs,
 		b.startReplicas,
-		b.startSecurity,
+		b.loadAccounts,
 		b.startPolicy,
 		b.followSettings,
 		b.watchConfigChanges,
@@ -65,7 +66,7 @@ func (b *Broker) loadLogs(ctx context.Context) (err error) {
 
 func (b *Broker) startReplicas(context.Context) error {
 	b.cluster = metadata.NewCache()
-	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}}
+	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners}
 	b.toController = b.peers.Controller(b.controlListener())
 	b.onStop(b.toController.Close)
 	b.producerIDs = producerid.New(b.id, b.epoch.Load, b.toController)
@@ -106,7 +107,7 @@ func (b *Broker) serve(ctx context.Context) error {
 			return err
 		}
 	}
-	b.serveSessions()
+	b.sockets.Serve(b.handlers.Open)
 	b.onStop(b.sockets.Close)
 	b.onStop(b.scheduler.Schedule(engine.Task{
 		Name: "connection-sweep", Delay: connectionSweepInterval, Period: connectionSweepInterval, Run: b.sockets.Sweep,

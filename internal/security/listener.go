@@ -25,15 +25,14 @@ type Listener struct {
 
 	name       string
 	forBrokers bool
-	source     tlsSettings
 	rules      mappingRules
 	mechanisms []mechanism
 	client     *ClientTLS
 	login      sasl.Mechanism
 }
 
-// NewListener reads the files that a listener's settings name.
-func NewListener(cfg *config.Broker, listener config.Listener) (*Listener, error) {
+// newListener reads the files that a listener's settings name.
+func newListener(cfg *config.Broker, listener config.Listener) (*Listener, error) {
 	l := &Listener{name: listener.Name}
 	l.forBrokers = l.name == cfg.InterBrokerListener() || l.name == cfg.ControlPlaneListener()
 	var err error
@@ -66,14 +65,14 @@ func (l *Listener) loadSASL(cfg *config.Broker) (err error) {
 }
 
 func (l *Listener) loadTLS(cfg *config.Broker) (err error) {
-	l.source = listenerTLSSettings(cfg, l.name)
-	if !l.source.keys.given() {
+	source := listenerTLSSettings(cfg, l.name)
+	if !source.keys.given() {
 		return errors.New("TLS needs a certificate; set ssl.keystore.location")
 	}
-	if l.TLS, err = l.source.load(); err != nil {
+	if l.TLS, err = source.load(); err != nil {
 		return err
 	}
-	l.client = &ClientTLS{l.TLS, l.source.checkHost}
+	l.client = &ClientTLS{l.TLS, source.checkHost}
 	clientAuth := config.SSLClientAuth.For(cfg, l.name)
 	if l.UsesSASL() { // KIP-684: beside SASL, only the listener's own setting counts
 		clientAuth, _ = config.SSLClientAuth.Prefixed(cfg, l.name)
@@ -108,9 +107,9 @@ func (l *Listener) checkTrustsItself() error {
 	return nil
 }
 
-// Reload returns the listener that succeeds l under cfg, with its files read again.
-func (l *Listener) Reload(cfg *config.Broker, listener config.Listener) (*Listener, error) {
-	next, err := NewListener(cfg, listener)
+// successor returns the listener that succeeds l under cfg, with its files read again.
+func (l *Listener) successor(cfg *config.Broker, listener config.Listener) (*Listener, error) {
+	next, err := newListener(cfg, listener)
 	if err != nil || l.TLS == nil || next.TLS == nil {
 		return next, err
 	}
@@ -124,11 +123,6 @@ func (l *Listener) Reload(cfg *config.Broker, listener config.Listener) (*Listen
 		return nil, fmt.Errorf("listener %s: the new certificate lacks a host that the present one has; that takes a restart or ssl.allow.san.changes", l.name)
 	}
 	return next, nil
-}
-
-// Changes reports whether cfg has other TLS settings than l was made from.
-func (l *Listener) Changes(cfg *config.Broker) bool {
-	return l.TLS != nil && l.source != listenerTLSSettings(cfg, l.name)
 }
 
 // Principal returns whose certificate this is.

@@ -25,6 +25,15 @@ type Identity struct {
 	TokenExpiry time.Time
 }
 
+// SessionEnd returns when a login that is made now must be repeated, or zero for never.
+func (i Identity) SessionEnd(maxSession time.Duration) time.Time {
+	end := time.Now().Add(maxSession)
+	if maxSession <= 0 || !i.TokenExpiry.IsZero() && i.TokenExpiry.Before(end) {
+		return i.TokenExpiry
+	}
+	return end
+}
+
 // Accounts finds SCRAM credentials.
 type Accounts interface {
 	User(mechanism SCRAM, name string) (Credential, bool)

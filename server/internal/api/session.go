@@ -13,6 +13,7 @@ type session struct {
 	conn     *network.Conn
 	producer *producer // nil until the first Produce
 	consumer *consumer // nil until the first Fetch
+	login    *login    // nil without SASL
 
 	// What Admit found out about the frame that Serve gets next.
 	api      *declaration
@@ -23,10 +24,17 @@ type session struct {
 
 // Open returns the session for a new connection.
 func (s *Server) Open(conn *network.Conn) network.Session {
-	return &session{Server: s, conn: conn}
+	opened := &session{Server: s, conn: conn}
+	opened.secure()
+	return opened
 }
 
 func (s *session) Admit(size int, key, version int16) (err error) {
+	if s.login != nil {
+		if err := s.admitByLogin(size, kmsg.Key(key)); err != nil || s.login.bare {
+			return err
+		}
+	}
 	if s.api, err = s.find(kmsg.Key(key), version); err != nil {
 		return err
 	}
@@ -38,6 +46,9 @@ func (s *session) Admit(size int, key, version int16) (err error) {
 }
 
 func (s *session) Serve(frame []byte) error {
+	if s.login != nil && s.login.bare {
+		return s.serveBareMessage(frame)
+	}
 	header, body, err := wire.ReadHeader(frame, s.flexible)
 	if err != nil {
 		return malformed(header, err)
@@ -53,6 +64,7 @@ func (s *session) Serve(frame []byte) error {
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule, principal: s.conn.Principal,
+		viaToken: s.login != nil && s.login.viaToken,
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {
@@ -62,8 +74,12 @@ func (s *session) Serve(frame []byte) error {
 	if err != nil {
 		return err
 	}
+	return s.reply(header, resp)
+}
+
+func (s *session) reply(header wire.Header, resp kmsg.Response) error {
 	w := s.conn.Writer()
-	frame = resp.AppendTo(wire.AppendResponseHeader(w.Begin(), header.Key, header.CorrelationID, resp.IsFlexible()))
+	frame := resp.AppendTo(wire.AppendResponseHeader(w.Begin(), header.Key, header.CorrelationID, resp.IsFlexible()))
 	if frame == nil {
 		return network.Refuse("unanswerable request", "the response to %s would hold a string that is too long", header.Key.Name())
 	}
@@ -86,6 +102,9 @@ func (s *session) EndTurn() error {
 }
 
 func (s *session) Close() {
+	if s.login != nil && s.login.proving {
+		s.login.stopTimer()
+	}
 	if s.consumer != nil {
 		s.consumer.reader.Close()
 	}

@@ -81,6 +81,12 @@ func (c *Conn) abort(cause error) {
 	_ = c.tcp.Close() // a second close is the only likely failure
 }
 
+// End is abort for a session.
+func (c *Conn) End(cause error) { c.abort(cause) }
+
+// ExpectBareFrames says whether the next frames are SASL messages with no request around them. Admit gets no key for those.
+func (c *Conn) ExpectBareFrames(bare bool) { c.in.bare = bare }
+
 // run serves the connection until it ends, and returns why it did.
 func (c *Conn) run(session Session) error {
 	c.in.admit = session.Admit

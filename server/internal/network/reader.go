@@ -36,6 +36,8 @@ type frameReader struct {
 	admit   func(size int, key, version int16) error
 	timeout deadline
 	loan    loan
+	tls     *tlsStream // nil for plaintext
+	bare    bool       // frames have no request header
 
 	buf        *buffer // nil while nothing is buffered
 	start, end int     // the bytes of buf not yet handed out
@@ -72,13 +74,16 @@ func (r *frameReader) admitFrame() error {
 	}
 	head := r.buf.bytes[r.start:r.end]
 	size := int(int32(binary.BigEndian.Uint32(head)))
-	if size < minFrameBytes || size > r.limits.MaxRequestBytes {
+	if size < 0 || size < minFrameBytes && !r.bare || size > r.limits.MaxRequestBytes {
 		return refuseSize(head[:sizePrefixBytes], size, r.limits.MaxRequestBytes)
 	}
-	if len(head) < openingBytes {
-		return nil
+	var key, version int16
+	if !r.bare {
+		if len(head) < openingBytes {
+			return nil
+		}
+		key, version = int16(binary.BigEndian.Uint16(head[4:])), int16(binary.BigEndian.Uint16(head[6:]))
 	}
-	key, version := int16(binary.BigEndian.Uint16(head[4:])), int16(binary.BigEndian.Uint16(head[6:]))
 	if err := r.admit(size, key, version); err != nil {
 		return err
 	}
@@ -190,7 +195,12 @@ func (r *frameReader) readOnce(fd uintptr) (done bool) {
 	}
 	turnEnd := max(turnBytes, max(frameBytes, r.end)+lookaheadBytes)
 	limit := min(len(r.buf.bytes), turnEnd)
-	n, err := retryOnInterrupt(func() (int, error) { return unix.Read(int(fd), r.buf.bytes[r.end:limit]) })
+	n, err := retryOnInterrupt(func() (int, error) {
+		if r.tls != nil {
+			return r.tls.read(int(fd), r.buf.bytes[r.end:limit])
+		}
+		return unix.Read(int(fd), r.buf.bytes[r.end:limit])
+	})
 	switch {
 	case errors.Is(err, unix.EAGAIN):
 		if r.end == 0 {

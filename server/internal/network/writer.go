@@ -34,6 +34,7 @@ type splice struct {
 // Writer collects replies and sends them together. One goroutine uses it at a time.
 type Writer struct {
 	socket  socketWriter
+	tls     *tlsStream // nil for plaintext
 	pool    *pool
 	timeout time.Duration
 
@@ -74,6 +75,9 @@ func (w *Writer) Flush() error {
 		return nil
 	}
 	defer w.reset()
+	if w.tls != nil {
+		return w.flushTLS()
+	}
 	sent := 0
 	for _, s := range w.splices {
 		w.gather(w.buf[sent:s.at])

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -38,12 +39,13 @@ type Network struct {
 	Config   func() *config.Broker
 	Metadata *metadata.Cache
 	// Local answers this broker's requests to itself.
-	Local kmsg.Requestor
+	Local    kmsg.Requestor
+	Security *security.Listeners
 }
 
 // Control returns the link on which the controller instructs a broker.
-func (n *Network) Control(to Address) Link {
-	return n.connect(to, "controller-"+strconv.Itoa(int(n.Self)), config.ControllerSocketTimeout.Of(n.Config()))
+func (n *Network) Control(to Address, listener string) Link {
+	return n.connect(to, listener, "controller-"+strconv.Itoa(int(n.Self)), config.ControllerSocketTimeout.Of(n.Config()))
 }
 
 // Leader returns the link of a replica fetcher. A response's records are valid
@@ -51,7 +53,7 @@ func (n *Network) Control(to Address) Link {
 func (n *Network) Leader(to Address, clientID string) Link {
 	cfg := n.Config()
 	return wire.NewClient(wire.ClientOptions{
-		Dial: n.dialer(to, config.ReplicaSocketReceiveBufferBytes.Of(cfg)), ClientID: clientID,
+		Dial: n.dialer(to, cfg.InterBrokerListener(), config.ReplicaSocketReceiveBufferBytes.Of(cfg)), ClientID: clientID,
 		Timeout: config.ReplicaSocketTimeout.Of(cfg), ReuseBuffer: true,
 	})
 }
@@ -66,22 +68,29 @@ func (n *Network) Controller(listener string) Link {
 	return &routed{network: n, listener: listener, choose: n.Metadata.Controller}
 }
 
-func (n *Network) connect(to Address, clientID string, timeout time.Duration) Link {
+func (n *Network) connect(to Address, listener, clientID string, timeout time.Duration) Link {
 	if to.ID == n.Self {
 		return local{n}
 	}
-	return wire.NewClient(wire.ClientOptions{Dial: n.dialer(to, 0), ClientID: clientID, Timeout: timeout})
+	return wire.NewClient(wire.ClientOptions{Dial: n.dialer(to, listener, 0), ClientID: clientID, Timeout: timeout})
 }
 
-func (n *Network) dialer(to Address, receiveBufferBytes int) func(context.Context) (net.Conn, error) {
+func (n *Network) dialer(to Address, listener string, receiveBufferBytes int) func(context.Context) (net.Conn, error) {
 	address := net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port)))
 	return func(ctx context.Context) (net.Conn, error) {
-		dialer := net.Dialer{Timeout: config.SocketConnectionSetupTimeout.Of(n.Config())}
-		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if timeout := config.SocketConnectionSetupTimeout.Of(n.Config()); timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
 		if tcp, ok := conn.(*net.TCPConn); ok && receiveBufferBytes > 0 {
 			_ = tcp.SetReadBuffer(receiveBufferBytes) // the kernel's own size works too
 		}
-		return conn, err
+		return n.Security.Get(listener).Connect(ctx, conn, to.Host)
 	}
 }
 

@@ -73,7 +73,7 @@ func (r *routed) route() (Link, Address, error) {
 			r.link.Close()
 		}
 		clientID := "broker-" + strconv.Itoa(int(r.network.Self))
-		r.address, r.link = address, r.network.connect(address, clientID, config.RequestTimeout.Of(r.network.Config()))
+		r.address, r.link = address, r.network.connect(address, r.listener, clientID, config.RequestTimeout.Of(r.network.Config()))
 	}
 	return r.link, address, nil
 }

@@ -1,0 +1,238 @@
+package account
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+// Token is a delegation token. Its HMAC, in base64, is its password.
+type Token struct {
+	znode.Token
+	HMAC []byte
+
+	// Deriving a credential takes milliseconds, so it waits for the first login.
+	credentials map[security.SCRAM]func() (security.Credential, error)
+}
+
+// Tokens holds every delegation token. With tokens turned off it is empty, and refuses requests.
+type Tokens struct {
+	store    store.Store
+	settings *config.Broker
+	log      *slog.Logger
+
+	refreshing sync.Mutex // keeps an older read from replacing a newer one; taken before mu
+
+	mu   sync.RWMutex // guards the maps
+	byID map[string]*Token
+	// idByDigest is keyed by a digest of the HMAC, so that the time of a look-up tells nothing of one.
+	idByDigest map[[sha256.Size]byte]string
+}
+
+// NewTokens returns a set that is empty until it is reloaded.
+func NewTokens(s store.Store, settings *config.Broker, log *slog.Logger) *Tokens {
+	return &Tokens{store: s, settings: settings, log: log, byID: map[string]*Token{}, idByDigest: map[[sha256.Size]byte]string{}}
+}
+
+// Enabled reports whether tokens are turned on.
+func (t *Tokens) Enabled() bool { return config.DelegationTokenSecretKey.Of(t.settings) != "" }
+
+func (t *Tokens) checkEnabled() error {
+	if !t.Enabled() {
+		return kerr.DelegationTokenAuthDisabled
+	}
+	return nil
+}
+
+// Reload reads every token.
+func (t *Tokens) Reload(ctx context.Context) error {
+	if !t.Enabled() {
+		return nil
+	}
+	ids, err := znode.TokenIDs(ctx, t.store)
+	if err != nil {
+		return err
+	}
+	t.mu.RLock()
+	ids = slices.AppendSeq(ids, maps.Keys(t.byID))
+	t.mu.RUnlock()
+	slices.Sort(ids)
+	return t.Refresh(ctx, slices.Compact(ids)...)
+}
+
+// Refresh reads some tokens again, and forgets those of them that are gone.
+func (t *Tokens) Refresh(ctx context.Context, ids ...string) error {
+	t.refreshing.Lock()
+	defer t.refreshing.Unlock()
+	stored, skipped, err := znode.ReadTokens(ctx, t.store, ids)
+	if err != nil {
+		return err
+	}
+	for _, err := range skipped {
+		t.log.Warn("a delegation token cannot be used", "error", err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range ids {
+		if old := t.byID[id]; old != nil {
+			delete(t.idByDigest, sha256.Sum256(old.HMAC))
+			delete(t.byID, id)
+		}
+	}
+	for _, s := range stored {
+		token := t.sign(s)
+		t.byID[s.ID], t.idByDigest[sha256.Sum256(token.HMAC)] = token, s.ID
+	}
+	return nil
+}
+
+func (t *Tokens) sign(stored znode.Token) *Token {
+	mac := hmac.New(sha512.New, []byte(config.DelegationTokenSecretKey.Of(t.settings)))
+	mac.Write([]byte(stored.ID))
+	token := &Token{Token: stored, HMAC: mac.Sum(nil), credentials: map[security.SCRAM]func() (security.Credential, error){}}
+	for _, mechanism := range security.SCRAMs {
+		token.credentials[mechanism] = sync.OnceValues(func() (security.Credential, error) {
+			return mechanism.FromPassword(base64.StdEncoding.EncodeToString(token.HMAC), security.MinIterations)
+		})
+	}
+	return token
+}
+
+func expired(token *znode.Token, nowMs int64) bool { return min(token.ExpiresMs, token.MaxMs) < nowMs }
+
+// Token returns the credential of a token that has not expired, and whom it stands for.
+func (t *Tokens) Token(mechanism security.SCRAM, id string) (security.Credential, security.Identity, bool) {
+	t.mu.RLock()
+	token := t.byID[id]
+	t.mu.RUnlock()
+	if token == nil || expired(&token.Token, time.Now().UnixMilli()) {
+		return security.Credential{}, security.Identity{}, false
+	}
+	credential, err := token.credentials[mechanism]()
+	return credential, security.Identity{Principal: token.Owner, TokenExpiry: time.UnixMilli(token.ExpiresMs)}, err == nil
+}
+
+// All returns the tokens, oldest first.
+func (t *Tokens) All() (tokens []*Token, err error) {
+	t.mu.RLock()
+	for _, token := range t.byID {
+		tokens = append(tokens, token)
+	}
+	t.mu.RUnlock()
+	slices.SortFunc(tokens, func(a, b *Token) int { return cmp.Or(cmp.Compare(a.IssuedMs, b.IssuedMs), cmp.Compare(a.ID, b.ID)) })
+	return tokens, t.checkEnabled()
+}
+
+// Create issues a token. A lifetime that is not positive asks for the longest.
+func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers []string, lifetimeMs int64) (*Token, error) {
+	if err := t.checkEnabled(); err != nil {
+		return nil, err
+	}
+	t.mu.RLock()
+	count := len(t.byID)
+	t.mu.RUnlock()
+	if limit := config.MaxDelegationTokens.Of(t.settings); count >= limit {
+		return nil, errcode.New(kerr.PolicyViolation, "millrace.max.delegation.tokens is %d", limit)
+	}
+	if longest := config.DelegationTokenMaxLifetime.Of(t.settings).Milliseconds(); lifetimeMs <= 0 || lifetimeMs > longest {
+		lifetimeMs = longest
+	}
+	now := time.Now().UnixMilli()
+	stored := znode.Token{
+		ID: znode.FormatID(znode.NewID()), Owner: owner, Requester: requester, Renewers: renewers,
+		IssuedMs: now, ExpiresMs: now + min(lifetimeMs, t.defaultPeriodMs()), MaxMs: now + lifetimeMs,
+	}
+	if err := znode.CreateToken(ctx, t.store, stored); err != nil {
+		return nil, err
+	}
+	t.log.Info("created a delegation token", "token", stored.ID, "owner", errcode.Clip(owner), "requester", errcode.Clip(requester))
+	return t.sign(stored), t.Refresh(ctx, stored.ID)
+}
+
+func (t *Tokens) defaultPeriodMs() int64 {
+	return config.DelegationTokenExpiryTime.Of(t.settings).Milliseconds()
+}
+
+// Renew is [Tokens.Expire], except that a negative period means the default one.
+func (t *Tokens) Renew(ctx context.Context, principal string, mac []byte, periodMs int64) (expiresMs int64, err error) {
+	if periodMs < 0 {
+		periodMs = t.defaultPeriodMs()
+	}
+	return t.Expire(ctx, principal, mac, periodMs)
+}
+
+// Expire has a token end after a period, or at its greatest age if that comes first. A negative period deletes it.
+func (t *Tokens) Expire(ctx context.Context, principal string, mac []byte, periodMs int64) (expiresMs int64, err error) {
+	t.mu.RLock()
+	id, known := t.idByDigest[sha256.Sum256(mac)]
+	t.mu.RUnlock()
+	if !known {
+		return 0, cmp.Or(t.checkEnabled(), error(kerr.DelegationTokenNotFound))
+	}
+	err = znode.ChangeToken(ctx, t.store, id, func(token *znode.Token) (keep bool, err error) {
+		expiresMs = time.Now().UnixMilli()
+		switch {
+		case principal != token.Owner && !slices.Contains(token.Renewers, principal):
+			return false, kerr.DelegationTokenOwnerMismatch
+		case periodMs < 0:
+			return false, nil
+		case expired(token, expiresMs):
+			return false, kerr.DelegationTokenExpired
+		}
+		expiresMs += min(periodMs, token.MaxMs-expiresMs)
+		token.ExpiresMs = expiresMs
+		return true, nil
+	})
+	if errors.Is(err, store.ErrNoNode) {
+		err = kerr.DelegationTokenNotFound
+	}
+	if err != nil {
+		return 0, err
+	}
+	t.log.Info("changed when a delegation token expires", "token", id, "by", errcode.Clip(principal), "expires", time.UnixMilli(expiresMs))
+	return expiresMs, t.Refresh(ctx, id)
+}
+
+var errRenewed = errors.New("the token has been renewed meanwhile")
+
+// DeleteExpired is the controller's periodic task.
+func (t *Tokens) DeleteExpired(ctx context.Context) {
+	now := time.Now().UnixMilli()
+	tokens, _ := t.All() // none if they are turned off
+	for _, token := range tokens {
+		if !expired(&token.Token, now) {
+			continue
+		}
+		err := znode.ChangeToken(ctx, t.store, token.ID, func(stored *znode.Token) (bool, error) {
+			if !expired(stored, now) {
+				return true, errRenewed
+			}
+			return false, nil
+		})
+		switch {
+		case err == nil:
+			t.log.Info("deleted an expired delegation token", "token", token.ID)
+		case ctx.Err() != nil:
+			return
+		case !errors.Is(err, errRenewed) && !errors.Is(err, store.ErrNoNode):
+			t.log.Warn("cannot delete an expired delegation token", "token", token.ID, "error", err)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+// Package account keeps what SCRAM logins are checked against: the credentials of users, and
+// delegation tokens. Both live in the store. Each broker holds a copy, which notifications keep
+// current, so a login never waits for the store. All is safe for concurrent use.
+package account
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// Users holds the SCRAM credentials of every user.
+type Users struct {
+	store store.Store
+	log   *slog.Logger
+
+	refreshing sync.Mutex // keeps an older read from replacing a newer one; taken before mu
+
+	mu          sync.RWMutex // guards credentials
+	credentials map[userKey]security.Credential
+}
+
+type userKey struct {
+	user      znode.Entity
+	mechanism security.SCRAM
+}
+
+// NewUsers returns a set that is empty until it is reloaded.
+func NewUsers(s store.Store, log *slog.Logger) *Users { return &Users{store: s, log: log} }
+
+// Reload reads every user's credentials.
+func (u *Users) Reload(ctx context.Context) error {
+	u.refreshing.Lock()
+	defer u.refreshing.Unlock()
+	configs, skipped, err := znode.AllConfigs(ctx, u.store, znode.UserKind)
+	if err != nil {
+		return err
+	}
+	for _, err := range skipped {
+		u.log.Warn("a user's credentials cannot be read", "error", err)
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.credentials = map[userKey]security.Credential{}
+	for user, settings := range configs {
+		u.adoptLocked(user, settings)
+	}
+	return nil
+}
+
+// Refresh reads one user's credentials again.
+func (u *Users) Refresh(ctx context.Context, user znode.Entity) error {
+	u.refreshing.Lock()
+	defer u.refreshing.Unlock()
+	settings, err := znode.Config(ctx, u.store, user)
+	if err != nil && !errors.Is(err, znode.ErrMalformed) {
+		return err
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.adoptLocked(user, settings) // none, if they are malformed
+	return err
+}
+
+func (u *Users) adoptLocked(user znode.Entity, settings map[string]string) {
+	for _, mechanism := range security.SCRAMs {
+		key := userKey{user, mechanism}
+		delete(u.credentials, key)
+		text, stored := settings[mechanism.String()]
+		if !stored {
+			continue
+		}
+		if credential, err := security.DecodeCredential(text); err != nil {
+			u.log.Warn("a user cannot log in", "user", user.Name, "mechanism", mechanism, "error", err)
+		} else {
+			u.credentials[key] = credential
+		}
+	}
+}
+
+// User returns a user's credential.
+func (u *Users) User(mechanism security.SCRAM, name string) (security.Credential, bool) {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	credential, found := u.credentials[userKey{znode.UserEntity(name), mechanism}]
+	return credential, found
+}
