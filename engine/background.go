@@ -39,7 +39,8 @@ func (e *Engine) startBackground() {
 			func(context.Context, time.Time) error { return d.checkpoint(allCheckpoints...) })
 		d.every(TaskHighWatermarkCheckpoint, o.HighWatermarkCheckpointInterval, o.HighWatermarkCheckpointInterval,
 			func(context.Context, time.Time) error {
-				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint)
+				// Damage above the recovery point passes for a torn tail, so that is kept as fresh.
+				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
 			})
 		d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers)
 		e.background.Go(d.runWriteBacks)

@@ -32,6 +32,10 @@ func (m *logMarks) in(file string) *int64 {
 	return &m.cleanedTo
 }
 
+func (m *logMarks) highest() int64 {
+	return max(m.recoveryPoint, m.start, m.highWatermark, m.cleanedTo)
+}
+
 func (l *Log) marks() logMarks {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -80,8 +84,13 @@ func (d *directory) checkpoint(files ...string) error {
 	for file := range written {
 		delete(d.checkpointed, file) // Should the commit fail, the file may hold either.
 	}
+	d.claim(marks)
 	if err := c.Run(); err != nil {
 		return d.fault(err)
+	}
+	if len(files) == len(allCheckpoints) {
+		clear(d.claimed)
+		d.claim(marks)
 	}
 	maps.Copy(d.checkpointed, written)
 	d.mu.Lock()
@@ -90,6 +99,20 @@ func (d *directory) checkpoint(files ...string) error {
 		delete(d.departed, p)
 	}
 	return nil
+}
+
+// claim notes that the files may hold these marks. It needs checkpointMu.
+func (d *directory) claim(marks map[Partition]logMarks) {
+	for p, m := range marks {
+		d.claimed[p] = max(d.claimed[p], m.highest())
+	}
+}
+
+// claimsAbove reports whether a checkpoint file may have an entry above offset for the partition.
+func (d *directory) claimsAbove(p Partition, offset int64) bool {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	return d.claimed[p] > offset
 }
 
 func encodeCheckpoint(file string, marks map[Partition]logMarks) []byte {
@@ -135,6 +158,7 @@ func (d *directory) readCheckpoints() (map[Partition]logMarks, error) {
 			marks[Partition(p)] = m
 		}
 	}
+	d.claim(marks)
 	return marks, nil
 }
 

@@ -36,7 +36,8 @@ type directory struct {
 
 	// checkpointMu is held from collecting offsets until they are on disk. It comes before mu.
 	checkpointMu sync.Mutex
-	checkpointed map[string][]byte // What each checkpoint file holds.
+	checkpointed map[string][]byte   // What each checkpoint file holds.
+	claimed      map[Partition]int64 // No file has a higher offset for the partition.
 
 	// settleMu keeps an unsettled log's directory from being renamed while it is synced.
 	settleMu  sync.Mutex
@@ -62,6 +63,7 @@ func newDirectory(e *Engine, path string) *directory {
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
 		writeBacks:   make(chan segment.WriteBack, 256),
 		checkpointed: map[string][]byte{},
+		claimed:      map[Partition]int64{},
 		unsettled:    map[*Log]struct{}{},
 		logs:         map[Partition]*Log{},
 		unloaded:     map[Partition]logMarks{},

@@ -255,3 +255,23 @@ func TestRetentionBySizeKeepsAtLeastTheLimit(t *testing.T) {
 	f.retain()
 	equal(t, "first segment of a compacted log", f.SegmentStarts()[0].Offset, 12)
 }
+
+func TestAFlushThatRacesADeletionIsNoDiskFault(t *testing.T) {
+	f := newFixture(t, smallSegments())
+	for range 50 {
+		f.fill(8)
+		l := f.Log
+		var flusher sync.WaitGroup
+		flusher.Go(func() {
+			for _, err := range []error{l.flushRolled(), l.Sync(8)} {
+				if err != nil && !errors.Is(err, ErrClosed) {
+					t.Error(err)
+				}
+			}
+		})
+		f.ok(f.engine.Delete(testPartition))
+		flusher.Wait()
+		f.Log = f.create(testPartition)
+	}
+	equal(t, "offline", f.engine.Dirs()[0].Offline, false)
+}

@@ -37,8 +37,10 @@ var (
 	ErrInvalidTxnState = producers.ErrInvalidTxnState
 )
 
+var errSyncedDataMissing = errors.New("synced records are missing")
+
 // isDamage reports whether err blames the contents of a file, and not the disk.
 func isDamage(err error) bool {
 	_, damaged := errors.AsType[*segment.DamageError](err)
-	return damaged || errors.Is(err, index.ErrCorrupt)
+	return damaged || errors.Is(err, index.ErrCorrupt) || errors.Is(err, errSyncedDataMissing)
 }

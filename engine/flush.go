@@ -244,6 +244,7 @@ func (l *Log) planSeal() *flushPlan {
 			f.incomplete = errors.Join(f.incomplete, err)
 			return f
 		}
+		l.addWitness(active)
 	}
 	f := l.planFlush(false)
 	f.end = l.end

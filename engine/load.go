@@ -198,10 +198,15 @@ func (ld *dirLoad) loadOne(ctx context.Context, f foundLog) error {
 	}
 	if err := r.load(); err != nil {
 		r.release()
-		if isDamage(err) {
-			return ld.setAside(f, r.stored, err)
+		if !isDamage(err) {
+			return fmt.Errorf("load %s: %w", f.partition, err)
 		}
-		return fmt.Errorf("load %s: %w", f.partition, err)
+		if !ld.clean { // The next clean stop must not vouch for a recovery that was given up.
+			if err := r.writeOrder(r.unvouchedFrom); err != nil {
+				return fmt.Errorf("set %s aside: %w", f.partition, err)
+			}
+		}
+		return ld.setAside(f, r.stored, err)
 	}
 	ld.add(r.Log)
 	e := ld.engine

@@ -40,7 +40,7 @@ type Options struct {
 	RetentionCheckInterval          time.Duration // Default: 5 minutes.
 	FlushCheckInterval              time.Duration // Default, also for Forever: 1 second.
 	RecoveryPointCheckpointInterval time.Duration // Default: 1 minute.
-	HighWatermarkCheckpointInterval time.Duration // For log starts too. Default: 5 seconds.
+	HighWatermarkCheckpointInterval time.Duration // For log starts and recovery points too. Default: 5 seconds.
 	ProducerExpiration              time.Duration // Default: 1 day.
 	ProducerExpirationCheckInterval time.Duration // Default: 10 minutes.
 

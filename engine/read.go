@@ -32,14 +32,16 @@ type AbortedTxn struct {
 	ProducerID, FirstOffset int64
 }
 
-// Range is the result of a read: bytes of one segment that start with a batch
-// and may end inside one. They stay readable until Release, even if the log is
-// deleted, though a truncation can change what the file holds. A Range can be reused.
+// Range is the result of a read: whole batches of one segment. They stay
+// readable until Release, even if the log is deleted, though a truncation can
+// change what the file holds. A Range can be reused.
 type Range struct {
 	Bounds  Bounds
 	Aborted []AbortedTxn
 	// More means that readable data lies beyond the range.
 	More bool
+	// Clipped means that it is MaxBytes that leaves that data out, and not the end of a segment.
+	Clipped bool
 
 	bytes segment.Range
 }
@@ -65,7 +67,7 @@ func (r *Range) Release() { r.bytes.Release() }
 func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 	into.Release()
 	return l.reading(func(segments []*segment.Segment, bounds Bounds) (*segment.Segment, error) {
-		into.Bounds, into.Aborted, into.More = bounds, into.Aborted[:0], false
+		into.Bounds, into.Aborted, into.More, into.Clipped = bounds, into.Aborted[:0], false, false
 		if offset < bounds.Start || offset > bounds.End {
 			return nil, ErrOffsetOutOfRange
 		}
@@ -93,6 +95,7 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 			return s, err
 		}
 		if clipped || r.Len() > 0 {
+			r.Clipped = clipped
 			r.More = clipped || i+1 < len(segments) && segments[i+1].Base() < q.Limit
 			break
 		}

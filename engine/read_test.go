@@ -45,7 +45,9 @@ func TestReadLimits(t *testing.T) {
 		{0, ReadOptions{MaxBytes: 1 << 20}, 6 * size, true},
 		{6, ReadOptions{MaxBytes: 1 << 20}, 2 * size, false},
 		{6, ReadOptions{MaxBytes: 1 << 20, Isolation: ReadToEnd}, 4 * size, false},
-		{1, ReadOptions{MaxBytes: size + 5}, size + 5, true},
+		{1, ReadOptions{MaxBytes: size + 5}, size, true},
+		{1, ReadOptions{MaxBytes: 4*size - 1}, 3 * size, true},
+		{1, ReadOptions{MaxBytes: 4 * size}, 4 * size, true},
 		{1, ReadOptions{MaxBytes: size - 1}, 0, true},
 		{1, ReadOptions{MaxBytes: -1, AtLeastOne: true}, size, true},
 		{7, ReadOptions{AtLeastOne: true}, size, false},
@@ -128,7 +130,7 @@ func TestAMappedRangeOutlivesTruncationAndDeletion(t *testing.T) {
 		f.ok(f.Read(400, ReadOptions{MaxBytes: 4000}, &r))
 	}
 	want := bytes.Clone(r.Mapped())
-	equal(t, "mapped bytes", len(want), 4000)
+	equal(t, "mapped bytes", len(want), 4000-4000%len(plain("k000=value")))
 	f.ok(f.Truncate(1))
 	f.ok(f.engine.Delete(testPartition))
 	equal(t, "the range is unchanged", bytes.Equal(r.Mapped(), want), true)

@@ -25,6 +25,8 @@ type logLoad struct {
 	clean  bool
 	// recoveredEnd is where the log ended when an interrupted recovery finished with it, or -1.
 	recoveredEnd int64
+	// unvouchedFrom is where the log's files may be incomplete after a crash, as far as is known yet.
+	unvouchedFrom int64
 
 	files *partitionFiles
 	saved time.Time // When progress was last saved.
@@ -55,6 +57,9 @@ func (r *logLoad) load() (err error) {
 		}
 		r.end = r.active().End()
 	}
+	if r.losesSynced(r.end) {
+		return r.endsEarly(r.path, r.end)
+	}
 	if len(r.segments) == 0 || r.end < r.stored.start {
 		err = r.restartAt(r.stored.start)
 	} else {
@@ -63,7 +68,17 @@ func (r *logLoad) load() (err error) {
 	if err != nil {
 		return err
 	}
+	r.reconcileWitnesses()
 	return r.ready()
+}
+
+// losesSynced reports whether a log that ended here would give out offsets that were synced before.
+func (r *logLoad) losesSynced(end int64) bool {
+	return r.stored.recoveryPoint > max(end, r.stored.start)
+}
+
+func (r *logLoad) endsEarly(path string, end int64) error {
+	return fmt.Errorf("%w: %s ends at offset %d, but was synced up to %d", errSyncedDataMissing, path, end, r.stored.recoveryPoint)
 }
 
 // firstUnvouched returns the index of the first segment whose files may be incomplete.
@@ -101,7 +116,8 @@ func (r *logLoad) loadSegments() error {
 		}
 	}
 	first := r.firstUnvouched()
-	if first < len(r.segments) {
+	if r.unvouchedFrom = r.active().Base(); first < len(r.segments) {
+		r.unvouchedFrom = r.segments[first].Base()
 		r.noteEpochs(r.epochs.TrimEnd(r.segments[first].Base()))
 	}
 	for i, s := range r.segments {
@@ -114,7 +130,7 @@ func (r *logLoad) loadSegments() error {
 			}
 			continue
 		}
-		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix))
+		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix) || r.files.has(s.Base(), logdir.AbortWitnessSuffix))
 		if err == nil && i+1 < len(r.segments) && s.End() > r.segments[i+1].Base() {
 			err = &segment.DamageError{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
 		}
@@ -136,7 +152,11 @@ func (r *logLoad) loadSegments() error {
 // orderRecovery makes sure that the next start comes back to a segment, whatever the checkpoints say.
 func (r *logLoad) orderRecovery(s *segment.Segment) error {
 	r.files.add(s.Base(), logdir.RecoverSuffix)
-	if err := vfs.WriteFile(r.dir.fs, segment.Path(r.path, s.Base(), logdir.RecoverSuffix), nil); err != nil {
+	return r.writeOrder(s.Base())
+}
+
+func (r *logLoad) writeOrder(offset int64) error {
+	if err := vfs.WriteFile(r.dir.fs, segment.Path(r.path, offset, logdir.RecoverSuffix), nil); err != nil {
 		return err
 	}
 	return r.dir.fs.SyncDir(r.path)
@@ -144,6 +164,26 @@ func (r *logLoad) orderRecovery(s *segment.Segment) error {
 
 // recoverSegment checks every batch of the ith segment and rebuilds what derives from them.
 func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
+	base := r.segments[i].Base()
+	if !r.files.has(base, segment.AbortIndexSuffix) {
+		return r.rebuildSegment(i, withEpochs)
+	}
+	path := segment.Path(r.path, base, segment.AbortIndexSuffix)
+	aborts, err := vfs.ReadFile(r.dir.fs, path)
+	if err != nil {
+		return err
+	}
+	err = r.rebuildSegment(i, withEpochs)
+	if isDamage(err) {
+		// If the damaged batch is an abort marker, only the old index can tell a repair so.
+		if err := vfs.ReplaceFile(r.dir.fs, path, aborts); err != nil && !vfs.IsFull(err) {
+			return err
+		}
+	}
+	return err
+}
+
+func (r *logLoad) rebuildSegment(i int, withEpochs bool) error {
 	s := r.segments[i]
 	if err := r.catchUpProducers(r.producersAt, s.Base()); err != nil {
 		return err
@@ -221,15 +261,18 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 		if joined || r.gapIsVouched(later[0].Base()) {
 			return nil
 		}
+		if r.losesSynced(s.End()) {
+			return r.endsEarly(s.Path(), s.End())
+		}
 		r.logger().Warn("a segment has lost its unsynced end", "segment", s.Path(), "end", s.End(), "next", later[0].Base())
 		return r.cutSegmentsAfter(i)
 	}
 	if synced := r.clean || tail.Offset < r.stored.recoveryPoint; synced && (len(later) == 0 || !joined) {
-		followed, err := r.holdsBatchesAfter(i, tail)
+		damaged, err := r.isMoreThanTorn(i, tail)
 		if err != nil {
 			return err
 		}
-		if followed {
+		if damaged {
 			r.stored.recoveryPoint = max(r.stored.recoveryPoint, tail.Offset+1)
 			if err := r.orderRecovery(s); err != nil {
 				return err
@@ -251,7 +294,11 @@ func (r *logLoad) gapIsVouched(base int64) bool {
 	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo) || slices.Contains(r.snapshots, base)
 }
 
-func (r *logLoad) holdsBatchesAfter(i int, tail *segment.Tail) (bool, error) {
+// isMoreThanTorn reports whether cutting a tail would lose synced offsets or intact batches.
+func (r *logLoad) isMoreThanTorn(i int, tail *segment.Tail) (bool, error) {
+	if r.losesSynced(r.segments[i].End()) {
+		return true, nil
+	}
 	for _, s := range r.segments[i+1:] {
 		if info, err := r.dir.fs.Stat(s.Path()); err != nil || info.Size > 0 {
 			return true, err

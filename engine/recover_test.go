@@ -91,9 +91,6 @@ func TestSideFilesHeal(t *testing.T) {
 		"./*-offset-checkpoint",
 	} {
 		for name, harm := range map[string]func([]byte) []byte{"deleted": nil, "garbled": garble, "padded": pad(816), "cut short": cutOff(3)} {
-			if harm == nil && strings.HasSuffix(pattern, ".txnindex") {
-				continue // Only a full scan can tell that there ever was one.
-			}
 			t.Run(pattern+" "+name, func(t *testing.T) { testHealing(t, pattern, harm) })
 		}
 	}

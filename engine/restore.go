@@ -38,8 +38,6 @@ func (r *logLoad) restoreState(epochsRead bool) error {
 	r.synced = max(min(r.stored.recoveryPoint, r.end), r.segments[0].Base())
 	if r.clean {
 		r.synced = r.end
-	} else if r.stored.recoveryPoint > r.end {
-		r.logger().Warn("the log ends below its recovery point, so synced records are missing", "end", r.end, "recovery_point", r.stored.recoveryPoint)
 	}
 	if r.stored.cleanedTo <= r.end {
 		r.compaction.cleanedTo = r.stored.cleanedTo

@@ -68,26 +68,46 @@ func (l *Log) truncate(offset int64) error {
 	if err := errors.Join(l.prepareToWrite(), l.flush(false)); err != nil {
 		return err
 	}
-	// The checkpoints go first: after a crash they must not vouch for offsets that get written again.
-	if err := l.retreat(min(offset, l.end)); err != nil {
+	end, err := l.endBelow(offset)
+	if isDamage(err) {
+		return l.abandon(err)
+	} else if err != nil {
+		return l.dir.fault(err)
+	}
+	// The checkpoints go first: after a crash they must not vouch for offsets that are gone.
+	if err := l.retreat(end); err != nil {
 		return err
 	}
 	if err := l.cut(offset); err != nil {
 		return l.abandon(err)
 	}
-	if l.end < offset {
-		if err := l.retreat(l.end); err != nil {
-			return l.abandon(err)
-		}
-	}
 	return nil
 }
 
+// endBelow returns where a cut at offset leaves the end, and heals the index that the cut will go by.
+func (l *Log) endBelow(offset int64) (int64, error) {
+	s := l.segments[holding(l.segments, offset)]
+	end, err := s.EndBelow(offset)
+	if !errors.Is(err, index.ErrCorrupt) {
+		return end, err
+	}
+	l.layout.Lock()
+	defer l.layout.Unlock()
+	if _, err := s.Reindex(l.Config().IndexIntervalBytes); err != nil {
+		return 0, err
+	}
+	return s.EndBelow(offset)
+}
+
 // retreat durably withdraws every claim about offsets from the given one on.
+// What a follower drops is seldom claimed, and then nothing is written.
 func (l *Log) retreat(offset int64) error {
 	l.mu.Lock()
 	l.lowerMarksLocked(offset)
 	l.mu.Unlock()
+	if !l.dir.claimsAbove(l.partition, offset) {
+		return nil
+	}
 	return l.dir.checkpoint(allCheckpoints...)
 }
 
@@ -118,17 +138,12 @@ func (l *Log) cut(offset int64) error {
 		return err
 	}
 	for _, s := range slices.Backward(dropped) {
+		l.removeWitness(s)
 		if err := errors.Join(s.Remove(), l.dir.fs.SyncDir(l.path)); err != nil {
 			return err
 		}
 	}
-	err := last.Truncate(offset)
-	if errors.Is(err, index.ErrCorrupt) {
-		if _, err = last.Reindex(l.Config().IndexIntervalBytes); err == nil {
-			err = last.Truncate(offset)
-		}
-	}
-	if err != nil {
+	if err := last.Truncate(offset); err != nil {
 		return err
 	}
 	if err := errors.Join(l.dropSnapshotsAbove(last.End()), last.Sync()); err != nil {
@@ -169,10 +184,11 @@ func (l *Log) reset(start int64) error {
 	if err := l.truncate(l.segments[0].Base()); err != nil {
 		return err
 	}
-	if err := l.restartAt(start); err != nil {
+	// With nothing claimed above it, the name of the new segment is enough to make the start durable.
+	if err := l.retreat(start); err != nil {
 		return l.abandon(err)
 	}
-	if err := l.dir.checkpoint(allCheckpoints...); err != nil {
+	if err := l.restartAt(start); err != nil {
 		return l.abandon(err)
 	}
 	return nil

@@ -67,6 +67,13 @@ func (x *Offsets) Truncate(offset int64) (OffsetEntry, error) {
 	return DecodeOffsetEntry(entry[:], x.base), err
 }
 
+// Before returns the last entry at or before position, or else the segment's start.
+func (x *Offsets) Before(position int64) (OffsetEntry, error) {
+	var entry [OffsetEntrySize]byte
+	_, err := x.floor(positionKey, position, entry[:])
+	return DecodeOffsetEntry(entry[:], x.base), err
+}
+
 // After returns the first entry at or after position, if there is one.
 func (x *Offsets) After(position int64) (e OffsetEntry, found bool, err error) {
 	n, err := x.floor(positionKey, position-1, nil)

@@ -10,7 +10,7 @@ import (
 )
 
 // Range is a run of bytes in a segment's file, which stays open until Release.
-// It starts with a batch and may end inside one. The zero Range is empty.
+// It holds whole batches. The zero Range is empty.
 type Range struct {
 	log        *vfs.Handle
 	file       vfs.File
@@ -134,11 +134,34 @@ func (w *walker) clip(q Query, start, stop int64) (int64, error) {
 	case err != nil:
 		return 0, err
 	case int64(first.Size()) <= q.MaxBytes:
-		return start + q.MaxBytes, nil
+		return w.lastBoundary(start+int64(first.Size()), start+q.MaxBytes)
 	case q.AtLeastOne:
 		return start + int64(first.Size()), nil
 	}
 	return start, nil
+}
+
+// lastBoundary returns the last position up to limit at which a batch starts,
+// given one such. A part of a batch would only be thrown away and sent again.
+func (w *walker) lastBoundary(position, limit int64) (int64, error) {
+	if limit-position < batch.MinSize {
+		return position, nil
+	}
+	entry, err := w.segment.offsets.Before(limit)
+	if err != nil {
+		return 0, err
+	}
+	if entry.Position > position && w.check(entry) == nil {
+		position = entry.Position
+	}
+	for {
+		// What lies before a bad header is served, and the read that starts there reports it.
+		b, err := w.header(position)
+		if err != nil || position+int64(b.Size()) > limit {
+			return position, nil
+		}
+		position += int64(b.Size())
+	}
 }
 
 // knownPositionLocked is locate without I/O; it returns -1 if it cannot tell.

@@ -318,3 +318,20 @@ func TestProgressAndCancellation(t *testing.T) {
 		t.Errorf("a cancelled repair: %v", err)
 	}
 }
+
+// The engine will not start a log whose last synced batch is damaged, and the repair keeps its offsets from being used again.
+func TestRepairOfTheLastSyncedBatch(t *testing.T) {
+	partition := write(t, ordinary)
+	_, bounds := consume(t, partition)
+	editBatch(partition, bounds.End-1, flipLastBit)
+	check(os.Remove(filepath.Join(filepath.Dir(partition), logdir.CleanShutdownFile)))
+	e := openEngine(t, filepath.Dir(partition))
+	if _, err := e.Log(orders); !errors.Is(err, engine.ErrOffline) {
+		t.Error(err)
+	}
+	check(e.Close())
+	must(Repair(t.Context(), partition, quick))
+	if _, got := consume(t, partition); got != bounds {
+		t.Errorf("bounds %+v, want %+v", got, bounds)
+	}
+}

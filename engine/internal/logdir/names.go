@@ -33,6 +33,8 @@ const (
 	SnapshotSuffix  = ".snapshot"
 	// RecoverSuffix is our own. The empty file orders recovery from the segment of the same offset on.
 	RecoverSuffix = ".recover"
+	// AbortWitnessSuffix is our own. The empty file says that the segment of the same offset has a .txnindex.
+	AbortWitnessSuffix = ".aborts"
 	// CutSuffix is our own. The file holds bytes that recovery cut from the log.
 	CutSuffix = ".cut"
 )

@@ -66,7 +66,7 @@ func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bo
 // read tries every active partition, and reports whether the request should be answered now.
 func (p *poll) read() (complete bool) {
 	p.set.absorbChanges()
-	total, unknown := 0, 0
+	total, available, unknown := 0, 0, 0
 	for _, c := range p.set.active {
 		// A follower backs off by itself, and often hears of a new topic just before its leader.
 		mayBeUnknown := p.template.Follower < 0 && (c.Err != nil || p.template.Arrived)
@@ -74,10 +74,15 @@ func (p *poll) read() (complete bool) {
 		// The first batch is sent whatever its size, or a consumer could never pass it (KIP-74).
 		p.readCursor(c, limit, total == 0)
 		total += c.Range.Len()
+		available += c.Range.Len()
 		switch {
 		case c.Err == nil:
+			short := c.Range.More && c.Range.Len() < limit
+			if short && c.Range.Clipped {
+				available += limit - c.Range.Len() // the part of a batch that was left out counts towards the minimum
+			}
 			// Waiting brings nothing to a read that stopped at the end of a segment.
-			complete = complete || c.redirected() || (c.Range.More && c.Range.Len() < limit) || p.followerMustHear(c)
+			complete = complete || c.redirected() || (short && !c.Range.Clipped) || p.followerMustHear(c)
 		case mayBeUnknown && (errors.Is(c.Err, kerr.UnknownTopicID) || errors.Is(c.Err, kerr.UnknownTopicOrPartition)):
 			unknown++ // one missing topic must not turn the client's long poll into a busy loop
 		default:
@@ -85,7 +90,7 @@ func (p *poll) read() (complete bool) {
 		}
 	}
 	p.template.Arrived = false
-	return complete || total >= p.minBytes || unknown == p.set.size
+	return complete || available >= p.minBytes || unknown == p.set.size
 }
 
 func (p *poll) readCursor(c *Cursor, limit int, atLeastOne bool) {
