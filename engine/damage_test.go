@@ -58,6 +58,27 @@ func TestASegmentThatEndsBelowTheRecoveryPointKeepsItsSuccessors(t *testing.T) {
 	equal(t, "segments", len(f.names("/a/t-0", "*.log")), 2)
 }
 
+func TestAWrongNumberInOneCheckpointCostsNothing(t *testing.T) {
+	for _, file := range allCheckpoints {
+		t.Run(file, func(t *testing.T) {
+			f := newFixture(t, smallSegments())
+			f.fill(10)
+			f.restart(func() { f.ok(vfs.ReplaceFile(f.disk, "/a/"+file, []byte("0\n1\nt 0 90\n"))) })
+			equal(t, "damaged logs", len(f.engine.Damaged()), 0)
+			equal(t, "records", f.count(), 10)
+			f.kill()
+			equal(t, "bounds", f.Bounds(), Bounds{0, 10, 10, 10})
+		})
+	}
+}
+
+func TestALastSegmentThatVanishesAfterACleanStopIsMissed(t *testing.T) {
+	f := newFixture(t, smallSegments())
+	f.fill(10)
+	f.restart(func() { f.ok(errors.Join(f.disk.Remove(logFile(6, ".log")), f.disk.Remove(logFile(10, ".snapshot")))) })
+	f.setAside()
+}
+
 func TestTheRecoveryPointIsSavedWithTheHighWatermark(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, DefaultConfig(), func(o *Options) { o.Scheduler = nil })

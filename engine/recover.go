@@ -56,6 +56,7 @@ func (r *logLoad) load() (err error) {
 			return err
 		}
 		r.end = r.active().End()
+		r.overruleLoneCheckpoint()
 	}
 	if r.losesSynced(r.end) {
 		return r.endsEarly(r.path, r.end)
@@ -70,6 +71,25 @@ func (r *logLoad) load() (err error) {
 	}
 	r.reconcileWitnesses()
 	return r.ready()
+}
+
+// overruleLoneCheckpoint ignores an entry beyond the end when the other files of a clean stop
+// agree with the log. Checkpoints have no checksum, and one wrong digit must not cost a log.
+func (r *logLoad) overruleLoneCheckpoint() {
+	if !r.clean || len(r.files.offsets(logdir.RecoverSuffix)) > 0 {
+		return
+	}
+	m, file := &r.stored, ""
+	switch {
+	case m.start > r.end && m.recoveryPoint == r.end:
+		file = logdir.LogStartCheckpoint
+	case m.recoveryPoint > r.end && m.highWatermark == r.end && len(r.snapshots) > 0 && slices.Max(r.snapshots) == r.end:
+		file = logdir.RecoveryPointCheckpoint
+	default:
+		return
+	}
+	r.logger().Warn("ignoring a checkpoint entry beyond the end of the log", "file", file, "offset", *m.in(file), "end", r.end)
+	*m.in(file) = 0
 }
 
 // losesSynced reports whether a log that ended here would give out offsets that were synced before.

@@ -80,6 +80,19 @@ func TestOnlyTheFirstBatchMayPassTheLimits(t *testing.T) {
 	wantEqual(t, "bytes of a batch that does not fit", len(partitions[1].RecordBatches), 0)
 }
 
+func TestAFetchCarriesWholeBatchesAndDoesNotWaitForThePartLeftOut(t *testing.T) {
+	b := startBroker(t)
+	b.createTopic("orders", 1)
+	conn, value := b.connect(), strings.Repeat("x", 1000)
+	for range 3 {
+		mustProduce(t, conn, "orders", 0, value)
+	}
+	req := fetchRequest("orders", 0)
+	req.MaxWaitMillis, req.MinBytes, req.Topics[0].Partitions[0].PartitionMaxBytes = longWait, 2500, 2500
+	records := ask[*kmsg.FetchResponse](t, conn, 12, req).Topics[0].Partitions[0].RecordBatches
+	wantEqual(t, "bytes", len(records), 2*len(plainBatch(value)))
+}
+
 func TestFetchErrors(t *testing.T) {
 	b := startBroker(t)
 	b.createTopic("orders", 1)
