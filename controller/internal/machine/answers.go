@@ -54,7 +54,7 @@ func (m *Machine) replicasInstructed(b *broker, resp *kmsg.LeaderAndISRResponse)
 		}
 	}
 	if len(b.failed) > failedBefore {
-		m.log.Warn("replicas are offline after a storage error", "id", b.ID, "count", len(b.failed))
+		m.log.Warn("replicas are offline, because their broker cannot open their logs", "id", b.ID, "count", len(b.failed))
 	}
 }
 
@@ -66,9 +66,10 @@ func (m *Machine) replicaInstructed(b *broker, p *partition, code int16) {
 		// It works again, and must catch up like any follower. The last ISR member is not believed:
 		// it would lead with whatever it has now.
 		delete(b.failed, p)
-	case code == kerr.InconsistentTopicID.Code:
-		m.log.Error("a broker holds the log of an earlier topic with this name; remove its directory", "id", b.ID, "partition", p.name())
-		return
+	case code == kerr.InconsistentTopicID.Code && !failed:
+		m.log.Error("a broker holds the log of an earlier topic with this name; if its replica stays offline, remove that directory",
+			"id", b.ID, "partition", p.name())
+		b.failed.add(p)
 	default:
 		return
 	}
@@ -80,7 +81,7 @@ func (m *Machine) replicasStopped(b *broker, req *kmsg.StopReplicaRequest, resp 
 	var erasing set[*partition]
 	for _, topic := range req.Topics {
 		for _, state := range topic.PartitionStates {
-			if p := m.find(topic.Topic, state.Partition); p != nil && state.Delete && state.LeaderEpoch == duringDeletion {
+			if p := m.find(topic.Topic, state.Partition); p != nil && state.Delete && p.topic.deleting == (state.LeaderEpoch == duringDeletion) {
 				erasing.add(p)
 			}
 		}
@@ -90,6 +91,7 @@ func (m *Machine) replicasStopped(b *broker, req *kmsg.StopReplicaRequest, resp 
 		switch p := m.find(result.Topic, result.Partition); {
 		case !erasing.has(p):
 		case result.ErrorCode == 0:
+			m.evicted.remove(b.ID, p)
 			m.replicaDeleted(p, b.ID)
 		default:
 			failures, cause = failures+1, result.ErrorCode

@@ -13,11 +13,26 @@ import (
 type broker struct {
 	znode.Broker
 	stopping bool            // It has asked for a controlled shutdown.
-	failed   set[*partition] // Replicas for which it has reported a storage error.
+	failed   set[*partition] // Replicas for which it has reported that it cannot open the log.
 
 	// What Drain is to send it.
 	uninformed        bool // It needs every partition's metadata.
 	lead, stop, erase set[*partition]
+}
+
+// byBroker holds a set of partitions for each broker that has any.
+type byBroker map[int32]set[*partition]
+
+func (index byBroker) add(id int32, p *partition) {
+	partitions := index[id]
+	partitions.add(p)
+	index[id] = partitions
+}
+
+func (index byBroker) remove(id int32, p *partition) {
+	if delete(index[id], p); len(index[id]) == 0 {
+		delete(index, id)
+	}
 }
 
 // online reports whether a replica is on a live broker and a working disk.
@@ -77,6 +92,9 @@ func (m *Machine) join(registration znode.Broker) {
 		if slices.Contains(p.undeleted, b.ID) {
 			b.erase.add(p)
 		}
+	}
+	for p := range m.evicted[b.ID] {
+		b.erase.add(p)
 	}
 }
 

@@ -91,9 +91,13 @@ func (m *Machine) forget(t *topic) {
 	for _, p := range t.partitions {
 		for _, id := range p.assignment.Replicas {
 			m.unhost(p, id)
-			if b := m.brokers[id]; b != nil {
-				delete(b.erase, p)
-			}
+		}
+		// A deletion names no topic id, so from here on it could hit a new topic of this name.
+		for id := range m.evicted {
+			m.evicted.remove(id, p)
+		}
+		for _, b := range m.brokers {
+			delete(b.erase, p)
 		}
 	}
 }

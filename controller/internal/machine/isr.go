@@ -76,6 +76,9 @@ func (m *Machine) propose(p *partition, req *kmsg.AlterPartitionRequest, proposa
 		change.accept(state) // A retry of a request whose reply was lost.
 		return nil
 	case proposal.PartitionEpoch < state.Version:
+		// The leader has missed a change, and would make no other until it gets a new epoch.
+		p.newEpoch = true
+		m.touched.add(p)
 		return kerr.InvalidUpdateVersion
 	case !change.possibleAfter(state) || proposal.LeaderRecoveryState&^1 != 0:
 		return kerr.InvalidRequest

@@ -21,8 +21,9 @@ type Machine struct {
 	settings Settings
 	log      *slog.Logger
 
-	brokers    map[int32]*broker         // The live ones.
-	hosted     map[int32]set[*partition] // By broker, live or not.
+	brokers    map[int32]*broker // The live ones.
+	hosted     byBroker          // Live or not.
+	evicted    byBroker          // Replicas that were reassigned away, until their logs are deleted.
 	topics     map[string]*topic
 	topicsByID map[[16]byte]*topic
 	moving     set[*partition]
@@ -47,7 +48,8 @@ func New(settings Settings) *Machine {
 		settings:       settings,
 		log:            settings.Log,
 		brokers:        map[int32]*broker{},
-		hosted:         map[int32]set[*partition]{},
+		hosted:         byBroker{},
+		evicted:        byBroker{},
 		topics:         map[string]*topic{},
 		topicsByID:     map[[16]byte]*topic{},
 		uncleanAllowed: map[string]bool{},

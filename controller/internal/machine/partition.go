@@ -87,9 +87,8 @@ func (m *Machine) assign(p *partition, assignment znode.Assignment) {
 		m.unhost(p, id)
 	}
 	for _, id := range assignment.Replicas {
-		hosted := m.hosted[id]
-		hosted.add(p)
-		m.hosted[id] = hosted
+		m.hosted.add(id, p)
+		m.evicted.remove(id, p)
 	}
 	p.assignment = assignment
 	if isMoving(assignment) {
@@ -100,9 +99,7 @@ func (m *Machine) assign(p *partition, assignment znode.Assignment) {
 }
 
 func (m *Machine) unhost(p *partition, id int32) {
-	if delete(m.hosted[id], p); len(m.hosted[id]) == 0 {
-		delete(m.hosted, id)
-	}
+	m.hosted.remove(id, p)
 	if b := m.brokers[id]; b != nil {
 		delete(b.failed, p)
 	}

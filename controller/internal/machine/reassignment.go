@@ -65,6 +65,7 @@ func (m *Machine) finishMoveIfCaughtUp(p *partition) {
 // reassigned takes note that the wanted assignment is in the store.
 func (m *Machine) reassigned(p *partition) {
 	for _, id := range without(p.assignment.Replicas, p.wanted.Replicas) {
+		m.evicted.add(id, p)
 		if b := m.brokers[id]; b != nil {
 			b.erase.add(p)
 		}
