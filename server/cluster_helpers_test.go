@@ -26,12 +26,17 @@ func (b *testBroker) restartWith(settings ...string) {
 
 // place creates the partition on the given brokers, of which the first leads.
 func (c testCluster) place(replicas ...int32) {
+	c[0].t.Helper()
+	c.create(replicas...)
+	c.awaitPlaced(replicas[0], replicas...)
+}
+
+func (c testCluster) create(replicas ...int32) {
 	tb := c[0].t
 	tb.Helper()
 	c.awaitMembers()
 	_, err := znode.CreateTopic(tb.Context(), c.running()[0].store, znode.NewTopic{Name: placed.Topic, Replicas: [][]int32{replicas}})
 	must(tb, err)
-	c.awaitPlaced(replicas[0], replicas...)
 }
 
 func (c testCluster) awaitMembers() {

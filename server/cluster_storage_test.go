@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -167,5 +169,28 @@ func TestALeaderThatComesBackEmptyDoesNotEraseTheOthers(t *testing.T) {
 			c.awaitPlaced(metadata.NoBroker, 1)
 			remedy(t, c)
 		})
+	}
+}
+
+func TestALeaderThatLosesItsDiskWhileAllAreDownDoesNotEraseTheOthers(t *testing.T) {
+	c := startCluster(t, 3, slices.Concat(quickFollowers, []string{"controlled.shutdown.enable=false"})...)
+	c.place(1, 2, 3)
+	c[0].writePlaced("a")
+	// With the office held by nobody, no one leaves the in-sync set.
+	operator := c[0].tree.Connect()
+	_, err := operator.Multi(t.Context(), store.Delete(znode.ControllerPath, store.AnyVersion), store.Create(znode.ControllerPath, []byte("99"), store.Ephemeral))
+	must(t, err)
+	c[0].awaitLog("resigned as controller")
+	for _, b := range c {
+		b.stop()
+	}
+	must(t, os.RemoveAll(c[0].dir))
+	for _, b := range c {
+		b.start()
+	}
+	must(t, operator.Close())
+	c.awaitPlaced(2, 1, 2, 3)
+	for _, b := range c {
+		b.awaitServed(0, "a")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -140,22 +142,73 @@ func TestAReassignmentIsCancelledOrCarriedOut(t *testing.T) {
 	c[1].awaitNoReplica()
 }
 
-func TestATopicRemadeWhileAFormerReplicaWasDownDoesNotGetItsRecords(t *testing.T) {
+func TestALogReassignedAwayIsDeletedWhenItsBrokerReturns(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	c.place(1, 2)
+	c[1].stop()
+	wantCode(t, c.reassign(1), nil)
+	c[1].start()
+	c[1].awaitNoReplica()
+}
+
+func (c testCluster) deletePlaced() {
+	b := c.running()[0]
+	b.t.Helper()
+	must(b.t, znode.MarkForDeletion(b.t.Context(), b.store, placed.Topic)[0])
+	eventually(b.t, "the deletion to end", func() bool {
+		marked, err := znode.MarkedForDeletion(b.t.Context(), b.store)
+		return err == nil && len(marked) == 0
+	})
+}
+
+// leaveOldLog returns a cluster whose broker 2 has the log of a deleted topic.
+func leaveOldLog(t *testing.T) testCluster {
+	t.Helper()
 	c := startCluster(t, 2, quickFollowers...)
 	c.place(1, 2)
 	c[0].writePlaced("old")
 	c[1].stop()
-	wantCode(t, c.reassign(1), nil) // so the deletion does not wait for broker 2, which keeps its log
-	c.awaitState("the move to end", func(p *metadata.Partition) bool { return len(p.Replicas) == 1 })
-	must(t, znode.MarkForDeletion(t.Context(), c[0].store, placed.Topic)[0])
-	eventually(t, "the deletion to end", func() bool {
-		marked, err := znode.MarkedForDeletion(t.Context(), c[0].store)
-		return err == nil && len(marked) == 0
-	})
+	wantCode(t, c.reassign(1), nil) // so the deletion does not wait for broker 2
+	c.deletePlaced()
 	c[1].start()
-	c.place(2)
+	return c
+}
+
+func TestATopicRemadeWhileAFormerReplicaWasDownDoesNotGetItsRecords(t *testing.T) {
+	c := leaveOldLog(t)
+	c.create(2)
+	c.awaitPlaced(metadata.NoBroker, 2)
 	wantCode(t, c[1].fetchPlaced(fetchRequest(placed.Topic, 0)).ErrorCode, kerr.NotLeaderForPartition)
 	c[0].awaitLog("holds the log of an earlier topic")
+}
+
+func TestTheLogOfAnEarlierTopicMakesWayOnceAnotherReplicaLeads(t *testing.T) {
+	c := leaveOldLog(t)
+	c.create(2, 1)
+	c.awaitPlaced(1, 1, 2)
+	c[0].writePlaced("new")
+	c[1].awaitServed(0, "new")
+	kept, err := filepath.Glob(filepath.Join(c[1].dir, "placed-0.*-stray"))
+	must(t, err)
+	wantEqual(t, "logs set aside", len(kept), 1)
+}
+
+func TestATopicDeletedWhileABrokerWasCutOffIsForgotten(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	c.place(2)
+	c.createTopic("kept", 1, 2)
+	c[1].session.OnSession(func(event store.SessionEvent) {
+		if event == store.Expired { // the next session waits for this
+			c[:1].awaitMembers()
+			must(t, store.DeleteTree(t.Context(), c[0].store, znode.TopicPath(placed.Topic)))
+			eventually(t, "the topic to go", func() bool { return c[0].cluster.Topic(placed.Topic) == nil })
+		}
+	})
+	c[1].session.Expire()
+	eventually(t, "the topic to be refused", func() bool {
+		return c[1].fetchPlaced(fetchRequest(placed.Topic, 0)).ErrorCode == kerr.UnknownTopicOrPartition.Code
+	})
+	wantEqual(t, "partitions known", c[1].cluster.PartitionCount(), 1)
 }
 
 func TestABrokerRegistersAgainAfterItsSessionExpires(t *testing.T) {

@@ -64,7 +64,11 @@ func (b *Broker) loadLogs(ctx context.Context) (err error) {
 	return b.engine.Load(ctx)
 }
 
-func (b *Broker) startReplicas(context.Context) error {
+func (b *Broker) startReplicas(ctx context.Context) error {
+	olderTopics, err := znode.TopicNames(ctx, b.store)
+	if err != nil {
+		return err
+	}
 	b.cluster = metadata.NewCache()
 	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners}
 	b.toController = b.peers.Controller(b.controlListener())
@@ -74,6 +78,7 @@ func (b *Broker) startReplicas(context.Context) error {
 	b.replicas = replica.Start(replica.Options{
 		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,
 		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics,
+		Store: b.store, OlderTopics: olderTopics,
 		Controller: b.toController, ConnectLeader: b.peers.Leader,
 		ReportStorage: b.reportStorage, Observer: coordinators{b},
 	})

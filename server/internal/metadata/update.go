@@ -31,18 +31,45 @@ func (c *Cache) Update(req *kmsg.UpdateMetadataRequest) (removed []Removed) {
 			removed = append(removed, Removed{update.Topic, indexes})
 		}
 	}
+	c.announceLocked()
+	return removed
+}
+
+// Remove drops topics that the cache has returned, except those that an update has touched since.
+func (c *Cache) Remove(topics []*Topic) (removed []Removed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, topic := range topics {
+		if c.topics[topic.Name] != topic {
+			continue
+		}
+		c.dropLocked(topic)
+		indexes := make([]int32, len(topic.Partitions))
+		for i, p := range topic.Partitions {
+			indexes[i] = p.Index
+		}
+		removed = append(removed, Removed{topic.Name, indexes})
+	}
+	c.announceLocked()
+	return removed
+}
+
+func (c *Cache) announceLocked() {
 	close(c.changed)
 	c.changed = make(chan struct{})
-	return removed
+}
+
+func (c *Cache) dropLocked(topic *Topic) {
+	delete(c.topics, topic.Name)
+	delete(c.topicsByID, topic.ID)
+	c.partitions -= len(topic.Partitions)
 }
 
 func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (removed []int32) {
 	topic := &Topic{Name: update.Topic, ID: update.TopicID}
 	var known []*Partition
 	if old := c.topics[topic.Name]; old != nil {
-		delete(c.topics, old.Name)
-		delete(c.topicsByID, old.ID)
-		c.partitions -= len(old.Partitions)
+		c.dropLocked(old)
 		topic.ID = cmp.Or(topic.ID, old.ID)
 		// Under a new id it is another topic, whose predecessor's deletion we missed.
 		if old.ID == topic.ID || old.ID == [16]byte{} {

@@ -80,6 +80,7 @@ type node struct {
 	t                      *testing.T
 	id                     int32
 	dirs, settings         []string
+	olderTopics            []string
 	toLeader, toController chan call
 	openLinks              atomic.Int32
 	storageReports         int
@@ -112,7 +113,7 @@ func (n *node) start() {
 	n.leads = map[engine.Partition]int32{}
 	n.Manager = Start(Options{
 		BrokerID: n.id, BrokerEpoch: n.brokerEpoch, Config: cfg, Logger: log,
-		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics,
+		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics, Store: session, OlderTopics: n.olderTopics,
 		Controller: line{calls: n.toController}, Observer: n, ReportStorage: func() { n.storageReports++ },
 		ConnectLeader: func(peer.Address, string) peer.Link {
 			n.openLinks.Add(1)
@@ -131,6 +132,7 @@ func (n *node) start() {
 
 func (n *node) restart() {
 	n.stop()
+	n.olderTopics = []string{t0.Topic}
 	n.start()
 }
 

@@ -27,6 +27,7 @@ type Role struct {
 
 	partition *Partition // set if the role is news
 	term      uint64
+	unfit     bool
 }
 
 func (r *Role) id() engine.Partition { return engine.Partition{Topic: r.Topic, Index: r.Partition} }
@@ -53,6 +54,7 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 		}
 		seen[role.id()] = true
 		if role.partition, role.Err = m.judgeLocked(role); role.partition != nil {
+			m.stopMoveLocked(role.partition) // or it could swap away the log that the role is about to take
 			changes.Go(func() error { role.Err = m.takeRole(role); return nil })
 		}
 	}
@@ -82,7 +84,8 @@ func (m *Manager) admitControllerLocked(epoch int32) error {
 func (m *Manager) topicsWithoutLogs(roles []Role) []string {
 	topics := map[string]struct{}{}
 	for i := range roles {
-		if _, err := m.opts.Engine.Log(roles[i].id()); errors.Is(err, engine.ErrNoLog) {
+		log, err := m.opts.Engine.Log(roles[i].id())
+		if errors.Is(err, engine.ErrNoLog) || (err == nil && ofAnotherTopic(log, roles[i].TopicID)) {
 			topics[roles[i].Topic] = struct{}{}
 		}
 	}
@@ -95,19 +98,18 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 	if !slices.Contains(role.Replicas, m.opts.BrokerID) || id.Index < 0 || role.LeaderEpoch < 0 {
 		return nil, kerr.UnknownTopicOrPartition
 	}
-	m.discardIfReplaceableLocked(id, role.Leader, role.ISR)
+	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.ISR)
 	p := m.host(id)
 	log, epoch, idle := p.standing()
 	if log == nil || (idle != nil && role.LeaderEpoch >= epoch) {
 		return p, nil
 	}
-	knownID, hasID := log.TopicID(), role.TopicID != [16]byte{}
 	switch {
-	case hasID && knownID != [16]byte{} && knownID != role.TopicID:
-		return p, nil // which takeRole refuses
+	case ofAnotherTopic(log, role.TopicID):
+		return p, nil // takeRole refuses it, unless that log has been set aside
 	case role.LeaderEpoch > epoch:
 		return p, nil
-	case role.LeaderEpoch == epoch && hasID && knownID == [16]byte{}:
+	case role.LeaderEpoch == epoch && role.TopicID != [16]byte{} && log.TopicID() == [16]byte{}:
 		_, err := m.opts.Engine.Create(id, role.TopicID)
 		return nil, err
 	default:
@@ -130,6 +132,7 @@ func (m *Manager) takeRole(role *Role) error {
 		return nil
 	}
 	m.peerLog.Warn("cannot host a partition", "partition", p.id, "error", err)
+	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing)
 	if errors.Is(err, engine.ErrTopicIDMismatch) {
 		// The log belongs to a deleted topic of the same name, and must never be served as this one.
 		p.standDown(kerr.NotLeaderForPartition)
@@ -145,28 +148,24 @@ func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 		if m.anyDirOffline.Load() {
 			return nil, errors.New("its log may be in the directory that is offline")
 		}
-		if role.trustsOnly(m.opts.BrokerID) {
-			return nil, errLastLogMissing
+		if m.olderTopics[id.Topic] && role.trusts(m.opts.BrokerID) {
+			return nil, errLogMissing
 		}
 	}
 	return m.opts.Engine.Create(id, role.TopicID)
 }
 
-var errLastLogMissing = errors.New("this is its last in-sync replica and the log is missing, so leading would erase the other replicas; " +
-	"hold an unclean election to go on from one of those, or create the partition's directory and restart to go on empty")
-
-// trustsOnly reports whether other replicas would take this one's log for the truth, and no operator has chosen that.
-func (r *Role) trustsOnly(broker int32) bool {
-	return len(r.Replicas) > 1 && slices.Equal(r.ISR, []int32{broker}) && r.LeaderRecoveryState == 0
-}
-
 // announceLocked tells the fetchers and the observer of a role that was just taken, or failed.
 func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 	p := role.partition
+	if role.unfit {
+		m.unfit[p.id] = struct{}{}
+	}
 	if role.Err != nil {
 		m.releaseLocked(p)
 		return
 	}
+	delete(m.unfit, p.id)
 	m.resumeMoveLocked(p)
 	if role.Leader == m.opts.BrokerID {
 		m.stopFetchingLocked(p)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
@@ -30,6 +31,9 @@ type Options struct {
 	Scheduler   *engine.Scheduler
 	Metadata    *metadata.Cache
 	Topics      *topicconfig.Cache
+	Store       store.Store
+	// OlderTopics existed before this process, so their logs may have been lost while it was down.
+	OlderTopics []string
 	// Controller reaches whichever broker is the controller.
 	Controller kmsg.Requestor
 	// ConnectLeader opens the link on which one fetcher copies from a leader.
@@ -63,15 +67,18 @@ type Manager struct {
 	// stopExpiring cancels the scheduled check for lagging followers.
 	stopExpiring func()
 
+	olderTopics   map[string]bool
 	anyDirOffline atomic.Bool
 	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu       sync.Mutex
 	controllerEpoch int32
+	informant       informant
 	leaving         bool
 	fetchers        map[fetcherKey]*fetcher
-	damaged         map[engine.Partition]struct{}
+	// unfit are the replicas whose log is damaged, missing or another topic's, and that wait to copy it anew.
+	unfit map[engine.Partition]struct{}
 
 	mu         sync.RWMutex // guards partitions
 	partitions map[engine.Partition]*Partition
@@ -80,18 +87,22 @@ type Manager struct {
 // Start returns a manager that hosts nothing until the controller says so.
 func Start(opts Options) *Manager {
 	m := &Manager{
-		opts:       opts,
-		log:        opts.Logger,
-		peerLog:    ratelog.New(opts.Logger),
-		moveSlots:  make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
-		fetchers:   map[fetcherKey]*fetcher{},
-		damaged:    map[engine.Partition]struct{}{},
-		partitions: map[engine.Partition]*Partition{},
+		opts:        opts,
+		olderTopics: map[string]bool{},
+		log:         opts.Logger,
+		peerLog:     ratelog.New(opts.Logger),
+		moveSlots:   make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
+		fetchers:    map[fetcherKey]*fetcher{},
+		unfit:       map[engine.Partition]struct{}{},
+		partitions:  map[engine.Partition]*Partition{},
 	}
 	m.stopped, m.stop = context.WithCancel(context.Background())
 	m.anyDirOffline.Store(slices.ContainsFunc(opts.Engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
 	for _, id := range opts.Engine.Damaged() {
-		m.damaged[id] = struct{}{}
+		m.unfit[id] = struct{}{}
+	}
+	for _, topic := range opts.OlderTopics {
+		m.olderTopics[topic] = true
 	}
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 func TestAFormerControllerIsNotObeyed(t *testing.T) {
@@ -74,25 +76,93 @@ func TestTheLogOfAnEarlierTopicOfTheSameNameIsNeverServed(t *testing.T) {
 	})
 }
 
-func TestTheLastInSyncReplicaDoesNotLeadWithoutItsLog(t *testing.T) {
+func TestAReplicaDoesNotLeadWithoutItsLog(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*Role)
 		want   error
 	}{
 		"as leader":                  {func(*Role) {}, kerr.KafkaStorageError},
-		"before it is elected":       {func(r *Role) { r.Leader = -1 }, kerr.KafkaStorageError},
-		"unless elected uncleanly":   {func(r *Role) { r.LeaderRecoveryState = 1 }, nil},
-		"unless there are no others": {func(r *Role) { r.Replicas = []int32{1} }, nil},
+		"as leader of other members": {func(r *Role) { r.ISR = []int32{1, 2} }, kerr.KafkaStorageError},
+		"unless it follows":          {func(r *Role) { r.Leader, r.ISR = 2, []int32{1, 2} }, nil},
+		"unless its topic is younger than the process": {func(r *Role) { r.Topic = "young" }, nil},
+		"before it is elected":                         {func(r *Role) { r.Leader = -1 }, kerr.KafkaStorageError},
+		"unless elected uncleanly":                     {func(r *Role) { r.LeaderRecoveryState = 1 }, nil},
+		"unless there are no others":                   {func(r *Role) { r.Replicas = []int32{1} }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				last := role(7, 1)
 				last.IsNew = false
 				test.change(&last)
-				wantError(t, newNode(t, 1).take(last), test.want)
+				a := newNode(t, 1)
+				a.restart()
+				wantError(t, a.take(last), test.want)
 			})
 		})
 	}
+}
+
+// A Java controller sends nothing more to a replica that has reported a storage error.
+func TestAReplicaThatRefusedToLeadAsksToFollow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		a.restart()
+		leading := role(1, 1, 2)
+		leading.IsNew = false
+		wantError(t, a.take(leading), kerr.KafkaStorageError)
+		for range 2 {
+			a.hearState(kmsg.UpdateMetadataRequestTopicPartition{Leader: 2, LeaderEpoch: 2, ISR: []int32{2}, Replicas: leading.Replicas})
+			wantEqual(t, "requests to be asked again", a.storageReports, 1)
+		}
+	})
+}
+
+func TestAMemberThatComesBackEmptyIsDroppedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b, emptied := newNode(t, 1), newNode(t, 2), newNode(t, 2)
+		tell(role(0, 1, 2), a, b)
+		a.write("committed")
+		b.pull(a, 2)
+		tell(role(1, 1, 2), a, emptied)
+		emptied.pull(a, 1)
+		a.wantProposal(1)
+	})
+}
+
+func TestALeaderThatMissedItsReassignmentStandsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		tell(role(3, 1), a)
+		elsewhere := kmsg.UpdateMetadataRequestTopicPartition{Leader: 2, LeaderEpoch: 2, Replicas: []int32{2}}
+		a.hearState(elsewhere) // from before its role
+		must(t, a.outcome(a.write("x")))
+		elsewhere.LeaderEpoch = 4
+		a.hearState(elsewhere)
+		wantError(t, a.outcome(a.write("y")), kerr.NotLeaderForPartition)
+		wantEqual(t, "leaderships", a.leads, nil)
+		a.wantValues("x")
+	})
+}
+
+func TestForgettingADeletedTopicSparesItsSuccessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		a.opts.Metadata.Update(&kmsg.UpdateMetadataRequest{Version: 8, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
+			{Topic: t0.Topic, TopicID: [16]byte{9, 9}, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 2}}},
+		}})
+		must(t, znode.CreateRoots(t.Context(), a.opts.Store))
+		tell(role(0, 1), a) // after the store was asked
+		a.dropDeletedTopics(a.opts.Metadata.Topics())
+		wantEqual(t, "partitions known", a.opts.Metadata.PartitionCount(), 0)
+		must(t, a.outcome(a.write("x")))
+	})
+}
+
+func (n *node) hearState(state kmsg.UpdateMetadataRequestTopicPartition) {
+	n.t.Helper()
+	must(n.t, n.UpdateMetadata(&kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
+		{Topic: t0.Topic, TopicID: topicID, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{state}},
+	}}))
 }
 
 // A Java controller that did not see the restart still counts the replica as in sync.
@@ -112,9 +182,7 @@ func TestADamagedLogIsKeptWhileItCouldBeElected(t *testing.T) {
 		wantError(t, b.take(role(0, 1, 2)), kerr.KafkaStorageError)
 		wantEqual(t, "damaged logs", b.opts.Engine.Damaged(), []engine.Partition{t0})
 
-		must(t, b.UpdateMetadata(&kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
-			{Topic: t0.Topic, TopicID: topicID, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 1, ISR: []int32{1}}}},
-		}}))
+		b.hearState(kmsg.UpdateMetadataRequestTopicPartition{Leader: 1, ISR: []int32{1}})
 		wantEqual(t, "requests to be asked again", b.storageReports, 1)
 		tell(role(1, 1), a, b)
 		b.pull(a, 1)
@@ -155,6 +223,25 @@ func TestAMovedLeaderKeepsItsEpochAndItsParkedWrites(t *testing.T) {
 		wantEqual(t, "settled", Settled(writes), false)
 		b.pull(a, 4)
 		must(t, a.outcome(writes))
+	})
+}
+
+func TestAMovePausesWhileARoleIsTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newNode(t, 1)
+		tell(role(0, 1), a)
+		release, target := a.holdMoves(), a.otherDir()
+		must(t, a.MoveLog(t0, target))
+		var moving []bool
+		settings := a.opts.Config()
+		a.opts.Config = func() *config.Broker { // which a new leader asks for once it has its log
+			moving = append(moving, a.partition().move != nil)
+			return settings
+		}
+		tell(role(1, 1), a)
+		wantEqual(t, "moving", moving, []bool{false})
+		release()
+		wantEqual(t, "directory", a.stored().Dir(), target)
 	})
 }
 

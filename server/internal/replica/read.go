@@ -120,12 +120,16 @@ func (p *Partition) noteFollowerLocked(read *Read) (outOfSync bool, err error) {
 	}
 	now := time.Now()
 	var change Change
-	if p.leader.Follower(read.Follower).Start != read.LogStartOffset {
+	follower := p.leader.Follower(read.Follower)
+	if follower.Start != read.LogStartOffset {
 		change = FollowerStartMoved
 	}
 	fetch := isr.Fetch{Follower: read.Follower, BrokerEpoch: read.FollowerEpoch, Start: read.LogStartOffset, Offset: read.Offset}
-	if !p.leader.Fetched(fetch, bounds.End, now) {
+	if !p.leader.Fetched(fetch, bounds.HighWatermark, bounds.End, now) {
 		return false, kerr.NotLeaderForPartition
+	}
+	if !outOfSync && follower.LostRecords() { // as a member it could be elected, and have the others drop them too
+		p.proposeLocked(p.leader.ProposeShrink(bounds.End, now))
 	}
 	if outOfSync && p.m.opts.Metadata.Broker(read.Follower) != nil {
 		p.proposeLocked(p.leader.ProposeJoin(read.Follower, p.log.Bounds().HighWatermark, now))

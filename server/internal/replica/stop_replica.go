@@ -33,14 +33,10 @@ func (m *Manager) StopReplicas(controllerEpoch int32, stops []Stop) error {
 
 func (m *Manager) stopLocked(stop *Stop) error {
 	if p := m.lookUp(stop.Partition); p != nil {
-		_, epoch, idle := p.standing()
-		if stop.LeaderEpoch >= 0 && stop.LeaderEpoch < epoch {
+		if _, epoch, _ := p.standing(); stop.LeaderEpoch >= 0 && stop.LeaderEpoch < epoch {
 			return kerr.FencedLeaderEpoch
 		}
-		if idle == nil {
-			p.standDown(kerr.NotLeaderForPartition)
-			m.releaseLocked(p)
-		}
+		m.retireLocked(p)
 	}
 	if !stop.Delete {
 		return nil
@@ -49,7 +45,15 @@ func (m *Manager) stopLocked(stop *Stop) error {
 	if err := m.opts.Engine.Delete(stop.Partition); err != nil && !errors.Is(err, engine.ErrNoLog) {
 		return err
 	}
-	delete(m.damaged, stop.Partition)
+	delete(m.unfit, stop.Partition)
 	m.forget(stop.Partition)
 	return nil
+}
+
+// retireLocked ends a partition's role, if it has one, and keeps its log.
+func (m *Manager) retireLocked(p *Partition) {
+	if _, _, idle := p.standing(); idle == nil {
+		p.standDown(kerr.NotLeaderForPartition)
+		m.releaseLocked(p)
+	}
 }

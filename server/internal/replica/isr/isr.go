@@ -51,7 +51,11 @@ type Follower struct {
 	fetchedAt        time.Time
 	leaderEndAtFetch int64
 	refusedAt        time.Time
+	lostRecords      bool // as a member, it came back with less than was committed
 }
+
+// LostRecords reports whether a member holds less than was committed, as after the loss of its disk.
+func (f *Follower) LostRecords() bool { return f.lostRecords }
 
 // NewLeader begins an epoch at logEnd. Members of the in-sync set get maxLag from now to fetch.
 func NewLeader(a Assignment, logEnd int64, maxLag time.Duration, now time.Time) *Leader {
@@ -112,10 +116,14 @@ type Fetch struct {
 
 // Fetched records a follower's progress. It returns false, and records
 // nothing, for a broker that is no replica or that has restarted since it asked.
-func (l *Leader) Fetched(fetch Fetch, leaderEnd int64, now time.Time) bool {
+func (l *Leader) Fetched(fetch Fetch, highWatermark, leaderEnd int64, now time.Time) bool {
 	f := l.Follower(fetch.Follower)
 	if f == nil || (fetch.BrokerEpoch != Unknown && fetch.BrokerEpoch < f.brokerEpoch) {
 		return false
+	}
+	// Only a first fetch tells: a later one may have been overtaken on another connection.
+	if first := f.End == Unknown || fetch.BrokerEpoch > f.brokerEpoch; first || fetch.Offset >= highWatermark {
+		f.lostRecords = fetch.Offset < highWatermark && l.InSync(f.ID)
 	}
 	switch {
 	case fetch.Offset >= leaderEnd:

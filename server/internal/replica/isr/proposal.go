@@ -46,11 +46,11 @@ func (l *Leader) ProposeJoin(id int32, highWatermark int64, now time.Time) *Prop
 	return l.propose(append(slices.Clone(l.committed), id), id, f.brokerEpoch)
 }
 
-// ProposeShrink returns a proposal without the members that lag, or nil if none does.
+// ProposeShrink returns a proposal without the members that lag or have lost records, or nil if none has.
 func (l *Leader) ProposeShrink(leaderEnd int64, now time.Time) *Proposal {
 	lagging := func(id int32) bool {
 		f := l.Follower(id)
-		return id != l.self && (f == nil || l.lags(f, leaderEnd, now))
+		return id != l.self && (f == nil || f.lostRecords || l.lags(f, leaderEnd, now))
 	}
 	if l.proposal != nil || !slices.ContainsFunc(l.committed, lagging) {
 		return nil

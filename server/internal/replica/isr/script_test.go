@@ -53,8 +53,11 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		fetch := Fetch{Follower: ids(t, d, "id")[0], BrokerEpoch: Unknown}
 		d.ScanArgs(t, "offset", &fetch.Offset)
 		d.MaybeScanArgs(t, "broker-epoch", &fetch.BrokerEpoch)
-		if !s.leader.Fetched(fetch, s.end, s.now) {
+		if !s.leader.Fetched(fetch, s.mark, s.end, s.now) {
 			return "rejected"
+		}
+		if s.leader.Follower(fetch.Follower).LostRecords() {
+			s.leader.ProposeShrink(s.end, s.now)
 		}
 		s.leader.ProposeJoin(fetch.Follower, s.mark, s.now)
 	case "wait":
