@@ -78,7 +78,7 @@ func (e *Engine) deleteFuture(p Partition) error {
 	e.mu.Lock()
 	delete(e.future, p)
 	e.mu.Unlock()
-	if err := future.delete(); err != nil {
+	if err := future.retire(logdir.Deleted); err != nil {
 		return err
 	}
 	// A future log that came back alone after a crash would be promoted.

@@ -171,7 +171,9 @@ func (l *Log) adopt(topicID [16]byte) error {
 
 // Delete removes a partition's log, damaged or not, and its future log. The files
 // are erased after Config.FileDeleteDelay. Deleting a log that does not exist succeeds.
-func (e *Engine) Delete(p Partition) error {
+func (e *Engine) Delete(p Partition) error { return e.remove(p, logdir.Deleted) }
+
+func (e *Engine) remove(p Partition, role logdir.Role) error {
 	return e.changing(p, func() error {
 		if err := e.deleteFuture(p); err != nil && !errors.Is(err, ErrOffline) {
 			return err
@@ -182,9 +184,9 @@ func (e *Engine) Delete(p Partition) error {
 		var err error
 		switch {
 		case l != nil:
-			err = l.delete()
+			err = l.retire(role)
 		case a.dir != nil:
-			err = a.dir.retire(p, a.dir.file(p.String()), logdir.Deleted)
+			err = a.dir.retire(p, a.dir.file(p.String()), role)
 		}
 		if err == nil {
 			e.drop(p)
@@ -204,14 +206,14 @@ func (e *Engine) drop(p Partition) {
 	delete(e.preferred, p)
 }
 
-func (l *Log) delete() error {
+func (l *Log) retire(role logdir.Role) error {
 	if err := l.dir.check(); err != nil {
 		return err
 	}
 	_ = l.shut() // A log that is out of service can be deleted like any other.
 	l.release()
 	l.dir.setUnsettled(l, false)
-	return l.dir.retire(l.partition, l.path, logdir.Deleted)
+	return l.dir.retire(l.partition, l.path, role)
 }
 
 // retire renames a log's directory for a role in which it is not served.
@@ -250,20 +252,7 @@ func (e *Engine) Damaged() []Partition {
 	return damaged
 }
 
-// Discard gives up on a damaged log, so that Create starts an empty one. Its
-// files are kept, in a directory whose name ends in "-stray".
-func (e *Engine) Discard(p Partition) error {
-	return e.changing(p, func() error {
-		e.mu.RLock()
-		a := e.absent[p]
-		e.mu.RUnlock()
-		if !a.damaged {
-			return fmt.Errorf("%w that is damaged: %s", ErrNoLog, p)
-		}
-		if err := a.dir.retire(p, a.dir.file(p.String()), logdir.Stray); err != nil {
-			return err
-		}
-		e.drop(p)
-		return nil
-	})
-}
+// Discard gives up on a partition's log, damaged or not, so that Create starts an
+// empty one. It is Delete, except that the log's files are kept, in a directory
+// whose name ends in "-stray".
+func (e *Engine) Discard(p Partition) error { return e.remove(p, logdir.Stray) }
