@@ -26,6 +26,8 @@ func (m *Machine) decide(p *partition) (znode.State, bool) {
 		next.ISR, next.Recovering = change.isr, change.recovering
 		return next, true
 	}
+	// A proposal that another write overtook is refused, and its leader makes no other until it gets a new epoch.
+	p.newEpoch = p.newEpoch || p.isrChange != nil
 	m.finishMoveIfCaughtUp(p)
 	m.elect(p, &next)
 	if sameDecision(next, p.state) && !p.newEpoch && !slices.Contains(p.restarted, next.Leader) {

@@ -89,6 +89,9 @@ func (m *Machine) assign(p *partition, assignment znode.Assignment) {
 	for _, id := range assignment.Replicas {
 		m.hosted.add(id, p)
 		m.evicted.remove(id, p)
+		if b := m.brokers[id]; b != nil {
+			delete(b.erase, p) // That would be sent after its new role, and end it.
+		}
 	}
 	p.assignment = assignment
 	if isMoving(assignment) {
