@@ -1,0 +1,169 @@
+//go:build integration && linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+const (
+	brokerCount    = 3
+	sessionTimeout = 2 * time.Second
+	diskBytes      = 128 << 20
+)
+
+// hurried shortens every interval, so that a run of a minute sees what a cluster sees in months.
+var hurried = harness.Settings{
+	"zookeeper.session.timeout.ms": fmt.Sprint(sessionTimeout.Milliseconds()),
+	"replica.lag.time.max.ms":      "1500", "replica.fetch.wait.max.ms": "200", "replica.fetch.backoff.ms": "100",
+	"replica.socket.timeout.ms": "2000", "controller.socket.timeout.ms": "2000", "request.timeout.ms": "2000",
+	"controlled.shutdown.retry.backoff.ms": "200", "leader.imbalance.check.interval.seconds": "3",
+	"log.segment.bytes": "32768", "log.retention.check.interval.ms": "500", "log.initial.task.delay.ms": "0",
+	"log.cleaner.backoff.ms": "500", "log.segment.delete.delay.ms": "500", "log.flush.offset.checkpoint.interval.ms": "1000",
+	"offsets.topic.segment.bytes": "32768", "transaction.state.log.segment.bytes": "32768",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+}
+
+// node is a broker with everything around it that can be broken.
+type node struct {
+	*harness.Broker
+	id   int32
+	disk harness.Tmpfs
+	// fromClients, toZooKeeper and fromPeers carry the connections that are opened in that direction.
+	fromClients *harness.Proxy
+	toZooKeeper []*harness.Proxy
+	fromPeers   []*harness.Proxy
+	// asker reaches the broker over a link that never breaks.
+	asker *kgo.Client
+}
+
+var logDirs = []string{"a", "b"}
+
+type cluster struct {
+	t     *testing.T
+	zk    *harness.ZooKeeper
+	nodes []*node
+}
+
+// startCluster runs binary, or the ordinary one if that is empty.
+func startCluster(t *testing.T, binary string) *cluster {
+	t.Helper()
+	c := &cluster{t: t, zk: harness.StartEnsemble(t, 3)}
+	for id := range int32(brokerCount) {
+		n := c.newNode(id + 1)
+		n.Binary = binary
+		n.Launch()
+		c.nodes = append(c.nodes, n)
+	}
+	for _, n := range c.nodes {
+		n.asker = n.Client()
+		// A switch waits for its connections to end, and was set up before the later brokers.
+		t.Cleanup(n.Kill)
+	}
+	return c
+}
+
+func (c *cluster) newNode(id int32) *node {
+	n := &node{id: id, disk: harness.MountTmpfs(c.t, fmt.Sprint("size=", diskBytes))}
+	var servers, dirs []string
+	for _, server := range c.zk.Servers {
+		link := harness.StartProxy(c.t, server.Addr())
+		n.toZooKeeper, servers = append(n.toZooKeeper, link), append(servers, link.Addr())
+	}
+	for _, name := range logDirs {
+		dirs = append(dirs, filepath.Join(n.disk.Dir, name))
+	}
+	n.Broker = harness.NewBroker(c.t, harness.Millrace, harness.Settings{
+		"broker.id": fmt.Sprint(id), "zookeeper.connect": strings.Join(servers, ","), "log.dirs": strings.Join(dirs, ","),
+		"auto.create.topics.enable": "false", "min.insync.replicas": "2",
+		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
+		"inter.broker.listener.name": "PEERS", "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,PEERS:PLAINTEXT",
+	})
+	n.Wrapper = n.disk.Enter
+	maps.Copy(n.Settings, hurried)
+	peerAddr := harness.FreeAddr(c.t)
+	for range brokerCount {
+		n.fromPeers = append(n.fromPeers, harness.StartProxy(c.t, peerAddr))
+	}
+	n.fromClients = harness.StartProxy(c.t, n.Addr())
+	n.Settings["listeners"] += ",PEERS://" + peerAddr
+	n.Settings["advertised.listeners"] = "PLAINTEXT://" + n.fromClients.Addr() + ",PEERS://" + startSwitch(c.t, n.fromPeers)
+	return n
+}
+
+// options returns what every client of the cluster needs: it soon gives up on a broker that is silent.
+func (c *cluster) options(more ...kgo.Opt) []kgo.Opt {
+	var seeds []string
+	for _, n := range c.nodes {
+		seeds = append(seeds, n.fromClients.Addr())
+	}
+	return append([]kgo.Opt{
+		kgo.SeedBrokers(seeds...), kgo.AlwaysRetryEOF(), kgo.RequestTimeoutOverhead(time.Second),
+		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(time.Second),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
+	}, more...)
+}
+
+// administer makes one bounded attempt at a task, with a client that knows nothing of the cluster's past.
+func (c *cluster) administer(task func(context.Context, *kadm.Client) error) error {
+	client, err := kadm.NewOptClient(c.options()...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(c.t.Context(), 10*time.Second)
+	defer cancel()
+	return task(ctx, client)
+}
+
+func (n *node) view(ctx context.Context) (*kmsg.MetadataResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, n.asker.SeedBrokers()[0])
+}
+
+// health is nil if every broker says that all are up, and all replicas in sync.
+func (c *cluster) health() error {
+	for _, n := range c.nodes {
+		if !n.Running() {
+			c.t.Fatalf("broker %d has ended by itself", n.id)
+		}
+		view, err := n.view(c.t.Context())
+		if err == nil {
+			err = complete(view)
+		}
+		if err != nil {
+			return fmt.Errorf("broker %d: %w", n.id, err)
+		}
+	}
+	return nil
+}
+
+func complete(view *kmsg.MetadataResponse) (err error) {
+	if len(view.Brokers) < brokerCount || view.ControllerID < 0 {
+		return fmt.Errorf("%d brokers, and controller %d", len(view.Brokers), view.ControllerID)
+	}
+	for _, topic := range view.Topics {
+		err = errors.Join(err, kerr.ErrorForCode(topic.ErrorCode))
+		for _, p := range topic.Partitions {
+			if p.Leader < 0 || len(p.ISR) < len(p.Replicas) {
+				return fmt.Errorf("%s-%d has leader %d, replicas %v, in sync %v", *topic.Topic, p.Partition, p.Leader, p.Replicas, p.ISR)
+			}
+		}
+	}
+	return err
+}

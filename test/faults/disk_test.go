@@ -1,0 +1,100 @@
+//go:build integration && linux
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/test/faults/history"
+)
+
+// segments returns the paths of a replica's log files, oldest first.
+func (n *node) segments(p history.Partition) []string {
+	paths, _ := filepath.Glob(filepath.Join(n.disk.Outside, "*", p.String(), "*.log")) // the pattern is sound
+	return paths
+}
+
+// wholeBatches returns the batches of a segment, up to any torn one.
+func wholeBatches(path string) (batches []batch.Batch, err error) {
+	data, err := os.ReadFile(path)
+	for len(data) > 0 {
+		b, rest, torn := batch.Next(data)
+		if torn != nil {
+			break
+		}
+		batches, data = append(batches, b), rest
+	}
+	return batches, err
+}
+
+func (n *node) storedBatches(p history.Partition) (stored []history.Batch, err error) {
+	for _, path := range n.segments(p) {
+		batches, err := wholeBatches(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, b := range batches {
+			if err := b.CheckCRC(); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
+			}
+			stored = append(stored, history.Batch{LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(), CRC: b.CRC()})
+		}
+	}
+	return stored, nil
+}
+
+// loseTail does to a dead broker's replica what a power cut may: it cuts the last segment somewhere above the recovery point.
+func (n *node) loseTail(p history.Partition, random *rand.Rand) (lost history.Forgetting, err error) {
+	lost = history.Forgetting{Partition: p, Broker: n.id}
+	paths := n.segments(p)
+	if len(paths) == 0 {
+		return lost, nil
+	}
+	path := paths[len(paths)-1]
+	batches, err := wholeBatches(path)
+	synced, pointErr := recoveryPoint(filepath.Dir(filepath.Dir(path)), p)
+	if err = errors.Join(err, pointErr); err != nil || len(batches) == 0 {
+		return lost, err
+	}
+	first, position := random.IntN(len(batches)), 0
+	for i, b := range batches {
+		if i >= first && b.BaseOffset() >= synced {
+			lost.From, lost.To = b.BaseOffset(), batches[len(batches)-1].LastOffset()+1
+			return lost, os.Truncate(path, int64(position+random.IntN(b.Size())))
+		}
+		position += b.Size()
+	}
+	return lost, nil
+}
+
+func recoveryPoint(logDir string, p history.Partition) (offset int64, err error) {
+	checkpoint, err := os.ReadFile(filepath.Join(logDir, "recovery-point-offset-checkpoint"))
+	if errors.Is(err, os.ErrNotExist) {
+		return 0, nil
+	}
+	if _, rest, listed := strings.Cut(string(checkpoint), fmt.Sprintf("\n%s %d ", p.Topic, p.Index)); listed {
+		_, err = fmt.Sscan(rest, &offset)
+	}
+	return offset, err
+}
+
+func (n *node) wipe() (err error) {
+	for _, name := range logDirs {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(n.disk.Outside, name)))
+	}
+	return err
+}
+
+// breakLogDir makes every path in a log directory fail, and returns how to undo that.
+func (n *node) breakLogDir(name string) (mend func() error, err error) {
+	dir := filepath.Join(n.disk.Outside, name)
+	aside := dir + ".aside"
+	mend = func() error { return errors.Join(os.Remove(dir), os.Rename(aside, dir)) }
+	return mend, errors.Join(os.Rename(dir, aside), os.WriteFile(dir, nil, 0o644))
+}

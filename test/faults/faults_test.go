@@ -1,0 +1,191 @@
+//go:build integration && linux
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+	"github.com/millrace-broker/millrace/test/faults/history"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// fault breaks something at or around a broker, and returns how that ends.
+type fault struct {
+	name    string
+	inflict func(r *run, victim *node) (end func())
+	// alone is for a fault that takes in more than its victim.
+	alone bool
+	// last is for a fault that can end only when ZooKeeper is back.
+	last bool
+}
+
+var faults = []fault{
+	{name: "kill", inflict: kill},
+	{name: "kill all brokers", inflict: killAll, alone: true},
+	{name: "stop", inflict: func(_ *run, n *node) func() {
+		n.Stop()
+		return n.Launch
+	}},
+	{name: "pause", inflict: func(_ *run, n *node) func() {
+		n.Pause()
+		return n.Resume
+	}},
+	{name: "isolate", inflict: isolate},
+	{name: "cut from peers", inflict: func(r *run, n *node) func() { return r.breakLinks(slices.Concat(n.fromPeers, r.toPeers(n))) }},
+	{name: "cut calls from peers", inflict: func(r *run, n *node) func() { return r.breakLinks(n.fromPeers) }},
+	{name: "cut calls to peers", inflict: func(r *run, n *node) func() { return r.breakLinks(r.toPeers(n)) }},
+	{name: "cut from one peer", inflict: func(r *run, n *node) func() {
+		other := r.nodes[n.id%brokerCount]
+		return r.breakLinks([]*harness.Proxy{n.fromPeers[other.id-1], other.fromPeers[n.id-1]})
+	}},
+	{name: "cut from ZooKeeper", inflict: func(r *run, n *node) func() { return r.breakLinks(n.toZooKeeper) }},
+	{name: "expire the session", inflict: func(r *run, n *node) func() {
+		defer time.Sleep(sessionTimeout)
+		return r.breakLinks(n.toZooKeeper)
+	}},
+	{name: "lose replies to clients", inflict: loseReplies},
+	{name: "kill a ZooKeeper server", inflict: func(r *run, n *node) func() {
+		r.zk.Servers[n.id-1].Kill()
+		return r.zk.Start
+	}},
+	{name: "end ZooKeeper's quorum", inflict: func(r *run, n *node) func() {
+		r.zk.Servers[n.id-1].Kill()
+		r.zk.Servers[n.id%brokerCount].Kill()
+		return r.zk.Start
+	}},
+	{name: "fill the disk", inflict: func(r *run, n *node) func() {
+		ballast := n.disk.Fill(r.t)
+		return func() { harness.Check(r.t, os.Remove(ballast)) }
+	}},
+	{name: "fail a log directory", inflict: failLogDir},
+	{name: "cut the power", inflict: func(r *run, n *node) func() { return r.killAndDestroy(n, false) }, last: true},
+	{name: "wipe the disk", inflict: func(r *run, n *node) func() { return r.killAndDestroy(n, true) }, last: true},
+}
+
+func kill(_ *run, n *node) func() {
+	n.Kill()
+	return n.Launch
+}
+
+func killAll(r *run, _ *node) func() {
+	for _, n := range r.nodes {
+		n.Kill()
+	}
+	return func() {
+		for _, i := range r.random.Perm(brokerCount) {
+			r.nodes[i].Launch()
+		}
+	}
+}
+
+// isolate leaves a broker with its clients alone.
+func isolate(r *run, n *node) func() {
+	return r.breakLinks(slices.Concat(n.fromPeers, r.toPeers(n), n.toZooKeeper))
+}
+
+func loseReplies(_ *run, n *node) func() {
+	n.fromClients.HoldReplies()
+	return func() {
+		n.fromClients.Cut()
+		n.fromClients.Heal()
+	}
+}
+
+func failLogDir(r *run, n *node) func() {
+	mend, err := n.breakLogDir(logDirs[r.random.IntN(len(logDirs))])
+	harness.Check(r.t, err)
+	return func() {
+		n.Kill()
+		harness.Check(r.t, mend())
+		n.Launch()
+	}
+}
+
+func (r *run) toPeers(n *node) (links []*harness.Proxy) {
+	for _, peer := range r.nodes {
+		links = append(links, peer.fromPeers[n.id-1])
+	}
+	return links
+}
+
+// breakLinks resets the links, silences them, or silences only the replies. What was held arrives late.
+func (r *run) breakLinks(links []*harness.Proxy) (heal func()) {
+	ways := []func(*harness.Proxy){(*harness.Proxy).Cut, (*harness.Proxy).BlackHole, (*harness.Proxy).HoldReplies}
+	way := ways[r.random.IntN(len(ways))]
+	for _, link := range links {
+		way(link)
+	}
+	return func() {
+		for _, link := range links {
+			link.Heal()
+		}
+	}
+}
+
+// killAndDestroy brings a broker back without its unsynced tails, or with nothing. No protocol survives that where
+// the broker is the last in sync. There only the ledger's tail goes, and the history says so.
+func (r *run) killAndDestroy(n *node, wipe bool) (end func()) {
+	partitions := r.replicas(n)
+	n.Kill()
+	return func() {
+		defer n.Launch()
+		var irreplaceable []history.Partition
+		if r.compound {
+			irreplaceable = r.lastInSync(n, partitions)
+		}
+		if wipe && len(irreplaceable) == 0 {
+			harness.Check(r.t, n.wipe())
+			return
+		}
+		for _, p := range partitions {
+			last := slices.Contains(irreplaceable, p)
+			if last && p.Topic != ledger {
+				continue
+			}
+			lost, err := n.loseTail(p, r.random)
+			harness.Check(r.t, err)
+			if last {
+				r.load.record(func(h *history.History) { h.Forgotten = append(h.Forgotten, lost) })
+			}
+		}
+	}
+}
+
+// replicas lists the partitions on a broker's disk.
+func (r *run) replicas(n *node) []history.Partition {
+	return slices.DeleteFunc(r.partitions(), func(p history.Partition) bool { return len(n.segments(p)) == 0 })
+}
+
+// lastInSync waits until the controller has dealt with a dead broker, and returns where it had to be left in sync.
+func (r *run) lastInSync(n *node, partitions []history.Partition) (last []history.Partition) {
+	var names []znode.Partition
+	for _, p := range partitions {
+		names = append(names, znode.Partition(p))
+	}
+	harness.Eventually(r.t, fmt.Sprint("the controller to drop broker ", n.id), func() (err error) {
+		session, err := zookeeper.Connect(r.t.Context(), zookeeper.Options{Connect: r.zk.Connect(), SessionTimeout: 10 * time.Second})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, session.Close()) }()
+		states, _, err := znode.ReadStates(r.t.Context(), session, names)
+		last = nil
+		for p, state := range states {
+			if !slices.Contains(state.ISR, n.id) {
+				continue
+			}
+			if len(state.ISR) > 1 || state.Leader != znode.NoLeader {
+				return fmt.Errorf("%s has leader %d, and %v in sync", p, state.Leader, state.ISR)
+			}
+			last = append(last, history.Partition(p))
+		}
+		return err
+	})
+	return last
+}

@@ -1,0 +1,183 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Check returns the anomalies of a history: the bugs, and apart from them those that known limits allow.
+func Check(h *History) (bugs, allowed []Anomaly) {
+	c := &checker{History: h, writes: map[Value]Write{}, final: map[Value]bool{}, seen: map[Value]bool{}}
+	c.checkSightings()
+	c.checkOrder()
+	c.checkCommits()
+	if h.Stall != nil {
+		c.report(NoRecovery, "", "%v", h.Stall)
+	} else {
+		c.checkSurvival()
+		c.checkConsumers()
+		c.checkReplicas()
+	}
+	c.checkTransactions()
+	slices.SortFunc(c.found, func(a, b Anomaly) int { return cmp.Compare(a.String(), b.String()) })
+	for _, a := range slices.Compact(c.found) {
+		if a.Limit == "" {
+			bugs = append(bugs, a)
+		} else {
+			allowed = append(allowed, a)
+		}
+	}
+	return bugs, allowed
+}
+
+type checker struct {
+	*History
+	writes map[Value]Write
+	final  map[Value]bool // in a log at the end
+	seen   map[Value]bool // by a consumer, at any time
+	found  []Anomaly
+}
+
+func (c *checker) report(kind Kind, limit, format string, args ...any) {
+	c.found = append(c.found, Anomaly{Kind: kind, Detail: fmt.Sprintf(format, args...), Limit: limit})
+}
+
+// checkSightings requires acknowledgements, reads and final logs to agree on which value is where.
+func (c *checker) checkSightings() {
+	type place struct {
+		partition Partition
+		offset    int64
+	}
+	values, offsets := map[place]Value{}, map[Value]int64{}
+	sight := func(p Partition, r Record) {
+		if w, sent := c.writes[r.Value]; !sent || w.Partition != p {
+			c.report(Phantom, "", "%s has %q at %d", p, r.Value, r.Offset)
+			return
+		}
+		if other, taken := values[place{p, r.Offset}]; taken && other != r.Value {
+			c.report(Conflict, c.forgotten(p, r.Offset), "%s has had %q and %q at %d", p, other, r.Value, r.Offset)
+		}
+		if other, placed := offsets[r.Value]; placed && other != r.Offset {
+			first, second := min(other, r.Offset), max(other, r.Offset)
+			c.report(Duplicated, c.forgotten(p, first, second), "%s has had %q at %d and %d", p, r.Value, first, second)
+		}
+		values[place{p, r.Offset}], offsets[r.Value] = r.Value, r.Offset
+	}
+	for _, w := range c.Writes {
+		if c.writes[w.Value] = w; w.Acknowledged {
+			sight(w.Partition, Record{w.Offset, w.Value})
+		}
+	}
+	for _, r := range c.Reads {
+		c.seen[r.Value] = true
+		sight(r.Partition, r.Record)
+	}
+	for p, log := range c.Logs {
+		for _, r := range log.Records {
+			c.seen[r.Value], c.final[r.Value] = true, true
+			sight(p, r)
+		}
+	}
+}
+
+// checkOrder requires each writer's acknowledged records to lie in the order sent.
+func (c *checker) checkOrder() {
+	type stream struct {
+		writer    string
+		partition Partition
+	}
+	last := map[stream]Write{}
+	sent := func(a, b Write) int { return cmp.Compare(a.Value.Number, b.Value.Number) }
+	for _, w := range slices.SortedFunc(slices.Values(c.Writes), sent) {
+		if !w.Acknowledged {
+			continue
+		}
+		s := stream{w.Value.Writer, w.Partition}
+		if earlier, ok := last[s]; ok && earlier.Offset > w.Offset {
+			c.report(Reordered, c.forgotten(w.Partition, earlier.Offset),
+				"%s took %q at %d, and then %q at %d", w.Partition, earlier.Value, earlier.Offset, w.Value, w.Offset)
+		}
+		last[s] = w
+	}
+}
+
+// checkSurvival requires whatever was acknowledged or read to be there at the end, unless the topic's settings removed it.
+func (c *checker) checkSurvival() {
+	type keyed struct {
+		partition Partition
+		key       string
+	}
+	newest := map[keyed]int64{}
+	for p, log := range c.Logs {
+		for _, r := range log.Records {
+			newest[keyed{p, c.writes[r.Value].Key}] = r.Offset
+		}
+	}
+	require := func(w Write, offset int64) {
+		log := c.Logs[w.Partition]
+		if c.final[w.Value] || log.Trimmed && offset < log.Start || log.Compacted && newest[keyed{w.Partition, w.Key}] > offset {
+			return
+		}
+		limit := cmp.Or(c.forgotten(w.Partition, offset), c.endedByItsPredecessor(w.Transaction))
+		c.report(Lost, limit, "%s had %q at %d", w.Partition, w.Value, offset)
+	}
+	for _, w := range c.Writes {
+		if w.Acknowledged && (w.Transaction == TransactionID{} || c.Transactions[w.Transaction].Outcome == Committed) {
+			require(w, w.Offset)
+		}
+	}
+	for _, r := range c.Reads {
+		if w, sent := c.writes[r.Value]; sent {
+			require(w, r.Offset)
+		}
+	}
+}
+
+// checkConsumers requires that no consumer went back, or passed over a record that is still there.
+func (c *checker) checkConsumers() {
+	for _, r := range c.Reads {
+		if r.Offset <= r.Previous {
+			c.report(Reordered, c.forgotten(r.Partition, r.Previous), "a consumer of %s got %d after %d", r.Partition, r.Offset, r.Previous)
+			continue
+		}
+		records := c.Logs[r.Partition].Records
+		next, _ := slices.BinarySearchFunc(records, r.Previous+1, func(r Record, offset int64) int { return cmp.Compare(r.Offset, offset) })
+		if next < len(records) && records[next].Offset < r.Offset {
+			c.report(Skipped, "", "a consumer of %s went from %d to %d, past %d", r.Partition, r.Previous, r.Offset, records[next].Offset)
+		}
+	}
+}
+
+func (c *checker) checkTransactions() {
+	shown := map[TransactionID]Value{}
+	for _, w := range c.Writes {
+		if w.Transaction == (TransactionID{}) || !c.seen[w.Value] {
+			continue
+		}
+		shown[w.Transaction] = w.Value
+		if c.Transactions[w.Transaction].Outcome == Aborted {
+			c.report(AbortedRead, c.endedByItsPredecessor(w.Transaction), "%q in %s", w.Value, w.Partition)
+		}
+	}
+	for _, w := range c.Writes {
+		if other, visible := shown[w.Transaction]; visible && c.Stall == nil && !c.final[w.Value] {
+			c.report(PartialRead, c.endedByItsPredecessor(w.Transaction), "%q was read, but not %q in %s", other, w.Value, w.Partition)
+		}
+	}
+}
+
+func (c *checker) checkCommits() {
+	floor := int64(-1)
+	inDoubt := map[int64]bool{} // a commit without an answer may land at any time, even after later ones
+	for _, call := range c.Commits {
+		switch {
+		case !call.Fetched && !call.Acknowledged:
+			inDoubt[call.Offset] = true
+		case !call.Fetched || inDoubt[call.Offset]:
+			floor = call.Offset
+		case call.Offset != floor:
+			c.report(CommitMovedBack, "", "the group is at %d after %d", call.Offset, floor)
+		}
+	}
+}

@@ -1,0 +1,133 @@
+//go:build integration && linux
+
+// Package faults breaks a real cluster under load, and has package history check what its clients saw.
+package faults
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace-broker/millrace/test/faults/history"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// longestFault lets about half of the faults outlast a ZooKeeper session.
+const longestFault = 2 * sessionTimeout
+
+// run is a cluster under load. The seed decides the faults, though not how the processes interleave.
+type run struct {
+	*cluster
+	load   *workload
+	random *rand.Rand
+
+	scratchLife int
+	// compound says that the round has more than one fault.
+	compound  bool
+	inflicted int
+	stall     error
+}
+
+func startRun(t *testing.T, seed uint64, binary string) *run {
+	t.Helper()
+	r := &run{cluster: startCluster(t, binary), random: rand.New(rand.NewPCG(seed, 0))}
+	harness.Eventually(t, "the cluster to form", r.health)
+	for _, topic := range []string{ledger, accounts, expiring, compacted, scratch} {
+		harness.Check(t, r.createTopic(topic))
+	}
+	r.load = startWorkload(r.cluster)
+	r.awaitRecovery()
+	return r
+}
+
+// awaitRecovery waits for the checks in turn, then for every client to succeed and every replica to be in sync.
+func (r *run) awaitRecovery(checks ...func() error) {
+	for _, check := range append(checks, r.health, r.load.progress(), r.health) {
+		if r.stall == nil {
+			r.stall = harness.Await(check)
+		}
+	}
+}
+
+// round begins a chore, has one fault or two overlap with it for a while, and waits for recovery.
+func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
+	finish := during.begin(r)
+	r.compound = len(chosen) > 1
+	var ends []func()
+	for i, victim := range r.random.Perm(brokerCount)[:len(chosen)] {
+		f := chosen[i]
+		r.t.Logf("%s %s: broker %d, for %v, during %s", time.Now().Format("15:04:05.000"), f.name, victim+1, hold, during.name)
+		if end := f.inflict(r, r.nodes[victim]); f.last {
+			ends = append(ends, end)
+		} else {
+			ends = append([]func(){end}, ends...)
+		}
+		r.inflicted++
+		time.Sleep(hold / time.Duration(len(chosen)))
+	}
+	for _, end := range ends {
+		end()
+	}
+	r.awaitRecovery(r.health, finish)
+}
+
+// inflict goes through the kinds of fault in a random order, again and again, until there have been count.
+func (r *run) inflict(count int) {
+	var deck []int
+	for r.inflicted < count && r.stall == nil {
+		if len(deck) < 2 {
+			deck = append(deck, r.random.Perm(len(faults))...)
+		}
+		chosen := []fault{faults[deck[0]]}
+		if second := faults[deck[1]]; r.random.IntN(3) > 0 && !chosen[0].alone && !second.alone {
+			chosen = append(chosen, second)
+		}
+		deck = deck[len(chosen):]
+		hold := time.Duration(r.random.Int64N(int64(longestFault))).Round(time.Millisecond)
+		r.round(chores[r.random.IntN(len(chores))], hold, chosen...)
+	}
+}
+
+// verdict ends the run, and returns the anomalies that no known limit allows.
+func (r *run) verdict() (bugs []history.Anomaly) {
+	if r.stall == nil {
+		r.stall = r.recordFinalState()
+	}
+	var allowed []history.Anomaly
+	r.load.record(func(h *history.History) {
+		h.Stall = r.stall
+		bugs, allowed = history.Check(h)
+		r.t.Logf("%d faults, %d writes, %d transactions, %d reads, %d offset calls: %d anomalies, and %d that limits allow",
+			r.inflicted, len(h.Writes), len(h.Transactions), len(h.Reads), len(h.Commits), len(bugs), len(allowed))
+	})
+	r.show(append(allowed, bugs...))
+	for _, n := range r.nodes {
+		if strings.Contains(n.Log(), "DATA RACE") {
+			r.t.Errorf("broker %d has a data race", n.id)
+		}
+	}
+	return bugs
+}
+
+// show logs the first few anomalies of each kind and cause.
+func (r *run) show(anomalies []history.Anomaly) {
+	shown := map[history.Anomaly]int{}
+	for _, a := range anomalies {
+		like := history.Anomaly{Kind: a.Kind, Limit: a.Limit}
+		if shown[like]++; shown[like] <= 3 {
+			r.t.Log(a)
+		}
+	}
+}
+
+func survive(t *testing.T, seed uint64, count int, binary string) {
+	t.Helper()
+	r := startRun(t, seed, binary)
+	r.inflict(count)
+	if bugs := r.verdict(); len(bugs) > 0 {
+		t.Errorf("seed %d: %d anomalies", seed, len(bugs))
+	}
+}
+
+func TestOneFaultOfEachKindLosesNothing(t *testing.T) { survive(t, 0, len(faults), "") }

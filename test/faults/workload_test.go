@@ -1,0 +1,272 @@
+//go:build integration && linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/test/faults/history"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+const (
+	// ledger keeps everything, and accounts too but is written in transactions.
+	ledger, accounts, expiring, compacted = "ledger", "accounts", "expiring", "compacted"
+
+	partitionCount = 3
+	keyCount       = 20
+	recordInterval = 15 * time.Millisecond
+)
+
+var topicSettings = map[string]map[string]*string{
+	ledger:    nil,
+	accounts:  nil,
+	expiring:  {"retention.bytes": new("65536")},
+	compacted: {"cleanup.policy": new("compact"), "min.cleanable.dirty.ratio": new("0.1")},
+}
+
+// workload is the clients of a run, which record every call.
+type workload struct {
+	cluster *cluster
+	// calls outlives more, so that the last calls can finish.
+	calls, more context.Context
+	stop        func()
+	clients     sync.WaitGroup
+
+	mu        sync.Mutex // guards the fields below
+	history   history.History
+	successes map[string]int // by kind of call
+}
+
+func startWorkload(c *cluster) *workload {
+	w := &workload{cluster: c, successes: map[string]int{}}
+	w.history.Transactions, w.history.Logs = map[history.TransactionID]history.Transaction{}, map[history.Partition]history.Log{}
+	w.calls = c.t.Context()
+	w.more, w.stop = context.WithCancel(w.calls)
+	c.t.Cleanup(w.clients.Wait)
+	for _, topic := range []string{ledger, expiring, compacted} {
+		for index := range int32(partitionCount) {
+			p := history.Partition{Topic: topic, Index: index}
+			w.start("writes to "+p.String(), func(job string) error { return w.produce(job, p) })
+		}
+	}
+	w.start("teller-a", w.transact)
+	w.start("teller-b", w.transact)
+	w.start("commits", w.commit)
+	w.start("reads", w.consume)
+	return w
+}
+
+// start runs a client, which counts its successes under the name of its job.
+func (w *workload) start(job string, client func(job string) error) {
+	w.record(func(*history.History) { w.successes[job] = 0 })
+	w.clients.Go(func() {
+		if err := client(job); err != nil && w.calls.Err() == nil {
+			w.cluster.t.Errorf("%s: %v", job, err)
+		}
+	})
+}
+
+func (w *workload) record(change func(*history.History)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(&w.history)
+}
+
+func (w *workload) succeeded(job string) { w.record(func(*history.History) { w.successes[job]++ }) }
+
+// progress returns a check that passes once every client has succeeded anew.
+func (w *workload) progress() func() error {
+	var before map[string]int
+	w.record(func(*history.History) { before = maps.Clone(w.successes) })
+	return func() (err error) {
+		w.record(func(*history.History) {
+			for job, count := range w.successes {
+				if count == before[job] {
+					err = errors.Join(err, fmt.Errorf("%s: no success", job))
+				}
+			}
+		})
+		return err
+	}
+}
+
+func (w *workload) pause(d time.Duration) (goOn bool) {
+	select {
+	case <-w.more.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (w *workload) newProducer(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(w.cluster.options(append(options,
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.UnknownTopicRetries(-1), kgo.ProduceRequestTimeout(time.Second))...)...)
+}
+
+// send records the write before it can be read, and calls done with its outcome.
+func (w *workload) send(client *kgo.Client, write history.Write, done func(error)) {
+	var index int
+	w.record(func(h *history.History) { index, h.Writes = len(h.Writes), append(h.Writes, write) })
+	record := &kgo.Record{
+		Topic: topicName(write.Partition), Partition: write.Partition.Index, Key: []byte(write.Key),
+		Value: fmt.Appendf(nil, "%q %-100d", write.Value.Writer, write.Value.Number),
+	}
+	client.Produce(w.calls, record, func(r *kgo.Record, err error) {
+		w.record(func(h *history.History) { h.Writes[index].Acknowledged, h.Writes[index].Offset = err == nil, r.Offset })
+		done(err)
+	})
+}
+
+// recordOf is the reverse of send. A value that nobody sent stays recognisable as that.
+func recordOf(r *kgo.Record) history.Record {
+	var v history.Value
+	if _, err := fmt.Sscanf(string(r.Value), "%q %d", &v.Writer, &v.Number); err != nil {
+		v = history.Value{Writer: string(r.Value)}
+	}
+	return history.Record{Offset: r.Offset, Value: v}
+}
+
+func (w *workload) produce(job string, p history.Partition) error {
+	client, err := w.newProducer()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for number := 0; w.pause(recordInterval); number++ {
+		write := history.Write{Partition: p, Key: fmt.Sprint(number % keyCount), Value: history.Value{Writer: job, Number: number}}
+		w.send(client, write, func(err error) {
+			if err == nil {
+				w.succeeded(job)
+			}
+		})
+	}
+	ctx, cancel := context.WithTimeout(w.calls, harness.Patience)
+	defer cancel()
+	return client.Flush(ctx)
+}
+
+// unansweredEnds is a client hook that notices an EndTxn which may still be on its way.
+type unansweredEnds struct{ atomic.Bool }
+
+func (u *unansweredEnds) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, call kgo.BrokerE2E) {
+	if kmsg.Key(key) == kmsg.EndTxn && call.Err() != nil {
+		u.Store(true)
+	}
+}
+
+// transact writes transactions over all partitions, and aborts every third. After a failure a new client fences the old.
+func (w *workload) transact(job string) error {
+	id := history.TransactionID{Writer: job}
+	for w.pause(recordInterval) {
+		var unanswered unansweredEnds
+		client, err := w.newProducer(kgo.TransactionalID(job), kgo.TransactionTimeout(5*time.Second), kgo.WithHooks(&unanswered))
+		if err != nil {
+			return err
+		}
+		for err == nil && w.pause(3*recordInterval) && client.BeginTransaction() == nil {
+			id.Number++
+			var outcome history.Outcome
+			outcome, err = w.runTransaction(client, id)
+			w.record(func(h *history.History) {
+				h.Transactions[id] = history.Transaction{Outcome: outcome, EndUnanswered: unanswered.Swap(false)}
+			})
+			if outcome == history.Committed {
+				w.succeeded(job)
+			}
+		}
+		client.Close()
+	}
+	return nil
+}
+
+func (w *workload) runTransaction(client *kgo.Client, id history.TransactionID) (history.Outcome, error) {
+	results := make(chan error, partitionCount)
+	for index := range int32(partitionCount) {
+		w.send(client, history.Write{
+			Partition: history.Partition{Topic: accounts, Index: index}, Transaction: id,
+			Value: history.Value{Writer: id.Writer, Number: id.Number*partitionCount + int(index)},
+		}, func(err error) { results <- err })
+	}
+	for range partitionCount {
+		select {
+		case err := <-results:
+			if err != nil {
+				return history.Aborted, err
+			}
+		case <-w.calls.Done():
+			return history.Aborted, w.calls.Err()
+		}
+	}
+	if id.Number%3 == 0 {
+		return history.Aborted, client.EndTransaction(w.calls, kgo.TryAbort)
+	}
+	if err := client.EndTransaction(w.calls, kgo.TryCommit); err != nil {
+		return history.Unknown, err
+	}
+	return history.Committed, nil
+}
+
+// commit moves a group's offset up and reads it back. It never retries, so that each commit in doubt is recorded.
+func (w *workload) commit(job string) error {
+	client, err := kadm.NewOptClient(w.cluster.options(kgo.RequestRetries(0))...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	add := func(call history.Commit) {
+		w.record(func(h *history.History) { h.Commits = append(h.Commits, call) })
+	}
+	for offset := int64(0); w.pause(2 * recordInterval); offset++ {
+		if fetched, err := client.FetchOffsets(w.calls, job); err == nil && fetched.Ok() {
+			found, exists := fetched.Lookup(ledger, 0)
+			if !exists {
+				found.At = -1
+			}
+			add(history.Commit{Offset: found.At, Fetched: true})
+		} else {
+			continue // so that the commit from before a failover is what is read after it
+		}
+		var offsets kadm.Offsets
+		offsets.AddOffset(ledger, 0, offset, -1)
+		err := client.CommitAllOffsets(w.calls, job, offsets)
+		if add(history.Commit{Offset: offset, Acknowledged: err == nil}); err == nil {
+			w.succeeded(job)
+		}
+	}
+	return nil
+}
+
+func (w *workload) consume(job string) error {
+	client, err := kgo.NewClient(w.cluster.options(
+		kgo.ConsumeTopics(ledger, accounts, expiring, compacted), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(200*time.Millisecond))...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	next := map[history.Partition]int64{}
+	for w.pause(recordInterval) {
+		for r := range client.PollFetches(w.more).RecordsAll() {
+			p := history.Partition{Topic: r.Topic, Index: r.Partition}
+			w.record(func(h *history.History) {
+				h.Reads = append(h.Reads, history.Read{Partition: p, Record: recordOf(r), Previous: next[p] - 1})
+				w.successes[job]++
+			})
+			next[p] = r.Offset + 1
+		}
+	}
+	return nil
+}
