@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // Tmpfs is a file system in a mount namespace of its own, which goes away with
@@ -39,6 +41,10 @@ func (fs Tmpfs) Fill(tb testing.TB) string {
 	tb.Helper()
 	file, err := os.CreateTemp(fs.Outside, "ballast")
 	Check(tb, err)
+	var kind unix.Statfs_t
+	if err := unix.Fstatfs(int(file.Fd()), &kind); err != nil || kind.Type != unix.TMPFS_MAGIC {
+		tb.Fatalf("%s is not on the test's own file system (%v)", file.Name(), err)
+	}
 	for zeros := make([]byte, 1<<20); err == nil; {
 		_, err = file.Write(zeros)
 	}
