@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, interop]
+  build-tags: [integration, interop, soak]
 
 linters:
   default: standard

@@ -1,5 +1,5 @@
 GO    ?= go
-TAGS  := integration,interop
+TAGS  := integration,interop,soak
 BENCH ?= .
 
 LINUX_TOOLS := strace mount unshare:util-linux nsenter:util-linux
@@ -11,7 +11,7 @@ define require
 done; exit $$missing
 endef
 
-.PHONY: build cluster test test-all interop vet lint bench
+.PHONY: build cluster test test-all interop soak vet lint bench
 
 build: ## the broker, as ./millrace
 	CGO_ENABLED=0 $(GO) build -trimpath -o millrace ./cmd/millrace
@@ -31,6 +31,10 @@ test-all: ## the same under the race detector, then the tests that start real pr
 interop: ## other projects' own test suites, against one broker and against three (Linux)
 	$(call require,java:default-jdk-headless mvn:maven unshare:util-linux ip:iproute2)
 	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
+
+soak: ## 500 faults, planted bugs, faults under the race detector, and 20 minutes of load (Linux)
+	$(call require,cc:gcc java:default-jdk-headless mvn:maven $(LINUX_TOOLS))
+	$(GO) test -tags integration,soak -v -count 1 -timeout 2h ./test/faults
 
 vet: ## go vet, for the code of both platforms
 	GOOS=linux $(GO) vet -tags $(TAGS) ./...

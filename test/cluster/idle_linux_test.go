@@ -3,11 +3,7 @@
 package cluster
 
 import (
-	"fmt"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -53,18 +49,8 @@ func (r *rig) writeToEveryPartition() {
 
 func (r *rig) cpuTimes() (times []time.Duration) {
 	r.tb.Helper()
-	const userField, systemField, tick = 11, 12, 10 * time.Millisecond // counted from after the program's name
 	for _, b := range r.brokers {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", b.PID()))
-		harness.Check(r.tb, err)
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		var used time.Duration
-		for _, field := range []int{userField, systemField} {
-			ticks, err := strconv.Atoi(fields[field])
-			harness.Check(r.tb, err)
-			used += time.Duration(ticks) * tick
-		}
-		times = append(times, used)
+		times = append(times, b.CPU())
 	}
 	return times
 }

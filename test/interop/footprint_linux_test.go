@@ -4,11 +4,8 @@ package interop
 
 import (
 	"context"
-	"fmt"
 	"net"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,7 +32,7 @@ func BenchmarkEmptyStart(b *testing.B) {
 		}
 		startsMs = append(startsMs, float64(time.Since(began))/float64(time.Millisecond))
 		time.Sleep(time.Second)
-		residentsMB = append(residentsMB, residentMB(b, broker.PID()))
+		residentsMB = append(residentsMB, float64(broker.Usage().Resident)/1e6)
 		broker.Stop()
 	}
 	slices.Sort(startsMs)
@@ -52,15 +49,4 @@ func listsABroker(ctx context.Context, address string) bool {
 	defer client.Close()
 	resp, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
 	return err == nil && len(resp.Brokers) > 0
-}
-
-func residentMB(tb testing.TB, pid int) float64 {
-	tb.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	harness.Check(tb, err)
-	_, line, _ := strings.Cut(string(status), "VmRSS:")
-	var kib float64
-	_, err = fmt.Sscan(line, &kib)
-	harness.Check(tb, err)
-	return kib * 1024 / 1e6
 }

@@ -34,6 +34,7 @@ type Program int
 const (
 	Millrace Program = iota
 	Kafka            // Apache Kafka 3.9, which needs zookeeper.connect
+	Kafka4           // see [NewKRaftCluster]
 )
 
 // Broker is a broker process that keeps its address and directory across
@@ -48,6 +49,8 @@ type Broker struct {
 	Wrapper []string
 	// Binary is a build of Millrace to run in place of the ordinary one.
 	Binary string
+	// FullSpeed runs Kafka as its start script does, for measurements, and has it log only warnings.
+	FullSpeed bool
 
 	addr, dir string
 }
@@ -129,15 +132,26 @@ func (b *Broker) PropertiesFile() string {
 // Launch starts the process and does not wait for it.
 func (b *Broker) Launch() {
 	b.tb.Helper()
-	var command []string
-	if b.Program == Kafka {
-		// The cleaner's default buffer would take a quarter of the heap.
-		const smallCleaner = "log.cleaner.dedupe.buffer.size=8388608"
-		command = java(b.tb, "INFO", "kafka.Kafka", b.PropertiesFile(), "--override", smallCleaner)
-	} else {
-		command = []string{cmp.Or(b.Binary, MillraceBinary(b.tb)), "serve", b.PropertiesFile()}
+	b.launch(slices.Concat(b.Wrapper, b.command(), b.Flags))
+}
+
+func (b *Broker) command() []string {
+	b.tb.Helper()
+	if b.Program == Millrace {
+		return []string{cmp.Or(b.Binary, MillraceBinary(b.tb)), "serve", b.PropertiesFile()}
 	}
-	b.launch(slices.Concat(b.Wrapper, command, b.Flags))
+	release := Release3
+	if b.Program == Kafka4 {
+		release = Release4
+	}
+	if b.FullSpeed {
+		const startScript = "-Xms1G -Xmx1G -server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 " +
+			"-XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15"
+		return release.java(b.tb, strings.Fields(startScript), "WARN", "kafka.Kafka", b.PropertiesFile())
+	}
+	// The cleaner's default buffer would take a quarter of the heap.
+	const smallCleaner = "log.cleaner.dedupe.buffer.size=8388608"
+	return release.java(b.tb, quickStart, "INFO", "kafka.Kafka", b.PropertiesFile(), "--override", smallCleaner)
 }
 
 // Start starts the process and waits until it is ready.
@@ -193,7 +207,7 @@ func (b *Broker) listedBrokers() ([]string, error) {
 func (b *Broker) Stop() {
 	b.tb.Helper()
 	const javaAfterSIGTERM = 143
-	if status := b.Process.Stop(); status != 0 && (b.Program != Kafka || status != javaAfterSIGTERM) {
+	if status := b.Process.Stop(); status != 0 && (b.Program == Millrace || status != javaAfterSIGTERM) {
 		b.tb.Fatalf("%s: %v after SIGTERM", b.name, b.cmd.ProcessState)
 	}
 }

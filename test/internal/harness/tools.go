@@ -3,8 +3,6 @@ package harness
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -25,13 +23,6 @@ const (
 	DumpLogSegments           = "kafka.tools.DumpLogSegments"
 	ReassignPartitionsCommand = "org.apache.kafka.tools.reassign.ReassignPartitionsCommand"
 	TopicCommand              = "org.apache.kafka.tools.TopicCommand"
-)
-
-var (
-	//go:embed pom.xml
-	pom []byte
-	//go:embed log4j.properties
-	log4j []byte
 )
 
 // Require returns the path of a program, or fails the test saying which
@@ -100,35 +91,6 @@ var millraceBinary = sync.OnceValues(func() (string, error) {
 	})
 })
 
-// kafkaHome is named after its inputs, so that a change to them fetches anew.
-var kafkaHome = sync.OnceValues(func() (string, error) {
-	return prepare(fmt.Sprintf("kafka-%.4x", sha256.Sum256(append(pom, log4j...))), fetchKafka)
-})
-
-func fetchKafka(_, home string) error {
-	if _, err := os.Stat(home); err == nil {
-		return nil
-	}
-	mvn, err := lookUp("mvn", "maven")
-	if err != nil {
-		return err
-	}
-	draft := home + ".partial"
-	if err := errors.Join(
-		os.RemoveAll(draft),
-		os.Mkdir(draft, 0o755),
-		os.WriteFile(filepath.Join(draft, "pom.xml"), pom, 0o644),
-		os.WriteFile(filepath.Join(draft, "log4j.properties"), log4j, 0o644),
-	); err != nil {
-		return err
-	}
-	const copyJars = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
-	if err := runIn(draft, mvn, "-q", "-B", copyJars, "-DoutputDirectory=libs"); err != nil {
-		return err
-	}
-	return os.Rename(draft, home)
-}
-
 // MillraceBinary returns the path of the millrace binary, which is built once
 // per test process unless $MILLRACE_BINARY names one.
 func MillraceBinary(tb testing.TB) string {
@@ -136,21 +98,6 @@ func MillraceBinary(tb testing.TB) string {
 	path, err := millraceBinary()
 	Check(tb, err)
 	return path
-}
-
-// java returns a command line for a class of Kafka's or ZooKeeper's, with flags
-// that favour a quick start over peak speed.
-func java(tb testing.TB, logLevel, class string, args ...string) []string {
-	tb.Helper()
-	program := Require(tb, "java", "default-jre-headless")
-	home, err := kafkaHome()
-	Check(tb, err)
-	return append([]string{
-		program, "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
-		"-Dfile.encoding=UTF-8", "-Dlog.level=" + logLevel,
-		"-cp", home + string(os.PathListSeparator) + filepath.Join(home, "libs", "*"),
-		class,
-	}, args...)
 }
 
 // Command is a program that runs to its end. Set Stdin or Stdout on it as on
@@ -168,10 +115,10 @@ func NewCommand(tb testing.TB, command ...string) *Command {
 	return &Command{Cmd: exec.CommandContext(ctx, command[0], command[1:]...), tb: tb}
 }
 
-// KafkaTool prepares one of Kafka's tools, given by its main class.
+// KafkaTool prepares one of Kafka 3.9's tools, given by its main class.
 func KafkaTool(tb testing.TB, class string, args ...string) *Command {
 	tb.Helper()
-	return NewCommand(tb, java(tb, "WARN", class, args...)...)
+	return Release3.Tool(tb, class, args...)
 }
 
 // Kcat prepares a run of kcat.

@@ -1,0 +1,44 @@
+package harness
+
+import (
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// Usage is what a process holds of the machine. Memory is in bytes.
+type Usage struct {
+	// Resident includes mapped files, and Anonymous only heap and stacks.
+	Resident, PeakResident, Anonymous int
+	Descriptors, Mappings             int
+}
+
+func (p *Process) proc() procfs.Proc {
+	p.tb.Helper()
+	proc, err := procfs.NewProc(p.PID())
+	Check(p.tb, err)
+	return proc
+}
+
+// Usage looks at a running process.
+func (p *Process) Usage() Usage {
+	p.tb.Helper()
+	status, err := p.proc().NewStatus()
+	Check(p.tb, err)
+	descriptors, err := p.proc().FileDescriptorsLen()
+	Check(p.tb, err)
+	mappings, err := p.proc().ProcMaps()
+	Check(p.tb, err)
+	return Usage{
+		Resident: int(status.VmRSS), PeakResident: int(status.VmHWM), Anonymous: int(status.RssAnon),
+		Descriptors: descriptors, Mappings: len(mappings),
+	}
+}
+
+// CPU returns the user and system time of the current life, to a hundredth of a second.
+func (p *Process) CPU() time.Duration {
+	p.tb.Helper()
+	stat, err := p.proc().Stat()
+	Check(p.tb, err)
+	return time.Duration(stat.CPUTime() * float64(time.Second))
+}
