@@ -5,6 +5,8 @@ type Broker struct {
 	layers []layer // highest precedence first
 	values []any   // by definition.index; each has the type of its Setting
 
+	providers map[string]provider // those that the static settings declare
+
 	listeners  []Listener
 	advertised []Listener
 	prefixed   map[string]any // what listeners override, by whole key

@@ -20,21 +20,23 @@ const (
 // returns a Broker: each setting that cannot be used is reported and left out. The others stay in effect, because
 // the static values behind them, such as a shorter retention, could lose data.
 func (b *Broker) WithStored(own, cluster map[string]string) (*Broker, []error) {
-	ownLayer, ownErrs := storedLayer(BrokerLevel, own)
-	clusterLayer, clusterErrs := storedLayer(ClusterLevel, cluster)
+	ownLayer, ownErrs := b.storedLayer(BrokerLevel, own)
+	clusterLayer, clusterErrs := b.storedLayer(ClusterLevel, cluster)
 	errs, static := slices.Concat(ownErrs, clusterErrs), b.layer(SourceStatic)
-	if next, err := resolve(ownLayer, clusterLayer, static); err == nil {
-		return next, errs
+	next, err := resolve(ownLayer, clusterLayer, static)
+	if err != nil {
+		var conflicts []error
+		next, conflicts = resolveAgreeing(static, ownLayer, clusterLayer)
+		errs = append(errs, conflicts...)
 	}
-	next, conflicts := resolveAgreeing(static, ownLayer, clusterLayer)
-	return next, append(errs, conflicts...)
+	next.providers = b.providers
+	return next, errs
 }
 
-func storedLayer(level Level, settings map[string]string) (l layer, errs []error) {
+func (b *Broker) storedLayer(level Level, settings map[string]string) (l layer, errs []error) {
 	l = layer{int8(level), make(map[string]given, len(settings))}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		g := given{text: strings.TrimSpace(settings[key])}
-		if err := checkDynamic(level, key, g); err != nil {
+		if g, err := b.readDynamic(level, key, settings[key]); err != nil {
 			errs = append(errs, err)
 		} else {
 			l.given[key] = g
@@ -75,21 +77,17 @@ func resolveAgreeing(static layer, pending ...layer) (b *Broker, conflicts []err
 func (b *Broker) Changed(level Level, stored, wanted map[string]string) (*Broker, error) {
 	changed := layer{int8(level), map[string]given{}}
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		g := given{text: strings.TrimSpace(wanted[key])}
-		err := checkDynamic(level, key, g)
-		if old, ok := stored[key]; ok && old == wanted[key] {
-			if err != nil {
-				continue
-			}
-		} else if err != nil {
-			return nil, err
-		} else if d := brokerTable.byKey[key]; d != nil && d.wireType != typePassword {
-			// A Kafka broker may read the same node.
-			if err := checkSpelling(d, wanted[key]); err != nil {
-				return nil, err
-			}
+		g, err := b.readDynamic(level, key, wanted[key])
+		old, had := stored[key]
+		untouched := had && old == wanted[key]
+		if d := definitionOf(key); err == nil && !untouched && d != nil && !d.isSensitive() {
+			err = checkSpelling(d, wanted[key]) // a Kafka broker may read the same node
 		}
-		changed.given[key] = g
+		if err == nil {
+			changed.given[key] = g
+		} else if !untouched {
+			return nil, err
+		}
 	}
 	own, cluster := changed, b.layer(SourceCluster)
 	if level == ClusterLevel {
@@ -112,6 +110,18 @@ func (b *Broker) layer(source int8) layer {
 	return layer{source: source}
 }
 
+// readDynamic checks one stored setting. Only a password may refer to a config provider: DescribeConfigs would show
+// any other value, and so let its caller read the broker's files.
+func (b *Broker) readDynamic(level Level, key, text string) (given, error) {
+	one := map[string]given{key: {text: strings.TrimSpace(text)}}
+	if IsPassword(key) && len(b.providers) > 0 {
+		if err := resolveReferences(one, b.providers); err != nil {
+			return given{}, err
+		}
+	}
+	return one[key], checkDynamic(level, key, one[key])
+}
+
 // checkDynamic says why a key cannot have this text at this level. As in Kafka, a key that means nothing to the
 // broker passes: it may be meant for a plug-in of another.
 func checkDynamic(level Level, key string, g given) error {
@@ -125,6 +135,10 @@ func checkDynamic(level Level, key string, g given) error {
 	case d == nil && prefixed && findRefusal(key) == nil: // one of the many TLS and SASL keys that only Java needs
 	case d == nil, d.scope == readOnly:
 		return g.invalid(key, "cannot change while the broker runs; set it in the broker's file and restart")
+	case prefixed && !d.perListener && d.section != withoutEffect:
+		return g.invalid(key, "cannot differ between listeners; leave out the prefix")
+	case d == SASLJAASConfig.def && strings.Count(key, ".") < strings.Count(listenerPrefix+"NAME.MECHANISM."+d.key, "."):
+		return g.invalid(key, "counts for one mechanism only; put listener.name.NAME.MECHANISM. before "+d.key)
 	case !prefixed && strings.HasPrefix(key, "ssl."):
 		return g.invalid(key, "can change for one listener only; put listener.name.NAME. before the key")
 	}

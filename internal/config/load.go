@@ -40,7 +40,11 @@ func (l *loader) load(from Sources) (*Broker, error) {
 		return nil, err
 	}
 	l.dropUnknown()
-	if err := resolveReferences(l.given, from.Environ); err != nil {
+	providers, err := declaredProviders(l.given, from.Environ)
+	if err != nil {
+		return nil, err
+	}
+	if err := resolveReferences(l.given, providers); err != nil {
 		return nil, err
 	}
 	if err := checkRefused(l.given); err != nil {
@@ -51,6 +55,7 @@ func (l *loader) load(from Sources) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.providers = providers
 	l.reportSurprises(b)
 	return b, nil
 }

@@ -77,8 +77,8 @@ func TestEveryDefaultParses(t *testing.T) {
 					t.Errorf("%s: default %q is invalid or not as Kafka prints it", d.key, text)
 				}
 			}
-			if findIgnored(d.key) != nil && table.byKey[d.key] == brokerTable.byKey[d.key] {
-				t.Errorf("%s is both declared and ignored", d.key)
+			if d == brokerTable.byKey[d.key] && (findIgnored(d.key) != nil) != (d.section == withoutEffect) {
+				t.Errorf("%s must be reported as ignored if, and only if, it has no effect", d.key)
 			}
 		}
 	}

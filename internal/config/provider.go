@@ -24,11 +24,7 @@ func isProviderKey(key string) bool {
 type provider func(path, key string) (string, error)
 
 // resolveReferences replaces the references in settings. What a provider returns is not searched for further ones.
-func resolveReferences(settings map[string]given, environ []string) error {
-	providers, err := declaredProviders(settings, environ)
-	if err != nil {
-		return err
-	}
+func resolveReferences(settings map[string]given, providers map[string]provider) error {
 	for _, key := range sortedKeys(settings) {
 		g := settings[key]
 		if isProviderKey(key) || !strings.Contains(g.text, "${") {

@@ -36,7 +36,7 @@ func TestFranzGoSuite(t *testing.T) {
 				return
 			}
 			brokers := startSuiteBrokers(t, size)
-			verdicts := runSuite(t, suite, "KGO_SEEDS="+strings.Join(harness.Addrs(brokers), ","),
+			verdicts := runSuite(t, suite, "", "KGO_SEEDS="+strings.Join(harness.Addrs(brokers), ","),
 				fmt.Sprint("KGO_TEST_RF=", size), "KGO_LOG_LEVEL=none", "KGO_TEST_RECORDS=50000")
 			wantPasses(t, verdicts, "franz-go-passes-on-kafka.txt")
 			for _, broker := range brokers {
@@ -44,6 +44,32 @@ func TestFranzGoSuite(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestKafkaGoSuite(t *testing.T) {
+	suite := os.Getenv(suiteVariable)
+	if suite == "" {
+		rerunIsolated(t, buildSuite(t, "github.com/segmentio/kafka-go", "v0.4.51"))
+		return
+	}
+	broker := harness.NewBroker(t, harness.Millrace, harness.Settings{
+		"broker.id":               "1",
+		"sasl.enabled.mechanisms": "PLAIN",
+		"listener.name.sasl_plaintext.plain.sasl.jaas.config": "org.apache.kafka.common.security.plain.PlainLoginModule required " +
+			`user_adminplain="admin-secret";`,
+		"authorizer.class.name":            "kafka.security.authorizer.AclAuthorizer",
+		"allow.everyone.if.no.acl.found":   "true",
+		"message.max.bytes":                "200000000",
+		"group.initial.rebalance.delay.ms": "0",
+		// The suite dials the first two, and the harness the third.
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,HARNESS:PLAINTEXT",
+	})
+	broker.Settings["listeners"] = "PLAINTEXT://localhost:9092,SASL_PLAINTEXT://localhost:9093,HARNESS://" + broker.Addr()
+	broker.Start()
+	// It fails on Kafka too, and some of its parts panic.
+	const skip = "^TestReaderConsumerGroup$"
+	wantPasses(t, runSuite(t, suite, skip, "KAFKA_VERSION=3.7.0", "KAFKA_SKIP_NETTEST=1"), "kafka-go-passes-on-kafka.txt")
+	broker.Stop()
 }
 
 // buildSuite compiles a package's tests in a scratch module, and returns its directory.
@@ -110,9 +136,9 @@ func wantPasses(t *testing.T, verdicts map[string]string, list string) {
 }
 
 // runSuite returns PASS, FAIL or SKIP for each test that ended, and fails t if any failed.
-func runSuite(t *testing.T, suite string, environment ...string) (verdicts map[string]string) {
+func runSuite(t *testing.T, suite, skip string, environment ...string) (verdicts map[string]string) {
 	t.Helper()
-	command := exec.CommandContext(t.Context(), filepath.Join(suite, suiteBinary), "-test.v", "-test.timeout=15m")
+	command := exec.CommandContext(t.Context(), filepath.Join(suite, suiteBinary), "-test.v", "-test.timeout=15m", "-test.skip="+skip)
 	command.Dir, command.Env = filepath.Join(suite, suiteSource), environment
 	output, err := command.CombinedOutput()
 	if err != nil {
