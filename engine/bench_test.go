@@ -30,11 +30,12 @@ func (f *fixture) repeat(b batch.Batch, n int) {
 	}
 }
 
-// Each run recovers 512 MiB in 8 partitions from the page cache.
+// Each run recovers 8 partitions from the page cache. B/op shows that memory does not follow the size of the log.
 func BenchmarkCrashRecovery(b *testing.B) {
-	const partitions, bytesEach = 8, 64 << 20
-	for _, size := range []int{1 << 10, 16 << 10, 256 << 10} {
-		b.Run(fmt.Sprintf("batch=%dKiB", size>>10), func(b *testing.B) {
+	const partitions = 8
+	for _, c := range []struct{ totalMiB, batchKiB int }{{64, 1}, {512, 1}, {512, 16}, {512, 256}} {
+		size, bytesEach := c.batchKiB<<10, c.totalMiB<<20/partitions
+		b.Run(fmt.Sprintf("MiB=%d/batch=%dKiB", c.totalMiB, c.batchKiB), func(b *testing.B) {
 			f := onDisk(b, DefaultConfig(), func(o *Options) { o.RecoveryThreads = 0 })
 			var total int64
 			for i := range int32(partitions) {

@@ -68,7 +68,7 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 	s.indexedAt = 0
 	e := s.emptyExtent()
 	var tail *Tail
-	err := s.scanFile(func(sc *Scanner) error {
+	scan := func(sc *Scanner) error {
 		doubted := s.base
 		for e.size < sc.size {
 			b, err := sc.BatchAt(e.size)
@@ -93,6 +93,10 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 			}
 		}
 		return nil
+	}
+	// The indexes stay open throughout, or every run of entries would open them anew.
+	err := s.offsets.Handle().Borrow(func(vfs.File) error {
+		return s.times.Handle().Borrow(func(vfs.File) error { return s.scanFile(scan) })
 	})
 	s.setExtent(e)
 	s.reservedTo++ // Space may have been reserved before the crash; Seal gives it back.
