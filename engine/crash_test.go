@@ -247,6 +247,40 @@ func TestCrashTestCatchesPlantedBugs(t *testing.T) {
 	}
 }
 
+// The random histories seldom meet this pair of crashes.
+func TestAPowerCutWhileTheCompactionOfAKilledProcessIsCompleted(t *testing.T) {
+	f := newFixture(t, compacting())
+	for range 3 {
+		f.fill(2)
+		f.rollNow()
+	}
+	f.ok(f.flushRolled())
+	want, rng := f.contents(ReadToEnd), rand.New(rand.NewPCG(1, 1))
+	images := func(crash func() *vfs.Mem, during func()) (left []*vfs.Mem) {
+		disk := f.disk
+		disk.SetHook(func(op vfs.Op, path string) error {
+			if op.Changes() && strings.HasPrefix(path, "/a/t-0") {
+				left = append(left, crash())
+			}
+			return nil
+		})
+		during()
+		disk.SetHook(nil)
+		f.ok(f.engine.Close())
+		return left
+	}
+	for _, f.disk = range images(f.disk.Kill, f.clean) {
+		if len(f.names("/a/t-0", "*.swap")) == 0 {
+			continue
+		}
+		for _, f.disk = range images(func() *vfs.Mem { return f.disk.PowerCut(rng) }, f.open) {
+			f.open()
+			equal(t, "records", f.contents(ReadToEnd), want)
+			f.ok(f.engine.Close())
+		}
+	}
+}
+
 // runFault fails the nth call that changes the disk, and reports whether the history had that many.
 func runFault(seed uint64, n int, fault error) (reached bool, err error) {
 	h := newHistory(seed, vfs.NewMem())

@@ -122,6 +122,10 @@ func (p *partitionFiles) undoCleaning() error {
 
 // completeSwaps puts finished output in the place of the segments that it covers.
 func (r *logLoad) completeSwaps(p *partitionFiles) error {
+	// A killed process may have left the output's name in the kernel's cache only.
+	if err := p.fs.SyncDir(p.dir); err != nil {
+		return err
+	}
 	for _, base := range p.offsets(segment.LogSuffix + logdir.SwapStage) {
 		swap := segment.New(r.dir.fs, r.path, base, logdir.SwapStage)
 		end, err := swap.ScanEnd()
