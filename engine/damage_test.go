@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 func (f *fixture) setAside() {
@@ -58,6 +59,30 @@ func TestASegmentThatEndsBelowTheRecoveryPointKeepsItsSuccessors(t *testing.T) {
 	equal(t, "segments", len(f.names("/a/t-0", "*.log")), 2)
 }
 
+func TestDecayInUnsyncedCommittedDataIsNotTakenForATornTail(t *testing.T) {
+	size := len(plain("k000=value"))
+	f := newFixture(t, DefaultConfig())
+	f.fill(70)
+	f.ok(f.engine.Checkpoint())
+	crashed := f.disk.Kill()
+	reopen := func(harm func([]byte) []byte) {
+		f.disk = crashed
+		f.kill(func() { f.edit(logFile(0, ".log"), harm) })
+	}
+	for i := range size { // Each byte of a batch, and batches at each place in a sector.
+		at := i%65*size + i
+		if 12 <= i && i < batch.MagicPosition {
+			continue // Nothing covers the leader epoch.
+		}
+		reopen(flip(at))
+		equal(t, fmt.Sprint("logs set aside for a flipped bit at byte ", at), len(f.engine.Damaged()), 1)
+	}
+	for _, from := range []int{5 * size, 512} {
+		reopen(func(data []byte) []byte { clear(data[from:1024]); return data })
+		equal(t, "end after a hole", f.Bounds().End, int64(from/size))
+	}
+}
+
 func TestAWrongNumberInOneCheckpointCostsNothing(t *testing.T) {
 	for _, file := range allCheckpoints {
 		t.Run(file, func(t *testing.T) {
@@ -70,6 +95,19 @@ func TestAWrongNumberInOneCheckpointCostsNothing(t *testing.T) {
 			equal(t, "bounds", f.Bounds(), Bounds{0, 10, 10, 10})
 		})
 	}
+}
+
+func TestACheckpointDuringAResetClaimsNothingThatAPowerCutCanUndo(t *testing.T) {
+	f := newFixture(t, DefaultConfig())
+	f.fill(3)
+	f.disk.SetHook(func(op vfs.Op, path string) error {
+		if op == vfs.OpSyncDir && path == "/a/t-0" && f.marks().recoveryPoint == 100 {
+			t.Error("the new start is published before its segment's name is durable")
+		}
+		return nil
+	})
+	f.ok(f.Reset(100))
+	f.disk.SetHook(nil)
 }
 
 func TestALastSegmentThatVanishesAfterACleanStopIsMissed(t *testing.T) {

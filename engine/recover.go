@@ -273,7 +273,7 @@ func (r *logLoad) keepRecovering(s *segment.Segment) error {
 	return r.orderRecovery(s)
 }
 
-// judgeEnd decides what a rebuilt segment's end means: nothing, a torn tail, or damage to synced data.
+// judgeEnd decides what a rebuilt segment's end means: nothing, a torn tail, or damage to data that was on disk.
 func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 	s, later := r.segments[i], r.segments[i+1:]
 	joined := len(later) == 0 || s.End() == later[0].Base()
@@ -287,7 +287,7 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 		r.logger().Warn("a segment has lost its unsynced end", "segment", s.Path(), "end", s.End(), "next", later[0].Base())
 		return r.cutSegmentsAfter(i)
 	}
-	if synced := r.clean || tail.Offset < r.stored.recoveryPoint; synced && (len(later) == 0 || !joined) {
+	if len(later) == 0 || !joined {
 		damaged, err := r.isMoreThanTorn(i, tail)
 		if err != nil {
 			return err
@@ -314,9 +314,14 @@ func (r *logLoad) gapIsVouched(base int64) bool {
 	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo) || slices.Contains(r.snapshots, base)
 }
 
-// isMoreThanTorn reports whether cutting a tail would lose synced offsets or intact batches.
+// isMoreThanTorn reports whether cutting a tail would lose synced offsets, or intact batches that no power cut has cut off.
 func (r *logLoad) isMoreThanTorn(i int, tail *segment.Tail) (bool, error) {
-	if r.losesSynced(r.segments[i].End()) {
+	switch synced := r.clean || tail.Offset < r.stored.recoveryPoint; {
+	case !synced && tail.Offset >= r.stored.highWatermark:
+		return false, nil
+	case !synced: // An active segment goes unsynced for days, so it has time to decay.
+		return r.segments[i].HoldsBatchBeforeHole(tail)
+	case r.losesSynced(r.segments[i].End()):
 		return true, nil
 	}
 	for _, s := range r.segments[i+1:] {

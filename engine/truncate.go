@@ -214,12 +214,16 @@ func (l *Log) restartAt(start int64) error {
 	if err := fresh.Create(); err != nil {
 		return err
 	}
+	// The name is durable before a checkpoint can speak of the new start.
+	if err := l.dir.fs.SyncDir(l.path); err != nil {
+		return err
+	}
 	l.producers, l.changed = producers.State{}, true
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.segments, l.rolled = []*segment.Segment{fresh}, nil
 	l.start, l.highWatermark, l.synced, l.end = start, start, start, start
 	l.epochs, l.epochsDirty, l.compaction = nil, true, compactionState{}
 	l.stability.reset(producers.NoOffset)
-	l.mu.Unlock()
-	return l.dir.fs.SyncDir(l.path)
+	return nil
 }

@@ -1,10 +1,8 @@
 package segment
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -45,15 +43,6 @@ func (s *Segment) Load(hasAbortIndex bool) (leaderEpoch int32, err error) {
 	s.indexedAt = last.Position
 	s.setExtent(e)
 	return leaderEpoch, nil
-}
-
-// Tail is what follows the last good batch of a rebuilt segment.
-type Tail struct {
-	Damage DamageError
-	// Offset is the lowest offset that is in doubt.
-	Offset int64
-	Bytes  int64
-	limit  int64
 }
 
 // Rebuild makes new indexes from the batches, whose offsets must lie below
@@ -114,84 +103,6 @@ func (s *Segment) scanFile(use func(*Scanner) error) error {
 		defer sc.Release()
 		return use(sc)
 	})
-}
-
-// HoldsBatch reports whether an intact batch of this segment lies anywhere in
-// the tail. In doubt it says yes, since the caller then cuts nothing.
-func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
-	err = s.scanFile(func(sc *Scanner) error {
-		budget := 4*t.Bytes + 1<<20 // Records full of false headers must not make the search quadratic.
-		for position := t.Damage.Position; position+batch.MinSize <= sc.size; position++ {
-			header, err := sc.BytesAt(position, batch.HeaderSize)
-			if err != nil {
-				return err
-			}
-			if offset := batch.Batch(header).BaseOffset(); offset < t.Offset || offset >= t.limit || header[batch.MagicPosition] > 2 {
-				continue
-			}
-			if declared := int64(batch.Batch(header).Size()); declared < batch.MinSize || position+declared > sc.size {
-				continue
-			}
-			budget -= int64(batch.Batch(header).Size())
-			_, err = sc.BatchAt(position)
-			if _, damaged := errors.AsType[*DamageError](err); !damaged || budget < 0 {
-				found = err == nil || damaged
-				if damaged {
-					return nil
-				}
-				return err
-			}
-		}
-		return nil
-	})
-	return found, err
-}
-
-// SaveTail copies the tail to a new file, durably but for its name. A tail of
-// zeros, which is what a preallocated segment ends in, is not worth a file.
-func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
-	err = s.scanFile(func(sc *Scanner) error {
-		pieces := func(use func(piece []byte, position int64) error) error {
-			for position := t.Damage.Position; position < sc.size; position += readAhead {
-				piece, err := sc.BytesAt(position, readAhead)
-				if err != nil {
-					return err
-				}
-				if bytes.Count(piece, []byte{0}) < len(piece) {
-					if err := use(piece, position-t.Damage.Position); err != nil {
-						return err
-					}
-				}
-			}
-			return nil
-		}
-		err := pieces(func([]byte, int64) error {
-			saved = true
-			return nil
-		})
-		if err != nil || !saved {
-			return err
-		}
-		return vfs.With(s.cache, path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, func(f vfs.File) error {
-			err := pieces(func(piece []byte, position int64) error {
-				_, err := f.WriteAt(piece, position)
-				return err
-			})
-			if err != nil {
-				return errors.Join(err, s.cache.Remove(path))
-			}
-			return errors.Join(f.Truncate(t.Bytes), f.Sync())
-		})
-	})
-	return saved && err == nil, err
-}
-
-// CutTail durably drops whatever the file holds after the last good batch.
-func (s *Segment) CutTail() error {
-	if err := s.log.Truncate(s.size); err != nil {
-		return err
-	}
-	return s.Sync()
 }
 
 // Reindex replaces an offset index that a look-up found to be wrong. If the

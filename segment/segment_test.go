@@ -153,8 +153,9 @@ func FuzzRebuild(f *testing.F) {
 		tail, err := s.Rebuild(math.MaxInt64, 0, visitNothing)
 		if ok(t, err); tail != nil {
 			_, searchErr := s.HoldsBatch(tail)
+			_, holeErr := s.HoldsBatchBeforeHole(tail)
 			_, saveErr := s.SaveTail(tail, "/cut")
-			ok(t, errors.Join(searchErr, saveErr, s.CutTail()))
+			ok(t, errors.Join(searchErr, holeErr, saveErr, s.CutTail()))
 		}
 		ok(t, s.Seal())
 		_, err = s.Load(false)

@@ -335,3 +335,17 @@ func TestRepairOfTheLastSyncedBatch(t *testing.T) {
 		t.Errorf("bounds %+v, want %+v", got, bounds)
 	}
 }
+
+func TestRepairOfDecayThatTheEngineFoundAboveItsRecoveryPoint(t *testing.T) {
+	partition := write(t, ordinary)
+	dir := filepath.Dir(partition)
+	all, bounds := consume(t, partition)
+	lost := damagetest.Offsets{First: bounds.End - 9, End: bounds.End - 6}
+	editBatch(partition, lost.First, flipLastBit)
+	check(errors.Join(os.Remove(filepath.Join(dir, logdir.CleanShutdownFile)), os.Remove(filepath.Join(dir, logdir.RecoveryPointCheckpoint))))
+	check(openEngine(t, dir).Close())
+	must(Repair(t.Context(), partition, quick))
+	if got, gotBounds := consume(t, partition); !maps.Equal(got, without(all, lost.Has)) || gotBounds != bounds {
+		t.Errorf("%d of %d records are left, in %+v", len(got), len(all), gotBounds)
+	}
+}

@@ -1,0 +1,137 @@
+package segment
+
+import (
+	"bytes"
+	"errors"
+	"os"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Tail is what follows the last good batch of a rebuilt segment.
+type Tail struct {
+	Damage DamageError
+	// Offset is the lowest offset that is in doubt.
+	Offset int64
+	Bytes  int64
+	limit  int64
+}
+
+// holeGrain divides the sector size of every disk.
+const holeGrain = 64
+
+// HoldsBatch reports whether an intact batch of this segment lies anywhere in
+// the tail. In doubt it says yes, since the caller then cuts nothing.
+func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
+	err = s.scanFile(func(sc *Scanner) (err error) {
+		found, err = t.batchStartsBefore(sc, sc.size)
+		return err
+	})
+	return found, err
+}
+
+// HoldsBatchBeforeHole is HoldsBatch for the stretch up to the first sector of zeros.
+// Such sectors are what a power cut leaves, so a yes means that something else did the damage.
+func (s *Segment) HoldsBatchBeforeHole(t *Tail) (found bool, err error) {
+	err = s.scanFile(func(sc *Scanner) error {
+		hole, err := t.firstHole(sc)
+		if err == nil {
+			found, err = t.batchStartsBefore(sc, hole)
+		}
+		return err
+	})
+	return found, err
+}
+
+// firstHole returns the file's size if there is none. The tail's first sector
+// counts from the tail on, as it may have reached the disk with earlier batches only.
+func (t *Tail) firstHole(sc *Scanner) (int64, error) {
+	for position := t.Damage.Position; position < sc.size; {
+		piece, err := sc.BytesAt(position, holeGrain-position%holeGrain)
+		if err != nil {
+			return 0, err
+		}
+		// A batch starts with its offset, whose first bytes are zeros by right.
+		due := position == t.Damage.Position && len(piece) < 8 && t.Offset>>(64-8*len(piece)) == 0
+		if allZeros(piece) && !due {
+			return position, nil
+		}
+		position += int64(len(piece))
+	}
+	return sc.size, nil
+}
+
+func (t *Tail) batchStartsBefore(sc *Scanner, end int64) (bool, error) {
+	budget := 4*t.Bytes + 1<<20 // Records full of false headers must not make the search quadratic.
+	for position := t.Damage.Position; position < end && position+batch.MinSize <= sc.size; position++ {
+		header, err := sc.BytesAt(position, batch.HeaderSize)
+		if err != nil {
+			return false, err
+		}
+		if offset := batch.Batch(header).BaseOffset(); offset < t.Offset || offset >= t.limit || header[batch.MagicPosition] > 2 {
+			continue
+		}
+		declared := int64(batch.Batch(header).Size())
+		if declared < batch.MinSize || position+declared > sc.size {
+			continue
+		}
+		_, err = sc.BatchAt(position)
+		if _, damaged := errors.AsType[*DamageError](err); !damaged {
+			return err == nil, err
+		}
+		if budget -= declared; budget < 0 {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// SaveTail copies the tail to a new file, durably but for its name. A tail of
+// zeros, which is what a preallocated segment ends in, is not worth a file.
+func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
+	err = s.scanFile(func(sc *Scanner) error {
+		pieces := func(use func(piece []byte, position int64) error) error {
+			for position := t.Damage.Position; position < sc.size; position += readAhead {
+				piece, err := sc.BytesAt(position, readAhead)
+				if err != nil {
+					return err
+				}
+				if !allZeros(piece) {
+					if err := use(piece, position-t.Damage.Position); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		}
+		err := pieces(func([]byte, int64) error {
+			saved = true
+			return nil
+		})
+		if err != nil || !saved {
+			return err
+		}
+		return vfs.With(s.cache, path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, func(f vfs.File) error {
+			err := pieces(func(piece []byte, position int64) error {
+				_, err := f.WriteAt(piece, position)
+				return err
+			})
+			if err != nil {
+				return errors.Join(err, s.cache.Remove(path))
+			}
+			return errors.Join(f.Truncate(t.Bytes), f.Sync())
+		})
+	})
+	return saved && err == nil, err
+}
+
+// CutTail durably drops whatever the file holds after the last good batch.
+func (s *Segment) CutTail() error {
+	if err := s.log.Truncate(s.size); err != nil {
+		return err
+	}
+	return s.Sync()
+}
+
+func allZeros(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
