@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/bench/internal/ceiling"
 	"github.com/millrace-broker/millrace/server"
 )
 
@@ -22,7 +23,7 @@ const (
 	// profileVariable names a file to which each Millrace process writes a CPU profile.
 	profileVariable = "MILLRACE_BENCH_PROFILE"
 
-	millrace, ceiling = "millrace", "ceiling"
+	millrace, bare = "millrace", "ceiling"
 )
 
 func TestMain(m *testing.M) {
@@ -44,8 +45,8 @@ func TestMain(m *testing.M) {
 // runServer prints its address, and then its usage for each line of input, until the input ends.
 func runServer(kind, dir string, s shape) (err error) {
 	var address string
-	if kind == ceiling {
-		address, err = startCeiling(dir, s)
+	if kind == bare {
+		address, err = ceiling.Start("127.0.0.1:0", dir, connections*s.partitions, 2*roundBytes)
 	} else {
 		address, err = startMillrace(dir)
 		defer pprof.StopCPUProfile()
@@ -81,7 +82,7 @@ func startMillrace(dir string) (address string, err error) {
 	return broker.Addr(), nil
 }
 
-// process is a running server, with a topic of its shape.
+// process is a running server.
 type process struct {
 	tb           testing.TB
 	address, dir string
@@ -103,9 +104,6 @@ func startProcess(tb testing.TB, kind string, s shape) *process {
 	p.output = bufio.NewReader(output)
 	_, err = fmt.Fscanln(p.output, &p.address)
 	must(tb, err)
-	if kind == millrace {
-		must(tb, createTopic(p.address, connections*s.partitions))
-	}
 	return p
 }
 

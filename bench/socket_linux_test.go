@@ -3,7 +3,8 @@ package bench
 import (
 	"slices"
 	"testing"
-	"time"
+
+	"github.com/millrace-broker/millrace/bench/load"
 )
 
 const (
@@ -17,47 +18,48 @@ const (
 // round is what one server spent on one load.
 type round struct {
 	usage
-	bytes, batches int
-	elapsed        time.Duration
+	load.Result
 }
 
-// load runs a fresh server, and measures one kind of request on it.
-type load func(tb testing.TB, kind string, s shape, maxBytes int) round
+// trial runs a fresh server, and measures one kind of request on it.
+type trial func(tb testing.TB, kind string, s shape, maxBytes int) round
 
-func batchesPerPartition(s shape, maxBytes int) int {
-	return min(maxBytes/len(s.batch())/s.partitions, roundRequests) / connections
+func (s shape) roundBytes(maxBytes int) int {
+	return min(maxBytes, roundRequests*s.batchBytes*s.partitions)
 }
 
-func (p *process) measure(s shape, batches int, work func(*client) error) round {
-	before, began := p.usage(), time.Now()
-	must(p.tb, eachClient(p.address, s, work))
-	elapsed, after := time.Since(began), p.usage()
-	return round{
-		usage: usage{after.cpu - before.cpu, after.allocations - before.allocations}, elapsed: elapsed,
-		bytes: connections * batches * s.partitions * len(s.batch()), batches: connections * batches * s.partitions,
+func (p *process) measure(options load.Options, bytes int) round {
+	options.Brokers, options.Bytes = []string{p.address}, int64(bytes)
+	run, err := load.Prepare(p.tb.Context(), options)
+	must(p.tb, err)
+	defer run.Close()
+	if options.Mode == load.Produce {
+		warmMemory(p.tb, p.dir, bytes)
 	}
+	before := p.usage()
+	result, err := run.Measure(p.tb.Context(), nil)
+	must(p.tb, err)
+	after := p.usage()
+	return round{usage{after.cpu - before.cpu, after.allocations - before.allocations}, result}
 }
 
 func produceLoad(tb testing.TB, kind string, s shape, maxBytes int) round {
 	tb.Helper()
-	p, batches := startProcess(tb, kind, s), batchesPerPartition(s, maxBytes)
+	p := startProcess(tb, kind, s)
 	defer p.stop()
-	warmMemory(tb, p.dir, connections*batches*s.partitions*s.batchBytes)
-	return p.measure(s, batches, func(c *client) error { return c.produce(batches) })
+	return p.measure(s.options(), s.roundBytes(maxBytes))
 }
 
+// fetchLoad takes 1 MiB at a time of large batches from one partition, and otherwise one batch from each.
 func fetchLoad(tb testing.TB, kind string, s shape, maxBytes int) round {
 	tb.Helper()
-	p, batches := startProcess(tb, kind, s), batchesPerPartition(s, maxBytes)/fetchPasses
+	p, options := startProcess(tb, kind, s), s.options()
 	defer p.stop()
-	must(tb, eachClient(p.address, s, func(c *client) error { return c.produce(batches) }))
-	const passes = fetchPasses * fetchPasses
-	return p.measure(s, passes*batches, func(c *client) (err error) {
-		for pass := 0; pass < passes && err == nil; pass++ {
-			err = c.fetch(batches)
-		}
-		return err
-	})
+	p.measure(options, s.roundBytes(maxBytes)/fetchPasses)
+	if options.Mode = load.Fetch; s.partitions > 1 || s.batchBytes <= 16*kib {
+		options.FetchBytes = s.batchBytes
+	}
+	return p.measure(options, s.roundBytes(maxBytes)*fetchPasses)
 }
 
 func BenchmarkSocketProduce(b *testing.B) { compare(b, produceLoad) }
@@ -65,23 +67,23 @@ func BenchmarkSocketFetch(b *testing.B)   { compare(b, fetchLoad) }
 
 // compare runs Millrace and the ceiling in turn, one round of each for an
 // iteration, and reports the medians. CPU and allocations are the server's.
-func compare(b *testing.B, run load) {
+func compare(b *testing.B, run trial) {
 	b.Helper()
 	for _, s := range shapes {
 		b.Run(s.String(), func(b *testing.B) {
-			var ours, bare []round
+			var ours, least []round
 			for b.Loop() {
-				ours, bare = append(ours, run(b, millrace, s, roundBytes)), append(bare, run(b, ceiling, s, roundBytes))
+				ours, least = append(ours, run(b, millrace, s, roundBytes)), append(least, run(b, bare, s, roundBytes))
 			}
-			cpu := func(r round) float64 { return r.cpu.Seconds() / (float64(r.bytes) / gib) }
-			rate := func(r round) float64 { return float64(r.bytes) / 1e6 / r.elapsed.Seconds() }
+			cpu := func(r round) float64 { return r.cpu.Seconds() / (float64(r.Bytes) / gib) }
+			rate := func(r round) float64 { return float64(r.Bytes) / 1e6 / r.Elapsed.Seconds() }
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(ours, rate), "MB/s")
-			b.ReportMetric(median(bare, rate), "ceiling-MB/s")
+			b.ReportMetric(median(least, rate), "ceiling-MB/s")
 			b.ReportMetric(median(ours, cpu), "cpu-s/GiB")
-			b.ReportMetric(median(bare, cpu), "ceiling-cpu-s/GiB")
-			b.ReportMetric(median(ours, cpu)/median(bare, cpu), "cpu/ceiling")
-			b.ReportMetric(median(ours, func(r round) float64 { return float64(r.allocations) / float64(r.batches) }), "allocs/batch")
+			b.ReportMetric(median(least, cpu), "ceiling-cpu-s/GiB")
+			b.ReportMetric(median(ours, cpu)/median(least, cpu), "cpu/ceiling")
+			b.ReportMetric(median(ours, func(r round) float64 { return float64(r.allocations) / float64(r.Batches) }), "allocs/batch")
 		})
 	}
 }
@@ -99,11 +101,11 @@ func median(rounds []round, of func(round) float64) float64 {
 // holds that the broker's garbage does not grow with the batches that it moves.
 func TestBothServersCarryEachLoad(t *testing.T) {
 	const startUpAllocations = 1000
-	for _, run := range []load{produceLoad, fetchLoad} {
+	for _, run := range []trial{produceLoad, fetchLoad} {
 		for _, s := range []shape{{1 * kib, 1}, {256 * kib, 1}, {1 * kib, 10}} {
-			run(t, ceiling, s, 8*mib)
-			if r := run(t, millrace, s, 8*mib); r.allocations > int64(startUpAllocations+r.batches/2) {
-				t.Errorf("%v: %d allocations for %d batches", s, r.allocations, r.batches)
+			run(t, bare, s, 8*mib)
+			if r := run(t, millrace, s, 8*mib); r.allocations > startUpAllocations+r.Batches/2 {
+				t.Errorf("%v: %d allocations for %d batches", s, r.allocations, r.Batches)
 			}
 		}
 	}

@@ -2,18 +2,17 @@ package bench
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 const (
 	topic       = "bench"
-	recordBytes = 100
+	connections = 2
 	kib, mib    = 1 << 10, 1 << 20
 	gib         = 1 << 30
 )
@@ -27,16 +26,16 @@ func (s shape) String() string {
 	return fmt.Sprintf("batch=%dKiB/partitions=%d", s.batchBytes/kib, s.partitions)
 }
 
-// batch returns as many records as fit in the shape's size. Its size and count are the same every time.
+func (s shape) options() load.Options {
+	o := load.Defaults()
+	o.BatchBytes, o.Connections, o.Partitions, o.Duration = s.batchBytes, connections, connections*s.partitions, 0
+	return o
+}
+
 func (s shape) batch() batch.Batch {
-	const recordOverhead = 10
-	var builder batch.Builder
-	random, now := rand.New(rand.NewPCG(1, 2)), time.Now().UnixMilli()
-	for builder.Size()+recordBytes+recordOverhead <= s.batchBytes {
-		value := fmt.Appendf(nil, `{"id":%d,"user":"u%d","page":"/p/%d"}`, builder.Count(), random.Uint32(), random.Uint32())
-		builder.Add(now, nil, fmt.Appendf(nil, "%-*s", recordBytes, value))
-	}
-	return builder.Build()
+	o := s.options()
+	b, _ := o.Batch()
+	return b
 }
 
 // warmMemory touches as much page cache as a run will fill. On a virtual

@@ -1,4 +1,4 @@
-package bench
+package ceiling
 
 import (
 	"encoding/binary"
@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,26 +17,21 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-// The ceiling is the least that a broker must do. It reads frames, checks each
-// batch's CRC, appends what arrived together with one pwritev into reserved
-// space, and serves by sendfile or from a mapping. It walks no records, keeps
-// no index, starts no write-back, and takes no lock: a partition has one client.
-
-const sendfileBytes = 32 * kib
+const kib, sendfileBytes = 1 << 10, 32 << 10
 
 type bareLog struct {
 	fd      int
-	size    int64
+	size    atomic.Int64
 	mapped  []byte
 	pending [][]byte
+	// Batches are all alike, so an offset gives a position without an index.
+	batchBytes, batchRecords int64
 }
 
 type bareConn struct {
 	conn net.Conn
 	raw  syscall.RawConn
 	logs []*bareLog
-	// Batches are all alike, so an offset gives a position without an index.
-	batchBytes, batchRecords int64
 
 	produce  wire.ProduceRequest
 	produced wire.ProduceResponse
@@ -47,45 +41,9 @@ type bareConn struct {
 	parts    [][]byte
 }
 
-func startCeiling(dir string, s shape) (address string, err error) {
-	logs := make([]*bareLog, connections*s.partitions)
-	for i := range logs {
-		if logs[i], err = openBareLog(filepath.Join(dir, fmt.Sprint(i)), 2*roundBytes/len(logs)); err != nil {
-			return "", err
-		}
-	}
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return "", err
-	}
-	sample := s.batch()
-	go func() {
-		for {
-			conn, err := listener.AcceptTCP()
-			if err != nil {
-				return
-			}
-			raw, _ := conn.SyscallConn()
-			c := &bareConn{conn: conn, raw: raw, logs: logs, batchBytes: int64(len(sample)), batchRecords: int64(sample.Count())}
-			go func() { _ = errors.Join(c.serve(), conn.Close()) }() // the client reports a connection that ends early
-		}
-	}()
-	return listener.Addr().String(), nil
-}
-
-func openBareLog(path string, capacity int) (*bareLog, error) {
-	fd, err := unix.Open(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	_ = unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, int64(capacity)) // not every file system can
-	mapped, err := unix.Mmap(fd, 0, capacity, unix.PROT_READ, unix.MAP_SHARED)
-	return &bareLog{fd: fd, mapped: mapped}, err
-}
-
 func (c *bareConn) serve() error {
 	const turnBytes, lookaheadBytes = 256 * kib, kib
-	in := make([]byte, 4*mib)
+	in := make([]byte, 4<<20)
 	for held, frameBytes := 0, 0; ; {
 		n, err := c.conn.Read(in[held:max(turnBytes, frameBytes+lookaheadBytes)])
 		if err != nil {
@@ -111,13 +69,30 @@ func (c *bareConn) serve() error {
 }
 
 func (c *bareConn) handle(frame []byte) error {
-	header, body, err := wire.ReadHeader(frame, true)
+	header, body, err := wire.ReadHeader(frame, false)
 	if err != nil {
 		return err
 	}
-	if header.Key == kmsg.Fetch {
+	start := len(c.out)
+	c.out = wire.AppendResponseHeader(append(c.out, 0, 0, 0, 0), header.Key, header.CorrelationID, false)
+	switch header.Key {
+	case kmsg.Produce:
+		err = c.serveProduce(header, body)
+	case kmsg.Fetch:
 		return c.serveFetch(header, body)
+	case kmsg.Metadata:
+		c.out = append(c.out, c.describe(header)...)
+	case kmsg.ListOffsets:
+		body, err = c.listOffsets(header, body)
+		c.out = append(c.out, body...)
+	default:
+		err = fmt.Errorf("%s is not served", header.Key.Name())
 	}
+	binary.BigEndian.PutUint32(c.out[start:], uint32(len(c.out)-start-4))
+	return err
+}
+
+func (c *bareConn) serveProduce(header wire.Header, body []byte) error {
 	if err := c.produce.Decode(body, header.Version, math.MaxInt); err != nil {
 		return err
 	}
@@ -127,14 +102,15 @@ func (c *bareConn) handle(frame []byte) error {
 			return err
 		}
 		log := c.logs[p.Index]
-		offset := (log.size/c.batchBytes + int64(len(log.pending))) * c.batchRecords
+		if log.batchBytes == 0 {
+			log.batchBytes, log.batchRecords = int64(len(p.Records)), int64(batch.Batch(p.Records).Count())
+		}
+		offset := (log.size.Load()/log.batchBytes + int64(len(log.pending))) * log.batchRecords
 		batch.Batch(p.Records).SetBaseOffset(offset)
 		log.pending = append(log.pending, p.Records)
-		c.produced.Partitions = append(c.produced.Partitions, wire.ProduceResult{Topic: topic, Index: p.Index, BaseOffset: offset})
+		c.produced.Partitions = append(c.produced.Partitions, wire.ProduceResult{Topic: p.Topic, Index: p.Index, BaseOffset: offset})
 	}
-	start := len(c.out)
-	c.out = c.produced.AppendTo(wire.AppendResponseHeader(append(c.out, 0, 0, 0, 0), header.Key, header.CorrelationID, true), header.Version)
-	binary.BigEndian.PutUint32(c.out[start:], uint32(len(c.out)-start-4))
+	c.out = c.produced.AppendTo(c.out, header.Version)
 	return nil
 }
 
@@ -144,11 +120,12 @@ func (c *bareConn) endTurn() error {
 	}
 	for _, p := range c.produced.Partitions {
 		log := c.logs[p.Index]
-		n, err := unix.Pwritev(log.fd, log.pending, log.size)
+		n, err := unix.Pwritev(log.fd, log.pending, log.size.Load())
 		if err != nil {
 			return err
 		}
-		log.size, log.pending = log.size+int64(n), log.pending[:0]
+		log.size.Add(int64(n))
+		log.pending = log.pending[:0]
 	}
 	_, err := c.conn.Write(c.out)
 	c.out = c.out[:0]
@@ -161,8 +138,9 @@ func (c *bareConn) serveFetch(header wire.Header, body []byte) error {
 	}
 	span := func(i int) (log *bareLog, from, to int64) {
 		p := &c.fetch.Partitions[i]
-		log, from = c.logs[p.Index], p.Offset/c.batchRecords*c.batchBytes
-		return log, from, min(log.size, from+int64(p.MaxBytes))
+		log = c.logs[p.Index]
+		from = p.Offset / log.batchRecords * log.batchBytes
+		return log, from, min(log.size.Load(), from+max(1, int64(p.MaxBytes)/log.batchBytes)*log.batchBytes)
 	}
 	c.fetched.Partitions, c.parts = c.fetched.Partitions[:0], c.parts[:0]
 	total := 0
@@ -172,7 +150,7 @@ func (c *bareConn) serveFetch(header wire.Header, body []byte) error {
 		total += int(to - from)
 	}
 	const headerRoom = 64 * kib // so that the parts below never move
-	out, sent := wire.AppendResponseHeader(append(slices.Grow(c.out, headerRoom), 0, 0, 0, 0), header.Key, header.CorrelationID, true), 0
+	out, sent := slices.Grow(c.out, headerRoom), 0
 	out = c.fetched.AppendTo(out, header.Version, func(dst []byte, i int) []byte {
 		log, from, to := span(i)
 		c.parts, sent = append(c.parts, dst[sent:], log.mapped[from:to]), len(dst)
@@ -180,16 +158,16 @@ func (c *bareConn) serveFetch(header wire.Header, body []byte) error {
 	})
 	binary.BigEndian.PutUint32(out, uint32(len(out)-4+total))
 	c.out, c.parts = out[:0], append(c.parts, out[sent:])
-	if len(c.fetch.Partitions) == 1 && total >= sendfileBytes {
+	if len(c.fetch.Partitions) == 1 && total >= sendfileBytes { // before Fetch v12, nothing follows the records
 		log, from, _ := span(0)
-		return c.sendFile(c.parts[0], log.fd, from, total, c.parts[2])
+		return c.sendFile(c.parts[0], log.fd, from, total)
 	}
 	parts := net.Buffers(c.parts)
 	_, err := parts.WriteTo(c.conn)
 	return err
 }
 
-func (c *bareConn) sendFile(head []byte, file int, position int64, size int, tail []byte) (err error) {
+func (c *bareConn) sendFile(head []byte, file int, position int64, size int) (err error) {
 	writeErr := c.raw.Write(func(fd uintptr) bool {
 		for err = nil; err == nil && size > 0; {
 			var n int
@@ -203,8 +181,5 @@ func (c *bareConn) sendFile(head []byte, file int, position int64, size int, tai
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	if err == nil && writeErr == nil {
-		_, err = c.conn.Write(tail)
-	}
 	return errors.Join(err, writeErr)
 }

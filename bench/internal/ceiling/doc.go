@@ -1,0 +1,6 @@
+// Package ceiling is the least that a broker must do, to measure brokers against. It runs on Linux.
+//
+// It reads frames, checks each batch's CRC, appends what arrived together with one pwritev into reserved space, and
+// serves by sendfile or from a mapping. It walks no records, keeps no index, starts no write-back, and takes no lock.
+// So it serves only package load, with a connection of its own for each partition, and one size of batch.
+package ceiling
