@@ -59,7 +59,8 @@ type fetcher struct {
 
 	// The rest belongs to the fetcher's goroutine.
 	all     map[*Partition]*following
-	resting map[*following]struct{} // waiting out a backoff
+	resting map[*following]struct{} // waiting out a backoff, or the throttle
+	lagging map[*following]struct{} // short of the leader's high watermark
 	session fetchSession
 	// abandoned is set if the last fetch was. The next is then seen through, or a
 	// stream of new partitions could starve the old ones; so it must not be parked.
@@ -69,7 +70,8 @@ type fetcher struct {
 func newFetcher(m *Manager, leader peer.Address, link peer.Link, stop context.CancelFunc) *fetcher {
 	return &fetcher{
 		m: m, leader: leader, link: link, stop: stop, bell: NewBell(),
-		all: map[*Partition]*following{}, resting: map[*following]struct{}{}, session: newFetchSession(),
+		all: map[*Partition]*following{}, resting: map[*following]struct{}{}, lagging: map[*following]struct{}{},
+		session: newFetchSession(),
 	}
 }
 
@@ -108,6 +110,7 @@ func (f *fetcher) round(ctx context.Context) error {
 	defer cancel()
 	f.takeOrders(cancel)
 	cfg := f.m.opts.Config()
+	f.holdLagging(cfg)
 	maxWait := f.wakeRested(config.ReplicaFetchWaitMax.Of(cfg))
 	req := f.session.request(int32(config.ReplicaFetchMaxBytes.Of(cfg)))
 	if req == nil {
@@ -153,11 +156,13 @@ func (f *fetcher) takeOrders(abandon context.CancelFunc) {
 		if old := f.all[o.partition]; old != nil {
 			delete(f.all, o.partition)
 			delete(f.resting, old)
+			delete(f.lagging, old)
 			f.session.remove(old)
 		}
 		if o.start {
 			follow := &following{partition: o.partition, term: o.term}
 			f.all[o.partition] = follow
+			f.presumeLag(follow)
 			f.settle(follow, o.partition.rewind(o.term, truncateWithoutEpochs))
 		}
 	}
@@ -213,6 +218,7 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 	}
 	if err == nil {
 		follow.backoff = 0
+		f.noteCopied(follow, len(answer.RecordBatches), answer.HighWatermark)
 	}
 	if moved || err != nil {
 		f.settle(follow, err)
@@ -235,7 +241,11 @@ func (f *fetcher) settle(follow *following, err error) {
 		f.m.peerLog.Warn("cannot copy a partition; retrying", "partition", follow.partition.id, "leader", f.leader.ID, "error", err)
 	}
 	follow.backoff = f.nextBackoff(follow.backoff)
-	follow.retryAt = time.Now().Add(follow.backoff)
+	f.restUntil(follow, time.Now().Add(follow.backoff))
+}
+
+func (f *fetcher) restUntil(follow *following, at time.Time) {
+	follow.retryAt = at
 	f.resting[follow] = struct{}{}
 	f.session.remove(follow)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 )
@@ -68,6 +69,7 @@ type Manager struct {
 	stopExpiring func()
 
 	olderTopics   map[string]bool
+	throttles     quota.Replication
 	anyDirOffline atomic.Bool
 	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
 

@@ -107,10 +107,13 @@ func (p *Partition) moveTo(ctx context.Context, future *engine.Log) error {
 }
 
 func (p *Partition) catchUp(ctx context.Context, future *engine.Log, buffer *[]byte) error {
-	for ctx.Err() == nil {
+	throttle := &p.m.throttles.LogDirs
+	for throttle.Wait(ctx) == nil {
+		*buffer = (*buffer)[:0]
 		p.roleMu.RLock()
 		more, err := copyStep(p.log, future, buffer)
 		p.roleMu.RUnlock()
+		throttle.Count(len(*buffer), true)
 		if err != nil {
 			return err
 		}

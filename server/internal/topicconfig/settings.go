@@ -17,6 +17,8 @@ type Settings struct {
 	Log         engine.Config
 	MinISR      int
 	DownConvert bool
+
+	LeaderThrottled, FollowerThrottled Replicas
 }
 
 // StoresZstd reports whether the topic makes every batch one that old consumers cannot read.
@@ -28,6 +30,10 @@ func resolve(t *config.Topic) *Settings {
 	return &Settings{
 		MinISR:      config.TopicMinInsyncReplicas.Of(t),
 		DownConvert: config.TopicMessageDownconversionEnable.Of(t),
+
+		LeaderThrottled:   replicasIn(config.TopicLeaderReplicationThrottledReplicas.Of(t)),
+		FollowerThrottled: replicasIn(config.TopicFollowerReplicationThrottledReplicas.Of(t)),
+
 		Log: engine.Config{
 			SegmentBytes:       int64(config.TopicSegmentBytes.Of(t)),
 			SegmentIndexBytes:  int64(config.TopicSegmentIndexBytes.Of(t)),
