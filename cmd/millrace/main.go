@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/benchcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
@@ -26,6 +27,7 @@ func newRoot() *cobra.Command {
 Results go to standard output, logs and progress to standard error.
 The exit status is 0 for success, 1 for a failure or for damage found, and 2 for wrong usage.`,
 	}
+	root.AddCommand(benchcmd.New())
 	root.AddCommand(logcmd.New())
 	root.AddCommand(metadatacmd.New())
 	root.AddCommand(serve.Command())
