@@ -100,6 +100,9 @@ func defaultCell(d *definition) string {
 	if d.embedded != "" {
 		cell += "; alone: `" + d.embedded + "`"
 	}
+	if d.memoryDivisor > 0 {
+		cell += fmt.Sprintf("; at most [memory](limits.md#memory) / %d", d.memoryDivisor)
+	}
 	if d.kafkas != "" {
 		cell += " (Kafka: `" + d.kafkas + "`)"
 	}

@@ -121,7 +121,7 @@ var (
 	LogCleanerBackoff = declare(compaction, "log.cleaner.backoff.ms", millisFrom(0), "15000",
 		"The pause when no log needs compacting.").dynamic(clusterWide)
 	LogCleanerDedupeBufferSize = declare(compaction, "log.cleaner.dedupe.buffer.size", longFrom(1), "134217728",
-		"Bytes for the tables of keys, over all cleaner threads.").dynamic(clusterWide)
+		"Bytes for the tables of keys, over all cleaner threads.").dynamic(clusterWide).fitted(8)
 	LogCleanerIOBufferLoadFactor = declare(compaction, "log.cleaner.io.buffer.load.factor", ratio, "0.9",
 		"How full a table of keys may get.").dynamic(clusterWide)
 	LogCleanerIOMaxBytesPerSecond = declare(compaction, "log.cleaner.io.max.bytes.per.second",

@@ -35,13 +35,19 @@ var (
 // What clients may make the broker hold.
 var (
 	SocketRequestMaxBytes = declare(limits, "socket.request.max.bytes", intFrom(1), "104857600",
-		"The largest request. A larger one closes its connection.")
+		"The largest request. A larger one closes its connection.").fitted(8)
 	QueuedMaxRequestBytes = declare(limits, "queued.max.request.bytes", longFrom(minLong), "536870912",
 		"Memory for requests being read or handled; when it is used up, reading waits. -1 means no limit. "+
-			"The default grows to socket.request.max.bytes if that is larger.").kafkas("-1")
+			"The default grows to socket.request.max.bytes if that is larger.").kafkas("-1").fitted(6)
+	MaxRequestHandlingBytes = declare(limits, "millrace.max.request.handling.bytes", longFrom(1<<20), "1073741824",
+		"Memory that large requests are decoded into and answered from; when it is used up, they wait. "+
+			"Less than 1 GiB also lowers the size limits of requests other than Produce and Fetch.").fitted(4)
+	MaxUnreadReplyBytes = declare(limits, "millrace.max.unread.reply.bytes", longFrom(1), "2147483648",
+		"Memory for replies that wait for their clients to read them. Past it, those that have read nothing for longest are disconnected.",
+	).fitted(8)
 	MaxConnections = declare(limits, "max.connections", intFrom(0), "100000",
 		"The most connections to this broker. With the prefix listener.name.NAME. it limits one listener as well.",
-	).kafkas(maxIntText).dynamic(clusterWide).perListener()
+	).kafkas(maxIntText).dynamic(clusterWide).perListener().fitted(32 << 10)
 	MaxConnectionsPerIP = declare(limits, "max.connections.per.ip", intFrom(0), maxIntText,
 		"The most connections from one address.").dynamic(clusterWide)
 	maxConnectionsPerIPOverrides = declare(limits, "max.connections.per.ip.overrides", connectionLimits, "",
@@ -52,14 +58,27 @@ var (
 		"The most record bytes in one fetch response. A first batch that is larger is still sent.")
 	MaxIncrementalFetchSessionCacheSlots = declare(limits, "max.incremental.fetch.session.cache.slots", intFrom(0), "1000",
 		"The most fetch sessions. Clients beyond it send full fetch requests.")
+	MaxFetchSessionPartitions = declare(limits, "millrace.max.fetch.session.partitions", intFrom(0), "500000",
+		"The most partitions in all fetch sessions; followers may use as many again. Clients beyond it send full fetch requests.",
+	).fitted(8 << 10)
 	MaxDecompressedBytes = declare(limits, "millrace.max.decompressed.bytes", intFrom(1), "268435456",
-		"The most that one compressed batch may expand to.")
+		"The most that one compressed batch may expand to.").fitted(16)
 	MaxRequestPartitions = declare(limits, "millrace.max.request.partitions", intFrom(1), "200000",
-		"The most partitions that one request may name.")
+		"The most partitions, topics, groups or other entries that one request may name.").fitted(8 << 10)
 	MaxInflightRequests = declare(limits, "millrace.max.inflight.requests", intFrom(1), "1024",
 		"The most produce requests of one connection that may await their acknowledgements. At the limit, reading waits.")
 	MaxPartitions = declare(limits, "millrace.max.partitions", intFrom(1), "500000",
-		"The most partitions in the cluster. A request that would create more is refused.")
+		"The most partitions in the cluster. A request that would create more is refused.").fitted(32 << 10)
+	MaxProducers = declare(limits, "millrace.max.producers", intFrom(1), "5000000",
+		"The most producers that all partitions together remember. Past it, a partition with more than its share forgets its idlest.",
+	).fitted(2 << 10)
+	MaxTransactionalIDBytes = declare(limits, "millrace.max.transactional.id.bytes", longFrom(1), "1073741824",
+		"Memory for transactional ids. When it is used up, new ones are refused.").fitted(16)
+	MaxGroupMemberBytes = declare(limits, "millrace.max.group.member.bytes", longFrom(1), "536870912",
+		"Memory for the members of all groups. When it is used up, new members are refused.").fitted(8)
+	MaxGroupStateBytes = declare(limits, "millrace.max.group.state.bytes", longFrom(1), "4294967296",
+		"Memory for groups and their committed offsets. When it is used up, new groups and offsets for further partitions are refused.",
+	).fitted(8)
 	RequestReadTimeout = declare(limits, "millrace.request.read.timeout.ms", millisFrom(1), "30000",
 		"A peer that stalls for this long in the middle of sending a request is disconnected.")
 )

@@ -32,7 +32,9 @@ Without zookeeper.connect the broker stands alone. By default it then listens on
 and keeps its data in ./millrace-data.
 
 SIGTERM or SIGINT starts a controlled shutdown. A second signal ends the process at once,
-and the next start recovers the logs.`,
+and the next start recovers the logs. SIGUSR1 frees unused memory and logs what is still in use.
+
+The default limits shrink to fit GOMEMLIMIT, or else three quarters of a container's memory.`,
 		Example: `  millrace serve
   millrace serve config/server.properties
   millrace serve --override log.dirs=/var/lib/millrace --override num.partitions=6`,
@@ -80,6 +82,8 @@ func run(ctx context.Context, options server.Options) error {
 	defer restoreSignals()
 	context.AfterFunc(ctx, restoreSignals) // so that a second signal ends a shutdown that hangs
 
+	limitMemory(options.Logger)
+	defer reportMemoryOnSignal(options.Logger)()
 	broker, err := server.Start(ctx, options)
 	if err != nil {
 		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
