@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )
 
@@ -27,6 +29,9 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 	b.sockets, err = network.Listen(endpoints, network.Limits{
 		MaxRequestBytes:     config.SocketRequestMaxBytes.Of(s),
 		MaxQueuedBytes:      config.QueuedMaxRequestBytes.Of(s),
+		MaxHandlingBytes:    config.MaxRequestHandlingBytes.Of(s),
+		MaxUnreadBytes:      config.MaxUnreadReplyBytes.Of(s),
+		MaxSockets:          socketsAllowed(vfs.DescriptorLimit(), config.LogMaxOpenFiles.Of(s)),
 		MaxParked:           config.MaxInflightRequests.Of(s),
 		MaxConnections:      config.MaxConnections.Of(s),
 		MaxConnectionsPerIP: config.MaxConnectionsPerIP.Of(s),
@@ -40,6 +45,13 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 		b.onStop(b.sockets.Close)
 	}
 	return err
+}
+
+// socketsAllowed keeps descriptors from clients: those that logs may keep open,
+// by default half, and some for other files and for the broker's own connections.
+func socketsAllowed(descriptors, logFiles int) int {
+	spare := descriptors/16 + 32
+	return max(descriptors-cmp.Or(logFiles, descriptors/2)-spare, descriptors/8)
 }
 
 // advertised fills in the hosts and ports that the settings leave to the machine.

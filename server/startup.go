@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -17,7 +18,6 @@ import (
 )
 
 const (
-	connectionSweepInterval = 5 * time.Second
 	// ownPartitionsWait bounds how long a lone broker holds clients back for its own controller.
 	ownPartitionsWait = 30 * time.Second
 )
@@ -115,7 +115,7 @@ func (b *Broker) serve(ctx context.Context) error {
 	b.sockets.Serve(b.handlers.Open)
 	b.onStop(b.sockets.Close)
 	b.onStop(b.scheduler.Schedule(engine.Task{
-		Name: "connection-sweep", Delay: connectionSweepInterval, Period: connectionSweepInterval, Run: b.sockets.Sweep,
+		Name: "connection-sweep", Delay: network.SweepInterval, Period: network.SweepInterval, Run: b.sockets.Sweep,
 	}))
 	return nil
 }

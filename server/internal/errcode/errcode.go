@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -71,6 +72,9 @@ func Of(err error) int16 {
 		if errors.Is(err, t.cause) {
 			return t.code.Code
 		}
+	}
+	if vfs.IsExhausted(err) { // it passes, so the client should retry
+		return kerr.KafkaStorageError.Code
 	}
 	return kerr.UnknownServerError.Code
 }

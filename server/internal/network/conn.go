@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
-	"sync/atomic"
 	"syscall"
 )
 
@@ -37,31 +36,32 @@ type Conn struct {
 	// Principal is who the peer has proved to be, as "User:name". Only the connection's goroutine uses it.
 	Principal string
 
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	tcp    *net.TCPConn
-	raw    syscall.RawConn
-	in     frameReader
-	out    Writer
-	parked parking
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	tcp      *net.TCPConn
+	raw      syscall.RawConn
+	in       frameReader
+	out      Writer
+	parked   parking
+	reserved reservation
 
-	// turn is odd while frames are being served. The server's sweep reads it
-	// to find connections that have been parked in one request for long.
-	turn      atomic.Uint64
-	sweptTurn uint64
+	// turn lasts while the connection is not being read, because frames are being served.
+	turn loan
 }
 
-func newConn(tcp *net.TCPConn, listener string, limits *Limits, pool *pool) (*Conn, error) {
+func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), Principal: Anonymous, tcp: tcp, raw: raw}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.in = frameReader{raw: raw, pool: pool, limits: limits, wantBytes: minBufferBytes}
+	c.in = frameReader{raw: raw, pool: &s.pool, limits: &s.limits, wantBytes: minBufferBytes}
 	c.in.timeout.set, c.in.readSocket = tcp.SetReadDeadline, c.in.readOnce
-	c.out.pool, c.out.timeout = pool, limits.IdleTimeout
+	c.out.pool, c.out.timeout = &s.pool, s.limits.IdleTimeout
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
+	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = &s.backlog, c.abort
+	c.reserved.from = &s.allowance
 	c.parked.changed.L = &c.parked.mu
 	return c, nil
 }
@@ -92,10 +92,12 @@ func (c *Conn) run(session Session) error {
 	c.in.admit = session.Admit
 	err := c.serve(session)
 	c.in.release()
+	c.Unreserve()
 	// Requests that came before the bad one, or before the peer half-closed, keep their replies.
-	c.turn.Or(1)
+	c.turn.begin()
 	_ = c.Writer().Flush()
 	c.abort(err)
+	c.out.socket.unsent.sent()
 	session.Close()
 	return context.Cause(c.ctx)
 }
@@ -112,11 +114,11 @@ func (c *Conn) serve(session Session) error {
 			busy = 0
 			runtime.Gosched()
 		}
-		c.turn.Add(1)
+		c.turn.begin()
 		if err := c.takeTurn(session); err != nil {
 			return err
 		}
-		c.turn.Add(1)
+		c.turn.end()
 	}
 }
 
@@ -144,7 +146,8 @@ func (c *Conn) serveFrames(session Session) error {
 		if frame == nil {
 			return err
 		}
-		if err := session.Serve(frame); err != nil {
+		err = session.Serve(frame)
+		if c.Unreserve(); err != nil {
 			return err
 		}
 	}

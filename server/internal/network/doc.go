@@ -7,6 +7,8 @@
 // that must wait are parked (see Conn.Park); a second goroutine then sends
 // them, in order, while the first goes on reading.
 //
-// An idle connection holds no request buffer, and a buffer grows with the
-// bytes that arrive, never with the size that a frame claims.
+// An idle connection holds no request buffer, and the size that a frame claims
+// reserves nothing until much of it has arrived. Three budgets bound the memory
+// of all connections: for frames (pool), for handling them (allowance), and for
+// replies that are not read (backlog).
 package network

@@ -10,6 +10,11 @@ type Limits struct {
 	MaxRequestBytes int
 	// MaxQueuedBytes bounds all request buffers together; not positive means no bound.
 	MaxQueuedBytes int64
+	// MaxHandlingBytes bounds what connections Reserve, and MaxUnreadBytes the
+	// replies that wait for their peers. Not positive means no bound.
+	MaxHandlingBytes, MaxUnreadBytes int64
+	// MaxSockets is how many descriptors connections may take, on any listener; not positive means all.
+	MaxSockets int
 	// Pending replies that weigh MaxParked together stop a connection's reading.
 	MaxParked           int
 	MaxConnections      int
@@ -22,6 +27,14 @@ type Limits struct {
 	StallTimeout time.Duration
 	// Socket buffer sizes; not positive leaves them to the kernel.
 	SendBufferBytes, ReceiveBufferBytes int
+}
+
+// socketsFor keeps the last sixteenth for other brokers.
+func (l *Limits) socketsFor(endpoint *Endpoint) int {
+	if endpoint.Exempt {
+		return l.MaxSockets
+	}
+	return l.MaxSockets - l.MaxSockets/16
 }
 
 // census counts open connections against the limits. The server's mutex guards it.
@@ -47,6 +60,10 @@ func (n *census) add(c *Conn, limits *Limits, endpoint *Endpoint) *Refusal {
 	}
 	if len(n.conns) >= limits.MaxConnections && !endpoint.Exempt {
 		return Refuse("too many connections", "max.connections is %d", limits.MaxConnections)
+	}
+	if limit := limits.socketsFor(endpoint); limit > 0 && len(n.conns) >= limit {
+		return Refuse("too many connections", "%d are all that the limit on open files leaves room for; "+
+			"raise it (ulimit -n), or lower millrace.log.max.open.files", limit)
 	}
 	if limit := endpoint.MaxConnections; limit > 0 && n.perListener[c.Listener] >= limit {
 		return Refuse("too many connections", "max.connections is %d for this listener", limit)

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// loan measures for how long a connection has held counted memory without
-// getting on. The connection only marks its begin and end; the sweep reads the clock.
+// loan measures for how long a connection has held something without getting on.
+// The connection only marks its begin and end; the sweep reads the clock.
 type loan struct {
 	// serial is odd during a loan.
 	serial atomic.Uint64

@@ -13,16 +13,19 @@ const (
 	// fetches never queue behind large produce requests. The limit on
 	// connections bounds them instead.
 	freeBufferBytes = 16 << 10
+	// Frames of up to usualFrameBytes get all their room once they outgrow a free
+	// buffer. Step by step, those that wait half way could hold the whole pool.
+	usualFrameBytes = 2 << 20
 	// Larger buffers are rare, so they are made to measure and not kept.
 	maxPooledBytes = 8 << 20
 )
 
-// tiers divide frames by size, and say how many quarters of the pool may be in
+// tiers divide frames by size, and say how many eighths of the pool may be in
 // use for one to get more. So large frames cannot crowd out the usual ones.
 var tiers = [...]struct {
 	maxFrameBytes int
-	quarters      int64
-}{{2 << 20, 4}, {16 << 20, 3}, {math.MaxInt, 2}}
+	eighths       int64
+}{{turnBytes, 8}, {usualFrameBytes, 7}, {16 << 20, 6}, {math.MaxInt, 4}}
 
 func tierOf(frameBytes int) (tier int) {
 	for frameBytes > tiers[tier].maxFrameBytes {
@@ -76,13 +79,17 @@ func (p *pool) tryGet(size int) *buffer {
 }
 
 func (p *pool) fitsLocked(size, tier int) bool {
-	return p.lent+int64(size) <= p.limit/4*tiers[tier].quarters
+	return p.lent+int64(size) <= p.limit/8*tiers[tier].eighths
 }
 
 // grow waits for a buffer to succeed old, which holds the start of a frame. The
 // caller puts old back once it has copied from it.
 func (p *pool) grow(ctx context.Context, old *buffer, frameBytes int) (*buffer, error) {
-	size := roundUp(min(4*len(old.bytes), frameBytes+lookaheadBytes))
+	size := frameBytes + lookaheadBytes
+	if len(old.bytes) < freeBufferBytes || frameBytes > usualFrameBytes {
+		size = min(size, 4*len(old.bytes))
+	}
+	size = roundUp(size)
 	if !p.counts(size) {
 		return p.allocate(size), nil
 	}

@@ -35,7 +35,8 @@ type frameReader struct {
 	limits  *Limits
 	admit   func(size int, key, version int16) error
 	timeout deadline
-	loan    loan
+	loan    loan       // of a counted buffer
+	arrival loan       // lasts while a frame in a counted buffer waits for its next progressBytes
 	tls     *tlsStream // nil for plaintext
 	bare    bool       // frames have no request header
 
@@ -63,6 +64,7 @@ func (r *frameReader) next() ([]byte, error) {
 	if r.end-r.start < r.frameBytes {
 		return nil, nil
 	}
+	r.arrival.end()
 	from, to := r.start+sizePrefixBytes, r.start+r.frameBytes
 	r.start, r.lastBytes, r.frameBytes, r.credited = to, r.frameBytes, 0, 0
 	return r.buf.bytes[from:to:to], nil
@@ -101,7 +103,11 @@ func (r *frameReader) fill(ctx context.Context) (waited bool, err error) {
 		r.timeout.extend(r.limits.IdleTimeout)
 	case r.credited == 0 || r.end-r.credited >= progressBytes:
 		r.credited = r.end
+		r.arrival.end()
 		r.timeout.extend(r.limits.StallTimeout)
+	}
+	if r.end > 0 && r.pool.counts(len(r.buf.bytes)) {
+		r.arrival.begin()
 	}
 	r.readErr, r.waited = nil, false
 	if err = r.raw.Read(r.readSocket); err == nil {
@@ -135,6 +141,7 @@ func (r *frameReader) makeRoom(ctx context.Context) error {
 	}
 	if held == len(r.buf.bytes) {
 		r.loan.end()
+		r.arrival.end()
 		grown, err := r.pool.grow(ctx, r.buf, r.frameBytes)
 		if err != nil {
 			return err
@@ -177,6 +184,7 @@ func (r *frameReader) shed() {
 }
 
 func (r *frameReader) release() {
+	r.arrival.end()
 	if r.buf != nil {
 		r.loan.end()
 		r.pool.put(r.buf)

@@ -1,7 +1,6 @@
 package network
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"maps"
@@ -11,13 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 // acceptRetryDelay gives descriptors time to come back when accept runs out of them.
 const acceptRetryDelay = 50 * time.Millisecond
-
-var errPeerLeft = errors.New("the peer left while its request was waiting")
 
 // Server accepts connections and runs a Session on each.
 type Server struct {
@@ -25,6 +24,8 @@ type Server struct {
 	log       *slog.Logger
 	peerLog   *ratelog.Logger
 	pool      pool
+	allowance allowance
+	backlog   backlog
 	listeners []*listener
 	running   sync.WaitGroup
 
@@ -36,11 +37,13 @@ type Server struct {
 // Listen binds the endpoints. Connections wait in the backlog until Serve is called.
 func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, error) {
 	s := &Server{
-		limits:  limits,
-		log:     log,
-		peerLog: ratelog.New(log),
-		pool:    pool{limit: limits.MaxQueuedBytes},
-		census:  newCensus(),
+		limits:    limits,
+		log:       log,
+		peerLog:   ratelog.New(log),
+		pool:      pool{limit: limits.MaxQueuedBytes},
+		allowance: allowance{limit: limits.MaxHandlingBytes, free: semaphore.NewWeighted(limits.MaxHandlingBytes)},
+		backlog:   backlog{limit: limits.MaxUnreadBytes},
+		census:    newCensus(),
 	}
 	for _, endpoint := range endpoints {
 		l, err := listen(endpoint)
@@ -84,27 +87,6 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
-// Sweep ends connections whose peer left while a request has been waiting
-// since the sweep before. Nothing reads such a connection, so nothing else
-// would notice. If requests are waiting for memory, it also ends those that
-// have long been sitting on some. It must not run concurrently with itself.
-func (s *Server) Sweep(context.Context) { s.sweepAt(time.Now()) }
-
-func (s *Server) sweepAt(now time.Time) {
-	exhausted := s.pool.exhausted()
-	for _, c := range s.connections() {
-		turn := c.turn.Load()
-		if turn%2 == 1 && turn == c.sweptTurn && peerLeft(c.raw) {
-			c.abort(errPeerLeft)
-		}
-		c.sweptTurn = turn
-		if age, limit := c.in.loan.age(now), s.limits.StallTimeout; exhausted && limit > 0 && age > limit {
-			c.abort(Refuse("request held memory that others wait for",
-				"for longer than millrace.request.read.timeout.ms, with queued.max.request.bytes used up"))
-		}
-	}
-}
-
 func (s *Server) connections() []*Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,7 +124,7 @@ func (s *Server) admit(tcp *net.TCPConn, l *listener) (*Conn, error) {
 	if err := setBufferSizes(tcp, &s.limits); err != nil {
 		return nil, err
 	}
-	c, err := newConn(tcp, l.Name, &s.limits, &s.pool)
+	c, err := s.newConn(tcp, l.Name)
 	if err != nil {
 		return nil, err
 	}

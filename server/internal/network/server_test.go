@@ -58,8 +58,17 @@ func startServer(t *testing.T, adjust func(*Limits), serve func(*Conn, []byte) e
 		if s.Close(); s.pool.lent != 0 || slices.Contains(s.pool.overdrawn[:], true) {
 			t.Errorf("the pool is still owed %d bytes", s.pool.lent)
 		}
+		if s.backlog.bytes != 0 || !s.allowance.free.TryAcquire(limits.MaxHandlingBytes) {
+			t.Error("a closed connection is still counted as holding memory")
+		}
 	})
 	return s
+}
+
+// sweepTwice sweeps as if nothing had moved for a while.
+func sweepTwice(s *Server, apart time.Duration) {
+	s.sweepAt(time.Now())
+	s.sweepAt(time.Now().Add(apart))
 }
 
 func asTheyAre(*Limits) {}
@@ -217,6 +226,7 @@ func TestConnectionLimits(t *testing.T) {
 		clients, broker int
 	}{
 		"total, which spares the brokers' listener": {func(l *Limits) { l.MaxConnections = 3 }, 3, 2},
+		"descriptors": {func(l *Limits) { l.MaxSockets = 4 }, 4, 0},
 		"per address": {func(l *Limits) { l.MaxConnectionsPerIP = 2 }, 2, 0},
 		"override":    {func(l *Limits) { l.MaxConnectionsPerIP, l.PerIPOverrides = 0, map[netip.Addr]int{loopback: 4} }, 4, 0},
 	} {
@@ -327,8 +337,8 @@ func TestTheSweepEndsAWaitWhosePeerHasLeft(t *testing.T) {
 		<-arrived
 	}
 	must(t, leaving.Close())
-	eventually(t, "one connection to be left", func() bool { s.Sweep(t.Context()); return len(s.connections()) == 1 })
-	s.Sweep(t.Context())
+	eventually(t, "one connection to be left", func() bool { sweepTwice(s, time.Minute); return len(s.connections()) == 1 })
+	sweepTwice(s, time.Minute)
 	if left := s.connections(); len(left) != 1 || left[0].Context().Err() != nil {
 		t.Error("the sweep ended a connection whose peer is there")
 	}

@@ -20,6 +20,7 @@ type socketWriter struct {
 	raw      syscall.RawConn
 	deadline deadline
 	vector   vectorWriter
+	unsent   unsent
 
 	stepBuffers, stepFile func(fd uintptr) bool
 
@@ -108,6 +109,7 @@ func (s *socketWriter) writeFile(fd uintptr) (done bool) {
 func (s *socketWriter) failed(err error) bool {
 	if errors.Is(err, unix.EAGAIN) {
 		s.deadline.extend(s.timeout)
+		s.unsent.blocked()
 		return false
 	}
 	s.err = err

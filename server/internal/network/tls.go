@@ -122,7 +122,7 @@ func (t *tlsStream) send(plain, room []byte) error {
 
 // flushTLS sends the replies through one scratch buffer, however large their file ranges are.
 func (w *Writer) flushTLS() error {
-	w.scratch = w.pool.allocate(scratchBytes)
+	w.takeScratch()
 	sent := 0
 	for _, s := range w.splices {
 		if err := w.encrypt(s.at-sent, copier(w.buf[sent:]).ReadAt); err != nil {

@@ -68,6 +68,9 @@ func (w *Writer) End(dst []byte) {
 	w.buf = dst
 }
 
+// Holds counts memory that stays in use until the collected replies are sent.
+func (w *Writer) Holds(bytes int) { w.socket.unsent.bytes.Add(int64(bytes)) }
+
 // Flush sends the collected replies. After an error the connection is unusable,
 // as a frame may have been cut short.
 func (w *Writer) Flush() error {
@@ -75,6 +78,7 @@ func (w *Writer) Flush() error {
 		return nil
 	}
 	defer w.reset()
+	w.Holds(cap(w.buf))
 	if w.tls != nil {
 		return w.flushTLS()
 	}
@@ -104,7 +108,7 @@ func (w *Writer) sendRange(data FileRange) error {
 		return nil
 	}
 	if w.scratch == nil {
-		w.scratch = w.pool.allocate(scratchBytes)
+		w.takeScratch()
 	}
 	if w.used+size > scratchBytes {
 		if err := w.sendGathered(true); err != nil {
@@ -118,6 +122,11 @@ func (w *Writer) sendRange(data FileRange) error {
 	w.used += size
 	w.gather(copied)
 	return nil
+}
+
+func (w *Writer) takeScratch() {
+	w.scratch = w.pool.allocate(scratchBytes)
+	w.Holds(scratchBytes)
 }
 
 func (w *Writer) gather(bytes []byte) {
@@ -135,6 +144,7 @@ func (w *Writer) sendGathered(more bool) error {
 }
 
 func (w *Writer) reset() {
+	w.socket.unsent.sent()
 	clear(w.splices)
 	clear(w.gathered)
 	w.buf, w.splices, w.gathered, w.used = w.buf[:0], w.splices[:0], w.gathered[:0], 0

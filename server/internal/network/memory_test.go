@@ -1,0 +1,98 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"testing"
+	"time"
+)
+
+func send(t *testing.T, s *Server, data []byte) net.Conn {
+	t.Helper()
+	conn := dial(t, s, "CLIENT")
+	_, err := conn.Write(data)
+	must(t, err)
+	return conn
+}
+
+func wantRefused(t *testing.T, c *Conn, cause string) {
+	t.Helper()
+	eventually(t, "the connection to end", func() bool { return c.Context().Err() != nil })
+	if refusal, ok := errors.AsType[*Refusal](context.Cause(c.Context())); !ok || refusal.Cause != cause {
+		t.Errorf("it ended with %v, want %q", context.Cause(c.Context()), cause)
+	}
+}
+
+func TestAStalledFrameLosesItsBufferSoonWhenOthersWait(t *testing.T) {
+	const frameBytes = 200 << 10
+	s := startServer(t, func(l *Limits) { l.MaxQueuedBytes, l.StallTimeout = 64<<10, time.Hour }, replyWithChecksum)
+	send(t, s, framed(make([]byte, frameBytes))[:frameBytes/2])
+	eventually(t, "the pool to be overdrawn", func() bool { return s.pool.outstanding() > frameBytes })
+	stalled := s.connections()[0]
+	sweepTwice(s, time.Minute)
+	must(t, stalled.Context().Err())
+
+	served, other := make(chan error, 1), dial(t, s, "CLIENT")
+	go func() { served <- roundTrip(other, frameBytes) }()
+	eventually(t, "a request to wait", s.pool.exhausted)
+	s.sweepAt(time.Now().Add(2 * time.Minute))
+	must(t, <-served)
+	wantRefused(t, stalled, "request stalled")
+}
+
+func TestReservationsWaitInLineAndHogsAreDropped(t *testing.T) {
+	const hogs = 1
+	reserved := make(chan *Conn, 3)
+	s := startServer(t, func(l *Limits) { l.MaxHandlingBytes, l.StallTimeout = 1000, time.Hour }, func(c *Conn, frame []byte) error {
+		if err := c.Reserve(1 << 30); err != nil {
+			return err
+		}
+		if reserved <- c; frame[0] == hogs {
+			<-c.Context().Done()
+		}
+		return replyWithChecksum(c, frame)
+	})
+	hogging, modest := []byte{hogs, 0, 0, 0, 0, 0, 0, 0}, make([]byte, minFrameBytes)
+	send(t, s, framed(hogging))
+	send(t, s, framed(hogging))
+	first, second := <-reserved, <-reserved
+	sweepTwice(s, 2*time.Hour)
+	must(t, errors.Join(first.Context().Err(), second.Context().Err()))
+
+	third := send(t, s, framed(modest))
+	eventually(t, "a request to wait", func() bool { return s.allowance.waiting.Load() == 1 })
+	s.sweepAt(time.Now().Add(4 * time.Hour))
+	must(t, expect(third, checksum(modest)))
+	wantRefused(t, first, "request held memory that others wait for")
+}
+
+func TestUnreadRepliesMakeRoomForNewerOnes(t *testing.T) {
+	const replyBytes = 32 << 20
+	served := make(chan *Conn, 1)
+	s := startServer(t, func(l *Limits) { l.MaxUnreadBytes = replyBytes * 5 / 2 }, func(c *Conn, _ []byte) error {
+		served <- c
+		w := c.Writer()
+		w.End(append(w.Begin(), make([]byte, replyBytes)...))
+		return nil
+	})
+	var clients []net.Conn
+	var conns []*Conn
+	for range 3 {
+		clients = append(clients, send(t, s, framed(make([]byte, minFrameBytes))))
+		c := <-served
+		conns = append(conns, c)
+		eventually(t, "the socket to fill", func() bool { return c.out.socket.unsent.listed.Load() || c.Context().Err() != nil })
+	}
+	// A socket may still have been filling when the next began, so any one may be the idlest.
+	eventually(t, "one connection to end", func() bool { return len(s.connections()) == 2 })
+	for i, c := range conns {
+		if c.Context().Err() != nil {
+			wantRefused(t, c, "reply not read")
+			continue
+		}
+		_, err := io.CopyN(io.Discard, clients[i], sizePrefixBytes+replyBytes)
+		must(t, err)
+	}
+}

@@ -1,0 +1,48 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+const (
+	// SweepInterval is how often Sweep is meant to run.
+	SweepInterval = time.Second
+	// pressedStallTimeout is the most time for each progressBytes of a frame while others wait for memory.
+	pressedStallTimeout = 2 * time.Second
+	// orphanTimeout is how long a request waits before anyone looks whether its peer is still there.
+	orphanTimeout = 5 * time.Second
+)
+
+var errPeerLeft = errors.New("the peer left while its request was waiting")
+
+// Sweep ends connections whose peer left while a request was waiting. Nothing
+// reads such a connection, so nothing else would notice. If requests are waiting
+// for memory, it also ends those that sit on some. It must not run concurrently with itself.
+func (s *Server) Sweep(context.Context) { s.sweepAt(time.Now()) }
+
+func (s *Server) sweepAt(now time.Time) {
+	noBuffers, noAllowance := s.pool.exhausted(), s.allowance.waiting.Load() > 0
+	overdue := func(age time.Duration) bool { return s.limits.StallTimeout > 0 && age > s.limits.StallTimeout }
+	for _, c := range s.connections() {
+		serving, arriving := c.turn.age(now), c.in.arrival.age(now)
+		buffered, reserved := c.in.loan.age(now), c.reserved.loan.age(now)
+		switch {
+		// What a peer sent before it left may be records that want no reply, so those get more time.
+		case serving > orphanTimeout && peerLeft(c.raw), overdue(serving) && peerHungUp(c.raw):
+			c.abort(errPeerLeft)
+		case noBuffers && arriving > pressedStallTimeout:
+			c.abort(Refuse("request stalled", "for %v, with queued.max.request.bytes used up", pressedStallTimeout))
+		case noBuffers && overdue(buffered):
+			c.abort(refuseHog("queued.max.request.bytes"))
+		case noAllowance && overdue(reserved):
+			c.abort(refuseHog("millrace.max.request.handling.bytes"))
+		}
+	}
+}
+
+func refuseHog(setting string) *Refusal {
+	return Refuse("request held memory that others wait for",
+		"for longer than millrace.request.read.timeout.ms, with %s used up", setting)
+}
