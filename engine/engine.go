@@ -8,8 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-broker/millrace/engine/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -22,6 +25,9 @@ type Engine struct {
 	dirs      []*directory
 	scheduler *Scheduler
 	tuning    tuning
+
+	producers         atomic.Int64 // The sum of the logs' countedProducers.
+	forgettingWarning rate.Sometimes
 
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.
 	life       sync.RWMutex
@@ -79,7 +85,8 @@ func Lock(opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: opts.Scheduler,
+		forgettingWarning: rate.Sometimes{Interval: time.Minute},
+		opts:              opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: opts.Scheduler,
 		stop:    make(chan struct{}),
 		current: map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
 		preferred: map[Partition]*directory{}, byTopic: map[string]map[int32]*Log{},
@@ -269,6 +276,7 @@ func (l *Log) shutExclusive() error {
 
 // release closes the files of a log that is out of service.
 func (l *Log) release() {
+	l.countProducers(0)
 	l.layout.Lock()
 	defer l.layout.Unlock()
 	for _, s := range l.segmentList() {

@@ -42,6 +42,8 @@ type Log struct {
 	config    atomic.Pointer[Config]
 	// settled is set once the directory and its topic id are durable, as they must be before any data.
 	settled atomic.Bool
+	// countedProducers is the log's part of Engine.producers.
+	countedProducers atomic.Int64
 
 	// upkeep is held throughout retention and compaction, and by whatever must not run beside them.
 	upkeep sync.Mutex
@@ -54,6 +56,8 @@ type Log struct {
 	activeSince time.Time // When the active segment got its first batch.
 	jitter      float64   // The active segment's share of Config.SegmentJitter.
 	changed     bool      // The active segment's files need sealing and syncing at a stop.
+	// nextForgetting is the number of producers below which forgetting more is not worth a try.
+	nextForgetting int
 
 	// layout is read-locked by readers, and locked to take bytes or segments from them.
 	layout sync.RWMutex

@@ -35,6 +35,9 @@ type Options struct {
 	MaxMappings int
 	// MaxDecompressedBytes bounds the records of one batch. Default: 128 MiB.
 	MaxDecompressedBytes int
+	// MaxProducers is how many producers the logs remember together before those
+	// with more than an even share forget their idlest. Default: 5,000,000.
+	MaxProducers int
 
 	FirstRetentionDelay             time.Duration // Default: 30 seconds, or the interval if shorter.
 	RetentionCheckInterval          time.Duration // Default: 5 minutes.
@@ -85,6 +88,7 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.RecoveryThreads, 2*runtime.GOMAXPROCS(0))
 	setDefault(&o.dirsAtOnce, len(o.Dirs))
 	setDefault(&o.MaxOpenFiles, vfs.DescriptorLimit()/2)
+	setDefault(&o.MaxProducers, 5_000_000)
 	setDefault(&o.MaxMappings, 30_000)
 	setDefault(&o.MaxDecompressedBytes, 128<<20)
 	setDefault(&o.FirstRetentionDelay, 30*time.Second)

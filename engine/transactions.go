@@ -51,12 +51,17 @@ func (l *Log) expireProducers(now time.Time) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	l.producers.Expire(now.UnixMilli() - l.dir.engine.producerExpiration().Milliseconds())
+	l.nextForgetting = 0
+	if l.check() == nil {
+		l.countProducers(l.producers.Len())
+	}
 }
 
 // applyToProducers takes in a batch that is in the log. If it is an abort
 // marker, that is recorded in the index of indexed, unless that is nil.
 func (l *Log) applyToProducers(b batch.Batch, indexed *segment.Segment) {
 	txn, ended := l.producers.Apply(b)
+	l.boundProducers()
 	if !ended {
 		return
 	}

@@ -197,10 +197,45 @@ func (s *State) Apply(b batch.Batch) (txn Ended, ended bool) {
 	return txn, true
 }
 
+// Len returns the number of producers.
+func (s *State) Len() int { return len(s.producers) }
+
+// ForgetIdlest forgets up to n producers, those whose last batches lie furthest
+// back, and returns how many. One with an open transaction is never forgotten.
+func (s *State) ForgetIdlest(n int) int {
+	type candidate struct{ id, lastOffset int64 }
+	idle := make([]candidate, 0, len(s.producers))
+	for id, p := range s.producers {
+		if p.txnFirstOffset == none {
+			idle = append(idle, candidate{id, p.last().LastOffset})
+		}
+	}
+	slices.SortFunc(idle, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.lastOffset, b.lastOffset), cmp.Compare(a.id, b.id))
+	})
+	idle = idle[:min(n, len(idle))]
+	for _, c := range idle {
+		delete(s.producers, c.id)
+	}
+	s.fit()
+	return len(idle)
+}
+
+// fit gives back the room of forgotten producers, which a map would keep.
+func (s *State) fit() {
+	fitted := make(map[int64]*producer, len(s.producers))
+	maps.Copy(fitted, s.producers)
+	s.producers = fitted
+}
+
 // Expire forgets idle producers without an open transaction, and verifications, from before the given time.
 func (s *State) Expire(beforeMs int64) {
+	before := len(s.producers)
 	maps.DeleteFunc(s.producers, func(_ int64, p *producer) bool {
 		return p.txnFirstOffset == none && p.timestampMs <= beforeMs
 	})
+	if len(s.producers) < before/2 {
+		s.fit()
+	}
 	maps.DeleteFunc(s.pending, func(_ int64, v verification) bool { return v.startedMs <= beforeMs })
 }

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,7 +15,7 @@ import (
 const (
 	newSessionEpoch = 0
 	noSessionEpoch  = -1
-	// A Reader forgets scratch space that an unusually large request made it grow.
+	// Scratch space that an unusually large request has grown is not kept.
 	keptCursors = 1024
 )
 
@@ -25,14 +26,21 @@ type Reader struct {
 	bell    replica.Bell
 	timer   *time.Timer
 
+	*workspace // from Fetch until Finish
+	inSession  bool
+}
+
+// workspace is what one request needs. Readers share them, so that an idle one holds none.
+type workspace struct {
+	answers []*Cursor
+
 	// A request without a session uses these.
 	single  cursorSet
 	scratch []Cursor
 	named   map[wire.FetchKey]int // positions in the request, while its repeats are dropped
-
-	inSession bool
-	answers   []*Cursor
 }
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWithTopicID }
 
@@ -41,8 +49,10 @@ func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWi
 // follow unless there is an error. An error is the whole response's.
 func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest) (sessionID int32, answers []*Cursor, err error) {
 	incremental := req.SessionEpoch != newSessionEpoch && req.SessionEpoch != noSessionEpoch
+	r.workspace, _ = workspaces.Get().(*workspace)
 	set, err := r.prepare(req, incremental)
 	if err != nil {
+		r.releaseWorkspace()
 		return 0, nil, err
 	}
 	r.poll(ctx, r.service.newPoll(req, set, incremental))
@@ -155,6 +165,7 @@ func (r *Reader) poll(ctx context.Context, p poll) {
 
 // Finish releases what the last Fetch returned.
 func (r *Reader) Finish() {
+	defer r.releaseWorkspace()
 	clear(r.answers)
 	r.answers = r.answers[:0]
 	if r.inSession {
@@ -166,11 +177,17 @@ func (r *Reader) Finish() {
 		r.scratch[i].Range.Release()
 	}
 	clear(r.scratch)
+	clear(r.single.active)
+	clear(r.single.changed)
 	r.scratch, r.single.active, r.single.changed = r.scratch[:0], r.single.active[:0], r.single.changed[:0]
 	r.single.watching = false
-	if cap(r.scratch) > keptCursors {
-		r.scratch, r.answers, r.single.active, r.single.changed, r.named = nil, nil, nil, nil, nil
+}
+
+func (r *Reader) releaseWorkspace() {
+	if cap(r.scratch) <= keptCursors {
+		workspaces.Put(r.workspace)
 	}
+	r.workspace = nil
 }
 
 // Close ends the connection's session, if it has one.

@@ -19,10 +19,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
-// maxSessionPartitions bounds the partitions that all sessions hold together.
-// Past it clients fetch without a session, which only costs them speed.
-const maxSessionPartitions = 500_000
-
 // Service is what the readers of one broker share.
 type Service struct {
 	Config   func() *config.Broker

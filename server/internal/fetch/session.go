@@ -32,6 +32,8 @@ type session struct {
 	byID      bool
 	replicaID int32
 	cursors   map[wire.FetchKey]*Cursor
+	// room is the most cursors that it has had. Its tables never shrink, so that is what it is charged for.
+	room      int
 	scannedAt time.Time
 	served    []*Cursor
 }
@@ -76,7 +78,7 @@ func (s *session) update(req *wire.FetchRequest) bool {
 	for _, p := range req.Partitions {
 		c := s.cursors[p.FetchKey]
 		if c == nil {
-			if len(p.Topic) > maxTopicBytes || !reserve(&s.service.sessionPartitions, 1, maxSessionPartitions) {
+			if len(p.Topic) > maxTopicBytes || !s.makeRoom() {
 				return false
 			}
 			c = &Cursor{set: &s.cursorSet, told: untold}
@@ -104,11 +106,25 @@ func (s *session) update(req *wire.FetchRequest) bool {
 	return true
 }
 
+func (s *session) makeRoom() bool {
+	if len(s.cursors) < s.room {
+		return true
+	}
+	limit := config.MaxFetchSessionPartitions.Of(s.service.Config())
+	if s.replicaID >= 0 {
+		limit *= 2 // consumers must not crowd out replication
+	}
+	if !reserve(&s.service.sessionPartitions, 1, limit) {
+		return false
+	}
+	s.room++
+	return true
+}
+
 func (s *session) drop(c *Cursor) {
 	c.watch.Stop()
 	c.gone = true
 	delete(s.cursors, c.FetchKey)
-	s.service.sessionPartitions.Add(-1)
 }
 
 // finish notes what the client was told, and lets quiet partitions sleep.
@@ -137,5 +153,6 @@ func (s *session) close() {
 	for _, c := range s.cursors {
 		s.drop(c)
 	}
+	s.service.sessionPartitions.Add(-int64(s.room))
 	s.service.sessions.Add(-1)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -113,6 +114,11 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		}
 		if err := g.members.AllowCommit(now, req.Caller, req.Generation, txn != nil); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(offsets, func(o Offset) bool { return g.offsets.Grows(o.Partition, o.Offset) }) {
+			if err := c.checkStateRoom(req.Group); err != nil {
+				return err
+			}
 		}
 		return s.commitLocked(g, entry, offsets, outcome)
 	})

@@ -25,6 +25,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/group/membership"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
@@ -32,11 +33,8 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/statelog"
 )
 
-// The memory that members may hold, in one group and in all groups of a broker.
-const (
-	maxGroupBytes  = 64 << 20
-	maxMemberBytes = 512 << 20
-)
+// maxGroupBytes is the memory that the members of one group may hold.
+const maxGroupBytes = 64 << 20
 
 // Options are a Coordinator's collaborators.
 type Options struct {
@@ -54,17 +52,21 @@ type Coordinator struct {
 	rules        membership.Rules
 	writeTimeout time.Duration
 	shards       *statelog.Registry[*shard]
-	memberBytes  atomic.Int64
 	stopExpiring func()
+
+	// The memory of all groups, and its limits.
+	memberBytes, stateBytes       atomic.Int64
+	maxMemberBytes, maxStateBytes int64
 }
 
 // Start returns a coordinator that leads nothing yet.
 func Start(opts Options) *Coordinator {
 	cfg := opts.Config()
 	c := &Coordinator{
-		opts:         opts,
-		peerLog:      ratelog.New(opts.Logger),
-		writeTimeout: config.OffsetsCommitTimeout.Of(cfg),
+		opts:           opts,
+		peerLog:        ratelog.New(opts.Logger),
+		writeTimeout:   config.OffsetsCommitTimeout.Of(cfg),
+		maxMemberBytes: config.MaxGroupMemberBytes.Of(cfg), maxStateBytes: config.MaxGroupStateBytes.Of(cfg),
 		rules: membership.Rules{
 			MinSession: config.GroupMinSessionTimeout.Of(cfg), MaxSession: config.GroupMaxSessionTimeout.Of(cfg),
 			InitialDelay: config.GroupInitialRebalanceDelay.Of(cfg),
@@ -132,6 +134,15 @@ func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (
 		return nil, kerr.InvalidGroupID
 	}
 	return c.update(id, do)
+}
+
+// checkStateRoom refuses what would add a group or an offset, once they have used up their memory.
+func (c *Coordinator) checkStateRoom(id string) error {
+	if c.stateBytes.Load() < c.maxStateBytes {
+		return nil
+	}
+	c.peerLog.Warn("refused a new group or offset: millrace.max.group.state.bytes is used up", "group", errcode.Clip(id))
+	return kerr.CoordinatorNotAvailable
 }
 
 // await returns the answer to a parked request, unless the request or the shard ends first.

@@ -11,13 +11,18 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
-func (c *Coordinator) room() int { return maxMemberBytes - int(c.memberBytes.Load()) }
+func (c *Coordinator) room() int { return int(c.maxMemberBytes - c.memberBytes.Load()) }
 
 // Join answers a JoinGroup request. The coordinator sets req.Room.
 func (c *Coordinator) Join(ctx context.Context, id string, req membership.Join) membership.Joined {
 	answers := make(chan membership.Joined, 1)
 	req.Room = c.room()
 	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
+		if !g.exists() {
+			if err := c.checkStateRoom(id); err != nil {
+				return err
+			}
+		}
 		g.members.Join(now, req, func(answer membership.Joined) { answers <- answer })
 		return nil
 	})

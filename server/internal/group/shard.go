@@ -37,10 +37,16 @@ type group struct {
 
 	recorded bool // the log has a record of its members
 	writes   int  // appends that are not done
-	charged  int  // its share of Coordinator.memberBytes
+	charged  charge
 	timer    *time.Timer
 	wakeAt   time.Time // when the timer fires; zero if it will not
 }
+
+// charge is a group's share of the coordinator's memberBytes and stateBytes.
+type charge struct{ members, state int }
+
+// groupOverhead is about what a group takes without members or offsets.
+const groupOverhead = 1 << 10
 
 // exists is false for a group that is as if nobody had ever named it.
 func (g *group) exists() bool {
@@ -106,16 +112,22 @@ func (s *shard) settleLocked(g *group, now time.Time) {
 		}
 		more = len(output.Saves) > 0 // one that failed at once has been acted on
 	}
-	if bytes := g.memberBytes(); bytes != g.charged {
-		s.c.memberBytes.Add(int64(bytes - g.charged))
-		g.charged = bytes
-	}
 	if g.exists() {
+		s.c.charge(g, charge{g.memberBytes(), groupOverhead + len(g.id) + len(g.members.ProtocolType()) + g.offsets.Bytes()})
 		s.armLocked(g, now)
 		return
 	}
 	g.disarm()
+	s.c.charge(g, charge{})
 	delete(s.groups, g.id)
+}
+
+func (c *Coordinator) charge(g *group, now charge) {
+	if now != g.charged {
+		c.memberBytes.Add(int64(now.members - g.charged.members))
+		c.stateBytes.Add(int64(now.state - g.charged.state))
+		g.charged = now
+	}
 }
 
 func (s *shard) logTransition(g *group, t membership.Transition) {
@@ -207,7 +219,7 @@ func (s *shard) unload() {
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
 		g.disarm()
-		s.c.memberBytes.Add(int64(-g.charged))
+		s.c.charge(g, charge{})
 	}
 	s.groups, s.transactions = nil, nil
 }

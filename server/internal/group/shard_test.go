@@ -10,7 +10,8 @@ import (
 )
 
 func TestAGroupsIDTakesRoomForAsLongAsAMemberKeepsIt(t *testing.T) {
-	c := &Coordinator{rules: membership.Rules{MaxSession: time.Hour, MaxMembers: 1, MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID}}
+	const maxMemberBytes = 1 << 20
+	c := &Coordinator{maxMemberBytes: maxMemberBytes, rules: membership.Rules{MaxSession: time.Hour, MaxMembers: 1, MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID}}
 	s := &shard{c: c, ctx: t.Context(), groups: map[string]*group{}}
 	id := strings.Repeat("g", math.MaxInt16)
 	join := membership.Join{

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
@@ -117,6 +118,25 @@ func (c *Coordinator) shardFor(id string) (*shard, error) {
 		return nil, kerr.InvalidRequest
 	}
 	return c.shards.For(id)
+}
+
+// checkRoomFor refuses an unknown id once the others have used up their memory.
+func (c *Coordinator) checkRoomFor(id string) error {
+	if _, err := c.Describe(id); err == nil {
+		return nil
+	}
+	shards, _ := c.shards.Loaded() // one that is loading counts soon enough
+	used := 0
+	for _, s := range shards {
+		s.mu.Lock()
+		used += s.ledger.Bytes()
+		s.mu.Unlock()
+	}
+	if int64(used) < config.MaxTransactionalIDBytes.Of(c.opts.Config()) {
+		return nil
+	}
+	c.peerLog.Warn("refused a new transactional id: millrace.max.transactional.id.bytes is used up", "id", errcode.Clip(id))
+	return kerr.CoordinatorNotAvailable
 }
 
 // Describe returns the state of a transactional id.

@@ -34,6 +34,9 @@ func (c *Coordinator) InitProducer(ctx context.Context, id string, current ledge
 		return change, err
 	}
 	if err = c.apply(ctx, id, markerPatience, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
+		if err := c.checkRoomFor(id); err != nil {
+			return ledger.NoProducer, err
+		}
 		if claim.FreshID, err = c.opts.ProducerIDs.Next(ctx); err == nil {
 			err = c.apply(ctx, id, markerPatience, decide)
 		}

@@ -25,7 +25,7 @@ const (
 // ErrLimit marks a request that was refused for a limit which its error code does not name.
 var ErrLimit = errors.New("over the limit")
 
-var errNoRoom = overLimit(kerr.CoordinatorNotAvailable, "the broker's memory for members")
+var errNoRoom = overLimit(kerr.CoordinatorNotAvailable, "millrace.max.group.member.bytes")
 
 func overLimit(code *kerr.Error, format string, args ...any) error {
 	return fmt.Errorf("%w of %s (%w)", ErrLimit, fmt.Sprintf(format, args...), code)

@@ -14,11 +14,15 @@ import (
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
+// About what a topic takes besides its name, and a slot besides its note.
+const topicBytes, slotBytes = 512, 160
+
 // Table is a group's offsets. The zero value has none.
 type Table struct {
 	topics map[string]map[int32]*slot
 	// open lists, for each producer, where its transaction may have something pending.
-	open map[int64][]engine.Partition
+	open  map[int64][]engine.Partition
+	bytes int
 }
 
 // slot is all that concerns one partition. It exists only while something does.
@@ -42,8 +46,9 @@ type pending struct {
 
 func (s *slot) settled() bool { return s.writes == 0 && len(s.pending) == 0 }
 
-func (s *slot) accept(c commit) {
+func (t *Table) accept(s *slot, c commit) {
 	if !s.committed || c.logOffset > s.commit.logOffset {
+		t.bytes += len(c.Metadata) - len(s.commit.Metadata)
 		s.commit, s.committed, s.orphaned = c, true, false
 	}
 }
@@ -63,16 +68,20 @@ func (t *Table) findOrAdd(p engine.Partition) *slot {
 	}
 	if t.topics[p.Topic] == nil {
 		t.topics[p.Topic] = map[int32]*slot{}
+		t.bytes += topicBytes + len(p.Topic)
 	}
 	s := &slot{}
+	t.bytes += slotBytes
 	t.topics[p.Topic][p.Index] = s
 	return s
 }
 
 func (t *Table) dropIfUnused(p engine.Partition, s *slot) {
 	if !s.committed && s.settled() {
+		t.bytes -= slotBytes
 		if delete(t.topics[p.Topic], p.Index); len(t.topics[p.Topic]) == 0 {
 			delete(t.topics, p.Topic)
+			t.bytes -= topicBytes + len(p.Topic)
 		}
 	}
 }
@@ -101,12 +110,13 @@ func (t *Table) EndWrite(p engine.Partition) {
 
 // Commit applies the record at logOffset.
 func (t *Table) Commit(p engine.Partition, offset coordrecord.Offset, logOffset int64) {
-	t.findOrAdd(p).accept(commit{offset, logOffset})
+	t.accept(t.findOrAdd(p), commit{offset, logOffset})
 }
 
 // Delete applies a tombstone. It takes pending commits with it, as compaction would.
 func (t *Table) Delete(p engine.Partition) {
 	if s := t.find(p); s != nil {
+		t.bytes -= len(s.commit.Metadata)
 		*s = slot{writes: s.writes}
 		t.dropIfUnused(p, s)
 	}
@@ -138,7 +148,7 @@ func (t *Table) EndTransaction(producerID int64, committed bool, markerOffset in
 			return i < 0
 		}
 		if committed {
-			s.accept(s.pending[i].commit)
+			t.accept(s, s.pending[i].commit)
 		}
 		s.pending = slices.Delete(s.pending, i, i+1)
 		t.dropIfUnused(p, s)
@@ -163,6 +173,15 @@ func (t *Table) Get(p engine.Partition) (offset coordrecord.Offset, found, stabl
 
 // Has reports whether the log has, or is about to have, an offset for p.
 func (t *Table) Has(p engine.Partition) bool { return t.find(p) != nil }
+
+// Bytes returns about how much memory the committed offsets take.
+func (t *Table) Bytes() int { return t.bytes }
+
+// Grows reports whether committing offset would add to Bytes.
+func (t *Table) Grows(p engine.Partition, offset coordrecord.Offset) bool {
+	s := t.find(p)
+	return s == nil || len(offset.Metadata) > len(s.commit.Metadata)
+}
 
 // Len returns the number of partitions for which Has is true.
 func (t *Table) Len() (n int) {

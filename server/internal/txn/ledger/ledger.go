@@ -67,8 +67,9 @@ type Change struct {
 // Ledger holds the ids of one partition of the state topic. A Txn that it has
 // handed out never changes.
 type Ledger struct {
-	txns map[string]*Txn
-	busy map[string]struct{}
+	txns  map[string]*Txn
+	busy  map[string]struct{}
+	bytes int
 }
 
 // New returns an empty ledger.
@@ -79,7 +80,7 @@ func New() *Ledger {
 // Restore replays a stored record, which is nil for a tombstone.
 func (l *Ledger) Restore(id string, record *coordrecord.Txn) {
 	if record == nil || record.State == coordrecord.Dead {
-		delete(l.txns, id)
+		l.set(id, nil)
 		return
 	}
 	t := &Txn{
@@ -92,7 +93,7 @@ func (l *Ledger) Restore(id string, record *coordrecord.Txn) {
 	if !t.idle() {
 		t.Partitions = FromTopics(record.Topics)
 	}
-	l.txns[id] = t
+	l.set(id, t)
 }
 
 // Get returns the stored state of an id, or nil.
@@ -104,11 +105,7 @@ func (l *Ledger) All() iter.Seq2[string, *Txn] { return maps.All(l.txns) }
 // Stored makes a change take effect.
 func (l *Ledger) Stored(c Change) {
 	delete(l.busy, c.ID)
-	if c.Next == nil {
-		delete(l.txns, c.ID)
-	} else {
-		l.txns[c.ID] = c.Next
-	}
+	l.set(c.ID, c.Next)
 }
 
 // Refused drops a change that certainly did not reach the log.
@@ -118,7 +115,28 @@ func (l *Ledger) Refused(c Change) { delete(l.busy, c.ID) }
 func (l *Ledger) Marked(id string, done Partitions) {
 	next := *l.txns[id]
 	next.Partitions = slices.DeleteFunc(slices.Clone(next.Partitions), done.Contains)
-	l.txns[id] = &next
+	l.set(id, &next)
+}
+
+// Bytes returns about how much memory the ids take.
+func (l *Ledger) Bytes() int { return l.bytes }
+
+// set forgets the id if t is nil.
+func (l *Ledger) set(id string, t *Txn) {
+	l.bytes += t.bytes(id) - l.txns[id].bytes(id)
+	if t == nil {
+		delete(l.txns, id)
+	} else {
+		l.txns[id] = t
+	}
+}
+
+func (t *Txn) bytes(id string) int {
+	const txnBytes, partitionBytes = 256, 32
+	if t == nil {
+		return 0
+	}
+	return txnBytes + len(id) + partitionBytes*len(t.Partitions)
 }
 
 func (l *Ledger) isBusy(id string) bool {
