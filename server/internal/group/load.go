@@ -26,7 +26,7 @@ type loader struct {
 
 func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, error) {
 	s := &shard{c: c, ctx: ctx, log: log, groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{}}
-	l := loader{shard: s, began: time.Now(), budget: int(config.MaxDecompressedBytes.Of(c.opts.Config())), records: map[string][]byte{}}
+	l := loader{shard: s, began: time.Now(), budget: config.MaxDecompressedBytes.Of(c.opts.Config()), records: map[string][]byte{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := log.Replay(ctx, l.replay); err != nil {

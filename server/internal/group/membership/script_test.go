@@ -41,8 +41,10 @@ func testRules() *Rules {
 // WHO is a member id such as a-1, or a bare client id such as a for a caller without one.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata/scripts", func(t *testing.T, path string) {
+		t.Helper()
 		var s *script
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			t.Helper()
 			if d.Cmd == "new" {
 				s = &script{now: testStart, g: New(testRules(), testStart)}
 			}
