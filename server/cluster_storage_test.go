@@ -172,7 +172,7 @@ func TestALeaderThatComesBackEmptyDoesNotEraseTheOthers(t *testing.T) {
 	}
 }
 
-func TestALeaderThatLosesItsDiskWhileAllAreDownDoesNotEraseTheOthers(t *testing.T) {
+func TestReplicasThatLoseTheirDisksWhileAllAreDownDoNotEraseTheLast(t *testing.T) {
 	c := startCluster(t, 3, slices.Concat(quickFollowers, []string{"controlled.shutdown.enable=false"})...)
 	c.place(1, 2, 3)
 	c[0].writePlaced("a")
@@ -184,12 +184,13 @@ func TestALeaderThatLosesItsDiskWhileAllAreDownDoesNotEraseTheOthers(t *testing.
 	for _, b := range c {
 		b.stop()
 	}
-	must(t, os.RemoveAll(c[0].dir))
+	must(t, os.RemoveAll(c[0].dir)) // the leader
+	must(t, os.RemoveAll(c[1].dir)) // and the next in line
 	for _, b := range c {
 		b.start()
 	}
 	must(t, operator.Close())
-	c.awaitPlaced(2, 1, 2, 3)
+	c.awaitPlaced(3, 1, 2, 3)
 	for _, b := range c {
 		b.awaitServed(0, "a")
 	}

@@ -65,7 +65,7 @@ func (b *Broker) loadLogs(ctx context.Context) (err error) {
 }
 
 func (b *Broker) startReplicas(ctx context.Context) error {
-	olderTopics, err := znode.TopicNames(ctx, b.store)
+	missing, err := replica.FindMissing(ctx, b.store, b.engine, b.id)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 	b.replicas = replica.Start(replica.Options{
 		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,
 		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics,
-		Store: b.store, OlderTopics: olderTopics,
+		Store: b.store, Missing: missing,
 		Controller: b.toController, ConnectLeader: b.peers.Leader,
 		ReportStorage: b.reportStorage, Observer: coordinators{b},
 	})

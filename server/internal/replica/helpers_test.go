@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -80,7 +81,7 @@ type node struct {
 	t                      *testing.T
 	id                     int32
 	dirs, settings         []string
-	olderTopics            []string
+	topics                 []znode.NewTopic // in the store when it starts
 	toLeader, toController chan call
 	openLinks              atomic.Int32
 	storageReports         int
@@ -110,10 +111,16 @@ func (n *node) start() {
 		Config: func(topic string) engine.Config { return topics.Get(topic).Log },
 	})
 	must(t, err)
+	must(t, znode.CreateRoots(t.Context(), session))
+	for _, created := range znode.CreateTopics(t.Context(), session, n.topics) {
+		must(t, created.Err)
+	}
+	missing, err := FindMissing(t.Context(), session, logs, n.id)
+	must(t, err)
 	n.leads = map[engine.Partition]int32{}
 	n.Manager = Start(Options{
 		BrokerID: n.id, BrokerEpoch: n.brokerEpoch, Config: cfg, Logger: log,
-		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics, Store: session, OlderTopics: n.olderTopics,
+		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics, Store: session, Missing: missing,
 		Controller: line{calls: n.toController}, Observer: n, ReportStorage: func() { n.storageReports++ },
 		ConnectLeader: func(peer.Address, string) peer.Link {
 			n.openLinks.Add(1)
@@ -132,7 +139,7 @@ func (n *node) start() {
 
 func (n *node) restart() {
 	n.stop()
-	n.olderTopics = []string{t0.Topic}
+	n.topics = []znode.NewTopic{{Name: t0.Topic, ID: topicID, Replicas: [][]int32{{1, 2, 3}}}}
 	n.start()
 }
 

@@ -148,7 +148,7 @@ func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 		if m.anyDirOffline.Load() {
 			return nil, errors.New("its log may be in the directory that is offline")
 		}
-		if m.olderTopics[id.Topic] && role.trusts(m.opts.BrokerID) {
+		if m.opts.Missing.includes(role) && role.trusts(m.opts.BrokerID) {
 			return nil, errLogMissing
 		}
 	}

@@ -33,8 +33,7 @@ type Options struct {
 	Metadata    *metadata.Cache
 	Topics      *topicconfig.Cache
 	Store       store.Store
-	// OlderTopics existed before this process, so their logs may have been lost while it was down.
-	OlderTopics []string
+	Missing     Missing
 	// Controller reaches whichever broker is the controller.
 	Controller kmsg.Requestor
 	// ConnectLeader opens the link on which one fetcher copies from a leader.
@@ -68,7 +67,6 @@ type Manager struct {
 	// stopExpiring cancels the scheduled check for lagging followers.
 	stopExpiring func()
 
-	olderTopics   map[string]bool
 	throttles     quota.Replication
 	anyDirOffline atomic.Bool
 	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
@@ -89,22 +87,18 @@ type Manager struct {
 // Start returns a manager that hosts nothing until the controller says so.
 func Start(opts Options) *Manager {
 	m := &Manager{
-		opts:        opts,
-		olderTopics: map[string]bool{},
-		log:         opts.Logger,
-		peerLog:     ratelog.New(opts.Logger),
-		moveSlots:   make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
-		fetchers:    map[fetcherKey]*fetcher{},
-		unfit:       map[engine.Partition]struct{}{},
-		partitions:  map[engine.Partition]*Partition{},
+		opts:       opts,
+		log:        opts.Logger,
+		peerLog:    ratelog.New(opts.Logger),
+		moveSlots:  make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
+		fetchers:   map[fetcherKey]*fetcher{},
+		unfit:      map[engine.Partition]struct{}{},
+		partitions: map[engine.Partition]*Partition{},
 	}
 	m.stopped, m.stop = context.WithCancel(context.Background())
 	m.anyDirOffline.Store(slices.ContainsFunc(opts.Engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
 	for _, id := range opts.Engine.Damaged() {
 		m.unfit[id] = struct{}{}
-	}
-	for _, topic := range opts.OlderTopics {
-		m.olderTopics[topic] = true
 	}
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })

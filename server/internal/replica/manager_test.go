@@ -14,7 +14,6 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 func TestAFormerControllerIsNotObeyed(t *testing.T) {
@@ -76,15 +75,18 @@ func TestTheLogOfAnEarlierTopicOfTheSameNameIsNeverServed(t *testing.T) {
 	})
 }
 
-func TestAReplicaDoesNotLeadWithoutItsLog(t *testing.T) {
+func TestAReplicaIsNotInSyncWithoutItsLog(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*Role)
 		want   error
 	}{
-		"as leader":                  {func(*Role) {}, kerr.KafkaStorageError},
-		"as leader of other members": {func(r *Role) { r.ISR = []int32{1, 2} }, kerr.KafkaStorageError},
-		"unless it follows":          {func(r *Role) { r.Leader, r.ISR = 2, []int32{1, 2} }, nil},
+		"as leader":                                    {func(*Role) {}, kerr.KafkaStorageError},
+		"as leader of other members":                   {func(r *Role) { r.ISR = []int32{1, 2} }, kerr.KafkaStorageError},
+		"as a member that follows":                     {func(r *Role) { r.Leader, r.ISR = 2, []int32{1, 2} }, kerr.KafkaStorageError},
+		"unless it is no member":                       {func(r *Role) { r.Leader, r.ISR = 2, []int32{2} }, nil},
 		"unless its topic is younger than the process": {func(r *Role) { r.Topic = "young" }, nil},
+		"unless its partition is":                      {func(r *Role) { r.Partition = 1 }, nil},
+		"unless its topic was made anew":               {func(r *Role) { r.TopicID[15]++ }, nil},
 		"before it is elected":                         {func(r *Role) { r.Leader = -1 }, kerr.KafkaStorageError},
 		"unless elected uncleanly":                     {func(r *Role) { r.LeaderRecoveryState = 1 }, nil},
 		"unless there are no others":                   {func(r *Role) { r.Replicas = []int32{1} }, nil},
@@ -150,7 +152,6 @@ func TestForgettingADeletedTopicSparesItsSuccessor(t *testing.T) {
 		a.opts.Metadata.Update(&kmsg.UpdateMetadataRequest{Version: 8, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
 			{Topic: t0.Topic, TopicID: [16]byte{9, 9}, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 2}}},
 		}})
-		must(t, znode.CreateRoots(t.Context(), a.opts.Store))
 		tell(role(0, 1), a) // after the store was asked
 		a.dropDeletedTopics(a.opts.Metadata.Topics())
 		wantEqual(t, "partitions known", a.opts.Metadata.PartitionCount(), 0)

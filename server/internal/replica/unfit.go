@@ -1,10 +1,13 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // A replica is unfit if its log is damaged, is that of an earlier topic of the
@@ -15,16 +18,48 @@ import (
 var errLogMissing = errors.New("its log is missing, so leading would erase the other replicas; if none of those is in sync, " +
 	"hold an unclean election to go on from one, or create the partition's directory and restart to go on empty")
 
-// trusts reports whether other replicas would take this one's log for the truth, and no operator has chosen that.
+// Missing holds, with their topics' ids, the replicas that a broker should have had when it started and did not.
+// Only those can have been lost. The log of a later partition is made even if word that it is new got lost.
+type Missing map[engine.Partition][16]byte
+
+// FindMissing compares a broker's logs with the store, before the broker registers.
+func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker int32) (Missing, error) {
+	names, err := znode.TopicNames(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	topics, _, err := znode.ReadTopics(ctx, s, names) // the controller logs the malformed ones
+	missing := Missing{}
+	for _, topic := range topics {
+		for index, assignment := range topic.Partitions {
+			if !slices.Contains(assignment.Replicas, broker) {
+				continue
+			}
+			id := engine.Partition{Topic: topic.Name, Index: index}
+			if _, err := logs.Log(id); errors.Is(err, engine.ErrNoLog) {
+				missing[id] = topic.ID
+			}
+		}
+	}
+	return missing, err
+}
+
+func (m Missing) includes(role *Role) bool {
+	topicID, found := m[role.id()]
+	return found && !differ(topicID, role.TopicID)
+}
+
+// trusts reports whether other replicas could come to take this one's log for the truth, and no operator
+// has chosen that. A follower counts too: it may be elected before its leader has seen what it lacks.
 func (r *Role) trusts(broker int32) bool {
-	leadsOrWill := r.Leader == broker || slices.Equal(r.ISR, []int32{broker})
-	return leadsOrWill && len(r.Replicas) > 1 && r.LeaderRecoveryState == 0
+	return slices.Contains(r.ISR, broker) && len(r.Replicas) > 1 && r.LeaderRecoveryState == 0
 }
 
 // ofAnotherTopic reports whether a log is known not to belong to the topic with this id.
-func ofAnotherTopic(log *engine.Log, topicID [16]byte) bool {
-	return topicID != [16]byte{} && log.TopicID() != [16]byte{} && log.TopicID() != topicID
-}
+func ofAnotherTopic(log *engine.Log, topicID [16]byte) bool { return differ(log.TopicID(), topicID) }
+
+// differ compares topic ids, of which an unknown one matches any.
+func differ(a, b [16]byte) bool { return a != b && a != [16]byte{} && b != [16]byte{} }
 
 // clearIfReplaceableLocked makes way for a new log, once another replica leads
 // and this one has left the in-sync set. While it is still a member it could be
