@@ -214,7 +214,7 @@ func runCrashes(seed uint64, bug plantedBug) error {
 }
 
 func (c crashImage) verify(h *history, s step, before model, rng *rand.Rand) error {
-	if rng.IntN(8) != 0 {
+	if rng.IntN(8) != 0 && (!c.killed || rng.IntN(3) != 0) {
 		rng = nil
 	}
 	again, err := outcomesOf(s, before, h.model, c.killed).verify(h, c.disk, rng)
@@ -247,38 +247,52 @@ func TestCrashTestCatchesPlantedBugs(t *testing.T) {
 	}
 }
 
-// The random histories seldom meet this pair of crashes.
-func TestAPowerCutWhileTheCompactionOfAKilledProcessIsCompleted(t *testing.T) {
+// crashesDuring returns what crash gives before each call of work that changes the disk, and closes the engine.
+func (f *fixture) crashesDuring(work func(), crash func() []*vfs.Mem) (left []*vfs.Mem) {
+	f.disk.SetHook(func(op vfs.Op, _ string) error {
+		if op.Changes() {
+			left = append(left, crash()...)
+		}
+		return nil
+	})
+	work()
+	f.disk.SetHook(nil)
+	f.ok(f.engine.Close())
+	return left
+}
+
+// killThenCutPower kills work at each call, cuts the power at each call of the recovery, and checks what is left.
+// The random histories seldom meet such a pair, in which recovery sees names that are not on disk.
+func (f *fixture) killThenCutPower(work, check func()) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	kill := func() []*vfs.Mem { return []*vfs.Mem{f.disk.Kill()} }
+	cuts := func() []*vfs.Mem { return []*vfs.Mem{f.disk.PowerCut(rng), f.disk.PowerCut(rng), f.disk.PowerCut(rng)} }
+	for _, f.disk = range f.crashesDuring(work, kill) {
+		for _, f.disk = range f.crashesDuring(f.open, cuts) {
+			f.open()
+			equal(f.t, "damaged logs", len(f.engine.Damaged()), 0)
+			check()
+			f.ok(f.engine.Close())
+		}
+	}
+}
+
+func TestAKilledCompactionAndThenAPowerCut(t *testing.T) {
 	f := newFixture(t, compacting())
 	for range 3 {
 		f.fill(2)
 		f.rollNow()
 	}
-	f.ok(f.flushRolled())
-	want, rng := f.contents(ReadToEnd), rand.New(rand.NewPCG(1, 1))
-	images := func(crash func() *vfs.Mem, during func()) (left []*vfs.Mem) {
-		disk := f.disk
-		disk.SetHook(func(op vfs.Op, path string) error {
-			if op.Changes() && strings.HasPrefix(path, "/a/t-0") {
-				left = append(left, crash())
-			}
-			return nil
-		})
-		during()
-		disk.SetHook(nil)
-		f.ok(f.engine.Close())
-		return left
-	}
-	for _, f.disk = range images(f.disk.Kill, f.clean) {
-		if len(f.names("/a/t-0", "*.swap")) == 0 {
-			continue
-		}
-		for _, f.disk = range images(func() *vfs.Mem { return f.disk.PowerCut(rng) }, f.open) {
-			f.open()
-			equal(t, "records", f.contents(ReadToEnd), want)
-			f.ok(f.engine.Close())
-		}
-	}
+	f.ok(errors.Join(f.flushRolled(), f.engine.Checkpoint()))
+	want := f.contents(ReadToEnd)
+	f.killThenCutPower(f.clean, func() { equal(t, "records", f.contents(ReadToEnd), want) })
+}
+
+func TestAKilledResetAndThenAPowerCut(t *testing.T) {
+	f := newFixture(t, DefaultConfig())
+	f.fill(1)
+	f.ok(f.Truncate(0))
+	f.killThenCutPower(func() { f.ok(f.Reset(100)) }, func() { equal(t, "end", f.Bounds().End%100, 0) })
 }
 
 // runFault fails the nth call that changes the disk, and reports whether the history had that many.

@@ -38,6 +38,11 @@ func (r *logLoad) restoreState(epochsRead bool) error {
 	r.synced = max(min(r.stored.recoveryPoint, r.end), r.segments[0].Base())
 	if r.clean {
 		r.synced = r.end
+	} else if r.synced > r.stored.recoveryPoint {
+		// Only the first segment's name says so, and a killed process may have left that in the kernel's cache.
+		if err := r.dir.fs.SyncDir(r.path); err != nil {
+			return err
+		}
 	}
 	if r.stored.cleanedTo <= r.end {
 		r.compaction.cleanedTo = r.stored.cleanedTo
