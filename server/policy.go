@@ -1,5 +1,97 @@
 package server
 
-import "context"
+import (
+	"context"
+	"net/netip"
+	"time"
 
-func (b *Broker) startPolicy(context.Context) error { return nil }
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/quota"
+)
+
+const quotaSweepInterval = time.Minute
+
+func (b *Broker) startPolicy(ctx context.Context) error {
+	b.throttleReplication(b.config())
+	b.onReconfigure(nil, b.throttleReplication)
+	if err := b.startQuotas(ctx); err != nil {
+		return err
+	}
+	return b.startAuthorizer(ctx)
+}
+
+func (b *Broker) startAuthorizer(ctx context.Context) (err error) {
+	if config.AuthorizerClassName.Of(b.settings) == "" {
+		if len(config.SuperUsers.Of(b.settings)) > 0 {
+			b.log.Warn("super.users is set but authorizer.class.name is not, so everyone may do everything")
+		}
+		return nil
+	}
+	b.policy.ACLs, err = acl.Start(ctx, acl.Options{
+		Store: b.store, Logger: b.log,
+		SuperUsers: config.SuperUsers.Of(b.settings), OpenByDefault: config.AllowEveryoneIfNoACLFound.Of(b.settings),
+	})
+	if err == nil {
+		b.onStop(b.policy.ACLs.Close)
+	}
+	return err
+}
+
+func (b *Broker) startQuotas(ctx context.Context) error {
+	window := b.window(config.ClientQuotaWindow)
+	quotas := quota.New(quota.Options{Store: b.store, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow)})
+	b.policy.Quotas = quotas
+	for _, kind := range quota.NodeKinds {
+		b.onConfigChange(kind, quotas.Refresh)
+	}
+	// Notifications are purged, so after a long absence some may never be seen.
+	b.onStop(b.store.OnSession(func(event store.SessionEvent) {
+		if event != store.Established {
+			return
+		}
+		if err := quotas.Load(b.stopping); err != nil && b.stopping.Err() == nil {
+			b.log.Warn("keeping the former quotas", "error", err)
+		}
+	}))
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "quota-sweep", Delay: quotaSweepInterval, Period: quotaSweepInterval, Run: func(context.Context) { quotas.ForgetIdle() },
+	}))
+	b.sockets.Pace(connectionPacer{b, quota.NewConnections(window), window.Size})
+	return quotas.Load(ctx)
+}
+
+func (b *Broker) window(w config.QuotaWindow) quota.Window {
+	return quota.Window{Count: w.Count.Of(b.settings), Size: time.Duration(w.Seconds.Of(b.settings)) * time.Second}
+}
+
+func (b *Broker) throttleReplication(settings *config.Broker) {
+	throttles, window := b.replicas.Throttles(), b.window(config.ReplicationQuotaWindow)
+	throttles.Leader.Set(config.LeaderReplicationThrottledRate.Of(settings), window)
+	throttles.Follower.Set(config.FollowerReplicationThrottledRate.Of(settings), window)
+	throttles.LogDirs.Set(config.ReplicaAlterLogDirsIOMaxBytesPerSecond.Of(settings), b.window(config.LogDirsQuotaWindow))
+}
+
+// connectionPacer waits no longer than one sample, as Kafka does, so even a rate of 0 lets an operator in.
+type connectionPacer struct {
+	broker  *Broker
+	rates   *quota.Connections
+	longest time.Duration
+}
+
+func (p connectionPacer) AdmitAddress(ip netip.Addr) time.Duration {
+	return min(p.broker.policy.Quotas.AdmitAddress(ip), p.longest)
+}
+
+func (p connectionPacer) Accepted(listener string, exempt bool) (wait time.Duration) {
+	settings := p.broker.config()
+	if rate, given := config.MaxConnectionCreationRate.Prefixed(settings, listener); given {
+		wait = p.rates.Charge(listener, rate)
+	}
+	if !exempt {
+		wait = max(wait, p.rates.Charge("", config.MaxConnectionCreationRate.Of(settings)))
+	}
+	return min(wait, p.longest)
+}

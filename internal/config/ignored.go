@@ -36,10 +36,6 @@ var ignoredGroups = []ignoredGroup{
 		"zookeeper.ssl.protocol",
 	}},
 	{"they matter only with Kerberos or OAuth, which Millrace lacks", []string{"sasl.kerberos.*", "sasl.login.*", "sasl.oauthbearer.*"}},
-	{"they matter only with an authorizer, which is off", []string{"super.users", "allow.everyone.if.no.acl.found"}},
-	{"they matter only with quotas, which are off", []string{
-		"quota.window.*", "replication.quota.window.*", "alter.log.dirs.replication.quota.window.*", "controller.quota.window.*",
-	}},
 	{"they matter only with tiered storage, which is off", []string{
 		"remote.log.*", "remote.fetch.max.wait.ms", "rsm.config.*", "rlmm.config.*", "log.local.retention.ms", "log.local.retention.bytes",
 	}},

@@ -19,9 +19,7 @@ var refusals = []refusal{
 	{lacks: "KRaft mode", keys: []string{"process.roles"}},
 	{lacks: "migration to KRaft", keys: []string{"zookeeper.metadata.migration.enable"}, harmless: []string{"false"}},
 	{lacks: "tiered storage", keys: []string{"remote.log.storage.system.enable"}, harmless: []string{"false"}},
-	{lacks: "authorizer", keys: []string{"authorizer.class.name"}},
 	{lacks: "checks of revoked certificates", keys: []string{"zookeeper.ssl.crl.enable", "zookeeper.ssl.ocsp.enable"}, harmless: []string{"false"}},
-	{lacks: "quotas", keys: []string{"max.connection.creation.rate"}, harmless: []string{maxIntText}},
 	{
 		lacks:    "custom principal builders",
 		keys:     []string{"principal.builder.class"},

@@ -13,7 +13,7 @@ import (
 
 // AutoCreate creates topics on their first use, with the broker's defaults. For
 // each it returns what the client is told, which at best is to ask again.
-func (a *Admin) AutoCreate(ctx context.Context, names []string) []error {
+func (a *Admin) AutoCreate(ctx context.Context, names []string, toll Toll) []error {
 	topics := make([]NewTopic, len(names))
 	for i, name := range names {
 		topics[i] = defaultTopic(name, a.config())
@@ -23,7 +23,7 @@ func (a *Admin) AutoCreate(ctx context.Context, names []string) []error {
 			defer a.autoCreating.Delete(name)
 		}
 	}
-	a.CreateTopics(ctx, topics, false)
+	a.CreateTopics(ctx, topics, false, toll)
 	errs := make([]error, len(names))
 	for i, t := range topics {
 		errs[i] = t.Err

@@ -35,9 +35,12 @@ type NewTopic struct {
 	Settings *config.Topic
 }
 
+// Toll is paid for the partitions of each topic that is about to change. An error keeps it as it is.
+type Toll func(partitions int) error
+
 // CreateTopics writes the topics that are in order, or only judges them. It
 // does not wait for the controller.
-func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool) {
+func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool, toll Toll) {
 	a.work(ctx, func(ctx context.Context) {
 		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota()}
 		var accepted []*NewTopic
@@ -47,7 +50,10 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 			if t.Err == nil {
 				t.Err = explain(planner.plan(t))
 			}
-			if t.Err == nil && !validateOnly {
+			if t.Err != nil || validateOnly {
+				continue
+			}
+			if t.Err = toll(len(t.Replicas)); t.Err == nil {
 				accepted = append(accepted, t)
 				nodes = append(nodes, znode.NewTopic{Name: t.Name, Replicas: t.Replicas, Config: t.Config})
 			}

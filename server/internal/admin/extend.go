@@ -24,7 +24,7 @@ type Extension struct {
 
 // ExtendTopics writes the extensions that are in order, or only judges them. It
 // does not wait for the controller.
-func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, validateOnly bool) {
+func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, validateOnly bool, toll Toll) {
 	a.work(ctx, func(ctx context.Context) {
 		doomed, err := znode.MarkedForDeletion(ctx, a.store)
 		quota := a.newQuota()
@@ -39,19 +39,22 @@ func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, valida
 			case znode.CheckTopicName(e.Topic) != nil:
 				e.Err = kerr.UnknownTopicOrPartition
 			default:
-				e.Err = explain(a.extend(ctx, e, quota, validateOnly))
+				e.Err = explain(a.extend(ctx, e, quota, validateOnly, toll))
 			}
 		}
 	})
 }
 
-func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validateOnly bool) error {
-	for {
+func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validateOnly bool, toll Toll) error {
+	for paid := validateOnly; ; paid = true {
 		topic, err := znode.ReadTopic(ctx, a.store, e.Topic)
 		if err != nil {
 			return err
 		}
 		added, err := a.placeAdded(topic, e, quota)
+		if err == nil && !paid {
+			err = toll(len(added))
+		}
 		if err == nil && !validateOnly {
 			err = znode.AddPartitions(ctx, a.store, topic, added)
 		}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -89,6 +90,10 @@ type call struct {
 	principal string // as "User:name"
 	viaToken  bool   // the principal logged in with a delegation token
 	inProcess bool   // sent by this broker to itself, and so neither judged nor metered
+
+	stopwatch      stopwatch
+	decoded        time.Duration // by the stopwatch
+	throttledUntil time.Time     // by the controller mutation quota
 }
 
 // Request answers a request that the broker sends to itself. It is encoded and

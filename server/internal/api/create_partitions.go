@@ -26,7 +26,7 @@ func (s *Server) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *k
 		positions[topic.Topic], extensions = len(extensions), append(extensions, extension)
 	}
 	if s.Controller.Active() {
-		s.Admin.ExtendTopics(c.ctx, extensions, req.ValidateOnly)
+		s.Admin.ExtendTopics(c.ctx, extensions, req.ValidateOnly, s.mutationToll(c))
 	} else {
 		for i := range extensions {
 			extensions[i].Err = kerr.NotController

@@ -35,7 +35,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 			topics[i].Err = kerr.TopicAuthorizationFailed
 		}
 	}
-	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly)
+	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly, s.mutationToll(c))
 
 	wait, cancel := c.within(req.TimeoutMillis)
 	defer cancel()

@@ -16,6 +16,8 @@ type declaration struct {
 	newest   int16
 	maxBytes int
 	rule     rule
+	// waits says that the handler spends its time waiting for others, which no request quota is charged for.
+	waits bool
 
 	// One of these two is set. A stream handler decodes and replies by itself, without allocating.
 	answer answerer
@@ -38,6 +40,7 @@ func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, 
 		if refusal := s.refusal(c, req); refusal != nil {
 			return refusal, nil
 		}
+		c.decoded = c.stopwatch.elapsed()
 		resp, err := handle(s, c, req)
 		if err != nil {
 			return nil, err

@@ -20,11 +20,15 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) (*kmsg.Del
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	var doomed []*metadata.Topic
 	var positions []int
+	toll := s.mutationToll(c)
 	for i, ask := range req.Topics {
 		if ask.Topic != nil && ask.TopicID != [16]byte{} {
 			return nil, malformed(c.Header, errors.New("a topic is given by both name and id"))
 		}
 		topic, err := s.topicToDelete(c, &ask)
+		if err == nil {
+			err = toll(len(topic.Partitions))
+		}
 		if err == nil {
 			doomed, positions = append(doomed, topic), append(positions, i)
 		}

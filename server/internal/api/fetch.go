@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/quota"
 )
 
 const (
@@ -27,18 +28,27 @@ type consumer struct {
 	request  wire.FetchRequest
 	response wire.FetchResponse
 	rotation int // where down-conversion starts
+
+	authorize func(topic string) error // made once, so that a fetch allocates nothing
 }
 
 func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.consumer == nil {
 		s.consumer = &consumer{reader: s.fetches.NewReader()}
+		s.consumer.authorize = func(topic string) error { return s.authorizeTopic(&s.call, kmsg.ACLOperationRead, topic) }
 	}
 	c := s.consumer
 	defer c.reset()
 	if err := c.request.Decode(body, header.Version, config.MaxRequestPartitions.Of(s.Config())); err != nil {
 		return malformed(header, err)
 	}
-	sessionID, cursors, err := c.reader.Fetch(s.conn.Context(), &c.request)
+	var bytes, requests quota.Meter
+	if c.request.ReplicaID < 0 {
+		bytes, requests = s.meter(&s.call, quota.Fetch), s.meter(&s.call, quota.Request)
+		c.request.MaxBytes = bytes.Portion(c.request.MaxBytes)
+	}
+	watch := startStopwatch(requests)
+	sessionID, cursors, err := c.reader.Fetch(s.conn.Context(), &c.request, s.fetchTerms(bytes))
 	if err == nil {
 		defer c.reader.Finish()
 	}
@@ -48,13 +58,16 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	if header.Version < firstFetchWithBatches {
 		converted = s.downConvert(cursors, &c.request)
 	}
+	size := 0
 	for i, cursor := range cursors {
 		result := s.fetchResult(cursor, c)
 		if converted != nil && result.ErrorCode == 0 {
 			result.RecordsLen = len(converted[i])
 		}
 		c.response.Partitions = append(c.response.Partitions, result)
+		size += result.RecordsLen
 	}
+	c.response.ThrottleMs = s.throttle(max(bytes.Charge(float64(size)), watch.charge(watch.elapsed()-c.reader.Waited())))
 
 	w := s.conn.Writer()
 	frame := wire.AppendResponseHeader(w.Begin(), kmsg.Fetch, header.CorrelationID, s.flexible)
@@ -66,6 +79,18 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		return dst
 	}))
 	return w.Flush()
+}
+
+func (s *session) fetchTerms(bytes quota.Meter) fetch.Terms {
+	terms := fetch.Terms{Withhold: bytes.Overdrawn()}
+	switch {
+	case !s.guarded(&s.call):
+	case s.consumer.request.ReplicaID < 0:
+		terms.Authorize = s.consumer.authorize
+	case s.authorizeCluster(&s.call, kmsg.ACLOperationClusterAction) != nil:
+		terms.Denial = kerr.TopicAuthorizationFailed
+	}
+	return terms
 }
 
 func (s *session) fetchResult(cursor *fetch.Cursor, c *consumer) wire.FetchResult {

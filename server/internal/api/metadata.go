@@ -134,7 +134,7 @@ func (s *Server) describeTopicsByName(c *call, names []string, create bool) (top
 		}
 	}
 	if len(missing) > 0 {
-		for i, err := range s.Admin.AutoCreate(c.ctx, missing) {
+		for i, err := range s.Admin.AutoCreate(c.ctx, missing, s.mutationToll(c)) {
 			topics = append(topics, namedTopic(missing[i], err))
 		}
 	}

@@ -1,9 +1,13 @@
 package api
 
-import "github.com/millrace-broker/millrace/server/internal/acl"
+import (
+	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/quota"
+)
 
 // Policy says what a client may do, and how fast.
 type Policy struct {
 	// ACLs is nil without an authorizer, and then everyone may do everything.
-	ACLs *acl.Authorizer
+	ACLs   *acl.Authorizer
+	Quotas *quota.Clients
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
@@ -37,6 +38,8 @@ type producer struct {
 	request  wire.ProduceRequest
 	appender replica.Appender
 	response wire.ProduceResponse
+
+	requests quota.Meter // of the last staged request that awaits a reply
 
 	staged  []produceReply
 	writes  []replica.Write
@@ -83,7 +86,11 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	p.staged = append(p.staged, produceReply{
 		session: s, correlationID: header.CorrelationID, version: header.Version, flexible: s.flexible,
 		acks: req.Acks, timeout: time.Duration(req.TimeoutMs) * time.Millisecond, count: len(req.Partitions),
+		throttleMs: s.throttle(s.meter(&s.call, quota.Produce).Charge(float64(len(body)))),
 	})
+	if req.Acks != acksNone {
+		p.requests = s.meter(&s.call, quota.Request)
+	}
 	clear(req.Partitions)
 	if cap(req.Partitions) > keptPartitions {
 		req.Partitions = nil
@@ -149,14 +156,16 @@ func (p *producer) commit() error {
 		return nil
 	}
 	defer p.reset()
+	watch := startStopwatch(p.requests)
 	p.appender.Append(p.writes, replica.AppendOptions{
 		AllAcks:             p.staged[0].acks == acksAll,
 		RequireVerification: config.TransactionPartitionVerificationEnable.Of(p.Config()),
 	})
-	parked := p.conn.Parked()
+	throttleMs, parked := p.throttle(watch.charge(watch.elapsed())), p.conn.Parked()
 	writes, targets := p.writes, p.targets
 	for i := range p.staged {
 		reply := &p.staged[i]
+		reply.throttleMs = max(reply.throttleMs, throttleMs)
 		reply.writes, writes = writes[:reply.count], writes[reply.count:]
 		reply.targets, targets = targets[:reply.count], targets[reply.count:]
 		if parked = parked || !reply.Ready(); parked {
@@ -179,6 +188,7 @@ func (p *producer) park(reply produceReply) {
 }
 
 func (p *producer) reset() {
+	p.requests = quota.Meter{}
 	clear(p.staged)
 	clear(p.writes)
 	p.staged, p.writes, p.targets = p.staged[:0], p.writes[:0], p.targets[:0]

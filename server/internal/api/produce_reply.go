@@ -35,6 +35,7 @@ var refusals = []int16{
 type produceReply struct {
 	session       *session
 	correlationID int32
+	throttleMs    int32
 	version, acks int16
 	flexible      bool
 	timeout       time.Duration
@@ -61,6 +62,7 @@ func (r *produceReply) Reply(w *network.Writer) error { return r.write(w, &wire.
 // write encodes the reply, with resp as scratch space.
 func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) error {
 	resp.Partitions, resp.Nodes = slices.Grow(resp.Partitions[:0], len(r.writes)), nil
+	resp.ThrottleMs = r.throttleMs
 	var failure error
 	for i := range r.writes {
 		write, id := &r.writes[i], r.targets[i]

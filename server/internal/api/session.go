@@ -70,10 +70,12 @@ func (s *session) Serve(frame []byte) error {
 	if s.api.stream != nil {
 		return s.api.stream(s, header, body)
 	}
+	s.call.stopwatch = startStopwatch(s.requestMeter())
 	resp, err := s.answer(header, body)
 	if err != nil {
 		return err
 	}
+	s.settle(resp)
 	return s.reply(header, resp)
 }
 

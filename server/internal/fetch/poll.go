@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
@@ -27,6 +28,8 @@ type poll struct {
 	minBytes, maxBytes int
 	maxWait            time.Duration
 	template           replica.Read
+	terms              Terms
+	throttle           *quota.Throttle // the leader's, if it has a rate and the reader is a follower
 }
 
 func isolationOf(req *wire.FetchRequest) engine.Isolation {
@@ -44,10 +47,10 @@ func (s *Service) followersServeConsumers() bool {
 	return config.ReplicaSelectorClass.Of(s.Config()) == config.RackAwareSelector
 }
 
-func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bool) poll {
+func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bool, terms Terms) poll {
 	follower := req.ReplicaID >= 0
 	p := poll{
-		service: s, set: set, byID: byID(req), incremental: incremental,
+		service: s, set: set, byID: byID(req), incremental: incremental, terms: terms,
 		maxBytes: min(int(req.MaxBytes), config.FetchMaxBytes.Of(s.Config())),
 		maxWait:  time.Duration(req.MaxWaitMs) * time.Millisecond,
 		template: replica.Read{
@@ -57,6 +60,9 @@ func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bo
 		},
 	}
 	p.minBytes = min(int(req.MinBytes), p.maxBytes)
+	if throttle := &s.Replicas.Throttles().Leader; follower && throttle.Limited() {
+		p.throttle = throttle
+	}
 	if !follower && s.followersServeConsumers() {
 		p.template.Rack = req.Rack
 	}
@@ -90,10 +96,14 @@ func (p *poll) read() (complete bool) {
 		}
 	}
 	p.template.Arrived = false
-	return complete || available >= p.minBytes || unknown == p.set.size
+	return complete || p.terms.Withhold || available >= p.minBytes || unknown == p.set.size
 }
 
 func (p *poll) readCursor(c *Cursor, limit int, atLeastOne bool) {
+	if err := p.authorize(c); err != nil {
+		c.Err = err
+		return
+	}
 	if c.Partition == nil || c.Err != nil {
 		if c.Partition, c.Err = p.service.resolve(c.FetchKey, p.byID); c.Err != nil {
 			return
@@ -105,7 +115,10 @@ func (p *poll) readCursor(c *Cursor, limit int, atLeastOne bool) {
 	read := p.template
 	read.FetchPosition, read.TopicID, read.AtLeastOne = c.FetchPosition, c.TopicID, atLeastOne
 	read.MaxBytes = int32(limit)
-	c.Err = c.Partition.Read(&read, &c.Fetched)
+	if c.Err = c.Partition.Read(&read, &c.Fetched); p.withholds(c) {
+		c.Range.Release()
+		c.Range.Aborted, c.Range.More, c.Range.Clipped = c.Range.Aborted[:0], false, false
+	}
 }
 
 // followerMustHear reports whether someone waits for this follower to learn the leader's bounds.

@@ -28,6 +28,7 @@ type Reader struct {
 
 	*workspace // from Fetch until Finish
 	inSession  bool
+	waited     time.Duration
 }
 
 // workspace is what one request needs. Readers share them, so that an idle one holds none.
@@ -47,7 +48,8 @@ func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWi
 // Fetch returns the partitions that the response must name, once there is
 // enough to send or the wait is over. They are valid until Finish, which must
 // follow unless there is an error. An error is the whole response's.
-func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest) (sessionID int32, answers []*Cursor, err error) {
+func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms) (sessionID int32, answers []*Cursor, err error) {
+	r.waited = 0
 	incremental := req.SessionEpoch != newSessionEpoch && req.SessionEpoch != noSessionEpoch
 	r.workspace, _ = workspaces.Get().(*workspace)
 	set, err := r.prepare(req, incremental)
@@ -55,7 +57,9 @@ func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest) (sessionID i
 		r.releaseWorkspace()
 		return 0, nil, err
 	}
-	r.poll(ctx, r.service.newPoll(req, set, incremental))
+	p := r.service.newPoll(req, set, incremental, terms)
+	r.poll(ctx, &p)
+	p.charge()
 	for _, c := range set.active {
 		if !incremental || c.hasNews() {
 			r.answers = append(r.answers, c)
@@ -134,7 +138,7 @@ func (r *Reader) listen(set *cursorSet, req *wire.FetchRequest) {
 	set.listen(isolationOf(req), r.service.followersServeConsumers())
 }
 
-func (r *Reader) poll(ctx context.Context, p poll) {
+func (r *Reader) poll(ctx context.Context, p *poll) {
 	if p.read() || p.maxWait <= 0 {
 		return
 	}
@@ -143,6 +147,7 @@ func (r *Reader) poll(ctx context.Context, p poll) {
 	}
 	r.timer.Reset(p.maxWait)
 	defer r.timer.Stop()
+	defer func(began time.Time) { r.waited = time.Since(began) }(time.Now())
 	if !p.set.watching {
 		// Read once more, for what came before the watches began.
 		p.set.watching = true
@@ -162,6 +167,9 @@ func (r *Reader) poll(ctx context.Context, p poll) {
 		}
 	}
 }
+
+// Waited returns how long the last Fetch waited for records.
+func (r *Reader) Waited() time.Duration { return r.waited }
 
 // Finish releases what the last Fetch returned.
 func (r *Reader) Finish() {

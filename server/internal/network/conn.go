@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"runtime"
 	"syscall"
+	"time"
 )
 
 // After busyTurns without waiting, a connection lets the others run.
@@ -36,14 +37,16 @@ type Conn struct {
 	// Principal is who the peer has proved to be, as "User:name". Only the connection's goroutine uses it.
 	Principal string
 
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	tcp      *net.TCPConn
-	raw      syscall.RawConn
-	in       frameReader
-	out      Writer
-	parked   parking
-	reserved reservation
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	tcp    *net.TCPConn
+	raw    syscall.RawConn
+	in     frameReader
+	out    Writer
+	parked parking
+	// pausedUntil is zero unless the peer is throttled.
+	pausedUntil time.Time
+	reserved    reservation
 
 	// turn lasts while the connection is not being read, because frames are being served.
 	turn loan
@@ -119,6 +122,7 @@ func (c *Conn) serve(session Session) error {
 			return err
 		}
 		c.turn.end()
+		c.sitOutPause()
 	}
 }
 

@@ -28,6 +28,8 @@ type Server struct {
 	backlog   backlog
 	listeners []*listener
 	running   sync.WaitGroup
+	pacer     Pacer
+	closing   chan struct{}
 
 	mu     sync.Mutex // guards the fields below
 	census census
@@ -44,6 +46,7 @@ func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, err
 		allowance: allowance{limit: limits.MaxHandlingBytes, free: semaphore.NewWeighted(limits.MaxHandlingBytes)},
 		backlog:   backlog{limit: limits.MaxUnreadBytes},
 		census:    newCensus(),
+		closing:   make(chan struct{}),
 	}
 	for _, endpoint := range endpoints {
 		l, err := listen(endpoint)
@@ -76,6 +79,9 @@ func (s *Server) Serve(open func(*Conn) Session) {
 // Close ends every connection and waits for their sessions. It is safe to repeat.
 func (s *Server) Close() {
 	s.mu.Lock()
+	if !s.closed {
+		close(s.closing)
+	}
 	s.closed = true
 	s.mu.Unlock()
 	for _, l := range s.listeners {
@@ -110,13 +116,20 @@ func (s *Server) accept(l *listener, open func(*Conn) Session) {
 			_ = tcp.Close() // nothing was written
 			continue
 		}
+		hold, wait := s.pace(c, l)
 		s.running.Go(func() {
-			err := c.run(open(c))
+			var err error
+			if hold > 0 {
+				err = c.turnAway(hold)
+			} else {
+				err = c.run(open(c))
+			}
 			s.mu.Lock()
 			s.census.remove(c)
 			s.mu.Unlock()
 			s.report(c.Listener, c.Peer, err)
 		})
+		sleep(s.closing, wait)
 	}
 }
 

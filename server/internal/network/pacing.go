@@ -1,0 +1,67 @@
+package network
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Pacer holds new connections to their rates. It must be safe for concurrent use.
+type Pacer interface {
+	// AdmitAddress counts a connection, or returns how long to hold it before it is closed unread.
+	AdmitAddress(ip netip.Addr) time.Duration
+	// Accepted counts a connection, and returns how long its listener must wait before the next.
+	Accepted(listener string, exempt bool) time.Duration
+}
+
+// Pace must come before Serve.
+func (s *Server) Pace(pacer Pacer) { s.pacer = pacer }
+
+// pace returns how long a connection that is over its address's rate is held, or how long the next must wait.
+func (s *Server) pace(c *Conn, l *listener) (hold, wait time.Duration) {
+	if s.pacer == nil {
+		return 0, 0
+	}
+	if hold = s.pacer.AdmitAddress(c.Peer.Addr()); hold > 0 {
+		return hold, 0
+	}
+	return 0, s.pacer.Accepted(l.Name, l.Exempt)
+}
+
+// turnAway holds the connection first, which slows a client that would try again at once.
+func (c *Conn) turnAway(hold time.Duration) error {
+	sleep(c.ctx.Done(), hold)
+	refusal := Refuse("too many new connections from one address", "its connection_creation_rate is used up")
+	c.abort(refusal)
+	return refusal
+}
+
+// Pause stops the reading for d, once the requests that have already arrived are
+// answered. Only the connection's goroutine calls it.
+func (c *Conn) Pause(d time.Duration) {
+	// A paused connection does not notice that its peer has left.
+	if idle := c.in.limits.IdleTimeout; idle > 0 {
+		d = min(d, idle)
+	}
+	if until := time.Now().Add(d); until.After(c.pausedUntil) {
+		c.pausedUntil = until
+	}
+}
+
+func (c *Conn) sitOutPause() {
+	if c.pausedUntil.IsZero() {
+		return
+	}
+	c.in.shed()
+	sleep(c.ctx.Done(), time.Until(c.pausedUntil))
+	c.pausedUntil = time.Time{}
+}
+
+func sleep(interrupt <-chan struct{}, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-interrupt:
+	}
+}
