@@ -39,7 +39,7 @@ func TestSettingsAreDescribedWithTheirSources(t *testing.T) {
 	}{
 		{ofTopic("t"), "retention.ms", "3000 DYNAMIC_BROKER_CONFIG"},
 		{b.itself(), "log.retention.ms", "2000 DYNAMIC_DEFAULT_BROKER_CONFIG"},
-		{everyBroker, "log.retention.ms", "3600000 STATIC_BROKER_CONFIG"},
+		{everyBroker, "log.retention.ms", "3600000 DEFAULT_CONFIG"},
 	} {
 		mustEdit(t, link, step.deleted, step.key)
 		wantEqual(t, "retention.ms", describedValue(t, link, ofTopic("t"), "retention.ms"), step.want)

@@ -37,16 +37,17 @@ const (
 )
 
 // Describe returns every broker setting, ordered by name. As in Kafka, an entry holds the value of its own key:
-// log.retention.ms has none while only log.retention.hours is set, and lists that among its synonyms.
+// log.retention.ms has none while only log.retention.hours is set.
 // Keys that have a listener's prefix, or mean nothing to this broker, are among them if they are set.
 func (b *Broker) Describe() []Entry {
 	entries := describe(&brokerTable, func(d *definition, e *Entry) {
 		e.ReadOnly = d.scope == readOnly
 		e.Synonyms = b.synonyms(d)
-		if len(e.Synonyms) == 0 {
+		candidates := b.candidates(d)
+		if len(candidates) == 0 {
 			return
 		}
-		first := e.Synonyms[0]
+		first := candidates[0]
 		switch {
 		case d == QueuedMaxRequestBytes.def: // its default may have grown
 			e.Value, e.Source = new(strconv.FormatInt(QueuedMaxRequestBytes.Of(b), 10)), first.Source
@@ -126,7 +127,10 @@ func (t *Topic) Describe() []Entry {
 		} else {
 			e.Synonyms = t.broker.synonyms(d.fallback)
 			from, g := t.broker.supplier(d.fallback)
-			e.Value, e.Source = new(from.inMillis(from.format(g.text))), e.Synonyms[0].Source
+			e.Value = new(from.inMillis(from.format(g.text)))
+		}
+		if len(e.Synonyms) > 0 {
+			e.Source = e.Synonyms[0].Source
 		}
 		if text, ok := t.overrides[d.key]; ok {
 			e.Value, e.Source = new(d.format(text)), SourceTopic
@@ -145,7 +149,22 @@ func describe(t *table, fill func(*definition, *Entry)) []Entry {
 	return entries
 }
 
+// synonyms lists the candidates as Kafka does: only if d's own key has one. So a topic's retention.ms counts as a
+// default while only log.retention.hours is set, and tools that copy whatever is not a default leave it out.
 func (b *Broker) synonyms(d *definition) []Synonym {
+	list := b.candidates(d)
+	if d.fallback == logMessageTimestampDifferenceMax.def { // in Kafka these have a default of their own
+		list = slices.DeleteFunc(list, func(s Synonym) bool { return s.Name != d.key })
+		return append(list, Synonym{d.key, new(maxLongText), SourceDefault})
+	}
+	if len(list) == 0 || list[0].Name != d.key {
+		return nil
+	}
+	return list
+}
+
+// candidates returns every value that could apply to d, the one that does first.
+func (b *Broker) candidates(d *definition) []Synonym {
 	var list []Synonym
 	for ; d != nil; d = d.fallback {
 		for _, l := range b.layers {

@@ -41,8 +41,9 @@ var (
 	_ = declare(withoutEffect, "metric.reporters", anyList, "",
 		"Millrace cannot run Java classes.").dynamic(clusterWide)
 
-	_ = declare(withoutEffect, "log.local.retention.ms", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)
-	_ = declare(withoutEffect, "log.local.retention.bytes", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)
+	logLocalRetention      = declare(withoutEffect, "log.local.retention.ms", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)
+	logLocalRetentionBytes = declare(withoutEffect, "log.local.retention.bytes", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)
+
 	_ = declare(withoutEffect, "remote.fetch.max.wait.ms", intFrom(1), "500", onlyTiered).dynamic(clusterWide)
 	_ = declare(withoutEffect, "remote.log.index.file.cache.total.size.bytes", longFrom(1), "1073741824", onlyTiered).dynamic(clusterWide)
 	_ = declare(withoutEffect, "remote.log.manager.copy.max.bytes.per.second", longFrom(1), maxLongText, onlyTiered).dynamic(clusterWide)

@@ -32,6 +32,8 @@ var (
 	topicMessageTimestampDifferenceMax = inherit("message.timestamp.difference.max.ms", logMessageTimestampDifferenceMax)
 	_                                  = inherit("preallocate", logPreallocate)
 	_                                  = inherit("message.format.version", logMessageFormatVersion)
+	_                                  = inherit("local.retention.ms", logLocalRetention)
+	_                                  = inherit("local.retention.bytes", logLocalRetentionBytes)
 )
 
 // Topic settings with no counterpart on the broker. Tools copy whole sets of settings from one topic to another, so
@@ -44,8 +46,6 @@ var (
 
 	topicRemoteStorageEnable = declareTopic("remote.storage.enable", boolean, "false",
 		"Must be false: Millrace has no tiered storage.")
-	_ = declareTopic("local.retention.bytes", longFrom(-2), "-2", onlyTiered)
-	_ = declareTopic("local.retention.ms", longFrom(-2), "-2", onlyTiered)
 	_ = declareTopic("remote.log.copy.disable", boolean, "false", onlyTiered)
 	_ = declareTopic("remote.log.delete.on.disable", boolean, "false", onlyTiered)
 )

@@ -88,11 +88,11 @@ func summary(entries []Entry, name string) string {
 func TestDescribe(t *testing.T) {
 	b := mustLoad(t, "log.retention.hours=2147483647", "log.preallocate=TRUE", "num.partitions=+03", "log.cleaner.io.max.bytes.per.second=25000000")
 	topic := mustTopic(t, b, map[string]string{"segment.ms": "60000", "min.cleanable.dirty.ratio": "1"})
-	const hours = "[log.retention.hours=2147483647 4, log.retention.hours=168 5]"
 	for name, want := range map[string]string{
 		"num.partitions":                      "3 4 [num.partitions=3 4, num.partitions=1 5]",
-		"log.retention.ms":                    "null 5 " + hours,
-		"broker.id":                           "-1 5 [node.id=-1 5]",
+		"log.retention.ms":                    "null 5 []",
+		"log.retention.hours":                 "2147483647 4 [log.retention.hours=2147483647 4, log.retention.hours=168 5]",
+		"broker.id":                           "-1 5 []",
 		"broker.rack":                         "null 5 []",
 		"inter.broker.protocol.version":       "3.9-IV0 5 [inter.broker.protocol.version=3.9-IV0 5]",
 		"log.cleaner.io.max.bytes.per.second": "2.5E7 4 [log.cleaner.io.max.bytes.per.second=2.5E7 4, log.cleaner.io.max.bytes.per.second=1.7976931348623157E308 5]",
@@ -100,12 +100,12 @@ func TestDescribe(t *testing.T) {
 		equal(t, summary(b.Describe(), name), want)
 	}
 	for name, want := range map[string]string{
-		"retention.ms":              "7730941129200000 4 " + hours,
-		"segment.ms":                "60000 1 [segment.ms=60000 1, log.roll.hours=168 5]",
-		"flush.ms":                  "9223372036854775807 5 [log.flush.scheduler.interval.ms=9223372036854775807 5]",
+		"retention.ms":              "7730941129200000 5 []",
+		"segment.ms":                "60000 1 [segment.ms=60000 1]",
+		"flush.ms":                  "9223372036854775807 5 []",
 		"preallocate":               "true 4 [log.preallocate=true 4, log.preallocate=false 5]",
 		"min.cleanable.dirty.ratio": "1.0 1 [min.cleanable.dirty.ratio=1.0 1, log.cleaner.min.cleanable.ratio=0.5 5]",
-		"local.retention.ms":        "-2 5 []",
+		"local.retention.ms":        "-2 5 [log.local.retention.ms=-2 5]",
 	} {
 		equal(t, summary(topic.Describe(), name), want)
 	}

@@ -66,8 +66,8 @@ func TestKafkaGoSuite(t *testing.T) {
 	})
 	broker.Settings["listeners"] = "PLAINTEXT://localhost:9092,SASL_PLAINTEXT://localhost:9093,HARNESS://" + broker.Addr()
 	broker.Start()
-	// It fails on Kafka too, and some of its parts panic.
-	const skip = "^TestReaderConsumerGroup$"
+	// A helper of these panics, on Kafka too.
+	const skip = "TestReaderConsumerGroup/(verify_|.*commits_on_close)"
 	wantPasses(t, runSuite(t, suite, skip, "KAFKA_VERSION=3.7.0", "KAFKA_SKIP_NETTEST=1"), "kafka-go-passes-on-kafka.txt")
 	broker.Stop()
 }
