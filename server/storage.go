@@ -78,13 +78,7 @@ func (b *Broker) openStore(ctx context.Context) error {
 		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
 			b.log.Warn("a log directory still holds an embedded store, which would be served again without zookeeper.connect; move it away")
 		}
-		session, err := zookeeper.Connect(ctx, zookeeper.Options{
-			Connect:        config.ZookeeperConnect.Of(b.settings),
-			SessionTimeout: config.ZookeeperSessionTimeout.Of(b.settings),
-			ConnectTimeout: config.ZookeeperConnectionTimeout.Of(b.settings),
-			MaxInFlight:    config.ZookeeperMaxInFlightRequests.Of(b.settings),
-			Logger:         b.log,
-		})
+		session, err := zookeeper.ConnectAsBroker(ctx, b.settings, b.log)
 		if err != nil {
 			return err
 		}

@@ -48,7 +48,7 @@ func readText(path string) (string, error) {
 	if len(data) > maxFileBytes {
 		return "", fmt.Errorf("%s is larger than %d MiB; check that it is the right file", printable(path), maxFileBytes>>20)
 	}
-	text := decodeText(data)
+	text := DecodeText(data)
 	if strings.ContainsRune(text, 0) {
 		return "", fmt.Errorf("%s is not a text file; save it as UTF-8", printable(path))
 	}
@@ -64,8 +64,8 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 	return data, errors.Join(err, f.Close())
 }
 
-// decodeText reads UTF-16 and UTF-8, with or without a byte order mark, and anything else as Latin-1.
-func decodeText(data []byte) string {
+// DecodeText reads UTF-16 and UTF-8, with or without a byte order mark, and anything else as Latin-1.
+func DecodeText(data []byte) string {
 	if order := utf16Order(data); order != nil {
 		units := make([]uint16, len(data)/2)
 		for i := range units {

@@ -99,7 +99,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add([]byte("listeners=A://[::1]:0,B://h:1\nlistener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT\ninter.broker.listener.name=a"))
 	f.Add([]byte("max.connections.per.ip.overrides=a:1\nlistener.name.a.max.connections=1\nbroker.rack=${a:b:c}\\u00e9\nssl.x"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		props, err := parseProperties(decodeText(data))
+		props, err := parseProperties(DecodeText(data))
 		if err != nil {
 			checkMessage(t, err.Error())
 			return

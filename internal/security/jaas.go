@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -45,7 +47,7 @@ func readJAASSection(cfg *config.Broker, names ...string) ([]loginModule, error)
 	data, err := readFile(path)
 	var sections map[string][]loginModule
 	if err == nil {
-		sections, err = parseJAASFile(string(data))
+		sections, err = parseJAASFile(config.DecodeText(data))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("JAAS file %q: %w", path, err)
@@ -61,21 +63,21 @@ func readJAASSection(cfg *config.Broker, names ...string) ([]loginModule, error)
 	return nil, nil
 }
 
-// ZooKeeperLogin returns the DIGEST-MD5 user from the JAAS file, or "" if it has none.
-func ZooKeeperLogin(cfg *config.Broker) (user, password string, err error) {
+// ZooKeeperLogin returns the login for ZooKeeper from the JAAS file, or nil if it has none.
+func ZooKeeperLogin(cfg *config.Broker) (*DigestLogin, error) {
 	if !config.ZookeeperSASLClient.Of(cfg) {
-		return "", "", nil
+		return nil, nil
 	}
 	section := config.ZookeeperSASLClientConfig.Of(cfg)
 	modules, err := readJAASSection(cfg, section)
 	if len(modules) == 0 {
-		return "", "", err
+		return nil, err
 	}
 	options, found := findLogin(modules, digestModule)
 	if !found {
-		return "", "", fmt.Errorf("section %s of the JAAS file needs a username and a password for ZooKeeper", section)
+		return nil, fmt.Errorf("section %s of the JAAS file needs a username and a password for ZooKeeper", section)
 	}
-	return options["username"], options["password"], nil
+	return &DigestLogin{options["username"], options["password"]}, nil
 }
 
 // findLogin returns the options of a module with a username and a password, of the given class if there is a choice.
@@ -95,7 +97,8 @@ func findLogin(modules []loginModule, class string) (options map[string]string, 
 }
 
 func parseJAASFile(text string) (map[string][]loginModule, error) {
-	p := &jaasParser{rest: strings.TrimPrefix(text, "\ufeff"), line: 1, inFile: true}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(text)
+	p := &jaasParser{rest: text, line: 1, inFile: true}
 	sections := map[string][]loginModule{}
 	for p.more() {
 		name := p.word("the name of a section")
@@ -162,12 +165,14 @@ func (p *jaasParser) advance(n int) {
 	p.rest = p.rest[n:]
 }
 
+func isBlank(r rune) bool { return r <= ' ' || unicode.IsSpace(r) }
+
 // more skips blanks and comments, and reports whether anything is left.
 func (p *jaasParser) more() bool {
 	for p.rest != "" {
-		switch {
-		case p.rest[0] <= ' ':
-			p.advance(1)
+		switch r, width := utf8.DecodeRuneInString(p.rest); {
+		case isBlank(r):
+			p.advance(width)
 		case strings.HasPrefix(p.rest, "/*"):
 			end := strings.Index(p.rest[2:], "*/")
 			if end < 0 {
@@ -202,13 +207,15 @@ func (p *jaasParser) word(expected string) string {
 	if p.more() && (p.rest[0] == '"' || p.rest[0] == '\'') {
 		return p.quoted()
 	}
-	end := strings.IndexFunc(p.rest, func(r rune) bool { return r <= ' ' || strings.ContainsRune(`{};="'/`, r) })
+	end := strings.IndexFunc(p.rest, func(r rune) bool { return isBlank(r) || strings.ContainsRune(`{};="'/`, r) })
 	if end < 0 {
 		end = len(p.rest)
 	}
 	word := p.rest[:end]
 	if p.advance(end); word == "" {
 		p.fail("expected " + expected)
+	} else if strings.ContainsAny(word, "“”‘’") { // which would become part of a password
+		p.fail("replace the curly quotation marks with straight ones")
 	}
 	return word
 }

@@ -6,7 +6,6 @@ import (
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pavlo-v-chernykh/keystore-go/v4"
-	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/millrace-broker/millrace/internal/config"
 )
 
 // maxFileBytes is far above any bundle of certificates, and stops a path that names the wrong thing.
@@ -120,13 +119,18 @@ func (s keyStore) read(withKey bool) (held contents, err error) {
 			return held, err
 		}
 	}
-	switch {
+	defer func() {
+		if recover() != nil { // the libraries hand unchecked lengths to their ciphers
+			err = errors.New("an encrypted part of it is damaged")
+		}
+	}()
+	switch text := config.DecodeText(data); {
 	case bytes.HasPrefix(data, jksMagic):
 		return s.readJKS(data, withKey)
 	case bytes.HasPrefix(data, jceksMagic):
 		return held, errors.New("it is a JCEKS store; convert it with keytool -importkeystore -deststoretype pkcs12")
-	case bytes.Contains(data, []byte("-----BEGIN ")):
-		return s.readPEM(string(data), withKey)
+	case strings.Contains(text, pemOpening):
+		return s.readPEM(text, withKey)
 	case bytes.HasPrefix(data, []byte{0x30}): // an ASN.1 sequence
 		return s.readPKCS12(data, withKey)
 	}
@@ -145,43 +149,6 @@ func readFile(path string) ([]byte, error) {
 	return data, errors.Join(err, f.Close())
 }
 
-func (s keyStore) readJKS(data []byte, withKey bool) (held contents, err error) {
-	jks := keystore.New(keystore.WithOrderedAliases())
-	// The password only checks the file's integrity, once it is read. Java skips that check without one.
-	err = jks.Load(bytes.NewReader(data), []byte(s.password))
-	unchecked := err != nil && s.password == "" && !withKey && strings.Contains(err.Error(), "invalid digest")
-	if err != nil && !unchecked {
-		return held, fmt.Errorf("%s.password is wrong, or the file is damaged: %w", s.setting, err)
-	}
-	for _, alias := range jks.Aliases() {
-		encoded, _ := jks.GetPrivateKeyEntryCertificateChain(alias) // none for a trusted entry
-		if entry, err := jks.GetTrustedCertificateEntry(alias); err == nil {
-			encoded = []keystore.Certificate{entry.Certificate}
-		}
-		var chain []*x509.Certificate
-		for _, e := range encoded {
-			c, err := x509.ParseCertificate(e.Content)
-			if err != nil {
-				return held, fmt.Errorf("entry %q: %w", alias, err)
-			}
-			chain = append(chain, c)
-		}
-		held.trusted = append(held.trusted, chain[:min(1, len(chain))]...)
-		if !withKey || held.key != nil || !jks.IsPrivateKeyEntry(alias) {
-			continue
-		}
-		entry, err := jks.GetPrivateKeyEntry(alias, []byte(cmp.Or(s.keyPassword, s.password)))
-		if err != nil {
-			return held, fmt.Errorf("the key %q cannot be decrypted; check ssl.key.password: %w", alias, err)
-		}
-		if held.key, err = x509.ParsePKCS8PrivateKey(entry.PrivateKey); err != nil {
-			return held, fmt.Errorf("entry %q: %w", alias, err)
-		}
-		held.chain = chain
-	}
-	return held, nil
-}
-
 func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err error) {
 	if !withKey {
 		if held.trusted, err = pkcs12.DecodeTrustStore(data, s.password); err == nil {
@@ -197,60 +164,4 @@ func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err erro
 	}
 	all := append([]*x509.Certificate{first}, rest...)
 	return contents{key: key, chain: all, trusted: all}, nil
-}
-
-// A properties file or a variable turns PEM's line breaks into spaces, or drops them.
-var pemLineBreaks = strings.NewReplacer("-----BEGIN ", "\n-----BEGIN ", "-----END ", "\n-----END ",
-	"CERTIFICATE-----", "CERTIFICATE-----\n", "KEY-----", "KEY-----\n")
-
-func (s keyStore) readPEM(text string, withKey bool) (held contents, err error) {
-	rest := []byte(pemLineBreaks.Replace(text))
-	for {
-		var block *pem.Block
-		switch block, rest = pem.Decode(rest); {
-		case block == nil:
-			held.trusted = held.chain
-			if withKey && held.key == nil && strings.Contains(text, "Proc-Type:") {
-				err = errors.New("the key is encrypted in OpenSSL's old way; convert it with openssl pkcs8 -topk8")
-			}
-			return held, err
-		case block.Type == "CERTIFICATE":
-			c, err := x509.ParseCertificate(block.Bytes)
-			if err != nil {
-				return held, err
-			}
-			held.chain = append(held.chain, c)
-		case withKey && held.key == nil && strings.HasSuffix(block.Type, "PRIVATE KEY"):
-			if held.key, err = s.parseKey(block); err != nil {
-				return held, err
-			}
-		}
-	}
-}
-
-func (s keyStore) parseKey(block *pem.Block) (crypto.PrivateKey, error) {
-	switch block.Type {
-	case "RSA PRIVATE KEY":
-		return x509.ParsePKCS1PrivateKey(block.Bytes)
-	case "EC PRIVATE KEY":
-		return x509.ParseECPrivateKey(block.Bytes)
-	case "ENCRYPTED PRIVATE KEY":
-		return decryptKey(block.Bytes, cmp.Or(s.keyPassword, s.password))
-	}
-	return x509.ParsePKCS8PrivateKey(block.Bytes)
-}
-
-func decryptKey(encrypted []byte, password string) (key crypto.PrivateKey, err error) {
-	if password == "" {
-		return nil, errors.New("the key is encrypted; set ssl.key.password")
-	}
-	defer func() {
-		if recover() != nil { // the library hands unchecked lengths to its cipher
-			err = errors.New("the encrypted key is damaged")
-		}
-	}()
-	if key, err = pkcs8.ParsePKCS8PrivateKey(encrypted, []byte(password)); err != nil {
-		return nil, fmt.Errorf("check ssl.key.password, and that the key is encrypted with PBES2 (openssl pkcs8 -topk8 -v2 aes256): %w", err)
-	}
-	return key, nil
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/millrace-broker/millrace/internal/security"
 )
 
 // The pause between dials doubles with each round of the servers that fails.
@@ -25,6 +27,9 @@ type dialer struct {
 	log     *slog.Logger
 	warning rate.Sometimes
 	contact contact
+	tls     *security.ClientTLS
+	login   *security.DigestLogin
+	giveUp  func(error) // ends a session that cannot open
 
 	// restoresWatches says that the library holds a watch, and so will begin
 	// each new connection by restoring it.
@@ -41,6 +46,7 @@ type dialer struct {
 
 func newDialer(options Options) *dialer {
 	d := &dialer{timeout: options.ConnectTimeout, log: options.Logger, warning: rate.Sometimes{Interval: 10 * time.Second}}
+	d.tls, d.login = options.TLS, options.Login
 	d.ctx, d.stop = context.WithCancel(context.Background())
 	d.contact.epoch = time.Now()
 	return d
@@ -84,6 +90,7 @@ func (d *dialer) dial(_, server string, _ time.Duration) (net.Conn, error) {
 		return nil, errors.Join(err, conn.Close())
 	}
 	d.link = newLink(conn, d.timeout, d.restoresWatches.Load(), &d.contact, func(err error) { d.report(server, err) })
+	d.link.login = d.login
 	return d.link, nil
 }
 
@@ -102,10 +109,18 @@ func (d *dialer) connect(server string) (conn net.Conn, err error) {
 			break
 		}
 	}
-	return conn, err
+	if err != nil || d.tls == nil {
+		return conn, err
+	}
+	return d.tls.Handshake(ctx, conn, host)
 }
 
 func (d *dialer) report(server string, err error) {
+	// A session that is open outlasts one server with the wrong passwords.
+	if opening := !d.restoresWatches.Load(); opening && errors.Is(err, errLoginRefused) {
+		d.giveUp(err)
+		d.stop()
+	}
 	if d.ctx.Err() == nil {
 		d.warning.Do(func() { d.log.Warn("cannot reach ZooKeeper; trying again", "server", server, "error", err) })
 	}

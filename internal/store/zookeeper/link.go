@@ -5,9 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/security"
 )
 
 // What link needs to know of ZooKeeper's protocol. Every frame starts with its
@@ -33,6 +36,7 @@ type link struct {
 	timeout time.Duration
 	contact *contact
 	report  func(error)
+	login   *security.DigestLogin // nil for none
 
 	// When it reconnects, the library asks for the watch events since the last
 	// zxid that it saw, but reads that zxid while replies may already be
@@ -44,7 +48,8 @@ type link struct {
 	// Used only by the goroutine that reads.
 	in        *bufio.Reader
 	greeted   bool
-	remaining int // bytes of the current frame
+	greeting  []byte // what the library has yet to read of the handshake
+	remaining int    // bytes of the current frame
 }
 
 func newLink(conn net.Conn, timeout time.Duration, restoresWatches bool, contact *contact, report func(error)) *link {
@@ -71,12 +76,15 @@ func (l *link) Close() error {
 }
 
 func (l *link) Read(p []byte) (n int, err error) {
-	if l.remaining == 0 && l.greeted {
-		err = l.beginReply()
-	} else if l.remaining == 0 {
+	if !l.greeted {
 		err = l.beginHandshake()
+	} else if l.remaining == 0 && len(l.greeting) == 0 {
+		err = l.beginReply()
 	}
-	if err == nil {
+	if err == nil && len(l.greeting) > 0 {
+		n = copy(p, l.greeting)
+		l.greeting = l.greeting[n:]
+	} else if err == nil {
 		n, err = l.in.Read(p[:min(len(p), l.remaining)])
 		l.remaining -= n
 	}
@@ -92,14 +100,11 @@ func (l *link) beginHandshake() error {
 	if err := l.SetReadDeadline(time.Now().Add(l.timeout)); err != nil {
 		return err
 	}
-	if err := l.beginFrame(maxHandshakeBytes); err != nil {
-		return fmt.Errorf("handshake: %w", err)
-	}
-	frame, err := l.in.Peek(l.remaining)
+	frame, err := l.readFrame(maxHandshakeBytes)
 	if err != nil {
 		return fmt.Errorf("handshake: %w", err)
 	}
-	l.greeted = true
+	l.greeted, l.greeting = true, frame
 	timeoutMs, sessionID := int32(binary.BigEndian.Uint32(frame[8:])), binary.BigEndian.Uint64(frame[12:])
 	if sessionID == 0 { // the session has expired
 		return nil
@@ -108,7 +113,10 @@ func (l *link) beginHandshake() error {
 		return fmt.Errorf("handshake: the server grants a session of %d ms", timeoutMs)
 	}
 	l.contact.sessionTimeoutMs.Store(timeoutMs)
-	return nil
+	if l.login == nil {
+		return nil
+	}
+	return l.logIn()
 }
 
 func (l *link) beginReply() error {
@@ -132,4 +140,15 @@ func (l *link) beginFrame(limit uint32) error {
 	}
 	l.remaining = lengthBytes + int(size)
 	return nil
+}
+
+// readFrame returns a whole frame, its length included.
+func (l *link) readFrame(limit uint32) ([]byte, error) {
+	if err := l.beginFrame(limit); err != nil {
+		return nil, err
+	}
+	frame := make([]byte, l.remaining)
+	l.remaining = 0
+	_, err := io.ReadFull(l.in, frame)
+	return frame, err
 }

@@ -130,7 +130,7 @@ func (s *session) multi(ctx context.Context, ops []store.Op) ([]store.Result, er
 	}
 	requests := make([]any, len(ops))
 	for i, op := range ops {
-		requests[i] = libraryOp(op, s.owner.fullPath(op.Path))
+		requests[i] = s.owner.libraryOp(op)
 	}
 	for lost := 0; ; lost++ {
 		if size := store.Size(ops...); size > largeWriteBytes && lost == maxLargeWriteAttempts {
@@ -161,12 +161,13 @@ func (s *session) multi(ctx context.Context, ops []store.Op) ([]store.Result, er
 
 func maybeApplied(err error) error { return fmt.Errorf("%w (%w)", err, store.ErrMaybeApplied) }
 
-func libraryOp(op store.Op, fullPath string) any {
+func (s *Store) libraryOp(op store.Op) any {
+	fullPath := s.fullPath(op.Path)
 	// The library may read the data after an interrupted call has returned.
 	data := slices.Clone(op.Data)
 	switch op.Kind {
 	case store.OpCreate:
-		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: zk.WorldACL(zk.PermAll), Flags: createFlags[op.Mode]}
+		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: s.aclOf(op.Path), Flags: createFlags[op.Mode]}
 	case store.OpSet:
 		return &zk.SetDataRequest{Path: fullPath, Data: data, Version: op.Version}
 	case store.OpDelete:

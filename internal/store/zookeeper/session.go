@@ -47,6 +47,7 @@ func openSession(ctx context.Context, owner *Store) (*session, error) {
 		connected: make(chan struct{}),
 	}
 	s.alive, s.end = context.WithCancelCause(owner.alive)
+	s.dialer.giveUp = s.end
 	s.watcher = newWatcher(s)
 	conn, events, err := zk.Connect(owner.servers, owner.options.SessionTimeout,
 		zk.WithHostProvider(s.dialer), zk.WithDialer(s.dialer.dial),

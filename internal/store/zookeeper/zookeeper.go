@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
 )
@@ -35,7 +36,12 @@ type Options struct {
 	ConnectTimeout time.Duration
 	// MaxInFlight bounds the requests that await an answer. The default is 10.
 	MaxInFlight int
-	Logger      *slog.Logger
+	// TLS, if set, secures every connection, and Login proves who we are on each.
+	TLS   *security.ClientTLS
+	Login *security.DigestLogin
+	// SetACL keeps those with another identity from changing new nodes, and from reading secret ones.
+	SetACL bool
+	Logger *slog.Logger
 }
 
 // Store is a client of a ZooKeeper ensemble.
@@ -55,7 +61,8 @@ type Store struct {
 var _ store.Store = (*Store)(nil)
 
 // Connect opens a session and creates the chroot if it is missing. While no
-// server answers it logs that and goes on trying, until ctx ends.
+// server answers it logs that and goes on trying, until ctx ends. A refused
+// login is an error.
 func Connect(ctx context.Context, options Options) (*Store, error) {
 	servers, chroot, err := parseConnect(options.Connect)
 	if err != nil {

@@ -36,6 +36,11 @@ func StartZooKeeper(tb testing.TB) *ZooKeeper {
 // what ZooKeeper reads only from system properties.
 func StartEnsemble(tb testing.TB, size int, javaFlags ...string) *ZooKeeper {
 	tb.Helper()
+	return startEnsemble(tb, size, nil, javaFlags...)
+}
+
+func startEnsemble(tb testing.TB, size int, further Settings, javaFlags ...string) *ZooKeeper {
+	tb.Helper()
 	class := "org.apache.zookeeper.server.ZooKeeperServerMain"
 	shared := Settings{
 		"clientPortAddress":  "127.0.0.1",
@@ -48,6 +53,7 @@ func StartEnsemble(tb testing.TB, size int, javaFlags ...string) *ZooKeeper {
 		"preAllocSize":       "1024",
 		"forceSync":          "no", // the page cache survives kill -9
 	}
+	maps.Copy(shared, further)
 	if size > 1 {
 		class = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
 		for i := range size {

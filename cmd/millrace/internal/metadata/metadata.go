@@ -1,8 +1,8 @@
 // Package metadata moves a cluster's metadata between stores, and rebuilds it
 // from log directories.
 //
-// It works while the brokers are stopped, and only an export may run beside
-// them. Changes are first made to a tree in memory and checked there. While
+// It works while the brokers are stopped, and only an export or a new password
+// may go on beside them. Other changes are first made to a tree in memory and checked there. While
 // they are copied to the real store, its cluster id is replaced by text that
 // no broker can read, so after a crash no broker starts on half the metadata,
 // and running the command again finishes the job.
@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -52,17 +53,27 @@ func openStore(ctx context.Context, settings *config.Broker, log *slog.Logger) (
 	// A broker waits for ZooKeeper without limit, but a command should not.
 	ctx, cancel := context.WithTimeout(ctx, config.ZookeeperConnectionTimeout.Of(settings))
 	defer cancel()
-	connect := config.ZookeeperConnect.Of(settings)
-	s, err := zookeeper.Connect(ctx, zookeeper.Options{
-		Connect:        connect,
-		SessionTimeout: config.ZookeeperSessionTimeout.Of(settings),
-		MaxInFlight:    config.ZookeeperMaxInFlightRequests.Of(settings),
-		Logger:         log,
-	})
+	s, err := zookeeper.ConnectAsBroker(ctx, settings, log)
 	if err != nil {
 		return brokerStore{}, err
 	}
-	return brokerStore{s, "ZooKeeper at " + connect, s.Close}, nil
+	return brokerStore{s, "ZooKeeper at " + config.ZookeeperConnect.Of(settings), s.Close}, nil
+}
+
+// openStoreToWrite also keeps a lone broker out of its log directories, which it creates.
+func openStoreToWrite(ctx context.Context, settings *config.Broker, log *slog.Logger) (brokerStore, error) {
+	if !settings.Embedded() {
+		return openStore(ctx, settings, log)
+	}
+	dirs, err := engine.Lock(engine.Options{Dirs: settings.LogDirs(), Logger: log})
+	if err != nil {
+		return brokerStore{}, err
+	}
+	s, err := openStore(ctx, settings, log)
+	if err != nil {
+		return brokerStore{}, errors.Join(err, dirs.Close())
+	}
+	return brokerStore{s.Store, s.name, func() error { return errors.Join(s.close(), dirs.Close()) }}, nil
 }
 
 // liveBrokers returns the ids of the registered brokers.

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -65,14 +64,7 @@ func Import(ctx context.Context, file io.Reader, settings *config.Broker, log *s
 		snap.reserveBrokerID(id, config.ReservedBrokerMaxID.Of(settings))
 	}
 
-	if settings.Embedded() {
-		dirs, lockErr := engine.Lock(engine.Options{Dirs: settings.LogDirs(), Logger: log})
-		if lockErr != nil {
-			return summary, lockErr
-		}
-		defer func() { err = errors.Join(err, dirs.Close()) }()
-	}
-	target, err := openStore(ctx, settings, log)
+	target, err := openStoreToWrite(ctx, settings, log)
 	if err != nil {
 		return summary, err
 	}

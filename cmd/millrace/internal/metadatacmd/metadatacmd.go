@@ -21,7 +21,7 @@ func New() *cobra.Command {
 Each command reads settings as "millrace serve" does, and works on the store that such a broker
 would use: ZooKeeper if zookeeper.connect is set, and otherwise the file in its log directories.`,
 	}
-	cmd.AddCommand(newExport(), newImport(), newRebuild())
+	cmd.AddCommand(newExport(), newImport(), newRebuild(), newSetUser())
 	return cmd
 }
 

@@ -35,7 +35,7 @@ func check(t *testing.T, err error) {
 //	write path=                saves the input as a file
 //	remove path=
 //	records dir=               counts the records in each log
-//	run                        runs "millrace metadata" with the input as arguments
+//	run stdin=                 runs "millrace metadata" with the input as arguments
 func TestScripts(t *testing.T) {
 	testdata, err := filepath.Abs("testdata")
 	check(t, err)
@@ -73,7 +73,9 @@ func execute(t *testing.T, d *datadriven.TestData) string {
 	case "records":
 		return countRecords(t, path)
 	case "run":
-		return run(t, strings.Fields(d.Input))
+		var stdin string
+		d.MaybeScanArgs(t, "stdin", &stdin)
+		return run(t, strings.Fields(d.Input), stdin)
 	default:
 		d.Fatalf(t, "unknown directive %q", d.Cmd)
 	}
@@ -127,10 +129,11 @@ func countRecords(t *testing.T, dir string) string {
 	return fmt.Sprintln(records)
 }
 
-func run(t *testing.T, args []string) string {
+func run(t *testing.T, args []string, stdin string) string {
 	t.Helper()
 	root := &cobra.Command{Use: "millrace"}
 	root.AddCommand(New())
+	root.SetIn(strings.NewReader(stdin))
 	var stdout, stderr bytes.Buffer
 	status := cli.Run(t.Context(), root, append([]string{"metadata"}, args...), &stdout, &stderr)
 	for line := range strings.Lines(stderr.String()) {

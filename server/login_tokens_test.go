@@ -1,0 +1,90 @@
+package server
+
+import (
+	"encoding/base64"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+const tokensOn = "delegation.token.secret.key=master-secret"
+
+func createToken(t *testing.T, to kmsg.Requestor, lifetimeMs int64, renewers ...string) *kmsg.CreateDelegationTokenResponse {
+	t.Helper()
+	req := &kmsg.CreateDelegationTokenRequest{MaxLifetimeMillis: lifetimeMs}
+	for _, name := range renewers {
+		req.Renewers = append(req.Renewers, kmsg.CreateDelegationTokenRequestRenewer{PrincipalType: "User", PrincipalName: name})
+	}
+	return ask[*kmsg.CreateDelegationTokenResponse](t, to, 3, req)
+}
+
+func tokenLogin(token *kmsg.CreateDelegationTokenResponse) sasl.Mechanism {
+	return scram.Auth{User: token.TokenID, Pass: base64.StdEncoding.EncodeToString(token.HMAC), IsToken: true}.AsSha256Mechanism()
+}
+
+func TestTheLifeOfADelegationToken(t *testing.T) {
+	b := startLoginBroker(t, tokensOn, "delegation.token.expiry.time.ms=3600000")
+	token := createToken(t, b.dial(t).as(plainLogin("ann")), 7200000, "bob")
+	wantCode(t, token.ErrorCode, nil)
+	wantEqual(t, "its times", []int64{token.ExpiryTimestamp - token.IssueTimestamp, token.MaxTimestamp - token.IssueTimestamp}, []int64{3600000, 7200000})
+	b.stop()
+	b.start()
+
+	holder, bob, eve := b.dial(t), b.dial(t).as(plainLogin("bob")), b.dial(t).as(plainLogin("eve"))
+	last, err := holder.logIn(tokenLogin(token))
+	must(t, err)
+	if last.SessionLifetimeMillis < 1 || last.SessionLifetimeMillis > 3600000 {
+		t.Errorf("the login holds for %d ms, and the token for an hour", last.SessionLifetimeMillis)
+	}
+	b.awaitLog("principal=User:ann mechanism=SCRAM-SHA-256")
+	renew := func(as rawConn) *kmsg.RenewDelegationTokenResponse {
+		return ask[*kmsg.RenewDelegationTokenResponse](t, as, 2, &kmsg.RenewDelegationTokenRequest{HMAC: token.HMAC, RenewTimeMillis: 1<<63 - 1})
+	}
+	expire := func(as rawConn, periodMs int64) *kmsg.ExpireDelegationTokenResponse {
+		return ask[*kmsg.ExpireDelegationTokenResponse](t, as, 2, &kmsg.ExpireDelegationTokenRequest{HMAC: token.HMAC, ExpiryPeriodMillis: periodMs})
+	}
+	wantCode(t, createToken(t, holder, -1).ErrorCode, kerr.DelegationTokenRequestNotAllowed)
+	wantCode(t, renew(holder).ErrorCode, kerr.DelegationTokenRequestNotAllowed)
+	wantCode(t, renew(eve).ErrorCode, kerr.DelegationTokenOwnerMismatch)
+	wantCode(t, expire(eve, -1).ErrorCode, kerr.DelegationTokenOwnerMismatch)
+	wantEqual(t, "the renewed expiry", renew(bob).ExpiryTimestamp, token.MaxTimestamp)
+	described := ask[*kmsg.DescribeDelegationTokenResponse](t, bob, 3, &kmsg.DescribeDelegationTokenRequest{}).TokenDetails
+	if len(described) != 1 || described[0].PrincipalName != "ann" || described[0].ExpiryTimestamp != token.MaxTimestamp {
+		t.Errorf("described %+v", described)
+	}
+
+	time.Sleep(time.Until(time.UnixMilli(expire(bob, 0).ExpiryTimestamp + 2)))
+	b.dial(t).wantRefused(tokenLogin(token), kerr.SaslAuthenticationFailed)
+	wantCode(t, renew(bob).ErrorCode, kerr.DelegationTokenExpired)
+	wantCode(t, expire(bob, -1).ErrorCode, nil)
+	wantCode(t, renew(bob).ErrorCode, kerr.DelegationTokenNotFound)
+}
+
+func TestTokensHoldOnEveryBrokerAndAreDeletedWhenTheyExpire(t *testing.T) {
+	c := startCluster(t, 2, loginSettings(t, "SASL_PLAINTEXT", tokensOn, "delegation.token.expiry.check.interval.ms=10")...)
+	ann := c[0].dial(t).as(plainLogin("ann"))
+	wantCode(t, createToken(t, ann, 1).ErrorCode, nil)
+	lasting := createToken(t, ann, -1)
+	eventually(t, "only the lasting token to be left", func() bool {
+		stored, err := znode.TokenIDs(t.Context(), c[1].store)
+		must(t, err)
+		known, err := c[1].security.All()
+		must(t, err)
+		return len(stored) == 1 && len(known) == 1 && known[0].ID == lasting.TokenID
+	})
+	c[1].dial(t).as(tokenLogin(lasting)).wantServed()
+}
+
+func TestTokensNeedASecretAndAKnownUser(t *testing.T) {
+	wantCode(t, createToken(t, startLoginBroker(t).dial(t).as(plainLogin("ann")), -1).ErrorCode, kerr.DelegationTokenAuthDisabled)
+	wantCode(t, createToken(t, startBroker(t, tokensOn).dial(t), -1).ErrorCode, kerr.DelegationTokenRequestNotAllowed)
+	ann := startLoginBroker(t, tokensOn, "millrace.max.delegation.tokens=1").dial(t).as(plainLogin("ann"))
+	wantCode(t, createToken(t, ann, -1).ErrorCode, nil)
+	wantCode(t, createToken(t, ann, -1).ErrorCode, kerr.PolicyViolation)
+}
