@@ -187,3 +187,14 @@ func TestWitnessesFollowTheIndexesOfAborts(t *testing.T) {
 	f.retain()
 	witnesses(0)
 }
+
+func TestLeaderEpochsThatAreLostWithTheIndexesAreRebuilt(t *testing.T) {
+	f := newFixture(t, DefaultConfig())
+	f.fill(2)
+	f.ok(f.BeginEpoch(3))
+	f.fill(2)
+	f.restart(func() {
+		f.ok(errors.Join(f.disk.Remove(logFile(0, ".index")), f.disk.Remove("/a/t-0/leader-epoch-checkpoint")))
+	})
+	equal(t, "epochs", [2]int32{f.EpochAt(1), f.EpochAt(2)}, [2]int32{0, 3})
+}

@@ -32,7 +32,7 @@ type logLoad struct {
 	saved time.Time // When progress was last saved.
 	// producersAt is the offset up to which the producer state is known.
 	producersAt int64
-	lastEpochs  map[*segment.Segment]int32 // Of the segments that were not scanned.
+	lastEpochs  map[*segment.Segment]int32 // Of the segments whose epochs are taken from the checkpoint.
 }
 
 // load returns an error for which isDamage holds if the log must be set aside.
@@ -217,6 +217,8 @@ func (r *logLoad) rebuildSegment(i int, withEpochs bool) error {
 		r.applyToProducers(b, s)
 		if withEpochs {
 			r.noteEpochs(r.epochs.Assign(b.LeaderEpoch(), b.BaseOffset()))
+		} else {
+			r.lastEpochs[s] = b.LeaderEpoch()
 		}
 		if batches++; batches%256 == 0 {
 			return r.ctx.Err()

@@ -81,7 +81,7 @@ func (r *logLoad) isStraySnapshot(offset int64) bool {
 	return r.segments[holding(r.segments, offset)].Base() != offset && offset != r.snapshots[len(r.snapshots)-1]
 }
 
-// epochsMatch checks the history against the last batch of each segment that was not scanned.
+// epochsMatch checks the history against the last batch of each segment that it was not derived from.
 func (r *logLoad) epochsMatch() bool {
 	for s, epoch := range r.lastEpochs {
 		if epoch >= 0 && s.End() > r.start && r.epochs.At(s.End()-1) != epoch {
