@@ -30,7 +30,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 
 	settings := c.Config()
 	t := &term{machine: machine.New(machine.Settings{
-		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(),
+		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(), Protocol: settings.InterBrokerProtocol(),
 		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: znode.NewID, Log: c.Logger,
 	})}
 	storeChanged, rebalanceDue := znode.NewSignal(), znode.NewSignal()

@@ -73,7 +73,9 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners}
 	b.toController = b.peers.Controller(b.controlListener())
 	b.onStop(b.toController.Close)
-	b.producerIDs = producerid.New(b.id, b.epoch.Load, b.toController)
+	b.producerIDs = producerid.New(producerid.Options{
+		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Protocol: b.settings.InterBrokerProtocol(), Controller: b.toController, Store: b.store,
+	})
 	b.startCoordinators()
 	b.replicas = replica.Start(replica.Options{
 		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,

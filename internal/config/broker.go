@@ -1,5 +1,7 @@
 package config
 
+import "github.com/millrace-broker/millrace/internal/interbroker"
+
 // Broker is an immutable, validated snapshot of a broker's settings.
 type Broker struct {
 	layers []layer // highest precedence first
@@ -7,6 +9,7 @@ type Broker struct {
 
 	providers map[string]provider // those that the static settings declare
 
+	protocol   interbroker.Protocol
 	listeners  []Listener
 	advertised []Listener
 	prefixed   map[string]any // what listeners override, by whole key
@@ -43,7 +46,7 @@ func resolve(layers ...layer) (*Broker, error) {
 		}
 	}
 	b.fitRequestMemory()
-	for _, step := range []func() error{b.resolveListeners, b.resolvePrefixed, b.checkID, b.checkLimits, b.checkTimes} {
+	for _, step := range []func() error{b.resolveListeners, b.resolvePrefixed, b.resolveProtocol, b.checkID, b.checkLimits, b.checkTimes} {
 		if err := step(); err != nil {
 			return nil, err
 		}

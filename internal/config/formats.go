@@ -15,6 +15,7 @@ var (
 	connectionLimits  = textual("a comma-separated list of host:count", parseConnectionLimits)
 	zookeeperEnsemble = textual("a comma-separated list of host:port, then an optional /chroot", parseEnsemble)
 	kafkaVersion      = textual("a Kafka version up to 3.9, such as 3.9 or 3.9-IV0", parseKafkaVersion)
+	protocolVersion   = textual("a Kafka version from 2.8 to 3.9, such as 3.9 or 3.9-IV0", parseKafkaVersion)
 
 	throttledReplicas = kind[[]string]{
 		wireType: typeList,

@@ -156,9 +156,6 @@ func (l *loader) reportSurprises(b *Broker) {
 	if g, ok := l.given[ZookeeperConnect.Key()]; ok && b.Embedded() {
 		l.warnf("%s: zookeeper.connect is empty, so this broker stands alone", g.origin)
 	}
-	if d := InterBrokerProtocolVersion; !strings.HasPrefix(d.Of(b), "3.9") {
-		l.warnf("%v", b.invalid(d.def, "has no effect: Millrace speaks the protocol of Kafka 3.9 to other brokers"))
-	}
 	if SASLJAASConfig.Of(b) != "" {
 		l.warnf("%v", b.invalid(SASLJAASConfig.def, "has no effect without the prefix listener.name.NAME.MECHANISM."))
 	}

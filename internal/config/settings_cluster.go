@@ -39,8 +39,8 @@ var (
 		"How many replicas move between log directories at once. If not set, one for each directory.")
 	ReplicaSelectorClass = declare(replication, "replica.selector.class", oneOf(leaderSelector, RackAwareSelector), "",
 		"Which replica serves a consumer: the leader, or an in-sync one in the consumer's rack. No other class can be run.")
-	InterBrokerProtocolVersion = declare(replication, "inter.broker.protocol.version", kafkaVersion, "3.9-IV0",
-		"Reported to tools. Millrace always speaks the protocol of Kafka 3.9 to other brokers.")
+	interBrokerProtocolVersion = declare(replication, "inter.broker.protocol.version", protocolVersion, "3.9-IV0",
+		"The release of Kafka whose requests and znodes this broker uses with the others.")
 )
 
 // How leaders are chosen and handed over.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -26,6 +28,9 @@ type ClientOptions struct {
 	Timeout time.Duration
 	// ReuseBuffer makes the byte fields of a response valid only until the next request.
 	ReuseBuffer bool
+	// AskVersions begins each connection with ApiVersions. A request that is too
+	// new for the broker then fails with [kerr.UnsupportedVersion], and is not sent.
+	AskVersions bool
 }
 
 // Client sends requests to one broker, one at a time, at the version that each
@@ -38,6 +43,7 @@ type Client struct {
 	// mu is held for a whole request, and guards the fields below.
 	mu            sync.Mutex
 	conn          net.Conn
+	versions      *kmsg.ApiVersionsResponse // of conn, if asked for
 	correlationID int32
 	out, in       []byte
 }
@@ -63,7 +69,9 @@ func (c *Client) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 
 	resp, err := c.exchange(ctx, req)
 	if err != nil {
-		c.hangUpLocked()
+		if !errors.Is(err, kerr.UnsupportedVersion) {
+			c.hangUpLocked()
+		}
 		// When ctx has ended, err only says that we closed the connection.
 		return nil, fmt.Errorf("%s request: %w", kmsg.NameForKey(req.Key()), cmp.Or(ctx.Err(), err))
 	}
@@ -91,7 +99,7 @@ func (c *Client) exchange(ctx context.Context, req kmsg.Request) (kmsg.Response,
 		if err != nil {
 			return nil, err
 		}
-		c.conn = conn
+		c.conn, c.versions = conn, nil
 	}
 	conn := c.conn
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -101,6 +109,35 @@ func (c *Client) exchange(ctx context.Context, req kmsg.Request) (kmsg.Response,
 		}
 	}()
 
+	if c.options.AskVersions {
+		if err := c.checkVersion(req); err != nil {
+			return nil, err
+		}
+	}
+	return c.roundTrip(req)
+}
+
+func (c *Client) checkVersion(req kmsg.Request) error {
+	if c.versions == nil {
+		resp, err := c.roundTrip(kmsg.NewPtrApiVersionsRequest())
+		if err != nil {
+			return err
+		}
+		versions := resp.(*kmsg.ApiVersionsResponse)
+		if versions.ErrorCode != 0 {
+			return fmt.Errorf("%w: error %d in answer to ApiVersions v0", ErrMalformed, versions.ErrorCode)
+		}
+		c.versions = versions
+	}
+	for _, api := range c.versions.ApiKeys {
+		if api.ApiKey == req.Key() && api.MaxVersion >= req.GetVersion() {
+			return nil
+		}
+	}
+	return kerr.UnsupportedVersion
+}
+
+func (c *Client) roundTrip(req kmsg.Request) (kmsg.Response, error) {
 	if err := c.send(req); err != nil {
 		return nil, err
 	}

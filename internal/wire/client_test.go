@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -50,6 +51,19 @@ func TestAClientDialsAgainAfterEachKindOfFailure(t *testing.T) {
 		}
 		if resp, err := new(kmsg.HeartbeatRequest).RequestWith(t.Context(), client); err != nil || resp.ErrorCode != 27 {
 			t.Errorf("got %+v, %v", resp, err)
+		}
+	})
+}
+
+func TestARequestTooNewForTheBrokerIsNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := scriptedClient("\x00\x00\x00\x10\x00\x00\x00\x01\x00\x00\x00\x00\x00\x01\x00\x18\x00\x00\x00\x03") // key 24, v0 to v3
+		client.options.AskVersions = true
+		defer client.Close()
+		for _, req := range []kmsg.Request{&kmsg.AddPartitionsToTxnRequest{Version: 4}, &kmsg.HeartbeatRequest{}} {
+			if _, err := client.Request(t.Context(), req); !errors.Is(err, kerr.UnsupportedVersion) {
+				t.Errorf("%T: got %v", req, err)
+			}
 		}
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const firstLeaderAndISRByTopicID = 5
+
 // Answer is a broker's response to the request of an [Envelope].
 type Answer struct {
 	Broker      int32
@@ -42,14 +44,22 @@ func (m *Machine) Answered(answer Answer) {
 
 func (m *Machine) replicasInstructed(b *broker, resp *kmsg.LeaderAndISRResponse) {
 	failedBefore := len(b.failed)
-	for _, topic := range resp.Topics {
-		t := m.topicsByID[topic.TopicID]
+	note := func(t *topic, result kmsg.LeaderAndISRResponseTopicPartition) {
 		if t == nil {
-			continue
+			return
 		}
-		for _, result := range topic.Partitions {
-			if p := t.partitions[result.Partition]; p != nil && slices.Contains(p.assignment.Replicas, b.ID) {
-				m.replicaInstructed(b, p, result.ErrorCode)
+		if p := t.partitions[result.Partition]; p != nil && slices.Contains(p.assignment.Replicas, b.ID) {
+			m.replicaInstructed(b, p, result.ErrorCode)
+		}
+	}
+	if m.Protocol().LeaderAndISR < firstLeaderAndISRByTopicID {
+		for _, result := range resp.Partitions {
+			note(m.topics[result.Topic], result)
+		}
+	} else {
+		for _, topic := range resp.Topics {
+			for _, result := range topic.Partitions {
+				note(m.topicsByID[topic.TopicID], result)
 			}
 		}
 	}

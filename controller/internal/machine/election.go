@@ -57,7 +57,7 @@ func (m *Machine) elect(p *partition, next *znode.State) {
 		return
 	}
 	if substitute, ok := m.substitute(p); ok && (p.unclean || m.uncleanAllowed[p.topic.name]) {
-		next.Leader, next.ISR, next.Recovering = substitute, []int32{substitute}, true
+		next.Leader, next.ISR, next.Recovering = substitute, []int32{substitute}, m.Protocol().LeaderRecovery
 		return
 	}
 	// Nothing is committed without a leader, so the members that went down together all stay

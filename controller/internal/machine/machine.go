@@ -3,6 +3,7 @@ package machine
 import (
 	"log/slog"
 
+	"github.com/millrace-broker/millrace/internal/interbroker"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -12,6 +13,7 @@ type Settings struct {
 	Epoch        int32  // The controller epoch.
 	Listener     string // The inter-broker listener, on which followers reach leaders.
 	DeleteTopics bool   // delete.topic.enable
+	Protocol     interbroker.Protocol
 	NewTopicID   func() [16]byte
 	Log          *slog.Logger
 }
@@ -56,6 +58,9 @@ func New(settings Settings) *Machine {
 		outbox:         outbox{first: true},
 	}
 }
+
+// Protocol returns what the brokers are taken to understand.
+func (m *Machine) Protocol() interbroker.Protocol { return m.settings.Protocol }
 
 // Work is something for the driver to do in the store. Each kind names the method that takes its
 // result, which must be called before [Machine.Next] is called again.

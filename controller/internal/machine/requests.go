@@ -7,13 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// The versions that a Kafka 3.9 controller sends, without asking what a broker supports.
-const (
-	leaderAndISRVersion   = 7
-	updateMetadataVersion = 8
-	stopReplicaVersion    = 4
-)
-
 // duringDeletion stands for the leader in UpdateMetadata, and for the leader epoch in StopReplica,
 // of a partition whose topic is being deleted.
 const duringDeletion = -2
@@ -54,7 +47,7 @@ func (r *renderer) leaderAndISR(to *broker, partitions []*partition) {
 	}
 	for _, batch := range batches(partitions) {
 		req := &kmsg.LeaderAndISRRequest{
-			Version: leaderAndISRVersion, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: to.Epoch,
+			Version: r.Protocol().LeaderAndISR, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: to.Epoch,
 		}
 		var leaders set[int32]
 		for t, partitions := range perTopic(batch) {
@@ -113,7 +106,7 @@ func (r *renderer) updateMetadata(to []*broker, partitions []*partition) {
 		}
 		for _, b := range to {
 			r.envelopes = append(r.envelopes, Envelope{To: b.ID, Replaceable: replaceable, Request: &kmsg.UpdateMetadataRequest{
-				Version: updateMetadataVersion, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: b.Epoch,
+				Version: r.Protocol().UpdateMetadata, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: b.Epoch,
 				TopicStates: topics, LiveBrokers: live,
 			}})
 		}
@@ -155,7 +148,7 @@ func (r *renderer) stopReplica(to *broker, partitions []*partition, erase bool) 
 	}
 	for _, batch := range batches(partitions) {
 		req := &kmsg.StopReplicaRequest{
-			Version: stopReplicaVersion, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: to.Epoch,
+			Version: r.Protocol().StopReplica, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: to.Epoch,
 		}
 		for t, partitions := range perTopic(batch) {
 			states := make([]kmsg.StopReplicaRequestTopicPartitionState, len(partitions))

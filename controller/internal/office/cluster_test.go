@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-broker/millrace/controller/internal/machine"
 	"github.com/millrace-broker/millrace/controller/internal/office"
+	"github.com/millrace-broker/millrace/internal/interbroker"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -120,6 +121,7 @@ func (c *cluster) elect() {
 	}))
 	c.machine = machine.New(machine.Settings{
 		Broker: 1, Epoch: term.Epoch, Listener: "PLAINTEXT", DeleteTopics: c.deleteTopics, NewTopicID: c.newID, Log: log,
+		Protocol: interbroker.Latest(),
 	})
 	c.tap = &tappedStore{Store: c.admin, cluster: c, fence: term.Fence()}
 	c.woken = znode.NewSignal()

@@ -11,7 +11,7 @@ import (
 
 // enableFeatures makes sure that /feature exists and is enabled, as Java brokers expect.
 func (o *Office) enableFeatures(ctx context.Context) error {
-	enabled := znode.Features{Enabled: true}.Encode()
+	enabled := znode.Features{Enabled: true}.Encode(o.Machine.Protocol().FeaturesNode)
 	features, version, err := znode.ReadFeatures(ctx, o.Store)
 	op := store.Set(znode.FeaturesPath, enabled, version)
 	switch {

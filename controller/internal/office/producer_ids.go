@@ -3,7 +3,6 @@ package office
 import (
 	"context"
 	"errors"
-	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,8 +10,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
-
-const producerIDsPerBlock = 1000
 
 // AllocateProducerIDs hands a broker the next block of producer ids, once that is stored.
 func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProducerIDsRequest) (*kmsg.AllocateProducerIDsResponse, error) {
@@ -25,7 +22,7 @@ func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProd
 		return resp, nil
 	}
 	for {
-		first, refusal, err := o.claimBlock(ctx, req.BrokerID)
+		block, refusal, err := o.claimBlock(ctx, req.BrokerID)
 		switch {
 		case err != nil:
 			return nil, err
@@ -36,26 +33,23 @@ func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProd
 			o.Log.Error("cannot allocate producer ids", "error", refusal)
 			resp.ErrorCode = kerr.UnknownServerError.Code
 		default:
-			resp.ProducerIDStart, resp.ProducerIDLen = first, producerIDsPerBlock
+			resp.ProducerIDStart, resp.ProducerIDLen = block.First, int32(block.Last-block.First+1)
 		}
 		return resp, nil
 	}
 }
 
-func (o *Office) claimBlock(ctx context.Context, broker int32) (first int64, refusal, err error) {
-	latest, version, err := znode.ReadProducerIDBlock(ctx, o.Store)
+func (o *Office) claimBlock(ctx context.Context, broker int32) (block znode.ProducerIDBlock, refusal, err error) {
+	block, claim, err := znode.NextProducerIDBlock(ctx, o.Store, broker)
 	switch {
-	case errors.Is(err, znode.ErrMalformed) || errors.Is(err, store.ErrNoNode):
-		return 0, err, nil // Starting again from zero would hand out ids that are in use.
+	case errors.Is(err, znode.ErrMalformed) || errors.Is(err, store.ErrNoNode) || errors.Is(err, znode.ErrNoProducerIDs):
+		return block, err, nil // Starting again from zero would hand out ids that are in use.
 	case err != nil:
-		return 0, nil, err
-	case latest.Last > math.MaxInt64-producerIDsPerBlock:
-		return 0, errors.New("all producer ids have been used"), nil
+		return block, nil, err
 	}
-	block := znode.ProducerIDBlock{Broker: broker, First: latest.Last + 1, Last: latest.Last + producerIDsPerBlock}
-	refusals, err := o.write(ctx, []change{{store.Set(znode.ProducerIDBlockPath, block.Encode(), version)}})
+	refusals, err := o.write(ctx, []change{{claim}})
 	if err != nil {
-		return 0, nil, err
+		return block, nil, err
 	}
-	return block.First, refusals[0], nil
+	return block, refusals[0], nil
 }

@@ -91,17 +91,22 @@ type featuresJSON struct {
 }
 
 type featureLevelJSON struct {
-	Level int16 `json:"max_version_level"`
+	MinLevel int16 `json:"min_version_level,omitempty"` // only in format 1
+	Level    int16 `json:"max_version_level"`
 }
 
-// Encode returns the node's contents.
-func (f Features) Encode() []byte {
-	contents := featuresJSON{Version: 2, Status: new(0), Features: map[string]featureLevelJSON{}}
+// Encode returns the node's contents in format 1 or 2.
+func (f Features) Encode(format int) []byte {
+	contents := featuresJSON{Version: format, Status: new(0), Features: map[string]featureLevelJSON{}}
 	if f.Enabled {
 		*contents.Status = 1
 	}
 	for name, level := range f.Finalized {
-		contents.Features[name] = featureLevelJSON{level}
+		levels := featureLevelJSON{Level: level}
+		if format == 1 {
+			levels.MinLevel = level
+		}
+		contents.Features[name] = levels
 	}
 	return encodeJSON(contents)
 }
@@ -165,4 +170,23 @@ func decodeProducerIDBlock(data []byte) (ProducerIDBlock, error) {
 func ReadProducerIDBlock(ctx context.Context, s store.Store) (ProducerIDBlock, int32, error) {
 	block, stat, err := read(ctx, s, ProducerIDBlockPath, decodeProducerIDBlock)
 	return block, stat.Version, err
+}
+
+const producerIDsPerBlock = 1000
+
+// ErrNoProducerIDs means that every producer id has been handed out.
+var ErrNoProducerIDs = errors.New("all producer ids have been used")
+
+// NextProducerIDBlock returns the block after the latest, and the write that claims it for a broker.
+// The write fails with [store.ErrBadVersion] if the block has been taken meanwhile.
+func NextProducerIDBlock(ctx context.Context, s store.Store, broker int32) (next ProducerIDBlock, claim store.Op, err error) {
+	latest, version, err := ReadProducerIDBlock(ctx, s)
+	if err != nil {
+		return next, claim, err
+	}
+	if latest.Last > math.MaxInt64-producerIDsPerBlock {
+		return next, claim, ErrNoProducerIDs
+	}
+	next = ProducerIDBlock{Broker: broker, First: latest.Last + 1, Last: latest.Last + producerIDsPerBlock}
+	return next, store.Set(ProducerIDBlockPath, next.Encode(), version), nil
 }

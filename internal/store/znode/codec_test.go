@@ -32,8 +32,9 @@ func TestEncodersWriteKafkasContents(t *testing.T) {
 		},
 		{State{Leader: 1, ControllerEpoch: 2, ISR: []int32{1, 2}}.Encode(), `{"version":1,"leader":1,"leader_epoch":0,"controller_epoch":2,"isr":[1,2]}`},
 		{State{Leader: -1, Recovering: true}.Encode(), `{"version":1,"leader":-1,"leader_epoch":0,"controller_epoch":0,"isr":[],"leader_recovery_state":1}`},
-		{Features{Enabled: true}.Encode(), `{"version":2,"status":1,"features":{}}`},
-		{Features{Finalized: map[string]int16{"x": 1}}.Encode(), `{"version":2,"status":0,"features":{"x":{"max_version_level":1}}}`},
+		{Features{Finalized: map[string]int16{"x": 1}}.Encode(1), `{"version":1,"status":0,"features":{"x":{"min_version_level":1,"max_version_level":1}}}`},
+		{Features{Enabled: true}.Encode(2), `{"version":2,"status":1,"features":{}}`},
+		{Features{Finalized: map[string]int16{"x": 1}}.Encode(2), `{"version":2,"status":0,"features":{"x":{"max_version_level":1}}}`},
 		{ProducerIDBlock{1, 0, 999}.Encode(), `{"version":1,"broker":1,"block_start":"0","block_end":"999"}`},
 		{EncodeMoves([]Move{{Partition{"t", 0}, []int32{2, 3}}}), `{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[2,3]}]}`},
 		{encodeConfig(nil), `{"version":1,"config":{}}`},
@@ -135,7 +136,7 @@ func FuzzDecoders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		roundTrip(t, data, decodeTopic, Topic.Encode)
 		roundTrip(t, data, decodeState, State.Encode)
-		roundTrip(t, data, decodeFeatures, Features.Encode)
+		roundTrip(t, data, decodeFeatures, func(f Features) []byte { return f.Encode(2) })
 		roundTrip(t, data, decodeConfig, encodeConfig)
 		roundTrip(t, data, DecodeMoves, EncodeMoves)
 		roundTrip(t, data, decodeBroker, nil)

@@ -72,7 +72,10 @@ func (n *Network) connect(to Address, listener, clientID string, timeout time.Du
 	if to.ID == n.Self {
 		return local{n}
 	}
-	return wire.NewClient(wire.ClientOptions{Dial: n.dialer(to, listener, 0), ClientID: clientID, Timeout: timeout})
+	return wire.NewClient(wire.ClientOptions{
+		Dial: n.dialer(to, listener, 0), ClientID: clientID, Timeout: timeout,
+		AskVersions: !n.Config().InterBrokerProtocol().EveryBrokerVerifies, // the one request that the protocol leaves open
+	})
 }
 
 func (n *Network) dialer(to Address, listener string, receiveBufferBytes int) func(context.Context) (net.Conn, error) {

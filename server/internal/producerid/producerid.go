@@ -1,6 +1,6 @@
-// Package producerid hands out producer ids from blocks that the controller
-// has stored before granting them, so that no id is ever given twice. What is
-// left of a block at shutdown is never used.
+// Package producerid hands out producer ids from blocks that are stored before
+// they are used, so that no id is ever given twice. What is left of a block at
+// shutdown is never used.
 package producerid
 
 import (
@@ -10,27 +10,34 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/interbroker"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 // patience is how long a client waits for a block before it is told to retry.
 const patience = 5 * time.Second
 
+// Options say where blocks come from: the controller or, if the protocol is too old for that, the store.
+type Options struct {
+	BrokerID    int32
+	BrokerEpoch func() int64
+	Protocol    interbroker.Protocol
+	Controller  kmsg.Requestor
+	Store       store.Store
+}
+
 // Source is safe for concurrent use.
 type Source struct {
-	brokerID    int32
-	brokerEpoch func() int64
-	controller  kmsg.Requestor
+	opts Options
 
 	// block holds the unused ids. Taking it from the channel is a lock that a waiter can give up on.
 	block chan block
 }
 
-type block struct{ next, end int64 }
-
 // New returns a Source that asks for its first block when it needs one.
-func New(brokerID int32, brokerEpoch func() int64, controller kmsg.Requestor) *Source {
-	s := &Source{brokerID, brokerEpoch, controller, make(chan block, 1)}
+func New(opts Options) *Source {
+	s := &Source{opts, make(chan block, 1)}
 	s.block <- block{}
 	return s
 }
@@ -56,22 +63,6 @@ func (s *Source) Next(ctx context.Context) (int64, error) {
 	return ids.next - 1, nil
 }
 
-func (s *Source) allocate(ctx context.Context) (block, error) {
-	req := kmsg.NewPtrAllocateProducerIDsRequest()
-	req.BrokerID, req.BrokerEpoch = s.brokerID, s.brokerEpoch()
-	resp, err := req.RequestWith(ctx, s.controller)
-	if err == nil {
-		err = kerr.ErrorForCode(resp.ErrorCode)
-	}
-	if err == nil && (resp.ProducerIDStart < 0 || resp.ProducerIDLen <= 0) {
-		err = kerr.UnknownServerError
-	}
-	if err != nil {
-		return block{}, err
-	}
-	return block{resp.ProducerIDStart, resp.ProducerIDStart + int64(resp.ProducerIDLen)}, nil
-}
-
 func unavailable(cause error) error {
-	return errcode.New(kerr.CoordinatorLoadInProgress, "the controller has not granted producer ids: %v", cause)
+	return errcode.New(kerr.CoordinatorLoadInProgress, "no block of producer ids could be had: %v", cause)
 }

@@ -71,7 +71,7 @@ func newFetcher(m *Manager, leader peer.Address, link peer.Link, stop context.Ca
 	return &fetcher{
 		m: m, leader: leader, link: link, stop: stop, bell: NewBell(),
 		all: map[*Partition]*following{}, resting: map[*following]struct{}{}, lagging: map[*following]struct{}{},
-		session: newFetchSession(),
+		session: newFetchSession(m.opts.Config().InterBrokerProtocol().Fetch),
 	}
 }
 
@@ -121,12 +121,11 @@ func (f *fetcher) round(ctx context.Context) error {
 		maxWait = 0
 	}
 	req.ReplicaID = f.m.opts.BrokerID
-	req.ReplicaState.ID, req.ReplicaState.Epoch = f.m.opts.BrokerID, f.m.opts.BrokerEpoch()
 	req.MaxWaitMillis = int32((maxWait + time.Millisecond - 1).Milliseconds())
 	req.MinBytes = int32(config.ReplicaFetchMinBytes.Of(cfg))
 	req.MaxBytes = int32(config.ReplicaFetchResponseMaxBytes.Of(cfg))
-	if req.Version < wire.FirstFetchWithTopicID {
-		req.ReplicaState = kmsg.NewFetchRequestReplicaState()
+	if req.Version >= firstFetchWithReplicaState { // kmsg would send the tag in any version, and Kafka refuse it
+		req.ReplicaState.ID, req.ReplicaState.Epoch = f.m.opts.BrokerID, f.m.opts.BrokerEpoch()
 	}
 	resp, err := req.RequestWith(fetchCtx, f.link)
 	if err == nil {

@@ -9,15 +9,16 @@ import (
 )
 
 const (
-	followerFetchVersion       = 17
-	followerFetchVersionByName = 12
+	lastFetchByName            = wire.FirstFetchWithTopicID - 1
+	firstFetchWithReplicaState = 15
 )
 
 // fetchSession is a follower's end of an incremental fetch session (KIP-227):
 // it remembers what the leader has been told, and says only what is new.
 type fetchSession struct {
+	version   int16 // unless byName
 	id, epoch int32 // epoch 0 asks for a new session
-	byName    bool  // some topic has no id
+	byName    bool  // the version or some topic has no ids
 
 	active  map[*following]wire.FetchKey // with the key under which it was last sent, if it was
 	changed map[*following]struct{}
@@ -25,8 +26,9 @@ type fetchSession struct {
 	leaving map[wire.FetchKey]struct{}
 }
 
-func newFetchSession() fetchSession {
+func newFetchSession(version int16) fetchSession {
 	return fetchSession{
+		version: version,
 		active:  map[*following]wire.FetchKey{},
 		changed: map[*following]struct{}{},
 		members: map[wire.FetchKey]*following{},
@@ -67,7 +69,7 @@ func (s *fetchSession) advance(id int32) {
 // request returns the partitions' part of the next fetch, or nil if there are none to fetch.
 func (s *fetchSession) request(partitionMaxBytes int32) *kmsg.FetchRequest {
 	if s.epoch == 0 {
-		s.byName = false
+		s.byName = s.version <= lastFetchByName
 	}
 	req, needsNames := s.build(partitionMaxBytes)
 	if needsNames {
@@ -84,9 +86,9 @@ func (s *fetchSession) request(partitionMaxBytes int32) *kmsg.FetchRequest {
 
 func (s *fetchSession) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, needsNames bool) {
 	req = kmsg.NewPtrFetchRequest()
-	req.Version, req.SessionID, req.SessionEpoch = followerFetchVersion, s.id, s.epoch
+	req.Version, req.SessionID, req.SessionEpoch = s.version, s.id, s.epoch
 	if s.byName {
-		req.Version = followerFetchVersionByName
+		req.Version = lastFetchByName
 	}
 	if s.epoch == 0 {
 		clear(s.members)

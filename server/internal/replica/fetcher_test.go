@@ -107,7 +107,7 @@ func TestATopicWithoutAnIDIsFetchedByName(t *testing.T) {
 		nameless.TopicID = [16]byte{}
 		tell(nameless, b)
 		req, c := b.nextFetch()
-		if req.Version != followerFetchVersionByName || req.ReplicaID != 2 || req.Topics[0].Topic != t0.Topic {
+		if req.Version != lastFetchByName || req.ReplicaID != 2 || req.Topics[0].Topic != t0.Topic {
 			t.Fatalf("got %+v", req)
 		}
 		resp := fetchResponse(0, answerWith(0, batchOf(batch.Builder{}, "x")))

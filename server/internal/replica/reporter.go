@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	alterPartitionVersion        = 3
-	alterPartitionVersionByName  = 1
 	firstAlterPartitionByTopicID = 2
 	reportRetryDelay             = 50 * time.Millisecond
 )
@@ -131,7 +129,8 @@ func (r *reporter) send(ctx context.Context, reports map[engine.Partition]*repor
 
 func (r *reporter) request(reports map[engine.Partition]*report) (*kmsg.AlterPartitionRequest, map[[16]byte]string) {
 	req := kmsg.NewPtrAlterPartitionRequest()
-	req.Version, req.BrokerID, req.BrokerEpoch = alterPartitionVersion, r.m.opts.BrokerID, r.m.opts.BrokerEpoch()
+	req.Version = r.m.opts.Config().InterBrokerProtocol().AlterPartition
+	req.BrokerID, req.BrokerEpoch = r.m.opts.BrokerID, r.m.opts.BrokerEpoch()
 	names := map[[16]byte]string{}
 	positions := map[string]int{}
 	for id, rep := range reports {
@@ -141,7 +140,7 @@ func (r *reporter) request(reports map[engine.Partition]*report) (*kmsg.AlterPar
 			req.Topics = append(req.Topics, kmsg.AlterPartitionRequestTopic{Topic: id.Topic, TopicID: rep.topicID})
 		}
 		if rep.topicID == [16]byte{} {
-			req.Version = alterPartitionVersionByName
+			req.Version = min(req.Version, firstAlterPartitionByTopicID-1)
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, rep.encode())
 	}

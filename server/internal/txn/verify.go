@@ -75,6 +75,13 @@ func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, errands 
 		req.Transactions, byID[e.id] = append(req.Transactions, question), e
 	}
 	resp, err := req.RequestWith(ctx, coordinator)
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		// A coordinator older than Kafka 3.6 cannot say, so the writes go ahead as they would on its own release.
+		for _, e := range errands {
+			e.fail(nil)
+		}
+		return nil
+	}
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}

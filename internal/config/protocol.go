@@ -1,0 +1,36 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/millrace-broker/millrace/internal/interbroker"
+)
+
+// InterBrokerProtocol returns what inter.broker.protocol.version stands for.
+func (b *Broker) InterBrokerProtocol() interbroker.Protocol { return b.protocol }
+
+func (b *Broker) resolveProtocol() error {
+	version := interBrokerProtocolVersion.Of(b)
+	protocol, found := interbroker.Find(version)
+	switch {
+	case precedes(version, interbroker.Oldest):
+		return b.invalid(interBrokerProtocolVersion.def, "Millrace cannot speak a protocol older than "+interbroker.Oldest+
+			"; first raise this to "+interbroker.Oldest+" or later on every Kafka broker, with a rolling restart")
+	case !found:
+		return b.invalid(interBrokerProtocolVersion.def, "Kafka has no such version; leave out the part from -IV on")
+	case !protocol.FormatTwoOnly && precedes(logMessageFormatVersion.Of(b), "0.11.0"):
+		return b.invalid(logMessageFormatVersion.def, "Kafka obeys this at inter.broker.protocol.version="+version+
+			", but Millrace writes only format 2; first remove it from every Kafka broker, with a rolling restart")
+	}
+	b.protocol = protocol
+	return nil
+}
+
+// precedes reports whether a valid Kafka version belongs to a release before the given one.
+func precedes(version, release string) bool {
+	number, _, _ := strings.Cut(version, "-")
+	return slices.ContainsFunc(kafkaReleases[:slices.Index(kafkaReleases, release)], func(earlier string) bool {
+		return strings.HasPrefix(number+".", earlier+".")
+	})
+}
