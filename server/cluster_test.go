@@ -115,6 +115,30 @@ func TestAConsumerIsSentToTheFollowerInItsRack(t *testing.T) {
 	wantEqual(t, "once the follower is out of sync", preferred("west"), -1)
 }
 
+// The reader named its epoch only when the session began, and the leader stays the same (KAFKA-9338).
+func TestAnIdleFetchSessionIsFencedByANewLeaderEpoch(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	c.place(1, 2)
+	conn, req := c[0].connect(), fetchRequest(placed.Topic, 0)
+	req.SessionEpoch, req.Topics[0].Partitions[0].CurrentLeaderEpoch = 0, 0
+	req.SessionID = ask[*kmsg.FetchResponse](t, conn, 12, req).SessionID
+	req.Topics = nil
+	next := func() []kmsg.FetchResponseTopic {
+		req.SessionEpoch++
+		resp := ask[*kmsg.FetchResponse](t, conn, 12, req)
+		wantCode(t, resp.ErrorCode, nil)
+		return resp.Topics
+	}
+	wantEqual(t, "topics with news", len(next()), 0)
+	c[1].stop()
+	c.awaitPlaced(1, 1)
+	news := next()
+	if len(news) != 1 {
+		t.Fatalf("the session reports %+v", news)
+	}
+	wantCode(t, news[0].Partitions[0].ErrorCode, kerr.FencedLeaderEpoch)
+}
+
 func TestAReassignmentIsCancelledOrCarriedOut(t *testing.T) {
 	c := startCluster(t, 4, quickFollowers...)
 	c.place(1, 2)
