@@ -120,7 +120,7 @@ func (r *FetchRequest) decodeTopics(d *decoder, maxPartitions int, each func(Fet
 func decodeFetchPosition(d *decoder, version int16) FetchPosition {
 	p := FetchPosition{LeaderEpoch: -1, LastFetchedEpoch: -1, LogStartOffset: -1}
 	if version >= 9 {
-		p.LeaderEpoch = d.Int32()
+		p.LeaderEpoch = max(d.Int32(), -1) // any below zero means none
 	}
 	p.Offset = d.Int64()
 	if version >= 12 {

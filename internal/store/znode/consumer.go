@@ -45,15 +45,12 @@ func SetConsumerOffset(ctx context.Context, s store.Store, group string, p Parti
 	}
 }
 
-// ConsumerOffset returns the offset that [SetConsumerOffset] stored, or -1.
+// ConsumerOffset returns the offset that [SetConsumerOffset] stored. Without one the error is [store.ErrNoNode].
 func ConsumerOffset(ctx context.Context, s store.Store, group string, p Partition) (int64, error) {
 	node, err := offsetPath(group, p)
 	if err != nil {
 		return -1, err
 	}
 	offset, _, err := read(ctx, s, node, func(data []byte) (int64, error) { return decodeDecimal(data, 64) })
-	if errors.Is(err, store.ErrNoNode) {
-		return -1, nil
-	}
 	return offset, err
 }

@@ -275,10 +275,10 @@ func TestReportLogDirFailure(t *testing.T) {
 func TestConsumerOffsets(t *testing.T) {
 	withStores(t, func(f fixture) {
 		p := znode.Partition{Topic: "t", Index: 2}
+		_, err := znode.ConsumerOffset(f.ctx, f.store, "g", p)
+		f.expect(err, store.ErrNoNode)
 		for _, offset := range []int64{-1, 41, 42} {
-			if offset >= 0 {
-				f.expect(znode.SetConsumerOffset(f.ctx, f.store, "g", p, offset), nil)
-			}
+			f.expect(znode.SetConsumerOffset(f.ctx, f.store, "g", p, offset), nil)
 			if got, err := znode.ConsumerOffset(f.ctx, f.store, "g", p); err != nil || got != offset {
 				f.Errorf("got %d, %v; want %d", got, err, offset)
 			}

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"cmp"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,9 +18,9 @@ func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsReque
 		for _, topic := range dir.Topics {
 			answers := kmsg.AlterReplicaLogDirsResponseTopic{Topic: topic.Topic}
 			for _, index := range topic.Partitions {
-				err := cmp.Or[error](denial, kerr.InvalidTopicException)
-				if denial == nil && znode.CheckTopicName(topic.Topic) == nil {
-					err = s.Replicas.MoveLog(engine.Partition{Topic: topic.Topic, Index: index}, dir.Dir)
+				err := denial
+				if err == nil {
+					err = s.moveLog(engine.Partition{Topic: topic.Topic, Index: index}, dir.Dir)
 				}
 				answers.Partitions = append(answers.Partitions,
 					kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(err)})
@@ -29,4 +29,15 @@ func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsReque
 		}
 	}
 	return resp
+}
+
+func (s *Server) moveLog(id engine.Partition, dir string) error {
+	if znode.CheckTopicName(id.Topic) != nil {
+		return kerr.UnknownTopicOrPartition
+	}
+	err := s.Replicas.MoveLog(id, dir)
+	if errors.Is(err, kerr.ReplicaNotAvailable) && s.Metadata.Partition(id.Topic, id.Index) == nil {
+		return kerr.UnknownTopicOrPartition // for which tools do not ask again
+	}
+	return err
 }

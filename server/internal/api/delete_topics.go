@@ -1,7 +1,7 @@
 package api
 
 import (
-	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,18 +13,23 @@ import (
 
 const firstDeleteTopicsWithDisabledError = 3
 
-func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) (*kmsg.DeleteTopicsResponse, error) {
+func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	for i := range req.TopicNames {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &req.TopicNames[i]})
 	}
 	resp := kmsg.NewPtrDeleteTopicsResponse()
+	if slices.ContainsFunc(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) bool { return t.Topic != nil && t.TopicID != [16]byte{} }) {
+		for _, ask := range req.Topics {
+			resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
+				Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: kerr.InvalidRequest.Code, ErrorMessage: new("give each topic by name or by id, not both"),
+			})
+		}
+		return resp
+	}
 	var doomed []*metadata.Topic
 	var positions []int
 	toll := s.mutationToll(c)
 	for i, ask := range req.Topics {
-		if ask.Topic != nil && ask.TopicID != [16]byte{} {
-			return nil, malformed(c.Header, errors.New("a topic is given by both name and id"))
-		}
 		topic, err := s.topicToDelete(c, &ask)
 		if err == nil {
 			err = toll(len(topic.Partitions))
@@ -35,7 +40,7 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) (*kmsg.Del
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: errcode.Of(err)})
 	}
 	if len(doomed) == 0 {
-		return resp, nil
+		return resp
 	}
 	wait, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
@@ -43,7 +48,7 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) (*kmsg.Del
 		answer := &resp.Topics[positions[i]]
 		answer.ErrorCode, answer.ErrorMessage = errcode.Of(err), errcode.Message(err)
 	}
-	return resp, nil
+	return resp
 }
 
 func (s *Server) topicToDelete(c *call, ask *kmsg.DeleteTopicsRequestTopic) (*metadata.Topic, error) {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -26,11 +28,11 @@ func (s *Server) leaderAndISR(c *call, req *kmsg.LeaderAndISRRequest) (*kmsg.Lea
 	order := controlOrder{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, len(roles)}
 	code, err := s.obey(c, order, func() error { return s.Replicas.TakeRoles(c.ctx, req.ControllerEpoch, roles, leaders) })
 	resp := kmsg.NewPtrLeaderAndISRResponse()
-	if resp.ErrorCode = code; code != 0 || err != nil {
+	if resp.ErrorCode = code; err != nil {
 		return resp, err
 	}
 	for i, role := range roles {
-		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: role.Topic, Partition: role.Partition, ErrorCode: errcode.Of(role.Err)}
+		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: role.Topic, Partition: role.Partition, ErrorCode: cmp.Or(code, errcode.Of(role.Err))}
 		if i == 0 || role.TopicID != roles[i-1].TopicID {
 			resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: role.TopicID})
 		}

@@ -32,7 +32,7 @@ func (s *Server) listGroups(c *call, req *kmsg.ListGroupsRequest) *kmsg.ListGrou
 func nameFilter(names []string) func(string) bool {
 	set := map[string]bool{}
 	for _, name := range names {
-		set[strings.ToLower(strings.TrimSpace(name))] = true
+		set[strings.ToLower(name)] = true
 	}
 	return func(name string) bool { return len(set) == 0 || set[strings.ToLower(name)] }
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -25,10 +24,10 @@ const (
 	firstUpdateWait = 2 * time.Second
 )
 
-func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) (*kmsg.MetadataResponse, error) {
-	names, ids, err := askedTopics(req)
-	if err != nil {
-		return nil, malformed(c.Header, err)
+func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	names, ids := askedTopics(req)
+	if req.Version < firstMetadataByTopicID && slices.ContainsFunc(req.Topics, isByID) {
+		return refuseMetadata(req)
 	}
 	s.awaitFirstUpdate(c.ctx)
 	resp := kmsg.NewPtrMetadataResponse()
@@ -59,7 +58,20 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) (*kmsg.MetadataRes
 			t.AuthorizedOperations = s.authorizedOperations(c, topicOperations, kmsg.ACLResourceTypeTopic, *t.Topic)
 		}
 	}
-	return resp, nil
+	return resp
+}
+
+func isByID(ask kmsg.MetadataRequestTopic) bool { return ask.TopicID != [16]byte{} || ask.Topic == nil }
+
+// refuseMetadata is for the versions that have a field for topic ids, but no use for it.
+func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	resp := kmsg.NewPtrMetadataResponse()
+	for _, ask := range req.Topics {
+		topic := kmsg.NewMetadataResponseTopic()
+		topic.Topic, topic.TopicID, topic.ErrorCode = new(textOf(ask.Topic)), ask.TopicID, kerr.InvalidRequest.Code
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
 }
 
 func (s *Server) awaitFirstUpdate(ctx context.Context) {
@@ -73,19 +85,16 @@ func (s *Server) awaitFirstUpdate(ctx context.Context) {
 }
 
 // askedTopics returns the names and the ids in a request, each once.
-func askedTopics(req *kmsg.MetadataRequest) (names []string, ids [][16]byte, err error) {
+func askedTopics(req *kmsg.MetadataRequest) (names []string, ids [][16]byte) {
 	for _, topic := range req.Topics {
-		hasID := topic.TopicID != [16]byte{}
 		switch {
-		case req.Version < firstMetadataByTopicID && (hasID || topic.Topic == nil):
-			return nil, nil, errors.New("topics must be asked for by name")
-		case hasID:
+		case topic.TopicID != [16]byte{}:
 			ids = append(ids, topic.TopicID)
 		case topic.Topic != nil:
 			names = append(names, *topic.Topic)
 		}
 	}
-	return distinct(names), distinct(ids), nil
+	return distinct(names), distinct(ids)
 }
 
 // distinct drops later repeats, in place.

@@ -31,6 +31,9 @@ var refusals = []int16{
 	kerr.RecordListTooLarge.Code, kerr.UnsupportedCompressionType.Code, kerr.KafkaStorageError.Code, kerr.UnknownServerError.Code,
 }
 
+// withoutLogStart are the refusals with which Kafka does not say where the log starts.
+var withoutLogStart = []int16{kerr.CorruptMessage.Code, kerr.MessageTooLarge.Code, kerr.RecordListTooLarge.Code, kerr.KafkaStorageError.Code}
+
 // produceReply is the answer that one Produce request is owed.
 type produceReply struct {
 	session       *session
@@ -68,7 +71,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 		write, id := &r.writes[i], r.targets[i]
 		if write.Err != nil {
 			failure = write.Err
-			resp.Partitions = append(resp.Partitions, r.refuse(id, write.Err, resp))
+			resp.Partitions = append(resp.Partitions, r.refuse(id, write, resp))
 			continue
 		}
 		resp.Partitions = append(resp.Partitions, wire.ProduceResult{
@@ -87,10 +90,14 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 	return nil
 }
 
-func (r *produceReply) refuse(id engine.Partition, err error, resp *wire.ProduceResponse) wire.ProduceResult {
+func (r *produceReply) refuse(id engine.Partition, write *replica.Write, resp *wire.ProduceResponse) wire.ProduceResult {
+	err := write.Err
 	result := wire.ProduceResult{
 		Topic: id.Topic, Index: id.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
 		BaseOffset: -1, LogAppendTimeMs: -1, LogStartOffset: -1,
+	}
+	if write.Refused && !slices.Contains(withoutLogStart, result.ErrorCode) {
+		result.LogStartOffset = write.Result.Start // from which a producer learns that retention has taken its records
 	}
 	if records, ok := errors.AsType[batch.RecordErrors](err); ok {
 		for _, record := range records {

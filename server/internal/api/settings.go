@@ -45,7 +45,7 @@ func (s *Server) admitResource(c *call, op kmsg.ACLOperation, r configResource) 
 	if r.kind == kmsg.ConfigResourceTypeBroker && r.level() == config.ClusterLevel {
 		return nil
 	}
-	if r.name != strconv.Itoa(int(s.ID)) {
+	if id, err := strconv.Atoi(r.name); err != nil || id != int(s.ID) {
 		return errcode.New(kerr.InvalidRequest, "this is broker %d, and the request is for %q", s.ID, r.name)
 	}
 	return nil

@@ -70,6 +70,8 @@ func (s *Server) appendMarkers(c *call, due []dueMarker, deadline time.Time) {
 		w := &writes[i]
 		if w.Partition, w.Err = s.Replicas.Partition(m.target); w.Err == nil {
 			w.Records = batch.NewMarker(m.ProducerID, m.ProducerEpoch, batch.Marker{Commit: m.Committed, CoordinatorEpoch: m.CoordinatorEpoch}, nowMs)
+		} else {
+			w.Err = kerr.UnknownTopicOrPartition // even if other brokers have it
 		}
 	}
 	var appender replica.Appender

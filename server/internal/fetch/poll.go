@@ -13,12 +13,8 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
-const (
-	// firstFetchFromFollower is the first version whose consumers may be served by a follower.
-	firstFetchFromFollower = 11
-	// debuggingReplica is the replica id with which tools read from any replica.
-	debuggingReplica = -2
-)
+// firstFetchFromFollower is the first version whose consumers may be served by a follower.
+const firstFetchFromFollower = 11
 
 // poll is one request, tried until it has enough.
 type poll struct {
@@ -55,7 +51,7 @@ func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bo
 		maxWait:  time.Duration(req.MaxWaitMs) * time.Millisecond,
 		template: replica.Read{
 			Isolation:  isolationOf(req),
-			LeaderOnly: follower || (req.Version < firstFetchFromFollower && req.ReplicaID != debuggingReplica),
+			LeaderOnly: follower || req.Version < firstFetchFromFollower,
 			Follower:   req.ReplicaID, FollowerEpoch: req.ReplicaEpoch, Arrived: true,
 		},
 	}

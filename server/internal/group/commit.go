@@ -97,8 +97,12 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 	}
 	txn := req.Transaction
 	if txn != nil {
-		if txn.ProducerID < 0 || txn.Epoch < 0 {
-			return kerr.InvalidProducerIDMapping // no marker could ever end it
+		// No marker could ever end the transaction of such a producer.
+		if txn.ProducerID < 0 {
+			return kerr.InvalidProducerIDMapping
+		}
+		if txn.Epoch < 0 {
+			return kerr.InvalidProducerEpoch
 		}
 		// Nobody checks the sequence, but Kafka's cleaner fails on a negative one when it rewrites the batch.
 		entry.Producer = &batch.Producer{ID: txn.ProducerID, Epoch: txn.Epoch, BaseSequence: 0}

@@ -47,7 +47,8 @@ func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 	return errs
 }
 
-// DeleteOffsets removes offsets that no member needs. It returns an error for each partition, or one for the group.
+// DeleteOffsets removes offsets that no member needs, and a group that has nothing
+// left. It returns an error for each partition, or one for the group.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []engine.Partition) ([]error, error) {
 	if id == "" {
 		return nil, kerr.InvalidGroupID
@@ -78,7 +79,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 				doomed = append(doomed, p)
 			}
 		}
-		if len(doomed) > 0 {
+		if slices.Contains(errs, nil) {
 			d = s.deleteLocked(g, doomed)
 		}
 		return nil

@@ -2,10 +2,12 @@ package group
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -28,8 +30,11 @@ func (c *Coordinator) FetchFromStore(ctx context.Context, group string, partitio
 		if !c.partitionExists(p) {
 			continue
 		}
-		if offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, znode.Partition(p)); err != nil || offset != -1 {
-			offsets[i].Offset.Offset, offsets[i].Err = offset, err
+		switch offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, znode.Partition(p)); {
+		case err == nil:
+			offsets[i].Offset.Offset, offsets[i].Err = offset, nil
+		case !errors.Is(err, store.ErrNoNode):
+			offsets[i].Err = err
 		}
 	}
 	return offsets

@@ -26,6 +26,8 @@ type Write struct {
 	// only if Err is still nil once the write has settled.
 	Err    error
 	Result engine.AppendResult
+	// Refused is set if Err is the leader's verdict on the records. Of the result, Start then stands.
+	Refused bool
 
 	unsynced     *engine.Log // the log that must be synced first, if any
 	unreplicated bool
@@ -104,6 +106,9 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 			w.Err = err
 		}
 		if w.Err != nil {
+			if w.Refused = outcome.log != nil; w.Refused {
+				w.Result.Start = outcome.log.Bounds().Start
+			}
 			continue
 		}
 		w.reign, w.unreplicated = outcome.reign, opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset
@@ -132,7 +137,7 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 		return appendOutcome{}, err
 	}
 	if opts.AllAcks && !p.enoughInSyncLocked() {
-		return appendOutcome{}, errcode.New(kerr.NotEnoughReplicas,
+		return appendOutcome{log: p.log}, errcode.New(kerr.NotEnoughReplicas,
 			"%s has fewer replicas in sync than min.insync.replicas, which is %d", p.id, p.settings.MinISR)
 	}
 	previousEnd := p.log.Bounds().End

@@ -95,7 +95,9 @@ func (g *Group) vet(req *Join) (m *member, err error) {
 	if !req.withinLimits() {
 		return nil, overLimit(kerr.InvalidRequest, "%d protocols, with names and an instance id of %d bytes", maxProtocols, maxNameBytes)
 	}
-	req.Protocols = distinct(req.Protocols)
+	if req.Protocols = distinct(req.Protocols); !g.compatible(req) {
+		return nil, kerr.InconsistentGroupProtocol
+	}
 	switch {
 	case req.MemberID == "" && req.InstanceID != nil:
 		m = g.instances[*req.InstanceID]
@@ -105,9 +107,6 @@ func (g *Group) vet(req *Join) (m *member, err error) {
 		if m, err = g.find(req.Caller); err != nil {
 			return nil, err
 		}
-	}
-	if !g.compatible(req) {
-		return nil, kerr.InconsistentGroupProtocol
 	}
 	growth := memberOverhead + req.bytes()
 	if m != nil {
