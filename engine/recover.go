@@ -79,7 +79,8 @@ func (r *logLoad) overruleLoneCheckpoint() {
 	if !r.clean || len(r.files.offsets(logdir.RecoverSuffix)) > 0 {
 		return
 	}
-	m, file := &r.stored, ""
+	m := &r.stored
+	var file string
 	switch {
 	case m.start > r.end && m.recoveryPoint == r.end:
 		file = logdir.LogStartCheckpoint
