@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 // These tests send small requests that could each make a broker hold gigabytes.
@@ -108,4 +111,55 @@ func TestTheOldestListOffsetsListsAPartitionsSegmentsOnce(t *testing.T) {
 	answers := ask[*kmsg.ListOffsetsResponse](t, b.connect(), 0, req).Topics[0].Partitions
 	wantEqual(t, "offsets", answers[0].OldStyleOffsets, []int64{0})
 	wantCode(t, answers[1].ErrorCode, kerr.InvalidRequest)
+}
+
+func TestEveryKindOfRequestIsHeldToTheLimitOnEntries(t *testing.T) {
+	b := startBroker(t, "millrace.max.request.partitions=300")
+	for entries, answered := range map[int]bool{300: true, 301: false} {
+		for _, req := range []kmsg.Request{
+			&kmsg.OffsetFetchRequest{Version: 5, Topics: []kmsg.OffsetFetchRequestTopic{{Partitions: make([]int32, entries-1)}, {}}},
+			&kmsg.DescribeGroupsRequest{Version: 5, Groups: make([]string, entries)},
+			&kmsg.AddPartitionsToTxnRequest{Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Partitions: make([]int32, entries)}}},
+			&kmsg.ProduceRequest{Acks: 1, Topics: []kmsg.ProduceRequestTopic{{Partitions: make([]kmsg.ProduceRequestTopicPartition, entries)}}},
+			fetchRequest("none", make([]int64, entries)...),
+		} {
+			if _, err := b.connect().Request(t.Context(), req); (err == nil) != answered {
+				t.Errorf("%T with %d entries: %v", req, entries, err)
+			}
+		}
+	}
+	b.awaitLog("millrace.max.request.partitions")
+}
+
+func TestLessMemoryForHandlingMeansSmallerRequests(t *testing.T) {
+	b := startBroker(t, "millrace.max.request.handling.bytes=33554432")
+	req := &kmsg.DescribeGroupsRequest{Groups: slices.Repeat([]string{strings.Repeat("g", 30_000)}, 8)}
+	ask[*kmsg.DescribeGroupsResponse](t, b.connect(), 5, req)
+	req.Groups = append(req.Groups, req.Groups[0])
+	if _, err := b.connect().Request(t.Context(), req); err == nil {
+		t.Error("a request above the limit was answered")
+	}
+	b.awaitLog("the limit for DescribeGroups is 262144")
+}
+
+func TestALongPollOfManyPartitionsDoesNotSitOnItsMemory(t *testing.T) {
+	b := startBroker(t)
+	b.createTopic("orders", 1)
+	req := fetchRequest("orders", make([]int64, 300)...)
+	req.MaxWaitMillis = math.MaxInt32
+	wantEqual(t, "answers", len(ask[*kmsg.FetchResponse](t, b.connect(), 12, req).Topics[0].Partitions), 300)
+}
+
+func TestRequestsThatRunAheadOfTheControllerKeepToThePartitionsAllowed(t *testing.T) {
+	b := startBroker(t, "millrace.max.partitions=4", "controlled.shutdown.enable=false")
+	b.controller.Close() // so that it announces nothing
+	create := func(name string, partitions int) int16 {
+		topics := []admin.NewTopic{{Name: name, Partitions: partitions, Factor: 1}}
+		b.handlers.Admin.CreateTopics(t.Context(), topics, false, func(int) error { return nil })
+		return errcode.Of(topics[0].Err)
+	}
+	wantCode(t, create("first", 1), nil)
+	wantCode(t, create("first", 3), kerr.TopicAlreadyExists)
+	wantCode(t, create("second", 3), nil)
+	wantCode(t, create("third", 1), kerr.PolicyViolation)
 }

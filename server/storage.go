@@ -43,6 +43,7 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 		ReserveBytes:         config.LogDirReserveBytes.Of(s),
 		MaxOpenFiles:         config.LogMaxOpenFiles.Of(s),
 		MaxMappings:          config.LogMaxMappings.Of(s),
+		MaxProducers:         config.MaxProducers.Of(s),
 		MaxDecompressedBytes: config.MaxDecompressedBytes.Of(s),
 
 		FirstRetentionDelay:             max(config.LogInitialTaskDelay.Of(s), shortestPause),

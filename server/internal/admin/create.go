@@ -33,6 +33,8 @@ type NewTopic struct {
 	Err      error
 	ID       [16]byte
 	Settings *config.Topic
+
+	withdraw func() // takes back the promise of its partitions
 }
 
 // Toll is paid for the partitions of each topic that is about to change. An error keeps it as it is.
@@ -54,6 +56,9 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 				continue
 			}
 			if t.Err = toll(len(t.Replicas)); t.Err == nil {
+				t.withdraw, t.Err = planner.quota.promise(t.Name, len(t.Replicas), len(t.Replicas))
+			}
+			if t.Err == nil {
 				accepted = append(accepted, t)
 				nodes = append(nodes, znode.NewTopic{Name: t.Name, Replicas: t.Replicas, Config: t.Config})
 			}
@@ -62,6 +67,8 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 			t := accepted[i]
 			if t.ID, t.Err = creation.ID, explain(creation.Err); t.Err == nil {
 				a.log.Info("created a topic", "topic", t.Name, "partitions", len(t.Replicas), "replicas", len(t.Replicas[0]))
+			} else {
+				t.withdraw()
 			}
 		}
 	})

@@ -24,6 +24,7 @@ func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
+	a.promises.recount(a.metadata) // while these topics still show that they were announced
 	var marked []error
 	a.work(ctx, func(ctx context.Context) { marked = znode.MarkForDeletion(ctx, a.store, names...) })
 	for i, name := range names {

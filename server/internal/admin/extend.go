@@ -56,7 +56,7 @@ func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validate
 			err = toll(len(added))
 		}
 		if err == nil && !validateOnly {
-			err = znode.AddPartitions(ctx, a.store, topic, added)
+			err = a.addPartitions(ctx, topic, added, quota)
 		}
 		if err == nil {
 			quota.take(len(added))
@@ -65,6 +65,17 @@ func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validate
 			return err
 		}
 	}
+}
+
+func (a *Admin) addPartitions(ctx context.Context, topic znode.Topic, added [][]int32, quota *quota) error {
+	withdraw, err := quota.promise(topic.Name, len(topic.Partitions)+len(added), len(added))
+	if err != nil {
+		return err
+	}
+	if err = znode.AddPartitions(ctx, a.store, topic, added); err != nil {
+		withdraw()
+	}
+	return err
 }
 
 func (a *Admin) placeAdded(topic znode.Topic, e *Extension, quota *quota) ([][]int32, error) {

@@ -1,15 +1,12 @@
 package api
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
-	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
@@ -17,7 +14,7 @@ import (
 // From this version on the request comes from brokers, and names many transactions.
 const firstAddPartitionsBatched = 4
 
-func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) (*kmsg.AddPartitionsToTxnResponse, error) {
+func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	transactions := req.Transactions
 	if c.Version < firstAddPartitionsBatched {
 		only := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch}
@@ -26,10 +23,7 @@ func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest
 		}
 		transactions = append(transactions, only)
 	} else if err := s.authorizeCluster(c, kmsg.ACLOperationClusterAction); err != nil {
-		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: transactionCode(c, err)}, nil
-	}
-	if err := s.checkTransactionSizes(transactions); err != nil {
-		return nil, malformed(c.Header, err)
+		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: transactionCode(c, err)}
 	}
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
 	for i := range transactions {
@@ -44,20 +38,7 @@ func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest
 			resp.Topics = append(resp.Topics, topic)
 		}
 	}
-	return resp, nil
-}
-
-func (s *Server) checkTransactionSizes(transactions []kmsg.AddPartitionsToTxnRequestTransaction) error {
-	count, limit := 0, config.MaxRequestPartitions.Of(s.Config())
-	for _, transaction := range transactions {
-		for _, t := range transaction.Topics {
-			count += len(t.Partitions)
-		}
-	}
-	if count > limit {
-		return fmt.Errorf("%w: more than %d", wire.ErrTooManyPartitions, limit)
-	}
-	return nil
+	return resp
 }
 
 func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {

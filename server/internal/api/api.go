@@ -25,6 +25,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/group"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -83,6 +84,7 @@ func New(broker Broker) *Server {
 type call struct {
 	wire.Header
 	ctx      context.Context
+	conn     *network.Conn // nil in process
 	listener string
 	peer     netip.AddrPort
 	rule     rule

@@ -34,8 +34,8 @@ func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, 
 	return func(s *Server, c *call, body []byte) (kmsg.Response, error) {
 		req, _ := c.Key.Request().(Req)
 		req.SetVersion(c.Version)
-		if err := wire.ReadBody(req, body); err != nil {
-			return nil, malformed(c.Header, err)
+		if err := s.decode(c, req, body); err != nil {
+			return nil, err
 		}
 		if refusal := s.refusal(c, req); refusal != nil {
 			return refusal, nil

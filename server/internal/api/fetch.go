@@ -1,11 +1,12 @@
 package api
 
 import (
+	"sync"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
@@ -17,6 +18,9 @@ const (
 	firstFetchWithBatches      = 4
 	firstFetchWithStorageError = 6
 	firstFetchWithZstd         = 10
+
+	// reservedWaitMs cuts the long poll of a request that holds memory which others may be waiting for.
+	reservedWaitMs = 1000
 )
 
 // noAborted is an empty list, which a read_committed consumer gets in place of null.
@@ -24,13 +28,20 @@ var noAborted = []wire.AbortedTxn{}
 
 // consumer is a connection's state for Fetch requests, a follower's too.
 type consumer struct {
-	reader   *fetch.Reader
-	request  wire.FetchRequest
-	response wire.FetchResponse
-	rotation int // where down-conversion starts
+	reader    *fetch.Reader
+	*exchange     // during a request
+	rotation  int // where down-conversion starts
 
 	authorize func(topic string) error // made once, so that a fetch allocates nothing
 }
+
+// exchange is a request and its response. Connections share them, so that an idle one holds none.
+type exchange struct {
+	request  wire.FetchRequest
+	response wire.FetchResponse
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.consumer == nil {
@@ -38,9 +49,16 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		s.consumer.authorize = func(topic string) error { return s.authorizeTopic(&s.call, kmsg.ACLOperationRead, topic) }
 	}
 	c := s.consumer
+	c.exchange, _ = exchanges.Get().(*exchange)
 	defer c.reset()
-	if err := c.request.Decode(body, header.Version, config.MaxRequestPartitions.Of(s.Config())); err != nil {
-		return malformed(header, err)
+	if err := s.decodeStream(body, func(maxPartitions int) (int, error) {
+		err := c.request.Decode(body, header.Version, maxPartitions)
+		return max(len(c.request.Partitions), len(c.request.Forgotten)), err
+	}); err != nil {
+		return err
+	}
+	if s.conn.Reserved() {
+		c.request.MaxWaitMs = min(c.request.MaxWaitMs, reservedWaitMs)
 	}
 	var bytes, requests quota.Meter
 	if c.request.ReplicaID < 0 {
@@ -56,7 +74,9 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 
 	var converted [][]byte
 	if header.Version < firstFetchWithBatches {
-		converted = s.downConvert(cursors, &c.request)
+		if converted, err = s.downConvert(cursors, &c.request); err != nil {
+			return err
+		}
 	}
 	size := 0
 	for i, cursor := range cursors {
@@ -78,6 +98,9 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		w.Splice(dst, &cursors[i].Range)
 		return dst
 	}))
+	// From here on it is up to the peer how long the memory is held.
+	w.Holds(len(cursors) * entryBytes)
+	s.conn.Unreserve()
 	return w.Flush()
 }
 
@@ -143,7 +166,8 @@ func (c *consumer) reset() {
 	clear(c.response.Partitions)
 	c.request.Rack = ""
 	c.response = wire.FetchResponse{Partitions: c.response.Partitions[:0]}
-	if max(cap(c.request.Partitions), cap(c.request.Forgotten), cap(c.response.Partitions)) > keptPartitions {
-		c.request, c.response = wire.FetchRequest{}, wire.FetchResponse{}
+	if max(cap(c.request.Partitions), cap(c.request.Forgotten), cap(c.response.Partitions)) <= keptPartitions {
+		exchanges.Put(c.exchange)
 	}
+	c.exchange = nil
 }

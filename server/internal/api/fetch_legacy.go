@@ -21,8 +21,16 @@ const (
 )
 
 // downConvert returns each cursor's records in the format that an old Fetch
-// version knows, or sets the cursor's error.
-func (s *session) downConvert(cursors []*fetch.Cursor, req *wire.FetchRequest) [][]byte {
+// version knows, or sets the cursor's error. It fails only if the connection ends.
+func (s *session) downConvert(cursors []*fetch.Cursor, req *wire.FetchRequest) ([][]byte, error) {
+	stored := 0
+	for _, cursor := range cursors {
+		stored += cursor.Range.Len()
+	}
+	// The records are held as they are converted, and again in the reply, and both grow by doubling.
+	if err := s.conn.Reserve(4*min(stored, convertedBytes) + len(cursors)*entryBytes); err != nil {
+		return nil, err
+	}
 	c := converter{room: convertedBytes, budget: config.MaxDecompressedBytes.Of(s.Config())}
 	if req.Version >= firstFetchWithTimestamps {
 		c.magic = 1
@@ -40,7 +48,7 @@ func (s *session) downConvert(cursors []*fetch.Cursor, req *wire.FetchRequest) [
 			converted[i], cursor.Err = c.convert(&cursor.Range, cursor.Offset)
 		}
 	}
-	return converted
+	return converted, nil
 }
 
 // converter reads one batch at a time, so it holds no more than that and its output.

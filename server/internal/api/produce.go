@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,7 +28,7 @@ const (
 
 	// adminClientID is the one client that Kafka lets write to the internal topics.
 	adminClientID = "__admin_client"
-	// A connection forgets scratch space that an unusually large request made it grow.
+	// Scratch space that an unusually large request has grown is not kept.
 	keptPartitions = 1024
 )
 
@@ -46,13 +47,21 @@ type producer struct {
 	targets []engine.Partition // of writes, index for index
 }
 
+// producers are shared from turn to turn, so that an idle connection holds none.
+var producers = sync.Pool{New: func() any { return new(producer) }}
+
 func (s *session) produce(header wire.Header, body []byte) error {
 	if s.producer == nil {
-		s.producer = &producer{session: s}
+		s.producer, _ = producers.Get().(*producer)
+		s.producer.session = s
 	}
 	p, req := s.producer, &s.producer.request
-	if err := req.Decode(body, header.Version, config.MaxRequestPartitions.Of(s.Config())); err != nil {
-		return malformed(header, err)
+	defer p.forgetRequest()
+	if err := s.decodeStream(body, func(maxPartitions int) (int, error) {
+		err := req.Decode(body, header.Version, maxPartitions)
+		return len(req.Partitions), err
+	}); err != nil {
+		return err
 	}
 	if len(p.staged) > 0 && p.staged[0].acks != req.Acks {
 		if err := p.commit(); err != nil {
@@ -91,12 +100,26 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	if req.Acks != acksNone {
 		p.requests = s.meter(&s.call, quota.Request)
 	}
-	clear(req.Partitions)
-	if cap(req.Partitions) > keptPartitions {
-		req.Partitions = nil
+	if s.conn.Reserved() || len(p.writes) >= keptPartitions/2 { // a reservation ends with its request
+		return p.commit()
 	}
-	req.TransactionalID = ""
 	return nil
+}
+
+// forgetRequest lets go of the request's buffer, which the decoded fields point into.
+func (p *producer) forgetRequest() {
+	clear(p.request.Partitions)
+	if cap(p.request.Partitions) > keptPartitions {
+		p.request.Partitions = nil
+	}
+	p.request.TransactionalID = ""
+}
+
+// recycle follows a commit. A request that failed half way may have left writes that none has staged.
+func (p *producer) recycle() {
+	p.reset()
+	p.session = nil
+	producers.Put(p)
 }
 
 func (s *session) authorizeTransactionalRecords(req *wire.ProduceRequest) error {

@@ -11,7 +11,7 @@ import (
 type session struct {
 	*Server
 	conn     *network.Conn
-	producer *producer // nil until the first Produce
+	producer *producer // nil unless this turn has had a Produce
 	consumer *consumer // nil until the first Fetch
 	login    *login    // nil without SASL
 
@@ -38,8 +38,8 @@ func (s *session) Admit(size int, key, version int16) (err error) {
 	if s.api, err = s.find(kmsg.Key(key), version); err != nil {
 		return err
 	}
-	if size > s.api.maxBytes {
-		return network.Refuse("request too large", "%d bytes, and the limit for %s is %d", size, s.api.key.Name(), s.api.maxBytes)
+	if limit := s.api.sizeLimit(s.Config()); size > limit {
+		return network.Refuse("request too large", "%d bytes, and the limit for %s is %d", size, s.api.key.Name(), limit)
 	}
 	s.flexible = version >= s.api.firstFlexible
 	return nil
@@ -63,8 +63,8 @@ func (s *session) Serve(frame []byte) error {
 		}
 	}
 	s.call = call{
-		Header: header, ctx: s.conn.Context(), listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule, principal: s.conn.Principal,
-		viaToken: s.login != nil && s.login.viaToken,
+		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
+		principal: s.conn.Principal, viaToken: s.login != nil && s.login.viaToken,
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {
@@ -100,7 +100,10 @@ func (s *session) EndTurn() error {
 	if s.producer == nil {
 		return nil
 	}
-	return s.producer.commit()
+	err := s.producer.commit()
+	s.producer.recycle()
+	s.producer = nil
+	return err
 }
 
 func (s *session) Close() {

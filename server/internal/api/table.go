@@ -43,7 +43,7 @@ func declarations() []declaration {
 		{key: kmsg.DeleteRecords, newest: 2, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).deleteRecords)},
 		{key: kmsg.InitProducerID, newest: 5, maxBytes: small, rule: inHandler, waits: true, answer: always((*Server).initProducerID)},
 		{key: kmsg.OffsetForLeaderEpoch, newest: 4, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetForLeaderEpoch)},
-		{key: kmsg.AddPartitionsToTxn, newest: 5, maxBytes: medium, rule: inHandler, waits: true, answer: orHangUp((*Server).addPartitionsToTxn)},
+		{key: kmsg.AddPartitionsToTxn, newest: 5, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).addPartitionsToTxn)},
 		{key: kmsg.AddOffsetsToTxn, newest: 4, maxBytes: small, rule: inHandler, waits: true, answer: always((*Server).addOffsetsToTxn)},
 		{key: kmsg.EndTxn, newest: 4, maxBytes: small, rule: inHandler, waits: true, answer: always((*Server).endTxn)},
 		{key: kmsg.WriteTxnMarkers, newest: 1, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).writeTxnMarkers)},

@@ -48,12 +48,8 @@ func (c *Conn) Reserve(bytes int) error {
 // Reserved reports whether the connection has a reservation.
 func (c *Conn) Reserved() bool { return c.reserved.bytes > 0 }
 
-// Unreserve ends the reservation, and returns how large it was.
-func (c *Conn) Unreserve() (bytes int) {
-	bytes = int(c.reserved.bytes)
-	c.reserved.shrink(0)
-	return bytes
-}
+// Unreserve ends the reservation.
+func (c *Conn) Unreserve() { c.reserved.shrink(0) }
 
 func (r *reservation) shrink(to int64) {
 	if to == r.bytes {
