@@ -139,7 +139,11 @@ func (r *Run) Measure(ctx context.Context, progress func(Result)) (Result, error
 	defer context.AfterFunc(ctx, func() { r.stopped.Store(true) })()
 	ctx = context.WithoutCancel(ctx)
 	jobs, failed := errgroup.WithContext(ctx)
-	context.AfterFunc(failed, r.hangUp)
+	context.AfterFunc(failed, func() {
+		if !errors.Is(context.Cause(failed), context.Canceled) { // which only says that all have ended
+			r.hangUp()
+		}
+	})
 	r.began = time.Now()
 	for i, job := range r.jobs {
 		jobs.Go(func() error {

@@ -145,9 +145,8 @@ func (b *Broker) command() []string {
 		release = Release4
 	}
 	if b.FullSpeed {
-		const startScript = "-Xms1G -Xmx1G -server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 " +
-			"-XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15"
-		return release.java(b.tb, strings.Fields(startScript), "WARN", "kafka.Kafka", b.PropertiesFile())
+		flags := append([]string{"-Xms1G", "-Xmx1G"}, fullSpeed...)
+		return release.java(b.tb, flags, "WARN", "kafka.Kafka", b.PropertiesFile())
 	}
 	// The cleaner's default buffer would take a quarter of the heap.
 	const smallCleaner = "log.cleaner.dedupe.buffer.size=8388608"
@@ -170,7 +169,7 @@ func (b *Broker) AwaitReady() {
 func (b *Broker) awaitListing(addrs ...string) {
 	b.tb.Helper()
 	b.await(fmt.Sprint("to list ", addrs), func() error {
-		listed, err := b.listedBrokers()
+		listed, err := b.ListedBrokers()
 		if err != nil {
 			return err
 		}
@@ -181,7 +180,8 @@ func (b *Broker) awaitListing(addrs ...string) {
 	})
 }
 
-func (b *Broker) listedBrokers() ([]string, error) {
+// ListedBrokers makes one attempt to get the addresses in the broker's Metadata answer.
+func (b *Broker) ListedBrokers() ([]string, error) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.addr))
 	if err != nil {
 		return nil, err

@@ -28,8 +28,14 @@ type Release struct {
 // The last release with ZooKeeper, which is the default everywhere, and the newest.
 var Release3, Release4 = newRelease("3.9.2"), newRelease("4.4.0")
 
-// quickStart is the JVM flags that favour a quick start over peak speed.
-var quickStart = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+// JVM flags: those that favour a quick start, and those of Kafka's scripts.
+var (
+	quickStart = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	fullSpeed  = []string{
+		"-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+	}
+)
 
 func newRelease(version string) Release {
 	return Release{Version: version, home: sync.OnceValues(func() (string, error) {
@@ -67,6 +73,12 @@ func fetchKafka(version, home string) error {
 func (r Release) Tool(tb testing.TB, class string, args ...string) *Command {
 	tb.Helper()
 	return NewCommand(tb, r.java(tb, quickStart, "WARN", class, args...)...)
+}
+
+// FullSpeedTool is [Release.Tool] for a tool that makes load.
+func (r Release) FullSpeedTool(tb testing.TB, class string, args ...string) *Command {
+	tb.Helper()
+	return NewCommand(tb, r.java(tb, fullSpeed, "WARN", class, args...)...)
 }
 
 func (r Release) java(tb testing.TB, flags []string, logLevel, class string, args ...string) []string {

@@ -1,0 +1,109 @@
+//go:build integration && linux
+
+package compare
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// BenchmarkSideBySide makes the manual's main table and its chart.
+func BenchmarkSideBySide(b *testing.B) {
+	bench, results := &bench{b: b}, new(table)
+	bench.compare(results, 1, workloads...)
+	bench.compare(results, 3, replicated)
+	bench.compareLives(results)
+	results.publish(b, "side by side")
+	if *write {
+		harness.Check(b, os.WriteFile(filepath.Join(manual, "performance.svg"), results.chart(), 0o644))
+	}
+}
+
+// compare keeps one cluster of each side up for all the workloads, so that the JVMs stay warm.
+func (bench *bench) compare(results *table, size int, workloads ...workload) {
+	var clusters []*cluster
+	for _, w := range workloads {
+		if !chosen(w.name) {
+			continue
+		}
+		for _, s := range brokerSides()[len(clusters):] {
+			clusters = append(clusters, bench.prepare(s, size).start())
+			defer clusters[s].discard()
+		}
+		fmt.Println(time.Now().Format(time.TimeOnly), w.name)
+		var turns []turn
+		for _, c := range clusters {
+			turns = append(turns, turn{side: c.side, open: c.newTopic})
+		}
+		if w.bare {
+			turns = append(turns, turn{side: ceiling, open: bench.newCeiling()})
+		}
+		takeTurns(results, w, turns)
+	}
+}
+
+// turn is one side's part in a workload.
+type turn struct {
+	side side
+	// open returns where an empty topic can be had, and how to be rid of it.
+	open func(*load.Options) (target, func())
+
+	options load.Options
+	target  target
+	close   func()
+	written int64
+}
+
+var topicCount int
+
+func (c *cluster) newTopic(o *load.Options) (target, func()) {
+	topicCount++
+	o.Topic = fmt.Sprint("load", topicCount)
+	return c.target(), func() { c.deleteTopic(o.Topic) }
+}
+
+func (bench *bench) newCeiling() func(*load.Options) (target, func()) {
+	binary := filepath.Join(bench.b.TempDir(), "ceiling")
+	harness.NewCommand(bench.b, "go", "build", "-buildvcs=false", "-o", binary, "../../bench/ceiling").Must()
+	return func(o *load.Options) (target, func()) { return startCeiling(bench.b, binary, *o) }
+}
+
+// takeTurns interleaves the sides, so that what else happens on the machine falls on all alike.
+func takeTurns(results *table, w workload, turns []turn) {
+	for i := range turns {
+		t := &turns[i]
+		if t.options, t.written = w.options(), gib; t.options.Mode == load.Fetch {
+			t.target, t.close = t.open(&t.options)
+			defer t.close()
+			filling := t.options
+			filling.Mode, filling.Duration, filling.Bytes = load.Produce, 0, 128*mib
+			t.target.measure(filling, 0)
+		}
+	}
+	for n := range *warmUps + *rounds {
+		for i := range turns {
+			if r := turns[i].take(); n >= *warmUps {
+				for _, g := range w.goals {
+					results.add(w.name, g, turns[i].side, g.of(r))
+				}
+			}
+		}
+	}
+}
+
+func (t *turn) take() round {
+	if t.options.Mode == load.Fetch {
+		return t.target.measure(t.options, 0)
+	}
+	target, discard := t.open(&t.options)
+	defer discard()
+	r := target.measure(t.options, t.written+t.written/4)
+	t.written = r.Bytes * int64(t.options.Replicas)
+	return r
+}

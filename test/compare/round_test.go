@@ -1,0 +1,119 @@
+//go:build integration && linux
+
+package compare
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// round is what one load cost.
+type round struct {
+	load.Result
+	// cpu is the servers', and machineCPU that of everything: kernel threads and the load generator too.
+	cpu, machineCPU     time.Duration
+	anonymous, resident int
+}
+
+// target is servers that take load.
+type target struct {
+	b         *testing.B
+	addrs     []string
+	processes []*harness.Process
+}
+
+func (c *cluster) target() target {
+	t := target{b: c.b, addrs: harness.Addrs(c.brokers)}
+	for _, broker := range c.brokers {
+		t.processes = append(t.processes, broker.Process)
+	}
+	return t
+}
+
+func (t target) cpu() (servers, machine time.Duration) {
+	for _, p := range t.processes {
+		servers += p.CPU()
+	}
+	proc, err := procfs.NewDefaultFS()
+	harness.Check(t.b, err)
+	stat, err := proc.Stat()
+	harness.Check(t.b, err)
+	all := stat.CPUTotal
+	return servers, time.Duration((all.User + all.Nice + all.System + all.IRQ + all.SoftIRQ) * float64(time.Second))
+}
+
+// measure warms that much memory first; see warmMemory.
+func (t target) measure(options load.Options, warmBytes int64) (r round) {
+	options.Brokers = t.addrs
+	run, err := load.Prepare(t.b.Context(), options)
+	harness.Check(t.b, err)
+	defer run.Close()
+	warmMemory(t.b, warmBytes)
+	cpu, machineCPU := t.cpu()
+	r.Result, err = run.Measure(t.b.Context(), nil)
+	harness.Check(t.b, err)
+	r.cpu, r.machineCPU = t.cpu()
+	r.cpu, r.machineCPU = r.cpu-cpu, r.machineCPU-machineCPU
+	for _, p := range t.processes {
+		usage := p.Usage()
+		r.anonymous, r.resident = r.anonymous+usage.Anonymous, r.resident+usage.Resident
+	}
+	return r
+}
+
+// warmMemory touches as much page cache as a round will fill. On a virtual machine the first write to a page can
+// cost several times the later ones.
+func warmMemory(b *testing.B, bytes int64) {
+	b.Helper()
+	file, err := os.Create(filepath.Join(b.TempDir(), "warm"))
+	harness.Check(b, err)
+	for block := make([]byte, mib); bytes > 0; bytes -= mib {
+		_, err := file.Write(block)
+		harness.Check(b, err)
+	}
+	harness.Check(b, file.Close())
+	harness.Check(b, os.Remove(file.Name()))
+}
+
+// deleteTopic returns once the data is gone, so that writing it back does not disturb the next round.
+func (c *cluster) deleteTopic(topic string) {
+	client := c.brokers[0].Client()
+	defer client.Close()
+	_, err := kadm.NewClient(client).DeleteTopic(c.b.Context(), topic)
+	harness.Check(c.b, err)
+	harness.Eventually(c.b, "the files of "+topic+" to go", func() error {
+		if left := c.files(topic + "-*"); len(left) > 0 {
+			return fmt.Errorf("%s is still there", left[0])
+		}
+		return nil
+	})
+}
+
+// discard ends the brokers, and frees their disk.
+func (c *cluster) discard() {
+	for _, broker := range c.brokers {
+		broker.Kill()
+		harness.Check(c.b, os.RemoveAll(broker.LogDir()))
+	}
+}
+
+// startCeiling returns a bare server with room for a load, and how to be rid of it.
+func startCeiling(b *testing.B, binary string, options load.Options) (t target, discard func()) {
+	b.Helper()
+	addr, dir := harness.FreeAddr(b), b.TempDir()
+	p := harness.StartProcess(b, binary, "-listen", addr, "-dir", dir, "-partitions", fmt.Sprint(options.Partitions), "-bytes", fmt.Sprint(2*gib))
+	p.AwaitLog("listening")
+	return target{b: b, addrs: []string{addr}, processes: []*harness.Process{p}}, func() {
+		p.Kill()
+		harness.Check(b, os.RemoveAll(dir))
+	}
+}

@@ -1,0 +1,124 @@
+//go:build integration && linux
+
+// Package compare measures Millrace beside Apache Kafka, as real processes. It holds only benchmarks, each of which is
+// meant to run once (-benchtime 1x). docs/performance.md gives the method, and -write puts the figures there.
+package compare
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+var (
+	warmUps   = flag.Int("warm-ups", 3, "how many rounds of each workload are thrown away")
+	rounds    = flag.Int("rounds", 5, "how many rounds are measured")
+	coldRuns  = flag.Int("cold-runs", 3, "how often starting and stopping are measured")
+	roundTime = flag.Duration("round", 2*time.Second, "the longest that a round lasts")
+	only      = flag.String("only", "", "run only the workloads that match this `pattern`")
+	withKafka = flag.Bool("kafka", true, "run Apache Kafka too")
+	write     = flag.Bool("write", false, "put the results in the manual")
+)
+
+const kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
+
+func chosen(workload string) bool { return regexp.MustCompile(*only).MatchString(workload) }
+
+// side is a contestant.
+type side int
+
+const (
+	millrace side = iota
+	kafka3
+	kafka4
+	ceiling
+	sideCount
+)
+
+func (s side) String() string {
+	return [sideCount]string{"Millrace", "Kafka " + harness.Release3.Version, "Kafka " + harness.Release4.Version, "Ceiling"}[s]
+}
+
+func brokerSides() []side {
+	if *withKafka {
+		return []side{millrace, kafka3, kafka4}
+	}
+	return []side{millrace}
+}
+
+// tuned is given to every broker. It leaves socket buffers to the kernel, which is Kafka's best, and durability alone.
+var tuned = harness.Settings{
+	"socket.send.buffer.bytes": "-1", "socket.receive.buffer.bytes": "-1", "replica.socket.receive.buffer.bytes": "-1",
+	"num.recovery.threads.per.data.dir": "2", "log.segment.delete.delay.ms": "0", "auto.create.topics.enable": "false",
+	"group.initial.rebalance.delay.ms": "0", "offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1",
+}
+
+// bench starts clusters, those that need it on a ZooKeeper that is already up.
+type bench struct {
+	b        *testing.B
+	zk       *harness.ZooKeeper
+	clusters int
+}
+
+type cluster struct {
+	b       *testing.B
+	side    side
+	brokers []*harness.Broker
+}
+
+// prepare returns brokers that have not started. A lone Millrace has its embedded store.
+func (bench *bench) prepare(s side, size int) *cluster {
+	c := &cluster{b: bench.b, side: s}
+	if s == kafka4 {
+		c.brokers = harness.NewKRaftCluster(c.b, size, tuned)
+	}
+	bench.clusters++
+	for id := len(c.brokers) + 1; id <= size; id++ {
+		settings, program := maps.Clone(tuned), harness.Millrace
+		if s == kafka3 {
+			program = harness.Kafka
+		}
+		if s == kafka3 || size > 1 {
+			if bench.zk == nil {
+				bench.zk = harness.StartZooKeeper(c.b)
+			}
+			settings["broker.id"], settings["zookeeper.connect"] = fmt.Sprint(id), fmt.Sprint(bench.zk.Connect(), "/", bench.clusters)
+			settings["zookeeper.session.timeout.ms"] = fmt.Sprint(sessionTimeout.Milliseconds())
+		}
+		c.brokers = append(c.brokers, harness.NewBroker(c.b, program, settings))
+	}
+	for _, broker := range c.brokers {
+		broker.FullSpeed = true
+	}
+	harness.MillraceBinary(c.b)
+	return c
+}
+
+const sessionTimeout = 10 * time.Second
+
+func (c *cluster) start() *cluster {
+	for _, broker := range c.brokers {
+		broker.Launch()
+	}
+	for _, broker := range c.brokers {
+		broker.AwaitReady()
+	}
+	return c
+}
+
+// files returns what matches a pattern within the log directories.
+func (c *cluster) files(pattern string) (paths []string) {
+	for _, broker := range c.brokers {
+		found, err := filepath.Glob(filepath.Join(broker.LogDir(), pattern))
+		harness.Check(c.b, err)
+		paths = slices.Concat(paths, found)
+	}
+	return paths
+}

@@ -1,0 +1,142 @@
+//go:build integration && linux
+
+package compare
+
+import (
+	"bytes"
+	"fmt"
+	"html"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+const manual = "../../docs"
+
+type table struct{ rows []*row }
+
+type row struct {
+	workload string
+	goal
+	values [sideCount][]float64
+}
+
+func (t *table) add(workload string, g goal, s side, value float64) {
+	i := slices.IndexFunc(t.rows, func(r *row) bool { return r.workload == workload && r.name == g.name })
+	if i < 0 {
+		i, t.rows = len(t.rows), append(t.rows, &row{workload: workload, goal: g})
+	}
+	t.rows[i].values[s] = append(t.rows[i].values[s], value)
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// timesBetter sets Millrace against the better Kafka. It is infinite if no Kafka ran.
+func (r *row) timesBetter() float64 {
+	least := math.Inf(1)
+	for _, theirs := range r.values[kafka3 : kafka4+1] {
+		if len(theirs) == 0 {
+			continue
+		}
+		times := median(theirs) / median(r.values[millrace])
+		if r.moreIsBetter {
+			times = 1 / times
+		}
+		least = min(least, times)
+	}
+	return least
+}
+
+func threeDigits(value float64) string {
+	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", value), 64)
+	return humanize.Commaf(rounded)
+}
+
+// cell gives the median, and half the range as a share of it.
+func cell(values []float64) string {
+	switch len(values) {
+	case 0:
+		return ""
+	case 1:
+		return threeDigits(values[0])
+	}
+	return fmt.Sprintf("%s ±%.0f%%", threeDigits(median(values)), 50*(slices.Max(values)-slices.Min(values))/median(values))
+}
+
+func (t *table) String() string {
+	var text strings.Builder
+	line := func(cells ...string) { fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | ")) }
+	line("Workload", "Figure", millrace.String(), kafka3.String(), kafka4.String(), ceiling.String(), "Times better", "Target")
+	text.WriteString("|---|---|--:|--:|--:|--:|--:|--:|\n")
+	for i, r := range t.rows {
+		workload, times, target := r.workload, "", ""
+		if i > 0 && t.rows[i-1].workload == workload {
+			workload = ""
+		}
+		if !math.IsInf(r.timesBetter(), 0) {
+			times = threeDigits(r.timesBetter())
+		}
+		if r.times > 0 {
+			target = threeDigits(r.times)
+		}
+		if r.timesBetter() < r.times {
+			target += ", **missed**"
+		}
+		line(workload, r.name, cell(r.values[millrace]), cell(r.values[kafka3]), cell(r.values[kafka4]), cell(r.values[ceiling]), times, target)
+	}
+	return text.String()
+}
+
+// publish prints the table, and with -write puts it between the manual's two marks of that name.
+func (t *table) publish(b *testing.B, name string) {
+	b.Helper()
+	b.ReportMetric(0, "ns/op")
+	fmt.Printf("\n%v\n", t)
+	if !*write {
+		return
+	}
+	path, mark := filepath.Join(manual, "performance.md"), "<!-- "+name+" -->\n"
+	page, err := os.ReadFile(path)
+	harness.Check(b, err)
+	parts := strings.Split(string(page), mark)
+	if len(parts) != 3 {
+		b.Fatalf("%s must have %q twice", path, mark)
+	}
+	parts[1] = t.String()
+	harness.Check(b, os.WriteFile(path, []byte(strings.Join(parts, mark)), 0o644))
+}
+
+// chart draws the rows that have a target, on a logarithmic scale.
+func (t *table) chart() []byte {
+	const left, top, rowHeight, perDecade = 400, 56, 22, 170
+	rows := slices.DeleteFunc(slices.Clone(t.rows), func(r *row) bool { return r.times == 0 })
+	bottom := top + rowHeight*len(rows)
+	x := func(times float64) float64 { return left + perDecade*math.Log10(times) }
+	svg := bytes.NewBufferString(fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 %d" font-family="sans-serif" font-size="13" fill="#222">
+<rect width="100%%" height="100%%" fill="#fff"/>
+<text x="%d" y="22" font-weight="bold">Times better than the better of %v and %v</text>
+`, bottom+10, left, kafka3, kafka4))
+	for _, times := range []float64{1, 3, 10, 30, 100} {
+		fmt.Fprintf(svg, `<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%[1]f" y="%[4]d" text-anchor="middle" fill="#666">%g×</text>`+"\n", x(times), top-4, bottom, top-10, times)
+	}
+	for i, r := range rows {
+		y, end := top+rowHeight*i, x(r.timesBetter())
+		label := html.EscapeString(strings.ReplaceAll(r.workload, "`", "") + ": " + r.name)
+		fmt.Fprintf(svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-10, y+13, label)
+		fmt.Fprintf(svg, `<rect x="%.0f" y="%d" width="%.0f" height="16" fill="#2b7a9b"/>`, min(left, end), y, math.Abs(end-left))
+		fmt.Fprintf(svg, `<text x="%.0f" y="%d">%s×</text>`+"\n", max(left, end)+6, y+13, threeDigits(r.timesBetter()))
+	}
+	svg.WriteString("</svg>\n")
+	return svg.Bytes()
+}
