@@ -59,8 +59,8 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 			"server/internal/replica/append.go", "opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset", "false", isolate, history.Lost,
 		},
 		"truncating to the high watermark": {
-			"server/internal/replica/partition.go", "func (p *Partition) follow(log *engine.Log, epoch int32) (term uint64) {",
-			"func (p *Partition) follow(log *engine.Log, epoch int32) (term uint64) { _ = log.Truncate(log.Bounds().HighWatermark)", killAll, history.Lost,
+			"server/internal/replica/partition.go", "if err := log.BeginEpoch(epoch);",
+			"_ = log.Truncate(log.Bounds().HighWatermark); if err := log.BeginEpoch(epoch);", killAll, history.Lost,
 		},
 		"skipping duplicate detection": {
 			"engine/internal/producers/check.go", "p.find(b); duplicate {", "p.find(b); false {", loseReplies, history.Duplicated,
