@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"github.com/youmark/pkcs8"
 )
 
 const pemOpening = "-----BEGIN "
@@ -64,14 +62,4 @@ func (s keyStore) parseKey(kind string, der []byte) (crypto.PrivateKey, error) {
 		return decryptKey(der, cmp.Or(s.keyPassword, s.password))
 	}
 	return x509.ParsePKCS8PrivateKey(der)
-}
-
-func decryptKey(encrypted []byte, password string) (key crypto.PrivateKey, err error) {
-	if password == "" {
-		return nil, errors.New("the key is encrypted; set ssl.key.password")
-	}
-	if key, err = pkcs8.ParsePKCS8PrivateKey(encrypted, []byte(password)); err != nil {
-		return nil, fmt.Errorf("check ssl.key.password, and that the key is encrypted with PBES2 (openssl pkcs8 -topk8 -v2 aes256): %w", err)
-	}
-	return key, nil
 }

@@ -47,6 +47,14 @@ func TestPEMIsReadHoweverItIsSaved(t *testing.T) {
 	}
 }
 
+func TestAKeyEncryptedForOldJavaIsRead(t *testing.T) {
+	const path = "testdata/triple-des.pem"
+	_, err := keyStore{location: path, keyPassword: "hunter2"}.identity() // which matches the key with its certificate
+	must(t, err)
+	_, err = keyStore{location: path, keyPassword: "hunter2!"}.identity()
+	wantError(t, err, "ssl.key.password")
+}
+
 func TestAFaultyStoreIsExplained(t *testing.T) {
 	authority := securitytest.NewAuthority(t)
 	own := authority.Issue("broker")
@@ -86,6 +94,17 @@ func FuzzStores(f *testing.F) {
 		jksHeld, jksErr := keyStore{}.readJKS([]byte(content), false)
 		if pemErr == nil && slices.Contains(pemHeld.trusted, nil) || jksErr == nil && slices.Contains(jksHeld.trusted, nil) {
 			t.Error("a certificate is missing")
+		}
+	})
+}
+
+func FuzzTripleDESKey(f *testing.F) {
+	f.Add([]byte("salt"), make([]byte, 16), int8(2))
+	f.Fuzz(func(t *testing.T, salt, data []byte, iterations int8) {
+		key := tripleDESKey{Data: data}
+		key.Scheme.Parameters.Salt, key.Scheme.Parameters.Iterations = salt, int(iterations)
+		if _, err := key.decrypt("hunter2"); err == nil {
+			t.Error("noise decrypts to a key")
 		}
 	})
 }
