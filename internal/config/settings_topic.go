@@ -44,10 +44,14 @@ var (
 	TopicFollowerReplicationThrottledReplicas = declareTopic("follower.replication.throttled.replicas", throttledReplicas, "",
 		"The replicas that a replication quota applies to when they follow.")
 
-	topicRemoteStorageEnable = declareTopic("remote.storage.enable", boolean, "false",
-		"Must be false: Millrace has no tiered storage.")
-	_ = declareTopic("remote.log.copy.disable", boolean, "false", onlyTiered)
-	_ = declareTopic("remote.log.delete.on.disable", boolean, "false", onlyTiered)
+	topicTieringSwitches = []*definition{
+		declareTopic("remote.storage.enable", boolean, "false", neverTiered).def,
+		declareTopic("remote.log.copy.disable", boolean, "false", neverTiered).def,
+		declareTopic("remote.log.delete.on.disable", boolean, "false", neverTiered).def,
+	}
 )
 
-const onlyTiered = "Has no effect without tiered storage."
+const (
+	onlyTiered  = "Has no effect without tiered storage."
+	neverTiered = "Must be false: Millrace has no tiered storage."
+)

@@ -84,7 +84,7 @@ func (t *Topic) override(key, text string, suggest bool) error {
 	if err != nil {
 		return err
 	}
-	if d == topicRemoteStorageEnable.def && value.(bool) {
+	if slices.Contains(topicTieringSwitches, d) && value.(bool) {
 		return g.invalid(key, "Millrace has no tiered storage; use false")
 	}
 	t.overrides[key], t.values[d.index] = text, value

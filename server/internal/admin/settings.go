@@ -18,8 +18,12 @@ func (a *Admin) CheckTopic(name string) error {
 	if err := znode.CheckTopicName(name); err != nil {
 		return explain(err)
 	}
+	return a.checkKnown(name)
+}
+
+func (a *Admin) checkKnown(name string) error {
 	if a.metadata.Topic(name) == nil {
-		return errcode.New(kerr.UnknownTopicOrPartition, "the topic %s does not exist", name)
+		return errcode.New(kerr.UnknownTopicOrPartition, "the topic %q does not exist", name)
 	}
 	return nil
 }
@@ -53,7 +57,7 @@ func (a *Admin) AlterTopic(ctx context.Context, topic string, change Change) err
 	if topic == "" {
 		return errcode.New(kerr.InvalidRequest, "name a topic; the defaults of all topics are settings of the brokers")
 	}
-	if err := a.CheckTopic(topic); err != nil {
+	if err := a.checkKnown(topic); err != nil {
 		return err
 	}
 	return a.rewrite(ctx, znode.TopicEntity(topic), change, func(_ context.Context, overrides map[string]string) error {

@@ -20,6 +20,7 @@ func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVer
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
+	resp.FinalizedFeaturesEpoch = 0 // known, and none: ZooKeeper mode has no features
 	for _, key := range slices.Sorted(maps.Keys(s.apis)) {
 		resp.ApiKeys = append(resp.ApiKeys, s.apis[key].advertisement())
 	}

@@ -80,11 +80,11 @@ func (s *Server) createdTopic(c *call, topic *admin.NewTopic) kmsg.CreateTopicsR
 	out.Topic, out.TopicID = topic.Name, topic.ID
 	out.ErrorCode, out.ErrorMessage = errcode.Of(topic.Err), errcode.Message(topic.Err)
 	out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
-	if topic.Err != nil {
-		return out
-	}
 	if !s.permits(c, kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, topic.Name) {
 		out.TopicID, out.ConfigErrorCode = [16]byte{}, kerr.TopicAuthorizationFailed.Code
+		return out
+	}
+	if topic.Err != nil {
 		return out
 	}
 	out.NumPartitions, out.ReplicationFactor = int32(len(topic.Replicas)), int16(len(topic.Replicas[0]))
