@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/base64"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,17 +75,18 @@ func TestTokensHoldOnEveryBrokerAndAreDeletedWhenTheyExpire(t *testing.T) {
 	eventually(t, "only the lasting token to be left", func() bool {
 		stored, err := znode.TokenIDs(t.Context(), c[1].store)
 		must(t, err)
-		known, err := c[1].security.All()
+		known, err := c[1].security.Tokens.All()
 		must(t, err)
 		return len(stored) == 1 && len(known) == 1 && known[0].ID == lasting.TokenID
 	})
 	c[1].dial(t).as(tokenLogin(lasting)).wantServed()
 }
 
-func TestTokensNeedASecretAndAKnownUser(t *testing.T) {
+func TestTokensNeedASecretAKnownUserAndRoom(t *testing.T) {
 	wantCode(t, createToken(t, startLoginBroker(t).dial(t).as(plainLogin("ann")), -1).ErrorCode, kerr.DelegationTokenAuthDisabled)
 	wantCode(t, createToken(t, startBroker(t, tokensOn).dial(t), -1).ErrorCode, kerr.DelegationTokenRequestNotAllowed)
 	ann := startLoginBroker(t, tokensOn, "millrace.max.delegation.tokens=1").dial(t).as(plainLogin("ann"))
+	wantCode(t, createToken(t, ann, -1, strings.Repeat("x", 5000)).ErrorCode, kerr.PolicyViolation)
 	wantCode(t, createToken(t, ann, -1).ErrorCode, nil)
 	wantCode(t, createToken(t, ann, -1).ErrorCode, kerr.PolicyViolation)
 }

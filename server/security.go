@@ -59,6 +59,6 @@ func (b *Broker) loadAccounts(ctx context.Context) error {
 
 func (b *Broker) deleteExpiredTokens(ctx context.Context) {
 	if b.State() == RunningAsBroker && b.controller.Active() {
-		b.security.DeleteExpired(ctx)
+		b.security.Tokens.DeleteExpired(ctx)
 	}
 }

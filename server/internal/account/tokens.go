@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +23,9 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
+
+// maxPrincipalBytes bounds the names in one token. Any user can make tokens, and every broker holds them all.
+const maxPrincipalBytes = 4 << 10
 
 // Token is a delegation token. Its HMAC, in base64, is its password.
 type Token struct {
@@ -150,6 +154,9 @@ func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers [
 	t.mu.RUnlock()
 	if limit := config.MaxDelegationTokens.Of(t.settings); count >= limit {
 		return nil, errcode.New(kerr.PolicyViolation, "millrace.max.delegation.tokens is %d", limit)
+	}
+	if size := len(owner) + len(strings.Join(renewers, ",")); size > maxPrincipalBytes {
+		return nil, errcode.New(kerr.PolicyViolation, "the names of its owner and renewers take %d bytes, and the limit is %d", size, maxPrincipalBytes)
 	}
 	if longest := config.DelegationTokenMaxLifetime.Of(t.settings).Milliseconds(); lifetimeMs <= 0 || lifetimeMs > longest {
 		lifetimeMs = longest

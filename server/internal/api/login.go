@@ -104,7 +104,7 @@ func (s *session) saslHandshake(header wire.Header, body []byte) error {
 	}
 	listener := s.Security.Listeners.Get(s.conn.Listener)
 	resp.SupportedMechanisms = listener.Mechanisms()
-	exchange, maxSession, enabled := listener.Begin(req.Mechanism, s.Security)
+	exchange, maxSession, enabled := listener.Begin(req.Mechanism, accounts{s.Security.Users, s.Security.Tokens})
 	if !enabled || l.mechanism != "" && l.mechanism != req.Mechanism {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		return s.failLogin(header, resp, fmt.Errorf("mechanism %.40q is not enabled, or is not that of the first login", req.Mechanism))

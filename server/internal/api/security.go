@@ -5,9 +5,15 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/account"
 )
 
-// Security is what authentication works on. Its users and tokens make it a [security.Accounts].
+// Security is what authentication works on.
 type Security struct {
 	Listeners *security.Listeners
+	Users     *account.Users
+	Tokens    *account.Tokens
+}
+
+// accounts is a [security.Accounts].
+type accounts struct {
 	*account.Users
 	*account.Tokens
 }
