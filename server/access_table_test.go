@@ -55,6 +55,15 @@ func needing(first right, more ...right) accessRule {
 func (r accessRule) with(adjust func(kmsg.Request)) accessRule { r.adjust = adjust; return r }
 func (r accessRule) since(version int16) accessRule            { r.from = version; return r }
 
+func fetchingAs(replica int32) func(kmsg.Request) {
+	return adjusting(func(r *kmsg.FetchRequest) {
+		r.ReplicaID, r.Topics[0].Partitions[0].ReplicaDirectoryID = replica, [16]byte{}
+		if r.Version >= 15 {
+			r.ReplicaState.ID = replica
+		}
+	})
+}
+
 // accessRules has one or more rules for every request that the broker advertises.
 func accessRules() map[kmsg.Key][]accessRule {
 	broker := needing(clusterRight(kmsg.ACLOperationClusterAction))
@@ -75,8 +84,8 @@ func accessRules() map[kmsg.Key][]accessRule {
 			})),
 		},
 		kmsg.Fetch: {
-			needing(topicRight(opRead)).with(adjusting(func(r *kmsg.FetchRequest) { r.ReplicaID, r.ReplicaState.ID = -1, -1 })),
-			follower.with(adjusting(func(r *kmsg.FetchRequest) { r.ReplicaID, r.ReplicaState.ID = 7, 7 })),
+			needing(topicRight(opRead)).with(fetchingAs(-1)),
+			follower.with(fetchingAs(7)),
 		},
 		kmsg.ListOffsets: {needing(topicRight(opDescribe))},
 		kmsg.Metadata: {
@@ -131,7 +140,9 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.EndTxn:          {needing(txnRight(opWrite))},
 		kmsg.WriteTxnMarkers: {broker, needing(clusterRight(opAlter))},
 		kmsg.TxnOffsetCommit: {needing(txnRight(opWrite), groupRight(opRead), topicRight(opRead))},
-		kmsg.DescribeACLs:    {needing(clusterRight(opDescribe))},
+		kmsg.DescribeACLs: {needing(clusterRight(opDescribe)).with(adjusting(func(r *kmsg.DescribeACLsRequest) {
+			r.ResourceType, r.Operation, r.PermissionType = kmsg.ACLResourceTypeAny, kmsg.ACLOperationAny, kmsg.ACLPermissionTypeAny
+		}))},
 		kmsg.CreateACLs: {needing(clusterRight(opAlter)).with(adjusting(func(r *kmsg.CreateACLsRequest) {
 			r.Creations[0] = clusterRight(kmsg.ACLOperationAll)
 		}))},

@@ -15,8 +15,8 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-// unfuzzed requests can name an address for the broker to dial or to listen on.
-var unfuzzed = []kmsg.Key{kmsg.LeaderAndISR, kmsg.UpdateMetadata, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs}
+// unfuzzed requests can name an address for the broker to dial, to look up or to listen on.
+var unfuzzed = []kmsg.Key{kmsg.LeaderAndISR, kmsg.UpdateMetadata, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs, kmsg.AlterClientQuotas}
 
 // filler gives each field of a request a value that is likely to mean something to the broker.
 type filler struct {

@@ -36,6 +36,7 @@ func reportRate(b *testing.B, unit string, bytes int, took time.Duration) {
 
 // writeUntil produces without rest, and returns the bytes that were acknowledged when ctx ended or limit was reached.
 func writeUntil(ctx context.Context, b *testing.B, broker *harness.Broker, name string, limit int) (bytes int) {
+	b.Helper()
 	client := broker.Client(kgo.ClientID(name), kgo.DefaultProduceTopic(name), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
 	defer client.Close()
 	for value := make([]byte, recordBytes); bytes < limit; bytes += recordBytes {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"reflect"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -71,8 +72,9 @@ func (s *Server) allowed(c *call, op kmsg.ACLOperation, kind kmsg.ACLResourceTyp
 	if s.permits(c, op, kind, name) {
 		return true
 	}
+	// The name may point into a request's buffer, and a log handler may keep it.
 	s.peerLog.Warn("denied "+op.String()+" on a "+kind.String(), "principal", errcode.Clip(c.principal),
-		"host", c.peer.Addr(), "resource", errcode.Clip(name), "request", c.Key.Name())
+		"host", c.peer.Addr(), "resource", strings.Clone(errcode.Clip(name)), "request", c.Key.Name())
 	return false
 }
 
