@@ -1,8 +1,6 @@
 package api
 
 import (
-	"sync"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/quota"
+	"github.com/millrace-broker/millrace/server/internal/spare"
 )
 
 const (
@@ -29,19 +28,18 @@ var noAborted = []wire.AbortedTxn{}
 // consumer is a connection's state for Fetch requests, a follower's too.
 type consumer struct {
 	reader    *fetch.Reader
-	*exchange     // during a request
+	*exchange // during a request
+	spare     spare.Slot[exchange]
 	rotation  int // where down-conversion starts
 
 	authorize func(topic string) error // made once, so that a fetch allocates nothing
 }
 
-// exchange is a request and its response. Connections share them, so that an idle one holds none.
+// exchange is a request and its response.
 type exchange struct {
 	request  wire.FetchRequest
 	response wire.FetchResponse
 }
-
-var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.consumer == nil {
@@ -49,7 +47,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		s.consumer.authorize = func(topic string) error { return s.authorizeTopic(&s.call, kmsg.ACLOperationRead, topic) }
 	}
 	c := s.consumer
-	c.exchange, _ = exchanges.Get().(*exchange)
+	c.exchange = c.spare.Get()
 	defer c.reset()
 	if err := s.decodeStream(body, func(maxPartitions int) (int, error) {
 		err := c.request.Decode(body, header.Version, maxPartitions)
@@ -166,8 +164,8 @@ func (c *consumer) reset() {
 	clear(c.response.Partitions)
 	c.request.Rack = ""
 	c.response = wire.FetchResponse{Partitions: c.response.Partitions[:0]}
-	if max(cap(c.request.Partitions), cap(c.request.Forgotten), cap(c.response.Partitions)) <= keptPartitions {
-		exchanges.Put(c.exchange)
+	if max(cap(c.request.Partitions), cap(c.request.Forgotten), cap(c.response.Partitions)) > keptPartitions {
+		*c.exchange = exchange{}
 	}
 	c.exchange = nil
 }

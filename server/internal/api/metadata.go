@@ -94,17 +94,7 @@ func askedTopics(req *kmsg.MetadataRequest) (names []string, ids [][16]byte) {
 			names = append(names, *topic.Topic)
 		}
 	}
-	return distinct(names), distinct(ids)
-}
-
-// distinct drops later repeats, in place.
-func distinct[T comparable](list []T) []T {
-	seen := make(map[T]bool, len(list))
-	return slices.DeleteFunc(list, func(item T) bool {
-		repeat := seen[item]
-		seen[item] = true
-		return repeat
-	})
+	return withoutRepeats(names), withoutRepeats(ids)
 }
 
 func (s *Server) describeTopicsByID(c *call, ids [][16]byte) (topics []kmsg.MetadataResponseTopic) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -47,12 +46,9 @@ type producer struct {
 	targets []engine.Partition // of writes, index for index
 }
 
-// producers are shared from turn to turn, so that an idle connection holds none.
-var producers = sync.Pool{New: func() any { return new(producer) }}
-
 func (s *session) produce(header wire.Header, body []byte) error {
 	if s.producer == nil {
-		s.producer, _ = producers.Get().(*producer)
+		s.producer = s.spareProducer.Get()
 		s.producer.session = s
 	}
 	p, req := s.producer, &s.producer.request
@@ -113,13 +109,6 @@ func (p *producer) forgetRequest() {
 		p.request.Partitions = nil
 	}
 	p.request.TransactionalID = ""
-}
-
-// recycle follows a commit. A request that failed half way may have left writes that none has staged.
-func (p *producer) recycle() {
-	p.reset()
-	p.session = nil
-	producers.Put(p)
 }
 
 func (s *session) authorizeTransactionalRecords(req *wire.ProduceRequest) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/spare"
 )
 
 // session is the protocol's state on one connection.
@@ -14,6 +15,8 @@ type session struct {
 	producer *producer // nil unless this turn has had a Produce
 	consumer *consumer // nil until the first Fetch
 	login    *login    // nil without SASL
+
+	spareProducer spare.Slot[producer]
 
 	// What Admit found out about the frame that Serve gets next.
 	api      *declaration
@@ -101,7 +104,6 @@ func (s *session) EndTurn() error {
 		return nil
 	}
 	err := s.producer.commit()
-	s.producer.recycle()
 	s.producer = nil
 	return err
 }

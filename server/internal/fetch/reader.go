@@ -3,13 +3,13 @@ package fetch
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/spare"
 )
 
 const (
@@ -27,11 +27,12 @@ type Reader struct {
 	timer   *time.Timer
 
 	*workspace // from Fetch until Finish
+	spare      spare.Slot[workspace]
 	inSession  bool
 	waited     time.Duration
 }
 
-// workspace is what one request needs. Readers share them, so that an idle one holds none.
+// workspace is what one request needs.
 type workspace struct {
 	answers []*Cursor
 
@@ -41,8 +42,6 @@ type workspace struct {
 	named   map[wire.FetchKey]int // positions in the request, while its repeats are dropped
 }
 
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
 func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWithTopicID }
 
 // Fetch returns the partitions that the response must name, once there is
@@ -51,7 +50,7 @@ func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWi
 func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms) (sessionID int32, answers []*Cursor, err error) {
 	r.waited = 0
 	incremental := req.SessionEpoch != newSessionEpoch && req.SessionEpoch != noSessionEpoch
-	r.workspace, _ = workspaces.Get().(*workspace)
+	r.workspace = r.spare.Get()
 	set, err := r.prepare(req, incremental)
 	if err != nil {
 		r.releaseWorkspace()
@@ -192,8 +191,8 @@ func (r *Reader) Finish() {
 }
 
 func (r *Reader) releaseWorkspace() {
-	if cap(r.scratch) <= keptCursors {
-		workspaces.Put(r.workspace)
+	if cap(r.scratch) > keptCursors {
+		*r.workspace = workspace{}
 	}
 	r.workspace = nil
 }
