@@ -89,6 +89,35 @@ func TestMarkersOutliveTheirDataAndProducersKeepTheirLastBatch(t *testing.T) {
 	})
 }
 
+func TestConsumersGetALoneEmptyBatchOnlyWhereNothingFollows(t *testing.T) {
+	config := compacting()
+	config.SegmentBytes = 100
+	f := newFixture(t, config)
+	f.add(plain("a=1"))
+	f.add(plain("a=2"))
+	f.add(plain("a=3"))
+	f.add(plain("b=1"))
+	f.compactAll()
+	firstRead := func(offset int64, isolation Isolation) int64 {
+		var r Range
+		defer r.Release()
+		f.ok(f.Read(offset, ReadOptions{MaxBytes: 1000, Isolation: isolation}, &r))
+		header := make(batch.Batch, batch.HeaderSize)
+		_, err := r.ReadAt(header, 0)
+		f.ok(err)
+		return header.BaseOffset()
+	}
+	equal(t, "batches", f.shape(), "ddDD")
+	equal(t, "for a consumer", firstRead(0, ReadToHighWatermark), 2)
+	equal(t, "for a consumer of committed records", firstRead(0, ReadCommitted), 2)
+	equal(t, "for a follower", firstRead(0, ReadToEnd), 0)
+
+	_, err := f.Replicate(batch.NewEmpty(4, 5, 0), 9)
+	f.ok(err)
+	f.rollNow()
+	equal(t, "at the end of the log", firstRead(4, ReadToHighWatermark), 4)
+}
+
 func TestCompactionStopsAtOpenTransactionsAndYoungRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := compacting()

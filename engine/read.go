@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/segment"
@@ -87,6 +88,11 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 	for i := holding(segments, offset); i < len(segments) && max(offset, segments[i].Base()) < q.Limit; i++ {
 		s := segments[i]
 		clipped, err := s.Read(q, &r.bytes)
+		// kafka-go starts the partition again when it is sent nothing but an empty batch. Followers need each one.
+		if err == nil && !clipped && opts.Isolation != ReadToEnd && r.isEmptyBatch() && holdsBatchesBelow(segments[i+1:], q.Limit) {
+			r.Release()
+			continue
+		}
 		if err == nil && r.Len() > 0 && opts.Isolation == ReadCommitted {
 			err = r.listAborted(segments[i:], q)
 		}
@@ -101,6 +107,21 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 		}
 	}
 	return nil, nil
+}
+
+// isEmptyBatch reports whether the range is one batch without records, such as compaction leaves at a segment's end.
+func (r *Range) isEmptyBatch() bool {
+	if r.Len() != batch.HeaderSize {
+		return false
+	}
+	header := make(batch.Batch, batch.HeaderSize)
+	_, err := r.ReadAt(header, 0) // Whoever sends the range meets the same error.
+	return err == nil && header.Magic() == 2
+}
+
+func holdsBatchesBelow(segments []*segment.Segment, limit int64) bool {
+	i := slices.IndexFunc(segments, func(s *segment.Segment) bool { return s.Size() > 0 })
+	return i >= 0 && segments[i].Base() < limit
 }
 
 // listAborted finds the aborted transactions that overlap the range, which lies in the first segment.

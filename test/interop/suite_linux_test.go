@@ -24,7 +24,7 @@ const suiteBinary, suiteSource = "suite.test", "source"
 
 var (
 	suiteVerdict = regexp.MustCompile(`(?m)^--- (PASS|FAIL|SKIP): (\w+)`)
-	suiteChatter = regexp.MustCompile(`(?m)^ *(=== (RUN|PAUSE|CONT)|--- PASS:) .*\n`)
+	suiteChatter = regexp.MustCompile(`(?m)^ *(=== (RUN|PAUSE|CONT|NAME)|--- PASS:) .*\n`)
 )
 
 func TestFranzGoSuite(t *testing.T) {
@@ -66,8 +66,9 @@ func TestKafkaGoSuite(t *testing.T) {
 	})
 	broker.Settings["listeners"] = "PLAINTEXT://localhost:9092,SASL_PLAINTEXT://localhost:9093,HARNESS://" + broker.Addr()
 	broker.Start()
-	// A helper of these panics, on Kafka too.
-	const skip = "TestReaderConsumerGroup/(verify_|.*commits_on_close)"
+	// These fail on Kafka too. A helper of the first three panics, and the last expects each of two readers to get half
+	// of the records in three partitions.
+	const skip = "TestReaderConsumerGroup/(verify_|.*commits_on_close|^consumer_group_rebalance$)"
 	wantPasses(t, runSuite(t, suite, skip, "KAFKA_VERSION=3.7.0", "KAFKA_SKIP_NETTEST=1"), "kafka-go-passes-on-kafka.txt")
 	broker.Stop()
 }
