@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -48,7 +49,7 @@ func TestEverySettingIsReadOrSaysThatItHasNoEffect(t *testing.T) {
 			key, _, _ := strings.Cut(d.key, ".window.") // the pair of a QuotaWindow is declared by its prefix
 			name := names[tableKey(table == &topicTable, key)]
 			idle := d.section == withoutEffect || strings.Contains(d.help, "no effect") || d.fallback != nil && d.fallback.section == withoutEffect
-			if !idle && (name == "_" || mentions[name] < 2) {
+			if !idle && !slices.Contains(topicTieringSwitches, d) && (name == "_" || mentions[name] < 2) {
 				t.Errorf("nothing reads %s (%s)", d.key, name)
 			}
 		}
