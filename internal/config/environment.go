@@ -14,7 +14,7 @@ var jvmVariables = []string{
 	"KAFKA_TOOLS_LOG4J_LOGLEVEL", "KAFKA_DEBUG", "KAFKA_HOME", "KAFKA_VERSION",
 }
 
-func (l *loader) addEnvironment(environ []string) error {
+func (l *loader) addEnvironment(environ []string) {
 	var forJVM []string
 	for _, prefix := range envPrefixes {
 		for _, variable := range environ {
@@ -41,7 +41,6 @@ func (l *loader) addEnvironment(environ []string) error {
 		slices.Sort(forJVM)
 		l.warnf("ignored, because they configure Kafka's start scripts: %s", strings.Join(forJVM, ", "))
 	}
-	return nil
 }
 
 // javaProperties are the system properties that Kafka takes security settings from, in lower case.

@@ -33,9 +33,7 @@ func (l *loader) load(from Sources) (*Broker, error) {
 			return nil, err
 		}
 	}
-	if err := l.addEnvironment(from.Environ); err != nil {
-		return nil, err
-	}
+	l.addEnvironment(from.Environ)
 	if err := l.addOverrides(from.Overrides); err != nil {
 		return nil, err
 	}
