@@ -161,7 +161,7 @@ func (c *Client) roundTrip(req kmsg.Request) (kmsg.Response, error) {
 
 func (c *Client) send(req kmsg.Request) error {
 	c.correlationID++
-	out := append(c.out[:0], 0, 0, 0, 0)
+	out := kbin.AppendInt32(c.out[:0], 0) // the size, once it is known
 	out = kbin.AppendInt16(out, req.Key())
 	out = kbin.AppendInt16(out, req.GetVersion())
 	out = kbin.AppendInt32(out, c.correlationID)

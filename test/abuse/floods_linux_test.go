@@ -213,7 +213,7 @@ func TestCompressionBombs(t *testing.T) {
 	r.flood(40, 40, func(conn *wire.Client, n int) error {
 		resp, err := produceRequest(topic, allToFirst, bombs[n%2]).RequestWith(t.Context(), conn)
 		if err == nil && resp.Topics[0].Partitions[0].ErrorCode != kerr.MessageTooLarge.Code {
-			err = fmt.Errorf("a bomb got %v", kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
+			err = fmt.Errorf("a bomb got the code %d", resp.Topics[0].Partitions[0].ErrorCode)
 		}
 		return err
 	})

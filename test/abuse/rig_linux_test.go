@@ -13,6 +13,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -45,7 +46,7 @@ func start(t *testing.T, settings harness.Settings, wrapper ...string) *rig {
 	}
 	maps.Copy(own, settings)
 	r := &rig{Broker: harness.NewBroker(t, harness.Millrace, own), t: t}
-	r.Wrapper = append(wrapper, "env", "GOMAXPROCS=2", fmt.Sprint("GOMEMLIMIT=", memoryBytes/4*3))
+	r.Wrapper = slices.Concat(wrapper, []string{"env", "GOMAXPROCS=2", fmt.Sprint("GOMEMLIMIT=", memoryBytes/4*3)})
 	r.Start()
 	t.Cleanup(r.abusers.leave)
 	r.ordinary = startOrdinaryClient(t, r.Broker)

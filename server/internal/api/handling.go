@@ -59,11 +59,12 @@ func (s *Server) decode(c *call, req kmsg.Request, body []byte) error {
 // decodeStream reads a Produce or Fetch request with decode, which stops at maxPartitions and returns how many it found.
 func (s *session) decodeStream(body []byte, decode func(maxPartitions int) (int, error)) error {
 	limit := config.MaxRequestPartitions.Of(s.Config())
-	entries, err := decode(min(freeEntries, limit))
+	_, err := decode(min(freeEntries, limit))
 	if errors.Is(err, wire.ErrTooManyPartitions) {
 		if err := s.conn.Reserve(min(len(body), limit) * entryBytes); err != nil {
 			return err
 		}
+		var entries int
 		if entries, err = decode(limit); err == nil {
 			return s.call.reserveFor(entries)
 		}
@@ -94,8 +95,8 @@ func tooManyEntries(header wire.Header, limit int) error {
 // countEntries counts the elements of a message's lists. One that has lists of its own counts as their elements.
 func countEntries(v reflect.Value) (entries int) {
 	if v.Kind() == reflect.Struct {
-		for i := range v.NumField() {
-			entries += countEntries(v.Field(i))
+		for _, field := range v.Fields() {
+			entries += countEntries(field)
 		}
 	}
 	if v.Kind() != reflect.Slice {

@@ -53,7 +53,7 @@ func (s *session) secure() {
 	certificate, err := s.conn.StartTLS(listener.TLS)
 	if err == nil && certificate != nil && s.login == nil {
 		if s.conn.Principal, err = listener.Principal(certificate); err != nil {
-			err = &network.Refusal{Cause: "certificate without a user name", Detail: err}
+			err = &network.RefusalError{Cause: "certificate without a user name", Detail: err}
 		}
 	}
 	if err != nil {
@@ -177,5 +177,5 @@ func (s *session) loginFailure(cause error) error {
 	case <-time.After(config.FailedAuthenticationDelay.Of(s.Config())):
 	case <-s.conn.Context().Done():
 	}
-	return &network.Refusal{Cause: "login failed", Detail: cause}
+	return &network.RefusalError{Cause: "login failed", Detail: cause}
 }

@@ -85,7 +85,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 	}
 	if failure != nil {
 		// Hanging up is the only way to make such a producer look for the leader again.
-		return &network.Refusal{Cause: "produce with acks=0 failed", Detail: failure}
+		return &network.RefusalError{Cause: "produce with acks=0 failed", Detail: failure}
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func newCensus() census {
 }
 
 // add counts c, unless that would pass a limit.
-func (n *census) add(c *Conn, limits *Limits, endpoint *Endpoint) *Refusal {
+func (n *census) add(c *Conn, limits *Limits, endpoint *Endpoint) *RefusalError {
 	ip := c.Peer.Addr()
 	perIP, overridden := limits.PerIPOverrides[ip]
 	if !overridden {

@@ -20,7 +20,7 @@ func send(t *testing.T, s *Server, data []byte) net.Conn {
 func wantRefused(t *testing.T, c *Conn, cause string) {
 	t.Helper()
 	eventually(t, "the connection to end", func() bool { return c.Context().Err() != nil })
-	if refusal, ok := errors.AsType[*Refusal](context.Cause(c.Context())); !ok || refusal.Cause != cause {
+	if refusal, ok := errors.AsType[*RefusalError](context.Cause(c.Context())); !ok || refusal.Cause != cause {
 		t.Errorf("it ended with %v, want %q", context.Cause(c.Context()), cause)
 	}
 }
@@ -37,7 +37,7 @@ func TestAStalledFrameLosesItsBufferSoonWhenOthersWait(t *testing.T) {
 	served, other := make(chan error, 1), dial(t, s, "CLIENT")
 	go func() { served <- roundTrip(other, frameBytes) }()
 	eventually(t, "a request to wait", s.pool.exhausted)
-	s.sweepAt(time.Now().Add(2 * time.Minute))
+	eventually(t, "the stalled frame to be dropped", func() bool { sweepTwice(s, time.Minute); return stalled.Context().Err() != nil })
 	must(t, <-served)
 	wantRefused(t, stalled, "request stalled")
 }

@@ -7,28 +7,28 @@ import (
 	"slices"
 )
 
-// Refusal ends a connection and is logged, rate-limited by its Cause.
-type Refusal struct {
+// RefusalError ends a connection and is logged, rate-limited by its Cause.
+type RefusalError struct {
 	// Cause comes from a fixed set; what the peer chose belongs in Detail.
 	Cause  string
 	Detail error
 }
 
-// Refuse returns a Refusal with a formatted detail.
-func Refuse(cause, format string, args ...any) *Refusal {
-	return &Refusal{Cause: cause, Detail: fmt.Errorf(format, args...)}
+// Refuse returns a RefusalError with a formatted detail.
+func Refuse(cause, format string, args ...any) *RefusalError {
+	return &RefusalError{Cause: cause, Detail: fmt.Errorf(format, args...)}
 }
 
-func (r *Refusal) Error() string { return r.Cause + ": " + r.Detail.Error() }
+func (r *RefusalError) Error() string { return r.Cause + ": " + r.Detail.Error() }
 
-func (r *Refusal) Unwrap() error { return r.Detail }
+func (r *RefusalError) Unwrap() error { return r.Detail }
 
 var errIdle = errors.New("idle for longer than connections.max.idle.ms")
 
 var httpOpenings = []string{"GET ", "HEAD", "POST", "PUT ", "DELE", "OPTI", "PATC", "CONN", "TRAC", "PRI "}
 
 // refuseSize explains an impossible size prefix. Most are another protocol's first bytes.
-func refuseSize(prefix []byte, size, limit int) *Refusal {
+func refuseSize(prefix []byte, size, limit int) *RefusalError {
 	switch {
 	case slices.Contains(httpOpenings, string(prefix)):
 		return Refuse("HTTP request on a Kafka listener", "the connection opened with %q", prefix)

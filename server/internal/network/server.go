@@ -153,7 +153,7 @@ func (s *Server) admit(tcp *net.TCPConn, l *listener) (*Conn, error) {
 }
 
 func (s *Server) report(listener string, peer netip.AddrPort, cause error) {
-	if refusal, ok := errors.AsType[*Refusal](cause); ok {
+	if refusal, ok := errors.AsType[*RefusalError](cause); ok {
 		s.peerLog.Warn("closed a connection: "+refusal.Cause, "listener", listener, "peer", peer, "detail", refusal.Detail)
 		return
 	}

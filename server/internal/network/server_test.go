@@ -146,8 +146,10 @@ func TestFramesOfAnySizeArriveWholeHoweverTheyAreCut(t *testing.T) {
 			stream, sums = append(stream, framed(payload)...), append(sums, checksum(payload))
 		}
 		clients.Go(func() (err error) {
-			for n := 0; len(stream) > 0 && err == nil; stream = stream[n:] {
+			for len(stream) > 0 && err == nil {
+				var n int
 				n, err = conn.Write(stream[:min(len(stream), 1+random.IntN(1<<random.IntN(21)))])
+				stream = stream[n:]
 			}
 			for i := 0; i < len(sums) && err == nil; i++ {
 				err = expect(conn, sums[i])
@@ -214,7 +216,7 @@ func TestAPeerThatNeverReadsIsDropped(t *testing.T) {
 	})
 	_, err := dial(t, s, "CLIENT").Write(framed(make([]byte, minFrameBytes)))
 	must(t, err)
-	if refusal, ok := errors.AsType[*Refusal](<-failed); !ok || refusal.Cause != "reply not read" {
+	if refusal, ok := errors.AsType[*RefusalError](<-failed); !ok || refusal.Cause != "reply not read" {
 		t.Errorf("got %v", refusal)
 	}
 }
@@ -360,7 +362,7 @@ func TestRepliesCarryFileRangesOfEveryKind(t *testing.T) {
 	must(t, os.WriteFile(path, content, 0o600))
 	file, err := os.Open(path)
 	must(t, err)
-	defer func() { must(t, file.Close()) }()
+	t.Cleanup(func() { must(t, file.Close()) }) // after the server has stopped
 	rangeOf := func(from, size int) fileRange {
 		return fileRange{SectionReader: io.NewSectionReader(file, int64(from), int64(size)), file: file, position: int64(from)}
 	}

@@ -63,7 +63,7 @@ func (s *socketWriter) run(step func(uintptr) bool, timeout time.Duration) error
 	case err != nil:
 		return err
 	case errors.Is(s.err, unix.EFAULT), errors.Is(s.err, unix.EIO):
-		return &Refusal{Cause: causeUnreadable, Detail: s.err}
+		return &RefusalError{Cause: causeUnreadable, Detail: s.err}
 	default:
 		return s.err
 	}

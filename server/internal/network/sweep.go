@@ -42,7 +42,7 @@ func (s *Server) sweepAt(now time.Time) {
 	}
 }
 
-func refuseHog(setting string) *Refusal {
+func refuseHog(setting string) *RefusalError {
 	return Refuse("request held memory that others wait for",
 		"for longer than millrace.request.read.timeout.ms, with %s used up", setting)
 }

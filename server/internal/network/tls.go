@@ -147,7 +147,7 @@ func (w *Writer) encrypt(size int, readAt func([]byte, int64) (int, error)) erro
 	for done := 0; done < size; {
 		part := w.scratch.bytes[w.used:min(sealBytes, w.used+size-done)]
 		if n, err := readAt(part, int64(done)); n < len(part) {
-			return &Refusal{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
+			return &RefusalError{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
 		}
 		done += len(part)
 		if w.used += len(part); w.used < sealBytes {

@@ -117,7 +117,7 @@ func (w *Writer) sendRange(data FileRange) error {
 	}
 	copied := w.scratch.bytes[w.used : w.used+size]
 	if n, err := data.ReadAt(copied, 0); n < size {
-		return &Refusal{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
+		return &RefusalError{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
 	}
 	w.used += size
 	w.gather(copied)
