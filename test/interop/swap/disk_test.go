@@ -1,0 +1,77 @@
+//go:build integration
+
+package swap
+
+import (
+	"errors"
+	"path/filepath"
+	"testing"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+func TestSameDisk(t *testing.T) {
+	zk := harness.StartZooKeeper(t)
+	for name, clean := range map[string]bool{"stopped": true, "killed": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel() // one waits for sessions to expire while the other works
+			b, scramAddr := newLoneKafka(t, zk)
+			b.Start()
+			h := newHoldings(t, b, scramAddr)
+			for _, heir := range []harness.Program{harness.Millrace, harness.Kafka} {
+				h.add()
+				if clean { // Kafka forgets a new log start if it is killed within a minute
+					h.trim()
+				}
+				before := h.survey()
+				if clean {
+					b.Stop()
+				} else {
+					b.Kill()
+					awaitExpiry(t, b)
+				}
+				t.Log(names[heir], "takes over")
+				b.Program = heir
+				b.Start()
+				wantSameSurvey(t, before, h.survey())
+				h.check()
+				h.resume()
+			}
+			h.add()
+		})
+	}
+}
+
+func newLoneKafka(t *testing.T, zk *harness.ZooKeeper) (b *harness.Broker, scramAddr string) {
+	t.Helper()
+	b = harness.NewBroker(t, harness.Kafka, harness.Settings{
+		"broker.id": "1", "zookeeper.connect": zk.Connect() + chroot(t), "zookeeper.session.timeout.ms": "10000",
+		"zookeeper.connection.timeout.ms": "60000", "log.cleaner.backoff.ms": "100", "auto.create.topics.enable": "false",
+		"offsets.topic.num.partitions": "2", "offsets.topic.replication.factor": "1",
+		"transaction.state.log.num.partitions": "2", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
+		"authorizer.class.name": aclAuthorizer, "super.users": "User:ANONYMOUS", "sasl.enabled.mechanisms": "SCRAM-SHA-256",
+
+		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
+	})
+	scramAddr = harness.FreeAddr(t)
+	b.Settings["listeners"] += ",SASL_PLAINTEXT://" + scramAddr
+	b.Settings["log.dirs"] += "," + filepath.Join(filepath.Dir(b.LogDir()), "second")
+	return b, scramAddr
+}
+
+// awaitExpiry waits for ZooKeeper to drop a killed broker. Kafka exits if it is started before that.
+func awaitExpiry(t *testing.T, b *harness.Broker) {
+	t.Helper()
+	session, err := zookeeper.Connect(t.Context(), zookeeper.Options{Connect: b.Settings["zookeeper.connect"], SessionTimeout: harness.Patience})
+	harness.Check(t, err)
+	defer func() { harness.Check(t, session.Close()) }()
+	harness.Eventually(t, "the session to expire", func() error {
+		_, exists, err := session.Exists(t.Context(), znode.BrokersPath+"/1")
+		if exists {
+			return errors.New("the broker is registered")
+		}
+		return err
+	})
+}
