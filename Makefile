@@ -31,6 +31,7 @@ test-all: ## the same under the race detector, then the tests that start real pr
 interop: ## other projects' own test suites, against one broker and against three (Linux)
 	$(call require,java:default-jdk-headless mvn:maven unshare:util-linux ip:iproute2)
 	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
+	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Kafka28 ./test/interop/swap
 
 soak: ## 500 faults, planted bugs, faults under the race detector, and 20 minutes of load (Linux)
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven $(LINUX_TOOLS))

@@ -31,7 +31,7 @@ type load struct {
 	longestWait  time.Duration // for an acknowledgement
 }
 
-// retryEOF is for brokers that are killed, or are Kafka's. franz-go otherwise takes
+// retryEOF is for brokers that are killed. franz-go otherwise takes
 // the end of a new connection for a wrong security setting, and fails the records.
 var retryEOF = kgo.AlwaysRetryEOF()
 

@@ -34,8 +34,12 @@ type Program int
 const (
 	Millrace Program = iota
 	Kafka            // Apache Kafka 3.9, which needs zookeeper.connect
+	Kafka2           // Apache Kafka 2.8, likewise
 	Kafka4           // see [NewKRaftCluster]
 )
+
+// release2 has the oldest protocol that Millrace speaks to other brokers.
+var release2 = newRelease("2.8.2")
 
 // Broker is a broker process that keeps its address and directory across
 // restarts. Its fields may be changed between lives.
@@ -140,10 +144,7 @@ func (b *Broker) command() []string {
 	if b.Program == Millrace {
 		return []string{cmp.Or(b.Binary, MillraceBinary(b.tb)), "serve", b.PropertiesFile()}
 	}
-	release := Release3
-	if b.Program == Kafka4 {
-		release = Release4
-	}
+	release := map[Program]Release{Kafka2: release2, Kafka: Release3, Kafka4: Release4}[b.Program]
 	if b.FullSpeed {
 		flags := append([]string{"-Xms1G", "-Xmx1G"}, fullSpeed...)
 		return release.java(b.tb, flags, "WARN", "kafka.Kafka", b.PropertiesFile())

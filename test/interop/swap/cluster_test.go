@@ -49,6 +49,8 @@ type cluster struct {
 	operator, application access
 	// guarded says that ACLs are in force.
 	guarded bool
+	// spanned is what has been committed to each partition of spanningTopic.
+	spanned []string
 }
 
 func newCluster(t *testing.T, zk *harness.ZooKeeper, settings harness.Settings) *cluster {
@@ -90,21 +92,23 @@ func (c *cluster) swapAndBack() {
 	load := startLoad(c)
 	c.exercise(load, 0, 1)
 	step := 0
-	for _, program := range []harness.Program{harness.Millrace, harness.Kafka} {
+	for _, program := range []harness.Program{harness.Millrace, c.broker(1).Program} {
 		// The controller goes last, so it has been over one broker of the other kind and then over two.
 		controller := c.awaitHealth()
 		others := slices.DeleteFunc(slices.Clone(brokerIDs), func(id int32) bool { return id == controller })
 		for _, id := range append(others, controller) {
-			c.replace(id, program)
 			step++
+			commit := c.openTransaction(id, fmt.Sprint("step ", step))
+			c.replace(id, program)
 			c.exercise(load, step, id)
+			commit()
 			if now := c.awaitHealth(); id != controller && now != controller {
 				c.t.Fatalf("broker %d has taken over as controller from %d, which was not stopped", now, controller)
 			}
 		}
 	}
 	load.finish()
-	c.awaitIdenticalReplicas(append(load.topics(), "__consumer_offsets", "__transaction_state")...)
+	c.awaitIdenticalReplicas(append(load.topics(), spanningTopic, "__consumer_offsets", "__transaction_state")...)
 }
 
 func (c *cluster) replace(id int32, program harness.Program) {

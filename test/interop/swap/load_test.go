@@ -55,12 +55,12 @@ type coordinatorQuery func(*kadm.Client, context.Context, ...string) kadm.FindCo
 
 func startLoad(c *cluster) *load {
 	l := &load{cluster: c, audited: map[stream]int{}}
-	groups, ids := l.keyForEachBroker((*kadm.Client).FindGroupCoordinators), l.keyForEachBroker((*kadm.Client).FindTxnCoordinators)
+	groups, ids := l.coordinatedKeys()
 	for _, id := range brokerIDs {
 		// The two coordinators differ, so offsets are committed in another broker's transaction.
 		l.copiers = append(l.copiers, copier{groups[id], ids[id%brokerCount+1], fmt.Sprint(loadPrefix, "copy-", id)})
 	}
-	for _, topic := range l.topics() {
+	for _, topic := range append(l.topics(), spanningTopic) {
 		c.operator.createTopic(topic, partitionCount, brokerCount, harness.Settings{"segment.bytes": "16384"})
 		c.awaitReplicas(topic, func(replicas []int32) bool { return len(replicas) == brokerCount })
 	}
@@ -96,13 +96,18 @@ func (l *load) topics() []string {
 	return topics
 }
 
-// keyForEachBroker returns a name that each broker coordinates while the first replicas lead.
-func (l *load) keyForEachBroker(find coordinatorQuery) map[int32]string {
+func (l *load) coordinatedKeys() (groups, transactionalIDs map[int32]string) {
 	l.t.Helper()
+	return l.keyForEachBroker((*kadm.Client).FindGroupCoordinators, loadPrefix), l.keyForEachBroker((*kadm.Client).FindTxnCoordinators, loadPrefix)
+}
+
+// keyForEachBroker returns a name that each broker coordinates while the first replicas lead.
+func (c *cluster) keyForEachBroker(find coordinatorQuery, prefix string) map[int32]string {
+	c.t.Helper()
 	keys := map[int32]string{}
-	l.operator.eventually("every broker to be a coordinator", func(ctx context.Context, client *kgo.Client) error {
+	c.operator.eventually("every broker to be a coordinator", func(ctx context.Context, client *kgo.Client) error {
 		// Consecutive names hash to consecutive partitions.
-		found := find(kadm.NewClient(client), ctx, loadPrefix+"a", loadPrefix+"b", loadPrefix+"c")
+		found := find(kadm.NewClient(client), ctx, prefix+"a", prefix+"b", prefix+"c")
 		clear(keys)
 		for key, coordinator := range found {
 			keys[coordinator.NodeID] = key
@@ -119,8 +124,7 @@ func (l *load) keyForEachBroker(find coordinatorQuery) map[int32]string {
 // partition of each topic.
 func (l *load) wantEveryBrokerAtWork() {
 	l.t.Helper()
-	l.keyForEachBroker((*kadm.Client).FindGroupCoordinators)
-	l.keyForEachBroker((*kadm.Client).FindTxnCoordinators)
+	l.coordinatedKeys()
 	l.operator.once("finding the leaders", func(ctx context.Context, admin *kadm.Client) error {
 		topics, err := admin.ListTopics(ctx, l.topics()...)
 		for _, topic := range l.topics() {

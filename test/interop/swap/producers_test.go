@@ -24,7 +24,7 @@ import (
 func (h *holdings) transactor(id string) *kgo.Client {
 	h.t.Helper()
 	h.transactionalIDs = append(h.transactionalIDs, id)
-	return h.client(kgo.TransactionalID(id), kgo.TransactionTimeout(15*time.Minute))
+	return h.client(kgo.TransactionalID(id), kgo.TransactionTimeout(longestTransaction))
 }
 
 func (h *holdings) begin(client *kgo.Client, value string) {

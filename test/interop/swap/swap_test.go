@@ -17,9 +17,12 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
-const aclAuthorizer = "kafka.security.authorizer.AclAuthorizer"
+const (
+	aclAuthorizer      = "kafka.security.authorizer.AclAuthorizer"
+	longestTransaction = 15 * time.Minute // that brokers allow
+)
 
-var names = map[harness.Program]string{harness.Kafka: "Kafka", harness.Millrace: "Millrace"}
+var names = map[harness.Program]string{harness.Kafka: "Kafka", harness.Kafka2: "Kafka 2.8", harness.Millrace: "Millrace"}
 
 // access is how one user reaches the brokers.
 type access struct {
@@ -51,6 +54,10 @@ func (a access) eventually(what string, task func(context.Context, *kgo.Client) 
 		defer client.Close()
 		ctx, cancel := context.WithTimeout(a.t.Context(), 30*time.Second)
 		defer cancel()
+		defer func() {
+			if d := time.Since(began); d > 3*time.Second {
+				a.t.Log("SLOW", what, d)
+			}
 		return task(ctx, client)
 	})
 }

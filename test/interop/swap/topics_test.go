@@ -76,14 +76,7 @@ func (c *cluster) awaitLogs(topic string, holders ...int32) {
 
 func (c *cluster) checkAndDelete(topic string) {
 	c.t.Helper()
-	var records []*kgo.Record
-	c.operator.eventually("a read of "+topic, func(ctx context.Context, client *kgo.Client) (err error) {
-		records, err = readPartition(ctx, client, topic, 0, committed)
-		return err
-	})
-	if got := valuesOf(records); !slices.Equal(got, scratchValues[1:]) {
-		c.t.Errorf("%s holds %q", topic, got)
-	}
+	c.operator.awaitValues(topic, 0, scratchValues[1:])
 	c.operator.once("deleting "+topic, func(ctx context.Context, admin *kadm.Client) error {
 		_, err := admin.DeleteTopic(ctx, topic)
 		return err

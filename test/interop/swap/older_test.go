@@ -1,0 +1,18 @@
+//go:build integration && interop
+
+package swap
+
+import (
+	"testing"
+
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// Kafka 3.9 accepts newer requests whatever it is pinned to. Only Kafka 2.8 itself shows that none is sent.
+func TestSameClusterAsKafka28(t *testing.T) {
+	c := newCluster(t, harness.StartZooKeeper(t), harness.Settings{"inter.broker.protocol.version": "2.8"})
+	for _, b := range c.brokers {
+		b.Program = harness.Kafka2
+	}
+	c.swapAndBack()
+}
