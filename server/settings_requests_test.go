@@ -78,7 +78,7 @@ func TestRefusedSettingsChangeNothing(t *testing.T) {
 		{ofTopic("t"), "segment.ms=5 segment.ms=6", kerr.InvalidRequest, "more than once"},
 		{ofTopic("t"), "min.compaction.lag.ms=9 max.compaction.lag.ms=8", kerr.InvalidConfig, "is above"},
 		{ofTopic("missing"), "segment.ms=5", kerr.UnknownTopicOrPartition, "does not exist"},
-		{ofTopic("../brokers/1"), "segment.ms=5", kerr.InvalidTopicException, ""},
+		{ofTopic("../brokers/1"), "segment.ms=5", kerr.UnknownTopicOrPartition, "does not exist"},
 		{ofTopic(""), "segment.ms=5", kerr.InvalidRequest, "name a topic"},
 		{b.itself(), "log.roll.ms=5 log.dirs=/elsewhere", kerr.InvalidRequest, "cannot change while the broker runs"},
 		{b.itself(), "log.retention.hours=1", kerr.InvalidRequest, "cannot change while the broker runs"},
