@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -44,11 +45,23 @@ func (b *Broker) followSettings(ctx context.Context) error {
 		if event == store.Expired {
 			return
 		}
-		if err := b.live.Reload(b.stopping); err != nil && b.stopping.Err() == nil {
+		if err := b.reloadSettings(b.stopping); err != nil && b.stopping.Err() == nil {
 			b.log.Warn("keeping the former dynamic settings", "error", err)
 		}
 	}))
-	return b.live.Reload(ctx)
+	if b.settings.Embedded() {
+		return b.live.Reload(ctx) // nobody else writes to this store, so the topics are as they were read
+	}
+	return b.reloadSettings(ctx)
+}
+
+// reloadSettings makes up for missed notifications. A stale retention would delete what a topic must now keep.
+func (b *Broker) reloadSettings(ctx context.Context) error {
+	changed, err := b.topics.Reload(ctx)
+	for _, topic := range changed {
+		b.replicas.Reconfigure(topic)
+	}
+	return errors.Join(err, b.live.Reload(ctx))
 }
 
 func (b *Broker) reconfigureBroker(ctx context.Context, broker znode.Entity) error {

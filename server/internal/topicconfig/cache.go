@@ -36,11 +36,24 @@ type Cache struct {
 func Load(ctx context.Context, cfg func() *config.Broker, s store.Store, log *slog.Logger) (*Cache, error) {
 	c := &Cache{config: cfg, store: s, log: log, topics: map[string]*Settings{}, overrides: map[string]map[string]string{}}
 	c.Rebase()
-	names, err := znode.TopicNames(ctx, s)
+	_, err := c.Reload(ctx)
+	return c, err
+}
+
+// Reload reads the settings of every topic again, and returns the topics whose settings have changed.
+func (c *Cache) Reload(ctx context.Context) (changed []string, err error) {
+	names, err := znode.TopicNames(ctx, c.store)
 	if err != nil {
 		return nil, fmt.Errorf("list the topics: %w", err)
 	}
-	return c, c.Refresh(ctx, names)
+	before := make(map[string]*Settings, len(names))
+	for _, topic := range names {
+		before[topic] = c.Get(topic)
+	}
+	if err := c.Refresh(ctx, names); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(names, func(topic string) bool { return reflect.DeepEqual(before[topic], c.Get(topic)) }), nil
 }
 
 // Rebase adopts the broker's current defaults, and returns the topics whose settings may have changed.
