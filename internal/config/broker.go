@@ -51,6 +51,7 @@ func resolve(layers ...layer) (*Broker, error) {
 			return nil, err
 		}
 	}
+	b.fitTLSConnections()
 	b.plainTopic = b.newTopic()
 	return b, nil
 }

@@ -51,6 +51,8 @@ func (b *Broker) Describe() []Entry {
 		switch {
 		case d == QueuedMaxRequestBytes.def: // its default may have grown
 			e.Value, e.Source = new(strconv.FormatInt(QueuedMaxRequestBytes.Of(b), 10)), first.Source
+		case d == MaxConnections.def: // and this one's may have shrunk
+			e.Value, e.Source = new(strconv.Itoa(MaxConnections.Of(b))), first.Source
 		case first.Name == d.key, d == BrokerID.def, d.fallback == logMessageTimestampDifferenceMax.def:
 			// Kafka gives the latter a default of their own, and tools expect a number.
 			e.Value, e.Source = first.Value, first.Source

@@ -19,3 +19,17 @@ func TestDefaultsFitTheMemoryLimit(t *testing.T) {
 	described := entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Name == MaxPartitions.Key() })]
 	equal(t, *described.Value, "12288")
 }
+
+func TestFewerConnectionsFitWithTLS(t *testing.T) {
+	defer func(original func() int64) { memoryLimit = original }(memoryLimit)
+	memoryLimit = func() int64 { return 384 << 20 }
+	const withTLS = "listeners=PLAINTEXT://:9092,SASL_SSL://:9093"
+	equal(t, MaxConnections.Of(mustLoad(t)), 12288)
+	equal(t, MaxConnections.Of(mustLoad(t, withTLS)), 4096)
+	equal(t, MaxConnections.Of(mustLoad(t, withTLS, "max.connections=20000")), 20000)
+	entries := mustLoad(t, withTLS).Describe()
+	equal(t, *entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Name == MaxConnections.Key() })].Value, "4096")
+
+	memoryLimit = func() int64 { return 64 << 30 }
+	equal(t, MaxConnections.Of(mustLoad(t, withTLS)), 100_000)
+}
