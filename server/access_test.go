@@ -123,3 +123,17 @@ func TestAFetchSessionFollowsRightsChangedThroughAnotherBroker(t *testing.T) {
 	c[1].grantOnly()
 	awaitAnswer(kerr.TopicAuthorizationFailed)
 }
+
+func TestOnlyARealFollowerGetsTheSessionsKeptForFollowers(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, guardedSettings...)
+	b.createTopic("orders", 1)
+	alice, req := b.connectAsUser("alice"), fetchRequest("orders", 0)
+	req.SessionEpoch, req.ReplicaID = 0, 7
+	b.grantOnly(rightTo(opRead, kmsg.ACLResourceTypeTopic, "orders"))
+	denied := ask[*kmsg.FetchResponse](t, alice, 12, req)
+	wantCode(t, denied.Topics[0].Partitions[0].ErrorCode, kerr.TopicAuthorizationFailed)
+	wantEqual(t, "the session without ClusterAction", denied.SessionID, 0)
+	b.grantOnly(clusterRight(kmsg.ACLOperationClusterAction))
+	wantEqual(t, "whether there is a session with it", ask[*kmsg.FetchResponse](t, alice, 12, req).SessionID != 0, true)
+}

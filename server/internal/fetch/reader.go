@@ -49,6 +49,9 @@ func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWi
 // follow unless there is an error. An error is the whole response's.
 func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms) (sessionID int32, answers []*Cursor, err error) {
 	r.waited = 0
+	if terms.Denial != nil && req.SessionEpoch == newSessionEpoch {
+		req.SessionEpoch = noSessionEpoch // whoever only poses as a follower gets none of the room kept for those
+	}
 	incremental := req.SessionEpoch != newSessionEpoch && req.SessionEpoch != noSessionEpoch
 	r.workspace = r.spare.Get()
 	set, err := r.prepare(req, incremental)
