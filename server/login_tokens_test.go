@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/base64"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,4 +90,46 @@ func TestTokensNeedASecretAKnownUserAndRoom(t *testing.T) {
 	wantCode(t, createToken(t, ann, -1, strings.Repeat("x", 5000)).ErrorCode, kerr.PolicyViolation)
 	wantCode(t, createToken(t, ann, -1).ErrorCode, nil)
 	wantCode(t, createToken(t, ann, -1).ErrorCode, kerr.PolicyViolation)
+}
+
+func TestTheTokensOfOthersTakeRights(t *testing.T) {
+	b := startBroker(t, slices.Concat(guardedSettings, []string{tokensOn})...)
+	alice := b.connectAsUser("alice")
+	createFor := func(owner string) *kmsg.CreateDelegationTokenResponse {
+		req := &kmsg.CreateDelegationTokenRequest{OwnerPrincipalType: new("User"), OwnerPrincipalName: &owner, MaxLifetimeMillis: -1}
+		return ask[*kmsg.CreateDelegationTokenResponse](t, alice, 3, req)
+	}
+	seen := func() (ids []string) {
+		for _, token := range ask[*kmsg.DescribeDelegationTokenResponse](t, alice, 3, &kmsg.DescribeDelegationTokenRequest{}).TokenDetails {
+			ids = append(ids, token.TokenID)
+		}
+		return ids
+	}
+	onUser := func(op kmsg.ACLOperation, user string) right {
+		return rightTo(op, kmsg.ACLResourceTypeUser, "User:"+user)
+	}
+	bobs := createToken(t, b.connectAsUser("bob"), -1)
+	wantCode(t, bobs.ErrorCode, nil)
+
+	b.grantOnly(onUser(kmsg.ACLOperationDescribeTokens, "carol"), onUser(kmsg.ACLOperationCreateTokens, "bob"))
+	wantEqual(t, "the tokens seen with other rights", len(seen()), 0)
+	refused := createFor("carol")
+	wantCode(t, refused.ErrorCode, kerr.DelegationTokenAuthorizationFailed)
+	wantEqual(t, "the length of its HMAC", len(refused.HMAC), 0)
+
+	for _, r := range []right{
+		onUser(kmsg.ACLOperationDescribeTokens, "bob"), rightTo(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeDelegationToken, bobs.TokenID),
+	} {
+		b.grantOnly(r)
+		wantEqual(t, "the tokens seen with "+r.Operation.String(), seen(), []string{bobs.TokenID})
+		expire := &kmsg.ExpireDelegationTokenRequest{HMAC: bobs.HMAC, ExpiryPeriodMillis: -1}
+		wantCode(t, ask[*kmsg.ExpireDelegationTokenResponse](t, alice, 2, expire).ErrorCode, kerr.DelegationTokenOwnerMismatch)
+	}
+
+	b.grantOnly(onUser(kmsg.ACLOperationCreateTokens, "carol"))
+	carols := createFor("carol")
+	wantCode(t, carols.ErrorCode, nil)
+	wantEqual(t, "its owner and requester", []string{carols.PrincipalName, carols.TokenRequesterPrincipalName}, []string{"carol", "alice"})
+	b.grantOnly()
+	wantEqual(t, "the tokens that a requester sees", seen(), []string{carols.TokenID})
 }
