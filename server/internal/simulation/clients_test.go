@@ -1,0 +1,58 @@
+package simulation
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+const anyEpoch = -1
+
+// leading returns the partition and its log if the process believes that it leads, rightly or not.
+func (p *process) leading() (*replica.Partition, *engine.Log) {
+	if p == nil || p.paused() {
+		return nil, nil
+	}
+	hosted, err := p.replicas.Partition(partition)
+	if err != nil {
+		return nil, nil
+	}
+	log, err := hosted.Log(anyEpoch)
+	if err != nil {
+		return nil, nil
+	}
+	return hosted, log
+}
+
+// produce offers a record, with acks=all, to each broker that would take one.
+func (w *world) produce() {
+	for _, n := range w.nodes {
+		p := n.process
+		hosted, log := p.leading()
+		if hosted == nil {
+			continue
+		}
+		w.records++
+		value := strconv.Itoa(w.records)
+		var builder batch.Builder
+		builder.Add(time.Now().UnixMilli(), nil, []byte(value))
+		writes := []replica.Write{{Partition: hosted, Records: builder.Build()}}
+		new(replica.Appender).Append(writes, replica.AppendOptions{AllAcks: true})
+		p.running.Go(func() {
+			if replica.Await(p.ctx, writes, time.Now().Add(longestOutage)); writes[0].Err == nil {
+				w.post(fmt.Sprint("acknowledged ", value), func() { w.topic.acknowledged(log, writes[0].Result.LastOffset, value) })
+			}
+		})
+	}
+}
+
+func (p *process) deleteRecords() {
+	if hosted, _ := p.leading(); hosted != nil {
+		_, err := hosted.DeleteRecords(replica.UpToHighWatermark)
+		p.must(err)
+	}
+}

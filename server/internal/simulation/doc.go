@@ -1,0 +1,13 @@
+// Package simulation holds tests only. They run four brokers in one process, each with the real
+// controller, control request handlers, replica manager, fetch sessions and log engine. The clock,
+// the network, the disks and the store's sessions are simulated, and a seed decides all they do.
+//
+// Whatever leaves a broker, be it a request, a reply or the firing of a watch, becomes an event.
+// The simulation carries out one event, waits until every goroutine is blocked, checks the
+// invariants, and only then draws the fates of the new events, in the order of their names. So the
+// Go scheduler has no say, and a seed replays:
+//
+//	go test ./server/internal/simulation -run TestSeeds -seed 17 -seeds 1 -events
+//
+// There is one partition at a time, as a broker batches several in an order that no seed fixes.
+package simulation

@@ -1,0 +1,145 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+const longestOutage = 4 * time.Second
+
+var faults = []struct {
+	name    string
+	weight  int
+	inflict func(*process)
+}{
+	{"is killed", 4, (*process).kill},
+	{"loses power", 2, (*process).losePower},
+	{"loses its disk", 2, (*process).loseDisk},
+	{"shuts down", 2, (*process).shutDown},
+	{"is paused", 3, func(p *process) { p.pausedUntil = time.Now().Add(p.upTo(longestOutage)) }},
+	{"loses its session", 2, (*process).loseSession},
+	{"is paused until its session expires", 2, func(p *process) { p.pausedUntil = time.Now().Add(p.upTo(longestOutage)); p.loseSession() }},
+	{"will lose the reply to a write", 1, func(p *process) { p.session.writesLeft.Store(1 + p.rng.Int32N(3)) }},
+	{"deletes /controller", 1, (*process).unseatController},
+	{"asks for a reassignment", 3, (*process).reassign},
+	{"asks for the preferred leader", 2, (*process).electPreferred},
+	{"deletes records", 1, (*process).deleteRecords},
+	{"deletes the topic", 1, func(p *process) { p.topic.delete() }},
+}
+
+// inflict picks a fault and a broker, with a bias towards the leader.
+func (w *world) inflict() {
+	p := w.nodes[w.rng.IntN(brokerCount)].process
+	if leader := w.topic.state.Leader; leader >= 0 && w.chance(30) {
+		p = w.nodes[leader].process
+	}
+	if p == nil || p.paused() {
+		return
+	}
+	total := 0
+	for _, f := range faults {
+		total += f.weight
+	}
+	pick := w.rng.IntN(total)
+	for _, f := range faults {
+		if pick -= f.weight; pick < 0 {
+			w.note("FAULT: %d %s", p.id, f.name)
+			f.inflict(p)
+			return
+		}
+	}
+}
+
+func (p *process) kill() { p.crash(nil) }
+
+func (p *process) losePower() {
+	rng := rand.New(rand.NewPCG(p.rng.Uint64(), 0))
+	p.crash(func(disk *vfs.Mem) *vfs.Mem { return disk.PowerCut(rng) })
+}
+
+func (p *process) loseDisk() { p.crash(func(*vfs.Mem) *vfs.Mem { return vfs.NewMem() }) }
+
+// crash ends the process, and starts another later. The damage is done only if the replica is not the last in sync.
+func (p *process) crash(damage func(*vfs.Mem) *vfs.Mem) {
+	n, disk, downtime := p.node, p.disk.Kill(), p.upTo(longestOutage)
+	p.exit()
+	n.disk = disk
+	// Half the time, the next process is already waiting when the session times out.
+	if n.chance(50) {
+		n.after(n.upTo(downtime), nil, fmt.Sprint(n.id, " is missed by the store"), n.endSession)
+	}
+	n.after(downtime+1, nil, fmt.Sprint(n.id, " starts"), func() {
+		if damage != nil && n.topic.canSpare(n) {
+			n.note("%d has lost data", n.id)
+			n.disk = damage(n.disk)
+			n.topic.damagedAt[n.id] = time.Now()
+		}
+		n.start()
+	})
+}
+
+func (p *process) shutDown() {
+	if p.leaving {
+		return
+	}
+	p.leaving = true
+	p.replicas.Leave()
+	p.ask(&kmsg.ControlledShutdownRequest{Version: 3, BrokerID: p.id, BrokerEpoch: p.epoch.Load()}, func() {
+		p.later(p.latency(), "stops", func() {
+			p.exit()
+			p.endSession()
+			p.after(p.upTo(longestOutage), nil, fmt.Sprint(p.id, " starts"), p.start)
+		})
+	})
+}
+
+// ask sends the controller a request, once, and calls done whatever comes of it.
+func (p *process) ask(req kmsg.Request, done func()) {
+	p.running.Go(func() {
+		ctx, cancel := context.WithTimeout(p.ctx, longestOutage)
+		defer cancel()
+		_, _ = p.linkToController().Request(ctx, req)
+		p.post(fmt.Sprint(p.id, " has asked ", req.Key()), done)
+	})
+}
+
+func (p *process) loseSession() {
+	if p.session.live() {
+		p.session.expire(p.upTo(longestOutage))
+	}
+}
+
+func (p *process) unseatController() {
+	if _, err := p.admin.Multi(p.ctx, store.Delete(znode.ControllerPath, store.AnyVersion)); !errors.Is(err, store.ErrNoNode) {
+		p.must(err)
+	}
+}
+
+func (p *process) reassign() {
+	var replicas []int32 // none cancels
+	if p.chance(85) {
+		replicas = p.someReplicas()
+	}
+	p.note("to %v", replicas)
+	p.ask(&kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
+		Topic: partition.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: replicas}},
+	}}}, func() {})
+}
+
+func (p *process) electPreferred() { p.ask(&kmsg.ElectLeadersRequest{Version: 2}, func() {}) }
+
+func (w *world) someReplicas() (ids []int32) {
+	for _, id := range w.rng.Perm(brokerCount)[:2+w.rng.IntN(2)] {
+		ids = append(ids, int32(id))
+	}
+	return ids
+}

@@ -1,0 +1,234 @@
+package simulation
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+var partition = engine.Partition{Topic: "t"}
+
+// topic is what has been observed of one topic, from its creation until another takes its name.
+type topic struct {
+	*world
+	id       [16]byte
+	deleting bool
+	state    znode.State
+	written  int64 // the zxid of state
+
+	mirrors   [brokerCount]mirror
+	leaders   map[int32]int32 // by leader epoch
+	lastLed   map[*process]int32
+	committed []string // by offset: what was acknowledged, or seen below a high watermark
+	acks      int
+
+	// damagedAt is set for a replica that has lost data and not yet copied it again.
+	damagedAt [brokerCount]time.Time
+	// forfeit is set once no sound replica was left to elect, which is beyond what replication promises.
+	forfeit bool
+}
+
+func (w *world) createTopic() {
+	t := &topic{world: w, id: [16]byte{1}, state: znode.State{Leader: znode.NoLeader}, leaders: map[int32]int32{}, lastLed: map[*process]int32{}}
+	if w.topic != nil {
+		t.id[0] = w.topic.id[0] + 1
+	}
+	replicas, minISR := w.someReplicas(), strconv.Itoa(1+w.rng.IntN(2))
+	w.note("topic %d is created on %v with min.insync.replicas=%s", t.id[0], replicas, minISR)
+	_, err := znode.CreateTopic(w.t.Context(), w.admin, znode.NewTopic{
+		Name: partition.Topic, ID: t.id, Replicas: [][]int32{replicas}, Config: map[string]string{"min.insync.replicas": minISR},
+	})
+	w.must(err)
+	w.topic = t
+}
+
+// delete also creates the next topic, once the name is free.
+func (t *topic) delete() {
+	if t.deleting {
+		return
+	}
+	t.deleting = true
+	t.must(znode.MarkForDeletion(t.t.Context(), t.admin, partition.Topic)...)
+	t.every(time.Second, "", func() bool {
+		_, exists, err := t.admin.Exists(t.t.Context(), znode.TopicPath(partition.Topic))
+		if t.must(err); !exists {
+			t.createTopic()
+		}
+		return exists
+	})
+}
+
+func (t *topic) broken(format string, args ...any) {
+	t.t.Helper()
+	t.t.Fatalf("invariant broken: "+format, args...)
+}
+
+// check runs after every step.
+func (t *topic) check() {
+	if t.deleting || t.forfeit {
+		return
+	}
+	changed := t.readState()
+	for id, n := range t.nodes {
+		if n.process == nil {
+			continue
+		}
+		log, err := n.process.logs.Log(partition)
+		if err != nil || log.TopicID() != t.id {
+			log = nil
+		}
+		moved, err := t.mirrors[id].update(log)
+		if t.must(err); moved {
+			changed = true
+			t.checkLog(id)
+		}
+	}
+	if changed {
+		t.checkElectable()
+	}
+}
+
+func (t *topic) readState() (changed bool) {
+	p := znode.Partition(partition)
+	stat, exists, err := t.admin.Exists(t.t.Context(), znode.StatePath(p))
+	if t.must(err); !exists || stat.Mzxid == t.written {
+		return false
+	}
+	states, _, err := znode.ReadStates(t.t.Context(), t.admin, []znode.Partition{p})
+	t.must(err)
+	before, after := t.state, states[p]
+	t.note("stored: %+v", after)
+	switch {
+	case t.written == 0:
+	case after.LeaderEpoch < before.LeaderEpoch || after.ControllerEpoch < before.ControllerEpoch:
+		t.broken("an epoch fell from %+v to %+v", before, after)
+	case after.LeaderEpoch == before.LeaderEpoch && after.Leader != before.Leader:
+		t.broken("the leader changed within an epoch, from %+v to %+v", before, after)
+	}
+	t.state, t.written = after, stat.Mzxid
+	return true
+}
+
+func (t *topic) checkLog(id int) {
+	m := &t.mirrors[id]
+	t.note("log of %d: %+v", id, m.bounds)
+	if m.bounds.Start > m.bounds.HighWatermark || m.bounds.HighWatermark > m.bounds.End {
+		t.broken("the bounds of broker %d are out of order: %+v", id, m.bounds)
+	}
+	for offset := m.bounds.Start; offset < m.bounds.HighWatermark; offset++ {
+		t.commit(offset, m.values[offset])
+	}
+}
+
+func (t *topic) commit(offset int64, value string) {
+	for int64(len(t.committed)) <= offset {
+		t.committed = append(t.committed, "")
+	}
+	if known := t.committed[offset]; known != "" && known != value {
+		t.broken("offset %d is committed as both %q and %q", offset, known, value)
+	}
+	t.committed[offset] = value
+}
+
+func (t *topic) acknowledged(log *engine.Log, offset int64, value string) {
+	if log.TopicID() == t.id && !t.deleting && !t.forfeit {
+		t.note("%q is acknowledged at %d", value, offset)
+		t.acks++
+		t.commit(offset, value)
+		t.checkElectable()
+	}
+}
+
+// firstLacking returns the first committed offset whose record a replica does not hold, or -1.
+func (t *topic) firstLacking(id int32) int {
+	for offset, value := range t.committed {
+		if value != "" && t.mirrors[id].lacks(int64(offset), value) {
+			return offset
+		}
+	}
+	return -1
+}
+
+// checkElectable holds every member of the stored in-sync set to all that is committed. One that has
+// lost data is a member until the controller hears of its restart, and elected sees that it does not lead.
+func (t *topic) checkElectable() {
+	for _, n := range t.nodes {
+		member, damagedAt := slices.Contains(t.state.ISR, n.id), t.damagedAt[n.id]
+		switch lacking := t.firstLacking(n.id); {
+		case damagedAt.IsZero():
+			if member && lacking >= 0 {
+				t.broken("broker %d is electable without the committed offset %d", n.id, lacking)
+			}
+		case lacking < 0 && n.process != nil && t.mirrors[n.id].log != nil:
+			t.damagedAt[n.id] = time.Time{}
+		case member && !t.hasSoundMember(n, damagedAt):
+			t.note("only %d, which has lost data, is left in sync", n.id)
+			t.forfeit = true
+			return
+		}
+	}
+}
+
+// hasSoundMember reports whether another member has all its data, and has been registered since the given time.
+func (t *topic) hasSoundMember(besides *node, since time.Time) bool {
+	return slices.ContainsFunc(t.state.ISR, func(id int32) bool {
+		n := t.nodes[id]
+		return n != besides && t.damagedAt[id].IsZero() && n.session.live() && n.session.registeredAt.Before(since)
+	})
+}
+
+func (t *topic) canSpare(n *node) bool {
+	return t.written != 0 && (!slices.Contains(t.state.ISR, n.id) || t.hasSoundMember(n, time.Now()))
+}
+
+func (t *topic) elected(p *process, log *engine.Log, epoch int32) {
+	if log.TopicID() != t.id || t.deleting {
+		return
+	}
+	if t.checkElectable(); t.forfeit {
+		return
+	}
+	t.note("%d leads epoch %d", p.id, epoch)
+	if other, taken := t.leaders[epoch]; taken && other != p.id {
+		t.broken("brokers %d and %d have both led epoch %d", other, p.id, epoch)
+	}
+	if last := t.lastLed[p]; epoch < last {
+		t.broken("broker %d leads epoch %d after epoch %d", p.id, epoch, last)
+	}
+	if lacking := t.firstLacking(p.id); epoch == t.state.LeaderEpoch && lacking >= 0 {
+		t.broken("broker %d leads without the committed offset %d", p.id, lacking)
+	}
+	t.leaders[epoch], t.lastLed[p] = p.id, epoch
+}
+
+// unrest says what keeps the partition from being fully replicated and at rest, or is nil.
+func (t *topic) unrest() error {
+	if t.deleting || t.state.Leader == znode.NoLeader {
+		return errors.New("there is no leader, or the deletion has not ended")
+	}
+	end := t.mirrors[t.state.Leader].bounds.End
+	for _, id := range t.state.ISR {
+		if bounds := t.mirrors[id].bounds; bounds.HighWatermark != end || bounds.End != end {
+			return errors.New("a replica lags")
+		}
+	}
+	node, err := znode.ReadTopic(t.t.Context(), t.admin, partition.Topic)
+	if !errors.Is(err, store.ErrNoNode) {
+		t.must(err)
+	}
+	assignment := node.Partitions[partition.Index]
+	if len(assignment.Adding)+len(assignment.Removing) > 0 || len(assignment.Replicas) != len(t.state.ISR) {
+		return errors.New("a replica is out of sync, or the reassignment has not ended")
+	}
+	for _, n := range t.nodes {
+		if _, log := n.process.leading(); n.process == nil || (log != nil) != (n.id == t.state.Leader) {
+			return errors.New("a broker is down, or wrong about whether it leads")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/fetch"
+)
+
+var errBroken = errors.New("the connection broke")
+
+// link carries one request at a time. As with TCP, a request whose connection breaks may be lost,
+// or may have been carried out, or may yet be: after the repeat that its sender makes.
+type link struct {
+	from *process
+	to   func() int32
+	conn *connection // nil after a failure
+}
+
+// connection holds the leader's end of a fetch session.
+type connection struct {
+	peer   *process
+	reader *fetch.Reader
+}
+
+// exchange is a request on its way.
+type exchange struct {
+	name    string
+	from    *process
+	to      *node
+	conn    *connection
+	request kmsg.Request
+	outcome chan kmsg.Response // nil for a broken connection
+}
+
+func (l *link) Close() {}
+
+func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	to := l.to()
+	if to < 0 {
+		return nil, errors.New("no controller is known")
+	}
+	conn := l.conn
+	if l.conn = nil; conn == nil {
+		conn = &connection{}
+	}
+	x := &exchange{
+		name: fmt.Sprintf("%d>%d %s", l.from.id, to, kmsg.NameForKey(req.Key())),
+		from: l.from, to: l.from.nodes[to], conn: conn, request: req, outcome: make(chan kmsg.Response, 1),
+	}
+	l.from.post(x.name, func() {
+		if ctx.Err() == nil { // or whether it was posted at all was up to the scheduler
+			x.send()
+		}
+	})
+	select {
+	case resp := <-x.outcome:
+		if resp == nil {
+			return nil, errBroken
+		}
+		l.conn = conn
+		return resp, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (x *exchange) unlucky() bool { return x.to != x.from.node && x.from.chance(x.from.trouble) }
+
+func (x *exchange) send() {
+	w, target := x.from.world, x.to.process
+	if x.from.paused() {
+		w.after(0, x.from, "", x.send)
+		return
+	}
+	delay := w.latency()
+	if x.unlucky() {
+		if x.finish(nil); w.chance(50) {
+			return
+		}
+		delay = w.upTo(time.Second)
+	}
+	w.after(delay, target, x.name, func() {
+		if target == nil || target.ctx.Err() != nil {
+			x.finish(nil)
+			return
+		}
+		target.running.Go(func() {
+			resp := target.serve(x)
+			w.post(x.name+" served", func() {
+				if target.ctx.Err() != nil || x.unlucky() {
+					resp = nil
+				}
+				x.finish(resp)
+			})
+		})
+	})
+}
+
+// finish tells the sender the outcome, unless it has had one.
+func (x *exchange) finish(resp kmsg.Response) {
+	name, delay := x.name+" is answered", x.from.latency()
+	if resp == nil {
+		name, delay = x.name+" fails", x.from.upTo(300*time.Millisecond)
+	}
+	x.from.after(delay, x.from, name, func() {
+		select {
+		case x.outcome <- resp:
+		default:
+		}
+	})
+}
+
+// serve returns nil where a broker would hang up.
+func (p *process) serve(x *exchange) kmsg.Response {
+	req, isFetch := x.request.(*kmsg.FetchRequest)
+	if !isFetch {
+		resp, _ := p.handlers.Request(p.ctx, x.request)
+		return resp
+	}
+	if x.conn.peer == nil {
+		x.conn.peer, x.conn.reader = p, p.fetches.NewReader()
+	}
+	var decoded wire.FetchRequest
+	if x.conn.peer != p || decoded.Decode(req.AppendTo(nil), req.Version, math.MaxInt) != nil {
+		return nil
+	}
+	session, cursors, err := x.conn.reader.Fetch(p.ctx, &decoded, fetch.Terms{})
+	resp := &kmsg.FetchResponse{Version: req.Version, SessionID: session, ErrorCode: errcode.Of(err)}
+	if err != nil {
+		return resp
+	}
+	defer x.conn.reader.Finish()
+	for _, c := range cursors {
+		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{
+			Topic: c.Topic, TopicID: c.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answerOf(c)},
+		})
+	}
+	return resp
+}
+
+func answerOf(c *fetch.Cursor) kmsg.FetchResponseTopicPartition {
+	answer, err := kmsg.NewFetchResponseTopicPartition(), c.Err
+	if err == nil {
+		answer.HighWatermark, answer.LogStartOffset = c.Range.Bounds.HighWatermark, c.Range.Bounds.Start
+		answer.RecordBatches, err = bytesOf(&c.Range)
+	}
+	if c.Diverging != nil {
+		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = c.Diverging.Epoch, c.Diverging.EndOffset
+	}
+	answer.Partition, answer.ErrorCode = c.Index, errcode.Of(err)
+	return answer
+}

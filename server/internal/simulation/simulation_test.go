@@ -1,0 +1,116 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var (
+	firstSeed  = flag.Uint64("seed", 1, "the first seed")
+	seedCount  = flag.Uint64("seeds", 100, "how many seeds TestSeeds runs; TestSeedsReplay runs a tenth")
+	showEvents = flag.Bool("events", false, "print every event, and the brokers' logs")
+)
+
+const (
+	timeOfFaults  = 15 * time.Second
+	timeToRecover = time.Minute
+)
+
+type outcome struct {
+	history string
+	forfeit bool
+}
+
+func simulate(t *testing.T, seed uint64) (result outcome) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, seed)
+		defer w.close()
+		for _, n := range w.nodes {
+			w.after(w.upTo(100*time.Millisecond), nil, fmt.Sprint(n.id, " starts"), n.start)
+		}
+		w.createTopic()
+		w.suffer()
+		w.recover()
+		result = outcome{w.history.String(), w.topic.forfeit}
+	})
+	return result
+}
+
+func (w *world) suffer() {
+	end := time.Now().Add(timeOfFaults)
+	untilEnd := func(do func()) func() bool {
+		return func() bool {
+			if time.Now().After(end) {
+				return false
+			}
+			do()
+			return true
+		}
+	}
+	w.trouble = []int{0, 2, 5, 15}[w.rng.IntN(4)]
+	w.every(600*time.Millisecond, "", untilEnd(w.produce))
+	w.every(time.Second+w.upTo(3*time.Second), "", untilEnd(w.inflict))
+	w.run(timeOfFaults, func() bool { return w.topic.forfeit })
+	w.trouble = 0
+	w.note("the faults end")
+}
+
+// recover wants the cluster to come to rest, then to take a write, and to come to rest again.
+func (w *world) recover() {
+	await := func(problem func() error) {
+		if !w.run(timeToRecover, func() bool { return w.topic.forfeit || problem() == nil }) {
+			w.topic.broken("%v after the faults have ended: %v; the state is %+v", timeToRecover, problem(), w.topic.state)
+		}
+	}
+	atRest := func() error { return w.topic.unrest() }
+	await(atRest)
+	rested, acks := w.topic, w.topic.acks
+	written := func() error {
+		if w.topic.acks == acks || w.topic != rested && w.topic.acks == 0 {
+			return fmt.Errorf("no write is acknowledged, of %d", w.records)
+		}
+		return nil
+	}
+	w.every(time.Second, "", func() bool {
+		waiting := written() != nil
+		if waiting {
+			w.produce()
+		}
+		return waiting
+	})
+	await(written)
+	await(atRest)
+}
+
+func TestSeeds(t *testing.T) {
+	var forfeits, faults, acks uint64
+	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			result := simulate(t, seed)
+			faults += uint64(strings.Count(result.history, "FAULT"))
+			acks += uint64(strings.Count(result.history, "is acknowledged"))
+			if result.forfeit {
+				forfeits++
+			}
+		})
+	}
+	t.Logf("%d seeds, %d faults, %d acknowledged records; %d seeds ended early, with no sound replica in sync", *seedCount, faults, acks, forfeits)
+	if *seedCount >= 100 && (forfeits > *seedCount/10 || acks < *seedCount*5) {
+		t.Error("the seeds prove too little")
+	}
+}
+
+func TestSeedsReplay(t *testing.T) {
+	for seed := *firstSeed; seed <= *firstSeed+*seedCount/10; seed++ {
+		if first, again := simulate(t, seed).history, simulate(t, seed).history; first != again {
+			t.Fatalf("seed %d gave two histories:\n%s", seed, cmp.Diff(first, again))
+		}
+	}
+}
