@@ -2,10 +2,14 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
@@ -54,5 +58,15 @@ func (p *process) deleteRecords() {
 	if hosted, _ := p.leading(); hosted != nil {
 		_, err := hosted.DeleteRecords(replica.UpToHighWatermark)
 		p.must(err)
+	}
+}
+
+// rescue does as the manual says when the last replica in sync has no log. Here that is one that
+// was killed before it made the log, which it cannot tell from having lost it.
+func (t *topic) rescue() {
+	hasLog := func(id int32) bool { return t.mirrors[id].log != nil }
+	if p := t.nodes[0].process; p != nil && t.state.Leader == znode.NoLeader && len(t.committed) == 0 && !slices.ContainsFunc(t.state.ISR, hasLog) {
+		t.note("an operator holds an unclean election")
+		p.ask(&kmsg.ElectLeadersRequest{Version: 2, ElectionType: 1}, func() {})
 	}
 }

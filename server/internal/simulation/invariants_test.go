@@ -19,7 +19,6 @@ type topic struct {
 	id       [16]byte
 	deleting bool
 	state    znode.State
-	written  int64 // the zxid of state
 
 	mirrors   [brokerCount]mirror
 	leaders   map[int32]int32 // by leader epoch
@@ -96,7 +95,7 @@ func (t *topic) check() {
 func (t *topic) readState() (changed bool) {
 	p := znode.Partition(partition)
 	stat, exists, err := t.admin.Exists(t.t.Context(), znode.StatePath(p))
-	if t.must(err); !exists || stat.Mzxid == t.written {
+	if t.must(err); !exists || stat.Mzxid == t.state.Written {
 		return false
 	}
 	states, _, err := znode.ReadStates(t.t.Context(), t.admin, []znode.Partition{p})
@@ -104,13 +103,13 @@ func (t *topic) readState() (changed bool) {
 	before, after := t.state, states[p]
 	t.note("stored: %+v", after)
 	switch {
-	case t.written == 0:
+	case t.state.Written == 0:
 	case after.LeaderEpoch < before.LeaderEpoch || after.ControllerEpoch < before.ControllerEpoch:
 		t.broken("an epoch fell from %+v to %+v", before, after)
 	case after.LeaderEpoch == before.LeaderEpoch && after.Leader != before.Leader:
 		t.broken("the leader changed within an epoch, from %+v to %+v", before, after)
 	}
-	t.state, t.written = after, stat.Mzxid
+	t.state = after
 	return true
 }
 
@@ -174,16 +173,18 @@ func (t *topic) checkElectable() {
 	}
 }
 
-// hasSoundMember reports whether another member has all its data, and has been registered since the given time.
+// hasSoundMember reports whether another member has all its data, and has been registered since the given time
+// and since the state was stored. To a controller, a later registration is one more restart.
 func (t *topic) hasSoundMember(besides *node, since time.Time) bool {
 	return slices.ContainsFunc(t.state.ISR, func(id int32) bool {
 		n := t.nodes[id]
-		return n != besides && t.damagedAt[id].IsZero() && n.session.live() && n.session.registeredAt.Before(since)
+		return n != besides && t.damagedAt[id].IsZero() && n.session.live() && n.session.registeredAt.Before(since) &&
+			n.session.owner.epoch.Load() < t.state.Written
 	})
 }
 
 func (t *topic) canSpare(n *node) bool {
-	return t.written != 0 && (!slices.Contains(t.state.ISR, n.id) || t.hasSoundMember(n, time.Now()))
+	return t.state.Written != 0 && (!slices.Contains(t.state.ISR, n.id) || t.hasSoundMember(n, time.Now()))
 }
 
 func (t *topic) elected(p *process, log *engine.Log, epoch int32) {

@@ -69,6 +69,7 @@ func (w *world) recover() {
 			w.topic.broken("%v after the faults have ended: %v; the state is %+v", timeToRecover, problem(), w.topic.state)
 		}
 	}
+	w.every(10*time.Second, "", func() bool { w.topic.rescue(); return true })
 	atRest := func() error { return w.topic.unrest() }
 	await(atRest)
 	rested, acks := w.topic, w.topic.acks
