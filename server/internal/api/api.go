@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -60,6 +61,9 @@ type Server struct {
 	apis    map[kmsg.Key]*declaration
 	fetches *fetch.Service
 	peerLog *ratelog.Logger
+
+	connections atomic.Uint64 // how many have been opened
+	control     controlLine
 }
 
 // New returns the request handlers of a broker.
@@ -85,6 +89,7 @@ type call struct {
 	wire.Header
 	ctx      context.Context
 	conn     *network.Conn // nil in process
+	serial   uint64        // of the connection, counting from 1
 	listener string
 	peer     netip.AddrPort
 	rule     rule
@@ -101,6 +106,11 @@ type call struct {
 // Request answers a request that the broker sends to itself. It is encoded and
 // decoded as on the wire, so the handler sees just what a peer's would.
 func (s *Server) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	return s.RequestOn(ctx, 0, req)
+}
+
+// RequestOn is Request for a simulated network, which numbers its connections as it opens them.
+func (s *Server) RequestOn(ctx context.Context, serial uint64, req kmsg.Request) (kmsg.Response, error) {
 	header := wire.Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion()}
 	api, err := s.find(header.Key, header.Version)
 	if err != nil {
@@ -113,5 +123,5 @@ func (s *Server) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 	if err != nil {
 		return nil, err
 	}
-	return api.answer(s, &call{Header: header, ctx: ctx, listener: s.Config().InterBrokerListener(), inProcess: true}, body)
+	return api.answer(s, &call{Header: header, ctx: ctx, serial: serial, listener: s.Config().InterBrokerListener(), inProcess: true}, body)
 }

@@ -132,7 +132,8 @@ func (s *session) drop(c *Cursor) {
 func (s *session) finish() {
 	waiting := s.active[:0]
 	for _, c := range s.active {
-		if c.told = c.Range.Bounds; c.Err != nil {
+		// A follower that is told to cut its log takes no bounds from that answer.
+		if c.told = c.Range.Bounds; c.Err != nil || c.Diverging != nil {
 			c.told = untold
 		}
 		switch {

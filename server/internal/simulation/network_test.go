@@ -24,8 +24,9 @@ type link struct {
 	conn *connection // nil after a failure
 }
 
-// connection holds the leader's end of a fetch session.
+// connection also holds the leader's end of a fetch session.
 type connection struct {
+	serial uint64
 	peer   *process
 	reader *fetch.Reader
 }
@@ -80,6 +81,10 @@ func (x *exchange) send() {
 		w.after(0, x.from, "", x.send)
 		return
 	}
+	if x.conn.serial == 0 {
+		w.connections++
+		x.conn.serial = w.connections
+	}
 	delay := w.latency()
 	if x.unlucky() {
 		if x.finish(nil); w.chance(50) {
@@ -122,7 +127,7 @@ func (x *exchange) finish(resp kmsg.Response) {
 func (p *process) serve(x *exchange) kmsg.Response {
 	req, isFetch := x.request.(*kmsg.FetchRequest)
 	if !isFetch {
-		resp, _ := p.handlers.Request(p.ctx, x.request)
+		resp, _ := p.handlers.RequestOn(p.ctx, x.conn.serial, x.request)
 		return resp
 	}
 	if x.conn.peer == nil {

@@ -30,10 +30,11 @@ type world struct {
 	nodes []*node
 	topic *topic
 
-	agenda  []*event // by due time
-	trouble int      // the percentage of messages that are lost, and of those that are slow
-	records int      // how many have been produced
-	history strings.Builder
+	agenda      []*event // by due time
+	trouble     int      // the percentage of messages that are lost, and of those that are slow
+	records     int      // how many have been produced
+	connections uint64   // how many have been opened
+	history     strings.Builder
 
 	mu     sync.Mutex // guards posted
 	posted []posting
