@@ -146,6 +146,7 @@ func FuzzDecoders(f *testing.F) {
 		roundTrip(t, data, decodeClusterID, nil)
 		roundTrip(t, data, DecodeConfigChange, nil)
 		roundTrip(t, data, DecodeLogDirEvent, nil)
+		roundTrip(t, data, DecodePartitions, nil)
 	})
 }
 

@@ -1,0 +1,22 @@
+package logcmd
+
+import (
+	"strconv"
+	"testing"
+)
+
+func FuzzBounds(f *testing.F) {
+	for _, text := range []string{"-1", "42", "2025-03-01", "2025-03-01t12:00:00z"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if offset, err := parseOffset(text); err == nil && offset < 0 {
+			t.Errorf("%q is read as offset %d", text, offset)
+		}
+		if ms, err := parseTime(text); err == nil {
+			if again, err := parseTime(strconv.FormatInt(ms, 10)); err != nil || again != ms {
+				t.Errorf("%q is read as %d, and that as %d, %v", text, ms, again, err)
+			}
+		}
+	})
+}
