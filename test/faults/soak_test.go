@@ -82,6 +82,25 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 	}
 }
 
+func TestTheSimulationFindsPlantedBugs(t *testing.T) {
+	const replica, machine = "server/internal/replica/", "controller/internal/machine/"
+	for name, bug := range map[string]plantedBug{
+		"acknowledging before replication": {file: replica + "append.go", sound: "opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset", broken: "false"},
+		"not waiting for a joining member": {file: replica + "isr/isr.go", sound: " || l.proposes(f.ID) || l.aboutToJoin(f, now)", broken: ""},
+		"not noticing divergence":          {file: replica + "read.go", sound: "epoch < at.LastFetchedEpoch || end < at.Offset", broken: "false"},
+		"trusting a restarted member":      {file: machine + "election.go", sound: "len(steady) > 0", broken: "false"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", bug.overlay(t), "../../server/internal/simulation",
+				"-failfast", "-run", "TestSeeds$", "-seeds", "1000").CombinedOutput()
+			if !strings.Contains(string(output), "invariant broken") {
+				t.Fatalf("the simulation broke no invariant:\n%s", output)
+			}
+			t.Logf("%s", output)
+		})
+	}
+}
+
 // overlay returns a file that has the go command build with the bug.
 func (bug plantedBug) overlay(t *testing.T) string {
 	t.Helper()

@@ -131,7 +131,10 @@ func (p *Partition) noteFollowerLocked(read *Read) (outOfSync bool, err error) {
 	if !outOfSync && follower.LostRecords() { // as a member it could be elected, and have the others drop them too
 		p.proposeLocked(p.leader.ProposeShrink(bounds.End, now))
 	}
-	if outOfSync && p.m.opts.Metadata.Broker(read.Follower) != nil {
+	// Epochs that ended before the log's start are forgotten, so what the follower holds
+	// there may have diverged unnoticed. It must drop that before it can be elected.
+	unchecked := read.Offset == bounds.Start && read.LogStartOffset >= 0 && read.LogStartOffset < bounds.Start
+	if outOfSync && !unchecked && p.m.opts.Metadata.Broker(read.Follower) != nil {
 		p.proposeLocked(p.leader.ProposeJoin(read.Follower, p.log.Bounds().HighWatermark, now))
 	}
 	p.notifyLocked(change | p.advanceLocked())
