@@ -1,6 +1,8 @@
 GO    ?= go
 TAGS  := integration,interop,soak
 BENCH ?= .
+FUZZ  ?= .
+FUZZTIME ?= 5m
 
 LINUX_TOOLS := strace mount unshare:util-linux nsenter:util-linux
 
@@ -11,7 +13,7 @@ define require
 done; exit $$missing
 endef
 
-.PHONY: build cluster test test-all interop soak vet lint bench
+.PHONY: build cluster test test-all interop soak fuzz vet lint bench
 
 build: ## the broker, as ./millrace
 	CGO_ENABLED=0 $(GO) build -trimpath -o millrace ./cmd/millrace
@@ -33,9 +35,18 @@ interop: ## other projects' own test suites, against one broker and against thre
 	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
 	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Kafka28 ./test/interop/swap
 
-soak: ## 500 faults, planted bugs, faults under the race detector, and 20 minutes of load (Linux)
+soak: ## 5,000 simulated seeds, 500 faults, planted bugs, faults under the race detector, and 20 minutes of load (Linux)
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven $(LINUX_TOOLS))
+	$(GO) test -v -count 1 -timeout 1h ./server/internal/simulation -seeds 5000
 	$(GO) test -tags integration,soak -v -count 1 -timeout 2h ./test/faults
+
+fuzz: ## each fuzz target in turn, or those that match FUZZ=pattern, for FUZZTIME each
+	@failed=; for entry in $$(grep -rEo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //' | sort); do \
+		package=$${entry%/*}; target=$${entry##*:}; \
+		echo "$$target" | grep -Eq '$(FUZZ)' || continue; \
+		echo "== $$package $$target"; \
+		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || failed="$$failed $$package:$$target"; \
+	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
 
 vet: ## go vet, for the code of both platforms
 	GOOS=linux $(GO) vet -tags $(TAGS) ./...

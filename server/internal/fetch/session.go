@@ -146,8 +146,8 @@ func (s *session) finish() {
 		}
 		c.Range.Release()
 	}
-	s.active = append(waiting, s.served...)
-	s.served = s.served[:0]
+	waiting = append(waiting, s.served...)
+	s.active, s.served = waiting, s.served[:0]
 }
 
 func (s *session) close() {
