@@ -1,13 +1,11 @@
 package harness
 
 import (
-	"crypto/sha256"
 	_ "embed"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -23,6 +21,7 @@ var (
 type Release struct {
 	Version string
 	home    func() (string, error)
+	added   []string // to the class path
 }
 
 // The last release with ZooKeeper, which is the default everywhere, and the newest.
@@ -39,34 +38,46 @@ var (
 
 func newRelease(version string) Release {
 	return Release{Version: version, home: sync.OnceValues(func() (string, error) {
-		// The name covers the inputs, so that a change to them fetches anew.
-		name := fmt.Sprintf("kafka-%s-%.4x", version, sha256.Sum256(slices.Concat(pom, log4j)))
-		return prepare(name, func(_, home string) error { return fetchKafka(version, home) })
+		return fetchJars("kafka", version, file{"pom.xml", pom}, file{"log4j.properties", log4j})
 	})}
 }
 
-func fetchKafka(version, home string) error {
-	if _, err := os.Stat(home); err == nil {
-		return nil
-	}
-	mvn, err := lookUp("mvn", "maven")
-	if err != nil {
-		return err
-	}
-	draft := home + ".partial"
-	if err := errors.Join(
-		os.RemoveAll(draft),
-		os.Mkdir(draft, 0o755),
-		os.WriteFile(filepath.Join(draft, "pom.xml"), pom, 0o644),
-		os.WriteFile(filepath.Join(draft, "log4j.properties"), log4j, 0o644),
-	); err != nil {
-		return err
-	}
-	const copyJars = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
-	if err := runIn(draft, mvn, "-q", "-B", copyJars, "-DoutputDirectory=libs", "-Dkafka.version="+version); err != nil {
-		return err
-	}
-	return os.Rename(draft, home)
+// fetchJars returns a folder whose libs has the dependencies of the pom.xml among files.
+func fetchJars(name, kafkaVersion string, files ...file) (string, error) {
+	return install(name+"-"+kafkaVersion, files, func(dir string) error {
+		mvn, err := lookUp("mvn", "maven")
+		if err != nil {
+			return err
+		}
+		const copyJars = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
+		return runIn(dir, mvn, "-q", "-B", copyJars, "-DoutputDirectory=libs", "-Dkafka.version="+kafkaVersion)
+	})
+}
+
+// WithJars adds the dependencies of a pom.xml, in which ${kafka.version} is the release's.
+func (r Release) WithJars(tb testing.TB, pomPath string) Release {
+	tb.Helper()
+	dir, err := fetchJars("jars", r.Version, readFiles(tb, pomPath)...)
+	Check(tb, err)
+	r.added = append(slices.Clip(r.added), filepath.Join(dir, "libs", "*"))
+	return r
+}
+
+// WithProgram compiles a Java source file against the release, and adds its classes.
+func (r Release) WithProgram(tb testing.TB, source string) Release {
+	tb.Helper()
+	name := filepath.Base(source)
+	dir := Install(tb, name+"-"+r.Version, []string{source},
+		[]string{Require(tb, "javac", "default-jdk-headless"), "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", r.classPath(tb), name})
+	r.added = append(slices.Clip(r.added), dir)
+	return r
+}
+
+func (r Release) classPath(tb testing.TB) string {
+	tb.Helper()
+	home, err := r.home()
+	Check(tb, err)
+	return strings.Join(append([]string{home, filepath.Join(home, "libs", "*")}, r.added...), string(os.PathListSeparator))
 }
 
 // Tool prepares one of the release's tools, given by its main class.
@@ -84,11 +95,8 @@ func (r Release) FullSpeedTool(tb testing.TB, class string, args ...string) *Com
 func (r Release) java(tb testing.TB, flags []string, logLevel, class string, args ...string) []string {
 	tb.Helper()
 	program := Require(tb, "java", "default-jre-headless")
-	home, err := r.home()
-	Check(tb, err)
-	classPath := home + string(os.PathListSeparator) + filepath.Join(home, "libs", "*")
 	return slices.Concat([]string{program}, flags,
-		[]string{"-XX:-UsePerfData", "-Dfile.encoding=UTF-8", "-Dlog.level=" + logLevel, "-cp", classPath, class}, args)
+		[]string{"-XX:-UsePerfData", "-Dfile.encoding=UTF-8", "-Dlog.level=" + logLevel, "-cp", r.classPath(tb), class}, args)
 }
 
 // java returns a command line for a class of Kafka 3.9's or ZooKeeper's.

@@ -1,0 +1,72 @@
+//go:build integration
+
+// Package clients takes the Kafka clients of five languages through one story.
+package clients
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+func TestClients(t *testing.T) {
+	addr := harness.StartBroker(t, harness.Millrace, harness.Settings{
+		"auto.create.topics.enable":            "false",
+		"group.initial.rebalance.delay.ms":     "0",
+		"offsets.topic.num.partitions":         "3",
+		"transaction.state.log.num.partitions": "3",
+	}).Addr()
+	drivers := map[string]func(*testing.T) []string{
+		"java-3":          func(t *testing.T) []string { t.Helper(); return javaDriver(t, harness.Release3) },
+		"java-4":          func(t *testing.T) []string { t.Helper(); return javaDriver(t, harness.Release4) },
+		"confluent-kafka": func(t *testing.T) []string { t.Helper(); return pythonDriver(t, "confluent_driver.py") },
+		"kafka-python":    func(t *testing.T) []string { t.Helper(); return pythonDriver(t, "kafka_python_driver.py") },
+		"kafkajs":         kafkaJSDriver,
+		"sarama":          saramaDriver,
+	}
+	for name, commandLine := range drivers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tellStory(t, addr, name, harness.StartDialogue(t, append(commandLine(t), addr)...))
+		})
+	}
+	t.Run("franz-go", func(t *testing.T) {
+		t.Parallel()
+		tellStory(t, addr, "franz-go", franzDriver{addr})
+	})
+	t.Run("kcat", func(t *testing.T) {
+		t.Parallel()
+		tellKcatsStory(t, addr)
+	})
+}
+
+func javaDriver(t *testing.T, release harness.Release) []string {
+	t.Helper()
+	return release.WithProgram(t, "testdata/Driver.java").Tool(t, "Driver").Args
+}
+
+func pythonDriver(t *testing.T, script string) []string {
+	t.Helper()
+	const python = "venv/bin/python"
+	dir := harness.Install(t, "python", []string{"testdata/requirements.txt"},
+		[]string{harness.Require(t, "python3", "python3-venv"), "-m", "venv", "venv"},
+		[]string{python, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "--requirement", "requirements.txt"})
+	return []string{filepath.Join(dir, python), "-B", "-X", "utf8", filepath.Join("testdata", script)}
+}
+
+func kafkaJSDriver(t *testing.T) []string {
+	t.Helper()
+	node := harness.Require(t, "node", "nodejs")
+	dir := harness.Install(t, "kafkajs", []string{"testdata/package.json", "testdata/driver.js"},
+		[]string{harness.Require(t, "npm", "npm"), "install", "--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"})
+	return []string{node, filepath.Join(dir, "driver.js")}
+}
+
+// saramaDriver builds a module of its own, which keeps sarama out of the broker's.
+func saramaDriver(t *testing.T) []string {
+	t.Helper()
+	dir := harness.Install(t, "sarama", []string{"testdata/sarama/go.mod", "testdata/sarama/go.sum", "testdata/sarama/driver.go"},
+		[]string{"go", "build", "-buildvcs=false", "-o", "driver"})
+	return []string{filepath.Join(dir, "driver")}
+}
