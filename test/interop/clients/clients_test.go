@@ -1,6 +1,6 @@
 //go:build integration
 
-// Package clients takes the Kafka clients of five languages through one story.
+// Package clients takes the Kafka clients of several languages through one story.
 package clients
 
 import (

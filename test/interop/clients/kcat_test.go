@@ -3,6 +3,7 @@
 package clients
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -28,27 +29,30 @@ func tellKcatsStory(t *testing.T, addr string) {
 	consume := func(want ...string) {
 		t.Helper()
 		got := strings.Fields(kcat("", "-G", "kcat-readers", "-X", "auto.offset.reset=earliest", "-X", "isolation.level=read_committed",
-			"-c", "2", "-f", `%p@%o,%k,%s,%h\n`, topic))
-		if slices.Sort(got); !slices.Equal(got, want) {
+			"-c", "2", "-f", `%k,%s,%h\n`, topic))
+		if !slices.Equal(got, want) {
 			t.Fatalf("the group reads %q, want %q", got, want)
 		}
 	}
 
 	kcat("a:1\nb:2\n", "-P", "-t", topic, "-p", "0", "-K:", "-H", "h=水車", "-X", "enable.idempotence=true")
-	consume("0@0,a,1,h=水車", "0@1,b,2,h=水車")
+	consume("a,1,h=水車", "b,2,h=水車")
 
 	harness.Check(t, other.BeginTransaction())
 	harness.Check(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: 0, Value: []byte("aborted")}).FirstErr())
 	harness.Check(t, other.EndTransaction(t.Context(), kgo.TryAbort))
-	kcat("c:3\nd:4\n", "-P", "-t", topic, "-p", "1", "-K:", "-X", "transactional.id=kcat")
-	consume("1@0,c,3,", "1@1,d,4,")
+	kcat("c:3\nd:4\n", "-P", "-t", topic, "-p", "0", "-K:", "-X", "transactional.id=kcat")
+	consume("c,3,", "d,4,")
 
 	for want, args := range map[string][]string{
 		`topic "kcat" with 2 partitions`: {"-L", "-t", topic},
-		"kcat [1] offset 3":              {"-Q", "-t", topic + ":1:-1"},
+		"kcat [0] offset 7":              {"-Q", "-t", topic + ":0:-1"}, // five records and two markers
 	} {
-		if got := kcat("", args...); !strings.Contains(got, want) {
-			t.Errorf("kcat %v prints %q, without %q", args, got, want)
-		}
+		harness.Eventually(t, "kcat to print "+want, func() error {
+			if got := kcat("", args...); !strings.Contains(got, want) {
+				return fmt.Errorf("it prints %q", got)
+			}
+			return nil
+		})
 	}
 }

@@ -58,12 +58,13 @@ func tellStory(t *testing.T, addr, name string, d driver) {
 	s := &story{t: t, driver: d, addr: addr, topic: name, group: name + "-readers", witness: kadm.NewClient(harness.NewClient(t, []string{addr}))}
 	s.createTopic()
 	codecs := []string{"none", "gzip", "snappy", "lz4", "zstd"}
-	if name == "kafkajs" || name == "kafka-python" {
+	if name == "kafkajs" {
 		codecs = codecs[:2] // the others are separate packages
 	}
 	for _, codec := range codecs {
 		s.produce(codec)
 	}
+	s.checkCompressed(len(codecs))
 	s.consume()
 	s.transact()
 	s.consumeAsSecondMember()
@@ -102,7 +103,7 @@ func (s *story) createTopic() {
 func (s *story) nextRecords(label string, visible bool) (records, places []string) {
 	for i := range 10 * partitions {
 		partition := i % partitions
-		record := fmt.Sprintf("%d,key-%d,%s %d %s,größe-%d", partition, i, label, i, strings.Repeat("水車", 10), i)
+		record := fmt.Sprintf("%d,key-%d,%s %d %s,größe-%d", partition, i, label, i, strings.Repeat("水車", 40), i)
 		records, places = append(records, record), append(places, fmt.Sprint(partition, s.ends[partition]))
 		if visible {
 			s.unread = append(s.unread, fmt.Sprint(s.ends[partition], " ", record))
@@ -115,6 +116,26 @@ func (s *story) nextRecords(label string, visible bool) (records, places []strin
 func (s *story) produce(codec string) {
 	records, places := s.nextRecords(codec, true)
 	s.want(places, append([]string{"produce", s.topic, codec}, records...)...)
+}
+
+// checkCompressed looks for each codec, as clients quietly give up those that they think the broker lacks.
+func (s *story) checkCompressed(codecs int) {
+	reader := harness.NewClient(s.t, []string{s.addr}, kgo.ConsumeTopics(s.topic))
+	defer reader.Close()
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	defer cancel()
+	stored := map[uint8]int{}
+	for left := len(s.unread); left > 0; {
+		fetches := reader.PollFetches(ctx)
+		harness.Check(s.t, fetches.Err())
+		for record := range fetches.RecordsAll() {
+			stored[record.Attrs.CompressionType()]++
+			left--
+		}
+	}
+	if len(stored) != codecs {
+		s.t.Errorf("records stored, by codec: %v; want %d codecs", stored, codecs)
+	}
 }
 
 func (s *story) consume() {
@@ -166,9 +187,7 @@ func (s *story) consumeAsSecondMember() {
 
 func (s *story) cleanUp() {
 	s.want(nil, "trim", s.topic, "12")
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
-	defer cancel()
-	starts, err := s.witness.ListStartOffsets(ctx, s.topic)
+	starts, err := s.witness.ListStartOffsets(s.t.Context(), s.topic)
 	if harness.Check(s.t, err); starts[s.topic][0].Offset != 12 {
 		s.t.Errorf("after deleting records the partitions start at %+v", starts)
 	}
