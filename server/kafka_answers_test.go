@@ -67,3 +67,10 @@ func TestOffsetDeleteRemovesAGroupThatHasNothing(t *testing.T) {
 	}}})
 	g.awaitState("Dead")
 }
+
+func TestATimeOutOfZeroRunsOutButTheTopicIsMade(t *testing.T) {
+	b := startBroker(t)
+	req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topicSpec("orders", 1, 1)}}
+	wantCode(t, ask[*kmsg.CreateTopicsResponse](t, b.connect(), 7, req).Topics[0].ErrorCode, kerr.RequestTimedOut)
+	eventually(t, "the topic", func() bool { return b.cluster.Topic("orders") != nil })
+}

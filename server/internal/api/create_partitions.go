@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -38,7 +40,7 @@ func (s *Server) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *k
 	resp := kmsg.NewPtrCreatePartitionsResponse()
 	for _, e := range extensions {
 		if e.Err == nil && !req.ValidateOnly {
-			e.Err = s.Admin.AwaitLeaders(wait, e.Topic, e.Total)
+			e.Err = cmp.Or(s.Admin.AwaitLeaders(wait, e.Topic, e.Total), unawaited(req.TimeoutMillis))
 		}
 		resp.Topics = append(resp.Topics,
 			kmsg.CreatePartitionsResponseTopic{Topic: e.Topic, ErrorCode: errcode.Of(e.Err), ErrorMessage: errcode.Message(e.Err)})

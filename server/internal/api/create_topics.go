@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,6 +18,9 @@ var errRepeatedTopic = errcode.New(kerr.InvalidRequest, "the request names this 
 func (c *call) within(timeoutMs int32) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.ctx, time.Duration(timeoutMs)*time.Millisecond)
 }
+
+// unawaited is the outcome of a change that the client will not wait for, however fast the controller is.
+func unawaited(timeoutMs int32) error { return unless(timeoutMs > 0, kerr.RequestTimedOut) }
 
 func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	mentions := map[string]int{}
@@ -43,7 +47,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 	for i := range topics {
 		topic := &topics[i]
 		if topic.Err == nil && !req.ValidateOnly {
-			topic.Err = s.Admin.AwaitLeaders(wait, topic.Name, len(topic.Replicas))
+			topic.Err = cmp.Or(s.Admin.AwaitLeaders(wait, topic.Name, len(topic.Replicas)), unawaited(req.TimeoutMillis))
 		}
 		resp.Topics = append(resp.Topics, s.createdTopic(c, topic))
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -45,7 +46,7 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Dele
 	wait, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
 	for i, err := range s.Admin.DeleteTopics(c.ctx, wait, doomed) {
-		answer := &resp.Topics[positions[i]]
+		answer, err := &resp.Topics[positions[i]], cmp.Or(err, unawaited(req.TimeoutMillis))
 		answer.ErrorCode, answer.ErrorMessage = errcode.Of(err), errcode.Message(err)
 	}
 	return resp
