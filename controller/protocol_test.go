@@ -1,0 +1,33 @@
+package controller_test
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+func TestAPinnedControllerSendsOlderRequests(t *testing.T) {
+	c := newCluster(t, "inter.broker.protocol.version=2.8")
+	c.createTopic("t", []int32{1})
+	b := c.start(1)
+	got := map[kmsg.Key]int16{}
+	await := func(key kmsg.Key) {
+		c.await(func() bool {
+			for _, req := range b.received {
+				got[kmsg.Key(req.Key())] = req.GetVersion()
+			}
+			_, sent := got[key]
+			return sent
+		})
+	}
+	await(kmsg.LeaderAndISR)
+	c.write(store.Create(znode.DeletionsPath+"/t", nil, store.Persistent))
+	await(kmsg.StopReplica)
+	if want := map[kmsg.Key]int16{kmsg.LeaderAndISR: 5, kmsg.UpdateMetadata: 7, kmsg.StopReplica: 3}; !maps.Equal(got, want) {
+		t.Errorf("it sent the versions %v, want %v", got, want)
+	}
+}
