@@ -54,10 +54,6 @@ func (a access) eventually(what string, task func(context.Context, *kgo.Client) 
 		defer client.Close()
 		ctx, cancel := context.WithTimeout(a.t.Context(), 30*time.Second)
 		defer cancel()
-		defer func() {
-			if d := time.Since(began); d > 3*time.Second {
-				a.t.Log("SLOW", what, d)
-			}
 		return task(ctx, client)
 	})
 }
