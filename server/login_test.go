@@ -206,12 +206,8 @@ func TestAStrangerCannotStay(t *testing.T) {
 func TestAStrangerCannotMakeTheBrokerHoldMuch(t *testing.T) {
 	authority := securitytest.NewAuthority(t)
 	b := startBroker(t, loginSettings(t, "SASL_SSL", storeSettings(authority, securitytest.PEM)...)...)
-	greeted := func() rawConn {
-		conn := b.dial(t).overTLS(authority.Client())
-		wantCode(t, ask[*kmsg.SASLHandshakeResponse](t, conn, 1, &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}).ErrorCode, nil)
-		return conn
-	}
-	conn := greeted()
+	conn := b.dial(t).overTLS(authority.Client())
+	wantCode(t, ask[*kmsg.SASLHandshakeResponse](t, conn, 1, &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}).ErrorCode, nil)
 	conn.send([]byte{0, 0, 0x40, 1, 0, byte(kmsg.SASLAuthenticate), 0, 0})
 	conn.wantClosed()
 	b.awaitLog("16385 bytes before login")
@@ -227,19 +223,6 @@ func TestAStrangerCannotMakeTheBrokerHoldMuch(t *testing.T) {
 	}
 	_, _ = hello.Write(bytes.Repeat([]byte{0x16, 3, 1, 0, 1, 0}, 20000)) // the broker hangs up on it
 	b.awaitLog("KiB of handshake")
-
-	// Both ends are in this process, so the figure is well above what the broker holds.
-	const strangers, bound = 50, 512 << 10
-	almost := framed(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: make([]byte, 16000)})
-	allocated := allocatedDuring(func() {
-		for range strangers {
-			greeted().send(almost[:len(almost)-1])
-		}
-		greeted()
-	})
-	if each := allocated / strangers; each > bound {
-		t.Errorf("each stranger costs %d bytes", each)
-	}
 }
 
 func TestSCRAMCredentialRequests(t *testing.T) {

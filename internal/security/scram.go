@@ -93,24 +93,27 @@ func (c Credential) Encode() string {
 func DecodeCredential(text string) (c Credential, err error) {
 	fields := attributes(text)
 	var errs [4]error
-	c.Salt, errs[0] = base64.StdEncoding.DecodeString(fields["salt"])
-	c.StoredKey, errs[1] = base64.StdEncoding.DecodeString(fields["stored_key"])
-	c.ServerKey, errs[2] = base64.StdEncoding.DecodeString(fields["server_key"])
-	c.Iterations, errs[3] = strconv.Atoi(fields["iterations"])
+	c.Salt, errs[0] = base64.StdEncoding.DecodeString(fields.get("salt"))
+	c.StoredKey, errs[1] = base64.StdEncoding.DecodeString(fields.get("stored_key"))
+	c.ServerKey, errs[2] = base64.StdEncoding.DecodeString(fields.get("server_key"))
+	c.Iterations, errs[3] = strconv.Atoi(fields.get("iterations"))
 	if errors.Join(errs[:]...) != nil || len(c.StoredKey) == 0 || len(c.ServerKey) == 0 || c.Iterations < MinIterations {
 		return Credential{}, errors.New("the stored SCRAM credential is malformed")
 	}
 	return c, nil
 }
 
-// attributes reads key=value,key=value.
-func attributes(text string) map[string]string {
-	found := map[string]string{}
-	for field := range strings.SplitSeq(text, ",") {
-		key, value, _ := strings.Cut(field, "=")
-		found[strings.TrimSpace(key)] = value
+// attributes are key=value,key=value.
+type attributes string
+
+// get returns a key's first value, so that no extension overrides what comes before it.
+func (a attributes) get(key string) string {
+	for field := range strings.SplitSeq(string(a), ",") {
+		if name, value, _ := strings.Cut(field, "="); strings.TrimSpace(name) == key {
+			return value
+		}
 	}
-	return found
+	return ""
 }
 
 // scramServer is the server's side of RFC 5802. It is not a library's, because Kafka's
@@ -126,6 +129,9 @@ type scramServer struct {
 	nonce      string
 	transcript string
 }
+
+// maxNonceBytes is far above any client's. The nonce is sent back, and kept until the login ends.
+const maxNonceBytes = 1 << 10
 
 var (
 	errMalformedSCRAM = errors.New("the SCRAM message is malformed")
@@ -151,15 +157,15 @@ func (s *scramServer) challenge(message string) (string, error) {
 		return "", errMalformedSCRAM
 	}
 	fields := attributes(parts[2])
-	name := saslNames.Replace(fields["n"])
-	if name == "" || fields["r"] == "" {
+	name := saslNames.Replace(fields.get("n"))
+	if name == "" || fields.get("r") == "" || len(fields.get("r")) > maxNonceBytes {
 		return "", errMalformedSCRAM
 	}
-	if parts[1] != "" && parts[1] != "a="+fields["n"] {
+	if parts[1] != "" && parts[1] != "a="+fields.get("n") {
 		return "", errActingForAnother(name)
 	}
 	var found bool
-	if strings.EqualFold(fields["tokenauth"], "true") {
+	if strings.EqualFold(fields.get("tokenauth"), "true") {
 		s.credential, s.identity, found = s.accounts.Token(s.mechanism, name)
 	} else {
 		s.credential, found = s.accounts.User(s.mechanism, name)
@@ -168,7 +174,7 @@ func (s *scramServer) challenge(message string) (string, error) {
 	if !found {
 		return "", fmt.Errorf("%.100q is no user with a %s credential, and no valid token", name, s.mechanism)
 	}
-	s.header, s.nonce = parts[0]+","+parts[1]+",", fields["r"]+rand.Text()
+	s.header, s.nonce = parts[0]+","+parts[1]+",", fields.get("r")+rand.Text()
 	reply := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, toBase64(s.credential.Salt), s.credential.Iterations)
 	s.transcript = parts[2] + "," + reply
 	return reply, nil
@@ -180,7 +186,7 @@ func (s *scramServer) verify(message string) (string, error) {
 	proof, err := base64.StdEncoding.DecodeString(encodedProof)
 	fields := attributes(signed)
 	// Before 2.6.1, librdkafka puts its own nonce in front once more.
-	if err != nil || fields["c"] != toBase64([]byte(s.header)) || !strings.HasSuffix(fields["r"], s.nonce) {
+	if err != nil || fields.get("c") != toBase64([]byte(s.header)) || !strings.HasSuffix(fields.get("r"), s.nonce) {
 		return "", errMalformedSCRAM
 	}
 	transcript := s.transcript + "," + signed

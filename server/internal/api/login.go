@@ -19,6 +19,9 @@ import (
 // messages of SCRAM. With sasl.server.max.receive.size it bounds what a stranger can make us buffer.
 const maxLoginRequests = 10
 
+// maxGreetingBytes bounds ApiVersions before a login. It holds three names, and tagged fields are dear to decode.
+const maxGreetingBytes = 2 << 10
+
 // login is where a connection to a SASL listener stands.
 type login struct {
 	// While the peer proves who it is, exchange is set from its handshake on.
@@ -86,6 +89,8 @@ func (s *session) admitByLogin(size int, key kmsg.Key) error {
 		return network.Refuse("request before login", "%s; check the client's security.protocol", key.Name())
 	case size > limit:
 		return network.Refuse("request too large", "%d bytes before login, and sasl.server.max.receive.size is %d", size, limit)
+	case key == kmsg.ApiVersions && size > maxGreetingBytes:
+		return network.Refuse("request too large", "%d bytes of ApiVersions before login, and the limit is %d", size, maxGreetingBytes)
 	case l.requests > maxLoginRequests:
 		return network.Refuse("request before login", "more than %d of them", maxLoginRequests)
 	}
@@ -118,16 +123,16 @@ func (s *session) saslHandshake(header wire.Header, body []byte) error {
 }
 
 func (s *session) saslAuthenticate(header wire.Header, body []byte) error {
-	req, resp := &kmsg.SASLAuthenticateRequest{Version: header.Version}, &kmsg.SASLAuthenticateResponse{Version: header.Version}
-	if err := wire.ReadBody(req, body); err != nil {
+	message, err := wire.ReadSASLMessage(body, header.Version)
+	if err != nil {
 		return malformed(header, err)
 	}
-	l := s.login
+	l, resp := s.login, &kmsg.SASLAuthenticateResponse{Version: header.Version}
 	if l == nil || !l.proving {
 		resp.ErrorCode, resp.ErrorMessage = kerr.IllegalSaslState.Code, new("no login is under way on this connection")
 		return s.reply(header, resp)
 	}
-	reply, err := s.stepLogin(req.SASLAuthBytes)
+	reply, err := s.stepLogin(message)
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: invalid credentials for "+l.mechanism)
 		return s.failLogin(header, resp, err)
