@@ -26,13 +26,14 @@ test: ## everything that needs Go alone
 	$(GO) test ./...
 
 test-all: ## the same under the race detector, then the tests that start real processes
-	$(call require,cc:gcc java:default-jdk-headless mvn:maven kcat $(if $(filter Linux,$(shell uname)),$(LINUX_TOOLS)))
+	$(call require,cc:gcc java:default-jdk-headless mvn:maven kcat python3:python3-venv node:nodejs npm $(if $(filter Linux,$(shell uname)),$(LINUX_TOOLS)))
 	$(GO) test -race ./...
 	$(GO) test -tags integration -p 1 -count 1 -timeout 25m ./test/...
 
-interop: ## other projects' own test suites, against one broker and against three (Linux)
+interop: ## other projects' own test suites, and Kafka's applications and tools (Linux)
 	$(call require,java:default-jdk-headless mvn:maven unshare:util-linux ip:iproute2)
 	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
+	$(GO) test -tags interop -v -count 1 -timeout 20m ./test/interop/apps
 	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Kafka28 ./test/interop/swap
 
 soak: ## 5,000 simulated seeds, 500 faults, planted bugs, faults under the race detector, and 20 minutes of load (Linux)

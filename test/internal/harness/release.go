@@ -25,7 +25,10 @@ type Release struct {
 }
 
 // The last release with ZooKeeper, which is the default everywhere, and the newest.
-var Release3, Release4 = newRelease("3.9.2"), newRelease("4.4.0")
+var (
+	Release3 = newRelease("3.9.2")
+	Release4 = newRelease("4.4.0")
+)
 
 // JVM flags: those that favour a quick start, and those of Kafka's scripts.
 var (

@@ -5,6 +5,7 @@ package apps
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -90,7 +91,7 @@ func (c cluster) awaitSetting(t *testing.T, topic, key, want string) {
 	harness.Eventually(t, fmt.Sprintf("%s to have %s=%s", topic, key, want), func() error {
 		described, err := c.admin.DescribeTopicConfigs(t.Context(), topic)
 		if err == nil && !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == key && c.MaybeValue() == want }) {
-			err = fmt.Errorf("it has not (%v)", described[0].Err)
+			err = errors.Join(errors.New("it has not"), described[0].Err)
 		}
 		return err
 	})
