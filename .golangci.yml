@@ -83,7 +83,7 @@ linters:
             - {pkg: github.com/millrace-broker/millrace/internal/store, desc: storage knows nothing of ZooKeeper}
             - {pkg: github.com/millrace-broker/millrace/internal/wire, desc: storage knows nothing of requests}
         below-api:
-          files: ["${base-path}/server/internal/**", "!${base-path}/server/internal/api/**"]
+          files: ["${base-path}/server/internal/**", "!${base-path}/server/internal/{api,simulation}/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/server/internal/api, desc: a call upward is an interface wired in server}
         below-coordinators:

@@ -99,7 +99,7 @@ func (x *exchange) send() {
 		}
 		target.running.Go(func() {
 			resp := target.serve(x)
-			w.post(x.name+" served", func() {
+			w.post(fmt.Sprint(x.name, " served on ", x.conn.serial), func() {
 				if target.ctx.Err() != nil || x.unlucky() {
 					resp = nil
 				}

@@ -103,7 +103,7 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	t.Logf("%d seeds, %d faults, %d acknowledged records; %d seeds ended early, with no sound replica in sync", *seedCount, faults, acks, forfeits)
-	if *seedCount >= 100 && (forfeits > *seedCount/10 || acks < *seedCount*5) {
+	if !t.Failed() && *seedCount >= 100 && (forfeits > *seedCount/10 || acks < *seedCount*5) {
 		t.Error("the seeds prove too little")
 	}
 }
