@@ -112,8 +112,8 @@ func (p *process) register() {
 
 // exit stops the process cleanly, and leaves its session open.
 func (p *process) exit() {
+	p.controller.Close() // first, as cancelling renews an expired session
 	p.cancel()
-	p.controller.Close()
 	p.replicas.Close()
 	p.running.Wait()
 	p.must(p.logs.Close())
