@@ -60,7 +60,8 @@ func newCluster(t *testing.T, zk *harness.ZooKeeper, settings harness.Settings) 
 		b := harness.NewBroker(t, harness.Kafka, harness.Settings{
 			"broker.id": fmt.Sprint(id), "zookeeper.connect": zk.Connect() + chroot(t), "min.insync.replicas": "2",
 			"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
-			"auto.create.topics.enable": "false", "auto.leader.rebalance.enable": "false",
+			"zookeeper.session.timeout.ms": "60000", // a busy machine must not unseat the controller
+			"auto.create.topics.enable":    "false", "auto.leader.rebalance.enable": "false",
 			"group.initial.rebalance.delay.ms": "0", "replica.fetch.backoff.ms": "100", "replica.fetch.wait.max.ms": "200",
 		})
 		maps.Copy(b.Settings, settings)
