@@ -213,7 +213,7 @@ func (h *holdings) check() {
 // checkUser has a user log in, read the topic of the same name, and fail to read another.
 func (h *holdings) checkUser(name string) {
 	h.t.Helper()
-	user := access{h.t, []string{h.scramAddr}, []kgo.Opt{kgo.SASL(scram.Auth{User: name, Pass: harness.UserPassword}.AsSha256Mechanism())}}
+	user := access{h.t, []string{h.scramAddr}, []kgo.Opt{kgo.SASL(scram.Auth{User: name, Pass: harness.UserPassword}.AsSha256Mechanism())}, nil}
 	user.eventually(name+" to have its rights", func(ctx context.Context, client *kgo.Client) error {
 		_, allowed := readPartition(ctx, client, name, 0, committed)
 		_, denied := readPartition(ctx, client, compressed, 0, committed)

@@ -34,7 +34,7 @@ func newSecuredCluster(t *testing.T, zk *harness.SecureZooKeeper) *cluster {
 	setUser.Stdin = strings.NewReader(harness.UserPassword + "\n")
 	setUser.Must()
 	as := func(login sasl.Mechanism) access {
-		return access{t, seeds, []kgo.Opt{kgo.DialTLSConfig(zk.Authority.Client()), kgo.SASL(login)}}
+		return access{t, seeds, []kgo.Opt{kgo.SASL(login)}, zk.Authority.Client()}
 	}
 	c.operator = as(scram.Auth{User: harness.BrokerUser, Pass: harness.UserPassword}.AsSha512Mechanism())
 	c.application = as(plain.Auth{User: harness.PlainUser, Pass: harness.UserPassword}.AsMechanism())

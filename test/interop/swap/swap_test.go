@@ -6,8 +6,11 @@ package swap
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -29,6 +32,21 @@ type access struct {
 	t       *testing.T
 	seeds   []string
 	options []kgo.Opt
+	tls     *tls.Config // nil for none
+}
+
+// dial reports a broker that is down as a connection that broke. franz-go retries that, but fails
+// a call after two refusals by the same broker, which it can pick twice at random.
+func (a access) dial(ctx context.Context, network, addr string) (conn net.Conn, err error) {
+	if a.tls != nil {
+		conn, err = (&tls.Dialer{Config: a.tls}).DialContext(ctx, network, addr)
+	} else {
+		conn, err = new(net.Dialer).DialContext(ctx, network, addr)
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		err = fmt.Errorf("%s is down: %w", addr, net.ErrClosed)
+	}
+	return conn, err
 }
 
 // settings make a client quick to notice a change, and have it take a connection that closes at once for a restart.
@@ -36,7 +54,7 @@ func (a access) settings() []kgo.Opt {
 	return append([]kgo.Opt{
 		kgo.SeedBrokers(a.seeds...), kgo.AlwaysRetryEOF(), kgo.MetadataMinAge(pace),
 		kgo.RetryBackoffFn(func(int) time.Duration { return pace }), kgo.RequestRetries(int(harness.Patience / pace)),
-		kgo.RetryTimeout(harness.Patience), kgo.DialTimeout(harness.Patience),
+		kgo.RetryTimeout(harness.Patience), kgo.Dialer(a.dial),
 	}, a.options...)
 }
 
