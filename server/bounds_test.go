@@ -86,7 +86,7 @@ func TestOneRequestCreatesABoundedNumberOfTopics(t *testing.T) {
 
 func TestARefusedTopicTakesNoneOfThePartitionsAllowed(t *testing.T) {
 	conn := startBroker(t, "millrace.max.partitions=3").connect()
-	topics := createTopics(t, conn, 7, topicSpec("no spaces", 3, 1), topicSpec("wide", 3, 2), topicSpec("good", 3, 1), topicSpec("more", 1, 1))
+	topics := createTopics(t, conn, topicSpec("no spaces", 3, 1), topicSpec("wide", 3, 2), topicSpec("good", 3, 1), topicSpec("more", 1, 1))
 	for i, want := range []error{kerr.InvalidTopicException, kerr.InvalidReplicationFactor, nil, kerr.PolicyViolation} {
 		wantCode(t, topics[i].ErrorCode, want)
 	}

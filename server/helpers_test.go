@@ -202,7 +202,7 @@ func (c testCluster) controller() (found *testBroker) {
 func (c testCluster) createTopic(name string, partitions int32, factor int16, settings ...string) {
 	tb := c[0].t
 	tb.Helper()
-	created := createTopics(tb, c.controller().connect(), 7, topicSpec(name, partitions, factor, settings...))[0]
+	created := createTopics(tb, c.controller().connect(), topicSpec(name, partitions, factor, settings...))[0]
 	if created.ErrorCode != 0 {
 		tb.Fatalf("create %s: error %d, %v", name, created.ErrorCode, deref(created.ErrorMessage))
 	}

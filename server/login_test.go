@@ -82,7 +82,7 @@ func TestThreeBrokersReplicateOverSASLAndTLS(t *testing.T) {
 	authority := securitytest.NewAuthority(t)
 	c := startCluster(t, 3, loginSettings(t, "SASL_SSL", storeSettings(authority, securitytest.PKCS12, "min.insync.replicas=2")...)...)
 	admin := c.controller().dial(t).overTLS(authority.Client()).as(plainLogin("ann"))
-	wantCode(t, createTopics(t, admin, 7, topicSpec("orders", 3, 3))[0].ErrorCode, nil)
+	wantCode(t, createTopics(t, admin, topicSpec("orders", 3, 3))[0].ErrorCode, nil)
 	const user, password = "s=a,m ü", "pass, word"
 	wantCode(t, setCredentials(t, admin, scramCredential(t, user, password, security.SHA256), scramCredential(t, user, password, security.SHA512)), nil)
 	for _, b := range c {
@@ -178,7 +178,7 @@ func TestALoginMustBeRepeatedInTimeAndAsTheSameUser(t *testing.T) {
 
 func TestBrokersLogInToEachOtherAgain(t *testing.T) {
 	c := startCluster(t, 2, loginSettings(t, "SASL_PLAINTEXT", "connections.max.reauth.ms=1000", "replica.fetch.wait.max.ms=10")...)
-	wantCode(t, createTopics(t, ownHandlers{c.controller().Broker}, 7, topicSpec("orders", 1, 2))[0].ErrorCode, nil)
+	wantCode(t, createTopics(t, ownHandlers{c.controller().Broker}, topicSpec("orders", 1, 2))[0].ErrorCode, nil)
 	eventually(t, "a second login on one connection", func() bool {
 		peers := slices.Concat(logged(c[0], `msg="logged in".* peer=(\S+)`), logged(c[1], `msg="logged in".* peer=(\S+)`))
 		slices.Sort(peers)

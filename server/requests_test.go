@@ -26,11 +26,11 @@ func topicSpec(name string, partitions int32, factor int16, settings ...string) 
 	return spec
 }
 
-func createTopics(tb testing.TB, to kmsg.Requestor, version int16, specs ...kmsg.CreateTopicsRequestTopic) []kmsg.CreateTopicsResponseTopic {
+func createTopics(tb testing.TB, to kmsg.Requestor, specs ...kmsg.CreateTopicsRequestTopic) []kmsg.CreateTopicsResponseTopic {
 	tb.Helper()
 	req := kmsg.NewPtrCreateTopicsRequest()
 	req.Topics, req.TimeoutMillis = specs, int32(testPatience.Milliseconds())
-	return ask[*kmsg.CreateTopicsResponse](tb, to, version, req).Topics
+	return ask[*kmsg.CreateTopicsResponse](tb, to, 7, req).Topics
 }
 
 // batchOf makes a batch of values, a millisecond apart from testTimestamp.

@@ -21,7 +21,7 @@ func describeTopic(t *testing.T, to kmsg.Requestor, version int16, name string, 
 func TestCreateTopicsAnswersOnceTheTopicTakesWrites(t *testing.T) {
 	b := startBroker(t, "num.partitions=4")
 	conn := b.connect()
-	created := createTopics(t, conn, 7, topicSpec("orders", -1, -1, "retention.ms=1234"))[0]
+	created := createTopics(t, conn, topicSpec("orders", -1, -1, "retention.ms=1234"))[0]
 	wantCode(t, created.ErrorCode, nil)
 	mustProduce(t, conn, "orders", 3, "a")
 	described := describeTopic(t, conn, 12, "orders", false)
@@ -61,9 +61,9 @@ func TestCreateTopicsRefusals(t *testing.T) {
 		{placed(-1, replicas{Replicas: []int32{b.id, b.id}}), kerr.InvalidReplicaAssignment},
 		{placed(-1, replicas{}), kerr.InvalidReplicaAssignment},
 	} {
-		wantCode(t, createTopics(t, conn, 7, test.spec)[0].ErrorCode, test.want)
+		wantCode(t, createTopics(t, conn, test.spec)[0].ErrorCode, test.want)
 	}
-	wantCode(t, createTopics(t, conn, 7, topicSpec("twice", 1, 1), topicSpec("twice", 1, 1))[1].ErrorCode, kerr.InvalidRequest)
+	wantCode(t, createTopics(t, conn, topicSpec("twice", 1, 1), topicSpec("twice", 1, 1))[1].ErrorCode, kerr.InvalidRequest)
 	checked := &kmsg.CreateTopicsRequest{ValidateOnly: true, Topics: []kmsg.CreateTopicsRequestTopic{topicSpec("checked", 1, 1)}}
 	wantCode(t, ask[*kmsg.CreateTopicsResponse](t, conn, 7, checked).Topics[0].ErrorCode, nil)
 	names, err := znode.TopicNames(t.Context(), b.store)
@@ -85,7 +85,7 @@ func TestATopicMadeAgainStartsEmptyWithItsNewSettings(t *testing.T) {
 	}
 	wantCode(t, describeTopic(t, conn, 12, "orders", false).ErrorCode, kerr.UnknownTopicOrPartition)
 
-	eventually(t, "the name", func() bool { return createTopics(t, conn, 7, topicSpec("orders", 1, 1))[0].ErrorCode == 0 })
+	eventually(t, "the name", func() bool { return createTopics(t, conn, topicSpec("orders", 1, 1))[0].ErrorCode == 0 })
 	wantEqual(t, "first offset", produce(t, conn, "orders", 0, plainBatch(strings.Repeat("new", 100))).BaseOffset, 0)
 }
 
