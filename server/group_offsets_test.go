@@ -234,7 +234,10 @@ func (x *offsetTransaction) end(commit bool, want string) {
 	x.tb.Helper()
 	req := &kmsg.EndTxnRequest{TransactionalID: x.group, ProducerID: x.producerID, ProducerEpoch: x.epoch, Commit: commit}
 	wantCode(x.tb, ask[*kmsg.EndTxnResponse](x.tb, x.client, 3, req).ErrorCode, nil)
-	eventually(x.tb, "stable offsets", func() bool { return x.offsets(true)[0] != "a-0=UNSTABLE_OFFSET_COMMIT" })
+	eventually(x.tb, "stable offsets", func() bool {
+		got := x.offsets(true) // which leaves out a partition whose only offset is pending
+		return len(got) > 0 && got[0] != "a-0=UNSTABLE_OFFSET_COMMIT"
+	})
 	x.wantOffsets(true, want)
 }
 
