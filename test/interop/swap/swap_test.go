@@ -44,7 +44,7 @@ func (a access) dial(ctx context.Context, network, addr string) (conn net.Conn, 
 		conn, err = new(net.Dialer).DialContext(ctx, network, addr)
 	}
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		err = fmt.Errorf("%s is down: %w", addr, net.ErrClosed)
+		err = &net.OpError{Op: "dial", Net: network, Err: net.ErrClosed} // a failed dial still makes it look for the new coordinator
 	}
 	return conn, err
 }
