@@ -1,6 +1,6 @@
 GO    ?= go
 TAGS  := integration,interop,soak
-BENCH ?= .
+BENCH ?= SideBySide
 FUZZ  ?= .
 FUZZTIME ?= 5m
 
@@ -57,5 +57,6 @@ lint: vet
 	$(call require,golangci-lint)
 	golangci-lint run ./...
 
-bench: ## all benchmarks, or those that match BENCH=pattern
-	$(GO) test -run '^$$' -bench '$(BENCH)' -benchmem -p 1 -timeout 0 ./...
+bench: ## Millrace beside Apache Kafka, into docs/performance.md; BENCH=. runs the other comparisons too (Linux)
+	$(call require,java:default-jdk-headless mvn:maven)
+	$(GO) test -tags integration -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./test/compare -write $(BENCHFLAGS)

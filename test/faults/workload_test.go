@@ -230,18 +230,18 @@ func (w *workload) commit(job string) error {
 		w.record(func(h *history.History) { h.Commits = append(h.Commits, call) })
 	}
 	for offset := int64(0); w.pause(2 * recordInterval); offset++ {
-		if fetched, err := client.FetchOffsets(w.calls, job); err == nil && fetched.Ok() {
-			found, exists := fetched.Lookup(ledger, 0)
-			if !exists {
-				found.At = -1
-			}
-			add(history.Commit{Offset: found.At, Fetched: true})
-		} else {
+		fetched, err := client.FetchOffsets(w.calls, job)
+		if err != nil || !fetched.Ok() {
 			continue // so that the commit from before a failover is what is read after it
 		}
+		found, exists := fetched.Lookup(ledger, 0)
+		if !exists {
+			found.At = -1
+		}
+		add(history.Commit{Offset: found.At, Fetched: true})
 		var offsets kadm.Offsets
 		offsets.AddOffset(ledger, 0, offset, -1)
-		err := client.CommitAllOffsets(w.calls, job, offsets)
+		err = client.CommitAllOffsets(w.calls, job, offsets)
 		if add(history.Commit{Offset: offset, Acknowledged: err == nil}); err == nil {
 			w.succeeded(job)
 		}

@@ -44,8 +44,8 @@ func (h *History) add(p Partition, r Record) {
 	h.edit(p, func(l *Log) { l.Records = append(l.Records, r) })
 }
 
-func (h *History) keep(p Partition, from, to int) {
-	h.edit(p, func(l *Log) { l.Records = l.Records[from:to] })
+func (h *History) keepFirst(p Partition, count int) {
+	h.edit(p, func(l *Log) { l.Records = l.Records[:count] })
 }
 
 func kindsOf(anomalies []Anomaly) (kinds []Kind) {
@@ -63,8 +63,8 @@ func TestCheck(t *testing.T) {
 	}{
 		"nothing wrong":                {change: func(*History) {}},
 		"a failed write that landed":   {change: func(h *History) { h.add(plain, Record{3, Value{"a", 3}}) }},
-		"an acknowledged write lost":   {change: func(h *History) { h.keep(plain, 0, 2) }, bugs: []Kind{Lost}},
-		"a committed transaction lost": {change: func(h *History) { h.keep(accounts, 0, 0) }, bugs: []Kind{Lost}},
+		"an acknowledged write lost":   {change: func(h *History) { h.keepFirst(plain, 2) }, bugs: []Kind{Lost}},
+		"a committed transaction lost": {change: func(h *History) { h.keepFirst(accounts, 0) }, bugs: []Kind{Lost}},
 		"a failed write read, then lost": {
 			change: func(h *History) { h.Reads = append(h.Reads, Read{plain, Record{3, Value{"a", 3}}, 2}) }, bugs: []Kind{Lost},
 		},
@@ -97,11 +97,11 @@ func TestCheck(t *testing.T) {
 		"an aborted read":           {change: func(h *History) { h.add(accounts, Record{3, Value{"t", 2}}) }, bugs: []Kind{AbortedRead}},
 		"a transaction in doubt that aborted": {change: func(h *History) {
 			h.Transactions[first] = Transaction{}
-			h.keep(accounts, 0, 0)
+			h.keepFirst(accounts, 0)
 		}},
 		"half of a transaction in doubt": {change: func(h *History) {
 			h.Transactions[first] = Transaction{}
-			h.keep(accounts, 0, 1)
+			h.keepFirst(accounts, 1)
 		}, bugs: []Kind{PartialRead}},
 		"a commit in doubt that lands late": {change: func(h *History) { h.Commits[3].Offset = 2 }},
 		"a commit that is undone":           {change: func(h *History) { h.Commits[3].Offset = 1 }, bugs: []Kind{CommitMovedBack}},
@@ -109,11 +109,11 @@ func TestCheck(t *testing.T) {
 		"a replica that stays behind":       {change: func(h *History) { h.Logs[plain].Replicas[2] = nil }, bugs: []Kind{Diverged}},
 		"no recovery":                       {change: func(h *History) { h.Stall, h.Logs = errors.New("no leader"), nil }, bugs: []Kind{NoRecovery}},
 		"a loss by the last in-sync replica": {change: func(h *History) {
-			h.keep(plain, 0, 2)
+			h.keepFirst(plain, 2)
 			h.Forgotten = []Forgetting{{Partition: plain, From: 2, To: 3}}
 		}, allowed: []Kind{Lost}},
 		"a loss of more than that replica lost": {change: func(h *History) {
-			h.keep(plain, 0, 1)
+			h.keepFirst(plain, 1)
 			h.Forgotten = []Forgetting{{Partition: plain, From: 2, To: 3}}
 		}, bugs: []Kind{Lost}, allowed: []Kind{Lost}},
 		"a late EndTxn": {change: func(h *History) {
