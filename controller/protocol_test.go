@@ -2,6 +2,7 @@ package controller_test
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,5 +30,18 @@ func TestAPinnedControllerSendsOlderRequests(t *testing.T) {
 	await(kmsg.StopReplica)
 	if want := map[kmsg.Key]int16{kmsg.LeaderAndISR: 5, kmsg.UpdateMetadata: 7, kmsg.StopReplica: 3}; !maps.Equal(got, want) {
 		t.Errorf("it sent the versions %v, want %v", got, want)
+	}
+}
+
+func TestAnOldLeaderIsToldTheISRWithoutAReplicaThatMayNotJoin(t *testing.T) {
+	c := newCluster(t)
+	c.createTopic("t", []int32{1, 2})
+	b := c.start(1)
+	c.await(func() bool { return b.leaders[znode.Partition{Topic: "t"}] == 1 })
+	resp := b.AlterPartition(t.Context(), &kmsg.AlterPartitionRequest{BrokerID: 1, BrokerEpoch: b.epoch, Topics: []kmsg.AlterPartitionRequestTopic{
+		{Topic: "t", Partitions: []kmsg.AlterPartitionRequestTopicPartition{{NewISR: []int32{1, 2}}}},
+	}})
+	if got := resp.Topics[0].Partitions[0]; got.ErrorCode != 0 || !slices.Equal(got.ISR, []int32{1}) || got.PartitionEpoch != 1 {
+		t.Errorf("got %+v", got)
 	}
 }

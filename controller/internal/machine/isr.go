@@ -87,10 +87,15 @@ func (m *Machine) propose(p *partition, req *kmsg.AlterPartitionRequest, proposa
 		if slices.Contains(p.state.ISR, member.BrokerID) || m.mayJoinISR(p, member) {
 			continue
 		}
-		if req.Version < 2 {
+		switch req.Version {
+		case 0:
+			// A Kafka 2.8 leader that is refused proposes nothing more in its epoch. It does adopt the ISR of a reply.
+			change.isr = without(change.isr, []int32{member.BrokerID})
+		case 1:
 			return kerr.OperationNotAttempted
+		default:
+			return kerr.IneligibleReplica
 		}
-		return kerr.IneligibleReplica
 	}
 	result.ErrorCode = kerr.InvalidUpdateVersion.Code // Stands unless the write succeeds.
 	p.isrChange = change
