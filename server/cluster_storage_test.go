@@ -195,3 +195,31 @@ func TestReplicasThatLoseTheirDisksWhileAllAreDownDoNotEraseTheLast(t *testing.T
 		b.awaitServed(0, "a")
 	}
 }
+
+func TestALoneReplicaLeadsWhateverACrashLeftOfItsNewLog(t *testing.T) {
+	const segment, topicID = "00000000000000000000.log", "partition.metadata"
+	for name, files := range map[string]map[string]string{
+		"nothing":            nil,
+		"an empty directory": {},
+		"no segment":         {topicID: ""},
+		"a torn topic id":    {segment: "", topicID: "version: 0\ntopic_id: AAEC"},
+		"a zeroed topic id":  {segment: "", topicID: strings.Repeat("\x00", 43)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := startBroker(t)
+			b.createTopic("orders", 1)
+			b.stop()
+			log := filepath.Join(b.dir, "orders-0")
+			must(t, os.RemoveAll(log))
+			must(t, os.Remove(filepath.Join(b.dir, ".kafka_cleanshutdown")))
+			if files != nil {
+				must(t, os.Mkdir(log, 0o700))
+			}
+			for file, content := range files {
+				must(t, os.WriteFile(filepath.Join(log, file), []byte(content), 0o600))
+			}
+			b.start()
+			mustProduce(t, b.connect(), "orders", 0, "a")
+		})
+	}
+}

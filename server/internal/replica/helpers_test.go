@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"log/slog"
+	"path"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/wire"
@@ -81,7 +83,7 @@ type node struct {
 	t                      *testing.T
 	id                     int32
 	dirs, settings         []string
-	topics                 []znode.NewTopic // in the store when it starts
+	topics                 []znode.NewTopic // in the store when it starts; only t0 has had a leader
 	toLeader, toController chan call
 	openLinks              atomic.Int32
 	storageReports         int
@@ -114,6 +116,11 @@ func (n *node) start() {
 	must(t, znode.CreateRoots(t.Context(), session))
 	for _, created := range znode.CreateTopics(t.Context(), session, n.topics) {
 		must(t, created.Err)
+		led := znode.Partition(t0)
+		_, err := session.Multi(t.Context(),
+			store.Create(path.Dir(znode.PartitionPath(led)), nil, store.Persistent), store.Create(znode.PartitionPath(led), nil, store.Persistent),
+			store.Create(znode.StatePath(led), znode.State{Leader: 1, ISR: []int32{1}}.Encode(), store.Persistent))
+		must(t, err)
 	}
 	missing, err := FindMissing(t.Context(), session, logs, n.id)
 	must(t, err)
@@ -139,7 +146,7 @@ func (n *node) start() {
 
 func (n *node) restart() {
 	n.stop()
-	n.topics = []znode.NewTopic{{Name: t0.Topic, ID: topicID, Replicas: [][]int32{{1, 2, 3}}}}
+	n.topics = []znode.NewTopic{{Name: t0.Topic, ID: topicID, Replicas: [][]int32{{1, 2, 3}, {1, 2, 3}}}}
 	n.start()
 }
 

@@ -19,7 +19,7 @@ var errLogMissing = errors.New("its log is missing, so leading would erase the o
 	"hold an unclean election to go on from one, or create the partition's directory and restart to go on empty")
 
 // Missing holds, with their topics' ids, the replicas that a broker should have had when it started and did not.
-// Only those can have been lost. The log of a later partition is made even if word that it is new got lost.
+// Only those can have been lost. The log of a partition that gets its first leader later is made even if word that it is new got lost.
 type Missing map[engine.Partition][16]byte
 
 // FindMissing compares a broker's logs with the store, before the broker registers.
@@ -29,7 +29,11 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 		return nil, err
 	}
 	topics, _, err := znode.ReadTopics(ctx, s, names) // the controller logs the malformed ones
+	if err != nil {
+		return nil, err
+	}
 	missing := Missing{}
+	var partitions []znode.Partition
 	for _, topic := range topics {
 		for index, assignment := range topic.Partitions {
 			if !slices.Contains(assignment.Replicas, broker) {
@@ -37,8 +41,14 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 			}
 			id := engine.Partition{Topic: topic.Name, Index: index}
 			if _, err := logs.Log(id); errors.Is(err, engine.ErrNoLog) {
-				missing[id] = topic.ID
+				missing[id], partitions = topic.ID, append(partitions, znode.Partition(id))
 			}
+		}
+	}
+	states, malformed, err := znode.ReadStates(ctx, s, partitions)
+	for _, p := range partitions {
+		if _, everLed := states[p]; !everLed && malformed[p] == nil {
+			delete(missing, engine.Partition(p))
 		}
 	}
 	return missing, err
