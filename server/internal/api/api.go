@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -61,9 +60,7 @@ type Server struct {
 	apis    map[kmsg.Key]*declaration
 	fetches *fetch.Service
 	peerLog *ratelog.Logger
-
-	connections atomic.Uint64 // how many have been opened
-	control     controlLine
+	control controlLine
 }
 
 // New returns the request handlers of a broker.

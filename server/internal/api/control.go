@@ -28,6 +28,7 @@ type controlLine struct {
 
 // inOrder refuses a request that was held up on a connection which the controller has given up. It
 // has been repeated by now, and no epoch would keep it from harming a new topic of the same name.
+// A controller, Kafka's too, has one connection to a broker at a time, and repeats on a new one what gets no answer.
 func (l *controlLine) inOrder(serial uint64, controllerEpoch int32, carryOut func() error) error {
 	if serial == 0 { // in process, where nothing overtakes
 		return carryOut()

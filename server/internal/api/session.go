@@ -12,7 +12,6 @@ import (
 type session struct {
 	*Server
 	conn     *network.Conn
-	serial   uint64
 	producer *producer // nil unless this turn has had a Produce
 	consumer *consumer // nil until the first Fetch
 	login    *login    // nil without SASL
@@ -28,7 +27,7 @@ type session struct {
 
 // Open returns the session for a new connection.
 func (s *Server) Open(conn *network.Conn) network.Session {
-	opened := &session{Server: s, conn: conn, serial: s.connections.Add(1)}
+	opened := &session{Server: s, conn: conn}
 	opened.secure()
 	return opened
 }
@@ -68,7 +67,7 @@ func (s *session) Serve(frame []byte) error {
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
-		serial: s.serial, principal: s.conn.Principal, viaToken: s.login != nil && s.login.viaToken,
+		serial: s.conn.Serial, principal: s.conn.Principal, viaToken: s.login != nil && s.login.viaToken,
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {

@@ -34,6 +34,8 @@ type Conn struct {
 	Listener string
 	// Peer is the address of the other end.
 	Peer netip.AddrPort
+	// Serial counts from 1 in the order of acceptance, which the connections' goroutines need not keep.
+	Serial uint64
 	// Principal is who the peer has proved to be, as "User:name". Only the connection's goroutine uses it.
 	Principal string
 

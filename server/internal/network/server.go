@@ -31,9 +31,10 @@ type Server struct {
 	pacer     Pacer
 	closing   chan struct{}
 
-	mu     sync.Mutex // guards the fields below
-	census census
-	closed bool
+	mu       sync.Mutex // guards the fields below
+	census   census
+	admitted uint64
+	closed   bool
 }
 
 // Listen binds the endpoints. Connections wait in the backlog until Serve is called.
@@ -149,6 +150,8 @@ func (s *Server) admit(tcp *net.TCPConn, l *listener) (*Conn, error) {
 	if refusal := s.census.add(c, &s.limits, &l.Endpoint); refusal != nil {
 		return nil, refusal
 	}
+	s.admitted++
+	c.Serial = s.admitted
 	return c, nil
 }
 

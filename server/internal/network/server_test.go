@@ -402,3 +402,20 @@ func TestRepliesCarryFileRangesOfEveryKind(t *testing.T) {
 		t.Errorf("after a truncation: %d bytes, then %v", len(rest), err)
 	}
 }
+
+func TestConnectionsAreNumberedInTheOrderOfArrival(t *testing.T) {
+	s := startServer(t, asTheyAre, func(c *Conn, _ []byte) error {
+		w := c.Writer()
+		w.End(append(w.Begin(), byte(c.Serial)))
+		return nil
+	})
+	conns := make([]net.Conn, 50)
+	for i := range conns {
+		conns[i] = dial(t, s, "CLIENT")
+	}
+	for i, conn := range slices.Backward(conns) {
+		_, err := conn.Write(framed(make([]byte, 16)))
+		must(t, err)
+		must(t, expect(conn, []byte{byte(i + 1)}))
+	}
+}
