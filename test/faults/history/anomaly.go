@@ -1,6 +1,9 @@
 package history
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Kind is a way of breaking a promise.
 type Kind string
@@ -48,8 +51,11 @@ func (c *checker) forgotten(p Partition, offsets ...int64) string {
 }
 
 // endedByItsPredecessor returns the limit that excuses a transaction's wrong ending, if there is one.
-func (c *checker) endedByItsPredecessor(id TransactionID) string {
-	if id.Number--; c.Transactions[id].EndUnanswered {
+// A late EndTxn can only repeat its own outcome, which must be among those that would explain the anomaly.
+// After an Unknown one the writer takes a new epoch, which fences it.
+func (c *checker) endedByItsPredecessor(id TransactionID, explaining ...Outcome) string {
+	id.Number--
+	if before := c.Transactions[id]; before.EndUnanswered && slices.Contains(explaining, before.Outcome) {
 		return fmt.Sprintf("an EndTxn of transaction %s got no answer, and may have ended the next one", Value(id))
 	}
 	return ""

@@ -119,7 +119,10 @@ func (c *checker) checkSurvival() {
 		if c.final[w.Value] || log.Trimmed && offset < log.Start || log.Compacted && newest[keyed{w.Partition, w.Key}] > offset {
 			return
 		}
-		limit := cmp.Or(c.forgotten(w.Partition, offset), c.endedByItsPredecessor(w.Transaction))
+		limit := c.forgotten(w.Partition, offset)
+		if limit == "" && !c.seen[w.Value] { // no EndTxn takes back what has been read as committed
+			limit = c.endedByItsPredecessor(w.Transaction, Aborted)
+		}
 		c.report(Lost, limit, "%s had %q at %d", w.Partition, w.Value, offset)
 	}
 	for _, w := range c.Writes {
@@ -157,12 +160,12 @@ func (c *checker) checkTransactions() {
 		}
 		shown[w.Transaction] = w.Value
 		if c.Transactions[w.Transaction].Outcome == Aborted {
-			c.report(AbortedRead, c.endedByItsPredecessor(w.Transaction), "%q in %s", w.Value, w.Partition)
+			c.report(AbortedRead, c.endedByItsPredecessor(w.Transaction, Committed), "%q in %s", w.Value, w.Partition)
 		}
 	}
 	for _, w := range c.Writes {
 		if other, visible := shown[w.Transaction]; visible && c.Stall == nil && !c.final[w.Value] {
-			c.report(PartialRead, c.endedByItsPredecessor(w.Transaction), "%q was read, but not %q in %s", other, w.Value, w.Partition)
+			c.report(PartialRead, c.endedByItsPredecessor(w.Transaction, Committed, Aborted), "%q was read, but not %q in %s", other, w.Value, w.Partition)
 		}
 	}
 }

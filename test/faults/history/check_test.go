@@ -48,6 +48,14 @@ func (h *History) keepFirst(p Partition, count int) {
 	h.edit(p, func(l *Log) { l.Records = l.Records[:count] })
 }
 
+// lostAfterLate loses the committed transaction, after one whose EndTxn got no answer.
+func lostAfterLate(outcome Outcome) func(*History) {
+	return func(h *History) {
+		h.Transactions[TransactionID{"t", 0}] = Transaction{Outcome: outcome, EndUnanswered: true}
+		h.keep(accounts, 0, 0)
+	}
+}
+
 func kindsOf(anomalies []Anomaly) (kinds []Kind) {
 	for _, a := range anomalies {
 		kinds = append(kinds, a.Kind)
@@ -120,6 +128,18 @@ func TestCheck(t *testing.T) {
 			h.Transactions[first] = Transaction{Outcome: Committed, EndUnanswered: true}
 			h.add(accounts, Record{3, Value{"t", 2}})
 		}, allowed: []Kind{AbortedRead}},
+		"an aborted read after a late abort": {change: func(h *History) {
+			h.Transactions[first] = Transaction{Outcome: Aborted, EndUnanswered: true}
+			h.keep(accounts, 0, 0)
+			h.add(accounts, Record{3, Value{"t", 2}})
+		}, bugs: []Kind{AbortedRead}},
+		"a loss after a late abort":    {change: lostAfterLate(Aborted), allowed: []Kind{Lost}},
+		"a loss after a fenced EndTxn": {change: lostAfterLate(Unknown), bugs: []Kind{Lost}},
+		"a loss after a late commit":   {change: lostAfterLate(Committed), bugs: []Kind{Lost}},
+		"a loss of what was read, after a late abort": {change: func(h *History) {
+			lostAfterLate(Aborted)(h)
+			h.Reads = append(h.Reads, Read{accounts, Record{0, Value{"t", 0}}, -1})
+		}, bugs: []Kind{Lost}, allowed: []Kind{Lost, PartialRead}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := sound()
