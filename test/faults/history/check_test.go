@@ -52,7 +52,7 @@ func (h *History) keepFirst(p Partition, count int) {
 func lostAfterLate(outcome Outcome) func(*History) {
 	return func(h *History) {
 		h.Transactions[TransactionID{"t", 0}] = Transaction{Outcome: outcome, EndUnanswered: true}
-		h.keep(accounts, 0, 0)
+		h.keepFirst(accounts, 0)
 	}
 }
 
@@ -130,7 +130,7 @@ func TestCheck(t *testing.T) {
 		}, allowed: []Kind{AbortedRead}},
 		"an aborted read after a late abort": {change: func(h *History) {
 			h.Transactions[first] = Transaction{Outcome: Aborted, EndUnanswered: true}
-			h.keep(accounts, 0, 0)
+			h.keepFirst(accounts, 0)
 			h.add(accounts, Record{3, Value{"t", 2}})
 		}, bugs: []Kind{AbortedRead}},
 		"a loss after a late abort":    {change: lostAfterLate(Aborted), allowed: []Kind{Lost}},
