@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -98,6 +99,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add([]byte(inUTF16(binary.LittleEndian, cleanFile)))
 	f.Add([]byte("listeners=A://[::1]:0,B://h:1\nlistener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT\ninter.broker.listener.name=a"))
 	f.Add([]byte("max.connections.per.ip.overrides=a:1\nlistener.name.a.max.connections=1\nbroker.rack=${a:b:c}\\u00e9\nssl.x"))
+	f.Add([]byte("listener.name.a.max.connections=1"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		props, err := parseProperties(DecodeText(data))
 		if err != nil {
@@ -119,7 +121,10 @@ func FuzzLoad(f *testing.F) {
 			checkMessage(t, err.Error())
 			return
 		}
-		equal(t, len(b.Describe()), len(brokerTable.all))
+		declared := slices.DeleteFunc(b.Describe(), func(e Entry) bool {
+			return brokerTable.byKey[e.Name] == nil && strings.HasPrefix(e.Name, listenerPrefix)
+		})
+		equal(t, len(declared), len(brokerTable.all))
 		equal(t, len(b.plainTopic.Describe()), len(topicTable.all))
 	})
 }
