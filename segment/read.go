@@ -130,38 +130,45 @@ func (w *walker) clip(q Query, start, stop int64) (int64, error) {
 		return stop, nil
 	}
 	first, err := w.header(start)
-	switch {
-	case err != nil:
-		return 0, err
-	case int64(first.Size()) <= q.MaxBytes:
-		return w.lastBoundary(start+int64(first.Size()), start+q.MaxBytes)
-	case q.AtLeastOne:
-		return start + int64(first.Size()), nil
-	}
-	return start, nil
-}
-
-// lastBoundary returns the last position up to limit at which a batch starts,
-// given one such. A part of a batch would only be thrown away and sent again.
-func (w *walker) lastBoundary(position, limit int64) (int64, error) {
-	if limit-position < batch.MinSize {
-		return position, nil
-	}
-	entry, err := w.segment.offsets.Before(limit)
 	if err != nil {
 		return 0, err
 	}
-	if entry.Position > position && w.check(entry) == nil {
-		position = entry.Position
+	next := mark{offset: first.LastOffset() + 1, position: start + int64(first.Size())}
+	if int64(first.Size()) > q.MaxBytes && !q.AtLeastOne {
+		return start, nil
 	}
-	for {
-		// What lies before a bad header is served, and the read that starts there reports it.
-		b, err := w.header(position)
-		if err != nil || position+int64(b.Size()) > limit {
-			return position, nil
+	if next, err = w.lastBoundary(next, start+q.MaxBytes); err == nil {
+		w.segment.remember(next) // The reader comes back for it.
+	}
+	return next.position, err
+}
+
+// Up to walkedBytes, reading headers is cheaper than asking the index.
+const walkedBytes = 4 << 10
+
+// lastBoundary returns the last place up to limit at which a batch starts,
+// given one such. A part of a batch would only be thrown away and sent again.
+func (w *walker) lastBoundary(at mark, limit int64) (mark, error) {
+	if limit-at.position > walkedBytes {
+		entry, err := w.segment.offsets.Before(limit)
+		if err != nil {
+			return at, err
 		}
-		position += int64(b.Size())
+		if entry.Position > at.position && w.check(entry) == nil {
+			if b, err := w.header(entry.Position); err == nil {
+				at = mark{offset: b.BaseOffset(), position: entry.Position}
+			}
+		}
 	}
+	for limit-at.position >= batch.MinSize {
+		// What lies before a bad header is served, and the read that starts there reports it.
+		b, err := w.header(at.position)
+		if err != nil || at.position+int64(b.Size()) > limit {
+			break
+		}
+		at = mark{offset: b.LastOffset() + 1, position: at.position + int64(b.Size())}
+	}
+	return at, nil
 }
 
 // knownPositionLocked is locate without I/O; it returns -1 if it cannot tell.

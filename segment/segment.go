@@ -47,7 +47,7 @@ type Segment struct {
 
 	mu sync.Mutex // Never held during I/O. The writer reads without it.
 	extent
-	marks    [8]mark // Where the latest appends began, which is where most reads begin and end.
+	marks    [8]mark // Where the latest appends began and the latest reads ended, which is where most reads begin.
 	nextMark int
 }
 
