@@ -71,7 +71,8 @@ func (s *Segment) indexable(b batch.Batch, position int64) bool {
 func (e *extent) grow(b batch.Batch) {
 	e.size += int64(b.Size())
 	e.end = b.LastOffset() + 1
-	if ms := b.MaxTimestamp(); ms > e.newest.TimestampMs {
+	// A batch that compaction has emptied has no record for a time to lead to, and Kafka's tools report an entry for it.
+	if ms := b.MaxTimestamp(); ms > e.newest.TimestampMs && b.Count() != 0 {
 		e.newest = index.TimeEntry{TimestampMs: ms, Offset: e.end - 1}
 	}
 }

@@ -170,3 +170,14 @@ func FuzzRebuild(f *testing.F) {
 		}
 	})
 }
+
+// Kafka's DumpLogSegments finds no record with the timestamp of such an entry.
+func TestAnEmptiedBatchGetsNoEntryInTheTimeIndex(t *testing.T) {
+	emptied, err := batch.Filter(nil, batchAt(1, nil), batch.FilterOptions{KeepEmpty: true}, func(batch.Record) bool { return false })
+	ok(t, err)
+	s := created(t, vfs.NewMem(), "/")
+	ok(t, s.Append([][]byte{batchAt(0, nil), emptied}, 0))
+	if newest := s.Newest(); newest.Offset != 0 || newest.TimestampMs != 1000 {
+		t.Errorf("the newest record is %+v", newest)
+	}
+}

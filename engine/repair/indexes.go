@@ -192,10 +192,12 @@ type timeCheck struct {
 	cursor
 	entry            index.TimeEntry
 	indexedMs, maxMs int64
+	// anyMs is maxMs with empty batches counted, as Kafka counts them.
+	anyMs int64
 }
 
 func newTimeCheck(fsys vfs.FS, f segmentFile) *timeCheck {
-	x := &timeCheck{indexedMs: batch.NoTimestamp, maxMs: batch.NoTimestamp}
+	x := &timeCheck{indexedMs: batch.NoTimestamp, maxMs: batch.NoTimestamp, anyMs: batch.NoTimestamp}
 	x.segment, x.entries = f, openEntries(fsys, f.sibling(segment.TimeIndexSuffix), index.TimeEntrySize)
 	x.next()
 	return x
@@ -208,14 +210,16 @@ func (x *timeCheck) next() {
 }
 
 func (x *timeCheck) see(_ int64, b batch.Batch) {
-	x.maxMs = max(x.maxMs, b.MaxTimestamp())
+	if x.anyMs = max(x.anyMs, b.MaxTimestamp()); b.Count() != 0 {
+		x.maxMs = max(x.maxMs, b.MaxTimestamp())
+	}
 	for ; !x.done && x.entry.Offset <= b.LastOffset(); x.next() {
-		if x.entry.TimestampMs != x.maxMs || x.maxMs <= x.indexedMs || x.entry.Offset < x.segment.base {
+		if ms := x.entry.TimestampMs; ms != x.maxMs && ms != x.anyMs || ms <= x.indexedMs || x.entry.Offset < x.segment.base {
 			x.fail(x.position, max(x.entry.Offset, none), "the entry has timestamp %d, but the largest up to its offset is %d",
 				x.entry.TimestampMs, x.maxMs)
 			return
 		}
-		x.indexedMs = x.maxMs
+		x.indexedMs = x.entry.TimestampMs
 	}
 }
 
@@ -229,7 +233,7 @@ func (x *timeCheck) finish(active bool) (*Finding, error) {
 	if fault, err := x.verdict(active); fault != nil || err != nil {
 		return fault, err
 	}
-	if !active && x.indexedMs != x.maxMs {
+	if !active && x.indexedMs < x.maxMs {
 		x.fail(x.position, none, "it lacks the segment's largest timestamp, %d, by which retention goes", x.maxMs)
 	}
 	return x.fault, nil
@@ -260,7 +264,7 @@ func (p *partition) rebuildIndexes(f segmentFile) error {
 		if b == nil || b.LastOffset()-f.base > segment.MaxSpan || piece.position > segment.MaxSpan {
 			return nil
 		}
-		if b.MaxTimestamp() > newest.TimestampMs {
+		if b.MaxTimestamp() > newest.TimestampMs && b.Count() != 0 {
 			newest = index.TimeEntry{TimestampMs: b.MaxTimestamp(), Offset: b.LastOffset()}
 		}
 		if piece.position-indexedAt > indexInterval {
