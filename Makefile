@@ -39,7 +39,7 @@ interop: ## other projects' own test suites, and Kafka's applications and tools 
 soak: ## 5,000 simulated seeds, 500 faults, planted bugs, faults under the race detector, and 20 minutes of load (Linux)
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven $(LINUX_TOOLS))
 	$(GO) test -v -count 1 -timeout 1h ./server/internal/simulation -seeds 5000
-	$(GO) test -tags integration,soak -v -count 1 -timeout 2h ./test/faults
+	$(GO) test -tags integration,soak -v -count 1 -parallel 3 -timeout 2h ./test/faults
 
 fuzz: ## each fuzz target in turn, or those that match FUZZ=pattern, for FUZZTIME each
 	@failed=; for entry in $$(grep -rEo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //' | sort); do \

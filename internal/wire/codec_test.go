@@ -86,7 +86,7 @@ func agreeOnFetch(t *testing.T, body []byte, version int16) {
 		for _, p := range topic.Partitions {
 			want.Partitions = append(want.Partitions, FetchPartition{
 				FetchKey{topic.Topic, topic.TopicID, p.Partition},
-				FetchPosition{p.FetchOffset, p.LogStartOffset, p.CurrentLeaderEpoch, p.LastFetchedEpoch, p.PartitionMaxBytes},
+				FetchPosition{p.FetchOffset, p.LogStartOffset, max(p.CurrentLeaderEpoch, -1), p.LastFetchedEpoch, p.PartitionMaxBytes},
 			})
 		}
 	}
