@@ -136,14 +136,20 @@ func TestReadsHealAnIndexAndReportDamagedBatches(t *testing.T) {
 	f.fill(40)
 	size := len(plain("k000=value"))
 	f.restart(func() { f.edit(logFile(0, ".index"), flip(5*8+7)) })
+	var r Range
+	defer r.Release()
+	for offset := int64(39); offset >= 0; offset-- { // A reader that goes forward needs no index.
+		f.ok(f.Read(offset, ReadOptions{AtLeastOne: true}, &r))
+		_, position := r.File()
+		equal(t, "position", position, offset*int64(size))
+	}
+	r.Release()
 	records, err := consume(f.Log, ReadToEnd, 1)
 	f.ok(err)
 	equal(t, "records", len(records), 40)
 	f.logged("rebuilt an offset index")
 
 	f.restart(func() { f.edit(logFile(0, ".log"), flip(9*size+8)) })
-	var r Range
-	defer r.Release()
 	f.fails(f.Read(9, ReadOptions{MaxBytes: 1}, &r), ErrCorruptLog)
 	f.ok(f.Read(30, ReadOptions{MaxBytes: 1000}, &r))
 }
