@@ -62,9 +62,13 @@ type turn struct {
 
 var topicCount int
 
-func (c *cluster) newTopic(o *load.Options) (target, func()) {
+func newTopicName() string {
 	topicCount++
-	o.Topic = fmt.Sprint("load", topicCount)
+	return fmt.Sprint("load", topicCount)
+}
+
+func (c *cluster) newTopic(o *load.Options) (target, func()) {
+	o.Topic = newTopicName()
 	return c.target(), func() { c.deleteTopic(o.Topic) }
 }
 
@@ -78,20 +82,20 @@ func (bench *bench) newCeiling() func(*load.Options) (target, func()) {
 func takeTurns(results *table, w workload, turns []turn) {
 	for i := range turns {
 		t := &turns[i]
-		if t.options, t.written = w.options(), gib; t.options.Mode == load.Fetch {
+		if t.options, t.written = w.options(), 256*mib; t.options.Mode == load.Fetch {
 			t.target, t.close = t.open(&t.options)
 			defer t.close()
 			filling := t.options
 			filling.Mode, filling.Duration, filling.Bytes = load.Produce, 0, 128*mib
 			t.target.measure(filling, 0)
 		}
+		warm(t.side, func() spent { return t.take().spent })
 	}
-	for n := range *warmUps + *rounds {
+	for range *rounds {
 		for i := range turns {
-			if r := turns[i].take(); n >= *warmUps {
-				for _, g := range w.goals {
-					results.add(w.name, g, turns[i].side, g.of(r))
-				}
+			r := turns[i].take()
+			for _, g := range w.goals {
+				results.add(w.name, g, turns[i].side, g.of(r))
 			}
 		}
 	}

@@ -19,9 +19,32 @@ import (
 // round is what one load cost.
 type round struct {
 	load.Result
-	// cpu is the servers', and machineCPU that of everything: kernel threads and the load generator too.
-	cpu, machineCPU     time.Duration
+	spent
 	anonymous, resident int
+}
+
+type spent struct {
+	// cpu is the servers', less what JVMs spent on compiling. machineCPU has kernel threads and the load generator too.
+	cpu, compiling, machineCPU time.Duration
+}
+
+func (s spent) since(before spent) spent {
+	return spent{s.cpu - before.cpu, s.compiling - before.compiling, s.machineCPU - before.machineCPU}
+}
+
+// warm repeats a round until compiling takes less than a tenth of the servers' time.
+func warm(s side, take func() spent) {
+	for began := time.Now(); ; {
+		r := take()
+		share := r.compiling.Seconds() / (r.cpu + r.compiling).Seconds()
+		if share >= 0.1 && time.Since(began) < *warmUp {
+			continue
+		}
+		if share >= 0.1 {
+			fmt.Printf("  %v still spends %.0f%% of its time on compiling\n", s, 100*share)
+		}
+		return
+	}
 }
 
 // target is servers that take load.
@@ -39,16 +62,17 @@ func (c *cluster) target() target {
 	return t
 }
 
-func (t target) cpu() (servers, machine time.Duration) {
+func (t target) spent() (s spent) {
 	for _, p := range t.processes {
-		servers += p.CPU()
+		s.cpu, s.compiling = s.cpu+p.CPU(), s.compiling+p.CompilerCPU()
 	}
 	proc, err := procfs.NewDefaultFS()
 	harness.Check(t.b, err)
 	stat, err := proc.Stat()
 	harness.Check(t.b, err)
 	all := stat.CPUTotal
-	return servers, time.Duration((all.User + all.Nice + all.System + all.IRQ + all.SoftIRQ) * float64(time.Second))
+	busy := time.Duration((all.User + all.Nice + all.System + all.IRQ + all.SoftIRQ) * float64(time.Second))
+	return spent{cpu: s.cpu - s.compiling, compiling: s.compiling, machineCPU: busy - s.compiling}
 }
 
 // measure warms that much memory first; see warmMemory.
@@ -58,11 +82,10 @@ func (t target) measure(options load.Options, warmBytes int64) (r round) {
 	harness.Check(t.b, err)
 	defer run.Close()
 	warmMemory(t.b, warmBytes)
-	cpu, machineCPU := t.cpu()
+	before := t.spent()
 	r.Result, err = run.Measure(t.b.Context(), nil)
 	harness.Check(t.b, err)
-	r.cpu, r.machineCPU = t.cpu()
-	r.cpu, r.machineCPU = r.cpu-cpu, r.machineCPU-machineCPU
+	r.spent = t.spent().since(before)
 	for _, p := range t.processes {
 		usage := p.Usage()
 		r.anonymous, r.resident = r.anonymous+usage.Anonymous, r.resident+usage.Resident

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	warmUps   = flag.Int("warm-ups", 3, "how many rounds of each workload are thrown away")
+	warmUp    = flag.Duration("warm-up", 2*time.Minute, "the longest that a JVM gets to finish compiling for a workload")
 	rounds    = flag.Int("rounds", 5, "how many rounds are measured")
 	coldRuns  = flag.Int("cold-runs", 3, "how often starting and stopping are measured")
 	roundTime = flag.Duration("round", 2*time.Second, "the longest that a round lasts")

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -41,4 +42,17 @@ func (p *Process) CPU() time.Duration {
 	stat, err := p.proc().Stat()
 	Check(p.tb, err)
 	return time.Duration(stat.CPUTime() * float64(time.Second))
+}
+
+// CompilerCPU returns the part of [Process.CPU] that a JVM has spent on compiling.
+func (p *Process) CompilerCPU() (spent time.Duration) {
+	p.tb.Helper()
+	threads, err := procfs.AllThreads(p.PID())
+	Check(p.tb, err)
+	for _, thread := range threads {
+		if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, "Compiler") { // others may end meanwhile
+			spent += time.Duration(stat.CPUTime() * float64(time.Second))
+		}
+	}
+	return spent
 }
