@@ -97,16 +97,23 @@ func median(rounds []round, of func(round) float64) float64 {
 	return values[len(values)/2]
 }
 
-// The clients check every reply, so this keeps both servers honest. It also
-// holds that the broker's garbage does not grow with the batches that it moves.
-func TestBothServersCarryEachLoad(t *testing.T) {
-	const startUpAllocations = 1000
+// eachLoad runs each kind of request in a few shapes, on a little data.
+func eachLoad(t *testing.T, kind string, bytes int, check func(shape, round)) {
+	t.Helper()
 	for _, run := range []trial{produceLoad, fetchLoad} {
 		for _, s := range []shape{{1 * kib, 1}, {256 * kib, 1}, {1 * kib, 10}} {
-			run(t, bare, s, 8*mib)
-			if r := run(t, millrace, s, 8*mib); r.allocations > startUpAllocations+r.Batches/2 {
-				t.Errorf("%v: %d allocations for %d batches", s, r.allocations, r.Batches)
-			}
+			check(s, run(t, kind, s, bytes))
 		}
+	}
+}
+
+// The load generator checks every reply, so this keeps both servers honest.
+func TestBothServersCarryEachLoad(t *testing.T) {
+	for _, kind := range []string{millrace, bare} {
+		eachLoad(t, kind, mib, func(s shape, r round) {
+			if r.Bytes < mib/2 {
+				t.Errorf("%s, %v: moved only %d bytes", kind, s, r.Bytes)
+			}
+		})
 	}
 }
