@@ -20,6 +20,8 @@ import (
 const (
 	// ownPartitionsWait bounds how long a lone broker holds clients back for its own controller.
 	ownPartitionsWait = 30 * time.Second
+	// newcomerGrace is the most that clients which have just connected can delay a stop.
+	newcomerGrace = 250 * time.Millisecond
 )
 
 // startUp starts the parts in order. Each step registers how it is undone, so
@@ -116,6 +118,9 @@ func (b *Broker) serve(ctx context.Context) error {
 	}
 	b.sockets.Serve(b.handlers.Open)
 	b.onStop(b.sockets.Close)
+	if !b.settings.Embedded() { // where clients have another broker to go to
+		b.onStop(func() { b.sockets.StopAccepting(newcomerGrace) })
+	}
 	b.onStop(b.scheduler.Schedule(engine.Task{
 		Name: "connection-sweep", Delay: network.SweepInterval, Period: network.SweepInterval, Run: b.sockets.Sweep,
 	}))

@@ -41,6 +41,7 @@ type Conn struct {
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	opened time.Time
 	tcp    *net.TCPConn
 	raw    syscall.RawConn
 	in     frameReader
@@ -59,7 +60,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), Principal: Anonymous, tcp: tcp, raw: raw}
+	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), Principal: Anonymous, opened: time.Now(), tcp: tcp, raw: raw}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.in = frameReader{raw: raw, pool: &s.pool, limits: &s.limits, wantBytes: minBufferBytes}
 	c.in.timeout.set, c.in.readSocket = tcp.SetReadDeadline, c.in.readOnce

@@ -85,13 +85,17 @@ func (s *Server) Close() {
 	}
 	s.closed = true
 	s.mu.Unlock()
-	for _, l := range s.listeners {
-		_ = l.tcp.Close() // fails only when repeated
-	}
+	s.closeListeners()
 	for _, c := range s.connections() {
 		c.abort(net.ErrClosed)
 	}
 	s.running.Wait()
+}
+
+func (s *Server) closeListeners() {
+	for _, l := range s.listeners {
+		_ = l.tcp.Close() // fails only when repeated
+	}
 }
 
 func (s *Server) connections() []*Conn {
