@@ -107,6 +107,10 @@ func (t *turn) take() round {
 	}
 	target, discard := t.open(&t.options)
 	defer discard()
+	if first := t.options; first.Replicas > 1 {
+		first.Bytes = 1 // Kafka's followers take up to a second to start on a new topic.
+		target.measure(first, 0)
+	}
 	r := target.measure(t.options, t.written+t.written/4)
 	t.written = r.Bytes * int64(t.options.Replicas)
 	return r
