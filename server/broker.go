@@ -24,6 +24,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 	"github.com/millrace-broker/millrace/server/internal/txn"
+	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
 // Options say where a broker's settings come from. Each source overrides those
@@ -38,6 +39,9 @@ type Options struct {
 	Settings []string
 	// Logger is nil for no log.
 	Logger *slog.Logger
+	// DefaultHTTP opens the HTTP listener at its default address if
+	// millrace.http.listener is not set, as `millrace serve` does.
+	DefaultHTTP bool
 
 	// store, if set, stands in for ZooKeeper. The broker closes it.
 	store store.Store
@@ -58,6 +62,7 @@ type Broker struct {
 	scheduler      *engine.Scheduler
 	engine         *engine.Engine
 	sockets        *network.Server
+	web            *web.Server // nil without an HTTP listener
 	store          store.Store
 	storeDir       string // the log directory that holds the embedded store
 	topics         *topicconfig.Cache

@@ -35,6 +35,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		b.lockDirectories,
 		b.bindListeners, // early, so that a port in use is not found only after a long recovery
+		b.listenHTTP,
 		b.openStore,
 		b.establishIdentity,
 		b.loadSettings,

@@ -78,9 +78,10 @@ zookeeper.connect=127.0.0.1:$zookeeper_port
 zookeeper.session.timeout.ms=6000
 default.replication.factor=3
 min.insync.replicas=2
+millrace.http.listener=127.0.0.1:0
 END
 	start "broker-$id" 'broker started' "$millrace" serve "$dir/broker-$id.properties"
-	echo "Broker $id is process $! on $address"
+	echo "Broker $id is process $! on $address, with its console at $(sed -n 's/.* url=//p' "$dir/broker-$id.log")"
 done
 
 echo "Logs and data are in $dir"

@@ -84,6 +84,7 @@ func TestStartUpReadsAFileAsPeopleSaveIt(t *testing.T) {
 		"log.dirs=" + t.TempDir() + "\t",
 		"delete.topic.enable=TRUE",
 		"num.partitions: 3 ",
+		"millrace.http.listener= ",
 	}, "\r\n")), 0o644))
 	broker := harness.StartProcess(t, harness.MillraceBinary(t), "serve", path)
 	broker.AwaitLog("broker started")

@@ -139,10 +139,16 @@ func (b *Broker) Launch() {
 	b.launch(slices.Concat(b.Wrapper, b.command(), b.Flags))
 }
 
+const httpListener = "millrace.http.listener"
+
 func (b *Broker) command() []string {
 	b.tb.Helper()
 	if b.Program == Millrace {
-		return []string{cmp.Or(b.Binary, MillraceBinary(b.tb)), "serve", b.PropertiesFile()}
+		command := []string{cmp.Or(b.Binary, MillraceBinary(b.tb)), "serve", b.PropertiesFile()}
+		if _, chosen := b.Settings[httpListener]; !chosen { // not in Settings, which Kafka may read next
+			command = append(command, "--override", httpListener+"=127.0.0.1:0")
+		}
+		return command
 	}
 	release := map[Program]Release{Kafka2: release2, Kafka: Release3, Kafka4: Release4}[b.Program]
 	if b.FullSpeed {

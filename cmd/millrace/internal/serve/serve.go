@@ -50,9 +50,10 @@ The default limits shrink to fit GOMEMLIMIT, or else three quarters of a contain
 				}
 			}
 			options := server.Options{
-				Environ:  os.Environ(),
-				Settings: overrides,
-				Logger:   slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
+				Environ:     os.Environ(),
+				Settings:    overrides,
+				DefaultHTTP: true,
+				Logger:      slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
 			}
 			if len(args) > 0 {
 				options.File = args[0]

@@ -18,7 +18,7 @@ func TestSignalStopsTheBrokerCleanly(t *testing.T) {
 		t.Run(signal.String(), func(t *testing.T) {
 			first, second := t.TempDir(), t.TempDir()
 			file := filepath.Join(t.TempDir(), "server.properties")
-			if err := os.WriteFile(file, []byte("listeners=PLAINTEXT://127.0.0.1:0\n"), 0o600); err != nil {
+			if err := os.WriteFile(file, []byte("listeners=PLAINTEXT://127.0.0.1:0\nmillrace.http.listener=127.0.0.1:0\n"), 0o600); err != nil {
 				t.Fatal(err)
 			}
 			logs, stderr := io.Pipe()

@@ -1,0 +1,77 @@
+// Package web is the broker's HTTP listener: health checks, profiles, and a place for metrics and the console.
+//
+// It answers only GET and HEAD, bounds whatever a client can make it hold, and logs no requests.
+package web
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	maxHeaderBytes = 16 << 10
+	readTimeout    = 10 * time.Second
+	writeTimeout   = time.Minute
+	idleTimeout    = 2 * time.Minute
+)
+
+// Routes are what a Server serves.
+type Routes struct {
+	Status    func() Status // for /healthz and /readyz
+	Metrics   http.Handler  // for /metrics
+	Console   http.Handler  // for every path that nothing else takes
+	Profiling bool
+}
+
+// Server is a listener that serves.
+type Server struct {
+	http    *http.Server
+	addr    net.Addr
+	running sync.WaitGroup // the accepting goroutine, and one for each connection
+}
+
+// Listen binds address and serves on it until Close.
+func Listen(address string, routes Routes, log *slog.Logger) (*Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{addr: listener.Addr()}
+	s.http = &http.Server{
+		Handler: routes.mux(), ConnState: (&connections{running: &s.running}).track,
+		MaxHeaderBytes: maxHeaderBytes, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	s.running.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("the HTTP listener has stopped", "error", err)
+		}
+	})
+	return s, nil
+}
+
+func (r Routes) mux() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { r.Status().write(w, true) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		status := r.Status()
+		status.write(w, status.Ready)
+	})
+	mux.Handle("GET /metrics", r.Metrics)
+	mux.Handle("GET "+profilesPath, profiles(r.Profiling))
+	mux.Handle("GET /", r.Console)
+	return mux
+}
+
+// Addr returns the address to which the listener is bound.
+func (s *Server) Addr() net.Addr { return s.addr }
+
+// Close ends every connection, and waits for the handlers.
+func (s *Server) Close() {
+	_ = s.http.Close() // nothing is lost if the listener fails to close
+	s.running.Wait()
+}
