@@ -3,8 +3,10 @@ TAGS  := integration,interop,soak
 BENCH ?= SideBySide
 FUZZ  ?= .
 FUZZTIME ?= 5m
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo devel)
 
-LINUX_TOOLS := strace mount unshare:util-linux nsenter:util-linux
+LINUX_TOOLS := strace mount unshare:util-linux nsenter:util-linux ip:iproute2
 
 # Fails, naming every tool of the list that is not on PATH. An entry is tool or tool:where-to-get-it.
 define require
@@ -13,10 +15,17 @@ define require
 done; exit $$missing
 endef
 
-.PHONY: build cluster test test-all interop soak fuzz vet lint bench
+.PHONY: build dist image cluster test test-all interop soak fuzz vet lint bench
 
 build: ## the broker, as ./millrace
 	CGO_ENABLED=0 $(GO) build -trimpath -o millrace ./cmd/millrace
+
+dist: ## an archive for each of PLATFORMS, and their checksums, in dist/
+	@GO='$(GO)' .ci/dist '$(VERSION)' $(PLATFORMS)
+
+image: ## the container image, as millrace:latest
+	$(call require,docker)
+	docker build --build-arg VERSION='$(VERSION)' -f deploy/Dockerfile -t millrace .
 
 cluster: build ## ZooKeeper and three brokers on loopback, until Ctrl-C
 	$(call require,java:default-jre-headless mvn:maven)

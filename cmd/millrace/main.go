@@ -12,6 +12,8 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/serve"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/versioncmd"
+	"github.com/millrace-broker/millrace/internal/version"
 )
 
 func main() {
@@ -31,5 +33,6 @@ The exit status is 0 for success, 1 for a failure or for damage found, and 2 for
 	root.AddCommand(logcmd.New())
 	root.AddCommand(metadatacmd.New())
 	root.AddCommand(serve.Command())
+	versioncmd.AddTo(root, version.Get())
 	return root
 }
