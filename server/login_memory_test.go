@@ -56,6 +56,7 @@ func TestTheCostliestStrangersPeakBelow512KiB(t *testing.T) {
 				_, _ = io.Copy(io.Discard, conn)
 			}))
 		}
+		t.Logf("%s: %d KiB", name, peak>>10)
 		if peak > bound {
 			t.Errorf("a stranger who sends %s costs %d KiB", name, peak>>10)
 		}

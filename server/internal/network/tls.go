@@ -17,8 +17,8 @@ const (
 	// maxHandshakeBytes bounds what a peer may send without any data in it, which crypto/tls would
 	// buffer. It is twice what Java accepts as a chain of certificates.
 	maxHandshakeBytes = 64 << 10
-	// sealBytes are encrypted for one write: as many whole records as fit half a scratch buffer once they are sealed.
-	sealBytes = scratchBytes/2 - 16<<10
+	// plainSixteenths of a scratch buffer are encrypted for one write. Once sealed, they fit its second half.
+	plainSixteenths = 7
 )
 
 var errHandshakeTooLong = fmt.Errorf("the peer sent more than %d KiB of handshake", maxHandshakeBytes>>10)
@@ -122,7 +122,12 @@ func (t *tlsStream) send(plain, room []byte) error {
 
 // flushTLS sends the replies through one scratch buffer, however large their file ranges are.
 func (w *Writer) flushTLS() error {
-	w.takeScratch()
+	size := len(w.buf)
+	for _, s := range w.splices {
+		size += s.data.Len()
+	}
+	// No larger than the replies need, or each stranger's login would take a whole one.
+	w.takeScratch(min(scratchBytes, roundUp(size*16/plainSixteenths+1)))
 	sent := 0
 	for _, s := range w.splices {
 		if err := w.encrypt(s.at-sent, copier(w.buf[sent:]).ReadAt); err != nil {
@@ -144,6 +149,7 @@ type copier []byte
 func (c copier) ReadAt(p []byte, from int64) (int, error) { return copy(p, c[from:]), nil }
 
 func (w *Writer) encrypt(size int, readAt func([]byte, int64) (int, error)) error {
+	sealBytes := len(w.scratch.bytes) / 16 * plainSixteenths
 	for done := 0; done < size; {
 		part := w.scratch.bytes[w.used:min(sealBytes, w.used+size-done)]
 		if n, err := readAt(part, int64(done)); n < len(part) {
@@ -163,5 +169,5 @@ func (w *Writer) encrypt(size int, readAt func([]byte, int64) (int, error)) erro
 func (w *Writer) sendScratch() error {
 	plain := w.scratch.bytes[:w.used]
 	w.used = 0
-	return w.tls.send(plain, w.scratch.bytes[scratchBytes/2:])
+	return w.tls.send(plain, w.scratch.bytes[len(w.scratch.bytes)/2:])
 }

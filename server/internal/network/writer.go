@@ -108,7 +108,7 @@ func (w *Writer) sendRange(data FileRange) error {
 		return nil
 	}
 	if w.scratch == nil {
-		w.takeScratch()
+		w.takeScratch(scratchBytes)
 	}
 	if w.used+size > scratchBytes {
 		if err := w.sendGathered(true); err != nil {
@@ -124,9 +124,9 @@ func (w *Writer) sendRange(data FileRange) error {
 	return nil
 }
 
-func (w *Writer) takeScratch() {
-	w.scratch = w.pool.allocate(scratchBytes)
-	w.Holds(scratchBytes)
+func (w *Writer) takeScratch(size int) {
+	w.scratch = w.pool.allocate(size)
+	w.Holds(size)
 }
 
 func (w *Writer) gather(bytes []byte) {
