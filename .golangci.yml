@@ -50,32 +50,34 @@ linters:
         - name: unused-parameter
         - name: var-naming
     # Imports point down: cmd, bench, server, controller, engine, segment, index, internal.
+    # internal/load ranks with bench. It lies in internal so that cmd, bench and test can share it unexported.
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/index, desc: imports point down}
         index-and-below:
-          files: ["${base-path}/internal/**", "${base-path}/index/**"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/segment, desc: imports point down}
         segment-and-below:
-          files: ["${base-path}/internal/**", "${base-path}/index/**", "${base-path}/segment/**"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**", "${base-path}/segment/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/engine, desc: imports point down}
         engine-and-below:
-          files: ["${base-path}/internal/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/controller, desc: imports point down}
         controller-and-below:
-          files: ["${base-path}/internal/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**", "${base-path}/controller/**"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**", "${base-path}/controller/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/server, desc: imports point down}
         server-and-below:
-          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/test/**"]
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/load/**", "!${base-path}/test/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/bench, desc: imports point down}
+            - {pkg: github.com/millrace-broker/millrace/internal/load, desc: imports point down}
             - {pkg: github.com/millrace-broker/millrace/cmd, desc: imports point down}
         storage:
           files: ["${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/internal/load"
 )
 
 const (

@@ -5,8 +5,8 @@ import "github.com/millrace-broker/millrace/internal/vfs"
 // TimeEntrySize is the size of an entry in a .timeindex file.
 const TimeEntrySize = 12
 
-// NoTimestamp is the timestamp of data that has none.
-const NoTimestamp = -1
+// noTimestamp is the timestamp of data that has none.
+const noTimestamp = -1
 
 // TimeEntry says that the largest timestamp up to Offset is TimestampMs, and
 // that the batch holding Offset is the first to reach it.
@@ -37,7 +37,7 @@ func NewTimes(cache *vfs.Cache, path string, base int64) *Times {
 	return x
 }
 
-// Load adopts the file and returns its last entry, or NoTimestamp if it has
+// Load adopts the file and returns its last entry, or timestamp -1 if it has
 // none. A missing file, or one whose end is implausible, gives ErrCorrupt.
 func (x *Times) Load(endOffset int64) (TimeEntry, error) {
 	last := x.decode(nil, 0)
@@ -55,7 +55,7 @@ func (x *Times) Load(endOffset int64) (TimeEntry, error) {
 
 // Add appends an entry if its timestamp is the largest yet.
 func (x *Times) Add(e TimeEntry) {
-	if e.TimestampMs <= NoTimestamp || x.Len() > 0 && e.TimestampMs <= x.latestMs {
+	if e.TimestampMs <= noTimestamp || x.Len() > 0 && e.TimestampMs <= x.latestMs {
 		return
 	}
 	var entry [TimeEntrySize]byte
@@ -65,7 +65,7 @@ func (x *Times) Add(e TimeEntry) {
 	x.latestMs = e.TimestampMs
 }
 
-// Floor returns the last entry at or before timestampMs, or else NoTimestamp at the segment's start.
+// Floor returns the last entry at or before timestampMs, or else timestamp -1 at the segment's start.
 func (x *Times) Floor(timestampMs int64) (TimeEntry, error) {
 	var entry [TimeEntrySize]byte
 	n, err := x.floor(timeKey, timestampMs, entry[:])
@@ -83,7 +83,7 @@ func (x *Times) Truncate(offset int64) (TimeEntry, error) {
 
 func (x *Times) decode(entry []byte, found int) TimeEntry {
 	if found == 0 {
-		return TimeEntry{TimestampMs: NoTimestamp, Offset: x.base}
+		return TimeEntry{TimestampMs: noTimestamp, Offset: x.base}
 	}
 	return DecodeTimeEntry(entry, x.base)
 }

@@ -117,9 +117,9 @@ func (b Batch) LeaderEpoch() int32 { return b.int32OrNone(leaderEpochAt) }
 // MaxTimestamp returns the largest timestamp in milliseconds, or [NoTimestamp].
 func (b Batch) MaxTimestamp() int64 { return b.timestamp(maxTimestampAt) }
 
-// BaseTimestamp returns what the records' timestamps are relative to: the first
+// baseTimestamp returns what the records' timestamps are relative to: the first
 // record's, unless the batch has a [Batch.DeleteHorizon].
-func (b Batch) BaseTimestamp() int64 { return b.timestamp(baseTimestampAt) }
+func (b Batch) baseTimestamp() int64 { return b.timestamp(baseTimestampAt) }
 
 // ProducerID returns the idempotent producer's id, or [NoProducerID].
 func (b Batch) ProducerID() int64 {

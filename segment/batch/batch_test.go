@@ -23,7 +23,7 @@ type fields struct {
 func fieldsOf(b Batch) fields {
 	b = b[:min(len(b), HeaderSize)]
 	return fields{
-		b.Magic(), b.Size(), b.BaseOffset(), b.LastOffset(), b.BaseTimestamp(), b.MaxTimestamp(), b.ProducerID(), b.ProducerEpoch(),
+		b.Magic(), b.Size(), b.BaseOffset(), b.LastOffset(), b.baseTimestamp(), b.MaxTimestamp(), b.ProducerID(), b.ProducerEpoch(),
 		b.LeaderEpoch(), b.BaseSequence(), b.LastSequence(), b.Count(), b.Codec(), b.IsLogAppendTime(), b.IsTransactional(), b.IsControl(),
 	}
 }

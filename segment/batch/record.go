@@ -110,7 +110,7 @@ func (r *reader) next(record *Record) (err error) {
 			return failf(ErrInvalidRecord, "record %d: %v", r.index, err)
 		}
 		record.Offset += b.BaseOffset()
-		record.Timestamp += b.BaseTimestamp()
+		record.Timestamp += b.baseTimestamp()
 	}
 	if b.IsLogAppendTime() {
 		record.Timestamp = b.MaxTimestamp()

@@ -143,7 +143,7 @@ func (r *Rules) validate(records []byte, codec Codec, budget int) ([]byte, error
 	// The walk tells only whether all is well. Finding out what is not, and
 	// mending it where Kafka would, is left to the slow path.
 	s, ok := walk(rd.rest, b.Count())
-	oldest, newest := b.BaseTimestamp()+s.minTimeDelta, b.BaseTimestamp()+s.maxTimeDelta
+	oldest, newest := b.baseTimestamp()+s.minTimeDelta, b.baseTimestamp()+s.maxTimeDelta
 	if !ok || b.attributes()&(logAppendTimeFlag|deleteHorizonFlag) != 0 || (r.RequireKeys && s.nullKey) ||
 		oldest > newest || !r.allowsTime(oldest) || !r.allowsTime(newest) {
 		return r.rebuild(records, codec, budget)

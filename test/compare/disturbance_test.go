@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/test/faults/history"
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 // scratch is deleted and made again. The history calls its nth life scratch/n.

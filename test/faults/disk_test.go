@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/test/faults/history"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 // segments returns the paths of a replica's log files, oldest first.

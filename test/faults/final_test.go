@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-broker/millrace/test/faults/history"
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 // partitions lists those that last the whole run.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-broker/millrace/test/faults/history"
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 // longestFault lets about half of the faults outlast a ZooKeeper session.

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace-broker/millrace/test/faults/history"
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 var (

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/test/faults/history"
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 const (

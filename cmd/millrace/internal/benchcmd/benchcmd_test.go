@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/server"
 )
 

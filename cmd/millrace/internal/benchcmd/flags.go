@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
