@@ -50,6 +50,7 @@ type Conn struct {
 	// pausedUntil is zero unless the peer is throttled.
 	pausedUntil time.Time
 	reserved    reservation
+	first       firstRequest
 
 	// turn lasts while the connection is not being read, because frames are being served.
 	turn loan
@@ -125,6 +126,7 @@ func (c *Conn) serve(session Session) error {
 			return err
 		}
 		c.turn.end()
+		c.first.endTurn()
 		c.sitOutPause()
 	}
 }
@@ -153,6 +155,7 @@ func (c *Conn) serveFrames(session Session) error {
 		if frame == nil {
 			return err
 		}
+		c.first.see(frame)
 		err = session.Serve(frame)
 		if c.Unreserve(); err != nil {
 			return err

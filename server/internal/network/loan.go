@@ -29,8 +29,6 @@ func (l *loan) end() {
 	}
 }
 
-func (l *loan) completed() uint64 { return l.serial.Load() / 2 }
-
 // age returns the time since it was first asked about the current loan, or 0 if there is none.
 func (l *loan) age(now time.Time) time.Duration {
 	if serial := l.serial.Load(); serial != l.swept || serial%2 == 0 {

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -28,6 +29,7 @@ type Server struct {
 	backlog   backlog
 	listeners []*listener
 	running   sync.WaitGroup
+	accepting atomic.Int32 // how many listeners
 	pacer     Pacer
 	closing   chan struct{}
 
@@ -73,7 +75,11 @@ func (s *Server) Addr(name string) netip.AddrPort {
 // Serve starts accepting, and returns at once.
 func (s *Server) Serve(open func(*Conn) Session) {
 	for _, l := range s.listeners {
-		s.running.Go(func() { s.accept(l, open) })
+		s.accepting.Add(1)
+		s.running.Go(func() {
+			defer s.accepting.Add(-1)
+			s.accept(l, open)
+		})
 	}
 }
 
