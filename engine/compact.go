@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/keymap"
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )

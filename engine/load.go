@@ -12,30 +12,22 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 // dirLoad is the loading of one directory.
 type dirLoad struct {
 	*directory
-	found []foundLog
-	clean bool
+	logdir.Listing
 	marks map[Partition]logMarks
 	// recovered has the end offsets of logs that need no recovery although the stop was unclean.
-	recovered  logdir.Offsets
-	resumeFile bool
+	recovered logdir.Offsets
 
 	progressMu sync.Mutex // Held while progress is saved.
 	reported   time.Time
 	loaded     int
 	unsaved    []*Log
-}
-
-type foundLog struct {
-	partition Partition
-	role      logdir.Role
-	path      string
 }
 
 // Load loads the logs in parallel, recovers them if the last stop was unclean,
@@ -74,55 +66,28 @@ func (e *Engine) Load(ctx context.Context) error {
 
 // survey lists the directories, and changes nothing.
 func (e *Engine) survey() ([]*dirLoad, error) {
-	type key struct {
-		Partition
-		logdir.Role
-	}
-	seen := map[key]string{}
 	var loads []*dirLoad
+	var listings []logdir.Listing
 	for _, d := range e.liveDirs() {
-		ld := &dirLoad{directory: d, reported: time.Now()}
-		if err := ld.list(); err != nil {
+		listing, err := logdir.List(d.fs, d.path)
+		if err != nil {
 			_ = d.fail(err) // It is logged and reported, and the other directories serve.
 		}
-		here := map[Partition]string{}
-		for _, f := range ld.found {
-			k := key{f.partition, f.role}
-			if other := max(seen[k], here[f.partition]); other != "" {
-				return nil, fmt.Errorf("partition %s is in both %s and %s: move the stale one out of the log directories", f.partition, other, f.path)
-			}
-			seen[k], here[f.partition] = f.path, f.path
+		for _, name := range listing.Skipped {
+			d.logger.Info("skipping a directory that is not a partition", "name", name)
 		}
-		loads = append(loads, ld)
+		for _, f := range listing.Deleted {
+			d.eraseLater(e.opts.Config(f.Partition.Topic).FileDeleteDelay, f.Path)
+		}
+		loads, listings = append(loads, &dirLoad{directory: d, Listing: listing, reported: time.Now()}), append(listings, listing)
+	}
+	if duplicates := logdir.Duplicates(listings); duplicates != nil {
+		return nil, duplicates[0]
 	}
 	return loads, nil
 }
 
-func (ld *dirLoad) list() error {
-	entries, err := ld.fs.ReadDir(ld.path)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if !entry.IsDir {
-			ld.clean = ld.clean || entry.Name == logdir.CleanShutdownFile
-			ld.resumeFile = ld.resumeFile || entry.Name == logdir.RecoveredCheckpoint
-			continue
-		}
-		p, role, ok := logdir.ParseDirName(entry.Name)
-		switch {
-		case !ok || role == logdir.Stray:
-			ld.logger.Info("skipping a directory that is not a partition", "name", entry.Name)
-		case role == logdir.Deleted:
-			ld.eraseLater(ld.engine.opts.Config(p.Topic).FileDeleteDelay, ld.file(entry.Name))
-		default:
-			ld.found = append(ld.found, foundLog{partition: Partition(p), role: role, path: ld.file(entry.Name)})
-		}
-	}
-	return nil
-}
-
-func (ld *dirLoad) recovering() bool { return !ld.clean && (ld.crashed || len(ld.found) > 0) }
+func (ld *dirLoad) recovering() bool { return ld.NeedsRecovery(ld.crashed) }
 
 // run returns only errors that should end start-up.
 func (ld *dirLoad) run(ctx context.Context) error {
@@ -134,7 +99,7 @@ func (ld *dirLoad) run(ctx context.Context) error {
 	if err == nil {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(ld.engine.recoveryThreads())
-		for _, f := range ld.found {
+		for _, f := range ld.Logs {
 			group.Go(func() error { return ld.loadOne(ctx, f) })
 		}
 		err = group.Wait()
@@ -165,13 +130,13 @@ func (ld *dirLoad) begin() (err error) {
 	if ld.recovered == nil {
 		ld.recovered = logdir.Offsets{}
 	}
-	for _, f := range ld.found {
-		ld.setUnloaded(f.partition, ld.marks[f.partition])
+	for _, f := range ld.Logs {
+		ld.setUnloaded(Partition(f.Partition), ld.marks[Partition(f.Partition)])
 	}
 	if ld.recovering() {
-		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.found), "already", len(ld.recovered))
+		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.Logs), "already", len(ld.recovered))
 	}
-	if !ld.clean && !ld.recovering() {
+	if !ld.Clean && !ld.recovering() {
 		return nil
 	}
 	// The sync matters after a crash too: recovery goes by checkpoints whose names may not be on disk yet.
@@ -185,25 +150,25 @@ func (ld *dirLoad) removeDurably(name string) error {
 	return ld.fs.SyncDir(ld.path)
 }
 
-func (ld *dirLoad) loadOne(ctx context.Context, f foundLog) error {
+func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	ld.mu.Lock()
-	recoveredEnd, resumed := ld.recovered[logdir.Partition(f.partition)]
+	recoveredEnd, resumed := ld.recovered[f.Partition]
 	ld.mu.Unlock()
-	r := &logLoad{Log: newLog(ld.directory, f.partition, f.path), ctx: ctx, stored: ld.marks[f.partition], clean: ld.clean, recoveredEnd: -1}
+	r := &logLoad{Log: newLog(ld.directory, Partition(f.Partition), f.Path), ctx: ctx, stored: ld.marks[Partition(f.Partition)], clean: ld.Clean, recoveredEnd: -1}
 	if resumed {
 		r.recoveredEnd = recoveredEnd
 	}
 	if err := r.load(); err != nil {
 		r.release()
 		if !isDamage(err) {
-			return fmt.Errorf("load %s: %w", f.partition, err)
+			return fmt.Errorf("load %s: %w", f.Partition, err)
 		}
-		if !ld.clean { // The next clean stop must not vouch for a recovery that was given up.
+		if !ld.Clean { // The next clean stop must not vouch for a recovery that was given up.
 			if err := r.writeOrder(r.unvouchedFrom); err != nil {
-				return fmt.Errorf("set %s aside: %w", f.partition, err)
+				return fmt.Errorf("set %s aside: %w", f.Partition, err)
 			}
 		}
 		return ld.setAside(f, r.stored, err)
@@ -211,8 +176,8 @@ func (ld *dirLoad) loadOne(ctx context.Context, f foundLog) error {
 	ld.add(r.Log)
 	e := ld.engine
 	e.mu.Lock()
-	if f.role == logdir.Future {
-		e.future[f.partition] = r.Log
+	if f.Role == logdir.Future {
+		e.future[Partition(f.Partition)] = r.Log
 	} else {
 		e.setCurrentLocked(r.Log)
 	}
@@ -220,17 +185,17 @@ func (ld *dirLoad) loadOne(ctx context.Context, f foundLog) error {
 	return ld.progress(r.Log)
 }
 
-func (ld *dirLoad) setAside(f foundLog, marks logMarks, cause error) error {
-	if f.role == logdir.Future {
-		ld.logger.Warn("deleting a damaged future log", "partition", f.partition.String(), "err", cause)
-		return ld.retire(f.partition, f.path, logdir.Deleted)
+func (ld *dirLoad) setAside(f logdir.Found, marks logMarks, cause error) error {
+	if f.Role == logdir.Future {
+		ld.logger.Warn("deleting a damaged future log", "partition", f.Partition.String(), "err", cause)
+		return ld.retire(Partition(f.Partition), f.Path, logdir.Deleted)
 	}
-	err := fmt.Errorf("%w: %w; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.path)
-	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.partition.String(), "err", err)
-	ld.setUnloaded(f.partition, marks)
+	err := fmt.Errorf("%w: %w; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.Path)
+	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.Partition.String(), "err", err)
+	ld.setUnloaded(Partition(f.Partition), marks)
 	ld.engine.mu.Lock()
 	defer ld.engine.mu.Unlock()
-	ld.engine.absent[f.partition] = absentLog{dir: ld.directory, damaged: true, err: err}
+	ld.engine.absent[Partition(f.Partition)] = absentLog{dir: ld.directory, damaged: true, err: err}
 	return nil
 }
 
@@ -240,10 +205,10 @@ func (ld *dirLoad) progress(l *Log) error {
 	defer ld.progressMu.Unlock()
 	ld.loaded++
 	ld.unsaved = append(ld.unsaved, l)
-	if time.Since(ld.reported) < ld.engine.opts.progressInterval || ld.loaded == len(ld.found) {
+	if time.Since(ld.reported) < ld.engine.opts.progressInterval || ld.loaded == len(ld.Logs) {
 		return nil
 	}
-	ld.logger.Info("loading logs", "done", ld.loaded, "of", len(ld.found))
+	ld.logger.Info("loading logs", "done", ld.loaded, "of", len(ld.Logs))
 	defer func() { ld.reported = time.Now() }()
 	return ld.saveProgress()
 }
@@ -261,7 +226,7 @@ func (ld *dirLoad) saveProgress() error {
 		}
 		data := ld.recovered.Encode()
 		ld.mu.Unlock()
-		ld.resumeFile = true
+		ld.Resumable = true
 		err = ld.fault(vfs.ReplaceFile(ld.fs, ld.file(logdir.RecoveredCheckpoint), data))
 	}
 	ld.unsaved = nil
@@ -273,7 +238,7 @@ func (ld *dirLoad) saveProgress() error {
 
 // finish withdraws, before anything is appended, whatever the files claim beyond what was found.
 func (ld *dirLoad) finish() error {
-	if ld.resumeFile {
+	if ld.Resumable {
 		if err := ld.removeDurably(logdir.RecoveredCheckpoint); err != nil {
 			return err
 		}
@@ -296,9 +261,9 @@ func (ld *dirLoad) finish() error {
 func (e *Engine) reconcile(loads []*dirLoad) {
 	e.mu.Lock()
 	for _, ld := range loads {
-		for _, f := range ld.found {
-			if err := ld.check(); err != nil && f.role == logdir.Current && e.current[f.partition] == nil {
-				e.absent[f.partition] = absentLog{dir: ld.directory, err: err}
+		for _, f := range ld.Logs {
+			if err := ld.check(); err != nil && f.Role == logdir.Current && e.current[Partition(f.Partition)] == nil {
+				e.absent[Partition(f.Partition)] = absentLog{dir: ld.directory, err: err}
 			}
 		}
 	}

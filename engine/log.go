@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 )
 

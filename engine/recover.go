@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"

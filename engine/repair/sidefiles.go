@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"

@@ -8,7 +8,7 @@ import (
 	"sort"
 	"strconv"
 
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
 // None stands for an epoch or an offset that is not known.

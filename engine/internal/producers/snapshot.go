@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/millrace-broker/millrace/engine/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
 // SnapshotEntry is one batch of one producer in a .snapshot file. A producer may

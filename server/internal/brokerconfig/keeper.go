@@ -4,8 +4,6 @@ package brokerconfig
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"sync/atomic"
@@ -13,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/password"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -28,7 +27,7 @@ type Part struct {
 // Keeper is safe for concurrent use once Load has returned; Current and Subscribe are so before.
 type Keeper struct {
 	current atomic.Pointer[config.Broker]
-	vault   vault
+	vault   password.Vault
 	log     *slog.Logger
 	store   store.Store
 	own     znode.Entity
@@ -41,7 +40,7 @@ type Keeper struct {
 
 // New returns a Keeper that has only the static settings.
 func New(static *config.Broker, log *slog.Logger) *Keeper {
-	k := &Keeper{vault: newVault(static), log: log, turn: make(chan struct{}, 1)}
+	k := &Keeper{vault: password.NewVault(static), log: log, turn: make(chan struct{}, 1)}
 	k.current.Store(static)
 	return k
 }
@@ -59,8 +58,12 @@ func (k *Keeper) Subscribe(part Part) {
 // Load reads the stored settings for the first time.
 func (k *Keeper) Load(ctx context.Context, s store.Store, brokerID int32) error {
 	k.store, k.own = s, znode.BrokerEntity(brokerID)
-	if err := k.rotateSecret(ctx); err != nil {
+	rotated, err := k.vault.Rotate(ctx, s, k.own)
+	if err != nil {
 		return err
+	}
+	if rotated {
+		k.log.Info("encrypted the stored passwords anew; password.encoder.old.secret can be removed")
 	}
 	return k.Reload(ctx)
 }
@@ -77,14 +80,11 @@ func (k *Keeper) Entity(level config.Level) znode.Entity {
 // changes, because the static values behind it, such as a shorter retention, could lose data.
 func (k *Keeper) Reload(ctx context.Context) error {
 	return k.inTurn(ctx, func() error {
-		own, ownErr := znode.Config(ctx, k.store, k.own)
-		cluster, clusterErr := znode.Config(ctx, k.store, k.Entity(config.ClusterLevel))
-		if err := errors.Join(ownErr, clusterErr); err != nil {
-			return fmt.Errorf("read the dynamic settings: %w", err)
+		next, leftOut, err := k.vault.Overlay(ctx, k.store, k.Current(), k.own)
+		if err != nil {
+			return err
 		}
-		own, sealed := k.vault.open(own)
-		next, unusable := k.Current().WithStored(own, cluster)
-		for _, problem := range append(sealed, unusable...) {
+		for _, problem := range leftOut {
 			k.log.Error("ignoring a stored setting", "error", problem)
 		}
 		if keys := next.Unknown(); keys != nil {
@@ -109,7 +109,7 @@ func (k *Keeper) Revise(ctx context.Context, level config.Level, stored map[stri
 ) (map[string]string, error) {
 	// A password that this broker cannot decrypt passes through as it is.
 	before := maps.Clone(stored)
-	opened, _ := k.vault.open(stored)
+	opened, _ := k.vault.Open(stored)
 	maps.Copy(before, opened)
 	wanted := maps.Clone(before)
 	if err := edit(wanted); err != nil {
@@ -128,7 +128,7 @@ func (k *Keeper) Revise(ctx context.Context, level config.Level, stored map[stri
 		var err error
 		if old, had := before[key]; had && old == value {
 			wanted[key] = stored[key]
-		} else if wanted[key], err = k.vault.seal(key, value); err != nil {
+		} else if wanted[key], err = k.vault.Seal(key, value); err != nil {
 			return nil, errcode.New(kerr.InvalidConfig, "%s cannot be stored: %v", key, err)
 		}
 	}
@@ -161,22 +161,4 @@ func (k *Keeper) inTurn(ctx context.Context, do func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// errNothingToRotate ends an update that would write what is there.
-var errNothingToRotate = errors.New("no password was encrypted with the old secret")
-
-func (k *Keeper) rotateSecret(ctx context.Context) error {
-	if k.vault.oldSecret == "" {
-		return nil
-	}
-	err := znode.UpdateConfig(ctx, k.store, k.own, k.vault.rotate)
-	switch {
-	case errors.Is(err, errNothingToRotate):
-	case err != nil:
-		return fmt.Errorf("encrypt the stored passwords anew: %w", err)
-	default:
-		k.log.Info("encrypted the stored passwords anew; password.encoder.old.secret can be removed")
-	}
-	return nil
 }
