@@ -46,15 +46,7 @@ func (l *Listener) Connect(ctx context.Context, conn net.Conn, host string) (_ n
 			return nil, err
 		}
 	}
-	if l.login == nil {
-		return conn, nil
-	}
-	session := &loggedIn{Conn: conn, mechanism: l.login, host: host}
-	if err := session.logIn(ctx); err != nil {
-		_ = conn.Close() // a failed request has closed it already
-		return nil, err
-	}
-	return session, nil
+	return Client{Login: l.login}.LogIn(ctx, conn, host)
 }
 
 // loggedIn is a connection that logs in again before its session ends (KIP-368).
@@ -95,7 +87,7 @@ func (c *loggedIn) converse(ctx context.Context, broker kmsg.Requestor) (lifetim
 		return 0, err
 	}
 	if err := kerr.ErrorForCode(offer.ErrorCode); err != nil {
-		return 0, fmt.Errorf("%w (it offers %q)", err, offer.SupportedMechanisms)
+		return 0, &MechanismError{err, offer.SupportedMechanisms}
 	}
 	session, message, err := c.mechanism.Authenticate(ctx, c.host)
 	for done := false; err == nil && !done; {
@@ -112,3 +104,12 @@ func (c *loggedIn) converse(ctx context.Context, broker kmsg.Requestor) (lifetim
 	}
 	return lifetime, err
 }
+
+// MechanismError is a broker's refusal of a SASL mechanism.
+type MechanismError struct {
+	code    error
+	Offered []string
+}
+
+func (e *MechanismError) Error() string { return fmt.Sprintf("%v (it offers %q)", e.code, e.Offered) }
+func (e *MechanismError) Unwrap() error { return e.code }

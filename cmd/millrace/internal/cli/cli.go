@@ -1,4 +1,4 @@
-// Package cli holds what all commands share: exit statuses, the wording of errors, and --json.
+// Package cli holds what all commands share: exit statuses, the wording of errors, tables and --json.
 //
 // A command is a [cobra.Command] with a RunE. It writes to the command's own streams and returns its error, so that a
 // test can run it in process through [Run].
@@ -42,7 +42,7 @@ func Run(ctx context.Context, root *cobra.Command, args []string, stdout, stderr
 	if err == nil {
 		return StatusOK
 	}
-	fmt.Fprintf(stderr, "%s: %s\n", root.Name(), strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
+	fmt.Fprintf(stderr, "%s: %s\n", root.Name(), Escape(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
 	if _, usage := errors.AsType[usageError](err); started && !usage {
 		return StatusFailed
 	}
@@ -75,4 +75,9 @@ func runGroup(cmd *cobra.Command, args []string) error {
 		return Usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
 	}
 	return Usagef("unknown command %q", args[0])
+}
+
+// Notef writes a line for people to standard error, where it does not mix with results.
+func Notef(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.ErrOrStderr(), Escape(fmt.Sprintf(format, args...)))
 }

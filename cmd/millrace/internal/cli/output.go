@@ -20,13 +20,16 @@ func NewOutput(cmd *cobra.Command) *Output {
 	return o
 }
 
+// JSON reports whether --json was given.
+func (o *Output) JSON() bool { return o.json }
+
 // Print writes result to standard output as one line of JSON if that was asked for, and otherwise calls text.
-// A command that streams its results calls Print for each.
+// A command that streams its results calls Print for each. Control characters are escaped either way.
 func (o *Output) Print(result any, text func(io.Writer) error) error {
 	if !o.json {
-		return text(o.cmd.OutOrStdout())
+		return text(Escaping(o.cmd.OutOrStdout()))
 	}
-	encoder := json.NewEncoder(o.cmd.OutOrStdout())
+	encoder := json.NewEncoder(Escaping(o.cmd.OutOrStdout()))
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
 }

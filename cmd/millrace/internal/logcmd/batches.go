@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/engine/repair"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -72,7 +73,7 @@ func describeBatch(item repair.Item) batchLine {
 // text leaves out what does not apply.
 func (l batchLine) text(w io.Writer) {
 	fmt.Fprintf(w, "batch offsets=%d..%d count=%d position=%d bytes=%d magic=%d codec=%s leaderEpoch=%d maxTime=%s",
-		l.BaseOffset, l.LastOffset, l.Count, *l.Position, l.Bytes, l.Magic, l.Codec, l.LeaderEpoch, formatTime(l.MaxTimestampMs))
+		l.BaseOffset, l.LastOffset, l.Count, *l.Position, l.Bytes, l.Magic, l.Codec, l.LeaderEpoch, cli.Time(l.MaxTimestampMs))
 	if l.LogAppendTime {
 		fmt.Fprint(w, " logAppendTime")
 	}
@@ -91,7 +92,7 @@ func (l batchLine) text(w io.Writer) {
 		fmt.Fprint(w, " transactional")
 	}
 	if l.DeleteHorizonMs != nil {
-		fmt.Fprint(w, " deleteHorizon=", formatTime(*l.DeleteHorizonMs))
+		fmt.Fprint(w, " deleteHorizon=", cli.Time(*l.DeleteHorizonMs))
 	}
 }
 
@@ -209,7 +210,7 @@ func decodeValue[K, V any](kind string, key K, data []byte, decode func([]byte) 
 }
 
 func (l recordLine) text(w io.Writer) {
-	fmt.Fprintf(w, "  record offset=%d time=%s", l.Offset, formatTime(l.TimestampMs))
+	fmt.Fprintf(w, "  record offset=%d time=%s", l.Offset, cli.Time(l.TimestampMs))
 	if l.Decoded != nil {
 		fmt.Fprintf(w, " kind=%s key=%s value=%s", l.Decoded.Kind, l.Decoded.Key, l.Decoded.Value)
 	} else {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,11 +30,11 @@ unless it has a zone), or milliseconds since 1970.`,
 	flags.BoolVar(&d.records, "records", false, "print each batch's records too")
 	flags.Var(bound{&d.selection.Offsets.First, parseOffset}, "from", "start at this `offset`")
 	flags.Var(bound{&d.selection.Offsets.Last, parseOffset}, "to", "end with this `offset`")
-	flags.Var(bound{&d.selection.SinceMs, parseTime}, "since", "leave out what is older than this `time`")
-	flags.Var(bound{&d.selection.UntilMs, parseTime}, "until", "leave out what is newer than this `time`")
+	flags.Var(bound{&d.selection.SinceMs, cli.ParseTime}, "since", "leave out what is older than this `time`")
+	flags.Var(bound{&d.selection.UntilMs, cli.ParseTime}, "until", "leave out what is newer than this `time`")
 	flags.StringVar(&d.topic, "topic", "", "decode records as those of this `topic`, for a segment that was copied elsewhere")
 	var stdoutIsTerminal bool
-	cmd.PreRun = func(cmd *cobra.Command, _ []string) { stdoutIsTerminal = isTerminal(cmd.OutOrStdout()) }
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { stdoutIsTerminal = cli.IsTerminal(cmd.OutOrStdout()) }
 	return onPath(cmd, func(path string, out *cli.Output) error {
 		if s := d.selection; s.Offsets.First > s.Offsets.Last || s.SinceMs > s.UntilMs {
 			return cli.Usagef("the range ends before it starts")
@@ -50,7 +49,7 @@ unless it has a zone), or milliseconds since 1970.`,
 		if err := repair.Dump(cmd.Context(), path, d.selection, opts, d.show); err != nil || d.problems == 0 {
 			return err
 		}
-		return fmt.Errorf("damage found in %s", count(d.problems, "place", "places"))
+		return fmt.Errorf("damage found in %s", cli.Count(d.problems, "place", "places"))
 	})
 }
 
@@ -74,19 +73,6 @@ func parseOffset(text string) (int64, error) {
 		return 0, errors.New("want a whole number, 0 or more")
 	}
 	return offset, nil
-}
-
-func parseTime(text string) (int64, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
-		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil {
-			return t.UnixMilli(), nil
-		}
-	}
-	ms, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		return 0, errors.New("want a time like 2025-03-01T12:00:00Z or 2025-03-01, or milliseconds since 1970")
-	}
-	return ms, nil
 }
 
 type dumper struct {

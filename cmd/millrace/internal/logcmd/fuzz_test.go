@@ -3,6 +3,8 @@ package logcmd
 import (
 	"strconv"
 	"testing"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 )
 
 func FuzzBounds(f *testing.F) {
@@ -13,8 +15,8 @@ func FuzzBounds(f *testing.F) {
 		if offset, err := parseOffset(text); err == nil && offset < 0 {
 			t.Errorf("%q is read as offset %d", text, offset)
 		}
-		if ms, err := parseTime(text); err == nil {
-			if again, err := parseTime(strconv.FormatInt(ms, 10)); err != nil || again != ms {
+		if ms, err := cli.ParseTime(text); err == nil {
+			if again, err := cli.ParseTime(strconv.FormatInt(ms, 10)); err != nil || again != ms {
 				t.Errorf("%q is read as %d, and that as %d, %v", text, ms, again, err)
 			}
 		}

@@ -2,10 +2,7 @@ package logcmd
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"path/filepath"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -23,20 +20,9 @@ END is the offset after the last record. Only the ends of files are read, so thi
 	}
 	return onPath(cmd, func(path string, out *cli.Output) error {
 		summaries, err := repair.List(cmd.Context(), path, repair.Options{})
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-		for i, s := range summaries {
-			printErr := out.Print(s, func(io.Writer) error {
-				if i == 0 {
-					fmt.Fprintln(table, "NAME\tSEGMENTS\tSIZE\tSTART\tEND\tFIRST TIME\tLATEST TIME")
-				}
-				_, err := fmt.Fprintf(table, "%s\t%d\t%s\t%d\t%d\t%s\t%s\n", filepath.Base(s.Path),
-					s.Segments, formatBytes(s.Bytes), s.Start, s.End, formatTime(s.FirstTimeMs), formatTime(s.MaxTimeMs))
-				return err
-			})
-			if printErr != nil {
-				return printErr
-			}
-		}
-		return errors.Join(err, table.Flush())
+		headings := []string{"NAME", "SEGMENTS", "SIZE", "START", "END", "FIRST TIME", "LATEST TIME"}
+		return errors.Join(err, cli.PrintTable(out, summaries, headings, func(s repair.Summary) []any {
+			return []any{filepath.Base(s.Path), s.Segments, cli.Bytes(s.Bytes), s.Start, s.End, cli.Time(s.FirstTimeMs), cli.Time(s.MaxTimeMs)}
+		}))
 	})
 }

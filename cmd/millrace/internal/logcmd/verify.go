@@ -90,14 +90,14 @@ func printReport(out *cli.Output, report repair.Report, remedies bool) error {
 		}
 		verdict := "no damage"
 		if n := damaged(report); n > 0 {
-			verdict = count(n, "fault", "faults")
+			verdict = cli.Count(n, "fault", "faults")
 			if remedies {
 				verdict += fmt.Sprintf(", %d repaired", repaired)
 			}
-			verdict += ", " + count(lost, "offset", "offsets") + " lost"
+			verdict += ", " + cli.Count(lost, "offset", "offsets") + " lost"
 		}
-		_, err := fmt.Fprintf(w, "Checked %s, %s, %s (%s): %s.\n", count(report.Partitions, "partition", "partitions"),
-			count(report.Segments, "segment", "segments"), count(report.Batches, "batch", "batches"), formatBytes(report.Bytes), verdict)
+		_, err := fmt.Fprintf(w, "Checked %s, %s, %s (%s): %s.\n", cli.Count(report.Partitions, "partition", "partitions"),
+			cli.Count(report.Segments, "segment", "segments"), cli.Count(report.Batches, "batch", "batches"), cli.Bytes(report.Bytes), verdict)
 		return err
 	})
 }

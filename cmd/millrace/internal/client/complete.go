@@ -1,0 +1,50 @@
+package client
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+)
+
+// completionTimeout is how long a shell may seem to hang, unless --timeout is given.
+const completionTimeout = 2 * time.Second
+
+// Complete returns a shell completion that offers names from the cluster. If there is no answer it offers none.
+func (f *Flags) Complete(list func(context.Context, *Client) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if cmd.SetErr(io.Discard); !cmd.Flags().Changed("timeout") {
+			f.timeout = completionTimeout
+		}
+		var names []string
+		_ = f.Run(func(ctx context.Context, c *Client, _ []string) (err error) { // a shell has nowhere to show it
+			names, err = list(ctx, c)
+			return err
+		})(cmd, args)
+		return slices.DeleteFunc(names, func(name string) bool {
+			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || !isOneWord(name)
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// isOneWord keeps names that anybody may have chosen away from the shell, whose completion expands what it is given.
+func isOneWord(name string) bool {
+	return name == cli.Escape(name) && !strings.ContainsAny(name, " \"'`$\\;&|<>(){}[]*?!~#")
+}
+
+// TopicNames lists topics, for [Flags.Complete].
+func TopicNames(ctx context.Context, c *Client) ([]string, error) {
+	topics, err := c.Admin.ListTopics(ctx)
+	return topics.Names(), err
+}
+
+// GroupNames lists groups, for [Flags.Complete].
+func GroupNames(ctx context.Context, c *Client) ([]string, error) {
+	groups, err := c.Admin.ListGroups(ctx)
+	return groups.Groups(), err
+}

@@ -1,0 +1,137 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security"
+)
+
+const defaultBroker = "127.0.0.1:9092"
+
+// Flags say where the cluster is and how to log in.
+type Flags struct {
+	brokers []string
+	file    string
+	timeout time.Duration
+}
+
+// AddFlags gives cmd and its subcommands --brokers, --command-config and --timeout.
+func AddFlags(cmd *cobra.Command) *Flags {
+	f := new(Flags)
+	flags := cmd.PersistentFlags()
+	flags.StringSliceVar(&f.brokers, "brokers", nil, "`host:port` of one broker or several (default "+defaultBroker+")")
+	flags.StringVar(&f.file, "command-config", "", "a Kafka client.properties `file`, for TLS and SASL")
+	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the cluster")
+	cmd.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "bootstrap-server" {
+			return "brokers"
+		}
+		return pflag.NormalizedName(name)
+	})
+	return f
+}
+
+// Run returns a RunE that connects, gives work until --timeout, and explains its error.
+func (f *Flags) Run(work func(ctx context.Context, c *Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := f.Connect(cmd)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		ctx, cancel := c.Bounded(cmd.Context())
+		defer cancel()
+		return c.Explain(work(ctx, c, args))
+	}
+}
+
+// Route reads the flags and the file, without connecting.
+func (f *Flags) Route(cmd *cobra.Command) (*Route, error) {
+	if f.timeout < time.Second {
+		return nil, cli.Usagef("--timeout must be 1s or more")
+	}
+	seeds, err := parseAddresses(strings.Join(f.brokers, ","))
+	if err != nil {
+		return nil, cli.Usagef("--brokers: %w", err)
+	}
+	if len(seeds) == 0 && cmd.Flags().Changed("brokers") { // an unset shell variable must not mean another cluster
+		return nil, cli.Usagef("--brokers is empty")
+	}
+	r := &Route{Seeds: seeds, Timeout: f.timeout, clientID: "millrace"}
+	if cmd.Flags().Changed("command-config") {
+		if err := r.readFile(cmd, f.file); err != nil {
+			return nil, err
+		}
+	}
+	if len(r.Seeds) == 0 {
+		r.Seeds = []string{defaultBroker}
+	}
+	return r, nil
+}
+
+func (r *Route) readFile(cmd *cobra.Command, path string) error {
+	settings, warnings, err := config.LoadClient(path, os.Environ())
+	for _, warning := range warnings {
+		cli.Notef(cmd, "warning: %s", warning)
+	}
+	if err != nil {
+		return err
+	}
+	for _, key := range settings.Others {
+		if flag := cmd.Flags().Lookup(flagFor(key)); flag != nil && !flag.Changed && cmd.Parent() == cmd.Root() {
+			cli.Notef(cmd, "warning: %s: %s is ignored; use --%s", path, key, flag.Name)
+		}
+	}
+	if len(r.Seeds) == 0 {
+		if r.Seeds, err = parseAddresses(settings.Servers); err != nil {
+			return fmt.Errorf("%s: bootstrap.servers: %w", path, err)
+		}
+	}
+	r.clientID = cmp.Or(settings.ID, r.clientID)
+	if r.security, err = security.NewClient(settings); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// flagFor names the flag of produce or consume that does what a key does for Java's clients. The file is often an
+// application's, whose group a look at a topic must not join.
+func flagFor(key string) string {
+	return map[string]string{
+		"group.id": "group", "isolation.level": "read-committed", "auto.offset.reset": "from", "acks": "acks", "compression.type": "codec",
+	}[key]
+}
+
+// parseAddresses reads a list of host:port. As in Kafka, an entry may begin with a listener's name.
+func parseAddresses(list string) ([]string, error) {
+	var addresses []string
+	for entry := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		address := entry
+		if _, rest, named := strings.Cut(entry, "://"); named {
+			address = rest
+		}
+		host, portText, err := net.SplitHostPort(address)
+		port, _ := strconv.ParseUint(portText, 10, 64)
+		odd := func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-._:%", r)
+		}
+		if err != nil || port < 1 || port > 65535 || strings.ContainsFunc(host, odd) {
+			return nil, fmt.Errorf("%.100q is not host:port", entry)
+		}
+		addresses = append(addresses, net.JoinHostPort(cmp.Or(host, "localhost"), portText))
+	}
+	return addresses, nil
+}

@@ -1,0 +1,132 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/wire"
+)
+
+// connectTimeout ends the wait for an address that drops packets, well before --timeout would.
+const connectTimeout = 5 * time.Second
+
+// Route is the way to a cluster.
+type Route struct {
+	Seeds    []string
+	Timeout  time.Duration
+	clientID string
+	security security.Client
+}
+
+func (r *Route) connect(ctx context.Context, address string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: min(r.Timeout, connectTimeout)}).DialContext(ctx, "tcp", address)
+}
+
+func (r *Route) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := r.connect(ctx, address)
+	if err != nil || r.security.TLS == nil {
+		return conn, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	return r.security.TLS.Handshake(ctx, conn, hostOf(address))
+}
+
+// Dial returns a connection that is ready for requests: after TLS and the login, if there are any.
+func (r *Route) Dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := r.dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return r.security.LogIn(ctx, conn, hostOf(address))
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	return host
+}
+
+// Check makes sure that a seed answers, and that at least one of the addresses which it advertises can be reached.
+// A Kafka client would retry either failure until its time is up, and then not say why.
+func (r *Route) Check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	return anyOf(ctx, r.Seeds, func(ctx context.Context, seed string) error {
+		advertised, err := r.brokersAt(ctx, seed)
+		if err != nil || len(advertised) == 0 || slices.Contains(advertised, seed) {
+			return err
+		}
+		err = anyOf(ctx, advertised, func(ctx context.Context, address string) error {
+			conn, err := r.dial(ctx, address)
+			if err != nil {
+				return fmt.Errorf("%s (%s)", address, reason(err))
+			}
+			return conn.Close()
+		})
+		if err != nil {
+			return fmt.Errorf("%s answers, but sends clients on to an address that cannot be reached from here: %w; correct advertised.listeners on the broker", seed, err)
+		}
+		return nil
+	})
+}
+
+// anyOf tries the addresses at once, and fails only if all of them do.
+func anyOf(ctx context.Context, addresses []string, try func(ctx context.Context, address string) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	errs := make([]error, len(addresses))
+	var tries sync.WaitGroup
+	for i, address := range addresses {
+		tries.Go(func() {
+			if errs[i] = try(ctx, address); errs[i] == nil {
+				cancel()
+			}
+		})
+	}
+	if tries.Wait(); slices.Contains(errs, nil) {
+		return nil
+	}
+	return errors.Join(errs...)
+}
+
+// brokersAt asks seed for the advertised addresses, one step at a time so that a failure can be told by its step.
+func (r *Route) brokersAt(ctx context.Context, seed string) ([]string, error) {
+	conn, err := r.dial(ctx, seed)
+	if err != nil {
+		return nil, r.dialFailure(ctx, seed, err)
+	}
+	broker := r.over(conn)
+	defer broker.Close()
+	// This needs no login, so no password goes to something that is not a broker.
+	if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker); err != nil {
+		return nil, r.greetingFailure(ctx, seed, err)
+	}
+	if _, err := r.security.LogIn(ctx, conn, hostOf(seed)); err != nil {
+		return nil, r.loginFailure(seed, err)
+	}
+	metadata, err := (&kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, broker)
+	if err != nil {
+		return nil, r.requestFailure(ctx, seed, err)
+	}
+	var addresses []string
+	for _, b := range metadata.Brokers {
+		addresses = append(addresses, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+	}
+	slices.Sort(addresses)
+	return addresses, nil
+}
+
+// over returns a client that takes conn with its first request.
+func (r *Route) over(conn net.Conn) *wire.Client {
+	dial := func(context.Context) (net.Conn, error) { return conn, nil }
+	return wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: r.clientID, Timeout: r.Timeout})
+}

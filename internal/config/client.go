@@ -1,0 +1,129 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Client is what a Kafka client.properties says about how to connect.
+type Client struct {
+	Servers   string // bootstrap.servers, as written
+	ID        string
+	TLS       bool
+	Mechanism string // of SASL; empty for no login
+	// Shared holds the settings that clients have in common with brokers: ssl.*, sasl.jaas.config and the JAAS file.
+	Shared *Broker
+	// Others are the keys that have no effect.
+	Others []string
+}
+
+const (
+	serversKey   = "bootstrap.servers"
+	clientIDKey  = "client.id"
+	protocolKey  = "security.protocol"
+	mechanismKey = "sasl.mechanism"
+)
+
+// LoadClient reads a client.properties. Of environ, KAFKA_OPTS may name a JAAS file, and config providers may read the rest.
+// The warnings are about keys that look misspelled.
+func LoadClient(path string, environ []string) (*Client, []string, error) {
+	l := loader{given: make(map[string]given)}
+	if options, ok := lookUpEnv(environ, "KAFKA_OPTS"); ok {
+		fromOptions := loader{given: make(map[string]given)}
+		fromOptions.addEnvironment([]string{"KAFKA_OPTS=" + options})
+		if g, ok := fromOptions.given[JAASFile.Key()]; ok {
+			l.given[JAASFile.Key()] = g
+		}
+	}
+	if err := l.addFile(path); err != nil {
+		return nil, nil, err
+	}
+	c, err := l.loadClient(environ)
+	return c, l.warnings, err
+}
+
+func (l *loader) loadClient(environ []string) (*Client, error) {
+	known := clientKeys()
+	c, used := new(Client), make(map[string]given)
+	for _, key := range sortedKeys(l.given) {
+		g := l.given[key]
+		if slices.Contains(known, key) || isProviderKey(key) {
+			used[key] = g
+			continue
+		}
+		if reason := clientRefusal(key); reason != "" && g.text != "" {
+			return nil, &InvalidError{Key: key, Origin: g.origin, Reason: reason}
+		}
+		if i := slices.IndexFunc(known, func(k string) bool { return isSlipFor(key, k) }); i >= 0 {
+			l.warnf("%s: unknown setting %s is ignored; did you mean %s?", g.origin, printable(key), known[i])
+		}
+		c.Others = append(c.Others, key)
+	}
+	providers, err := declaredProviders(used, environ)
+	if err == nil {
+		err = resolveReferences(used, providers)
+	}
+	if err == nil {
+		err = c.readProtocol(used)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.Servers, c.ID = used[serversKey].text, used[clientIDKey].text
+	c.Shared, err = resolve(layer{SourceStatic, used})
+	return c, err
+}
+
+func (c *Client) readProtocol(settings map[string]given) error {
+	g := settings[protocolKey]
+	protocol, err := pick(cmp.Or(g.text, plaintext), securityProtocols...)
+	if err != nil {
+		return g.invalid(protocolKey, "use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, alone on the line and without quotation marks")
+	}
+	if c.TLS = strings.HasSuffix(protocol, "SSL"); !strings.HasPrefix(protocol, "SASL") {
+		return nil
+	}
+	const choice = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
+	mechanism := settings[mechanismKey]
+	if mechanism.text == "" {
+		return g.invalid(protocolKey, "without sasl.mechanism this means Kerberos, which Millrace lacks; set that to "+choice)
+	}
+	if c.Mechanism, err = pick(mechanism.text, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"); err != nil {
+		return mechanism.invalid(mechanismKey, "Millrace lacks this mechanism; use "+choice)
+	}
+	return nil
+}
+
+func clientKeys() []string {
+	return []string{
+		serversKey, clientIDKey, protocolKey, mechanismKey, SASLJAASConfig.Key(), JAASFile.Key(),
+		SSLKeystoreLocation.Key(), SSLKeystorePassword.Key(), SSLKeyPassword.Key(), SSLKeystoreKey.Key(),
+		SSLKeystoreCertificateChain.Key(), SSLTruststoreLocation.Key(), SSLTruststorePassword.Key(),
+		SSLTruststoreCertificates.Key(), SSLEnabledProtocols.Key(), SSLCipherSuites.Key(), SSLEndpointIdentificationAlgorithm.Key(),
+	}
+}
+
+func isSlipFor(key, known string) bool {
+	const slips = 2
+	return len(key) <= len(known)+slips && editDistance(key, known) <= slips
+}
+
+// clientRefusal says why a client cannot connect as key asks it to, or nothing.
+func clientRefusal(key string) string {
+	const librdkafka = "that is librdkafka's setting, and the file is read as Java's clients read it; use "
+	switch key {
+	case "sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class",
+		"ssl.engine.factory.class", "security.providers":
+		return "Millrace cannot run Java classes"
+	case "sasl.mechanisms":
+		return librdkafka + mechanismKey
+	case "sasl.username", "sasl.password":
+		return librdkafka + SASLJAASConfig.Key()
+	case "ssl.ca.location", "ssl.ca.pem":
+		return librdkafka + SSLTruststoreLocation.Key()
+	case "ssl.key.location", "ssl.certificate.location", "ssl.key.pem", "ssl.certificate.pem":
+		return librdkafka + SSLKeystoreLocation.Key()
+	}
+	return ""
+}
