@@ -216,11 +216,11 @@ func (l *Log) EpochAt(offset int64) int32 {
 	return l.epochs.At(offset)
 }
 
-// SegmentStart describes a segment as ListOffsets v0 sees it.
+// SegmentStart describes a segment.
 type SegmentStart struct {
 	Offset     int64
 	ModifiedMs int64 // 0 if the file cannot be examined.
-	Empty      bool
+	Size       int64 // The bytes of its batches.
 }
 
 // SegmentStarts lists the segments, oldest first.
@@ -229,7 +229,7 @@ func (l *Log) SegmentStarts() []SegmentStart {
 	defer l.layout.RUnlock()
 	var starts []SegmentStart
 	for _, s := range l.segmentList() {
-		start := SegmentStart{Offset: s.Base(), Empty: s.Size() == 0}
+		start := SegmentStart{Offset: s.Base(), Size: s.Size()}
 		if modified, err := s.ModTime(); err == nil {
 			start.ModifiedMs = modified.UnixMilli()
 		}

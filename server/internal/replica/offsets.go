@@ -94,7 +94,7 @@ func (p *Partition) SegmentOffsets(query OffsetQuery, limit int) ([]int64, error
 	}
 	bounds := p.log.Bounds()
 	starts := p.log.SegmentStarts()
-	if len(starts) > 0 && !starts[len(starts)-1].Empty {
+	if len(starts) > 0 && starts[len(starts)-1].Size > 0 {
 		starts = append(starts, engine.SegmentStart{Offset: bounds.End, ModifiedMs: time.Now().UnixMilli()})
 	}
 	if query.TimestampMs == Earliest {
