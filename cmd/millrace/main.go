@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/benchcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/healthcheck"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/serve"
@@ -30,6 +31,7 @@ Results go to standard output, logs and progress to standard error.
 The exit status is 0 for success, 1 for a failure or for damage found, and 2 for wrong usage.`,
 	}
 	root.AddCommand(benchcmd.New())
+	root.AddCommand(healthcheck.Command())
 	root.AddCommand(logcmd.New())
 	root.AddCommand(metadatacmd.New())
 	root.AddCommand(serve.Command())

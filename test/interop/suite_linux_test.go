@@ -94,13 +94,8 @@ func buildSuite(t *testing.T, pkg, version string) string {
 func rerunIsolated(t *testing.T, suite string) {
 	t.Helper()
 	harness.KafkaTool(t, harness.TopicCommand) // fetches ZooKeeper while that is possible
-	args := []string{"--net"}
-	if os.Geteuid() != 0 {
-		args = append(args, "--map-root-user")
-	}
-	args = append(args, "sh", "-c", `"$0" link set lo up && exec "$@"`, harness.Require(t, "ip", "iproute2"),
-		os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-	command := exec.CommandContext(t.Context(), harness.Require(t, "unshare", "util-linux"), args...)
+	args := append(harness.PrivateNetwork(t), os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	command.Env = append(os.Environ(), suiteVariable+"="+suite, "MILLRACE_BINARY="+harness.MillraceBinary(t))
 	output, err := command.CombinedOutput()
 	t.Logf("in the namespace:\n%s", output)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"testing"
 
@@ -22,18 +21,9 @@ type Tmpfs struct {
 // MountTmpfs mounts one with options such as size=1m.
 func MountTmpfs(tb testing.TB, options string) Tmpfs {
 	tb.Helper()
-	unshare := []string{Require(tb, "unshare", "util-linux"), "--mount"}
-	enter := []string{Require(tb, "nsenter", "util-linux"), "--mount"}
-	if os.Geteuid() != 0 {
-		unshare = append(unshare, "--map-root-user")
-		enter = append(enter, "--user", "--preserve-credentials")
-	}
 	dir := tb.TempDir()
-	const script = `mount -t tmpfs -o "$1" tmpfs "$2" && echo "file system is ready" && exec sleep infinity`
-	holder := StartProcess(tb, append(unshare, "sh", "-c", script, "sh", options, dir)...)
-	holder.AwaitLog("file system is ready")
-	pid := strconv.Itoa(holder.PID())
-	return Tmpfs{Dir: dir, Outside: filepath.Join("/proc", pid, "root", dir), Enter: append(enter, "--target", pid)}
+	pid, enter := holdNamespace(tb, "--mount", "mount", "-t", "tmpfs", "-o", options, "tmpfs", dir)
+	return Tmpfs{Dir: dir, Outside: filepath.Join("/proc", pid, "root", dir), Enter: enter}
 }
 
 // Fill takes what room is left, as another program on the disk might, and returns the file that has it.
