@@ -6,7 +6,7 @@ FUZZTIME ?= 5m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo devel)
 
-LINUX_TOOLS := strace mount unshare:util-linux nsenter:util-linux ip:iproute2
+LINUX_TOOLS := git curl strace mount unshare:util-linux nsenter:util-linux ip:iproute2
 
 # Fails, naming every tool of the list that is not on PATH. An entry is tool or tool:where-to-get-it.
 define require

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -110,7 +111,13 @@ type Command struct {
 // NewCommand prepares a program, which is killed after [Patience].
 func NewCommand(tb testing.TB, command ...string) *Command {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(tb.Context()), Patience)
+	return NewCommandWithin(tb, Patience, command...)
+}
+
+// NewCommandWithin is [NewCommand] with a limit of its own.
+func NewCommandWithin(tb testing.TB, limit time.Duration, command ...string) *Command {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(tb.Context()), limit)
 	tb.Cleanup(cancel)
 	return &Command{Cmd: exec.CommandContext(ctx, command[0], command[1:]...), tb: tb}
 }
