@@ -56,14 +56,19 @@ func resolve(layers ...layer) (*Broker, error) {
 	return b, nil
 }
 
-// lookUp returns the text of the highest layer that sets d. Empty text unsets a string that has no default.
+// lookUp returns the text of the highest layer that sets d.
 func (b *Broker) lookUp(d *definition) (given, bool) {
 	for _, l := range b.layers {
 		if g, ok := l.given[d.key]; ok {
-			return g, g.text != "" || d.wireType != typeString || d.standard != ""
+			return g, !d.isUnsetBy(g)
 		}
 	}
 	return given{}, false
+}
+
+// isUnsetBy reports whether g is the empty text, which unsets a string that has no default.
+func (d *definition) isUnsetBy(g given) bool {
+	return g.text == "" && d.wireType == typeString && d.standard == ""
 }
 
 func (b *Broker) isSet(d *definition) bool {

@@ -40,7 +40,7 @@ func LoadClient(path string, environ []string) (*Client, []string, error) {
 		return nil, nil, err
 	}
 	c, err := l.loadClient(environ)
-	return c, l.warnings, err
+	return c, l.warnings(), err
 }
 
 func (l *loader) loadClient(environ []string) (*Client, error) {

@@ -145,7 +145,7 @@ func checkDynamic(level Level, key string, g given) error {
 	if level == ClusterLevel && (d == nil || d.scope == perBroker) {
 		return g.invalid(key, "cannot be set for the whole cluster; name a broker")
 	}
-	if d == nil || g.text == "" && d.wireType == typeString && d.standard == "" {
+	if d == nil || d.isUnsetBy(g) {
 		return nil
 	}
 	if _, err := d.read(key, g); err != nil {

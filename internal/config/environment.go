@@ -6,12 +6,14 @@ import (
 )
 
 // envPrefixes are the prefixes of Apache's and Confluent's images, then Bitnami's, which wins.
-var envPrefixes = []string{"KAFKA_", "KAFKA_CFG_"}
+var envPrefixes = []string{"KAFKA_", bitnamiPrefix}
+
+const bitnamiPrefix = "KAFKA_CFG_"
 
 // jvmVariables configure the scripts that start Kafka, not the broker.
 var jvmVariables = []string{
 	"KAFKA_OPTS", "KAFKA_HEAP_OPTS", "KAFKA_JVM_PERFORMANCE_OPTS", "KAFKA_GC_LOG_OPTS", "KAFKA_JMX_*", "KAFKA_LOG4J_*",
-	"KAFKA_TOOLS_LOG4J_LOGLEVEL", "KAFKA_DEBUG", "KAFKA_HOME", "KAFKA_VERSION",
+	"KAFKA_TOOLS_LOG4J_LOGLEVEL", "KAFKA_DEBUG", "KAFKA_HOME", "KAFKA_VERSION", "KAFKA_DATA_DIRS", "KAFKA_CUB_*",
 }
 
 func (l *loader) addEnvironment(environ []string) {
@@ -34,14 +36,18 @@ func (l *loader) addEnvironment(environ []string) {
 				forJVM = append(forJVM, printable(name))
 				continue
 			}
-			l.set(envKey(name[len(prefix):]), text, "environment variable "+printable(name))
+			if name == "KAFKA_CREATE_TOPICS" {
+				l.notef(Ignored, []string{name}, "%s is ignored, and its topics are not created; use `millrace topic create`", variableOrigin(name))
+				continue
+			}
+			l.set(envKey(name[len(prefix):]), text, variableOrigin(name))
 		}
 	}
-	if forJVM != nil {
-		slices.Sort(forJVM)
-		l.warnf("ignored, because they configure Kafka's start scripts: %s", strings.Join(forJVM, ", "))
-	}
+	slices.Sort(forJVM)
+	l.reportIgnoredKeys("they configure Kafka's start scripts", forJVM)
 }
+
+func variableOrigin(name string) string { return "environment variable " + printable(name) }
 
 // javaProperties are the system properties that Kafka takes security settings from, in lower case.
 var javaProperties = map[string]string{
@@ -64,7 +70,7 @@ func (l *loader) addJavaProperties(options string) (taken, left int) {
 		if _, set := l.given[key]; key == "" || set {
 			left++
 		} else {
-			l.set(key, text, "environment variable KAFKA_OPTS")
+			l.set(key, text, variableOrigin("KAFKA_OPTS"))
 			taken++
 		}
 	}

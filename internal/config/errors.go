@@ -61,6 +61,8 @@ func (d *definition) read(key string, g given) (any, error) {
 	switch {
 	case strings.Contains(g.text, "#"):
 		reason += " (a comment needs a line of its own)"
+	case strings.Contains(g.text, "_{"):
+		reason += " (no command is run to fill in _{...})"
 	case strings.HasPrefix(g.text, `"`), strings.HasPrefix(g.text, "'"):
 		reason += " (without quotation marks)"
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,66 +13,95 @@ type Sources struct {
 	File      string   // a server.properties; empty for none
 	Environ   []string // as from os.Environ
 	Overrides []string // key=value
+
+	secretsDir string // stands in for the image's
 }
 
 // Load reads and validates a broker's settings. The warnings are about keys that have no effect; they are returned
 // beside an error too. A setting that cannot be used gives an [*InvalidError].
 func Load(from Sources) (*Broker, []string, error) {
-	l := loader{given: make(map[string]given)}
-	b, err := l.load(from)
-	return b, l.warnings, err
+	review := Examine(from)
+	if review.Refused != nil {
+		return nil, review.warnings(), review.Refused[0]
+	}
+	return review.Settings, review.warnings(), nil
+}
+
+// Examine is [Load] with every refusal, and not only the first.
+func Examine(from Sources) *Review {
+	l := &loader{given: make(map[string]given)}
+	l.load(from)
+	return &l.Review
 }
 
 type loader struct {
-	given    map[string]given // by key, in lower case
-	warnings []string
+	Review
+	given map[string]given // by key, in lower case
 }
 
-func (l *loader) load(from Sources) (*Broker, error) {
+func (l *loader) load(from Sources) {
 	if from.File != "" {
-		if err := l.addFile(from.File); err != nil {
-			return nil, err
-		}
+		l.refuse(l.addFile(from.File))
 	}
 	l.addEnvironment(from.Environ)
-	if err := l.addOverrides(from.Overrides); err != nil {
-		return nil, err
+	if l.refuse(l.addOverrides(from.Overrides)); l.Refused != nil {
+		return
+	}
+	inImage := l.detectImage(from.Environ)
+	if inImage {
+		l.addSecretFiles(cmp.Or(from.secretsDir, imageSecretsDir))
 	}
 	l.dropUnknown()
-	providers, err := declaredProviders(l.given, from.Environ)
-	if err != nil {
-		return nil, err
-	}
-	if err := resolveReferences(l.given, providers); err != nil {
-		return nil, err
-	}
-	if err := checkRefused(l.given); err != nil {
-		return nil, err
+	providers := l.fillInReferences(from.Environ)
+	l.sift(func() error { return checkRefused(l.given) })
+	l.refuse(checkLegacyAddresses(l.given))
+	if inImage {
+		l.addImageDefaults(from.Environ)
 	}
 	l.reportIgnored()
-	b, err := resolve(layer{SourceStatic, l.given})
-	if err != nil {
-		return nil, err
+	l.dropMalformed()
+	resolved := l.sift(func() (err error) {
+		l.Settings, err = resolve(layer{SourceStatic, l.given})
+		return err
+	})
+	if resolved {
+		l.Settings.providers = providers
 	}
-	b.providers = providers
-	l.reportSurprises(b)
-	return b, nil
+	if l.Refused == nil {
+		l.reportSurprises(l.Settings)
+	}
+}
+
+func (l *loader) fillInReferences(environ []string) map[string]provider {
+	providers, undeclared := declaredProviders(l.given, environ)
+	l.refuse(undeclared)
+	for _, key := range sortedKeys(l.given) {
+		one := map[string]given{key: l.given[key]}
+		switch err := resolveReferences(one, providers); {
+		case err == nil:
+			l.given[key] = one[key]
+		case undeclared != nil: // which is the cause
+			l.leaveOut(key)
+		default:
+			l.refuse(err)
+		}
+	}
+	return providers
+}
+
+// dropMalformed judges each value by itself, before any is held against another.
+func (l *loader) dropMalformed() {
+	for _, key := range sortedKeys(l.given) {
+		if d, g := cmp.Or(brokerTable.byKey[key], overridden(key)), l.given[key]; d != nil && !d.isUnsetBy(g) {
+			_, err := d.read(key, g)
+			l.refuse(err)
+		}
+	}
+	l.leaveOutCompanions()
 }
 
 func (l *loader) set(key, text, origin string) {
 	l.given[strings.ToLower(strings.TrimSpace(key))] = given{text: strings.TrimSpace(text), origin: origin}
-}
-
-// maxWarnings keeps the wrong file, given by mistake, from flooding the log.
-const maxWarnings = 100
-
-func (l *loader) warnf(format string, args ...any) {
-	switch {
-	case len(l.warnings) < maxWarnings:
-		l.warnings = append(l.warnings, fmt.Sprintf(format, args...))
-	case len(l.warnings) == maxWarnings:
-		l.warnings = append(l.warnings, "further warnings about settings are left out")
-	}
 }
 
 func (l *loader) addFile(path string) error {
@@ -107,25 +137,29 @@ func (l *loader) addOverrides(overrides []string) error {
 }
 
 func (l *loader) dropUnknown() {
+	var confluents []string
 	for _, key := range sortedKeys(l.given) {
-		if isKnown(key) {
+		switch {
+		case isKnown(key):
 			continue
-		}
-		if len(l.warnings) <= maxWarnings {
+		case strings.HasPrefix(key, "confluent."):
+			confluents = append(confluents, printable(key))
+		case len(l.Notes) <= maxFindings:
 			l.reportUnknown(key)
 		}
 		delete(l.given, key)
 	}
+	l.reportIgnoredKeys("they belong to Confluent's own broker", confluents)
 }
 
 func (l *loader) reportUnknown(key string) {
 	origin, suggestion := l.given[key].origin, brokerSuggestion(key)
 	if suggestion == "" && origin != overrideOrigin && !strings.Contains(key, ".") {
 		// Nothing like a key: perhaps part of a secret, on a line that was meant to continue the one before.
-		l.warnf("%s: this is no known setting, and is ignored", origin)
+		l.notef(Unknown, nil, "%s: this is no known setting, and is ignored", origin)
 		return
 	}
-	l.warnf("%s: unknown setting %s is ignored%s", origin, printable(key), suggestion)
+	l.notef(Unknown, []string{printable(key)}, "%s: unknown setting %s is ignored%s", origin, printable(key), suggestion)
 }
 
 // isKnown reports whether key is acted on, ignored on purpose, or refused.
@@ -143,9 +177,13 @@ func (l *loader) reportIgnored() {
 		}
 	}
 	for i := range ignoredGroups {
-		if keys := found[&ignoredGroups[i]]; keys != nil {
-			l.warnf("ignored, because %s: %s", ignoredGroups[i].because, strings.Join(keys, ", "))
-		}
+		l.reportIgnoredKeys(ignoredGroups[i].because, found[&ignoredGroups[i]])
+	}
+}
+
+func (l *loader) reportIgnoredKeys(because string, keys []string) {
+	if keys != nil {
+		l.notef(Ignored, keys, "ignored, because %s: %s", because, strings.Join(keys, ", "))
 	}
 }
 
@@ -167,7 +205,7 @@ func (l *loader) reportSurprises(b *Broker) {
 	}
 	for _, key := range sortedKeys(l.given) {
 		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !hasListener(b.listeners, strings.ToUpper(name)) {
-			l.warnf("%s: %s is ignored, because no listener has that name", l.given[key].origin, printable(key))
+			l.notef(Ignored, []string{printable(key)}, "%s: %s is ignored, because no listener has that name", l.given[key].origin, printable(key))
 		}
 	}
 }

@@ -184,11 +184,11 @@ func TestMessages(t *testing.T) {
 
 func TestWarningsAreBounded(t *testing.T) {
 	var overrides []string
-	for i := range 10 * maxWarnings {
+	for i := range 10 * maxFindings {
 		overrides = append(overrides, fmt.Sprintf("key%d=1", i))
 	}
 	_, warnings := mustLoadFrom(t, Sources{Overrides: overrides})
-	equal(t, len(warnings), maxWarnings+1)
+	equal(t, len(warnings), maxFindings+1)
 }
 
 func TestAccessorsDoNotAllocate(t *testing.T) {

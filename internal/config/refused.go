@@ -18,7 +18,8 @@ type refusal struct {
 var refusals = []refusal{
 	{lacks: "KRaft mode", keys: []string{"process.roles"}},
 	{lacks: "migration to KRaft", keys: []string{"zookeeper.metadata.migration.enable"}, harmless: []string{"false"}},
-	{lacks: "tiered storage", keys: []string{"remote.log.storage.system.enable"}, harmless: []string{"false"}},
+	{lacks: "tiered storage", keys: []string{"remote.log.storage.system.enable", "confluent.tier.feature", "confluent.tier.enable"}, harmless: []string{"false"}},
+	{lacks: "constraints on where replicas go", keys: []string{"confluent.log.placement.constraints"}},
 	{lacks: "checks of revoked certificates", keys: []string{"zookeeper.ssl.crl.enable", "zookeeper.ssl.ocsp.enable"}, harmless: []string{"false"}},
 	{
 		lacks:    "custom principal builders",
