@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/lag"
 	"github.com/millrace-broker/millrace/server/internal/loglevel"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -71,6 +72,7 @@ type Broker struct {
 	toController   peer.Link
 	producerIDs    *producerid.Source
 	groups         *group.Coordinator
+	lag            *lag.Monitor
 	transactions   *txn.Coordinator
 	replicas       *replica.Manager
 	controller     *controller.Controller

@@ -3,6 +3,7 @@ package server
 import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/lag"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/txn"
@@ -11,6 +12,8 @@ import (
 func (b *Broker) startCoordinators() {
 	b.groups = group.Start(group.Options{Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store, Logger: b.log})
 	b.onStop(b.groups.Close)
+	b.lag = lag.New(lag.Options{Positions: b.groups.Positions, Metadata: b.cluster, Connect: b.peers.Broker, Logger: b.log})
+	b.onStop(b.lag.Close)
 	b.transactions = txn.Start(txn.Options{
 		Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store,
 		ProducerIDs: b.producerIDs, Connect: b.peers.Broker, Logger: b.log,

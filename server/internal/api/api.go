@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"reflect"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,6 +31,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 	"github.com/millrace-broker/millrace/server/internal/txn"
 )
 
@@ -57,10 +60,11 @@ type Broker struct {
 // Server answers requests for one broker. It is safe for concurrent use.
 type Server struct {
 	Broker
-	apis    map[kmsg.Key]*declaration
-	fetches *fetch.Service
-	peerLog *ratelog.Logger
-	control controlLine
+	apis     map[kmsg.Key]*declaration
+	fetches  *fetch.Service
+	peerLog  *ratelog.Logger
+	control  controlLine
+	counters stats.Requests
 }
 
 // New returns the request handlers of a broker.
@@ -76,6 +80,7 @@ func New(broker Broker) *Server {
 			panic(api.key.Name() + " is declared without an authorization rule")
 		}
 		api.firstFlexible = firstFlexible(api.key)
+		api.errorCodes = sync.OnceValue(func() codePaths { return findCodes(reflect.TypeOf(api.key.Response()).Elem()) })
 		s.apis[api.key] = &api
 	}
 	return s

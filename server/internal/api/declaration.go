@@ -24,6 +24,7 @@ type declaration struct {
 	stream func(s *session, header wire.Header, body []byte) error
 
 	firstFlexible int16
+	errorCodes    func() codePaths // of the response
 }
 
 // answerer returns the response to a request's body, or why the connection must end.

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/spare"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
 const (
@@ -55,6 +56,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	}); err != nil {
 		return err
 	}
+	defer s.countFetch(stats.Now())
 	if s.conn.Reserved() {
 		c.request.MaxWaitMs = min(c.request.MaxWaitMs, reservedWaitMs)
 	}
@@ -84,6 +86,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		}
 		c.response.Partitions = append(c.response.Partitions, result)
 		size += result.RecordsLen
+		c.countSent(cursor, result.RecordsLen)
 	}
 	c.response.ThrottleMs = s.throttle(max(bytes.Charge(float64(size)), watch.charge(watch.elapsed()-c.reader.Waited())))
 

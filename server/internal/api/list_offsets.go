@@ -8,11 +8,13 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/lag"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 const (
 	consumerReplica, debuggingReplica = -1, -2
+	anyLeaderEpoch                    = -1
 	readCommitted                     = 1
 
 	firstListOffsetsWithUnavailable = 5
@@ -32,7 +34,7 @@ func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 	}
 	// An answer in v0 can list every segment, so there too a partition gets only one.
 	answered := map[engine.Partition]bool{}
-	resp := kmsg.NewPtrListOffsetsResponse()
+	resp, lookups := kmsg.NewPtrListOffsetsResponse(), lag.MaxLookups
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		denial := s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Topic)
@@ -48,12 +50,29 @@ func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 			default:
 				answered[id] = true
 				answer.ErrorCode = errcode.Of(s.listOffset(req, id, &p, &answer))
+				lookups -= s.answerTimes(id, &p.UnknownTags, &answer.UnknownTags, lookups)
 			}
 			answers.Partitions = append(answers.Partitions, answer)
 		}
 		resp.Topics = append(resp.Topics, answers)
 	}
 	return resp
+}
+
+// answerTimes serves the tagged field with which another broker measures lag in seconds.
+func (s *Server) answerTimes(id engine.Partition, asked, answer *kmsg.Tags, limit int) (lookups int) {
+	if asked.Len() == 0 {
+		return 0
+	}
+	partition, err := s.Replicas.Partition(id)
+	if err != nil {
+		return 0
+	}
+	log, err := partition.Log(anyLeaderEpoch)
+	if err != nil {
+		return 0
+	}
+	return lag.AnswerTimes(log, asked, answer, limit)
 }
 
 func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id engine.Partition,

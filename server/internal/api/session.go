@@ -6,6 +6,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/spare"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
 // session is the protocol's state on one connection.
@@ -73,12 +74,14 @@ func (s *session) Serve(frame []byte) error {
 	if s.api.stream != nil {
 		return s.api.stream(s, header, body)
 	}
+	began := stats.Now()
 	s.call.stopwatch = startStopwatch(s.requestMeter())
 	resp, err := s.answer(header, body)
 	if err != nil {
 		return err
 	}
 	s.settle(resp)
+	s.countAnswer(resp, began)
 	return s.reply(header, resp)
 }
 

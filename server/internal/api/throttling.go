@@ -25,7 +25,9 @@ func (s *session) throttle(d time.Duration) int32 {
 		return 0
 	}
 	s.conn.Pause(d)
-	return int32((d + time.Millisecond - 1).Milliseconds())
+	ms := int32((d + time.Millisecond - 1).Milliseconds())
+	s.counters.Of(s.call.Key).Throttle(ms)
+	return ms
 }
 
 // stopwatch charges the time spent on a request to request_percentage. Without that quota it reads no clock.

@@ -99,6 +99,9 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 		a.appends = append(a.appends, engine.Append{Records: writes[rest].Records, Verified: writes[rest].Verified})
 	}
 	outcome, err := p.append(a.appends, opts)
+	if err == nil {
+		p.countAppended(a.appends)
+	}
 	for i, n := first, 0; i != rest; i, n = a.next[i], n+1 {
 		w := &writes[i]
 		w.Records, w.Result, w.Err = nil, a.appends[n].Result, a.appends[n].Err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
 // errRoleEnded answers a fetcher that works on for a role that has been replaced.
@@ -41,6 +42,7 @@ func (p *Partition) replicate(term uint64, records []byte, highWatermark, leader
 		if err := copyRecords(p.log, records, p.leaderEpoch); err != nil {
 			return false, err
 		}
+		p.Count(stats.ReplicationBytesIn, len(records))
 	}
 	p.log.SetHighWatermark(highWatermark)
 	after := p.log.Bounds()

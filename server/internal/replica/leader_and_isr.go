@@ -122,7 +122,7 @@ func (m *Manager) takeRole(role *Role) error {
 	log, err := m.openLog(role)
 	if err == nil && role.Leader == m.opts.BrokerID {
 		err = p.lead(log, role.LeaderEpoch, isr.Assignment{
-			Self: m.opts.BrokerID, Replicas: role.Replicas, ISR: role.ISR,
+			Self: m.opts.BrokerID, Replicas: role.Replicas, ISR: role.ISR, Adding: len(role.AddingReplicas),
 			PartitionEpoch: role.ZKVersion, Recovering: role.LeaderRecoveryState != 0,
 		})
 	} else if err == nil {

@@ -57,6 +57,8 @@ type Observer interface {
 
 // Manager hosts the partitions of one broker. It is safe for concurrent use.
 type Manager struct {
+	Counters Counters
+
 	opts     Options
 	log      *slog.Logger
 	peerLog  *ratelog.Logger
@@ -173,7 +175,7 @@ func (m *Manager) host(id engine.Partition) *Partition {
 	defer m.mu.Unlock()
 	p := m.partitions[id]
 	if p == nil {
-		p = &Partition{id: id, m: m, leaderEpoch: noEpoch, idle: kerr.NotLeaderForPartition}
+		p = &Partition{id: id, m: m, traffic: m.Counters.Traffic.Hold(id.Topic), leaderEpoch: noEpoch, idle: kerr.NotLeaderForPartition}
 		m.partitions[id] = p
 	}
 	return p
@@ -182,5 +184,8 @@ func (m *Manager) host(id engine.Partition) *Partition {
 func (m *Manager) forget(id engine.Partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.partitions[id] != nil {
+		m.Counters.Traffic.Release(id.Topic)
+	}
 	delete(m.partitions, id)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 )
 
@@ -18,8 +19,9 @@ const noEpoch = -1
 
 // Partition is this broker's replica of one partition.
 type Partition struct {
-	id engine.Partition
-	m  *Manager
+	id      engine.Partition
+	m       *Manager
+	traffic *stats.Topic
 
 	// roleMu guards the fields below. Appends and reads hold it shared; a change
 	// of role, a truncation and the swap of a moved log hold it alone.

@@ -175,6 +175,7 @@ func (rep *report) answer(verdict *kmsg.AlterPartitionResponseTopicPartition) (f
 		switch {
 		case !p.leader.Awaits(rep.proposal):
 		case err == nil && verdict.LeaderEpoch == rep.leaderEpoch && verdict.PartitionEpoch >= rep.proposal.PartitionEpoch:
+			p.m.Counters.countISRChange(p.leader.InSyncCount(), len(verdict.ISR))
 			p.leader.Confirm(verdict.ISR, verdict.PartitionEpoch, time.Now())
 			p.m.log.Info("in-sync replicas changed", "partition", p.id, "isr", verdict.ISR)
 		case errors.Is(err, kerr.IneligibleReplica), errors.Is(err, kerr.OperationNotAttempted):

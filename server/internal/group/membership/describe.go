@@ -80,3 +80,6 @@ func readSubscription(metadata []byte, topics map[string]bool) bool {
 	}
 	return true
 }
+
+// Size returns the number of members.
+func (g *Group) Size() int { return len(g.members) }

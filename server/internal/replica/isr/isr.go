@@ -23,6 +23,8 @@ type Assignment struct {
 	Self           int32
 	Replicas, ISR  []int32
 	PartitionEpoch int32
+	// Adding is how many of the replicas a reassignment is adding.
+	Adding int
 	// Recovering is set after an unclean election, until the leader reports otherwise.
 	Recovering bool
 }
@@ -35,6 +37,7 @@ type Leader struct {
 	self           int32
 	maxLag         time.Duration
 	followers      []Follower
+	adding         int
 	committed      []int32
 	partitionEpoch int32
 	recovering     bool
@@ -60,7 +63,7 @@ func (f *Follower) LostRecords() bool { return f.lostRecords }
 // NewLeader begins an epoch at logEnd. Members of the in-sync set get maxLag from now to fetch.
 func NewLeader(a Assignment, logEnd int64, maxLag time.Duration, now time.Time) *Leader {
 	l := &Leader{
-		EpochStart: logEnd, self: a.Self, maxLag: maxLag,
+		EpochStart: logEnd, self: a.Self, maxLag: maxLag, adding: a.Adding,
 		committed: a.ISR, partitionEpoch: a.PartitionEpoch, recovering: a.Recovering,
 	}
 	for _, id := range a.Replicas {
@@ -91,6 +94,12 @@ func (l *Leader) Follower(id int32) *Follower {
 
 // InSync reports whether the controller has confirmed id as in sync.
 func (l *Leader) InSync(id int32) bool { return slices.Contains(l.committed, id) }
+
+// InSyncCount returns how many replicas the controller has confirmed as in sync.
+func (l *Leader) InSyncCount() int { return len(l.committed) }
+
+// ReplicationFactor counts the replicas without those that a reassignment is adding.
+func (l *Leader) ReplicationFactor() int { return len(l.followers) + 1 - l.adding }
 
 // Enough reports whether min.insync.replicas is met. It cannot ask for more replicas than exist.
 func (l *Leader) Enough(minISR int) bool {
