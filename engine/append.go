@@ -209,9 +209,7 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 	l.stability.firstOpen = l.producers.FirstOpen()
 	l.followLocked()
 	l.mu.Unlock()
-	if w, due := active.NextWriteBack(); due {
-		l.dir.writeBack(w)
-	}
+	l.dir.writeBacks.appended(active, bytes)
 	return nil
 }
 

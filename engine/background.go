@@ -43,7 +43,7 @@ func (e *Engine) startBackground() {
 				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
 			})
 		d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers)
-		e.background.Go(d.runWriteBacks)
+		e.background.Go(func() { d.writeBacks.run(e.stop) })
 	}
 	e.schedule(Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
 	e.startCleaner()
@@ -74,17 +74,6 @@ func (d *directory) every(name string, delay, period time.Duration, run func(con
 			d.logger.Warn("a background task failed and will be tried again", "task", name, "err", err)
 		}
 	}})
-}
-
-func (d *directory) runWriteBacks() {
-	for {
-		select {
-		case w := <-d.writeBacks:
-			w.Start()
-		case <-d.engine.stop:
-			return
-		}
-	}
 }
 
 func (d *directory) flushDue(ctx context.Context, now time.Time) (err error) {

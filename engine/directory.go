@@ -30,7 +30,7 @@ type directory struct {
 
 	failure    atomic.Pointer[error]
 	space      space
-	writeBacks chan segment.WriteBack
+	writeBacks writeBacks
 	flusher    atomic.Pointer[job]
 	reaper     atomic.Pointer[job]
 
@@ -61,7 +61,7 @@ type trash struct {
 func newDirectory(e *Engine, path string) *directory {
 	return &directory{
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
-		writeBacks:   make(chan segment.WriteBack, 256),
+		writeBacks:   writeBacks{due: make(chan segment.WriteBack, 256)},
 		checkpointed: map[string][]byte{},
 		claimed:      map[Partition]int64{},
 		unsettled:    map[*Log]struct{}{},
@@ -225,14 +225,6 @@ func (d *directory) setUnsettled(l *Log, unsettled bool) {
 }
 
 func (d *directory) newCommit() *vfs.Commit { return &vfs.Commit{FS: d.fs, Anchor: d.lock.File} }
-
-// writeBack never blocks: if the disk is that far behind, the kernel catches up by itself.
-func (d *directory) writeBack(w segment.WriteBack) {
-	select {
-	case d.writeBacks <- w:
-	default:
-	}
-}
 
 func (d *directory) flushSoon() { d.wake(&d.flusher) }
 

@@ -173,6 +173,9 @@ func (s *Segment) NextWriteBack() (WriteBack, bool) {
 	return w, true
 }
 
+// Len returns the number of bytes.
+func (w WriteBack) Len() int64 { return w.length }
+
 // Start sends the stretch on its way. It may block, and any goroutine may call it.
 func (w WriteBack) Start() {
 	if f, err := w.log.Pin(); err == nil { // A segment that has gone needs no writing.

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-broker/millrace/segment"
+)
+
+const (
+	// A load above burstBytesPerSecond outruns a plain disk. Writing back meanwhile would slow it to
+	// the disk's pace, so its first maxBurstBytes are left to the page cache until it has passed.
+	burstBytesPerSecond = 400 << 20
+	maxBurstBytes       = 1 << 30
+	// headStartBytes lets a load show its pace before write-back slows it.
+	headStartBytes = 32 << 20
+	// maxLullBytes lets a steady load make up for a stall without passing for a burst.
+	maxLullBytes = burstBytesPerSecond / 4
+
+	writeBackTick = 25 * time.Millisecond
+)
+
+// writeBacks sends a directory's appends to the disk early, so that neither a
+// roll nor the kernel's limit on dirty pages meets a large backlog.
+type writeBacks struct {
+	appendedBytes atomic.Int64 // since the last tick
+	due           chan segment.WriteBack
+}
+
+// appended never blocks: if the disk is that far behind, the kernel catches up by itself.
+func (w *writeBacks) appended(to *segment.Segment, bytes int64) {
+	w.appendedBytes.Add(bytes)
+	if stretch, due := to.NextWriteBack(); due {
+		select {
+		case w.due <- stretch:
+		default:
+		}
+	}
+}
+
+func (w *writeBacks) run(stop <-chan struct{}) {
+	for {
+		select {
+		case first := <-w.due:
+			w.follow([]segment.WriteBack{first}, stop)
+		case <-stop:
+			return
+		}
+	}
+}
+
+// follow keeps pace with a load until it has ended and all of it is on its way.
+func (w *writeBacks) follow(held []segment.WriteBack, stop <-chan struct{}) {
+	ticker := time.NewTicker(writeBackTick)
+	defer ticker.Stop()
+	w.appendedBytes.Store(0)
+	load := burstGauge{ahead: headStartBytes}
+	for last, arrived := time.Now(), int64(1); arrived > 0 || len(held) > 0; {
+		select {
+		case <-ticker.C:
+		case <-stop:
+			return
+		}
+		for len(w.due) > 0 && len(held) < cap(w.due) {
+			held = append(held, <-w.due)
+		}
+		now := time.Now()
+		arrived = w.appendedBytes.Swap(0)
+		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !isClosed(stop); held = held[1:] {
+			held[0].Start()
+			quota -= held[0].Len()
+		}
+		last = now
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// burstGauge tells a burst from a steady load.
+type burstGauge struct {
+	ahead      int64 // of burstBytesPerSecond
+	burstBytes int64 // since ahead rose above zero
+}
+
+// quota returns how many bytes to write back, now that more have arrived in the time given.
+func (g *burstGauge) quota(arrived int64, elapsed time.Duration) int64 {
+	steady := int64(elapsed.Seconds() * burstBytesPerSecond)
+	g.ahead = min(max(g.ahead+arrived-steady, -maxLullBytes), maxBurstBytes)
+	g.burstBytes += arrived
+	switch {
+	case g.ahead <= 0:
+		g.burstBytes = 0
+		return steady // what a burst has left must not flood the disk
+	case g.burstBytes <= maxBurstBytes:
+		return 0
+	default:
+		return math.MaxInt64
+	}
+}

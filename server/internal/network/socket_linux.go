@@ -1,0 +1,56 @@
+package network
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// readSocket is read(2). Like vectorWriter's call it cannot block, so the scheduler is not told of it,
+// which would wake the runtime's monitor thread and often hand the processor to another thread.
+func readSocket(fd uintptr, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// cork has the kernel send only full packets, until it is taken out again.
+func (s *socketWriter) cork(in bool) {
+	value := 0
+	if in {
+		value = 1
+	}
+	_ = s.raw.Control(func(fd uintptr) { // a closed socket fails the send too
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_CORK, value)
+	})
+}
+
+// vectorWriter calls sendmsg itself, because the wrappers allocate a vector for each call.
+type vectorWriter struct {
+	iovecs []unix.Iovec
+}
+
+// write sends some prefix of buffers. With more set the kernel holds a short
+// tail back, so that a header shares its packet with the records that follow.
+func (v *vectorWriter) write(fd uintptr, buffers [][]byte, more bool) (int, error) {
+	v.iovecs = v.iovecs[:0]
+	for _, b := range buffers {
+		iovec := unix.Iovec{Base: &b[0]}
+		iovec.SetLen(len(b))
+		v.iovecs = append(v.iovecs, iovec)
+	}
+	message := unix.Msghdr{Iov: &v.iovecs[0]}
+	message.SetIovlen(len(v.iovecs))
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if more {
+		flags |= unix.MSG_MORE
+	}
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+	clear(v.iovecs)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package network
+
+import "golang.org/x/sys/unix"
+
+func readSocket(fd uintptr, p []byte) (int, error) {
+	n, err := unix.Read(int(fd), p)
+	return max(n, 0), err
+}
+
+func (*socketWriter) cork(bool) {}
+
+type vectorWriter struct{}
+
+// write sends some prefix of buffers. Only Linux can be told that more follows.
+func (vectorWriter) write(fd uintptr, buffers [][]byte, _ bool) (int, error) {
+	n, err := unix.Writev(int(fd), buffers)
+	return max(n, 0), err
+}
