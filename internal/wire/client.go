@@ -180,18 +180,20 @@ func (c *Client) send(req kmsg.Request) error {
 	return err
 }
 
-// receive reads one frame. Its buffer grows with the bytes that arrive, not
-// with the size that the peer claims.
+// receive reads one frame, with one call if it has all arrived. Its buffer grows
+// with the bytes that arrive, not with the size that the peer claims.
 func (c *Client) receive() ([]byte, error) {
-	var prefix [4]byte
-	if _, err := io.ReadFull(c.conn, prefix[:]); err != nil {
+	const prefixBytes, usualBytes = 4, 512
+	frame := slices.Grow(c.in[:0], usualBytes)
+	n, err := io.ReadAtLeast(c.conn, frame[:cap(frame)], prefixBytes)
+	if err != nil {
 		return nil, err
 	}
-	size := int(int32(binary.BigEndian.Uint32(prefix[:])))
-	if size < 0 {
-		return nil, fmt.Errorf("%w: response of size %d", ErrMalformed, size)
+	frame = frame[:n]
+	size := prefixBytes + int(int32(binary.BigEndian.Uint32(frame)))
+	if size < n { // nothing else was asked for
+		return nil, fmt.Errorf("%w: %d bytes came for a response of size %d", ErrMalformed, n-prefixBytes, size-prefixBytes)
 	}
-	frame := c.in[:0]
 	for len(frame) < size {
 		have := len(frame)
 		frame = slices.Grow(frame, min(size-have, max(have, firstReadBytes)))
@@ -203,5 +205,5 @@ func (c *Client) receive() ([]byte, error) {
 	if c.options.ReuseBuffer {
 		c.in = frame
 	}
-	return frame, nil
+	return frame[prefixBytes:], nil
 }

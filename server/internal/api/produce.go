@@ -29,6 +29,8 @@ const (
 	adminClientID = "__admin_client"
 	// Scratch space that an unusually large request has grown is not kept.
 	keptPartitions = 1024
+	// A write below smallWriteBytes costs mostly its system call, so it pays to join many.
+	smallWriteBytes = 8 << 10
 )
 
 // producer stages the Produce requests that arrive together, so that each
@@ -59,6 +61,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	}); err != nil {
 		return err
 	}
+	s.conn.WidenTurns(len(req.Partitions) > 1 && len(body)/len(req.Partitions) < smallWriteBytes)
 	if len(p.staged) > 0 && p.staged[0].acks != req.Acks {
 		if err := p.commit(); err != nil {
 			return err

@@ -64,7 +64,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c := &Conn{Listener: listener, Peer: addrPort(tcp.RemoteAddr()), Principal: Anonymous, opened: time.Now(), tcp: tcp, raw: raw}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.in = frameReader{raw: raw, pool: &s.pool, limits: &s.limits, wantBytes: minBufferBytes}
-	c.in.timeout.set, c.in.readSocket = tcp.SetReadDeadline, c.in.readOnce
+	c.in.timeout.set, c.in.readStep = tcp.SetReadDeadline, c.in.readOnce
 	c.out.pool, c.out.timeout = &s.pool, s.limits.IdleTimeout
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
 	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = &s.backlog, c.abort
@@ -93,6 +93,9 @@ func (c *Conn) End(cause error) { c.abort(cause) }
 
 // ExpectBareFrames says whether the next frames are SASL messages with no request around them. Admit gets no key for those.
 func (c *Conn) ExpectBareFrames(bare bool) { c.in.bare = bare }
+
+// WidenTurns says whether serving more frames together saves more than keeping them in the CPU's cache does.
+func (c *Conn) WidenTurns(wide bool) { c.in.wide = wide }
 
 // run serves the connection until it ends, and returns why it did.
 func (c *Conn) run(session Session) error {

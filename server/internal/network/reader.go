@@ -21,6 +21,8 @@ const (
 	// turnBytes caps what one read takes of small frames. It keeps a turn's
 	// data in the CPU's cache, and one connection from holding up the others.
 	turnBytes = 256 << 10
+	// wideTurnBytes holds the five requests that a producer has in flight.
+	wideTurnBytes = 1 << 20
 	// lookaheadBytes is how far past a large frame a read goes. The start of
 	// the next frame must be moved to the front of the buffer, so little is best.
 	lookaheadBytes = 1 << 10
@@ -39,6 +41,7 @@ type frameReader struct {
 	arrival loan       // lasts while a frame in a counted buffer waits for its next progressBytes
 	tls     *tlsStream // nil for plaintext
 	bare    bool       // frames have no request header
+	wide    bool       // turns are of wideTurnBytes
 
 	buf        *buffer // nil while nothing is buffered
 	start, end int     // the bytes of buf not yet handed out
@@ -47,10 +50,10 @@ type frameReader struct {
 	wantBytes  int     // the buffer size that recent reads made use of
 	credited   int     // how much of the frame had arrived when its time was last renewed
 
-	// readSocket is a method value made once, so that a read allocates nothing.
-	readSocket func(fd uintptr) bool
-	readErr    error
-	waited     bool
+	// readStep is a method value made once, so that a read allocates nothing.
+	readStep func(fd uintptr) bool
+	readErr  error
+	waited   bool
 }
 
 // next returns the next whole frame without its size prefix, or nil if there
@@ -110,7 +113,7 @@ func (r *frameReader) fill(ctx context.Context) (waited bool, err error) {
 		r.arrival.begin()
 	}
 	r.readErr, r.waited = nil, false
-	if err = r.raw.Read(r.readSocket); err == nil {
+	if err = r.raw.Read(r.readStep); err == nil {
 		err = r.readErr
 	}
 	if r.buf != nil && r.pool.counts(len(r.buf.bytes)) {
@@ -202,12 +205,15 @@ func (r *frameReader) readOnce(fd uintptr) (done bool) {
 		frameBytes = r.lastBytes
 	}
 	turnEnd := max(turnBytes, max(frameBytes, r.end)+lookaheadBytes)
+	if r.wide {
+		turnEnd = max(turnEnd, wideTurnBytes)
+	}
 	limit := min(len(r.buf.bytes), turnEnd)
 	n, err := retryOnInterrupt(func() (int, error) {
 		if r.tls != nil {
-			return r.tls.read(int(fd), r.buf.bytes[r.end:limit])
+			return r.tls.read(fd, r.buf.bytes[r.end:limit])
 		}
-		return unix.Read(int(fd), r.buf.bytes[r.end:limit])
+		return readSocket(fd, r.buf.bytes[r.end:limit])
 	})
 	switch {
 	case errors.Is(err, unix.EAGAIN):

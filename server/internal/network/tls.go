@@ -9,8 +9,6 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -31,8 +29,8 @@ type tlsStream struct {
 
 	// Used only by the connection's goroutine.
 	established bool
-	dataless    int // bytes read since the last that held data
-	fd          int // valid during read
+	dataless    int     // bytes read since the last that held data
+	fd          uintptr // valid during read
 
 	// The reading goroutine writes too: alerts, and answers to key updates.
 	mu      sync.Mutex // guards the fields below; taken after the locks of secured
@@ -63,7 +61,7 @@ func (c *Conn) StartTLS(config *tls.Config) (*x509.Certificate, error) {
 }
 
 // read is read(2) on the decrypted stream.
-func (t *tlsStream) read(fd int, p []byte) (n int, err error) {
+func (t *tlsStream) read(fd uintptr, p []byte) (n int, err error) {
 	t.fd = fd
 	for n < len(p) && err == nil {
 		var more int
@@ -86,10 +84,9 @@ func (t *tlsStream) Read(p []byte) (n int, err error) {
 		n, err = t.Conn.Read(p)
 	default:
 		// crypto/tls takes EAGAIN and EINTR as temporary, and later resumes the record.
-		if n, err = unix.Read(t.fd, p); n == 0 && err == nil {
+		if n, err = readSocket(t.fd, p); n == 0 && err == nil {
 			err = io.EOF
 		}
-		n = max(n, 0)
 	}
 	t.dataless += n
 	return n, err

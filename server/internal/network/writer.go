@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 )
 
@@ -82,6 +83,10 @@ func (w *Writer) Flush() error {
 	if w.tls != nil {
 		return w.flushTLS()
 	}
+	if w.hasBytesAfterSendfile() {
+		w.socket.cork(true)
+		defer w.socket.cork(false)
+	}
 	sent := 0
 	for _, s := range w.splices {
 		w.gather(w.buf[sent:s.at])
@@ -92,6 +97,12 @@ func (w *Writer) Flush() error {
 	}
 	w.gather(w.buf[sent:])
 	return w.sendGathered(false)
+}
+
+// hasBytesAfterSendfile reports whether a reply would leave in several packets, each of which wakes the
+// peer: sendfile cannot be told that more follows, and from Fetch v12 on a few bytes always do.
+func (w *Writer) hasBytesAfterSendfile() bool {
+	return slices.ContainsFunc(w.splices, func(s splice) bool { return s.at < len(w.buf) && s.data.Len() >= sendfileBytes })
 }
 
 func (w *Writer) sendRange(data FileRange) error {
