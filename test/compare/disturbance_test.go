@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -71,9 +69,9 @@ func BenchmarkDisturbance(b *testing.B) {
 // readCold has the kernel forget a topic's files, and returns a consumer that reads them flat out.
 func (c *cluster) readCold(o load.Options) func(context.Context) error {
 	for _, path := range c.files(o.Topic + "-*/*.log") {
-		file, err := os.Open(path)
-		harness.Check(c.b, err)
-		harness.Check(c.b, errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close()))
+		harness.Check(c.b, withFile(path, func(file *os.File) error {
+			return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
+		}))
 	}
 	o.Brokers = harness.Addrs(c.brokers)
 	run, err := load.Prepare(c.b.Context(), o)
@@ -83,6 +81,14 @@ func (c *cluster) readCold(o load.Options) func(context.Context) error {
 		_, err := run.Measure(ctx, nil)
 		return err
 	}
+}
+
+func withFile(path string, use func(*os.File) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(file), file.Close())
 }
 
 // compact fills a topic with 2 million keys, and returns work that has it compacted and then deleted.
@@ -101,23 +107,4 @@ func (c *cluster) compact() func(context.Context) error {
 		_, deleteErr := admin.DeleteTopic(c.b.Context(), topic)
 		return errors.Join(err, deleteErr)
 	}
-}
-
-// BenchmarkSustained writes 8 GiB, more than the kernel leaves dirty, through the broker and straight to a file.
-// Both times include getting it all to the disk.
-func BenchmarkSustained(b *testing.B) {
-	const bytes = 8 * gib
-	c := (&bench{b: b}).prepare(millrace, 1).start()
-	o := load.Defaults()
-	o.BatchBytes, o.Duration, o.Bytes = 256*kib, 0, bytes
-	began := time.Now()
-	c.target().measure(o, 0)
-	c.brokers[0].Stop()
-	b.ReportMetric(bytes/mib/time.Since(began).Seconds(), "MiB/s")
-	c.discard()
-
-	began = time.Now()
-	harness.NewCommand(b, "dd", "if=/dev/zero", "of="+filepath.Join(b.TempDir(), "plain"), "bs=1M", fmt.Sprint("count=", bytes/mib), "conv=fsync").Must()
-	b.ReportMetric(bytes/mib/time.Since(began).Seconds(), "disk-MiB/s")
-	b.ReportMetric(0, "ns/op")
 }
