@@ -1,0 +1,120 @@
+# Three brokers on Kubernetes 1.28 or later. Set the image and KAFKA_ZOOKEEPER_CONNECT, and then:
+#
+#   kubectl apply -f deploy/statefulset.yaml
+#
+# Clients inside the Kubernetes cluster connect to millrace:9092. Nothing is encrypted, and nobody logs in.
+
+apiVersion: v1
+kind: Service
+metadata:
+  name: millrace
+spec:
+  selector: {app.kubernetes.io/name: millrace}
+  ports:
+    - {name: kafka, port: 9092}
+---
+# Gives each broker its own name, which must resolve while it starts and while it hands its partitions over.
+apiVersion: v1
+kind: Service
+metadata:
+  name: millrace-brokers
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: millrace}
+  ports:
+    - {name: kafka, port: 9092}
+    - {name: http, port: 9404}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: millrace
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: millrace}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: millrace
+spec:
+  serviceName: millrace-brokers
+  replicas: 3
+  podManagementPolicy: Parallel # after an outage no broker waits for another
+  minReadySeconds: 60 # in a rolling update, time for a broker's replicas to catch up
+  selector:
+    matchLabels: {app.kubernetes.io/name: millrace}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: millrace}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9404"
+    spec:
+      terminationGracePeriodSeconds: 300
+      automountServiceAccountToken: false
+      enableServiceLinks: false # a Service named kafka would add KAFKA_* variables
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: millrace}
+      containers:
+        - name: millrace
+          image: registry.example.com/millrace:latest # where you pushed the result of `make image`
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: KAFKA_BROKER_ID
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}
+            - name: KAFKA_ADVERTISED_LISTENERS
+              value: PLAINTEXT://$(POD_NAME).millrace-brokers.$(POD_NAMESPACE).svc:9092
+            - name: KAFKA_ZOOKEEPER_CONNECT
+              value: zookeeper:2181/millrace
+            - name: KAFKA_LOG_DIRS # below the volume's root, which holds lost+found
+              value: /var/lib/kafka/data/logs
+            - name: KAFKA_DEFAULT_REPLICATION_FACTOR
+              value: "3"
+            - name: KAFKA_MIN_INSYNC_REPLICAS
+              value: "2"
+            - name: MILLRACE_LOG_FORMAT
+              value: json
+          ports:
+            - {name: kafka, containerPort: 9092}
+            - {name: http, containerPort: 9404}
+          livenessProbe: # answers during recovery too, however long that takes
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: # the broker's own limits shrink to fit, and the page cache counts too
+            requests: {cpu: "1", memory: 2Gi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/kafka/data}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 100Gi}
