@@ -27,7 +27,7 @@ func (b *Broker) listenHTTP(context.Context) (err error) {
 	b.web, err = web.Listen(address, web.Routes{
 		Status:    b.status,
 		Metrics:   http.NotFoundHandler(),
-		Console:   b.whileServing(http.NotFoundHandler),
+		Console:   b.newConsole(),
 		Profiling: config.HTTPProfiling.Of(b.settings),
 	}, b.log)
 	switch {

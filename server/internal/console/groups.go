@@ -1,0 +1,104 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/group/membership"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+type groupName struct {
+	ID string `json:"id"`
+	// EscapedID is for links: JSON would change an id that is not UTF-8.
+	EscapedID string `json:"escapedId"`
+}
+
+func nameOf(id string) groupName { return groupName{ID: id, EscapedID: url.QueryEscape(id)} }
+
+type groupRow struct {
+	groupName
+	totalLag
+	State   membership.State `json:"state"`
+	Members int              `json:"members"`
+}
+
+type groupsPage struct {
+	Groups          list[groupRow] `json:"groups"`
+	Loading         bool           `json:"loading"`
+	GroupsElsewhere bool           `json:"groupsElsewhere"`
+}
+
+type groupPage struct {
+	Summary      groupRow        `json:"summary"`
+	Coordinator  int32           `json:"coordinator"`
+	ProtocolType string          `json:"protocolType"`
+	Protocol     string          `json:"protocol"`
+	Offsets      list[offsetRow] `json:"offsets"`
+	Members      list[memberRow] `json:"members"`
+}
+
+// listGroups returns the wanted groups in order of id, and whether others are still to be loaded.
+func (b *Broker) listGroups(wanted func(id string) bool) (listings []group.Listing, loading bool) {
+	listings, err := b.Groups.List()
+	listings = slices.DeleteFunc(listings, func(l group.Listing) bool { return !wanted(l.ID) })
+	slices.SortFunc(listings, func(a, b group.Listing) int { return strings.Compare(a.ID, b.ID) })
+	return listings, err != nil
+}
+
+// groupsElsewhere reports whether some groups are not this broker's to coordinate.
+func (b *Broker) groupsElsewhere() bool {
+	topic := b.Metadata.Topic(metadata.OffsetsTopic)
+	return topic != nil && slices.ContainsFunc(topic.Partitions, func(p *metadata.Partition) bool { return p.Leader != b.ID })
+}
+
+func (b *Broker) groups(r *http.Request) (groupsPage, error) {
+	listings, loading := b.listGroups(searchOf(r))
+	lags := b.lags()
+	rows := make([]groupRow, len(listings))
+	for i, listing := range listings {
+		rows[i] = groupRow{groupName: nameOf(listing.ID), State: listing.State, Members: lags[listing.ID].Members, totalLag: totalOf(lags[listing.ID])}
+	}
+	switch r.FormValue("sort") {
+	case "lag":
+		slices.SortStableFunc(rows, func(a, b groupRow) int { return cmp.Compare(b.Lag, a.Lag) })
+	case "time":
+		slices.SortStableFunc(rows, func(a, b groupRow) int { return cmp.Compare(b.seconds(), a.seconds()) })
+	}
+	shown := pageOf(rows, r.FormValue("page"), rowsPerPage)
+	for i, row := range shown.Rows {
+		if _, measured := lags[row.ID]; !measured {
+			description, _ := b.Groups.Describe(row.ID) // a group that has just moved has no members here
+			shown.Rows[i].Members, shown.Rows[i].totalLag = len(description.Members), totalOf(b.lagOf(row.ID, lags))
+		}
+	}
+	return groupsPage{Groups: shown, Loading: loading, GroupsElsewhere: b.groupsElsewhere()}, nil
+}
+
+func (b *Broker) group(r *http.Request) (groupPage, error) {
+	id := r.FormValue("id")
+	view := groupPage{Summary: groupRow{groupName: nameOf(id)}}
+	description, err := b.Groups.Describe(id)
+	view.Coordinator = b.leaderOf(b.Metadata.Partition(metadata.OffsetsTopic, b.Groups.PartitionOf(id)))
+	switch {
+	case description.State == membership.Dead || errors.Is(err, kerr.InvalidGroupID) || b.Metadata.Topic(metadata.OffsetsTopic) == nil:
+		return view, notFoundError("There is no such group.")
+	case view.Coordinator != b.ID:
+		return view, nil
+	case err != nil:
+		return view, errors.New("this broker has not loaded the group yet")
+	}
+	measured := b.lagOf(id, b.lags())
+	view.Summary.State, view.Summary.Members, view.Summary.totalLag = description.State, len(description.Members), totalOf(measured)
+	view.ProtocolType, view.Protocol = description.ProtocolType, description.Protocol
+	view.Offsets = pageOf(offsetRows(measured), r.FormValue("page"), rowsPerPage)
+	view.Members = pageOf(memberRows(description, view.Offsets.Rows), r.FormValue("members"), rowsPerPage)
+	return view, nil
+}

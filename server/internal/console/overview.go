@@ -1,0 +1,56 @@
+package console
+
+import (
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+)
+
+type overview struct {
+	health
+	Controller int32        `json:"controller"`
+	Brokers    []*brokerRow `json:"brokers"`
+	Topics     int          `json:"topics"`
+}
+
+type brokerRow struct {
+	ID        int32    `json:"id"`
+	Live      bool     `json:"live"`
+	Rack      *string  `json:"rack"`
+	Listeners []string `json:"listeners"`
+	Leads     int      `json:"leads"`
+	Replicas  int      `json:"replicas"`
+}
+
+// overview lists the live brokers, and those that are down but still assigned replicas.
+func (b *Broker) overview(*http.Request) (overview, error) {
+	topics := b.Metadata.Topics()
+	view := overview{Controller: b.Metadata.Controller(), Topics: len(topics), Brokers: []*brokerRow{}}
+	rows := map[int32]*brokerRow{}
+	for _, live := range b.Metadata.Brokers() {
+		row := &brokerRow{ID: live.ID, Live: true, Rack: live.Rack}
+		for _, e := range live.Endpoints {
+			row.Listeners = append(row.Listeners, e.Listener+"://"+net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))))
+		}
+		rows[live.ID] = row
+	}
+	for _, topic := range topics {
+		for _, p := range topic.Partitions {
+			view.count(b.placementOf(p))
+			for _, id := range p.Replicas {
+				if rows[id] == nil {
+					rows[id] = &brokerRow{ID: id}
+				}
+				if rows[id].Replicas++; id == p.Leader && rows[id].Live {
+					rows[id].Leads++
+				}
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(rows)) {
+		view.Brokers = append(view.Brokers, rows[id])
+	}
+	return view, nil
+}

@@ -1,0 +1,126 @@
+package console
+
+import (
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+const (
+	// maxBlocks is how many boxes the picture of a log has room for.
+	maxBlocks       = 60
+	readersPerPage  = 10
+	segmentsPerPage = 20
+)
+
+type partitionPage struct {
+	partitionRow
+	Topic           string           `json:"topic"`
+	Blocks          []block          `json:"blocks"`
+	Segments        list[segmentRow] `json:"segments"`
+	Readers         list[reader]     `json:"readers"`
+	GroupsElsewhere bool             `json:"groupsElsewhere"`
+}
+
+// extent is a stretch of a log: the offsets from Base up to End.
+type extent struct {
+	Base  int64 `json:"base"`
+	End   int64 `json:"end"`
+	Bytes int64 `json:"bytes"`
+}
+
+type segmentRow struct {
+	extent
+	File       string `json:"file"`
+	Active     bool   `json:"active"`
+	AgeSeconds *int64 `json:"ageSeconds"`
+}
+
+// block is neighbouring segments that are drawn as one.
+type block struct {
+	extent
+	Segments int `json:"segments"`
+}
+
+// reader is a group that has an offset in a partition.
+type reader struct {
+	groupName
+	Committed int64 `json:"committed"`
+	Lag       int64 `json:"lag"`
+}
+
+func (b *Broker) partition(r *http.Request) (partitionPage, error) {
+	topic := r.FormValue("topic")
+	index, err := strconv.ParseInt(r.FormValue("index"), 10, 32)
+	p := b.Metadata.Partition(topic, int32(index))
+	if err != nil || p == nil {
+		return partitionPage{}, notFoundError("There is no such partition.")
+	}
+	view := partitionPage{partitionRow: partitionRow{placement: b.placementOf(p)}, Topic: topic, GroupsElsewhere: b.groupsElsewhere()}
+	log := b.logOf(topic, p)
+	if log == nil {
+		return view, nil
+	}
+	starts := log.SegmentStarts()
+	if len(starts) == 0 {
+		return view, nil
+	}
+	view.Log = stateOf(log)
+	segments := segmentRows(starts, view.Log.End, time.Now())
+	view.Blocks = blocksOf(segments)
+	slices.Reverse(segments)
+	view.Segments = pageOf(segments, r.FormValue("page"), segmentsPerPage)
+	view.Readers = pageOf(b.readersOf(log.Partition(), view.Log.HighWatermark), r.FormValue("readers"), readersPerPage)
+	return view, nil
+}
+
+func segmentRows(starts []engine.SegmentStart, logEnd int64, now time.Time) []segmentRow {
+	rows := make([]segmentRow, len(starts))
+	for i, s := range starts {
+		rows[i] = segmentRow{
+			extent: extent{Base: s.Offset, End: max(logEnd, s.Offset), Bytes: s.Size},
+			File:   filepath.Base(segment.Path("", s.Offset, segment.LogSuffix)), Active: i == len(starts)-1,
+		}
+		if !rows[i].Active {
+			rows[i].End = starts[i+1].Offset
+		}
+		if s.ModifiedMs > 0 {
+			rows[i].AgeSeconds = new((now.UnixMilli() - s.ModifiedMs) / 1000)
+		}
+	}
+	return rows
+}
+
+// blocksOf joins as few segments as it must. The active one stays apart.
+func blocksOf(segments []segmentRow) (blocks []block) {
+	active := len(segments) - 1
+	each := max(1, (active+maxBlocks-2)/(maxBlocks-1))
+	for _, run := range append(slices.Collect(slices.Chunk(segments[:active], each)), segments[active:]) {
+		joined := block{extent: extent{Base: run[0].Base, End: run[len(run)-1].End}, Segments: len(run)}
+		for _, s := range run {
+			joined.Bytes += s.Bytes
+		}
+		blocks = append(blocks, joined)
+	}
+	return blocks
+}
+
+// readersOf measures lag against the copy that is drawn, so that the figures agree with the picture.
+func (b *Broker) readersOf(p engine.Partition, highWatermark int64) (readers []reader) {
+	listings, _ := b.listGroups(func(string) bool { return true })
+	for _, listing := range listings {
+		offsets, err := b.Groups.Fetch(listing.ID, []engine.Partition{p}, false)
+		if err != nil { // the group has just moved
+			continue
+		}
+		if committed := offsets[0].Offset.Offset; committed >= 0 {
+			readers = append(readers, reader{groupName: nameOf(listing.ID), Committed: committed, Lag: max(0, highWatermark-committed)})
+		}
+	}
+	return readers
+}

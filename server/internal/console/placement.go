@@ -1,0 +1,45 @@
+package console
+
+import "github.com/millrace-broker/millrace/server/internal/metadata"
+
+// placement is where the controller says that a partition lives.
+type placement struct {
+	Index       int32   `json:"index"`
+	Leader      int32   `json:"leader"`
+	LeaderEpoch int32   `json:"leaderEpoch"`
+	Replicas    []int32 `json:"replicas"`
+	ISR         []int32 `json:"isr"`
+	Offline     []int32 `json:"offline"`
+}
+
+func (b *Broker) placementOf(p *metadata.Partition) placement {
+	return placement{Index: p.Index, Leader: b.leaderOf(p), LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, Offline: p.Offline}
+}
+
+// leaderOf returns a partition's leader if that is alive. A nil partition has none.
+func (b *Broker) leaderOf(p *metadata.Partition) int32 {
+	if p == nil || b.Metadata.Broker(p.Leader) == nil {
+		return metadata.NoBroker
+	}
+	return p.Leader
+}
+
+func (p placement) leaderless() bool { return p.Leader == metadata.NoBroker }
+
+func (p placement) troubled() bool { return p.leaderless() || len(p.ISR) < len(p.Replicas) }
+
+// health counts partitions. As in Kafka's metrics, one that is offline is not under-replicated too.
+type health struct {
+	Partitions      int `json:"partitions"`
+	Offline         int `json:"offline"`
+	UnderReplicated int `json:"underReplicated"`
+}
+
+func (h *health) count(p placement) {
+	h.Partitions++
+	if p.leaderless() {
+		h.Offline++
+	} else if p.troubled() {
+		h.UnderReplicated++
+	}
+}
