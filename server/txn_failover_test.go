@@ -30,7 +30,8 @@ func TestTheNextCoordinatorFinishesAPreparedTransaction(t *testing.T) {
 	coordinator := p.coordinator()
 	unreachable, leader := p.partitionApart()
 	leader.crash()
-	p.commit()
+	// The coordinator reloads for the lost follower, and may refuse a commit that it has already written.
+	eventually(t, "the decision", func() bool { return p.tryEnd(4, true) == 0 || p.describe().State == "PrepareCommit" })
 	eventually(t, "all markers but one", func() bool { return slices.Equal(p.describe().Topics[0].Partitions, []int32{unreachable}) })
 	coordinator.crash()
 	wantEqual(t, "state", p.describe().State, "PrepareCommit")

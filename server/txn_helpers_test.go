@@ -128,15 +128,23 @@ func (p *txnProducer) tryEnd(version int16, commit bool) int16 {
 	}).ErrorCode
 }
 
-func (p *txnProducer) commit() {
+// untilLoaded repeats a request that a reload has cut short. Any change of the leader epoch brings one, as when a follower is lost.
+func (p *txnProducer) untilLoaded(request func() int16) (code int16) {
 	p.t.Helper()
-	must(p.t, kerr.ErrorForCode(p.tryEnd(4, true)))
+	eventually(p.t, "an answer from a loaded coordinator", func() bool {
+		code = request()
+		return code != kerr.NotCoordinator.Code && code != kerr.CoordinatorLoadInProgress.Code
+	})
+	return code
 }
 
-func (p *txnProducer) abort() {
+func (p *txnProducer) end(commit bool) {
 	p.t.Helper()
-	must(p.t, kerr.ErrorForCode(p.tryEnd(4, false)))
+	must(p.t, kerr.ErrorForCode(p.untilLoaded(func() int16 { return p.tryEnd(4, commit) })))
 }
+
+func (p *txnProducer) commit() { p.t.Helper(); p.end(true) }
+func (p *txnProducer) abort()  { p.t.Helper(); p.end(false) }
 
 // request returns a Produce of one record, with the given sequence number.
 func (p *txnProducer) request(partition, sequence int32, value string) *kmsg.ProduceRequest {
@@ -166,10 +174,14 @@ func (p *txnProducer) write(partition int32, value string) {
 	eventually(p.t, "a record to be taken", func() bool { return p.trySend(11, partition, value) == 0 })
 }
 
-func (p *txnProducer) describe() kmsg.DescribeTransactionsResponseTransactionState {
+func (p *txnProducer) describe() (state kmsg.DescribeTransactionsResponseTransactionState) {
 	p.t.Helper()
 	req := &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{p.name}}
-	return ask[*kmsg.DescribeTransactionsResponse](p.t, p.coordinator().handlers, 0, req).TransactionStates[0]
+	p.untilLoaded(func() int16 {
+		state = ask[*kmsg.DescribeTransactionsResponse](p.t, p.coordinator().handlers, 0, req).TransactionStates[0]
+		return state.ErrorCode
+	})
+	return state
 }
 
 func (p *txnProducer) awaitState(state string) {
