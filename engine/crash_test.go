@@ -17,6 +17,14 @@ import (
 
 var seedFactor = flag.Uint64("seeds", 1, "run this many times the usual number of random histories")
 
+// fewerIfShort is for the run under the race detector, where a history takes twenty times as long.
+func fewerIfShort(seeds uint64) uint64 {
+	if testing.Short() {
+		return (seeds + 7) / 8
+	}
+	return seeds
+}
+
 // eachSeed returns the first error of the histories numbered below n.
 func eachSeed(t *testing.T, n uint64, run func(seed uint64) error) (err error) {
 	t.Helper()
@@ -94,7 +102,7 @@ func (h *history) crash(bug plantedBug) error {
 }
 
 func TestRandomHistoriesMatchTheModel(t *testing.T) {
-	if err := eachSeed(t, 30, func(seed uint64) error { return runModel(seed, noBug) }); err != nil {
+	if err := eachSeed(t, fewerIfShort(30), func(seed uint64) error { return runModel(seed, noBug) }); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -229,7 +237,7 @@ func (c crashImage) verify(h *history, s step, before model, rng *rand.Rand) err
 }
 
 func TestCrashAtEveryCall(t *testing.T) {
-	if err := eachSeed(t, 8, func(seed uint64) error { return runCrashes(seed, noBug) }); err != nil {
+	if err := eachSeed(t, fewerIfShort(8), func(seed uint64) error { return runCrashes(seed, noBug) }); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -340,7 +348,7 @@ func runFault(seed uint64, n int, fault error) (reached bool, err error) {
 
 func TestFailureOfEveryCall(t *testing.T) {
 	faults := []error{syscall.EIO, syscall.ENOSPC, syscall.EMFILE}
-	err := eachSeed(t, 3, func(seed uint64) error {
+	err := eachSeed(t, fewerIfShort(3), func(seed uint64) error {
 		for n := 0; ; n++ {
 			if reached, err := runFault(seed, n, faults[(n+int(seed))%len(faults)]); !reached || err != nil {
 				return err

@@ -12,8 +12,8 @@ import (
 
 var (
 	namedDeclaration = regexp.MustCompile(`(\w+) += (?:declare\w*|inherit)\((?:\w+,\s*)?"([^"]+)"`)
-	identifier       = regexp.MustCompile(`\w+`)
-	lineComment      = regexp.MustCompile(`(?m)^\s*//.*$`)
+	identifier       = regexp.MustCompile(`(\w+)`)
+	qualified        = regexp.MustCompile(`config\.(\w+)`)
 )
 
 // A setting that nothing reads would be accepted, described, and of no effect.
@@ -28,16 +28,15 @@ func TestEverySettingIsReadOrSaysThatItHasNoEffect(t *testing.T) {
 			return err
 		}
 		source, err := fs.ReadFile(module, file)
-		code, own := string(lineComment.ReplaceAll(source, nil)), path.Dir(file) == "internal/config"
-		for _, at := range identifier.FindAllStringIndex(code, -1) {
-			if own || strings.HasSuffix(code[:at[0]], "config.") {
-				mentions[code[at[0]:at[1]]]++
-			}
-		}
-		for _, match := range namedDeclaration.FindAllStringSubmatch(code, -1) {
-			if own {
+		code, mention := withoutComments(string(source)), qualified
+		if path.Dir(file) == "internal/config" {
+			mention = identifier
+			for _, match := range namedDeclaration.FindAllStringSubmatch(code, -1) {
 				names[tableKey(strings.HasPrefix(path.Base(file), "settings_topic"), match[2])] = match[1]
 			}
+		}
+		for _, match := range mention.FindAllStringSubmatch(code, -1) {
+			mentions[match[1]]++
 		}
 		return err
 	})
@@ -54,6 +53,11 @@ func TestEverySettingIsReadOrSaysThatItHasNoEffect(t *testing.T) {
 			}
 		}
 	}
+}
+
+func withoutComments(source string) string {
+	isComment := func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "//") }
+	return strings.Join(slices.DeleteFunc(strings.Split(source, "\n"), isComment), "\n")
 }
 
 func tableKey(ofTopic bool, key string) string {

@@ -69,7 +69,11 @@ func TestWalkAgreesWithDecoder(t *testing.T) {
 	if !checkWalk(t, encodeRecords(long)) {
 		t.Fatal("refused well-formed records")
 	}
-	for range 150 {
+	rounds := 150
+	if testing.Short() {
+		rounds = 15
+	}
+	for range rounds {
 		data := encodeRecords(runs(rng, 1+rng.IntN(200)))
 		if !checkWalk(t, data) {
 			t.Fatal("refused well-formed records")

@@ -20,7 +20,11 @@ const (
 // TestRandomHistories runs seeded histories of failures and requests, with watches and requests
 // arriving late, against the invariants.
 func TestRandomHistories(t *testing.T) {
-	for seed := range *histories {
+	count := *histories
+	if testing.Short() {
+		count /= 6
+	}
+	for seed := range count {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { runHistory(t, seed) })
 	}
 }
