@@ -168,7 +168,7 @@ func (d *directory) readOffsets(file string) (offsets logdir.Offsets, intact boo
 		return nil, false, err
 	}
 	if offsets, err = logdir.DecodeOffsets(data); err != nil {
-		d.logger.Warn("ignoring a damaged checkpoint file", "file", file, "err", err)
+		d.logger.Warn("ignoring a damaged checkpoint file", "file", file, "error", err)
 	}
 	return offsets, err == nil, nil
 }

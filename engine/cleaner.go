@@ -133,7 +133,7 @@ func (c *cleaner) compact(ctx context.Context, l *Log) (progress bool) {
 	state.failure, state.retryAt = err, time.Now().Add(pause)
 	state.failures++
 	l.mu.Unlock()
-	l.logger().Error("compaction failed; setting the log aside", "retry_in", pause, "err", err)
+	l.logger().Error("compaction failed; setting the log aside", "retry_in", pause, "error", err)
 	return false
 }
 

@@ -187,11 +187,11 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 
 func (ld *dirLoad) setAside(f logdir.Found, marks logMarks, cause error) error {
 	if f.Role == logdir.Future {
-		ld.logger.Warn("deleting a damaged future log", "partition", f.Partition.String(), "err", cause)
+		ld.logger.Warn("deleting a damaged future log", "partition", f.Partition.String(), "error", cause)
 		return ld.retire(Partition(f.Partition), f.Path, logdir.Deleted)
 	}
 	err := fmt.Errorf("%w: %w; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.Path)
-	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.Partition.String(), "err", err)
+	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.Partition.String(), "error", err)
 	ld.setUnloaded(Partition(f.Partition), marks)
 	ld.engine.mu.Lock()
 	defer ld.engine.mu.Unlock()
@@ -275,6 +275,6 @@ func (e *Engine) reconcile(loads []*dirLoad) {
 		return // The current log may be in a directory that cannot be read.
 	}
 	for _, l := range orphans {
-		l.logger().Warn("completing an interrupted move between log directories", "err", e.promote(l))
+		l.logger().Warn("completing an interrupted move between log directories", "error", e.promote(l))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -274,118 +273,6 @@ func (r *logLoad) saveProgress() error {
 func (r *logLoad) keepRecovering(s *segment.Segment) error {
 	r.files.pinned = true
 	return r.orderRecovery(s)
-}
-
-// judgeEnd decides what a rebuilt segment's end means: nothing, a torn tail, or damage to data that was on disk.
-func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
-	s, later := r.segments[i], r.segments[i+1:]
-	joined := len(later) == 0 || s.End() == later[0].Base()
-	if tail == nil {
-		if joined || r.gapIsVouched(later[0].Base()) {
-			return nil
-		}
-		if r.losesSynced(s.End()) {
-			return r.endsEarly(s.Path(), s.End())
-		}
-		r.logger().Warn("a segment has lost its unsynced end", "segment", s.Path(), "end", s.End(), "next", later[0].Base())
-		return r.cutSegmentsAfter(i)
-	}
-	if len(later) == 0 || !joined {
-		damaged, err := r.isMoreThanTorn(i, tail)
-		if err != nil {
-			return err
-		}
-		if damaged {
-			r.stored.recoveryPoint = max(r.stored.recoveryPoint, tail.Offset+1)
-			if err := r.orderRecovery(s); err != nil {
-				return err
-			}
-			return &tail.Damage
-		}
-	}
-	// Later segments that are empty only keep the lost offsets from being used again.
-	if !joined && tail.Offset >= r.stored.recoveryPoint && !r.clean {
-		if err := r.cutSegmentsAfter(i); err != nil {
-			return err
-		}
-	}
-	return r.cutTail(s, tail)
-}
-
-// gapIsVouched reports whether missing offsets below base were removed on purpose, and not by a power cut.
-func (r *logLoad) gapIsVouched(base int64) bool {
-	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo) || slices.Contains(r.snapshots, base)
-}
-
-// isMoreThanTorn reports whether cutting a tail would lose synced offsets, or intact batches that no power cut has cut off.
-func (r *logLoad) isMoreThanTorn(i int, tail *segment.Tail) (bool, error) {
-	switch synced := r.clean || tail.Offset < r.stored.recoveryPoint; {
-	case !synced && tail.Offset >= r.stored.highWatermark:
-		return false, nil
-	case !synced: // An active segment goes unsynced for days, so it has time to decay.
-		return r.segments[i].HoldsBatchBeforeHole(tail)
-	case r.losesSynced(r.segments[i].End()):
-		return true, nil
-	}
-	for _, s := range r.segments[i+1:] {
-		if info, err := r.dir.fs.Stat(s.Path()); err != nil || info.Size > 0 {
-			return true, err
-		}
-	}
-	return r.segments[i].HoldsBatch(tail)
-}
-
-// cutSegmentsAfter takes the later segments out of the log, and keeps their batches beside it.
-func (r *logLoad) cutSegmentsAfter(i int) error {
-	if err := r.dropSnapshotsAbove(r.segments[i].End()); err != nil {
-		return err
-	}
-	for _, s := range slices.Backward(r.segments[i+1:]) {
-		kept, err := r.cutPath(s, 0)
-		if err != nil {
-			return err
-		}
-		r.logger().Warn("cutting a segment that follows a torn one", "kept", kept)
-		if err := r.dir.fs.Rename(s.Path(), kept); err != nil {
-			return err
-		}
-	}
-	r.segments = r.segments[:i+1]
-	if _, err := r.tidy(); err != nil { // Their indexes are orphans now.
-		return err
-	}
-	return r.dir.fs.SyncDir(r.path)
-}
-
-func (r *logLoad) cutTail(s *segment.Segment, tail *segment.Tail) error {
-	kept, err := r.cutPath(s, tail.Damage.Position)
-	if err != nil {
-		return err
-	}
-	saved, err := s.SaveTail(tail, kept)
-	if saved {
-		err = r.dir.fs.SyncDir(r.path)
-	} else {
-		kept = ""
-	}
-	if err != nil && !vfs.IsFull(err) {
-		return err
-	}
-	r.logger().Warn("cutting a torn tail", "cause", &tail.Damage, "bytes", tail.Bytes, "end", s.End(), "kept", kept)
-	return s.CutTail()
-}
-
-// cutPath returns an unused name for bytes cut from a position in a segment.
-func (r *logLoad) cutPath(s *segment.Segment, position int64) (string, error) {
-	path := fmt.Sprintf("%s.%d%s", s.Path(), position, logdir.CutSuffix)
-	for n := 2; ; n++ {
-		if _, err := r.dir.fs.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return path, nil
-		} else if err != nil {
-			return "", err
-		}
-		path = fmt.Sprintf("%s.%d-%d%s", s.Path(), position, n, logdir.CutSuffix)
-	}
 }
 
 // ready does what must be on disk before the log is appended to.

@@ -19,7 +19,7 @@ func (r *logLoad) readSideFiles() (epochsRead bool, err error) {
 	data, err := vfs.ReadFile(r.dir.fs, filepath.Join(r.path, logdir.MetadataFile))
 	if err == nil {
 		if r.topicID, err = logdir.DecodeMetadata(data); err != nil {
-			r.logger().Warn("ignoring a damaged partition.metadata; the log will take the next topic id it is given", "err", err)
+			r.logger().Warn("ignoring a damaged partition.metadata; the log will take the next topic id it is given", "error", err)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return false, err
@@ -147,7 +147,7 @@ func (l *Log) loadSnapshot(offset int64) (loaded bool, err error) {
 	}
 	entries, err := producers.DecodeSnapshot(data)
 	if err != nil {
-		l.logger().Warn("removing a damaged producer snapshot; the log is replayed instead", "offset", offset, "err", err)
+		l.logger().Warn("removing a damaged producer snapshot; the log is replayed instead", "offset", offset, "error", err)
 		_, err := l.removeSnapshots(func(at int64) bool { return at == offset })
 		return false, err
 	}

@@ -1,70 +1,10 @@
 package segment
 
 import (
-	"io"
-	"sync/atomic"
-
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
-
-// Range is a run of bytes in a segment's file, which stays open until Release.
-// It holds whole batches. The zero Range is empty.
-type Range struct {
-	log        *vfs.Handle
-	file       vfs.File
-	mapping    *vfs.Mapping
-	start, end int64
-}
-
-// Len returns the number of bytes.
-func (r *Range) Len() int { return int(r.end - r.start) }
-
-// Mapped returns the bytes if they are in mapped memory, and otherwise nil.
-func (r *Range) Mapped() []byte {
-	if r.mapping == nil {
-		return nil
-	}
-	return r.mapping.Slice(r.start, r.end)
-}
-
-// File returns the descriptor and position of a Range that is not empty.
-func (r *Range) File() (fd uintptr, position int64) { return r.file.Fd(), r.start }
-
-// ReadAt implements io.ReaderAt, counting from the start of the range.
-func (r *Range) ReadAt(p []byte, off int64) (n int, err error) {
-	if off < 0 || off >= r.end-r.start {
-		if len(p) == 0 {
-			return 0, nil
-		}
-		return 0, io.EOF
-	}
-	part := p[:min(int64(len(p)), r.end-r.start-off)]
-	if r.mapping == nil {
-		n, err = r.file.ReadAt(part, r.start+off)
-	} else {
-		err = vfs.Guard(func() error {
-			n = copy(part, r.Mapped()[off:])
-			return nil
-		})
-	}
-	if err == nil && n < len(p) {
-		err = io.EOF
-	}
-	return n, err
-}
-
-// Release empties the Range.
-func (r *Range) Release() {
-	if r.mapping != nil {
-		r.mapping.Release()
-	}
-	if r.log != nil {
-		r.log.Unpin()
-	}
-	*r = Range{}
-}
 
 // Query selects the batches that reach Offset and lie wholly below Limit.
 type Query struct {
@@ -198,49 +138,6 @@ func (s *Segment) rememberLocked(m mark) {
 	s.nextMark = (s.nextMark + 1) % len(s.marks)
 }
 
-// A segment maps one window at a time, so resident memory does not grow with it.
-const (
-	windowStep    = 1 << 20
-	windowOverlap = 128 << 10 // Keeps a small read from falling between two windows.
-	missesToMap   = 3
-	coldBackOff   = 32
-)
-
-// windowPolicy moves the window to where small reads keep arriving: the tail,
-// or the place of a consumer that is catching up. Large reads skip from window
-// to window, and never cause a mapping. Races here cost only a poor choice.
-type windowPolicy struct {
-	wanted atomic.Int64
-	misses atomic.Int32
-}
-
-// mappingAt returns the window that holds position, or nil if reads there should use the file.
-func (s *Segment) mappingAt(position, size int64) *vfs.Mapping {
-	if position < 0 || position >= size {
-		return nil
-	}
-	p := &s.window
-	if m := s.log.Mapped(position, position+batch.HeaderSize); m != nil {
-		if p.misses.Load() > 0 {
-			p.misses.Store(0)
-		}
-		return m
-	}
-	start := position &^ (windowStep - 1)
-	if p.wanted.Swap(start) != start {
-		p.misses.Store(0)
-	}
-	if p.misses.Add(1) < missesToMap {
-		return nil
-	}
-	// A page fault would stall a whole scheduler thread, so only resident data is mapped.
-	m, _ := s.log.Map(start, start+windowStep+windowOverlap, size) // The file serves as well.
-	if m == nil {
-		p.misses.Store(-coldBackOff)
-	}
-	return m
-}
-
 // OffsetBound returns an offset above every batch that starts in r.
 func (s *Segment) OffsetBound(r *Range) (int64, error) {
 	e, found, err := s.offsets.After(r.end)
@@ -257,29 +154,3 @@ func (s *Segment) ScanAborts(offset int64, visit func(index.AbortEntry) bool) er
 
 // HasAborts is a quick test of whether ScanAborts could find anything.
 func (s *Segment) HasAborts() bool { return s.hasAborts.Load() }
-
-// FindTime returns the first record at or after fromOffset whose timestamp is
-// at least timestampMs, without its key and value, and its batch's leader epoch.
-func (s *Segment) FindTime(timestampMs, fromOffset int64, budget int) (found batch.Record, leaderEpoch int32, ok bool, err error) {
-	hint, err := s.times.Floor(timestampMs)
-	if err != nil {
-		return found, 0, false, err
-	}
-	for b, err := range s.Batches(max(hint.Offset, fromOffset)) {
-		if err != nil {
-			return found, 0, false, err
-		}
-		if b.MaxTimestamp() < timestampMs {
-			continue
-		}
-		for r, err := range b.Records(budget) {
-			if err != nil {
-				return found, 0, false, err
-			}
-			if r.Timestamp >= timestampMs && r.Offset >= fromOffset {
-				return batch.Record{Offset: r.Offset, Timestamp: r.Timestamp}, b.LeaderEpoch(), true, nil
-			}
-		}
-	}
-	return found, 0, false, nil
-}

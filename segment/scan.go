@@ -157,3 +157,29 @@ func checkOrder(b batch.Batch, next, limit int64) error {
 
 // CheckOrder makes sure that a batch's offsets are possible and none is below next.
 func CheckOrder(b batch.Batch, next int64) error { return checkOrder(b, next, maxOffset) }
+
+// FindTime returns the first record at or after fromOffset whose timestamp is
+// at least timestampMs, without its key and value, and its batch's leader epoch.
+func (s *Segment) FindTime(timestampMs, fromOffset int64, budget int) (found batch.Record, leaderEpoch int32, ok bool, err error) {
+	hint, err := s.times.Floor(timestampMs)
+	if err != nil {
+		return found, 0, false, err
+	}
+	for b, err := range s.Batches(max(hint.Offset, fromOffset)) {
+		if err != nil {
+			return found, 0, false, err
+		}
+		if b.MaxTimestamp() < timestampMs {
+			continue
+		}
+		for r, err := range b.Records(budget) {
+			if err != nil {
+				return found, 0, false, err
+			}
+			if r.Timestamp >= timestampMs && r.Offset >= fromOffset {
+				return batch.Record{Offset: r.Offset, Timestamp: r.Timestamp}, b.LeaderEpoch(), true, nil
+			}
+		}
+	}
+	return found, 0, false, nil
+}

@@ -8,9 +8,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 )
 
 const (
@@ -62,32 +60,6 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 			Backoff:           max(config.LogCleanerBackoff.Of(s), shortestPause),
 		},
 	}
-}
-
-func (b *Broker) openStore(ctx context.Context) error {
-	switch {
-	case b.options.store != nil:
-		b.store = b.options.store
-	case b.settings.Embedded():
-		tree, err := embedded.Open(b.settings.LogDirs(), embedded.Options{OnFailure: b.stop})
-		if err != nil {
-			return err
-		}
-		b.undo = append(b.undo, tree.Close)
-		b.store, b.storeDir = tree.Connect(), tree.Dir()
-	default:
-		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
-			b.log.Warn("a log directory still holds an embedded store, which would be served again without zookeeper.connect; move it away")
-		}
-		session, err := zookeeper.ConnectAsBroker(ctx, b.settings, b.log)
-		if err != nil {
-			return err
-		}
-		b.store = session
-	}
-	b.undo = append(b.undo, b.store.Close)
-	b.onStop(b.background.Wait)
-	return nil
 }
 
 // dirFailed stops the broker if it has nothing left to serve from, and otherwise only the directory's partitions.

@@ -1,97 +1,15 @@
 package repair
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"math"
-	"os"
-	"slices"
 
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
-
-var errTornEntry = errors.New("the file ends inside an entry")
-
-// entries reads an index file from front to back.
-type entries struct {
-	path     string
-	file     vfs.File
-	reader   *bufio.Reader
-	current  []byte
-	position int64 // of current
-	done     bool
-	// used is the size of the whole entries before any padding. Kafka preallocates
-	// the indexes of an active segment, with zeros.
-	used   int64
-	padded bool
-	torn   bool  // the file ends inside an entry
-	err    error // may be fs.ErrNotExist
-}
-
-// openEntries leaves the cursor before the first entry.
-func openEntries(fsys vfs.FS, path string, entrySize int) *entries {
-	e := &entries{path: path, current: make([]byte, entrySize), position: int64(-entrySize)}
-	if e.file, e.err = fsys.Open(path, os.O_RDONLY); e.err != nil {
-		e.done = true
-		return e
-	}
-	e.reader = bufio.NewReaderSize(io.NewSectionReader(e.file, 0, math.MaxInt64), 16<<10)
-	e.err = e.measure()
-	e.done = e.err != nil
-	return e
-}
-
-func (e *entries) measure() error {
-	info, err := e.file.Stat()
-	if err != nil {
-		return err
-	}
-	var chunk []byte
-	nonZero, entrySize := info.Size, int64(len(e.current))
-	for step := int64(64); nonZero > 0; step = min(16*step, chunkSize) {
-		chunk = slices.Grow(chunk[:0], int(step))[:min(step, nonZero)]
-		if _, err := e.file.ReadAt(chunk, nonZero-int64(len(chunk))); err != nil {
-			return err
-		}
-		kept := len(trimZeros(chunk))
-		if nonZero -= int64(len(chunk) - kept); kept > 0 {
-			break
-		}
-	}
-	e.used = min(nonZero+entrySize-1, info.Size) / entrySize * entrySize
-	e.padded, e.torn = e.used+entrySize <= info.Size, info.Size%entrySize != 0
-	return nil
-}
-
-func trimZeros(data []byte) []byte {
-	if allZeros(data) {
-		return nil
-	}
-	for data[len(data)-1] == 0 {
-		data = data[:len(data)-1]
-	}
-	return data
-}
-
-func (e *entries) advance() bool {
-	if e.position += int64(len(e.current)); !e.done && e.position < e.used {
-		_, e.err = io.ReadFull(e.reader, e.current)
-	}
-	e.done = e.done || e.position >= e.used || e.err != nil
-	return !e.done
-}
-
-func (e *entries) close() {
-	if e.file != nil {
-		_ = e.file.Close() // It was only read.
-	}
-}
 
 // indexCheck follows the batches of a segment through one of its indexes, up to the first fault.
 type indexCheck interface {
@@ -237,82 +155,4 @@ func (x *timeCheck) finish(active bool) (*Finding, error) {
 		x.fail(x.position, none, "it lacks the segment's largest timestamp, %d, by which retention goes", x.maxMs)
 	}
 	return x.fault, nil
-}
-
-// indexInterval is Kafka's default. A topic's own setting is not on the disk, and any works.
-const indexInterval = 4096
-
-// rebuildIndexes replaces a segment's offset and time indexes. It leaves the
-// index of aborts alone, which knows things that a damaged log no longer does.
-func (p *partition) rebuildIndexes(f segmentFile) error {
-	info, err := p.fs.Stat(f.path)
-	if err != nil {
-		return err
-	}
-	f.size = info.Size
-	cache := vfs.NewCache(p.fs, 2, 0)
-	paths := []string{f.sibling(segment.TimeIndexSuffix), f.sibling(segment.OffsetIndexSuffix)}
-	times, offsets := index.NewTimes(cache, paths[0]+workSuffix, f.base), index.NewOffsets(cache, paths[1]+workSuffix, f.base)
-	defer times.Close()
-	defer offsets.Close()
-	if err := errors.Join(times.Create(), offsets.Create()); err != nil {
-		return err
-	}
-	newest, indexedAt := index.TimeEntry{TimestampMs: batch.NoTimestamp}, int64(0)
-	err = read(p.fs, f, none, func(piece *piece) error {
-		b := piece.batch
-		if b == nil || b.LastOffset()-f.base > segment.MaxSpan || piece.position > segment.MaxSpan {
-			return nil
-		}
-		if b.MaxTimestamp() > newest.TimestampMs && b.Count() != 0 {
-			newest = index.TimeEntry{TimestampMs: b.MaxTimestamp(), Offset: b.LastOffset()}
-		}
-		if piece.position-indexedAt > indexInterval {
-			offsets.Add(index.OffsetEntry{Offset: b.LastOffset(), Position: piece.position})
-			times.Add(newest)
-			indexedAt = piece.position
-		}
-		if offsets.Due() {
-			return errors.Join(offsets.Write(), times.Write())
-		}
-		return nil
-	})
-	times.Add(newest)
-	if err = errors.Join(err, times.Seal(), offsets.Seal()); err != nil {
-		return err
-	}
-	return p.publish(paths...)
-}
-
-// readAborts returns the well-formed entries of a .txnindex file, which need not
-// exist, and whether that is all it holds.
-func readAborts(fsys vfs.FS, path string) (aborts []index.AbortEntry, whole bool, err error) {
-	data, err := vfs.ReadFile(fsys, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, true, nil
-	}
-	for raw := range slices.Chunk(data, index.AbortEntrySize) {
-		if len(raw) == index.AbortEntrySize {
-			if e, err := index.DecodeAbortEntry(raw); err == nil {
-				aborts = append(aborts, e)
-			}
-		}
-	}
-	return aborts, len(aborts)*index.AbortEntrySize == len(data), err
-}
-
-func (p *partition) writeAborts(f segmentFile, entries []index.AbortEntry) error {
-	path := f.sibling(segment.AbortIndexSuffix)
-	if len(entries) == 0 {
-		return p.remove(path)
-	}
-	aborts := index.NewAborts(vfs.NewCache(p.fs, 1, 0), path+workSuffix, f.base)
-	defer aborts.Close()
-	for _, e := range entries {
-		aborts.Add(e)
-	}
-	if err := aborts.Seal(); err != nil {
-		return err
-	}
-	return p.publish(path)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 
 	"github.com/millrace-broker/millrace/index"
@@ -151,23 +150,4 @@ func indexedTail(fsys vfs.FS, f segmentFile) (position, maxMs int64, err error) 
 		return 0, batch.NoTimestamp, err
 	}
 	return max(index.DecodeOffsetEntry(offsets, f.base).Position, 0), index.DecodeTimeEntry(times, f.base).TimestampMs, nil
-}
-
-// lastEntry returns nil if an index has no entry or no file.
-func lastEntry(fsys vfs.FS, path string, entrySize int) ([]byte, error) {
-	e := openEntries(fsys, path, entrySize)
-	defer e.close()
-	if errors.Is(e.err, fs.ErrNotExist) {
-		return nil, nil
-	} else if e.err != nil {
-		return nil, e.err
-	}
-	if e.used < int64(entrySize) {
-		return nil, nil
-	}
-	_, err := e.file.ReadAt(e.current, e.used-int64(entrySize))
-	if err != nil {
-		return nil, err
-	}
-	return e.current, nil
 }

@@ -197,3 +197,15 @@ func (p *partition) removeSegment(f segmentFile) error {
 	}
 	return p.remove(f.path)
 }
+
+func (p *partition) createSegment(base int64) error {
+	created := segment.New(vfs.NewCache(p.fs, 1, 0), p.path, base, "")
+	defer created.Close()
+	if err := created.Create(); err != nil {
+		return err
+	}
+	commit := vfs.Commit{FS: p.fs}
+	created.SyncIn(&commit)
+	commit.SyncDir(p.path)
+	return commit.Run()
+}

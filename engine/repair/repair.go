@@ -14,12 +14,10 @@
 package repair
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -109,38 +107,6 @@ func Repair(ctx context.Context, path string, opts Options) (report Report, err 
 	return report, err
 }
 
-// plan is what is wrong with one partition, or with the checkpoints, and the
-// steps that put it right.
-type plan struct {
-	findings []Finding
-	steps    []func() error
-	err      error // why the steps were not taken, or not all
-}
-
-const missing = "the file is missing"
-
-func (p *plan) damage(f Finding) {
-	f.Damage = true
-	p.findings = append(p.findings, f)
-}
-
-func (p *plan) note(file, format string, args ...any) {
-	p.findings = append(p.findings, Finding{File: file, Problem: fmt.Sprintf(format, args...)})
-}
-
-func (p *plan) then(steps ...func() error) { p.steps = append(p.steps, steps...) }
-
-func (p *plan) carryOut() {
-	for _, step := range p.steps {
-		if p.err == nil {
-			p.err = step()
-		}
-	}
-	for i, f := range p.findings {
-		p.findings[i].Repaired = p.err == nil && f.Remedy != ""
-	}
-}
-
 func (t *target) examine(ctx context.Context, opts Options, mend bool) (Report, error) {
 	var top plan
 	if t.dir.live {
@@ -183,41 +149,4 @@ func (t *target) examine(ctx context.Context, opts Options, mend bool) (Report, 
 		}
 	}
 	return report, errors.Join(errs...)
-}
-
-// meter sums the progress of parallel readers.
-type meter struct {
-	report func(doneBytes, totalBytes int64)
-	total  int64 // set before reading starts
-
-	mu   sync.Mutex
-	done int64
-}
-
-// meterStep is how many bytes a reader covers between looks at its context and the meter.
-const meterStep = 8 << 20
-
-func (m *meter) add(bytes int64) {
-	if m.report != nil {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.done += bytes
-		m.report(m.done, m.total)
-	}
-}
-
-// readMetered is read for a long job, which shows progress and can be cancelled.
-func readMetered(ctx context.Context, fsys vfs.FS, f segmentFile, epoch int32, m *meter, visit func(*piece) error) error {
-	var metered int64
-	err := read(fsys, f, epoch, func(p *piece) error {
-		if p.position-metered >= meterStep {
-			m.add(p.position - metered)
-			if metered = p.position; ctx.Err() != nil {
-				return ctx.Err()
-			}
-		}
-		return visit(p)
-	})
-	m.add(f.size - metered)
-	return cmp.Or(err, ctx.Err())
 }

@@ -2,12 +2,15 @@ package repair
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -180,4 +183,37 @@ func (c *txnCheck) report(plan *plan, path string) {
 		plan.note(path, "the transaction that producer %d began at offset %d may have lost its marker with %v; %s",
 			d.producerID, d.firstOffset, d.lost, cmp.Or(d.outcome, "no later marker ends it, so read_committed consumers may stop there"))
 	}
+}
+
+// readAborts returns the well-formed entries of a .txnindex file, which need not
+// exist, and whether that is all it holds.
+func readAborts(fsys vfs.FS, path string) (aborts []index.AbortEntry, whole bool, err error) {
+	data, err := vfs.ReadFile(fsys, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, true, nil
+	}
+	for raw := range slices.Chunk(data, index.AbortEntrySize) {
+		if len(raw) == index.AbortEntrySize {
+			if e, err := index.DecodeAbortEntry(raw); err == nil {
+				aborts = append(aborts, e)
+			}
+		}
+	}
+	return aborts, len(aborts)*index.AbortEntrySize == len(data), err
+}
+
+func (p *partition) writeAborts(f segmentFile, entries []index.AbortEntry) error {
+	path := f.sibling(segment.AbortIndexSuffix)
+	if len(entries) == 0 {
+		return p.remove(path)
+	}
+	aborts := index.NewAborts(vfs.NewCache(p.fs, 1, 0), path+workSuffix, f.base)
+	defer aborts.Close()
+	for _, e := range entries {
+		aborts.Add(e)
+	}
+	if err := aborts.Seal(); err != nil {
+		return err
+	}
+	return p.publish(path)
 }

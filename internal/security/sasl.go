@@ -2,8 +2,6 @@ package security
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,35 +87,6 @@ func loadModules(cfg *config.Broker, listener, mechanism string) ([]loginModule,
 		return nil, fmt.Errorf("listener.name.%s.%s.sasl.jaas.config: %w", listener, strings.ToLower(mechanism), err)
 	}
 	return modules, nil
-}
-
-// plainServer is the server's side of RFC 4616. Its users are the user_NAME options of its modules.
-type plainServer []loginModule
-
-func (modules plainServer) Step(message []byte) ([]byte, *Identity, error) {
-	parts := strings.SplitN(string(message), "\x00", 4)
-	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
-		return nil, nil, errors.New("the PLAIN message is malformed")
-	}
-	actingFor, name, password := parts[0], parts[1], parts[2]
-	if actingFor != "" && actingFor != name {
-		return nil, nil, errActingForAnother(name)
-	}
-	var expected string
-	for _, m := range modules {
-		if m.class == plainModule {
-			expected = cmp.Or(expected, m.options["user_"+name])
-		}
-	}
-	// Comparing digests hides the password's length too.
-	want, got := sha256.Sum256([]byte(expected)), sha256.Sum256([]byte(password))
-	switch {
-	case subtle.ConstantTimeCompare(want[:], got[:]) == 1:
-		return nil, &Identity{Principal: UserPrefix + name}, nil
-	case expected == "":
-		return nil, nil, fmt.Errorf("%.100q is no PLAIN user", name)
-	}
-	return nil, nil, fmt.Errorf("wrong password for %.100q", UserPrefix+name)
 }
 
 func errActingForAnother(name string) error {

@@ -2,7 +2,6 @@ package security
 
 import (
 	"bytes"
-	"cmp"
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,8 +11,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -147,21 +144,4 @@ func readFile(path string) ([]byte, error) {
 		err = fmt.Errorf("it is larger than %d MiB", maxFileBytes>>20)
 	}
 	return data, errors.Join(err, f.Close())
-}
-
-func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err error) {
-	if !withKey {
-		if held.trusted, err = pkcs12.DecodeTrustStore(data, s.password); err == nil {
-			return held, nil
-		}
-	}
-	key, first, rest, keyErr := pkcs12.DecodeChain(data, s.password)
-	switch {
-	case errors.Is(keyErr, pkcs12.ErrIncorrectPassword):
-		return held, fmt.Errorf("%s.password is wrong", s.setting)
-	case keyErr != nil:
-		return held, cmp.Or(err, keyErr)
-	}
-	all := append([]*x509.Certificate{first}, rest...)
-	return contents{key: key, chain: all, trusted: all}, nil
 }

@@ -56,15 +56,6 @@ func Children(ctx context.Context, s store.Store, parent string) ([]string, erro
 	return names, nil
 }
 
-// LatestTopicNames is [TopicNames] without the lag that a ZooKeeper server may have: a transaction
-// goes through the leader, and a later read sees all that came before it.
-func LatestTopicNames(ctx context.Context, s store.Store) ([]string, error) {
-	if _, err := s.Multi(ctx, store.Check(TopicsPath, store.AnyVersion)); err != nil {
-		return nil, fmt.Errorf("list %s: %w", TopicsPath, err)
-	}
-	return TopicNames(ctx, s)
-}
-
 // ensure creates those of the nodes and their ancestors that are missing, with null data, and
 // runs the further operations in the same transaction.
 func ensure(ctx context.Context, s store.Store, nodes []string, further ...store.Op) error {
@@ -119,4 +110,12 @@ func confirm(ctx context.Context, s store.Store, err error, node string, data []
 		return nil
 	}
 	return err
+}
+
+// put sets a node that exists, at the given version, or creates one that does not.
+func put(node string, data []byte, exists bool, version int32) store.Op {
+	if exists {
+		return store.Set(node, data, version)
+	}
+	return store.Create(node, data, store.Persistent)
 }

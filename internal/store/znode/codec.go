@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 )
 
 // ErrMalformed is matched by every error about a node whose contents cannot be used.
@@ -55,3 +56,6 @@ func nonNil[T any](list []T) []T {
 	}
 	return list
 }
+
+// timestamp is written as a quoted number. Nothing reads it, so any form is accepted.
+func timestamp(t time.Time) json.RawMessage { return fmt.Appendf(nil, `"%d"`, t.UnixMilli()) }

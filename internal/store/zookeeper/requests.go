@@ -12,7 +12,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
 )
 
 // A server answers a request above its jute.maxbuffer by dropping the
@@ -191,32 +190,4 @@ func (s *session) results(ops []store.Op, responses []zk.MultiResponse) []store.
 		}
 	}
 	return results
-}
-
-// WatchData implements [store.Store].
-func (s *Store) WatchData(ctx context.Context, path string, notify func()) (cancel func(), err error) {
-	return s.watch(ctx, path, false, notify)
-}
-
-// WatchChildren implements [store.Store].
-func (s *Store) WatchChildren(ctx context.Context, path string, notify func()) (cancel func(), err error) {
-	return s.watch(ctx, path, true, notify)
-}
-
-func (s *Store) watch(ctx context.Context, path string, children bool, notify func()) (cancel func(), err error) {
-	if err := store.CheckPath(path); err != nil {
-		return nil, err
-	}
-	// Registered first, so that a session that starts meanwhile arms it too.
-	subject := callbacks.Subject{Path: s.fullPath(path), Children: children}
-	cancel = s.watches.Add(subject, notify)
-	session := s.current.Load()
-	if err = session.interruption(ctx); err == nil {
-		err = session.watcher.arm(ctx, subject)
-	}
-	if err != nil {
-		cancel()
-		return nil, fmt.Errorf("watching znode %q: %w", path, err)
-	}
-	return cancel, nil
 }

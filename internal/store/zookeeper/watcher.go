@@ -3,6 +3,7 @@ package zookeeper
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -150,4 +151,32 @@ func (w *watcher) send(subject callbacks.Subject, r *request) {
 	if r.err != nil && w.set[subject] == r {
 		delete(w.set, subject)
 	}
+}
+
+// WatchData implements [store.Store].
+func (s *Store) WatchData(ctx context.Context, path string, notify func()) (cancel func(), err error) {
+	return s.watch(ctx, path, false, notify)
+}
+
+// WatchChildren implements [store.Store].
+func (s *Store) WatchChildren(ctx context.Context, path string, notify func()) (cancel func(), err error) {
+	return s.watch(ctx, path, true, notify)
+}
+
+func (s *Store) watch(ctx context.Context, path string, children bool, notify func()) (cancel func(), err error) {
+	if err := store.CheckPath(path); err != nil {
+		return nil, err
+	}
+	// Registered first, so that a session that starts meanwhile arms it too.
+	subject := callbacks.Subject{Path: s.fullPath(path), Children: children}
+	cancel = s.watches.Add(subject, notify)
+	session := s.current.Load()
+	if err = session.interruption(ctx); err == nil {
+		err = session.watcher.arm(ctx, subject)
+	}
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("watching znode %q: %w", path, err)
+	}
+	return cancel, nil
 }

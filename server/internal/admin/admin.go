@@ -4,7 +4,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 
@@ -13,8 +12,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/assign"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
@@ -94,74 +91,4 @@ func (a *Admin) liveBrokers() []assign.Broker {
 		brokers = append(brokers, broker)
 	}
 	return brokers
-}
-
-// quota counts what one request adds against millrace.max.partitions.
-type quota struct {
-	promises    *promises
-	used, limit int
-}
-
-func (a *Admin) newQuota() *quota {
-	a.promises.recount(a.metadata)
-	return &quota{&a.promises, a.promises.count(), config.MaxPartitions.Of(a.config())}
-}
-
-// check comes before partitions are placed, and take once nothing else speaks against them.
-func (q *quota) check(partitions int) error {
-	if q.used+partitions > q.limit {
-		return q.refusal(partitions)
-	}
-	return nil
-}
-
-// promise comes just before a topic is stored with added partitions, and checks again against the requests that run beside this one.
-func (q *quota) promise(topic string, total, added int) (withdraw func(), err error) {
-	if withdraw = q.promises.give(topic, total, added, q.limit); withdraw == nil {
-		return nil, q.refusal(added)
-	}
-	return withdraw, nil
-}
-
-func (q *quota) refusal(partitions int) error {
-	return errcode.New(kerr.PolicyViolation, "%d more partitions would pass %s, which is %d", partitions, config.MaxPartitions.Key(), q.limit)
-}
-
-func (q *quota) take(partitions int) { q.used += partitions }
-
-var translations = []struct {
-	cause error
-	code  *kerr.Error
-}{
-	{znode.ErrTopicExists, kerr.TopicAlreadyExists},
-	{znode.ErrTopicName, kerr.InvalidTopicException},
-	{znode.ErrNoTopic, kerr.UnknownTopicOrPartition},
-	{store.ErrTooLarge, kerr.PolicyViolation},
-	{store.ErrSessionExpired, kerr.NotController},
-	{assign.ErrPartitions, kerr.InvalidPartitions},
-	{assign.ErrFactor, kerr.InvalidReplicationFactor},
-}
-
-// explain gives an error of the store or of placement its code.
-func explain(err error) error {
-	for _, t := range translations {
-		if errors.Is(err, t.cause) {
-			return errcode.New(t.code, "%v", err)
-		}
-	}
-	return err
-}
-
-// checkReplicas judges replica lists that a client chose, which must all be factor long.
-func checkReplicas(partitions [][]int32, factor int) error {
-	for _, replicas := range partitions {
-		if err := znode.CheckReplicas(replicas); err != nil {
-			return errcode.New(kerr.InvalidReplicaAssignment, "%v", err)
-		}
-		if len(replicas) != factor {
-			return errcode.New(kerr.InvalidReplicaAssignment,
-				"every partition needs the same number of replicas, but one has %d and another %d", factor, len(replicas))
-		}
-	}
-	return nil
 }

@@ -153,3 +153,17 @@ func (p *planner) claimSpelling(name string) error {
 	p.spellings[spell(name)] = name
 	return nil
 }
+
+// checkReplicas judges replica lists that a client chose, which must all be factor long.
+func checkReplicas(partitions [][]int32, factor int) error {
+	for _, replicas := range partitions {
+		if err := znode.CheckReplicas(replicas); err != nil {
+			return errcode.New(kerr.InvalidReplicaAssignment, "%v", err)
+		}
+		if len(replicas) != factor {
+			return errcode.New(kerr.InvalidReplicaAssignment,
+				"every partition needs the same number of replicas, but one has %d and another %d", factor, len(replicas))
+		}
+	}
+	return nil
+}

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -168,4 +170,24 @@ func (snap snapshot) missingFrom(other snapshot) []string {
 		}
 	}
 	return missing
+}
+
+// identify returns whose log directories these are, if any of them says so.
+func identify(dirs []string) (identity metaprops.File, found bool, err error) {
+	var first string
+	for _, dir := range dirs {
+		file, exists, err := metaprops.Read(dir)
+		if err != nil {
+			return identity, false, err
+		}
+		if !exists || file.BrokerID == metaprops.NoBroker {
+			continue
+		}
+		file.ClusterID = cmp.Or(file.ClusterID, identity.ClusterID) // old files have none
+		if found && (file.BrokerID != identity.BrokerID || identity.ClusterID != "" && file.ClusterID != identity.ClusterID) {
+			return identity, false, fmt.Errorf("%s and %s belong to different brokers, by their meta.properties", first, dir)
+		}
+		identity, found, first = file, true, cmp.Or(first, dir)
+	}
+	return identity, found, nil
 }

@@ -125,11 +125,3 @@ func checkVacant(ctx context.Context, target brokerStore, clusterID string, snap
 	}
 	return nil
 }
-
-func (snap snapshot) paths() map[string]bool {
-	paths := make(map[string]bool, len(snap.nodes))
-	for _, n := range snap.nodes {
-		paths[n.path] = true
-	}
-	return paths
-}

@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// Close stops the background work, syncs every log, marks the directories clean
+// and unlocks them. Calls that are in progress finish or fail with ErrClosed.
+func (e *Engine) Close() error {
+	e.life.Lock()
+	defer e.life.Unlock()
+	if e.state == closed {
+		return nil
+	}
+	loaded := e.state == running
+	e.state = closed
+	e.stopBackground()
+	errs := make([]error, len(e.dirs))
+	var group errgroup.Group
+	group.SetLimit(e.opts.dirsAtOnce)
+	for i, d := range e.dirs {
+		group.Go(func() error {
+			errs[i] = d.close(loaded)
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errors.Join(errs...))
+}
+
+// close marks the directory clean only if all of it was loaded and is now on disk.
+func (d *directory) close(loaded bool) (err error) {
+	logs := d.logList()
+	var sealable []*Log
+	for _, l := range logs {
+		if l.shut() == nil {
+			sealable = append(sealable, l)
+		}
+	}
+	healthy := d.check() == nil
+	if healthy && loaded {
+		err = d.seal(sealable)
+		if errors.Is(err, ErrDiskFull) {
+			d.logger.Warn("the disk is too full for a clean stop; the next start will recover", "error", err)
+			err = nil
+		} else if err == nil && len(sealable) == len(logs) {
+			err = d.markClean()
+		}
+	}
+	for _, l := range logs {
+		l.release()
+	}
+	if d.lock != nil {
+		if unlockErr := d.lock.Release(); healthy {
+			err = errors.Join(err, unlockErr)
+		}
+	}
+	return err
+}
+
+// seal leaves logs that nobody else is using as a clean stop does, with one commit for them all.
+func (d *directory) seal(logs []*Log) error {
+	plans := make([]*flushPlan, len(logs))
+	var group errgroup.Group
+	group.SetLimit(d.engine.recoveryThreads())
+	for i, l := range logs {
+		group.Go(func() error {
+			plans[i] = l.planSeal()
+			return plans[i].incomplete
+		})
+	}
+	incomplete := group.Wait()
+	c := d.newCommit()
+	d.planSettle(c, slices.DeleteFunc(slices.Clone(logs), func(l *Log) bool { return l.settled.Load() }))
+	for _, f := range plans {
+		c.Merge(&f.commit)
+	}
+	err := c.Run()
+	for i, l := range logs {
+		if l.finishFlush(plans[i], err) == nil && plans[i].incomplete == nil {
+			l.changed = false
+		}
+	}
+	if err := d.fault(errors.Join(err, incomplete)); err != nil {
+		return err
+	}
+	return d.checkpoint(allCheckpoints...)
+}
+
+func (d *directory) markClean() error {
+	for _, file := range allCheckpoints { // As Kafka leaves them: present, if empty.
+		if err := vfs.With(d.fs, d.file(file), os.O_WRONLY|os.O_CREATE, func(vfs.File) error { return nil }); err != nil {
+			return d.fault(err)
+		}
+	}
+	err := vfs.WriteFile(d.fs, d.file(logdir.CleanShutdownFile), []byte(logdir.CleanShutdownContent))
+	if err != nil && !vfs.IsFull(err) { // An empty marker counts too.
+		return d.fault(err)
+	}
+	return d.fault(d.fs.SyncDir(d.path))
+}
+
+// shut refuses new calls and waits for those that write. It fails if the log was already out of service.
+func (l *Log) shut() error {
+	return l.exclusively(l.shutExclusive)
+}
+
+func (l *Log) shutExclusive() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.unusable
+	l.unusable = fmt.Errorf("%w: %s", ErrClosed, l.partition)
+	return err
+}
+
+// release closes the files of a log that is out of service.
+func (l *Log) release() {
+	l.countProducers(0)
+	l.layout.Lock()
+	defer l.layout.Unlock()
+	for _, s := range l.segmentList() {
+		s.Close()
+	}
+}

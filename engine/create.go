@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+var noTopicID [16]byte
+
+// Create returns a partition's log, and first makes it if there is none, in the
+// directory with the fewest logs. A log without a topic id adopts the one given;
+// a log with another fails with ErrTopicIDMismatch. A zero id matches any.
+func (e *Engine) Create(p Partition, topicID [16]byte) (l *Log, err error) {
+	err = e.changing(p, func() error {
+		if l, err = e.Log(p); err == nil {
+			return l.adopt(topicID)
+		} else if !errors.Is(err, ErrNoLog) {
+			return err
+		}
+		d, err := e.place(p)
+		if err != nil {
+			return err
+		}
+		if l, err = d.create(p, logdir.Current, topicID); err != nil {
+			return err
+		}
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.setCurrentLocked(l)
+		delete(e.preferred, p)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (e *Engine) place(p Partition) (*directory, error) {
+	e.mu.RLock()
+	preferred, future := e.preferred[p], e.future[p]
+	e.mu.RUnlock()
+	dirs := slices.DeleteFunc(e.liveDirs(), func(d *directory) bool { return future != nil && future.dir == d })
+	if len(dirs) == 0 {
+		return nil, fmt.Errorf("%w: no log directory is left for %s", ErrOffline, p)
+	}
+	if slices.Contains(dirs, preferred) {
+		return preferred, nil
+	}
+	if roomy := slices.DeleteFunc(slices.Clone(dirs), (*directory).isFull); len(roomy) > 0 {
+		dirs = roomy
+	}
+	return slices.MinFunc(dirs, func(a, b *directory) int { return cmp.Compare(a.logCount(), b.logCount()) }), nil
+}
+
+// create syncs nothing; see settle.
+func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Log, error) {
+	name := logdir.DirName(logdir.Partition(p), role)
+	if !logdir.Partition(p).Valid() || len(name) > logdir.MaxNameLength {
+		return nil, fmt.Errorf("%.300q cannot name a log: it is too long, or has characters other than letters, digits, '.', '_' and '-'", name)
+	}
+	for _, other := range d.engine.liveDirs() {
+		if err := other.clearDeparted(p, d); err != nil {
+			return nil, err
+		}
+	}
+	l := newLog(d, p, d.file(name))
+	l.topicID, l.jitter = topicID, rand.Float64()
+	l.segments = []*segment.Segment{segment.New(d.fs, l.path, 0, "")}
+	if err := d.fs.Mkdir(l.path); err != nil {
+		return nil, d.fault(err)
+	}
+	err := l.active().Create()
+	if err == nil && topicID != noTopicID {
+		err = vfs.WriteFile(d.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID))
+	}
+	if err != nil {
+		if undo := d.fs.RemoveAll(l.path); undo != nil {
+			return nil, d.fail(errors.Join(err, undo))
+		}
+		return nil, d.fault(err)
+	}
+	d.setUnsettled(l, true)
+	d.add(l)
+	return l, nil
+}
+
+func (l *Log) adopt(topicID [16]byte) error {
+	switch known := l.TopicID(); {
+	case topicID == noTopicID || topicID == known:
+		return nil
+	case known != noTopicID:
+		return fmt.Errorf("%w: %s has %s, not %s", ErrTopicIDMismatch, l.partition, logdir.FormatTopicID(known), logdir.FormatTopicID(topicID))
+	}
+	if err := vfs.ReplaceFile(l.dir.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID)); err != nil {
+		return l.dir.fault(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.topicID = topicID
+	return nil
+}

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// Delete removes a partition's log, damaged or not, and its future log. The files
+// are erased after Config.FileDeleteDelay. Deleting a log that does not exist succeeds.
+func (e *Engine) Delete(p Partition) error { return e.remove(p, logdir.Deleted) }
+
+// Discard gives up on a partition's log, damaged or not, so that Create starts an
+// empty one. It is Delete, except that the log's files are kept, in a directory
+// whose name ends in "-stray".
+func (e *Engine) Discard(p Partition) error { return e.remove(p, logdir.Stray) }
+
+func (e *Engine) remove(p Partition, role logdir.Role) error {
+	return e.changing(p, func() error {
+		if err := e.deleteFuture(p); err != nil && !errors.Is(err, ErrOffline) {
+			return err
+		}
+		e.mu.RLock()
+		l, a := e.current[p], e.absent[p]
+		e.mu.RUnlock()
+		var err error
+		switch {
+		case l != nil:
+			err = l.retire(role)
+		case a.dir != nil:
+			err = a.dir.retire(p, a.dir.file(p.String()), role)
+		}
+		if err == nil {
+			e.drop(p)
+		}
+		return err
+	})
+}
+
+func (e *Engine) drop(p Partition) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.current, p)
+	if delete(e.byTopic[p.Topic], p.Index); len(e.byTopic[p.Topic]) == 0 {
+		delete(e.byTopic, p.Topic)
+	}
+	delete(e.absent, p)
+	delete(e.preferred, p)
+}
+
+func (l *Log) retire(role logdir.Role) error {
+	if err := l.dir.check(); err != nil {
+		return err
+	}
+	_ = l.shut() // A log that is out of service can be deleted like any other.
+	l.release()
+	l.dir.setUnsettled(l, false)
+	return l.dir.retire(l.partition, l.path, role)
+}
+
+// retire renames a log's directory for a role in which it is not served.
+func (d *directory) retire(p Partition, path string, role logdir.Role) error {
+	if err := d.check(); err != nil {
+		return err
+	}
+	to := d.file(logdir.DirName(logdir.Partition(p), role))
+	err := d.fs.Rename(path, to)
+	if vfs.IsFull(err) && role == logdir.Deleted {
+		err = d.fs.RemoveAll(path) // There is no room even for a longer name.
+	}
+	if err != nil {
+		return d.fault(err)
+	}
+	d.forget(p)
+	if role == logdir.Deleted {
+		d.eraseLater(d.engine.opts.Config(p.Topic).FileDeleteDelay, to)
+	} else {
+		d.logger.Warn("kept a discarded log; remove it when it is no longer wanted", "partition", p.String(), "path", to)
+	}
+	return nil
+}

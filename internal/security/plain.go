@@ -1,0 +1,39 @@
+package security
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// plainServer is the server's side of RFC 4616. Its users are the user_NAME options of its modules.
+type plainServer []loginModule
+
+func (modules plainServer) Step(message []byte) ([]byte, *Identity, error) {
+	parts := strings.SplitN(string(message), "\x00", 4)
+	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
+		return nil, nil, errors.New("the PLAIN message is malformed")
+	}
+	actingFor, name, password := parts[0], parts[1], parts[2]
+	if actingFor != "" && actingFor != name {
+		return nil, nil, errActingForAnother(name)
+	}
+	var expected string
+	for _, m := range modules {
+		if m.class == plainModule {
+			expected = cmp.Or(expected, m.options["user_"+name])
+		}
+	}
+	// Comparing digests hides the password's length too.
+	want, got := sha256.Sum256([]byte(expected)), sha256.Sum256([]byte(password))
+	switch {
+	case subtle.ConstantTimeCompare(want[:], got[:]) == 1:
+		return nil, &Identity{Principal: UserPrefix + name}, nil
+	case expected == "":
+		return nil, nil, fmt.Errorf("%.100q is no PLAIN user", name)
+	}
+	return nil, nil, fmt.Errorf("wrong password for %.100q", UserPrefix+name)
+}

@@ -1,0 +1,34 @@
+package server
+
+import (
+	"context"
+
+	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+)
+
+func (b *Broker) openStore(ctx context.Context) error {
+	switch {
+	case b.options.store != nil:
+		b.store = b.options.store
+	case b.settings.Embedded():
+		tree, err := embedded.Open(b.settings.LogDirs(), embedded.Options{OnFailure: b.stop})
+		if err != nil {
+			return err
+		}
+		b.undo = append(b.undo, tree.Close)
+		b.store, b.storeDir = tree.Connect(), tree.Dir()
+	default:
+		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
+			b.log.Warn("a log directory still holds an embedded store, which would be served again without zookeeper.connect; move it away")
+		}
+		session, err := zookeeper.ConnectAsBroker(ctx, b.settings, b.log)
+		if err != nil {
+			return err
+		}
+		b.store = session
+	}
+	b.undo = append(b.undo, b.store.Close)
+	b.onStop(b.background.Wait)
+	return nil
+}
