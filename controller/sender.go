@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-broker/millrace/controller/internal/machine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -66,7 +67,7 @@ func (all *senders) setBrokers(ctx context.Context, brokers []znode.Broker) {
 
 func (all *senders) start(ctx context.Context, b znode.Broker) *sender {
 	ctx, cancel := context.WithCancel(ctx)
-	s := &sender{senders: all, epoch: b.Epoch, cancel: cancel, stopped: ctx.Done(), queued: znode.NewSignal(), broker: b}
+	s := &sender{senders: all, epoch: b.Epoch, cancel: cancel, stopped: ctx.Done(), queued: waiting.NewSignal(), broker: b}
 	all.running.Go(func() { s.run(ctx) })
 	return s
 }
@@ -117,7 +118,7 @@ type sender struct {
 	epoch   int64
 	cancel  context.CancelFunc
 	stopped <-chan struct{}
-	queued  znode.Signal
+	queued  waiting.Signal
 
 	mu      sync.Mutex // A leaf, shared by the event loop and the sender's goroutine.
 	broker  znode.Broker

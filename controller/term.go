@@ -8,7 +8,9 @@ import (
 	"github.com/millrace-broker/millrace/controller/internal/office"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -31,9 +33,9 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 	settings := c.Config()
 	t := &term{machine: machine.New(machine.Settings{
 		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(), Protocol: settings.InterBrokerProtocol(),
-		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: znode.NewID, Log: c.Logger,
+		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: naming.NewID, Log: c.Logger,
 	})}
-	storeChanged, rebalanceDue := znode.NewSignal(), znode.NewSignal()
+	storeChanged, rebalanceDue := waiting.NewSignal(), waiting.NewSignal()
 	t.office, err = office.Open(ctx, office.Options{
 		Store: c.Store, Term: won, Machine: t.machine, UncleanAllowed: c.uncleanAllowed, Wake: storeChanged.Raise, Log: c.Logger,
 	})

@@ -90,7 +90,7 @@ func (c *cleaner) candidates() []*Log {
 		}
 	}
 	return slices.SortedFunc(maps.Keys(ratios), func(a, b *Log) int {
-		return cmp.Or(cmp.Compare(ratios[b], ratios[a]), comparePartitions(a.partition, b.partition))
+		return cmp.Or(cmp.Compare(ratios[b], ratios[a]), a.partition.Compare(b.partition))
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -98,7 +99,7 @@ func (l *Log) adopt(topicID [16]byte) error {
 	case topicID == noTopicID || topicID == known:
 		return nil
 	case known != noTopicID:
-		return fmt.Errorf("%w: %s has %s, not %s", ErrTopicIDMismatch, l.partition, logdir.FormatTopicID(known), logdir.FormatTopicID(topicID))
+		return fmt.Errorf("%w: %s has %s, not %s", ErrTopicIDMismatch, l.partition, naming.FormatID(known), naming.FormatID(topicID))
 	}
 	if err := vfs.ReplaceFile(l.dir.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID)); err != nil {
 		return l.dir.fault(err)

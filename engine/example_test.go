@@ -43,13 +43,12 @@ func Example() {
 	var r engine.Range
 	defer r.Release()
 	check(must(e.Log(orders)).Read(0, engine.ReadOptions{MaxBytes: 1 << 20, AtLeastOne: true}, &r))
-	data := make([]byte, r.Len())
-	must(r.ReadAt(data, 0))
-	first, _, err := batch.Next(data)
-	check(err)
-	for record, err := range first.Records(1 << 20) {
+	for b, err := range r.Batches() {
 		check(err)
-		fmt.Printf("%d %s: %s\n", record.Offset, record.Key, record.Value)
+		for record, err := range b.Records(1 << 20) {
+			check(err)
+			fmt.Printf("%d %s: %s\n", record.Offset, record.Key, record.Value)
+		}
 	}
 	// Output:
 	// 0 ada: 2 spades

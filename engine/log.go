@@ -11,18 +11,8 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
-	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 )
-
-// Partition names a log.
-type Partition struct {
-	Topic string
-	Index int32
-}
-
-// String returns the name of the partition's directory, such as "orders-3".
-func (p Partition) String() string { return logdir.Partition(p).String() }
 
 // Bounds are the offsets that delimit a log, all as of one moment.
 type Bounds struct {
@@ -131,91 +121,6 @@ func (l *Log) boundsLocked() Bounds {
 	return Bounds{Start: l.start, LastStable: stable, HighWatermark: l.highWatermark, End: l.end}
 }
 
-// AdvanceHighWatermark moves a leader's high watermark forward, no further than
-// the end or, with Config.FlushMessages 1, than what has been synced.
-func (l *Log) AdvanceHighWatermark(offset int64) (moved bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.advanceHighWatermarkLocked(offset)
-}
-
-func (l *Log) advanceHighWatermarkLocked(offset int64) bool {
-	if offset = min(offset, l.committableLocked()); offset <= l.highWatermark {
-		return false
-	}
-	l.setHighWatermarkLocked(offset)
-	return true
-}
-
-// SetHighWatermark gives a follower its leader's high watermark, within the same limits.
-func (l *Log) SetHighWatermark(offset int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.setHighWatermarkLocked(min(offset, l.committableLocked()))
-}
-
-func (l *Log) setHighWatermarkLocked(offset int64) {
-	l.highWatermark = max(offset, l.start)
-	l.stability.commit(l.highWatermark)
-}
-
-func (l *Log) committableLocked() int64 {
-	if l.Config().syncsEveryAppend() {
-		return l.synced
-	}
-	return l.end
-}
-
-// followLocked moves the high watermark of a log that has no replicas.
-func (l *Log) followLocked() {
-	if !l.dir.engine.opts.Replicated {
-		l.advanceHighWatermarkLocked(l.end)
-	}
-}
-
-// BeginEpoch records that this replica leads from the present end on, even if it never writes.
-func (l *Log) BeginEpoch(epoch int32) error {
-	l.appendMu.Lock()
-	defer l.appendMu.Unlock()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.checkLocked(); err != nil {
-		return err
-	}
-	// No sync: recovery rebuilds epochs from batches, and one without batches decides nothing.
-	l.noteEpochs(l.epochs.Assign(epoch, l.end))
-	return nil
-}
-
-// LatestEpoch returns the newest leader epoch, if there is one.
-func (l *Log) LatestEpoch() (int32, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.epochs.Latest(), len(l.epochs) > 0
-}
-
-// EpochEnd returns the newest leader epoch that is not above epoch, and the
-// offset at which it ended; or -1 and -1 for an epoch above the latest.
-func (l *Log) EpochEnd(epoch int32) (foundEpoch int32, endOffset int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	// The history is trimmed only as segments go, since a crash may take the start back.
-	if 0 <= epoch && epoch < l.epochs.At(l.start) {
-		return epoch, l.start
-	}
-	return l.epochs.End(epoch, l.end)
-}
-
-// EpochAt returns the leader epoch in force at offset, or -1.
-func (l *Log) EpochAt(offset int64) int32 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if offset < l.start {
-		return epochs.None
-	}
-	return l.epochs.At(offset)
-}
-
 // SegmentStart describes a segment.
 type SegmentStart struct {
 	Offset     int64
@@ -268,50 +173,11 @@ func (l *Log) checkLocked() error {
 // abandon takes the log out of service after an error that left it half changed. The next start recovers it.
 func (l *Log) abandon(cause error) error {
 	err := fmt.Errorf("%w: %s until the next start: %s", ErrOffline, l.partition, l.dir.fault(cause).Error())
-	l.logger().Error("taking a log offline", "err", cause)
+	l.logger().Error("taking a log offline", "error", cause)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unusable = err
 	return err
-}
-
-// exclusively runs change while nothing else writes to, syncs or compacts the log. Readers go on.
-func (l *Log) exclusively(change func() error) error {
-	l.mu.Lock()
-	l.pausers++
-	if l.stopUpkeep != nil {
-		l.stopUpkeep()
-	}
-	l.mu.Unlock()
-	l.upkeep.Lock()
-	defer l.upkeep.Unlock()
-	l.mu.Lock()
-	l.pausers--
-	l.mu.Unlock()
-
-	l.appendMu.Lock()
-	defer l.appendMu.Unlock()
-	l.beginSync(everything)
-	defer l.endSync()
-	return change()
-}
-
-// tryUpkeep runs work unless the log is busy or out of service. Its context ends when somebody needs the log.
-func (l *Log) tryUpkeep(ctx context.Context, work func(context.Context) error) error {
-	if !l.upkeep.TryLock() {
-		return nil
-	}
-	defer l.upkeep.Unlock()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	l.mu.Lock()
-	wanted := l.pausers > 0 || l.checkLocked() != nil
-	l.stopUpkeep = stop
-	l.mu.Unlock()
-	if wanted {
-		return nil
-	}
-	return work(ctx)
 }
 
 func (l *Log) logger() *slog.Logger {

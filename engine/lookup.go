@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
 // Log returns a partition's log, or fails with ErrNoLog or ErrOffline.
@@ -31,7 +29,7 @@ func (e *Engine) Logs() []*Log {
 	logs := slices.Collect(maps.Values(e.current))
 	e.mu.RUnlock()
 	logs = slices.DeleteFunc(logs, func(l *Log) bool { return l.check() != nil })
-	slices.SortFunc(logs, func(a, b *Log) int { return comparePartitions(a.partition, b.partition) })
+	slices.SortFunc(logs, func(a, b *Log) int { return a.partition.Compare(b.partition) })
 	return logs
 }
 
@@ -50,10 +48,6 @@ func (e *Engine) setCurrentLocked(l *Log) {
 	e.current[p], e.byTopic[p.Topic][p.Index] = l, l
 }
 
-func comparePartitions(a, b Partition) int {
-	return logdir.Compare(logdir.Partition(a), logdir.Partition(b))
-}
-
 // Damaged lists the logs that were set aside at load, because data that had been synced is damaged.
 func (e *Engine) Damaged() []Partition {
 	e.mu.RLock()
@@ -64,6 +58,6 @@ func (e *Engine) Damaged() []Partition {
 			damaged = append(damaged, p)
 		}
 	}
-	slices.SortFunc(damaged, comparePartitions)
+	slices.SortFunc(damaged, Partition.Compare)
 	return damaged
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/millrace-broker/millrace/index"
@@ -44,6 +45,7 @@ type Range struct {
 	// Clipped means that it is MaxBytes that leaves that data out, and not the end of a segment.
 	Clipped bool
 
+	from  int64 // The offset that was asked for.
 	bytes segment.Range
 }
 
@@ -60,6 +62,21 @@ func (r *Range) File() (fd uintptr, position int64) { return r.bytes.File() }
 // ReadAt implements io.ReaderAt, counting from the start of the range.
 func (r *Range) ReadAt(p []byte, off int64) (int, error) { return r.bytes.ReadAt(p, off) }
 
+// Batches yields the batches in order, each with its checksum and offsets checked
+// and valid until the next. It ends after yielding an error, which matches
+// ErrCorruptLog if the bytes are damaged.
+func (r *Range) Batches() iter.Seq2[batch.Batch, error] {
+	return func(yield func(batch.Batch, error) bool) {
+		err := r.bytes.Scan(r.from, func(b batch.Batch) bool { return yield(b, nil) })
+		if isDamage(err) {
+			err = fmt.Errorf("%w: %w", ErrCorruptLog, err)
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
 // Release lets go of the bytes. It may be called on any Range, any number of times.
 func (r *Range) Release() { r.bytes.Release() }
 
@@ -67,6 +84,7 @@ func (r *Range) Release() { r.bytes.Release() }
 // offset. The bounds are filled in on ErrOffsetOutOfRange too.
 func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 	into.Release()
+	into.from = offset
 	return l.reading(func(segments []*segment.Segment, bounds Bounds) (*segment.Segment, error) {
 		into.Bounds, into.Aborted, into.More, into.Clipped = bounds, into.Aborted[:0], false, false
 		if offset < bounds.Start || offset > bounds.End {

@@ -1,9 +1,11 @@
 package segment
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // Range is a run of bytes in a segment's file, which stays open until Release.
@@ -50,6 +52,29 @@ func (r *Range) ReadAt(p []byte, off int64) (n int, err error) {
 		err = io.EOF
 	}
 	return n, err
+}
+
+// Scan visits the batches, of which the first must reach offset, until visit
+// returns false. It fails with a *DamageError at one that is damaged or out of order.
+func (r *Range) Scan(offset int64, visit func(batch.Batch) bool) error {
+	if r.Len() == 0 {
+		return nil
+	}
+	sc := NewScanner(r.file, r.log.Path(), r.end)
+	defer sc.Release()
+	for position := r.start; position < r.end; {
+		b, err := sc.BatchAt(position)
+		if err != nil {
+			return err
+		}
+		if b.LastOffset() < offset {
+			return sc.damage(position, fmt.Errorf("%w: it ends at offset %d where %d was due", batch.ErrCorrupt, b.LastOffset(), offset))
+		}
+		if offset, position = b.LastOffset()+1, position+int64(len(b)); !visit(b) {
+			break
+		}
+	}
+	return nil
 }
 
 // Release empties the Range.

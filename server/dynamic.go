@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 )
@@ -40,15 +39,8 @@ func (b *Broker) followSettings(ctx context.Context) error {
 		}
 	})
 	b.onConfigChange(znode.BrokerKind, b.reconfigureBroker)
-	// Notifications last 15 minutes. A recovery, or a time without a session, may last longer.
-	b.onStop(b.store.OnSession(func(event store.SessionEvent) {
-		if event == store.Expired {
-			return
-		}
-		if err := b.reloadSettings(b.stopping); err != nil && b.stopping.Err() == nil {
-			b.log.Warn("keeping the former dynamic settings", "error", err)
-		}
-	}))
+	b.onNewSession("dynamic settings", b.reloadSettings)
+	// Recovery too may have outlasted notifications.
 	if b.settings.Embedded() {
 		return b.live.Reload(ctx) // nobody else writes to this store, so the topics are as they were read
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // membership keeps the broker registered, from one session of the store to the next.
@@ -36,7 +37,7 @@ func (m *membership) join(ctx context.Context, startController func()) error {
 		if !errors.Is(err, store.ErrSessionExpired) {
 			return err
 		}
-		if !pause(ctx, storeRetryDelay) {
+		if waiting.Sleep(ctx, storeRetryDelay) != nil {
 			return ctx.Err()
 		}
 	}
@@ -63,7 +64,7 @@ func (m *membership) onSession(event store.SessionEvent) {
 			return // another session follows, or none is wanted
 		default:
 			b.log.Error("cannot register again; retrying", "error", err)
-			pause(b.stopping, storeRetryDelay)
+			_ = waiting.Sleep(b.stopping, storeRetryDelay) // the next round finds out
 		}
 	}
 }
@@ -125,15 +126,5 @@ func (m *membership) announce() {
 		m.announced = self.Endpoints
 	} else if !errors.Is(err, store.ErrSessionExpired) && b.stopping.Err() == nil { // the next session registers anew
 		b.log.Error("cannot announce the new advertised.listeners", "error", err)
-	}
-}
-
-// pause reports whether it lasted the whole time, rather than ending with ctx.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

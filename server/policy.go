@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/acl"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 )
@@ -47,15 +46,7 @@ func (b *Broker) startQuotas(ctx context.Context) error {
 	for _, kind := range quota.NodeKinds {
 		b.onConfigChange(kind, quotas.Refresh)
 	}
-	// Notifications are purged, so after a long absence some may never be seen.
-	b.onStop(b.store.OnSession(func(event store.SessionEvent) {
-		if event != store.Established {
-			return
-		}
-		if err := quotas.Load(b.stopping); err != nil && b.stopping.Err() == nil {
-			b.log.Warn("keeping the former quotas", "error", err)
-		}
-	}))
+	b.onNewSession("quotas", quotas.Load)
 	b.onStop(b.scheduler.Schedule(engine.Task{
 		Name: "quota-sweep", Delay: quotaSweepInterval, Period: quotaSweepInterval, Run: func(context.Context) { quotas.ForgetIdle() },
 	}))

@@ -7,7 +7,6 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/account"
 )
@@ -32,15 +31,7 @@ func (b *Broker) loadAccounts(ctx context.Context) error {
 	if err := reload(ctx); err != nil {
 		return err
 	}
-	// The notification that revokes a login may be gone after a long time without a session.
-	b.onStop(b.store.OnSession(func(event store.SessionEvent) {
-		if event == store.Expired {
-			return
-		}
-		if err := reload(b.stopping); err != nil && b.stopping.Err() == nil {
-			b.log.Warn("keeping the former users and delegation tokens", "error", err)
-		}
-	}))
+	b.onNewSession("users and delegation tokens", reload)
 	b.onConfigChange(znode.UserKind, users.Refresh)
 	if !tokens.Enabled() {
 		return nil

@@ -3,12 +3,14 @@ package server
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -70,7 +72,7 @@ func (b *Broker) dirFailed(dir string, cause error) {
 		return
 	}
 	switch {
-	case dir == b.storeDir:
+	case filepath.Clean(dir) == b.storeDir:
 		b.stop(fmt.Errorf("the log directory %s, which holds the metadata, has failed: %w", dir, cause))
 	case !slices.ContainsFunc(b.engine.Dirs(), func(d engine.DirInfo) bool { return !d.Offline }):
 		b.stop(fmt.Errorf("%s was the last working log directory: %w", dir, cause))
@@ -83,7 +85,7 @@ func (b *Broker) dirFailed(dir string, cause error) {
 func (b *Broker) reportStorage() {
 	b.background.Go(func() {
 		for znode.ReportLogDirFailure(b.stopping, b.store, b.id) != nil {
-			if !pause(b.stopping, storeRetryDelay) {
+			if waiting.Sleep(b.stopping, storeRetryDelay) != nil {
 				return
 			}
 		}

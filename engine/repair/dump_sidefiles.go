@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -95,7 +96,7 @@ func (d *sideDump) showFile(kind fileKind, data []byte) error {
 	case metadataFile:
 		id, err := logdir.DecodeMetadata(data)
 		if err == nil {
-			d.show(none, "metadata", Field{Name: "topicId", Text: logdir.FormatTopicID(id)})
+			d.show(none, "metadata", Field{Name: "topicId", Text: naming.FormatID(id)})
 		}
 		return err
 	default:

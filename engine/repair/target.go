@@ -8,12 +8,13 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
 // kraftLog is laid out like a partition, but belongs to the controllers' quorum.
-const kraftLog = "__cluster_metadata-0"
+const kraftLog = naming.KRaftTopic + "-0"
 
 // target is what a path given by the user stands for.
 type target struct {

@@ -69,9 +69,6 @@ var steps = []step{
 	{"3.9-IV0", func(p *Protocol) { p.Fetch = 17 }},
 }
 
-// Latest returns the protocol of Kafka 3.9.
-func Latest() Protocol { return after(steps) }
-
 // Find returns the protocol of a version such as 3.3-IV1. A release, such as 3.3 or 3.3.2, means its last version.
 func Find(version string) (p Protocol, found bool) {
 	if parts := strings.Split(version, "."); len(parts) > 2 {

@@ -1,17 +1,15 @@
 package logdir
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
-)
 
-// FormatTopicID returns the 22 characters by which Kafka shows a topic id.
-func FormatTopicID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+	"github.com/millrace-broker/millrace/internal/naming"
+)
 
 // EncodeMetadata returns the bytes of partition.metadata.
 func EncodeMetadata(topicID [16]byte) []byte {
-	return []byte("version: 0\ntopic_id: " + FormatTopicID(topicID))
+	return []byte("version: 0\ntopic_id: " + naming.FormatID(topicID))
 }
 
 // DecodeMetadata returns the topic id in partition.metadata.
@@ -20,9 +18,9 @@ func DecodeMetadata(data []byte) (topicID [16]byte, err error) {
 	if len(fields) != 4 || fields[0] != "version:" || fields[1] != "0" || fields[2] != "topic_id:" {
 		return topicID, fmt.Errorf("%w: want the lines \"version: 0\" and \"topic_id: ...\"", ErrMalformed)
 	}
-	id, err := base64.RawURLEncoding.DecodeString(fields[3])
-	if err != nil || len(id) != len(topicID) || [16]byte(id) == topicID {
+	id, err := naming.ParseID(fields[3])
+	if err != nil || id == topicID {
 		return topicID, fmt.Errorf("%w: %.40q is not a topic id", ErrMalformed, fields[3])
 	}
-	return [16]byte(id), nil
+	return id, nil
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-broker/millrace/internal/naming"
 )
 
 // Files at the top of a log directory.
@@ -56,13 +58,7 @@ type Partition struct {
 func (p Partition) String() string { return p.Topic + "-" + strconv.Itoa(int(p.Index)) }
 
 // Valid reports whether Kafka allows the name, which is then safe in a path and in a checkpoint.
-func (p Partition) Valid() bool {
-	illegal := func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
-	}
-	return p.Index >= 0 && p.Topic != "" && p.Topic != "." && p.Topic != ".." && len(p.Topic) <= maxTopicLength &&
-		!strings.ContainsFunc(p.Topic, illegal)
-}
+func (p Partition) Valid() bool { return p.Index >= 0 && naming.CheckTopic(p.Topic) == nil }
 
 // Role is what a partition directory is for.
 type Role string
@@ -75,11 +71,8 @@ const (
 	Stray   Role = "stray" // Neither served nor erased.
 )
 
-const (
-	maxTopicLength = 249
-	// MaxNameLength is the longest name that a directory can have.
-	MaxNameLength = 255
-)
+// MaxNameLength is the longest name that a directory can have.
+const MaxNameLength = 255
 
 // DirName returns a name for a directory, which for any role but Current is new each time.
 func DirName(p Partition, role Role) string {
@@ -112,5 +105,5 @@ func ParseDirName(name string) (p Partition, role Role, ok bool) {
 	}
 	index, err := strconv.ParseInt(name[dash+1:], 10, 32)
 	p = Partition{Topic: name[:dash], Index: int32(index)}
-	return p, role, err == nil && p.Valid() && p.String() == name && p.Topic != "__cluster_metadata"
+	return p, role, err == nil && p.Valid() && p.String() == name && p.Topic != naming.KRaftTopic
 }

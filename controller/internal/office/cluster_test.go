@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // cluster is a store, model brokers and at most one controller, all run from the test's goroutine.
@@ -34,7 +35,7 @@ type cluster struct {
 	tap     *tappedStore
 	machine *machine.Machine
 	office  *office.Office // Nil while there is no controller.
-	woken   znode.Signal
+	woken   waiting.Signal
 	queues  map[int32]*queue
 
 	transcript strings.Builder
@@ -121,10 +122,10 @@ func (c *cluster) elect() {
 	}))
 	c.machine = machine.New(machine.Settings{
 		Broker: 1, Epoch: term.Epoch, Listener: "PLAINTEXT", DeleteTopics: c.deleteTopics, NewTopicID: c.newID, Log: log,
-		Protocol: interbroker.Latest(),
+		Protocol: latestProtocol,
 	})
 	c.tap = &tappedStore{Store: c.admin, cluster: c, fence: term.Fence()}
-	c.woken = znode.NewSignal()
+	c.woken = waiting.NewSignal()
 	var err error
 	c.office, err = office.Open(c.ctx, office.Options{
 		Store: c.tap, Term: term, Machine: c.machine, Wake: c.woken.Raise, Log: log,
@@ -295,3 +296,5 @@ func (c *cluster) parseNumber(text string) int32 {
 	c.must(err)
 	return int32(n)
 }
+
+var latestProtocol, _ = interbroker.Find("3.9")

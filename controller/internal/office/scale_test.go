@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/millrace-broker/millrace/controller/internal/machine"
-	"github.com/millrace-broker/millrace/internal/interbroker"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -89,7 +88,7 @@ func TestReassignmentTooLargeToStore(t *testing.T) {
 
 func TestRequestsStayWithinFrameLimit(t *testing.T) {
 	const topics, limit = 60_000, 17 << 20
-	m := machine.New(machine.Settings{Broker: 1, Epoch: 1, Protocol: interbroker.Latest(), Listener: "PLAINTEXT", Log: slog.New(slog.DiscardHandler)})
+	m := machine.New(machine.Settings{Broker: 1, Epoch: 1, Protocol: latestProtocol, Listener: "PLAINTEXT", Log: slog.New(slog.DiscardHandler)})
 	m.BrokersRead([]znode.Broker{{ID: 1, Endpoints: []znode.Endpoint{{Listener: "PLAINTEXT"}}}})
 	nodes := make([]znode.Topic, topics)
 	states := map[znode.Partition]znode.State{}

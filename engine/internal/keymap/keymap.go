@@ -10,8 +10,8 @@ import (
 	"math/bits"
 )
 
-// SlotSize is the memory that one key takes at a load factor of 1.
-const SlotSize = 20
+// slotSize is the memory that one key takes at a load factor of 1.
+const slotSize = 20
 
 // slot holds words of 32 bits so that it needs no padding.
 type slot struct {
@@ -33,7 +33,7 @@ type Map struct {
 func New(base, keys, maxBytes int64, loadFactor float64) *Map {
 	loadFactor = min(loadFactor, 0.95)
 	roomy := float64(keys+1) / min(loadFactor, 0.5) // Where memory allows, probes are short.
-	slots := max(int64(min(float64(maxBytes/SlotSize), roomy)), 2)
+	slots := max(int64(min(float64(maxBytes/slotSize), roomy)), 2)
 	return &Map{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		slots: make([]slot, slots),

@@ -7,7 +7,7 @@ import (
 
 func TestAFullMapRefusesOnlyNewKeys(t *testing.T) {
 	const base = 1 << 40
-	m := New(base, 1<<50, 1000*SlotSize, 0.9)
+	m := New(base, 1<<50, 1000*slotSize, 0.9)
 	key := func(i int64) []byte { return fmt.Append(nil, i) }
 	var n int64
 	for m.Put(key(n), base+n) {

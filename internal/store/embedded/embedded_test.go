@@ -148,8 +148,8 @@ func TestTheFileIsMadeByTheFirstWriteAndSoughtEverywhere(t *testing.T) {
 	first, second := t.TempDir(), t.TempDir()
 	closeTree(t, open(t, first, second))
 	tree := open(t, first, second)
-	if !tree.Created() {
-		t.Error("opening alone made a file")
+	if found, err := Exists([]string{first, second}); found || err != nil {
+		t.Errorf("opening alone made a file, or: %v", err)
 	}
 	write(t, tree.Connect(), store.Create("/a", nil, store.Persistent))
 	wantOpenError(t, "in use by another process", first)
@@ -157,8 +157,8 @@ func TestTheFileIsMadeByTheFirstWriteAndSoughtEverywhere(t *testing.T) {
 
 	unreadable := filepath.Join(first, FileName) // not a directory
 	wantOpenError(t, "cannot be read", second, unreadable)
-	if tree = open(t, unreadable, second, first); tree.Created() || tree.Dir() != first {
-		t.Errorf("created %v, in %s", tree.Created(), tree.Dir())
+	if tree = open(t, unreadable, second, first); tree.Dir() != first {
+		t.Errorf("the tree is in %s, not in the directory that has its file", tree.Dir())
 	}
 	writeFile(t, second, readFile(t, first))
 	wantOpenError(t, "two metadata stores", first, second)

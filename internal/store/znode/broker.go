@@ -10,13 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 )
-
-// protocols lists the security protocols in the order of their numbers on the wire.
-var protocols = []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
-
-const plaintext = "PLAINTEXT"
 
 // Endpoint is one advertised listener of a broker.
 type Endpoint struct {
@@ -29,7 +25,9 @@ type Endpoint struct {
 func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
 
 // ProtocolID returns the number of the endpoint's security protocol on the wire, or -1.
-func (e Endpoint) ProtocolID() int16 { return int16(slices.Index(protocols, e.Protocol)) }
+func (e Endpoint) ProtocolID() int16 {
+	return int16(slices.Index(naming.SecurityProtocols, e.Protocol))
+}
 
 // Broker is the registration of a live broker.
 type Broker struct {
@@ -80,7 +78,7 @@ func (b Broker) Encode(now time.Time) []byte {
 	for _, endpoint := range b.Endpoints {
 		contents.Endpoints = append(contents.Endpoints, endpoint.Listener+"://"+endpoint.Address())
 		contents.Protocols[endpoint.Listener] = endpoint.Protocol
-		if contents.Host == nil && endpoint.Protocol == plaintext {
+		if contents.Host == nil && endpoint.Protocol == naming.Plaintext {
 			contents.Host, contents.Port = &endpoint.Host, endpoint.Port
 		}
 	}
@@ -96,7 +94,7 @@ func decodeBroker(data []byte) (Broker, error) {
 		return Broker{}, err
 	}
 	if contents.Version == 1 && contents.Host != nil {
-		contents.Endpoints = []string{plaintext + "://" + Endpoint{Host: *contents.Host, Port: contents.Port}.Address()}
+		contents.Endpoints = []string{naming.Plaintext + "://" + Endpoint{Host: *contents.Host, Port: contents.Port}.Address()}
 	}
 	if len(contents.Endpoints) == 0 {
 		return Broker{}, malformed("the broker has no endpoints")

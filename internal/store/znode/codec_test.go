@@ -164,24 +164,3 @@ func roundTrip[T any](t *testing.T, data []byte, decode func([]byte) (T, error),
 		t.Fatalf("%T: %v\n%s", first, err, diff)
 	}
 }
-
-func TestIDs(t *testing.T) {
-	for range 1000 {
-		id := NewID()
-		text := FormatID(id)
-		if parsed, err := ParseID(text); err != nil || parsed != id || len(text) != 22 || text[0] == '-' {
-			t.Fatalf("%x is %q, which parses as %x, %v", id, text, parsed, err)
-		}
-	}
-}
-
-func TestCheckTopicName(t *testing.T) {
-	for name, valid := range map[string]bool{
-		"a.B_c-9": true, "...": true, strings.Repeat("a", 249): true,
-		"": false, ".": false, "..": false, "a/b": false, "a b": false, "é": false, strings.Repeat("a", 250): false,
-	} {
-		if err := CheckTopicName(name); (err == nil) != valid || err != nil && !errors.Is(err, ErrTopicName) {
-			t.Errorf("%q: %v", name, err)
-		}
-	}
-}

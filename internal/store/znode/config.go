@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -60,15 +61,6 @@ func TopicConfigs(ctx context.Context, s store.Store, topics []string) (configs 
 		return err
 	})
 	return configs, skipped, err
-}
-
-// AllTopicConfigs is [TopicConfigs] for every topic that has a config node.
-func AllTopicConfigs(ctx context.Context, s store.Store) (configs map[string]map[string]string, skipped []error, err error) {
-	topics, err := Children(ctx, s, TopicKind.path())
-	if err != nil {
-		return nil, nil, err
-	}
-	return TopicConfigs(ctx, s, topics)
 }
 
 // SetConfig replaces an entity's settings, unreadable ones too, and in the same transaction tells
@@ -206,7 +198,7 @@ func DecodeConfigChange(data []byte) (Entity, error) {
 	}
 	entity := Entity{EntityKind(contents.Kind), contents.Name}
 	valid := slices.Contains(entityKinds, entity.Kind) && path.Clean(entity.Path()) == entity.Path()
-	if !valid || entity.Kind == TopicKind && CheckTopicName(entity.Name) != nil {
+	if !valid || entity.Kind == TopicKind && naming.CheckTopic(entity.Name) != nil {
 		return Entity{}, malformed("%.100q is not a config entity", contents.Kind+"/"+contents.Name)
 	}
 	return entity, nil

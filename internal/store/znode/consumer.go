@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -18,7 +19,7 @@ func offsetPath(group string, p Partition) (string, error) {
 	if strings.Contains(group, "/") || store.CheckPath(store.Join(consumersPath, group)) != nil {
 		return "", ErrGroupName
 	}
-	if err := CheckTopicName(p.Topic); err != nil {
+	if err := naming.CheckTopic(p.Topic); err != nil {
 		return "", err
 	}
 	return consumersPath + "/" + group + "/offsets/" + p.Topic + "/" + decimal(p.Index), nil

@@ -49,12 +49,6 @@ func DefaultEntity(kind EntityKind) Entity { return Entity{kind, DefaultName} }
 // UserEntity returns the entity of a user.
 func UserEntity(user string) Entity { return Entity{UserKind, EscapeName(user)} }
 
-// ClientEntity returns the entity of a client id.
-func ClientEntity(client string) Entity { return Entity{ClientKind, EscapeName(client)} }
-
-// IPEntity returns the entity of an address.
-func IPEntity(address string) Entity { return Entity{IPKind, EscapeName(address)} }
-
 // WithClient returns the entity of a client id as used by the user e. Either may be the default.
 func (e Entity) WithClient(client Entity) Entity {
 	return Entity{UserKind, e.Name + clientsOfUser + client.Name}

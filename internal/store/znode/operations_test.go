@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -174,12 +175,12 @@ func TestTopics(t *testing.T) {
 			{Name: "../t", Replicas: one},
 			{Name: "huge", Replicas: slices.Repeat(one, 100_000)},
 		})
-		for i, want := range []error{nil, nil, znode.ErrTopicName, store.ErrTooLarge} {
+		for i, want := range []error{nil, nil, naming.ErrTopic, store.ErrTooLarge} {
 			f.expect(created[i].Err, want)
 		}
 		_, err := znode.CreateTopic(f.ctx, f.store, znode.NewTopic{Name: "t", Replicas: one})
 		f.expect(err, znode.ErrTopicExists)
-		configs, _, err := znode.AllTopicConfigs(f.ctx, f.store)
+		configs, _, err := znode.TopicConfigs(f.ctx, f.store, []string{"t", "leftover", "huge"})
 		if f.expect(err, nil); len(configs) != 2 || !maps.Equal(configs["t"], config) || len(configs["leftover"]) > 0 {
 			f.Errorf("got configs %v", configs)
 		}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -15,28 +15,7 @@ var (
 	ErrTopicExists  = errors.New("the topic already exists")
 	ErrNoTopic      = errors.New("the topic does not exist")
 	ErrTopicChanged = errors.New("the topic changed since it was read")
-	ErrTopicName    = errors.New("invalid topic name")
 )
-
-const maxTopicNameBytes = 249
-
-// CheckTopicName returns an error that matches [ErrTopicName] unless Kafka allows the name, which
-// also makes it safe in a znode path and in a directory name.
-func CheckTopicName(name string) error {
-	forbidden := func(r rune) bool {
-		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-		return !letter && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
-	}
-	switch {
-	case name == "" || name == "." || name == "..":
-		return fmt.Errorf("%w: it cannot be %q", ErrTopicName, name)
-	case len(name) > maxTopicNameBytes:
-		return fmt.Errorf("%w: it is longer than %d characters", ErrTopicName, maxTopicNameBytes)
-	case strings.ContainsFunc(name, forbidden):
-		return fmt.Errorf("%w: %q has characters other than ASCII letters, digits, '.', '_' and '-'", ErrTopicName, name)
-	}
-	return nil
-}
 
 // Assignment is the brokers that hold a partition, the preferred leader first. During a
 // reassignment Replicas holds both the old and the new ones, and Adding and Removing tell them apart.
@@ -79,7 +58,7 @@ func (t Topic) Encode() []byte {
 		Removing:   map[int32][]int32{},
 	}
 	if t.ID != [16]byte{} {
-		contents.ID = FormatID(t.ID)
+		contents.ID = naming.FormatID(t.ID)
 	}
 	for index, assignment := range t.Partitions {
 		contents.Partitions[index] = nonNil(assignment.Replicas)
@@ -100,7 +79,7 @@ func decodeTopic(data []byte) (Topic, error) {
 	}
 	topic := Topic{Partitions: make(map[int32]Assignment, len(contents.Partitions))}
 	if contents.ID != "" {
-		if topic.ID, err = ParseID(contents.ID); err != nil {
+		if topic.ID, err = naming.ParseID(contents.ID); err != nil {
 			return Topic{}, malformed("topic_id: %v", err)
 		}
 	}
@@ -152,7 +131,7 @@ func TopicNames(ctx context.Context, s store.Store) ([]string, error) {
 func ReadTopics(ctx context.Context, s store.Store, names []string) (topics []Topic, skipped []error, err error) {
 	valid := make([]string, 0, len(names))
 	for _, name := range names {
-		if err := CheckTopicName(name); err != nil {
+		if err := naming.CheckTopic(name); err != nil {
 			skipped = append(skipped, fmt.Errorf("%w: %w", ErrMalformed, err))
 		} else {
 			valid = append(valid, name)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -19,7 +20,7 @@ type NewTopic struct {
 // Creation is the outcome of creating one topic.
 type Creation struct {
 	ID  [16]byte
-	Err error // Matches ErrTopicExists, ErrTopicName or store.ErrTooLarge, among others.
+	Err error // Matches ErrTopicExists, naming.ErrTopic or store.ErrTooLarge, among others.
 }
 
 // CreateTopic is [CreateTopics] for one topic.
@@ -36,7 +37,7 @@ func CreateTopics(ctx context.Context, s store.Store, topics []NewTopic) []Creat
 	var pending []int
 	for i, t := range topics {
 		if t.ID == [16]byte{} {
-			t.ID = NewID()
+			t.ID = naming.NewID()
 		}
 		topic, err := Topic{Name: t.Name, ID: t.ID}.extended(t.Replicas)
 		if creations[i] = (Creation{ID: t.ID, Err: err}); err == nil {
@@ -72,7 +73,7 @@ func CreateTopics(ctx context.Context, s store.Store, topics []NewTopic) []Creat
 
 // extended returns a copy of the topic with further partitions after its last.
 func (t Topic) extended(added [][]int32) (Topic, error) {
-	if err := CheckTopicName(t.Name); err != nil {
+	if err := naming.CheckTopic(t.Name); err != nil {
 		return Topic{}, err
 	}
 	if len(added) == 0 {
@@ -122,7 +123,7 @@ func MarkForDeletion(ctx context.Context, s store.Store, names ...string) []erro
 	var txns [][]store.Op
 	var positions []int
 	for i, name := range names {
-		if CheckTopicName(name) != nil {
+		if naming.CheckTopic(name) != nil {
 			errs[i] = ErrNoTopic
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // sentinelPath never exists: it is in ZooKeeper's reserved subtree. A watch on
@@ -158,7 +159,7 @@ func (s *session) expireOnSilence() {
 		if left <= 0 {
 			s.expire(fmt.Sprint("no server has answered for ", contact.silence().Round(time.Millisecond)))
 		}
-		if sleep(s.alive, max(left, time.Millisecond)) != nil {
+		if waiting.Sleep(s.alive, max(left, time.Millisecond)) != nil {
 			return
 		}
 	}

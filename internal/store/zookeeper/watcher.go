@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // watcher turns ZooKeeper's one-time watches into lasting ones, for one
@@ -19,7 +20,7 @@ import (
 // change is either seen by the read that they cause or fires the new watch.
 type watcher struct {
 	session *session
-	wake    chan struct{}
+	wake    waiting.Signal
 
 	mu sync.Mutex // a leaf; guards the maps
 	// set holds the watches that ZooKeeper has or is being asked for. The
@@ -36,7 +37,7 @@ type request struct {
 func newWatcher(s *session) *watcher {
 	return &watcher{
 		session: s,
-		wake:    make(chan struct{}, 1),
+		wake:    waiting.NewSignal(),
 		set:     make(map[callbacks.Subject]*request),
 		due:     make(map[callbacks.Subject]struct{}),
 	}
@@ -75,10 +76,7 @@ func (w *watcher) enqueue(subjects ...callbacks.Subject) {
 	for _, subject := range subjects {
 		w.due[subject] = struct{}{}
 	}
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	w.wake.Raise()
 }
 
 // run serves the subjects that are due until the session ends. Whatever is due

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -163,7 +164,7 @@ func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers [
 	}
 	now := time.Now().UnixMilli()
 	stored := znode.Token{
-		ID: znode.FormatID(znode.NewID()), Owner: owner, Requester: requester, Renewers: renewers,
+		ID: naming.FormatID(naming.NewID()), Owner: owner, Requester: requester, Renewers: renewers,
 		IssuedMs: now, ExpiresMs: now + min(lifetimeMs, t.defaultPeriodMs()), MaxMs: now + lifetimeMs,
 	}
 	if err := znode.CreateToken(ctx, t.store, stored); err != nil {

@@ -8,15 +8,13 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/assign"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 // UseDefault leaves a count of partitions or replicas to the broker's settings.
 const UseDefault = -1
-
-// kraftMetadataTopic is reserved: a log directory of that name is skipped at start-up.
-const kraftMetadataTopic = "__cluster_metadata"
 
 // maxTopicsPerRequest bounds a response, which lists every setting of each new topic.
 const maxTopicsPerRequest = 10_000
@@ -87,7 +85,7 @@ type planner struct {
 func (p *planner) plan(t *NewTopic) (err error) {
 	cfg := p.admin.config()
 	switch {
-	case t.Name == kraftMetadataTopic:
+	case t.Name == naming.KRaftTopic:
 		return errcode.New(kerr.InvalidRequest, "the name %s is reserved", t.Name)
 	case p.admin.metadata.Topic(t.Name) != nil:
 		return errcode.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
@@ -97,7 +95,7 @@ func (p *planner) plan(t *NewTopic) (err error) {
 	if err := p.checkLayout(t, cfg); err != nil {
 		return err
 	}
-	if err := znode.CheckTopicName(t.Name); err != nil {
+	if err := naming.CheckTopic(t.Name); err != nil {
 		return err
 	}
 	if t.Settings, err = cfg.Topic(t.Config); err != nil {

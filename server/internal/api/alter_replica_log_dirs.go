@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -32,7 +32,7 @@ func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsReque
 }
 
 func (s *Server) moveLog(id engine.Partition, dir string) error {
-	if znode.CheckTopicName(id.Topic) != nil {
+	if naming.CheckTopic(id.Topic) != nil {
 		return kerr.UnknownTopicOrPartition
 	}
 	err := s.Replicas.MoveLog(id, dir)

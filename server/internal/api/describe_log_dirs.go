@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -53,8 +52,6 @@ func (s *Server) askedLogs(req *kmsg.DescribeLogDirsRequest) (logs []*engine.Log
 			}
 		}
 	}
-	slices.SortFunc(logs, func(a, b *engine.Log) int {
-		return cmp.Or(cmp.Compare(a.Partition().Topic, b.Partition().Topic), cmp.Compare(a.Partition().Index, b.Partition().Index))
-	})
+	slices.SortFunc(logs, func(a, b *engine.Log) int { return a.Partition().Compare(b.Partition()) })
 	return slices.Compact(logs)
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -15,7 +15,7 @@ func (s *Server) describeProducers(c *call, req *kmsg.DescribeProducersRequest) 
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		var refusal error = kerr.InvalidTopicException
-		if znode.CheckTopicName(t.Topic) == nil {
+		if naming.CheckTopic(t.Topic) == nil {
 			refusal = s.authorizeTopic(c, kmsg.ACLOperationRead, t.Topic)
 		}
 		for _, index := range t.Partitions {

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -124,7 +124,7 @@ func (s *Server) describeTopicsByName(c *call, names []string, create bool) (top
 			topics = append(topics, denied)
 		case topic != nil:
 			topics = append(topics, s.describeTopic(c, topic))
-		case znode.CheckTopicName(name) != nil:
+		case naming.CheckTopic(name) != nil:
 			topics = append(topics, namedTopic(name, kerr.InvalidTopicException))
 		case create:
 			missing = append(missing, name)

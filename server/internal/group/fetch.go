@@ -1,7 +1,6 @@
 package group
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -40,9 +39,7 @@ func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireSta
 		return nil
 	})
 	if all {
-		slices.SortFunc(offsets, func(a, b Offset) int {
-			return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
-		})
+		slices.SortFunc(offsets, func(a, b Offset) int { return a.Partition.Compare(b.Partition) })
 	}
 	return offsets, err
 }

@@ -3,12 +3,14 @@ package metadata
 import (
 	"cmp"
 	"slices"
+
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
 // The topics in which the coordinators keep their state.
 const (
-	OffsetsTopic      = "__consumer_offsets"
-	TransactionsTopic = "__transaction_state"
+	OffsetsTopic      = coordrecord.OffsetsTopic
+	TransactionsTopic = coordrecord.TransactionsTopic
 )
 
 // IsInternal reports whether a topic belongs to a coordinator.

@@ -5,13 +5,20 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/naming"
 )
 
 // deletedLeader in an update removes the partition.
 const deletedLeader = -2
 
-// protocolNames are the listener names implied by requests too old to carry one.
-var protocolNames = map[int16]string{0: "PLAINTEXT", 1: "SSL", 2: "SASL_PLAINTEXT", 3: "SASL_SSL"}
+// impliedListener returns the listener name of a request too old to carry one, which is that of its security protocol.
+func impliedListener(protocol int16) string {
+	if protocol < 0 || int(protocol) >= len(naming.SecurityProtocols) {
+		return ""
+	}
+	return naming.SecurityProtocols[protocol]
+}
 
 // Removed lists the partitions that an update took from one topic.
 type Removed struct {
@@ -128,10 +135,10 @@ func brokersOf(req *kmsg.UpdateMetadataRequest) []*Broker {
 	for i, live := range req.LiveBrokers {
 		brokers[i] = &Broker{ID: live.ID, Rack: live.Rack}
 		if req.Version == 0 {
-			brokers[i].Endpoints = []Endpoint{{protocolNames[0], live.Host, live.Port}}
+			brokers[i].Endpoints = []Endpoint{{naming.Plaintext, live.Host, live.Port}}
 		}
 		for _, e := range live.Endpoints {
-			listener := cmp.Or(e.ListenerName, protocolNames[e.SecurityProtocol])
+			listener := cmp.Or(e.ListenerName, impliedListener(e.SecurityProtocol))
 			brokers[i].Endpoints = append(brokers[i].Endpoints, Endpoint{listener, e.Host, e.Port})
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const brokerCount = 4
@@ -38,7 +39,7 @@ type world struct {
 
 	mu     sync.Mutex // guards posted
 	posted []posting
-	bell   znode.Signal
+	bell   waiting.Signal
 }
 
 // event is a step of the simulation.
@@ -57,7 +58,7 @@ type posting struct {
 
 func newWorld(t *testing.T, seed uint64) *world {
 	t.Helper()
-	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), tree: embedded.InMemory(), bell: znode.NewSignal()}
+	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), tree: embedded.InMemory(), bell: waiting.NewSignal()}
 	w.admin = w.tree.Connect()
 	w.must(znode.CreateRoots(t.Context(), w.admin))
 	for id := range int32(brokerCount) {

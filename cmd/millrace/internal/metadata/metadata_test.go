@@ -159,7 +159,7 @@ func TestAnInterruptedWriteStopsBrokersAndCanBeRepeated(t *testing.T) {
 			}
 			return
 		}
-		names, err := topicNames(ctx, target)
+		names, err := znode.TopicNames(ctx, target)
 		check(t, err)
 		if _, err := znode.ClusterID(ctx, target, "cluster"); err == nil && len(names) > 0 {
 			t.Fatalf("after %d writes a broker would start", writes)

@@ -99,20 +99,11 @@ func (snap snapshot) decode(ctx context.Context) (c contents, err error) {
 	} else if err != nil {
 		return c, err
 	}
-	names, err := topicNames(ctx, draft)
+	names, err := znode.TopicNames(ctx, draft)
 	if err == nil {
 		c.topics, c.malformed, err = znode.ReadTopics(ctx, draft, names)
 	}
 	return c, err
-}
-
-// topicNames also takes a store that no broker has used yet.
-func topicNames(ctx context.Context, s store.Store) ([]string, error) {
-	names, err := znode.TopicNames(ctx, s)
-	if errors.Is(err, store.ErrNoNode) {
-		return nil, nil
-	}
-	return names, err
 }
 
 func (c contents) summary(storeName string, snap snapshot) Summary {

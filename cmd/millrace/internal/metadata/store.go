@@ -59,11 +59,7 @@ func openStoreToWrite(ctx context.Context, settings *config.Broker, log *slog.Lo
 
 // liveBrokers returns the ids of the registered brokers.
 func (s brokerStore) liveBrokers(ctx context.Context) ([]string, error) {
-	ids, err := s.Children(ctx, znode.BrokersPath)
-	if errors.Is(err, store.ErrNoNode) {
-		return nil, nil
-	}
-	return ids, err
+	return znode.Children(ctx, s, znode.BrokersPath)
 }
 
 // checkWritable refuses a store that is in use or belongs to another cluster.

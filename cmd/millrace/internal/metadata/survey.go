@@ -2,10 +2,8 @@ package metadata
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
@@ -94,47 +92,22 @@ func (r *replica) note(b batch.Batch) error {
 }
 
 func scan(ctx context.Context, log *engine.Log, visit func(batch.Batch) error) error {
-	var buffer []byte
 	var found engine.Range
+	defer found.Release()
 	for offset := log.Bounds().Start; offset < log.Bounds().End && ctx.Err() == nil; {
 		options := engine.ReadOptions{MaxBytes: scanBytes, AtLeastOne: true, Isolation: engine.ReadToEnd}
 		if err := log.Read(offset, options, &found); err != nil || found.Len() == 0 {
 			return err
 		}
-		buffer = slices.Grow(buffer[:0], found.Len())[:found.Len()]
-		_, err := found.ReadAt(buffer, 0)
-		found.Release()
-		if err != nil {
-			return err
-		}
-		if offset, err = visitBatches(buffer, offset, visit); err != nil {
-			return err
+		for b, err := range found.Batches() {
+			if err != nil {
+				return fmt.Errorf("at offset %d: %w; run 'millrace log repair' on it first", offset, err)
+			}
+			if err := visit(b); err != nil {
+				return err
+			}
+			offset = b.LastOffset() + 1
 		}
 	}
 	return ctx.Err()
-}
-
-// visitBatches returns the offset after the last whole batch of data, which
-// was read at offset.
-func visitBatches(data []byte, offset int64, visit func(batch.Batch) error) (next int64, err error) {
-	for next = offset; len(data) > 0; {
-		var b batch.Batch
-		if b, data, err = batch.Next(data); errors.Is(err, batch.ErrPartial) && next > offset {
-			break
-		}
-		if err == nil {
-			err = b.CheckCRC()
-		}
-		if err == nil && b.LastOffset() < next {
-			err = batch.ErrCorrupt
-		}
-		if err != nil {
-			return 0, fmt.Errorf("at offset %d: %w; run 'millrace log repair' on it first", next, err)
-		}
-		if err := visit(b); err != nil {
-			return 0, err
-		}
-		next = b.LastOffset() + 1
-	}
-	return next, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -80,7 +81,7 @@ func (r topicRebuilder) rebuild(ctx context.Context, name string, logs []replica
 	if report.Action == Kept && (mended || len(topic.Partitions) > known) {
 		report.Action = Updated
 	}
-	report.ID, report.Partitions = znode.FormatID(topic.ID), len(topic.Partitions)
+	report.ID, report.Partitions = naming.FormatID(topic.ID), len(topic.Partitions)
 	for index := int32(known); int(index) < len(topic.Partitions); index++ {
 		if byIndex[index] == nil {
 			report.Empty = append(report.Empty, index)

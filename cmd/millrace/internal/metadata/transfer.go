@@ -113,7 +113,7 @@ func checkVacant(ctx context.Context, target brokerStore, clusterID string, snap
 	if err != nil {
 		return err
 	}
-	names, err := topicNames(ctx, target)
+	names, err := znode.TopicNames(ctx, target)
 	if err != nil {
 		return err
 	}

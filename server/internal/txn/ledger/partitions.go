@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -13,7 +12,7 @@ type Partitions []engine.Partition
 
 // NewPartitions makes a set of list, in place.
 func NewPartitions(list []engine.Partition) Partitions {
-	slices.SortFunc(list, comparePartitions)
+	slices.SortFunc(list, engine.Partition.Compare)
 	return slices.Compact(list)
 }
 
@@ -43,15 +42,11 @@ func (ps Partitions) ByTopic() []coordrecord.TxnTopic {
 
 // Index returns where p stands in the set, if it is there.
 func (ps Partitions) Index(p engine.Partition) (int, bool) {
-	return slices.BinarySearchFunc(ps, p, comparePartitions)
+	return slices.BinarySearchFunc(ps, p, engine.Partition.Compare)
 }
 
 // Contains reports whether p is in the set.
 func (ps Partitions) Contains(p engine.Partition) bool {
 	_, found := ps.Index(p)
 	return found
-}
-
-func comparePartitions(a, b engine.Partition) int {
-	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
 }

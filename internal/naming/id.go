@@ -1,4 +1,4 @@
-package znode
+package naming
 
 import (
 	"crypto/rand"

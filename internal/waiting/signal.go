@@ -1,6 +1,6 @@
-package znode
+package waiting
 
-// Signal turns watch callbacks, which must not block, into wake-ups for a goroutine that receives
+// Signal turns callbacks, which must not block, into wake-ups for a goroutine that receives
 // from it.
 type Signal chan struct{}
 
