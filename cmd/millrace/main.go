@@ -9,9 +9,11 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/benchcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/groupcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/healthcheck"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/serve"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/versioncmd"
 	"github.com/millrace-broker/millrace/internal/version"
@@ -32,6 +34,8 @@ The exit status is 0 for success, 1 for a failure or for damage found, and 2 for
 	}
 	root.AddCommand(benchcmd.New())
 	root.AddCommand(healthcheck.Command())
+	root.AddCommand(groupcmd.New())
+	root.AddCommand(recordcmd.Produce(), recordcmd.Consume())
 	root.AddCommand(logcmd.New())
 	root.AddCommand(metadatacmd.New())
 	root.AddCommand(serve.Command())

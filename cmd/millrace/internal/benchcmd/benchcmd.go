@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/internal/load"
 )
 
@@ -25,16 +26,18 @@ Times count from when a request was due, so a paced run shows stalls that a run 
 Ctrl-C ends a run early, with its result.`,
 		Example: `  millrace bench produce --batch-size 256KiB --size 1GiB
   millrace bench fetch --duration 5s
-  millrace bench end-to-end --rate 2000 --json`,
+  millrace bench end-to-end --rate 2000 --json
+  millrace bench produce --brokers kafka1:9093 --command-config client.properties`,
 	}
+	cluster := client.AddFlags(cmd)
 	cmd.AddCommand(
-		command(load.Produce, "Write batches"),
-		command(load.Fetch, "Read what the topic holds, again and again"),
-		command(load.EndToEnd, "Write batches, and time their arrival at a consumer"))
+		command(cluster, load.Produce, "Write batches"),
+		command(cluster, load.Fetch, "Read what the topic holds, again and again"),
+		command(cluster, load.EndToEnd, "Write batches, and time their arrival at a consumer"))
 	return cmd
 }
 
-func command(mode load.Mode, short string) *cobra.Command {
+func command(cluster *client.Flags, mode load.Mode, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(mode), Short: short, Args: cobra.NoArgs}
 	options, out := load.Defaults(), cli.NewOutput(cmd)
 	options.Mode = mode
@@ -46,6 +49,14 @@ func command(mode load.Mode, short string) *cobra.Command {
 		if err := options.Check(); err != nil {
 			return cli.Usagef("%w", err)
 		}
+		route, err := cluster.Route(cmd)
+		if err == nil {
+			err = route.Check(cmd.Context())
+		}
+		if err != nil {
+			return err
+		}
+		options.Brokers, options.Dial = route.Seeds, route.Dial
 		ctx, restoreSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer restoreSignals()
 		run, err := load.Prepare(ctx, options)

@@ -2,19 +2,17 @@ package benchcmd
 
 import (
 	"errors"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/load"
-	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 func addFlags(cmd *cobra.Command, o *load.Options) {
 	flags := cmd.Flags()
-	flags.StringSliceVar(&o.Brokers, "brokers", o.Brokers, "`host:port` of one broker or several")
 	flags.StringVar(&o.Topic, "topic", o.Topic, "the topic's `name`")
 	flags.IntVar(&o.Connections, "connections", o.Connections, "how many connections share out the partitions")
 	flags.DurationVar(&o.Duration, "duration", o.Duration, "end after this time; 0 is never, and the default with --size")
@@ -31,8 +29,7 @@ func addFlags(cmd *cobra.Command, o *load.Options) {
 	flags.IntVar(&o.InFlight, "in-flight", o.InFlight, "how many requests a connection leaves unanswered")
 	flags.Var(size[int]{&o.RecordBytes}, "record-size", "the size of a value")
 	flags.Var(size[int]{&o.BatchBytes}, "batch-size", "the size of a batch before compression; 0 is one record")
-	flags.Var(codec{&o.Codec}, "codec", "none, gzip, snappy, lz4 or zstd")
-	flags.Var(acks{&o.Acks}, "acks", "0, 1 or all")
+	cli.AddProducerFlags(cmd, &o.Codec, &o.Acks)
 	flags.BoolVar(&o.Idempotent, "idempotent", false, "give each connection a producer id")
 	flags.Float64Var(&o.Rate, "rate", 0, "requests per second, over all connections; 0 is flat out")
 }
@@ -52,33 +49,6 @@ func (s size[T]) Set(text string) error {
 	bytes, err := humanize.ParseBytes(strings.TrimSpace(text))
 	if *s.bytes = T(bytes); err != nil || *s.bytes < 0 {
 		return errors.New("write a size such as 100, 16KiB or 1GB")
-	}
-	return nil
-}
-
-type codec struct{ *batch.Codec }
-
-func (codec) Type() string { return "name" }
-
-func (c codec) Set(text string) error {
-	for *c.Codec = batch.None; *c.Codec <= batch.Zstd; *c.Codec++ {
-		if strings.EqualFold(text, c.String()) {
-			return nil
-		}
-	}
-	return errors.New("use none, gzip, snappy, lz4 or zstd")
-}
-
-type acks struct{ count *int }
-
-func (acks) Type() string { return "count" }
-
-func (a acks) String() string { return strings.Replace(strconv.Itoa(*a.count), "-1", "all", 1) }
-
-func (a acks) Set(text string) error {
-	count, known := map[string]int{"0": 0, "1": 1, "-1": -1, "all": -1}[strings.ToLower(text)]
-	if *a.count = count; !known {
-		return errors.New("use 0, 1 or all")
 	}
 	return nil
 }

@@ -58,3 +58,11 @@ func IDs(ids []int32) string {
 	}
 	return strings.Join(texts, ",")
 }
+
+// Known shows a number, or a dash if it is not known.
+func Known(n *int64) string {
+	if n == nil {
+		return "-"
+	}
+	return strconv.FormatInt(*n, 10)
+}

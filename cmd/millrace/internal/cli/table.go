@@ -20,6 +20,9 @@ func NewTable(w io.Writer, headings ...string) *Table {
 	return t
 }
 
+// Section starts new columns, after an empty line.
+func (t *Table) Section(headings ...string) { fmt.Fprintf(t.w, "\n%s\n", strings.Join(headings, "\t")) }
+
 // Row adds a row, with each cell as [fmt.Sprint] shows it.
 func (t *Table) Row(cells ...any) {
 	texts := make([]string, len(cells))

@@ -48,3 +48,13 @@ func GroupNames(ctx context.Context, c *Client) ([]string, error) {
 	groups, err := c.Admin.ListGroups(ctx)
 	return groups.Groups(), err
 }
+
+// OnlyFirst limits a completion to a command's first argument.
+func OnlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, prefix)
+	}
+}

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
-	"unicode/utf8"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/engine/repair"
@@ -116,41 +114,20 @@ func (d *dumper) showBatch(item repair.Item) error {
 	return nil
 }
 
-// field is bytes that a client chose.
-type field []byte
-
-// MarshalJSON gives null, a string if the bytes are UTF-8, and otherwise {"base64": ...}.
-func (f field) MarshalJSON() ([]byte, error) {
-	switch {
-	case f == nil:
-		return []byte("null"), nil
-	case utf8.Valid(f):
-		return json.Marshal(string(f))
-	}
-	return json.Marshal(map[string][]byte{"base64": f})
-}
-
-func (f field) String() string {
-	if f == nil {
-		return "null"
-	}
-	return strconv.Quote(string(f))
-}
-
 type recordLine struct {
 	Type        string       `json:"type"`
 	Offset      int64        `json:"offset"`
 	TimestampMs int64        `json:"timestampMs"`
-	Key         field        `json:"key"`
-	Value       field        `json:"value"`
+	Key         cli.Data     `json:"key"`
+	Value       cli.Data     `json:"value"`
 	Headers     []headerLine `json:"headers,omitempty"`
 	Decoded     *decoded     `json:"decoded,omitempty"`
 	Undecodable string       `json:"undecodable,omitempty"`
 }
 
 type headerLine struct {
-	Key   field `json:"key"`
-	Value field `json:"value"`
+	Key   cli.Data `json:"key"`
+	Value cli.Data `json:"value"`
 }
 
 // decoded is a record of one of the coordinators' topics.

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Suggest has shells offer words for a flag.
+func Suggest(cmd *cobra.Command, flag string, words ...string) {
+	CompleteFlag(cmd, flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// CompleteFlag has shells ask complete for a flag's values.
+func CompleteFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, complete); err != nil {
+		panic(err) // we have misspelled the flag
+	}
+}
+
+// AddProducerFlags gives cmd --codec and --acks, where -1 stands for all.
+func AddProducerFlags(cmd *cobra.Command, compression *batch.Codec, count *int) {
+	cmd.Flags().Var(codec{compression}, "codec", "none, gzip, snappy, lz4 or zstd")
+	Suggest(cmd, "codec", "none", "gzip", "snappy", "lz4", "zstd")
+	cmd.Flags().Var(acks{count}, "acks", "0, 1 or all")
+	Suggest(cmd, "acks", "0", "1", "all")
+}
+
+type codec struct{ *batch.Codec }
+
+func (codec) Type() string { return "name" }
+
+func (c codec) Set(text string) error {
+	for *c.Codec = batch.None; *c.Codec <= batch.Zstd; *c.Codec++ {
+		if strings.EqualFold(text, c.String()) {
+			return nil
+		}
+	}
+	return errors.New("use none, gzip, snappy, lz4 or zstd")
+}
+
+type acks struct{ count *int }
+
+func (acks) Type() string { return "count" }
+
+func (a acks) String() string { return strings.Replace(strconv.Itoa(*a.count), "-1", "all", 1) }
+
+func (a acks) Set(text string) error {
+	count, known := map[string]int{"0": 0, "1": 1, "-1": -1, "all": -1}[strings.ToLower(text)]
+	if *a.count = count; !known {
+		return errors.New("use 0, 1 or all")
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package groupcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
+)
+
+// group is what the cluster says of one group. In JSON, a figure that is not known is null.
+type group struct {
+	Name         string      `json:"group"`
+	State        string      `json:"state"`
+	ProtocolType string      `json:"protocolType"`
+	Assignor     string      `json:"assignor"`
+	Coordinator  int32       `json:"coordinator"`
+	Lag          *int64      `json:"lag"`
+	Members      []member    `json:"members"`
+	Partitions   []partition `json:"partitions"`
+}
+
+type member struct {
+	ID         string  `json:"memberId"`
+	InstanceID *string `json:"instanceId"`
+	ClientID   string  `json:"clientId"`
+	Host       string  `json:"host"`
+	Partitions int     `json:"partitions"`
+}
+
+// partition is one that a group has an offset in, or that a member holds.
+type partition struct {
+	offsets.Partition
+	Offset   *int64 `json:"offset"`
+	End      *int64 `json:"end"`
+	Lag      *int64 `json:"lag"`
+	MemberID string `json:"memberId,omitempty"`
+	reader   string
+}
+
+// readGroups returns the groups that could be read, without their lag, and an error for the others.
+func readGroups(ctx context.Context, c *client.Client, names []string) ([]group, error) {
+	described, err := c.Admin.DescribeGroups(ctx, names...)
+	if err != nil && len(described) == 0 {
+		if len(names) == 1 {
+			return nil, groupError(names[0], err, "")
+		}
+		return nil, client.Refusal(err, "")
+	}
+	errs := []error{err}
+	var groups []group
+	committed := c.Admin.FetchManyOffsets(ctx, described.Names()...)
+	for _, d := range described.Sorted() {
+		fetched := committed[d.Group]
+		switch err := cmp.Or(d.Err, fetched.Err, fetched.Fetched.Error()); {
+		case err != nil:
+			errs = append(errs, groupError(d.Group, err, d.ErrMessage))
+		case d.State == "Dead" && len(fetched.Fetched) == 0:
+			errs = append(errs, groupError(d.Group, kerr.GroupIDNotFound, ""))
+		default:
+			groups = append(groups, newGroup(d, fetched.Fetched))
+		}
+	}
+	return groups, errors.Join(errs...)
+}
+
+func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
+	g := group{
+		Name: d.Group, State: d.State, ProtocolType: d.ProtocolType, Assignor: d.Protocol, Coordinator: d.Coordinator.NodeID,
+		Members: []member{}, Partitions: []partition{},
+	}
+	found := make(map[offsets.Partition]partition)
+	for _, m := range d.Members {
+		held := assignment(m)
+		for _, p := range held {
+			found[p] = partition{MemberID: m.MemberID, reader: fmt.Sprint(m.ClientID, " ", m.ClientHost)}
+		}
+		g.Members = append(g.Members, member{m.MemberID, m.InstanceID, m.ClientID, m.ClientHost, len(held)})
+	}
+	committed.Each(func(o kadm.OffsetResponse) {
+		if key := (offsets.Partition{Topic: o.Topic, Index: o.Partition}); o.At >= 0 {
+			p := found[key]
+			p.Offset = &o.At
+			found[key] = p
+		}
+	})
+	for _, key := range offsets.Sorted(found) {
+		p := found[key]
+		p.Partition = key
+		g.Partitions = append(g.Partitions, p)
+	}
+	return g
+}
+
+func assignment(m kadm.DescribedGroupMember) (held []offsets.Partition) {
+	if assigned, ok := m.Assigned.AsConsumer(); ok {
+		for _, topic := range assigned.Topics {
+			for _, index := range topic.Partitions {
+				held = append(held, offsets.Partition{Topic: topic.Topic, Index: index})
+			}
+		}
+	}
+	return held
+}
+
+func (g group) topics() []string {
+	names := make([]string, len(g.Partitions))
+	for i, p := range g.Partitions {
+		names[i] = p.Topic
+	}
+	return slices.Compact(names)
+}
+
+// existing returns those of the groups' partitions that have not been deleted.
+func existing(ctx context.Context, c *client.Client, groups ...group) ([]kadm.PartitionDetail, error) {
+	var names []string
+	for _, g := range groups {
+		names = append(names, g.topics()...)
+	}
+	if slices.Sort(names); len(names) == 0 {
+		return nil, nil
+	}
+	topics, err := c.Admin.ListTopics(ctx, slices.Compact(names)...)
+	details := make(map[offsets.Partition]kadm.PartitionDetail)
+	for _, g := range groups {
+		for _, p := range g.Partitions {
+			if detail, ok := topics[p.Topic].Partitions[p.Index]; ok {
+				details[p.Partition] = detail
+			}
+		}
+	}
+	return slices.Collect(maps.Values(details)), client.Refusal(err, "")
+}
+
+// addLag fills in what can be learned. A group with a partition whose end is not known has no total, as that would be too low.
+func addLag(ctx context.Context, c *client.Client, groups []group) error {
+	partitions, err := existing(ctx, c, groups...)
+	if err != nil {
+		return err
+	}
+	ranges, err := offsets.Query{Partitions: partitions}.Ranges(ctx, c)
+	for i := range groups {
+		total, counted, complete := int64(0), false, true
+		for j := range groups[i].Partitions {
+			p := &groups[i].Partitions[j]
+			r, known := ranges[p.Partition]
+			if !known {
+				complete = complete && err == nil
+				continue
+			}
+			if p.End = &r.End; p.Offset != nil {
+				p.Lag = new(max(0, r.End-*p.Offset))
+				total, counted = total+*p.Lag, true
+			}
+		}
+		if counted && complete {
+			groups[i].Lag = &total
+		}
+	}
+	return err
+}

@@ -1,0 +1,226 @@
+package recordcmd
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
+)
+
+type consumer struct {
+	cmd     *cobra.Command
+	cluster *client.Flags
+	printer
+
+	topic           string
+	from            offsets.Place
+	partitions      []int32
+	group           string
+	count           int64
+	exit, committed bool
+
+	printed   int64
+	positions positions
+}
+
+// Consume returns `millrace consume`.
+func Consume() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's records",
+		Long: `Print a topic's records, one value on each line, and wait for more until Ctrl-C.
+
+` + offsets.PlaceHelp + `
+
+With --group, reading resumes at the group's offsets, and --from counts only where it has none. What has been printed
+is committed, and no more. A pipe or a file gets the exact bytes; on a terminal, control characters are escaped.`,
+		Example: `  millrace consume greetings --exit
+  millrace consume orders --from end --key-separator : --show time,partition,offset
+  millrace consume orders --from 15m --exit --read-committed --json
+  millrace consume orders --group billing --count 10
+  millrace consume photos --from -1 --count 1 --delimiter '' > cat.jpg`,
+		Args: cobra.ExactArgs(1),
+	}
+	c := &consumer{cmd: cmd, cluster: client.AddFlags(cmd)}
+	flags := cmd.Flags()
+	c.from.AddFlag(cmd, "from", "where to begin (default start)")
+	flags.Int32SliceVar(&c.partitions, "partition", nil, "read only these `partitions`, such as 0,2")
+	flags.Lookup("partition").DefValue = ""
+	flags.StringVar(&c.group, "group", "", "join the group of this `name`, and commit to it")
+	cli.CompleteFlag(cmd, "group", c.cluster.Complete(client.GroupNames))
+	flags.Int64Var(&c.count, "count", 0, "stop after this many records")
+	flags.BoolVar(&c.exit, "exit", false, "stop at what is now the end")
+	flags.BoolVar(&c.committed, "read-committed", false, "leave out aborted transactions, and wait for open ones")
+	c.addFlags(cmd)
+	cmd.ValidArgsFunction = client.OnlyFirst(c.cluster.Complete(client.TopicNames))
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		c.topic = args[0]
+		return c.run()
+	}
+	return cmd
+}
+
+func (c *consumer) checkFlags() error {
+	switch given := c.cmd.Flags().Changed; {
+	case given("count") && c.count < 1:
+		return cli.Usagef("--count must be 1 or more")
+	case given("group") && c.group == "":
+		return cli.Usagef("--group is empty")
+	case given("group") && given("partition"):
+		return cli.Usagef("--partition does not go with --group, which shares out the partitions")
+	}
+	return c.prepare(c.cmd)
+}
+
+func (c *consumer) run() error {
+	if err := c.checkFlags(); err != nil {
+		return err
+	}
+	reader, err := c.connect()
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	ctx, restoreSignals := interruptible(c.cmd.Context())
+	defer restoreSignals()
+	// A closed pipe would otherwise end the process before it has committed and left its group.
+	pipe := make(chan os.Signal, 1)
+	signal.Notify(pipe, syscall.SIGPIPE)
+	defer signal.Stop(pipe)
+
+	err = c.read(ctx, reader)
+	if errors.Is(err, syscall.EPIPE) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		err = nil
+	}
+	return reader.Explain(errors.Join(err, c.leave(context.WithoutCancel(ctx), reader)))
+}
+
+// connect fixes where each partition begins and ends, and returns a client that reads from there.
+func (c *consumer) connect() (*client.Client, error) {
+	admin, err := c.cluster.Connect(c.cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	ctx, cancel := admin.Bounded(c.cmd.Context())
+	defer cancel()
+	if err := c.locate(ctx, admin); err != nil {
+		return nil, admin.Explain(err)
+	}
+	options := []kgo.Opt{
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(c.isolation()), kgo.FetchMaxWait(idleAfter),
+		kgo.KeepControlRecords(), // a partition may end in one
+	}
+	if c.group != "" {
+		return admin.Another(append(options, c.groupOptions()...)...)
+	}
+	starts := make(map[int32]kgo.Offset)
+	for index, offset := range c.positions.next {
+		starts[index] = kgo.NewOffset().At(offset)
+	}
+	return admin.Another(append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: starts}))...)
+}
+
+func (c *consumer) isolation() kgo.IsolationLevel {
+	if c.committed {
+		return kgo.ReadCommitted()
+	}
+	return kgo.ReadUncommitted()
+}
+
+func (c *consumer) locate(ctx context.Context, admin *client.Client) error {
+	topic, err := admin.Topic(ctx, c.topic)
+	if err != nil {
+		return err
+	}
+	query := offsets.Query{Committed: c.committed}
+	if query.Partitions, err = offsets.Select(topic, c.partitions); err != nil {
+		return err
+	}
+	ranges, err := query.Ranges(ctx, admin)
+	if err != nil {
+		return err
+	}
+	c.from.WarnIfOutside(c.cmd, ranges)
+	starts, err := c.from.Resolve(ctx, admin, query, ranges)
+	if err != nil {
+		return err
+	}
+	c.positions.begin(starts, ranges, c.group != "")
+	if c.group != "" {
+		return c.checkGroup(ctx, admin)
+	}
+	return nil
+}
+
+// idleAfter is how long a wait for records lasts before its cause is looked into.
+const idleAfter = 500 * time.Millisecond
+
+func (c *consumer) read(ctx context.Context, reader *client.Client) error {
+	w := watch{consumer: c, reader: reader, lastRecord: time.Now(), lastLook: time.Now()}
+	for !c.hasEnough() && (!c.exit || !c.positions.atEnd()) {
+		poll, cancel := context.WithTimeout(ctx, idleAfter)
+		fetches := reader.PollFetches(poll)
+		cancel()
+		err := c.handle(reader, fetches)
+		if reader.AllowRebalance(); err == nil {
+			err = w.after(ctx, fetches.NumRecords())
+		}
+		if err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *consumer) hasEnough() bool { return c.count > 0 && c.printed >= c.count }
+
+// handle prints what was fetched, and only then marks it for the group.
+func (c *consumer) handle(reader *client.Client, fetches kgo.Fetches) error {
+	var done []*kgo.Record
+	for r := range fetches.RecordsAll() {
+		if c.hasEnough() && !r.Attrs.IsControl() {
+			break
+		}
+		if !c.positions.pass(r.Partition, r.Offset) && c.exit {
+			continue
+		}
+		if done = append(done, r); !r.Attrs.IsControl() {
+			c.printed++
+			if err := c.print(r); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.flush(); err != nil {
+		return err
+	}
+	reader.MarkCommitRecords(done...)
+	failures := slices.DeleteFunc(fetches.Errors(), c.tolerates)
+	if len(failures) == 0 {
+		return nil
+	}
+	if failures[0].Topic == "" && c.group != "" {
+		return c.groupError(failures[0].Err)
+	}
+	return client.TopicError(c.topic, failures[0].Err, "")
+}
+
+// tolerates reports whether reading goes on after a failure, and warns of one that matters.
+func (c *consumer) tolerates(failure kgo.FetchError) bool {
+	if _, lost := errors.AsType[*kgo.ErrDataLoss](failure.Err); lost {
+		cli.Notef(c.cmd, "warning: %v", failure.Err)
+		return true
+	}
+	return errors.Is(failure.Err, context.DeadlineExceeded) || errors.Is(failure.Err, context.Canceled) || c.rejoinsAfter(failure.Err)
+}

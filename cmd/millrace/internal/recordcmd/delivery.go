@@ -1,0 +1,112 @@
+package recordcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+)
+
+// interruptible returns a context that Ctrl-C ends. A second Ctrl-C ends the process.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restore)
+	return ctx, restore
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// deliver sends entries until they end or one fails, and closes c. For input that is typed, Ctrl-C is a normal end.
+func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], typed bool) (int64, error) {
+	defer c.Close()
+	ctx, restoreSignals := interruptible(p.cmd.Context())
+	defer restoreSignals()
+	t := &tally{changed: make(chan struct{}, 1)}
+	go p.send(c, entries, t) // Not waited for: nothing can end a read of standard input.
+
+	var stopped error
+	tick := time.NewTicker(100 * time.Millisecond)
+	defer tick.Stop()
+	for interrupt := ctx.Done(); !t.over(c.Timeout()); {
+		select {
+		case <-interrupt:
+			if t.close(0, nil); !typed {
+				stopped = errInterrupted
+			}
+			interrupt = nil
+		case <-t.changed:
+		case <-tick.C:
+		}
+	}
+
+	return p.conclude(c, t.final(), stopped)
+}
+
+func (p *producer) conclude(c *client.Client, n counts, stopped error) (int64, error) {
+	outcome := cli.Count(n.delivered, "record was", "records were") + " delivered"
+	if n.failure != nil {
+		stopped = fmt.Errorf("%s: %w", p.name(n.failed), c.Explain(client.Refusal(n.failure, "")))
+		if n.lastDelivered > n.failed {
+			outcome += ", some from later in the input"
+		}
+	}
+	if open := n.sent - n.settled; open > 0 {
+		late := fmt.Errorf("nothing was acknowledged for %v (--timeout)", c.Timeout())
+		stopped = errors.Join(stopped, late, c.Unreachable(), p.shortfall(c))
+		outcome += fmt.Sprintf(", and %d more may have been", open)
+	}
+	if stopped != nil {
+		return n.delivered, fmt.Errorf("%w; %s", stopped, outcome)
+	}
+	return n.delivered, nil
+}
+
+func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *tally) {
+	defer t.close(0, nil)
+	warned := false
+	for e, err := range entries {
+		if err != nil {
+			t.close(e.number, err)
+			return
+		}
+		if !t.admit() {
+			return
+		}
+		if e.notUTF8 && !warned {
+			warned = true
+			cli.Notef(p.cmd, "warning: %s is not UTF-8; such lines are sent byte for byte", p.name(e.number))
+		}
+		e.Partition = p.partition
+		c.Produce(c.Context(), e.Record, func(_ *kgo.Record, err error) { t.settle(e.number, err) })
+	}
+}
+
+// shortfall names the likely cause of records that kgo retries without end: a partition that cannot take them.
+func (p *producer) shortfall(c *client.Client) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.cmd.Context()), lookEvery)
+	defer cancel()
+	topic, err := c.Topic(ctx, p.topic)
+	if err != nil {
+		return nil // the caller reports the silence
+	}
+	needed := topicSetting(ctx, c, p.topic, "min.insync.replicas", 1)
+	for _, partition := range topic.Partitions.Sorted() {
+		switch {
+		case partition.Leader < 0:
+			return fmt.Errorf("partition %d has no leader", partition.Partition)
+		case len(partition.ISR) < needed && p.acks == -1:
+			return fmt.Errorf("partition %d has %s in sync, and min.insync.replicas is %d",
+				partition.Partition, cli.Count(len(partition.ISR), "replica", "replicas"), needed)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package recordcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+)
+
+// This file is what consume does as a member of a group.
+
+func (c *consumer) groupOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.ConsumerGroup(c.group), kgo.ConsumeTopics(c.topic), kgo.AutoCommitMarks(), kgo.BlockRebalanceOnPoll(),
+		// One of these is known to whichever client the other members use.
+		kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer(), kgo.CooperativeStickyBalancer()),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
+			c.positions.assign(added[c.topic])
+		}),
+		kgo.AdjustFetchOffsetsFn(func(_ context.Context, committed map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+			for _, index := range slices.Collect(maps.Keys(committed[c.topic])) {
+				if offset := committed[c.topic][index].EpochOffset().Offset; offset >= 0 {
+					c.positions.resume(index, offset)
+				} else {
+					committed[c.topic][index] = kgo.NewOffset().At(c.positions.resumeUncommitted(index))
+				}
+			}
+			return committed, nil
+		}),
+		kgo.OnPartitionsRevoked(func(ctx context.Context, cl *kgo.Client, revoked map[string][]int32) {
+			c.positions.revoke(revoked[c.topic])
+			_ = cl.CommitMarkedOffsets(ctx) // if it fails, the next owner prints some records again
+		}),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
+			c.positions.revoke(lost[c.topic])
+		}),
+	}
+}
+
+// checkGroup learns early of a group that may not be read, and says if --from will not have its way.
+func (c *consumer) checkGroup(ctx context.Context, admin *client.Client) error {
+	committed, err := admin.Admin.FetchOffsets(ctx, c.group)
+	if err != nil {
+		return c.groupError(err)
+	}
+	if len(committed[c.topic]) > 0 && c.cmd.Flags().Changed("from") {
+		cli.Notef(c.cmd, "warning: group %q resumes at its offsets, whatever --from says; move them with millrace group reset", c.group)
+	}
+	return nil
+}
+
+func (c *consumer) groupError(err error) error {
+	return fmt.Errorf("group %q: %w", c.group, client.Refusal(err, ""))
+}
+
+// rejoinsAfter reports whether err only ended one session in the group.
+func (c *consumer) rejoinsAfter(err error) bool {
+	if _, ok := errors.AsType[*kgo.ErrGroupSession](err); !ok {
+		return false
+	}
+	_, network := errors.AsType[net.Error](err)
+	_, refused := errors.AsType[*kerr.Error](err)
+	return network || !refused || kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
+}
+
+// leave commits what was printed, and lets the other members have the partitions at once.
+func (c *consumer) leave(ctx context.Context, reader *client.Client) error {
+	if c.group == "" {
+		return nil
+	}
+	ctx, cancel := reader.Bounded(ctx)
+	defer cancel()
+	err := reader.CommitMarkedOffsets(ctx)
+	_ = reader.LeaveGroupContext(ctx) // or else the session runs out
+	if err != nil {
+		return fmt.Errorf("what was printed last is not committed: %w", c.groupError(err))
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package recordcmd
+
+import (
+	"sync"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
+)
+
+// positions follow the reader through the partitions, to tell when it has come to where they ended as it began.
+type positions struct {
+	ranges map[int32]offsets.Range
+	starts map[int32]int64 // by --from
+
+	// mu guards the fields below, which a group changes from its own goroutine.
+	mu      sync.Mutex
+	next    map[int32]int64 // of the partitions that are ours; unknown until a group's offset has been read
+	joining bool
+}
+
+const unknown = -1
+
+func (p *positions) begin(starts map[offsets.Partition]int64, ranges map[offsets.Partition]offsets.Range, inGroup bool) {
+	p.ranges, p.starts, p.next = make(map[int32]offsets.Range), make(map[int32]int64), make(map[int32]int64)
+	p.joining = inGroup
+	for partition, start := range starts {
+		p.ranges[partition.Index], p.starts[partition.Index] = ranges[partition], start
+		if !inGroup {
+			p.next[partition.Index] = start
+		}
+	}
+}
+
+func (p *positions) assign(indexes []int32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.joining = false
+	for _, index := range indexes {
+		p.next[index] = unknown
+	}
+}
+
+func (p *positions) revoke(indexes []int32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.joining = true
+	for _, index := range indexes {
+		delete(p.next, index)
+	}
+}
+
+func (p *positions) resume(index int32, offset int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.next[index] = max(offset, p.ranges[index].Start)
+}
+
+// resumeUncommitted returns where a partition begins for a group that has no offset in it.
+func (p *positions) resumeUncommitted(index int32) int64 {
+	p.resume(index, p.starts[index])
+	return p.starts[index]
+}
+
+// pass moves beyond an offset, and reports whether that lies before the end.
+func (p *positions) pass(index int32, offset int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, ours := p.next[index]; ours {
+		p.next[index] = offset + 1
+	}
+	return offset < p.ranges[index].End
+}
+
+// unfinished returns the next offsets of the partitions that have not come to their end.
+func (p *positions) unfinished() (next map[int32]int64, joining bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next = make(map[int32]int64)
+	for index, offset := range p.next {
+		if offset < p.ranges[index].End {
+			next[index] = offset
+		}
+	}
+	return next, p.joining
+}
+
+func (p *positions) atEnd() bool {
+	next, joining := p.unfinished()
+	return len(next) == 0 && !joining
+}

@@ -1,0 +1,127 @@
+package recordcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+)
+
+// watch looks into what kgo keeps quiet about: brokers that are gone, a topic that has changed, and offsets without records.
+type watch struct {
+	*consumer
+	reader               *client.Client
+	lastRecord, lastLook time.Time
+	trouble              string // as last shown
+	missing              bool   // whether the last look found no topic
+}
+
+// lookEvery is how often a reader that follows a topic checks on it.
+const lookEvery = 2 * time.Second
+
+// after runs after each poll.
+func (w *watch) after(ctx context.Context, records int) error {
+	if records > 0 {
+		w.lastRecord = time.Now()
+	}
+	if w.exit && records > 0 || !w.exit && time.Since(w.lastLook) < lookEvery {
+		return nil
+	}
+	if w.exit && w.positions.atEnd() {
+		return nil
+	}
+	if w.exit && time.Since(w.lastRecord) > w.reader.Timeout() {
+		return fmt.Errorf("stopped before the end, after %s: %w", cli.Count(w.printed, "record", "records"), context.DeadlineExceeded)
+	}
+	brief, cancel := context.WithTimeout(ctx, lookEvery)
+	defer cancel()
+	topic, err := w.reader.Topic(brief, w.topic)
+	w.lastLook = time.Now()
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition) && w.missing:
+		return err
+	case err != nil: // a broker that has just started knows no topics yet, and the others are retried by kgo
+	case w.exit:
+		w.skipEmptyEnds(ctx, topic)
+	case w.group == "" && len(w.partitions) == 0:
+		w.addPartitions(topic)
+	}
+	w.missing = errors.Is(err, kerr.UnknownTopicOrPartition)
+	w.showTrouble()
+	return nil
+}
+
+func (w *watch) showTrouble() {
+	trouble := ""
+	if err := w.reader.Unreachable(); err != nil && !w.exit {
+		trouble = err.Error()
+	}
+	if trouble != "" && trouble != w.trouble {
+		cli.Notef(w.cmd, "warning: %s; still trying", trouble)
+	}
+	w.trouble = trouble
+}
+
+func (w *watch) addPartitions(topic kadm.TopicDetail) {
+	for index := range topic.Partitions {
+		if _, known := w.positions.starts[index]; !known {
+			w.positions.starts[index] = 0
+			w.reader.AddConsumePartitions(map[string]map[int32]kgo.Offset{w.topic: {index: kgo.NewOffset().AtStart()}})
+		}
+	}
+}
+
+// skipEmptyEnds finishes the partitions that have nothing left to print before their end, because compaction or
+// retention has removed it or its transaction was aborted. kgo passes over such offsets without a word.
+func (w *watch) skipEmptyEnds(ctx context.Context, topic kadm.TopicDetail) {
+	ctx, cancel := w.reader.Bounded(ctx)
+	defer cancel()
+	unfinished, _ := w.positions.unfinished()
+	for index, next := range unfinished {
+		for next != unknown && next < w.positions.ranges[index].End {
+			beyond := w.nextRecord(ctx, topic, index, next)
+			if beyond <= next {
+				break
+			}
+			next, w.lastRecord = beyond, time.Now()
+			w.positions.pass(index, next-1)
+		}
+	}
+}
+
+// nextRecord returns an offset before which there is no record from the given one on. In doubt it returns the given one.
+func (w *watch) nextRecord(ctx context.Context, topic kadm.TopicDetail, index int32, offset int64) int64 {
+	asked := kmsg.NewFetchRequestTopicPartition()
+	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = index, offset, 1<<20
+	req := kmsg.NewPtrFetchRequest()
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
+	if w.committed {
+		req.IsolationLevel = 1
+	}
+	resp, err := req.RequestWith(ctx, w.reader.Broker(int(topic.Partitions[index].Leader)))
+	if err != nil || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+		return offset
+	}
+	answer := &resp.Topics[0].Partitions[0]
+	if answer.ErrorCode == kerr.OffsetOutOfRange.Code {
+		starts, _ := w.reader.Admin.ListStartOffsets(ctx, topic.Topic)
+		return max(offset, starts[topic.Topic][index].Offset)
+	}
+	options := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: w.isolation()}
+	fetched, beyond := kgo.ProcessFetchPartition(options, answer, kgo.DefaultDecompressor(), nil)
+	switch {
+	case fetched.Err != nil:
+		return offset
+	case len(fetched.Records) > 0:
+		return fetched.Records[0].Offset
+	}
+	return beyond
+}
