@@ -26,6 +26,7 @@ func wantPrinted(t *testing.T, printed string, wanted ...string) {
 
 // Kafka's tools talk to Millrace, and a Kafka broker beside it must read what that stores.
 func TestKafkasToolsManageACLsAndQuotas(t *testing.T) {
+	t.Parallel()
 	const topic = "orders"
 	r := startRig(t, harness.StartZooKeeper(t), harness.Settings{
 		"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "allow.everyone.if.no.acl.found": "true",

@@ -21,6 +21,7 @@ import (
 
 // The numbered steps are those of docs/metadata.md.
 func TestALoneBrokerGrowsIntoAClusterWithItsGroupsAndTransactions(t *testing.T) {
+	t.Parallel()
 	zk, scratch := harness.StartZooKeeper(t), t.TempDir()
 	lone := harness.StartBroker(t, harness.Millrace, harness.Settings{"broker.id": "1"})
 	r := &rig{tb: t, brokers: []*harness.Broker{lone}, clients: map[*harness.Broker]*kgo.Client{}}

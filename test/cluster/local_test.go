@@ -15,6 +15,7 @@ import (
 )
 
 func TestMakeClusterKeepsItsDataAndStopsOnInterrupt(t *testing.T) {
+	t.Parallel()
 	var addrs, ports []string
 	for range 4 {
 		addr := harness.FreeAddr(t)

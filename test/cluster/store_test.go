@@ -248,6 +248,7 @@ func silentServerIsPassedOver(t *testing.T, rig storeRig) {
 }
 
 func TestStoreGivesUpOnAWriteThatTheServerFindsTooLarge(t *testing.T) {
+	t.Parallel()
 	s := connectStore(t, harness.StartEnsemble(t, 1, "-Djute.maxbuffer=100000").Connect(), longSession)
 	_, err := s.Multi(t.Context(), store.Create("/big", make([]byte, 200_000), store.Persistent))
 	if !errors.Is(err, store.ErrTooLarge) || s.exists("/big") || len(s.events) > 0 {
@@ -282,6 +283,7 @@ func TestStoreOutlastsAnOutage(t *testing.T) {
 }
 
 func TestStoreMovesItsSessionToAnotherServer(t *testing.T) {
+	t.Parallel()
 	zk := harness.StartEnsemble(t, 3)
 	s := connectStore(t, zk.Connect(), longSession)
 	s.create("/ephemeral", store.Ephemeral)
@@ -338,6 +340,7 @@ func (j *journal) awaitInSync(broker *harness.Broker, replicas int) {
 
 // It follows the steps in docs/metadata.md.
 func TestMetadataMovesBetweenStoresAndIsRebuilt(t *testing.T) {
+	t.Parallel()
 	// The last broker to stop has no one to hand over to, and would keep asking.
 	settings := harness.Settings{"controlled.shutdown.retry.backoff.ms": "100"}
 	zk, lone, j := harness.StartZooKeeper(t), harness.StartBroker(t, harness.Millrace, settings), journal{t: t}

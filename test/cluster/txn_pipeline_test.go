@@ -105,7 +105,7 @@ func (p *pipeline) readUntil(what string, done func() bool) {
 
 // feed writes the numbers from 0 at a steady pace. The function that it returns stops that, and says how many there were.
 func (p *pipeline) feed() (stop func() int) {
-	client := harness.NewClient(p.t, harness.Addrs(p.brokers))
+	client := harness.NewClient(p.t, harness.Addrs(p.brokers), retryEOF)
 	ctx, cancel := context.WithCancel(p.t.Context())
 	var feeding sync.WaitGroup
 	var outcome kgo.FirstErrPromise
@@ -134,7 +134,7 @@ func (p *pipeline) keepsPace(label string) {
 // probe writes a record to every partition of a topic, and returns whether they have all come out.
 func (p *pipeline) probe(topic, label string) (arrived func() bool) {
 	p.t.Helper()
-	client := harness.NewClient(p.t, harness.Addrs(p.brokers), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client := harness.NewClient(p.t, harness.Addrs(p.brokers), retryEOF, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	defer client.Close()
 	var records []*kgo.Record
 	for partition := range int32(pipelinePartitions) {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestKafkasToolFindsAndAbortsAHangingTransaction(t *testing.T) {
+	t.Parallel()
 	const topic = "orders"
 	broker := harness.StartBroker(t, harness.Millrace, harness.Settings{"broker.id": "1", "transaction.partition.verification.enable": "false"})
 	broker.CreateTopic(topic, 1, 1, nil)

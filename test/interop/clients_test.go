@@ -164,27 +164,38 @@ func TestClientsReadBackAMillionLinesUnderEachCodec(t *testing.T) {
 	codecs := []batch.Codec{batch.None, batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd}
 	for name, client := range map[string]lineClient{"kcat": kcatClient{}, "franz-go": franzClient{}, "java": javaClient{}} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			broker := harness.StartBroker(t, harness.Millrace, harness.Settings{"log.segment.bytes": "8388608"})
 			var topics []string
 			for _, codec := range codecs {
-				topic := codecName(codec)
-				topics = append(topics, topic)
-				broker.CreateTopic(topic, 1, 1, nil)
-				t.Run(topic, func(t *testing.T) {
-					client.send(t, broker.Addr(), topic, codec, c)
-					c.compare(t, client.read(t, broker.Addr(), topic, c.lines))
-					checkStoredCodec(t, broker.LogDir(), topic, codec, c.lines)
-				})
+				topics = append(topics, codecName(codec))
+				broker.CreateTopic(codecName(codec), 1, 1, nil)
 			}
+			eachInParallel(t, "as sent", codecs, func(t *testing.T, topic string, codec batch.Codec) {
+				t.Helper()
+				client.send(t, broker.Addr(), topic, codec, c)
+				c.compare(t, client.read(t, broker.Addr(), topic, c.lines))
+				checkStoredCodec(t, broker.LogDir(), topic, codec, c.lines)
+			})
 			broker.Kill()
 			broker.Start()
 			broker.AwaitTopics(topics...)
-			for _, topic := range topics {
-				t.Run(topic+" after kill -9", func(t *testing.T) {
-					c.compare(t, client.read(t, broker.Addr(), topic, c.lines))
-				})
-			}
+			eachInParallel(t, "after kill -9", codecs, func(t *testing.T, topic string, _ batch.Codec) {
+				t.Helper()
+				c.compare(t, client.read(t, broker.Addr(), topic, c.lines))
+			})
 		})
 	}
+}
+
+// eachInParallel returns once check has ended for each codec and its topic.
+func eachInParallel(t *testing.T, stage string, codecs []batch.Codec, check func(*testing.T, string, batch.Codec)) {
+	t.Helper()
+	t.Run(stage, func(t *testing.T) {
+		for _, codec := range codecs {
+			t.Run(codecName(codec), func(t *testing.T) {
+				t.Parallel()
+				check(t, codecName(codec), codec)
+			})
+		}
+	})
 }

@@ -30,9 +30,10 @@ type ackedRecords map[string]map[int64][]byte
 
 func (acked ackedRecords) produce(t *testing.T, client *kgo.Client, topic string) error {
 	t.Helper()
-	value := make([]byte, 1+rand.IntN(200<<10))
+	random := rand.New(rand.NewPCG(uint64(len(acked[topic])), uint64(len(topic))))
+	value := make([]byte, 1+random.IntN(200<<10))
 	for i := range value {
-		value[i] = byte(rand.Uint32())
+		value[i] = byte(random.Uint32())
 	}
 	record, err := client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: value}).First()
 	if err != nil {

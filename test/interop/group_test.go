@@ -128,6 +128,7 @@ func checkShared(t *testing.T, consumers []groupConsumer, want []string) {
 }
 
 func TestThreeClientsShareAGroupAndResumeAfterAKill(t *testing.T) {
+	t.Parallel()
 	broker := harness.StartBroker(t, harness.Millrace, harness.Settings{"group.initial.rebalance.delay.ms": "0"})
 	broker.CreateTopic(mixedTopic, mixedPartitions, 1, nil)
 	admin := kadm.NewClient(broker.Client())
@@ -154,6 +155,7 @@ func TestThreeClientsShareAGroupAndResumeAfterAKill(t *testing.T) {
 }
 
 func TestGroupCarriesOnWhenKafkaAndMillraceSwap(t *testing.T) {
+	t.Parallel()
 	broker := harness.StartBroker(t, harness.Millrace, harness.Settings{
 		"zookeeper.connect": harness.StartZooKeeper(t).Connect(), "broker.id": "1", "group.initial.rebalance.delay.ms": "0",
 		"offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "2",

@@ -16,6 +16,7 @@ import (
 )
 
 func TestLogToolsReadKafka4sDirectory(t *testing.T) {
+	t.Parallel()
 	const topic = "orders"
 	b := harness.NewKRaftCluster(t, 1, harness.Settings{
 		"offsets.topic.num.partitions":                    "1",

@@ -112,6 +112,7 @@ func TestLogRepairOfKafkasFiles(t *testing.T)    { logRepairTable(t, harness.Kaf
 // logRepairTable gives each kind of damage a partition, so that one restart serves them all.
 func logRepairTable(t *testing.T, program harness.Program) {
 	t.Helper()
+	t.Parallel()
 	const topic = "damaged"
 	partitions := int32(len(damagetest.Table))
 	b := logBroker(t, program)

@@ -64,6 +64,7 @@ func logVariety(t *testing.T, b *harness.Broker) map[string]logRecords {
 }
 
 func TestLogDirectoryOfAKilledKafkaOpensWhole(t *testing.T) {
+	t.Parallel()
 	b := logBroker(t, harness.Kafka)
 	want := logVariety(t, b)
 	unfinished := logProducer(b, kgo.NoCompression(), kgo.TransactionalID("unfinished"))
@@ -128,6 +129,7 @@ func logReadAll(t *testing.T, log *engine.Log) (records logRecords, aborted int)
 }
 
 func TestLogFilesPassKafkasDumpLogSegments(t *testing.T) {
+	t.Parallel()
 	b := logBroker(t, harness.Millrace)
 	logVariety(t, b)
 	b.Kill()

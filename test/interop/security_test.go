@@ -52,6 +52,7 @@ func startSecuredCluster(t *testing.T, zk *harness.SecureZooKeeper, programs ...
 }
 
 func TestASecuredClusterOfMillraceAndKafka(t *testing.T) {
+	t.Parallel()
 	zk := harness.StartSecureZooKeeper(t)
 	brokers := startSecuredCluster(t, zk, harness.Millrace, harness.Kafka)
 	millrace, kafka := brokers[0], brokers[1]

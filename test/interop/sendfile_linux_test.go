@@ -19,6 +19,7 @@ import (
 var finishedCall = regexp.MustCompile(`(?m)^\d+ +(?:<\.\.\. )?(\w+).* = (\d+)$`)
 
 func TestSendfileCarriesALargeFetch(t *testing.T) {
+	t.Parallel()
 	const topic = "large"
 	c := newCorpus(t, 1_000_000)
 	broker := harness.StartBroker(t, harness.Millrace, nil)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestConfigCommandChangesTopicsBrokersAndLoggers(t *testing.T) {
+	t.Parallel()
 	broker := harness.StartBroker(t, harness.Millrace, harness.Settings{"broker.id": "1", "password.encoder.secret": "pepper"})
 	broker.CreateTopic("t", 1, 1, harness.Settings{"segment.ms": "60000"})
 	configs := func(args string) *harness.Command {
@@ -48,6 +49,7 @@ const ourPassword, theirPassword = "listener.name.a.ssl.key.password", "listener
 
 // Each program reads what the other stored, and gives the same answers.
 func TestKafkaAndMillraceAgreeOnSettings(t *testing.T) {
+	t.Parallel()
 	broker := harness.StartBroker(t, harness.Millrace, harness.Settings{
 		"zookeeper.connect": harness.StartZooKeeper(t).Connect(), "broker.id": "1", "password.encoder.secret": "pepper",
 		"log.retention.hours": "5",

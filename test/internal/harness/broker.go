@@ -233,6 +233,7 @@ func NewClient(tb testing.TB, seeds []string, options ...kgo.Opt) *kgo.Client {
 		kgo.SeedBrokers(seeds...),
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
+		kgo.UnknownTopicRetries(400), // at this pace, the default would give a broker a fifth of a second to hear of a topic
 	}, options...)...)
 	Check(tb, err)
 	tb.Cleanup(client.Close)

@@ -51,17 +51,26 @@ func install(name string, files []file, build func(dir string) error) (string, e
 		if _, err := os.Stat(dir); err == nil {
 			return nil
 		}
+		const tries = 3 // a download may break off
 		draft := dir + ".partial"
-		err := errors.Join(os.RemoveAll(draft), os.Mkdir(draft, 0o755))
-		for _, f := range files {
-			err = errors.Join(err, os.WriteFile(filepath.Join(draft, f.name), f.content, 0o644))
+		var err error
+		for range tries {
+			if err = layOut(draft, files); err != nil {
+				return err
+			}
+			if err = build(draft); err == nil {
+				return os.Rename(draft, dir)
+			}
 		}
-		if err != nil {
-			return err
-		}
-		if err := build(draft); err != nil {
-			return err
-		}
-		return os.Rename(draft, dir)
+		return err
 	})
+}
+
+// layOut leaves dir with just these files.
+func layOut(dir string, files []file) error {
+	err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o755))
+	for _, f := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, f.name), f.content, 0o644))
+	}
+	return err
 }
