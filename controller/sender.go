@@ -215,10 +215,7 @@ func (s *sender) attempt(ctx context.Context, link Link, broker znode.Broker, re
 		if first := s.failed(); first {
 			s.senders.log.Warn("cannot reach a broker; will keep trying", "id", broker.ID, "request", kmsg.NameForKey(req.Key()), "error", err)
 		}
-		select {
-		case <-time.After(resendDelay):
-		case <-ctx.Done():
-		}
+		_ = waiting.Sleep(ctx, resendDelay) // run finds out if it was cut short
 		return
 	}
 	if recovered := s.answered(); recovered {

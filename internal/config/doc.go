@@ -12,6 +12,5 @@
 // a [Topic] lays its own overrides on a Broker. Both are immutable and safe for concurrent use, so a change of settings
 // is a new snapshot. Slices and maps that they return are shared and must not be modified.
 //
-// Every error and warning is one line, and none holds a secret. The package writes nothing and imports no other
-// package of this module.
+// Every error and warning is one line, and none holds a secret. The package writes nothing.
 package config

@@ -160,10 +160,10 @@ var (
 	anyText = textual("any text", func(text string) (string, error) { return text, nil })
 )
 
-// textual is a kind that Kafka describes as a string, whatever it is parsed into.
 // password is text that is never shown.
 var password = kind[string]{wireType: typePassword, accepts: says("any text"), parse: func(text string) (string, error) { return text, nil }}
 
+// textual is a kind that Kafka describes as a string, whatever it is parsed into.
 func textual[T any](accepts string, parse func(string) (T, error)) kind[T] {
 	return kind[T]{wireType: typeString, accepts: says(accepts), parse: parse}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-broker/millrace/internal/naming"
 )
 
 // Listener is an address that the broker listens on or advertises.
@@ -37,11 +39,7 @@ func (b *Broker) ListenerMaxConnections(name string) int {
 	return maxInt
 }
 
-const plaintext = "PLAINTEXT"
-
 var (
-	securityProtocols = []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
-
 	endpoints    = textual("a comma-separated list of NAME://host:port", parseEndpoints)
 	protocolMap  = textual("a comma-separated list of NAME:PROTOCOL", parseProtocolMap)
 	listenerName = textual("the name of a listener", parseListenerName)
@@ -97,9 +95,9 @@ func parseProtocolMap(text string) (map[string]string, error) {
 	for i, item := range splitList(text) {
 		left, right, _ := strings.Cut(item, ":")
 		name, nameErr := parseListenerName(left)
-		protocol, protocolErr := pick(strings.TrimSpace(right), securityProtocols...)
+		protocol, protocolErr := pick(strings.TrimSpace(right), naming.SecurityProtocols...)
 		if nameErr != nil || protocolErr != nil {
-			return nil, fmt.Errorf("entry %d is not a name, a colon and one of %s", i+1, strings.Join(securityProtocols, ", "))
+			return nil, fmt.Errorf("entry %d is not a name, a colon and one of %s", i+1, strings.Join(naming.SecurityProtocols, ", "))
 		}
 		protocols[name] = protocol
 	}

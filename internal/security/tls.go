@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -17,7 +16,7 @@ import (
 type tlsSettings struct {
 	prefix            string // of its keys: ssl or zookeeper.ssl
 	keys, trust       keyStore
-	protocols, suites string
+	protocols, suites []string
 	checkHost         bool
 }
 
@@ -33,8 +32,8 @@ func listenerTLSSettings(cfg *config.Broker, name string) tlsSettings {
 			setting: "ssl.truststore", location: config.SSLTruststoreLocation.For(cfg, name),
 			text: config.SSLTruststoreCertificates.For(cfg, name), password: config.SSLTruststorePassword.For(cfg, name),
 		},
-		protocols: strings.Join(config.SSLEnabledProtocols.For(cfg, name), ","),
-		suites:    strings.Join(config.SSLCipherSuites.For(cfg, name), ","),
+		protocols: config.SSLEnabledProtocols.For(cfg, name),
+		suites:    config.SSLCipherSuites.For(cfg, name),
 		checkHost: config.SSLEndpointIdentificationAlgorithm.For(cfg, name) != "",
 	}
 }
@@ -50,14 +49,13 @@ func (s tlsSettings) load() (*tls.Config, error) {
 		return nil, err
 	}
 	c := &tls.Config{Certificates: identity, RootCAs: authorities, ClientCAs: authorities, DynamicRecordSizingDisabled: true}
-	protocols := strings.Split(s.protocols, ",")
-	with12, with13 := slices.Contains(protocols, "TLSv1.2"), slices.Contains(protocols, "TLSv1.3")
+	with12, with13 := slices.Contains(s.protocols, "TLSv1.2"), slices.Contains(s.protocols, "TLSv1.3")
 	if !with12 && !with13 {
 		return nil, fmt.Errorf("%s.enabled.protocols must include TLSv1.2 or TLSv1.3", s.prefix)
 	}
-	if s.suites != "" {
+	if len(s.suites) > 0 {
 		var named13 bool
-		c.CipherSuites, named13 = cipherSuites(strings.Split(s.suites, ","))
+		c.CipherSuites, named13 = cipherSuites(s.suites)
 		with12, with13 = with12 && len(c.CipherSuites) > 0, with13 && named13
 	}
 	c.MinVersion, c.MaxVersion = tls.VersionTLS12, tls.VersionTLS13
@@ -107,8 +105,8 @@ func ZooKeeperTLS(cfg *config.Broker) (*ClientTLS, error) {
 			setting:  "zookeeper.ssl.truststore",
 			location: config.ZookeeperSSLTruststoreLocation.Of(cfg), password: config.ZookeeperSSLTruststorePassword.Of(cfg),
 		},
-		protocols: strings.Join(config.ZookeeperSSLEnabledProtocols.Of(cfg), ","),
-		suites:    strings.Join(config.ZookeeperSSLCipherSuites.Of(cfg), ","),
+		protocols: config.ZookeeperSSLEnabledProtocols.Of(cfg),
+		suites:    config.ZookeeperSSLCipherSuites.Of(cfg),
 	}
 	loaded, err := settings.load()
 	if err != nil {

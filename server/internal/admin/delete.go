@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -57,9 +58,7 @@ func (a *Admin) awaitFreeNames(ctx context.Context, names []string) {
 		if err != nil || !slices.ContainsFunc(names, isMarked) {
 			return
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if waiting.Sleep(ctx, delay) != nil {
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -178,9 +179,6 @@ func (s *session) failLogin(header wire.Header, resp kmsg.Response, cause error)
 
 // loginFailure takes its time, to slow down guessing and clients that retry at once.
 func (s *session) loginFailure(cause error) error {
-	select {
-	case <-time.After(config.FailedAuthenticationDelay.Of(s.Config())):
-	case <-s.conn.Context().Done():
-	}
+	_ = waiting.Sleep(s.conn.Context(), config.FailedAuthenticationDelay.Of(s.Config())) // the connection ends either way
 	return &network.RefusalError{Cause: "login failed", Detail: cause}
 }

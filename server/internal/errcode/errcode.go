@@ -1,7 +1,8 @@
-// Package errcode is the one place where errors become Kafka's error codes.
+// Package errcode turns errors into Kafka's error codes.
 //
 // Code above the engine returns franz-go's kerr values, bare or through New.
-// The engine's own errors are translated here.
+// The engine's own errors are translated here. Those of the store mean different
+// things to different requests, so whoever calls the store translates them.
 package errcode
 
 import (

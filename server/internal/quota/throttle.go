@@ -5,6 +5,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // recheckInterval is how soon a wait notices a new rate.
@@ -57,10 +59,9 @@ func (t *Throttle) Delay() time.Duration {
 
 // Wait returns when more bytes may follow, or when ctx ends.
 func (t *Throttle) Wait(ctx context.Context) error {
-	for delay := t.Delay(); delay > 0 && ctx.Err() == nil; delay = t.Delay() {
-		select {
-		case <-time.After(min(delay, recheckInterval)):
-		case <-ctx.Done():
+	for delay := t.Delay(); delay > 0; delay = t.Delay() {
+		if waiting.Sleep(ctx, min(delay, recheckInterval)) != nil {
+			break
 		}
 	}
 	return ctx.Err()

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -40,13 +41,8 @@ func (s *shard) finishIfPrepared(id string, t *ledger.Txn) {
 			if err == nil {
 				err = s.complete(id)
 			}
-			if err == nil {
+			if err == nil || waiting.Sleep(s.ctx, pause) != nil {
 				return
-			}
-			select {
-			case <-s.ctx.Done():
-				return
-			case <-time.After(pause):
 			}
 			if time.Since(began) > stuckAfter {
 				s.c.peerLog.Warn("a decided transaction cannot be finished yet", "id", errcode.Clip(id), "error", err)
