@@ -3,10 +3,9 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -14,7 +13,7 @@ import (
 
 func (b *Broker) bindListeners(ctx context.Context) error {
 	s := b.settings
-	overrides, err := resolveOverrides(ctx, s)
+	overrides, err := preflight.ResolveOverrides(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -54,18 +53,6 @@ func socketsAllowed(descriptors, logFiles int) int {
 	return max(descriptors-cmp.Or(logFiles, descriptors/2)-spare, descriptors/8)
 }
 
-// advertised fills in the hosts and ports that the settings leave to the machine.
-func (b *Broker) advertised(settings *config.Broker) (endpoints []znode.Endpoint, err error) {
-	for _, l := range settings.AdvertisedListeners() {
-		if l.Host == "" {
-			if l.Host, err = os.Hostname(); err != nil {
-				return nil, fmt.Errorf("this machine's name is unknown, so give one in advertised.listeners: %w", err)
-			}
-		}
-		if l.Port == 0 {
-			l.Port = int(b.sockets.Addr(l.Name).Port())
-		}
-		endpoints = append(endpoints, znode.Endpoint{Listener: l.Name, Host: l.Host, Port: l.Port, Protocol: l.Protocol})
-	}
-	return endpoints, nil
+func (b *Broker) advertised(settings *config.Broker) ([]znode.Endpoint, error) {
+	return preflight.Advertised(settings, func(listener string) int { return int(b.sockets.Addr(listener).Port()) })
 }

@@ -35,7 +35,10 @@ func parseDirectories(text string) ([]string, error) {
 		if dir[0] == '"' || dir[0] == '\'' || strings.Contains(dir, " #") {
 			return nil, errNotAccepted
 		}
-		clean := filepath.Clean(dir)
+		clean, err := filepath.Abs(dir)
+		if err != nil { // there is no working directory
+			clean = filepath.Clean(dir)
+		}
 		if seen[clean] {
 			return nil, fmt.Errorf("entry %d repeats an earlier one", i+1)
 		}

@@ -31,21 +31,30 @@ type Listener struct {
 	login      sasl.Mechanism
 }
 
-// newListener reads the files that a listener's settings name.
-func newListener(cfg *config.Broker, listener config.Listener) (*Listener, error) {
-	l := &Listener{name: listener.Name}
+// LoadListener reads the files that a listener's settings name. It fails with an error for SASL, one for TLS, or both.
+func LoadListener(cfg *config.Broker, listener config.Listener) (l *Listener, errs []error) {
+	l = &Listener{name: listener.Name}
 	l.forBrokers = l.name == cfg.InterBrokerListener() || l.name == cfg.ControlPlaneListener()
-	var err error
+	load := func(part func(*config.Broker) error) {
+		if err := part(cfg); err != nil {
+			errs = append(errs, fmt.Errorf("listener %s: %w", l.name, err))
+		}
+	}
 	if strings.HasPrefix(listener.Protocol, "SASL") {
-		err = l.loadSASL(cfg)
+		load(l.loadSASL)
 	}
-	if err == nil && strings.HasSuffix(listener.Protocol, "SSL") {
-		err = l.loadTLS(cfg)
+	if strings.HasSuffix(listener.Protocol, "SSL") {
+		load(l.loadTLS)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("listener %s: %w", l.name, err)
+	if errs != nil {
+		return nil, errs
 	}
 	return l, nil
+}
+
+func newListener(cfg *config.Broker, listener config.Listener) (*Listener, error) {
+	l, errs := LoadListener(cfg, listener)
+	return l, cmp.Or(errs...)
 }
 
 func (l *Listener) loadSASL(cfg *config.Broker) (err error) {

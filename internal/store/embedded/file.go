@@ -35,6 +35,7 @@ var (
 // file is the tree's copy on disk. The tree's lock guards it.
 type file struct {
 	path string
+	readOnly bool
 
 	// Nil until the file exists.
 	db     *bolt.DB
@@ -78,6 +79,8 @@ func (f *file) open(path string) (err error) {
 		Timeout:      time.Nanosecond, // try the lock once
 		FreelistType: bolt.FreelistMapType,
 		NoStatistics: true,
+		ReadOnly: f.readOnly,
+		PreLoadFreelist: true, // checkPages needs it, and bbolt would leave it out for a reader
 		OpenFile: func(name string, flag int, perm os.FileMode) (handle *os.File, err error) {
 			f.handle, err = os.OpenFile(name, flag, perm)
 			return f.handle, err

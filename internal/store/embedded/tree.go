@@ -85,6 +85,22 @@ func Open(dirs []string, options Options) (*Tree, error) {
 	return t, nil
 }
 
+// Copy is [Open] for a reader: the tree is in memory only, and the file is left as it is.
+func Copy(dirs []string) (*Tree, error) {
+	path, found, err := locate(dirs)
+	if err != nil {
+		return nil, err
+	}
+	t, f := InMemory(), &file{path: path, readOnly: true}
+	if !found {
+		return t, nil
+	}
+	if t.zxid, err = f.load(t.restore); err != nil {
+		return nil, err
+	}
+	return t, f.close()
+}
+
 // Exists reports whether one of dirs holds a tree's file, without opening it.
 func Exists(dirs []string) (bool, error) {
 	_, found, err := locate(dirs)

@@ -30,6 +30,7 @@ type dialer struct {
 	tls     *security.ClientTLS
 	login   *security.DigestLogin
 	giveUp  func(error) // ends a session that cannot open
+	onError func(error) // may be nil
 
 	// restoresWatches says that the library holds a watch, and so will begin
 	// each new connection by restoring it.
@@ -46,7 +47,7 @@ type dialer struct {
 
 func newDialer(options Options) *dialer {
 	d := &dialer{timeout: options.ConnectTimeout, log: options.Logger, warning: rate.Sometimes{Interval: 10 * time.Second}}
-	d.tls, d.login = options.TLS, options.Login
+	d.tls, d.login, d.onError = options.TLS, options.Login, options.OnDialError
 	d.ctx, d.stop = context.WithCancel(context.Background())
 	d.contact.epoch = time.Now()
 	return d
@@ -121,8 +122,12 @@ func (d *dialer) report(server string, err error) {
 		d.giveUp(err)
 		d.stop()
 	}
-	if d.ctx.Err() == nil {
-		d.warning.Do(func() { d.log.Warn("cannot reach ZooKeeper; trying again", "server", server, "error", err) })
+	if d.ctx.Err() != nil {
+		return
+	}
+	d.warning.Do(func() { d.log.Warn("cannot reach ZooKeeper; trying again", "server", server, "error", err) })
+	if d.onError != nil {
+		d.onError(err)
 	}
 }
 

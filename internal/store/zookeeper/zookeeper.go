@@ -41,6 +41,10 @@ type Options struct {
 	Login *security.DigestLogin
 	// SetACL keeps those with another identity from changing new nodes, and from reading secret ones.
 	SetACL bool
+	// LeaveChroot keeps Connect from creating the chroot. Nothing is found under one that is missing.
+	LeaveChroot bool
+	// OnDialError, if set, hears why an attempt on a server has failed. It must not block.
+	OnDialError func(error)
 	Logger *slog.Logger
 }
 
@@ -77,7 +81,7 @@ func Connect(ctx context.Context, options Options) (*Store, error) {
 	s := &Store{options: options, servers: servers}
 	s.alive, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	err = s.establish(ctx)
-	if err == nil && chroot != "" {
+	if err == nil && chroot != "" && !options.LeaveChroot {
 		err = store.EnsurePath(ctx, s, chroot)
 	}
 	if err != nil {

@@ -1,12 +1,11 @@
 package network
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"net"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"github.com/millrace-broker/millrace/internal/preflight"
 )
 
 // Endpoint is an address to listen on.
@@ -27,27 +26,12 @@ type listener struct {
 }
 
 func listen(endpoint Endpoint) (*listener, error) {
-	address := net.JoinHostPort(endpoint.Host, strconv.Itoa(endpoint.Port))
-	bound, err := net.Listen("tcp", address)
+	bound, err := preflight.Listen(context.Background(), endpoint.Name, net.JoinHostPort(endpoint.Host, strconv.Itoa(endpoint.Port)))
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s for listener %s: %w", address, endpoint.Name, adviseOnListen(err))
+		return nil, err
 	}
 	tcp, _ := bound.(*net.TCPListener)
 	return &listener{endpoint, tcp}, nil
-}
-
-func adviseOnListen(err error) error {
-	switch {
-	case errors.Is(err, unix.EADDRINUSE):
-		return fmt.Errorf("%w; stop the program that uses the port, or change it in listeners", unix.EADDRINUSE)
-	case errors.Is(err, unix.EACCES):
-		return fmt.Errorf("%w; choose a port above 1023 in listeners", unix.EACCES)
-	case errors.Is(err, unix.EADDRNOTAVAIL):
-		return fmt.Errorf("%w; listeners takes an address of this machine, and advertised.listeners the one that clients use",
-			unix.EADDRNOTAVAIL)
-	default:
-		return fmt.Errorf("%w; check the host and port in listeners", err)
-	}
 }
 
 func setBufferSizes(tcp *net.TCPConn, limits *Limits) (err error) {

@@ -7,21 +7,18 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/server"
 )
 
 // Command returns "millrace serve".
 func Command() *cobra.Command {
-	var (
-		overrides []string
-		levelName string
-	)
+	var levelName string
 	cmd := &cobra.Command{
 		Use:   "serve [server.properties]",
 		Short: "Run a broker",
@@ -38,44 +35,20 @@ The default limits shrink to fit GOMEMLIMIT, or else three quarters of a contain
 		Example: `  millrace serve
   millrace serve config/server.properties
   millrace serve --override log.dirs=/var/lib/millrace --override num.partitions=6`,
-		Args: checkArguments,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var level slog.Level
-			if err := level.UnmarshalText([]byte(levelName)); err != nil {
-				return cli.Usagef("--log-level %q: use debug, info, warn or error", levelName)
-			}
-			for i, override := range overrides {
-				if key, _, ok := strings.Cut(override, "="); !ok || strings.TrimSpace(key) == "" {
-					return cli.Usagef("--override number %d is not of the form key=value", i+1)
-				}
-			}
-			options := server.Options{
-				Environ:     os.Environ(),
-				Settings:    overrides,
-				DefaultHTTP: true,
-				Logger:      slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
-			}
-			if len(args) > 0 {
-				options.File = args[0]
-			}
-			return run(cmd.Context(), options)
-		},
 	}
-	// An array, because a slice flag would split a value at its commas.
-	cmd.Flags().StringArrayVar(&overrides, "override", nil, "a setting, as `key=value`; may be repeated")
+	sources := brokerflags.Add(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		var level slog.Level
+		if err := level.UnmarshalText([]byte(levelName)); err != nil {
+			return cli.Usagef("--log-level %q: use debug, info, warn or error", levelName)
+		}
+		return run(cmd.Context(), server.Options{
+			File: sources.File, Environ: sources.Environ, Settings: sources.Overrides, DefaultHTTP: true,
+			Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
+		})
+	}
 	cmd.Flags().StringVar(&levelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	return cmd
-}
-
-func checkArguments(_ *cobra.Command, args []string) error {
-	switch {
-	case len(args) > 1:
-		return errors.New("serve takes one file at most; put --override before each key=value")
-	case len(args) == 1 && args[0] == "":
-		// Most likely an unset shell variable. Going on would start a lone broker on the defaults.
-		return errors.New("the name of the settings file is empty")
-	}
-	return nil
 }
 
 func run(ctx context.Context, options server.Options) error {

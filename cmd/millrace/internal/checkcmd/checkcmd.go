@@ -1,0 +1,74 @@
+// Package checkcmd is the command that says whether a broker would start.
+package checkcmd
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/check"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+)
+
+// New returns "millrace check".
+func New() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check [server.properties]",
+		Short: "Say whether a broker would start, and change nothing",
+		Long: `Say whether a broker would start with these settings and log directories, and which settings
+it would ignore or refuse. The settings come from where "millrace serve" takes them.
+
+Nothing is locked, created or written, so this is safe beside a running Kafka. Run it as the
+broker's user, and with the broker's environment. The records are not read: "millrace log verify" does that.
+
+The exit status is 1 if anything is refused, or is broken so that a part of the broker would not work.`,
+		Example: `  millrace check /etc/kafka/server.properties
+  millrace check server.properties --offline --override log.dirs=/mnt/copy
+  millrace check server.properties --json`,
+	}
+	var options check.Options
+	sources, out := brokerflags.Add(cmd), cli.NewOutput(cmd)
+	cmd.Flags().BoolVar(&options.Offline, "offline", false, "ask neither ZooKeeper nor DNS")
+	cmd.Flags().DurationVar(&options.Timeout, "timeout", 5*time.Second, "how long to wait for ZooKeeper, and for DNS")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if options.Timeout <= 0 {
+			return cli.Usagef("--timeout %v: use a time above zero, such as 10s", options.Timeout)
+		}
+		return report(out, check.Run(cmd.Context(), *sources, options))
+	}
+	return cmd
+}
+
+func report(out *cli.Output, findings []check.Finding) error {
+	counts := make(map[check.Level]int)
+	for _, f := range findings {
+		counts[f.Level]++
+		err := out.Print(f, func(w io.Writer) error {
+			_, err := fmt.Fprintf(w, "%-8s %-10s %s\n", f.Level, f.Subject, cli.Escape(f.Message))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	problems := cli.Count(counts[check.Refused]+counts[check.Broken], "problem", "problems")
+	switch {
+	case counts[check.Refused] > 0:
+		return fmt.Errorf("the broker would not start: %s", problems)
+	case counts[check.Broken] > 0:
+		return fmt.Errorf("the broker would start, but not all of it would work: %s", problems)
+	case out.JSON():
+		return nil
+	}
+	verdict := "The broker would start."
+	if counts[check.Skipped] > 0 {
+		verdict = "The broker would start, as far as was checked."
+	}
+	return out.Print(nil, func(w io.Writer) error {
+		_, err := fmt.Fprintln(w, verdict)
+		return err
+	})
+}

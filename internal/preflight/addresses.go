@@ -1,0 +1,71 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// Listen binds a listener's address, or says what to change.
+func Listen(ctx context.Context, name, address string) (net.Listener, error) {
+	bound, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s for listener %s: %w", address, name, adviseOnListen(err))
+	}
+	return bound, nil
+}
+
+func adviseOnListen(err error) error {
+	switch {
+	case errors.Is(err, unix.EADDRINUSE):
+		return fmt.Errorf("%w; stop the program that uses the port, or change it in listeners", unix.EADDRINUSE)
+	case errors.Is(err, unix.EACCES):
+		return fmt.Errorf("%w; choose a port above 1023 in listeners", unix.EACCES)
+	case errors.Is(err, unix.EADDRNOTAVAIL):
+		return fmt.Errorf("%w; listeners takes an address of this machine, and advertised.listeners the one that clients use",
+			unix.EADDRNOTAVAIL)
+	default:
+		return fmt.Errorf("%w; check the host and port in listeners", err)
+	}
+}
+
+// Advertised fills in the hosts and ports that the settings leave to the machine.
+func Advertised(settings *config.Broker, boundPort func(listener string) int) (endpoints []znode.Endpoint, err error) {
+	for _, l := range settings.AdvertisedListeners() {
+		if l.Host == "" {
+			if l.Host, err = os.Hostname(); err != nil {
+				return nil, fmt.Errorf("this machine's name is unknown, so give one in advertised.listeners: %w", err)
+			}
+		}
+		if l.Port == 0 {
+			l.Port = boundPort(l.Name)
+		}
+		endpoints = append(endpoints, znode.Endpoint{Listener: l.Name, Host: l.Host, Port: l.Port, Protocol: l.Protocol})
+	}
+	return endpoints, nil
+}
+
+// ResolveOverrides returns max.connections.per.ip.overrides by address.
+func ResolveOverrides(ctx context.Context, settings *config.Broker) (map[netip.Addr]int, error) {
+	ctx, cancel := context.WithTimeout(ctx, config.RequestTimeout.Of(settings))
+	defer cancel()
+	byAddress := map[netip.Addr]int{}
+	for host, limit := range settings.ConnectionOverrides() {
+		addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		if err != nil {
+			return nil, fmt.Errorf("max.connections.per.ip.overrides names %q, which does not resolve; use its IP address: %w", host, err)
+		}
+		for _, address := range addresses {
+			byAddress[address.Unmap()] = limit
+		}
+	}
+	return byAddress, nil
+}
