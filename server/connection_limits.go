@@ -23,4 +23,3 @@ func (b *Broker) limitConnections(next *config.Broker) {
 	}
 	b.sockets.LimitConnections(config.MaxConnections.Of(next), config.MaxConnectionsPerIP.Of(next), overrides, next.ListenerMaxConnections)
 }
-

@@ -34,7 +34,7 @@ var (
 
 // file is the tree's copy on disk. The tree's lock guards it.
 type file struct {
-	path string
+	path     string
 	readOnly bool
 
 	// Nil until the file exists.
@@ -76,10 +76,10 @@ func (f *file) dir() string { return filepath.Dir(f.path) }
 
 func (f *file) open(path string) (err error) {
 	f.db, err = bolt.Open(path, 0o600, &bolt.Options{
-		Timeout:      time.Nanosecond, // try the lock once
-		FreelistType: bolt.FreelistMapType,
-		NoStatistics: true,
-		ReadOnly: f.readOnly,
+		Timeout:         time.Nanosecond, // try the lock once
+		FreelistType:    bolt.FreelistMapType,
+		NoStatistics:    true,
+		ReadOnly:        f.readOnly,
 		PreLoadFreelist: true, // checkPages needs it, and bbolt would leave it out for a reader
 		OpenFile: func(name string, flag int, perm os.FileMode) (handle *os.File, err error) {
 			f.handle, err = os.OpenFile(name, flag, perm)

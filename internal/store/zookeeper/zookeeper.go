@@ -45,7 +45,7 @@ type Options struct {
 	LeaveChroot bool
 	// OnDialError, if set, hears why an attempt on a server has failed. It must not block.
 	OnDialError func(error)
-	Logger *slog.Logger
+	Logger      *slog.Logger
 }
 
 // Store is a client of a ZooKeeper ensemble.
