@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/benchcmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/checkcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/groupcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/healthcheck"
@@ -33,6 +34,7 @@ Results go to standard output, logs and progress to standard error.
 The exit status is 0 for success, 1 for a failure or for damage found, and 2 for wrong usage.`,
 	}
 	root.AddCommand(benchcmd.New())
+	root.AddCommand(checkcmd.New())
 	root.AddCommand(healthcheck.Command())
 	root.AddCommand(groupcmd.New())
 	root.AddCommand(recordcmd.Produce(), recordcmd.Consume())

@@ -97,6 +97,9 @@ func (l *loader) addImageDefaults(environ []string) {
 	l.unsetIfEmpty(listeners.Key(), advertisedListeners.Key(), logDirs.Key())
 	l.addImageListeners()
 	l.addImageDataDir(environ)
+	if _, set := l.given[httpListener.Key()]; !set {
+		l.set(httpListener.Key(), ":9404", imageOrigin)
+	}
 }
 
 func (l *loader) addImageListeners() {

@@ -107,3 +107,12 @@ func TestImageConventionsAreOffByDefault(t *testing.T) {
 	equal(t, []string{b.Listeners()[0].Host, b.LogDirs()[0], SSLKeystoreLocation.Of(b)}, []string{"127.0.0.1", "./millrace-data", ""})
 	equal(t, len(warnings), 1)
 }
+
+func TestImageServesHTTPOnEveryInterface(t *testing.T) {
+	for variable, want := range map[string]string{"": ":9404", "KAFKA_MILLRACE_HTTP_LISTENER=": "", "KAFKA_MILLRACE_HTTP_LISTENER=:1": ":1"} {
+		b, _ := mustLoadFrom(t, inImage(t, variable))
+		address, chosen := b.HTTPListener()
+		equal(t, address, want)
+		equal(t, chosen, variable != "")
+	}
+}

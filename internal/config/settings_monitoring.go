@@ -24,7 +24,8 @@ var (
 
 // HTTPListener returns the address of the HTTP listener, empty for none, and whether the user chose it.
 func (b *Broker) HTTPListener() (address string, chosen bool) {
-	return httpListener.Of(b), b.isSet(httpListener.def)
+	g, set := b.lookUp(httpListener.def)
+	return httpListener.Of(b), set && g.origin != imageOrigin
 }
 
 // hostNames drops a port, as one comes along when a name is copied from a browser.

@@ -95,7 +95,8 @@ func (s *Script) Check(err error) {
 // Define has $name stand for value, in scripts and in their output.
 func (s *Script) Define(name, value string) { s.values["$"+name] = value }
 
-func (s *Script) expand(text string) string {
+// Expand replaces each $NAME that is defined.
+func (s *Script) Expand(text string) string {
 	return regexp.MustCompile(`\$[A-Z][A-Z0-9_]*`).ReplaceAllStringFunc(text, func(name string) string {
 		if value, ok := s.values[name]; ok {
 			return value
@@ -140,9 +141,9 @@ func (s *Script) step(d *datadriven.TestData) string {
 		if len(d.CmdArgs) > 0 {
 			name = d.CmdArgs[0].Key
 		}
-		s.StartBroker(name, strings.FieldsFunc(s.expand(d.Input), func(r rune) bool { return r == '\n' })...)
+		s.StartBroker(name, strings.FieldsFunc(s.Expand(d.Input), func(r rune) bool { return r == '\n' })...)
 	case "write":
-		s.Check(os.WriteFile(d.CmdArgs[0].Key, []byte(s.expand(d.Input)+"\n"), 0o600))
+		s.Check(os.WriteFile(d.CmdArgs[0].Key, []byte(s.Expand(d.Input)+"\n"), 0o600))
 	case "run":
 		return s.Transcript(d.Input)
 	case "eventually":

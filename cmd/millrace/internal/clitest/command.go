@@ -67,7 +67,7 @@ func (s *Script) Transcript(lines string) string {
 func isControl(r rune) bool { return r != '\n' && r != '\t' && !unicode.IsGraphic(r) }
 
 func (s *Script) split(line string) []string {
-	words := regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\S+`).FindAllString(s.expand(line), -1)
+	words := regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\S+`).FindAllString(s.Expand(line), -1)
 	for i, word := range words {
 		if word[0] == '"' {
 			var err error
