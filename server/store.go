@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
@@ -21,7 +22,7 @@ func (b *Broker) openStore(ctx context.Context) error {
 		b.store, b.storeDir = tree.Connect(), tree.Dir()
 	default:
 		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
-			b.log.Warn("a log directory still holds an embedded store, which would be served again without zookeeper.connect; move it away")
+			b.log.Warn(preflight.StaleStore)
 		}
 		session, err := zookeeper.ConnectAsBroker(ctx, b.settings, b.log)
 		if err != nil {
