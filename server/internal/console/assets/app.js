@@ -15,6 +15,8 @@ const refreshMs = 2000;
 const patienceMs = 10_000;
 const typingMs = 150;
 
+const silent = 'The broker does not answer.';
+
 const pages = new Map([
   ['overview', { section: 'overview', render: overview }],
   ['topics', { section: 'topics', render: topics }],
@@ -48,7 +50,7 @@ function notServing({ state, loading }) {
     loading?.logs > 0 && [
       html('progress', { value: loading.logs_loaded, max: loading.logs, 'aria-label': 'Logs loaded' }),
       `${count(loading.logs_loaded)} of ${plural(loading.logs, 'log')} loaded`,
-      loading.segments_recovered > 0 && `, ${plural(loading.segments_recovered, 'segment')} recovered`, '. ',
+      loading.segments_recovered > 0 && `, ${plural(loading.segments_recovered, 'segment')} recovered`, '.', html('br'),
     ],
     'This page carries on once the broker serves.'));
 }
@@ -56,7 +58,7 @@ function notServing({ state, loading }) {
 // load returns a function that draws the route.
 async function load({ name, query }, signal) {
   const answer = await read('status', signal);
-  if (!answer.data) throw new Error(`The answer was ${answer.code}: ${printable(answer.refusal.trim())}`);
+  if (!answer.data) throw new Error(answer.code === 403 ? printable(answer.refusal.trim()) : `${silent} A proxy gave status ${answer.code}.`);
   status = answer.data;
   record(status);
   if (!status.serving) return () => notServing(status);
@@ -77,7 +79,7 @@ async function refresh() {
     [contentOf, answeredAt, failure] = [route.name, new Date(), null];
   } catch (error) {
     if (signal.aborted) return;
-    failure = error.name === 'Error' ? error.message : 'The broker does not answer.';
+    failure = error.name === 'Error' ? error.message : silent;
     record({});
   }
   if (!paused) timer = setTimeout(refresh, refreshMs);
@@ -89,7 +91,7 @@ function standing() {
   if (failure) return badge('Disconnected', 'bad');
   if (!status) return badge('Connecting');
   if (paused) return badge('Paused');
-  if (status.ready) return badge(`Broker ${status.broker} running`, 'good');
+  if (status.ready) return badge('Running', 'good');
   if (status.state === 'RunningAsBroker') return badge('Not ready', 'warn');
   return badge({ Starting: 'Starting', RecoveringFromUncleanShutdown: 'Recovering' }[status.state] ?? 'Stopping', 'warn');
 }

@@ -43,7 +43,7 @@ export function chart({ title, hint, format, floor, lines }) {
   const distance = (sample) => Math.abs(x(sample) - 100 * (pointer ?? 1));
   const shown = samples.reduce((best, sample) => (distance(sample) < distance(best) ? sample : best), samples[0]);
   const drawn = lines.map(({ value }) => runs(value, x, top));
-  const waiting = samples.length === 0 ? 'Measuring…' : 'No requests';
+  const waiting = samples.some((sample) => 'bytesIn' in sample) ? 'No requests' : 'Measuring…';
 
   return html('figure', { class: 'card chart' },
     html('figcaption', {},

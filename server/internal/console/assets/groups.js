@@ -13,7 +13,7 @@ const groupColumns = [
   { title: 'Group', sort: 'name', cell: groupName },
   { title: 'State', cell: state },
   { title: 'Members', numeric: true, cell: (g) => count(g.members) },
-  { title: 'Partitions', numeric: true, cell: (g) => count(g.partitions) },
+  { title: 'Offsets', numeric: true, cell: (g) => count(g.partitions) },
   { title: 'Lag', sort: 'lag', numeric: true, cell: totalLag },
   { title: 'Behind by', sort: 'time', numeric: true, cell: (g) => duration(g.lagSeconds) },
 ];
@@ -32,7 +32,7 @@ export const groups = ({ groups: list, loading, groupsElsewhere }, status) => [
 
 const offsetColumns = [
   { title: 'Partition', cell: (o) => link(partitionLink(o.topic, o.index), named(`${o.topic}-${o.index}`)) },
-  { title: 'Read by', cell: (o) => (o.client == null ? muted(unknown) : named(o.client, 80)) },
+  { title: 'Read by', wide: true, cell: (o) => (o.client == null ? muted(unknown) : named(o.client, 80)) },
   { title: 'Committed', numeric: true, cell: (o) => count(o.committed) },
   { title: 'High watermark', numeric: true, cell: (o) => count(o.highWatermark) },
   { title: 'Lag', numeric: true, cell: (o) => count(o.lag) },
@@ -41,9 +41,9 @@ const offsetColumns = [
 
 const memberColumns = [
   { title: 'Client', cell: (m) => named(m.client, 120) },
-  { title: 'Member', cell: (m) => [named(m.id, 160), m.instance && html('div', {}, muted('instance '), named(m.instance, 120))] },
-  { title: 'Host', cell: (m) => named(m.host) },
-  { title: 'Partitions', numeric: true, cell: (m) => count(m.partitions) },
+  { title: 'Member', wide: true, cell: (m) => [named(m.id, 160), m.instance && html('div', {}, muted('instance '), named(m.instance, 120))] },
+  { title: 'Host', cell: (m) => named(m.host.replace(/^\//, '')) },
+  { title: 'Assigned partitions', numeric: true, cell: (m) => count(m.partitions) },
 ];
 
 export function group({ summary, coordinator, protocolType, protocol, offsets, members }, status) {
@@ -56,7 +56,7 @@ export function group({ summary, coordinator, protocolType, protocol, offsets, m
     title(state(summary), protocolType && [' Type ', named(protocolType, 80)], protocol && [', protocol ', named(protocol, 80)]),
     figures(
       { label: 'Members', value: count(summary.members) },
-      { label: 'Partitions', value: count(summary.partitions) },
+      { label: 'Committed offsets', value: count(summary.partitions) },
       { label: 'Lag, in records', value: totalLag(summary) },
       { label: 'Behind by', value: duration(summary.lagSeconds) }),
     card('Offsets', offsets.total > 0 ? pagedTable('Offsets', offsetColumns, offsets) : blank('No offsets', 'The group has committed none.')),

@@ -31,7 +31,7 @@ const brokerColumns = (cluster, status) => [
       !b.live && badge('Down', 'bad'),
     ],
   },
-  { title: 'Advertised listeners', cell: (b) => b.listeners?.map((listener) => html('div', {}, named(listener))) ?? muted(unknown) },
+  { title: 'Advertised listeners', wide: true, cell: (b) => b.listeners?.map((listener) => html('div', {}, named(listener))) ?? muted(unknown) },
   { title: 'Rack', cell: (b) => (b.rack ? named(b.rack) : muted(unknown)) },
   { title: 'Leads', numeric: true, cell: (b) => count(b.leads) },
   { title: 'Replicas', numeric: true, cell: (b) => count(b.replicas) },
@@ -44,7 +44,7 @@ export function overview(cluster, status) {
     heading([], 'Overview', 'Cluster ', named(status.cluster), `, as broker ${status.broker} sees it. Up for ${duration(status.uptimeMs / 1000)}.`),
     figures(
       { label: 'Brokers', value: live < cluster.brokers.length ? `${live} of ${cluster.brokers.length}` : count(live), tone: live < cluster.brokers.length && 'warn' },
-      { label: 'Controller', value: cluster.controller < 0 ? 'None' : String(cluster.controller), tone: cluster.controller < 0 && 'bad' },
+      { label: 'Controller', value: cluster.controller < 0 ? 'None' : `Broker ${cluster.controller}`, tone: cluster.controller < 0 && 'bad' },
       { label: 'Topics', value: count(cluster.topics), href: '#/topics' },
       { label: 'Partitions', value: count(cluster.partitions) },
       trouble('Under-replicated', cluster.underReplicated, 'warn'),

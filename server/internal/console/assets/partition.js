@@ -72,7 +72,7 @@ function picture({ log, blocks: plain, segments, readers }) {
 
 const segmentColumns = [
   { title: 'File', cell: (s) => [named(s.file), s.active && badge('Active', 'accent')] },
-  { title: 'Offsets', numeric: true, cell: (s) => (s.end > s.base ? `${count(s.base)} – ${count(s.end - 1)}` : muted('Empty')) },
+  { title: 'Offsets', wide: true, cell: (s) => (s.end > s.base ? `${count(s.base)} – ${count(s.end - 1)}` : muted('Empty')) },
   { title: 'Size', numeric: true, cell: (s) => bytes(s.bytes) },
   { title: 'Last written', numeric: true, cell: (s) => (s.ageSeconds == null ? unknown : `${duration(s.ageSeconds)} ago`) },
 ];

@@ -33,7 +33,8 @@ export const figures = (...items) =>
   html('dl', { class: 'figures' }, items.map(({ label, value, tone, href }) =>
     html('div', { class: tone }, html('dt', {}, label), html('dd', {}, href ? link(href, value) : value))));
 
-// table shows rows under columns of {title, cell, numeric, sort}. The first column with a sort is the default order.
+// table shows rows under columns of {title, cell, numeric, wide, sort}. The first column with a sort is the default order.
+// On a narrow screen each row becomes a block, in which a wide cell has a line to itself.
 export function table(label, columns, rows) {
   const order = parameter('sort') || columns.find((column) => column.sort)?.sort;
   const head = ({ title, numeric, sort }) =>
@@ -43,17 +44,17 @@ export function table(label, columns, rows) {
     html('table', {},
       html('thead', {}, html('tr', {}, columns.map(head))),
       html('tbody', {}, rows.map((row) =>
-        html('tr', {}, columns.map(({ cell, numeric }) => html('td', { class: numeric && 'numeric' }, cell(row))))))));
+        html('tr', {}, columns.map(({ title, cell, numeric, wide }) => html('td', { class: numeric ? 'numeric' : wide && 'wide', 'data-title': title }, cell(row))))))));
 }
 
 // pager says which part of a list is shown, and moves through it by the parameter key.
 export function pager(label, list, key = 'page') {
   if (list.pages <= 1) return null;
   const step = (text, page) =>
-    html('a', page >= 1 && page <= list.pages && page !== list.page ? { href: linkWith({ [key]: page }) } : { 'aria-disabled': 'true' }, text);
+    html('a', page >= 1 && page <= list.pages && page !== list.page ? { href: linkWith({ [key]: page }) } : { 'aria-disabled': 'true', tabindex: -1 }, text);
   return html('nav', { class: 'pager', 'aria-label': `Pages of ${label.toLowerCase()}` },
     html('span', {}, `${count(list.skipped + 1)}–${count(list.skipped + list.rows.length)} of ${count(list.total)}`),
-    step('First', 1), step('Previous', list.page - 1), step('Next', list.page + 1), step('Last', list.pages));
+    html('div', {}, step('First', 1), step('Previous', list.page - 1), step('Next', list.page + 1), step('Last', list.pages)));
 }
 
 export const pagedTable = (label, columns, list, key) => [table(label, columns, list.rows), pager(label, list, key)];
@@ -79,8 +80,8 @@ export const leader = (partition) => (partition.leader < 0 ? badge('None', 'bad'
 // replicas marks those that are offline or out of sync.
 export const replicas = (partition) =>
   partition.replicas.map((id) => {
-    if (partition.offline?.includes(id)) return badge(`${id} offline`, 'bad');
-    return partition.isr?.includes(id) ? badge(String(id)) : badge(`${id} out of sync`, 'warn');
+    if (partition.offline?.includes(id)) return badge(`${id} (offline)`, 'bad');
+    return partition.isr?.includes(id) ? badge(String(id)) : badge(`${id} (out of sync)`, 'warn');
   });
 
 // totalLag is a lower bound while the lag of some partition is not known.
