@@ -39,11 +39,11 @@ unless it has a zone), or milliseconds since 1970.`,
 		if s := d.selection; s.Offsets.First > s.Offsets.Last || s.SinceMs > s.UntilMs {
 			return cli.Usagef("the range ends before it starts")
 		}
-		bar := progress{cmd: cmd}
-		defer bar.clear()
+		bar := cli.NewProgress(cmd)
+		defer bar.Clear()
 		var opts repair.Options
 		if !stdoutIsTerminal { // The bar would run through the text.
-			opts.Progress = bar.update
+			opts.Progress = bar.Update
 		}
 		d.out = out
 		if err := repair.Dump(cmd.Context(), path, d.selection, opts, d.show); err != nil || d.problems == 0 {

@@ -4,9 +4,7 @@ package logcmd
 import (
 	"bufio"
 	"cmp"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -36,28 +34,4 @@ func onPath(cmd *cobra.Command, run func(path string, out *cli.Output) error) *c
 		return cmp.Or(buffered.Flush(), err)
 	}
 	return cmd
-}
-
-// progress draws a bar on standard error, if that is a terminal. Failing to draw it is no reason to stop.
-type progress struct {
-	cmd *cobra.Command
-	bar *progressbar.ProgressBar
-}
-
-func (p *progress) update(doneBytes, totalBytes int64) {
-	if p.bar == nil {
-		if totalBytes == 0 || !cli.IsTerminal(p.cmd.ErrOrStderr()) {
-			return
-		}
-		p.bar = progressbar.NewOptions64(totalBytes, progressbar.OptionSetWriter(p.cmd.ErrOrStderr()),
-			progressbar.OptionSetDescription(p.cmd.Name()), progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-	}
-	_ = p.bar.Set64(doneBytes)
-}
-
-func (p *progress) clear() {
-	if p.bar != nil {
-		_ = p.bar.Finish()
-	}
 }

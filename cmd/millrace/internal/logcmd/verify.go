@@ -25,9 +25,9 @@ func verifyCommand() *cobra.Command {
 Nothing is changed. The exit status is 1 if there is damage; a note is not damage.`,
 	}
 	return onPath(cmd, func(path string, out *cli.Output) error {
-		bar := progress{cmd: cmd}
-		report, err := repair.Verify(cmd.Context(), path, repair.Options{Progress: bar.update})
-		if bar.clear(); err != nil {
+		bar := cli.NewProgress(cmd)
+		report, err := repair.Verify(cmd.Context(), path, repair.Options{Progress: bar.Update})
+		if bar.Clear(); err != nil {
 			return err
 		}
 		if err := printReport(out, report, false); err != nil || damaged(report) == 0 {
@@ -50,9 +50,9 @@ rebuilt. It is safe to interrupt a repair and run it again.
 	}
 	dryRun := dryRunFlag(cmd)
 	return onPath(cmd, func(path string, out *cli.Output) error {
-		bar := progress{cmd: cmd}
-		report, err := repair.Repair(cmd.Context(), path, repair.Options{DryRun: *dryRun, Progress: bar.update})
-		if bar.clear(); report.Findings == nil {
+		bar := cli.NewProgress(cmd)
+		report, err := repair.Repair(cmd.Context(), path, repair.Options{DryRun: *dryRun, Progress: bar.Update})
+		if bar.Clear(); report.Findings == nil {
 			return err
 		}
 		if slices.ContainsFunc(report.Findings, func(f repair.Finding) bool { return f.Lost }) {
