@@ -6,9 +6,7 @@ import (
 )
 
 // envPrefixes are the prefixes of Apache's and Confluent's images, then Bitnami's, which wins.
-var envPrefixes = []string{"KAFKA_", bitnamiPrefix}
-
-const bitnamiPrefix = "KAFKA_CFG_"
+var envPrefixes = []string{"KAFKA_", "KAFKA_CFG_"}
 
 // jvmVariables configure the scripts that start Kafka, not the broker.
 var jvmVariables = []string{

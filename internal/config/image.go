@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,6 +17,9 @@ const (
 	imageOrigin     = "the image's default"
 	imageDataDir    = "/var/lib/kafka/data"
 	imageSecretsDir = "/etc/kafka/secrets"
+
+	bitnamiVolume  = "/bitnami"
+	bitnamiDataDir = bitnamiVolume + "/kafka/data"
 )
 
 // secretFile is a variable that names a file in the directory of secrets.
@@ -93,10 +97,10 @@ func (l *loader) unsetIfEmpty(keys ...string) {
 	}
 }
 
-func (l *loader) addImageDefaults(environ []string) {
+func (l *loader) addImageDefaults(root string) {
 	l.unsetIfEmpty(listeners.Key(), advertisedListeners.Key(), logDirs.Key())
 	l.addImageListeners()
-	l.addImageDataDir(environ)
+	l.addImageDataDir(root)
 	if _, set := l.given[httpListener.Key()]; !set {
 		l.set(httpListener.Key(), ":9404", imageOrigin)
 	}
@@ -122,21 +126,19 @@ func (l *loader) addImageListeners() {
 	}
 }
 
-func (l *loader) addImageDataDir(environ []string) {
+func (l *loader) addImageDataDir(root string) {
 	single, hasSingle := l.given[logDir.Key()]
 	_, hasList := l.given[logDirs.Key()]
 	overruled := single.origin == variableOrigin("KAFKA_LOG_DIR") // the data of a container that had it is not there
 	if hasList || hasSingle && !overruled {
 		return
 	}
-	l.set(logDirs.Key(), imageDataDir, imageOrigin)
-	if overruled && single.text != imageDataDir {
-		l.notef(Ignored, []string{logDir.Key()}, "%s is ignored, as in Confluent's image, and the data is in %s; use KAFKA_LOG_DIRS", single.origin, imageDataDir)
+	dir := imageDataDir
+	if _, err := os.Stat(filepath.Join(root, bitnamiVolume)); err == nil { // to start beside it would look like the loss of all data
+		dir = bitnamiDataDir
 	}
-	for _, variable := range environ {
-		if envPrefix(variable) == bitnamiPrefix {
-			l.warnf("the data is in %s; for a volume of Bitnami's image, set KAFKA_CFG_LOG_DIRS=/bitnami/kafka/data", imageDataDir)
-			break
-		}
+	l.set(logDirs.Key(), dir, imageOrigin)
+	if overruled && single.text != dir {
+		l.notef(Ignored, []string{logDir.Key()}, "%s is ignored, as in Confluent's image, and the data is in %s; use KAFKA_LOG_DIRS", single.origin, dir)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -9,11 +10,21 @@ import (
 // inImage returns the sources of a container whose directory of secrets has two stores and their passwords.
 func inImage(t *testing.T, environ ...string) Sources {
 	t.Helper()
-	dir := t.TempDir()
+	root := t.TempDir()
+	dir := mkdir(t, root, imageSecretsDir)
 	for name, content := range map[string]string{"own.jks": "x", "trusted.jks": "x", "unix": "hunter2\n", "windows": "\ufeffhunter3\r\n"} {
 		write(t, filepath.Join(dir, name), content)
 	}
-	return Sources{Environ: append(environ, "MILLRACE_IMAGE=true"), secretsDir: dir}
+	return Sources{Environ: append(environ, "MILLRACE_IMAGE=true"), root: root}
+}
+
+func mkdir(t *testing.T, root, path string) string {
+	t.Helper()
+	dir := filepath.Join(root, path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
 
 func TestImageListeners(t *testing.T) {
@@ -52,16 +63,17 @@ func TestImageListeners(t *testing.T) {
 }
 
 func TestImageDataDirectory(t *testing.T) {
-	for _, tc := range []struct{ variable, override, want, warning string }{
+	for _, tc := range []struct{ variable, override, volume, want, warning string }{
 		{want: imageDataDir},
 		{variable: "KAFKA_LOG_DIRS=", want: imageDataDir},
 		{variable: "KAFKA_LOG_DIRS=/mnt", want: "/mnt"},
 		{override: "log.dir=/mnt", want: "/mnt"},
 		{variable: "KAFKA_LOG_DIR=/mnt", want: imageDataDir, warning: "use KAFKA_LOG_DIRS"},
-		{variable: "KAFKA_CFG_BROKER_ID=1", want: imageDataDir, warning: "Bitnami"},
-		{variable: "KAFKA_CFG_LOG_DIRS=/mnt", want: "/mnt"},
+		{volume: "/bitnami/kafka", want: "/bitnami/kafka/data"},
+		{volume: "/bitnami", variable: "KAFKA_CFG_LOG_DIRS=/mnt", want: "/mnt"},
 	} {
 		from := inImage(t, tc.variable)
+		mkdir(t, from.root, tc.volume)
 		from.Overrides = strings.Fields(tc.override)
 		b, warnings := mustLoadFrom(t, from)
 		equal(t, b.LogDirs(), []string{tc.want})
@@ -79,7 +91,7 @@ func TestImageSecrets(t *testing.T) {
 	equal(t, warnings, nil)
 	equal(t,
 		[]string{SSLKeystoreLocation.Of(b), SSLTruststoreLocation.Of(b), SSLKeystorePassword.Of(b), SSLKeyPassword.Of(b), SSLTruststorePassword.Of(b)},
-		[]string{filepath.Join(from.secretsDir, "own.jks"), filepath.Join(from.secretsDir, "trusted.jks"), "hunter2", "hunter3", "hunter2"})
+		[]string{filepath.Join(from.root, imageSecretsDir, "own.jks"), filepath.Join(from.root, imageSecretsDir, "trusted.jks"), "hunter2", "hunter3", "hunter2"})
 
 	from.Overrides = []string{"ssl.keystore.location=/chosen"}
 	b, _ = mustLoadFrom(t, from)
@@ -99,7 +111,7 @@ func TestImageSecretsForListenersOfOtherNames(t *testing.T) {
 	b, warnings := mustLoadFrom(t, from)
 	equal(t, len(warnings), 2)
 	equal(t, []string{SSLKeystoreLocation.Of(b), SSLKeyPassword.Of(b), SSLTruststoreLocation.Of(b)},
-		[]string{filepath.Join(from.secretsDir, "own.jks"), "", "/chosen"})
+		[]string{filepath.Join(from.root, imageSecretsDir, "own.jks"), "", "/chosen"})
 }
 
 func TestImageConventionsAreOffByDefault(t *testing.T) {

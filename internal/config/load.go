@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -14,7 +15,7 @@ type Sources struct {
 	Environ   []string // as from os.Environ
 	Overrides []string // key=value
 
-	secretsDir string // stands in for the image's
+	root string // stands in for that of the image's file system
 }
 
 // Load reads and validates a broker's settings. The warnings are about keys that have no effect; they are returned
@@ -49,14 +50,14 @@ func (l *loader) load(from Sources) {
 	}
 	inImage := l.detectImage(from.Environ)
 	if inImage {
-		l.addSecretFiles(cmp.Or(from.secretsDir, imageSecretsDir))
+		l.addSecretFiles(filepath.Join(from.root, imageSecretsDir))
 	}
 	l.dropUnknown()
 	providers := l.fillInReferences(from.Environ)
 	l.sift(func() error { return checkRefused(l.given) })
 	l.refuse(checkLegacyAddresses(l.given))
 	if inImage {
-		l.addImageDefaults(from.Environ)
+		l.addImageDefaults(from.root)
 	}
 	l.reportIgnored()
 	l.dropMalformed()

@@ -42,6 +42,7 @@ var (
 	ListenerKeys = Subject{
 		"listeners", "advertised.listeners", "listener.security.protocol.map",
 		"security.inter.broker.protocol", "inter.broker.listener.name", "control.plane.listener.name",
+		"host.name", "port", "advertised.host.name", "advertised.port",
 	}
 	LoginKeys     = Subject{"ssl.*", "sasl.*", "millrace.jaas.file"}
 	DirectoryKeys = Subject{"log.dir", "log.dirs"}
