@@ -43,6 +43,8 @@ type Options struct {
 	Connect   func(znode.Broker) Link // Called from several goroutines.
 	Scheduler *engine.Scheduler
 	Logger    *slog.Logger // Nil discards the log.
+	// OnUncleanElection, unless nil, is called for each leader that is elected from outside the in-sync set.
+	OnUncleanElection func()
 }
 
 // Controller is one broker's part in controlling the cluster.

@@ -34,6 +34,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 	t := &term{machine: machine.New(machine.Settings{
 		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(), Protocol: settings.InterBrokerProtocol(),
 		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: naming.NewID, Log: c.Logger,
+		OnUncleanElection: c.OnUncleanElection,
 	})}
 	storeChanged, rebalanceDue := waiting.NewSignal(), waiting.NewSignal()
 	t.office, err = office.Open(ctx, office.Options{

@@ -94,22 +94,34 @@ func (c *cleaner) candidates() []*Log {
 	})
 }
 
-// dirtyRatio estimates, without I/O, how much of the closed segments is yet to be compacted.
-func (l *Log) dirtyRatio() float64 {
-	l.mu.Lock()
-	segments, cleanedTo := l.segments, l.compaction.cleanedTo
-	l.mu.Unlock()
-	return dirtyShare(segments[:len(segments)-1], cleanedTo)
+// CompactionBacklog estimates, without I/O, how many bytes of the closed segments are yet to be compacted.
+func (l *Log) CompactionBacklog() int64 {
+	if !l.Config().Compact {
+		return 0
+	}
+	return dirtyBytes(l.closedSegments())
 }
 
-func dirtyShare(segments []*segment.Segment, cleanedTo int64) float64 {
-	var dirty, total int64
+// dirtyRatio is the backlog as a share of the closed segments.
+func (l *Log) dirtyRatio() float64 { return dirtyShare(l.closedSegments()) }
+
+func (l *Log) closedSegments() (segments []*segment.Segment, cleanedTo int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.segments[:len(l.segments)-1], l.compaction.cleanedTo
+}
+
+func dirtyBytes(segments []*segment.Segment, cleanedTo int64) (dirty int64) {
 	for _, s := range segments {
-		if total += s.Size(); s.End() > cleanedTo {
+		if s.End() > cleanedTo {
 			dirty += s.Size()
 		}
 	}
-	return float64(dirty) / float64(max(total, 1))
+	return dirty
+}
+
+func dirtyShare(segments []*segment.Segment, cleanedTo int64) float64 {
+	return float64(dirtyBytes(segments, cleanedTo)) / float64(max(totalSize(segments), 1))
 }
 
 // compact makes one pass over a log if it needs one, and reports whether its cleaned part grew.

@@ -23,6 +23,7 @@ type Engine struct {
 	dirs      []*directory
 	scheduler *Scheduler
 	tuning    tuning
+	loading   loadCounters
 
 	producers         atomic.Int64 // The sum of the logs' countedProducers.
 	forgettingWarning rate.Sometimes

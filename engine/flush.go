@@ -121,20 +121,22 @@ func (l *Log) flush(withActive bool) error {
 	err, active, end := l.checkLocked(), l.active(), l.end
 	simple := len(l.rolled) == 0 && !l.namesDirty
 	l.mu.Unlock()
-	switch {
-	case err != nil:
+	if err != nil || simple && !withActive {
 		return err
-	case !simple:
+	}
+	if report := l.dir.engine.opts.OnSync; report != nil {
+		defer func(began time.Time) { report(time.Since(began)) }(time.Now())
+	}
+	if !simple {
 		f := l.planFlush(withActive)
 		return l.finishFlush(f, f.commit.Run())
-	case withActive:
-		if err := active.Sync(); err != nil {
-			return l.dir.fault(err)
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.advanceSyncedLocked(end)
 	}
+	if err := active.Sync(); err != nil {
+		return l.dir.fault(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.advanceSyncedLocked(end)
 	return nil
 }
 

@@ -79,6 +79,7 @@ func (e *Engine) survey() ([]*dirLoad, error) {
 		for _, f := range listing.Deleted {
 			d.eraseLater(e.opts.Config(f.Partition.Topic).FileDeleteDelay, f.Path)
 		}
+		e.loading.logs.Add(int64(len(listing.Logs)))
 		loads, listings = append(loads, &dirLoad{directory: d, Listing: listing, reported: time.Now()}), append(listings, listing)
 	}
 	if duplicates := logdir.Duplicates(listings); duplicates != nil {
@@ -154,6 +155,7 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	defer ld.engine.loading.logsLoaded.Add(1)
 	ld.mu.Lock()
 	recoveredEnd, resumed := ld.recovered[f.Partition]
 	ld.mu.Unlock()

@@ -22,6 +22,8 @@ type Options struct {
 
 	// OnRecovery is called once, before recovering from an unclean stop.
 	OnRecovery func()
+	// OnSync is told how long each sync of a log took. It must be quick, and safe for concurrent use.
+	OnSync func(took time.Duration)
 	// OnDirFailure is called once per failed directory, on a goroutine of its own.
 	OnDirFailure func(dir string, err error)
 

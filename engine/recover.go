@@ -231,6 +231,7 @@ func (r *logLoad) rebuildSegment(i int, withEpochs bool) error {
 	if err != nil {
 		return err
 	}
+	r.dir.engine.loading.segmentsRecovered.Add(1)
 	r.producersAt, r.namesDirty = s.End(), true
 	if i+1 == len(r.segments) {
 		r.changed = true

@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/lag"
 	"github.com/millrace-broker/millrace/server/internal/loglevel"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/metrics"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
@@ -56,6 +57,7 @@ type Broker struct {
 	log      *slog.Logger
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
+	events   metrics.Events
 
 	// Start sets these, one step at a time.
 	id             int32

@@ -3,9 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/web"
@@ -19,14 +17,19 @@ func (b *Broker) HTTPAddr() string {
 	return b.web.Addr().String()
 }
 
-func (b *Broker) listenHTTP(context.Context) (err error) {
+func (b *Broker) listenHTTP(context.Context) error {
 	address, chosen := b.settings.HTTPListener()
 	if address == "" || !chosen && !b.options.DefaultHTTP {
 		return nil
 	}
+	return b.bindHTTP(address, chosen)
+}
+
+// bindHTTP goes on without a listener if the address is not free, unless the user chose it.
+func (b *Broker) bindHTTP(address string, chosen bool) (err error) {
 	b.web, err = web.Listen(address, web.Routes{
-		Status:    b.status,
-		Metrics:   http.NotFoundHandler(),
+		Status:    b.health,
+		Metrics:   b.newMetrics(),
 		Console:   b.newConsole(),
 		Profiling: config.HTTPProfiling.Of(b.settings),
 	}, b.log)
@@ -49,17 +52,24 @@ func (b *Broker) serving() bool {
 	return state == RunningAsBroker || state == PendingControlledShutdown
 }
 
-// whileServing builds a handler that needs the broker's parts when it is first asked for, and stands in for it until they exist.
-func (b *Broker) whileServing(build func() http.Handler) http.HandlerFunc {
-	handler := sync.OnceValue(build)
-	return func(w http.ResponseWriter, r *http.Request) {
-		if b.serving() {
-			handler().ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("Refresh", "2")
-		http.Error(w, "Not ready: "+b.status().Reason+".", http.StatusServiceUnavailable)
+// health is the status, by which a broker can also be required to be in sync.
+func (b *Broker) health(inSync bool) web.Status {
+	status := b.status()
+	if !inSync || !status.Ready {
+		return status
 	}
+	behind := 0
+	for _, topic := range b.cluster.Topics() {
+		for _, p := range topic.Partitions {
+			if slices.Contains(p.Replicas, b.id) && !slices.Contains(p.ISR, b.id) {
+				behind++
+			}
+		}
+	}
+	if behind > 0 {
+		status.Ready, status.Reason = false, fmt.Sprintf("%d of the broker's replicas are out of sync", behind)
+	}
+	return status
 }
 
 func (b *Broker) status() web.Status {
@@ -67,7 +77,7 @@ func (b *Broker) status() web.Status {
 	status := web.Status{State: state.String()}
 	switch state {
 	case Starting, RecoveringFromUncleanShutdown:
-		status.Reason = "the broker is starting"
+		status.Reason, status.Loading = "the broker is starting", new(web.Loading(b.engine.LoadProgress()))
 	case RunningAsBroker:
 		if status.Ready = b.cluster.Broker(b.id) != nil; !status.Ready {
 			status.Reason = "no controller has announced this broker yet"

@@ -51,6 +51,7 @@ func (m *membership) onSession(event store.SessionEvent) {
 		return
 	}
 	if event == store.Expired {
+		b.events.ExpiredSessions.Add(1)
 		b.controller.Resign()
 		return
 	}

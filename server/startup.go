@@ -99,6 +99,7 @@ func (b *Broker) join(ctx context.Context) error {
 	return membership.join(ctx, func() {
 		b.controller = controller.Start(controller.Options{
 			BrokerID: b.id, Store: b.store, Config: b.config, Connect: b.linkToBroker, Scheduler: b.scheduler, Logger: b.log,
+			OnUncleanElection: func() { b.events.UncleanElections.Add(1) },
 		})
 		b.onStop(b.controller.Close)
 	})

@@ -37,6 +37,7 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 		Config:       func(topic string) engine.Config { return b.topics.Get(topic).Log },
 		Replicated:   true,
 		OnRecovery:   func() { b.enter(RecoveringFromUncleanShutdown) },
+		OnSync:       func(took time.Duration) { b.events.Syncs.Observe(took, 1) },
 		OnDirFailure: b.dirFailed,
 
 		RecoveryThreads:      config.NumRecoveryThreadsPerDataDir.Of(s),

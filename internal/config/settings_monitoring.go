@@ -14,6 +14,8 @@ var (
 	httpListener = declare(monitoring, "millrace.http.listener", hostAndPort, "127.0.0.1:9404",
 		"Where metrics, health checks and the console are served. An empty host means every interface, and an empty value no listener. "+
 			"A broker that is embedded in a Go program listens only if this is set.")
+	MetricsMaxSeries = declare(monitoring, "millrace.metrics.max.series", intFrom(0), "20000",
+		"The most series of any one metric that is labelled by topic, partition or group. With 0 only the broker's totals are left.")
 	HTTPProfiling = declare(monitoring, "millrace.http.profiling", boolean, "false",
 		"Serves Go's profiles under /debug/pprof/ on the HTTP listener.")
 	ConsoleEnable = declare(monitoring, "millrace.console.enable", boolean, "true",

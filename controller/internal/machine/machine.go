@@ -16,6 +16,8 @@ type Settings struct {
 	Protocol     interbroker.Protocol
 	NewTopicID   func() [16]byte
 	Log          *slog.Logger
+
+	OnUncleanElection func() // May be nil.
 }
 
 // Machine is the controller's view of the cluster, and what it has yet to do about it.

@@ -145,6 +145,9 @@ func (m *Machine) commit(p *partition, state znode.State) {
 	if state.Leader != znode.NoLeader && !slices.Contains(previous.ISR, state.Leader) {
 		m.log.Warn("elected a leader that was not in sync; acknowledged records may be lost",
 			"partition", p.name(), "leader", state.Leader, "previous_isr", previous.ISR)
+		if m.settings.OnUncleanElection != nil {
+			m.settings.OnUncleanElection()
+		}
 	}
 	if state.Leader == znode.NoLeader && previous.Leader != znode.NoLeader {
 		m.outbox.leaderless++

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
 const (
@@ -43,6 +44,7 @@ type producer struct {
 
 	requests quota.Meter // of the last staged request that awaits a reply
 
+	began   stats.Moment // when the first request was staged
 	staged  []produceReply
 	writes  []replica.Write
 	targets []engine.Partition // of writes, index for index
@@ -66,6 +68,9 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		if err := p.commit(); err != nil {
 			return err
 		}
+	}
+	if len(p.staged) == 0 {
+		p.began = stats.Now()
 	}
 	first, cloned, transactionDenial := len(p.writes), "", s.authorizeTransactionalRecords(req)
 	for i := range req.Partitions {
@@ -177,7 +182,7 @@ func (p *producer) commit() error {
 		RequireVerification: config.TransactionPartitionVerificationEnable.Of(p.Config()),
 	})
 	throttleMs, parked := p.throttle(watch.charge(watch.elapsed())), p.conn.Parked()
-	writes, targets := p.writes, p.targets
+	writes, targets, answered := p.writes, p.targets, len(p.staged)
 	for i := range p.staged {
 		reply := &p.staged[i]
 		reply.throttleMs = max(reply.throttleMs, throttleMs)
@@ -185,10 +190,14 @@ func (p *producer) commit() error {
 		reply.targets, targets = targets[:reply.count], targets[reply.count:]
 		if parked = parked || !reply.Ready(); parked {
 			p.park(*reply)
+			answered--
 		} else if err := reply.write(p.conn.Writer(), &p.response); err != nil {
 			replica.Await(p.conn.Context(), writes, time.Now()) // what was appended must still be synced
 			return err
 		}
+	}
+	if answered > 0 {
+		p.counters.Of(kmsg.Produce).Latency.Observe(p.began.Elapsed(), answered)
 	}
 	return nil
 }
@@ -198,7 +207,7 @@ func (p *producer) park(reply produceReply) {
 	for i := range reply.writes {
 		reply.writes[i].Records = nil
 	}
-	reply.deadline = time.Now().Add(reply.timeout)
+	reply.began, reply.deadline = p.began, time.Now().Add(reply.timeout)
 	p.conn.Park(&reply)
 }
 

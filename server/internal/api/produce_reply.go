@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
 const (
@@ -42,7 +43,8 @@ type produceReply struct {
 	version, acks int16
 	flexible      bool
 	timeout       time.Duration
-	deadline      time.Time // set when it is parked
+	began         stats.Moment // this and the deadline are set when it is parked
+	deadline      time.Time
 	count         int
 	writes        []replica.Write
 	targets       []engine.Partition
@@ -60,7 +62,10 @@ func (r *produceReply) Ready() bool { return replica.Settled(r.writes) }
 
 func (r *produceReply) Wait(ctx context.Context) { replica.Await(ctx, r.writes, r.deadline) }
 
-func (r *produceReply) Reply(w *network.Writer) error { return r.write(w, &wire.ProduceResponse{}) }
+func (r *produceReply) Reply(w *network.Writer) error {
+	r.session.counters.Of(kmsg.Produce).Latency.Observe(r.began.Elapsed(), 1)
+	return r.write(w, &wire.ProduceResponse{})
+}
 
 // write encodes the reply, with resp as scratch space.
 func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) error {
@@ -105,6 +110,7 @@ func (r *produceReply) refuse(id engine.Partition, write *replica.Write, resp *w
 		}
 	}
 	s := r.session
+	s.counters.Of(kmsg.Produce).Fail(result.ErrorCode)
 	if slices.Contains(refusals, result.ErrorCode) {
 		s.peerLog.Warn("refused records: "+kerr.TypedErrorForCode(result.ErrorCode).Message,
 			"partition", id, "peer", s.conn.Peer, "detail", errcode.Clip(err.Error()))

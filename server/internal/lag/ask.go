@@ -33,9 +33,7 @@ type question struct {
 
 // measure asks one leader about its partitions. Beside an error, it returns what it has learnt.
 func measure(ctx context.Context, leader kmsg.Requestor, questions []question) (map[reader]Partition, error) {
-	slices.SortFunc(questions, func(a, b question) int {
-		return cmp.Or(cmp.Compare(a.partition.Topic, b.partition.Topic), cmp.Compare(a.partition.Index, b.partition.Index))
-	})
+	slices.SortFunc(questions, func(a, b question) int { return a.partition.Compare(b.partition) })
 	measured := make(map[reader]Partition, len(questions))
 	var denial error
 	for chunk := range slices.Chunk(questions, MaxLookups) {

@@ -21,9 +21,10 @@ const (
 
 // Routes are what a Server serves.
 type Routes struct {
-	Status    func() Status // for /healthz and /readyz
-	Metrics   http.Handler  // for /metrics
-	Console   http.Handler  // for every path that nothing else takes
+	// Status is for /healthz and /readyz. With inSync, a broker is ready only if its replicas are in sync.
+	Status    func(inSync bool) Status
+	Metrics   http.Handler // for /metrics
+	Console   http.Handler // for every path that nothing else takes
 	Profiling bool
 }
 
@@ -56,9 +57,9 @@ func Listen(address string, routes Routes, log *slog.Logger) (*Server, error) {
 
 func (r Routes) mux() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { r.Status().write(w, true) })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		status := r.Status()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { r.Status(false).write(w, true) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) {
+		status := r.Status(req.URL.Query().Has("in-sync"))
 		status.write(w, status.Ready)
 	})
 	mux.Handle("GET /metrics", r.Metrics)

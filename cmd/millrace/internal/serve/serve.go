@@ -12,13 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/server"
 )
 
 // Command returns "millrace serve".
 func Command() *cobra.Command {
-	var levelName string
+	var logging logFlags
 	cmd := &cobra.Command{
 		Use:   "serve [server.properties]",
 		Short: "Run a broker",
@@ -38,16 +37,19 @@ The default limits shrink to fit GOMEMLIMIT, or else three quarters of a contain
 	}
 	sources := brokerflags.Add(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		var level slog.Level
-		if err := level.UnmarshalText([]byte(levelName)); err != nil {
-			return cli.Usagef("--log-level %q: use debug, info, warn or error", levelName)
+		logger, err := logging.logger(cmd.ErrOrStderr())
+		if err != nil {
+			return err
 		}
-		return run(cmd.Context(), server.Options{
-			File: sources.File, Environ: sources.Environ, Settings: sources.Overrides, DefaultHTTP: true,
-			Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
+		err = run(cmd.Context(), server.Options{
+			File: sources.File, Environ: sources.Environ, Settings: sources.Overrides, DefaultHTTP: true, Logger: logger,
 		})
+		if _, json := logger.Handler().(*slog.JSONHandler); json && err != nil {
+			logger.Error("exiting", "error", err) // a collector of JSON would miss the plain line that follows
+		}
+		return err
 	}
-	cmd.Flags().StringVar(&levelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	logging.addTo(cmd)
 	return cmd
 }
 

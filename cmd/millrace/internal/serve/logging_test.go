@@ -1,0 +1,43 @@
+package serve
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+)
+
+func TestFormsOfTheLog(t *testing.T) {
+	const (
+		text = `level=INFO msg="a\nb" partition=t-3 took=1.5s error=bad isr="[1 2]"` + "\n"
+		json = `{"level":"INFO","msg":"a\nb","partition":"t-3","took":"1.5s","error":"bad","isr":[1,2]}` + "\n"
+	)
+	clock := regexp.MustCompile(`time=\S+ |"time":"[^"]+",`)
+	for _, tc := range []struct {
+		flags         logFlags
+		format, level string // in the environment
+		want          string
+	}{
+		{want: text},
+		{flags: logFlags{format: "json"}, want: json},
+		{format: " JSON\r", want: json},
+		{flags: logFlags{format: "text"}, format: "json", want: text},
+		{level: "WARN"},
+		{format: "xml", want: `MILLRACE_LOG_FORMAT "xml": use text or json`},
+	} {
+		t.Setenv("MILLRACE_LOG_FORMAT", tc.format)
+		t.Setenv("MILLRACE_LOG_LEVEL", tc.level)
+		var out strings.Builder
+		if log, err := tc.flags.logger(&out); err != nil {
+			out.WriteString(err.Error())
+		} else {
+			log.Info("a\nb", "partition", engine.Partition{Topic: "t", Index: 3}, "took", 1500*time.Millisecond, "error", errors.New("bad"), "isr", []int32{1, 2})
+		}
+		if got := clock.ReplaceAllString(out.String(), ""); got != tc.want {
+			t.Errorf("%+v: got %s", tc, got)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+# Alert rules for Prometheus: add this file to rule_files. They take the brokers of one cluster to be one job,
+# and that job's name to begin with "millrace". docs/operations.md says what to do about each alert.
+groups:
+  - name: millrace
+    rules:
+      - alert: MillraceBrokerDown
+        expr: up{job=~"millrace.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer scrapes."}
+
+      - alert: MillraceBrokerNotRunning
+        expr: kafka_server_kafkaserver_brokerstate != 3
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has been starting or stopping for 15 minutes."}
+
+      - alert: MillraceNotOneController
+        expr: sum by (job) (kafka_controller_kafkacontroller_activecontrollercount) != 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.job }} has {{ $value }} controllers."}
+
+      - alert: MillraceOfflinePartitions
+        expr: sum by (job) (kafka_controller_kafkacontroller_offlinepartitionscount) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value }} partitions of {{ $labels.job }} have no leader."}
+
+      - alert: MillraceUnderMinISR
+        expr: kafka_server_replicamanager_underminisrpartitioncount > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value }} partitions on {{ $labels.instance }} refuse writes with acks=all."}
+
+      - alert: MillraceUnderReplicated
+        expr: kafka_server_replicamanager_underreplicatedpartitions > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} partitions on {{ $labels.instance }} have a replica out of sync."}
+
+      - alert: MillraceISRFlapping
+        expr: rate(kafka_server_replicamanager_isrshrinks_total[10m]) > 0 and rate(kafka_server_replicamanager_isrexpands_total[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Followers of {{ $labels.instance }} keep falling out of sync and coming back."}
+
+      - alert: MillraceUncleanElection
+        expr: increase(kafka_controller_controllerstats_uncleanleaderelections_total[10m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has elected a leader that was not in sync. Records may be lost."}
+
+      - alert: MillraceStorageOffline
+        expr: kafka_log_logmanager_offlinelogdirectorycount > 0 or kafka_server_replicamanager_offlinereplicacount > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has a failed log directory or a damaged log."}
+
+      - alert: MillraceDiskFilling
+        expr: millrace_log_dir_free_bytes / millrace_log_dir_capacity_bytes < 0.15
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.logdirectory }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} free."}
+
+      - alert: MillraceCompactionFailing
+        expr: kafka_log_logcleanermanager_uncleanable_partitions_count > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} logs in {{ $labels.logdirectory }} on {{ $labels.instance }} cannot be compacted."}
+
+      - alert: MillraceSlowProduce
+        expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(millrace_request_duration_seconds_bucket{request="Produce"}[5m]))) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "One produce request in a hundred on {{ $labels.instance }} takes {{ $value | humanizeDuration }}."}
+
+      - alert: MillraceHangingTransaction
+        expr: kafka_server_replicamanager_partitionswithlatetransactionscount > 0
+        labels: {severity: warning}
+        annotations: {summary: "A transaction holds back the consumers of {{ $value }} partitions on {{ $labels.instance }}."}
+
+      - alert: MillraceConsumerLag
+        expr: max by (job, group) (millrace_group_lag_seconds) > 600
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The group {{ $labels.group }} is {{ $value | humanizeDuration }} behind."}
+
+      - alert: MillraceLagUnknown
+        expr: max by (job, group) (millrace_group_lag_unknown_partitions) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The lag of the group {{ $labels.group }} cannot be measured in {{ $value }} partitions."}
+
+      - alert: MillraceDescriptorsRunningOut
+        expr: process_open_fds / process_max_fds > 0.9 and on (job, instance) millrace_build_info
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its limit on open files."}
