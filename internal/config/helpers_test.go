@@ -6,7 +6,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/millrace-broker/millrace/internal/naming"
 )
+
+const plaintext = naming.Plaintext
 
 func mustLoad(t *testing.T, overrides ...string) *Broker {
 	t.Helper()
