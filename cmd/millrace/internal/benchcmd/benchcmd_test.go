@@ -6,8 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/internal/security/securitytest"
 	"github.com/millrace-broker/millrace/server"
 )
 
@@ -49,6 +53,23 @@ func TestCommandLines(t *testing.T) {
 		if status != tc.status || !regexp.MustCompile(tc.want).MatchString(got) {
 			t.Errorf("%s: got status %d and\n%s", tc.line, status, got)
 		}
+	}
+}
+
+func TestOverTLSAndSASL(t *testing.T) {
+	const login = "sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username=ada password=secret user_ada=secret;"
+	authority := securitytest.NewAuthority(t)
+	trust := "ssl.truststore.location=" + authority.TrustStore(securitytest.PEM)
+	s := clitest.Suite{Commands: []func() *cobra.Command{New}}.Start(t)
+	s.StartBroker("BROKER", "listeners=SASL_SSL://127.0.0.1:0", "security.inter.broker.protocol=SASL_SSL", trust,
+		"ssl.keystore.location="+authority.Issue("broker").KeyStore(securitytest.PEM),
+		"sasl.enabled.mechanisms=PLAIN", "sasl.mechanism.inter.broker.protocol=PLAIN", "listener.name.sasl_ssl.plain."+login)
+	file := securitytest.WriteFile(t, "security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\n"+login+"\n"+trust)
+	if got := s.Transcript("bench end-to-end --size 4KiB --command-config " + file); !strings.Contains(got, "delivery") || strings.Contains(got, "exit status") {
+		t.Error(got)
+	}
+	if got := s.Transcript("bench produce"); !strings.Contains(got, "$BROKER uses TLS") {
+		t.Error(got)
 	}
 }
 

@@ -57,15 +57,16 @@ func hostOf(address string) string {
 
 // Check makes sure that a seed answers, and that at least one of the addresses which it advertises can be reached.
 // A Kafka client would retry either failure until its time is up, and then not say why.
+// Only that seed is kept, because a client would wait for one that is silent.
 func (r *Route) Check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	return anyOf(ctx, r.Seeds, func(ctx context.Context, seed string) error {
+	seed, err := anyOf(ctx, r.Seeds, func(ctx context.Context, seed string) error {
 		advertised, err := r.brokersAt(ctx, seed)
 		if err != nil || len(advertised) == 0 || slices.Contains(advertised, seed) {
 			return err
 		}
-		err = anyOf(ctx, advertised, func(ctx context.Context, address string) error {
+		_, err = anyOf(ctx, advertised, func(ctx context.Context, address string) error {
 			conn, err := r.dial(ctx, address)
 			if err != nil {
 				return fmt.Errorf("%s (%s)", address, reason(err))
@@ -77,10 +78,14 @@ func (r *Route) Check(ctx context.Context) error {
 		}
 		return nil
 	})
+	if err == nil {
+		r.Seeds = []string{seed}
+	}
+	return err
 }
 
-// anyOf tries the addresses at once, and fails only if all of them do.
-func anyOf(ctx context.Context, addresses []string, try func(ctx context.Context, address string) error) error {
+// anyOf tries the addresses at once, and returns one that works.
+func anyOf(ctx context.Context, addresses []string, try func(ctx context.Context, address string) error) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	errs := make([]error, len(addresses))
@@ -92,10 +97,11 @@ func anyOf(ctx context.Context, addresses []string, try func(ctx context.Context
 			}
 		})
 	}
-	if tries.Wait(); slices.Contains(errs, nil) {
-		return nil
+	tries.Wait()
+	if i := slices.Index(errs, nil); i >= 0 {
+		return addresses[i], nil
 	}
-	return errors.Join(errs...)
+	return "", errors.Join(errs...)
 }
 
 // brokersAt asks seed for the advertised addresses, one step at a time so that a failure can be told by its step.

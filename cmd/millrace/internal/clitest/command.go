@@ -28,8 +28,7 @@ func (s *Script) Execute(ctx context.Context, args []string, stdin io.Reader, st
 // addressed adds --brokers, so that no test goes to the default address. A file with "servers" in its name must give one.
 func (s *Script) addressed(root *cobra.Command, args []string) []string {
 	if len(args) > 0 && args[0] == cobra.ShellCompRequestCmd {
-		last := len(args) - 1
-		return slices.Concat(args[:1], s.addressed(root, args[1:last]), []string{"--timeout=1m"}, args[last:])
+		return slices.Concat(args[:1], []string{"--brokers=" + s.Addr, "--timeout=1m"}, args[1:])
 	}
 	says := func(arg string) bool {
 		return strings.HasPrefix(arg, "--brokers") || strings.HasPrefix(arg, "--bootstrap-server") || strings.Contains(arg, "servers")

@@ -47,6 +47,10 @@ type partition struct {
 
 // readGroups returns the groups that could be read, without their lag, and an error for the others.
 func readGroups(ctx context.Context, c *client.Client, names []string) ([]group, error) {
+	return client.Coordinated(ctx, func() ([]group, error) { return readOnce(ctx, c, names) })
+}
+
+func readOnce(ctx context.Context, c *client.Client, names []string) ([]group, error) {
 	described, err := c.Admin.DescribeGroups(ctx, names...)
 	if err != nil && len(described) == 0 {
 		if len(names) == 1 {

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -40,7 +41,7 @@ func deleteCommand(cluster *client.Flags) *cobra.Command {
 	cmd.RunE = cluster.Run(func(ctx context.Context, c *client.Client, names []string) error {
 		var errs []error
 		for _, name := range names {
-			resp, err := c.Admin.DeleteGroup(ctx, name)
+			resp, err := client.Coordinated(ctx, func() (kadm.DeleteGroupResponse, error) { return c.Admin.DeleteGroup(ctx, name) })
 			if err != nil {
 				errs = append(errs, groupError(name, err, resp.ErrMessage))
 				continue

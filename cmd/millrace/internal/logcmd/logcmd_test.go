@@ -1,19 +1,15 @@
 package logcmd
 
 import (
-	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
-	"unicode"
 
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -30,32 +26,22 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// TestGolden runs each script in testdata on a fresh log directory named data.
-// Rewrite the expected output with -rewrite. A script's commands are
+// TestGolden runs each script in testdata on a fresh log directory named data. Its own directives are
 //
-//	run            the lines that follow are command lines
 //	flip FILE BYTE invert one byte
 //	remove FILE
 //	legacy FILE    write a segment of old messages
 //	hold           open the directory as a broker does
 func TestGolden(t *testing.T) {
-	datadriven.Walk(t, must(filepath.Abs("testdata")), func(t *testing.T, script string) {
-		t.Helper()
-		t.Chdir(t.TempDir())
-		populate(t)
-		datadriven.RunTest(t, script, step)
-	})
+	clitest.Suite{
+		Commands:   []func() *cobra.Command{New},
+		Setup:      func(s *clitest.Script) { populate(s.T) },
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"flip": step, "remove": step, "legacy": step, "hold": step},
+	}.Run(t)
 }
 
-func step(t *testing.T, d *datadriven.TestData) string {
-	t.Helper()
+func step(s *clitest.Script, d *datadriven.TestData) string {
 	switch d.Cmd {
-	case "run":
-		var transcript strings.Builder
-		for line := range strings.Lines(d.Input) {
-			transcript.WriteString(run(t, strings.Fields(line)...))
-		}
-		return transcript.String()
 	case "flip":
 		data := must(os.ReadFile(d.CmdArgs[0].Key))
 		data[must(strconv.Atoi(d.CmdArgs[1].Key))] ^= 0xff
@@ -71,30 +57,9 @@ func step(t *testing.T, d *datadriven.TestData) string {
 		check(os.WriteFile(d.CmdArgs[0].Key, must(batch.DownConvert(data, wrapped.Build(), 1, 0, 1<<10)), 0o644))
 	case "hold":
 		e := must(engine.Lock(engine.Options{Dirs: []string{"data"}}))
-		t.Cleanup(func() { check(e.Close()) })
-	default:
-		t.Fatalf("unknown command %s", d.Cmd)
+		s.T.Cleanup(func() { check(e.Close()) })
 	}
 	return ""
-}
-
-func run(t *testing.T, args ...string) string {
-	t.Helper()
-	root := &cobra.Command{Use: "millrace"}
-	root.AddCommand(New())
-	var stdout, stderr bytes.Buffer
-	status := cli.Run(t.Context(), root, args, &stdout, &stderr)
-	if strings.ContainsFunc(stdout.String(), func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
-		t.Errorf("%v printed a control character: %q", args, stdout.String())
-	}
-	transcript := "$ " + strings.Join(args, " ") + "\n" + stdout.String()
-	for line := range strings.Lines(stderr.String()) {
-		transcript += "stderr: " + line
-	}
-	if status != cli.StatusOK {
-		transcript += fmt.Sprintln("exit status", status)
-	}
-	return transcript
 }
 
 const startMs = 1_740_830_400_000 // 2025-03-01T12:00:00Z

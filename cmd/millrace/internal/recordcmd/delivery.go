@@ -10,10 +10,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // interruptible returns a context that Ctrl-C ends. A second Ctrl-C ends the process.
@@ -30,7 +32,7 @@ func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], ty
 	defer c.Close()
 	ctx, restoreSignals := interruptible(p.cmd.Context())
 	defer restoreSignals()
-	t := &tally{changed: make(chan struct{}, 1)}
+	t := &tally{changed: waiting.NewSignal()}
 	go p.send(c, entries, t) // Not waited for: nothing can end a read of standard input.
 
 	var stopped error
@@ -54,7 +56,7 @@ func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], ty
 func (p *producer) conclude(c *client.Client, n counts, stopped error) (int64, error) {
 	outcome := cli.Count(n.delivered, "record was", "records were") + " delivered"
 	if n.failure != nil {
-		stopped = fmt.Errorf("%s: %w", p.name(n.failed), c.Explain(client.Refusal(n.failure, "")))
+		stopped = p.blame(c, n.failed, n.failure)
 		if n.lastDelivered > n.failed {
 			outcome += ", some from later in the input"
 		}
@@ -68,6 +70,17 @@ func (p *producer) conclude(c *client.Client, n counts, stopped error) (int64, e
 		return n.delivered, fmt.Errorf("%w; %s", stopped, outcome)
 	}
 	return n.delivered, nil
+}
+
+func (p *producer) blame(c *client.Client, number int64, err error) error {
+	if _, refused := errors.AsType[*kerr.Error](err); !refused {
+		return fmt.Errorf("%s: %w", p.name(number), c.Explain(err))
+	}
+	message := ""
+	if errors.Is(err, kerr.InvalidRecord) { // kgo drops the broker's own words
+		message = "a record is not valid there, such as one without a key in a compacted topic"
+	}
+	return fmt.Errorf("the broker refused the batch that begins with %s: %w", p.name(number), client.Refusal(err, message))
 }
 
 func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *tally) {

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
-	"slices"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -26,8 +24,8 @@ func (c *consumer) groupOptions() []kgo.Opt {
 			c.positions.assign(added[c.topic])
 		}),
 		kgo.AdjustFetchOffsetsFn(func(_ context.Context, committed map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			for _, index := range slices.Collect(maps.Keys(committed[c.topic])) {
-				if offset := committed[c.topic][index].EpochOffset().Offset; offset >= 0 {
+			for index, fetched := range committed[c.topic] {
+				if offset := fetched.EpochOffset().Offset; offset >= 0 {
 					c.positions.resume(index, offset)
 				} else {
 					committed[c.topic][index] = kgo.NewOffset().At(c.positions.resumeUncommitted(index))
@@ -47,7 +45,7 @@ func (c *consumer) groupOptions() []kgo.Opt {
 
 // checkGroup learns early of a group that may not be read, and says if --from will not have its way.
 func (c *consumer) checkGroup(ctx context.Context, admin *client.Client) error {
-	committed, err := admin.Admin.FetchOffsets(ctx, c.group)
+	committed, err := client.Coordinated(ctx, func() (kadm.OffsetResponses, error) { return admin.Admin.FetchOffsets(ctx, c.group) })
 	if err != nil {
 		return c.groupError(err)
 	}
@@ -66,9 +64,8 @@ func (c *consumer) rejoinsAfter(err error) bool {
 	if _, ok := errors.AsType[*kgo.ErrGroupSession](err); !ok {
 		return false
 	}
-	_, network := errors.AsType[net.Error](err)
 	_, refused := errors.AsType[*kerr.Error](err)
-	return network || !refused || kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
+	return !refused || kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
 }
 
 // leave commits what was printed, and lets the other members have the partitions at once.

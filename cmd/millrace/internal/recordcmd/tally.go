@@ -3,6 +3,8 @@ package recordcmd
 import (
 	"sync"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // counts say what became of the records that were sent.
@@ -15,7 +17,7 @@ type counts struct {
 
 // tally is shared by the goroutines that send records, learn of their fate, and wait for the end.
 type tally struct {
-	changed chan struct{} // signalled from close on
+	changed waiting.Signal // raised from close on
 
 	mu sync.Mutex
 	counts
@@ -60,10 +62,7 @@ func (t *tally) closeLocked(number int64, err error) {
 	if t.closed = true; err != nil && (t.failure == nil || number < t.failed) {
 		t.failed, t.failure = number, err
 	}
-	select {
-	case t.changed <- struct{}{}:
-	default:
-	}
+	t.changed.Raise()
 }
 
 // over reports whether everything has settled after close, or nothing has for too long.

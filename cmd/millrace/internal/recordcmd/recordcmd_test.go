@@ -1,0 +1,181 @@
+package recordcmd
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
+)
+
+func suite() clitest.Suite {
+	return clitest.Suite{
+		Commands:   []func() *cobra.Command{Produce, Consume, topiccmd.New},
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"transactions": transactions},
+		Scrub:      map[string]string{`"timestampMs":(1[89]|17[5-9]|[2-9])\d+`: `"timestampMs":NOW`},
+	}
+}
+
+func TestGolden(t *testing.T) { suite().Run(t) }
+
+// transactions writes to the topic that it is given. Each line is a producer's name, and a value, commit or abort.
+func transactions(s *clitest.Script, d *datadriven.TestData) string {
+	producers := make(map[string]*kgo.Client)
+	for line := range strings.Lines(d.Input) {
+		name, word, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if producers[name] == nil {
+			c, err := kgo.NewClient(kgo.SeedBrokers(s.Addr), kgo.TransactionalID(name), kgo.TransactionTimeout(10*time.Minute), kgo.DefaultProduceTopic(d.CmdArgs[0].Key))
+			s.Check(err)
+			s.T.Cleanup(c.Close)
+			s.Check(c.BeginTransaction())
+			producers[name] = c
+		}
+		if word == "commit" || word == "abort" {
+			s.Check(producers[name].EndTransaction(s.T.Context(), word == "commit"))
+		} else {
+			s.Check(producers[name].ProduceSync(s.T.Context(), kgo.StringRecord(word)).FirstErr())
+		}
+	}
+	return ""
+}
+
+func withBroker(t *testing.T) *clitest.Script {
+	t.Helper()
+	s := suite().Start(t)
+	s.StartBroker("BROKER")
+	return s
+}
+
+// must runs a command line that has to succeed, and returns its standard output.
+func must(s *clitest.Script, line, stdin string) string {
+	s.T.Helper()
+	var stdout, stderr strings.Builder
+	if s.Execute(s.T.Context(), strings.Fields(line), strings.NewReader(stdin), &stdout, &stderr) != cli.StatusOK {
+		s.T.Fatalf("%s: %s", line, &stderr)
+	}
+	return stdout.String()
+}
+
+// background runs a command line, and returns a function that waits for its status and its standard error.
+func background(ctx context.Context, s *clitest.Script, line string, stdin io.Reader, stdout io.Writer) func() (int, string) {
+	var stderr strings.Builder
+	status := make(chan int, 1)
+	go func() { status <- s.Execute(ctx, strings.Fields(line), stdin, stdout, &stderr) }()
+	return func() (int, string) { return <-status, stderr.String() }
+}
+
+func TestBytesComeBackExactly(t *testing.T) {
+	s := withBroker(t)
+	noise := make([]byte, 3<<20)
+	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
+	s.Check(err)
+	data := "\xef\xbb\xbf\r\n\x00" + string(noise) + "\n"
+	must(s, "topic create whole copy --set max.message.bytes=4000000", "")
+	must(s, "produce whole --whole", data)
+	must(s, `produce split --delimiter \n --codec zstd`, data)
+	must(s, "produce copy --from-json", must(s, "consume split --exit --json", ""))
+	for _, line := range []string{"consume whole --exit --delimiter=", "consume split --exit", "consume copy --exit"} {
+		if got := must(s, line, ""); got != data {
+			t.Errorf("%s gives %d other bytes for %d", line, len(got), len(data))
+		}
+	}
+}
+
+func TestFollowingSeesNewRecordsAndPartitions(t *testing.T) {
+	s := withBroker(t)
+	must(s, "produce news", "old")
+	printed, stdout := io.Pipe()
+	ctx, interrupt := context.WithCancel(t.Context())
+	wait := background(ctx, s, "consume news", nil, stdout)
+	lines := bufio.NewScanner(printed)
+	expect := func(want string) {
+		if lines.Scan(); lines.Text() != want {
+			t.Errorf("got %q, want %q", lines.Text(), want)
+		}
+	}
+	expect("old")
+	must(s, "produce news", "new")
+	expect("new")
+	must(s, "topic alter news --partitions 2", "")
+	must(s, "produce news --partition 1", "grown")
+	expect("grown")
+	interrupt()
+	if status, stderr := wait(); status != cli.StatusOK || stderr != "" {
+		t.Errorf("got status %d and %q", status, stderr)
+	}
+}
+
+func TestClosedPipeEndsQuietlyAndCommitsNothing(t *testing.T) {
+	s := withBroker(t)
+	must(s, "produce a", "one\ntwo\n")
+	readEnd, writeEnd, err := os.Pipe()
+	s.Check(err)
+	s.Check(readEnd.Close())
+	if status, stderr := background(t.Context(), s, "consume a --group g", nil, writeEnd)(); status != cli.StatusOK || stderr != "" {
+		t.Errorf("got status %d and %q", status, stderr)
+	}
+	s.Check(writeEnd.Close())
+	if got := must(s, "consume a --group g --exit", ""); got != "one\ntwo\n" {
+		t.Errorf("the group then reads %q", got)
+	}
+}
+
+// TestProduceEndsWhileInputIsOpen also shows that a line is sent without waiting for the next.
+func TestProduceEndsWhileInputIsOpen(t *testing.T) {
+	s := withBroker(t)
+	must(s, "topic create a", "")
+	stdin, typed := io.Pipe()
+	defer func() { s.Check(typed.Close()) }()
+	ctx, interrupt := context.WithCancel(t.Context())
+	wait := background(ctx, s, "produce a", stdin, io.Discard)
+	fmt.Fprint(typed, "1\n")
+	must(s, "consume a --count 1", "")
+	interrupt()
+	if status, stderr := wait(); status != cli.StatusFailed || stderr != "millrace: interrupted; 1 record was delivered\n" {
+		t.Errorf("got status %d and %q", status, stderr)
+	}
+}
+
+func TestTallyGivesUpOnlyOnRecordsThatAreOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := new(tally)
+		for _, step := range []struct {
+			name string
+			do   func()
+			over bool
+		}{
+			{"input is slow", func() { time.Sleep(time.Hour) }, false},
+			{"two are sent", func() { n.admit(); n.admit(); time.Sleep(time.Minute) }, false},
+			{"one is acknowledged", func() { n.settle(1, nil); time.Sleep(time.Minute) }, false},
+			{"the other is not", func() { n.admit(); time.Sleep(time.Second) }, true},
+		} {
+			if step.do(); n.over(time.Minute) != step.over {
+				t.Errorf("%s: over is not %v", step.name, step.over)
+			}
+		}
+	})
+}
+
+func TestTerminalGetsEscapes(t *testing.T) {
+	var shown bytes.Buffer
+	p := printer{out: cli.NewOutput(new(cobra.Command)), terminal: true, w: bufio.NewWriter(&shown), show: []string{"headers", "key"}}
+	r := &kgo.Record{Key: []byte("\x1b[2J"), Value: []byte("é\t\n\xff\u202e"), Headers: []kgo.RecordHeader{{Key: "\a", Value: []byte("\r")}}}
+	if err := errors.Join(p.print(r), p.flush()); err != nil || shown.String() != "\\u0007=\\u000d\t\\u001b[2J\té\t\\u000a\\xff\\u202e" {
+		t.Errorf("got %q, %v", &shown, err)
+	}
+}
