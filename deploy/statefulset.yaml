@@ -4,20 +4,11 @@
 #
 # Clients inside the Kubernetes cluster connect to millrace:9092. Nothing is encrypted, and nobody logs in.
 
+# Gives each broker a name of its own, which must resolve while it catches up and while it hands its partitions over.
 apiVersion: v1
 kind: Service
 metadata:
   name: millrace
-spec:
-  selector: {app.kubernetes.io/name: millrace}
-  ports:
-    - {name: kafka, port: 9092}
----
-# Gives each broker its own name, which must resolve while it starts and while it hands its partitions over.
-apiVersion: v1
-kind: Service
-metadata:
-  name: millrace-brokers
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -40,10 +31,10 @@ kind: StatefulSet
 metadata:
   name: millrace
 spec:
-  serviceName: millrace-brokers
+  serviceName: millrace
   replicas: 3
   podManagementPolicy: Parallel # after an outage no broker waits for another
-  minReadySeconds: 60 # in a rolling update, time for a broker's replicas to catch up
+  minReadySeconds: 10
   selector:
     matchLabels: {app.kubernetes.io/name: millrace}
   template:
@@ -80,7 +71,7 @@ spec:
             - name: KAFKA_BROKER_ID
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}
             - name: KAFKA_ADVERTISED_LISTENERS
-              value: PLAINTEXT://$(POD_NAME).millrace-brokers.$(POD_NAMESPACE).svc:9092
+              value: PLAINTEXT://$(POD_NAME).millrace.$(POD_NAMESPACE).svc:9092
             - name: KAFKA_ZOOKEEPER_CONNECT
               value: zookeeper:2181/millrace
             - name: KAFKA_LOG_DIRS # below the volume's root, which holds lost+found
@@ -98,8 +89,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
+          readinessProbe: # updates and evictions wait until every replica here has caught up
+            httpGet: {path: "/readyz?in-sync", port: http}
             periodSeconds: 5
             timeoutSeconds: 5
           resources: # the broker's own limits shrink to fit, and the page cache counts too
