@@ -2,7 +2,6 @@
 package metadatacmd
 
 import (
-	"fmt"
 	"log/slog"
 	"os"
 
@@ -45,11 +44,4 @@ func withSettings(cmd *cobra.Command, run func(*config.Broker, *slog.Logger) err
 		return run(settings, log)
 	}
 	return cmd
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -1,18 +1,15 @@
 package metadatacmd
 
 import (
-	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/metaprops"
@@ -26,28 +23,29 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// TestScripts runs each file of testdata in an empty directory. Run it with
-// -rewrite to regenerate the expected output. The directives are:
+// TestScripts runs each file of testdata. Its own directives are:
 //
 //	broker dir= id= cluster=   makes a log directory, and <dir>.properties that names it
 //	log dir= topic= index= id= epoch= producer=   appends an old record to a partition
 //	hold dir=                  locks a log directory, as a running broker does
-//	write path=                saves the input as a file
 //	remove path=
 //	records dir=               counts the records in each log
-//	run stdin=                 runs "millrace metadata" with the input as arguments
 func TestScripts(t *testing.T) {
-	testdata, err := filepath.Abs("testdata")
-	check(t, err)
-	datadriven.Walk(t, testdata, func(t *testing.T, script string) {
-		t.Helper()
-		t.Chdir(t.TempDir())
-		datadriven.RunTest(t, script, func(_ *testing.T, d *datadriven.TestData) string { return execute(t, d) })
-	})
+	clitest.Suite{
+		Commands: []func() *cobra.Command{New},
+		Setup: func(s *clitest.Script) {
+			dir, err := os.Getwd()
+			s.Check(err)
+			s.Define("PWD", dir)
+		},
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
+			"broker": execute, "log": execute, "hold": execute, "remove": execute, "records": execute,
+		},
+	}.Run(t)
 }
 
-func execute(t *testing.T, d *datadriven.TestData) string {
-	t.Helper()
+func execute(s *clitest.Script, d *datadriven.TestData) string {
+	t := s.T
 	var path string
 	d.MaybeScanArgs(t, "dir", &path)
 	d.MaybeScanArgs(t, "path", &path)
@@ -66,18 +64,10 @@ func execute(t *testing.T, d *datadriven.TestData) string {
 		logs, err := engine.Lock(engine.Options{Dirs: []string{path}})
 		check(t, err)
 		t.Cleanup(func() { check(t, logs.Close()) })
-	case "write":
-		check(t, os.WriteFile(path, []byte(d.Input), 0o644))
 	case "remove":
 		check(t, os.RemoveAll(path))
 	case "records":
 		return countRecords(t, path)
-	case "run":
-		var stdin string
-		d.MaybeScanArgs(t, "stdin", &stdin)
-		return run(t, strings.Fields(d.Input), stdin)
-	default:
-		d.Fatalf(t, "unknown directive %q", d.Cmd)
 	}
 	return ""
 }
@@ -127,22 +117,4 @@ func countRecords(t *testing.T, dir string) string {
 	}
 	check(t, logs.Close())
 	return fmt.Sprintln(records)
-}
-
-func run(t *testing.T, args []string, stdin string) string {
-	t.Helper()
-	root := &cobra.Command{Use: "millrace"}
-	root.AddCommand(New())
-	root.SetIn(strings.NewReader(stdin))
-	var stdout, stderr bytes.Buffer
-	status := cli.Run(t.Context(), root, append([]string{"metadata"}, args...), &stdout, &stderr)
-	for line := range strings.Lines(stderr.String()) {
-		stdout.WriteString("stderr: " + line)
-	}
-	if status != cli.StatusOK {
-		fmt.Fprintln(&stdout, "exit status", status)
-	}
-	dir, err := os.Getwd()
-	check(t, err)
-	return strings.ReplaceAll(stdout.String(), dir+string(filepath.Separator), "")
 }

@@ -86,5 +86,5 @@ If the import is interrupted, brokers refuse to start until it has been run agai
 }
 
 func describe(s metadata.Summary) string {
-	return fmt.Sprintf("%s and %s of cluster %q", count(s.Topics, "topic"), count(s.Partitions, "partition"), s.ClusterID)
+	return fmt.Sprintf("%s and %s of cluster %q", cli.Count(s.Topics, "topic", "topics"), cli.Count(s.Partitions, "partition", "partitions"), s.ClusterID)
 }
