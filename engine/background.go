@@ -71,7 +71,7 @@ func (d *directory) every(name string, delay, period time.Duration, run func(con
 		}
 		// A failed or full disk has been logged already.
 		if err := run(ctx, time.Now()); err != nil && d.check() == nil && !d.isFull() && !errors.Is(err, ErrClosed) {
-			d.logger.Warn("a background task failed and will be tried again", "task", name, "err", err)
+			d.logger.Warn("a background task failed and will be tried again", "task", name, "error", err)
 		}
 	}})
 }
@@ -90,27 +90,4 @@ func (d *directory) expireProducers(_ context.Context, now time.Time) error {
 		l.expireProducers(now)
 	}
 	return nil
-}
-
-// reap erases what is due. On a full disk it frees all that it can.
-func (d *directory) reap(ctx context.Context, now time.Time) error {
-	if _, _, err := d.measureSpace(0); err != nil {
-		return err
-	}
-	var errs []error
-	for _, path := range d.takeTrash(now) {
-		if ctx.Err() != nil {
-			return nil // The next start finds the rest by name.
-		}
-		if err := d.fs.RemoveAll(path); err != nil {
-			d.eraseLater(reapInterval, path)
-			errs = append(errs, d.fault(err))
-		}
-	}
-	if d.isFull() {
-		for _, l := range d.logList() {
-			errs = append(errs, l.releaseReservation())
-		}
-	}
-	return errors.Join(errs...)
 }

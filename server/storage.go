@@ -31,7 +31,7 @@ func (b *Broker) lockDirectories(context.Context) (err error) {
 
 func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 	return engine.Options{
-		Dirs:         s.LogDirs(),
+		Dirs:         cleanPaths(s.LogDirs()),
 		Scheduler:    b.scheduler,
 		Logger:       b.log,
 		Config:       func(topic string) engine.Config { return b.topics.Get(topic).Log },
@@ -65,6 +65,15 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 	}
 }
 
+// cleanPaths gives each directory one spelling, by which the store and requests to move a log name it too.
+func cleanPaths(paths []string) []string {
+	clean := make([]string, len(paths))
+	for i, path := range paths {
+		clean[i] = filepath.Clean(path)
+	}
+	return clean
+}
+
 // dirFailed stops the broker if it has nothing left to serve from, and otherwise only the directory's partitions.
 func (b *Broker) dirFailed(dir string, cause error) {
 	select {
@@ -73,7 +82,7 @@ func (b *Broker) dirFailed(dir string, cause error) {
 		return
 	}
 	switch {
-	case filepath.Clean(dir) == b.storeDir:
+	case dir == b.storeDir:
 		b.stop(fmt.Errorf("the log directory %s, which holds the metadata, has failed: %w", dir, cause))
 	case !slices.ContainsFunc(b.engine.Dirs(), func(d engine.DirInfo) bool { return !d.Offline }):
 		b.stop(fmt.Errorf("%s was the last working log directory: %w", dir, cause))

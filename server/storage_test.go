@@ -20,3 +20,16 @@ func TestLosingTheDirectoryOfTheMetadataStopsTheBrokerHoweverItIsSpelled(t *test
 		})
 	}
 }
+
+func TestALogCanBeMovedToADirectoryThatIsSpelledWithALastSlash(t *testing.T) {
+	dirs := []string{t.TempDir(), t.TempDir()}
+	b := startBroker(t, "log.dirs="+dirs[0]+"/,"+dirs[1]+"/")
+	b.createTopic(placed.Topic, 1)
+	for _, dir := range dirs {
+		must(t, b.replicas.MoveLog(placed, dir+"/"))
+		eventually(t, "the log to be in "+dir, func() bool {
+			log, err := b.engine.Log(placed)
+			return err == nil && log.Dir() == dir
+		})
+	}
+}

@@ -33,7 +33,6 @@ type Options struct {
 // Tree is a znode tree.
 type Tree struct {
 	file      *file // nil if the tree is in memory only
-	created   bool
 	onFailure func(error)
 
 	// mu guards the fields below and the sessions of all connections. It is
@@ -63,7 +62,7 @@ func (n *node) fullStat() store.Stat {
 
 // InMemory returns an empty tree that is never written to disk.
 func InMemory() *Tree {
-	return &Tree{nodes: map[string]*node{"/": {}}, created: true}
+	return &Tree{nodes: map[string]*node{"/": {}}}
 }
 
 // Open loads the tree from the one of dirs that holds its file. If none does
@@ -75,7 +74,7 @@ func Open(dirs []string, options Options) (*Tree, error) {
 		return nil, err
 	}
 	t := InMemory()
-	t.file, t.created, t.onFailure = &file{path: path}, !found, options.OnFailure
+	t.file, t.onFailure = &file{path: path}, options.OnFailure
 	if found {
 		if t.zxidLimit, err = t.file.load(t.restore); err != nil {
 			return nil, err
@@ -119,9 +118,6 @@ func (t *Tree) restore(path string, n *node) error {
 	t.linkLocked(path, n)
 	return nil
 }
-
-// Created reports whether Open found no file and so began with an empty tree.
-func (t *Tree) Created() bool { return t.created }
 
 // Dir returns the directory of the tree's file, or "" if it is in memory only.
 func (t *Tree) Dir() string {

@@ -22,6 +22,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // Options configure [Connect]. Only Connect is required.
@@ -103,7 +104,7 @@ func (s *Store) establish(ctx context.Context) error {
 		if !errors.Is(err, store.ErrSessionExpired) {
 			return err
 		}
-		if err := sleep(ctx, maxDialPause); err != nil {
+		if err := waiting.Sleep(ctx, maxDialPause); err != nil {
 			return err
 		}
 	}
@@ -120,7 +121,7 @@ func (s *Store) renewSessions() {
 		s.sessions.Announce(store.Expired)
 		<-ended.retired
 		for err := s.establish(s.alive); err != nil; err = s.establish(s.alive) {
-			if sleep(s.alive, maxDialPause) != nil {
+			if waiting.Sleep(s.alive, maxDialPause) != nil {
 				return
 			}
 			s.options.Logger.Warn("cannot open a new ZooKeeper session; trying again", "error", err)
@@ -142,13 +143,4 @@ func (s *Store) Close() error {
 	s.stop(store.ErrClosed)
 	s.running.Wait()
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
