@@ -1,6 +1,7 @@
 package server
 
 import (
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -119,6 +120,11 @@ func (b *testBroker) awaitMetrics(want series) (s scraped) {
 		return maps.Equal(got, want)
 	})
 	return s
+}
+
+func (b *testBroker) awaitAtLeast(name string, least float64) {
+	b.t.Helper()
+	eventually(b.t, fmt.Sprint(name, " to reach ", least), func() bool { return b.scrape().values[name] >= least })
 }
 
 func (s scraped) has(name string) bool {

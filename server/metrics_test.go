@@ -96,11 +96,13 @@ func TestMetricsFollowAPartitionThroughFailures(t *testing.T) {
 	leader, follower := others[0], others[1]
 	c.place(leader.id, follower.id)
 	leader.writePlaced("a")
+	// A fetch may be repeated, so these are the least.
 	size := float64(len(plainBatch("a")))
-	follower.awaitMetrics(series{topicMetric + "replicationbytesin_total": size, controllerMetric + "activecontrollercount": 0})
+	follower.awaitAtLeast(topicMetric+"replicationbytesin_total", size)
+	leader.awaitAtLeast(topicMetric+"replicationbytesout_total", size)
 	leader.awaitMetrics(series{
 		replicaMetric + "leadercount": 1, replicaMetric + "underreplicatedpartitions": 0, replicaMetric + "atminisrpartitioncount": 1,
-		topicMetric + "replicationbytesout_total": size, topicMetric + "bytesout_total": 0,
+		topicMetric + "bytesout_total": 0, controllerMetric + "activecontrollercount": 0,
 	})
 
 	follower.stop()
@@ -109,7 +111,8 @@ func TestMetricsFollowAPartitionThroughFailures(t *testing.T) {
 		`kafka_cluster_partition_underreplicated{topic="placed",partition="0"}`: 1,
 	})
 	follower.start()
-	leader.awaitMetrics(series{replicaMetric + "underreplicatedpartitions": 0, replicaMetric + "isrexpands_total": 1})
+	leader.awaitMetrics(series{replicaMetric + "underreplicatedpartitions": 0})
+	leader.awaitAtLeast(replicaMetric+"isrexpands_total", 1)
 
 	follower.stop()
 	c.awaitPlaced(leader.id, leader.id)
@@ -134,10 +137,8 @@ func TestMetricsShowAnOpenTransaction(t *testing.T) {
 	writer.add(0)
 	writer.write(0, "a")
 	stalled := `millrace_last_stable_offset_stalled_seconds{topic="` + txnTopic + `",partition="0"}`
-	eventually(t, "the transaction to age", func() bool {
-		s := b.scrape()
-		return s.values[stalled] > 0 && s.values["millrace_transaction_oldest_open_seconds"] > 0
-	})
+	b.awaitAtLeast(stalled, 0.001)
+	b.awaitAtLeast("millrace_transaction_oldest_open_seconds", 0.001)
 	writer.commit()
 	b.awaitMetrics(series{stalled: noSeries, "millrace_transactions_open": 0, "millrace_transaction_oldest_open_seconds": 0})
 

@@ -2,8 +2,8 @@ package metrics
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"strconv"
 	"strings"
@@ -13,18 +13,22 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
-// maxLabelBytes bounds a label's value. A topic's name is never longer, but a group's may be.
-const maxLabelBytes = 255
+const (
+	// maxLabelBytes bounds a label's value. A topic's name is never longer, but a group's may be.
+	maxLabelBytes = 255
+	// digestBytes is the length of what ends a stand-in: a tilde and 16 hexadecimal digits.
+	digestBytes = 17
+)
 
 // labels is the text between a series's braces.
 type labels string
 
-// with adds a label. Distinct values stay distinct, as one series written twice fails a whole scrape.
+// with adds a label. Distinct values stay distinct, as Prometheus refuses a series that is written twice.
 func (l labels) with(name, value string) labels {
 	if l != "" {
 		l += ","
 	}
-	if len(value) > maxLabelBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) {
+	if needsStandIn(value) {
 		value = standIn(value)
 	}
 	if strings.ContainsAny(value, `\"`) {
@@ -35,15 +39,24 @@ func (l labels) with(name, value string) labels {
 
 func label(name, value string) labels { return labels("").with(name, value) }
 
-// standIn returns the start of a value with ? for what cannot be shown, and a checksum of all of it.
+// needsStandIn is true also of a value that could pass for the stand-in of another.
+func needsStandIn(value string) bool {
+	if at := len(value) - digestBytes; at >= 0 && value[at] == '~' && strings.Trim(value[at+1:], "0123456789abcdef") == "" {
+		return true
+	}
+	return len(value) > maxLabelBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl)
+}
+
+// standIn returns the start of a value with ? for what cannot be shown, and a digest of all of it.
 func standIn(value string) string {
 	shown := strings.Map(func(r rune) rune {
 		if r == utf8.RuneError || unicode.IsControl(r) {
 			return '?'
 		}
 		return r
-	}, value[:min(len(value), maxLabelBytes-len("~00000000"))])
-	return fmt.Sprintf("%s~%08x", shown, crc32.ChecksumIEEE([]byte(value)))
+	}, value[:min(len(value), maxLabelBytes-digestBytes)])
+	digest := sha256.Sum256([]byte(value))
+	return fmt.Sprintf("%s~%x", shown, digest[:digestBytes/2])
 }
 
 // page writes Prometheus's text format, version 0.0.4.
