@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -111,12 +112,18 @@ func (p *producer) shortfall(c *client.Client) error {
 	if err != nil {
 		return nil // the caller reports the silence
 	}
-	needed := topicSetting(ctx, c, p.topic, "min.insync.replicas", 1)
+	if p.acks != -1 {
+		return firstUnwritable(topic, 0)
+	}
+	return firstUnwritable(topic, topicSetting(ctx, c, p.topic, "min.insync.replicas", 1))
+}
+
+func firstUnwritable(topic kadm.TopicDetail, needed int) error {
 	for _, partition := range topic.Partitions.Sorted() {
 		switch {
 		case partition.Leader < 0:
 			return fmt.Errorf("partition %d has no leader", partition.Partition)
-		case len(partition.ISR) < needed && p.acks == -1:
+		case len(partition.ISR) < min(needed, len(partition.Replicas)):
 			return fmt.Errorf("partition %d has %s in sync, and min.insync.replicas is %d",
 				partition.Partition, cli.Count(len(partition.ISR), "replica", "replicas"), needed)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -169,6 +170,18 @@ func TestTallyGivesUpOnlyOnRecordsThatAreOpen(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCauseOfUnacknowledgedRecords(t *testing.T) {
+	for want, partition := range map[string]kadm.PartitionDetail{
+		"<nil>":                     {Replicas: []int32{1}, ISR: []int32{1}},
+		"partition 0 has no leader": {Leader: -1},
+		"partition 0 has 1 replica in sync, and min.insync.replicas is 2": {Replicas: []int32{1, 2}, ISR: []int32{1}},
+	} {
+		if got := fmt.Sprint(firstUnwritable(kadm.TopicDetail{Partitions: kadm.PartitionDetails{0: partition}}, 2)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
 }
 
 func TestTerminalGetsEscapes(t *testing.T) {
