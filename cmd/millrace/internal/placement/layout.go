@@ -43,6 +43,9 @@ func newLayout(c Cluster, leaving []int32) (*layout, error) {
 	for _, found := range c.Partitions {
 		p := &partition{Partition: found}
 		l.partitions = append(l.partitions, p)
+		for _, id := range p.Removing {
+			l.broker(id)
+		}
 		for i, id := range p.Replicas {
 			b := l.broker(id)
 			p.holders = append(p.holders, b)

@@ -31,6 +31,7 @@ type Partition struct {
 	ID
 	Replicas []int32 // the preferred leader first; while it is Moving, those that it will end with
 	Moving   bool
+	Removing []int32 // the replicas that it has until its move ends
 	Offline  bool
 }
 
@@ -100,7 +101,7 @@ func Rebalance(c Cluster, minFactor int) (Plan, error) {
 }
 
 // Drain moves every replica off the leaving brokers, which may be down, and copies nothing else.
-// The plan's Skipped are the partitions that stay on them.
+// The plan's Skipped are the partitions that stay on them, if only until another move ends.
 func Drain(c Cluster, leaving []int32) (Plan, error) {
 	l, err := newLayout(c, leaving)
 	if err != nil {
@@ -108,10 +109,10 @@ func Drain(c Cluster, leaving []int32) (Plan, error) {
 	}
 	for _, p := range l.partitions {
 		going := where(p.holders, func(b *broker) bool { return b.leaving })
-		if len(going) == 0 {
+		if len(going) == 0 && len(Without(p.Removing, leaving)) == len(p.Removing) {
 			continue
 		}
-		if len(p.holders) > len(l.targets) {
+		if len(going) > 0 && len(p.holders) > len(l.targets) {
 			return Plan{}, fmt.Errorf("%s has a replication factor of %d, and the cluster would have %d left of its brokers: add a broker first",
 				p.ID, len(p.holders), len(l.targets))
 		}

@@ -271,6 +271,14 @@ func TestNewBrokersGetTheirShareOfEachTopic(t *testing.T) {
 	}
 }
 
+func TestABrokerIsNotDrainedWhileAReplicaIsStillLeavingIt(t *testing.T) {
+	c := grown(3, 4, 10)
+	c.Partitions[0].Moving, c.Partitions[0].Removing = true, []int32{3}
+	if plan, err := Drain(c, []int32{3}); err != nil || len(plan.Moves) > 0 || !isSkipped(plan, c.Partitions[0]) {
+		t.Errorf("got %+v (%v)", plan, err)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	c := grown(3, 4, 10)
 	if _, err := Drain(c, []int32{9}); err == nil {
