@@ -1,0 +1,89 @@
+// Package users manages SCRAM credentials over the Kafka protocol. Only a salted hash of a password is sent.
+//
+// Each mechanism is changed by a request of its own, because Kafka with KRaft refuses two changes to one user in one.
+package users
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/internal/security"
+)
+
+// Credential is what a broker tells of one.
+type Credential struct {
+	User       string `json:"user"`
+	Mechanism  string `json:"mechanism"`
+	Iterations int32  `json:"iterations"`
+}
+
+// List returns, in order, the credentials of the given users or of all.
+func List(ctx context.Context, c *client.Client, names ...string) ([]Credential, error) {
+	described, err := c.Admin.DescribeUserSCRAMs(ctx, slices.Compact(slices.Sorted(slices.Values(names)))...)
+	if err != nil {
+		return nil, fmt.Errorf("list users: %w", client.Refusal(err, ""))
+	}
+	var credentials []Credential
+	for _, user := range described.Sorted() {
+		if errors.Is(user.Err, kerr.ResourceNotFound) {
+			return nil, fmt.Errorf("there is no SCRAM user %q", user.User)
+		} else if user.Err != nil {
+			return nil, fmt.Errorf("user %q: %w", user.User, client.Refusal(user.Err, user.ErrMessage))
+		}
+		slices.SortFunc(user.CredInfos, func(a, b kadm.CredInfo) int { return cmp.Compare(a.Mechanism, b.Mechanism) })
+		for _, info := range user.CredInfos {
+			credentials = append(credentials, Credential{user.User, info.Mechanism.String(), info.Iterations})
+		}
+	}
+	return credentials, nil
+}
+
+// Names lists the users, for [client.Flags.Complete].
+func Names(ctx context.Context, c *client.Client) (names []string, err error) {
+	credentials, err := List(ctx, c)
+	for _, credential := range credentials {
+		names = append(names, credential.User)
+	}
+	return slices.Compact(names), err
+}
+
+// Set creates or replaces a user's credentials.
+func Set(ctx context.Context, c *client.Client, name, password string, mechanisms []security.SCRAM, iterations int32) error {
+	for _, m := range mechanisms {
+		upsert := kadm.UpsertSCRAM{User: name, Mechanism: kadm.ScramMechanism(m), Iterations: iterations, Password: password}
+		if err := outcome(c.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{upsert})); err != nil {
+			return fmt.Errorf("set the %s password of %q: %w", m, name, err)
+		}
+	}
+	return nil
+}
+
+// Delete removes those of a user's credentials that exist, and returns their mechanisms. It fails if none does.
+func Delete(ctx context.Context, c *client.Client, name string, mechanisms []security.SCRAM) (deleted []security.SCRAM, err error) {
+	for _, m := range mechanisms {
+		switch err := outcome(c.Admin.AlterUserSCRAMs(ctx, []kadm.DeleteSCRAM{{User: name, Mechanism: kadm.ScramMechanism(m)}}, nil)); {
+		case err == nil:
+			deleted = append(deleted, m)
+		case !errors.Is(err, kerr.ResourceNotFound):
+			return deleted, fmt.Errorf("delete the %s password of %q: %w", m, name, err)
+		}
+	}
+	if len(deleted) == 0 {
+		return nil, fmt.Errorf("%q has no such password", name)
+	}
+	return deleted, nil
+}
+
+func outcome(results kadm.AlteredUserSCRAMs, err error) error {
+	for _, result := range results { // there is one
+		return client.Refusal(result.Err, result.ErrMessage)
+	}
+	return client.Refusal(err, "")
+}
