@@ -7,15 +7,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/aclcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/benchcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/checkcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/configcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/groupcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/healthcheck"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/serve"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/txncmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/usercmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/versioncmd"
 	"github.com/millrace-broker/millrace/internal/version"
 )
@@ -38,6 +43,7 @@ The exit status is 0 for success, 1 for a failure or for damage found, and 2 for
 	root.AddCommand(healthcheck.Command())
 	root.AddCommand(groupcmd.New())
 	root.AddCommand(recordcmd.Produce(), recordcmd.Consume())
+	root.AddCommand(aclcmd.New(), clustercmd.New(), configcmd.New(), txncmd.New(), usercmd.New())
 	root.AddCommand(logcmd.New())
 	root.AddCommand(metadatacmd.New())
 	root.AddCommand(serve.Command())

@@ -1,0 +1,151 @@
+package clustercmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/reassign"
+)
+
+// mover takes a journal's moves from their start to their end, and tells of each step.
+type mover struct {
+	cmd   *cobra.Command
+	flags *client.Flags
+	out   *cli.Output
+	path  string
+}
+
+func newMover(cmd *cobra.Command, flags *client.Flags) *mover {
+	m := &mover{cmd: cmd, flags: flags, out: cli.NewOutput(cmd)}
+	cmd.Flags().StringVar(&m.path, "journal", "millrace-moves.json", "the `file` that records the moves and their throttles until they end")
+	return m
+}
+
+// connected returns a RunE for work that may take longer than --timeout.
+func (m *mover) connected(work func(context.Context, *client.Client) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		c, err := m.flags.Connect(cmd)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return work(cmd.Context(), c)
+	}
+}
+
+// within gives one step until --timeout.
+func within[T any](ctx context.Context, c *client.Client, step func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := c.Bounded(ctx)
+	defer cancel()
+	result, err := step(ctx)
+	return result, c.Explain(err)
+}
+
+func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.Move, rate int64) error {
+	j, err := within(ctx, c, func(ctx context.Context) (*reassign.Journal, error) {
+		j, foreign, err := reassign.Prepare(ctx, c, m.path, moves, rate)
+		if err != nil {
+			return nil, err
+		}
+		m.noteForeign(foreign)
+		return j, m.unfinished(j.Start(ctx, c))
+	})
+	if err != nil {
+		return err
+	}
+	return m.finish(ctx, c, j)
+}
+
+func (m *mover) finish(ctx context.Context, c *client.Client, j *reassign.Journal) error {
+	if err := m.follow(ctx, c, j); err != nil {
+		return m.unfinished(err)
+	}
+	arrived, astray, err := j.Verify(ctx, c)
+	if err != nil {
+		return m.unfinished(c.Explain(err))
+	}
+	ctx, cancel := c.Bounded(ctx)
+	defer cancel()
+	failed, err := cluster.Elect(ctx, c, cluster.Elections(arrived, kadm.ElectPreferredReplica), kadm.ElectPreferredReplica)
+	if err != nil || failed > 0 {
+		cli.Notef(m.cmd, "warning: not every partition has its preferred leader; run 'millrace cluster elect'")
+	}
+	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)))
+	if len(astray) > 0 {
+		return errors.Join(fmt.Errorf("%s did not end as planned, having been cancelled, changed or never started: %s is on %s",
+			cli.Count(len(astray), "move", "moves"), astray[0].ID, cli.IDs(astray[0].Replicas)), err)
+	}
+	return err
+}
+
+// follow draws a bar on a terminal, and elsewhere writes a line when moves have ended.
+func (m *mover) follow(ctx context.Context, c *client.Client, j *reassign.Journal) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	bar := cli.NewProgress(m.cmd)
+	defer bar.Clear()
+	last := reassign.Progress{Ended: -1}
+	err := j.Follow(ctx, c, func(p reassign.Progress) {
+		if len(p.Awaited) > 0 && !slices.Equal(p.Awaited, last.Awaited) {
+			bar.Clear()
+			cli.Notef(m.cmd, "warning: some moves cannot end while these brokers are down: %s", cli.IDs(p.Awaited))
+		}
+		state := fmt.Sprintf("%d of %s ended", p.Ended, cli.Count(p.Moves, "move", "moves"))
+		if p.Ended != last.Ended && p.Ended < p.Moves && !cli.IsTerminal(m.cmd.ErrOrStderr()) {
+			cli.Notef(m.cmd, "%s, %s of %s copied", state, cli.Bytes(p.CopiedBytes), cli.Bytes(p.TotalBytes))
+		}
+		bar.Label = state
+		bar.Update(p.CopiedBytes, p.TotalBytes)
+		last = p
+	})
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return c.Explain(err)
+}
+
+func (m *mover) close(ctx context.Context, c *client.Client, j *reassign.Journal) error {
+	foreign, err := j.Close(ctx, c)
+	if m.noteForeign(foreign); err != nil {
+		return fmt.Errorf("remove the throttles: %w; 'millrace cluster follow' tries again with %s", err, m.path)
+	}
+	return nil
+}
+
+func (m *mover) noteForeign(brokers []int32) {
+	for _, id := range brokers {
+		cli.Notef(m.cmd, "warning: broker %d keeps a throttled rate that was set by other means; see 'millrace config describe --broker %d'", id, id)
+	}
+}
+
+// unfinished adds the way on to an error that leaves moves behind. Nil stays nil.
+func (m *mover) unfinished(err error) error {
+	if err == nil {
+		return nil
+	}
+	again := ""
+	if m.cmd.Flags().Changed("journal") {
+		again = " --journal " + m.path
+	}
+	return fmt.Errorf("%w; the moves that have started go on, with their throttles: run 'millrace cluster follow%s' or 'millrace cluster cancel%[2]s'", err, again)
+}
+
+func (m *mover) printCount(field, format string, moves int) error {
+	return m.out.Print(map[string]int{field: moves}, func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, format, cli.Count(moves, "move", "moves"))
+		return err
+	})
+}

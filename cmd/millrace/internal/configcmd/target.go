@@ -1,0 +1,119 @@
+package configcmd
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+)
+
+// target is the flags that say whose settings or quotas are meant.
+type target struct {
+	cmd        *cobra.Command
+	topic      string
+	broker     int32
+	allBrokers bool
+	entity     settings.Entity
+	allQuotas  bool // only describe has this flag
+}
+
+func newTarget(cmd *cobra.Command, client *client.Flags) *target {
+	t := &target{cmd: cmd}
+	flags := cmd.Flags()
+	flags.StringVar(&t.topic, "topic", "", "the settings of this `topic`")
+	flags.Int32Var(&t.broker, "broker", 0, "the settings of the broker with this `id`")
+	flags.BoolVar(&t.allBrokers, "all-brokers", false, "the settings that all brokers share")
+	flags.Int32Var(&t.broker, "broker-logger", 0, "the log levels of the broker with this `id`")
+	for name, part := range map[string]struct {
+		value *string
+		noun  string
+	}{"user": {&t.entity.User, "user"}, "client": {&t.entity.Client, "client id"}, "ip": {&t.entity.IP, "address"}} {
+		flags.StringVar(part.value, name, "", "the quotas of this `"+strings.TrimPrefix(part.noun, "client ")+"`")
+		flags.BoolFunc("default-"+name, "the quotas of each "+part.noun+" that has none of its own", func(string) error {
+			*part.value = settings.Default
+			return nil
+		})
+		cmd.MarkFlagsMutuallyExclusive(name, "default-"+name)
+	}
+	t.complete(client)
+	return t
+}
+
+func (t *target) complete(flags *client.Flags) {
+	cli.CompleteFlag(t.cmd, "topic", flags.Complete(client.TopicNames))
+	cli.CompleteFlag(t.cmd, "broker", flags.Complete(cluster.BrokerIDs))
+	cli.CompleteFlag(t.cmd, "broker-logger", flags.Complete(cluster.BrokerIDs))
+	t.cmd.ValidArgsFunction = flags.Complete(func(ctx context.Context, c *client.Client) (keys []string, err error) {
+		if err := t.check(); err != nil || t.isQuota() {
+			return t.entity.Keys(), err
+		}
+		all, err := t.describe(ctx, c)
+		for _, s := range all {
+			keys = append(keys, s.Key)
+		}
+		return keys, err
+	})
+}
+
+func (t *target) given(names ...string) bool {
+	return slices.ContainsFunc(names, t.cmd.Flags().Changed)
+}
+
+func (t *target) check() error {
+	for _, name := range []string{"topic", "user", "client", "ip"} {
+		if t.given(name) && t.cmd.Flag(name).Value.String() == "" {
+			return cli.Usagef("--%s is empty", name)
+		}
+	}
+	kinds := []bool{
+		t.given("topic"), t.given("broker"), t.allBrokers, t.given("broker-logger"),
+		t.entity.User != "" || t.entity.Client != "", t.entity.IP != "", t.allQuotas,
+	}
+	if len(slices.DeleteFunc(kinds, func(chosen bool) bool { return !chosen })) != 1 {
+		return cli.Usagef("give one of --topic, --broker, --all-brokers, --broker-logger, --user, --client and --ip; only --user and --client go together")
+	}
+	return nil
+}
+
+func (t *target) isQuota() bool { return t.allQuotas || t.entity != settings.Entity{} }
+
+func (t *target) String() string {
+	if t.isQuota() {
+		return t.entity.String()
+	}
+	return t.resource().String()
+}
+
+func (t *target) resource() settings.Resource {
+	switch {
+	case t.given("topic"):
+		return settings.Topic(t.topic)
+	case t.given("broker"):
+		return settings.Broker(t.broker)
+	case t.given("broker-logger"):
+		return settings.Loggers(t.broker)
+	}
+	return settings.AllBrokers()
+}
+
+// reach fails if the target is a broker that is down, as only that broker can answer for itself.
+func (t *target) reach(ctx context.Context, c *client.Client) error {
+	if !t.given("broker", "broker-logger") {
+		return nil
+	}
+	return cluster.CheckUp(ctx, c, t.broker)
+}
+
+func (t *target) describe(ctx context.Context, c *client.Client) ([]settings.Setting, error) {
+	if err := t.reach(ctx, c); err != nil {
+		return nil, err
+	}
+	described, err := settings.Describe(ctx, c, []settings.Resource{t.resource()})
+	return described[t.resource()], err
+}

@@ -1,0 +1,126 @@
+// Package txns lists transactions, finds those that hang, and aborts them, over the Kafka protocol.
+package txns
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+)
+
+const fencePause = 50 * time.Millisecond
+
+// Transaction is what a coordinator knows of a transactional id.
+type Transaction struct {
+	ID            string         `json:"id"`
+	State         string         `json:"state"`
+	Coordinator   int32          `json:"coordinator"`
+	ProducerID    int64          `json:"producerId"`
+	ProducerEpoch int16          `json:"producerEpoch"`
+	TimeoutMs     int32          `json:"timeoutMs"`
+	StartTimeMs   int64          `json:"startTimeMs"` // negative if none has begun
+	Partitions    []placement.ID `json:"partitions"`  // those that are still to get a marker
+}
+
+// OpenStates are those of a transaction that has begun and not ended.
+func OpenStates() []string {
+	return []string{"Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence"}
+}
+
+// IDs lists the transactional ids, for [client.Flags.Complete].
+func IDs(ctx context.Context, c *client.Client) ([]string, error) {
+	listed, err := c.Admin.ListTransactions(ctx, nil, nil)
+	return listed.TransactionalIDs(), err
+}
+
+// List returns, in order, the transactions of the given producers and in the given states; nil means any.
+// It fails unless every broker answers.
+func List(ctx context.Context, c *client.Client, producers []int64, states []string) ([]Transaction, error) {
+	listed, err := c.Admin.ListTransactions(ctx, producers, states)
+	if err != nil {
+		return nil, fmt.Errorf("list transactions: %w", client.Refusal(err, ""))
+	}
+	return describe(ctx, c, listed.TransactionalIDs()...)
+}
+
+// Describe returns the transaction of an id.
+func Describe(ctx context.Context, c *client.Client, id string) (Transaction, error) {
+	found, err := describe(ctx, c, id)
+	if len(found) == 0 {
+		return Transaction{}, cmp.Or(err, fmt.Errorf("there is no transactional id %q", id))
+	}
+	return found[0], nil
+}
+
+// describe leaves out the ids that do not exist.
+func describe(ctx context.Context, c *client.Client, ids ...string) (found []Transaction, err error) {
+	if len(ids) == 0 { // which would mean all
+		return nil, nil
+	}
+	described, err := c.Admin.DescribeTransactions(ctx, ids...)
+	if err != nil {
+		return nil, fmt.Errorf("describe transactions: %w", client.Refusal(err, ""))
+	}
+	for _, d := range described.Sorted() {
+		if errors.Is(d.Err, kerr.TransactionalIDNotFound) {
+			continue
+		} else if d.Err != nil {
+			return nil, fmt.Errorf("describe %q: %w", d.TxnID, client.Refusal(d.Err, ""))
+		}
+		t := Transaction{d.TxnID, d.State, d.Coordinator, d.ProducerID, d.ProducerEpoch, d.TimeoutMillis, d.StartTimestamp, []placement.ID{}}
+		for _, topic := range d.Topics.Sorted() {
+			for _, index := range topic.Partitions {
+				t.Partitions = append(t.Partitions, placement.ID{Topic: topic.Topic, Index: index})
+			}
+		}
+		found = append(found, t)
+	}
+	return found, nil
+}
+
+// Fence has the coordinator abort an id's ongoing transaction in all its partitions, as if another producer had
+// taken the id. It returns the transaction as it was.
+func Fence(ctx context.Context, c *client.Client, id string) (Transaction, error) {
+	t, err := Describe(ctx, c, id)
+	if err != nil {
+		return t, err
+	}
+	if t.State != "Ongoing" {
+		return t, fmt.Errorf("%q has no transaction to abort: its state is %s", id, t.State)
+	}
+	req := kmsg.NewPtrInitProducerIDRequest()
+	req.TransactionalID, req.TransactionTimeoutMillis = &id, t.TimeoutMs
+	for {
+		resp, err := req.RequestWith(ctx, c)
+		if err == nil {
+			err = client.RefusalOf(resp.ErrorCode, nil)
+		}
+		if err == nil {
+			return t, nil
+		} else if !errors.Is(err, kerr.ConcurrentTransactions) {
+			return t, fmt.Errorf("abort %q: %w", id, err)
+		}
+		time.Sleep(fencePause) // the markers are being written; the next request notices if ctx has ended
+	}
+}
+
+// awaits says whether t's coordinator will write a marker for o.
+func (t Transaction) awaits(o Open) bool {
+	return t.ProducerID == o.ProducerID && slices.Contains(t.Partitions, o.ID)
+}
+
+func topicsSet(ids ...placement.ID) (set kadm.TopicsSet) {
+	for _, id := range ids {
+		set.Add(id.Topic, id.Index)
+	}
+	return set
+}
