@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
 // View is what one broker knows of the cluster.
@@ -24,7 +25,7 @@ type View struct {
 
 // Partition is the state of one.
 type Partition struct {
-	placement.ID
+	topicpart.ID
 	Leader   int32   `json:"leader"` // negative if it is offline
 	Replicas []int32 `json:"replicas"`
 	InSync   []int32 `json:"isr"`
@@ -43,7 +44,7 @@ func Look(ctx context.Context, c *client.Client, topics ...string) (View, error)
 			return View{}, client.TopicError(topic.Topic, topic.Err, "")
 		}
 		for _, p := range topic.Partitions.Sorted() {
-			id := placement.ID{Topic: p.Topic, Index: p.Partition}
+			id := topicpart.ID{Topic: p.Topic, Index: p.Partition}
 			view.Partitions = append(view.Partitions, Partition{id, p.Leader, p.Replicas, append([]int32{}, p.ISR...)})
 		}
 	}
@@ -60,8 +61,8 @@ func (v *View) Only(index int32) error {
 }
 
 // ByID returns the partitions by their names.
-func (v View) ByID() map[placement.ID]Partition {
-	partitions := make(map[placement.ID]Partition, len(v.Partitions))
+func (v View) ByID() map[topicpart.ID]Partition {
+	partitions := make(map[topicpart.ID]Partition, len(v.Partitions))
 	for _, p := range v.Partitions {
 		partitions[p.ID] = p
 	}
@@ -92,7 +93,7 @@ func BrokerIDs(ctx context.Context, c *client.Client) (ids []string, err error) 
 }
 
 // Moving returns the reassignments that are under way, whoever began them.
-func Moving(ctx context.Context, c *client.Client) (map[placement.ID]placement.Move, error) {
+func Moving(ctx context.Context, c *client.Client) (map[topicpart.ID]placement.Move, error) {
 	resp, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, c)
 	if err == nil {
 		err = client.RefusalOf(resp.ErrorCode, resp.ErrorMessage)
@@ -100,10 +101,10 @@ func Moving(ctx context.Context, c *client.Client) (map[placement.ID]placement.M
 	if err != nil {
 		return nil, fmt.Errorf("list the moves under way: %w", err)
 	}
-	moves := map[placement.ID]placement.Move{}
+	moves := map[topicpart.ID]placement.Move{}
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
-			id := placement.ID{Topic: topic.Topic, Index: p.Partition}
+			id := topicpart.ID{Topic: topic.Topic, Index: p.Partition}
 			moves[id] = placement.Move{ID: id, From: placement.Without(p.Replicas, p.AddingReplicas), To: placement.Without(p.Replicas, p.RemovingReplicas)}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
 // Health is how a cluster fares. As in Kafka's metrics, an offline partition counts as that alone, and one that is
@@ -62,7 +63,7 @@ func Examine(ctx context.Context, c *client.Client) (Health, error) {
 		return Health{}, err
 	}
 	silent := silentBrokers(ctx, c, view)
-	var moving map[placement.ID]placement.Move
+	var moving map[topicpart.ID]placement.Move
 	if view.IsUp(view.Controller) && !silent[view.Controller] {
 		if moving, err = Moving(ctx, c); err != nil {
 			return Health{}, err
@@ -112,7 +113,7 @@ func minISRs(ctx context.Context, c *client.Client, view View) (map[settings.Res
 	return minISR, err
 }
 
-func assess(view View, silent map[int32]bool, moving map[placement.ID]placement.Move, minISR map[settings.Resource]int) Health {
+func assess(view View, silent map[int32]bool, moving map[topicpart.ID]placement.Move, minISR map[settings.Resource]int) Health {
 	h := Health{
 		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, silent),
 		Partitions: len(view.Partitions), Moving: len(moving), Problems: []Problem{},

@@ -7,16 +7,17 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
 func TestAPartitionsProblem(t *testing.T) {
-	id := placement.ID{Topic: "orders"}
-	growing := map[placement.ID]placement.Move{id: {From: []int32{1, 2}, To: []int32{1, 3}}}
+	id := topicpart.ID{Topic: "orders"}
+	growing := map[topicpart.ID]placement.Move{id: {From: []int32{1, 2}, To: []int32{1, 3}}}
 	for _, c := range []struct {
 		leader int32
 		inSync []int32
 		minISR int
-		moving map[placement.ID]placement.Move
+		moving map[topicpart.ID]placement.Move
 		want   string
 	}{
 		{1, []int32{1, 2, 3}, 2, nil, ""},

@@ -14,21 +14,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
 // Partition names one partition.
-type Partition struct {
-	Topic string `json:"topic"`
-	Index int32  `json:"partition"`
-}
-
-func (p Partition) String() string { return fmt.Sprint(p.Topic, "-", p.Index) }
+type Partition = topicpart.ID
 
 // Sorted returns the keys of m by topic and index.
 func Sorted[V any](m map[Partition]V) []Partition {
-	return slices.SortedFunc(maps.Keys(m), func(a, b Partition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
-	})
+	return slices.SortedFunc(maps.Keys(m), topicpart.Compare)
 }
 
 // Range is what a partition holds. End is the offset after the last record that can be read.
@@ -77,7 +71,7 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	byTopic := make(map[string][]kmsg.ListOffsetsRequestTopicPartition)
 	for _, p := range q.Partitions {
 		if p.Leader < 0 {
-			errs = append(errs, fmt.Errorf("partition %v has no leader", Partition{p.Topic, p.Partition}))
+			errs = append(errs, fmt.Errorf("partition %v has no leader", Partition{Topic: p.Topic, Index: p.Partition}))
 			continue
 		}
 		asked := kmsg.NewListOffsetsRequestTopicPartition()
@@ -107,7 +101,7 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 func collect(into map[Partition]int64, resp *kmsg.ListOffsetsResponse) (errs []error) {
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			p := Partition{topic.Topic, answer.Partition}
+			p := Partition{Topic: topic.Topic, Index: answer.Partition}
 			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
 				errs = append(errs, fmt.Errorf("partition %v: %w", p, client.Refusal(err, "")))
 			} else {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 	"github.com/millrace-broker/millrace/internal/assign"
 )
 
@@ -18,17 +19,9 @@ type Cluster struct {
 	Partitions []Partition
 }
 
-// ID names a partition.
-type ID struct {
-	Topic string `json:"topic"`
-	Index int32  `json:"partition"`
-}
-
-func (id ID) String() string { return fmt.Sprintf("%s-%d", id.Topic, id.Index) }
-
 // Partition is where a partition lives.
 type Partition struct {
-	ID
+	topicpart.ID
 	Replicas []int32 // the preferred leader first; while it is Moving, those that it will end with
 	Moving   bool
 	Removing []int32 // the replicas that it has until its move ends
@@ -44,7 +37,7 @@ type Plan struct {
 
 // Move gives a partition other replicas, or the same in another order.
 type Move struct {
-	ID
+	topicpart.ID
 	From []int32 `json:"from"`
 	To   []int32 `json:"to"`
 }
@@ -59,7 +52,7 @@ func Without[T comparable](items, others []T) []T {
 
 // Skipped is a partition that cannot be moved now.
 type Skipped struct {
-	ID
+	topicpart.ID
 	Reason string `json:"reason"`
 }
 

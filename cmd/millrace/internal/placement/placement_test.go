@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 	"github.com/millrace-broker/millrace/internal/assign"
 )
 
@@ -25,7 +26,7 @@ func forSeeds(t *testing.T, maxRacks int, property func(c Cluster, rng *rand.Ran
 			used := 1 + rng.IntN(len(c.Brokers))
 			factor := 1 + rng.IntN(min(used, 4))
 			for index := range 1 + rng.Int32N(12) {
-				p := Partition{ID: ID{fmt.Sprint("topic", topic), index}}
+				p := Partition{ID: topicpart.ID{Topic: fmt.Sprint("topic", topic), Index: index}}
 				for _, id := range rng.Perm(used)[:factor] {
 					p.Replicas = append(p.Replicas, int32(id))
 				}
@@ -251,7 +252,7 @@ func grown(first, brokers int32, partitions int) (c Cluster) {
 	for topic := range 10 {
 		placed, _ := assign.Replicas(c.Brokers[:first], partitions/10, 3, rand.New(rand.NewPCG(1, 1)))
 		for index, replicas := range placed {
-			c.Partitions = append(c.Partitions, Partition{ID: ID{fmt.Sprint(topic), int32(index)}, Replicas: replicas})
+			c.Partitions = append(c.Partitions, Partition{ID: topicpart.ID{Topic: fmt.Sprint(topic), Index: int32(index)}, Replicas: replicas})
 		}
 	}
 	return c

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // Sizes holds the bytes of each replica.
-type Sizes map[placement.ID]map[int32]int64
+type Sizes map[topicpart.ID]map[int32]int64
 
 // Measure returns the sizes of the moves' replicas. They are only for show, so it leaves out what it cannot learn,
 // and does not wait long for it.
@@ -43,7 +44,7 @@ func Measure(ctx context.Context, c *client.Client, moves []placement.Move) Size
 	for broker, partitions := range asked {
 		dirs, _ := c.Admin.DescribeBrokerLogDirs(ctx, broker, partitions)
 		dirs.EachPartition(func(p kadm.DescribedLogDirPartition) {
-			id := placement.ID{Topic: p.Topic, Index: p.Partition}
+			id := topicpart.ID{Topic: p.Topic, Index: p.Partition}
 			if sizes[id] == nil {
 				sizes[id] = map[int32]int64{}
 			}

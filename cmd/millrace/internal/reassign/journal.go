@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
@@ -61,7 +62,7 @@ func Open(ctx context.Context, c *client.Client, path string) (*Journal, error) 
 func Adopt(ctx context.Context, c *client.Client) (*Journal, error) {
 	moving, err := cluster.Moving(ctx, c)
 	return &Journal{Moves: slices.SortedFunc(maps.Values(moving), func(a, b placement.Move) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+		return topicpart.Compare(a.ID, b.ID)
 	})}, err
 }
 

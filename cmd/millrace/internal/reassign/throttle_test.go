@@ -8,13 +8,14 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
 func TestOldReplicasAreThrottledAsLeadersAndNewOnesAsFollowers(t *testing.T) {
 	var got throttles
 	got.want(cluster.View{Brokers: kadm.BrokerDetails{{NodeID: 1}, {NodeID: 3}, {NodeID: 4}, {NodeID: 5}}}, []placement.Move{
-		{ID: placement.ID{Topic: "orders", Index: 7}, From: []int32{1, 2}, To: []int32{3, 1}},
-		{ID: placement.ID{Topic: "reordered"}, From: []int32{4, 5}, To: []int32{5, 4}},
+		{ID: topicpart.ID{Topic: "orders", Index: 7}, From: []int32{1, 2}, To: []int32{3, 1}},
+		{ID: topicpart.ID{Topic: "reordered"}, From: []int32{4, 5}, To: []int32{5, 4}},
 	})
 	want := throttles{
 		Brokers: map[int32][]string{1: {leaderRate, followerRate}, 3: {leaderRate, followerRate}},

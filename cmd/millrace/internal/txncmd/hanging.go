@@ -11,7 +11,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/txns"
 )
 
@@ -66,7 +66,7 @@ Given what find-hanging shows, a marker is written to that partition, but only i
 		ValidArgsFunction: client.OnlyFirst(flags.Complete(txns.IDs)),
 	}
 	out := cli.NewOutput(cmd)
-	var partition placement.ID
+	var partition topicpart.ID
 	cmd.Flags().StringVar(&partition.Topic, "topic", "", "the `topic` of a hanging transaction")
 	cmd.Flags().Int32Var(&partition.Index, "partition", 0, "the `number` of its partition")
 	startOffset := cmd.Flags().Int64("start-offset", 0, "the `offset` of its first record")

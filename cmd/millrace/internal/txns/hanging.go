@@ -11,13 +11,13 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
 // Open is a transaction as one partition sees it: records without a marker.
 type Open struct {
-	placement.ID
+	topicpart.ID
 	StartOffset      int64 `json:"startOffset"`
 	ProducerID       int64 `json:"producerId"`
 	ProducerEpoch    int16 `json:"producerEpoch"`
@@ -27,12 +27,12 @@ type Open struct {
 
 // FindHanging returns the transactions in the given topics, or in all, that no coordinator will end, and whose last
 // record is at least idle old. It also returns the partitions that it could not search, because they are offline.
-func FindHanging(ctx context.Context, c *client.Client, topics []string, idle time.Duration) (hanging []Open, offline []placement.ID, err error) {
+func FindHanging(ctx context.Context, c *client.Client, topics []string, idle time.Duration) (hanging []Open, offline []topicpart.ID, err error) {
 	view, err := cluster.Look(ctx, c, topics...)
 	if err != nil {
 		return nil, nil, err
 	}
-	var online []placement.ID
+	var online []topicpart.ID
 	for _, p := range view.Partitions {
 		if p.Leader < 0 {
 			offline = append(offline, p.ID)
@@ -53,7 +53,7 @@ func FindHanging(ctx context.Context, c *client.Client, topics []string, idle ti
 
 // Abort ends the hanging transaction that begins at an offset. It refuses one that a coordinator will end, since to
 // abort that in one partition could leave it committed in the others.
-func Abort(ctx context.Context, c *client.Client, partition placement.ID, startOffset int64) (Open, error) {
+func Abort(ctx context.Context, c *client.Client, partition topicpart.ID, startOffset int64) (Open, error) {
 	view, err := cluster.Look(ctx, c, partition.Topic)
 	if err = cmp.Or(err, view.Only(partition.Index)); err != nil {
 		return Open{}, err
@@ -74,7 +74,7 @@ func Abort(ctx context.Context, c *client.Client, partition placement.ID, startO
 	return Open{}, fmt.Errorf("no open transaction begins at offset %d of %s", startOffset, partition)
 }
 
-func openIn(ctx context.Context, c *client.Client, partitions ...placement.ID) (open []Open, err error) {
+func openIn(ctx context.Context, c *client.Client, partitions ...topicpart.ID) (open []Open, err error) {
 	if len(partitions) == 0 { // which would mean all
 		return nil, nil
 	}
@@ -83,7 +83,7 @@ func openIn(ctx context.Context, c *client.Client, partitions ...placement.ID) (
 		return nil, fmt.Errorf("describe producers: %w", client.Refusal(err, ""))
 	}
 	for _, p := range described.SortedPartitions() {
-		id := placement.ID{Topic: p.Topic, Index: p.Partition}
+		id := topicpart.ID{Topic: p.Topic, Index: p.Partition}
 		if p.Err != nil {
 			return nil, fmt.Errorf("describe the producers of %s: %w", id, client.Refusal(p.Err, p.ErrMessage))
 		}
@@ -112,7 +112,7 @@ func orphans(ctx context.Context, c *client.Client, open []Open) (hanging []Open
 		return nil, nil, err
 	}
 	var suspects []Open
-	var partitions []placement.ID
+	var partitions []topicpart.ID
 	for _, o := range open {
 		if !slices.ContainsFunc(owners, func(t Transaction) bool { return t.awaits(o) }) {
 			suspects, partitions = append(suspects, o), append(partitions, o.ID)

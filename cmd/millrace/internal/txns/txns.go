@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
 const fencePause = 50 * time.Millisecond
@@ -28,7 +28,7 @@ type Transaction struct {
 	ProducerEpoch int16          `json:"producerEpoch"`
 	TimeoutMs     int32          `json:"timeoutMs"`
 	StartTimeMs   int64          `json:"startTimeMs"` // negative if none has begun
-	Partitions    []placement.ID `json:"partitions"`  // those that are still to get a marker
+	Partitions    []topicpart.ID `json:"partitions"`  // those that are still to get a marker
 }
 
 // OpenStates are those of a transaction that has begun and not ended.
@@ -76,10 +76,10 @@ func describe(ctx context.Context, c *client.Client, ids ...string) (found []Tra
 		} else if d.Err != nil {
 			return nil, fmt.Errorf("describe %q: %w", d.TxnID, client.Refusal(d.Err, ""))
 		}
-		t := Transaction{d.TxnID, d.State, d.Coordinator, d.ProducerID, d.ProducerEpoch, d.TimeoutMillis, d.StartTimestamp, []placement.ID{}}
+		t := Transaction{d.TxnID, d.State, d.Coordinator, d.ProducerID, d.ProducerEpoch, d.TimeoutMillis, d.StartTimestamp, []topicpart.ID{}}
 		for _, topic := range d.Topics.Sorted() {
 			for _, index := range topic.Partitions {
-				t.Partitions = append(t.Partitions, placement.ID{Topic: topic.Topic, Index: index})
+				t.Partitions = append(t.Partitions, topicpart.ID{Topic: topic.Topic, Index: index})
 			}
 		}
 		found = append(found, t)
@@ -118,7 +118,7 @@ func (t Transaction) awaits(o Open) bool {
 	return t.ProducerID == o.ProducerID && slices.Contains(t.Partitions, o.ID)
 }
 
-func topicsSet(ids ...placement.ID) (set kadm.TopicsSet) {
+func topicsSet(ids ...topicpart.ID) (set kadm.TopicsSet) {
 	for _, id := range ids {
 		set.Add(id.Topic, id.Index)
 	}
