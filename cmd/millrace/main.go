@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/serve"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/txncmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/usercmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/versioncmd"
@@ -43,7 +44,7 @@ The exit status is 0 for success, 1 for a failure or for damage found, and 2 for
 	root.AddCommand(healthcheck.Command())
 	root.AddCommand(groupcmd.New())
 	root.AddCommand(recordcmd.Produce(), recordcmd.Consume())
-	root.AddCommand(aclcmd.New(), clustercmd.New(), configcmd.New(), txncmd.New(), usercmd.New())
+	root.AddCommand(aclcmd.New(), clustercmd.New(), configcmd.New(), topiccmd.New(), txncmd.New(), usercmd.New())
 	root.AddCommand(logcmd.New())
 	root.AddCommand(metadatacmd.New())
 	root.AddCommand(serve.Command())
