@@ -103,7 +103,8 @@ func TestAClientOverItsQuotaIsToldAndPaused(t *testing.T) {
 		b.setQuota("client-id="+name, c.key, c.rate)
 		limited, began := b.connectWith("PLAINTEXT", name), time.Now()
 		told, _ := ask[throttledResponse](t, limited, c.req.GetVersion(), c.req).Throttle()
-		if told < 250 || told > 300 { // the first second's 8000 bytes are free
+		// The first second's 8000 bytes are free, and the time that the request took has paid some of the rest.
+		if paid := time.Since(began).Milliseconds(); int64(told)+paid < 250 || told > 300 {
 			t.Errorf("%s: told to wait %d ms for a debt of a quarter second", c.key, told)
 		}
 		ask[kmsg.Response](t, limited, 0, kmsg.NewPtrApiVersionsRequest())
