@@ -43,7 +43,7 @@ const memberColumns = [
   { title: 'Client', cell: (m) => named(m.client, 120) },
   { title: 'Member', wide: true, cell: (m) => [named(m.id, 160), m.instance && html('div', {}, muted('instance '), named(m.instance, 120))] },
   { title: 'Host', cell: (m) => named(m.host.replace(/^\//, '')) },
-  { title: 'Assigned partitions', numeric: true, cell: (m) => count(m.partitions) },
+  { title: 'Assigned', numeric: true, cell: (m) => count(m.partitions) },
 ];
 
 export function group({ summary, coordinator, protocolType, protocol, offsets, members }, status) {
