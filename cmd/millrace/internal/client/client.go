@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -104,23 +103,3 @@ func (c *Client) Explain(err error) error {
 	}
 	return err
 }
-
-// Refusal words an error code with the message that came with it, if any. Nil stays nil.
-func Refusal(err error, message string) error {
-	code, ok := errors.AsType[*kerr.Error](err)
-	if !ok {
-		return err
-	}
-	if message == "" {
-		message = code.Description
-	}
-	return refusal{code, strings.TrimSuffix(strings.TrimSpace(message), ".")}
-}
-
-type refusal struct {
-	code    *kerr.Error
-	message string
-}
-
-func (r refusal) Error() string { return r.message + " (" + r.code.Message + ")" }
-func (r refusal) Unwrap() error { return r.code }

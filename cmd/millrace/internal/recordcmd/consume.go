@@ -91,7 +91,7 @@ func (c *consumer) run() error {
 		return err
 	}
 	defer reader.Close()
-	ctx, restoreSignals := interruptible(c.cmd.Context())
+	ctx, restoreSignals := cli.Interruptible(c.cmd.Context())
 	defer restoreSignals()
 	// A closed pipe would otherwise end the process before it has committed and left its group.
 	pipe := make(chan os.Signal, 1)

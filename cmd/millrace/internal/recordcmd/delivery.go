@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,19 +16,12 @@ import (
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
-// interruptible returns a context that Ctrl-C ends. A second Ctrl-C ends the process.
-func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, restore)
-	return ctx, restore
-}
-
 var errInterrupted = errors.New("interrupted")
 
 // deliver sends entries until they end or one fails, and closes c. For input that is typed, Ctrl-C is a normal end.
 func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], typed bool) (int64, error) {
 	defer c.Close()
-	ctx, restoreSignals := interruptible(p.cmd.Context())
+	ctx, restoreSignals := cli.Interruptible(p.cmd.Context())
 	defer restoreSignals()
 	t := &tally{changed: waiting.NewSignal()}
 	go p.send(c, entries, t) // Not waited for: nothing can end a read of standard input.

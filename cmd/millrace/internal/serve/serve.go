@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/server"
 )
 
@@ -54,9 +52,8 @@ The default limits shrink to fit GOMEMLIMIT, or else three quarters of a contain
 }
 
 func run(ctx context.Context, options server.Options) error {
-	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	ctx, restoreSignals := cli.Interruptible(ctx)
 	defer restoreSignals()
-	context.AfterFunc(ctx, restoreSignals) // so that a second signal ends a shutdown that hangs
 
 	limitMemory(options.Logger)
 	defer reportMemoryOnSignal(options.Logger)()

@@ -1,0 +1,34 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Refusal words an error code with the message that came with it, if any. Nil stays nil.
+func Refusal(err error, message string) error {
+	code, ok := errors.AsType[*kerr.Error](err)
+	if !ok {
+		return err
+	}
+	if message == "" {
+		message = code.Description
+	}
+	return refusal{code, strings.TrimSuffix(strings.TrimSpace(message), ".")}
+}
+
+// RefusalOf is [Refusal] for the fields of a response. It returns nil for code 0.
+func RefusalOf(code int16, message *string) error {
+	return Refusal(kerr.ErrorForCode(code), *cmp.Or(message, new("")))
+}
+
+type refusal struct {
+	code    *kerr.Error
+	message string
+}
+
+func (r refusal) Error() string { return r.message + " (" + r.code.Message + ")" }
+func (r refusal) Unwrap() error { return r.code }
