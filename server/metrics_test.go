@@ -252,7 +252,7 @@ func BenchmarkScrape(b *testing.B) {
 		}
 		reader.commit(topic, make([]int64, partitions)...)
 	}
-	broker.awaitMetrics(series{`millrace_group_lag_records{group="g"}`: topics * partitions})
+	before := broker.awaitMetrics(series{`millrace_group_lag_records{group="g"}`: topics * partitions})
 	var slowest time.Duration
 	for b.Loop() {
 		began := time.Now()
@@ -261,4 +261,6 @@ func BenchmarkScrape(b *testing.B) {
 		b.SetBytes(int64(len(body)))
 	}
 	b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
+	const cpu = "process_cpu_seconds_total" // of the client too, and of the measuring of lag
+	b.ReportMetric(1000*(broker.scrape().values[cpu]-before.values[cpu])/float64(b.N), "cpu-ms/op")
 }
