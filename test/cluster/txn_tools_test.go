@@ -5,12 +5,7 @@ package cluster
 import (
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
@@ -19,14 +14,7 @@ func TestKafkasToolFindsAndAbortsAHangingTransaction(t *testing.T) {
 	const topic = "orders"
 	broker := harness.StartBroker(t, harness.Millrace, harness.Settings{"broker.id": "1", "transaction.partition.verification.enable": "false"})
 	broker.CreateTopic(topic, 1, 1, nil)
-	builder := batch.Builder{Transactional: true, Producer: &batch.Producer{ID: 4242}}
-	builder.Add(time.Now().Add(-time.Hour).UnixMilli(), nil, []byte("hanging"))
-	req := &kmsg.ProduceRequest{TransactionID: new("forgotten"), Topics: []kmsg.ProduceRequestTopic{
-		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: builder.Build()}}},
-	}}
-	resp, err := req.RequestWith(t.Context(), broker.Client().SeedBrokers()[0])
-	harness.Check(t, err)
-	harness.Check(t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
+	broker.HangTransaction(topic, 4242)
 
 	harness.KafkaTool(t, "org.apache.kafka.tools.ProducerPerformance", "--topic", topic, "--num-records", "3", "--record-size", "5", "--throughput", "-1",
 		"--transactional-id", "java", "--transaction-duration-ms", "1", "--producer-props", "bootstrap.servers="+broker.Addr()).Must()

@@ -42,8 +42,12 @@ func (c commands) await(line, want string) {
 }
 
 func TestCommandsOnKafka(t *testing.T) {
-	settings := harness.Settings{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1"}
-	kafka := harness.StartCluster(t, harness.StartZooKeeper(t), settings, harness.Kafka)[0]
+	settings := harness.Settings{
+		"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1", "transaction.partition.verification.enable": "false",
+		"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "allow.everyone.if.no.acl.found": "true",
+	}
+	zk := harness.StartZooKeeper(t)
+	kafka := harness.StartCluster(t, zk, settings, harness.Kafka)[0]
 
 	t.Run("topic", func(t *testing.T) {
 		c := commands{t, kafka.Addr()}
@@ -69,4 +73,9 @@ func TestCommandsOnKafka(t *testing.T) {
 		c.run("group delete billing", "", "Deleted group billing")
 		c.await("group describe billing", "millrace: .*does not exist")
 	})
+
+	t.Run("config", func(t *testing.T) { commands{t, kafka.Addr()}.configure() })
+	t.Run("user and acl", func(t *testing.T) { commands{t, kafka.Addr()}.grantAccess() })
+	t.Run("txn", func(t *testing.T) { commands{t, kafka.Addr()}.abortTransactions(kafka) })
+	t.Run("cluster", func(t *testing.T) { commands{t, kafka.Addr()}.moveReplicas(zk) })
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const fencePause = 50 * time.Millisecond
@@ -45,7 +46,9 @@ func IDs(ctx context.Context, c *client.Client) ([]string, error) {
 // List returns, in order, the transactions of the given producers and in the given states; nil means any.
 // It fails unless every broker answers.
 func List(ctx context.Context, c *client.Client, producers []int64, states []string) ([]Transaction, error) {
-	listed, err := c.Admin.ListTransactions(ctx, producers, states)
+	listed, err := client.Coordinated(ctx, func() (kadm.ListedTransactions, error) {
+		return c.Admin.ListTransactions(ctx, producers, states)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("list transactions: %w", client.Refusal(err, ""))
 	}
@@ -109,7 +112,9 @@ func Fence(ctx context.Context, c *client.Client, id string) (Transaction, error
 		} else if !errors.Is(err, kerr.ConcurrentTransactions) {
 			return t, fmt.Errorf("abort %q: %w", id, err)
 		}
-		time.Sleep(fencePause) // the markers are being written; the next request notices if ctx has ended
+		if err := waiting.Sleep(ctx, fencePause); err != nil { // the markers are being written
+			return t, err
+		}
 	}
 }
 
