@@ -10,12 +10,6 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-const (
-	minReservation = 64 << 10
-	maxReservation = 32 << 20
-	writeBackBytes = 8 << 20
-)
-
 // Append writes runs of whole batches, whose offsets rise from End, with one
 // system call. An index entry is made every indexInterval bytes. After an error
 // for which [vfs.IsFull] holds, the segment is as it was.
@@ -127,63 +121,6 @@ func (s *Segment) FirstTimestamp() (int64, error) {
 	return s.firstMs, err
 }
 
-// ReservationFor returns how many bytes to Reserve before appending n, or 0 if
-// there is room. Steps grow with the segment, so an idle partition holds little.
-func (s *Segment) ReservationFor(n, maxSize int64) int64 {
-	want := s.size + n
-	if want <= s.reservedTo || want < minReservation {
-		return 0
-	}
-	return max(min(want+min(want/2, maxReservation), maxSize), want) - s.size
-}
-
-// Reserve sets n bytes of disk aside after the last batch, which makes appends cheaper and steadier.
-func (s *Segment) Reserve(n int64) {
-	if f, err := s.log.Pin(); err == nil { // Append meets the same error and reports it.
-		f.Reserve(s.size, n)
-		s.reservedTo = s.size + n
-		s.log.Unpin()
-	}
-}
-
-// Unreserve gives back what Reserve set aside and Append did not use.
-func (s *Segment) Unreserve() error {
-	if s.reservedTo <= s.size {
-		return nil
-	}
-	s.reservedTo = s.size
-	return s.log.Borrow(func(f vfs.File) error { return f.Truncate(s.size) })
-}
-
-// WriteBack is a stretch of a segment that is worth sending to the disk early.
-type WriteBack struct {
-	log              *vfs.Handle
-	position, length int64
-}
-
-// NextWriteBack returns each stretch once, when it is long enough.
-func (s *Segment) NextWriteBack() (WriteBack, bool) {
-	// The end is aligned so that the page being appended to is left alone.
-	end := s.size &^ (1<<20 - 1)
-	if end-s.writeBackFrom < writeBackBytes {
-		return WriteBack{}, false
-	}
-	w := WriteBack{log: s.log, position: s.writeBackFrom, length: end - s.writeBackFrom}
-	s.writeBackFrom = end
-	return w, true
-}
-
-// Len returns the number of bytes.
-func (w WriteBack) Len() int64 { return w.length }
-
-// Start sends the stretch on its way. It may block, and any goroutine may call it.
-func (w WriteBack) Start() {
-	if f, err := w.log.Pin(); err == nil { // A segment that has gone needs no writing.
-		f.WriteBack(w.position, w.length)
-		w.log.Unpin()
-	}
-}
-
 // Seal brings the files to the state in which Kafka leaves them on a roll or a
 // clean stop. The segment can still be appended to afterwards.
 func (s *Segment) Seal() error {
@@ -194,56 +131,4 @@ func (s *Segment) Seal() error {
 		s.times.Add(s.newest)
 	}
 	return errors.Join(s.offsets.Seal(), s.times.Seal(), s.aborts.Seal())
-}
-
-// Truncate drops the batch that holds offset and all after it.
-func (s *Segment) Truncate(offset int64) error {
-	if offset >= s.end {
-		return nil
-	}
-	left, err := s.extentBelow(offset)
-	if err != nil {
-		return err
-	}
-	last, err := s.offsets.Truncate(offset)
-	if err != nil {
-		return err
-	}
-	newest, err := s.times.Truncate(left.end)
-	if err != nil {
-		return err
-	}
-	if newest.TimestampMs >= left.newest.TimestampMs {
-		left.newest = newest
-	}
-	s.indexedAt = last.Position
-	s.setExtent(left)
-	return errors.Join(s.aborts.Truncate(left.end), s.log.Truncate(left.size))
-}
-
-// EndBelow returns what End would be after Truncate(offset).
-func (s *Segment) EndBelow(offset int64) (int64, error) {
-	if offset >= s.end {
-		return s.end, nil
-	}
-	left, err := s.extentBelow(offset)
-	return left.end, err
-}
-
-// extentBelow measures the batches that lie wholly below offset.
-func (s *Segment) extentBelow(offset int64) (extent, error) {
-	var cut int64
-	err := s.walk(s.size, func(w *walker) (err error) {
-		cut, err = w.locate(offset)
-		return err
-	})
-	if err != nil {
-		return extent{}, err
-	}
-	last, err := s.offsets.Floor(offset - 1)
-	if err != nil {
-		return extent{}, err
-	}
-	left, _, err := s.measure(last, cut)
-	return left, err
 }

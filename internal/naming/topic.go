@@ -11,7 +11,8 @@ import (
 // KRaftTopic is reserved for KRaft's metadata log, which is laid out like a partition but is none.
 const KRaftTopic = "__cluster_metadata"
 
-const maxTopicBytes = 249
+// MaxTopicBytes is the length of the longest name that a topic can have.
+const MaxTopicBytes = 249
 
 // ErrTopic is matched by every error of [CheckTopic].
 var ErrTopic = errors.New("invalid topic name")
@@ -26,8 +27,8 @@ func CheckTopic(name string) error {
 	switch {
 	case name == "" || name == "." || name == "..":
 		return fmt.Errorf("%w: it cannot be %q", ErrTopic, name)
-	case len(name) > maxTopicBytes:
-		return fmt.Errorf("%w: it is longer than %d characters", ErrTopic, maxTopicBytes)
+	case len(name) > MaxTopicBytes:
+		return fmt.Errorf("%w: it is longer than %d characters", ErrTopic, MaxTopicBytes)
 	case strings.ContainsFunc(name, forbidden):
 		return fmt.Errorf("%w: %q has characters other than ASCII letters, digits, '.', '_' and '-'", ErrTopic, name)
 	}

@@ -11,15 +11,13 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // A session reads all its partitions every rescanInterval, to notice what no
 // change announces, such as a log start that retention has moved.
 const rescanInterval = 5 * time.Second
-
-// maxTopicBytes is the longest name that a topic can have. A session keeps no longer one.
-const maxTopicBytes = 249
 
 // untold differs from all real bounds, so that the client hears the next ones.
 var untold = engine.Bounds{HighWatermark: -1}
@@ -78,7 +76,7 @@ func (s *session) update(req *wire.FetchRequest) bool {
 	for _, p := range req.Partitions {
 		c := s.cursors[p.FetchKey]
 		if c == nil {
-			if len(p.Topic) > maxTopicBytes || !s.makeRoom() {
+			if len(p.Topic) > naming.MaxTopicBytes || !s.makeRoom() {
 				return false
 			}
 			c = &Cursor{set: &s.cursorSet, told: untold}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
 )
 
@@ -79,7 +80,7 @@ func (r *reporter) run(ctx context.Context) {
 			r.m.peerLog.Warn("cannot report in-sync replicas to the controller; retrying", "error", err)
 		}
 		if r.requeue(reports) {
-			sleep(ctx, reportRetryDelay)
+			_ = waiting.Sleep(ctx, reportRetryDelay) // the loop ends with ctx
 		}
 	}
 }
@@ -186,16 +187,4 @@ func (rep *report) answer(verdict *kmsg.AlterPartitionResponseTopicPartition) (f
 		p.notifyLocked(p.advanceLocked())
 	})
 	return final
-}
-
-// sleep reports whether it lasted the whole time, rather than ending with ctx.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

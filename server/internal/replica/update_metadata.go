@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -73,7 +74,7 @@ func (m *Manager) retireReassignedLocked(topics []kmsg.UpdateMetadataRequestTopi
 func (m *Manager) dropDeletedTopics(known []*metadata.Topic) {
 	names, err := znode.LatestTopicNames(m.stopped, m.opts.Store)
 	for ; err != nil; names, err = znode.LatestTopicNames(m.stopped, m.opts.Store) {
-		if !sleep(m.stopped, storeRetryDelay) {
+		if waiting.Sleep(m.stopped, storeRetryDelay) != nil {
 			return
 		}
 		m.peerLog.Warn("cannot look for deleted topics; retrying", "error", err)

@@ -1,5 +1,7 @@
 package replica
 
+import "github.com/millrace-broker/millrace/internal/waiting"
+
 // Change is a set of things that happened to a partition.
 type Change uint8
 
@@ -69,19 +71,14 @@ func (p *Partition) notifyLocked(change Change) {
 	}
 }
 
-// Bell wakes one goroutine. Rings that come while it is awake count as one.
-type Bell chan struct{}
+// Bell is a [waiting.Signal] that can watch a partition.
+type Bell waiting.Signal
 
 // NewBell returns a bell that has not rung.
-func NewBell() Bell { return make(Bell, 1) }
+func NewBell() Bell { return Bell(waiting.NewSignal()) }
 
 // Ring never blocks.
-func (b Bell) Ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
+func (b Bell) Ring() { waiting.Signal(b).Raise() }
 
 // Changed makes a Bell a Watcher of everything but mere appends.
 func (b Bell) Changed(change Change) {
