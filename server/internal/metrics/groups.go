@@ -8,8 +8,7 @@ import (
 )
 
 // writeGroups leaves out a lag that is not known, where a zero would hide it.
-func writeGroups(p *page, monitor *lag.Monitor) {
-	groups, left := monitor.Read()
+func writeGroups(p *page, groups []lag.Group, left int) {
 	names, byState := make([]labels, len(groups)), map[membership.State]int64{}
 	for i, g := range groups {
 		names[i] = label("group", g.ID)

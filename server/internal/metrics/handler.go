@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -98,6 +99,12 @@ func (h *handler) write(w io.Writer) {
 	h.writeLife(p)
 	writeProcess(p)
 	if parts := h.Parts(); parts != nil {
+		var (
+			measuring sync.WaitGroup // so that the wait for other brokers does not add to the rest
+			groups    []lag.Group
+			left      int
+		)
+		measuring.Go(func() { groups, left = parts.Lag.Read() })
 		replicas, now := describeReplicas(parts.Replicas), time.Now()
 		h.writeCluster(p, parts)
 		writeReplication(p, replicas, &parts.Replicas.Counters)
@@ -105,7 +112,8 @@ func (h *handler) write(w io.Writer) {
 		writeRequests(p, parts)
 		h.writeStorage(p, replicas)
 		h.writeTransactions(p, parts.Transactions, replicas, now)
-		writeGroups(p, parts.Lag)
+		measuring.Wait()
+		writeGroups(p, groups, left)
 	}
 	p.gauge("millrace_metrics_dropped_series", "Series left out of this scrape by millrace.metrics.max.series.").is(int64(p.dropped))
 	_ = p.out.Flush() // it fails only if the client has left

@@ -45,6 +45,10 @@ func writeProcess(p *page) {
 }
 
 func countDescriptors() (int64, error) {
+	// Since Linux 6.2 the size is their number, which saves listing many thousands.
+	if info, err := os.Stat("/proc/self/fd"); err == nil && info.Size() > 0 {
+		return info.Size(), nil
+	}
 	dir, err := os.Open("/dev/fd")
 	if err != nil {
 		return 0, err

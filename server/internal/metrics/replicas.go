@@ -12,7 +12,9 @@ import (
 type hosted struct {
 	replica.Status
 	labels labels
-	bounds engine.Bounds // zero without a log
+	// These are zero without a log.
+	bounds engine.Bounds
+	bytes  int64
 }
 
 // describeReplicas sorts them, so that a limit leaves the same ones out of every scrape.
@@ -22,7 +24,7 @@ func describeReplicas(manager *replica.Manager) []*hosted {
 	for i, s := range statuses {
 		replicas[i] = &hosted{Status: s, labels: labels("").withPartition(s.ID)}
 		if s.Log != nil {
-			replicas[i].bounds = s.Log.Bounds()
+			replicas[i].bounds, replicas[i].bytes = s.Log.Bounds(), s.Log.Size()
 		}
 	}
 	slices.SortFunc(replicas, func(a, b *hosted) int { return a.ID.Compare(b.ID) })

@@ -25,16 +25,27 @@ type labels string
 
 // with adds a label. Distinct values stay distinct, as Prometheus refuses a series that is written twice.
 func (l labels) with(name, value string) labels {
-	if l != "" {
-		l += ","
-	}
-	if needsStandIn(value) {
-		value = standIn(value)
-	}
-	if strings.ContainsAny(value, `\"`) {
+	if !isPlain(value) {
+		if needsStandIn(value) {
+			value = standIn(value)
+		}
 		value = strings.ReplaceAll(strings.ReplaceAll(value, `\`, `\\`), `"`, `\"`)
 	}
-	return l + labels(name+`="`+value+`"`)
+	comma := ","
+	if l == "" {
+		comma = ""
+	}
+	return labels(string(l) + comma + name + `="` + value + `"`)
+}
+
+// isPlain is a quick test for the values, nearly all, that are written as they are.
+func isPlain(value string) bool {
+	for i := range len(value) {
+		if c := value[i]; c < ' ' || c >= '~' || c == '"' || c == '\\' {
+			return false
+		}
+	}
+	return len(value) <= maxLabelBytes
 }
 
 func label(name, value string) labels { return labels("").with(name, value) }
