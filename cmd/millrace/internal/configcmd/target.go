@@ -3,6 +3,7 @@ package configcmd
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,26 +24,32 @@ type target struct {
 	allQuotas  bool // only describe has this flag
 }
 
-func newTarget(cmd *cobra.Command, client *client.Flags) *target {
+func newTarget(cmd *cobra.Command, connection *client.Flags) *target {
 	t := &target{cmd: cmd}
 	flags := cmd.Flags()
 	flags.StringVar(&t.topic, "topic", "", "the settings of this `topic`")
 	flags.Int32Var(&t.broker, "broker", 0, "the settings of the broker with this `id`")
 	flags.BoolVar(&t.allBrokers, "all-brokers", false, "the settings that all brokers share")
 	flags.Int32Var(&t.broker, "broker-logger", 0, "the log levels of the broker with this `id`")
-	for name, part := range map[string]struct {
-		value *string
-		noun  string
-	}{"user": {&t.entity.User, "user"}, "client": {&t.entity.Client, "client id"}, "ip": {&t.entity.IP, "address"}} {
-		flags.StringVar(part.value, name, "", "the quotas of this `"+strings.TrimPrefix(part.noun, "client ")+"`")
-		flags.BoolFunc("default-"+name, "the quotas of each "+part.noun+" that has none of its own", func(string) error {
-			*part.value = settings.Default
-			return nil
-		})
-		cmd.MarkFlagsMutuallyExclusive(name, "default-"+name)
-	}
-	t.complete(client)
+	t.addQuotaFlags("user", "`user`", &t.entity.User)
+	t.addQuotaFlags("client", "client `id`", &t.entity.Client)
+	t.addQuotaFlags("ip", "IP `address`", &t.entity.IP)
+	t.complete(connection)
 	return t
+}
+
+// addQuotaFlags adds --name and --default-name, which both fill in part.
+func (t *target) addQuotaFlags(name, noun string, part *string) {
+	t.cmd.Flags().StringVar(part, name, "", "the quotas of this "+noun)
+	usage := "the quotas of each " + strings.ReplaceAll(noun, "`", "") + " that has none of its own"
+	t.cmd.Flags().BoolFunc("default-"+name, usage, func(text string) error {
+		chosen, err := strconv.ParseBool(text)
+		if chosen {
+			*part = settings.Default
+		}
+		return err
+	})
+	t.cmd.MarkFlagsMutuallyExclusive(name, "default-"+name)
 }
 
 func (t *target) complete(flags *client.Flags) {
