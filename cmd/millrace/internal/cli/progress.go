@@ -28,16 +28,16 @@ func (p *Progress) Update(doneBytes, totalBytes int64) {
 		return
 	}
 	if p.bar == nil {
-		p.bar = progressbar.NewOptions64(totalBytes, progressbar.OptionSetWriter(p.stderr),
+		p.bar = progressbar.NewOptions64(totalBytes, progressbar.OptionSetWriter(p.stderr), progressbar.OptionSetDescription(p.Label),
 			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	}
-	p.bar.Describe(p.Label)
 	if totalBytes > p.bar.GetMax64() {
 		p.bar.ChangeMax64(totalBytes)
 	}
 	// A bar that is full is never drawn again.
 	_ = p.bar.Set64(min(int64(float64(doneBytes)/float64(totalBytes)*float64(p.bar.GetMax64())), p.bar.GetMax64()-1))
+	p.bar.Describe(p.Label) // last, or drawing this would use up the turn of the figures
 }
 
 // Clear takes the bar off the screen, until the next update.
