@@ -82,17 +82,18 @@ func background(ctx context.Context, s *clitest.Script, line string, stdin io.Re
 
 func TestBytesComeBackExactly(t *testing.T) {
 	s := withBroker(t)
-	noise := make([]byte, 3<<20)
+	noise := make([]byte, 64<<10)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
 	s.Check(err)
 	data := "\xef\xbb\xbf\r\n\x00" + string(noise) + "\n"
-	must(s, "topic create whole copy --set max.message.bytes=4000000", "")
-	must(s, "produce whole --whole", data)
+	large := strings.Repeat(data, 20) // beyond the default limit
+	must(s, "topic create whole --set max.message.bytes=2000000", "")
+	must(s, "produce whole --whole", large)
 	must(s, `produce split --delimiter \n --codec zstd`, data)
 	must(s, "produce copy --from-json", must(s, "consume split --exit --json", ""))
-	for _, line := range []string{"consume whole --exit --delimiter=", "consume split --exit", "consume copy --exit"} {
-		if got := must(s, line, ""); got != data {
-			t.Errorf("%s gives %d other bytes for %d", line, len(got), len(data))
+	for line, want := range map[string]string{"consume whole --exit --delimiter=": large, "consume split --exit": data, "consume copy --exit": data} {
+		if got := must(s, line, ""); got != want {
+			t.Errorf("%s gives %d other bytes for %d", line, len(got), len(want))
 		}
 	}
 }
