@@ -118,7 +118,7 @@ func TestComposeBrokersAreReachableWhereTheyAdvertise(t *testing.T) {
 		}
 		_, volume, _ := strings.Cut(s.Volumes[0], ":")
 		settings := inImage(t, volume, environ...)
-		ids = append(ids, int(config.BrokerID.Of(settings)))
+		ids = append(ids, config.BrokerID.Of(settings))
 		for i, advertised := range settings.AdvertisedListeners() {
 			bound := settings.Listeners()[i]
 			reachable := slices.Contains(s.Ports, fmt.Sprintf("%s:%d:%d", advertised.Host, advertised.Port, bound.Port))
