@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // The newest versions that brokers other than Kafka serve too. Neither has tagged fields.
@@ -20,7 +20,8 @@ var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 // conn pipelines requests. One goroutine may send while another receives.
 type conn struct {
 	net.Conn
-	sent int32
+	patience time.Duration
+	sent     int32
 
 	replies  *bufio.Reader
 	reply    []byte
@@ -28,8 +29,6 @@ type conn struct {
 	// renewed is when the deadline was last moved, which is too dear to do for every reply.
 	renewed time.Time
 }
-
-func newConn(c net.Conn) *conn { return &conn{Conn: c, replies: bufio.NewReader(c)} }
 
 func (c *conn) send(frame []byte) error {
 	const correlationIDPosition = 8
@@ -41,11 +40,11 @@ func (c *conn) send(frame []byte) error {
 
 // keepAlive has calls fail if the broker is silent from now for too long.
 func (c *conn) keepAlive(now time.Time) error {
-	if now.Sub(c.renewed) < time.Second {
+	if now.Sub(c.renewed) < c.patience/64 {
 		return nil
 	}
 	c.renewed = now
-	return c.SetDeadline(now.Add(patience))
+	return c.SetDeadline(now.Add(c.patience))
 }
 
 // receive decodes the next reply, which is valid until the one after it.
@@ -56,11 +55,13 @@ func (c *conn) receive(into interface{ UnsafeReadFrom([]byte) error }) error {
 		return err
 	}
 	size, id := 4+int(binary.BigEndian.Uint32(prefix)), int32(binary.BigEndian.Uint32(prefix[4:]))
-	if c.received++; size < prefixBytes || size > maxFrameBytes || id != c.received {
-		return fmt.Errorf("a reply of %d bytes answers request %d, not %d", size, id, c.received)
+	if size < prefixBytes || size > maxFrameBytes {
+		return fmt.Errorf("a reply claims to have %d bytes", size)
 	}
-	c.reply = slices.Grow(c.reply[:0], size)[:size]
-	if _, err := io.ReadFull(c.replies, c.reply); err != nil {
+	if c.received++; id != c.received {
+		return fmt.Errorf("a reply answers request %d, not %d", id, c.received)
+	}
+	if c.reply, err = wire.ReadUpTo(c.replies, c.reply[:0], size); err != nil {
 		return err
 	}
 	return into.UnsafeReadFrom(c.reply[prefixBytes:])

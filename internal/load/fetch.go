@@ -61,6 +61,9 @@ func (c *consumer) fetch(now time.Time, visit func(*cursor, batch.Batch) error) 
 		return err
 	}
 	for _, topic := range c.reply.Topics {
+		if topic.Topic != c.options.Topic {
+			return fmt.Errorf("a reply is about the topic %q", topic.Topic)
+		}
 		for i := range topic.Partitions {
 			if err := c.read(&topic.Partitions[i], visit); err != nil {
 				return fmt.Errorf("partition %d: %w", topic.Partitions[i].Partition, err)
@@ -103,6 +106,7 @@ func (c *consumer) read(got *kmsg.FetchResponseTopicPartition, visit func(*curso
 // reread goes round and round what the partitions held before the run.
 func (c *consumer) reread(maxBytes int64) error {
 	var got Totals
+	heard := time.Now()
 	count := func(_ *cursor, b batch.Batch) error {
 		got.add(Totals{Batches: 1, Records: int64(b.Count()), Bytes: int64(len(b))})
 		return nil
@@ -111,6 +115,11 @@ func (c *consumer) reread(maxBytes int64) error {
 		got = Totals{Requests: 1}
 		if err := c.fetch(now, count); err != nil {
 			return err
+		}
+		if got.Batches > 0 {
+			heard = now
+		} else if now.Sub(heard) > c.options.Patience {
+			return fmt.Errorf("no whole batch has come for %v", c.options.Patience)
 		}
 		c.meter.count(got, now)
 		for _, at := range c.cursors {
@@ -147,7 +156,7 @@ func (c *consumer) follow(sent *departures) error {
 			return nil
 		case pending == 0:
 			heard = now
-		case now.Sub(heard) > patience:
+		case now.Sub(heard) > c.options.Patience:
 			return fmt.Errorf("%d batches were sent and never arrived", pending)
 		}
 		if err := c.fetch(now, arrive); err != nil {

@@ -58,6 +58,8 @@ type Options struct {
 	// The run ends after Duration or after Bytes, whichever comes first. 0 is no limit.
 	Duration time.Duration
 	Bytes    int64
+	// Patience is how long a broker may keep the run waiting.
+	Patience time.Duration
 }
 
 // Defaults returns ten seconds of producing flat out, to a broker on this machine.
@@ -68,15 +70,17 @@ func Defaults() Options {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
 		Mode: Produce, Topic: "millrace-bench", Partitions: 2, Replicas: 1, Connections: 2, InFlight: 5,
-		RecordBytes: 100, BatchBytes: 16 << 10, Acks: -1, FetchBytes: 1 << 20, Duration: 10 * time.Second,
+		RecordBytes: 100, BatchBytes: 16 << 10, Acks: -1, FetchBytes: 1 << 20, Duration: 10 * time.Second, Patience: time.Minute,
 	}
 }
 
 const (
 	maxFrameBytes = 100 << 20
+	// maxHeldBytes bounds the ready-made frames of all connections together.
+	maxHeldBytes     = 2 << 30
+	minRate, maxRate = 0.001, 1e8
 	// maxIdempotentInFlight is how many of a producer's batches a broker remembers.
 	maxIdempotentInFlight = 5
-	patience              = time.Minute
 	clientID              = "millrace-bench"
 )
 
@@ -101,8 +105,8 @@ func (o *Options) Check() error {
 		return errors.New("no broker is named")
 	case o.Duration < 0 || o.Bytes < 0 || o.Duration == 0 && o.Bytes == 0:
 		return errors.New("a run needs a duration or a size above 0")
-	case o.Rate != 0 && (o.Mode == Fetch || !(o.Rate >= 0.001)):
-		return errors.New("a rate paces produce requests, and must be at least 0.001")
+	case o.Rate != 0 && (o.Mode == Fetch || !(o.Rate >= minRate && o.Rate <= maxRate)):
+		return fmt.Errorf("a rate paces produce requests, and must be from %v to %.0f", minRate, maxRate)
 	case o.Idempotent && (o.Acks != -1 || o.InFlight > maxIdempotentInFlight):
 		return fmt.Errorf("idempotence needs acks from all, and at most %d requests in flight", maxIdempotentInFlight)
 	}

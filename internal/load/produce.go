@@ -54,7 +54,7 @@ func (p *producer) encode(records batch.Batch, plainBytes int) error {
 		p.floors[at.index] = at.end
 	}
 	p.frame = formatter.AppendRequest(nil, &kmsg.ProduceRequest{
-		Version: produceVersion, Acks: int16(p.options.Acks), TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic},
+		Version: produceVersion, Acks: int16(p.options.Acks), TimeoutMillis: int32(p.options.Patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic},
 	}, 0)
 	_, body, err := wire.ReadHeader(p.frame[4:], false)
 	if err != nil {
@@ -97,6 +97,9 @@ func (p *producer) flatOut() error {
 	var unanswered []time.Time
 	for {
 		now := time.Now()
+		if err := p.conn.keepAlive(now); err != nil {
+			return err
+		}
 		switch {
 		case len(unanswered) < p.options.InFlight && p.goesOn(now):
 			if err := p.send(now); err != nil {
@@ -137,6 +140,11 @@ func (p *producer) paced(ctx context.Context) error {
 		if !p.goesOn(due) || !p.sleepUntil(ctx, due) {
 			break
 		}
+		// The reader starts at once, and the last deadline may have passed during the sleep.
+		if err = p.keepPace(time.Now()); err != nil {
+			_ = p.conn.Close() // frees the reader
+			break
+		}
 		if p.options.Acks != 0 {
 			select {
 			case unanswered <- due:
@@ -153,6 +161,14 @@ func (p *producer) paced(ctx context.Context) error {
 		return readErr
 	}
 	return err
+}
+
+// keepPace ends a run that could take for ever to send what was due in its time.
+func (p *producer) keepPace(now time.Time) error {
+	if limit := p.options.Duration; limit > 0 && now.Sub(p.began)-limit > p.options.Patience {
+		return fmt.Errorf("it is more than %v behind; use a lower rate", p.options.Patience)
+	}
+	return p.conn.keepAlive(now)
 }
 
 // sleepUntil sleeps in the kernel, because the runtime's timers wake up to a millisecond late.
@@ -178,9 +194,6 @@ func (p *producer) send(due time.Time) error {
 	if p.departures != nil {
 		p.departures.add(due)
 	}
-	if err := p.conn.keepAlive(time.Now()); err != nil {
-		return err
-	}
 	p.sent++
 	if p.options.Acks == 0 {
 		p.meter.count(p.share, time.Time{})
@@ -192,7 +205,7 @@ func (p *producer) acknowledge(due time.Time) error {
 	if err := p.conn.receive(&p.reply); err != nil {
 		return err
 	}
-	if len(p.reply.Topics) != 1 || len(p.reply.Topics[0].Partitions) != len(p.partitions) {
+	if len(p.reply.Topics) != 1 || p.reply.Topics[0].Topic != p.options.Topic || len(p.reply.Topics[0].Partitions) != len(p.partitions) {
 		return fmt.Errorf("a reply does not cover the request's %d partitions", len(p.partitions))
 	}
 	for i := range p.reply.Topics[0].Partitions {
@@ -200,7 +213,11 @@ func (p *producer) acknowledge(due time.Time) error {
 		if got.ErrorCode != 0 {
 			return fmt.Errorf("partition %d: %w", got.Partition, kerr.ErrorForCode(got.ErrorCode))
 		}
-		if floor, asked := p.floors[got.Partition]; !asked || got.BaseOffset < floor {
+		floor, asked := p.floors[got.Partition]
+		if !asked {
+			return fmt.Errorf("partition %d: it was not written to", got.Partition)
+		}
+		if got.BaseOffset < floor {
 			return fmt.Errorf("partition %d took a batch at offset %d, after reaching %d", got.Partition, got.BaseOffset, floor)
 		}
 		p.floors[got.Partition] = got.BaseOffset + p.share.Records/p.share.Batches

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -77,6 +78,14 @@ func (r *Run) prepare(ctx context.Context) (err error) {
 	return nil
 }
 
+// Found returns how many partitions the topic has, or 0 if the run has created it.
+func (r *Run) Found() int {
+	if r.admin.created {
+		return 0
+	}
+	return len(r.partitions)
+}
+
 // deal returns the partitions of each connection, and how many that is in all.
 func deal(partitions []partition, connections int) (hands [][]partition, dealt int) {
 	dealt = max(len(partitions), connections)
@@ -94,6 +103,9 @@ func deal(partitions []partition, connections int) (hands [][]partition, dealt i
 
 func (r *Run) addProducers(ctx context.Context, hands [][]partition, bytesEach int64) (err error) {
 	records, plainBytes := r.options.Batch()
+	if held := int64(max(len(r.partitions), r.options.Connections)) * int64(len(records)); held > maxHeldBytes {
+		return fmt.Errorf("the requests would take %d MiB of memory; use smaller batches, or fewer partitions and connections", held>>20)
+	}
 	for i, hand := range hands {
 		p := &producer{Run: r, partitions: hand, requests: max(1, bytesEach/int64(plainBytes)), phase: float64(i) / float64(len(hands))}
 		if err := p.encode(records, plainBytes); err != nil {
@@ -122,13 +134,13 @@ func (r *Run) addProducers(ctx context.Context, hands [][]partition, bytesEach i
 }
 
 func (r *Run) dial(ctx context.Context, address string) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, r.options.Patience)
 	defer cancel()
 	dialled, err := r.options.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(dialled)
+	c := &conn{Conn: dialled, patience: r.options.Patience, replies: bufio.NewReader(dialled)}
 	r.conns = append(r.conns, c)
 	return c, nil
 }
@@ -182,7 +194,7 @@ func (r *Run) checkEnds(ctx context.Context) error {
 			sent[at.index] += p.sent * p.share.Records / p.share.Batches
 		}
 	}
-	return persist(ctx, func() error {
+	return r.admin.persist(ctx, func() error {
 		ends, err := r.admin.offsets(ctx, r.partitions, latest)
 		if err != nil {
 			return err

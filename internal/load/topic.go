@@ -28,12 +28,13 @@ type partition struct {
 type admin struct {
 	*Options
 	clients map[string]*wire.Client
+	created bool
 }
 
 func (a *admin) at(address string) *wire.Client {
 	if a.clients[address] == nil {
 		dial := func(ctx context.Context) (net.Conn, error) { return a.Dial(ctx, address) }
-		a.clients[address] = wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: clientID, Timeout: patience})
+		a.clients[address] = wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: clientID, Timeout: a.Patience})
 	}
 	return a.clients[address]
 }
@@ -44,10 +45,10 @@ func (a *admin) close() {
 	}
 }
 
-// persist repeats an attempt that fails as it does while a topic is new.
-func persist(ctx context.Context, attempt func() error) error {
-	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		if err := attempt(); !kerr.IsRetriable(err) || time.Since(began) > patience || ctx.Err() != nil {
+// persist repeats an attempt that fails as it does while a topic is new. Its pauses grow, so that asking does not slow the broker.
+func (a *admin) persist(ctx context.Context, attempt func() error) error {
+	for began := time.Now(); ; time.Sleep(2*time.Millisecond + time.Since(began)/50) {
+		if err := attempt(); !kerr.IsRetriable(err) || time.Since(began) > a.Patience || ctx.Err() != nil {
 			return err
 		}
 	}
@@ -66,8 +67,9 @@ func (a *admin) findTopic(ctx context.Context) (partitions []partition, err erro
 		if err := a.create(ctx, brokers[view.ControllerID]); err != nil {
 			return nil, fmt.Errorf("creating it: %w", err)
 		}
+		a.created = true
 	}
-	err = persist(ctx, func() (err error) {
+	err = a.persist(ctx, func() (err error) {
 		partitions, err = a.survey(ctx)
 		return err
 	})
@@ -102,7 +104,7 @@ func (a *admin) create(ctx context.Context, controller string) error {
 	for name, value := range a.TopicSettings {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
-	req := &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic}}
+	req := &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: int32(a.Patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic}}
 	resp, err := req.RequestWith(ctx, a.at(controller))
 	if err != nil {
 		return err
@@ -169,6 +171,11 @@ func (a *admin) offsets(ctx context.Context, partitions []partition, timestamp i
 			}
 		}
 	}
+	for _, p := range partitions {
+		if _, told := offsets[p.index]; !told {
+			return nil, fmt.Errorf("the leader of partition %d gives no offset for it", p.index)
+		}
+	}
 	return offsets, nil
 }
 
@@ -181,7 +188,7 @@ func byLeader(partitions []partition) map[string][]partition {
 }
 
 func (a *admin) newProducerID(ctx context.Context, address string) (id int64, err error) {
-	err = persist(ctx, func() error {
+	err = a.persist(ctx, func() error {
 		resp, err := (&kmsg.InitProducerIDRequest{Version: 1, TransactionTimeoutMillis: 1}).RequestWith(ctx, a.at(address))
 		if err != nil {
 			return err

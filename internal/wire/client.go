@@ -180,8 +180,7 @@ func (c *Client) send(req kmsg.Request) error {
 	return err
 }
 
-// receive reads one frame, with one call if it has all arrived. Its buffer grows
-// with the bytes that arrive, not with the size that the peer claims.
+// receive reads one frame, with one call if it has all arrived.
 func (c *Client) receive() ([]byte, error) {
 	const prefixBytes, usualBytes = 4, 512
 	frame := slices.Grow(c.in[:0], usualBytes)
@@ -194,16 +193,24 @@ func (c *Client) receive() ([]byte, error) {
 	if size < n { // nothing else was asked for
 		return nil, fmt.Errorf("%w: %d bytes came for a response of size %d", ErrMalformed, n-prefixBytes, size-prefixBytes)
 	}
-	for len(frame) < size {
-		have := len(frame)
-		frame = slices.Grow(frame, min(size-have, max(have, firstReadBytes)))
-		frame = frame[:min(size, cap(frame))]
-		if _, err := io.ReadFull(c.conn, frame[have:]); err != nil {
-			return nil, err
-		}
+	if frame, err = ReadUpTo(c.conn, frame, size); err != nil {
+		return nil, err
 	}
 	if c.options.ReuseBuffer {
 		c.in = frame
 	}
 	return frame[prefixBytes:], nil
+}
+
+// ReadUpTo appends to frame until it has size bytes. It grows with the bytes that arrive, not with the size that a peer claims.
+func ReadUpTo(r io.Reader, frame []byte, size int) ([]byte, error) {
+	for len(frame) < size {
+		have := len(frame)
+		frame = slices.Grow(frame, min(size-have, max(have, firstReadBytes)))
+		frame = frame[:min(size, cap(frame))]
+		if _, err := io.ReadFull(r, frame[have:]); err != nil {
+			return nil, err
+		}
+	}
+	return frame, nil
 }

@@ -40,11 +40,12 @@ func TestAClientDialsAgainAfterEachKindOfFailure(t *testing.T) {
 			"",                 // silence
 			"\x7f\xff\xff\xff", // a size that nothing follows
 			"\xff\xff\xff\xff", // a negative size
-			"\x00\x00\x00\x06\x00\x00\x00\x63\x00\x00", // another request's answer
-			"\x00\x00\x00\x06\x00\x00\x00\x05\x00\x1b",
+			"\x00\x00\x00\x06\x00\x00\x00\x63\x00\x00",  // another request's answer
+			"\x00\x00\x00\x06\x00\x00\x00\x05\x00\x00!", // more than the answer
+			"\x00\x00\x00\x06\x00\x00\x00\x06\x00\x1b",
 		)
 		defer client.Close()
-		for _, want := range []error{context.DeadlineExceeded, context.DeadlineExceeded, ErrMalformed, ErrMalformed} {
+		for _, want := range []error{context.DeadlineExceeded, context.DeadlineExceeded, ErrMalformed, ErrMalformed, ErrMalformed} {
 			if _, err := client.Request(t.Context(), &kmsg.HeartbeatRequest{}); !errors.Is(err, want) {
 				t.Errorf("got %v, want %v", err, want)
 			}

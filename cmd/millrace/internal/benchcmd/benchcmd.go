@@ -3,9 +3,7 @@ package benchcmd
 
 import (
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -57,13 +55,17 @@ func command(cluster *client.Flags, mode load.Mode, short string) *cobra.Command
 			return err
 		}
 		options.Brokers, options.Dial = route.Seeds, route.Dial
-		ctx, restoreSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		ctx, restoreSignals := cli.Interruptible(cmd.Context())
 		defer restoreSignals()
 		run, err := load.Prepare(ctx, options)
 		if err != nil {
 			return err
 		}
 		defer run.Close()
+		if run.Found() > 0 && slices.ContainsFunc([]string{"partitions", "replicas", "topic-config"}, cmd.Flags().Changed) {
+			cli.Notef(cmd, "Topic %q exists, with %d partitions, and is used as it is. For other partitions, replicas or settings, name a new --topic.",
+				options.Topic, run.Found())
+		}
 		result, err := run.Measure(ctx, progress(cmd.ErrOrStderr()))
 		if err != nil {
 			return err

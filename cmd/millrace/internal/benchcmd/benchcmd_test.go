@@ -43,6 +43,8 @@ func TestCommandLines(t *testing.T) {
 		{"produce --connections 0", cli.StatusUsage, `connections must be from 1 to 100000, not 0`},
 		{"produce --duration 0", cli.StatusUsage, `a run needs a duration or a size`},
 		{"produce --rate NaN", cli.StatusUsage, `a rate paces produce requests`},
+		{"produce --rate Inf", cli.StatusUsage, `must be from 0.001 to 100000000`},
+		{"produce --connections 5000 --batch-size 1MiB", cli.StatusFailed, `the requests would take \d+ MiB of memory`},
 	} {
 		var stdout, stderr strings.Builder
 		status := cli.Run(t.Context(), New(), append(strings.Fields(tc.line), "--brokers", broker.Addr()), &stdout, &stderr)
@@ -52,6 +54,19 @@ func TestCommandLines(t *testing.T) {
 		}
 		if status != tc.status || !regexp.MustCompile(tc.want).MatchString(got) {
 			t.Errorf("%s: got status %d and\n%s", tc.line, status, got)
+		}
+	}
+}
+
+func TestFlagsForANewTopicAreNotIgnoredInSilence(t *testing.T) {
+	s := clitest.Suite{Commands: []func() *cobra.Command{New}}.Start(t)
+	s.StartBroker("BROKER")
+	for i, tc := range []struct {
+		flags string
+		noted bool
+	}{{"--partitions 3", false}, {"", false}, {"--partitions 100", true}} {
+		if got := s.Transcript("bench produce --size 1 " + tc.flags); strings.Contains(got, "exists, with 3 partitions") != tc.noted {
+			t.Errorf("run %d:\n%s", i, got)
 		}
 	}
 }
