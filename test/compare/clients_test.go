@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
@@ -16,6 +17,7 @@ import (
 // with idempotence, a group and fetch sessions. Those tools take most of the CPU, so only the brokers' is compared.
 func BenchmarkJavaClients(b *testing.B) {
 	bench, results, authority := &bench{b: b}, new(table), securitytest.NewAuthority(b)
+	defer results.salvage(b)
 	stores := harness.JavaClientTLS(authority, authority.Issue("localhost"))
 	var doors []door
 	for _, s := range brokerSides() {
@@ -23,6 +25,10 @@ func BenchmarkJavaClients(b *testing.B) {
 		c.brokers[0].Settings["listeners"] += ",SSL://" + tlsAddr
 		maps.Copy(c.brokers[0].Settings, stores)
 		defer c.start().discard()
+		// The tools make too few requests, of fetches above all, for a JVM to compile their paths.
+		warming := turn{open: c.newTopic, options: load.Defaults()}
+		warming.options.Mode, warming.options.Idempotent, warming.options.Duration = load.EndToEnd, true, *roundTime
+		warm(s, func() spent { return warming.take().spent })
 		doors = append(doors, door{c, "PLAINTEXT", c.brokers[0].Addr(), stores}, door{c, "SSL", tlsAddr, stores})
 	}
 	for _, d := range doors {
@@ -33,7 +39,7 @@ func BenchmarkJavaClients(b *testing.B) {
 			d.pass(results)
 		}
 	}
-	results.publish(b, "java clients")
+	results.publish(b, "java clients", *write && *withKafka)
 }
 
 // door is one listener of a broker.
@@ -65,7 +71,7 @@ func (d door) pass(results *table) spent {
 		}
 		cost := round{spent: d.target().spent().since(before)}
 		cost.Bytes = recordBytes * records
-		results.add(tool.class+", "+d.protocol, goal{figure: cpuPerGiB}, d.side, cpuPerGiB.of(cost))
+		results.addRound(tool.class+", "+d.protocol, goal{figure: cpuPerGiB}, d.side, cost)
 	}
 	return d.target().spent().since(first)
 }

@@ -16,11 +16,13 @@ import (
 // BenchmarkSideBySide makes the manual's main table and its chart.
 func BenchmarkSideBySide(b *testing.B) {
 	bench, results := &bench{b: b}, new(table)
+	defer results.salvage(b)
 	bench.compare(results, 1, workloads...)
 	bench.compare(results, 3, replicated)
 	bench.compareLives(results)
-	results.publish(b, "side by side")
-	if *write {
+	keep := *write && *withKafka && *only == "" // a part must not replace the whole
+	results.publish(b, "side by side", keep)
+	if keep {
 		harness.Check(b, os.WriteFile(filepath.Join(manual, "performance.svg"), results.chart(), 0o644))
 	}
 }
@@ -95,7 +97,7 @@ func takeTurns(results *table, w workload, turns []turn) {
 		for i := range turns {
 			r := turns[i].take()
 			for _, g := range w.goals {
-				results.add(w.name, g, turns[i].side, g.of(r))
+				results.addRound(w.name, g, turns[i].side, r)
 			}
 		}
 	}
@@ -107,10 +109,10 @@ func (t *turn) take() round {
 	}
 	target, discard := t.open(&t.options)
 	defer discard()
-	if first := t.options; first.Replicas > 1 {
-		first.Bytes = 1 // Kafka's followers take up to a second to start on a new topic.
-		target.measure(first, 0)
-	}
+	// A partition's first batch makes files, and Kafka's followers take up to a second to start on a new topic.
+	first := t.options
+	first.Bytes = 1
+	target.measure(first, 0)
 	r := target.measure(t.options, t.written+t.written/4)
 	t.written = r.Bytes * int64(t.options.Replicas)
 	return r

@@ -7,58 +7,53 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
+	"runtime"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
+// disturbance is background work. It is measured from its start to its end, so that no quiet time dilutes it.
+type disturbance struct {
+	name string
+	// settings are those of the measured topic.
+	settings harness.Settings
+	// prepare, given that topic, returns the work. The work fails unless it has had its effect.
+	prepare func(topic string) (work func())
+}
+
 // BenchmarkDisturbance reports a paced producer's p99 alone, and beside each kind of background work.
 func BenchmarkDisturbance(b *testing.B) {
 	c := (&bench{b: b}).prepare(millrace, 1)
-	for _, interval := range []string{"log.retention.check.interval.ms", "log.cleaner.backoff.ms", "log.initial.task.delay.ms"} {
-		c.brokers[0].Settings[interval] = "200"
-	}
+	c.brokers[0].Settings["log.retention.check.interval.ms"], c.brokers[0].Settings["log.cleaner.backoff.ms"] = "200", "50"
 	defer c.start().discard()
-	cold := holdLog(c, 2, gib)
-	disturbances := []struct {
-		name     string
-		settings map[string]string
-		// prepare returns work that goes on until its context ends.
-		prepare func() func(context.Context) error
-	}{
-		{name: "quiet"},
-		{name: "roll", settings: map[string]string{"segment.bytes": fmt.Sprint(8 * mib)}},
-		{name: "retention", settings: map[string]string{"segment.bytes": fmt.Sprint(8 * mib), "retention.bytes": fmt.Sprint(16 * mib)}},
-		{name: "cold-read", prepare: func() func(context.Context) error { return c.readCold(cold) }},
-		{name: "compaction", prepare: c.compact},
+	cold, segmentBytes := holdLog(c, 2, gib), fmt.Sprint(8*mib)
+	disturbances := []disturbance{
+		{"quiet", nil, func(string) func() { return func() { time.Sleep(*roundTime) } }},
+		{"roll", harness.Settings{"segment.bytes": segmentBytes}, c.until("a roll", func(segments []string) bool { return len(segments) > 1 })},
+		{"retention", harness.Settings{"segment.bytes": segmentBytes, "retention.bytes": segmentBytes}, c.until("a deletion", func(segments []string) bool {
+			return len(segments) > 0 && !strings.HasSuffix(segments[0], "00000000000000000000.log")
+		})},
+		{"cold-read", nil, func(string) func() { return c.readCold(cold) }},
+		{"compaction", nil, func(string) func() { return c.compact() }},
 	}
 	p99s := make([][]float64, len(disturbances))
 	for range *rounds {
 		for i, d := range disturbances {
-			o := load.Defaults()
-			o.Connections, o.Partitions, o.Rate, o.Duration, o.TopicSettings = 1, 1, 2000, *roundTime, d.settings
-			target, discard := c.newTopic(&o)
-			ctx, stop := context.WithCancel(b.Context())
-			var background sync.WaitGroup
-			if d.prepare != nil {
-				work := d.prepare()
-				background.Go(func() {
-					if err := work(ctx); err != nil {
-						b.Error(err)
-					}
-				})
-			}
-			p99s[i] = append(p99s[i], float64(target.measure(o, 128*mib).Reply.P99.Microseconds()))
-			stop()
-			background.Wait()
-			discard()
+			r := c.measureBeside(d)
+			fmt.Printf("  %s: p99 %v, max %v, over %v\n", d.name, r.Reply.P99, r.Reply.Max, r.Elapsed.Round(time.Millisecond))
+			p99s[i] = append(p99s[i], float64(r.Reply.P99.Microseconds()))
 		}
+		c.deleteTopic(keyedTopic)
 	}
 	b.ReportMetric(0, "ns/op")
 	for i, d := range disturbances {
@@ -66,20 +61,50 @@ func BenchmarkDisturbance(b *testing.B) {
 	}
 }
 
-// readCold has the kernel forget a topic's files, and returns a consumer that reads them flat out.
-func (c *cluster) readCold(o load.Options) func(context.Context) error {
-	for _, path := range c.files(o.Topic + "-*/*.log") {
-		harness.Check(c.b, withFile(path, func(file *os.File) error {
-			return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
-		}))
-	}
-	o.Brokers = harness.Addrs(c.brokers)
-	run, err := load.Prepare(c.b.Context(), o)
-	harness.Check(c.b, err)
-	return func(ctx context.Context) error {
-		defer run.Close()
-		_, err := run.Measure(ctx, nil)
+func (c *cluster) measureBeside(d disturbance) (r load.Result) {
+	o := load.Defaults()
+	o.Connections, o.Partitions, o.Rate, o.Duration, o.TopicSettings = 1, 1, 2000, harness.Patience, d.settings
+	target, discard := c.newTopic(&o)
+	defer discard()
+	work := d.prepare(o.Topic)
+	run := target.prepare(o)
+	defer run.Close()
+	warmMemory(c.b, 256*mib)
+
+	ctx, stop := context.WithCancel(c.b.Context())
+	defer stop()
+	var producer errgroup.Group
+	producer.Go(func() (err error) {
+		r, err = run.Measure(ctx, nil)
 		return err
+	})
+	work()
+	stop()
+	harness.Check(c.b, producer.Wait())
+	return r
+}
+
+// until is for work that the producer causes. It lasts a round, and then until the topic's segments show it.
+func (c *cluster) until(what string, shown func(segments []string) bool) func(topic string) func() {
+	return func(topic string) func() {
+		return func() {
+			time.Sleep(*roundTime)
+			harness.Eventually(c.b, what, func() error {
+				if segments := c.segments(topic); !shown(segments) {
+					return fmt.Errorf("the segments are %v", segments)
+				}
+				return nil
+			})
+		}
+	}
+}
+
+func (c *cluster) segments(topic string) []string { return c.files(topic + "-*/*.log") }
+
+// sync puts a topic on the disk.
+func (c *cluster) sync(topic string) {
+	for _, path := range c.segments(topic) {
+		harness.Check(c.b, withFile(path, (*os.File).Sync))
 	}
 }
 
@@ -91,20 +116,57 @@ func withFile(path string, use func(*os.File) error) error {
 	return errors.Join(use(file), file.Close())
 }
 
-// compact fills a topic with 2 million keys, and returns work that has it compacted and then deleted.
-func (c *cluster) compact() func(context.Context) error {
-	const topic, records = "keyed", 3_000_000
-	c.brokers[0].CreateTopic(topic, 1, 1, harness.Settings{"segment.bytes": fmt.Sprint(64 * mib)})
-	client, value := c.brokers[0].Client(kgo.ProducerBatchCompression(kgo.NoCompression())), make([]byte, 100)
-	for i := range records {
-		client.Produce(c.b.Context(), &kgo.Record{Topic: topic, Key: fmt.Append(nil, i%2_000_000), Value: value}, nil)
+// readCold has the kernel forget a topic's files, and returns a consumer that reads them flat out. That is a process
+// of its own, or the producer would wait for its goroutines.
+func (c *cluster) readCold(o load.Options) func() {
+	c.sync(o.Topic)
+	for _, path := range c.segments(o.Topic) {
+		harness.Check(c.b, withFile(path, func(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }))
 	}
-	harness.Check(c.b, client.Flush(c.b.Context()))
-	return func(ctx context.Context) error {
-		admin := kadm.NewClient(client)
-		_, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, topic)
-		<-ctx.Done()
-		_, deleteErr := admin.DeleteTopic(c.b.Context(), topic)
-		return errors.Join(err, deleteErr)
+	consumer := harness.NewCommand(c.b, harness.MillraceBinary(c.b), "bench", "fetch",
+		"--brokers", c.brokers[0].Addr(), "--topic", o.Topic, "--connections", "1", "--size", fmt.Sprint(o.Bytes))
+	return func() {
+		before := c.bytesFromDisk()
+		consumer.Must()
+		if read := c.bytesFromDisk() - before; read < o.Bytes/2 {
+			c.b.Errorf("only %d of %d bytes came from the disk", read, o.Bytes)
+		}
+	}
+}
+
+func (c *cluster) bytesFromDisk() int64 {
+	proc, err := procfs.NewProc(c.brokers[0].PID())
+	harness.Check(c.b, err)
+	counts, err := proc.IO()
+	harness.Check(c.b, err)
+	return int64(counts.ReadBytes)
+}
+
+const keyedTopic = "keyed"
+
+// compact fills a topic with 2 million keys, and returns work that has it compacted.
+func (c *cluster) compact() func() {
+	const records, done = 3_000_000, "compacted a log"
+	broker := c.brokers[0]
+	broker.CreateTopic(keyedTopic, 1, 1, harness.Settings{"segment.bytes": fmt.Sprint(64 * mib)})
+	client, value := broker.Client(kgo.ProducerBatchCompression(kgo.NoCompression())), make([]byte, 100)
+	produced := kgo.AbortingFirstErrPromise(client)
+	for i := range records {
+		client.Produce(c.b.Context(), &kgo.Record{Topic: keyedTopic, Key: fmt.Append(nil, i%2_000_000), Value: value}, produced.Promise())
+	}
+	harness.Check(c.b, produced.Err())
+	c.sync(keyedTopic)
+	runtime.GC() // of those records, while the producer is not yet timed
+	before := strings.Count(broker.Log(), done)
+	return func() {
+		answers, err := kadm.NewClient(client).AlterTopicConfigs(c.b.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, keyedTopic)
+		harness.Check(c.b, err)
+		harness.Check(c.b, answers[0].Err)
+		harness.Eventually(c.b, "a compaction", func() error {
+			if strings.Count(broker.Log(), done) == before {
+				return errors.New("the log tells of none")
+			}
+			return nil
+		})
 	}
 }

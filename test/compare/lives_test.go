@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
@@ -91,23 +93,36 @@ func (c *cluster) awaitServed(o load.Options) {
 	})
 }
 
-func (c *cluster) restart(o load.Options) (ms float64) {
+// restart also requires that nothing is missing, as dropping data would be the quickest way to start.
+func (c *cluster) restart(o load.Options, written round) (ms float64) {
 	o.Mode = load.Fetch // which does not create a topic that is missing
-	return milliseconds(func() {
+	ms = milliseconds(func() {
 		c.brokers[0].Launch()
 		c.awaitServed(o)
 	})
+	client := c.brokers[0].Client()
+	defer client.Close()
+	c.poll(func() error {
+		ends, err := kadm.NewClient(client).ListEndOffsets(c.b.Context(), o.Topic)
+		missing := written.Records
+		ends.Each(func(end kadm.ListedOffset) { missing -= end.Offset })
+		if err == nil && missing != 0 {
+			err = fmt.Errorf("%d records are missing after the restart", missing)
+		}
+		return err
+	})
+	return ms
 }
 
 func (c *cluster) restartAfterKill() []float64 {
 	o := load.Defaults()
 	o.Partitions, o.BatchBytes, o.Duration, o.Bytes = 8, 64*kib, 0, 2*gib
-	c.start().target().measure(o, 0)
+	written := c.start().target().measure(o, 0)
 	c.brokers[0].Kill()
 	if c.side != millrace {
 		time.Sleep(sessionTimeout + time.Second) // Kafka cannot register again any sooner
 	}
-	return []float64{c.restart(o)}
+	return []float64{c.restart(o, written)}
 }
 
 func (c *cluster) holdManyPartitions() []float64 {
@@ -115,7 +130,7 @@ func (c *cluster) holdManyPartitions() []float64 {
 	o.Partitions, o.Connections, o.BatchBytes, o.Duration, o.Bytes = 4000, 40, kib, 0, 1
 	c.start()
 	create := milliseconds(func() { c.awaitServed(o) })
-	c.target().measure(o, 0)
+	written := c.target().measure(o, 0)
 	stop := milliseconds(c.brokers[0].Stop)
-	return []float64{create, stop, c.restart(o), c.residentMB()}
+	return []float64{create, stop, c.restart(o, written), c.residentMB()}
 }

@@ -32,18 +32,16 @@ func (s spent) since(before spent) spent {
 	return spent{s.cpu - before.cpu, s.compiling - before.compiling, s.machineCPU - before.machineCPU}
 }
 
-// warm repeats a round until compiling takes less than a tenth of the servers' time.
+// cold reports whether compiling took more than a tenth of the servers' time.
+func (s spent) cold() bool { return 10*s.compiling > s.cpu+s.compiling }
+
+// warm repeats a round while it is cold.
 func warm(s side, take func() spent) {
-	for began := time.Now(); ; {
-		r := take()
-		share := r.compiling.Seconds() / (r.cpu + r.compiling).Seconds()
-		if share >= 0.1 && time.Since(began) < *warmUp {
-			continue
+	for began := time.Now(); take().cold(); {
+		if time.Since(began) > *warmUp {
+			fmt.Printf("  %v is still compiling\n", s)
+			return
 		}
-		if share >= 0.1 {
-			fmt.Printf("  %v still spends %.0f%% of its time on compiling\n", s, 100*share)
-		}
-		return
 	}
 }
 
@@ -75,17 +73,22 @@ func (t target) spent() (s spent) {
 	return spent{cpu: s.cpu - s.compiling, compiling: s.compiling, machineCPU: busy - s.compiling}
 }
 
-// measure warms that much memory first; see warmMemory.
-func (t target) measure(options load.Options, warmBytes int64) (r round) {
+func (t target) prepare(options load.Options) *load.Run {
 	options.Brokers = t.addrs
 	run, err := load.Prepare(t.b.Context(), options)
 	harness.Check(t.b, err)
+	return run
+}
+
+// measure warms that much memory first; see warmMemory.
+func (t target) measure(options load.Options, warmBytes int64) (r round) {
+	run := t.prepare(options)
 	defer run.Close()
 	warmMemory(t.b, warmBytes)
 	before := t.spent()
-	r.Result, err = run.Measure(t.b.Context(), nil)
+	result, err := run.Measure(t.b.Context(), nil)
 	harness.Check(t.b, err)
-	r.spent = t.spent().since(before)
+	r.Result, r.spent = result, t.spent().since(before)
 	for _, p := range t.processes {
 		usage := p.Usage()
 		r.anonymous, r.resident = r.anonymous+usage.Anonymous, r.resident+usage.Resident

@@ -1,6 +1,6 @@
 //go:build integration && linux
 
-// Package compare measures Millrace beside Apache Kafka, as real processes. It holds only benchmarks, each of which is
+// Package compare measures Millrace beside Apache Kafka, as real processes. Each of its benchmarks is
 // meant to run once (-benchtime 1x). docs/performance.md gives the method, and -write puts the figures there.
 package compare
 
@@ -54,9 +54,10 @@ func brokerSides() []side {
 }
 
 // tuned is given to every broker. It leaves socket buffers to the kernel, which is Kafka's best, and durability alone.
+// The delay before deleting is also how often Kafka looks for something to delete, so 0 would cost it CPU all the time.
 var tuned = harness.Settings{
 	"socket.send.buffer.bytes": "-1", "socket.receive.buffer.bytes": "-1", "replica.socket.receive.buffer.bytes": "-1",
-	"num.recovery.threads.per.data.dir": "2", "log.segment.delete.delay.ms": "0", "auto.create.topics.enable": "false",
+	"num.recovery.threads.per.data.dir": "2", "log.segment.delete.delay.ms": "250", "auto.create.topics.enable": "false",
 	"group.initial.rebalance.delay.ms": "0", "offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1",
 }
 

@@ -42,18 +42,18 @@ func (c *cluster) sustain(b *testing.B, requestsPerSecond float64) {
 	defer c.discard()
 	o := load.Defaults()
 	o.BatchBytes, o.Duration, o.Bytes = 256*kib, 0, gib
-	target, discard := c.newTopic(&o)
-	warm(c.side, func() spent { return target.measure(o, 0).spent })
-	discard()
+	warming := turn{open: c.newTopic, options: o}
+	warm(c.side, func() spent { return warming.take().spent })
 
 	o.Topic, o.Bytes, o.Rate = newTopicName(), sustainedBytes, requestsPerSecond
-	r := target.measure(o, 0)
-	began := time.Now()
-	for _, path := range c.files(o.Topic + "-*/*.log") {
-		harness.Check(b, withFile(path, (*os.File).Sync))
-	}
+	r := c.target().measure(o, 0)
+	began, before := time.Now(), c.target().spent()
+	c.sync(o.Topic)
 	b.ReportMetric(sustainedBytes/mib/(r.Elapsed+time.Since(began)).Seconds(), "MiB/s")
+	syncing := c.target().spent().since(before)
+	r.cpu, r.machineCPU = r.cpu+syncing.cpu, r.machineCPU+syncing.machineCPU
 	b.ReportMetric(cpuPerGiB.of(r), "cpu-s/GiB")
+	b.ReportMetric(machinePerGiB.of(r), "machine-cpu-s/GiB")
 	b.ReportMetric(r.Reply.P99.Seconds()*1000, "p99-ms")
 	b.ReportMetric(0, "ns/op")
 }

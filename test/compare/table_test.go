@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -27,14 +28,23 @@ type row struct {
 	workload string
 	goal
 	values [sideCount][]float64
+	// coldRounds counts the values that were measured while a JVM was still compiling.
+	coldRounds [sideCount]int
 }
 
-func (t *table) add(workload string, g goal, s side, value float64) {
+func (t *table) add(workload string, g goal, s side, value float64) *row {
 	i := slices.IndexFunc(t.rows, func(r *row) bool { return r.workload == workload && r.name == g.name })
 	if i < 0 {
 		i, t.rows = len(t.rows), append(t.rows, &row{workload: workload, goal: g})
 	}
 	t.rows[i].values[s] = append(t.rows[i].values[s], value)
+	return t.rows[i]
+}
+
+func (t *table) addRound(workload string, g goal, s side, measured round) {
+	if r := t.add(workload, g, s, g.of(measured)); measured.cold() {
+		r.coldRounds[s]++
+	}
 }
 
 func median(values []float64) float64 {
@@ -63,15 +73,27 @@ func threeDigits(value float64) string {
 	return humanize.Commaf(rounded)
 }
 
+// ratio rounds down, so that a miss never reads as its target.
+func ratio(times float64) string {
+	scale := math.Pow(10, 2-math.Floor(math.Log10(times)))
+	return threeDigits(math.Floor(times*scale+1e-9) / scale)
+}
+
+const coldMark = "†"
+
 // cell gives the median, and half the range as a share of it.
-func cell(values []float64) string {
+func (r *row) cell(s side) string {
+	values, mark := r.values[s], ""
+	if 2*r.coldRounds[s] > len(values) {
+		mark = coldMark
+	}
 	switch len(values) {
 	case 0:
 		return ""
 	case 1:
-		return threeDigits(values[0])
+		return threeDigits(values[0]) + mark
 	}
-	return fmt.Sprintf("%s ±%.0f%%", threeDigits(median(values)), 50*(slices.Max(values)-slices.Min(values))/median(values))
+	return fmt.Sprintf("%s%s ±%.0f%%", threeDigits(median(values)), mark, 50*(slices.Max(values)-slices.Min(values))/median(values))
 }
 
 func (t *table) String() string {
@@ -85,7 +107,7 @@ func (t *table) String() string {
 			workload = ""
 		}
 		if !math.IsInf(r.timesBetter(), 0) {
-			times = threeDigits(r.timesBetter())
+			times = ratio(r.timesBetter())
 		}
 		if r.times > 0 {
 			target = threeDigits(r.times)
@@ -93,17 +115,28 @@ func (t *table) String() string {
 		if r.timesBetter() < r.times {
 			target += ", **missed**"
 		}
-		line(workload, r.name, cell(r.values[millrace]), cell(r.values[kafka3]), cell(r.values[kafka4]), cell(r.values[ceiling]), times, target)
+		line(workload, r.name, r.cell(millrace), r.cell(kafka3), r.cell(kafka4), r.cell(ceiling), times, target)
+	}
+	if strings.Contains(text.String(), coldMark) {
+		text.WriteString("\n" + coldMark + " The JVM still spent over a tenth of its time on compiling, which may flatter Millrace.\n")
 	}
 	return text.String()
 }
 
-// publish prints the table, and with -write puts it between the manual's two marks of that name.
-func (t *table) publish(b *testing.B, name string) {
+// salvage, deferred, prints what a run that fails had measured.
+func (t *table) salvage(b *testing.B) {
+	b.Helper()
+	if b.Failed() {
+		fmt.Printf("\n%v\n", t)
+	}
+}
+
+// publish prints the table, and to keep it puts it between the manual's two marks of that name.
+func (t *table) publish(b *testing.B, name string, keep bool) {
 	b.Helper()
 	b.ReportMetric(0, "ns/op")
 	fmt.Printf("\n%v\n", t)
-	if !*write {
+	if !keep {
 		return
 	}
 	path, mark := filepath.Join(manual, "performance.md"), "<!-- "+name+" -->\n"
@@ -115,6 +148,21 @@ func (t *table) publish(b *testing.B, name string) {
 	}
 	parts[1] = t.String()
 	harness.Check(b, os.WriteFile(path, []byte(strings.Join(parts, mark)), 0o644))
+}
+
+func TestTheTableFlattersNobody(t *testing.T) {
+	results, g := new(table), goal{requestRate, 10}
+	for s, requests := range map[side]int64{millrace: 9_999, kafka3: 500, kafka4: 1000} {
+		r := round{spent: spent{cpu: time.Second}}
+		if r.Requests, r.Elapsed = requests, time.Second; s == kafka3 {
+			r.compiling = time.Second
+		}
+		results.addRound("Load", g, s, r)
+	}
+	const want = "| Load | requests/s | 10,000 | 500† | 1,000 |  | 9.99 | 10, **missed** |\n\n† The JVM"
+	if !strings.Contains(results.String(), want) || !bytes.Contains(results.chart(), []byte(">9.99×<")) {
+		t.Errorf("got\n%v\n%s", results, results.chart())
+	}
 }
 
 // chart draws the rows that have a target, on a logarithmic scale.
@@ -135,7 +183,7 @@ func (t *table) chart() []byte {
 		label := html.EscapeString(strings.ReplaceAll(r.workload, "`", "") + ": " + r.name)
 		fmt.Fprintf(svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-10, y+13, label)
 		fmt.Fprintf(svg, `<rect x="%.0f" y="%d" width="%.0f" height="16" fill="#2b7a9b"/>`, min(left, end), y, math.Abs(end-left))
-		fmt.Fprintf(svg, `<text x="%.0f" y="%d">%s×</text>`+"\n", max(left, end)+6, y+13, threeDigits(r.timesBetter()))
+		fmt.Fprintf(svg, `<text x="%.0f" y="%d">%s×</text>`+"\n", max(left, end)+6, y+13, ratio(r.timesBetter()))
 	}
 	svg.WriteString("</svg>\n")
 	return svg.Bytes()

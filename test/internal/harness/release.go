@@ -36,6 +36,7 @@ var (
 	fullSpeed  = []string{
 		"-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
 		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+		"-XX:-UseDynamicNumberOfCompilerThreads", // CompilerCPU cannot see threads that have ended
 	}
 )
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // Usage is what a process holds of the machine. Memory is in bytes.
@@ -36,12 +37,14 @@ func (p *Process) Usage() Usage {
 	}
 }
 
-// CPU returns the user and system time of the current life, to a hundredth of a second.
+// CPU returns the user and system time of the current life. It reads the
+// process's clock, as clock_getcpuclockid(3) names it, because /proc counts only hundredths of a second.
 func (p *Process) CPU() time.Duration {
 	p.tb.Helper()
-	stat, err := p.proc().Stat()
-	Check(p.tb, err)
-	return time.Duration(stat.CPUTime() * float64(time.Second))
+	const schedulerClock = 2
+	var spent unix.Timespec
+	Check(p.tb, unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &spent))
+	return time.Duration(spent.Nano())
 }
 
 // CompilerCPU returns the part of [Process.CPU] that a JVM has spent on compiling.
