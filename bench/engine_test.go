@@ -1,10 +1,16 @@
 package bench
 
 import (
+	"fmt"
 	"os"
+	"slices"
+	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // Logs start afresh at this size, which keeps a long run in the page cache.
@@ -25,27 +31,95 @@ func openLogs(b *testing.B, dir string, partitions int) (logs []*engine.Log, clo
 	}
 }
 
+func produce(log *engine.Log, records batch.Batch) error {
+	records.SetBaseOffset(0)
+	_, err := log.Append(records, engine.AppendOptions{})
+	return err
+}
+
+// measureWrites writes one batch to each of the logs in turn. Bytes count before compression.
+func measureWrites(b *testing.B, s shape, codec batch.Codec, write func(*engine.Log, batch.Batch) error) {
+	b.Helper()
+	options, dir := s.options(), b.TempDir()
+	options.Codec = codec
+	records, plainBytes := options.Batch()
+	warmMemory(b, dir, engineRunBytes)
+	open := func() ([]*engine.Log, func()) {
+		logs, closeAll := openLogs(b, dir, s.partitions)
+		for _, log := range logs {
+			must(b, write(log, records)) // the first waits for the disk
+		}
+		return logs, closeAll
+	}
+	logs, closeAll := open()
+	b.SetBytes(int64(plainBytes))
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		if i > 0 && i%(engineRunBytes/len(records)) == 0 {
+			b.StopTimer()
+			closeAll()
+			logs, closeAll = open()
+			b.StartTimer()
+		}
+		if err := write(logs[i%len(logs)], records); err != nil {
+			b.Fatal(err)
+		}
+	}
+	closeAll()
+}
+
 func BenchmarkEngineProduce(b *testing.B) {
 	for _, s := range shapes {
-		b.Run(s.String(), func(b *testing.B) {
-			records, dir := s.batch(), b.TempDir()
-			warmMemory(b, dir, engineRunBytes)
-			logs, closeAll := openLogs(b, dir, s.partitions)
-			b.SetBytes(int64(len(records)))
+		b.Run(s.String(), func(b *testing.B) { measureWrites(b, s, batch.None, produce) })
+	}
+}
+
+func BenchmarkEngineProduceCompressed(b *testing.B) {
+	for _, codec := range []batch.Codec{batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd} {
+		b.Run("codec="+codec.String(), func(b *testing.B) { measureWrites(b, shape{64 * kib, 1}, codec, produce) })
+	}
+}
+
+// BenchmarkEngineReplicate is a follower's append.
+func BenchmarkEngineReplicate(b *testing.B) {
+	replicate := func(log *engine.Log, records batch.Batch) error {
+		records.SetBaseOffset(log.Bounds().End)
+		records.SetLeaderEpoch(0)
+		_, err := log.Replicate(records, 0)
+		return err
+	}
+	for _, s := range shapes {
+		b.Run(s.String(), func(b *testing.B) { measureWrites(b, s, batch.None, replicate) })
+	}
+}
+
+// BenchmarkEngineGroupCommit has writers of one record each wait for the disk, as with flush.messages=1.
+func BenchmarkEngineGroupCommit(b *testing.B) {
+	for _, count := range []int{1, 64} {
+		b.Run(fmt.Sprint("writers=", count), func(b *testing.B) {
+			logs, closeAll := openLogs(b, b.TempDir(), 1)
+			defer closeAll()
+			log, record, config := logs[0], shape{0, 1}.batch(), engine.DefaultConfig()
+			config.FlushMessages = 1
+			log.SetConfig(config)
+			var begun atomic.Int64
+			var writers errgroup.Group
 			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				if i > 0 && i%(engineRunBytes/len(records)) == 0 {
-					b.StopTimer()
-					closeAll()
-					logs, closeAll = openLogs(b, dir, s.partitions)
-					b.StartTimer()
-				}
-				records.SetBaseOffset(0)
-				if _, err := logs[i%len(logs)].Append(records, engine.AppendOptions{}); err != nil {
-					b.Fatal(err)
-				}
+			b.ResetTimer()
+			for range count {
+				writers.Go(func() (err error) {
+					for own := slices.Clone(record); err == nil && begun.Add(1) <= int64(b.N); {
+						own.SetBaseOffset(0)
+						var result engine.AppendResult
+						if result, err = log.Append(own, engine.AppendOptions{}); err == nil {
+							err = log.Sync(result.LastOffset + 1)
+						}
+					}
+					return err
+				})
 			}
-			closeAll()
+			must(b, writers.Wait())
+			b.StopTimer()
 		})
 	}
 }
@@ -61,9 +135,7 @@ func BenchmarkEngineFetch(b *testing.B) {
 			defer closeAll()
 			batches := loadedBytes / len(records) / len(logs)
 			for i := range batches * len(logs) {
-				records.SetBaseOffset(0)
-				_, err := logs[i%len(logs)].Append(records, engine.AppendOptions{})
-				must(b, err)
+				must(b, produce(logs[i%len(logs)], records))
 			}
 			var found engine.Range
 			defer found.Release()
