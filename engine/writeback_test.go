@@ -2,9 +2,65 @@ package engine
 
 import (
 	"math"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
+
+// writeBackCounter is a disk that counts the bytes that it is asked to write back.
+type writeBackCounter struct {
+	vfs.FS
+	bytes atomic.Int64
+}
+
+type countedFile struct {
+	vfs.File
+	disk *writeBackCounter
+}
+
+func (d *writeBackCounter) Open(path string, flag int) (vfs.File, error) {
+	file, err := d.FS.Open(path, flag)
+	if err != nil {
+		return nil, err
+	}
+	return countedFile{file, d}, nil
+}
+
+func (f countedFile) WriteBack(_, length int64) { f.disk.bytes.Add(length) }
+
+func TestAppendsAreWrittenBackOnceTheirBurstHasPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const stretch = 8 << 20
+		disk := &writeBackCounter{FS: vfs.NewMem()}
+		e, err := Open(t.Context(), manualOptions(disk, DefaultConfig(), "/a"))
+		f := &fixture{t: t, engine: e}
+		f.ok(err)
+		f.Log = f.create(testPartition)
+		records := batchOf(512 << 10)
+		writtenBackAfter := func(pause time.Duration) int64 {
+			time.Sleep(pause)
+			synctest.Wait()
+			return disk.bytes.Load()
+		}
+
+		f.repeat(records, 17)
+		equal(t, "during the head start", writtenBackAfter(writeBackTick), 0)
+		equal(t, "after it", writtenBackAfter(time.Second), stretch)
+
+		f.dir.writeBacks.appendedBytes.Store(1)
+		equal(t, "once idle", writtenBackAfter(time.Minute), stretch)
+		equal(t, "what an idle loop leaves unread", f.dir.writeBacks.appendedBytes.Load(), 1)
+
+		f.repeat(records, 16)
+		equal(t, "during the next head start", writtenBackAfter(writeBackTick), stretch)
+		began := time.Now()
+		f.ok(e.Close())
+		equal(t, "the wait of a stop for what is held", time.Since(began), 0)
+	})
+}
 
 func TestWriteBackYieldsOnlyToAShortBurst(t *testing.T) {
 	const mib, steady, held, all = 1 << 20, 10 << 20, 0, math.MaxInt64

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"runtime"
 	"syscall"
 	"time"
 )
@@ -122,7 +121,7 @@ func (c *Conn) serve(session Session) error {
 			busy = 0
 		} else if busy >= busyTurns {
 			busy = 0
-			runtime.Gosched()
+			yield()
 		}
 		c.turn.begin()
 		if err := c.takeTurn(session); err != nil {

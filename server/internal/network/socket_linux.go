@@ -1,6 +1,7 @@
 package network
 
 import (
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,13 @@ func readSocket(fd uintptr, p []byte) (int, error) {
 	return int(n), nil
 }
 
+// yield lets other connections run. While every processor is busy only the monitor
+// thread polls the network for them, so an ordinary system call first wakes it.
+func yield() {
+	_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0)
+	runtime.Gosched()
+}
+
 // cork has the kernel send only full packets, until it is taken out again.
 func (s *socketWriter) cork(in bool) {
 	value := 0
@@ -28,6 +36,7 @@ func (s *socketWriter) cork(in bool) {
 }
 
 // vectorWriter calls sendmsg itself, because the wrappers allocate a vector for each call.
+// It could wait for the disk only on mapped records, whose window was resident when it was mapped and is in use.
 type vectorWriter struct {
 	iovecs []unix.Iovec
 }

@@ -2,12 +2,18 @@
 
 package network
 
-import "golang.org/x/sys/unix"
+import (
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
 
 func readSocket(fd uintptr, p []byte) (int, error) {
 	n, err := unix.Read(int(fd), p)
 	return max(n, 0), err
 }
+
+func yield() { runtime.Gosched() }
 
 func (*socketWriter) cork(bool) {}
 
