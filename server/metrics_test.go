@@ -132,6 +132,13 @@ func TestMetricsFollowAPartitionThroughFailures(t *testing.T) {
 	follower.awaitReadiness("/readyz?in-sync", "")
 }
 
+// As in Kafka, min.insync.replicas cannot ask for more replicas than a partition has.
+func TestAPartitionWithFewerReplicasThanTheMinimumIsAtIt(t *testing.T) {
+	b := startBroker(t, withHTTP)
+	b.createTopic("t", 1, "min.insync.replicas=2")
+	b.awaitMetrics(series{replicaMetric + "atminisrpartitioncount": 1, replicaMetric + "underminisrpartitioncount": 0})
+}
+
 func TestMetricsShowAnOpenTransaction(t *testing.T) {
 	b, writer := startTxnBroker(t, withHTTP)
 	writer.add(0)

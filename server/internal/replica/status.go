@@ -54,9 +54,8 @@ func (p *Partition) status() Status {
 	end := p.log.Bounds().End
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	inSync := p.leader.InSyncCount()
-	s.UnderReplicated = inSync < p.leader.ReplicationFactor()
-	s.UnderMinISR, s.AtMinISR = !p.leader.Enough(p.settings.MinISR), inSync == p.settings.MinISR
+	spare := p.leader.Spare(p.settings.MinISR)
+	s.UnderReplicated, s.UnderMinISR, s.AtMinISR = p.leader.InSyncCount() < p.leader.ReplicationFactor(), spare < 0, spare == 0
 	for _, f := range p.leader.Followers() {
 		if f.End >= 0 {
 			s.FollowerLag = max(s.FollowerLag, end-f.End)

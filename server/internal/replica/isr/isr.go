@@ -101,10 +101,11 @@ func (l *Leader) InSyncCount() int { return len(l.committed) }
 // ReplicationFactor counts the replicas without those that a reassignment is adding.
 func (l *Leader) ReplicationFactor() int { return len(l.followers) + 1 - l.adding }
 
-// Enough reports whether min.insync.replicas is met. It cannot ask for more replicas than exist.
-func (l *Leader) Enough(minISR int) bool {
-	return len(l.committed) >= min(minISR, len(l.followers)+1)
-}
+// Enough reports whether min.insync.replicas is met.
+func (l *Leader) Enough(minISR int) bool { return l.Spare(minISR) >= 0 }
+
+// Spare returns how many more replicas are in sync than min.insync.replicas asks for. It cannot ask for more than exist.
+func (l *Leader) Spare(minISR int) int { return len(l.committed) - min(minISR, len(l.followers)+1) }
 
 // Appended notes that the log grew from previousEnd. A member that had
 // everything until now was caught up until now, however long ago it fetched.
