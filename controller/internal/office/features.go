@@ -40,7 +40,7 @@ func (o *Office) compatible(ctx context.Context, brokers []znode.Broker) ([]znod
 	return slices.DeleteFunc(brokers, func(b znode.Broker) bool {
 		for name, level := range features.Finalized {
 			if supported, ok := b.Features[name]; !ok || level < supported.Min || level > supported.Max {
-				o.Log.Warn("ignoring a broker that lacks a finalized feature", "id", b.ID, "feature", name, "level", level)
+				o.Log.Warn("ignoring a broker that lacks a finalized feature", "id", b.ID, "feature", name, "version", level)
 				return true
 			}
 		}
