@@ -22,7 +22,7 @@ const (
 	nothingToRead = -2
 
 	// maxSkipped bounds the transaction markers and emptied batches that a look-up steps over.
-	maxSkipped = 16
+	maxSkipped = 64
 )
 
 func setTimesField(tags *kmsg.Tags, values []int64) {
@@ -57,16 +57,16 @@ func AnswerTimes(log *engine.Log, asked, answer *kmsg.Tags, limit int) int {
 }
 
 // timeOfNextRecords returns the newest timestamp in the first batch of records that a consumer at offset would get.
+// Compaction can leave a long run of markers before that batch, and then the last one looked at stands in for it.
 func timeOfNextRecords(log *engine.Log, offset int64) int64 {
 	bounds := log.Bounds()
-	offset = max(offset, bounds.Start)
+	if offset = max(offset, bounds.Start); offset >= bounds.HighWatermark {
+		return nothingToRead
+	}
 	var found engine.Range
 	defer found.Release()
 	header := make(batch.Batch, batch.HeaderSize)
 	for range maxSkipped {
-		if offset >= bounds.HighWatermark {
-			return nothingToRead
-		}
 		if log.Read(offset, engine.ReadOptions{AtLeastOne: true}, &found) != nil {
 			return unknownTime
 		}
@@ -78,9 +78,11 @@ func timeOfNextRecords(log *engine.Log, offset int64) int64 {
 			return unknownTime
 		}
 		if !header.IsControl() && header.Count() > 0 {
-			return max(header.MaxTimestamp(), unknownTime)
+			break
 		}
-		offset = header.LastOffset() + 1
+		if offset = header.LastOffset() + 1; offset >= bounds.HighWatermark {
+			return nothingToRead
+		}
 	}
-	return unknownTime
+	return max(header.MaxTimestamp(), unknownTime)
 }
