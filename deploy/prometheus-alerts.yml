@@ -91,6 +91,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The lag of the group {{ $labels.group }} cannot be measured in {{ $value }} partitions."}
 
+      - alert: MillraceGroupsUnmeasured
+        expr: millrace_groups_unmeasured > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has too many offsets to measure the lag of {{ $value }} groups."}
+
       - alert: MillraceDescriptorsRunningOut
         expr: process_open_fds / process_max_fds > 0.9 and on (job, instance) millrace_build_info
         for: 10m

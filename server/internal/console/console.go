@@ -21,6 +21,9 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
+// maxPages is how many pages are worked on at once. The limit on connections does not bound that, as a handler outlasts a client that has left.
+const maxPages = 4
+
 //go:embed assets
 var assets embed.FS
 
@@ -52,11 +55,12 @@ type Broker struct {
 type console struct {
 	Options
 	began time.Time
+	pages chan struct{} // holds one for each that is being worked on
 }
 
 // New returns the console's handler.
 func New(options Options) http.Handler {
-	c := &console{Options: options, began: time.Now()}
+	c := &console{Options: options, began: time.Now(), pages: make(chan struct{}, maxPages)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/index.html") })
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
@@ -95,6 +99,12 @@ func (e notFoundError) Error() string { return string(e) }
 // page serves the data of one page.
 func page[T any](c *console, read func(*Broker, *http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case c.pages <- struct{}{}:
+			defer func() { <-c.pages }()
+		case <-r.Context().Done():
+			return
+		}
 		broker := c.Broker()
 		if broker == nil {
 			http.Error(w, "The broker is starting or stopping.", http.StatusServiceUnavailable)

@@ -2,12 +2,15 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -74,6 +77,26 @@ func TestRoutes(t *testing.T) {
 			t.Errorf("%+v: got status %d, %v, %.100q", c, got.Code, got.Header(), got.Body)
 		}
 	}
+}
+
+func TestFewPagesAreWorkedOnAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var begun atomic.Int32
+		finish := make(chan struct{})
+		handler := New(Options{Broker: func() *Broker { begun.Add(1); <-finish; return nil }})
+		ctx, leave := context.WithCancel(t.Context())
+		for range 3 * maxPages {
+			go handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/data/groups", nil))
+		}
+		synctest.Wait()
+		leave()
+		synctest.Wait()
+		close(finish)
+		synctest.Wait()
+		if got := begun.Load(); got != maxPages {
+			t.Errorf("%d pages were begun for clients that then left, want %d", got, maxPages)
+		}
+	})
 }
 
 func TestAssetsNameNoOtherSite(t *testing.T) {

@@ -61,25 +61,41 @@ func (b *Broker) groupsElsewhere() bool {
 
 func (b *Broker) groups(r *http.Request) (groupsPage, error) {
 	listings, loading := b.listGroups(searchOf(r))
-	lags := b.lags()
 	rows := make([]groupRow, len(listings))
 	for i, listing := range listings {
-		rows[i] = groupRow{groupName: nameOf(listing.ID), State: listing.State, Members: lags[listing.ID].Members, totalLag: totalOf(lags[listing.ID])}
+		rows[i] = groupRow{groupName: nameOf(listing.ID), State: listing.State}
 	}
-	switch r.FormValue("sort") {
-	case "lag":
-		slices.SortStableFunc(rows, func(a, b groupRow) int { return cmp.Compare(b.Lag, a.Lag) })
-	case "time":
-		slices.SortStableFunc(rows, func(a, b groupRow) int { return cmp.Compare(b.seconds(), a.seconds()) })
-	}
+	b.sortByLag(rows, r.FormValue("sort"))
 	shown := pageOf(rows, r.FormValue("page"), rowsPerPage)
+	ids := make([]string, len(shown.Rows))
 	for i, row := range shown.Rows {
-		if _, measured := lags[row.ID]; !measured {
-			description, _ := b.Groups.Describe(row.ID) // a group that has just moved has no members here
-			shown.Rows[i].Members, shown.Rows[i].totalLag = len(description.Members), totalOf(b.lagOf(row.ID, lags))
-		}
+		ids[i] = row.ID
+	}
+	for i, g := range b.lagsOf(ids...) {
+		shown.Rows[i].Members, shown.Rows[i].totalLag = g.Members, totalOf(g)
 	}
 	return groupsPage{Groups: shown, Loading: loading, GroupsElsewhere: b.groupsElsewhere()}, nil
+}
+
+// sortByLag is the one thing in the console that has every group measured.
+func (b *Broker) sortByLag(rows []groupRow, order string) {
+	if order != "lag" && order != "time" {
+		return
+	}
+	groups, _ := b.Lag.Read()
+	totals := make(map[string]totalLag, len(groups))
+	for _, g := range groups {
+		totals[g.ID] = totalOf(g)
+	}
+	for i := range rows {
+		rows[i].totalLag = totals[rows[i].ID]
+	}
+	slices.SortStableFunc(rows, func(a, b groupRow) int {
+		if order == "time" {
+			return cmp.Compare(b.seconds(), a.seconds())
+		}
+		return cmp.Compare(b.Lag, a.Lag)
+	})
 }
 
 func (b *Broker) group(r *http.Request) (groupPage, error) {
@@ -95,7 +111,7 @@ func (b *Broker) group(r *http.Request) (groupPage, error) {
 	case err != nil:
 		return view, errors.New("this broker has not loaded the group yet")
 	}
-	measured := b.lagOf(id, b.lags())
+	measured := b.lagsOf(id)[0]
 	view.Summary.State, view.Summary.Members, view.Summary.totalLag = description.State, len(description.Members), totalOf(measured)
 	view.ProtocolType, view.Protocol = description.ProtocolType, description.Protocol
 	view.Offsets = pageOf(offsetRows(measured), r.FormValue("page"), rowsPerPage)

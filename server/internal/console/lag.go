@@ -1,6 +1,9 @@
 package console
 
-import "github.com/millrace-broker/millrace/server/internal/lag"
+import (
+	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/lag"
+)
 
 // offsetRow is a group's place in one partition. What has not been measured is nil.
 type offsetRow struct {
@@ -28,41 +31,23 @@ func (t totalLag) seconds() float64 {
 	return *t.LagSeconds
 }
 
-// lags returns the groups by id. On a broker with very many offsets, the monitor leaves some out.
-func (b *Broker) lags() map[string]lag.Group {
-	groups, _ := b.Lag.Read()
-	byID := make(map[string]lag.Group, len(groups))
-	for _, g := range groups {
-		byID[g.ID] = g
+// lagsOf measures just these groups, and returns them in the same order.
+func (b *Broker) lagsOf(ids ...string) []lag.Group {
+	positions := make([]group.Position, len(ids))
+	for i, id := range ids {
+		positions[i], _ = b.Groups.Position(id) // a group that has just moved has nothing here
 	}
-	return byID
-}
-
-// lagOf returns a group's lag, or just its offsets if the monitor has left it out.
-func (b *Broker) lagOf(id string, lags map[string]lag.Group) lag.Group {
-	g, measured := lags[id]
-	if measured {
-		return g
-	}
-	g.Age = lag.Unknown
-	offsets, _ := b.Groups.Fetch(id, nil, false) // a group that has just moved has none here
-	for _, o := range offsets {
-		g.Partitions = append(g.Partitions, lag.Partition{ID: o.Partition, Committed: o.Offset.Offset, End: lag.Unknown, Records: lag.Unknown, Age: lag.Unknown})
-	}
-	return g
+	return b.Lag.Measure(positions)
 }
 
 func totalOf(g lag.Group) totalLag {
-	total := totalLag{Partitions: len(g.Partitions)}
+	total := totalLag{Partitions: len(g.Partitions), LagSeconds: known(g.Age.Seconds())}
 	for _, p := range g.Partitions {
 		if p.Records == lag.Unknown {
 			total.Unmeasured++
 		} else {
 			total.Lag += p.Records
 		}
-	}
-	if total.Partitions > 0 {
-		total.LagSeconds = known(g.Age.Seconds())
 	}
 	return total
 }

@@ -30,18 +30,22 @@ func (c *Coordinator) Positions(limit int) (positions []Position, left int) {
 		if limit <= 0 {
 			return positions, len(listings) - i
 		}
-		position := Position{Listing: listing}
-		_, err := c.update(listing.ID, func(g *group, _ time.Time) error {
-			position.Members = g.members.Size()
-			return nil
-		})
-		if err == nil {
-			position.Offsets, err = c.Fetch(listing.ID, nil, false)
-		}
-		if err == nil { // otherwise it has just moved to another broker
+		if position, err := c.Position(listing.ID); err == nil { // otherwise it has just moved to another broker
 			positions = append(positions, position)
 			limit -= 1 + len(position.Offsets)
 		}
 	}
 	return positions, 0
+}
+
+// Position returns one group's.
+func (c *Coordinator) Position(id string) (position Position, err error) {
+	_, err = c.update(id, func(g *group, _ time.Time) error {
+		position = Position{Listing: Listing{id, g.members.ProtocolType(), g.members.State()}, Members: g.members.Size()}
+		return nil
+	})
+	if err == nil {
+		position.Offsets, err = c.Fetch(id, nil, false)
+	}
+	return position, err
 }

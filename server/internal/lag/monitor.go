@@ -8,6 +8,8 @@ package lag
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +26,7 @@ const (
 	maxPositions = 100_000
 	// patience is how long a reader waits for the leaders.
 	patience = 75 * time.Millisecond
-	// A leader is left alone for minRest, or for restFactor times as long as it took to answer.
+	// No question is repeated within minRest, and a leader is left alone for restFactor times as long as it took to answer.
 	minRest, restFactor = time.Second, 4
 	// maxAge is how long a measurement stands in for one that is under way.
 	maxAge = 5 * time.Minute
@@ -44,13 +46,17 @@ type Partition struct {
 	Age time.Duration
 }
 
+func unmeasured(id engine.Partition, committed int64) Partition {
+	return Partition{ID: id, Committed: committed, End: Unknown, Records: Unknown, Age: Unknown}
+}
+
 // Group is a group's lag.
 type Group struct {
 	ID         string
 	State      membership.State
 	Members    int
 	Partitions []Partition // in order
-	// Records is the sum of the partitions', and Age the greatest. Each is Unknown if that of any partition is.
+	// Records is the sum of the partitions', and Age the greatest. Each is Unknown if that of any partition is, or there is none.
 	Records int64
 	Age     time.Duration
 }
@@ -79,8 +85,14 @@ type Monitor struct {
 type leader struct {
 	link     peer.Link
 	busy     bool
-	measured map[reader]Partition // replaced, never changed
-	at, next time.Time
+	measured map[reader]measurement
+	// at is when it last answered or failed, and next when it may be asked again.
+	at, next, swept time.Time
+}
+
+type measurement struct {
+	Partition
+	at time.Time
 }
 
 // New returns a monitor, which does nothing until it is read.
@@ -105,8 +117,13 @@ func (m *Monitor) Close() {
 // Read returns the groups in order of id, those with members first, and the number of those left out for maxPositions.
 func (m *Monitor) Read() (groups []Group, left int) {
 	positions, left := m.opts.Positions(maxPositions)
-	questions := map[int32][]question{}
-	for _, position := range positions {
+	return m.Measure(positions), left
+}
+
+// Measure returns the lag of just these groups, in their order. That of those past maxPositions is Unknown.
+func (m *Monitor) Measure(positions []group.Position) []Group {
+	groups, questions, room := make([]Group, len(positions)), map[int32][]question{}, maxPositions
+	for i, position := range positions {
 		g := Group{ID: position.ID, State: position.State, Members: position.Members}
 		for _, offset := range position.Offsets {
 			id, committed := offset.Partition, offset.Offset.Offset
@@ -114,19 +131,21 @@ func (m *Monitor) Read() (groups []Group, left int) {
 			if state == nil || committed < 0 {
 				continue
 			}
-			g.Partitions = append(g.Partitions, Partition{ID: id, Committed: committed, End: Unknown, Records: Unknown, Age: Unknown})
-			if m.opts.Metadata.Broker(state.Leader) != nil {
+			g.Partitions = append(g.Partitions, unmeasured(id, committed))
+			if room > 0 && m.opts.Metadata.Broker(state.Leader) != nil {
 				questions[state.Leader] = append(questions[state.Leader], question{reader{g.ID, id}, committed})
 			}
 		}
-		groups = append(groups, g)
+		groups[i], room = g, room-len(g.Partitions)
 	}
 	await(m.ask(questions))
-	measured := m.measurements()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
 	for i := range groups {
-		m.fill(&groups[i], measured)
+		m.fillLocked(&groups[i], now)
 	}
-	return groups, left
+	return groups
 }
 
 // ask starts a measurement at each leader that is due for one, and returns channels that are closed as they end.
@@ -136,20 +155,24 @@ func (m *Monitor) ask(questions map[int32][]question) (started []chan struct{}) 
 	if m.ctx.Err() != nil {
 		return nil
 	}
+	now := time.Now()
 	for id, l := range m.leaders {
-		if questions[id] == nil && !l.busy {
+		if !l.busy && now.Sub(l.at) >= maxAge {
 			l.link.Close()
 			delete(m.leaders, id)
 		}
 	}
-	now := time.Now()
 	for id, its := range questions {
 		l := m.leaders[id]
 		if l == nil {
-			l = &leader{link: m.opts.Connect(id)}
+			l = &leader{link: m.opts.Connect(id), measured: map[reader]measurement{}}
 			m.leaders[id] = l
 		}
 		if l.busy || now.Before(l.next) {
+			continue
+		}
+		its = slices.DeleteFunc(its, func(q question) bool { return now.Sub(l.measured[q.reader].at) < minRest })
+		if len(its) == 0 {
 			continue
 		}
 		l.busy = true
@@ -168,13 +191,32 @@ func (m *Monitor) update(id int32, l *leader, questions []question) {
 	measured, err := measure(m.ctx, l.link, questions)
 	now, rest := time.Now(), minRest
 	if err == nil {
-		rest = max(rest, restFactor*now.Sub(began))
+		rest = restFactor * now.Sub(began)
 	} else if m.ctx.Err() == nil {
 		m.log.Warn("cannot measure consumer lag", "leader", id, "error", err)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l.busy, l.measured, l.at, l.next = false, measured, now, now.Add(rest)
+	l.busy, l.at, l.next = false, now, now.Add(rest)
+	if now.Sub(l.swept) >= maxAge || len(l.measured) > 2*maxPositions { // groups come and go
+		l.sweep(now)
+	}
+	for _, q := range questions {
+		p, answered := measured[q.reader]
+		if !answered {
+			p = unmeasured(q.partition, q.committed)
+		}
+		l.measured[q.reader] = measurement{p, now}
+	}
+}
+
+// sweep forgets the measurements that are too old to stand in, or all if that leaves too many.
+func (l *leader) sweep(now time.Time) {
+	l.swept = now
+	maps.DeleteFunc(l.measured, func(_ reader, m measurement) bool { return now.Sub(m.at) >= maxAge })
+	if len(l.measured) > 2*maxPositions {
+		clear(l.measured)
+	}
 }
 
 func await(started []chan struct{}) {
@@ -188,30 +230,29 @@ func await(started []chan struct{}) {
 	}
 }
 
-func (m *Monitor) measurements() map[int32]map[reader]Partition {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	byLeader := make(map[int32]map[reader]Partition, len(m.leaders))
-	for id, l := range m.leaders {
-		if time.Since(l.at) < maxAge {
-			byLeader[id] = l.measured
-		}
+// fillLocked takes each partition's figures from one measurement, as a newer commit set against an older end would hide lag.
+func (m *Monitor) fillLocked(g *Group, now time.Time) {
+	if len(g.Partitions) == 0 {
+		g.Records, g.Age = Unknown, Unknown
 	}
-	return byLeader
-}
-
-// fill takes each partition's figures from one measurement, as a newer commit set against an older end would hide lag.
-func (m *Monitor) fill(g *Group, byLeader map[int32]map[reader]Partition) {
 	for i := range g.Partitions {
 		p := &g.Partitions[i]
-		if state := m.opts.Metadata.Partition(p.ID.Topic, p.ID.Index); state != nil {
-			if measured, ok := byLeader[state.Leader][reader{g.ID, p.ID}]; ok {
-				*p = measured
+		if l := m.liveLeaderLocked(p.ID); l != nil {
+			if last := l.measured[reader{g.ID, p.ID}]; now.Sub(last.at) < maxAge {
+				*p = last.Partition
 			}
 		}
 		g.Records = combine(g.Records, p.Records, g.Records+p.Records)
 		g.Age = combine(g.Age, p.Age, max(g.Age, p.Age))
 	}
+}
+
+func (m *Monitor) liveLeaderLocked(id engine.Partition) *leader {
+	state := m.opts.Metadata.Partition(id.Topic, id.Index)
+	if state == nil || m.opts.Metadata.Broker(state.Leader) == nil {
+		return nil
+	}
+	return m.leaders[state.Leader]
 }
 
 func combine[T int64 | time.Duration](a, b, both T) T {

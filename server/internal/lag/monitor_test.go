@@ -27,6 +27,7 @@ type fakeLeader struct {
 	errorCode int16
 	hangs     atomic.Bool
 	requests  atomic.Int32
+	lookups   atomic.Int32
 }
 
 func (*fakeLeader) Close() {}
@@ -42,6 +43,7 @@ func (l *fakeLeader) Request(ctx context.Context, req kmsg.Request) (kmsg.Respon
 		for _, p := range topic.Partitions {
 			answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Offset: 100, ErrorCode: l.errorCode}
 			times := timesField(&p.UnknownTags, MaxLookups)
+			l.lookups.Add(int32(len(times)))
 			for i, offset := range times {
 				times[i] = time.Now().UnixMilli() - 1000*(100-offset)
 			}
@@ -146,6 +148,51 @@ func TestMoreReadersOfAPartitionThanOneRequestHolds(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestMeasuringOneGroupLeavesTheOthersAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		leader, ten := &fakeLeader{}, figures{10, 10 * time.Second}
+		m := monitorOf(t, []*fakeLeader{leader}, 70, 80, 90)
+		all, _ := m.opts.Positions(maxPositions)
+		wantLookups := func(want int32) {
+			t.Helper()
+			if got := leader.lookups.Swap(0); got != want {
+				t.Errorf("the leader has looked up %d offsets, want %d", got, want)
+			}
+		}
+		if g := m.Measure(all[:1])[0]; g.Records != 30 {
+			t.Errorf("got %+v", g)
+		}
+		wantLookups(1)
+		wantLag(t, m, ten, ten)
+		wantLookups(2)
+
+		time.Sleep(minRest)
+		m.Measure(all[:1])
+		wantLookups(1)
+		leader.hangs.Store(true)
+		wantLag(t, m, ten, ten) // the earlier measurement still stands in
+	})
+}
+
+func TestGroupsThatHaveGoneAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := monitorOf(t, []*fakeLeader{{}}, 70, 80, 90)
+		all, _ := m.opts.Positions(maxPositions)
+		m.Read()
+		for range 2 {
+			time.Sleep(maxAge / 2)
+			m.Measure(all[:1])
+		}
+		if kept := m.leaders[0].measured; len(kept) != 1 {
+			t.Errorf("kept %v", kept)
+		}
+	})
+}
+
+func TestAGroupWithoutOffsetsHasNoLag(t *testing.T) {
+	wantLag(t, monitorOf(t, nil, 0), unknown)
 }
 
 func FuzzTimesField(f *testing.F) {
