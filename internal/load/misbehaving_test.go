@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"io"
 	"net"
 	"os"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // tampering changes the replies to one kind of request, of which there is one in flight.
@@ -34,12 +34,11 @@ func (c *tampering) Write(p []byte) (int, error) {
 
 func (c *tampering) Read(p []byte) (int, error) {
 	for c.pending.Len() == 0 {
-		frame := make([]byte, 4)
-		if _, err := io.ReadFull(c.Conn, frame); err != nil {
-			return 0, err
+		frame, err := wire.ReadUpTo(c.Conn, nil, 4)
+		if err == nil {
+			frame, err = wire.ReadUpTo(c.Conn, frame, 4+int(binary.BigEndian.Uint32(frame)))
 		}
-		frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
-		if _, err := io.ReadFull(c.Conn, frame[4:]); err != nil {
+		if err != nil {
 			return 0, err
 		}
 		if <-c.asked == c.key {
