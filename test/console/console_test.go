@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -212,7 +211,7 @@ func TestCluster(t *testing.T) {
 		elsewhere = 1
 	}
 
-	b := openBrowser(t, regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(brokers[0].Log()), false)
+	b := openBrowser(t, brokers[0].HTTPOrigin(), false)
 	b.follow("Groups")
 	b.see("1 group coordinated by broker 1", "Other brokers coordinate")
 	b.visit("#/group?id=" + map[string]string{"a": "b", "b": "a"}[evaluate[string](b, `document.querySelector("tbody a").textContent`)])
