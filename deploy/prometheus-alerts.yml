@@ -60,13 +60,13 @@ groups:
         expr: millrace_log_dir_free_bytes / millrace_log_dir_capacity_bytes < 0.15
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.logdirectory }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} free."}
+        annotations: {summary: "{{ $labels.logDirectory }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} free."}
 
       - alert: MillraceCompactionFailing
         expr: kafka_log_logcleanermanager_uncleanable_partitions_count > 0
         for: 30m
         labels: {severity: warning}
-        annotations: {summary: "{{ $value }} logs in {{ $labels.logdirectory }} on {{ $labels.instance }} cannot be compacted."}
+        annotations: {summary: "{{ $value }} logs in {{ $labels.logDirectory }} on {{ $labels.instance }} cannot be compacted."}
 
       - alert: MillraceSlowProduce
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(millrace_request_duration_seconds_bucket{request="Produce"}[5m]))) > 0.5

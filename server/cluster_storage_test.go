@@ -24,7 +24,7 @@ func placeOnTwoDirs(t *testing.T) (c testCluster, used, free string) {
 	c = startCluster(t, 2, quickFollowers...)
 	dirs := []string{c[0].dir, t.TempDir()}
 	t.Cleanup(func() { _ = c[0].Close() }) // before the second directory is removed
-	c[0].restartWith("log.dirs="+strings.Join(dirs, ","), "replica.high.watermark.checkpoint.interval.ms=10")
+	c[0].restartWith("log.dirs="+strings.Join(dirs, ","), "replica.high.watermark.checkpoint.interval.ms=10", withHTTP)
 	c.place(1, 2)
 	log, err := c[0].engine.Log(placed)
 	must(t, err)
@@ -83,6 +83,11 @@ func TestAFailedDirectoryCostsOnlyItsOwnReplicas(t *testing.T) {
 	c.awaitState("the replica to be offline", func(p *metadata.Partition) bool { return slices.Equal(p.Offline, []int32{1}) })
 	wantCode(t, c[0].fetchPlaced(fetchRequest(placed.Topic, 0)).ErrorCode, kerr.KafkaStorageError)
 	c[1].writePlaced("c")
+	c[0].awaitMetrics(series{
+		"kafka_log_logmanager_offlinelogdirectorycount": 1, replicaMetric + "offlinereplicacount": 1,
+		`kafka_log_logmanager_logdirectoryoffline{logDirectory="` + used + `"}`: 1, `millrace_log_dir_free_bytes{logDirectory="` + used + `"}`: noSeries,
+		`kafka_log_logmanager_logdirectoryoffline{logDirectory="` + free + `"}`: 0,
+	})
 
 	c.createTopic("later", 1, 2)
 	must(t, c.client().ProduceSync(t.Context(), &kgo.Record{Topic: "later"}).FirstErr())
@@ -125,6 +130,7 @@ func TestADamagedLastReplicaStaysOfflineAndKeepsItsFiles(t *testing.T) {
 	c[0].writePlaced("second")
 	c[0].stop()
 	c[0].damage("first")
+	c[0].settings = append(c[0].settings, withHTTP)
 	c[0].start()
 	c[1].start()
 	c.awaitState("the partition to be offline", func(p *metadata.Partition) bool {
@@ -132,6 +138,7 @@ func TestADamagedLastReplicaStaysOfflineAndKeepsItsFiles(t *testing.T) {
 	})
 	c[0].awaitLog("millrace log repair")
 	wantEqual(t, "damaged logs", len(c[0].engine.Damaged()), 1)
+	c[0].awaitMetrics(series{replicaMetric + "offlinereplicacount": 1})
 
 	wantCode(t, c.elect(uncleanElection), nil) // the operator gives up what only broker 1 had
 	c.awaitPlaced(2, 1, 2)

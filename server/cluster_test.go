@@ -236,7 +236,7 @@ func TestATopicDeletedWhileABrokerWasCutOffIsForgotten(t *testing.T) {
 }
 
 func TestABrokerRegistersAgainAfterItsSessionExpires(t *testing.T) {
-	c := startCluster(t, 3, quickFollowers...)
+	c := startCluster(t, 3, slices.Concat(quickFollowers, []string{withHTTP})...)
 	c.place(1, 2, 3)
 	c[0].writePlaced("a")
 	before := c[0].epoch.Load()
@@ -247,6 +247,7 @@ func TestABrokerRegistersAgainAfterItsSessionExpires(t *testing.T) {
 	c.awaitPlaced(2, 1, 2, 3)
 	c[1].writePlaced("b")
 	c[0].awaitServed(0, "a", "b")
+	c[0].awaitMetrics(series{"kafka_server_sessionexpirelistener_zookeeperexpires_total": 1})
 
 	// Its watches work in the new session.
 	must(t, znode.SetConfig(t.Context(), c[1].store, znode.TopicEntity(placed.Topic), map[string]string{"min.insync.replicas": "3"}))

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 )
 
 const withHTTP = "millrace.http.listener=127.0.0.1:0"
@@ -40,8 +43,8 @@ type metricFamily struct {
 }
 
 var (
-	seriesLine = regexp.MustCompile(`^(([a-z_]+)(?:\{((?:,?[a-z]+="(?:[^"\\]|\\["\\n])*")+)\})?) (\S+)$`)
-	labelPair  = regexp.MustCompile(`([a-z]+)="(?:[^"\\]|\\.)*"`)
+	seriesLine = regexp.MustCompile(`^(([a-z_]+)(?:\{((?:,?[a-zA-Z]+="(?:[^"\\]|\\["\\n])*")+)\})?) (\S+)$`)
+	labelPair  = regexp.MustCompile(`([a-zA-Z]+)="(?:[^"\\]|\\.)*"`)
 )
 
 // scrape fails on whatever would make Prometheus refuse the answer.
@@ -51,6 +54,9 @@ func (b *testBroker) scrape() scraped {
 	if status != http.StatusOK || !utf8.ValidString(body) || !strings.HasSuffix(body, "\n") {
 		b.t.Fatalf("status %d with %q", status, body)
 	}
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	_, err := parser.TextToMetricFamilies(strings.NewReader(body))
+	must(b.t, err)
 	s, current := scraped{values: map[string]float64{}}, &metricFamily{}
 	for line := range strings.SplitSeq(strings.TrimSuffix(body, "\n"), "\n") {
 		if rest, ok := strings.CutPrefix(line, "# HELP "); ok {

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -52,7 +54,7 @@ func TestMetricsCountTrafficRequestsAndErrors(t *testing.T) {
 
 		`kafka_log_log_size{topic="t",partition="0"}`:              size,
 		`kafka_log_log_logendoffset{topic="t",partition="0"}`:      3,
-		`millrace_log_dir_log_bytes{logdirectory="` + b.dir + `"}`: 2 * size,
+		`millrace_log_dir_log_bytes{logDirectory="` + b.dir + `"}`: 2 * size,
 		`kafka_server_kafkaserver_brokerstate`:                     3,
 	})
 	wantEqual(t, "a flush was timed", s.values["millrace_log_flush_duration_seconds_count"] > 0, true)
@@ -81,7 +83,23 @@ func TestMetricsShowTheCleanersBacklog(t *testing.T) {
 	for range 3 { // a segment each, of which the last is not closed
 		wantCode(t, produce(t, link, "t", 0, records).ErrorCode, nil)
 	}
-	b.awaitMetrics(series{`millrace_log_cleaner_backlog_bytes{logdirectory="` + b.dir + `"}`: float64(2 * len(records))})
+	b.awaitMetrics(series{`millrace_log_cleaner_backlog_bytes{logDirectory="` + b.dir + `"}`: float64(2 * len(records))})
+}
+
+func TestMetricsShowAFailedCompaction(t *testing.T) {
+	b := startBroker(t, withHTTP, "log.cleaner.backoff.ms=10")
+	b.createTopic("t", 1, "cleanup.policy=compact", "segment.bytes=1000")
+	var builder batch.Builder
+	builder.Add(time.Now().UnixMilli(), []byte("key"), make([]byte, 600))
+	link, records := b.connect(), builder.Build()
+	wantCode(t, produce(t, link, "t", 0, records).ErrorCode, nil)
+	file, err := os.OpenFile(filepath.Join(b.dir, "t-0", "00000000000000000000.log"), os.O_WRONLY, 0)
+	must(t, err)
+	_, err = file.WriteAt([]byte("rot"), 300)
+	must(t, err)
+	must(t, file.Close())
+	wantCode(t, produce(t, link, "t", 0, records).ErrorCode, nil) // which closes the damaged segment
+	b.awaitMetrics(series{`kafka_log_logcleanermanager_uncleanable_partitions_count{logDirectory="` + b.dir + `"}`: 1})
 }
 
 func TestMetricsFollowAPartitionThroughFailures(t *testing.T) {

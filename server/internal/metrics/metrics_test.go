@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"bufio"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -53,6 +54,22 @@ func TestAStallLastsWhileTheLastStableOffsetStands(t *testing.T) {
 		}
 		if got != step.since {
 			t.Errorf("step %d: stalled since %d, want %d", i, got, step.since)
+		}
+	}
+}
+
+func TestAStallIsLateFiveMinutesAfterTheLongestTimeout(t *testing.T) {
+	var s stalls
+	stuck := []*hosted{{Status: replica.Status{Leads: true}, bounds: engine.Bounds{LastStable: 5, HighWatermark: 6}}}
+	for _, step := range []struct {
+		after time.Duration
+		late  string
+	}{{0, "0"}, {20 * time.Minute, "0"}, {20*time.Minute + time.Second, "1"}} {
+		var text strings.Builder
+		p := &page{out: bufio.NewWriter(&text)}
+		s.write(p, stuck, time.Time{}.Add(step.after), 15*time.Minute)
+		if err := p.out.Flush(); err != nil || !strings.HasSuffix(text.String(), "partitionswithlatetransactionscount "+step.late+"\n") {
+			t.Errorf("after %v: got %s, %v", step.after, &text, err)
 		}
 	}
 }

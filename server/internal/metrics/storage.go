@@ -25,7 +25,7 @@ func (h *handler) writeStorage(p *page, replicas []*hosted) {
 		f := p.gauge(name, help)
 		for _, dir := range dirs {
 			if v := value(dir); v >= 0 {
-				f.add(label("logdirectory", dir.Path), v)
+				f.add(label("logDirectory", dir.Path), v)
 			}
 		}
 	}

@@ -29,15 +29,18 @@ func (h *handler) writeTransactions(p *page, coordinator *txn.Coordinator, repli
 	if f := p.gauge("millrace_transaction_oldest_open_seconds", "The age of the oldest transaction that this broker coordinates."); err == nil {
 		f.addSeconds("", float64(oldestMs)/1000)
 	}
+	h.stalls.write(p, replicas, now, config.TransactionMaxTimeout.Of(h.Config()))
+}
 
-	stalled := h.stalls.update(replicas, now)
+func (s *stalls) write(p *page, replicas []*hosted, now time.Time, maxTimeout time.Duration) {
+	stalled := s.update(replicas, now)
 	f := p.gauge("millrace_last_stable_offset_stalled_seconds",
 		"How long scrapes have seen one open transaction hold back the partition's read_committed consumers. Absent if none does.").limited()
 	var late int64
 	for _, r := range replicas {
-		if s, ok := stalled[r.ID]; ok {
-			f.addSeconds(r.labels, now.Sub(s.since).Round(time.Millisecond).Seconds())
-			late += oneIf(now.Sub(s.since)-lateMargin > config.TransactionMaxTimeout.Of(h.Config()))
+		if seen, ok := stalled[r.ID]; ok {
+			f.addSeconds(r.labels, now.Sub(seen.since).Round(time.Millisecond).Seconds())
+			late += oneIf(now.Sub(seen.since)-lateMargin > maxTimeout)
 		}
 	}
 	p.gauge("kafka_server_replicamanager_partitionswithlatetransactionscount",
