@@ -168,7 +168,7 @@ func TestRecoveryAndDisconnection(t *testing.T) {
 			forward.ServeHTTP(w, r)
 			return
 		}
-		fmt.Fprint(w, `{"state": "RecoveringFromUncleanShutdown", "loading": {"logs": 1200, "logs_loaded": 450, "segments_recovered": 31}}`)
+		fmt.Fprint(w, `{"state": "RecoveringFromUncleanShutdown", "loading": {"logs": 1200, "logsLoaded": 450, "segmentsRecovered": 31}}`)
 	}))
 	t.Cleanup(proxy.Close)
 

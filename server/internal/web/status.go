@@ -18,8 +18,8 @@ type Status struct {
 // Loading is the progress of start-up.
 type Loading struct {
 	Logs              int `json:"logs"`
-	LogsLoaded        int `json:"logs_loaded"`
-	SegmentsRecovered int `json:"segments_recovered"`
+	LogsLoaded        int `json:"logsLoaded"`
+	SegmentsRecovered int `json:"segmentsRecovered"`
 }
 
 func (s Status) write(w http.ResponseWriter, ok bool) {

@@ -48,9 +48,9 @@ function notServing({ state, loading }) {
   if (!titles[state]) return card(null, blank('The broker is stopping', 'This page carries on when it is back.'));
   return card(null, blank(titles[state],
     loading?.logs > 0 && [
-      html('progress', { value: loading.logs_loaded, max: loading.logs, 'aria-label': 'Logs loaded' }),
-      `${count(loading.logs_loaded)} of ${plural(loading.logs, 'log')} loaded`,
-      loading.segments_recovered > 0 && `, ${plural(loading.segments_recovered, 'segment')} recovered`, '.', html('br'),
+      html('progress', { value: loading.logsLoaded, max: loading.logs, 'aria-label': 'Logs loaded' }),
+      `${count(loading.logsLoaded)} of ${plural(loading.logs, 'log')} loaded`,
+      loading.segmentsRecovered > 0 && `, ${plural(loading.segmentsRecovered, 'segment')} recovered`, '.', html('br'),
     ],
     'This page carries on once the broker serves.'));
 }
