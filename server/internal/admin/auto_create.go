@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -45,24 +44,14 @@ func defaultTopic(name string, cfg *config.Broker) NewTopic {
 			Name:       name,
 			Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
 			Factor:     config.OffsetsTopicReplicationFactor.Of(cfg),
-			Config: map[string]string{
-				config.TopicCleanupPolicy.Key():   "compact",
-				config.TopicSegmentBytes.Key():    strconv.Itoa(config.OffsetsTopicSegmentBytes.Of(cfg)),
-				config.TopicCompressionType.Key(): "producer",
-			},
+			Config:     cfg.OffsetsTopicSettings(),
 		}
 	case metadata.TransactionsTopic:
 		return NewTopic{
 			Name:       name,
 			Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
 			Factor:     config.TransactionStateLogReplicationFactor.Of(cfg),
-			Config: map[string]string{
-				config.TopicCleanupPolicy.Key():               "compact",
-				config.TopicSegmentBytes.Key():                strconv.Itoa(config.TransactionStateLogSegmentBytes.Of(cfg)),
-				config.TopicCompressionType.Key():             "uncompressed",
-				config.TopicUncleanLeaderElectionEnable.Key(): "false",
-				config.TopicMinInsyncReplicas.Key():           strconv.Itoa(config.TransactionStateLogMinISR.Of(cfg)),
-			},
+			Config:     cfg.TransactionsTopicSettings(),
 		}
 	default:
 		return NewTopic{Name: name, Partitions: UseDefault, Factor: UseDefault}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -107,6 +108,28 @@ func TestRebuildingACluster(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestARebuiltTransactionLogKeepsItsSafeguards(t *testing.T) {
+	settings, _, err := config.Load(config.Sources{Overrides: []string{
+		"transaction.state.log.replication.factor=3", "transaction.state.log.min.isr=2", "unclean.leader.election.enable=true",
+	}})
+	check(t, err)
+	log := logOf(1, 'a', 4, 10)
+	log.topic = coordrecord.TransactionsTopic
+	after, err := reconcile(t.Context(), snapshot{}, []replica{log}, settings, &Report{ClusterID: "cluster", Brokers: []int32{1}})
+	check(t, err)
+	draft, err := after.draft(t.Context())
+	check(t, err)
+	got, err := znode.Config(t.Context(), draft, znode.TopicEntity(log.topic))
+	check(t, err)
+	want := map[string]string{
+		"cleanup.policy": "compact", "compression.type": "uncompressed", "segment.bytes": "104857600",
+		"min.insync.replicas": "2", "unclean.leader.election.enable": "false",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
 	}
 }
 

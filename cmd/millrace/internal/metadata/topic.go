@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
@@ -146,14 +145,11 @@ func (r topicRebuilder) create(ctx context.Context, name string, logs []replica,
 // whatever the topic's own were, and the number of partitions of an internal
 // topic.
 func (r topicRebuilder) safeSettings(topic string) (settings map[string]string, partitions int) {
-	compacted := func(segmentBytes int) map[string]string {
-		return map[string]string{"cleanup.policy": "compact", "segment.bytes": strconv.Itoa(segmentBytes)}
-	}
 	switch topic {
 	case coordrecord.OffsetsTopic:
-		return compacted(config.OffsetsTopicSegmentBytes.Of(r.settings)), config.OffsetsTopicNumPartitions.Of(r.settings)
+		return r.settings.OffsetsTopicSettings(), config.OffsetsTopicNumPartitions.Of(r.settings)
 	case coordrecord.TransactionsTopic:
-		return compacted(config.TransactionStateLogSegmentBytes.Of(r.settings)), config.TransactionStateLogNumPartitions.Of(r.settings)
+		return r.settings.TransactionsTopicSettings(), config.TransactionStateLogNumPartitions.Of(r.settings)
 	}
 	return map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}, 0
 }
