@@ -53,7 +53,7 @@ func (l *Log) Append(records []byte, opts AppendOptions) (AppendResult, error) {
 // AppendAll judges each batch on its own, in order, and writes those that it
 // accepts with one system call, unless the segment fills up among them.
 func (l *Log) AppendAll(appends []Append, opts AppendOptions) {
-	config, now := l.Config(), time.Now()
+	config, now := l.config.Load(), time.Now()
 	rules := config.rules(now.UnixMilli(), l.dir.engine.opts.MaxDecompressedBytes, !opts.Internal)
 	for i := range appends {
 		appends[i].validate(rules, config)

@@ -85,7 +85,7 @@ func (c *cleaner) candidates() []*Log {
 	logs := slices.Collect(maps.Values(c.engine.current))
 	c.engine.mu.RUnlock()
 	for _, l := range logs {
-		if l.Config().Compact {
+		if l.config.Load().Compact {
 			ratios[l] = l.dirtyRatio()
 		}
 	}
@@ -96,7 +96,7 @@ func (c *cleaner) candidates() []*Log {
 
 // CompactionBacklog estimates, without I/O, how many bytes of the closed segments are yet to be compacted.
 func (l *Log) CompactionBacklog() int64 {
-	if !l.Config().Compact {
+	if !l.config.Load().Compact {
 		return 0
 	}
 	return dirtyBytes(l.closedSegments())
@@ -151,7 +151,7 @@ func (c *cleaner) compact(ctx context.Context, l *Log) (progress bool) {
 
 // plan returns the pass that a log needs, or nil.
 func (c *cleaner) plan(ctx context.Context, l *Log, now time.Time) (*pass, error) {
-	config := l.Config()
+	config := l.config.Load()
 	l.mu.Lock()
 	state := l.compaction
 	l.mu.Unlock()

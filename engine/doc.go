@@ -2,6 +2,23 @@
 // owns log directories and the scheduled work on them; a [Log] is one partition.
 // It knows nothing of sockets, requests or ZooKeeper, and is usable on its own.
 //
+// # What a program needs
+//
+// A few names, which the example shows: [Open], [Engine.Create], [Engine.Log] and
+// [Engine.Close]; [Log.Append] of what a batch.Builder has built, [Log.Sync] and
+// [Log.Read]. [Log.Bounds] and [Log.OffsetForTime] say where to read, and [Config]
+// sets retention and compaction, which run by themselves.
+//
+// # What is there for a broker
+//
+// A program that keeps one copy of its data can pass over these:
+//
+//   - Replication: Options.Replicated, [Log.Replicate], [Log.Truncate], [Log.Reset],
+//     and the methods for the high watermark and for leader epochs.
+//   - Transactions: [Log.BeginVerification], [Log.Producers] and [AbortedTxn].
+//   - Moves between disks: [Engine.PreferDir], and the methods for future logs.
+//   - Start-up in steps, and tuning: [Lock], [Engine.Load], [Engine.Tune] and [Scheduler].
+//
 // # Invariants
 //
 // In every log, Start <= LastStable <= HighWatermark <= End. A batch is judged

@@ -102,7 +102,7 @@ func (l *Log) flushRolled() error {
 
 // flushIfDue is the background's share of syncing.
 func (l *Log) flushIfDue(now time.Time) error {
-	config := l.Config()
+	config := l.config.Load()
 	l.mu.Lock()
 	overdue := l.synced < l.end && now.Sub(l.lastSync) >= config.FlushInterval
 	idle := !overdue && len(l.rolled) == 0 || l.unusable != nil

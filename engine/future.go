@@ -53,7 +53,7 @@ func (e *Engine) CreateFuture(p Partition, dir string) (future *Log, err error) 
 		if future, err = d.create(p, logdir.Future, current.TopicID()); err != nil {
 			return err
 		}
-		future.SetConfig(*current.Config())
+		future.SetConfig(current.Config())
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.future[p] = future
@@ -136,7 +136,7 @@ func (e *Engine) replace(current, future *Log) error {
 
 // inherit takes over what replication does not carry.
 func (l *Log) inherit(from *Log) {
-	l.SetConfig(*from.Config())
+	l.SetConfig(from.Config())
 	bounds := from.Bounds()
 	epoch, _ := from.LatestEpoch()
 	l.mu.Lock()

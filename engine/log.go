@@ -93,8 +93,8 @@ func (l *Log) TopicID() [16]byte {
 	return l.topicID
 }
 
-// Config returns the settings in force, which must not be changed.
-func (l *Log) Config() *Config { return l.config.Load() }
+// Config returns a copy of the settings in force.
+func (l *Log) Config() Config { return *l.config.Load() }
 
 // SetConfig puts new settings in force.
 func (l *Log) SetConfig(c Config) { l.config.Store(&c) }

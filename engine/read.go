@@ -204,7 +204,7 @@ func (l *Log) reindex(s *segment.Segment, cause error) error {
 		}
 		l.layout.Lock()
 		defer l.layout.Unlock()
-		rebuilt, err := s.Reindex(l.Config().IndexIntervalBytes)
+		rebuilt, err := s.Reindex(l.config.Load().IndexIntervalBytes)
 		if rebuilt {
 			l.logger().Warn("rebuilt an offset index", "cause", cause)
 		}

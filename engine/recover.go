@@ -213,7 +213,7 @@ func (r *logLoad) rebuildSegment(i int, withEpochs bool) error {
 		limit = r.segments[i+1].Base()
 	}
 	batches := 0
-	tail, err := s.Rebuild(limit, r.Config().IndexIntervalBytes, func(b batch.Batch) error {
+	tail, err := s.Rebuild(limit, r.config.Load().IndexIntervalBytes, func(b batch.Batch) error {
 		r.applyToProducers(b, s)
 		if withEpochs {
 			r.noteEpochs(r.epochs.Assign(b.LeaderEpoch(), b.BaseOffset()))
@@ -296,7 +296,7 @@ func (r *logLoad) ready() error {
 	if !r.settled.Load() {
 		r.dir.setUnsettled(r.Log, true)
 	}
-	if r.Config().syncsEveryAppend() && r.synced < r.end {
+	if r.config.Load().syncsEveryAppend() && r.synced < r.end {
 		if err := r.flush(true); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func (l *Log) Replicate(records []byte, maxLeaderEpoch int32) (AppendResult, err
 			return nothingAppended, err
 		}
 	}
-	config, now := l.Config(), time.Now()
+	config, now := l.config.Load(), time.Now()
 
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()

@@ -49,7 +49,7 @@ func (r *logLoad) restoreState(epochsRead bool) error {
 	}
 	if r.compaction.cleanedTo > r.start {
 		// Horizons are known only from a pass. None that is set can lie later than this.
-		r.compaction.horizonMs = time.Now().UnixMilli() + r.Config().DeleteRetention.Milliseconds()
+		r.compaction.horizonMs = time.Now().UnixMilli() + r.config.Load().DeleteRetention.Milliseconds()
 	}
 	if err := errors.Join(r.dropSnapshotsAbove(r.end), r.catchUpProducers(r.producersAt, r.end)); err != nil {
 		return err

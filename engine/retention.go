@@ -42,7 +42,7 @@ func (d *directory) enforceRetention(ctx context.Context, now time.Time) error {
 
 // expire moves the start past the segments that are too old or too much.
 func (l *Log) expire(now time.Time) error {
-	config, bounds, segments := l.Config(), l.Bounds(), l.segmentList()
+	config, bounds, segments := l.config.Load(), l.Bounds(), l.segmentList()
 	excess := totalSize(segments) - config.RetentionBytes
 	start := bounds.Start
 	for i, s := range segments {
@@ -140,6 +140,6 @@ func (l *Log) discard(s *segment.Segment) error {
 	if err := s.Rename(l.path, logdir.DeletedStage, nil); err != nil {
 		return err
 	}
-	l.dir.eraseLater(l.Config().FileDeleteDelay, s.Paths()...)
+	l.dir.eraseLater(l.config.Load().FileDeleteDelay, s.Paths()...)
 	return nil
 }

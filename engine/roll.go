@@ -78,7 +78,7 @@ func (l *Log) agedOut(config *Config, now time.Time) bool {
 func (l *Log) rollIfAged(now time.Time) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	if l.active().Size() == 0 || !l.agedOut(l.Config(), now) {
+	if l.active().Size() == 0 || !l.agedOut(l.config.Load(), now) {
 		return nil
 	}
 	return l.roll(l.end)

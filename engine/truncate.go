@@ -93,7 +93,7 @@ func (l *Log) endBelow(offset int64) (int64, error) {
 	}
 	l.layout.Lock()
 	defer l.layout.Unlock()
-	if _, err := s.Reindex(l.Config().IndexIntervalBytes); err != nil {
+	if _, err := s.Reindex(l.config.Load().IndexIntervalBytes); err != nil {
 		return 0, err
 	}
 	return s.EndBelow(offset)

@@ -29,7 +29,7 @@ func (l *Log) setHighWatermarkLocked(offset int64) {
 }
 
 func (l *Log) committableLocked() int64 {
-	if l.Config().syncsEveryAppend() {
+	if l.config.Load().syncsEveryAppend() {
 		return l.synced
 	}
 	return l.end
