@@ -105,7 +105,11 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)
 	}
-	settings, warnings, err := config.Load(config.Sources{File: options.File, Environ: options.Environ, Overrides: options.Settings})
+	sources := config.Sources{File: options.File, Environ: options.Environ, Overrides: options.Settings}
+	if !config.IsFromCommandLine(ctx) {
+		sources.OverrideOrigin = "Options.Settings"
+	}
+	settings, warnings, err := config.Load(sources)
 	for _, warning := range warnings {
 		b.log.Warn(warning)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 )
 
@@ -144,6 +145,17 @@ func TestLogsWithoutMetadataStopTheStart(t *testing.T) {
 	for range 2 {
 		if err := b.tryStart(); err == nil || !strings.Contains(err.Error(), "millrace metadata rebuild") {
 			t.Fatalf("got %v, want the commands that restore metadata", err)
+		}
+	}
+}
+
+func TestABadSettingIsBlamedOnWhereItWasGiven(t *testing.T) {
+	for origin, ctx := range map[string]context.Context{"Options.Settings": t.Context(), "--override": config.FromCommandLine(t.Context())} {
+		for setting, want := range map[string]string{"broker.id=one": `: broker.id="one"`, "broker.id": " number 3 is not"} {
+			_, err := Start(ctx, Options{Settings: []string{"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + t.TempDir(), setting}})
+			if err == nil || !strings.HasPrefix(err.Error(), origin+want) {
+				t.Errorf("got %v, want %s%s", err, origin, want)
+			}
 		}
 	}
 }

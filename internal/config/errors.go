@@ -12,7 +12,7 @@ import (
 type InvalidError struct {
 	Key    string
 	Value  string // as it may be shown: quoted and cut short, or empty for a secret or a value that was not given
-	Origin string // a file and line, an environment variable or "--override"; empty for a topic setting or a default
+	Origin string // a file and line, an environment variable or what the overrides are called; empty for a topic setting or a default
 	Reason string // what is wrong, and what to change
 }
 

@@ -38,7 +38,7 @@ func readProperties(path string) ([]property, error) {
 }
 
 func readText(path string) (string, error) {
-	data, err := readAtMost(path, maxFileBytes+1)
+	data, err := ReadAtMost(path, maxFileBytes+1)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err // it would repeat the path, unquoted
 	}
@@ -55,7 +55,8 @@ func readText(path string) (string, error) {
 	return text, nil
 }
 
-func readAtMost(path string, limit int64) ([]byte, error) {
+// ReadAtMost returns the first limit bytes of a file, as a path that a user gives may name anything.
+func ReadAtMost(path string, limit int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -57,7 +57,7 @@ func (l *loader) addSecretFiles(dir string) {
 			continue
 		}
 		binding := withTLS && (checksClients || !strings.HasPrefix(f.supplies, "ssl.truststore."))
-		if own := l.given[f.supplies]; own.text != "" && (!binding || own.origin == overrideOrigin) {
+		if own := l.given[f.supplies]; own.text != "" && (!binding || own.origin == l.overrideOrigin) {
 			l.notef(Ignored, []string{f.variable}, "%s is ignored, because %s sets %s", name.origin, own.origin, f.supplies)
 			continue
 		}
@@ -76,7 +76,7 @@ func (l *loader) addSecretFiles(dir string) {
 func (f secretFile) read(dir string, name given) (string, error) {
 	path := filepath.Join(dir, name.text)
 	if !isSecret(f.supplies) {
-		if _, err := readAtMost(path, 1); err != nil {
+		if _, err := ReadAtMost(path, 1); err != nil {
 			return "", name.invalid(f.variable, "no file of this name can be read in "+dir)
 		}
 		return path, nil

@@ -14,6 +14,8 @@ type Sources struct {
 	File      string   // a server.properties; empty for none
 	Environ   []string // as from os.Environ
 	Overrides []string // key=value
+	// OverrideOrigin is what messages call the Overrides, if not --override.
+	OverrideOrigin string
 
 	root string // stands in for that of the image's file system
 }
@@ -30,14 +32,15 @@ func Load(from Sources) (*Broker, []string, error) {
 
 // Examine is [Load] with every refusal, and not only the first.
 func Examine(from Sources) *Review {
-	l := &loader{given: make(map[string]given)}
+	l := &loader{given: make(map[string]given), overrideOrigin: from.overrideOrigin()}
 	l.load(from)
 	return &l.Review
 }
 
 type loader struct {
 	Review
-	given map[string]given // by key, in lower case
+	given          map[string]given // by key, in lower case
+	overrideOrigin string
 }
 
 func (l *loader) load(from Sources) {
@@ -45,7 +48,7 @@ func (l *loader) load(from Sources) {
 		l.refuse(l.addFile(from.File))
 	}
 	l.addEnvironment(from.Environ)
-	if l.refuse(l.addOverrides(from.Overrides)); l.Refused != nil {
+	if l.refuse(l.addOverrides(from)); l.Refused != nil {
 		return
 	}
 	inImage := l.detectImage(from.Environ)
@@ -123,20 +126,6 @@ func (l *loader) addFile(path string) error {
 	return nil
 }
 
-const overrideOrigin = "--override"
-
-func (l *loader) addOverrides(overrides []string) error {
-	for i, override := range overrides {
-		key, text, ok := strings.Cut(override, "=")
-		if !ok || strings.TrimSpace(key) == "" {
-			// Not quoted: with the key missing, there is no telling whether it is a secret.
-			return fmt.Errorf("--override number %d is not of the form key=value", i+1)
-		}
-		l.set(key, text, overrideOrigin)
-	}
-	return nil
-}
-
 func (l *loader) dropUnknown() {
 	var confluents []string
 	for _, key := range sortedKeys(l.given) {
@@ -155,7 +144,7 @@ func (l *loader) dropUnknown() {
 
 func (l *loader) reportUnknown(key string) {
 	origin, suggestion := l.given[key].origin, brokerSuggestion(key)
-	if suggestion == "" && origin != overrideOrigin && !strings.Contains(key, ".") {
+	if suggestion == "" && origin != l.overrideOrigin && !strings.Contains(key, ".") {
 		// Nothing like a key: perhaps part of a secret, on a line that was meant to continue the one before.
 		l.notef(Unknown, nil, "%s: this is no known setting, and is ignored", origin)
 		return

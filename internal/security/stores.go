@@ -7,8 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -135,13 +133,9 @@ func (s keyStore) read(withKey bool) (held contents, err error) {
 }
 
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	data, err := config.ReadAtMost(path, maxFileBytes+1)
 	if len(data) > maxFileBytes {
 		err = fmt.Errorf("it is larger than %d MiB", maxFileBytes>>20)
 	}
-	return data, errors.Join(err, f.Close())
+	return data, err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,13 +26,8 @@ func Add(cmd *cobra.Command) *config.Sources {
 		case len(args) == 1:
 			sources.File = args[0]
 		}
-		for i, override := range sources.Overrides {
-			if key, _, ok := strings.Cut(override, "="); !ok || strings.TrimSpace(key) == "" {
-				return fmt.Errorf("--override number %d is not of the form key=value", i+1)
-			}
-		}
 		sources.Environ = os.Environ()
-		return nil
+		return sources.CheckOverrides()
 	}
 	return sources
 }

@@ -3,10 +3,10 @@ package metadatacmd
 
 import (
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
@@ -26,15 +26,10 @@ would use: ZooKeeper if zookeeper.connect is set, and otherwise the file in its 
 
 // withSettings makes cmd take a broker's settings and pass them to run.
 func withSettings(cmd *cobra.Command, run func(*config.Broker, *slog.Logger) error) *cobra.Command {
-	overrides := cmd.Flags().StringArray("override", nil, "a setting as `key=value`; may be repeated")
-	cmd.Args = cobra.MaximumNArgs(1)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		sources := config.Sources{Environ: os.Environ(), Overrides: *overrides}
-		if len(args) > 0 {
-			sources.File = args[0]
-		}
+	sources := brokerflags.Add(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
 		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-		settings, warnings, err := config.Load(sources)
+		settings, warnings, err := config.Load(*sources)
 		for _, warning := range warnings {
 			log.Warn(warning) // a misspelt key would pick the wrong store
 		}

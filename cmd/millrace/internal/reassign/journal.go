@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -36,12 +35,8 @@ type Journal struct {
 
 // Open reads a journal, which must be of this cluster. If there is none, the error is [fs.ErrNotExist].
 func Open(ctx context.Context, c *client.Client, path string) (*Journal, error) {
-	file, err := os.Open(path)
+	data, err := config.ReadAtMost(path, maxJournalBytes)
 	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxJournalBytes))
-	if err = errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}
 	j := &Journal{path: path}

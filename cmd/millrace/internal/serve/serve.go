@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server"
 )
 
@@ -57,7 +58,7 @@ func run(ctx context.Context, options server.Options) error {
 
 	limitMemory(options.Logger)
 	defer reportMemoryOnSignal(options.Logger)()
-	broker, err := server.Start(ctx, options)
+	broker, err := server.Start(config.FromCommandLine(ctx), options)
 	if err != nil {
 		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
 			return nil // asked to stop while starting
