@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/controller/internal/machine"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // ControlledShutdown moves leadership off a broker and takes it out of the ISRs, in one batch. It
@@ -44,17 +45,8 @@ func (c *Controller) AllocateProducerIDs(ctx context.Context, req *kmsg.Allocate
 // new leaders, so that the caller's next Metadata request shows them.
 func (c *Controller) ElectLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
 	resp, refused := askAndDeliver(ctx, c, decide((*machine.Machine).ElectLeaders, req))
-	if refused == nil {
-		return resp
-	}
-	// Version 0 has no error but those of the partitions.
-	resp = &kmsg.ElectLeadersResponse{Version: req.Version, ErrorCode: refused.Code}
-	for _, topic := range req.Topics {
-		results := make([]kmsg.ElectLeadersResponseTopicPartition, len(topic.Partitions))
-		for i, index := range topic.Partitions {
-			results[i] = kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: refused.Code}
-		}
-		resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: topic.Topic, Partitions: results})
+	if refused != nil {
+		resp = wire.RefuseElections(req, refused.Code)
 	}
 	return resp
 }

@@ -11,10 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/segment"
 )
 
-var (
-	indexSuffixes   = []string{segment.OffsetIndexSuffix, segment.TimeIndexSuffix, segment.AbortIndexSuffix}
-	segmentSuffixes = append([]string{segment.LogSuffix}, indexSuffixes...)
-)
+var segmentSuffixes = append([]string{segment.LogSuffix}, logdir.IndexSuffixes...)
 
 // partitionFiles lists the files in a partition's directory that are named by an offset.
 type partitionFiles struct {
@@ -101,7 +98,7 @@ func (r *logLoad) tidy() (*partitionFiles, error) {
 			return nil, err
 		}
 	}
-	for _, suffix := range indexSuffixes {
+	for _, suffix := range logdir.IndexSuffixes {
 		err = errors.Join(err, p.remove(suffix, func(base int64) bool { return !p.has(base, segment.LogSuffix) }))
 	}
 	return p, err

@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"bytes"
 	"errors"
 	"os"
 
@@ -54,7 +53,7 @@ func (t *Tail) firstHole(sc *Scanner) (int64, error) {
 		}
 		// A batch starts with its offset, whose first bytes are zeros by right.
 		due := position == t.Damage.Position && len(piece) < 8 && t.Offset>>(64-8*len(piece)) == 0
-		if allZeros(piece) && !due {
+		if vfs.AllZeros(piece) && !due {
 			return position, nil
 		}
 		position += int64(len(piece))
@@ -97,7 +96,7 @@ func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
 				if err != nil {
 					return err
 				}
-				if !allZeros(piece) {
+				if !vfs.AllZeros(piece) {
 					if err := use(piece, position-t.Damage.Position); err != nil {
 						return err
 					}
@@ -133,5 +132,3 @@ func (s *Segment) CutTail() error {
 	}
 	return s.Sync()
 }
-
-func allZeros(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }

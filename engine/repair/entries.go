@@ -80,7 +80,7 @@ func (e *entries) close() {
 }
 
 func trimZeros(data []byte) []byte {
-	if allZeros(data) {
+	if vfs.AllZeros(data) {
 		return nil
 	}
 	for data[len(data)-1] == 0 {

@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -175,11 +174,9 @@ func inspect(fsys vfs.FS, file segmentFile, cut *piece) (cutContent, error) {
 				copy(content.header[:], chunk)
 			}
 			content.crc = crc32.Update(content.crc, crc32.IEEETable, chunk)
-			content.zeros = content.zeros && allZeros(chunk)
+			content.zeros = content.zeros && vfs.AllZeros(chunk)
 			return nil
 		})
 	})
 	return content, err
 }
-
-func allZeros(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }

@@ -18,8 +18,6 @@ const (
 	malformedSuffix = ".malformed"
 )
 
-var indexSuffixes = []string{segment.OffsetIndexSuffix, segment.TimeIndexSuffix, segment.AbortIndexSuffix}
-
 // segmentFile is a file of batches, with what its surroundings say of it.
 type segmentFile struct {
 	path  string
@@ -100,7 +98,7 @@ func (p *partition) classify(name string, names map[string]bool) error {
 		return err
 	case suffix == logdir.SnapshotSuffix:
 		p.snapshots = append(p.snapshots, file)
-	case slices.Contains(indexSuffixes, suffix):
+	case slices.Contains(logdir.IndexSuffixes, suffix):
 		if log := strings.TrimSuffix(name, suffix) + segment.LogSuffix; !names[log] && !names[log+logdir.DeletedStage] {
 			p.orphans = append(p.orphans, file)
 		}
@@ -189,7 +187,7 @@ func (p *partition) remove(paths ...string) error {
 // merely rebuilt, whereas an index without its segment is a sign of loss.
 func (p *partition) removeSegment(f segmentFile) error {
 	var paths []string
-	for _, suffix := range indexSuffixes {
+	for _, suffix := range logdir.IndexSuffixes {
 		paths = append(paths, f.sibling(suffix))
 	}
 	if err := p.remove(paths...); err != nil {

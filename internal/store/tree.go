@@ -10,7 +10,8 @@ import (
 )
 
 // EnsurePath creates the node at path and its ancestors, with null data, where
-// they are missing.
+// they are missing. It looks no higher than the first node that exists, and reads
+// no data, so it works below nodes that are closed to this client.
 func EnsurePath(ctx context.Context, s Store, path string) error {
 	for {
 		missing, err := missingNodes(ctx, s, path)

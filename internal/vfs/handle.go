@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 	"sync"
 )
 
@@ -155,90 +154,4 @@ func (h *Handle) evictFile() {
 		h.closeFileLocked()
 	}
 	h.fileUsed = false
-}
-
-// Mapping is a mapped range of a Handle's file, valid until Release.
-type Mapping struct {
-	handle     *Handle
-	region     Region
-	start, end int64
-	refs       int // Guarded by handle.mu.
-}
-
-// Mapped returns the file's mapping if there is one and it covers [start, end).
-func (h *Handle) Mapped(start, end int64) *Mapping {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	m := h.current
-	if m == nil || !m.Covers(start, end) {
-		return nil
-	}
-	m.refs++
-	h.mappingUsed = true
-	return m
-}
-
-// Map maps [start, end) in place of the file's present mapping; start is
-// page-aligned. If any byte below resident is not in memory it returns nil.
-func (h *Handle) Map(start, end, resident int64) (*Mapping, error) {
-	m := &Mapping{handle: h, start: start, end: end, refs: 1}
-	err := h.Borrow(func(f File) (err error) {
-		m.region, err = f.Map(start, end-start)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if !m.region.Resident(max(min(resident, end)-start, 0)) {
-		return nil, m.region.Close()
-	}
-	h.mu.Lock()
-	h.dropMappingLocked()
-	h.live = append(h.live, m)
-	if !h.closed {
-		m.refs++
-		h.current, h.mappingUsed = m, true
-		h.cache.mappings.add(h)
-	}
-	h.mu.Unlock()
-	h.cache.mappings.shrink()
-	return m, nil
-}
-
-func (h *Handle) dropMappingLocked() {
-	if m := h.current; m != nil {
-		h.current = nil
-		h.cache.mappings.remove(h)
-		m.releaseLocked()
-	}
-}
-
-func (h *Handle) evictMapping() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.mappingUsed {
-		h.dropMappingLocked()
-	}
-	h.mappingUsed = false
-}
-
-// Covers reports whether [start, end) of the file is mapped.
-func (m *Mapping) Covers(start, end int64) bool { return m.start <= start && end <= m.end }
-
-// Slice returns [start, end) of the file. Touch it under [Guard].
-func (m *Mapping) Slice(start, end int64) []byte { return m.region.Slice(start-m.start, end-start) }
-
-// Release gives up the caller's reference.
-func (m *Mapping) Release() {
-	m.handle.mu.Lock()
-	defer m.handle.mu.Unlock()
-	m.releaseLocked()
-}
-
-func (m *Mapping) releaseLocked() {
-	if m.refs--; m.refs > 0 {
-		return
-	}
-	_ = m.region.Close() // munmap fails only on a range that was never mapped.
-	m.handle.live = slices.DeleteFunc(m.handle.live, func(other *Mapping) bool { return other == m })
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,60 +47,6 @@ type Mem struct {
 	capacity int64
 }
 
-// node is a file or a directory.
-type node struct {
-	modTime time.Time
-	locked  bool
-
-	data, syncedData []byte
-	dirty            bool
-
-	children, syncedChildren map[string]*node
-	changes                  []nameChange // Since the last sync, in order.
-}
-
-// nameChange is atomic across a power cut. Either name may be empty.
-type nameChange struct {
-	from, to string
-	node     *node
-}
-
-func newDir() *node {
-	return &node{modTime: time.Now(), children: map[string]*node{}, syncedChildren: map[string]*node{}}
-}
-
-func (n *node) isDir() bool { return n.children != nil }
-
-func (c nameChange) applyTo(children map[string]*node) {
-	if children[c.from] == c.node {
-		delete(children, c.from)
-	}
-	if c.to != "" {
-		children[c.to] = c.node
-	}
-}
-
-func (n *node) change(c nameChange) {
-	c.applyTo(n.children)
-	n.changes = append(n.changes, c)
-}
-
-func (n *node) sync() {
-	if n.dirty {
-		n.syncedData, n.dirty = slices.Clone(n.data), false
-	}
-	if len(n.changes) > 0 {
-		n.syncedChildren, n.changes = maps.Clone(n.children), nil
-	}
-}
-
-func (n *node) walk(visit func(*node)) {
-	visit(n)
-	for _, child := range n.children {
-		child.walk(visit)
-	}
-}
-
 // NewMem returns an empty file system of unlimited size.
 func NewMem() *Mem { return &Mem{root: newDir()} }
 
@@ -118,88 +63,6 @@ func (m *Mem) SetCapacity(bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.capacity = bytes
-}
-
-// Kill returns the file system as the next process would find it if this one
-// died now: whole, but with as much unsynced as before. m is not affected.
-func (m *Mem) Kill() *Mem {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	copies := map[*node]*node{}
-	var clone func(*node) *node
-	clone = func(n *node) *node {
-		if c := copies[n]; c != nil {
-			return c
-		}
-		c := &node{modTime: n.modTime, data: slices.Clone(n.data), syncedData: n.syncedData, dirty: n.dirty}
-		copies[n] = c
-		if n.isDir() {
-			c.children, c.syncedChildren = mapNodes(n.children, clone), mapNodes(n.syncedChildren, clone)
-			for _, change := range n.changes {
-				c.changes = append(c.changes, nameChange{change.from, change.to, clone(change.node)})
-			}
-		}
-		return c
-	}
-	return &Mem{root: clone(m.root), capacity: m.capacity}
-}
-
-func mapNodes(nodes map[string]*node, f func(*node) *node) map[string]*node {
-	mapped := make(map[string]*node, len(nodes))
-	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		mapped[name] = f(nodes[name])
-	}
-	return mapped
-}
-
-// sectorSize is small, so that small test files are torn too.
-const sectorSize = 64
-
-// PowerCut returns what the disk might hold if the power failed now: all that
-// was synced, and a random part of the other sectors and names. m is not affected.
-func (m *Mem) PowerCut(rng *rand.Rand) *Mem {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	odds := [...]float64{0, 0.3, 0.6, 0.9}[rng.IntN(4)]
-	survives := func() bool { return rng.Float64() < odds }
-	var cut func(*node) *node
-	cut = func(n *node) *node {
-		c := &node{modTime: n.modTime, data: slices.Clone(n.syncedData)}
-		if n.isDir() {
-			children := maps.Clone(n.syncedChildren)
-			for _, change := range n.changes {
-				if survives() {
-					change.applyTo(children)
-				}
-			}
-			c.children = mapNodes(children, cut)
-			c.syncedChildren = maps.Clone(c.children)
-		} else if n.dirty {
-			c.data = tear(n.syncedData, n.data, rng, survives)
-		}
-		c.syncedData = slices.Clone(c.data)
-		return c
-	}
-	return &Mem{root: cut(m.root), capacity: m.capacity}
-}
-
-// tear mixes a file's synced and present contents.
-func tear(synced, present []byte, rng *rand.Rand, survives func() bool) []byte {
-	size := len(synced)
-	if survives() {
-		size = len(present)
-	} else if len(present) > size && survives() {
-		size += rng.IntN(len(present) - size)
-	}
-	torn := make([]byte, size)
-	copy(torn, synced)
-	whole := survives()
-	for at := 0; at < min(size, len(present)); at += sectorSize {
-		if whole || survives() {
-			copy(torn[at:], present[at:min(at+sectorSize, len(present))])
-		}
-	}
-	return torn
 }
 
 // call runs do under the lock, unless the hook objects.
@@ -345,8 +208,6 @@ func (m *Mem) Stat(path string) (info Info, err error) {
 	})
 	return info, err
 }
-
-func (n *node) info() Info { return Info{Size: int64(len(n.data)), ModTime: n.modTime} }
 
 // SetModTime implements FS.
 func (m *Mem) SetModTime(path string, t time.Time) error {

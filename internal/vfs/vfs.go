@@ -11,6 +11,7 @@
 package vfs
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -110,6 +111,9 @@ func IsExhausted(err error) bool {
 	return (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)) &&
 		!errors.Is(err, ErrSync)
 }
+
+// AllZeros reports whether data reads as a part of a file that was never written.
+func AllZeros(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
 
 // ReadFile returns a file's contents.
 func ReadFile(fsys FS, path string) ([]byte, error) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 )
 
 // Rules are a topic's demands on appended data, and the time to judge it by.
@@ -46,25 +45,6 @@ func Validate(records []byte, rules Rules) ([]byte, error) {
 		return nil, err
 	}
 	return inTurn(codec, rules.MaxDecompressedBytes, func(budget int) ([]byte, error) { return rules.validate(records, codec, budget) })
-}
-
-// Batches that expand beyond ordinaryBudget take turns, or a few kilobytes on
-// each of many connections would hold the whole budget many times over.
-const ordinaryBudget = 4 << 20
-
-var outsized = make(chan struct{}, runtime.GOMAXPROCS(0))
-
-// inTurn calls expand within the ordinary budget and, if that is too little, again in its turn.
-func inTurn(codec Codec, budget int, expand func(budget int) ([]byte, error)) ([]byte, error) {
-	if codec == None || budget <= ordinaryBudget {
-		return expand(budget)
-	}
-	if result, err := expand(ordinaryBudget); !errors.Is(err, ErrTooLarge) {
-		return result, err
-	}
-	outsized <- struct{}{}
-	defer func() { <-outsized }()
-	return expand(budget)
 }
 
 // checkEntries checks all that needs no look at the records. It returns the

@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -21,19 +22,10 @@ func (s *Server) allocateProducerIDs(c *call, req *kmsg.AllocateProducerIDsReque
 }
 
 func (s *Server) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
-	denial := s.authorizeCluster(c, kmsg.ACLOperationAlter)
-	if denial == nil {
-		return s.Controller.ElectLeaders(c.ctx, req)
+	if denial := s.authorizeCluster(c, kmsg.ACLOperationAlter); denial != nil {
+		return wire.RefuseElections(req, errcode.Of(denial))
 	}
-	resp := &kmsg.ElectLeadersResponse{ErrorCode: errcode.Of(denial)}
-	for _, t := range req.Topics {
-		topic := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
-		for _, index := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: resp.ErrorCode})
-		}
-		resp.Topics = append(resp.Topics, topic)
-	}
-	return resp
+	return s.Controller.ElectLeaders(c.ctx, req)
 }
 
 func (s *Server) alterReassignments(c *call, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {

@@ -66,7 +66,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c.in.timeout.set, c.in.readStep = tcp.SetReadDeadline, c.in.readOnce
 	c.out.pool, c.out.timeout = &s.pool, s.limits.IdleTimeout
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
-	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = &s.backlog, c.abort
+	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = &s.backlog, c.End
 	c.reserved.from = &s.allowance
 	c.parked.changed.L = &c.parked.mu
 	return c, nil
@@ -81,14 +81,11 @@ func addrPort(addr net.Addr) netip.AddrPort {
 // Context ends when the connection does.
 func (c *Conn) Context() context.Context { return c.ctx }
 
-// abort ends the connection from any goroutine. The first cause given stands.
-func (c *Conn) abort(cause error) {
+// End ends the connection from any goroutine. The first cause given stands.
+func (c *Conn) End(cause error) {
 	c.cancel(cause)
 	_ = c.tcp.Close() // a second close is the only likely failure
 }
-
-// End is abort for a session.
-func (c *Conn) End(cause error) { c.abort(cause) }
 
 // ExpectBareFrames says whether the next frames are SASL messages with no request around them. Admit gets no key for those.
 func (c *Conn) ExpectBareFrames(bare bool) { c.in.bare = bare }
@@ -105,7 +102,7 @@ func (c *Conn) run(session Session) error {
 	// Requests that came before the bad one, or before the peer half-closed, keep their replies.
 	c.turn.begin()
 	_ = c.Writer().Flush()
-	c.abort(err)
+	c.End(err)
 	c.out.socket.unsent.sent()
 	session.Close()
 	return context.Cause(c.ctx)

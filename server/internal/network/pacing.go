@@ -31,7 +31,7 @@ func (s *Server) pace(c *Conn, l *listener) (hold, wait time.Duration) {
 func (c *Conn) turnAway(hold time.Duration) error {
 	sleep(c.ctx.Done(), hold)
 	refusal := Refuse("too many new connections from one address", "its connection_creation_rate is used up")
-	c.abort(refusal)
+	c.End(refusal)
 	return refusal
 }
 

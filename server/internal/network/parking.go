@@ -72,7 +72,7 @@ func (c *Conn) drain() {
 			}
 			if err := reply.Reply(&c.out); err != nil {
 				c.flushParked()
-				c.abort(err)
+				c.End(err)
 			}
 		}
 		c.flushParked()
@@ -81,7 +81,7 @@ func (c *Conn) drain() {
 
 func (c *Conn) flushParked() {
 	if err := c.out.Flush(); err != nil {
-		c.abort(err)
+		c.End(err)
 	}
 }
 

@@ -93,7 +93,7 @@ func (s *Server) Close() {
 	s.mu.Unlock()
 	s.closeListeners()
 	for _, c := range s.connections() {
-		c.abort(net.ErrClosed)
+		c.End(net.ErrClosed)
 	}
 	s.running.Wait()
 }

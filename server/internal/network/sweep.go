@@ -31,13 +31,13 @@ func (s *Server) sweepAt(now time.Time) {
 		switch {
 		// What a peer sent before it left may be records that want no reply, so those get more time.
 		case serving > orphanTimeout && peerLeft(c.raw), overdue(serving) && peerHungUp(c.raw):
-			c.abort(errPeerLeft)
+			c.End(errPeerLeft)
 		case noBuffers && arriving > pressedStallTimeout:
-			c.abort(Refuse("request stalled", "for %v, with queued.max.request.bytes used up", pressedStallTimeout))
+			c.End(Refuse("request stalled", "for %v, with queued.max.request.bytes used up", pressedStallTimeout))
 		case noBuffers && overdue(buffered):
-			c.abort(refuseHog("queued.max.request.bytes"))
+			c.End(refuseHog("queued.max.request.bytes"))
 		case noAllowance && overdue(reserved):
-			c.abort(refuseHog("millrace.max.request.handling.bytes"))
+			c.End(refuseHog("millrace.max.request.handling.bytes"))
 		}
 	}
 }

@@ -50,6 +50,14 @@ func Count[T int | int32 | int64](n T, one, many string) string {
 	return fmt.Sprint(n, " ", many)
 }
 
+// Broker shows a leader's or controller's id, which is negative if there is none.
+func Broker(id int32) string {
+	if id < 0 {
+		return "none"
+	}
+	return strconv.Itoa(int(id))
+}
+
 // IDs shows brokers or partitions as 1,2,3.
 func IDs(ids []int32) string {
 	texts := make([]string, len(ids))

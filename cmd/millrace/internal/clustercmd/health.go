@@ -40,7 +40,7 @@ or if a broker cannot be reached. A new replica that a move is still copying is 
 }
 
 func printHealth(w io.Writer, h cluster.Health) error {
-	fmt.Fprintf(w, "Cluster %s, controller %s\n\n", h.Cluster, brokerOrNone(h.Controller))
+	fmt.Fprintf(w, "Cluster %s, controller %s\n\n", h.Cluster, cli.Broker(h.Controller))
 	err := errors.Join(
 		section(w, h.Brokers, []string{"BROKER", "STATE", "RACK", "REPLICAS", "LEADERS", "ADDRESS"}, func(b cluster.BrokerHealth) []any {
 			return []any{b.ID, b.State, b.Rack, b.Replicas, b.Leaders, b.Address}
@@ -56,12 +56,5 @@ func partitionHeadings(last string) []string {
 }
 
 func partitionRow(p cluster.Partition, last string) []any {
-	return []any{p.Topic, p.Index, brokerOrNone(p.Leader), cli.IDs(p.Replicas), cli.IDs(p.InSync), last}
-}
-
-func brokerOrNone(id int32) string {
-	if id < 0 {
-		return "none"
-	}
-	return fmt.Sprint(id)
+	return []any{p.Topic, p.Index, cli.Broker(p.Leader), cli.IDs(p.Replicas), cli.IDs(p.InSync), last}
 }

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -93,7 +90,7 @@ func (m *mover) finish(ctx context.Context, c *client.Client, j *reassign.Journa
 
 // follow draws a bar on a terminal, and elsewhere writes a line when moves have ended.
 func (m *mover) follow(ctx context.Context, c *client.Client, j *reassign.Journal) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := cli.Interruptible(ctx)
 	defer stop()
 	bar := cli.NewProgress(m.cmd)
 	defer bar.Clear()

@@ -164,11 +164,7 @@ func (d description) print(w io.Writer) error {
 	table.Row("State", d.summary.state())
 	table.Section("PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END")
 	for _, p := range d.Partitions {
-		leader := "none"
-		if p.Leader >= 0 {
-			leader = fmt.Sprint(p.Leader)
-		}
-		table.Row(p.Index, leader, cli.IDs(p.Replicas), cli.IDs(p.ISR), cli.Known(p.Start), cli.Known(p.End))
+		table.Row(p.Index, cli.Broker(p.Leader), cli.IDs(p.Replicas), cli.IDs(p.ISR), cli.Known(p.Start), cli.Known(p.End))
 	}
 	if len(d.Settings) > 0 {
 		table.Section("SETTING", "VALUE")
