@@ -22,17 +22,17 @@ func (t *Totals) add(more Totals) {
 
 // Percentiles are times from when a request was due, to three digits.
 type Percentiles struct {
-	P50  time.Duration `json:"p50_ns"`
-	P90  time.Duration `json:"p90_ns"`
-	P99  time.Duration `json:"p99_ns"`
-	P999 time.Duration `json:"p999_ns"`
-	Max  time.Duration `json:"max_ns"`
+	P50  time.Duration `json:"p50Ns"`
+	P90  time.Duration `json:"p90Ns"`
+	P99  time.Duration `json:"p99Ns"`
+	P999 time.Duration `json:"p999Ns"`
+	Max  time.Duration `json:"maxNs"`
 }
 
 // Result is the outcome of a run, or of its part so far.
 type Result struct {
 	Totals
-	Elapsed time.Duration `json:"elapsed_ns"`
+	Elapsed time.Duration `json:"elapsedNs"`
 	// Reply is the time to the broker's answer, and Delivery to the consumer's having the batch.
 	Reply    Percentiles `json:"reply,omitzero"`
 	Delivery Percentiles `json:"delivery,omitzero"`

@@ -146,7 +146,8 @@ func (o operator) awaitMembers() {
 }
 
 func TestCommandsDrainAndRebalanceACluster(t *testing.T) {
-	o := operator{startRig(t, harness.StartZooKeeper(t), nil, three...), filepath.Join(t.TempDir(), "moves.json")}
+	// Over so long a window, a throttled move gets no second fetch before the test has acted.
+	o := operator{startRig(t, harness.StartZooKeeper(t), harness.Settings{"replication.quota.window.num": "300"}, three...), filepath.Join(t.TempDir(), "moves.json")}
 	o.controller().CreateTopic("orders", movedPartitions, 2, harness.Settings{
 		"leader.replication.throttled.replicas": "9:9",
 		// Brokers learn of a change to a topic a little later, by when a small move could have ended.

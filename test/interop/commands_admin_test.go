@@ -49,7 +49,7 @@ func (c commands) abortTransactions(kafka *harness.Broker) {
 	kafka.HangTransaction("payments", 4242)
 	c.run("produce payments", "plain\n", "Produced")
 	c.run("txn list --open", "", `till +Ongoing`)
-	c.run("txn describe till", "", `Partitions: +payments-0`)
+	c.run("txn describe till", "", `Partitions +payments-0`)
 	c.run("txn find-hanging --idle 0s", "", "millrace: found 1 hanging transaction.*--start-offset 1")
 	c.run("txn abort --topic payments --partition 0 --start-offset 0", "", "millrace: .*does not hang")
 	c.run("txn abort --topic payments --partition 0 --start-offset 1", "", "producer 4242")

@@ -159,6 +159,12 @@ func (a ACL) check() error {
 	if kind == "" || name == "" || kind != "User" && strings.EqualFold(kind, "User") {
 		return fmt.Errorf("%q is not a principal like User:alice", a.Principal)
 	}
+	if a.Principal != kind+":"+strings.TrimSpace(name) || kind != strings.TrimSpace(kind) || strings.Contains(name, ",User:") {
+		return fmt.Errorf("%q would match nobody: give one principal at a time, without spaces around its name", a.Principal)
+	}
+	if name != wildcard && strings.HasSuffix(name, wildcard) {
+		return fmt.Errorf("%q would match only itself: principals have no prefixes, and User:* is everybody", a.Principal)
+	}
 	if _, err := netip.ParseAddr(a.Host); err != nil && a.Host != wildcard {
 		return fmt.Errorf("the host %q would match nobody: give one IP address", a.Host)
 	}

@@ -32,7 +32,7 @@ func TestCommandLines(t *testing.T) {
 	}{
 		{"fetch", cli.StatusFailed, `topic "millrace-bench": it does not exist; produce to it first`},
 		{"produce --size 4KiB --batch-size 1200 --codec LZ4 --acks ALL --idempotent", cli.StatusOK, `^20 records, 2.2 KiB, in .*\n.* MiB/s.*\n\n +ms +p50.*\n +reply `},
-		{"fetch --size 1 --json", cli.StatusOK, `^{"requests":2,"batches":2,"records":20,.*"reply":{"p50_ns":\d+,.*}}\n$`},
+		{"fetch --size 1 --json", cli.StatusOK, `^{"requests":2,"batches":2,"records":20,.*"reply":{"p50Ns":\d+,.*}}\n$`},
 		{"end-to-end --size 1 --acks 0", cli.StatusOK, `max\n +delivery [ .\d]+\n$`},
 		{"end-to-end --connections 3", cli.StatusFailed, `its 2 partitions are too few for 3 connections`},
 		{"produce --topic new --topic-config colour=red", cli.StatusFailed, `creating it: INVALID_CONFIG.*colour`},

@@ -54,6 +54,15 @@ func prepare(cmd *cobra.Command, started *bool) {
 	if !cmd.Runnable() {
 		cmd.Args, cmd.RunE = cobra.ArbitraryArgs, runGroup
 	}
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			err := check(cmd, args)
+			if err != nil && strings.Contains(err.Error(), " arg(s)") { // cobra only counts them
+				return Usagef("got %s; the form is: %s", Count(len(args), "argument", "arguments"), cmd.UseLine())
+			}
+			return err
+		}
+	}
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true

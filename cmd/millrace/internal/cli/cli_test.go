@@ -46,7 +46,7 @@ func TestRun(t *testing.T) {
 		{"log show <a> --json", cli.StatusOK, `{"name":"<a>"}` + "\n", ""},
 		{"log show broken", cli.StatusFailed, "", "tool: first; second\n"},
 		{"log show odd", cli.StatusUsage, "", "tool: show: odd is no name\n" + showHint},
-		{"log show", cli.StatusUsage, "", "tool: accepts 1 arg(s), received 0\n" + showHint},
+		{"log show", cli.StatusUsage, "", "tool: got 0 arguments; the form is: tool log show NAME [flags]\n" + showHint},
 		{"log show a --jsn", cli.StatusUsage, "", "tool: unknown flag: --jsn\n" + showHint},
 		{"log shw", cli.StatusUsage, "", "tool: unknown command \"shw\"; did you mean show?\nRun 'tool log --help' for usage.\n"},
 		{"nonsense", cli.StatusUsage, "", "tool: unknown command \"nonsense\"\nRun 'tool --help' for usage.\n"},

@@ -28,7 +28,8 @@ type Flags struct {
 	timeout time.Duration
 }
 
-// AddFlags gives cmd and its subcommands --brokers, --command-config and --timeout.
+// AddFlags gives cmd and its subcommands --brokers, --command-config and --timeout. It also lets two flags go by
+// their names in Kafka's tools.
 func AddFlags(cmd *cobra.Command) *Flags {
 	f := new(Flags)
 	flags := cmd.PersistentFlags()
@@ -36,10 +37,8 @@ func AddFlags(cmd *cobra.Command) *Flags {
 	flags.StringVar(&f.file, "command-config", "", "a Kafka client.properties `file`, for TLS and SASL")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the cluster")
 	cmd.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "bootstrap-server" {
-			return "brokers"
-		}
-		return pflag.NormalizedName(name)
+		kafkas := map[string]string{"bootstrap-server": "brokers", "replication-factor": "replicas"}
+		return pflag.NormalizedName(cmp.Or(kafkas[name], name))
 	})
 	return f
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,31 +56,39 @@ func hostOf(address string) string {
 	return host
 }
 
-// Check makes sure that a seed answers, and that at least one of the addresses which it advertises can be reached.
+// Check makes sure that a seed answers, and that at least one of the addresses which it advertises leads to its cluster.
 // A Kafka client would retry either failure until its time is up, and then not say why.
 // Only that seed is kept, because a client would wait for one that is silent.
 func (r *Route) Check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	seed, err := anyOf(ctx, r.Seeds, func(ctx context.Context, seed string) error {
-		advertised, err := r.brokersAt(ctx, seed)
+		cluster, advertised, err := r.brokersAt(ctx, seed)
 		if err != nil || len(advertised) == 0 || slices.Contains(advertised, seed) {
 			return err
 		}
-		_, err = anyOf(ctx, advertised, func(ctx context.Context, address string) error {
-			conn, err := r.dial(ctx, address)
-			if err != nil {
-				return fmt.Errorf("%s (%s)", address, reason(err))
-			}
-			return conn.Close()
-		})
+		_, err = anyOf(ctx, advertised, func(ctx context.Context, address string) error { return r.checkAdvertised(ctx, address, cluster) })
 		if err != nil {
-			return fmt.Errorf("%s answers, but sends clients on to an address that cannot be reached from here: %w; correct advertised.listeners on the broker", seed, err)
+			return fmt.Errorf("%s answers, but sends clients on to an address that does not reach it from here: %w; correct advertised.listeners on the broker", seed, err)
 		}
 		return nil
 	})
 	if err == nil {
 		r.Seeds = []string{seed}
+	}
+	return err
+}
+
+// checkAdvertised makes sure that an address leads to the cluster that gave it. Behind a tunnel or a published port,
+// localhost:9092 may be another, whose topics a command would then delete.
+func (r *Route) checkAdvertised(ctx context.Context, address, cluster string) error {
+	conn, err := r.dial(ctx, address)
+	if err != nil {
+		return fmt.Errorf("%s (%s)", address, reason(err))
+	}
+	there, _, err := r.brokersOver(ctx, conn, address)
+	if err == nil && there != cluster {
+		return fmt.Errorf("%s (a broker of another cluster is there)", address)
 	}
 	return err
 }
@@ -104,31 +113,35 @@ func anyOf(ctx context.Context, addresses []string, try func(ctx context.Context
 	return "", errors.Join(errs...)
 }
 
-// brokersAt asks seed for the advertised addresses, one step at a time so that a failure can be told by its step.
-func (r *Route) brokersAt(ctx context.Context, seed string) ([]string, error) {
+// brokersAt asks seed for its cluster's id and the advertised addresses.
+func (r *Route) brokersAt(ctx context.Context, seed string) (cluster string, addresses []string, err error) {
 	conn, err := r.dial(ctx, seed)
 	if err != nil {
-		return nil, r.dialFailure(ctx, seed, err)
+		return "", nil, r.dialFailure(ctx, seed, err)
 	}
+	return r.brokersOver(ctx, conn, seed)
+}
+
+// brokersOver goes one step at a time, so that a failure can be told by its step. It closes conn.
+func (r *Route) brokersOver(ctx context.Context, conn net.Conn, seed string) (cluster string, addresses []string, err error) {
 	broker := r.over(conn)
 	defer broker.Close()
 	// This needs no login, so no password goes to something that is not a broker.
 	if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker); err != nil {
-		return nil, r.greetingFailure(ctx, seed, err)
+		return "", nil, r.greetingFailure(ctx, seed, err)
 	}
 	if _, err := r.security.LogIn(ctx, conn, hostOf(seed)); err != nil {
-		return nil, r.loginFailure(seed, err)
+		return "", nil, r.loginFailure(seed, err)
 	}
 	metadata, err := (&kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, broker)
 	if err != nil {
-		return nil, r.requestFailure(ctx, seed, err)
+		return "", nil, r.requestFailure(ctx, seed, err)
 	}
-	var addresses []string
 	for _, b := range metadata.Brokers {
 		addresses = append(addresses, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
 	}
 	slices.Sort(addresses)
-	return addresses, nil
+	return *cmp.Or(metadata.ClusterID, new("")), addresses, nil
 }
 
 // over returns a client that takes conn with its first request.

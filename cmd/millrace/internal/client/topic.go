@@ -11,6 +11,9 @@ import (
 
 // Topic returns a topic's partitions and their leaders.
 func (c *Client) Topic(ctx context.Context, name string) (kadm.TopicDetail, error) {
+	if name == "" {
+		return kadm.TopicDetail{}, missingTopicError(name)
+	}
 	topics, err := c.Admin.ListTopics(ctx, name)
 	if err == nil {
 		err = topics[name].Err

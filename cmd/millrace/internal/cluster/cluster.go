@@ -3,6 +3,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,6 +34,9 @@ type Partition struct {
 
 // Look returns a view of the given topics, or of all.
 func Look(ctx context.Context, c *client.Client, topics ...string) (View, error) {
+	if slices.Contains(topics, "") {
+		return View{}, errors.New("the name of a topic is empty")
+	}
 	// Asking for authorized operations is what takes kadm past its cache.
 	metadata, err := c.Admin.Metadata(kadm.WithAuthorizedOps(ctx), topics...)
 	if err != nil {

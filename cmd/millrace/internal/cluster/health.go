@@ -42,7 +42,7 @@ const (
 
 // BrokerHealth is the state of a broker, and what it holds.
 type BrokerHealth struct {
-	ID       int32  `json:"id"`
+	ID       int32  `json:"broker"`
 	State    string `json:"state"`
 	Address  string `json:"address,omitempty"`
 	Rack     string `json:"rack,omitempty"`

@@ -29,9 +29,13 @@ this only shows the partitions unless --execute is given. The table shows them a
 	index := cmd.Flags().Int32("partition", 0, "only the partition of this `number`, of one topic")
 	unclean := cmd.Flags().Bool("unclean", false, "elect replicas that are not in sync, and lose records")
 	execute := cmd.Flags().Bool("execute", false, "with --unclean, hold the elections")
+	all := cmd.Flags().Bool("all", false, "with --unclean --execute, every topic")
 	cmd.Args = func(_ *cobra.Command, topics []string) error {
 		if cmd.Flags().Changed("partition") && len(topics) != 1 {
 			return cli.Usagef("--partition needs exactly one topic")
+		}
+		if *unclean && *execute && *all == (len(topics) > 0) { // an unset shell variable must not mean every topic
+			return cli.Usagef("with --unclean --execute, either name the topics or give --all")
 		}
 		return nil
 	}

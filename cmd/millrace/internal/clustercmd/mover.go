@@ -51,9 +51,9 @@ func within[T any](ctx context.Context, c *client.Client, step func(context.Cont
 	return result, c.Explain(err)
 }
 
-func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.Move, rate int64) error {
+func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.Move, leaving []int32, rate int64) error {
 	j, err := within(ctx, c, func(ctx context.Context) (*reassign.Journal, error) {
-		j, foreign, err := reassign.Prepare(ctx, c, m.path, moves, rate)
+		j, foreign, err := reassign.Prepare(ctx, c, m.path, moves, leaving, rate)
 		if err != nil {
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func (m *mover) finish(ctx context.Context, c *client.Client, j *reassign.Journa
 	if err != nil || failed > 0 {
 		cli.Notef(m.cmd, "warning: not every partition has its preferred leader; run 'millrace cluster elect'")
 	}
-	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)))
+	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)), c.Explain(j.CheckEmpty(ctx, c)))
 	if len(astray) > 0 {
 		return errors.Join(fmt.Errorf("%s did not end as planned, having been cancelled, changed or never started: %s is on %s",
 			cli.Count(len(astray), "move", "moves"), astray[0].ID, cli.IDs(astray[0].Replicas)), err)

@@ -31,10 +31,10 @@ func newRebalance(flags *client.Flags) *cobra.Command {
 up, with few copies. Partitions that are offline, being moved, or on a broker that is down are left alone.` + executeHelp,
 		Example: `  millrace cluster rebalance
   millrace cluster rebalance --execute --throttle 100MiB
-  millrace cluster rebalance --topic orders --replication-factor 3 --execute`,
+  millrace cluster rebalance --topic orders --replicas 3 --execute`,
 		Args: cobra.NoArgs,
 	}
-	factor := cmd.Flags().Uint16("replication-factor", 0, "add replicas to partitions that have fewer than this `number`")
+	factor := cmd.Flags().Uint16("replicas", 0, "add replicas to partitions that have fewer than this `count`")
 	p := newPlanner(cmd, flags)
 	cmd.RunE = p.run(func(c placement.Cluster) (placement.Plan, error) { return placement.Rebalance(c, int(*factor)) })
 	return cmd
@@ -50,31 +50,29 @@ would lower a replication factor is refused. The exit status is 1 if a partition
   millrace cluster drain 3 4 --execute`,
 		ValidArgsFunction: flags.Complete(cluster.BrokerIDs),
 	}
-	var leaving []int32
+	p := newPlanner(cmd, flags)
 	cmd.Args = cobra.MatchAll(cobra.MinimumNArgs(1), func(_ *cobra.Command, args []string) error {
 		for word := range strings.SplitSeq(strings.Join(args, ","), ",") {
 			id, err := strconv.ParseUint(word, 10, 31)
 			if err != nil {
 				return cli.Usagef("%q is not a broker's id", word)
 			}
-			leaving = append(leaving, int32(id))
+			p.leaving = append(p.leaving, int32(id))
 		}
 		return nil
 	})
-	p := newPlanner(cmd, flags)
-	p.skippingFails = true
-	cmd.RunE = p.run(func(c placement.Cluster) (placement.Plan, error) { return placement.Drain(c, leaving) })
+	cmd.RunE = p.run(func(c placement.Cluster) (placement.Plan, error) { return placement.Drain(c, p.leaving) })
 	return cmd
 }
 
 // planner is what rebalance and drain share.
 type planner struct {
 	*mover
-	topics        []string
-	ignoreRacks   bool
-	execute       bool
-	rate          rate
-	skippingFails bool
+	topics      []string
+	ignoreRacks bool
+	execute     bool
+	rate        rate
+	leaving     []int32 // for a drain
 }
 
 func newPlanner(cmd *cobra.Command, flags *client.Flags) *planner {
@@ -113,12 +111,14 @@ func (p *planner) run(makePlan func(placement.Cluster) (placement.Plan, error)) 
 		}
 		switch {
 		case len(plan.Moves) == 0:
+		case p.execute && len(p.topics) > 0: // other topics stay on the leaving brokers
+			err = p.start(ctx, c, plan.Moves, nil, int64(p.rate))
 		case p.execute:
-			err = p.start(ctx, c, plan.Moves, int64(p.rate))
+			err = p.start(ctx, c, plan.Moves, p.leaving, int64(p.rate))
 		default:
 			cli.Notef(p.cmd, "Nothing was changed. Add --execute to make these moves.")
 		}
-		if err == nil && p.skippingFails && len(plan.Skipped) > 0 {
+		if err == nil && len(p.leaving) > 0 && len(plan.Skipped) > 0 {
 			return fmt.Errorf("%s cannot be moved now", cli.Count(len(plan.Skipped), "partition", "partitions"))
 		}
 		return err

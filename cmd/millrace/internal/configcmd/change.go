@@ -125,7 +125,7 @@ func (t *target) apply(ctx context.Context, c *client.Client, edits []settings.E
 			cli.Notef(t.cmd, "warning: %s", warning)
 		}
 	}
-	return settings.Alter(ctx, c, map[settings.Resource][]settings.Edit{t.resource(): edits})
+	return settings.Change(ctx, c, t.resource(), edits)
 }
 
 func quotaChanges(entity settings.Entity, edits []settings.Edit) (changes []kadm.AlterClientQuotaOp, err error) {

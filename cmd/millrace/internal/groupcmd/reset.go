@@ -132,7 +132,7 @@ func (r *reset) run(ctx context.Context, c *client.Client, name string) error {
 		return []any{m.Topic, m.Index, cli.Known(m.From), m.To, m.Lag}
 	}))
 	if !r.execute {
-		cli.Notef(r.cmd, "Nothing has changed. Add --execute to move these offsets.")
+		cli.Notef(r.cmd, "Nothing was changed. Add --execute to move these offsets.")
 	} else if len(moves) > 0 {
 		cli.Notef(r.cmd, "Moved %s.", cli.Count(len(moves), "offset", "offsets"))
 	}

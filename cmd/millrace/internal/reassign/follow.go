@@ -2,11 +2,13 @@ package reassign
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
@@ -139,6 +141,27 @@ func (j *Journal) Verify(ctx context.Context, c *client.Client) (arrived, astray
 		return len(astray) == 0 || time.Since(began) > min(settleTime, c.Timeout()), err
 	})
 	return arrived, astray, err
+}
+
+// CheckEmpty fails if a leaving broker has a replica that is not among the moves, such as one of a topic that was
+// created while they went on.
+func (j *Journal) CheckEmpty(ctx context.Context, c *client.Client) error {
+	if len(j.Leaving) == 0 {
+		return nil
+	}
+	view, err := cluster.Look(ctx, c)
+	moved := make(map[topicpart.ID]bool)
+	for _, m := range j.Moves {
+		moved[m.ID] = true
+	}
+	left := slices.DeleteFunc(view.Partitions, func(p cluster.Partition) bool {
+		return moved[p.ID] || len(placement.Without(p.Replicas, j.Leaving)) == len(p.Replicas)
+	})
+	if len(left) > 0 {
+		return fmt.Errorf("the drain has left %s behind, such as %s: run 'millrace cluster drain %s' again",
+			cli.Count(len(left), "partition", "partitions"), left[0].ID, cli.IDs(j.Leaving))
+	}
+	return err
 }
 
 // poll calls step, less and less often, until it is done or fails.

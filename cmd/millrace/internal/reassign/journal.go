@@ -29,6 +29,7 @@ type Journal struct {
 	Cluster   string           `json:"clusterId"`
 	Moves     []placement.Move `json:"moves"`
 	Throttles throttles        `json:"throttles"`
+	Leaving   []int32          `json:"leaving,omitempty"` // the brokers that should be empty in the end
 
 	path string // empty if it is in no file
 }

@@ -48,7 +48,7 @@ func Survey(ctx context.Context, c *client.Client, topics []string, useRacks boo
 
 // Prepare writes the journal for moves that are throttled to rate bytes a second, or not at all if that is 0. It
 // changes nothing in the cluster. It also returns the brokers that keep a rate which somebody else has set.
-func Prepare(ctx context.Context, c *client.Client, path string, moves []placement.Move, rate int64) (j *Journal, foreign []int32, err error) {
+func Prepare(ctx context.Context, c *client.Client, path string, moves []placement.Move, leaving []int32, rate int64) (j *Journal, foreign []int32, err error) {
 	view, err := cluster.Look(ctx, c)
 	if err != nil {
 		return nil, nil, err
@@ -63,7 +63,7 @@ func Prepare(ctx context.Context, c *client.Client, path string, moves []placeme
 			return nil, nil, fmt.Errorf("%s has changed since the plan was made; run the command again", m.ID)
 		}
 	}
-	j = &Journal{path: path, Version: journalVersion, Cluster: view.ID, Moves: moves}
+	j = &Journal{path: path, Version: journalVersion, Cluster: view.ID, Moves: moves, Leaving: leaving}
 	if rate > 0 {
 		if foreign, err = j.Throttles.choose(ctx, c, view, moves, rate); err != nil {
 			return nil, nil, err

@@ -30,8 +30,9 @@ const (
 // throttles are the settings that were not there before the moves.
 type throttles struct {
 	Rate    int64                          `json:"bytesPerSecond"`
-	Brokers map[int32][]string             `json:"brokers"` // the keys that were set to Rate
-	Topics  map[string]map[string][]string `json:"topics"`  // by key, the partition:broker entries that were added
+	Earlier []int64                        `json:"earlierBytesPerSecond,omitempty"` // which a broker that missed a change still has
+	Brokers map[int32][]string             `json:"brokers"`                         // the keys that were set to Rate
+	Topics  map[string]map[string][]string `json:"topics"`                          // by key, the partition:broker entries that were added
 }
 
 // current is what brokers and topics have set for themselves.
@@ -148,11 +149,27 @@ func (j *Journal) SetRate(ctx context.Context, c *client.Client, rate int64) err
 	if len(j.Throttles.Brokers) == 0 {
 		return errors.New("no journal lists a rate for these moves; change a broker's own with 'millrace config set'")
 	}
-	j.Throttles.Rate = cmp.Or(rate, unlimited)
+	view, err := cluster.Look(ctx, c)
+	if err != nil {
+		return err
+	}
+	j.Throttles.Earlier, j.Throttles.Rate = append(j.Throttles.Earlier, j.Throttles.Rate), cmp.Or(rate, unlimited)
 	if err := j.update(); err != nil {
 		return err
 	}
-	return settings.Alter(ctx, c, j.Throttles.rateEdits())
+	edits := j.Throttles.rateEdits()
+	for id := range j.Throttles.Brokers {
+		if !view.IsUp(id) { // only a broker itself can change its settings
+			delete(edits, settings.Broker(id))
+		}
+	}
+	return settings.Alter(ctx, c, edits)
+}
+
+// hasSet says whether value is a rate that was set for the moves.
+func (t *throttles) hasSet(value string) bool {
+	rate, err := strconv.ParseInt(value, 10, 64)
+	return err == nil && (rate == t.Rate || slices.Contains(t.Earlier, rate))
 }
 
 func (t *throttles) remove(ctx context.Context, c *client.Client) (foreign []int32, err error) {
@@ -172,7 +189,7 @@ func (t *throttles) remove(ctx context.Context, c *client.Client) (foreign []int
 		}
 		r := settings.Broker(id)
 		for _, key := range keys {
-			if value, _ := now.rate(id, key); value != nil && *value != strconv.FormatInt(t.Rate, 10) {
+			if value, _ := now.rate(id, key); value != nil && !t.hasSet(*value) {
 				foreign = append(foreign, id)
 			} else if view.IsUp(id) {
 				edits[r] = append(edits[r], settings.Edit{Op: kmsg.IncrementalAlterConfigOpDelete, Key: key})

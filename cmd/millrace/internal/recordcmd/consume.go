@@ -1,8 +1,10 @@
 package recordcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -99,7 +101,10 @@ func (c *consumer) run() error {
 	defer signal.Stop(pipe)
 
 	err = c.read(ctx, reader)
-	if errors.Is(err, syscall.EPIPE) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	switch interrupted := ctx.Err() != nil && (err == nil || errors.Is(err, ctx.Err())); {
+	case interrupted && (c.exit || c.count > 0) && !c.finished(): // a script must not take a part for the whole
+		err = fmt.Errorf("%w after %s", errInterrupted, cli.Count(c.printed, "record", "records"))
+	case interrupted, errors.Is(err, syscall.EPIPE):
 		err = nil
 	}
 	return reader.Explain(errors.Join(err, c.leave(context.WithoutCancel(ctx), reader)))
@@ -168,13 +173,14 @@ const idleAfter = 500 * time.Millisecond
 
 func (c *consumer) read(ctx context.Context, reader *client.Client) error {
 	w := watch{consumer: c, reader: reader, lastRecord: time.Now(), lastLook: time.Now()}
-	for !c.hasEnough() && (!c.exit || !c.positions.atEnd()) {
+	for !c.finished() {
 		poll, cancel := context.WithTimeout(ctx, idleAfter)
 		fetches := reader.PollFetches(poll)
 		cancel()
-		err := c.handle(reader, fetches)
+		taken, err := c.handle(reader, fetches)
+		err = cmp.Or(err, c.failure(fetches))
 		if reader.AllowRebalance(); err == nil {
-			err = w.after(ctx, fetches.NumRecords())
+			err = w.after(ctx, taken)
 		}
 		if err != nil || ctx.Err() != nil {
 			return err
@@ -185,8 +191,11 @@ func (c *consumer) read(ctx context.Context, reader *client.Client) error {
 
 func (c *consumer) hasEnough() bool { return c.count > 0 && c.printed >= c.count }
 
-// handle prints what was fetched, and only then marks it for the group.
-func (c *consumer) handle(reader *client.Client, fetches kgo.Fetches) error {
+func (c *consumer) finished() bool { return c.hasEnough() || c.exit && c.positions.atEnd() }
+
+// handle prints what was fetched, and only then marks it for the group. It returns how many records it took: with
+// --exit, those beyond the end are no progress.
+func (c *consumer) handle(reader *client.Client, fetches kgo.Fetches) (int, error) {
 	var done []*kgo.Record
 	for r := range fetches.RecordsAll() {
 		if c.hasEnough() && !r.Attrs.IsControl() {
@@ -198,14 +207,19 @@ func (c *consumer) handle(reader *client.Client, fetches kgo.Fetches) error {
 		if done = append(done, r); !r.Attrs.IsControl() {
 			c.printed++
 			if err := c.print(r); err != nil {
-				return err
+				return 0, err
 			}
 		}
 	}
 	if err := c.flush(); err != nil {
-		return err
+		return 0, err
 	}
 	reader.MarkCommitRecords(done...)
+	return len(done), nil
+}
+
+// failure returns the first of the errors that end the reading.
+func (c *consumer) failure(fetches kgo.Fetches) error {
 	failures := slices.DeleteFunc(fetches.Errors(), c.tolerates)
 	if len(failures) == 0 {
 		return nil

@@ -212,7 +212,7 @@ func parseJSON(text []byte, r *kgo.Record) error {
 	if err := json.Unmarshal(text, &fields); err != nil || fields["value"] == nil { // a missing value must not delete a key
 		return errors.New(`it is not a JSON object with a "value", alone on its line`)
 	}
-	var line jsonRecord
+	line := jsonRecord{TimestampMs: -1} // if it is missing or null; retention would soon delete a record of 1970
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&line); err != nil {
@@ -222,7 +222,7 @@ func parseJSON(text []byte, r *kgo.Record) error {
 		return err
 	}
 	r.Key, r.Value = line.Key, line.Value
-	if fields["timestampMs"] != nil && line.TimestampMs >= 0 {
+	if line.TimestampMs >= 0 {
 		r.Timestamp = time.UnixMilli(line.TimestampMs)
 	}
 	if r.Timestamp.Year() > 2261 { // kgo counts in nanoseconds

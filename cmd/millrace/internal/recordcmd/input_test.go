@@ -103,3 +103,12 @@ func FuzzJSONKeepsEveryByte(f *testing.F) {
 		}
 	})
 }
+
+func TestJSONWithoutATimeIsNotOf1970(t *testing.T) {
+	for text, timed := range map[string]bool{`{"value":""}`: false, `{"value":"","timestampMs":null}`: false, `{"value":"","timestampMs":0}`: true} {
+		var r kgo.Record
+		if err := parseJSON([]byte(text), &r); err != nil || r.Timestamp.IsZero() == timed {
+			t.Errorf("%s has the time %v, %v", text, r.Timestamp, err)
+		}
+	}
+}

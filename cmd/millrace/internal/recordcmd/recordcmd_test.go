@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 func suite() clitest.Suite {
@@ -119,6 +121,42 @@ func TestFollowingSeesNewRecordsAndPartitions(t *testing.T) {
 	interrupt()
 	if status, stderr := wait(); status != cli.StatusOK || stderr != "" {
 		t.Errorf("got status %d and %q", status, stderr)
+	}
+}
+
+func TestInterruptedConsumeIsNotTakenForWhole(t *testing.T) {
+	s := withBroker(t)
+	must(s, "produce a", "one\n")
+	printed, stdout := io.Pipe()
+	ctx, interrupt := context.WithCancel(t.Context())
+	wait := background(ctx, s, "consume a --count 2", nil, stdout)
+	bufio.NewScanner(printed).Scan()
+	interrupt()
+	if status, stderr := wait(); status != cli.StatusFailed || stderr != "millrace: interrupted after 1 record\n" {
+		t.Errorf("got status %d and %q", status, stderr)
+	}
+}
+
+// Partition 0 ends in an aborted record whose marker lies behind an open transaction, so no record says that it has ended.
+func TestExitEndsWhileAnotherPartitionIsBusy(t *testing.T) {
+	s := withBroker(t)
+	must(s, "topic create a", "")
+	transactions(s, &datadriven.TestData{CmdArgs: []datadriven.CmdArg{{Key: "a"}}, Input: "x aborted\ny open\nx abort\n"})
+	must(s, "topic alter a --partitions 2", "")
+	ctx, stop := context.WithCancel(t.Context())
+	busy, err := kgo.NewClient(kgo.SeedBrokers(s.Addr), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(100*time.Millisecond))
+	s.Check(err)
+	defer busy.Close()
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for waiting.Sleep(ctx, 10*time.Millisecond) == nil {
+			busy.Produce(ctx, &kgo.Record{Topic: "a", Partition: 1}, nil)
+		}
+	})
+	defer writing.Wait()
+	defer stop()
+	if got := must(s, "consume a --exit --read-committed --null= --delimiter= --timeout 2m", ""); got != "" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -32,7 +32,7 @@ func (w *watch) after(ctx context.Context, records int) error {
 	if records > 0 {
 		w.lastRecord = time.Now()
 	}
-	if w.exit && records > 0 || !w.exit && time.Since(w.lastLook) < lookEvery {
+	if w.exit && min(time.Since(w.lastRecord), time.Since(w.lastLook)) < idleAfter || !w.exit && time.Since(w.lastLook) < lookEvery {
 		return nil
 	}
 	if w.exit && w.positions.atEnd() {

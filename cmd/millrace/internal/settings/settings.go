@@ -123,6 +123,19 @@ type Edit struct {
 	Value string
 }
 
+// Change is [Alter] for what somebody has typed. A broker would accept the removal of a topic's key that is misspelled.
+func Change(ctx context.Context, c *client.Client, r Resource, edits []Edit) error {
+	for _, e := range edits {
+		if r.kind != kmsg.ConfigResourceTypeTopic || e.Op != kmsg.IncrementalAlterConfigOpDelete {
+			continue
+		}
+		if found, err := Describe(ctx, c, []Resource{r}, e.Key); err == nil && len(found[r]) == 0 { // Alter reports the rest
+			return fmt.Errorf("there is no setting %q for %s", e.Key, r)
+		}
+	}
+	return Alter(ctx, c, map[Resource][]Edit{r: edits})
+}
+
 // Alter makes the edits of each resource, all or none, and leaves its other keys alone.
 func Alter(ctx context.Context, c *client.Client, edits map[Resource][]Edit) error {
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()

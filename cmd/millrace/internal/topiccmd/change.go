@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
 // outcome is what a command did to one topic.
@@ -62,6 +63,17 @@ func parseEdits(set, unset []string) ([]settings.Edit, error) {
 func checkPositive(cmd *cobra.Command, flag string, value int32) error {
 	if cmd.Flags().Changed(flag) && value < 1 {
 		return cli.Usagef("--%s must be 1 or more", flag)
+	}
+	return nil
+}
+
+// guardInternal refuses to touch a topic of the coordinators unless that is meant, because of what would be lost.
+func guardInternal(name string, meant bool) error {
+	held, internal := map[string]string{
+		coordrecord.OffsetsTopic: "groups would lose their offsets", coordrecord.TransactionsTopic: "transactions would lose their state",
+	}[name]
+	if internal && !meant {
+		return fmt.Errorf("topic %q is the brokers' own, and %s; add --internal if you mean that", name, held)
 	}
 	return nil
 }
@@ -117,6 +129,7 @@ Partitions cannot be removed again. Records stay where they are, so after this a
 	partitions := cmd.Flags().Int32("partitions", 0, "the `count` of partitions to grow to")
 	set := cmd.Flags().StringArray("set", nil, "give a setting, as `key=value`; may be repeated")
 	unset := cmd.Flags().StringSlice("unset", nil, "have this `key` follow the broker again; may be repeated")
+	internal := cmd.Flags().Bool("internal", false, "add partitions to the brokers' own topics too, which loses what they hold")
 	var edits []settings.Edit
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if edits, err = parseEdits(*set, *unset); err == nil && len(edits) == 0 && !cmd.Flags().Changed("partitions") {
@@ -125,6 +138,10 @@ Partitions cannot be removed again. Records stay where they are, so after this a
 		return errors.Join(err, checkPositive(cmd, "partitions", *partitions))
 	}
 	cmd.RunE = forEach(cmd, cluster, func(ctx context.Context, c *client.Client, name string) (bool, string, error) {
+		// A coordinator finds a group or a transactional id by the count of partitions.
+		if err := guardInternal(name, *internal || *partitions == 0); err != nil {
+			return false, "", err
+		}
 		done, err := alter(ctx, c, name, int(*partitions), edits)
 		if len(done) == 0 {
 			return false, "Topic " + name + " has that many partitions already", err
@@ -147,7 +164,7 @@ func alter(ctx context.Context, c *client.Client, name string, partitions int, e
 		return nil, fmt.Errorf("topic %q has %d partitions, and none can be removed", name, len(topic.Partitions))
 	}
 	if len(edits) > 0 {
-		if err := settings.Alter(ctx, c, map[settings.Resource][]settings.Edit{settings.Topic(name): edits}); err != nil {
+		if err := settings.Change(ctx, c, settings.Topic(name), edits); err != nil {
 			return nil, err
 		}
 		done = append(done, cli.Count(len(edits), "setting", "settings"))
@@ -172,7 +189,11 @@ func deleteCommand(cluster *client.Flags) *cobra.Command {
 		ValidArgsFunction: cluster.Complete(client.TopicNames),
 	}
 	mayLack := cmd.Flags().Bool("if-exists", false, "succeed for a topic that does not exist")
+	internal := cmd.Flags().Bool("internal", false, "delete the brokers' own topics too")
 	cmd.RunE = forEach(cmd, cluster, func(ctx context.Context, c *client.Client, name string) (bool, string, error) {
+		if err := guardInternal(name, *internal); err != nil {
+			return false, "", err
+		}
 		gone, err := c.Admin.DeleteTopic(ctx, name)
 		if *mayLack && errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return false, "Topic " + name + " does not exist", nil

@@ -22,7 +22,7 @@ const fencePause = 50 * time.Millisecond
 
 // Transaction is what a coordinator knows of a transactional id.
 type Transaction struct {
-	ID            string         `json:"id"`
+	ID            string         `json:"transactionalId"`
 	State         string         `json:"state"`
 	Coordinator   int32          `json:"coordinator"`
 	ProducerID    int64          `json:"producerId"`
@@ -57,6 +57,9 @@ func List(ctx context.Context, c *client.Client, producers []int64, states []str
 
 // Describe returns the transaction of an id.
 func Describe(ctx context.Context, c *client.Client, id string) (Transaction, error) {
+	if id == "" {
+		return Transaction{}, errors.New("the transactional id is empty")
+	}
 	found, err := describe(ctx, c, id)
 	if len(found) == 0 {
 		return Transaction{}, cmp.Or(err, fmt.Errorf("there is no transactional id %q", id))
