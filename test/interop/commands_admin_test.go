@@ -19,6 +19,10 @@ func (c commands) configure() {
 	c.run("config unset --all-brokers message.max.bytes", "", "Unset")
 	c.run("config set --topic tuned retention.ms=soon", "", "millrace: .*INVALID_CONFIG")
 	c.run("config describe --broker 1 zookeeper.connect ssl.key.password", "", `ssl.key.password +default +\(hidden\)\nzookeeper.connect +file`)
+	// Moves tell their own throttle from somebody else's by its value.
+	c.run("config set --broker 1 leader.replication.throttled.rate=900000000", "", "Set")
+	c.await("config describe --broker 1", `leader.replication.throttled.rate +broker +900000000`)
+	c.run("config unset --broker 1 leader.replication.throttled.rate", "", "Unset")
 	c.run("config set --user alice --default-client producer_byte_rate=5000", "", "Set")
 	c.run("config set --ip 192.0.2.1 connection_creation_rate=7", "", "Set")
 	c.await("config describe --quotas", `alice +<default> +- +producer_byte_rate +5000\n- +- +192.0.2.1 +connection_creation_rate +7\n`)

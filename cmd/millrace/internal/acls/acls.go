@@ -118,9 +118,12 @@ func succeeded(verb string, acls []ACL, outcomes []error) (done []ACL, err error
 	return done, nil
 }
 
+// ErrNoAuthorizer means that everybody may do anything.
+var ErrNoAuthorizer = errors.New("the broker has no authorizer; set authorizer.class.name in its settings")
+
 func refusal(code int16, message *string) error {
 	if code == kerr.SecurityDisabled.Code {
-		return errors.New("the broker has no authorizer; set authorizer.class.name in its settings")
+		return ErrNoAuthorizer
 	}
 	return client.RefusalOf(code, message)
 }

@@ -54,7 +54,7 @@ func (t *throttles) read(ctx context.Context, c *client.Client, view cluster.Vie
 	return settings.Describe(ctx, c, slices.Compact(resources), leaderRate, followerRate, leaderReplicas, followerReplicas)
 }
 
-// rate returns a broker's own rate. Kafka says that there is one, but hides its value.
+// rate returns a broker's own rate.
 func (now current) rate(id int32, key string) (value *string, isSet bool) {
 	return now.find(settings.Broker(id), key, settings.FromBroker)
 }

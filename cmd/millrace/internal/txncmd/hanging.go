@@ -22,7 +22,7 @@ func newFindHanging(flags *client.Flags) *cobra.Command {
 		Long: `Find transactions that are open in a partition and that no coordinator will end. Each stops read_committed consumers at
 its start offset until it is aborted. The exit status is 1 if there is one.
 
-Log in as a principal that may describe every transactional id: a transaction that it cannot see seems to hang.`,
+This needs Describe on the cluster and on every transactional id: a transaction that it cannot see would seem to hang.`,
 		Example: `  millrace txn find-hanging
   millrace txn find-hanging orders --idle 1m`,
 		ValidArgsFunction: flags.Complete(client.TopicNames),

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/aclcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -18,7 +19,7 @@ import (
 
 func TestScripts(t *testing.T) {
 	clitest.Suite{
-		Commands:   []func() *cobra.Command{New, topiccmd.New},
+		Commands:   []func() *cobra.Command{New, aclcmd.New, topiccmd.New},
 		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"begin": begin, "hang": hang, "stable": stable},
 		Scrub:      map[string]string{`\d{4}-\d\d-\d\dT[\d:.]+Z`: "TIME", `(TimeMs":)\d{13}`: "${1}0"},
 	}.Run(t)

@@ -101,7 +101,7 @@ func orphans(ctx context.Context, c *client.Client, open []Open) (hanging []Open
 	if len(open) == 0 {
 		return nil, nil, nil
 	}
-	if err := checkCoordinators(ctx, c); err != nil {
+	if err := cmp.Or(checkCoordinators(ctx, c), checkSight(ctx, c)); err != nil {
 		return nil, nil, err
 	}
 	var producers []int64
