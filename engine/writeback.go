@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -67,20 +68,11 @@ func (w *writeBacks) follow(held []segment.WriteBack, stop <-chan struct{}) {
 		}
 		now := time.Now()
 		arrived = w.appendedBytes.Swap(0)
-		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !isClosed(stop); held = held[1:] {
+		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !waiting.IsClosed(stop); held = held[1:] {
 			held[0].Start()
 			quota -= held[0].Len()
 		}
 		last = now
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 

@@ -14,3 +14,13 @@ func (s Signal) Raise() {
 	default:
 	}
 }
+
+// IsClosed reports, without waiting, whether a channel on which nothing is sent has been closed.
+func IsClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

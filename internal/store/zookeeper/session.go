@@ -95,7 +95,7 @@ func (s *session) observe(event zk.Event) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch was, is := isClosed(s.connected), event.State == zk.StateHasSession; {
+	switch was, is := waiting.IsClosed(s.connected), event.State == zk.StateHasSession; {
 	case is && !was:
 		close(s.connected)
 	case was && !is:
@@ -108,15 +108,6 @@ func (s *session) connection() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.connected
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
 
 func (s *session) expire(reason string) {
@@ -141,7 +132,7 @@ func (s *session) live() {
 	case <-s.owner.alive.Done():
 	}
 	s.dialer.stop()
-	if isClosed(s.connection()) {
+	if waiting.IsClosed(s.connection()) {
 		s.conn.Close()
 	}
 	s.dialer.hangUp()

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -120,8 +122,8 @@ func TestRepliesWaitUntilWatchesAreRestored(t *testing.T) {
 			if _, err := l.Write(frame(1, opcode)); err != nil {
 				t.Fatal(err)
 			}
-			if synctest.Wait(); isClosed(received) != (opcode == opSetWatches) {
-				t.Errorf("after opcode %d, reply delivered: %v", opcode, isClosed(received))
+			if synctest.Wait(); waiting.IsClosed(received) != (opcode == opSetWatches) {
+				t.Errorf("after opcode %d, reply delivered: %v", opcode, waiting.IsClosed(received))
 			}
 		}
 		if err := l.Close(); err != nil {
