@@ -6,12 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-broker/millrace/engine/internal/suffixes"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
-
-var segmentSuffixes = append([]string{segment.LogSuffix}, logdir.IndexSuffixes...)
 
 // partitionFiles lists the files in a partition's directory that are named by an offset.
 type partitionFiles struct {
@@ -51,7 +50,7 @@ func (p *partitionFiles) remove(suffix string, doomed func(offset int64) bool) (
 
 // removeSegments erases the files of the segments at a stage whose bases doomed selects, and syncs that.
 func (p *partitionFiles) removeSegments(stage string, doomed func(base int64) bool) error {
-	for _, suffix := range segmentSuffixes {
+	for _, suffix := range suffixes.All {
 		if err := p.remove(suffix+stage, doomed); err != nil {
 			return err
 		}
@@ -61,7 +60,7 @@ func (p *partitionFiles) removeSegments(stage string, doomed func(base int64) bo
 
 // lowest returns the lowest offset among the segment files at a stage.
 func (p *partitionFiles) lowest(stage string) (offset int64, found bool) {
-	for _, suffix := range segmentSuffixes {
+	for _, suffix := range suffixes.All {
 		if offsets := p.bySuffix[suffix+stage]; len(offsets) > 0 && (!found || offsets[0] < offset) {
 			offset, found = offsets[0], true
 		}
@@ -98,7 +97,7 @@ func (r *logLoad) tidy() (*partitionFiles, error) {
 			return nil, err
 		}
 	}
-	for _, suffix := range logdir.IndexSuffixes {
+	for _, suffix := range suffixes.Indexes {
 		err = errors.Join(err, p.remove(suffix, func(base int64) bool { return !p.has(base, segment.LogSuffix) }))
 	}
 	return p, err
@@ -135,7 +134,7 @@ func (r *logLoad) completeSwaps(p *partitionFiles) error {
 		}
 	}
 	// The batches take their name first, since a .log.swap condemns the indexes that already have theirs.
-	for _, suffix := range segmentSuffixes {
+	for _, suffix := range suffixes.All {
 		for _, base := range p.offsets(suffix + logdir.SwapStage) {
 			to := segment.Path(p.dir, base, suffix)
 			if err := p.fs.Rename(to+logdir.SwapStage, to); err != nil {

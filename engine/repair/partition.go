@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-broker/millrace/engine/internal/suffixes"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -98,7 +99,7 @@ func (p *partition) classify(name string, names map[string]bool) error {
 		return err
 	case suffix == logdir.SnapshotSuffix:
 		p.snapshots = append(p.snapshots, file)
-	case slices.Contains(logdir.IndexSuffixes, suffix):
+	case slices.Contains(suffixes.Indexes, suffix):
 		if log := strings.TrimSuffix(name, suffix) + segment.LogSuffix; !names[log] && !names[log+logdir.DeletedStage] {
 			p.orphans = append(p.orphans, file)
 		}
@@ -187,7 +188,7 @@ func (p *partition) remove(paths ...string) error {
 // merely rebuilt, whereas an index without its segment is a sign of loss.
 func (p *partition) removeSegment(f segmentFile) error {
 	var paths []string
-	for _, suffix := range logdir.IndexSuffixes {
+	for _, suffix := range suffixes.Indexes {
 		paths = append(paths, f.sibling(suffix))
 	}
 	if err := p.remove(paths...); err != nil {

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/millrace-broker/millrace/internal/naming"
-	"github.com/millrace-broker/millrace/segment"
 )
 
 // Files at the top of a log directory.
@@ -28,9 +27,6 @@ const (
 
 // CleanShutdownContent is what CleanShutdownFile holds; only its existence counts.
 const CleanShutdownContent = `{"version":0,"brokerEpoch":-1}`
-
-// IndexSuffixes are those of the files that can be rebuilt from the segment of the same offset.
-var IndexSuffixes = []string{segment.OffsetIndexSuffix, segment.TimeIndexSuffix, segment.AbortIndexSuffix}
 
 // Files in a partition directory.
 const (
