@@ -90,6 +90,7 @@ func controllerChange(r *rig) {
 	first := r.controller()
 	r.set("/controller", `{"version":1,"brokerid":99,"timestamp":"1"}`)
 	first.AwaitLog("resigned as controller")
+	r.controller() // the znode was still its own, so it has deleted that, and there is an election
 	r.forceElection()
 	r.writeTopic(1, 2, 3)
 }
