@@ -21,8 +21,7 @@ var senderPattern = regexp.MustCompile(`(?:broker|controller)-([1-3])`)
 // each direction between two brokers can be broken on its own.
 func startSwitch(t *testing.T, links []*harness.Proxy) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", harness.FreeAddr(t))
-	harness.Check(t, err)
+	listener := harness.Listen(t)
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {

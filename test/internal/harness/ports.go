@@ -21,6 +21,15 @@ const firstPort, portCount = 20000, 10000
 // other test, in any process, is given until this one ends.
 func FreeAddr(tb testing.TB) string {
 	tb.Helper()
+	listener := Listen(tb)
+	Check(tb, listener.Close())
+	return listener.Addr().String()
+}
+
+// Listen is for a server in the test's own process, and the caller closes the listener. Listening
+// on a [FreeAddr] at once can fail: a child that another test forks holds the probe open until it execs.
+func Listen(tb testing.TB) net.Listener {
+	tb.Helper()
 	claims := filepath.Join(os.TempDir(), fmt.Sprint("millrace-test-ports-", os.Getuid()))
 	Check(tb, os.MkdirAll(claims, 0o755))
 	var err error
@@ -30,23 +39,15 @@ func FreeAddr(tb testing.TB) string {
 		if claim, err = lockFile(filepath.Join(claims, port), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 			continue
 		}
-		addr := net.JoinHostPort("127.0.0.1", port)
-		if err = tryBind(addr); err == nil {
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", port)); err == nil {
 			tb.Cleanup(func() { Check(tb, claim.Close()) })
-			return addr
+			return listener
 		}
 		err = errors.Join(err, claim.Close())
 	}
 	tb.Fatalf("found no free port: %v", err)
-	return ""
-}
-
-func tryBind(addr string) error {
-	listener, err := net.Listen("tcp", addr)
-	if err != nil {
-		return err
-	}
-	return listener.Close()
+	return nil
 }
 
 func portOf(addr string) string {

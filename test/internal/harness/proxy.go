@@ -31,8 +31,7 @@ const (
 // StartProxy returns a healthy proxy for the server at target.
 func StartProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
-	listener, err := net.Listen("tcp", FreeAddr(tb))
-	Check(tb, err)
+	listener := Listen(tb)
 	p := &Proxy{listener: listener, target: target, conns: make(map[net.Conn]struct{})}
 	p.changed = sync.NewCond(&p.mu)
 	p.running.Go(p.accept)
