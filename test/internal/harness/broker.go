@@ -47,8 +47,6 @@ type Broker struct {
 	*Process
 	Program  Program
 	Settings Settings
-	// Flags follow the properties file on the command line.
-	Flags []string
 	// Wrapper precedes the command line, and must exec it: prlimit, nsenter.
 	Wrapper []string
 	// Binary is a build of Millrace to run in place of the ordinary one.
@@ -136,7 +134,7 @@ func (b *Broker) PropertiesFile() string {
 // Launch starts the process and does not wait for it.
 func (b *Broker) Launch() {
 	b.tb.Helper()
-	b.launch(slices.Concat(b.Wrapper, b.command(), b.Flags))
+	b.launch(slices.Concat(b.Wrapper, b.command()))
 }
 
 const httpListener = "millrace.http.listener"
