@@ -195,7 +195,7 @@ func TestCommandsDrainAndRebalanceACluster(t *testing.T) {
 	o.awaitMembers()
 	o.run("cluster health", 0, "3 up - 0 0")
 	o.run("cluster rebalance --replication-factor 3 --execute --throttle none", 0, "Finished 6 moves.")
-	o.awaitIdenticalReplicas("orders", movedPartitions)
+	harness.AwaitIdenticalReplicas(t, o.brokers, "orders", movedPartitions)
 	o.wantEveryRecord()
 }
 

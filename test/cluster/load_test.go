@@ -147,5 +147,5 @@ func (l *load) finish() {
 			next[r.Partition]++
 		}
 	}
-	l.rig.awaitIdenticalReplicas(l.topic, len(want))
+	harness.AwaitIdenticalReplicas(tb, l.rig.brokers, l.topic, len(want))
 }

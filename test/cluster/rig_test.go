@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -226,32 +225,4 @@ func (r *rig) awaitNoLog(b *harness.Broker, topic string) {
 		}
 		return nil
 	})
-}
-
-// awaitIdenticalReplicas compares the batches on disk, wherever each broker rolled its segments.
-func (r *rig) awaitIdenticalReplicas(topic string, partitions int) {
-	r.tb.Helper()
-	harness.Eventually(r.tb, "the replicas to be identical", func() error {
-		for p := range partitions {
-			first := r.storedBytes(r.brokers[0], topic, p)
-			for _, b := range r.brokers[1:] {
-				if other := r.storedBytes(b, topic, p); len(first) == 0 || !bytes.Equal(first, other) {
-					return fmt.Errorf("%s-%d: the %d bytes of broker 1 are not the %d of broker %d", topic, p, len(first), len(other), r.id(b))
-				}
-			}
-		}
-		return nil
-	})
-}
-
-func (r *rig) storedBytes(b *harness.Broker, topic string, partition int) (stored []byte) {
-	r.tb.Helper()
-	segments, err := filepath.Glob(filepath.Join(partitionDir(b, topic, partition), "*.log"))
-	harness.Check(r.tb, err)
-	for _, path := range segments {
-		data, err := os.ReadFile(path)
-		harness.Check(r.tb, err)
-		stored = append(stored, data...)
-	}
-	return stored
 }

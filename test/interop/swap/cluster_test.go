@@ -109,7 +109,9 @@ func (c *cluster) swapAndBack() {
 		}
 	}
 	load.finish()
-	c.awaitIdenticalReplicas(append(load.topics(), spanningTopic, "__consumer_offsets", "__transaction_state")...)
+	for _, topic := range append(load.topics(), spanningTopic, "__consumer_offsets", "__transaction_state") {
+		harness.AwaitIdenticalReplicas(c.t, c.brokers, topic, partitionCount)
+	}
 }
 
 func (c *cluster) replace(id int32, program harness.Program) {

@@ -3,7 +3,6 @@
 package swap
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -88,35 +87,4 @@ func (c *cluster) checkAndDelete(topic string) {
 		return nil
 	})
 	c.awaitLogs(topic)
-}
-
-// awaitIdenticalReplicas compares bytes, wherever each broker rolled its segments.
-func (c *cluster) awaitIdenticalReplicas(topics ...string) {
-	c.t.Helper()
-	for _, topic := range topics {
-		for partition := range partitionCount {
-			name := fmt.Sprint(topic, "-", partition)
-			harness.Eventually(c.t, "the replicas of "+name+" to be identical", func() error {
-				first := c.storedBytes(1, name)
-				for _, id := range brokerIDs[1:] {
-					if other := c.storedBytes(id, name); len(first) == 0 || !bytes.Equal(first, other) {
-						return fmt.Errorf("the %d bytes of broker 1 are not the %d of broker %d", len(first), len(other), id)
-					}
-				}
-				return nil
-			})
-		}
-	}
-}
-
-func (c *cluster) storedBytes(id int32, partition string) (stored []byte) {
-	c.t.Helper()
-	segments, err := filepath.Glob(filepath.Join(c.broker(id).LogDir(), partition, "*.log"))
-	harness.Check(c.t, err)
-	for _, path := range segments {
-		data, err := os.ReadFile(path)
-		harness.Check(c.t, err)
-		stored = append(stored, data...)
-	}
-	return stored
 }
