@@ -42,9 +42,7 @@ func startSecuredCluster(t *testing.T, zk *harness.SecureZooKeeper, programs ...
 		})
 		brokers = append(brokers, securedBroker{b, b.Secure(zk), zk.Authority})
 	}
-	setUser := harness.MillraceTool(t, "metadata", "set-user", brokers[0].PropertiesFile(), "--name", harness.BrokerUser)
-	setUser.Stdin = strings.NewReader(harness.UserPassword + "\n")
-	setUser.Must()
+	brokers[0].CreateBrokerUser()
 	for _, b := range brokers {
 		b.Start()
 	}

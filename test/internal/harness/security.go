@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
@@ -17,7 +18,7 @@ const (
 
 // Users of the brokers that [Broker.Secure] sets up. Each has the password [UserPassword].
 const (
-	// BrokerUser must be given a SCRAM-SHA-512 credential before brokers can reach each other.
+	// BrokerUser needs [Broker.CreateBrokerUser] before brokers can reach each other.
 	BrokerUser   = "broker"
 	PlainUser    = "paula"
 	UserPassword = "user-secret"
@@ -123,4 +124,12 @@ func (b *Broker) Secure(zk *SecureZooKeeper) (addrs map[string]string) {
 	option := "-Djava.security.auth.login.config=" + ZooKeeperLogin(b.tb)
 	b.Wrapper = append(b.Wrapper, "env", "KAFKA_OPTS="+option, "JAVA_TOOL_OPTIONS="+option)
 	return addrs
+}
+
+// CreateBrokerUser writes the SCRAM credentials of [BrokerUser] to the broker's metadata store. No broker need be running.
+func (b *Broker) CreateBrokerUser() {
+	b.tb.Helper()
+	setUser := MillraceTool(b.tb, "metadata", "set-user", b.PropertiesFile(), "--name", BrokerUser)
+	setUser.Stdin = strings.NewReader(UserPassword + "\n")
+	setUser.Must()
 }

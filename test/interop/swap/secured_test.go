@@ -5,7 +5,6 @@ package swap
 import (
 	"context"
 	"errors"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -30,9 +29,7 @@ func newSecuredCluster(t *testing.T, zk *harness.SecureZooKeeper) *cluster {
 		seeds = append(seeds, b.Secure(zk)[harness.SASLListener])
 		b.Settings["zookeeper.connect"] += chroot(t)
 	}
-	setUser := harness.MillraceTool(t, "metadata", "set-user", c.brokers[0].PropertiesFile(), "--name", harness.BrokerUser)
-	setUser.Stdin = strings.NewReader(harness.UserPassword + "\n")
-	setUser.Must()
+	c.brokers[0].CreateBrokerUser()
 	as := func(login sasl.Mechanism) access {
 		return access{t, seeds, []kgo.Opt{kgo.SASL(login)}, zk.Authority.Client()}
 	}
