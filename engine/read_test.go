@@ -137,6 +137,32 @@ func TestAMappedRangeOutlivesTruncationAndDeletion(t *testing.T) {
 	f.fails(f.Read(0, ReadOptions{}, new(Range)), ErrClosed)
 }
 
+func TestAReaderLeavesNoWindowInTheSegmentsBehindIt(t *testing.T) {
+	const segments, batches = 10, 20
+	f := newFixture(t, DefaultConfig())
+	readBatch := func(offset int64) {
+		var r Range
+		f.ok(f.Read(offset, ReadOptions{AtLeastOne: true}, &r))
+		r.Release()
+	}
+	mappings := func() int {
+		_, n := f.engine.fs.Usage()
+		return n
+	}
+	for offset := range int64(segments * batches) {
+		if offset > 0 && offset%batches == 0 {
+			f.rollNow()
+		}
+		f.fill(1)
+		readBatch(offset)
+	}
+	equal(t, "mappings after following the tail", mappings(), 1)
+	for offset := range int64(segments * batches) {
+		readBatch(offset)
+	}
+	equal(t, "mappings after catching up", mappings(), 1)
+}
+
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	f := onDisk(t, DefaultConfig())
 	const runs = 400

@@ -124,6 +124,7 @@ func (s *Segment) FirstTimestamp() (int64, error) {
 // Seal brings the files to the state in which Kafka leaves them on a roll or a
 // clean stop. The segment can still be appended to afterwards.
 func (s *Segment) Seal() error {
+	s.leaveWindow()
 	if err := s.Unreserve(); err != nil {
 		return err
 	}

@@ -54,6 +54,9 @@ func (s *Segment) Read(q Query, into *Range) (clipped bool, err error) {
 	})
 	w.release()
 	clipped = into.end < stop
+	if !clipped && q.Limit > e.end {
+		s.leaveWindow()
+	}
 	switch {
 	case err != nil || into.end <= into.start:
 		into.Release()

@@ -49,3 +49,9 @@ func (s *Segment) mappingAt(position, size int64) *vfs.Mapping {
 	}
 	return m
 }
+
+// leaveWindow is for when readers move on to the next segment, or each segment that they passed would stay resident.
+func (s *Segment) leaveWindow() {
+	s.window.misses.Store(0)
+	s.log.Unmap()
+}

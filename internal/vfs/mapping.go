@@ -52,6 +52,13 @@ func (h *Handle) Map(start, end, resident int64) (*Mapping, error) {
 	return m, nil
 }
 
+// Unmap drops the file's mapping as soon as it is out of use.
+func (h *Handle) Unmap() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.dropMappingLocked()
+}
+
 func (h *Handle) dropMappingLocked() {
 	if m := h.current; m != nil {
 		h.current = nil
