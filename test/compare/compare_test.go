@@ -110,8 +110,9 @@ func (t *turn) take() round {
 	target, discard := t.open(&t.options)
 	defer discard()
 	// A partition's first batch makes files, and Kafka's followers take up to a second to start on a new topic.
+	// Its first index entries, after 4 KiB, have the kernel read megabytes ahead in Kafka's sparse index files.
 	first := t.options
-	first.Bytes = 1
+	first.Duration, first.Bytes = 0, int64(first.Partitions*(3*first.BatchBytes+8*kib))
 	target.measure(first, 0)
 	r := target.measure(t.options, t.written+t.written/4)
 	t.written = r.Bytes * int64(t.options.Replicas)

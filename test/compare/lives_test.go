@@ -119,9 +119,8 @@ func (c *cluster) restartAfterKill() []float64 {
 	o.Partitions, o.BatchBytes, o.Duration, o.Bytes = 8, 64*kib, 0, 2*gib
 	written := c.start().target().measure(o, 0)
 	c.brokers[0].Kill()
-	if c.side != millrace {
-		time.Sleep(sessionTimeout + time.Second) // Kafka cannot register again any sooner
-	}
+	// Kafka cannot register again any sooner. All sides wait, so that none starts on a disk still busy with the load.
+	time.Sleep(sessionTimeout + time.Second)
 	return []float64{c.restart(o, written)}
 }
 
