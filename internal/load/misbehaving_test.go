@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/load"
@@ -92,6 +93,24 @@ func TestABrokerThatMisbehavesEndsTheRun(t *testing.T) {
 		if _, err := measure(t.Context(), tampered(o, tc.key, tc.change)); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
 		}
+	}
+}
+
+func TestARunWaitsUntilItsLeadersListTheTopic(t *testing.T) {
+	o := small(t)
+	if _, err := measure(t.Context(), o); err != nil {
+		t.Fatal(err)
+	}
+	const toTheLeader = 3 // after one that finds the topic, and one that finds its leaders
+	var replies atomic.Int32
+	late := rewriting(kmsg.NewPtrMetadataResponse, 7, func(r *kmsg.MetadataResponse) {
+		r.Brokers = append(r.Brokers, kmsg.MetadataResponseBroker{NodeID: 7, Host: r.Brokers[0].Host, Port: r.Brokers[0].Port})
+		if replies.Add(1) == toTheLeader {
+			r.Topics[0].ErrorCode = kerr.UnknownTopicOrPartition.Code
+		}
+	})
+	if _, err := measure(t.Context(), tampered(o, kmsg.Metadata, late)); err != nil || replies.Load() <= toTheLeader {
+		t.Errorf("got %v after %d replies, want the leader to be asked again", err, replies.Load())
 	}
 }
 

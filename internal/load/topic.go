@@ -56,7 +56,7 @@ func (a *admin) persist(ctx context.Context, attempt func() error) error {
 
 // findTopic creates the topic if it has to, and waits until each leader answers.
 func (a *admin) findTopic(ctx context.Context) (partitions []partition, err error) {
-	view, brokers, err := a.describe(ctx)
+	view, brokers, err := a.describe(ctx, a.Brokers...)
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +76,10 @@ func (a *admin) findTopic(ctx context.Context) (partitions []partition, err erro
 	return partitions, err
 }
 
-func (a *admin) describe(ctx context.Context) (view *kmsg.MetadataResponse, brokers map[int32]string, failures error) {
+// describe returns the view of the first broker that answers.
+func (a *admin) describe(ctx context.Context, addresses ...string) (view *kmsg.MetadataResponse, brokers map[int32]string, failures error) {
 	req := &kmsg.MetadataRequest{Version: 7, Topics: []kmsg.MetadataRequestTopic{{Topic: &a.Topic}}}
-	for _, address := range a.Brokers {
+	for _, address := range addresses {
 		view, err := req.RequestWith(ctx, a.at(address))
 		if err == nil && len(view.Topics) != 1 {
 			err = fmt.Errorf("it describes %d topics", len(view.Topics))
@@ -121,7 +122,7 @@ func (a *admin) create(ctx context.Context, controller string) error {
 }
 
 func (a *admin) survey(ctx context.Context) ([]partition, error) {
-	view, brokers, err := a.describe(ctx)
+	view, brokers, err := a.describe(ctx, a.Brokers...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,11 +144,31 @@ func (a *admin) survey(ctx context.Context) ([]partition, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(brokers) > 1 {
+		if err := a.checkLeadersList(ctx, partitions); err != nil {
+			return nil, err
+		}
+	}
 	ends, err := a.offsets(ctx, partitions, latest)
 	for i, p := range partitions {
 		partitions[i].start, partitions[i].end = starts[p.index], ends[p.index]
 	}
 	return partitions, err
+}
+
+// checkLeadersList fails while a leader does not list the topic. Kafka gives offsets as soon as it leads a
+// partition, but takes no records until the controller has also updated its metadata.
+func (a *admin) checkLeadersList(ctx context.Context, partitions []partition) error {
+	for leader := range byLeader(partitions) {
+		view, _, err := a.describe(ctx, leader)
+		if err != nil {
+			return err
+		}
+		if err := kerr.ErrorForCode(view.Topics[0].ErrorCode); err != nil {
+			return fmt.Errorf("broker %s: %w", leader, err)
+		}
+	}
+	return nil
 }
 
 func (a *admin) offsets(ctx context.Context, partitions []partition, timestamp int64) (map[int32]int64, error) {
