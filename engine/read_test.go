@@ -137,12 +137,12 @@ func TestAMappedRangeOutlivesTruncationAndDeletion(t *testing.T) {
 	f.fails(f.Read(0, ReadOptions{}, new(Range)), ErrClosed)
 }
 
-func TestAReaderLeavesNoWindowInTheSegmentsBehindIt(t *testing.T) {
-	const segments, batches = 10, 20
+func TestAReaderLeavesNoMappingInTheSegmentsBehindIt(t *testing.T) {
+	const segments, batches = 10, 600
 	f := newFixture(t, DefaultConfig())
-	readBatch := func(offset int64) {
+	read := func(offset int64, maxBytes int) {
 		var r Range
-		f.ok(f.Read(offset, ReadOptions{AtLeastOne: true}, &r))
+		f.ok(f.Read(offset, ReadOptions{MaxBytes: maxBytes, AtLeastOne: true}, &r))
 		r.Release()
 	}
 	mappings := func() int {
@@ -154,13 +154,15 @@ func TestAReaderLeavesNoWindowInTheSegmentsBehindIt(t *testing.T) {
 			f.rollNow()
 		}
 		f.fill(1)
-		readBatch(offset)
+		read(offset, 0)
 	}
 	equal(t, "mappings after following the tail", mappings(), 1)
-	for offset := range int64(segments * batches) {
-		readBatch(offset)
+	for _, maxBytes := range []int{0, 16 << 10} { // The larger reads ask the offset index where to end.
+		for offset := range int64(segments * batches) {
+			read(offset, maxBytes)
+		}
+		equal(t, "mappings after catching up", mappings(), 1)
 	}
-	equal(t, "mappings after catching up", mappings(), 1)
 }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {

@@ -54,4 +54,5 @@ func (s *Segment) mappingAt(position, size int64) *vfs.Mapping {
 func (s *Segment) leaveWindow() {
 	s.window.misses.Store(0)
 	s.log.Unmap()
+	s.offsets.Unmap()
 }
