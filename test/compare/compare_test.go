@@ -17,8 +17,10 @@ import (
 func BenchmarkSideBySide(b *testing.B) {
 	bench, results := &bench{b: b}, new(table)
 	defer results.salvage(b)
-	bench.compare(results, 1, workloads...)
-	bench.compare(results, 3, replicated)
+	bench.compare(results, brokerSides(), 1, workloads...)
+	for _, s := range brokerSides() { // Clusters that took turns would leave each other no time to compile.
+		bench.compare(results, []side{s}, 3, replicated)
+	}
 	bench.compareLives(results)
 	keep := *write && *withKafka && *only == "" // a part must not replace the whole
 	results.publish(b, "side by side", keep)
@@ -28,15 +30,16 @@ func BenchmarkSideBySide(b *testing.B) {
 }
 
 // compare keeps one cluster of each side up for all the workloads, so that the JVMs stay warm.
-func (bench *bench) compare(results *table, size int, workloads ...workload) {
+func (bench *bench) compare(results *table, sides []side, size int, workloads ...workload) {
 	var clusters []*cluster
 	for _, w := range workloads {
 		if !chosen(w.name) {
 			continue
 		}
-		for _, s := range brokerSides()[len(clusters):] {
-			clusters = append(clusters, bench.prepare(s, size).start())
-			defer clusters[s].discard()
+		for _, s := range sides[len(clusters):] {
+			c := bench.prepare(s, size).start()
+			defer c.discard()
+			clusters = append(clusters, c)
 		}
 		fmt.Println(time.Now().Format(time.TimeOnly), w.name)
 		var turns []turn

@@ -39,6 +39,7 @@ func BenchmarkDisturbance(b *testing.B) {
 	cold, segmentBytes := holdLog(c, 2, gib), fmt.Sprint(8*mib)
 	disturbances := []disturbance{
 		{"quiet", nil, func(string) func() { return func() { time.Sleep(*roundTime) } }},
+		{"busy-core", nil, func(string) func() { return c.keepACoreBusy }},
 		{"roll", harness.Settings{"segment.bytes": segmentBytes}, c.until("a roll", func(segments []string) bool { return len(segments) > 1 })},
 		{"retention", harness.Settings{"segment.bytes": segmentBytes, "retention.bytes": segmentBytes}, c.until("a deletion", func(segments []string) bool {
 			return len(segments) > 0 && !strings.HasSuffix(segments[0], "00000000000000000000.log")
@@ -82,6 +83,12 @@ func (c *cluster) measureBeside(d disturbance) (r load.Result) {
 	stop()
 	harness.Check(c.b, producer.Wait())
 	return r
+}
+
+// keepACoreBusy is the control: work that shares nothing with the broker but the machine.
+func (c *cluster) keepACoreBusy() {
+	defer harness.StartProcess(c.b, "sh", "-c", "while :; do :; done").Kill()
+	time.Sleep(*roundTime)
 }
 
 // until is for work that the producer causes. It lasts a round, and then until the topic's segments show it.

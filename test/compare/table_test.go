@@ -5,7 +5,6 @@ package compare
 import (
 	"bytes"
 	"fmt"
-	"html"
 	"math"
 	"os"
 	"path/filepath"
@@ -79,12 +78,24 @@ func ratio(times float64) string {
 	return threeDigits(math.Floor(times*scale+1e-9) / scale)
 }
 
-const coldMark = "†"
+const coldMark, tooNoisy = "†", "too noisy"
 
-// cell gives the median, and half the range as a share of it.
+func (r *row) cold(s side) bool { return 2*r.coldRounds[s] > len(r.values[s]) }
+
+// spread is half the range, as a share of the median.
+func spread(values []float64) float64 {
+	return (slices.Max(values) - slices.Min(values)) / 2 / median(values)
+}
+
+// noisy reports whether a broker's rounds lie too far apart for a ratio to mean anything.
+func (r *row) noisy() bool {
+	return slices.ContainsFunc(r.values[:ceiling], func(values []float64) bool { return len(values) > 0 && spread(values) > 1 })
+}
+
+// cell gives the median and the spread.
 func (r *row) cell(s side) string {
 	values, mark := r.values[s], ""
-	if 2*r.coldRounds[s] > len(values) {
+	if r.cold(s) {
 		mark = coldMark
 	}
 	switch len(values) {
@@ -93,7 +104,7 @@ func (r *row) cell(s side) string {
 	case 1:
 		return threeDigits(values[0]) + mark
 	}
-	return fmt.Sprintf("%s%s ±%.0f%%", threeDigits(median(values)), mark, 50*(slices.Max(values)-slices.Min(values))/median(values))
+	return fmt.Sprintf("%s%s ±%.0f%%", threeDigits(median(values)), mark, 100*spread(values))
 }
 
 func (t *table) String() string {
@@ -112,7 +123,10 @@ func (t *table) String() string {
 		if r.times > 0 {
 			target = threeDigits(r.times)
 		}
-		if r.timesBetter() < r.times {
+		if r.noisy() {
+			times = tooNoisy
+		}
+		if r.timesBetter() < r.times || r.noisy() && r.times > 0 {
 			target += ", **missed**"
 		}
 		line(workload, r.name, r.cell(millrace), r.cell(kafka3), r.cell(kafka4), r.cell(ceiling), times, target)
@@ -165,26 +179,14 @@ func TestTheTableFlattersNobody(t *testing.T) {
 	}
 }
 
-// chart draws the rows that have a target, on a logarithmic scale.
-func (t *table) chart() []byte {
-	const left, top, rowHeight, perDecade = 400, 56, 22, 170
-	rows := slices.DeleteFunc(slices.Clone(t.rows), func(r *row) bool { return r.times == 0 })
-	bottom := top + rowHeight*len(rows)
-	x := func(times float64) float64 { return left + perDecade*math.Log10(times) }
-	svg := bytes.NewBufferString(fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 %d" font-family="sans-serif" font-size="13" fill="#222">
-<rect width="100%%" height="100%%" fill="#fff"/>
-<text x="%d" y="22" font-weight="bold">Times better than the better of %v and %v</text>
-`, bottom+10, left, kafka3, kafka4))
-	for _, times := range []float64{1, 3, 10, 30, 100} {
-		fmt.Fprintf(svg, `<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%[1]f" y="%[4]d" text-anchor="middle" fill="#666">%g×</text>`+"\n", x(times), top-4, bottom, top-10, times)
+func TestAStallOfKafkaMeetsNoTarget(t *testing.T) {
+	results, g := new(table), goal{deliveryP99, 8}
+	for _, kafka := range []float64{300, 1000, 9000} {
+		results.add("Load", g, millrace, 100)
+		results.add("Load", g, kafka3, kafka)
 	}
-	for i, r := range rows {
-		y, end := top+rowHeight*i, x(r.timesBetter())
-		label := html.EscapeString(strings.ReplaceAll(r.workload, "`", "") + ": " + r.name)
-		fmt.Fprintf(svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-10, y+13, label)
-		fmt.Fprintf(svg, `<rect x="%.0f" y="%d" width="%.0f" height="16" fill="#2b7a9b"/>`, min(left, end), y, math.Abs(end-left))
-		fmt.Fprintf(svg, `<text x="%.0f" y="%d">%s×</text>`+"\n", max(left, end)+6, y+13, ratio(r.timesBetter()))
+	const want = "| 100 ±0% | 1,000 ±435% |  |  | too noisy | 8, **missed** |"
+	if !strings.Contains(results.String(), want) || !bytes.Contains(results.chart(), []byte(">too noisy<")) {
+		t.Errorf("got\n%v\n%s", results, results.chart())
 	}
-	svg.WriteString("</svg>\n")
-	return svg.Bytes()
 }

@@ -61,6 +61,9 @@ func compressed(codec batch.Codec) func(*load.Options) {
 	}
 }
 
+// longRounds stretches the rounds of workloads in which one stall on a new topic would decide the result.
+const longRounds = 5
+
 var workloads = []workload{
 	{"Produce, 256 KiB batches", shape(2, 1, 256*kib), []goal{{cpuPerGiB, 4}, {machinePerGiB, 0}, {throughput, 2.5}, {heap, 15}}, true},
 	{"Produce, 16 KiB batches", shape(4, 1, 16*kib), []goal{{cpuPerGiB, 4.5}, {machinePerGiB, 0}, {throughput, 3.5}}, true},
@@ -84,11 +87,11 @@ var workloads = []workload{
 	}, []goal{{cpuPerGiB, 12}, {throughput, 0}}, true},
 	{"Producer to consumer, paced", func(o *load.Options) {
 		shape(1, 1, 16*kib)(o)
-		o.Mode, o.Rate = load.EndToEnd, 2000
+		o.Mode, o.Rate, o.Duration = load.EndToEnd, 2000, longRounds*o.Duration
 	}, []goal{{deliveryP50, 1.5}, {deliveryP99, 8}}, false},
 }
 
 var replicated = workload{"Three replicas, acks=all", func(o *load.Options) {
 	shape(3, 1, 16*kib)(o)
-	o.Replicas, o.TopicSettings = 3, map[string]string{"min.insync.replicas": "2"}
+	o.Replicas, o.Duration, o.TopicSettings = 3, longRounds*o.Duration, map[string]string{"min.insync.replicas": "2"}
 }, []goal{{cpuPerGiB, 5}, {machinePerGiB, 0}, {throughput, 5}}, false}
