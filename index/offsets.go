@@ -84,3 +84,6 @@ func (x *Offsets) After(position int64) (e OffsetEntry, found bool, err error) {
 	n, err = x.copyFrom(n, entry[:])
 	return DecodeOffsetEntry(entry[:], x.base), n > 0, err
 }
+
+// Unmap gives back the index's memory until the next look-up.
+func (x *Offsets) Unmap() { x.handle.Unmap() }

@@ -63,9 +63,6 @@ func (t *table) Handle() *vfs.Handle {
 // Moved records that the index's file has, or is to have, a new name.
 func (t *table) Moved(path string) { t.handle.Moved(path) }
 
-// Unmap gives back the index's memory until the next look-up.
-func (t *table) Unmap() { t.handle.Unmap() }
-
 // Len returns the number of entries. It is for the writer.
 func (t *table) Len() int { return t.written + len(t.tail)/t.entrySize }
 
