@@ -79,10 +79,13 @@ func (s *Server) screenPartitions(c *call, id string, partitions ledger.Partitio
 		}
 	}
 	outcomes = make([]error, len(partitions))
+	blank := s.Metadata.Blank()
 	for i, p := range partitions {
 		switch {
 		case fromClient && (metadata.IsInternal(p.Topic) || s.authorizeTopic(c, kmsg.ACLOperationWrite, p.Topic) != nil):
 			outcomes[i], refused = kerr.TopicAuthorizationFailed, true
+		case blank:
+			outcomes[i], refused = kerr.NotCoordinator, true
 		case s.Metadata.Partition(p.Topic, p.Index) == nil:
 			outcomes[i], refused = kerr.UnknownTopicOrPartition, true
 		default:

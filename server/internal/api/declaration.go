@@ -42,6 +42,7 @@ func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, 
 			return refusal, nil
 		}
 		c.decoded = c.stopwatch.elapsed()
+		s.awaitFirstUpdate(c)
 		resp, err := handle(s, c, req)
 		if err != nil {
 			return nil, err

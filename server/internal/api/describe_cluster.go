@@ -16,7 +16,6 @@ func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) *kms
 		}
 		return resp
 	}
-	s.awaitFirstUpdate(c.ctx)
 	resp.ClusterID = s.ClusterID
 	controller := s.Metadata.Controller()
 	for _, broker := range s.Metadata.Brokers() {

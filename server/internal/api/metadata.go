@@ -1,9 +1,7 @@
 package api
 
 import (
-	"context"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,10 +16,6 @@ const (
 	firstMetadataWithAutoCreateFlag = 4
 	firstMetadataWithListenerError  = 6
 	firstMetadataByTopicID          = 12
-
-	// firstUpdateWait is how long a broker that has just started holds a
-	// request back, rather than say that the cluster has no brokers.
-	firstUpdateWait = 2 * time.Second
 )
 
 func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
@@ -29,7 +23,6 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 	if req.Version < firstMetadataByTopicID && slices.ContainsFunc(req.Topics, isByID) {
 		return refuseMetadata(req)
 	}
-	s.awaitFirstUpdate(c.ctx)
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID, resp.ControllerID = &s.ClusterID, s.Metadata.Controller()
 	for _, broker := range s.Metadata.Brokers() {
@@ -72,16 +65,6 @@ func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
-}
-
-func (s *Server) awaitFirstUpdate(ctx context.Context) {
-	updated := func() bool { return len(s.Metadata.Brokers()) > 0 }
-	if updated() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, firstUpdateWait)
-	defer cancel()
-	_ = s.Metadata.Await(ctx, updated) // clients retry an empty answer
 }
 
 // askedTopics returns the names and the ids in a request, each once.

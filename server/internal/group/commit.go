@@ -51,11 +51,12 @@ type Transaction struct {
 
 // Commit sets each offset's Err, and passes over those that have one. Those that are acceptable are stored together or not at all.
 func (c *Coordinator) Commit(ctx context.Context, req Commit) {
-	accepted := c.screen(req.Offsets)
-	if len(accepted) == 0 {
-		return
+	var err error
+	if c.opts.Metadata.Blank() {
+		err = kerr.NotCoordinator
+	} else if accepted := c.screen(req.Offsets); len(accepted) > 0 {
+		err = c.commit(ctx, &req, accepted)
 	}
-	err := c.commit(ctx, &req, accepted)
 	if errors.Is(err, statelog.ErrTooLarge) {
 		err = kerr.InvalidCommitOffsetSize
 	}

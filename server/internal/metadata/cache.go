@@ -95,6 +95,10 @@ func (c *Cache) PartitionCount() int {
 	return c.partitions
 }
 
+// Blank reports whether the cache has no topics, as after a start until the controller names
+// them. The broker then coordinates nothing, and cannot tell that a topic does not exist.
+func (c *Cache) Blank() bool { return c.PartitionCount() == 0 }
+
 // Await returns once condition holds, asking it again after each update, or
 // with ctx's error.
 func (c *Cache) Await(ctx context.Context, condition func() bool) error {

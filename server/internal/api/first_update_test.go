@@ -1,0 +1,49 @@
+package api
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+func TestOnlyClientsWaitForTheControllersFirstUpdate(t *testing.T) {
+	settings, _, err := config.Load(config.Sources{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const soon = firstUpdateWait / 4
+	for name, test := range map[string]struct {
+		rule              rule
+		updateAfter, want time.Duration
+	}{
+		"a client":                   {inHandler, soon, soon},
+		"a client and no controller": {inHandler, time.Hour, firstUpdateWait},
+		"a handshake":                {anyone, soon, 0},
+		"the controller":             {brokersOnly, soon, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &Server{Broker: Broker{Config: func() *config.Broker { return settings }, Metadata: metadata.NewCache()}}
+				defer time.AfterFunc(test.updateAfter, func() {
+					s.Metadata.Update(&kmsg.UpdateMetadataRequest{Version: 8, LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: 1}}})
+				}).Stop()
+				began := time.Now()
+				answer := always(func(*Server, *call, *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+					if waited := time.Since(began); waited != test.want {
+						t.Errorf("reached its handler after %v, want %v", waited, test.want)
+					}
+					return kmsg.NewPtrListGroupsResponse()
+				})
+				if _, err := answer(s, &call{Header: wire.Header{Key: kmsg.ListGroups}, ctx: t.Context(), rule: test.rule}, nil); err != nil {
+					t.Fatal(err)
+				}
+			})
+		})
+	}
+}
