@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// firstUpdateWait is how long a broker that has just started holds a client's
+// firstUpdateWait is how long a broker that has just started holds a
 // request back, rather than say that the cluster has no brokers or topics.
 const firstUpdateWait = 2 * time.Second
 
-// awaitFirstUpdate lets pass the requests that the controller needs to send that update.
+// awaitFirstUpdate lets pass handshakes and the requests that run the cluster, which bring that update.
 func (s *Server) awaitFirstUpdate(c *call) {
 	updated := func() bool { return len(s.Metadata.Brokers()) > 0 }
 	if c.inProcess || c.rule == anyone || c.rule == brokersOnly || updated() {
@@ -17,5 +17,7 @@ func (s *Server) awaitFirstUpdate(c *call) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, firstUpdateWait)
 	defer cancel()
+	began := time.Now()
 	_ = s.Metadata.Await(ctx, updated) // clients retry an empty answer
+	c.stopwatch.discount(time.Since(began))
 }

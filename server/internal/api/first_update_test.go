@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
-func TestOnlyClientsWaitForTheControllersFirstUpdate(t *testing.T) {
+func TestRequestsWaitUnchargedForTheControllersFirstUpdate(t *testing.T) {
 	settings, _, err := config.Load(config.Sources{})
 	if err != nil {
 		t.Fatal(err)
@@ -34,13 +34,17 @@ func TestOnlyClientsWaitForTheControllersFirstUpdate(t *testing.T) {
 					s.Metadata.Update(&kmsg.UpdateMetadataRequest{Version: 8, LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: 1}}})
 				}).Stop()
 				began := time.Now()
-				answer := always(func(*Server, *call, *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+				answer := always(func(_ *Server, c *call, _ *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 					if waited := time.Since(began); waited != test.want {
 						t.Errorf("reached its handler after %v, want %v", waited, test.want)
 					}
+					if charged := time.Since(c.stopwatch.began); charged != 0 {
+						t.Errorf("%v of waiting counts towards the request quota", charged)
+					}
 					return kmsg.NewPtrListGroupsResponse()
 				})
-				if _, err := answer(s, &call{Header: wire.Header{Key: kmsg.ListGroups}, ctx: t.Context(), rule: test.rule}, nil); err != nil {
+				c := &call{Header: wire.Header{Key: kmsg.ListGroups}, ctx: t.Context(), rule: test.rule, stopwatch: stopwatch{began: began}}
+				if _, err := answer(s, c, nil); err != nil {
 					t.Fatal(err)
 				}
 			})

@@ -43,15 +43,18 @@ func startStopwatch(meter quota.Meter) stopwatch {
 	return stopwatch{meter, time.Now()}
 }
 
-func (w stopwatch) elapsed() time.Duration {
+func (w *stopwatch) elapsed() time.Duration {
 	if !w.meter.Limited() {
 		return 0
 	}
 	return time.Since(w.began)
 }
 
+// discount leaves out time that the client did not cause.
+func (w *stopwatch) discount(d time.Duration) { w.began = w.began.Add(d) }
+
 // charge returns how long the client must wait.
-func (w stopwatch) charge(spent time.Duration) time.Duration {
+func (w *stopwatch) charge(spent time.Duration) time.Duration {
 	return w.meter.Charge(100 * spent.Seconds())
 }
 
