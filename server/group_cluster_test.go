@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -44,19 +43,19 @@ func TestGroupFollowsItsPartitionFromBrokerToBroker(t *testing.T) {
 }
 
 func TestGroupWritesWaitForReplicasButRequestsDoNotForEver(t *testing.T) {
-	cluster := startCluster(t, 2, "offsets.topic.num.partitions=1", "offsets.commit.timeout.ms=100")
-	cluster.createTopic("a", 1, 2)
-	leader := cluster.groupCoordinator("g")
-	g := leader.groupClient("g")
-	eventually(t, "a commit in time", func() bool { return g.tryCommit(g.commitRequest("a", 1)) == nil })
-	follower := cluster[1-slices.Index(cluster, leader)]
+	g, leader, follower := startReplicatedGroup(t, "offsets.commit.timeout.ms=100")
 	follower.replicas.Close() // it stays registered, and so in sync
 
 	if err := g.tryCommit(g.commitRequest("a", 2)); !errors.Is(err, kerr.RequestTimedOut) {
 		t.Errorf("the commit got %v", err)
 	}
-	g.wantOffsets(false, "a-0=1")
-	g.wantOffsets(true, "a-0=UNSTABLE_OFFSET_COMMIT")
+	wantCode(t, g.offsetFetchCode(), kerr.NotCoordinator)
+	if offsets, err := leader.groups.Fetch("g", nil, false); err != nil || offsets[0].Offset.Offset != 1 {
+		t.Errorf("the coordinator holds %v, %v", offsets, err)
+	}
+	if offsets, err := leader.groups.Fetch("g", nil, true); err != nil || !errors.Is(offsets[0].Err, kerr.UnstableOffsetCommit) {
+		t.Errorf("the stable offsets are %v, %v", offsets, err)
+	}
 	if err := leader.groupClient("other", "a").tryEnter(); !errors.Is(err, kerr.RebalanceInProgress) {
 		t.Errorf("the sync got %v", err)
 	}

@@ -18,7 +18,7 @@ var (
 	OffsetMetadataMaxBytes = declare(groups, "offset.metadata.max.bytes", intFrom(0), "4096",
 		"The longest note that may be committed with an offset.")
 	OffsetsCommitTimeout = declare(groups, "offsets.commit.timeout.ms", intMillisFrom(1), "5000",
-		"How long a commit waits to be replicated.")
+		"How long a commit waits to be replicated, and an OffsetFetch for the in-sync replicas.")
 	OffsetsCommitRequiredAcks = declare(groups, "offsets.commit.required.acks", shortFrom(-1), "-1",
 		"The acks with which commits are written. -1 waits for every in-sync replica.")
 	OffsetsRetentionMinutes = declare(groups, "offsets.retention.minutes", minutesFrom(1), "10080",

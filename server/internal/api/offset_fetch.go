@@ -8,6 +8,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 const (
@@ -16,10 +17,11 @@ const (
 )
 
 func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	resp := kmsg.NewPtrOffsetFetchResponse()
+	resp, roll := kmsg.NewPtrOffsetFetchResponse(), s.Replicas.NewRollCall()
+	defer func() { c.stopwatch.discount(roll.Waited()) }()
 	if req.Version >= firstOffsetFetchBatched {
 		for _, ask := range withoutRepeatsBy(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
-			resp.Groups = append(resp.Groups, s.fetchGroupOffsets(c, ask, req.RequireStable))
+			resp.Groups = append(resp.Groups, s.fetchGroupOffsets(c, roll, ask, req.RequireStable))
 		}
 		return resp
 	}
@@ -30,7 +32,7 @@ func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offset
 	for i, topic := range req.Topics {
 		ask.Topics[i].Topic, ask.Topics[i].Partitions = topic.Topic, topic.Partitions
 	}
-	answer := s.fetchGroupOffsets(c, ask, req.RequireStable)
+	answer := s.fetchGroupOffsets(c, roll, ask, req.RequireStable)
 	resp.ErrorCode = answer.ErrorCode
 	for _, topic := range answer.Topics {
 		partitions := make([]kmsg.OffsetFetchResponseTopicPartition, len(topic.Partitions))
@@ -42,7 +44,7 @@ func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offset
 	return resp
 }
 
-func (s *Server) fetchGroupOffsets(c *call, ask kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
+func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
 	var partitions []engine.Partition // nil asks for all
 	if ask.Topics != nil {
 		partitions = []engine.Partition{}
@@ -52,7 +54,7 @@ func (s *Server) fetchGroupOffsets(c *call, ask kmsg.OffsetFetchRequestGroup, re
 			partitions = append(partitions, engine.Partition{Topic: topic.Topic, Index: index})
 		}
 	}
-	offsets, err := s.lookUpOffsets(c, ask.Group, withoutRepeats(partitions), requireStable)
+	offsets, err := s.lookUpOffsets(c, roll, ask.Group, withoutRepeats(partitions), requireStable)
 	answer := kmsg.OffsetFetchResponseGroup{Group: ask.Group, ErrorCode: errcode.Of(err)}
 	for i := range offsets {
 		o := &offsets[i]
@@ -68,14 +70,14 @@ func (s *Server) fetchGroupOffsets(c *call, ask kmsg.OffsetFetchRequestGroup, re
 }
 
 // visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.
-func (s *Server) visibleOffsets(c *call, id string, partitions []engine.Partition, requireStable bool) (offsets []group.Offset, err error) {
+func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) (offsets []group.Offset, err error) {
 	if err := s.authorizeGroup(c, kmsg.ACLOperationDescribe, id); err != nil {
 		return nil, err
 	}
 	if c.Version == 0 {
 		offsets = s.Groups.FetchFromStore(c.ctx, id, partitions)
 	} else {
-		offsets, err = s.Groups.Fetch(id, partitions, requireStable)
+		offsets, err = s.Groups.FetchConfirmed(c.ctx, roll, id, partitions, requireStable)
 	}
 	if partitions == nil {
 		return slices.DeleteFunc(offsets, func(o group.Offset) bool {
@@ -90,8 +92,8 @@ func (s *Server) visibleOffsets(c *call, id string, partitions []engine.Partitio
 	return offsets, err
 }
 
-func (s *Server) lookUpOffsets(c *call, id string, partitions []engine.Partition, requireStable bool) ([]group.Offset, error) {
-	offsets, err := s.visibleOffsets(c, id, partitions, requireStable)
+func (s *Server) lookUpOffsets(c *call, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) ([]group.Offset, error) {
+	offsets, err := s.visibleOffsets(c, roll, id, partitions, requireStable)
 	if err != nil && c.Version < firstOffsetFetchWithGroupError {
 		for _, p := range partitions {
 			offsets = append(offsets, group.NoOffset(p, err))

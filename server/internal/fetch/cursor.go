@@ -56,7 +56,7 @@ func (c *Cursor) hasNews() bool {
 
 // unfinished reports whether the partition must be read again even if nothing happens to it.
 func (c *Cursor) unfinished() bool {
-	return c.Err != nil || c.redirected() || c.OutOfSync || c.Offset < c.Range.Bounds.End
+	return c.Err != nil || c.redirected() || c.OutOfSync || c.Called || c.Offset < c.Range.Bounds.End
 }
 
 // cursorSet is the partitions of one request, or of one session.
@@ -80,7 +80,7 @@ func (s *cursorSet) listen(isolation engine.Isolation, servesConsumers bool) {
 	if isolation != engine.ReadToEnd {
 		return
 	}
-	s.notes |= replica.Appended
+	s.notes |= replica.Appended | replica.RollCalled
 	// A follower can learn the high watermark with the next records, unless consumers wait for it there.
 	if s.wakes = s.notes; !servesConsumers {
 		s.wakes &^= replica.HighWatermarkMoved

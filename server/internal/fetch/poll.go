@@ -117,13 +117,13 @@ func (p *poll) readCursor(c *Cursor, limit int, atLeastOne bool) {
 	}
 }
 
-// followerMustHear reports whether someone waits for this follower to learn the leader's bounds.
+// followerMustHear reports whether someone waits for this follower to learn the leader's bounds, or to fetch again.
 func (p *poll) followerMustHear(c *Cursor) bool {
 	if p.template.Follower < 0 {
 		return false
 	}
 	bounds := c.Range.Bounds
-	if c.LogStartOffset >= 0 && min(bounds.Start, c.Offset) > c.LogStartOffset {
+	if c.Called || (c.LogStartOffset >= 0 && min(bounds.Start, c.Offset) > c.LogStartOffset) {
 		return true
 	}
 	return p.incremental && p.set.wakes&replica.HighWatermarkMoved != 0 && bounds.HighWatermark != c.told.HighWatermark

@@ -25,6 +25,8 @@ type Reader struct {
 	session *session
 	bell    replica.Bell
 	timer   *time.Timer
+	// rollCall was the latest when the last reply was made, so the next request is sent after it.
+	rollCall uint64
 
 	*workspace // from Fetch until Finish
 	spare      spare.Slot[workspace]
@@ -60,7 +62,9 @@ func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms)
 		return 0, nil, err
 	}
 	p := r.service.newPoll(req, set, incremental, terms)
+	p.template.AfterRollCall = r.rollCall
 	r.poll(ctx, &p)
+	r.rollCall = r.service.Replicas.LatestRollCall()
 	p.charge()
 	for _, c := range set.active {
 		if !incremental || c.hasNews() {

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // NoOffset is the answer for a partition that has none, or that failed with err.
@@ -18,9 +20,30 @@ func NoOffset(p engine.Partition, err error) Offset {
 // Fetch returns a group's offsets for partitions, or all that it has if that is nil.
 // With requireStable, one that a write or a transaction may yet change is withheld (KIP-447).
 func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
+	s, err := c.shardFor(id)
+	if err != nil {
+		return nil, err
+	}
+	return s.fetch(id, partitions, requireStable)
+}
+
+// FetchConfirmed is Fetch for a client, which must never get an offset older than one it has
+// seen. A coordinator that has been succeeded without knowing would give it one.
+func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
+	s, err := c.shardFor(id)
+	if err == nil {
+		err = s.log.Confirm(ctx, roll, c.writeTimeout)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.fetch(id, partitions, requireStable)
+}
+
+func (s *shard) fetch(id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
 	var offsets []Offset
 	all := partitions == nil
-	_, err := c.update(id, func(g *group, _ time.Time) error {
+	err := s.update(id, func(g *group, _ time.Time) error {
 		if all {
 			partitions = g.offsets.Partitions()
 		}

@@ -64,7 +64,13 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 			m.announceLocked(&roles[i], leaders)
 		}
 	}
+	// Only now may a coordinator start: while this broker fetches, it vouches for its predecessor in a [RollCall].
 	m.settleFetchersLocked()
+	for i := range roles {
+		if role := &roles[i]; role.partition != nil && role.Err == nil && role.Leader == m.opts.BrokerID {
+			m.opts.Observer.Elected(role.partition, role.LeaderEpoch)
+		}
+	}
 	return nil
 }
 
@@ -155,7 +161,7 @@ func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 	return m.opts.Engine.Create(id, role.TopicID)
 }
 
-// announceLocked tells the fetchers and the observer of a role that was just taken, or failed.
+// announceLocked tells the fetchers of a role that was just taken, or failed, and the observer if it is not to lead.
 func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 	p := role.partition
 	if role.unfit {
@@ -169,7 +175,6 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 	m.resumeMoveLocked(p)
 	if role.Leader == m.opts.BrokerID {
 		m.stopFetchingLocked(p)
-		m.opts.Observer.Elected(p, role.LeaderEpoch)
 		return
 	}
 	if leader, live := leaders[role.Leader]; live && (!m.leaving || slices.Contains(role.ISR, m.opts.BrokerID)) {

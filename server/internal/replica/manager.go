@@ -71,6 +71,7 @@ type Manager struct {
 
 	throttles     quota.Replication
 	anyDirOffline atomic.Bool
+	rollCalls     atomic.Uint64
 	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.

@@ -27,6 +27,8 @@ type Read struct {
 	// Arrived is set the first time a request is tried. Only then does it say
 	// where a follower stands: one that has waited may be out of date.
 	Arrived bool
+	// AfterRollCall is the latest [RollCall] known to have begun before a follower sent this.
+	AfterRollCall uint64
 	// Rack asks for a replica in that rack to be named in place of records.
 	Rack string
 }
@@ -40,14 +42,16 @@ type Fetched struct {
 	Preferred int32
 	// OutOfSync is set for a follower that is not in the in-sync set.
 	OutOfSync bool
-	Settings  *topicconfig.Settings
+	// Called is set for a follower whose next fetch a [RollCall] waits for.
+	Called   bool
+	Settings *topicconfig.Settings
 }
 
 // Read fills into, whose range must have been released. It takes no append lock.
 func (p *Partition) Read(read *Read, into *Fetched) error {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
-	into.Diverging, into.Preferred, into.OutOfSync, into.Settings = nil, metadata.NoBroker, false, p.settings
+	into.Diverging, into.Preferred, into.OutOfSync, into.Called, into.Settings = nil, metadata.NoBroker, false, false, p.settings
 	if err := p.checkLocked(read.LeaderEpoch, read.LeaderOnly); err != nil {
 		return err
 	}
@@ -71,7 +75,7 @@ func (p *Partition) Read(read *Read, into *Fetched) error {
 	}
 	if read.Follower >= 0 {
 		// First, so that the reply carries the high watermark that this fetch has moved.
-		if into.OutOfSync, err = p.noteFollowerLocked(read); err != nil {
+		if err := p.noteFollowerLocked(read, into); err != nil {
 			return err
 		}
 	}
@@ -107,16 +111,17 @@ func (p *Partition) divergenceLocked(at *wire.FetchPosition) (*wire.EpochEnd, er
 	}
 }
 
-func (p *Partition) noteFollowerLocked(read *Read) (outOfSync bool, err error) {
+func (p *Partition) noteFollowerLocked(read *Read, into *Fetched) error {
 	bounds := p.log.Bounds()
 	if read.Offset < bounds.Start || read.Offset > bounds.End {
-		return false, kerr.OffsetOutOfRange
+		return kerr.OffsetOutOfRange
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	outOfSync = !p.leader.InSync(read.Follower)
+	outOfSync := !p.leader.InSync(read.Follower)
 	if !read.Arrived {
-		return outOfSync, nil
+		into.OutOfSync, into.Called = outOfSync, p.answerRollLocked(read)
+		return nil
 	}
 	now := time.Now()
 	var change Change
@@ -126,7 +131,7 @@ func (p *Partition) noteFollowerLocked(read *Read) (outOfSync bool, err error) {
 	}
 	fetch := isr.Fetch{Follower: read.Follower, BrokerEpoch: read.FollowerEpoch, Start: read.LogStartOffset, Offset: read.Offset}
 	if !p.leader.Fetched(fetch, bounds.HighWatermark, bounds.End, now) {
-		return false, kerr.NotLeaderForPartition
+		return kerr.NotLeaderForPartition
 	}
 	if !outOfSync && follower.LostRecords() { // as a member it could be elected, and have the others drop them too
 		p.proposeLocked(p.leader.ProposeShrink(bounds.End, now))
@@ -138,7 +143,8 @@ func (p *Partition) noteFollowerLocked(read *Read) (outOfSync bool, err error) {
 		p.proposeLocked(p.leader.ProposeJoin(read.Follower, p.log.Bounds().HighWatermark, now))
 	}
 	p.notifyLocked(change | p.advanceLocked())
-	return outOfSync, nil
+	into.OutOfSync, into.Called = outOfSync, p.answerRollLocked(read)
+	return nil
 }
 
 // nearestLocked picks, for a consumer in rack, the in-sync follower there that

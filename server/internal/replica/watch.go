@@ -12,6 +12,8 @@ const (
 	StartMoved
 	FollowerStartMoved
 	RoleChanged
+	RollCalled
+	RollAnswered
 )
 
 // Watcher hears of changes. Changed runs under the partition's lock: it must

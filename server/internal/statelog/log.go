@@ -90,6 +90,15 @@ func (l *Log) MaxEntryBytes() int {
 	return int(min(int64(config.MaxBatchBytes), config.SegmentBytes)) - batch.HeaderSize
 }
 
+// Confirm fails unless the followers show, within limit, that the epoch had not ended when
+// the roll call began. Like an append, it waits for none of them under LeaderAckOnly.
+func (l *Log) Confirm(ctx context.Context, roll *replica.RollCall, limit time.Duration) error {
+	if l.settings.LeaderAckOnly || roll.Confirm(ctx, l.partition, l.epoch, limit) == nil {
+		return nil
+	}
+	return kerr.NotCoordinator // the one error after which every client looks for the coordinator again
+}
+
 // Append queues an entry. It neither waits nor calls Done, so the caller may
 // hold its own locks. Done is called exactly once, unless Append fails.
 func (l *Log) Append(entry Entry) error {

@@ -42,6 +42,7 @@ type Leader struct {
 	partitionEpoch int32
 	recovering     bool
 	proposal       *Proposal // awaiting the controller's answer
+	rollCall       uint64    // the number of the latest
 }
 
 // Follower is what the leader knows of another replica.
@@ -54,7 +55,9 @@ type Follower struct {
 	fetchedAt        time.Time
 	leaderEndAtFetch int64
 	refusedAt        time.Time
-	lostRecords      bool // as a member, it came back with less than was committed
+	lostRecords      bool      // as a member, it came back with less than was committed
+	answered         uint64    // the latest roll call
+	calledAt         time.Time // since when it has owed an answer, if it does
 }
 
 // LostRecords reports whether a member holds less than was committed, as after the loss of its disk.
@@ -172,5 +175,5 @@ func (l *Leader) aboutToJoin(f *Follower, now time.Time) bool {
 }
 
 func (l *Leader) lags(f *Follower, leaderEnd int64, now time.Time) bool {
-	return f.End != leaderEnd && now.Sub(f.caughtUpAt) > l.maxLag
+	return (f.End != leaderEnd && now.Sub(f.caughtUpAt) > l.maxLag) || (l.Unanswered(f) && now.Sub(f.calledAt) > l.maxLag)
 }

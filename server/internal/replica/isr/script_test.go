@@ -13,7 +13,8 @@ import (
 //
 //	lead replicas=(..) isr=(..) [end=N] [mark=N] [min-isr=N] [recovering]
 //	append n=N
-//	fetch id=N offset=N [broker-epoch=N]
+//	fetch id=N offset=N [broker-epoch=N] [after-call=N]
+//	call number=N        calls the roll
 //	wait for=DURATION    lets time pass, and looks for members that lag
 //	confirm | refuse     is the controller's answer
 //
@@ -23,6 +24,7 @@ type script struct {
 	now       time.Time
 	end, mark int64
 	minISR    int
+	call      uint64
 }
 
 func TestScripts(t *testing.T) {
@@ -37,7 +39,7 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 	t.Helper()
 	switch d.Cmd {
 	case "lead":
-		s.end, s.mark, s.minISR = 0, 0, 1
+		s.end, s.mark, s.minISR, s.call = 0, 0, 1, 0
 		d.MaybeScanArgs(t, "end", &s.end)
 		d.MaybeScanArgs(t, "mark", &s.mark)
 		d.MaybeScanArgs(t, "min-isr", &s.minISR)
@@ -60,6 +62,12 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 			s.leader.ProposeShrink(s.end, s.now)
 		}
 		s.leader.ProposeJoin(fetch.Follower, s.mark, s.now)
+		var afterCall uint64
+		d.MaybeScanArgs(t, "after-call", &afterCall)
+		s.leader.Follower(fetch.Follower).Answer(afterCall, s.now)
+	case "call":
+		d.ScanArgs(t, "number", &s.call)
+		s.leader.CallRoll(s.call, s.now)
 	case "wait":
 		var duration time.Duration
 		d.ScanArgs(t, "for", &duration)
@@ -87,6 +95,9 @@ func (s *script) advance() string {
 	}
 	if s.leader.recovering {
 		state += ", recovering"
+	}
+	if s.call > 0 {
+		state += fmt.Sprintf(", all present %t", s.leader.AllPresent(s.call, s.end))
 	}
 	if p := s.leader.proposal; p != nil {
 		state += fmt.Sprintf(", proposes %v at version %d", p.ISR, p.PartitionEpoch)
