@@ -49,7 +49,7 @@ func TestGroupWritesWaitForReplicasButRequestsDoNotForEver(t *testing.T) {
 	if err := g.tryCommit(g.commitRequest("a", 2)); !errors.Is(err, kerr.RequestTimedOut) {
 		t.Errorf("the commit got %v", err)
 	}
-	wantCode(t, g.offsetFetchCode(), kerr.NotCoordinator)
+	wantCode(t, g.offsetFetchCode(), kerr.CoordinatorLoadInProgress)
 	if offsets, err := leader.groups.Fetch("g", nil, false); err != nil || offsets[0].Offset.Offset != 1 {
 		t.Errorf("the coordinator holds %v, %v", offsets, err)
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
@@ -40,7 +42,38 @@ func TestDeposedCoordinatorServesNoOffsets(t *testing.T) {
 	eventually(t, "a commit at the successor", func() bool { return g.tryCommit(g.commitRequest("a", 2)) == nil })
 	g.wantOffsets(false, "a-0=2")
 
-	wantCode(t, stale.offsetFetchCode(), kerr.NotCoordinator)
+	wantCode(t, stale.offsetFetchCode(), kerr.CoordinatorLoadInProgress)
+}
+
+// A paused broker finds fetches in its sockets that were sent long before it was succeeded.
+func TestOnlyAFetchThatFollowsAReplyAnswersARollCall(t *testing.T) {
+	_, leader, follower := startReplicatedGroup(t)
+	follower.replicas.Close()
+	id := engine.Partition{Topic: metadata.OffsetsTopic}
+	p, err := leader.replicas.Partition(id)
+	must(t, err)
+	epoch := leader.cluster.Partition(id.Topic, id.Index).LeaderEpoch
+	log, err := p.Log(epoch)
+	must(t, err)
+	fetch, link := fetchRequest(id.Topic, log.Bounds().End), leader.connect()
+	fetch.ReplicaID = follower.id
+	ask[*kmsg.FetchResponse](t, link, 12, fetch)
+
+	roll := leader.replicas.NewRollCall(0)
+	for fetches, want := range []error{kerr.RequestTimedOut, kerr.RequestTimedOut, nil} {
+		if err := roll.Confirm(t.Context(), p, epoch); !errors.Is(err, want) {
+			t.Errorf("after %d fetches the roll call gave %v, want %v", fetches, err, want)
+		}
+		ask[*kmsg.FetchResponse](t, link, 12, fetch)
+	}
+}
+
+func TestLargeOffsetFetchDoesNotKeepItsMemoryForASilentFollower(t *testing.T) {
+	t.Parallel() // it waits a second
+	g, _, follower := startReplicatedGroup(t, "offsets.commit.timeout.ms=3600000", "replica.lag.time.max.ms=3600000")
+	follower.replicas.Close()
+	large := &kmsg.OffsetFetchRequest{Group: g.group, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "a", Partitions: make([]int32, 4096)}}}
+	wantCode(t, ask[*kmsg.OffsetFetchResponse](t, g.conn, 7, large).ErrorCode, kerr.CoordinatorLoadInProgress)
 }
 
 func TestOffsetFetchDoesNotSitOutTheFollowersLongPoll(t *testing.T) {
@@ -54,9 +87,8 @@ func TestOffsetFetchDoesNotSitOutTheFollowersLongPoll(t *testing.T) {
 
 // The follower has every record, so nothing but the OffsetFetch can show that it is gone.
 func TestOffsetsAreServedAgainOnceASilentFollowerIsDropped(t *testing.T) {
-	g, _, follower := startReplicatedGroup(t, "offsets.commit.timeout.ms=100", "replica.lag.time.max.ms=500", "replica.fetch.wait.max.ms=100")
+	g, _, follower := startReplicatedGroup(t, "offsets.commit.timeout.ms=30000", "replica.lag.time.max.ms=500", "replica.fetch.wait.max.ms=100")
 	follower.replicas.Close() // it stays registered
-	eventually(t, "offsets to be served", func() bool { return g.offsetFetchCode() == 0 })
 	g.wantOffsets(true, "a-0=1")
 }
 

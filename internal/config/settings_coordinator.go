@@ -20,7 +20,7 @@ var (
 	OffsetsCommitTimeout = declare(groups, "offsets.commit.timeout.ms", intMillisFrom(1), "5000",
 		"How long a commit waits to be replicated, and an OffsetFetch for the in-sync replicas.")
 	OffsetsCommitRequiredAcks = declare(groups, "offsets.commit.required.acks", shortFrom(-1), "-1",
-		"The acks with which commits are written. -1 waits for every in-sync replica.")
+		"The acks with which commits are written. -1 waits for every in-sync replica, in OffsetFetch too.")
 	OffsetsRetentionMinutes = declare(groups, "offsets.retention.minutes", minutesFrom(1), "10080",
 		"How long offsets are kept once their group is empty or has left the topic.")
 	OffsetsRetentionCheckInterval = declare(groups, "offsets.retention.check.interval.ms", millisFrom(1), "600000",

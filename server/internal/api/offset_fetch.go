@@ -2,10 +2,12 @@ package api
 
 import (
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/group"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -17,7 +19,7 @@ const (
 )
 
 func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	resp, roll := kmsg.NewPtrOffsetFetchResponse(), s.Replicas.NewRollCall()
+	resp, roll := kmsg.NewPtrOffsetFetchResponse(), s.Replicas.NewRollCall(s.rollCallLimit(c))
 	defer func() { c.stopwatch.discount(roll.Waited()) }()
 	if req.Version >= firstOffsetFetchBatched {
 		for _, ask := range withoutRepeatsBy(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
@@ -42,6 +44,15 @@ func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offset
 		resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseTopic{Topic: topic.Topic, Partitions: partitions})
 	}
 	return resp
+}
+
+// rollCallLimit is short for a request so large that others may be waiting for its memory.
+func (s *Server) rollCallLimit(c *call) time.Duration {
+	limit := config.OffsetsCommitTimeout.Of(s.Config())
+	if c.conn != nil && c.conn.Reserved() {
+		return min(limit, reservedWaitMs*time.Millisecond)
+	}
+	return limit
 }
 
 func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {

@@ -32,7 +32,7 @@ func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireSta
 func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
 	s, err := c.shardFor(id)
 	if err == nil {
-		err = s.log.Confirm(ctx, roll, c.writeTimeout)
+		err = s.log.Confirm(ctx, roll)
 	}
 	if err != nil {
 		return nil, err

@@ -122,7 +122,7 @@ func (p *Partition) await(ctx context.Context, deadline time.Time, done func() b
 		case <-timer.C:
 			left := time.Until(deadline)
 			if left <= 0 {
-				return false
+				return done()
 			}
 			p.refreshHighWatermark()
 			timer.Reset(min(recheckInterval, left))

@@ -152,9 +152,17 @@ func (n *node) restart() {
 
 func (n *node) brokerEpoch() int64 { return 100 + int64(n.id) }
 
-func (n *node) Elected(p *Partition, epoch int32) { n.leads[p.ID()] = epoch }
-func (n *node) Resigned(id engine.Partition)      { delete(n.leads, id) }
-func (n *node) Deleted([]metadata.Removed)        {}
+func (n *node) Elected(p *Partition, epoch int32) {
+	n.leads[p.ID()] = epoch
+	for _, f := range n.fetchers {
+		if len(f.staged) > 0 {
+			n.t.Errorf("heard of leading %s before the fetcher from broker %d had its orders", p.ID(), f.leader.ID)
+		}
+	}
+}
+
+func (n *node) Resigned(id engine.Partition) { delete(n.leads, id) }
+func (n *node) Deleted([]metadata.Removed)   {}
 
 // hearOf tells the node which brokers are live, and that t0 exists.
 func (n *node) hearOf(live ...int32) {

@@ -184,7 +184,7 @@ func (rep *report) answer(verdict *kmsg.AlterPartitionResponseTopicPartition) (f
 		case err != nil && !slices.Contains(outdated, err):
 			final = false
 		}
-		p.notifyLocked(p.advanceLocked())
+		p.notifyLocked(AttendanceChanged | p.advanceLocked())
 	})
 	return final
 }

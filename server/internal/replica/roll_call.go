@@ -14,22 +14,22 @@ import (
 // A fetch that arrives later may have been sent earlier. It proves something only
 // if the reply before it, on its connection, was made after the roll call began.
 type RollCall struct {
-	number uint64
-	began  time.Time
-	waited time.Duration
+	number   uint64
+	deadline time.Time
+	waited   time.Duration
 }
 
-// NewRollCall begins one. Nobody is asked anything until Confirm.
-func (m *Manager) NewRollCall() *RollCall {
-	return &RollCall{number: m.rollCalls.Add(1), began: time.Now()}
+// NewRollCall begins one that lasts for limit. Nobody is asked anything until Confirm.
+func (m *Manager) NewRollCall(limit time.Duration) *RollCall {
+	return &RollCall{number: m.rollCalls.Add(1), deadline: time.Now().Add(limit)}
 }
 
 // LatestRollCall returns the number of the last one begun.
 func (m *Manager) LatestRollCall() uint64 { return m.rollCalls.Load() }
 
 // Confirm waits until the in-sync followers of p have answered, and hold all that its
-// log does now. It fails when the leader epoch ends, or the roll call is older than limit.
-func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32, limit time.Duration) (err error) {
+// log does now. It fails when the leader epoch ends, or the roll call does.
+func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32) (err error) {
 	var end int64
 	var present bool
 	p.asLeader(func() {
@@ -47,7 +47,7 @@ func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32,
 		present, err = p.allPresent(leaderEpoch, c.number, end)
 		return present || err != nil
 	}
-	if !p.await(ctx, c.began.Add(limit), done) {
+	if !p.await(ctx, c.deadline, done) {
 		return kerr.RequestTimedOut
 	}
 	return err
@@ -74,7 +74,7 @@ func (p *Partition) answerRollLocked(read *Read) (again bool) {
 		return false
 	}
 	if follower.Answer(read.AfterRollCall, time.Now()) {
-		p.notifyLocked(RollAnswered)
+		p.notifyLocked(AttendanceChanged)
 	}
 	return p.leader.Unanswered(follower)
 }

@@ -13,7 +13,7 @@ const (
 	FollowerStartMoved
 	RoleChanged
 	RollCalled
-	RollAnswered
+	AttendanceChanged // a follower has answered a roll call, or the set of those who must has changed
 )
 
 // Watcher hears of changes. Changed runs under the partition's lock: it must
@@ -82,9 +82,9 @@ func NewBell() Bell { return Bell(waiting.NewSignal()) }
 // Ring never blocks.
 func (b Bell) Ring() { waiting.Signal(b).Raise() }
 
-// Changed makes a Bell a Watcher of everything but mere appends.
+// Changed makes a Bell a Watcher of everything but what only a fetch waits for.
 func (b Bell) Changed(change Change) {
-	if change != Appended {
+	if change&^(Appended|RollCalled) != 0 {
 		b.Ring()
 	}
 }

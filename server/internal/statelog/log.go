@@ -90,13 +90,14 @@ func (l *Log) MaxEntryBytes() int {
 	return int(min(int64(config.MaxBatchBytes), config.SegmentBytes)) - batch.HeaderSize
 }
 
-// Confirm fails unless the followers show, within limit, that the epoch had not ended when
+// Confirm fails unless the followers show that the epoch had not ended when
 // the roll call began. Like an append, it waits for none of them under LeaderAckOnly.
-func (l *Log) Confirm(ctx context.Context, roll *replica.RollCall, limit time.Duration) error {
-	if l.settings.LeaderAckOnly || roll.Confirm(ctx, l.partition, l.epoch, limit) == nil {
+func (l *Log) Confirm(ctx context.Context, roll *replica.RollCall) error {
+	if l.settings.LeaderAckOnly || roll.Confirm(ctx, l.partition, l.epoch) == nil {
 		return nil
 	}
-	return kerr.NotCoordinator // the one error after which every client looks for the coordinator again
+	// This broker may well go on leading, and librdkafka never repeats an OffsetFetch that got NOT_COORDINATOR.
+	return kerr.CoordinatorLoadInProgress
 }
 
 // Append queues an entry. It neither waits nor calls Done, so the caller may

@@ -64,7 +64,7 @@ func (l *Leader) Awaits(p *Proposal) bool { return l.proposal == p }
 // Confirm takes the set that the controller has stored in answer to the open proposal.
 func (l *Leader) Confirm(isr []int32, partitionEpoch int32, now time.Time) {
 	if f := l.Follower(l.proposal.Joining); f != nil {
-		f.caughtUpAt = now // it gets the same time to keep up as any member
+		f.caughtUpAt, f.calledAt = now, now // it gets the same time to keep up as any member
 	}
 	l.committed, l.partitionEpoch, l.recovering, l.proposal = isr, partitionEpoch, false, nil
 }
