@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"path/filepath"
@@ -240,6 +241,11 @@ func TestABrokerRegistersAgainAfterItsSessionExpires(t *testing.T) {
 	c.place(1, 2, 3)
 	c[0].writePlaced("a")
 	before := c[0].epoch.Load()
+	c[0].session.OnSession(func(event store.SessionEvent) {
+		if event == store.Expired { // the next session waits for this
+			c[1:].awaitPlaced(2, 2, 3)
+		}
+	})
 	c[0].session.Expire() // it is the controller too
 	if c[0].epoch.Load() <= before {
 		t.Fatalf("the broker epoch went from %d to %d", before, c[0].epoch.Load())
@@ -252,6 +258,28 @@ func TestABrokerRegistersAgainAfterItsSessionExpires(t *testing.T) {
 	// Its watches work in the new session.
 	must(t, znode.SetConfig(t.Context(), c[1].store, znode.TopicEntity(placed.Topic), map[string]string{"min.insync.replicas": "3"}))
 	eventually(t, "the new setting", func() bool { return c[0].topics.Get(placed.Topic).MinISR == 3 })
+}
+
+func TestANewControllerDoesNotTakeANewSessionForARestart(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	c.place(1, 2)
+	b, first := c[0], c[0].epoch.Load()
+	c[1].controller.Resign() // so that no controller sees the other broker between sessions
+	for round := range 2 {
+		b.session.Expire()
+		eventually(t, "the election", b.controller.Active)
+		c.createTopic(fmt.Sprint("after", round), 1, 2) // by then the controller has judged the older partition
+		state := c[1].cluster.Partition(placed.Topic, placed.Index)
+		wantEqual(t, "the leader", state.Leader, b.id)
+		wantEqual(t, "the leader epoch", state.LeaderEpoch, 0)
+	}
+	b.writePlaced("a")
+
+	mustEdit(t, b.connect(), b.itself(), "advertised.listeners=PLAINTEXT://localhost:0")
+	eventually(t, "the new address to be registered with the first epoch", func() bool {
+		brokers, _, err := znode.Brokers(t.Context(), b.store)
+		return err == nil && brokers[0].Endpoints[0].Host == "localhost" && brokers[0].FirstEpoch == first
+	})
 }
 
 func TestRequestsForABrokersEarlierLifeAreRefused(t *testing.T) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,8 @@ type membership struct {
 	mu        sync.Mutex // orders the first registration and the session's events, and guards the fields below
 	joined    bool
 	announced []znode.Endpoint
+	// firstEpoch tells a new controller that a later registration is no restart.
+	firstEpoch int64
 }
 
 // join registers for the first time, and then starts the controller.
@@ -78,10 +81,11 @@ func (m *membership) register(ctx context.Context) error {
 	}
 	// A registration that a crash left behind lasts one session time-out. ZooKeeper may have rounded that up.
 	patience := 2*config.ZookeeperSessionTimeout.Of(b.settings) + 5*time.Second
+	self.FirstEpoch = m.firstEpoch
 	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
 	if err == nil {
 		b.epoch.Store(epoch)
-		m.announced = self.Endpoints
+		m.announced, m.firstEpoch = self.Endpoints, cmp.Or(m.firstEpoch, epoch)
 	}
 	return err
 }
@@ -121,6 +125,7 @@ func (m *membership) announce() {
 	b := m.broker
 	self, err := m.registration(b.config()) // read under the lock, so that the newest always wins
 	if err == nil && !slices.Equal(self.Endpoints, m.announced) {
+		self.FirstEpoch = m.firstEpoch
 		err = znode.UpdateBroker(b.stopping, b.store, self)
 	}
 	if err == nil {

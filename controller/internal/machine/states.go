@@ -52,10 +52,11 @@ func sameDecision(a, b znode.State) bool {
 func (m *Machine) adopt(p *partition, state znode.State) {
 	first := p.condition != stored
 	if first {
-		// A broker that registered after the state was written restarted while no controller was
-		// looking. A sole replica has no follower to diverge from, so it keeps its epoch.
+		// A broker that started after the state was written restarted while no controller was looking.
+		// One that only renewed its session stays: the member that seems steady may be a dead one whose
+		// session has yet to expire. A sole replica has no follower to diverge from, so it keeps its epoch.
 		for _, id := range state.ISR {
-			if b := m.brokers[id]; b != nil && b.Epoch > state.Written && len(p.assignment.Replicas) > 1 {
+			if b := m.brokers[id]; b != nil && b.RunningSince() > state.Written && len(p.assignment.Replicas) > 1 {
 				p.restarted = append(p.restarted, id)
 			}
 		}

@@ -10,9 +10,10 @@ import (
 
 // modelBroker answers control requests by the rules of a Kafka 3.9 broker.
 type modelBroker struct {
-	session  store.Store // Nil once it is dead.
-	epoch    int64
-	stopping bool
+	session    store.Store // Nil once it is dead.
+	epoch      int64
+	firstEpoch int64
+	stopping   bool
 
 	logs     map[znode.Partition][16]byte // The topic id of each log. They survive a restart.
 	failed   map[znode.Partition]bool
@@ -23,7 +24,7 @@ type modelBroker struct {
 
 func newModelBroker(session store.Store, epoch int64, earlierLife *modelBroker) *modelBroker {
 	b := &modelBroker{
-		session: session, epoch: epoch, logs: map[znode.Partition][16]byte{}, failed: map[znode.Partition]bool{},
+		session: session, epoch: epoch, firstEpoch: epoch, logs: map[znode.Partition][16]byte{}, failed: map[znode.Partition]bool{},
 		replicas: map[znode.Partition]kmsg.LeaderAndISRRequestTopicPartition{},
 		metadata: map[znode.Partition]kmsg.UpdateMetadataRequestTopicPartition{},
 	}

@@ -74,12 +74,23 @@ func (c *cluster) newID() [16]byte {
 
 // start begins a new life of a broker, ending the present one if there is one.
 func (c *cluster) start(id int32) {
+	session, epoch := c.register(id, 0)
+	c.brokers[id] = newModelBroker(session, epoch, c.brokers[id])
+}
+
+// renew gives a broker a new session without restarting it.
+func (c *cluster) renew(id int32) {
+	b := c.brokers[id]
+	b.session, b.epoch = c.register(id, b.firstEpoch)
+}
+
+func (c *cluster) register(id int32, firstEpoch int64) (store.Store, int64) {
 	c.kill(id)
 	session := c.tree.Connect()
 	endpoint := znode.Endpoint{Listener: "PLAINTEXT", Host: "host" + strconv.Itoa(int(id)), Port: 9092, Protocol: "PLAINTEXT"}
-	epoch, err := znode.RegisterBroker(c.ctx, session, znode.Broker{ID: id, Endpoints: []znode.Endpoint{endpoint}}, 0)
+	epoch, err := znode.RegisterBroker(c.ctx, session, znode.Broker{ID: id, Endpoints: []znode.Endpoint{endpoint}, FirstEpoch: firstEpoch}, 0)
 	c.must(err)
-	c.brokers[id] = newModelBroker(session, epoch, c.brokers[id])
+	return session, epoch
 }
 
 func (c *cluster) kill(id int32) {

@@ -16,6 +16,7 @@ import (
 // output is the controller's warnings, writes, requests and replies. "setup" is "do" without output.
 //
 //	start 1 2 | kill 1 2           brokers register anew, or lose their session
+//	renew 1 2                      brokers register anew without a restart
 //	topic t 1,2 2,1                create a topic, with these replicas per partition
 //	config t key=value             change a topic's settings
 //	write PATH DATA | remove PATH  change znodes directly; a path ending in "_" is sequential
@@ -92,6 +93,10 @@ func (c command) changeCluster() (known bool) {
 	case "start":
 		for _, id := range c.words {
 			c.start(c.parseNumber(id))
+		}
+	case "renew":
+		for _, id := range c.words {
+			c.renew(c.parseNumber(id))
 		}
 	case "kill":
 		for _, id := range c.words {

@@ -36,7 +36,13 @@ type Broker struct {
 	Rack      string
 	Features  map[string]FeatureRange
 	Epoch     int64 // Set by readers: the zxid that created the node, which tells one life from the next.
+	// FirstEpoch is the epoch of the process's first registration, if this is a later one. Kafka
+	// neither writes nor reads it.
+	FirstEpoch int64
 }
+
+// RunningSince returns the earliest zxid since which the broker is known not to have restarted.
+func (b Broker) RunningSince() int64 { return cmp.Or(b.FirstEpoch, b.Epoch) }
 
 // FeatureRange is the levels of a feature that a broker supports.
 type FeatureRange struct {
@@ -64,13 +70,15 @@ type brokerJSON struct {
 	Timestamp json.RawMessage         `json:"timestamp"`
 	Rack      string                  `json:"rack,omitempty"`
 	Features  map[string]FeatureRange `json:"features"`
+
+	FirstEpoch int64 `json:"millrace_first_epoch,omitempty"`
 }
 
 // Encode returns the contents of a registration made at the given time.
 func (b Broker) Encode(now time.Time) []byte {
 	contents := brokerJSON{
 		Version: 5, Port: -1, Endpoints: []string{}, Protocols: map[string]string{},
-		JMXPort: -1, Timestamp: timestamp(now), Rack: b.Rack, Features: b.Features,
+		JMXPort: -1, Timestamp: timestamp(now), Rack: b.Rack, Features: b.Features, FirstEpoch: b.FirstEpoch,
 	}
 	if contents.Features == nil {
 		contents.Features = map[string]FeatureRange{}
@@ -106,7 +114,7 @@ func decodeBroker(data []byte) (Broker, error) {
 	for listener, protocol := range contents.Protocols {
 		protocolOf[strings.ToUpper(listener)] = strings.ToUpper(protocol)
 	}
-	broker := Broker{Rack: contents.Rack}
+	broker := Broker{Rack: contents.Rack, FirstEpoch: contents.FirstEpoch}
 	if len(contents.Features) > 0 {
 		broker.Features = contents.Features
 	}

@@ -30,6 +30,10 @@ func TestEncodersWriteKafkasContents(t *testing.T) {
 			Topic{ID: exampleID, Partitions: map[int32]Assignment{0: {Replicas: []int32{1, 2}}, 1: {[]int32{2, 1}, []int32{2}, []int32{1}}}}.Encode(),
 			`{"version":3,"topic_id":"QQAAAAAAAAAAAAAAAAAA_w","partitions":{"0":[1,2],"1":[2,1]},"adding_replicas":{"1":[2]},"removing_replicas":{"1":[1]}}`,
 		},
+		{
+			Broker{Endpoints: []Endpoint{{"SSL", "h", 9093, "SSL"}}, FirstEpoch: 7}.Encode(at),
+			`{"version":5,"host":null,"port":-1,"endpoints":["SSL://h:9093"],"listener_security_protocol_map":{"SSL":"SSL"},"jmx_port":-1,"timestamp":"1700000000000","features":{},"millrace_first_epoch":7}`,
+		},
 		{State{Leader: 1, ControllerEpoch: 2, ISR: []int32{1, 2}}.Encode(), `{"version":1,"leader":1,"leader_epoch":0,"controller_epoch":2,"isr":[1,2]}`},
 		{State{Leader: -1, Recovering: true}.Encode(), `{"version":1,"leader":-1,"leader_epoch":0,"controller_epoch":0,"isr":[],"leader_recovery_state":1}`},
 		{Features{Finalized: map[string]int16{"x": 1}}.Encode(1), `{"version":1,"status":0,"features":{"x":{"min_version_level":1,"max_version_level":1}}}`},

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -52,6 +53,7 @@ type process struct {
 	running     sync.WaitGroup
 	pausedUntil time.Time
 	leaving     bool
+	firstEpoch  int64
 
 	epoch      atomic.Int64
 	scheduler  *engine.Scheduler
@@ -104,9 +106,10 @@ func (n *node) start() {
 
 func (p *process) register() {
 	endpoint := znode.Endpoint{Listener: "PLAINTEXT", Host: fmt.Sprint("broker", p.id), Port: 9092, Protocol: "PLAINTEXT"}
-	epoch, err := znode.RegisterBroker(p.ctx, p.session, znode.Broker{ID: p.id, Endpoints: []znode.Endpoint{endpoint}}, 0)
+	epoch, err := znode.RegisterBroker(p.ctx, p.session, znode.Broker{ID: p.id, Endpoints: []znode.Endpoint{endpoint}, FirstEpoch: p.firstEpoch}, 0)
 	p.must(err)
 	p.epoch.Store(epoch)
+	p.firstEpoch = cmp.Or(p.firstEpoch, epoch)
 	p.session.registeredAt = time.Now()
 }
 
