@@ -261,15 +261,16 @@ func TestABrokerRegistersAgainAfterItsSessionExpires(t *testing.T) {
 }
 
 func TestANewControllerDoesNotTakeANewSessionForARestart(t *testing.T) {
-	c := startCluster(t, 2, quickFollowers...)
-	c.place(1, 2)
-	b, first := c[0], c[0].epoch.Load()
-	c[1].controller.Resign() // so that no controller sees the other broker between sessions
+	c := startCluster(t, 2, slices.Concat(quickFollowers, []string{"zookeeper.session.timeout.ms=100"})...)
+	b := c.controller()
+	other, first := c[2-b.id], b.epoch.Load()
+	c.place(b.id, other.id)
+	other.controller.Resign() // so that no controller sees the other broker between sessions
 	for round := range 2 {
 		b.session.Expire()
 		eventually(t, "the election", b.controller.Active)
 		c.createTopic(fmt.Sprint("after", round), 1, 2) // by then the controller has judged the older partition
-		state := c[1].cluster.Partition(placed.Topic, placed.Index)
+		state := other.cluster.Partition(placed.Topic, placed.Index)
 		wantEqual(t, "the leader", state.Leader, b.id)
 		wantEqual(t, "the leader epoch", state.LeaderEpoch, 0)
 	}
@@ -278,8 +279,18 @@ func TestANewControllerDoesNotTakeANewSessionForARestart(t *testing.T) {
 	mustEdit(t, b.connect(), b.itself(), "advertised.listeners=PLAINTEXT://localhost:0")
 	eventually(t, "the new address to be registered with the first epoch", func() bool {
 		brokers, _, err := znode.Brokers(t.Context(), b.store)
-		return err == nil && brokers[0].Endpoints[0].Host == "localhost" && brokers[0].FirstEpoch == first
+		return err == nil && brokers[b.id-1].Endpoints[0].Host == "localhost" && brokers[b.id-1].FirstEpoch == first
 	})
+}
+
+func TestABrokerWithANewSessionDoesNotStandForControllerAtOnce(t *testing.T) {
+	c := startCluster(t, 2, "zookeeper.session.timeout.ms=3600000")
+	b := c.controller()
+	other := c[2-b.id]
+	other.controller.Resign()
+	b.session.Expire()
+	other.restartWith() // which takes far longer than an election
+	wantEqual(t, "the controller", c.controller().id, other.id)
 }
 
 func TestRequestsForABrokersEarlierLifeAreRefused(t *testing.T) {

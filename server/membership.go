@@ -23,6 +23,7 @@ type membership struct {
 	announced []znode.Endpoint
 	// firstEpoch tells a new controller that a later registration is no restart.
 	firstEpoch int64
+	standing   *time.Timer // set by standLater, and cleared when the session ends
 }
 
 // join registers for the first time, and then starts the controller.
@@ -55,6 +56,7 @@ func (m *membership) onSession(event store.SessionEvent) {
 	}
 	if event == store.Expired {
 		b.events.ExpiredSessions.Add(1)
+		m.standing = nil
 		b.controller.Resign()
 		return
 	}
@@ -62,7 +64,7 @@ func (m *membership) onSession(event store.SessionEvent) {
 		switch err := m.register(b.stopping); {
 		case err == nil:
 			b.log.Info("registered again", "epoch", b.epoch.Load())
-			b.controller.Rejoin()
+			m.standLater()
 			return
 		case errors.Is(err, store.ErrSessionExpired), b.stopping.Err() != nil:
 			return // another session follows, or none is wanted
@@ -71,6 +73,21 @@ func (m *membership) onSession(event store.SessionEvent) {
 			_ = waiting.Sleep(b.stopping, storeRetryDelay) // the next round finds out
 		}
 	}
+}
+
+// standLater stands for controller after one session time-out. When ZooKeeper returns from an outage, dead
+// brokers stay registered for that long, and each live one is briefly missing as it changes sessions. A
+// controller elected meanwhile could leave only a dead broker in sync.
+func (m *membership) standLater() {
+	var timer *time.Timer
+	timer = time.AfterFunc(config.ZookeeperSessionTimeout.Of(m.broker.settings), func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.standing == timer {
+			m.broker.controller.Rejoin()
+		}
+	})
+	m.standing = timer
 }
 
 func (m *membership) register(ctx context.Context) error {

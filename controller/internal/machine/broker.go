@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
-// broker is one life of a live broker. A restart replaces it, and so clears all of this.
+// broker is one registration of a live broker. The next replaces it, and so clears all of this.
 type broker struct {
 	znode.Broker
 	stopping bool            // It has asked for a controlled shutdown.
@@ -62,7 +62,7 @@ func (m *Machine) BrokersRead(registered []znode.Broker) {
 		present.add(r.ID)
 		switch known := m.brokers[r.ID]; {
 		case known == nil || known.Epoch != r.Epoch:
-			m.log.Info("broker is live", "id", r.ID, "epoch", r.Epoch, "restarted", known != nil)
+			m.log.Info("broker is live", "id", r.ID, "epoch", r.Epoch, "restarted", known != nil && known.RunningSince() != r.RunningSince())
 			m.join(r)
 		case known.Rack != r.Rack || !slices.Equal(known.Endpoints, r.Endpoints):
 			m.log.Info("broker changed its registration", "id", r.ID)
@@ -83,8 +83,10 @@ func (m *Machine) join(registration znode.Broker) {
 	m.brokers[b.ID] = b
 	m.outbox.brokersChanged = true
 	m.Resync(b.ID)
+	restarted := m.runningSince[b.ID] != b.RunningSince()
+	m.runningSince[b.ID] = b.RunningSince()
 	for p := range m.hosted[b.ID] {
-		if slices.Contains(p.state.ISR, b.ID) {
+		if restarted && slices.Contains(p.state.ISR, b.ID) {
 			p.restarted = append(p.restarted, b.ID)
 		}
 		m.touched.add(p)

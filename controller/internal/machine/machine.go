@@ -33,6 +33,9 @@ type Machine struct {
 	moving     set[*partition]
 	moveList   moveList
 
+	// runningSince outlasts a broker's registration, to tell a new session from a restart.
+	runningSince map[int32]int64
+
 	// What Next has yet to look at.
 	unreadTopics set[*topic]
 	unread       set[*partition]
@@ -52,6 +55,7 @@ func New(settings Settings) *Machine {
 		settings:       settings,
 		log:            settings.Log,
 		brokers:        map[int32]*broker{},
+		runningSince:   map[int32]int64{},
 		hosted:         byBroker{},
 		evicted:        byBroker{},
 		topics:         map[string]*topic{},

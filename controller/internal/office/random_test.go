@@ -111,7 +111,7 @@ func (h *history) step() {
 }
 
 func (h *history) fault() {
-	switch id, p := h.broker(), h.partition(); h.rng.IntN(11) {
+	switch id, p := h.broker(), h.partition(); h.rng.IntN(12) {
 	case 0, 1, 2, 3:
 		h.do("start %d", id)
 	case 4:
@@ -130,6 +130,10 @@ func (h *history) fault() {
 		if _, hosts := h.brokers[id].replicas[p]; hosts && h.brokers[id].live() {
 			h.do("break %d %s", id, p)
 			h.do(`write /log_dir_event_notification/log_dir_event_ {"version":1,"broker":%d,"event":1}`, id)
+		}
+	case 11:
+		if !h.brokers[id].stopping {
+			h.do("renew %d", id)
 		}
 	}
 }

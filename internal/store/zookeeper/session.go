@@ -142,7 +142,7 @@ func (s *session) live() {
 
 // expireOnSilence returns when the session has ended. Only a server can say
 // that it has expired, so a client that is cut off has to infer it. The extra
-// third, which ZooKeeper's Java client allows too, lets an ensemble restart.
+// third lets an ensemble restart.
 func (s *session) expireOnSilence() {
 	contact := &s.dialer.contact
 	for {

@@ -174,12 +174,12 @@ func (t *topic) checkElectable() {
 }
 
 // hasSoundMember reports whether another member has all its data, and has been registered since the given time
-// and since the state was stored. To a controller, a later registration is one more restart.
+// and running since the state was stored. To a new controller, a later start is one more restart.
 func (t *topic) hasSoundMember(besides *node, since time.Time) bool {
 	return slices.ContainsFunc(t.state.ISR, func(id int32) bool {
 		n := t.nodes[id]
 		return n != besides && t.damagedAt[id].IsZero() && n.session.live() && n.session.registeredAt.Before(since) &&
-			n.session.owner.epoch.Load() < t.state.Written
+			n.session.owner.firstEpoch < t.state.Written
 	})
 }
 
