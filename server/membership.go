@@ -23,7 +23,8 @@ type membership struct {
 	announced []znode.Endpoint
 	// firstEpoch tells a new controller that a later registration is no restart.
 	firstEpoch int64
-	standing   *time.Timer // set by standLater, and cleared when the session ends
+	// stopWaiting ends the wait of standLater. It is nil before the first.
+	stopWaiting context.CancelFunc
 }
 
 // join registers for the first time, and then starts the controller.
@@ -56,7 +57,9 @@ func (m *membership) onSession(event store.SessionEvent) {
 	}
 	if event == store.Expired {
 		b.events.ExpiredSessions.Add(1)
-		m.standing = nil
+		if m.stopWaiting != nil {
+			m.stopWaiting()
+		}
 		b.controller.Resign()
 		return
 	}
@@ -79,15 +82,17 @@ func (m *membership) onSession(event store.SessionEvent) {
 // brokers stay registered for that long, and each live one is briefly missing as it changes sessions. A
 // controller elected meanwhile could leave only a dead broker in sync.
 func (m *membership) standLater() {
-	var timer *time.Timer
-	timer = time.AfterFunc(config.ZookeeperSessionTimeout.Of(m.broker.settings), func() {
+	b := m.broker
+	ctx, cancel := context.WithCancel(b.stopping)
+	m.stopWaiting = cancel
+	go func() {
+		_ = waiting.Sleep(ctx, config.ZookeeperSessionTimeout.Of(b.settings)) // ctx is checked under the lock
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if m.standing == timer {
-			m.broker.controller.Rejoin()
+		if ctx.Err() == nil {
+			b.controller.Rejoin()
 		}
-	})
-	m.standing = timer
+	}()
 }
 
 func (m *membership) register(ctx context.Context) error {
