@@ -36,7 +36,7 @@ var (
 	SSLKeystoreCertificateChain = declareForListener(tlsSection, "ssl.keystore.certificate.chain", password, "",
 		"The certificates for ssl.keystore.key, as PEM text.")
 	SSLTruststoreLocation = declareForListener(tlsSection, "ssl.truststore.location", anyText, "",
-		"The PEM, PKCS#12 or JKS file with the authorities to trust. Without any, the machine's are trusted.")
+		"The PEM, PKCS#12 or JKS file with the authorities to trust. Without any, the machine's vouch for brokers, and ssl.client.auth is refused.")
 	SSLTruststorePassword = declareForListener(tlsSection, "ssl.truststore.password", password, "",
 		"The password of the trust store.")
 	SSLTruststoreCertificates = declareForListener(tlsSection, "ssl.truststore.certificates", password, "",

@@ -92,6 +92,10 @@ func (l *Listener) loadTLS(cfg *config.Broker) (err error) {
 	case "requested":
 		l.TLS.ClientAuth = tls.VerifyClientCertIfGiven
 	}
+	if l.TLS.ClientAuth != tls.NoClientCert && !source.trust.given() {
+		return fmt.Errorf("ssl.client.auth is %s, and without a trust store any public authority could vouch for a client; "+
+			"set ssl.truststore.location", clientAuth)
+	}
 	if l.rules, err = parseMappingRules(config.SSLPrincipalMappingRules.For(cfg, l.name)); err != nil {
 		return err
 	}

@@ -5,9 +5,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"software.sslmate.com/src/go-pkcs12"
 )
+
+// trustedKeyUsageOID is the attribute with which Java marks a certificate as trusted.
+const trustedKeyUsageOID = "2.16.840.1.113894.746875.1.1"
 
 func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err error) {
 	if !withKey {
@@ -22,6 +27,30 @@ func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err erro
 	case keyErr != nil:
 		return held, cmp.Or(err, keyErr)
 	}
-	all := append([]*x509.Certificate{first}, rest...)
-	return contents{key: key, chain: all, trusted: all}, nil
+	held = contents{key: key, chain: append([]*x509.Certificate{first}, rest...)}
+	// As in Java, a key vouches for its own certificate, and not for the issuers that come with it.
+	if own := held.ownCertificate(); own != nil && !withKey {
+		held.trusted = []*x509.Certificate{own}
+		if hasTrustedEntry(data, s.password) {
+			held.trusted = append(held.trusted, trustedEntries(own, held.chain)...)
+		}
+	}
+	return held, nil
+}
+
+// hasTrustedEntry reports whether a store marks any certificate as trusted. Beside a key, the library shows that
+// mark only by refusing to convert it.
+func hasTrustedEntry(data []byte, password string) bool {
+	_, err := pkcs12.ToPEM(data, password) //nolint:staticcheck // deprecated for its output, which is not used
+	return err != nil && strings.HasSuffix(err.Error(), trustedKeyUsageOID)
+}
+
+// trustedEntries picks the marked certificates of a store that has some. keytool writes them after the key's chain.
+func trustedEntries(own *x509.Certificate, all []*x509.Certificate) []*x509.Certificate {
+	chain := chainFrom(own, all)
+	if !slices.EqualFunc(chain, all[:len(chain)], (*x509.Certificate).Equal) {
+		return nil
+	}
+	// The last is marked even if it continues the chain, since at least one is.
+	return all[min(len(chain), len(all)-1):]
 }

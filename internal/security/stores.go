@@ -28,11 +28,26 @@ type keyStore struct {
 	password, keyPassword string
 }
 
-// contents is what a store holds. chain begins with the certificate of key.
+// contents is what a store holds. chain has the certificate of key and its issuers, in any order.
 type contents struct {
 	key     crypto.PrivateKey
 	chain   []*x509.Certificate
 	trusted []*x509.Certificate
+}
+
+// ownCertificate returns the certificate of the key, or nil.
+func (c contents) ownCertificate() *x509.Certificate {
+	signer, ok := c.key.(crypto.Signer)
+	if !ok {
+		return nil
+	}
+	public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool })
+	for _, certificate := range c.chain {
+		if ok && public.Equal(certificate.PublicKey) {
+			return certificate
+		}
+	}
+	return nil
 }
 
 func (s keyStore) given() bool { return s.location != "" || s.text != "" }
@@ -57,12 +72,11 @@ func (s keyStore) identity() ([]tls.Certificate, error) {
 	if !ok {
 		return nil, s.blame(errors.New("it holds no RSA, ECDSA or Ed25519 private key"))
 	}
-	public, _ := signer.Public().(interface{ Equal(crypto.PublicKey) bool })
-	own := slices.IndexFunc(held.chain, func(c *x509.Certificate) bool { return public != nil && public.Equal(c.PublicKey) })
-	if own < 0 {
+	own := held.ownCertificate()
+	if own == nil {
 		return nil, s.blame(errors.New("it holds no certificate for its private key"))
 	}
-	identity := tls.Certificate{PrivateKey: signer, Leaf: held.chain[own]}
+	identity := tls.Certificate{PrivateKey: signer, Leaf: own}
 	for _, c := range chainFrom(identity.Leaf, held.chain) {
 		identity.Certificate = append(identity.Certificate, c.Raw)
 	}

@@ -1,6 +1,7 @@
 package security
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -130,12 +131,24 @@ func (c *ClientTLS) Handshake(ctx context.Context, conn net.Conn, host string) (
 		}
 		return verifyHost(state.PeerCertificates[0], host)
 	}
+	settings.GetClientCertificate = c.chooseCertificate
 	secured := tls.Client(conn, settings)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close() // a cancelled handshake has closed it already
 		return nil, fmt.Errorf("TLS handshake with %s: %w", host, err)
 	}
 	return abruptConn{secured}, nil
+}
+
+// chooseCertificate is Go's choice, which goes by the issuers, but also serves a peer that trusts the certificate itself.
+func (c *ClientTLS) chooseCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	for _, own := range c.config.Certificates {
+		isOwn := func(subject []byte) bool { return own.Leaf != nil && bytes.Equal(subject, own.Leaf.RawSubject) }
+		if request.SupportsCertificate(&own) == nil || slices.ContainsFunc(request.AcceptableCAs, isOwn) {
+			return &own, nil
+		}
+	}
+	return &tls.Certificate{}, nil
 }
 
 // abruptConn closes without a farewell, for which a peer that has hung could keep us waiting.

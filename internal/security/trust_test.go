@@ -1,0 +1,107 @@
+package security
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"slices"
+	"testing"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/millrace-broker/millrace/internal/security/securitytest"
+)
+
+// tlsListener loads a lone broker's only listener.
+func tlsListener(t *testing.T, further ...string) (*Listener, error) {
+	t.Helper()
+	base := []string{"listeners=SSL://127.0.0.1:0", "security.inter.broker.protocol=SSL"}
+	cfg := settings(t, slices.Concat(base, further)...)
+	return newListener(cfg, cfg.Listeners()[0])
+}
+
+// handshake returns what each end makes of the other.
+func handshake(t *testing.T, client *ClientTLS, server *tls.Config) (clientErr, serverErr error) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	dialled, err := net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	accepted, err := listener.Accept()
+	must(t, err)
+	served := make(chan error)
+	go func() { served <- tls.Server(accepted, server).Handshake() }()
+	_, clientErr = client.Handshake(t.Context(), dialled, "localhost")
+	serverErr = <-served
+	_, _, _ = listener.Close(), dialled.Close(), accepted.Close()
+	return clientErr, serverErr
+}
+
+func TestAKeyStoreAsTrustStoreVouchesOnlyForItsOwnCertificate(t *testing.T) {
+	authority := securitytest.NewAuthority(t)
+	own, sibling := authority.Issue("broker"), authority.Issue("sibling")
+	for order, certificates := range map[string][]*x509.Certificate{
+		"own first":       {own.Certificate, authority.Certificate},
+		"authority first": {authority.Certificate, own.Certificate},
+	} {
+		data, err := pkcs12.Modern.Encode(own.Key, certificates[0], certificates[1:], securitytest.Password)
+		must(t, err)
+		path := securitytest.WriteFile(t, string(data))
+		l, err := tlsListener(t, "ssl.client.auth=required",
+			"ssl.keystore.location="+path, "ssl.keystore.password="+securitytest.Password,
+			"ssl.truststore.location="+path, "ssl.truststore.password="+securitytest.Password)
+		must(t, err)
+
+		if _, err := handshake(t, &ClientTLS{config: authority.Client(sibling)}, l.TLS); err == nil {
+			t.Errorf("%s: another client of the same authority is admitted", order)
+		}
+		if err, _ := handshake(t, l.client, authority.Client(sibling)); err == nil {
+			t.Errorf("%s: another server of the same authority is trusted", order)
+		}
+		if clientErr, serverErr := handshake(t, l.client, l.TLS); clientErr != nil || serverErr != nil {
+			t.Errorf("%s: brokers that share the store get %v and %v", order, clientErr, serverErr)
+		}
+	}
+}
+
+func TestTheTrustedEntriesOfAKeyStoreCount(t *testing.T) {
+	// keytool made these. Each holds the key of CN=broker, which CN=issuer signed.
+	for path, want := range map[string][]string{
+		"testdata/chain.p12":              {"broker"},
+		"testdata/chain-trusts-other.p12": {"broker", "other"},
+		"testdata/chain-trusts-both.p12":  {"broker", "issuer", "other"},
+		"testdata/leaf-trusts-issuer.p12": {"broker", "issuer"},
+	} {
+		held, err := keyStore{location: path, password: "hunter2"}.read(false)
+		must(t, err)
+		var got []string
+		for _, c := range held.trusted {
+			got = append(got, c.Subject.CommonName)
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Errorf("%s trusts %v, want %v", path, got, want)
+		}
+	}
+}
+
+// PEM cannot mark a certificate as trusted, so Kafka trusts them all.
+func TestAPEMTrustStoreVouchesForAllItsCertificates(t *testing.T) {
+	authority := securitytest.NewAuthority(t)
+	own := authority.Issue("broker")
+	text := contentOf(t, own.KeyStore(securitytest.PEM)) + contentOf(t, authority.TrustStore(securitytest.PEM))
+	pool, err := keyStore{text: text}.authorities()
+	must(t, err)
+	must(t, verifyChain([]*x509.Certificate{authority.Issue("sibling").Certificate}, pool, x509.ExtKeyUsageClientAuth))
+}
+
+func TestClientAuthenticationNeedsATrustStore(t *testing.T) {
+	keys := "ssl.keystore.location=" + securitytest.NewAuthority(t).Issue("broker").KeyStore(securitytest.PEM)
+	_, err := tlsListener(t, keys)
+	must(t, err)
+	for _, setting := range []string{
+		"ssl.client.auth=required", "ssl.client.auth=requested", "listener.name.ssl.ssl.client.auth=required",
+	} {
+		_, err := tlsListener(t, keys, setting)
+		wantError(t, err, "set ssl.truststore.location")
+	}
+}
