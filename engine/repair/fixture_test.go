@@ -32,12 +32,12 @@ func must[T any](v T, err error) T {
 }
 
 // unsynced is the real file system without the waiting. The crash tests use a simulated one.
-type unsynced struct{ ownerKeepingFS }
+type unsynced struct{ vfs.OwnerKeeping }
 
 type unsyncedFile struct{ vfs.File }
 
 func (u unsynced) Open(path string, flag int) (vfs.File, error) {
-	f, err := u.ownerKeepingFS.Open(path, flag)
+	f, err := u.OwnerKeeping.Open(path, flag)
 	if err != nil {
 		return nil, err
 	}

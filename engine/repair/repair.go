@@ -41,7 +41,7 @@ func (o Options) fileSystem() vfs.FS {
 	if o.fs != nil {
 		return o.fs
 	}
-	return ownerKeepingFS{}
+	return vfs.OwnerKeeping{}
 }
 
 // Span is a range of offsets, both ends included.

@@ -5,7 +5,7 @@ import "context"
 type contextKey struct{}
 
 // NewContext has an engine that is opened under the returned context use fsys.
-// It lets tests outside that package simulate the disk, with no option in its API.
+// It lets tests simulate the disk, and commands keep owners, with no option in the engine's API.
 func NewContext(ctx context.Context, fsys FS) context.Context {
 	return context.WithValue(ctx, contextKey{}, fsys)
 }

@@ -12,6 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Logs hold records, so other users get no access to what is new. The umask decides for the group.
+const (
+	fileMode = 0o660
+	dirMode  = 0o770
+)
+
 // OS is the real file system.
 type OS struct{}
 
@@ -28,7 +34,7 @@ func (OS) Open(path string, flag int) (File, error) {
 func openFile(path string, flag int) (*osFile, error) {
 	var fd int
 	err := uninterrupted(func() (err error) {
-		fd, err = unix.Open(path, flag|unix.O_CLOEXEC, 0o666)
+		fd, err = unix.Open(path, flag|unix.O_CLOEXEC, fileMode)
 		return err
 	})
 	if err != nil {
@@ -58,7 +64,7 @@ func (OS) Lock(path string) (File, error) {
 }
 
 // Mkdir implements FS.
-func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o777) }
+func (OS) Mkdir(path string) error { return os.Mkdir(path, dirMode) }
 
 // ReadDir implements FS.
 func (OS) ReadDir(path string) ([]Entry, error) {
