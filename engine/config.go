@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 const Forever time.Duration = math.MaxInt64
 
 // Config is one log's settings. Each is the Kafka topic config named beside it.
-// Start from DefaultConfig.
+//
+// Start from DefaultConfig. In a Config that is written as a literal instead, a
+// number left zero stands for its default, so that a limit which is left out deletes
+// nothing. FlushMessages and FlushInterval stay zero, which syncs every append.
 type Config struct {
 	SegmentBytes       int64         // segment.bytes
 	SegmentAge         time.Duration // segment.ms
@@ -43,9 +47,13 @@ type Config struct {
 	Codec      batch.Codec // compression.type, if Recompress
 	// The levels are compression.<codec>.level; 0 is the codec's default.
 	GzipLevel, LZ4Level, ZstdLevel int
+
+	// complete is set by DefaultConfig. Any zero was then put there on purpose.
+	complete bool
 }
 
-// DefaultConfig returns Kafka's defaults.
+// DefaultConfig returns Kafka's defaults, except that records are kept for ever:
+// nothing is deleted until Retention, RetentionBytes or Compact is set.
 func DefaultConfig() Config {
 	const day = 24 * time.Hour
 	return Config{
@@ -56,7 +64,7 @@ func DefaultConfig() Config {
 		FlushMessages:      math.MaxInt64,
 		FlushInterval:      Forever,
 		Delete:             true,
-		Retention:          7 * day,
+		Retention:          -1,
 		RetentionBytes:     -1,
 		FileDeleteDelay:    time.Minute,
 		DeleteRetention:    day,
@@ -65,7 +73,31 @@ func DefaultConfig() Config {
 		MaxBatchBytes:      1<<20 + batch.PrefixSize,
 		TimestampBeforeMax: Forever,
 		TimestampAfterMax:  Forever,
+		complete:           true,
 	}
+}
+
+// withDefaults fills in what a literal has left out.
+func (c Config) withDefaults() Config {
+	if c.complete {
+		return c
+	}
+	d := DefaultConfig()
+	c.SegmentBytes = cmp.Or(c.SegmentBytes, d.SegmentBytes)
+	c.SegmentAge = cmp.Or(c.SegmentAge, d.SegmentAge)
+	c.SegmentIndexBytes = cmp.Or(c.SegmentIndexBytes, d.SegmentIndexBytes)
+	c.IndexIntervalBytes = cmp.Or(c.IndexIntervalBytes, d.IndexIntervalBytes)
+	c.Retention = cmp.Or(c.Retention, d.Retention)
+	c.RetentionBytes = cmp.Or(c.RetentionBytes, d.RetentionBytes)
+	c.FileDeleteDelay = cmp.Or(c.FileDeleteDelay, d.FileDeleteDelay)
+	c.DeleteRetention = cmp.Or(c.DeleteRetention, d.DeleteRetention)
+	c.MaxCompactionLag = cmp.Or(c.MaxCompactionLag, d.MaxCompactionLag)
+	c.MinCleanableRatio = cmp.Or(c.MinCleanableRatio, d.MinCleanableRatio)
+	c.MaxBatchBytes = cmp.Or(c.MaxBatchBytes, d.MaxBatchBytes)
+	c.TimestampBeforeMax = cmp.Or(c.TimestampBeforeMax, d.TimestampBeforeMax)
+	c.TimestampAfterMax = cmp.Or(c.TimestampAfterMax, d.TimestampAfterMax)
+	c.complete = true
+	return c
 }
 
 // syncsEveryAppend reports whether nothing may be seen or acknowledged before it is on disk.

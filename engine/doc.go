@@ -7,7 +7,7 @@
 // A few names, which the example shows: [Open], [Engine.Create], [Engine.Log] and
 // [Engine.Close]; [Log.Append] of what a batch.Builder has built, [Log.Sync] and
 // [Log.Read]. [Log.Bounds] and [Log.OffsetForTime] say where to read, and [Config]
-// sets retention and compaction, which run by themselves.
+// turns on retention and compaction, which then run by themselves. Without it nothing is deleted.
 //
 // # What is there for a broker
 //

@@ -97,7 +97,7 @@ func (l *Log) TopicID() [16]byte {
 func (l *Log) Config() Config { return *l.config.Load() }
 
 // SetConfig puts new settings in force.
-func (l *Log) SetConfig(c Config) { l.config.Store(&c) }
+func (l *Log) SetConfig(c Config) { l.config.Store(new(c.withDefaults())) }
 
 // Size returns the bytes of all batches.
 func (l *Log) Size() int64 { return totalSize(l.segmentList()) }

@@ -16,6 +16,7 @@ type Options struct {
 	Scheduler *Scheduler
 	Logger    *slog.Logger
 	// Config gives the settings with which a topic's logs are loaded and created.
+	// Default: DefaultConfig, under which no record expires or is compacted.
 	Config func(topic string) Config
 	// Replicated leaves the high watermark to the caller. Otherwise it follows appends.
 	Replicated bool
@@ -78,7 +79,9 @@ func (o Options) withDefaults() Options {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	if o.Config == nil {
+	if given := o.Config; given != nil {
+		o.Config = func(topic string) Config { return given(topic).withDefaults() }
+	} else {
 		o.Config = func(string) Config { return DefaultConfig() }
 	}
 	if o.fs == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -28,17 +29,13 @@ type replica struct {
 	producerID  int64 // the highest that it mentions, or -1
 }
 
-// openLogs locks and loads a broker's directories. The topics' settings are
-// not known, so nothing may expire or be compacted meanwhile.
+// openLogs locks and loads a broker's directories. Under the engine's
+// default settings nothing expires or is compacted meanwhile.
 func openLogs(ctx context.Context, dirs []string, log *slog.Logger) (*engine.Engine, error) {
-	keepAll := engine.DefaultConfig()
-	keepAll.Delete, keepAll.Compact, keepAll.Retention, keepAll.RetentionBytes = false, false, -1, -1
-	return engine.Open(ctx, engine.Options{
+	return engine.Open(vfs.NewContext(ctx, vfs.OwnerKeeping{}), engine.Options{
 		Dirs:       dirs,
 		Logger:     log,
-		Config:     func(string) engine.Config { return keepAll },
 		Replicated: true, // which leaves the high watermarks alone
-		Cleaner:    engine.CleanerOptions{Disabled: true},
 	})
 }
 
