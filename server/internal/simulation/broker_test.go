@@ -16,19 +16,28 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
+	"github.com/millrace-broker/millrace/server/internal/group"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/txn"
 )
 
+const logDir = "/data"
+
 // The periods are odd, so that the tasks of one broker never fall due together.
-const checkpointInterval = 1700*time.Millisecond + 7
+const (
+	checkpointInterval     = 1700*time.Millisecond + 7
+	cleanerBackoff         = 600*time.Millisecond + 11
+	producerExpiryInterval = 1300*time.Millisecond + 13
+)
 
 var settings = sync.OnceValue(func() *config.Broker {
 	loaded, _, err := config.Load(config.Sources{Overrides: []string{
 		"replica.lag.time.max.ms=2502", "replica.fetch.wait.max.ms=997", "replica.fetch.max.bytes=200",
-		"auto.leader.rebalance.enable=false",
+		"auto.leader.rebalance.enable=false", "offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
 	}})
 	if err != nil {
 		panic(err)
@@ -63,6 +72,9 @@ type process struct {
 	controller *controller.Controller
 	handlers   *api.Server
 	fetches    *fetch.Service
+
+	groups       *group.Coordinator
+	transactions *txn.Coordinator
 }
 
 func (n *node) start() {
@@ -78,13 +90,27 @@ func (n *node) start() {
 	n.must(err)
 	p.scheduler = engine.NewScheduler(2, log)
 	p.logs, err = engine.Open(vfs.NewContext(p.ctx, n.disk), engine.Options{
-		Dirs: []string{"/data"}, Scheduler: p.scheduler, Logger: log, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
+		Dirs: []string{logDir}, Scheduler: p.scheduler, Logger: log, Replicated: true,
 		Config:                          func(topic string) engine.Config { return topics.Get(topic).Log },
 		HighWatermarkCheckpointInterval: checkpointInterval,
+		Cleaner:                         engine.CleanerOptions{Backoff: cleanerBackoff},
+		ProducerExpiration:              n.producerExpiration,
+		ProducerExpirationCheckInterval: producerExpiryInterval,
 	})
 	n.must(err)
 	missing, err := replica.FindMissing(p.ctx, n.session, p.logs, n.id)
 	n.must(err)
+	producerIDs := producerid.New(producerid.Options{
+		BrokerID: n.id, BrokerEpoch: p.epoch.Load, Protocol: settings().InterBrokerProtocol(),
+		Controller: p.linkToController(), Store: n.session,
+	})
+	p.groups = group.Start(group.Options{
+		Config: settings, Scheduler: p.scheduler, Metadata: p.cluster, Store: n.session, Logger: log,
+	})
+	p.transactions = txn.Start(txn.Options{
+		Config: settings, Scheduler: p.scheduler, Metadata: p.cluster, Store: n.session, Logger: log,
+		ProducerIDs: producerIDs, Connect: func(id int32) peer.Link { return p.linkTo(id) },
+	})
 	p.replicas = replica.Start(replica.Options{
 		BrokerID: n.id, BrokerEpoch: p.epoch.Load, Config: settings, Logger: log,
 		Engine: p.logs, Scheduler: p.scheduler, Metadata: p.cluster, Topics: topics, Store: n.session, Missing: missing,
@@ -99,6 +125,7 @@ func (n *node) start() {
 	p.handlers = api.New(api.Broker{
 		ID: n.id, Epoch: p.epoch.Load, Config: settings, Logger: log,
 		Store: n.session, Engine: p.logs, Metadata: p.cluster, Replicas: p.replicas, Controller: p.controller,
+		Groups: p.groups, Transactions: p.transactions, ProducerIDs: producerIDs,
 	})
 	p.fetches = &fetch.Service{Config: settings, Replicas: p.replicas, Metadata: p.cluster}
 	n.process = p
@@ -118,6 +145,8 @@ func (p *process) exit() {
 	p.controller.Close() // first, as cancelling renews an expired session
 	p.cancel()
 	p.replicas.Close()
+	p.transactions.Close()
+	p.groups.Close()
 	p.running.Wait()
 	p.must(p.logs.Close())
 	p.scheduler.Close()
@@ -150,10 +179,28 @@ func (p *process) reportStorage() {
 }
 
 func (p *process) Elected(partition *replica.Partition, epoch int32) {
+	switch partition.ID().Topic {
+	case metadata.OffsetsTopic:
+		p.groups.Elected(partition, epoch)
+	case metadata.TransactionsTopic:
+		p.transactions.Elected(partition, epoch)
+	}
 	if log, err := partition.Log(epoch); err == nil {
-		p.post(fmt.Sprint(p.id, " leads"), func() { p.topic.elected(p, log, epoch) })
+		p.post(fmt.Sprint(p.id, " leads"), func() {
+			if p.topic != nil {
+				p.topic.elected(p, log, epoch)
+			}
+		})
 	}
 }
 
-func (*process) Resigned(engine.Partition)  {}
-func (*process) Deleted([]metadata.Removed) {}
+func (p *process) Resigned(id engine.Partition) {
+	switch id.Topic {
+	case metadata.OffsetsTopic:
+		p.groups.Resigned(id.Index)
+	case metadata.TransactionsTopic:
+		p.transactions.Resigned(id.Index)
+	}
+}
+
+func (p *process) Deleted(partitions []metadata.Removed) { p.groups.Deleted(partitions) }

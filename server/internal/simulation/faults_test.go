@@ -16,18 +16,20 @@ import (
 
 const longestOutage = 4 * time.Second
 
-var faults = []struct {
+type fault struct {
 	name    string
 	weight  int
 	inflict func(*process)
-}{
+}
+
+var faults = []fault{
 	{"is killed", 4, (*process).kill},
 	{"loses power", 2, (*process).losePower},
 	{"loses its disk", 2, (*process).loseDisk},
 	{"shuts down", 2, (*process).shutDown},
-	{"is paused", 3, func(p *process) { p.pausedUntil = time.Now().Add(p.upTo(longestOutage)) }},
+	{"is paused", 3, (*process).pause},
 	{"loses its session", 2, (*process).loseSession},
-	{"is paused until its session expires", 2, func(p *process) { p.pausedUntil = time.Now().Add(p.upTo(longestOutage)); p.loseSession() }},
+	{"is paused until its session expires", 2, func(p *process) { p.pause(); p.loseSession() }},
 	{"will lose the reply to a write", 1, func(p *process) { p.session.writesLeft.Store(1 + p.rng.Int32N(3)) }},
 	{"deletes /controller", 1, (*process).unseatController},
 	{"asks for a reassignment", 3, (*process).reassign},
@@ -37,9 +39,9 @@ var faults = []struct {
 }
 
 // inflict picks a fault and a broker, with a bias towards the leader.
-func (w *world) inflict() {
-	p := w.nodes[w.rng.IntN(brokerCount)].process
-	if leader := w.topic.state.Leader; leader >= 0 && w.chance(30) {
+func (w *world) inflict(faults []fault, leader int32) {
+	p := w.nodes[w.rng.IntN(len(w.nodes))].process
+	if leader >= 0 && w.chance(30) {
 		p = w.nodes[leader].process
 	}
 	if p == nil || p.paused() {
@@ -59,6 +61,8 @@ func (w *world) inflict() {
 	}
 }
 
+func (p *process) pause() { p.pausedUntil = time.Now().Add(p.upTo(longestOutage)) }
+
 func (p *process) kill() { p.crash(nil) }
 
 func (p *process) losePower() {
@@ -70,9 +74,8 @@ func (p *process) loseDisk() { p.crash(func(*vfs.Mem) *vfs.Mem { return vfs.NewM
 
 // crash ends the process, and starts another later. The damage is done only if the replica is not the last in sync.
 func (p *process) crash(damage func(*vfs.Mem) *vfs.Mem) {
-	n, disk, downtime := p.node, p.disk.Kill(), p.upTo(longestOutage)
-	p.exit()
-	n.disk = disk
+	n, downtime := p.node, p.upTo(longestOutage)
+	p.halt()
 	// Half the time, the next process is already waiting when the session times out.
 	if n.chance(50) {
 		n.after(n.upTo(downtime), nil, fmt.Sprint(n.id, " is missed by the store"), n.endSession)
@@ -85,6 +88,13 @@ func (p *process) crash(damage func(*vfs.Mem) *vfs.Mem) {
 		}
 		n.start()
 	})
+}
+
+// halt ends the process as SIGKILL does.
+func (p *process) halt() {
+	disk := p.disk.Kill()
+	p.exit()
+	p.disk = disk
 }
 
 func (p *process) shutDown() {
@@ -130,9 +140,13 @@ func (p *process) reassign() {
 		replicas = p.someReplicas()
 	}
 	p.note("to %v", replicas)
-	p.ask(&kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
+	p.ask(reassignment(replicas), func() {})
+}
+
+func reassignment(replicas []int32) kmsg.Request {
+	return &kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
 		Topic: partition.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: replicas}},
-	}}}, func() {})
+	}}}
 }
 
 func (p *process) electPreferred() { p.ask(&kmsg.ElectLeadersRequest{Version: 2}, func() {}) }

@@ -39,8 +39,12 @@ func (w *world) createTopic() {
 	}
 	replicas, minISR := w.someReplicas(), strconv.Itoa(1+w.rng.IntN(2))
 	w.note("topic %d is created on %v with min.insync.replicas=%s", t.id[0], replicas, minISR)
+	config := map[string]string{"min.insync.replicas": minISR}
+	if w.segmentBytes > 0 {
+		config["segment.bytes"] = strconv.Itoa(w.segmentBytes)
+	}
 	_, err := znode.CreateTopic(w.t.Context(), w.admin, znode.NewTopic{
-		Name: partition.Topic, ID: t.id, Replicas: [][]int32{replicas}, Config: map[string]string{"min.insync.replicas": minISR},
+		Name: partition.Topic, ID: t.id, Replicas: [][]int32{replicas}, Config: config,
 	})
 	w.must(err)
 	w.topic = t
@@ -54,17 +58,18 @@ func (t *topic) delete() {
 	t.deleting = true
 	t.must(znode.MarkForDeletion(t.t.Context(), t.admin, partition.Topic)...)
 	t.every(time.Second, "", func() bool {
-		_, exists, err := t.admin.Exists(t.t.Context(), znode.TopicPath(partition.Topic))
-		if t.must(err); !exists {
+		gone := t.topicIsGone()
+		if gone {
 			t.createTopic()
 		}
-		return exists
+		return !gone
 	})
 }
 
-func (t *topic) broken(format string, args ...any) {
-	t.t.Helper()
-	t.t.Fatalf("invariant broken: "+format, args...)
+func (w *world) topicIsGone() bool {
+	_, exists, err := w.admin.Exists(w.t.Context(), znode.TopicPath(partition.Topic))
+	w.must(err)
+	return !exists
 }
 
 // check runs after every step.
@@ -120,7 +125,9 @@ func (t *topic) checkLog(id int) {
 		t.broken("the bounds of broker %d are out of order: %+v", id, m.bounds)
 	}
 	for offset := m.bounds.Start; offset < m.bounds.HighWatermark; offset++ {
-		t.commit(offset, m.values[offset])
+		if value := m.values[offset]; value != "" { // checkElectable judges a gap
+			t.commit(offset, value)
+		}
 	}
 }
 

@@ -1,8 +1,6 @@
 package simulation
 
 import (
-	"fmt"
-
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -37,6 +35,7 @@ func (m *mirror) lacks(offset int64, value string) bool {
 	return offset >= m.bounds.Start && m.values[offset] != value
 }
 
+// valueAt returns "" for an offset that holds no record.
 func valueAt(log *engine.Log, offset int64) (string, error) {
 	var records engine.Range
 	if err := log.Read(offset, engine.ReadOptions{MaxBytes: 1, AtLeastOne: true, Isolation: engine.ReadToEnd}, &records); err != nil {
@@ -44,7 +43,7 @@ func valueAt(log *engine.Log, offset int64) (string, error) {
 	}
 	defer records.Release()
 	data, err := bytesOf(&records)
-	if err != nil {
+	if err != nil || len(data) == 0 {
 		return "", err
 	}
 	first, _, err := batch.Next(data)
@@ -56,7 +55,7 @@ func valueAt(log *engine.Log, offset int64) (string, error) {
 			return string(record.Value), err
 		}
 	}
-	return "", fmt.Errorf("offset %d holds no record", offset)
+	return "", nil
 }
 
 func bytesOf(records *engine.Range) (data []byte, err error) {

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/wire"
-	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 )
 
@@ -86,7 +84,11 @@ func (x *exchange) send() {
 		x.conn.serial = w.connections
 	}
 	delay := w.latency()
-	if x.unlucky() {
+	if slices.Contains(w.heldUp, kmsg.Key(x.request.Key())) && w.chance(35) {
+		w.note("FAULT: %s is held up on %d", x.name, x.conn.serial)
+		x.finish(nil)
+		delay = w.upTo(1500 * time.Millisecond)
+	} else if x.unlucky() {
 		if x.finish(nil); w.chance(50) {
 			return
 		}
@@ -121,45 +123,4 @@ func (x *exchange) finish(resp kmsg.Response) {
 		default:
 		}
 	})
-}
-
-// serve returns nil where a broker would hang up.
-func (p *process) serve(x *exchange) kmsg.Response {
-	req, isFetch := x.request.(*kmsg.FetchRequest)
-	if !isFetch {
-		resp, _ := p.handlers.RequestOn(p.ctx, x.conn.serial, x.request)
-		return resp
-	}
-	if x.conn.peer == nil {
-		x.conn.peer, x.conn.reader = p, p.fetches.NewReader()
-	}
-	var decoded wire.FetchRequest
-	if x.conn.peer != p || decoded.Decode(req.AppendTo(nil), req.Version, math.MaxInt) != nil {
-		return nil
-	}
-	session, cursors, err := x.conn.reader.Fetch(p.ctx, &decoded, fetch.Terms{})
-	resp := &kmsg.FetchResponse{Version: req.Version, SessionID: session, ErrorCode: errcode.Of(err)}
-	if err != nil {
-		return resp
-	}
-	defer x.conn.reader.Finish()
-	for _, c := range cursors {
-		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{
-			Topic: c.Topic, TopicID: c.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answerOf(c)},
-		})
-	}
-	return resp
-}
-
-func answerOf(c *fetch.Cursor) kmsg.FetchResponseTopicPartition {
-	answer, err := kmsg.NewFetchResponseTopicPartition(), c.Err
-	if err == nil {
-		answer.HighWatermark, answer.LogStartOffset = c.Range.Bounds.HighWatermark, c.Range.Bounds.Start
-		answer.RecordBatches, err = bytesOf(&c.Range)
-	}
-	if c.Diverging != nil {
-		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = c.Diverging.Epoch, c.Diverging.EndOffset
-	}
-	answer.Partition, answer.ErrorCode = c.Index, errcode.Of(err)
-	return answer
 }

@@ -13,7 +13,7 @@ import (
 
 var (
 	firstSeed  = flag.Uint64("seed", 1, "the first seed")
-	seedCount  = flag.Uint64("seeds", 100, "how many seeds TestSeeds runs; TestSeedsReplay runs a tenth")
+	seedCount  = flag.Uint64("seeds", 100, "how many seeds TestSeeds runs; the other tests run a fraction")
 	showEvents = flag.Bool("events", false, "print every event, and the brokers' logs")
 )
 
@@ -27,23 +27,38 @@ type outcome struct {
 	forfeit bool
 }
 
-func simulate(t *testing.T, seed uint64) (result outcome) {
+// scenario is a workload with its faults. What it leaves to chance, the seed decides.
+type scenario struct {
+	brokers int32
+	play    func(*world)
+}
+
+var replication = scenario{brokerCount, func(w *world) {
+	w.createTopic()
+	w.suffer(faults)
+	w.recover()
+}}
+
+func (s scenario) simulate(t *testing.T, seed uint64) (result outcome) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, seed)
+		w := newWorld(t, seed, s.brokers)
 		defer w.close()
-		for _, n := range w.nodes {
-			w.after(w.upTo(100*time.Millisecond), nil, fmt.Sprint(n.id, " starts"), n.start)
-		}
-		w.createTopic()
-		w.suffer()
-		w.recover()
-		result = outcome{w.history.String(), w.topic.forfeit}
+		w.startBrokers()
+		s.play(w)
+		result = outcome{w.history.String(), w.topic != nil && w.topic.forfeit}
 	})
 	return result
 }
 
-func (w *world) suffer() {
+func (s scenario) replay(t *testing.T, seed uint64) {
+	t.Helper()
+	if first, again := s.simulate(t, seed).history, s.simulate(t, seed).history; first != again {
+		t.Fatalf("seed %d gave two histories:\n%s", seed, cmp.Diff(first, again))
+	}
+}
+
+func (w *world) suffer(faults []fault) {
 	end := time.Now().Add(timeOfFaults)
 	untilEnd := func(do func()) func() bool {
 		return func() bool {
@@ -56,7 +71,7 @@ func (w *world) suffer() {
 	}
 	w.trouble = []int{0, 2, 5, 15}[w.rng.IntN(4)]
 	w.every(600*time.Millisecond, "", untilEnd(w.produce))
-	w.every(time.Second+w.upTo(3*time.Second), "", untilEnd(w.inflict))
+	w.every(time.Second+w.upTo(3*time.Second), "", untilEnd(func() { w.inflict(faults, w.topic.state.Leader) }))
 	w.run(timeOfFaults, func() bool { return w.topic.forfeit })
 	w.trouble = 0
 	w.note("the faults end")
@@ -94,7 +109,7 @@ func TestSeeds(t *testing.T) {
 	var forfeits, faults, acks uint64
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			result := simulate(t, seed)
+			result := replication.simulate(t, seed)
 			faults += uint64(strings.Count(result.history, "FAULT"))
 			acks += uint64(strings.Count(result.history, "is acknowledged"))
 			if result.forfeit {
@@ -110,8 +125,6 @@ func TestSeeds(t *testing.T) {
 
 func TestSeedsReplay(t *testing.T) {
 	for seed := *firstSeed; seed <= *firstSeed+*seedCount/10; seed++ {
-		if first, again := simulate(t, seed).history, simulate(t, seed).history; first != again {
-			t.Fatalf("seed %d gave two histories:\n%s", seed, cmp.Diff(first, again))
-		}
+		replication.replay(t, seed)
 	}
 }

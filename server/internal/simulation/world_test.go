@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -29,7 +31,14 @@ type world struct {
 	tree  *embedded.Tree
 	admin store.Store
 	nodes []*node
-	topic *topic
+	topic *topic // nil where a client judges the brokers by their answers
+
+	// producerExpiration is how long logs remember an idle producer. Zero is the default.
+	producerExpiration time.Duration
+	// segmentBytes is the topic's segment.bytes. Zero is the default.
+	segmentBytes int
+	// heldUp are the kinds of request that often arrive after their own repeat.
+	heldUp []kmsg.Key
 
 	agenda      []*event // by due time
 	trouble     int      // the percentage of messages that are lost, and of those that are slow
@@ -56,15 +65,21 @@ type posting struct {
 	act  func()
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
+func newWorld(t *testing.T, seed uint64, brokers int32) *world {
 	t.Helper()
 	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), tree: embedded.InMemory(), bell: waiting.NewSignal()}
 	w.admin = w.tree.Connect()
 	w.must(znode.CreateRoots(t.Context(), w.admin))
-	for id := range int32(brokerCount) {
+	for id := range brokers {
 		w.nodes = append(w.nodes, &node{world: w, id: id, disk: vfs.NewMem()})
 	}
 	return w
+}
+
+func (w *world) startBrokers() {
+	for _, n := range w.nodes {
+		w.after(w.upTo(100*time.Millisecond), nil, fmt.Sprint(n.id, " starts"), n.start)
+	}
 }
 
 func (w *world) close() {
@@ -81,6 +96,11 @@ func (w *world) must(errs ...error) {
 	if err := errors.Join(errs...); err != nil {
 		w.t.Fatal(err)
 	}
+}
+
+func (w *world) broken(format string, args ...any) {
+	w.t.Helper()
+	w.t.Fatalf("invariant broken: "+format, args...)
 }
 
 func (w *world) note(format string, args ...any) {
@@ -132,7 +152,9 @@ func (w *world) every(limit time.Duration, name string, do func() bool) {
 func (w *world) run(limit time.Duration, done func() bool) bool {
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); w.step(deadline) {
 		synctest.Wait()
-		w.topic.check()
+		if w.topic != nil {
+			w.topic.check()
+		}
 		w.collect()
 		if done() {
 			return true
