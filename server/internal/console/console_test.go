@@ -152,7 +152,8 @@ func TestUnknownLagIsNotZero(t *testing.T) {
 	if got, want := totalOf(g), (totalLag{Partitions: 2, Unmeasured: 1, Lag: 7}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if rows := offsetRows(g); *rows[0].LagSeconds != 60 || rows[1] != (offsetRow{Committed: 3}) {
+	if rows := offsetRows(g); *rows[0].LagSeconds != 60 || *rows[1].Committed != 3 ||
+		rows[1] != (offsetRow{Committed: rows[1].Committed}) {
 		t.Errorf("got %+v", rows)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/lag"
 )
 
-// offsetRow is a group's place in one partition. What has not been measured is nil.
+// offsetRow is a group's place in one partition. What has not been committed or measured is nil.
 type offsetRow struct {
 	Topic         string   `json:"topic"`
 	Index         int32    `json:"index"`
 	Client        *string  `json:"client"`
-	Committed     int64    `json:"committed"`
+	Committed     *int64   `json:"committed"`
 	HighWatermark *int64   `json:"highWatermark"`
 	Lag           *int64   `json:"lag"`
 	LagSeconds    *float64 `json:"lagSeconds"`
@@ -56,14 +56,14 @@ func offsetRows(g lag.Group) []offsetRow {
 	rows := make([]offsetRow, len(g.Partitions))
 	for i, p := range g.Partitions {
 		rows[i] = offsetRow{
-			Topic: p.ID.Topic, Index: p.ID.Index, Committed: p.Committed,
+			Topic: p.ID.Topic, Index: p.ID.Index, Committed: known(p.Committed),
 			HighWatermark: known(p.End), Lag: known(p.Records), LagSeconds: known(p.Age.Seconds()),
 		}
 	}
 	return rows
 }
 
-// known returns nil for [lag.Unknown], in whichever unit.
+// known returns nil for [lag.Unknown], in whichever unit, and for an offset that was never committed.
 func known[T int64 | float64](figure T) *T {
 	if figure < 0 {
 		return nil

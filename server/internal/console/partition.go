@@ -47,11 +47,11 @@ type block struct {
 	Segments int `json:"segments"`
 }
 
-// reader is a group that has an offset in a partition.
+// reader is a group that reads a partition.
 type reader struct {
 	groupName
-	Committed int64 `json:"committed"`
-	Lag       int64 `json:"lag"`
+	Committed *int64 `json:"committed"` // nil if it never has
+	Lag       int64  `json:"lag"`
 }
 
 func (b *Broker) partition(r *http.Request) (partitionPage, error) {
@@ -75,7 +75,7 @@ func (b *Broker) partition(r *http.Request) (partitionPage, error) {
 	view.Blocks = blocksOf(segments)
 	slices.Reverse(segments)
 	view.Segments = pageOf(segments, r.FormValue("page"), segmentsPerPage)
-	view.Readers = pageOf(b.readersOf(log.Partition(), view.Log.HighWatermark), r.FormValue("readers"), readersPerPage)
+	view.Readers = pageOf(b.readersOf(log.Partition(), view.Log), r.FormValue("readers"), readersPerPage)
 	return view, nil
 }
 
@@ -111,16 +111,19 @@ func blocksOf(segments []segmentRow) (blocks []block) {
 }
 
 // readersOf measures lag against the copy that is drawn, so that the figures agree with the picture.
-func (b *Broker) readersOf(p engine.Partition, highWatermark int64) (readers []reader) {
+func (b *Broker) readersOf(p engine.Partition, log *logState) (readers []reader) {
 	listings, _ := b.listGroups(func(string) bool { return true })
 	for _, listing := range listings {
-		offsets, err := b.Groups.Fetch(listing.ID, []engine.Partition{p}, false)
-		if err != nil { // the group has just moved
+		offset, reads, err := b.Groups.PositionIn(listing.ID, p)
+		if err != nil || !reads { // with an error, the group has just moved
 			continue
 		}
-		if committed := offsets[0].Offset.Offset; committed >= 0 {
-			readers = append(readers, reader{groupName: nameOf(listing.ID), Committed: committed, Lag: max(0, highWatermark-committed)})
+		row := reader{groupName: nameOf(listing.ID), Committed: known(offset)}
+		if row.Committed == nil {
+			offset = log.Start
 		}
+		row.Lag = max(0, log.HighWatermark-offset)
+		readers = append(readers, row)
 	}
 	return readers
 }

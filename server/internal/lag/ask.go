@@ -31,72 +31,126 @@ type question struct {
 	committed int64
 }
 
+func (q question) uncommitted() bool { return q.committed < 0 }
+
+// answers are what a leader has told of its partitions.
+type answers map[engine.Partition]kmsg.ListOffsetsResponseTopicPartition
+
 // measure asks one leader about its partitions. Beside an error, it returns what it has learnt.
 func measure(ctx context.Context, leader kmsg.Requestor, questions []question) (map[reader]Partition, error) {
 	slices.SortFunc(questions, func(a, b question) int { return a.partition.Compare(b.partition) })
 	measured := make(map[reader]Partition, len(questions))
 	var denial error
 	for chunk := range slices.Chunk(questions, MaxLookups) {
-		req, asked := request(chunk)
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		resp, err := req.RequestWith(ctx, leader)
-		cancel()
+		uncommitted := slices.DeleteFunc(slices.Clone(chunk), func(q question) bool { return !q.uncommitted() })
+		starts, err := listOffsets(ctx, leader, replica.Earliest, byPartition(uncommitted))
 		if err != nil {
 			return measured, err
 		}
-		denial = cmp.Or(denial, record(resp, asked, time.Now(), measured))
+		asked := byPartition(chunk)
+		ends, err := listOffsets(ctx, leader, replica.Latest, asked)
+		if err != nil {
+			return measured, err
+		}
+		now := time.Now()
+		for _, its := range asked {
+			record(its, starts, ends, now, measured)
+		}
+		denial = cmp.Or(denial, ends.denial())
 	}
 	return measured, denial
 }
 
-// request takes questions in the order of their partitions, and returns them by partition too.
-func request(questions []question) (*kmsg.ListOffsetsRequest, map[engine.Partition][]question) {
+// byPartition splits questions that are in the order of their partitions.
+func byPartition(questions []question) (runs [][]question) {
+	for len(questions) > 0 {
+		n := 1
+		for n < len(questions) && questions[n].partition == questions[0].partition {
+			n++
+		}
+		runs, questions = append(runs, questions[:n]), questions[n:]
+	}
+	return runs
+}
+
+// listOffsets asks where partitions start or end. With the ends it asks for the time at each committed offset.
+func listOffsets(ctx context.Context, leader kmsg.Requestor, which int64, asked [][]question) (answers, error) {
+	if len(asked) == 0 {
+		return nil, nil
+	}
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.Version, req.ReplicaID = listOffsetsVersion, asConsumer
-	asked := map[engine.Partition][]question{}
-	for len(questions) > 0 {
+	for _, questions := range asked {
 		id := questions[0].partition
-		var offsets []int64
-		for len(offsets) < len(questions) && questions[len(offsets)].partition == id {
-			offsets = append(offsets, questions[len(offsets)].committed)
-		}
-		asked[id], questions = questions[:len(offsets)], questions[len(offsets):]
-
 		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.Timestamp = id.Index, replica.Latest
-		setTimesField(&p.UnknownTags, offsets)
+		p.Partition, p.Timestamp = id.Index, which
+		if which == replica.Latest {
+			offsets := make([]int64, len(questions))
+			for i, q := range questions {
+				offsets[i] = q.committed // the leader takes one below the log's start for that start
+			}
+			setTimesField(&p.UnknownTags, offsets)
+		}
 		if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].Topic != id.Topic {
 			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: id.Topic})
 		}
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, p)
 	}
-	return req, asked
-}
-
-// record enters a leader's answers in measured. Of their errors, it returns the one that will not pass by itself.
-func record(resp *kmsg.ListOffsetsResponse, asked map[engine.Partition][]question, now time.Time, measured map[reader]Partition) (denial error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	resp, err := req.RequestWith(ctx, leader)
+	if err != nil {
+		return nil, err
+	}
+	told := make(answers, len(asked))
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			if answer.ErrorCode == kerr.TopicAuthorizationFailed.Code {
-				denial = fmt.Errorf("this broker's principal may not describe the topic %s", topic.Topic)
-			}
-			if answer.ErrorCode != 0 {
-				continue
-			}
-			questions := asked[engine.Partition{Topic: topic.Topic, Index: answer.Partition}]
-			times := timesField(&answer.UnknownTags, len(questions))
-			for i, q := range questions {
-				p := Partition{ID: q.partition, Committed: q.committed, End: answer.Offset, Records: max(answer.Offset-q.committed, 0), Age: Unknown}
-				switch {
-				case p.Records == 0, i < len(times) && times[i] == nothingToRead:
-					p.Age = 0
-				case i < len(times) && times[i] >= 0:
-					p.Age = max(now.Sub(time.UnixMilli(times[i])), 0)
-				}
-				measured[q.reader] = p
-			}
+			told[engine.Partition{Topic: topic.Topic, Index: answer.Partition}] = answer
 		}
 	}
-	return denial
+	return told, nil
+}
+
+func (a answers) of(id engine.Partition) (answer kmsg.ListOffsetsResponseTopicPartition, known bool) {
+	answer, known = a[id]
+	return answer, known && answer.ErrorCode == 0
+}
+
+// denial returns the one error among the answers that will not pass by itself.
+func (a answers) denial() error {
+	for id, answer := range a {
+		if answer.ErrorCode == kerr.TopicAuthorizationFailed.Code {
+			return fmt.Errorf("this broker's principal may not describe the topic %s", id.Topic)
+		}
+	}
+	return nil
+}
+
+// record enters in measured what the answers tell of the questions about one partition.
+func record(questions []question, starts, ends answers, now time.Time, measured map[reader]Partition) {
+	id := questions[0].partition
+	start, startKnown := starts.of(id)
+	end, endKnown := ends.of(id)
+	if !endKnown {
+		return
+	}
+	times := timesField(&end.UnknownTags, len(questions))
+	for i, q := range questions {
+		next := q.committed
+		if q.uncommitted() {
+			if !startKnown {
+				continue
+			}
+			next = start.Offset
+		}
+		p := Partition{ID: id, Committed: q.committed, End: end.Offset, Records: max(end.Offset-next, 0), Age: Unknown}
+		switch {
+		case p.Records == 0, i < len(times) && times[i] == nothingToRead:
+			p.Age = 0
+		case i < len(times) && times[i] >= 0:
+			p.Age = max(now.Sub(time.UnixMilli(times[i])), 0)
+		}
+		measured[q.reader] = p
+	}
 }

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// maxPositions bounds the groups and committed offsets, together, that are measured.
+	// maxPositions bounds the groups and their partitions, together, that are measured.
 	maxPositions = 100_000
 	// patience is how long a reader waits for the leaders.
 	patience = 75 * time.Millisecond
@@ -37,9 +37,10 @@ const Unknown = -1
 
 // Partition is a group's lag in one partition.
 type Partition struct {
-	ID        engine.Partition
+	ID engine.Partition
+	// Committed is negative if the group has never committed here. All that the log holds is then unread.
 	Committed int64
-	// End is the high watermark, and Records how far Committed is below it. They are Unknown if the leader has not answered.
+	// End is the high watermark, and Records the unread offsets below it. They are Unknown if the leader has not answered.
 	End, Records int64
 	// Age is how long the oldest unread batch had waited, by its timestamp. It is also Unknown if
 	// the batch has none, or the leader is Apache Kafka.
@@ -128,7 +129,7 @@ func (m *Monitor) Measure(positions []group.Position) []Group {
 		for _, offset := range position.Offsets {
 			id, committed := offset.Partition, offset.Offset.Offset
 			state := m.opts.Metadata.Partition(id.Topic, id.Index)
-			if state == nil || committed < 0 {
+			if state == nil {
 				continue
 			}
 			g.Partitions = append(g.Partitions, unmeasured(id, committed))

@@ -27,9 +27,9 @@ func writeGroups(p *page, groups []lag.Group, left int) {
 		}
 	}
 	byGroup("millrace_group_members", "The group's members.", func(f *family, l labels, g *lag.Group) { f.add(l, int64(g.Members)) })
-	byGroup("millrace_group_lag_records", "The sum of the group's lag in its partitions, if it has offsets and all are known.",
+	byGroup("millrace_group_lag_records", "The sum of the group's lag in its partitions, if it has any and all are known.",
 		func(f *family, l labels, g *lag.Group) { f.addRecords(l, g.Records) })
-	byGroup("millrace_group_lag_seconds", "The greatest of the group's lags in seconds, if it has offsets and all are known.",
+	byGroup("millrace_group_lag_seconds", "The greatest of the group's lags in seconds, if it has any and all are known.",
 		func(f *family, l labels, g *lag.Group) { f.addAge(l, g.Age) })
 	byGroup("millrace_group_lag_unknown_partitions", "The group's partitions whose leader has not told where they end.",
 		func(f *family, l labels, g *lag.Group) {
@@ -39,7 +39,7 @@ func writeGroups(p *page, groups []lag.Group, left int) {
 			}
 			f.add(l, unknown)
 		})
-	byGroup("millrace_consumer_lag_records", "The high watermark less the committed offset.", func(f *family, l labels, g *lag.Group) {
+	byGroup("millrace_consumer_lag_records", "The high watermark less the committed offset or, without one, the log start.", func(f *family, l labels, g *lag.Group) {
 		for _, partition := range g.Partitions {
 			f.addRecords(l.withPartition(partition.ID), partition.Records)
 		}

@@ -25,6 +25,8 @@ type group struct {
 	Lag          *int64      `json:"lag"`
 	Members      []member    `json:"members"`
 	Partitions   []partition `json:"partitions"`
+	// wholeTopics are those of which the group is to read every partition.
+	wholeTopics []string
 }
 
 type member struct {
@@ -35,7 +37,7 @@ type member struct {
 	Partitions int     `json:"partitions"`
 }
 
-// partition is one that a group has an offset in, or that a member holds.
+// partition is one that a group has an offset in, that a member holds, or that belongs to one of its wholeTopics.
 type partition struct {
 	offsets.Partition
 	Offset   *int64 `json:"offset"`
@@ -78,7 +80,7 @@ func readOnce(ctx context.Context, c *client.Client, names []string) ([]group, e
 func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 	g := group{
 		Name: d.Group, State: d.State, ProtocolType: d.ProtocolType, Assignor: d.Protocol, Coordinator: d.Coordinator.NodeID,
-		Members: []member{}, Partitions: []partition{},
+		Members: []member{},
 	}
 	found := make(map[offsets.Partition]partition)
 	for _, m := range d.Members {
@@ -95,10 +97,11 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 			found[key] = p
 		}
 	})
-	for _, key := range offsets.Sorted(found) {
-		p := found[key]
-		p.Partition = key
-		g.Partitions = append(g.Partitions, p)
+	g.Partitions = inOrder(found)
+	if d.ProtocolType == "consumer" { // clients that assign themselves partitions may want only some
+		if g.wholeTopics = d.JoinTopics(); len(g.wholeTopics) == 0 { // only a stable group tells its subscriptions
+			g.wholeTopics = g.topics()
+		}
 	}
 	return g
 }
@@ -122,16 +125,22 @@ func (g group) topics() []string {
 	return slices.Compact(names)
 }
 
-// existing returns those of the groups' partitions that have not been deleted.
-func existing(ctx context.Context, c *client.Client, groups ...group) ([]kadm.PartitionDetail, error) {
+// listTopics describes the topics that the groups read.
+func listTopics(ctx context.Context, c *client.Client, groups ...group) (kadm.TopicDetails, error) {
 	var names []string
 	for _, g := range groups {
-		names = append(names, g.topics()...)
+		names = append(append(names, g.topics()...), g.wholeTopics...)
 	}
-	if slices.Sort(names); len(names) == 0 {
+	if len(names) == 0 {
 		return nil, nil
 	}
+	slices.Sort(names)
 	topics, err := c.Admin.ListTopics(ctx, slices.Compact(names)...)
+	return topics, client.Refusal(err, "")
+}
+
+// existing returns those of the groups' partitions that have not been deleted.
+func existing(topics kadm.TopicDetails, groups ...group) []kadm.PartitionDetail {
 	details := make(map[offsets.Partition]kadm.PartitionDetail)
 	for _, g := range groups {
 		for _, p := range g.Partitions {
@@ -140,16 +149,43 @@ func existing(ctx context.Context, c *client.Client, groups ...group) ([]kadm.Pa
 			}
 		}
 	}
-	return slices.Collect(maps.Values(details)), client.Refusal(err, "")
+	return slices.Collect(maps.Values(details))
+}
+
+// addUncommitted adds the partitions that the group is to read, though it has no offset there and no member holds them.
+func (g *group) addUncommitted(topics kadm.TopicDetails) {
+	found := make(map[offsets.Partition]partition)
+	for _, name := range g.wholeTopics {
+		for index := range topics[name].Partitions {
+			found[offsets.Partition{Topic: name, Index: index}] = partition{}
+		}
+	}
+	for _, p := range g.Partitions {
+		found[p.Partition] = p
+	}
+	g.Partitions = inOrder(found)
+}
+
+func inOrder(found map[offsets.Partition]partition) []partition {
+	partitions := make([]partition, 0, len(found))
+	for _, key := range offsets.Sorted(found) {
+		p := found[key]
+		p.Partition = key
+		partitions = append(partitions, p)
+	}
+	return partitions
 }
 
 // addLag fills in what can be learned. A group with a partition whose end is not known has no total, as that would be too low.
 func addLag(ctx context.Context, c *client.Client, groups []group) error {
-	partitions, err := existing(ctx, c, groups...)
+	topics, err := listTopics(ctx, c, groups...)
 	if err != nil {
 		return err
 	}
-	ranges, err := offsets.Query{Partitions: partitions}.Ranges(ctx, c)
+	for i := range groups {
+		groups[i].addUncommitted(topics)
+	}
+	ranges, err := offsets.Query{Partitions: existing(topics, groups...)}.Ranges(ctx, c)
 	for i := range groups {
 		total, counted, complete := int64(0), false, true
 		for j := range groups[i].Partitions {
@@ -159,10 +195,9 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 				complete = complete && err == nil
 				continue
 			}
-			if p.End = &r.End; p.Offset != nil {
-				p.Lag = new(max(0, r.End-*p.Offset))
-				total, counted = total+*p.Lag, true
-			}
+			next := cmp.Or(p.Offset, &r.Start)
+			p.End, p.Lag = &r.End, new(max(0, r.End-*next))
+			total, counted = total+*p.Lag, true
 		}
 		if counted && complete {
 			groups[i].Lag = &total

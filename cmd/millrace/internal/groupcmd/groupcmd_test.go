@@ -11,17 +11,21 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 )
 
-// TestGolden has one directive of its own: "member TOPIC GROUP" consumes until the script ends.
+// TestGolden has two directives of its own: "member TOPIC GROUP" consumes until the script ends,
+// and "stuck-member TOPIC GROUP" joins but never commits.
 func TestGolden(t *testing.T) {
 	clitest.Suite{
-		Commands:   []func() *cobra.Command{New, recordcmd.Produce, recordcmd.Consume},
-		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"member": startMember},
-		Scrub:      map[string]string{`millrace-[0-9a-f-]{36}`: "millrace-UUID"},
+		Commands: []func() *cobra.Command{New, recordcmd.Produce, recordcmd.Consume},
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
+			"member": startMember, "stuck-member": startStuckMember,
+		},
+		Scrub: map[string]string{`millrace-[0-9a-f-]{36}`: "millrace-UUID"},
 	}.Run(t)
 }
 
@@ -39,6 +43,14 @@ func startMember(s *clitest.Script, d *datadriven.TestData) string {
 		stop()
 		running.Wait()
 	})
+	return ""
+}
+
+func startStuckMember(s *clitest.Script, d *datadriven.TestData) string {
+	member, err := kgo.NewClient(kgo.SeedBrokers(s.Addr), kgo.DisableAutoCommit(),
+		kgo.ConsumeTopics(d.CmdArgs[0].Key), kgo.ConsumerGroup(d.CmdArgs[1].Key))
+	s.Check(err)
+	s.T.Cleanup(member.Close)
 	return ""
 }
 

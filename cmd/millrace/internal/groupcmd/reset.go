@@ -141,7 +141,8 @@ func (r *reset) run(ctx context.Context, c *client.Client, name string) error {
 
 func (r *reset) selected(ctx context.Context, c *client.Client, g group) ([]kadm.PartitionDetail, error) {
 	if len(r.selections) == 0 {
-		partitions, err := existing(ctx, c, g)
+		topics, err := listTopics(ctx, c, g)
+		partitions := existing(topics, g)
 		if err == nil && len(partitions) == 0 {
 			err = fmt.Errorf("group %q has no offsets; name a topic with --topic", g.Name)
 		}

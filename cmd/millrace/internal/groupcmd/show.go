@@ -47,7 +47,8 @@ func describeCommand(cluster *client.Flags) *cobra.Command {
 		Short: "Show a group's offsets, lag and members",
 		Long: `Show a group's offsets, lag and members.
 
-OFFSET is the next that the group will read, and LAG how far that is from END. A dash is an offset that was never committed.`,
+OFFSET is the next that the group will read, and LAG how far that is from END. A dash is an offset that was never committed:
+all that such a partition holds counts as lag.`,
 		Example:           "  millrace group describe billing",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cluster.Complete(client.GroupNames),

@@ -13,7 +13,7 @@ const groupColumns = [
   { title: 'Group', sort: 'name', cell: groupName },
   { title: 'State', cell: state },
   { title: 'Members', numeric: true, cell: (g) => count(g.members) },
-  { title: 'Offsets', numeric: true, cell: (g) => count(g.partitions) },
+  { title: 'Partitions', numeric: true, cell: (g) => count(g.partitions) },
   { title: 'Lag', sort: 'lag', numeric: true, cell: totalLag },
   { title: 'Behind by', sort: 'time', numeric: true, cell: (g) => duration(g.lagSeconds) },
 ];
@@ -56,7 +56,7 @@ export function group({ summary, coordinator, protocolType, protocol, offsets, m
     title(state(summary), protocolType && [' Type ', named(protocolType, 80)], protocol && [', protocol ', named(protocol, 80)]),
     figures(
       { label: 'Members', value: count(summary.members) },
-      { label: 'Committed offsets', value: count(summary.partitions) },
+      { label: 'Partitions', value: count(summary.partitions) },
       { label: 'Lag, in records', value: totalLag(summary) },
       { label: 'Behind by', value: duration(summary.lagSeconds) }),
     card('Offsets', offsets.total > 0 ? pagedTable('Offsets', offsetColumns, offsets) : blank('No offsets', 'The group has committed none.')),

@@ -44,14 +44,15 @@ function strip(blocks, log) {
 }
 
 function lane(blocks, log, reader) {
-  const at = percent(place(blocks, reader.committed));
+  const next = reader.committed ?? log.start;
+  const at = percent(place(blocks, next));
   return html('li', {},
     html('div', {},
-      html('span', {}, groupName(reader), reader.committed < log.start && badge('Before the log start', 'warn'), reader.committed > log.end && badge('Past the end', 'warn')),
-      muted(`at ${count(reader.committed)}, lag ${count(reader.lag)}`)),
+      html('span', {}, groupName(reader), next < log.start && badge('Before the log start', 'warn'), next > log.end && badge('Past the end', 'warn')),
+      muted(`${reader.committed == null ? 'never committed' : `at ${count(next)}`}, lag ${count(reader.lag)}`)),
     svg('svg', { height: 14, 'aria-hidden': 'true' },
       svg('line', { class: 'track', x1: 0, x2: '100%', y1: 7, y2: 7 }),
-      svg('line', { class: 'lag', x1: at, x2: percent(place(blocks, Math.max(reader.committed, log.highWatermark))), y1: 7, y2: 7 }),
+      svg('line', { class: 'lag', x1: at, x2: percent(place(blocks, Math.max(next, log.highWatermark))), y1: 7, y2: 7 }),
       svg('circle', { cx: at, cy: 7, r: 5 })));
 }
 
@@ -61,7 +62,7 @@ function picture({ log, blocks: plain, segments, readers }) {
   return card('Log',
     html('div', { class: 'picture' },
       strip(blocks, log),
-      readers.total > 0 ? html('ul', { class: 'lanes' }, readers.rows.map((reader) => lane(blocks, log, reader))) : html('p', { class: 'muted' }, 'No group has an offset here.'),
+      readers.total > 0 ? html('ul', { class: 'lanes' }, readers.rows.map((reader) => lane(blocks, log, reader))) : html('p', { class: 'muted' }, 'No group reads this partition.'),
       html('ul', { class: 'key' },
         key('segment', blocks.length < segments.total ? `Up to ${count(blocks[0].segments)} segments a block` : 'Segment'), key('active', 'Active segment'),
         log.start > blocks[0].base && key('deleted', 'Deleted'),

@@ -1,0 +1,39 @@
+package server
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestLagCountsPartitionsWithoutACommit(t *testing.T) {
+	b := startGroupBroker(t, withHTTP)
+	link := b.connect()
+	mustProduce(t, link, "a", 0, "read")
+	mustProduce(t, link, "a", 1, "deleted", "stuck", "waiting")
+	mustProduce(t, link, "b", 0, "unread")
+	ask[*kmsg.DeleteRecordsResponse](t, link, 2, &kmsg.DeleteRecordsRequest{
+		TimeoutMillis: 30_000,
+		Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: "a", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: 1, Offset: 1}}},
+		},
+	})
+	b.groupClient("stuck", "a", "absent").enter().commit("a", 1)
+	b.groupClient("new", "a", "b").enter()
+	crashed := b.groupClient("crashed", "a").enter()
+	crashed.commit("a", 1)
+	wantCode(t, crashed.leave(4), nil)
+	b.groupClient("self-assigning").commit("a", 1)
+
+	const stuck = `{group="stuck",topic="a",partition="1"}`
+	b.awaitMetrics(series{
+		"millrace_consumer_lag_records" + stuck:              2,
+		`millrace_group_lag_records{group="stuck"}`:          2,
+		`millrace_group_lag_records{group="new"}`:            4,
+		`millrace_group_lag_records{group="crashed"}`:        2,
+		`millrace_group_lag_records{group="self-assigning"}`: 0,
+	})
+	b.awaitAtLeast(`millrace_group_lag_seconds{group="stuck"}`, 0.001)
+	b.awaitConsole("/data/group?id=stuck", `"unmeasured":0,"lag":2,`, `"committed":null,"highWatermark":3,"lag":2,`)
+	b.awaitConsole("/data/partition?topic=a&index=1", `{"id":"stuck","escapedId":"stuck","committed":null,"lag":2}`)
+}
