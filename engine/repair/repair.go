@@ -97,6 +97,9 @@ func Verify(ctx context.Context, path string, opts Options) (Report, error) {
 // Repair mends what [Verify] finds. A partition that cannot be mended does not
 // hold up the others; the report is valid beside an error, and marks what was done.
 func Repair(ctx context.Context, path string, opts Options) (report Report, err error) {
+	if opts.fs == nil {
+		opts.fs = vfs.FromContext(ctx) // a simulated disk, as for engine.Open
+	}
 	err = exclusively(path, opts, func(t *target) error {
 		if t.file != "" && kindOf(t.file) != offsetCheckpoint {
 			return fmt.Errorf("the files of a partition depend on each other: repair the whole of %s", t.partitions[0])
