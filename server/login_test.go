@@ -254,7 +254,8 @@ func TestSCRAMCredentialRequests(t *testing.T) {
 	b.stop()
 	b.start()
 	sam := scram.Auth{User: "sam", Pass: "secret"}.AsSha512Mechanism()
-	admin = b.dial(t).as(sam)
+	b.dial(t).as(sam).wantServed()
+	admin = b.dial(t).as(plainLogin("ann"))
 	remove := &kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "sam", Mechanism: int8(security.SHA512)}}}
 	for _, want := range []error{nil, kerr.ResourceNotFound} {
 		wantCode(t, ask[*kmsg.AlterUserSCRAMCredentialsResponse](t, admin, 0, remove).Results[0].ErrorCode, want)

@@ -3,12 +3,20 @@ package server
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/account"
+)
+
+const (
+	// tokenSweepInterval is the longest that a connection outlasts its token's expiry.
+	tokenSweepInterval = time.Second
+	// orphanRetryInterval is how soon a deleted user's token is tried again, if the store did not delete it.
+	orphanRetryInterval = 10 * time.Second
 )
 
 // secureListeners comes before the logs are loaded, so that a wrong password is not found only after a long recovery.
@@ -27,6 +35,9 @@ func (b *Broker) secureListeners(context.Context) (err error) {
 func (b *Broker) loadAccounts(ctx context.Context) error {
 	users, tokens := account.NewUsers(b.store, b.log), account.NewTokens(b.store, b.settings, b.log)
 	b.security.Users, b.security.Tokens = users, tokens
+	logins := account.NewLogins(b.security.Listeners, b.security.Accounts())
+	b.security.Logins = logins
+	b.onReconfigure(nil, func(*config.Broker) { logins.UsersChanged(b.stopping) }) // after the listeners have reloaded
 	reload := func(ctx context.Context) error { return errors.Join(users.Reload(ctx), tokens.Reload(ctx)) }
 	if err := reload(ctx); err != nil {
 		return err
@@ -45,6 +56,13 @@ func (b *Broker) loadAccounts(ctx context.Context) error {
 	b.onStop(stop)
 	period := config.DelegationTokenExpiryCheckInterval.Of(b.settings)
 	b.onStop(b.scheduler.Schedule(engine.Task{Name: "delete-expired-tokens", Delay: period, Period: period, Run: b.deleteExpiredTokens}))
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "close-ended-tokens", Delay: tokenSweepInterval, Period: tokenSweepInterval,
+		Run: func(context.Context) { logins.CloseEndedTokens() },
+	}))
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "delete-orphaned-tokens", Delay: orphanRetryInterval, Period: orphanRetryInterval, Run: tokens.DeleteOrphans,
+	}))
 	return nil
 }
 

@@ -18,14 +18,18 @@ import (
 
 const loginRequestTimeout = 30 * time.Second
 
+// ownLogin returns the options of the module that names a user to log in as.
+func (m *mechanism) ownLogin() (options map[string]string, found bool) {
+	if m.name == plainMechanism {
+		return findLogin(m.modules, plainModule)
+	}
+	return findLogin(m.modules, scramModule)
+}
+
 // newLogin returns how this broker logs in to others, or nil if its modules name no user.
 func newLogin(m *mechanism) sasl.Mechanism {
 	hash, isSCRAM := ParseSCRAM(m.name)
-	class := plainModule
-	if isSCRAM {
-		class = scramModule
-	}
-	options, found := findLogin(m.modules, class)
+	options, found := m.ownLogin()
 	auth := scram.Auth{User: options["username"], Pass: options["password"], IsToken: strings.EqualFold(options["tokenauth"], "true")}
 	switch {
 	case !found:

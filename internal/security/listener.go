@@ -23,12 +23,13 @@ type Listener struct {
 	// TLS is for accepted connections; nil if they are not encrypted.
 	TLS *tls.Config
 
-	name       string
-	forBrokers bool
-	rules      mappingRules
-	mechanisms []mechanism
-	client     *ClientTLS
-	login      sasl.Mechanism
+	name         string
+	forBrokers   bool
+	rules        mappingRules
+	mechanisms   []mechanism
+	client       *ClientTLS
+	login        sasl.Mechanism
+	ownPrincipal string
 }
 
 // LoadListener reads the files that a listener's settings name. It fails with an error for SASL, one for TLS, or both.
@@ -66,6 +67,8 @@ func (l *Listener) loadSASL(cfg *config.Broker) (err error) {
 	if m == nil {
 		return fmt.Errorf("sasl.mechanism.inter.broker.protocol is %.40q; set it to one of %s", name, strings.Join(l.Mechanisms(), ", "))
 	}
+	options, _ := m.ownLogin()
+	l.ownPrincipal = UserPrefix + options["username"]
 	// A broker that stands alone dials nobody, and so needs no login.
 	if l.login = newLogin(m); l.login == nil && !cfg.Embedded() {
 		return fmt.Errorf("brokers log in to each other here, so the JAAS module for %s needs a username and a password", name)
@@ -143,6 +146,14 @@ func (l *Listener) Principal(certificate *x509.Certificate) (string, error) {
 	name, err := distinguishedName(certificate.RawSubject)
 	user, mapErr := l.rules.apply(name)
 	return UserPrefix + user, cmp.Or(err, mapErr)
+}
+
+// ForBrokers reports whether this is where brokers connect to each other.
+func (l *Listener) ForBrokers() bool { return l.forBrokers }
+
+// LogsInAs reports whether this broker logs in to the others as principal.
+func (l *Listener) LogsInAs(principal string) bool {
+	return l.login != nil && principal == l.ownPrincipal
 }
 
 // UsesSASL reports whether peers must log in.

@@ -21,19 +21,24 @@ func (modules plainServer) Step(message []byte) ([]byte, *Identity, error) {
 	if actingFor != "" && actingFor != name {
 		return nil, nil, errActingForAnother(name)
 	}
-	var expected string
-	for _, m := range modules {
-		if m.class == plainModule {
-			expected = cmp.Or(expected, m.options["user_"+name])
-		}
-	}
+	expected := modules.password(name)
 	// Comparing digests hides the password's length too.
 	want, got := sha256.Sum256([]byte(expected)), sha256.Sum256([]byte(password))
 	switch {
 	case subtle.ConstantTimeCompare(want[:], got[:]) == 1:
-		return nil, &Identity{Principal: UserPrefix + name}, nil
+		return nil, &Identity{Principal: UserPrefix + name, secretDigest: want}, nil
 	case expected == "":
 		return nil, nil, fmt.Errorf("%.100q is no PLAIN user", name)
 	}
 	return nil, nil, fmt.Errorf("wrong password for %.100q", UserPrefix+name)
+}
+
+// password returns "" for a name that is no user's.
+func (modules plainServer) password(name string) (password string) {
+	for _, m := range modules {
+		if m.class == plainModule {
+			password = cmp.Or(password, m.options["user_"+name])
+		}
+	}
+	return password
 }

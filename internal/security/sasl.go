@@ -2,6 +2,7 @@ package security
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,8 +20,11 @@ const plainMechanism = "PLAIN"
 // Identity is what a peer has proved.
 type Identity struct {
 	Principal string
-	// TokenExpiry is zero unless the peer logged in with a delegation token.
+	// Token and TokenExpiry are zero unless the peer logged in with a delegation token.
+	Token       string
 	TokenExpiry time.Time
+
+	secretDigest [sha256.Size]byte // of the PLAIN password or SCRAM's stored key, to tell when that changes
 }
 
 // SessionEnd returns when a login that is made now must be repeated, or zero for never.

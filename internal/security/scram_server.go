@@ -3,6 +3,7 @@ package security
 import (
 	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
@@ -63,7 +64,7 @@ func (s *scramServer) challenge(message string) (string, error) {
 		s.credential, s.identity, found = s.accounts.Token(s.mechanism, name)
 	} else {
 		s.credential, found = s.accounts.User(s.mechanism, name)
-		s.identity = Identity{Principal: UserPrefix + name}
+		s.identity = Identity{Principal: UserPrefix + name, secretDigest: sha256.Sum256(s.credential.StoredKey)}
 	}
 	if !found {
 		return "", fmt.Errorf("%.100q is no user with a %s credential, and no valid token", name, s.mechanism)

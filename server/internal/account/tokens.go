@@ -42,18 +42,24 @@ type Tokens struct {
 	store    store.Store
 	settings *config.Broker
 	log      *slog.Logger
+	changed  func() // called without mu
 
 	refreshing sync.Mutex // keeps an older read from replacing a newer one; taken before mu
 
-	mu   sync.RWMutex // guards the maps
+	mu   sync.RWMutex // guards the maps; taken before the lock of Users
 	byID map[string]*Token
 	// idByDigest is keyed by a digest of the HMAC, so that the time of a look-up tells nothing of one.
 	idByDigest map[[sha256.Size]byte]string
+	// As findOrphans left them: which owners and requesters were users, and the ids of the tokens that lost one.
+	wasUser, orphans map[string]bool
 }
 
 // NewTokens returns a set that is empty until it is reloaded.
 func NewTokens(s store.Store, settings *config.Broker, log *slog.Logger) *Tokens {
-	return &Tokens{store: s, settings: settings, log: log, byID: map[string]*Token{}, idByDigest: map[[sha256.Size]byte]string{}}
+	return &Tokens{
+		store: s, settings: settings, log: log, changed: func() {},
+		byID: map[string]*Token{}, idByDigest: map[[sha256.Size]byte]string{},
+	}
 }
 
 // Enabled reports whether tokens are turned on.
@@ -93,6 +99,12 @@ func (t *Tokens) Refresh(ctx context.Context, ids ...string) error {
 	for _, err := range skipped {
 		t.log.Warn("a delegation token cannot be used", "error", err)
 	}
+	t.replace(ids, stored)
+	t.changed()
+	return nil
+}
+
+func (t *Tokens) replace(ids []string, stored []znode.Token) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, id := range ids {
@@ -105,7 +117,6 @@ func (t *Tokens) Refresh(ctx context.Context, ids ...string) error {
 		token := t.sign(s)
 		t.byID[s.ID], t.idByDigest[sha256.Sum256(token.HMAC)] = token, s.ID
 	}
-	return nil
 }
 
 func (t *Tokens) sign(stored znode.Token) *Token {
@@ -122,16 +133,17 @@ func (t *Tokens) sign(stored znode.Token) *Token {
 
 func expired(token *znode.Token, nowMs int64) bool { return min(token.ExpiresMs, token.MaxMs) < nowMs }
 
-// Token returns the credential of a token that has not expired, and whom it stands for.
+// Token returns the credential of a token that still holds, and whom it stands for.
 func (t *Tokens) Token(mechanism security.SCRAM, id string) (security.Credential, security.Identity, bool) {
 	t.mu.RLock()
-	token := t.byID[id]
+	token, orphaned := t.byID[id], t.orphans[id]
 	t.mu.RUnlock()
-	if token == nil || expired(&token.Token, time.Now().UnixMilli()) {
+	if token == nil || orphaned || expired(&token.Token, time.Now().UnixMilli()) {
 		return security.Credential{}, security.Identity{}, false
 	}
 	credential, err := token.credentials[mechanism]()
-	return credential, security.Identity{Principal: token.Owner, TokenExpiry: time.UnixMilli(token.ExpiresMs)}, err == nil
+	identity := security.Identity{Principal: token.Owner, Token: token.ID, TokenExpiry: time.UnixMilli(token.ExpiresMs)}
+	return credential, identity, err == nil
 }
 
 // All returns the tokens, oldest first.

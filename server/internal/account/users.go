@@ -1,12 +1,14 @@
 // Package account keeps what SCRAM logins are checked against: the credentials of users, and
 // delegation tokens. Both live in the store. Each broker holds a copy, which notifications keep
-// current, so a login never waits for the store. All is safe for concurrent use.
+// current, so a login never waits for the store. When a user or a token goes, so do its connections.
+// All is safe for concurrent use.
 package account
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/millrace-broker/millrace/internal/security"
@@ -16,8 +18,9 @@ import (
 
 // Users holds the SCRAM credentials of every user.
 type Users struct {
-	store store.Store
-	log   *slog.Logger
+	store   store.Store
+	log     *slog.Logger
+	changed func(context.Context) // called without mu
 
 	refreshing sync.Mutex // keeps an older read from replacing a newer one; taken before mu
 
@@ -31,7 +34,9 @@ type userKey struct {
 }
 
 // NewUsers returns a set that is empty until it is reloaded.
-func NewUsers(s store.Store, log *slog.Logger) *Users { return &Users{store: s, log: log} }
+func NewUsers(s store.Store, log *slog.Logger) *Users {
+	return &Users{store: s, log: log, changed: func(context.Context) {}}
+}
 
 // Reload reads every user's credentials.
 func (u *Users) Reload(ctx context.Context) error {
@@ -45,11 +50,12 @@ func (u *Users) Reload(ctx context.Context) error {
 		u.log.Warn("a user's credentials cannot be read", "error", err)
 	}
 	u.mu.Lock()
-	defer u.mu.Unlock()
 	u.credentials = map[userKey]security.Credential{}
 	for user, settings := range configs {
 		u.adoptLocked(user, settings)
 	}
+	u.mu.Unlock()
+	u.changed(ctx)
 	return nil
 }
 
@@ -62,8 +68,9 @@ func (u *Users) Refresh(ctx context.Context, user znode.Entity) error {
 		return err
 	}
 	u.mu.Lock()
-	defer u.mu.Unlock()
 	u.adoptLocked(user, settings) // none, if they are malformed
+	u.mu.Unlock()
+	u.changed(ctx)
 	return err
 }
 
@@ -89,4 +96,11 @@ func (u *Users) User(mechanism security.SCRAM, name string) (security.Credential
 	defer u.mu.RUnlock()
 	credential, found := u.credentials[userKey{znode.UserEntity(name), mechanism}]
 	return credential, found
+}
+
+func (u *Users) hasUser(name string) bool {
+	return slices.ContainsFunc(security.SCRAMs, func(mechanism security.SCRAM) bool {
+		_, found := u.User(mechanism, name)
+		return found
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/account"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )
@@ -35,7 +36,7 @@ type login struct {
 
 	// Set by the first success.
 	mechanism string
-	viaToken  bool
+	proved    account.Login
 	expires   time.Time // zero for never
 }
 
@@ -110,7 +111,7 @@ func (s *session) saslHandshake(header wire.Header, body []byte) error {
 	}
 	listener := s.Security.Listeners.Get(s.conn.Listener)
 	resp.SupportedMechanisms = listener.Mechanisms()
-	exchange, maxSession, enabled := listener.Begin(req.Mechanism, accounts{s.Security.Users, s.Security.Tokens})
+	exchange, maxSession, enabled := listener.Begin(req.Mechanism, s.Security.Accounts())
 	if !enabled || l.mechanism != "" && l.mechanism != req.Mechanism {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		return s.failLogin(header, resp, fmt.Errorf("mechanism %.40q is not enabled, or is not that of the first login", req.Mechanism))
@@ -164,12 +165,40 @@ func (s *session) stepLogin(message []byte) (reply []byte, err error) {
 	if again := !l.expires.IsZero(); again && identity.Principal != s.conn.Principal {
 		return nil, fmt.Errorf("%.100q cannot log in again as %.100q", s.conn.Principal, identity.Principal)
 	}
+	proved := account.Login{Identity: *identity, Mechanism: l.mechanism, OfBroker: s.mayBeBroker(identity.Principal)}
+	if err := s.Security.Logins.Add(s.conn, proved); err != nil {
+		return nil, err
+	}
 	l.stopTimer()
-	*l = login{mechanism: l.mechanism, viaToken: !identity.TokenExpiry.IsZero(), expires: identity.SessionEnd(l.maxSession)}
+	*l = login{mechanism: l.mechanism, proved: proved, expires: identity.SessionEnd(l.maxSession)}
 	s.conn.Principal = identity.Principal
 	s.conn.ExpectBareFrames(false)
 	s.Logger.Debug("logged in", "principal", errcode.Clip(identity.Principal), "mechanism", l.mechanism, "peer", s.conn.Peer)
 	return reply, nil
+}
+
+// mayBeBroker reports whether the other brokers could be logging in here as principal.
+func (s *session) mayBeBroker(principal string) bool {
+	listener := s.Security.Listeners.Get(s.conn.Listener)
+	if s.Config().Embedded() || !listener.ForBrokers() {
+		return false
+	}
+	asBroker := &call{principal: principal, peer: s.conn.Peer}
+	return listener.LogsInAs(principal) || s.guarded(asBroker) && s.permitsCluster(asBroker, kmsg.ACLOperationClusterAction)
+}
+
+// changesLogins reports whether a request can revoke the login of the connection that it came on.
+func changesLogins(key kmsg.Key) bool {
+	return key == kmsg.AlterUserSCRAMCredentials || key == kmsg.AlterConfigs || key == kmsg.IncrementalAlterConfigs
+}
+
+// serveBeforeRevoking lets a peer hear the outcome of a request that ends its own login.
+func (s *session) serveBeforeRevoking(header wire.Header, body []byte) error {
+	s.Security.Logins.Remove(s.conn)
+	if err := s.serveCall(header, body); err != nil {
+		return err
+	}
+	return s.Security.Logins.Add(s.conn, s.login.proved)
 }
 
 // failLogin answers, and returns the error that ends the connection. Only the log learns the cause.

@@ -10,10 +10,10 @@ type Security struct {
 	Listeners *security.Listeners
 	Users     *account.Users
 	Tokens    *account.Tokens
+	Logins    *account.Logins
 }
 
-// accounts is a [security.Accounts].
-type accounts struct {
-	*account.Users
-	*account.Tokens
+// Accounts returns what SCRAM logins are checked against.
+func (s Security) Accounts() account.Accounts {
+	return account.Accounts{Users: s.Users, Tokens: s.Tokens}
 }

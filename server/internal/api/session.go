@@ -68,12 +68,19 @@ func (s *session) Serve(frame []byte) error {
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
-		serial: s.conn.Serial, principal: s.conn.Principal, viaToken: s.login != nil && s.login.viaToken,
+		serial: s.conn.Serial, principal: s.conn.Principal, viaToken: s.login != nil && s.login.proved.Token != "",
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {
 		return s.api.stream(s, header, body)
 	}
+	if s.login != nil && changesLogins(header.Key) {
+		return s.serveBeforeRevoking(header, body)
+	}
+	return s.serveCall(header, body)
+}
+
+func (s *session) serveCall(header wire.Header, body []byte) error {
 	began := stats.Now()
 	s.call.stopwatch = startStopwatch(s.requestMeter())
 	resp, err := s.answer(header, body)
@@ -114,6 +121,9 @@ func (s *session) EndTurn() error {
 func (s *session) Close() {
 	if s.login != nil && s.login.proving {
 		s.login.stopTimer()
+	}
+	if s.login != nil {
+		s.Security.Logins.Remove(s.conn)
 	}
 	if s.consumer != nil {
 		s.consumer.reader.Close()

@@ -75,6 +75,11 @@ func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 // Timeout returns --timeout.
 func (c *Client) Timeout() time.Duration { return c.route.Timeout }
 
+// LogsInWith reports whether the client logs in with the SASL mechanism of that name.
+func (c *Client) LogsInWith(mechanism string) bool {
+	return c.route.security.Login != nil && c.route.security.Login.Name() == mechanism
+}
+
 // Bounded returns a context that ends after --timeout, for one step of a command that runs long.
 func (c *Client) Bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, c.route.Timeout)

@@ -56,7 +56,7 @@ func Names(ctx context.Context, c *client.Client) (names []string, err error) {
 
 // Set creates or replaces a user's credentials.
 func Set(ctx context.Context, c *client.Client, name, password string, mechanisms []security.SCRAM, iterations int32) error {
-	for _, m := range mechanisms {
+	for _, m := range ownLast(c, mechanisms) {
 		upsert := kadm.UpsertSCRAM{User: name, Mechanism: kadm.ScramMechanism(m), Iterations: iterations, Password: password}
 		if err := outcome(c.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{upsert})); err != nil {
 			return fmt.Errorf("set the %s password of %q: %w", m, name, err)
@@ -67,7 +67,7 @@ func Set(ctx context.Context, c *client.Client, name, password string, mechanism
 
 // Delete removes those of a user's credentials that exist, and returns their mechanisms. It fails if none does.
 func Delete(ctx context.Context, c *client.Client, name string, mechanisms []security.SCRAM) (deleted []security.SCRAM, err error) {
-	for _, m := range mechanisms {
+	for _, m := range ownLast(c, mechanisms) {
 		switch err := outcome(c.Admin.AlterUserSCRAMs(ctx, []kadm.DeleteSCRAM{{User: name, Mechanism: kadm.ScramMechanism(m)}}, nil)); {
 		case err == nil:
 			deleted = append(deleted, m)
@@ -79,6 +79,12 @@ func Delete(ctx context.Context, c *client.Client, name string, mechanisms []sec
 		return nil, fmt.Errorf("%q has no such password", name)
 	}
 	return deleted, nil
+}
+
+// ownLast puts the mechanism of the client's own login last, because changing that credential ends the connection.
+func ownLast(c *client.Client, mechanisms []security.SCRAM) []security.SCRAM {
+	own := slices.IndexFunc(mechanisms, func(m security.SCRAM) bool { return c.LogsInWith(m.String()) })
+	return slices.Concat(mechanisms[own+1:], mechanisms[:own+1])
 }
 
 func outcome(results kadm.AlteredUserSCRAMs, err error) error {
