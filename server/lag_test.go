@@ -2,15 +2,29 @@ package server
 
 import (
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/segment/batch"
 )
+
+// produceAged writes a batch of one record for each age.
+func (b *testBroker) produceAged(topic string, partition int32, ages ...time.Duration) {
+	b.t.Helper()
+	link := b.connect()
+	for _, age := range ages {
+		var builder batch.Builder
+		builder.Add(time.Now().Add(-age).UnixMilli(), nil, []byte("x"))
+		wantCode(b.t, produce(b.t, link, topic, partition, builder.Build()).ErrorCode, nil)
+	}
+}
 
 func TestLagCountsPartitionsWithoutACommit(t *testing.T) {
 	b := startGroupBroker(t, withHTTP)
 	link := b.connect()
 	mustProduce(t, link, "a", 0, "read")
-	mustProduce(t, link, "a", 1, "deleted", "stuck", "waiting")
+	b.produceAged("a", 1, 3*time.Hour, time.Hour, 0)
 	mustProduce(t, link, "b", 0, "unread")
 	ask[*kmsg.DeleteRecordsResponse](t, link, 2, &kmsg.DeleteRecordsRequest{
 		TimeoutMillis: 30_000,
@@ -33,7 +47,7 @@ func TestLagCountsPartitionsWithoutACommit(t *testing.T) {
 		`millrace_group_lag_records{group="crashed"}`:        2,
 		`millrace_group_lag_records{group="self-assigning"}`: 0,
 	})
-	b.awaitAtLeast(`millrace_group_lag_seconds{group="stuck"}`, 0.001)
+	b.awaitAtLeast(`millrace_group_lag_seconds{group="stuck"}`, time.Hour.Seconds())
 	b.awaitConsole("/data/group?id=stuck", `"unmeasured":0,"lag":2,`, `"committed":null,"highWatermark":3,"lag":2,`)
 	b.awaitConsole("/data/partition?topic=a&index=1", `{"id":"stuck","escapedId":"stuck","committed":null,"lag":2}`)
 }

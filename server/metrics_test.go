@@ -178,12 +178,8 @@ func TestLagOfAPartitionThatTheCoordinatorDoesNotHold(t *testing.T) {
 	coordinator := c.groupCoordinator("behind")
 	leader := c[int(coordinator.id)%len(c)]
 	c.place(leader.id)
-	link, began := leader.connect(), time.Now().Truncate(time.Millisecond)
-	for _, age := range []time.Duration{3 * time.Hour, 2 * time.Hour, time.Hour} {
-		var builder batch.Builder
-		builder.Add(began.Add(-age).UnixMilli(), nil, []byte("x"))
-		wantCode(t, produce(t, link, placed.Topic, 0, builder.Build()).ErrorCode, nil)
-	}
+	began := time.Now().Truncate(time.Millisecond)
+	leader.produceAged(placed.Topic, 0, 3*time.Hour, 2*time.Hour, time.Hour)
 	coordinator.groupClient("behind").commit(placed.Topic, 1)
 	coordinator.groupClient("done").commit(placed.Topic, 3)
 
