@@ -178,14 +178,27 @@ func (p *process) reportStorage() {
 	})
 }
 
+// coordinator runs on the partitions of an internal topic that its broker leads.
+type coordinator interface {
+	Elected(partition *replica.Partition, epoch int32)
+	Resigned(index int32)
+}
+
+func (p *process) coordinatorOf(topic string) (c coordinator, found bool) {
+	c, found = map[string]coordinator{metadata.OffsetsTopic: p.groups, metadata.TransactionsTopic: p.transactions}[topic]
+	return c, found
+}
+
+// Elected has a coordinator end its last epoch in one step, and begin the new one in the next.
+// At once, each would race with the requests that the change before it has woken.
 func (p *process) Elected(partition *replica.Partition, epoch int32) {
-	switch partition.ID().Topic {
-	case metadata.OffsetsTopic:
-		p.groups.Elected(partition, epoch)
-	case metadata.TransactionsTopic:
-		p.transactions.Elected(partition, epoch)
-	}
-	if log, err := partition.Log(epoch); err == nil {
+	id := partition.ID()
+	if c, found := p.coordinatorOf(id.Topic); found {
+		p.post(fmt.Sprint(p.id, " resigns"), func() {
+			c.Resigned(id.Index)
+			p.after(1, nil, "", func() { c.Elected(partition, epoch) })
+		})
+	} else if log, err := partition.Log(epoch); err == nil {
 		p.post(fmt.Sprint(p.id, " leads"), func() {
 			if p.topic != nil {
 				p.topic.elected(p, log, epoch)
@@ -195,11 +208,8 @@ func (p *process) Elected(partition *replica.Partition, epoch int32) {
 }
 
 func (p *process) Resigned(id engine.Partition) {
-	switch id.Topic {
-	case metadata.OffsetsTopic:
-		p.groups.Resigned(id.Index)
-	case metadata.TransactionsTopic:
-		p.transactions.Resigned(id.Index)
+	if c, found := p.coordinatorOf(id.Topic); found {
+		p.post(fmt.Sprint(p.id, " resigns"), func() { c.Resigned(id.Index) })
 	}
 }
 
