@@ -24,6 +24,7 @@ type txnProducer struct {
 	epoch     int16
 	timeoutMs int32
 	sequences map[int32]int32
+	conn      kmsg.Requestor // to the coordinator; nil finds it, and asks in process
 }
 
 // newTxnProducer returns a producer that has no id yet, once it has a coordinator.
@@ -64,6 +65,13 @@ func (p *txnProducer) coordinator() (found *testBroker) {
 	return found
 }
 
+func (p *txnProducer) toCoordinator() kmsg.Requestor {
+	if p.conn != nil {
+		return p.conn
+	}
+	return p.coordinator().handlers
+}
+
 // leader waits for a broker that leads a partition of txnTopic.
 func (p *txnProducer) leader(partition int32) (found *testBroker) {
 	p.t.Helper()
@@ -88,7 +96,7 @@ func (p *txnProducer) partitionApart() (int32, *testBroker) {
 
 func (p *txnProducer) init(version int16) int16 {
 	p.t.Helper()
-	resp := ask[*kmsg.InitProducerIDResponse](p.t, p.coordinator().handlers, version, &kmsg.InitProducerIDRequest{
+	resp := ask[*kmsg.InitProducerIDResponse](p.t, p.toCoordinator(), version, &kmsg.InitProducerIDRequest{
 		TransactionalID: &p.name, TransactionTimeoutMillis: p.timeoutMs, ProducerID: p.id, ProducerEpoch: p.epoch,
 	})
 	if resp.ErrorCode == 0 {
@@ -99,7 +107,7 @@ func (p *txnProducer) init(version int16) int16 {
 
 func (p *txnProducer) tryAdd(version int16, topic string, partitions ...int32) (codes []int16) {
 	p.t.Helper()
-	resp := ask[*kmsg.AddPartitionsToTxnResponse](p.t, p.coordinator().handlers, version, &kmsg.AddPartitionsToTxnRequest{
+	resp := ask[*kmsg.AddPartitionsToTxnResponse](p.t, p.toCoordinator(), version, &kmsg.AddPartitionsToTxnRequest{
 		TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch,
 		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: topic, Partitions: partitions}},
 	})
@@ -116,14 +124,14 @@ func (p *txnProducer) add(partitions ...int32) {
 
 func (p *txnProducer) addOffsets(version int16, group string) int16 {
 	p.t.Helper()
-	return ask[*kmsg.AddOffsetsToTxnResponse](p.t, p.coordinator().handlers, version, &kmsg.AddOffsetsToTxnRequest{
+	return ask[*kmsg.AddOffsetsToTxnResponse](p.t, p.toCoordinator(), version, &kmsg.AddOffsetsToTxnRequest{
 		TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Group: group,
 	}).ErrorCode
 }
 
 func (p *txnProducer) tryEnd(version int16, commit bool) int16 {
 	p.t.Helper()
-	return ask[*kmsg.EndTxnResponse](p.t, p.coordinator().handlers, version, &kmsg.EndTxnRequest{
+	return ask[*kmsg.EndTxnResponse](p.t, p.toCoordinator(), version, &kmsg.EndTxnRequest{
 		TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: commit,
 	}).ErrorCode
 }

@@ -12,6 +12,7 @@ func (s *Server) addOffsetsToTxn(c *call, req *kmsg.AddOffsetsToTxnRequest) *kms
 		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: transactionCode(c, err)}
 	}
 	offsets := ledger.Partitions{{Topic: metadata.OffsetsTopic, Index: s.Groups.PartitionOf(req.Group)}}
-	err := s.Transactions.AddPartitions(c.ctx, req.TransactionalID, ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, offsets)
+	producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+	err := s.Transactions.AddPartitions(c.ctx, c.origin(), req.TransactionalID, producer, offsets)
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: transactionCode(c, err)}
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
@@ -64,6 +65,7 @@ type Server struct {
 	fetches  *fetch.Service
 	peerLog  *ratelog.Logger
 	control  controlLine
+	markers  markerOrder
 	counters stats.Requests
 }
 
@@ -74,6 +76,7 @@ func New(broker Broker) *Server {
 		apis:    map[kmsg.Key]*declaration{},
 		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
 		peerLog: ratelog.New(broker.Logger),
+		markers: markerOrder{order: late.Order[markerSender]{NoPools: true}},
 	}
 	for _, api := range declarations() {
 		if api.rule.kind == undeclared {
@@ -92,6 +95,7 @@ type call struct {
 	ctx      context.Context
 	conn     *network.Conn // nil in process
 	serial   uint64        // of the connection, counting from 1
+	greeted  bool          // the connection has had an answer
 	listener string
 	peer     netip.AddrPort
 	rule     rule
@@ -103,6 +107,15 @@ type call struct {
 	stopwatch      stopwatch
 	decoded        time.Duration // by the stopwatch
 	throttledUntil time.Time     // by the controller mutation quota
+}
+
+// origin returns the connection, for the requests that must not be carried out late.
+func (c *call) origin() late.Conn {
+	origin := late.Conn{Serial: c.serial, Greeted: c.greeted}
+	if c.conn != nil {
+		origin.Opened = c.conn.Opened()
+	}
+	return origin
 }
 
 // Request answers a request that the broker sends to itself. It is encoded and

@@ -9,7 +9,8 @@ import (
 func (s *Server) endTxn(c *call, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 	err := s.authorizeTransaction(c, kmsg.ACLOperationWrite, req.TransactionalID)
 	if err == nil {
-		err = s.Transactions.End(c.ctx, req.TransactionalID, ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Commit)
+		producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+		err = s.Transactions.End(c.ctx, c.origin(), req.TransactionalID, producer, req.Commit)
 	}
 	return &kmsg.EndTxnResponse{ErrorCode: transactionCode(c, err)}
 }

@@ -60,6 +60,7 @@ func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kms
 		}
 	}
 	s.appendMarkers(c, due, deadline)
+	s.markers.done(c.origin())
 	return resp
 }
 
@@ -74,8 +75,7 @@ func (s *Server) appendMarkers(c *call, due []dueMarker, deadline time.Time) {
 			w.Err = kerr.UnknownTopicOrPartition // even if other brokers have it
 		}
 	}
-	var appender replica.Appender
-	appender.Append(writes, replica.AppendOptions{AllAcks: true, Internal: true, InternalEpoch: -1})
+	s.markers.appendInOrder(c.origin(), due, writes)
 	replica.Await(c.ctx, writes, deadline)
 	for i, m := range due {
 		err := writes[i].Err

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/group/membership"
+	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/statelog"
 )
@@ -33,6 +34,8 @@ type Offset struct {
 
 // Commit is an OffsetCommit or TxnOffsetCommit request.
 type Commit struct {
+	Conn       late.Conn
+	ClientID   string
 	Group      string
 	Caller     membership.Caller
 	Generation int32
@@ -118,6 +121,9 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 			return kerr.IllegalGeneration
 		}
 		if err := g.members.AllowCommit(now, req.Caller, req.Generation, txn != nil); err != nil {
+			return err
+		}
+		if err := c.connections.admitLocked(s.log, g, req, offsets, now); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(offsets, func(o Offset) bool { return g.offsets.Grows(o.Partition, o.Offset) }) {

@@ -52,6 +52,7 @@ type Coordinator struct {
 	rules        membership.Rules
 	writeTimeout time.Duration
 	shards       *statelog.Registry[*shard]
+	connections  connections
 	stopExpiring func()
 
 	// The memory of all groups, and its limits.

@@ -32,6 +32,7 @@ type Partition struct {
 	idle        error       // why it serves nothing; nil while it leads or follows
 	leader      *isr.Leader // nil unless it leads; mu guards what it points to
 	term        uint64      // rises with each change of role, and fences the fetchers
+	tookOver    time.Time   // see TookOver
 	reign       uint64      // rises when leadership is lost, and fences parked writes
 
 	mu      sync.Mutex // guards *leader and watches
@@ -53,6 +54,13 @@ func (p *Partition) Log(leaderEpoch int32) (*engine.Log, error) {
 		return nil, err
 	}
 	return p.log, nil
+}
+
+// TookOver returns when this broker last became the leader where another may have led before, or zero if it never has.
+func (p *Partition) TookOver() time.Time {
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	return p.tookOver
 }
 
 // checkLocked says why a caller who believes in leaderEpoch cannot be served.
@@ -80,6 +88,9 @@ func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment
 	defer p.roleMu.Unlock()
 	if err := log.BeginEpoch(epoch); err != nil {
 		return err
+	}
+	if epoch > 0 && (p.leader == nil || epoch > p.leaderEpoch+1) {
+		p.tookOver = time.Now()
 	}
 	p.takeRoleLocked(log, epoch)
 	maxLag := config.ReplicaLagTimeMax.Of(p.m.opts.Config())

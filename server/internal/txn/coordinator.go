@@ -52,6 +52,7 @@ type Coordinator struct {
 	shards        *statelog.Registry[*shard]
 	markers       *courier
 	verifications *courier
+	connections   connections
 	stopSweeps    []func()
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
 
@@ -24,13 +25,13 @@ const (
 
 // InitProducer grants the next epoch of a transactional id, and so fences whoever
 // held it. Current is who the producer has been so far, or ledger.NoProducer.
-func (c *Coordinator) InitProducer(ctx context.Context, id string, current ledger.Producer, timeoutMs int32) (granted ledger.Producer, err error) {
+func (c *Coordinator) InitProducer(ctx context.Context, conn late.Conn, id string, current ledger.Producer, timeoutMs int32) (granted ledger.Producer, err error) {
 	if id != "" && (timeoutMs <= 0 || time.Duration(timeoutMs)*time.Millisecond > config.TransactionMaxTimeout.Of(c.opts.Config())) {
 		return ledger.NoProducer, kerr.InvalidTransactionTimeout
 	}
 	claim := ledger.Claim{Current: current, TimeoutMs: timeoutMs, FreshID: -1}
 	decide := func(l *ledger.Ledger, nowMs int64) (change *ledger.Change, err error) {
-		granted, change, err = l.Init(id, claim, nowMs)
+		granted, change, err = c.connections.init(l, id, conn, claim, nowMs)
 		return change, err
 	}
 	if err = c.apply(ctx, id, markerPatience, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
@@ -48,18 +49,18 @@ func (c *Coordinator) InitProducer(ctx context.Context, id string, current ledge
 }
 
 // AddPartitions puts partitions in the producer's transaction, and begins one if none is open.
-func (c *Coordinator) AddPartitions(ctx context.Context, id string, producer ledger.Producer, partitions ledger.Partitions) error {
+func (c *Coordinator) AddPartitions(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, partitions ledger.Partitions) error {
 	return c.apply(ctx, id, markerPatience, func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error) {
-		return l.Add(id, producer, partitions, nowMs)
+		return c.connections.add(l, id, conn, producer, partitions, nowMs)
 	})
 }
 
 // End returns once the decision is stored. The markers follow.
-func (c *Coordinator) End(ctx context.Context, id string, producer ledger.Producer, commit bool) error {
+func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, commit bool) error {
 	// A repeated request that waited could wake up in the producer's next transaction, and end that.
 	const noPatience = 0
 	return c.apply(ctx, id, noPatience, func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error) {
-		return l.End(id, producer, commit, nowMs)
+		return c.connections.end(l, id, conn, producer, commit, nowMs)
 	})
 }
 

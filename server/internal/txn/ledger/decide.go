@@ -67,7 +67,8 @@ func (l *Ledger) fence(id string, t *Txn, nowMs int64) *Change {
 	return l.propose(id, next, nowMs)
 }
 
-func (l *Ledger) ownedBy(id string, producer Producer) (*Txn, error) {
+// OwnedBy returns the state of an id, or why the producer may not change it.
+func (l *Ledger) OwnedBy(id string, producer Producer) (*Txn, error) {
 	switch t := l.txns[id]; {
 	case t == nil || t.Producer.ID != producer.ID:
 		return nil, kerr.InvalidProducerIDMapping
@@ -80,7 +81,7 @@ func (l *Ledger) ownedBy(id string, producer Producer) (*Txn, error) {
 
 // Add puts partitions in the producer's transaction, and begins one if none is open.
 func (l *Ledger) Add(id string, producer Producer, partitions Partitions, nowMs int64) (*Change, error) {
-	t, err := l.ownedBy(id, producer)
+	t, err := l.OwnedBy(id, producer)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +101,7 @@ func (l *Ledger) Add(id string, producer Producer, partitions Partitions, nowMs 
 // Open returns the partitions of the producer's open transaction. A change under
 // way does not matter: if it ends the transaction, its marker voids the answer.
 func (l *Ledger) Open(id string, producer Producer) (Partitions, error) {
-	t, err := l.ownedBy(id, producer)
+	t, err := l.OwnedBy(id, producer)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func (l *Ledger) Open(id string, producer Producer) (Partitions, error) {
 // End decides the producer's transaction. Asking again for a decision that is
 // stored succeeds, whether or not its markers are written.
 func (l *Ledger) End(id string, producer Producer, commit bool, nowMs int64) (*Change, error) {
-	t, err := l.ownedBy(id, producer)
+	t, err := l.OwnedBy(id, producer)
 	if err != nil {
 		return nil, err
 	}
