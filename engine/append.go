@@ -39,6 +39,11 @@ type AppendOptions struct {
 	Internal bool
 	// RequireVerification refuses the first batch of a transaction unless it has its token.
 	RequireVerification bool
+	// Client is charged with the producers that are new to the log.
+	Client Client
+	// MayOvertake says that producers may be retrying batches that never reached the log. One that
+	// the log may have forgotten then gets ErrFirstBatchMissing once, rather than start anywhere.
+	MayOvertake bool
 }
 
 var nothingAppended = AppendResult{FirstOffset: -1, LastOffset: -1, LogAppendTimeMs: -1, Start: -1}
@@ -124,11 +129,12 @@ func (l *Log) appendGroup(appends []Append, opts AppendOptions, config *Config, 
 		if !fits {
 			break
 		}
-		if l.judge(a, opts, config) {
+		if l.judge(a, opts, config, now) {
 			l.runs = append(l.runs, b)
 			next, bytes = b.LastOffset()+1, bytes+int64(len(b))
 		} else {
 			b.SetBaseOffset(0)
+			opts.MayOvertake = opts.MayOvertake || a.Err != nil
 		}
 	}
 	claim := claimProducer
@@ -149,10 +155,16 @@ func (l *Log) appendGroup(appends []Append, opts AppendOptions, config *Config, 
 }
 
 // judge fills in the outcome of an append and reports whether it is to be written.
-func (l *Log) judge(a *Append, opts AppendOptions, config *Config) bool {
+func (l *Log) judge(a *Append, opts AppendOptions, config *Config, now time.Time) bool {
 	b := batch.Batch(a.Records)
+	if id := b.ProducerID(); id > batch.NoProducerID && !opts.Internal && !l.producers.Has(id) {
+		if a.Err = l.admitProducer(id, opts.Client, now); a.Err != nil {
+			return false
+		}
+	}
 	written, duplicate, err := l.stage.Check(&l.producers, b, producers.Rules{
 		CheckSequence: !opts.Internal, RequireVerification: opts.RequireVerification, Token: uint64(a.Verified),
+		MayOvertake: opts.MayOvertake, NowMs: now.UnixMilli(),
 	})
 	if a.Err = err; err != nil {
 		return false
@@ -197,7 +209,7 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 		for len(run) > 0 {
 			b := batch.Batch(run[:batch.Batch(run).Size()])
 			run = run[len(b):]
-			l.applyToProducers(b, active)
+			l.applyToProducersAt(b, active, now)
 			if b.LeaderEpoch() != epoch {
 				epoch = b.LeaderEpoch()
 				l.assignEpoch(b)

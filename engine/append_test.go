@@ -101,7 +101,8 @@ func TestTheLastFiveBatchesAreRecognised(t *testing.T) {
 
 func TestProducerRules(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
-	f.add(idempotent(1, 3, math.MaxInt32, "an unknown producer=starts anywhere"))
+	f.ok(f.Reset(10))
+	f.add(idempotent(1, 3, math.MaxInt32, "a producer that may be forgotten=starts anywhere"))
 	f.add(idempotent(1, 3, 0, "sequences=wrap"))
 	f.refused(idempotent(1, 2, 1, "k=v"), AppendOptions{}, ErrProducerFenced)
 	f.refused(idempotent(1, 4, 1, "k=v"), AppendOptions{}, ErrOutOfOrderSequence)

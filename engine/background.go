@@ -42,7 +42,8 @@ func (e *Engine) startBackground() {
 				// Damage above the recovery point passes for a torn tail, so that is kept as fresh.
 				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
 			})
-		d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers)
+		d.producerExpirer.Store(
+			d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers))
 		e.background.Go(func() { d.writeBacks.run(e.stop) })
 	}
 	e.schedule(Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
@@ -86,8 +87,12 @@ func (d *directory) flushDue(ctx context.Context, now time.Time) (err error) {
 }
 
 func (d *directory) expireProducers(_ context.Context, now time.Time) error {
+	crowded := d.engine.crowded()
 	for _, l := range d.logList() {
 		l.expireProducers(now)
+		if crowded {
+			l.forgetProducersIdleSince(now.Add(-longestRetry))
+		}
 	}
 	return nil
 }

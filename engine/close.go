@@ -113,6 +113,7 @@ func (l *Log) shut() error {
 }
 
 func (l *Log) shutExclusive() error {
+	l.producers.Disown()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.unusable

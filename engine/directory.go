@@ -31,6 +31,8 @@ type directory struct {
 	flusher    atomic.Pointer[job]
 	reaper     atomic.Pointer[job]
 
+	producerExpirer atomic.Pointer[job]
+
 	// checkpointMu is held from collecting offsets until they are on disk. It comes before mu.
 	checkpointMu sync.Mutex
 	checkpointed map[string][]byte   // What each checkpoint file holds.

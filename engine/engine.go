@@ -8,10 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -24,9 +20,7 @@ type Engine struct {
 	scheduler *Scheduler
 	tuning    tuning
 	loading   loadCounters
-
-	producers         atomic.Int64 // The sum of the logs' countedProducers.
-	forgettingWarning rate.Sometimes
+	producers *producerLimit
 
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.
 	life       sync.RWMutex
@@ -87,10 +81,10 @@ func Lock(opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		forgettingWarning: rate.Sometimes{Interval: time.Minute},
-		opts:              opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: opts.Scheduler,
-		stop:    make(chan struct{}),
-		current: map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
+		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: opts.Scheduler,
+		producers: newProducerLimit(),
+		stop:      make(chan struct{}),
+		current:   map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
 		preferred: map[Partition]*directory{}, byTopic: map[string]map[int32]*Log{},
 	}
 	e.Tune(opts)

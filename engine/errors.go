@@ -29,6 +29,11 @@ var (
 
 	// ErrOutOfOrderSequence means that an idempotent producer has skipped or repeated sequence numbers.
 	ErrOutOfOrderSequence = producers.ErrOutOfOrderSequence
+	// ErrFirstBatchMissing means that the log knows no batch of a producer whose sequence is not 0.
+	// The producer should send its earliest unacknowledged batch again, which is accepted in the end.
+	ErrFirstBatchMissing = producers.ErrFirstBatchMissing
+	// ErrTooManyProducers means that a new producer is held back by Options.MaxProducers. A later attempt may succeed.
+	ErrTooManyProducers = producers.ErrTooManyProducers
 	// ErrProducerFenced means that the producer id has been seen with a later epoch.
 	ErrProducerFenced = producers.ErrProducerFenced
 	// ErrCoordinatorFenced means that a later coordinator has written a marker for the producer.

@@ -38,8 +38,8 @@ type Options struct {
 	MaxMappings int
 	// MaxDecompressedBytes bounds the records of one batch. Default: 128 MiB.
 	MaxDecompressedBytes int
-	// MaxProducers is how many producers the logs remember together before those
-	// with more than an even share forget their idlest. Default: 5,000,000.
+	// MaxProducers is how many producers the logs remember together before those idle for 15 minutes
+	// are forgotten, and then the clients with most get ErrTooManyProducers. Default: 5,000,000.
 	MaxProducers int
 
 	FirstRetentionDelay             time.Duration // Default: 30 seconds, or the interval if shorter.

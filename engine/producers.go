@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -46,19 +47,35 @@ func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32) (
 }
 
 func (l *Log) expireProducers(now time.Time) {
+	l.forgetProducersIdleSince(now.Add(-l.dir.engine.producerExpiration()))
+}
+
+func (l *Log) forgetProducersIdleSince(since time.Time) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	l.producers.Expire(now.UnixMilli() - l.dir.engine.producerExpiration().Milliseconds())
+	l.producers.Expire(since.UnixMilli())
 	l.nextForgetting = 0
 	if l.check() == nil {
 		l.countProducers(l.producers.Len())
 	}
 }
 
+// setProducers replaces the producer state. It needs appendMu.
+func (l *Log) setProducers(state producers.State) {
+	l.producers.Disown()
+	l.producers = state
+}
+
 // applyToProducers takes in a batch that is in the log. If it is an abort
 // marker, that is recorded in the index of indexed, unless that is nil.
+//
+// When a replayed batch arrived is not known, and its own timestamp may be anything, so it counts as new.
 func (l *Log) applyToProducers(b batch.Batch, indexed *segment.Segment) {
-	txn, ended := l.producers.Apply(b)
+	l.applyToProducersAt(b, indexed, time.Now())
+}
+
+func (l *Log) applyToProducersAt(b batch.Batch, indexed *segment.Segment, now time.Time) {
+	txn, ended := l.producers.ApplyAt(b, now.UnixMilli())
 	l.boundProducers()
 	if !ended {
 		return
@@ -69,38 +86,4 @@ func (l *Log) applyToProducers(b batch.Batch, indexed *segment.Segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stability.end(txn.FirstOffset, txn.LastOffset)
-}
-
-// leastProducerShare is how many producers a log may remember, however many the others do.
-const leastProducerShare = 16
-
-// boundProducers keeps the engine near Options.MaxProducers. Only a log with more
-// than its share forgets, so a flood of ids costs other logs nothing. It needs appendMu.
-func (l *Log) boundProducers() {
-	e, count := l.dir.engine, l.producers.Len()
-	if count == int(l.countedProducers.Load()) {
-		return
-	}
-	if l.countProducers(count) <= int64(e.opts.MaxProducers) || count < l.nextForgetting {
-		return
-	}
-	e.mu.RLock()
-	share := max(e.opts.MaxProducers/max(len(e.current), 1), leastProducerShare)
-	e.mu.RUnlock()
-	if count <= share {
-		return
-	}
-	// A quarter at a time keeps the cost of finding them flat.
-	forgotten := l.producers.ForgetIdlest(count / 4)
-	l.countProducers(count - forgotten)
-	l.nextForgetting = count - forgotten + count/8
-	e.forgettingWarning.Do(func() {
-		e.opts.Logger.Warn("forgot the idlest producers, whose retries could now be written twice; "+
-			"have clients reuse their producers, or raise millrace.max.producers", "partition", l.partition, "forgotten", forgotten)
-	})
-}
-
-// countProducers notes how many the log has, and returns how many the engine has.
-func (l *Log) countProducers(count int) int64 {
-	return l.dir.engine.producers.Add(int64(count) - l.countedProducers.Swap(int64(count)))
 }

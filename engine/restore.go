@@ -133,10 +133,12 @@ func (l *Log) catchUpProducers(from, to int64) error {
 			break
 		}
 	}
-	return l.scan(from, to, func(b batch.Batch) error {
+	err := l.scan(from, to, func(b batch.Batch) error {
 		l.applyToProducers(b, nil)
 		return nil
 	})
+	l.producers.SkipTo(to)
+	return err
 }
 
 // loadSnapshot takes the producer state from a snapshot, or removes that if it is damaged.
@@ -151,6 +153,10 @@ func (l *Log) loadSnapshot(offset int64) (loaded bool, err error) {
 		_, err := l.removeSnapshots(func(at int64) bool { return at == offset })
 		return false, err
 	}
-	l.producers = producers.Restore(entries)
+	info, err := l.dir.fs.Stat(l.snapshotPath(offset))
+	if err != nil {
+		return false, err
+	}
+	l.setProducers(producers.RestoreAt(entries, offset, info.ModTime.UnixMilli()))
 	return true, nil
 }

@@ -168,7 +168,7 @@ func (l *Log) dropSnapshotsAbove(offset int64) error {
 }
 
 func (l *Log) reloadProducers() error {
-	l.producers = producers.State{}
+	l.setProducers(producers.State{})
 	if err := l.catchUpProducers(-1, l.end); err != nil {
 		return err
 	}
@@ -218,7 +218,8 @@ func (l *Log) restartAt(start int64) error {
 	if err := l.dir.fs.SyncDir(l.path); err != nil {
 		return err
 	}
-	l.producers, l.changed = producers.State{}, true
+	l.setProducers(producers.State{})
+	l.changed = true
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.segments, l.rolled = []*segment.Segment{fresh}, nil

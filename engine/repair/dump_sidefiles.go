@@ -82,6 +82,9 @@ func (d *sideDump) showFile(kind fileKind, data []byte) error {
 	case snapshotFile:
 		entries, err := producers.DecodeSnapshot(data)
 		for _, e := range entries {
+			if e.IsNote() {
+				continue
+			}
 			d.show(none, "producer", number("producerId", e.ProducerID), number("producerEpoch", e.Epoch),
 				number("lastSequence", e.LastSequence), number("lastOffset", e.LastOffset), number("offsetDelta", e.OffsetDelta),
 				number("timestampMs", e.TimestampMs), number("coordinatorEpoch", e.CoordinatorEpoch), number("transactionFirstOffset", e.TxnFirstOffset))

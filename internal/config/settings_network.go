@@ -72,7 +72,8 @@ var (
 	MaxPartitions = declare(limits, "millrace.max.partitions", intFrom(1), "500000",
 		"The most partitions in the cluster. A request that would create more is refused.").fitted(32 << 10)
 	MaxProducers = declare(limits, "millrace.max.producers", intFrom(1), "5000000",
-		"The most producers that all partitions together remember. Past it, a partition with more than its share forgets its idlest.",
+		"The most producers that all partitions together remember. "+
+			"Past it, those idle for 15 minutes are forgotten, and then the client with most must wait to add more.",
 	).fitted(2 << 10)
 	MaxTransactionalIDBytes = declare(limits, "millrace.max.transactional.id.bytes", longFrom(1), "1073741824",
 		"Memory for transactional ids. When it is used up, new ones are refused.").fitted(16)

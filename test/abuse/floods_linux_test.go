@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/wire"
@@ -56,10 +57,13 @@ func TestAFloodOfProducerIDs(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return allowing(resp.Topics[0].Partitions[0].ErrorCode)
+		return allowing(resp.Topics[0].Partitions[0].ErrorCode, kerr.NotEnoughReplicas)
 	})
 	r.AwaitLog("millrace.max.producers")
 	r.wantHeapBelow(60e6)
+	newcomer := r.Client(kgo.ClientID("newcomer"), kgo.RecordDeliveryTimeout(harness.Patience))
+	harness.Check(t, newcomer.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr())
+	newcomer.Close()
 	r.wantOrdinaryService()
 	r.deleteTopics(topic)
 	r.finish()

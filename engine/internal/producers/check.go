@@ -12,6 +12,7 @@ import (
 // The reasons to refuse a producer's batch.
 var (
 	ErrOutOfOrderSequence = errors.New("out of order sequence number")
+	ErrFirstBatchMissing  = errors.New("an earlier batch of the producer may be on its way")
 	ErrProducerFenced     = errors.New("producer epoch is stale")
 	ErrCoordinatorFenced  = errors.New("transaction coordinator epoch is stale")
 	ErrInvalidTxnState    = errors.New("invalid transaction state")
@@ -69,6 +70,9 @@ type Rules struct {
 	CheckSequence       bool
 	RequireVerification bool
 	Token               uint64
+	// MayOvertake means that the producer may have had an earlier batch refused just now.
+	MayOvertake bool
+	NowMs       int64
 }
 
 // Reset forgets the accepted batches.
@@ -76,6 +80,7 @@ func (st *Stage) Reset() { st.staged = st.staged[:0] }
 
 // Check judges a batch that has its offsets. If the batch repeats an earlier
 // one, that one is returned; otherwise it is staged unless there is an error.
+// If its sequence is to be checked, the state must have its producer.
 func (st *Stage) Check(s *State, b batch.Batch, rules Rules) (original Written, duplicate bool, err error) {
 	if b.ProducerID() <= batch.NoProducerID {
 		return original, false, nil
@@ -83,6 +88,7 @@ func (st *Stage) Check(s *State, b batch.Batch, rules Rules) (original Written, 
 	p := st.get(s, b.ProducerID())
 	if rules.CheckSequence {
 		if original, duplicate = p.find(b); duplicate {
+			s.producers[p.id].seenMs = rules.NowMs // It is still retrying.
 			return original, true, nil
 		}
 	}
@@ -144,12 +150,11 @@ func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
 		return fmt.Errorf("%w: the coordinator has not confirmed a transaction of producer %d here", ErrInvalidTxnState, p.id)
 	}
 	if rules.CheckSequence {
-		due := p.nextSequence(b)
 		if pending && b.BaseSequence() > v.lowestSequence {
-			due = v.lowestSequence // An earlier batch is being retried after a failed verification.
+			return p.outOfOrder(b, v.lowestSequence) // An earlier batch is being retried after a failed verification.
 		}
-		if b.BaseSequence() != due {
-			return fmt.Errorf("%w: producer %d sent %d where %d was due", ErrOutOfOrderSequence, p.id, b.BaseSequence(), due)
+		if err := p.checkSequence(s, b, rules); err != nil {
+			return err
 		}
 	}
 	if !b.IsTransactional() && p.txnFirstOffset != none {
@@ -158,12 +163,53 @@ func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
 	return nil
 }
 
-func (p *producer) nextSequence(b batch.Batch) int32 {
-	switch {
-	case p.epoch == none:
-		return b.BaseSequence() // Its state may have expired, so any number will do.
-	case p.epoch != b.ProducerEpoch():
-		return 0
+func (p *staged) checkSequence(s *State, b batch.Batch, rules Rules) error {
+	var due int32
+	switch sameEpoch := p.epoch == b.ProducerEpoch(); {
+	case sameEpoch && p.count > 0:
+		due = int32((int64(p.last().LastSequence) + 1) & math.MaxInt32)
+	case p.epoch == none, sameEpoch && s.mayHaveForgotten(p.id): // A marker tells the epoch, but no sequence.
+		return s.checkFirst(b, rules)
 	}
-	return int32((int64(p.last().LastSequence) + 1) & math.MaxInt32)
+	if b.BaseSequence() != due {
+		return p.outOfOrder(b, due)
+	}
+	return nil
+}
+
+func (p *staged) outOfOrder(b batch.Batch, due int32) error {
+	return fmt.Errorf("%w: producer %d sent %d where %d was due", ErrOutOfOrderSequence, p.id, b.BaseSequence(), due)
+}
+
+// firstBatchWaitMs is how long a producer that is new to a log has to bring sequence 0.
+const firstBatchWaitMs = 5000
+
+// checkFirst judges the sequence of a producer none of whose batches is known. If a
+// batch were stored ahead of an earlier one that is being retried, that would be lost.
+//
+// Clients retry their earliest batch first, so one that keeps offering the same sequence
+// has nothing earlier, and is let in: the log has forgotten it, or its batches went
+// with a deleted topic of this name or in an unclean election.
+func (s *State) checkFirst(b batch.Batch, rules Rules) error {
+	id, sequence := b.ProducerID(), b.BaseSequence()
+	p := s.producers[id]
+	firstTry := p.offered == none
+	waited := !firstTry && rules.NowMs-p.seenMs >= firstBatchWaitMs
+	if firstTry || sequence < p.offered {
+		p.offered, p.seenMs = sequence, rules.NowMs
+		waited = false
+	}
+	switch {
+	case sequence == 0:
+		p.seenMs = rules.NowMs // Its write may fail, and then later batches must go on waiting.
+		return nil
+	case sequence > p.offered:
+		// The lower one may have been given up. If it does not come back, it must not block this one for good.
+		if waited {
+			p.offered, p.seenMs = sequence, rules.NowMs
+		}
+	case waited, s.mayHaveForgotten(id) && (!firstTry || !rules.MayOvertake):
+		return nil
+	}
+	return fmt.Errorf("%w: producer %d begins with sequence %d", ErrFirstBatchMissing, id, sequence)
 }

@@ -1,14 +1,13 @@
 // Package producers is what a log remembers about idempotent and transactional
-// producers: their epochs, last batches and open transactions. It does no I/O,
-// reads no clock and takes no lock.
+// producers: their epochs, last batches and open transactions. It does no I/O
+// and reads no clock. Only a [Census], which all logs share, is safe for concurrent use.
 //
-// The state is a function of the batches in the log. A [Stage] judges batches
-// before they are written without changing it; [State.Apply] follows the write.
+// A [Stage] judges batches before they are written, and [State.ApplyAt] follows the
+// write. Only that changes what is known of a producer's batches and transactions.
 package producers
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -32,15 +31,19 @@ type Written struct {
 
 // producer is small and holds no pointer, so staging it is a plain copy.
 type producer struct {
-	batches          [remembered]Written // Oldest first.
-	timestampMs      int64
-	txnFirstOffset   int64
+	batches        [remembered]Written // Oldest first.
+	timestampMs    int64               // Of its last batch, by the producer's clock.
+	seenMs         int64               // When it last wrote or tried to, by the broker's clock.
+	txnFirstOffset int64
+	client         Client // Zero unless it first wrote through this broker, since the log was loaded.
+	// offered is the lowest sequence that it has tried while none of its batches was known, or -1.
+	offered          int32
 	coordinatorEpoch int32
 	epoch            int16
 	count            int16
 }
 
-var unknown = producer{timestampMs: batch.NoTimestamp, txnFirstOffset: none, coordinatorEpoch: none, epoch: none}
+var unknown = producer{timestampMs: batch.NoTimestamp, txnFirstOffset: none, offered: none, coordinatorEpoch: none, epoch: none}
 
 func (p *producer) last() Written {
 	if p.count == 0 {
@@ -62,7 +65,7 @@ func (p *producer) apply(b batch.Batch, marker *batch.Marker) {
 	if b.ProducerEpoch() != p.epoch {
 		p.epoch, p.count = b.ProducerEpoch(), 0
 	}
-	p.timestampMs = b.MaxTimestamp()
+	p.timestampMs, p.offered = b.MaxTimestamp(), none
 	if marker != nil {
 		p.coordinatorEpoch, p.txnFirstOffset = marker.CoordinatorEpoch, none
 		return
@@ -81,50 +84,22 @@ type State struct {
 	producers map[int64]*producer
 	open      []int64 // The first offsets of the open transactions, rising.
 	pending   map[int64]verification
+	census    *Census // Counts the producers that have a client.
+
+	end int64 // The offset after the last batch that was taken in.
+	// forgottenBelow is above every id that may have batches which the state does not know of.
+	forgottenBelow int64
+	// clocked means that seenMs is by a broker's clock. Offline tools have none to give.
+	clocked bool
 }
 
-// Restore returns the state that a snapshot holds.
-func Restore(entries []SnapshotEntry) State {
-	var s State
-	for _, e := range entries {
-		p := s.getOrAdd(e.ProducerID)
-		if p.epoch != e.Epoch {
-			p.count = 0
-		}
-		p.epoch, p.timestampMs, p.coordinatorEpoch = e.Epoch, e.TimestampMs, e.CoordinatorEpoch
-		p.txnFirstOffset = max(e.TxnFirstOffset, none)
-		if e.LastOffset >= 0 {
-			p.remember(Written{e.LastOffset, e.TimestampMs, e.LastSequence, e.OffsetDelta})
-		}
-	}
-	for _, p := range s.producers {
-		if p.txnFirstOffset != none {
-			s.open = append(s.open, p.txnFirstOffset)
-		}
-	}
-	slices.Sort(s.open)
-	return s
-}
-
-// Snapshot returns every remembered batch, so that a retry is recognised after a restart too.
-func (s *State) Snapshot() []SnapshotEntry {
-	var entries []SnapshotEntry
-	for _, last := range s.Latest() {
-		p := s.producers[last.ProducerID]
-		for _, w := range p.batches[:max(p.count-1, 0)] {
-			e := last
-			e.LastSequence, e.LastOffset, e.OffsetDelta, e.TimestampMs = w.LastSequence, w.LastOffset, w.OffsetDelta, w.TimestampMs
-			entries = append(entries, e)
-		}
-		entries = append(entries, last)
-	}
-	return entries
-}
-
-// Latest returns one entry per producer, in order of id.
+// Latest returns one entry for each producer that has written, in order of id.
 func (s *State) Latest() []SnapshotEntry {
 	entries := make([]SnapshotEntry, 0, len(s.producers))
 	for id, p := range s.producers {
+		if p.epoch == none {
+			continue
+		}
 		w := p.last()
 		entries = append(entries, SnapshotEntry{
 			ProducerID: id, Epoch: p.epoch, LastSequence: w.LastSequence, LastOffset: w.LastOffset, OffsetDelta: w.OffsetDelta,
@@ -161,8 +136,18 @@ type Ended struct {
 	Aborted bool
 }
 
+// ApplyAt is Apply for a broker, which has seen the batch at nowMs.
+func (s *State) ApplyAt(b batch.Batch, nowMs int64) (txn Ended, ended bool) {
+	s.clocked = true
+	return s.apply(b, nowMs)
+}
+
 // Apply takes in a batch that is in the log, and returns the transaction that it ends, if any.
-func (s *State) Apply(b batch.Batch) (txn Ended, ended bool) {
+func (s *State) Apply(b batch.Batch) (txn Ended, ended bool) { return s.apply(b, b.MaxTimestamp()) }
+
+func (s *State) apply(b batch.Batch, seenMs int64) (txn Ended, ended bool) {
+	s.SkipTo(b.BaseOffset())
+	s.end = b.LastOffset() + 1
 	id := b.ProducerID()
 	if id <= batch.NoProducerID {
 		return txn, false
@@ -181,6 +166,7 @@ func (s *State) Apply(b batch.Batch) (txn Ended, ended bool) {
 	p := s.getOrAdd(id)
 	began := p.txnFirstOffset
 	p.apply(b, marker)
+	p.seenMs = seenMs
 	if began == none && p.txnFirstOffset != none {
 		s.open = append(s.open, p.txnFirstOffset)
 	}
@@ -197,45 +183,15 @@ func (s *State) Apply(b batch.Batch) (txn Ended, ended bool) {
 	return txn, true
 }
 
-// Len returns the number of producers.
+// Has reports whether the producer is remembered.
+func (s *State) Has(id int64) bool { return s.producers[id] != nil }
+
+// Add remembers a producer that census has admitted for client, before its first batch is judged.
+func (s *State) Add(id int64, client Client, census *Census, nowMs int64) {
+	s.census = census
+	p := s.getOrAdd(id)
+	p.client, p.seenMs = client, nowMs
+}
+
+// Len returns the number of producers, with those that were added and have yet to write.
 func (s *State) Len() int { return len(s.producers) }
-
-// ForgetIdlest forgets up to n producers, those whose last batches lie furthest
-// back, and returns how many. One with an open transaction is never forgotten.
-func (s *State) ForgetIdlest(n int) int {
-	type candidate struct{ id, lastOffset int64 }
-	idle := make([]candidate, 0, len(s.producers))
-	for id, p := range s.producers {
-		if p.txnFirstOffset == none {
-			idle = append(idle, candidate{id, p.last().LastOffset})
-		}
-	}
-	slices.SortFunc(idle, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.lastOffset, b.lastOffset), cmp.Compare(a.id, b.id))
-	})
-	idle = idle[:min(n, len(idle))]
-	for _, c := range idle {
-		delete(s.producers, c.id)
-	}
-	s.fit()
-	return len(idle)
-}
-
-// fit gives back the room of forgotten producers, which a map would keep.
-func (s *State) fit() {
-	fitted := make(map[int64]*producer, len(s.producers))
-	maps.Copy(fitted, s.producers)
-	s.producers = fitted
-}
-
-// Expire forgets idle producers without an open transaction, and verifications, from before the given time.
-func (s *State) Expire(beforeMs int64) {
-	before := len(s.producers)
-	maps.DeleteFunc(s.producers, func(_ int64, p *producer) bool {
-		return p.txnFirstOffset == none && p.timestampMs <= beforeMs
-	})
-	if len(s.producers) < before/2 {
-		s.fit()
-	}
-	maps.DeleteFunc(s.pending, func(_ int64, v verification) bool { return v.startedMs <= beforeMs })
-}

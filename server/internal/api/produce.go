@@ -42,7 +42,8 @@ type producer struct {
 	appender replica.Appender
 	response wire.ProduceResponse
 
-	requests quota.Meter // of the last staged request that awaits a reply
+	client   engine.Client // its ID points into the last staged request
+	requests quota.Meter   // of the last staged request that awaits a reply
 
 	began   stats.Moment // when the first request was staged
 	staged  []produceReply
@@ -88,6 +89,9 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		if denial := s.authorizeTopicUnless(transactionDenial, &s.call, kmsg.ACLOperationWrite, id.Topic); denial != nil {
 			partition, err = nil, denial
 		}
+		if err != nil {
+			s.Replicas.ExpectRetries()
+		}
 		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
 		p.targets = append(p.targets, id)
 	}
@@ -96,6 +100,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 			return err
 		}
 	}
+	p.client = engine.Client{Principal: s.call.principal, Host: s.call.peer.Addr(), ID: header.ClientID}
 	p.staged = append(p.staged, produceReply{
 		session: s, correlationID: header.CorrelationID, version: header.Version, flexible: s.flexible,
 		acks: req.Acks, timeout: time.Duration(req.TimeoutMs) * time.Millisecond, count: len(req.Partitions),
@@ -180,6 +185,7 @@ func (p *producer) commit() error {
 	p.appender.Append(p.writes, replica.AppendOptions{
 		AllAcks:             p.staged[0].acks == acksAll,
 		RequireVerification: config.TransactionPartitionVerificationEnable.Of(p.Config()),
+		Client:              p.client,
 	})
 	throttleMs, parked := p.throttle(watch.charge(watch.elapsed())), p.conn.Parked()
 	writes, targets, answered := p.writes, p.targets, len(p.staged)
@@ -212,7 +218,7 @@ func (p *producer) park(reply produceReply) {
 }
 
 func (p *producer) reset() {
-	p.requests = quota.Meter{}
+	p.client, p.requests = engine.Client{}, quota.Meter{}
 	clear(p.staged)
 	clear(p.writes)
 	p.staged, p.writes, p.targets = p.staged[:0], p.writes[:0], p.targets[:0]

@@ -41,6 +41,9 @@ var translations = []struct {
 	{engine.ErrTopicIDMismatch, kerr.InconsistentTopicID},
 	{engine.ErrBatchLargerThanSegment, kerr.RecordListTooLarge},
 	{engine.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
+	// Producers of every age retry this code, in order and without fetching metadata first.
+	{engine.ErrFirstBatchMissing, kerr.NotEnoughReplicas},
+	{engine.ErrTooManyProducers, kerr.NotEnoughReplicas},
 	{engine.ErrProducerFenced, kerr.InvalidProducerEpoch},
 	{engine.ErrCoordinatorFenced, kerr.TransactionCoordinatorFenced},
 	{engine.ErrInvalidTxnState, kerr.InvalidTxnState},

@@ -44,6 +44,8 @@ type AppendOptions struct {
 	InternalEpoch int32
 	// RequireVerification refuses a transaction's first write without a token.
 	RequireVerification bool
+	// Client is who sends the writes.
+	Client engine.Client
 }
 
 // Appender appends to the partitions that this broker leads. It keeps its
@@ -109,6 +111,7 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 			w.Err = err
 		}
 		if w.Err != nil {
+			p.m.retries.expect()
 			if w.Refused = outcome.log != nil; w.Refused {
 				w.Result.Start = outcome.log.Bounds().Start
 			}
@@ -146,6 +149,7 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 	previousEnd := p.log.Bounds().End
 	p.log.AppendAll(appends, engine.AppendOptions{
 		LeaderEpoch: p.leaderEpoch, Internal: opts.Internal, RequireVerification: opts.RequireVerification,
+		Client: opts.Client, MayOvertake: p.m.retries.expected(),
 	})
 
 	p.mu.Lock()

@@ -127,6 +127,9 @@ func (m *Manager) takeRole(role *Role) error {
 	p := role.partition
 	log, err := m.openLog(role)
 	if err == nil && role.Leader == m.opts.BrokerID {
+		if len(role.Replicas) > 1 {
+			m.retries.expect() // of what the former leader refuses from now on
+		}
 		err = p.lead(log, role.LeaderEpoch, isr.Assignment{
 			Self: m.opts.BrokerID, Replicas: role.Replicas, ISR: role.ISR, Adding: len(role.AddingReplicas),
 			PartitionEpoch: role.ZKVersion, Recovering: role.LeaderRecoveryState != 0,

@@ -71,6 +71,7 @@ type Manager struct {
 
 	throttles     quota.Replication
 	anyDirOffline atomic.Bool
+	retries       retryWatch
 	rollCalls     atomic.Uint64
 	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
 
