@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,14 +17,13 @@ import (
 // scratch is deleted and made again. The history calls its nth life scratch/n.
 const scratch = "scratch"
 
-func topicName(p history.Partition) string {
-	name, _, _ := strings.Cut(p.Topic, "/")
-	return name
-}
-
 func (c *cluster) createTopic(topic string) error {
+	configs := map[string]*string{}
+	for key, value := range topicSettings[topic] {
+		configs[key] = &value
+	}
 	return c.administer(func(ctx context.Context, admin *kadm.Client) error {
-		_, err := admin.CreateTopic(ctx, partitionCount, brokerCount, topicSettings[topic], topic)
+		_, err := admin.CreateTopic(ctx, partitionCount, brokerCount, configs, topic)
 		return err
 	})
 }
@@ -98,9 +96,9 @@ func (r *run) closeScratch() error {
 	life := fmt.Sprint(scratch, "/", r.scratchLife)
 	for index := range int32(partitionCount) {
 		write := history.Write{Partition: history.Partition{Topic: life, Index: index}, Value: history.Value{Writer: life, Number: int(index)}}
-		r.load.send(producer, write, func(error) {})
+		r.load.send(producer, write, func(int64, error) {})
 	}
 	ctx, cancel := context.WithTimeout(r.t.Context(), harness.Patience)
 	defer cancel()
-	return errors.Join(producer.Flush(ctx), harness.Await(func() error { return r.readToEnd(life) }))
+	return errors.Join(producer.Flush(ctx), r.recordLogs(life, nil))
 }

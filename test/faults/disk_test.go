@@ -33,7 +33,8 @@ func wholeBatches(path string) (batches []batch.Batch, err error) {
 	return batches, err
 }
 
-func (n *node) storedBatches(p history.Partition) (stored []history.Batch, err error) {
+// batches returns a replica's batches, all of which must be sound.
+func (n *node) batches(p history.Partition) (all []batch.Batch, err error) {
 	for _, path := range n.segments(p) {
 		batches, err := wholeBatches(path)
 		if err != nil {
@@ -43,10 +44,18 @@ func (n *node) storedBatches(p history.Partition) (stored []history.Batch, err e
 			if err := b.CheckCRC(); err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
-			stored = append(stored, history.Batch{LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(), CRC: b.CRC()})
 		}
+		all = append(all, batches...)
 	}
-	return stored, nil
+	return all, nil
+}
+
+func (n *node) storedBatches(p history.Partition) (stored []history.Batch, err error) {
+	batches, err := n.batches(p)
+	for _, b := range batches {
+		stored = append(stored, history.Batch{LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(), CRC: b.CRC()})
+	}
+	return stored, err
 }
 
 // loseTail does to a dead broker's replica what a power cut may: it cuts the last segment somewhere above the recovery point.

@@ -23,6 +23,8 @@ type fault struct {
 	alone bool
 	// last is for a fault that can end only when ZooKeeper is back.
 	last bool
+	// scripted is for a fault that is over when inflict returns.
+	scripted bool
 }
 
 var faults = []fault{
@@ -66,6 +68,9 @@ var faults = []fault{
 	{name: "fail a log directory", inflict: failLogDir},
 	{name: "cut the power", inflict: func(r *run, n *node) func() { return r.killAndDestroy(n, false) }, last: true},
 	{name: "wipe the disk", inflict: func(r *run, n *node) func() { return r.killAndDestroy(n, true) }, last: true},
+	scripted("deliver an EndTxn late", delayEndTxn),
+	scripted("deliver a TxnOffsetCommit late", delayTxnOffsetCommit),
+	scripted("deliver a WriteTxnMarkers late", delayMarkers),
 }
 
 func kill(_ *run, n *node) func() {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -30,26 +31,32 @@ func (*run) partitions() (all []history.Partition) {
 func (r *run) recordFinalState() error {
 	r.load.stop()
 	r.load.clients.Wait()
-	for topic := range topicSettings {
-		if err := harness.Await(func() error { return r.readToEnd(topic) }); err != nil {
+	for topic, settings := range topicSettings {
+		if err := r.recordLogs(topic, settings); err != nil {
 			return err
 		}
 	}
-	// Followers get time to catch up. What still differs then is for the checker to report.
-	var unreadable error
+	return errors.Join(r.recordReplicas(r.partitions()), r.closeScratch())
+}
+
+// recordReplicas gives followers time to catch up. What still differs then is for the checker to report.
+func (r *run) recordReplicas(partitions []history.Partition) (unreadable error) {
 	_ = harness.Await(func() (diverged error) {
 		unreadable = nil
-		for _, p := range r.partitions() {
-			log := r.load.history.Logs[p]
-			log.Compacted = log.Compacted || strings.HasPrefix(p.Topic, "__")
-			var err error
-			log.Replicas, err = r.storedReplicas(p)
-			r.load.history.Logs[p] = log
-			unreadable, diverged = errors.Join(unreadable, err), errors.Join(diverged, log.Divergence())
+		for _, p := range partitions {
+			replicas, err := r.storedReplicas(p)
+			unreadable = errors.Join(unreadable, err)
+			r.load.record(func(h *history.History) {
+				log := h.Logs[p]
+				log.Replicas = replicas
+				log.Compacted = log.Compacted || strings.HasPrefix(p.Topic, "__")
+				h.Logs[p] = log
+				diverged = errors.Join(diverged, log.Divergence())
+			})
 		}
 		return errors.Join(unreadable, diverged)
 	})
-	return errors.Join(unreadable, r.closeScratch())
+	return unreadable
 }
 
 func (r *run) storedReplicas(p history.Partition) (replicas map[int32][]history.Batch, err error) {
@@ -68,42 +75,87 @@ func (r *run) storedReplicas(p history.Partition) (replicas map[int32][]history.
 	})
 }
 
-// readToEnd records a topic's logs. It fails while a transaction is open.
-func (r *run) readToEnd(topic string) error {
-	name := topicName(history.Partition{Topic: topic})
-	return r.administer(func(ctx context.Context, admin *kadm.Client) error {
-		ends, err := admin.ListEndOffsets(ctx, name)
-		if err = errors.Join(err, ends.Error()); err != nil || len(ends[name]) != partitionCount {
-			return errors.Join(err, fmt.Errorf("the ends of %s are %v", topic, ends))
-		}
-		consumer, err := kgo.NewClient(r.options(kgo.ConsumeTopics(name), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())...)
-		if err != nil {
-			return err
-		}
-		defer consumer.Close()
-		logs := map[history.Partition]history.Log{}
-		unread := ends[name]
-		for len(unread) > 0 {
-			fetches := consumer.PollFetches(ctx)
-			if err := fetches.Err(); err != nil {
-				return fmt.Errorf("reading %s up to %v: %w", topic, unread, err)
+var errOpenTransaction = errors.New("a transaction is open")
+
+// recordLogs gives a topic's transactions time to end. One that is still open then is for the checker to report.
+func (r *run) recordLogs(topic string, settings harness.Settings) error {
+	err := harness.Await(func() error {
+		return r.administer(func(ctx context.Context, admin *kadm.Client) error {
+			logs, err := listEnds(ctx, admin, topic)
+			if err == nil {
+				err = r.readStable(ctx, logs)
 			}
-			fetches.EachPartition(func(got kgo.FetchTopicPartition) {
-				p := history.Partition{Topic: topic, Index: got.Partition}
-				log := logs[p]
-				log.Start, log.Trimmed, log.Compacted = max(log.Start, got.LogStartOffset), topic == expiring, topic == compacted
-				for _, record := range got.Records {
-					if !record.Attrs.IsControl() {
-						log.Records = append(log.Records, recordOf(record))
-					}
-					if record.Offset+1 >= unread[p.Index].Offset {
-						delete(unread, p.Index)
-					}
+			if err != nil {
+				return err
+			}
+			for p, log := range logs {
+				log.Trimmed, log.Compacted = settings["retention.bytes"] != "", settings["cleanup.policy"] == "compact"
+				r.load.record(func(h *history.History) { h.Logs[p] = *log })
+				if log.Stable < log.End {
+					err = errOpenTransaction
 				}
-				logs[p] = log
-			})
-		}
-		r.load.record(func(h *history.History) { maps.Copy(h.Logs, logs) })
-		return nil
+			}
+			return err
+		})
 	})
+	if errors.Is(err, errOpenTransaction) {
+		return nil
+	}
+	return err
+}
+
+// listEnds returns a topic's logs, as yet without records.
+func listEnds(ctx context.Context, admin *kadm.Client, topic string) (map[history.Partition]*history.Log, error) {
+	name := history.Partition{Topic: topic}.TopicName()
+	ends, endErr := admin.ListEndOffsets(ctx, name)
+	stable, stableErr := admin.ListCommittedOffsets(ctx, name)
+	if err := errors.Join(endErr, stableErr, ends.Error(), stable.Error()); err != nil {
+		return nil, err
+	}
+	if len(ends[name]) != partitionCount || len(stable[name]) != partitionCount {
+		return nil, fmt.Errorf("the ends of %s are %v and %v", topic, ends, stable)
+	}
+	logs := map[history.Partition]*history.Log{}
+	for index, end := range ends[name] {
+		logs[history.Partition{Topic: topic, Index: index}] = &history.Log{Stable: stable[name][index].Offset, End: end.Offset}
+	}
+	return logs, nil
+}
+
+// readStable fills the logs of one topic with what a read_committed consumer gets.
+func (r *run) readStable(ctx context.Context, logs map[history.Partition]*history.Log) error {
+	consumer, err := kgo.NewClient(r.options(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())...)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	unread := map[int32]*history.Log{}
+	for p, log := range logs {
+		consumer.AddConsumeTopics(p.TopicName())
+		if log.Stable > 0 {
+			unread[p.Index] = log
+		}
+	}
+	for len(unread) > 0 {
+		fetches := consumer.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("reading %v: %w", slices.Collect(maps.Keys(logs)), err)
+		}
+		fetches.EachPartition(func(got kgo.FetchTopicPartition) {
+			log := unread[got.Partition]
+			if log == nil {
+				return
+			}
+			log.Start = max(log.Start, got.LogStartOffset)
+			for _, record := range got.Records {
+				if !record.Attrs.IsControl() {
+					log.Records = append(log.Records, recordOf(record))
+				}
+				if record.Offset+1 >= log.Stable {
+					delete(unread, got.Partition)
+				}
+			}
+		})
+	}
+	return nil
 }

@@ -4,7 +4,10 @@
 package faults
 
 import (
+	"flag"
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +18,20 @@ import (
 
 // longestFault lets about half of the faults outlast a ZooKeeper session.
 const longestFault = 2 * sessionTimeout
+
+var kindPattern = flag.String("kinds", "", "inflict only the kinds of fault whose names match this regular expression")
+
+// chosenKinds returns the faults that -kinds leaves.
+func chosenKinds(t *testing.T) []fault {
+	t.Helper()
+	pattern, err := regexp.Compile(*kindPattern)
+	harness.Check(t, err)
+	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !pattern.MatchString(f.name) })
+	if len(kinds) == 0 {
+		t.Fatalf("no kind of fault matches %q", pattern)
+	}
+	return kinds
+}
 
 // run is a cluster under load. The seed decides the faults, though not how the processes interleave.
 type run struct {
@@ -74,17 +91,21 @@ func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
 
 // inflict goes through the kinds of fault in a random order, again and again, until there have been count.
 func (r *run) inflict(count int) {
+	kinds := chosenKinds(r.t)
 	var deck []int
 	for r.inflicted < count && r.stall == nil {
-		if len(deck) < 2 {
-			deck = append(deck, r.random.Perm(len(faults))...)
+		for len(deck) < 2 {
+			deck = append(deck, r.random.Perm(len(kinds))...)
 		}
-		chosen := []fault{faults[deck[0]]}
-		if second := faults[deck[1]]; r.random.IntN(3) > 0 && !chosen[0].alone && !second.alone {
+		chosen := []fault{kinds[deck[0]]}
+		if second := kinds[deck[1]]; r.random.IntN(3) > 0 && !chosen[0].alone && !second.alone {
 			chosen = append(chosen, second)
 		}
 		deck = deck[len(chosen):]
 		hold := time.Duration(r.random.Int64N(int64(longestFault))).Round(time.Millisecond)
+		if chosen[0].scripted {
+			hold = 0
+		}
 		r.round(chores[r.random.IntN(len(chores))], hold, chosen...)
 	}
 }
@@ -130,4 +151,4 @@ func survive(t *testing.T, seed uint64, count int, binary string) {
 	}
 }
 
-func TestOneFaultOfEachKindLosesNothing(t *testing.T) { survive(t, 0, len(faults), "") }
+func TestOneFaultOfEachKindLosesNothing(t *testing.T) { survive(t, 0, len(chosenKinds(t)), "") }

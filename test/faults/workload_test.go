@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
 	"github.com/millrace-broker/millrace/test/internal/history"
@@ -28,11 +26,11 @@ const (
 	recordInterval = 15 * time.Millisecond
 )
 
-var topicSettings = map[string]map[string]*string{
+var topicSettings = map[string]harness.Settings{
 	ledger:    nil,
 	accounts:  nil,
-	expiring:  {"retention.bytes": new("65536")},
-	compacted: {"cleanup.policy": new("compact"), "min.cleanable.dirty.ratio": new("0.1")},
+	expiring:  {"retention.bytes": "65536"},
+	compacted: {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1"},
 }
 
 // workload is the clients of a run, which record every call.
@@ -50,7 +48,7 @@ type workload struct {
 
 func startWorkload(c *cluster) *workload {
 	w := &workload{cluster: c, successes: map[string]int{}}
-	w.history.Transactions, w.history.Logs = map[history.TransactionID]history.Transaction{}, map[history.Partition]history.Log{}
+	w.history.Transactions, w.history.Logs = map[history.TransactionID]history.Outcome{}, map[history.Partition]history.Log{}
 	w.calls = c.t.Context()
 	w.more, w.stop = context.WithCancel(w.calls)
 	c.t.Cleanup(w.clients.Wait)
@@ -117,24 +115,31 @@ func (w *workload) newProducer(options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // send records the write before it can be read, and calls done with its outcome.
-func (w *workload) send(client *kgo.Client, write history.Write, done func(error)) {
+func (w *workload) send(client *kgo.Client, write history.Write, done func(offset int64, err error)) {
 	var index int
 	w.record(func(h *history.History) { index, h.Writes = len(h.Writes), append(h.Writes, write) })
 	record := &kgo.Record{
-		Topic: topicName(write.Partition), Partition: write.Partition.Index, Key: []byte(write.Key),
+		Topic: write.Partition.TopicName(), Partition: write.Partition.Index, Key: []byte(write.Key),
 		Value: fmt.Appendf(nil, "%q %-100d", write.Value.Writer, write.Value.Number),
+	}
+	if write.Tombstone {
+		record.Value, record.Headers = nil, []kgo.RecordHeader{{Key: "value", Value: record.Value}}
 	}
 	client.Produce(w.calls, record, func(r *kgo.Record, err error) {
 		w.record(func(h *history.History) { h.Writes[index].Acknowledged, h.Writes[index].Offset = err == nil, r.Offset })
-		done(err)
+		done(r.Offset, err)
 	})
 }
 
 // recordOf is the reverse of send. A value that nobody sent stays recognisable as that.
 func recordOf(r *kgo.Record) history.Record {
+	text := string(r.Value)
+	if r.Value == nil && len(r.Headers) > 0 {
+		text = string(r.Headers[0].Value)
+	}
 	var v history.Value
-	if _, err := fmt.Sscanf(string(r.Value), "%q %d", &v.Writer, &v.Number); err != nil {
-		v = history.Value{Writer: string(r.Value)}
+	if _, err := fmt.Sscanf(text, "%q %d", &v.Writer, &v.Number); err != nil {
+		v = history.Value{Writer: text}
 	}
 	return history.Record{Offset: r.Offset, Value: v}
 }
@@ -147,7 +152,7 @@ func (w *workload) produce(job string, p history.Partition) error {
 	defer client.Close()
 	for number := 0; w.pause(recordInterval); number++ {
 		write := history.Write{Partition: p, Key: fmt.Sprint(number % keyCount), Value: history.Value{Writer: job, Number: number}}
-		w.send(client, write, func(err error) {
+		w.send(client, write, func(_ int64, err error) {
 			if err == nil {
 				w.succeeded(job)
 			}
@@ -158,21 +163,11 @@ func (w *workload) produce(job string, p history.Partition) error {
 	return client.Flush(ctx)
 }
 
-// unansweredEnds is a client hook that notices an EndTxn which may still be on its way.
-type unansweredEnds struct{ atomic.Bool }
-
-func (u *unansweredEnds) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, call kgo.BrokerE2E) {
-	if kmsg.Key(key) == kmsg.EndTxn && call.Err() != nil {
-		u.Store(true)
-	}
-}
-
 // transact writes transactions over all partitions, and aborts every third. After a failure a new client fences the old.
 func (w *workload) transact(job string) error {
 	id := history.TransactionID{Writer: job}
 	for w.pause(recordInterval) {
-		var unanswered unansweredEnds
-		client, err := w.newProducer(kgo.TransactionalID(job), kgo.TransactionTimeout(5*time.Second), kgo.WithHooks(&unanswered))
+		client, err := w.newProducer(kgo.TransactionalID(job), kgo.TransactionTimeout(5*time.Second))
 		if err != nil {
 			return err
 		}
@@ -180,9 +175,7 @@ func (w *workload) transact(job string) error {
 			id.Number++
 			var outcome history.Outcome
 			outcome, err = w.runTransaction(client, id)
-			w.record(func(h *history.History) {
-				h.Transactions[id] = history.Transaction{Outcome: outcome, EndUnanswered: unanswered.Swap(false)}
-			})
+			w.record(func(h *history.History) { h.Transactions[id] = outcome })
 			if outcome == history.Committed {
 				w.succeeded(job)
 			}
@@ -198,7 +191,7 @@ func (w *workload) runTransaction(client *kgo.Client, id history.TransactionID) 
 		w.send(client, history.Write{
 			Partition: history.Partition{Topic: accounts, Index: index}, Transaction: id,
 			Value: history.Value{Writer: id.Writer, Number: id.Number*partitionCount + int(index)},
-		}, func(err error) { results <- err })
+		}, func(_ int64, err error) { results <- err })
 	}
 	for range partitionCount {
 		select {
@@ -210,13 +203,44 @@ func (w *workload) runTransaction(client *kgo.Client, id history.TransactionID) 
 			return history.Aborted, w.calls.Err()
 		}
 	}
-	if id.Number%3 == 0 {
-		return history.Aborted, client.EndTransaction(w.calls, kgo.TryAbort)
-	}
-	if err := client.EndTransaction(w.calls, kgo.TryCommit); err != nil {
+	return w.endTransaction(client, id.Number%3 != 0)
+}
+
+func (w *workload) endTransaction(client *kgo.Client, commit kgo.TransactionEndTry) (history.Outcome, error) {
+	err := client.EndTransaction(w.calls, commit)
+	switch {
+	case commit == kgo.TryAbort:
+		return history.Aborted, err
+	case err != nil:
 		return history.Unknown, err
 	}
 	return history.Committed, nil
+}
+
+func (w *workload) recordCommit(call history.Commit) {
+	w.record(func(h *history.History) { h.Commits = append(h.Commits, call) })
+}
+
+// fetchOffset records the group's offset, if the coordinator gives it.
+func (w *workload) fetchOffset(ctx context.Context, admin *kadm.Client, group string, p history.Partition) error {
+	fetched, err := admin.FetchOffsets(ctx, group)
+	if err = errors.Join(err, fetched.Error()); err != nil {
+		return err
+	}
+	found, exists := fetched.Lookup(p.TopicName(), p.Index)
+	if !exists {
+		found.At = -1
+	}
+	w.recordCommit(history.Commit{Partition: p, Offset: found.At, Fetched: true})
+	return nil
+}
+
+func (w *workload) commitOffset(ctx context.Context, admin *kadm.Client, group string, p history.Partition, offset int64) error {
+	var offsets kadm.Offsets
+	offsets.AddOffset(p.TopicName(), p.Index, offset, -1)
+	err := admin.CommitAllOffsets(ctx, group, offsets)
+	w.recordCommit(history.Commit{Partition: p, Offset: offset, Acknowledged: err == nil})
+	return err
 }
 
 // commit moves a group's offset up and reads it back. It never retries, so that each commit in doubt is recorded.
@@ -226,23 +250,12 @@ func (w *workload) commit(job string) error {
 		return err
 	}
 	defer client.Close()
-	add := func(call history.Commit) {
-		w.record(func(h *history.History) { h.Commits = append(h.Commits, call) })
-	}
+	p := history.Partition{Topic: ledger}
 	for offset := int64(0); w.pause(2 * recordInterval); offset++ {
-		fetched, err := client.FetchOffsets(w.calls, job)
-		if err != nil || !fetched.Ok() {
+		if w.fetchOffset(w.calls, client, job, p) != nil {
 			continue // so that the commit from before a failover is what is read after it
 		}
-		found, exists := fetched.Lookup(ledger, 0)
-		if !exists {
-			found.At = -1
-		}
-		add(history.Commit{Offset: found.At, Fetched: true})
-		var offsets kadm.Offsets
-		offsets.AddOffset(ledger, 0, offset, -1)
-		err = client.CommitAllOffsets(w.calls, job, offsets)
-		if add(history.Commit{Offset: offset, Acknowledged: err == nil}); err == nil {
+		if w.commitOffset(w.calls, client, job, p, offset) == nil {
 			w.succeeded(job)
 		}
 	}

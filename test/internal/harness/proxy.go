@@ -3,6 +3,7 @@ package harness
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -12,6 +13,7 @@ type Proxy struct {
 	listener net.Listener
 	target   string
 	running  sync.WaitGroup
+	late     atomic.Pointer[LateRequest]
 
 	mu      sync.Mutex // guards the fields below
 	changed *sync.Cond
@@ -87,10 +89,11 @@ func (p *Proxy) serve(client net.Conn) {
 	if !p.track(client) {
 		return
 	}
-	server, err := net.Dial("tcp", p.target)
+	conn, err := net.Dial("tcp", p.target)
 	if err != nil {
 		return
 	}
+	server := &serverConn{Conn: conn, proxy: p}
 	defer p.drop(server)
 	if p.track(server) {
 		p.running.Go(func() { p.forward(server, client, false) })

@@ -1,9 +1,6 @@
 package history
 
-import (
-	"fmt"
-	"slices"
-)
+import "fmt"
 
 // Kind is a way of breaking a promise.
 type Kind string
@@ -18,6 +15,9 @@ const (
 	Skipped         Kind = "record that a consumer was not given"
 	AbortedRead     Kind = "aborted record read as committed"
 	PartialRead     Kind = "part of a transaction read as committed"
+	Resurrected     Kind = "deleted key that is back"
+	Stuck           Kind = "stuck read_committed"
+	Inherited       Kind = "offset inherited from an earlier topic"
 	CommitMovedBack Kind = "committed offset moved back"
 	Diverged        Kind = "diverged replicas"
 	NoRecovery      Kind = "no recovery"
@@ -46,17 +46,6 @@ func (c *checker) forgotten(p Partition, offsets ...int64) string {
 				return fmt.Sprintf("broker %d, the last in sync, lost its unsynced offsets %d to %d", f.Broker, f.From, f.To-1)
 			}
 		}
-	}
-	return ""
-}
-
-// endedByItsPredecessor returns the limit that excuses a transaction's wrong ending, if there is one.
-// A late EndTxn can only repeat its own outcome, which must be among those that would explain the anomaly.
-// After an Unknown one the writer takes a new epoch, which fences it.
-func (c *checker) endedByItsPredecessor(id TransactionID, explaining ...Outcome) string {
-	id.Number--
-	if before := c.Transactions[id]; before.EndUnanswered && slices.Contains(explaining, before.Outcome) {
-		return fmt.Sprintf("an EndTxn of transaction %s got no answer, and may have ended the next one", Value(id))
 	}
 	return ""
 }

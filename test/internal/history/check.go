@@ -16,6 +16,8 @@ func Check(h *History) (bugs, allowed []Anomaly) {
 		c.report(NoRecovery, "", "%v", h.Stall)
 	} else {
 		c.checkSurvival()
+		c.checkDeletions()
+		c.checkStability()
 		c.checkConsumers()
 		c.checkReplicas()
 	}
@@ -102,31 +104,24 @@ func (c *checker) checkOrder() {
 	}
 }
 
+// promised reports whether the writer was told that the record is there to stay.
+func (c *checker) promised(w Write) bool {
+	return w.Acknowledged && (w.Transaction == TransactionID{} || c.Transactions[w.Transaction] == Committed)
+}
+
 // checkSurvival requires whatever was acknowledged or read to be there at the end, unless the topic's settings removed it.
 func (c *checker) checkSurvival() {
-	type keyed struct {
-		partition Partition
-		key       string
-	}
-	newest := map[keyed]int64{}
-	for p, log := range c.Logs {
-		for _, r := range log.Records {
-			newest[keyed{p, c.writes[r.Value].Key}] = r.Offset
-		}
-	}
+	newest, deleted := c.newestRecords(), c.newestTombstones()
 	require := func(w Write, offset int64) {
-		log := c.Logs[w.Partition]
-		if c.final[w.Value] || log.Trimmed && offset < log.Start || log.Compacted && newest[keyed{w.Partition, w.Key}] > offset {
-			return
+		log, k := c.Logs[w.Partition], keyOf(w)
+		trimmed := log.Trimmed && offset < log.Start
+		compacted := log.Compacted && (w.Tombstone || max(newest[k].Offset, deleted[k]) > offset)
+		if !c.final[w.Value] && !trimmed && !compacted && !log.withholds(offset) {
+			c.report(Lost, c.forgotten(w.Partition, offset), "%s had %q at %d", w.Partition, w.Value, offset)
 		}
-		limit := c.forgotten(w.Partition, offset)
-		if limit == "" && !c.seen[w.Value] { // no EndTxn takes back what has been read as committed
-			limit = c.endedByItsPredecessor(w.Transaction, Aborted)
-		}
-		c.report(Lost, limit, "%s had %q at %d", w.Partition, w.Value, offset)
 	}
 	for _, w := range c.Writes {
-		if w.Acknowledged && (w.Transaction == TransactionID{} || c.Transactions[w.Transaction].Outcome == Committed) {
+		if c.promised(w) {
 			require(w, w.Offset)
 		}
 	}
@@ -159,28 +154,25 @@ func (c *checker) checkTransactions() {
 			continue
 		}
 		shown[w.Transaction] = w.Value
-		if c.Transactions[w.Transaction].Outcome == Aborted {
-			c.report(AbortedRead, c.endedByItsPredecessor(w.Transaction, Committed), "%q in %s", w.Value, w.Partition)
+		if c.Transactions[w.Transaction] == Aborted {
+			c.report(AbortedRead, "", "%q in %s", w.Value, w.Partition)
 		}
 	}
 	for _, w := range c.Writes {
 		if other, visible := shown[w.Transaction]; visible && c.Stall == nil && !c.final[w.Value] {
-			c.report(PartialRead, c.endedByItsPredecessor(w.Transaction, Committed, Aborted), "%q was read, but not %q in %s", other, w.Value, w.Partition)
+			c.report(PartialRead, "", "%q was read, but not %q in %s", other, w.Value, w.Partition)
 		}
 	}
 }
 
-func (c *checker) checkCommits() {
-	floor := int64(-1)
-	inDoubt := map[int64]bool{} // a commit without an answer may land at any time, even after later ones
-	for _, call := range c.Commits {
-		switch {
-		case !call.Fetched && !call.Acknowledged:
-			inDoubt[call.Offset] = true
-		case !call.Fetched || inDoubt[call.Offset]:
-			floor = call.Offset
-		case call.Offset != floor:
-			c.report(CommitMovedBack, "", "the group is at %d after %d", call.Offset, floor)
+// checkStability requires that no transaction stays open in a partition once its writer has ended it.
+func (c *checker) checkStability() {
+	for p, log := range c.Logs {
+		if log.Stable < log.End {
+			c.report(Stuck, "", "%s is stable up to %d, and ends at %d", p, log.Stable, log.End)
 		}
 	}
 }
+
+// withholds reports whether an open transaction hid offset from the last reader, who thus cannot say what is there.
+func (l Log) withholds(offset int64) bool { return l.Stable <= offset && offset < l.End }

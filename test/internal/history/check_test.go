@@ -24,7 +24,7 @@ func sound() *History {
 			{Partition: accounts, Value: t(1), Transaction: first, Acknowledged: true, Offset: 1},
 			{Partition: accounts, Value: t(2), Transaction: second, Acknowledged: true, Offset: 3},
 		},
-		Transactions: map[TransactionID]Transaction{first: {Outcome: Committed}, second: {Outcome: Aborted}},
+		Transactions: map[TransactionID]Outcome{first: Committed, second: Aborted},
 		Reads:        []Read{{plain, Record{0, a(0)}, -1}, {plain, Record{1, a(1)}, 0}},
 		Commits:      []Commit{{Offset: 1, Acknowledged: true}, {Offset: 2}, {Offset: 3, Acknowledged: true}, {Offset: 3, Fetched: true}},
 		Logs: map[Partition]Log{
@@ -48,11 +48,22 @@ func (h *History) keepFirst(p Partition, count int) {
 	h.edit(p, func(l *Log) { l.Records = l.Records[:count] })
 }
 
-// lostAfterLate loses the committed transaction, after one whose EndTxn got no answer.
-func lostAfterLate(outcome Outcome) func(*History) {
+// deleteKey has a tombstone follow the plain records, which share a key, and leaves those at the offsets kept.
+func (h *History) deleteKey(acknowledged bool, kept ...int64) {
+	h.Writes[3].Tombstone, h.Writes[3].Acknowledged, h.Writes[3].Offset = true, acknowledged, 3
+	h.add(plain, Record{3, h.Writes[3].Value})
+	h.edit(plain, func(l *Log) {
+		l.Compacted = true
+		l.Records = slices.DeleteFunc(l.Records, func(r Record) bool { return !slices.Contains(kept, r.Offset) })
+	})
+}
+
+// fetchAfterRecreation commits offset 7 for a topic, and fetches an offset for the next topic of that name.
+func fetchAfterRecreation(offset int64) func(*History) {
 	return func(h *History) {
-		h.Transactions[TransactionID{"t", 0}] = Transaction{Outcome: outcome, EndUnanswered: true}
-		h.keepFirst(accounts, 0)
+		h.Commits = append(h.Commits,
+			Commit{Partition: Partition{Topic: "again/1"}, Offset: 7, Acknowledged: true},
+			Commit{Partition: Partition{Topic: "again/2"}, Offset: offset, Fetched: true})
 	}
 }
 
@@ -104,11 +115,11 @@ func TestCheck(t *testing.T) {
 		"a consumer that skips":     {change: func(h *History) { h.Reads[1].Previous = -1 }, bugs: []Kind{Skipped}},
 		"an aborted read":           {change: func(h *History) { h.add(accounts, Record{3, Value{"t", 2}}) }, bugs: []Kind{AbortedRead}},
 		"a transaction in doubt that aborted": {change: func(h *History) {
-			h.Transactions[first] = Transaction{}
+			h.Transactions[first] = Unknown
 			h.keepFirst(accounts, 0)
 		}},
 		"half of a transaction in doubt": {change: func(h *History) {
-			h.Transactions[first] = Transaction{}
+			h.Transactions[first] = Unknown
 			h.keepFirst(accounts, 1)
 		}, bugs: []Kind{PartialRead}},
 		"a commit in doubt that lands late": {change: func(h *History) { h.Commits[3].Offset = 2 }},
@@ -124,22 +135,28 @@ func TestCheck(t *testing.T) {
 			h.keepFirst(plain, 1)
 			h.Forgotten = []Forgetting{{Partition: plain, From: 2, To: 3}}
 		}, bugs: []Kind{Lost}, allowed: []Kind{Lost}},
-		"a late EndTxn": {change: func(h *History) {
-			h.Transactions[first] = Transaction{Outcome: Committed, EndUnanswered: true}
-			h.add(accounts, Record{3, Value{"t", 2}})
-		}, allowed: []Kind{AbortedRead}},
-		"an aborted read after a late abort": {change: func(h *History) {
-			h.Transactions[first] = Transaction{Outcome: Aborted, EndUnanswered: true}
-			h.keepFirst(accounts, 0)
-			h.add(accounts, Record{3, Value{"t", 2}})
-		}, bugs: []Kind{AbortedRead}},
-		"a loss after a late abort":    {change: lostAfterLate(Aborted), allowed: []Kind{Lost}},
-		"a loss after a fenced EndTxn": {change: lostAfterLate(Unknown), bugs: []Kind{Lost}},
-		"a loss after a late commit":   {change: lostAfterLate(Committed), bugs: []Kind{Lost}},
-		"a loss of what was read, after a late abort": {change: func(h *History) {
-			lostAfterLate(Aborted)(h)
-			h.Reads = append(h.Reads, Read{accounts, Record{0, Value{"t", 0}}, -1})
-		}, bugs: []Kind{Lost}, allowed: []Kind{Lost, PartialRead}},
+		"a tombstone after its values":     {change: func(h *History) { h.deleteKey(true, 0, 1, 2, 3) }},
+		"a tombstone gone with its values": {change: func(h *History) { h.deleteKey(true) }},
+		"a tombstone gone before a value":  {change: func(h *History) { h.deleteKey(true, 2) }, bugs: []Kind{Resurrected}},
+		"a deletion that failed":           {change: func(h *History) { h.deleteKey(false, 2) }},
+		"a key written again after its deletion, and lost": {change: func(h *History) {
+			h.deleteKey(true)
+			h.Writes = append(h.Writes, Write{Partition: plain, Value: Value{"a", 4}, Acknowledged: true, Offset: 4})
+		}, bugs: []Kind{Lost}},
+		"a transaction that stays open, and hides a tombstone": {change: func(h *History) {
+			h.deleteKey(true, 0)
+			h.edit(plain, func(l *Log) { l.Stable, l.End = 1, 4 })
+		}, bugs: []Kind{Stuck}},
+		"a loss ahead of a transaction that stays open": {change: func(h *History) {
+			h.keepFirst(plain, 1)
+			h.edit(plain, func(l *Log) { l.Stable, l.End = 2, 3 })
+		}, bugs: []Kind{Lost, Stuck}},
+		"records missing from the middle": {change: func(h *History) {
+			h.edit(plain, func(l *Log) { l.Records = slices.Delete(l.Records, 1, 2) })
+		}, bugs: []Kind{Lost}},
+		"a new topic without an offset":          {change: fetchAfterRecreation(-1)},
+		"a new topic with the old one's offset":  {change: fetchAfterRecreation(7), bugs: []Kind{Inherited}},
+		"a new topic with an offset of nobody's": {change: fetchAfterRecreation(3), bugs: []Kind{CommitMovedBack}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := sound()

@@ -4,14 +4,17 @@
 // Every record has a value of its own, so each sighting names the call that wrote it.
 package history
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // History is every call of a run with its outcome, and the cluster's state once faults had ended.
 type History struct {
 	Writes       []Write
-	Transactions map[TransactionID]Transaction
+	Transactions map[TransactionID]Outcome
 	Reads        []Read
-	// Commits are the calls of one group's only committer, in the order made.
+	// Commits are in the order made. Each partition has one committer, in one group.
 	Commits []Commit
 
 	Logs map[Partition]Log
@@ -20,13 +23,20 @@ type History struct {
 	Forgotten []Forgetting
 }
 
-// Partition names a partition. Topics that were given the same name in turn count as different.
+// Partition names a partition. Topics that were given the same name in turn count as different:
+// they are called name/1, name/2 and so on.
 type Partition struct {
 	Topic string
 	Index int32
 }
 
 func (p Partition) String() string { return fmt.Sprint(p.Topic, "-", p.Index) }
+
+// TopicName returns the name by which the cluster knows the topic.
+func (p Partition) TopicName() string {
+	name, _, _ := strings.Cut(p.Topic, "/")
+	return name
+}
 
 // Value is the nth record that a writer sent.
 type Value struct {
@@ -41,6 +51,8 @@ type Write struct {
 	Partition Partition
 	Key       string
 	Value     Value
+	// Tombstone says that the record deletes its key. Value still names it.
+	Tombstone bool
 	// Transaction is zero outside one.
 	Transaction TransactionID
 	// Acknowledged is false if the call failed, and then the record may be in the log or not.
@@ -61,13 +73,6 @@ const (
 	Aborted
 )
 
-// Transaction is the end of a transaction.
-type Transaction struct {
-	Outcome Outcome
-	// EndUnanswered means that an EndTxn got no answer, and so may have arrived late.
-	EndUnanswered bool
-}
-
 // Record is a value at an offset.
 type Record struct {
 	Offset int64
@@ -83,7 +88,9 @@ type Read struct {
 }
 
 // Commit is an OffsetCommit of a higher offset than any before it, or an OffsetFetch that was answered.
+// An offset sent in a transaction counts once that has committed.
 type Commit struct {
+	Partition    Partition
 	Offset       int64
 	Fetched      bool
 	Acknowledged bool
@@ -94,6 +101,8 @@ type Log struct {
 	// Records is all that a read_committed consumer got, in order. Retention had removed those below Start.
 	Records []Record
 	Start   int64
+	// Stable is the last stable offset, and End the high watermark, after every writer had ended its transactions.
+	Stable, End int64
 	// Trimmed and Compacted say that retention or compaction were allowed to remove records.
 	Trimmed, Compacted bool
 	// Replicas has the batches on each broker's disk, in order.
