@@ -115,7 +115,7 @@ func TestOffsetDelete(t *testing.T) {
 }
 
 func TestDeletingATopicDeletesItsOffsets(t *testing.T) {
-	b := startGroupBroker(t, "message.max.bytes=600") // so that tombstones take several batches
+	b := startGroupBroker(t, "message.max.bytes=700") // so that tombstones take several batches
 	b.createTopic("wide", 8)
 	both, only := b.groupClient("both"), b.groupClient("only")
 	both.commit("wide", 1, 2, 3, 4, 5, 6, 7, 8)

@@ -3,9 +3,10 @@
 //
 // Keys and values start with an i16 version, and a key's version also tells the
 // kind of record. Encoding writes the versions that Kafka 3.9 writes in
-// ZooKeeper mode; decoding reads all that it reads. A null value is a tombstone,
-// which callers recognise before decoding. Decoded values share no memory with
-// their input. The package has no state.
+// ZooKeeper mode, but Kafka 4's for an offset with a topic id. Decoding reads all
+// that 3.9 reads. A null value is a tombstone, which callers recognise before
+// decoding. Decoded values share no memory with their input.
+// The package has no state.
 package coordrecord
 
 import (

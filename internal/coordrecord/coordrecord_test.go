@@ -35,6 +35,10 @@ var (
 	oldest = func() Member { m := member; m.RebalanceTimeoutMs = 6; return m }()
 )
 
+func offset(leaderEpoch int32, expireTimeMs int64, id TopicID) Offset {
+	return Offset{Offset: 5, LeaderEpoch: leaderEpoch, Metadata: "m", CommitTimeMs: 9, ExpireTimeMs: expireTimeMs, TopicID: id}
+}
+
 func stable(stateTimeMs int64, m Member) Group {
 	return Group{ProtocolType: "t", Generation: 3, Protocol: new("p"), Leader: new("m"), StateTimeMs: stateTimeMs, Members: []Member{m}}
 }
@@ -47,17 +51,18 @@ func txn(state TxnState, topics ...TxnTopic) Txn {
 var vectors = []struct {
 	name, decoder, hex string
 	want               record
-	written            bool // this is the version that Kafka 3.9 writes
+	written            bool // this is the version that Encode writes
 }{
 	{"offset key v0", "key", "0000 000167 000174 00000002", OffsetKey{"g", "t", 2}, false},
 	{"offset key v1", "key", "0001 000167 000174 00000002", OffsetKey{"g", "t", 2}, true},
 	{"group key", "key", "0002 000167", GroupKey{"g"}, true},
-	{"offset v0", "offset", "0000" + long5 + "00016d" + long9, Offset{5, -1, "m", 9, 0}, false},
-	{"offset v1", "offset", "0001" + long5 + "00016d" + long9 + long10, Offset{5, -1, "m", 9, 10}, true},
-	{"offset v1 without expiry", "offset", "0001" + long5 + "00016d" + long9 + "ffffffffffffffff", Offset{5, -1, "m", 9, 0}, false},
-	{"offset v2", "offset", "0002" + long5 + "00016d" + long9, Offset{5, -1, "m", 9, 0}, false},
-	{"offset v3", "offset", "0003" + long5 + "00000004 00016d" + long9, Offset{5, 4, "m", 9, 0}, true},
-	{"offset v4 with an unknown tag", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 09 01 ff", Offset{5, 4, "m", 9, 0}, false},
+	{"offset v0", "offset", "0000" + long5 + "00016d" + long9, offset(-1, 0, TopicID{}), false},
+	{"offset v1", "offset", "0001" + long5 + "00016d" + long9 + long10, offset(-1, 10, TopicID{}), true},
+	{"offset v1 without expiry", "offset", "0001" + long5 + "00016d" + long9 + "ffffffffffffffff", offset(-1, 0, TopicID{}), false},
+	{"offset v2", "offset", "0002" + long5 + "00016d" + long9, offset(-1, 0, TopicID{}), false},
+	{"offset v3", "offset", "0003" + long5 + "00000004 00016d" + long9, offset(4, 0, TopicID{}), true},
+	{"offset v4 with an unknown tag", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 09 01 ff", offset(4, 0, TopicID{}), false},
+	{"offset v4 with a topic id", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 00 10" + long5 + long9, offset(4, 0, TopicID{7: 5, 15: 9}), true},
 	{"group v0", "group", "0000 000174 00000003 000170 00016d 00000001 00016d 000163 000168 00000006 0000000101 0000000102", stable(-1, oldest), false},
 	{"group v1", "group", "0001 000174 00000003 000170 00016d 00000001 00016d 000163 000168 00000007 00000006 0000000101 0000000102", stable(-1, member), false},
 	{"group v2", "group", "0002 000174 00000003 000170 00016d" + long9 + "00000001 00016d 000163 000168 00000007 00000006 0000000101 0000000102", stable(9, member), false},

@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/naming"
 )
 
 const (
@@ -12,6 +14,7 @@ const (
 
 	offsetValueVersion         = 3
 	expiringOffsetValueVersion = 1 // the only one with an expiry time
+	taggedOffsetValueVersion   = 4 // the first with a topic id
 	groupValueVersion          = 3
 	newestValueVersion         = 4 // of both kinds
 )
@@ -74,9 +77,22 @@ type Offset struct {
 	Metadata     string `json:"metadata"`
 	CommitTimeMs int64  `json:"commitTimeMs"`
 	// ExpireTimeMs is 0 unless an old client asked for a retention time of its
-	// own. The format that can hold it has no room for LeaderEpoch.
+	// own. The format that can hold it has no room for LeaderEpoch or TopicID.
 	ExpireTimeMs int64 `json:"expireTimeMs,omitempty"`
+	// TopicID is zero if it is unknown. A value that has one can be read by Kafka 3.5 and later.
+	TopicID TopicID `json:"topicId,omitzero"`
+	// WrittenMs is the time of the record, and no part of the value. Unlike CommitTimeMs, no client can choose it.
+	WrittenMs int64 `json:"-"`
 }
+
+// TopicID prints as it does in Kafka's tools.
+type TopicID [16]byte
+
+// MarshalText never fails.
+func (id TopicID) MarshalText() ([]byte, error) { return []byte(naming.FormatID(id)), nil }
+
+// Expires reports whether the offset has a retention time of its own.
+func (o Offset) Expires() bool { return o.ExpireTimeMs != 0 && o.ExpireTimeMs != -1 }
 
 // Encode returns the record's value.
 func (o Offset) Encode() ([]byte, error) {
@@ -84,8 +100,11 @@ func (o Offset) Encode() ([]byte, error) {
 		Version: offsetValueVersion, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch,
 		Metadata: o.Metadata, CommitTimestamp: o.CommitTimeMs, ExpireTimestamp: o.ExpireTimeMs,
 	}
-	if o.ExpireTimeMs != 0 && o.ExpireTimeMs != -1 {
+	switch {
+	case o.Expires():
 		v.Version = expiringOffsetValueVersion
+	case o.TopicID != TopicID{}:
+		v.Version, v.TopicID = taggedOffsetValueVersion, o.TopicID
 	}
 	return encode("offset", &v)
 }
@@ -96,7 +115,9 @@ func DecodeOffset(data []byte) (Offset, error) {
 	if err := decode("offset", data, newestValueVersion, &v); err != nil {
 		return Offset{}, err
 	}
-	o := Offset{Offset: v.Offset, LeaderEpoch: v.LeaderEpoch, Metadata: v.Metadata, CommitTimeMs: v.CommitTimestamp}
+	o := Offset{
+		Offset: v.Offset, LeaderEpoch: v.LeaderEpoch, Metadata: v.Metadata, CommitTimeMs: v.CommitTimestamp, TopicID: v.TopicID,
+	}
 	if v.ExpireTimestamp != -1 {
 		o.ExpireTimeMs = v.ExpireTimestamp
 	}

@@ -6,7 +6,7 @@
 //
 // The rest is the same from 2.8 to 3.9: ControlledShutdown v3, WriteTxnMarkers
 // v1, the ListOffsets v4 of a follower, truncation by Fetch's diverging epoch,
-// the broker and topic znodes, and the records of the two internal topics.
+// the broker and topic znodes, and the other records of the two internal topics.
 package interbroker
 
 import (
@@ -29,6 +29,8 @@ type Protocol struct {
 	EveryBrokerVerifies bool
 	// FormatTwoOnly is false where Kafka still obeys log.message.format.version (KIP-724).
 	FormatTwoOnly bool
+	// TaggedOffsets is false where Kafka cannot load a committed offset of version 4, which has tags (KIP-915).
+	TaggedOffsets bool
 }
 
 // Oldest is the first release that can be honoured. Before it topics have no ids.
@@ -54,7 +56,7 @@ var steps = []step{
 	{"3.3-IV2", nil},
 	{"3.3-IV3", func(p *Protocol) { p.AlterPartition = 2 }},
 	{"3.4-IV0", func(p *Protocol) { p.LeaderAndISR, p.UpdateMetadata, p.StopReplica = 7, 8, 4 }},
-	{"3.5-IV0", func(p *Protocol) { p.Fetch = 14 }},
+	{"3.5-IV0", func(p *Protocol) { p.Fetch, p.TaggedOffsets = 14, true }},
 	{"3.5-IV1", func(p *Protocol) { p.Fetch, p.AlterPartition = 15, 3 }},
 	{"3.5-IV2", nil},
 	{"3.6-IV0", func(p *Protocol) { p.EveryBrokerVerifies = true }},

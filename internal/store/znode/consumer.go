@@ -46,12 +46,16 @@ func SetConsumerOffset(ctx context.Context, s store.Store, group string, p Parti
 	}
 }
 
-// ConsumerOffset returns the offset that [SetConsumerOffset] stored. Without one the error is [store.ErrNoNode].
-func ConsumerOffset(ctx context.Context, s store.Store, group string, p Partition) (int64, error) {
+// ConsumerOffset returns the offset that [SetConsumerOffset] stored. Without one the error is
+// [store.ErrNoNode], and so it is for one that was stored before the topic of this origin was created.
+func ConsumerOffset(ctx context.Context, s store.Store, group string, p Partition, origin Origin) (int64, error) {
 	node, err := offsetPath(group, p)
 	if err != nil {
 		return -1, err
 	}
-	offset, _, err := read(ctx, s, node, func(data []byte) (int64, error) { return decodeDecimal(data, 64) })
+	offset, stat, err := read(ctx, s, node, func(data []byte) (int64, error) { return decodeDecimal(data, 64) })
+	if err == nil && stat.Mzxid < origin.Czxid {
+		return -1, fmt.Errorf("%s is of a deleted topic: %w", node, store.ErrNoNode)
+	}
 	return offset, err
 }

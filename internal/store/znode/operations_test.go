@@ -276,11 +276,11 @@ func TestReportLogDirFailure(t *testing.T) {
 func TestConsumerOffsets(t *testing.T) {
 	withStores(t, func(f fixture) {
 		p := znode.Partition{Topic: "t", Index: 2}
-		_, err := znode.ConsumerOffset(f.ctx, f.store, "g", p)
+		_, err := znode.ConsumerOffset(f.ctx, f.store, "g", p, znode.Origin{})
 		f.expect(err, store.ErrNoNode)
 		for _, offset := range []int64{-1, 41, 42} {
 			f.expect(znode.SetConsumerOffset(f.ctx, f.store, "g", p, offset), nil)
-			if got, err := znode.ConsumerOffset(f.ctx, f.store, "g", p); err != nil || got != offset {
+			if got, err := znode.ConsumerOffset(f.ctx, f.store, "g", p, znode.Origin{}); err != nil || got != offset {
 				f.Errorf("got %d, %v; want %d", got, err, offset)
 			}
 		}

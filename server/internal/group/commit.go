@@ -21,10 +21,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/statelog"
 )
 
-// maxCommitBytes stops the encoding of a commit that no batch would hold. Each
-// record repeats the group id, so the size of the request is no bound.
-const maxCommitBytes = 32 << 20
-
 // Offset is one partition's offset in a request or a response.
 type Offset struct {
 	Partition engine.Partition
@@ -72,14 +68,17 @@ func (c *Coordinator) Commit(ctx context.Context, req Commit) {
 func (c *Coordinator) screen(offsets []Offset) []Offset {
 	maxMetadata := config.OffsetMetadataMaxBytes.Of(c.opts.Config())
 	accepted := make([]Offset, 0, len(offsets))
+	nowMs := time.Now().UnixMilli()
 	for i := range offsets {
-		switch o := &offsets[i]; {
+		o := &offsets[i]
+		switch topic := c.opts.Metadata.Topic(o.Partition.Topic); {
 		case o.Err != nil:
-		case !c.partitionExists(o.Partition):
+		case topic.Partition(o.Partition.Index) == nil:
 			o.Err = kerr.UnknownTopicOrPartition
 		case len(o.Metadata) > math.MaxInt16 || utf8.RuneCountInString(o.Metadata) > maxMetadata: // Kafka counts characters
 			o.Err = kerr.OffsetMetadataTooLarge
 		default:
+			o.TopicID, o.WrittenMs = topic.ID, nowMs
 			accepted = append(accepted, *o)
 		}
 	}
@@ -96,7 +95,7 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		return err
 	}
 	var entry statelog.Entry
-	if entry.Records, err = encodeOffsets(req.Group, offsets); err != nil {
+	if entry.Records, err = c.encodeOffsets(req.Group, offsets); err != nil {
 		return err
 	}
 	txn := req.Transaction
@@ -137,26 +136,6 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		return err
 	}
 	return c.awaitWrite(ctx, s, outcome)
-}
-
-func encodeOffsets(group string, offsets []Offset) ([]statelog.Record, error) {
-	records, size := make([]statelog.Record, len(offsets)), 0
-	for i, o := range offsets {
-		key, keyErr := offsetKey(group, o.Partition)
-		value, valueErr := o.Encode()
-		if err := cmp.Or(keyErr, valueErr); err != nil {
-			return nil, err
-		}
-		records[i] = statelog.Record{Key: key, Value: value}
-		if size += records[i].Size(); size > maxCommitBytes {
-			return nil, statelog.ErrTooLarge
-		}
-	}
-	return records, nil
-}
-
-func offsetKey(group string, p engine.Partition) ([]byte, error) {
-	return coordrecord.OffsetKey{Group: group, Topic: p.Topic, Partition: p.Index}.Encode()
 }
 
 func (s *shard) commitLocked(g *group, entry statelog.Entry, offsets []Offset, outcome chan<- error) error {

@@ -47,13 +47,14 @@ type Options struct {
 
 // Coordinator runs the groups whose partition of the offsets topic this broker leads.
 type Coordinator struct {
-	opts         Options
-	peerLog      *ratelog.Logger
-	rules        membership.Rules
-	writeTimeout time.Duration
-	shards       *statelog.Registry[*shard]
-	connections  connections
-	stopExpiring func()
+	opts          Options
+	peerLog       *ratelog.Logger
+	rules         membership.Rules
+	writeTimeout  time.Duration
+	taggedOffsets bool // every broker can read an offset whose value has a topic id
+	shards        *statelog.Registry[*shard]
+	connections   connections
+	stopExpiring  func()
 
 	// The memory of all groups, and its limits.
 	memberBytes, stateBytes       atomic.Int64
@@ -67,6 +68,7 @@ func Start(opts Options) *Coordinator {
 		opts:           opts,
 		peerLog:        ratelog.New(opts.Logger),
 		writeTimeout:   config.OffsetsCommitTimeout.Of(cfg),
+		taggedOffsets:  cfg.InterBrokerProtocol().TaggedOffsets,
 		maxMemberBytes: config.MaxGroupMemberBytes.Of(cfg), maxStateBytes: config.MaxGroupStateBytes.Of(cfg),
 		rules: membership.Rules{
 			MinSession: config.GroupMinSessionTimeout.Of(cfg), MaxSession: config.GroupMaxSessionTimeout.Of(cfg),

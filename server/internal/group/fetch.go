@@ -19,12 +19,14 @@ func NoOffset(p engine.Partition, err error) Offset {
 
 // Fetch returns a group's offsets for partitions, or all that it has if that is nil.
 // With requireStable, one that a write or a transaction may yet change is withheld (KIP-447).
+// It waits for nobody, and so leaves out one that seems to be of an earlier topic of its name.
 func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
 	s, err := c.shardFor(id)
 	if err != nil {
 		return nil, err
 	}
-	return s.fetch(id, partitions, requireStable)
+	offsets, err := s.fetch(id, partitions, requireStable)
+	return slices.DeleteFunc(offsets, c.contradicted), err
 }
 
 // FetchConfirmed is Fetch for a client, which must never get an offset older than one it has
@@ -36,6 +38,14 @@ func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall
 	}
 	if err != nil {
 		return nil, err
+	}
+	offsets, err := s.fetch(id, partitions, requireStable)
+	unconfirmed := func(o Offset) bool { return o.Offset.Offset >= 0 && !c.confirmed(o.Partition, o.Offset) }
+	if err != nil || !slices.ContainsFunc(offsets, unconfirmed) {
+		return offsets, err
+	}
+	if s.dropInherited(ctx, id) != nil {
+		return nil, kerr.CoordinatorLoadInProgress
 	}
 	return s.fetch(id, partitions, requireStable)
 }

@@ -25,6 +25,15 @@ type loader struct {
 }
 
 func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, error) {
+	s, err := c.replay(ctx, log)
+	if err != nil {
+		return nil, err
+	}
+	_ = s.dropInherited(ctx, s.ids()...) // if the store cannot say, it is asked again before an offset is served
+	return s, nil
+}
+
+func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, error) {
 	s := &shard{c: c, ctx: ctx, log: log, groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{}}
 	l := loader{shard: s, began: time.Now(), budget: config.MaxDecompressedBytes.Of(c.opts.Config()), records: map[string][]byte{}}
 	s.mu.Lock()
@@ -103,7 +112,7 @@ func (l *loader) applyOffset(b batch.Batch, key coordrecord.OffsetKey, record *b
 		g.offsets.Delete(p)
 		return nil
 	}
-	offset, err := coordrecord.DecodeOffset(record.Value)
+	offset, err := decodeOffset(record)
 	if err != nil {
 		return err
 	}

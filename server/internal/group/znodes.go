@@ -1,8 +1,11 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -24,13 +27,20 @@ func (c *Coordinator) CommitToStore(ctx context.Context, group string, offsets [
 
 // FetchFromStore serves version 0 of OffsetFetch, for which a missing offset is an error.
 func (c *Coordinator) FetchFromStore(ctx context.Context, group string, partitions []engine.Partition) []Offset {
+	topics := map[string]bool{}
+	for _, p := range partitions {
+		if c.partitionExists(p) {
+			topics[p.Topic] = true
+		}
+	}
+	origins, failure := znode.ReadOrigins(ctx, c.opts.Store, slices.Collect(maps.Keys(topics)))
 	offsets := make([]Offset, len(partitions))
 	for i, p := range partitions {
-		offsets[i] = NoOffset(p, kerr.UnknownTopicOrPartition)
-		if !c.partitionExists(p) {
+		offsets[i] = NoOffset(p, cmp.Or[error](failure, kerr.UnknownTopicOrPartition))
+		if failure != nil || !c.partitionExists(p) {
 			continue
 		}
-		switch offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, znode.Partition(p)); {
+		switch offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, znode.Partition(p), origins.Topics[p.Topic]); {
 		case err == nil:
 			offsets[i].Offset.Offset, offsets[i].Err = offset, nil
 		case !errors.Is(err, store.ErrNoNode):

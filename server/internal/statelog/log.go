@@ -30,6 +30,8 @@ const (
 	maxQueuedBytes = 16 << 20
 	// recordOverhead is at least what a record takes in a batch besides its key and value.
 	recordOverhead = 32
+	// headerOverhead is the same for a header.
+	headerOverhead = 10
 	// noTimeout stands in for a deadline that never comes.
 	noTimeout = 100 * 365 * 24 * time.Hour
 )
@@ -38,10 +40,19 @@ const (
 var ErrTooLarge = errors.New("the state is too large for one batch of the internal topic")
 
 // Record is a key with its value, or with nil for a tombstone.
-type Record struct{ Key, Value []byte }
+type Record struct {
+	Key, Value []byte
+	Headers    []batch.Header
+}
 
 // Size bounds the bytes that the record adds to a batch.
-func (r Record) Size() int { return len(r.Key) + len(r.Value) + recordOverhead }
+func (r Record) Size() int {
+	size := len(r.Key) + len(r.Value) + recordOverhead
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value) + headerOverhead
+	}
+	return size
+}
 
 // Entry is records that are stored together or not at all.
 type Entry struct {

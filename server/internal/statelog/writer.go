@@ -49,7 +49,7 @@ func (w *writer) build(entry *Entry, nowMs int64) replica.Write {
 	}
 	w.builder.Producer, w.builder.Transactional = entry.Producer, entry.Producer != nil
 	for _, record := range entry.Records {
-		w.builder.Add(nowMs, record.Key, record.Value)
+		w.builder.Add(nowMs, record.Key, record.Value, record.Headers...)
 	}
 	return replica.Write{Partition: w.log.partition, Records: w.builder.Build(), Verified: entry.Verified}
 }

@@ -56,3 +56,10 @@ func (t *Table) Orphan(deleted map[string][]int32) []engine.Partition {
 	}
 	return orphans
 }
+
+// OrphanOne hides a committed offset, and reports whether no write or transaction is about to replace it.
+func (t *Table) OrphanOne(p engine.Partition) (settled bool) {
+	s := t.find(p)
+	s.orphaned = true
+	return s.settled()
+}

@@ -171,6 +171,20 @@ func (t *Table) Get(p engine.Partition) (offset coordrecord.Offset, found, stabl
 	return s.commit.Offset, s.committed && !s.orphaned, s.settled()
 }
 
+// All yields the offsets that Get finds, in no order.
+func (t *Table) All() iter.Seq2[engine.Partition, coordrecord.Offset] {
+	return func(yield func(engine.Partition, coordrecord.Offset) bool) {
+		for p, s := range t.slots() {
+			if s.committed && !s.orphaned && !yield(p, s.commit.Offset) {
+				return
+			}
+		}
+	}
+}
+
+// Identify gives a committed offset the topic id that its record lacks.
+func (t *Table) Identify(p engine.Partition, id coordrecord.TopicID) { t.find(p).commit.TopicID = id }
+
 // Has reports whether the log has, or is about to have, an offset for p.
 func (t *Table) Has(p engine.Partition) bool { return t.find(p) != nil }
 
