@@ -71,6 +71,7 @@ var faults = []fault{
 	scripted("deliver an EndTxn late", delayEndTxn),
 	scripted("deliver a TxnOffsetCommit late", delayTxnOffsetCommit),
 	scripted("deliver a WriteTxnMarkers late", delayMarkers),
+	scripted("recreate a topic unseen by a coordinator", recreateTopic),
 }
 
 func kill(_ *run, n *node) func() {
