@@ -140,6 +140,21 @@ func TestVerification(t *testing.T) {
 	f.ok(try(1, 0))
 }
 
+func TestALateDuplicateDoesNotBlockTheNextTransaction(t *testing.T) {
+	f := newFixture(t, DefaultConfig())
+	send := func(sequence int32) error {
+		token, _ := f.BeginVerification(1, 0, sequence)
+		appends := []Append{{Records: transactional(1, sequence, "k=v"), Verified: token}}
+		f.AppendAll(appends, AppendOptions{RequireVerification: true})
+		return appends[0].Err
+	}
+	f.ok(send(0))
+	f.add(marker(1, true))
+	f.ok(send(0))
+	f.ok(send(1))
+	equal(t, "the end", f.Bounds().End, 3)
+}
+
 func TestProducersExpireUnlessInATransaction(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.add(idempotent(1, 0, 0, "k=v"))

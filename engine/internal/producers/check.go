@@ -150,7 +150,8 @@ func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
 		return fmt.Errorf("%w: the coordinator has not confirmed a transaction of producer %d here", ErrInvalidTxnState, p.id)
 	}
 	if rules.CheckSequence {
-		if pending && b.BaseSequence() > v.lowestSequence {
+		// Where the last sequence is known, a lower one that was offered is only a late duplicate.
+		if pending && b.BaseSequence() > v.lowestSequence && !p.knowsSequence(b.ProducerEpoch()) {
 			return p.outOfOrder(b, v.lowestSequence) // An earlier batch is being retried after a failed verification.
 		}
 		if err := p.checkSequence(s, b, rules); err != nil {
@@ -166,7 +167,7 @@ func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
 func (p *staged) checkSequence(s *State, b batch.Batch, rules Rules) error {
 	var due int32
 	switch sameEpoch := p.epoch == b.ProducerEpoch(); {
-	case sameEpoch && p.count > 0:
+	case p.knowsSequence(b.ProducerEpoch()):
 		due = int32((int64(p.last().LastSequence) + 1) & math.MaxInt32)
 	case p.epoch == none, sameEpoch && s.mayHaveForgotten(p.id): // A marker tells the epoch, but no sequence.
 		return s.checkFirst(b, rules)
@@ -176,6 +177,8 @@ func (p *staged) checkSequence(s *State, b batch.Batch, rules Rules) error {
 	}
 	return nil
 }
+
+func (p *producer) knowsSequence(epoch int16) bool { return p.epoch == epoch && p.count > 0 }
 
 func (p *staged) outOfOrder(b batch.Batch, due int32) error {
 	return fmt.Errorf("%w: producer %d sent %d where %d was due", ErrOutOfOrderSequence, p.id, b.BaseSequence(), due)
