@@ -96,6 +96,7 @@ type call struct {
 	conn     *network.Conn // nil in process
 	serial   uint64        // of the connection, counting from 1
 	greeted  bool          // the connection has had an answer
+	opened   time.Time     // when the connection was accepted
 	listener string
 	peer     netip.AddrPort
 	rule     rule
@@ -111,21 +112,17 @@ type call struct {
 
 // origin returns the connection, for the requests that must not be carried out late.
 func (c *call) origin() late.Conn {
-	origin := late.Conn{Serial: c.serial, Greeted: c.greeted}
-	if c.conn != nil {
-		origin.Opened = c.conn.Opened()
-	}
-	return origin
+	return late.Conn{Serial: c.serial, Opened: c.opened, Greeted: c.greeted}
 }
 
 // Request answers a request that the broker sends to itself. It is encoded and
 // decoded as on the wire, so the handler sees just what a peer's would.
 func (s *Server) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	return s.RequestOn(ctx, 0, req)
+	return s.RequestOn(ctx, late.Conn{}, req)
 }
 
-// RequestOn is Request for a simulated network, which numbers its connections as it opens them.
-func (s *Server) RequestOn(ctx context.Context, serial uint64, req kmsg.Request) (kmsg.Response, error) {
+// RequestOn is Request for a simulated network, which keeps its own connections.
+func (s *Server) RequestOn(ctx context.Context, conn late.Conn, req kmsg.Request) (kmsg.Response, error) {
 	header := wire.Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion()}
 	api, err := s.find(header.Key, header.Version)
 	if err != nil {
@@ -138,5 +135,8 @@ func (s *Server) RequestOn(ctx context.Context, serial uint64, req kmsg.Request)
 	if err != nil {
 		return nil, err
 	}
-	return api.answer(s, &call{Header: header, ctx: ctx, serial: serial, listener: s.Config().InterBrokerListener(), inProcess: true}, body)
+	return api.answer(s, &call{
+		Header: header, ctx: ctx, serial: conn.Serial, opened: conn.Opened, greeted: conn.Greeted,
+		listener: s.Config().InterBrokerListener(), inProcess: true,
+	}, body)
 }

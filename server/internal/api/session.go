@@ -69,7 +69,7 @@ func (s *session) Serve(frame []byte) error {
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
 		serial: s.conn.Serial, principal: s.conn.Principal, viaToken: s.login != nil && s.login.proved.Token != "",
-		greeted: s.call.conn != nil, // which the first request sets
+		opened: s.conn.Opened(), greeted: s.call.conn != nil, // which the first request sets
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {

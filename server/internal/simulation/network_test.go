@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/server/internal/fetch"
+	"github.com/millrace-broker/millrace/server/internal/late"
 )
 
 var errBroken = errors.New("the connection broke")
@@ -24,7 +25,7 @@ type link struct {
 
 // connection also holds the leader's end of a fetch session.
 type connection struct {
-	serial uint64
+	late.Conn
 	peer   *process
 	reader *fetch.Reader
 }
@@ -49,6 +50,7 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 	conn := l.conn
 	if l.conn = nil; conn == nil {
 		conn = &connection{}
+		conn.Greeted = l.from.id == clientID // a client begins with ApiVersions
 	}
 	x := &exchange{
 		name: fmt.Sprintf("%d>%d %s", l.from.id, to, kmsg.NameForKey(req.Key())),
@@ -64,7 +66,7 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 		if resp == nil {
 			return nil, errBroken
 		}
-		l.conn = conn
+		l.conn, conn.Greeted = conn, true
 		return resp, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -79,13 +81,13 @@ func (x *exchange) send() {
 		w.after(0, x.from, "", x.send)
 		return
 	}
-	if x.conn.serial == 0 {
+	if x.conn.Serial == 0 {
 		w.connections++
-		x.conn.serial = w.connections
+		x.conn.Serial, x.conn.Opened = w.connections, time.Now()
 	}
 	delay := w.latency()
 	if slices.Contains(w.heldUp, kmsg.Key(x.request.Key())) && w.chance(35) {
-		w.note("FAULT: %s is held up on %d", x.name, x.conn.serial)
+		w.note("FAULT: %s is held up on %d", x.name, x.conn.Serial)
 		x.finish(nil)
 		delay = w.upTo(1500 * time.Millisecond)
 	} else if x.unlucky() {
@@ -101,7 +103,7 @@ func (x *exchange) send() {
 		}
 		target.running.Go(func() {
 			resp := target.serve(x)
-			w.post(fmt.Sprint(x.name, " served on ", x.conn.serial), func() {
+			w.post(fmt.Sprint(x.name, " served on ", x.conn.Serial), func() {
 				if target.ctx.Err() != nil || x.unlucky() {
 					resp = nil
 				}

@@ -28,7 +28,7 @@ func (p *process) serve(x *exchange) kmsg.Response {
 			Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: errcode.Of(err)}},
 		}}}
 	default:
-		resp, _ := p.handlers.RequestOn(p.ctx, x.conn.serial, req)
+		resp, _ := p.handlers.RequestOn(p.ctx, x.conn.Conn, req)
 		return resp
 	}
 }
