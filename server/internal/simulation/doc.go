@@ -1,6 +1,6 @@
-// Package simulation holds tests only. They run four brokers in one process, each with the real
-// controller, control request handlers, replica manager, fetch sessions and log engine. The clock,
-// the network, the disks and the store's sessions are simulated, and a seed decides all they do.
+// Package simulation holds tests only. They run brokers in one process, each with the real controller,
+// coordinators, request handlers, replica manager, fetch sessions and log engine. The clock, the
+// network, the disks and the store's sessions are simulated, and a seed decides all they do.
 //
 // Whatever leaves a broker, be it a request, a reply or the firing of a watch, becomes an event.
 // The simulation carries out one event, waits until every goroutine is blocked, checks the
@@ -9,5 +9,5 @@
 //
 //	go test ./server/internal/simulation -run TestSeeds -seed 17 -seeds 1 -events
 //
-// There is one partition at a time, as a broker batches several in an order that no seed fixes.
+// A broker holds one partition at a time, as it batches several in an order that no seed fixes.
 package simulation

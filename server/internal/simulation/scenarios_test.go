@@ -1,0 +1,37 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// scenarios each aim at one kind of fault, which random faults alone would seldom bring about.
+var scenarios = map[string]scenario{
+	"late-write":         {clusterSize, lateRequests(kmsg.Produce)},
+	"late-end":           {clusterSize, lateRequests(kmsg.EndTxn)},
+	"late-offset-commit": {clusterSize, lateRequests(kmsg.TxnOffsetCommit)},
+	"late-markers":       {clusterSize, lateRequests(kmsg.WriteTxnMarkers)},
+}
+
+// forScenarios runs each scenario with one seed for every so many that TestSeeds runs.
+func forScenarios(t *testing.T, every uint64, run func(scenario, *testing.T, uint64)) {
+	t.Helper()
+	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
+		t.Run(name, func(t *testing.T) {
+			for i := range max(1, *seedCount/every) {
+				seed := *firstSeed + i
+				t.Run(fmt.Sprint(seed), func(t *testing.T) { run(scenarios[name], t, seed) })
+			}
+		})
+	}
+}
+
+func TestScenarios(t *testing.T) {
+	forScenarios(t, 10, func(s scenario, t *testing.T, seed uint64) { s.simulate(t, seed) })
+}
+
+func TestScenariosReplay(t *testing.T) { forScenarios(t, 100, scenario.replay) }
