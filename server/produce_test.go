@@ -146,7 +146,7 @@ func TestTopicSettingsShapeWhatIsStored(t *testing.T) {
 func TestProduceRefusals(t *testing.T) {
 	b := startBroker(t, "millrace.max.decompressed.bytes=1048576")
 	b.createTopic("orders", 1, "max.message.bytes=20000")
-	b.createTopic("__transaction_state", 1)
+	b.createTopic("__transaction_state", 3)
 	corrupt := plainBatch("value")
 	corrupt[len(corrupt)-2] ^= 1
 	conn := b.connect()

@@ -104,6 +104,16 @@ func (b *Broker) fitRequestMemory() {
 // Embedded reports whether the broker stands alone, with its metadata in the embedded store.
 func (b *Broker) Embedded() bool { return ZookeeperConnect.Of(b) == "" }
 
+// ReplicationFitsCluster reports whether default.replication.factor is left at a default that a small cluster may lower.
+func (b *Broker) ReplicationFitsCluster() bool {
+	return !b.Embedded() && !b.isSet(DefaultReplicationFactor.def)
+}
+
+// LogDirsAreTemporary reports whether the logs are left to Kafka's default, which is in the temporary directory.
+func (b *Broker) LogDirsAreTemporary() bool {
+	return !b.Embedded() && !b.isSet(logDirs.def) && !b.isSet(logDir.def)
+}
+
 // LogDirs returns the log directories as the user wrote them. There is at least one.
 func (b *Broker) LogDirs() []string { return logDirs.Of(b) }
 

@@ -22,8 +22,9 @@ var (
 		"Whether topics may be deleted.")
 	NumPartitions = declare(topics, "num.partitions", intFrom(1), "1",
 		"Partitions of a topic that is created without a count.")
-	DefaultReplicationFactor = declare(topics, "default.replication.factor", intBetween(1, math.MaxInt16), "1",
-		"Replicas of a topic that is created without a count.")
+	DefaultReplicationFactor = declare(topics, "default.replication.factor", intBetween(1, math.MaxInt16), "3",
+		"Replicas of a topic that is created without a count. While this is not set, a smaller cluster puts one on each broker.").
+		embedded("1").kafkas("1")
 	MessageMaxBytes = declare(topics, "message.max.bytes", intFrom(0), "1048588",
 		"The largest record batch, measured after compression.").dynamic(clusterWide)
 	CompressionType = declare(topics, "compression.type", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), "producer",
@@ -51,7 +52,7 @@ var (
 // Where logs are kept, and how they are cut into segments.
 var (
 	logDir = declare(storage, "log.dir", directories, "/tmp/kafka-logs",
-		"Another name for log.dirs.").embedded("./millrace-data")
+		"Another name for log.dirs. With ZooKeeper, the default is refused unless it holds logs already.").embedded("./millrace-data")
 	logDirs = declare(storage, "log.dirs", directories, "",
 		"The directories that hold the data, usually one for each disk.").orElse(logDir)
 	NumRecoveryThreadsPerDataDir = declare(storage, "num.recovery.threads.per.data.dir", intFrom(1), "the number of CPUs",

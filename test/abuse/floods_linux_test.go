@@ -72,7 +72,8 @@ func TestAFloodOfProducerIDs(t *testing.T) {
 func TestAFloodOfTransactionalIDs(t *testing.T) {
 	r := start(t, harness.Settings{
 		"transactional.id.expiration.ms": "4000", "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
-		"millrace.max.transactional.id.bytes": "4000000", // which even a slow flood fills before any expires
+		"transaction.state.log.num.partitions": "3",
+		"millrace.max.transactional.id.bytes":  "4000000", // which even a slow flood fills before any expires
 	})
 	r.CreateTopic("__transaction_state", 3, 1, nil)
 	padding := strings.Repeat("t", 32_000)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -23,6 +24,7 @@ type Admin struct {
 	metadata *metadata.Cache
 	log      *slog.Logger
 	peerLog  *ratelog.Logger
+	started  time.Time
 
 	// workers bounds the requests that block on the store. One that waits for
 	// the controller to act holds no place.
@@ -35,7 +37,7 @@ type Admin struct {
 
 // New returns an Admin that runs num.io.threads requests at a time.
 func New(cfg func() *config.Broker, s store.Store, cache *metadata.Cache, log *slog.Logger) *Admin {
-	return &Admin{config: cfg, store: s, metadata: cache, log: log, peerLog: ratelog.New(log)}
+	return &Admin{config: cfg, store: s, metadata: cache, log: log, peerLog: ratelog.New(log), started: time.Now()}
 }
 
 // places returns the workers' places. When num.io.threads changes, requests

@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -15,7 +14,7 @@ import (
 func (a *Admin) AutoCreate(ctx context.Context, names []string, toll Toll) []error {
 	topics := make([]NewTopic, len(names))
 	for i, name := range names {
-		topics[i] = defaultTopic(name, a.config())
+		topics[i] = NewTopic{Name: name, Partitions: UseDefault, Factor: UseDefault}
 		if _, busy := a.autoCreating.LoadOrStore(name, struct{}{}); busy {
 			topics[i].Err = kerr.LeaderNotAvailable
 		} else {
@@ -35,25 +34,4 @@ func (a *Admin) AutoCreate(ctx context.Context, names []string, toll Toll) []err
 		}
 	}
 	return errs
-}
-
-func defaultTopic(name string, cfg *config.Broker) NewTopic {
-	switch name {
-	case metadata.OffsetsTopic:
-		return NewTopic{
-			Name:       name,
-			Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
-			Factor:     config.OffsetsTopicReplicationFactor.Of(cfg),
-			Config:     cfg.OffsetsTopicSettings(),
-		}
-	case metadata.TransactionsTopic:
-		return NewTopic{
-			Name:       name,
-			Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
-			Factor:     config.TransactionStateLogReplicationFactor.Of(cfg),
-			Config:     cfg.TransactionsTopicSettings(),
-		}
-	default:
-		return NewTopic{Name: name, Partitions: UseDefault, Factor: UseDefault}
-	}
 }

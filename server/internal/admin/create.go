@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // UseDefault leaves a count of partitions or replicas to the broker's settings.
@@ -41,8 +43,10 @@ type Toll func(partitions int) error
 // CreateTopics writes the topics that are in order, or only judges them. It
 // does not wait for the controller.
 func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool, toll Toll) {
+	a.awaitStartingBrokers(ctx, topics)
 	a.work(ctx, func(ctx context.Context) {
 		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota()}
+		planner.absent = sync.OnceValue(func() []int32 { return absentBrokers(a.metadata, planner.brokers) })
 		var accepted []*NewTopic
 		var nodes []znode.NewTopic
 		for i := range topics {
@@ -76,6 +80,7 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 type planner struct {
 	admin    *Admin
 	brokers  []assign.Broker
+	absent   func() []int32
 	quota    *quota
 	accepted int
 	// spellings maps names, with dots as underscores, to the topic that has them.
@@ -92,6 +97,16 @@ func (p *planner) plan(t *NewTopic) (err error) {
 	case p.accepted == maxTopicsPerRequest:
 		return errcode.New(kerr.PolicyViolation, "one request creates at most %d topics", maxTopicsPerRequest)
 	}
+	if metadata.IsInternal(t.Name) {
+		if err := completeInternal(t, cfg); err != nil {
+			return err
+		}
+	}
+	usual := config.DefaultReplicationFactor.Of(cfg)
+	tooFewLive := t.fitsCluster(cfg) && len(p.brokers) < usual
+	if tooFewLive {
+		t.Factor = max(len(p.brokers), 1)
+	}
 	if err := p.checkLayout(t, cfg); err != nil {
 		return err
 	}
@@ -106,6 +121,9 @@ func (p *planner) plan(t *NewTopic) (err error) {
 	}
 	if len(t.Replicas) == 0 {
 		t.Replicas, err = assign.Replicas(p.brokers, t.Partitions, t.Factor, nil)
+	}
+	if tooFewLive {
+		fillWithAbsent(t.Replicas, usual, p.absent())
 	}
 	p.quota.take(len(t.Replicas))
 	p.accepted++

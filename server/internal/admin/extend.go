@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // Extension asks for a topic to have more partitions.
@@ -33,6 +34,8 @@ func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, valida
 			e := &extensions[i]
 			switch _, isDoomed := slices.BinarySearch(doomed, e.Topic); {
 			case e.Err != nil:
+			case metadata.IsInternal(e.Topic):
+				e.Err = errInternalPartitions
 			case err != nil:
 				e.Err = explain(err)
 			case isDoomed:

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // CheckTopic says why a name is not that of a topic which this broker knows.
@@ -62,11 +63,15 @@ func (a *Admin) AlterTopic(ctx context.Context, topic string, change Change) err
 		return err
 	}
 	return a.rewrite(ctx, znode.TopicEntity(topic), change, func(_ context.Context, overrides map[string]string) error {
+		before := maps.Clone(overrides)
 		if err := change.apply(overrides, a.config().InheritedTopicList); err != nil {
 			return err
 		}
 		if _, err := a.config().Topic(overrides); err != nil {
 			return errcode.New(kerr.InvalidConfig, "%v", err)
+		}
+		if metadata.IsInternal(topic) {
+			return checkInternalSettings(topic, before, overrides, a.config())
 		}
 		return nil
 	})

@@ -8,11 +8,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 const firstDeleteTopicsWithDisabledError = 3
+
+// errDeletesInternalTopic stops a tool that deletes whatever matches a pattern.
+var errDeletesInternalTopic = errcode.New(kerr.InvalidTopicException,
+	"deleting an internal topic loses offsets or transactions; if you mean that, use the client id %s", coordrecord.AdminClientID)
 
 func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	for i := range req.TopicNames {
@@ -38,7 +43,9 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Dele
 		if err == nil {
 			doomed, positions = append(doomed, topic), append(positions, i)
 		}
-		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: errcode.Of(err)})
+		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
+			Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
+		})
 	}
 	if len(doomed) == 0 {
 		return resp
@@ -78,6 +85,9 @@ func (s *Server) topicToDelete(c *call, ask *kmsg.DeleteTopicsRequestTopic) (*me
 	}
 	if topic == nil {
 		return nil, unknown
+	}
+	if metadata.IsInternal(topic.Name) && c.ClientID != coordrecord.AdminClientID {
+		return nil, errDeletesInternalTopic
 	}
 	return topic, nil
 }

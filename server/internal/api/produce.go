@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -26,8 +27,6 @@ const (
 	firstProduceWithBatches = 3
 	firstProduceWithZstd    = 7
 
-	// adminClientID is the one client that Kafka lets write to the internal topics.
-	adminClientID = "__admin_client"
 	// Scratch space that an unusually large request has grown is not kept.
 	keptPartitions = 1024
 	// A write below smallWriteBytes costs mostly its system call, so it pays to join many.
@@ -149,7 +148,7 @@ func checkProduce(header *wire.Header, req *wire.ProduceRequest, data *wire.Prod
 		return kerr.TransactionalIDAuthorizationFailed
 	case req.Acks != acksNone && req.Acks != acksLeader && req.Acks != acksAll:
 		return kerr.InvalidRequiredAcks
-	case metadata.IsInternal(data.Topic) && header.ClientID != adminClientID:
+	case metadata.IsInternal(data.Topic) && header.ClientID != coordrecord.AdminClientID:
 		return errcode.New(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", data.Topic)
 	default:
 		return nil

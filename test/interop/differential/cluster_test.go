@@ -50,6 +50,7 @@ func newCluster(t *testing.T, name string, program harness.Program, zooKeeper *h
 	shared := harness.Settings{
 		"zookeeper.connect":                         zooKeeper.Connect() + "/" + name,
 		"zookeeper.session.timeout.ms":              "60000",
+		"default.replication.factor":                "1", // where the defaults differ
 		"offsets.topic.num.partitions":              "1",
 		"offsets.topic.replication.factor":          "1",
 		"transaction.state.log.num.partitions":      "1",

@@ -118,7 +118,7 @@ var differences = []*difference{
 	inField("Loggers", `a logger, .*Value=debug$`, `INVALID_CONFIG -> 0`),
 	inField("Which settings a broker lists", everySetting, `\.Configs`+item+onOneSide),
 	inField("A broker's defaults", everySetting, ofSettings("max.connections", "queued.max.request.bytes", "sasl.server.max.receive.size",
-		"num.recovery.threads.per.data.dir", "zookeeper.ssl.enabled.protocols")),
+		"num.recovery.threads.per.data.dir", "default.replication.factor", "zookeeper.ssl.enabled.protocols")),
 	inField("How a broker's settings are shown", everySetting, ofSettings("broker.id", "node.id", "log.dirs", "authorizer.class.name", "super.users",
 		"listener.security.protocol.map", "max.connections.per.ip.overrides", "metric.reporters", "ssl.cipher.suites")),
 	inField("Which settings change live", everySetting, `\[(listeners|connections.max.reauth.ms|listener.name.*jaas.config)\]\.ReadOnly`),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -68,12 +69,12 @@ func checkPositive(cmd *cobra.Command, flag string, value int32) error {
 }
 
 // guardInternal refuses to touch a topic of the coordinators unless that is meant, because of what would be lost.
-func guardInternal(name string, meant bool) error {
+func guardInternal(name string, meant bool, advice string) error {
 	held, internal := map[string]string{
 		coordrecord.OffsetsTopic: "groups would lose their offsets", coordrecord.TransactionsTopic: "transactions would lose their state",
 	}[name]
 	if internal && !meant {
-		return fmt.Errorf("topic %q is the brokers' own, and %s; add --internal if you mean that", name, held)
+		return fmt.Errorf("topic %q is the brokers' own, and %s; %s", name, held, advice)
 	}
 	return nil
 }
@@ -88,7 +89,7 @@ func createCommand(cluster *client.Flags) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	partitions := cmd.Flags().Int32("partitions", 0, "the `count` of partitions (default the broker's num.partitions)")
-	replicas := cmd.Flags().Int16("replicas", 0, "the `count` of each partition's copies (default the broker's default.replication.factor)")
+	replicas := cmd.Flags().Int16("replicas", 0, "the `count` of each partition's copies (default the broker's: up to 3, or default.replication.factor)")
 	set := cmd.Flags().StringArray("set", nil, "a setting of the topic, as `key=value`; may be repeated")
 	mayExist := cmd.Flags().Bool("if-not-exists", false, "leave a topic that exists as it is, and succeed")
 	values := make(map[string]*string)
@@ -129,7 +130,7 @@ Partitions cannot be removed again. Records stay where they are, so after this a
 	partitions := cmd.Flags().Int32("partitions", 0, "the `count` of partitions to grow to")
 	set := cmd.Flags().StringArray("set", nil, "give a setting, as `key=value`; may be repeated")
 	unset := cmd.Flags().StringSlice("unset", nil, "have this `key` follow the broker again; may be repeated")
-	internal := cmd.Flags().Bool("internal", false, "add partitions to the brokers' own topics too, which loses what they hold")
+	internal := cmd.Flags().Bool("internal", false, "on Kafka, add partitions to the brokers' own topics too, which loses what they hold")
 	var edits []settings.Edit
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if edits, err = parseEdits(*set, *unset); err == nil && len(edits) == 0 && !cmd.Flags().Changed("partitions") {
@@ -139,7 +140,7 @@ Partitions cannot be removed again. Records stay where they are, so after this a
 	}
 	cmd.RunE = forEach(cmd, cluster, func(ctx context.Context, c *client.Client, name string) (bool, string, error) {
 		// A coordinator finds a group or a transactional id by the count of partitions.
-		if err := guardInternal(name, *internal || *partitions == 0); err != nil {
+		if err := guardInternal(name, *internal || *partitions == 0, "Millrace refuses that, and --internal forces it on Kafka"); err != nil {
 			return false, "", err
 		}
 		done, err := alter(ctx, c, name, int(*partitions), edits)
@@ -191,8 +192,16 @@ func deleteCommand(cluster *client.Flags) *cobra.Command {
 	mayLack := cmd.Flags().Bool("if-exists", false, "succeed for a topic that does not exist")
 	internal := cmd.Flags().Bool("internal", false, "delete the brokers' own topics too")
 	cmd.RunE = forEach(cmd, cluster, func(ctx context.Context, c *client.Client, name string) (bool, string, error) {
-		if err := guardInternal(name, *internal); err != nil {
+		if err := guardInternal(name, *internal, "add --internal if you mean that"); err != nil {
 			return false, "", err
+		}
+		if *internal {
+			meant, err := c.Another(kgo.ClientID(coordrecord.AdminClientID))
+			if err != nil {
+				return false, "", err
+			}
+			defer meant.Close()
+			c = meant
 		}
 		gone, err := c.Admin.DeleteTopic(ctx, name)
 		if *mayLack && errors.Is(err, kerr.UnknownTopicOrPartition) {

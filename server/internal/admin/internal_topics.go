@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+var errInternalPartitions = errcode.New(kerr.InvalidTopicException,
+	"an internal topic cannot get more partitions: groups and transactions are found by their count, and would be lost")
+
+// internalTopic returns one of the coordinators' topics as the broker's settings describe it.
+func internalTopic(name string, cfg *config.Broker) NewTopic {
+	if name == metadata.OffsetsTopic {
+		return NewTopic{
+			Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
+			Factor:     config.OffsetsTopicReplicationFactor.Of(cfg),
+			Config:     cfg.OffsetsTopicSettings(),
+		}
+	}
+	return NewTopic{
+		Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
+		Factor:     config.TransactionStateLogReplicationFactor.Of(cfg),
+		Config:     cfg.TransactionsTopicSettings(),
+	}
+}
+
+// completeInternal fills in what a request for an internal topic leaves open, and refuses what would lose its contents.
+func completeInternal(t *NewTopic, cfg *config.Broker) error {
+	standard := internalTopic(t.Name, cfg)
+	if t.Partitions == UseDefault {
+		t.Partitions = standard.Partitions
+	}
+	if t.Factor == UseDefault {
+		t.Factor = standard.Factor
+	}
+	// A Kafka broker goes by its own setting until it restarts, and by the topic's count from then on.
+	if count := cmp.Or(len(t.Replicas), t.Partitions); count != standard.Partitions {
+		return errcode.New(kerr.InvalidPartitions, "the broker's settings give %s %d partitions, not %d", t.Name, standard.Partitions, count)
+	}
+	settings := maps.Clone(standard.Config)
+	maps.Copy(settings, t.Config)
+	t.Config = settings
+	return checkInternalSettings(t.Name, standard.Config, settings, cfg)
+}
+
+// checkInternalSettings refuses a change to an internal topic's overrides that lets retention delete its records, or
+// that drops a safeguard which it was created with, as an AlterConfigs does that merely fails to name it.
+func checkInternalSettings(name string, before, after map[string]string, cfg *config.Broker) error {
+	policy := config.TopicCleanupPolicy.Key()
+	if after[policy] != before[policy] && strings.TrimSpace(after[policy]) != "compact" {
+		return errcode.New(kerr.InvalidConfig, "%s must keep %s=compact, or retention would delete what it holds", name, policy)
+	}
+	standard := internalTopic(name, cfg).Config
+	for _, key := range []string{config.TopicMinInsyncReplicas.Key(), config.TopicUncleanLeaderElectionEnable.Key()} {
+		if standard[key] != "" && before[key] != "" && after[key] == "" {
+			return errcode.New(kerr.InvalidConfig, "%s must keep a %s of its own; name it with the value that you want", name, key)
+		}
+	}
+	return nil
+}
