@@ -19,9 +19,11 @@ type compactionState struct {
 	cleanedTo int64 // Below it no key occurs twice.
 	// horizonMs is when a tombstone or marker next falls due for removal, or 0 if none is known.
 	horizonMs int64
-	failure   error
-	failures  int
-	retryAt   time.Time
+	// sparedTo is the offset after the last record that was due for removal but had to stay, or 0.
+	sparedTo int64
+	failure  error
+	failures int
+	retryAt  time.Time
 }
 
 // CompactionError returns why the last attempt to compact the log failed, or nil.
@@ -165,7 +167,7 @@ func (c *cleaner) plan(ctx context.Context, l *Log, now time.Time) (*pass, error
 	segments = segments[holding(segments, bounds.Start):]
 	p := &pass{
 		Log: l, ctx: ctx, cleaner: c, settings: config, nowMs: now.UnixMilli(),
-		dirtyFrom: max(state.cleanedTo, bounds.Start, segments[0].Base()),
+		dirtyFrom: max(state.cleanedTo, bounds.Start, segments[0].Base()), lastOffset: bounds.LastStable - 1,
 	}
 	// Neither the active segment, nor undecided or uncommitted records, nor young ones.
 	n, overdue := 0, false
@@ -174,12 +176,14 @@ func (c *cleaner) plan(ctx context.Context, l *Log, now time.Time) (*pass, error
 		if s.End() <= p.dirtyFrom {
 			continue
 		}
-		newestMs, err := newestTimestamp(s)
-		if err != nil {
-			return nil, err
-		}
-		if config.MinCompactionLag > 0 && p.nowMs-newestMs < config.MinCompactionLag.Milliseconds() {
-			break
+		if config.MinCompactionLag > 0 {
+			ripe, err := olderThan(s, config.MinCompactionLag, now)
+			if err != nil {
+				return nil, err
+			}
+			if !ripe {
+				break
+			}
 		}
 		if config.MaxCompactionLag != Forever && !overdue {
 			firstMs, err := s.FirstTimestamp()
@@ -195,7 +199,9 @@ func (c *cleaner) plan(ctx context.Context, l *Log, now time.Time) (*pass, error
 	p.inputs, p.upTo = segments[:n], segments[n].Base()
 	share := dirtyShare(p.inputs, p.dirtyFrom)
 	// A log that is no longer written to must still lose its tombstones.
-	if share > 0 && (overdue || share >= config.MinCleanableRatio) || state.horizonMs != 0 && state.horizonMs <= p.nowMs {
+	horizonDue := state.horizonMs != 0 && state.horizonMs <= p.nowMs
+	released := state.sparedTo > 0 && state.sparedTo <= p.lastOffset && !l.purges.holds(state.sparedTo-1, now)
+	if share > 0 && (overdue || share >= config.MinCleanableRatio) || horizonDue || released {
 		return p, nil
 	}
 	return nil, nil

@@ -28,6 +28,8 @@ type pass struct {
 	inputs    []*segment.Segment // Those that may be rewritten.
 	dirtyFrom int64
 	upTo      int64 // Records from here on are left as they are.
+	// lastOffset is that of the last record that every consumer may read.
+	lastOffset int64
 
 	keys   *keymap.Map
 	aborts map[int64][]index.AbortEntry // By producer, in order.
@@ -36,6 +38,7 @@ type pass struct {
 	// withData has the producers whose transaction, at the point reached, has shown a batch.
 	withData  map[int64]bool
 	horizonMs int64 // The earliest horizon left in the output.
+	sparedTo  int64 // As in compactionState.
 	groupEnd  int64 // The end of the segments being rewritten.
 	// legacyHorizonMs stands in for the horizon of old formats in the segment being read.
 	legacyHorizonMs int64
@@ -67,7 +70,7 @@ func (p *pass) run() error {
 		rest = rest[n:]
 	}
 	p.mu.Lock()
-	p.compaction = compactionState{cleanedTo: max(p.upTo, p.compaction.cleanedTo), horizonMs: p.horizonMs}
+	p.compaction = compactionState{cleanedTo: max(p.upTo, p.compaction.cleanedTo), horizonMs: p.horizonMs, sparedTo: p.sparedTo}
 	p.mu.Unlock()
 	p.logger().Info("compacted a log", "from", p.dirtyFrom, "to", p.upTo, "freed", max(before-p.Size(), 0), "took", time.Since(began))
 	return p.dir.checkpoint(logdir.CleanerCheckpoint)
@@ -183,20 +186,45 @@ func (p *pass) filter(dst []byte, b batch.Batch) ([]byte, error) {
 	}
 	_, aborted := p.abortOf(b)
 	keep := func(r batch.Record) bool {
-		return !aborted && (r.Offset >= p.upTo || r.Key != nil && p.keys.Latest(r.Key) <= r.Offset && (r.Value != nil || !expired))
+		switch {
+		case aborted:
+			return false
+		case r.Offset >= p.upTo:
+			return true
+		case r.Key == nil:
+			return r.Offset >= p.lastOffset
+		case p.keys.Latest(r.Key) > r.Offset:
+			return false
+		default:
+			return r.Value != nil || !expired || !p.purge(r.Offset)
+		}
 	}
 	if b.IsControl() {
 		// A marker's time starts once nothing is left of its transaction.
 		if p.withData[b.ProducerID()] {
 			opts.DeleteHorizonMs, expired = 0, false
 		}
-		keep = func(batch.Record) bool { return !expired }
+		keep = func(r batch.Record) bool { return !expired || !p.purge(r.Offset) }
 	}
 	out, err := batch.Filter(dst, b, opts, keep)
 	if err == nil {
 		p.observe(b, out[len(dst):])
 	}
 	return out, err
+}
+
+// purge reports whether a tombstone or marker whose time is up may go. It stays if it is
+//   - the last record, as some consumers cannot get past a log that ends without one;
+//   - new to this log's cleaner, which has yet to remove what it deletes. It came with its horizon from a leader;
+//   - ahead of a replica that is catching up.
+func (p *pass) purge(offset int64) bool {
+	if offset < min(p.lastOffset, p.dirtyFrom) && p.purges.purge(offset, time.Now()) {
+		return true
+	}
+	if offset < p.lastOffset || p.sparedTo == 0 { // The others need not wait for a record that may never come.
+		p.sparedTo = offset + 1
+	}
+	return false
 }
 
 // observe follows transactions and horizons from batch to batch.

@@ -9,7 +9,12 @@ import (
 
 // Delete removes a partition's log, damaged or not, and its future log. The files
 // are erased after Config.FileDeleteDelay. Deleting a log that does not exist succeeds.
-func (e *Engine) Delete(p Partition) error { return e.remove(p, logdir.Deleted) }
+func (e *Engine) Delete(p Partition) error {
+	if err := e.remove(p, logdir.Deleted); err != nil {
+		return err
+	}
+	return e.DropSuperseded(p)
+}
 
 // Discard gives up on a partition's log, damaged or not, so that Create starts an
 // empty one. It is Delete, except that the log's files are kept, in a directory
@@ -33,6 +38,7 @@ func (e *Engine) remove(p Partition, role logdir.Role) error {
 		}
 		if err == nil {
 			e.drop(p)
+			e.inventory.delist(p)
 		}
 		return err
 	})
@@ -59,12 +65,22 @@ func (l *Log) retire(role logdir.Role) error {
 	return l.dir.retire(l.partition, l.path, role)
 }
 
-// retire renames a log's directory for a role in which it is not served.
+// retire takes a log out of the directory.
 func (d *directory) retire(p Partition, path string, role logdir.Role) error {
+	err := d.renameFor(p, path, role)
+	if err == nil {
+		d.forget(p)
+	}
+	return err
+}
+
+// renameFor renames a log's directory for a role in which it is not served.
+func (d *directory) renameFor(p Partition, path string, role logdir.Role) error {
 	if err := d.check(); err != nil {
 		return err
 	}
-	to := d.file(logdir.DirName(logdir.Partition(p), role))
+	name := logdir.DirName(logdir.Partition(p), role)
+	to := d.file(name)
 	err := d.fs.Rename(path, to)
 	if vfs.IsFull(err) && role == logdir.Deleted {
 		err = d.fs.RemoveAll(path) // There is no room even for a longer name.
@@ -72,10 +88,12 @@ func (d *directory) retire(p Partition, path string, role logdir.Role) error {
 	if err != nil {
 		return d.fault(err)
 	}
-	d.forget(p)
-	if role == logdir.Deleted {
+	switch role {
+	case logdir.Deleted:
 		d.eraseLater(d.engine.opts.Config(p.Topic).FileDeleteDelay, to)
-	} else {
+	case logdir.Superseded:
+		d.addStrays(name)
+	default:
 		d.logger.Warn("kept a discarded log; remove it when it is no longer wanted", "partition", p.String(), "path", to)
 	}
 	return nil

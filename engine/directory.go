@@ -50,6 +50,7 @@ type directory struct {
 	// departed has partitions that are gone but may still be in the checkpoint files.
 	departed map[Partition]struct{}
 	trash    []trash
+	strays   []string // The names of the directories in it that are no logs.
 }
 
 func newDirectory(e *Engine, path string) *directory {

@@ -20,6 +20,7 @@ type Engine struct {
 	scheduler *Scheduler
 	tuning    tuning
 	loading   loadCounters
+	inventory inventory
 	producers *producerLimit
 
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.

@@ -19,6 +19,9 @@ type partitionFiles struct {
 	bySuffix map[string][]int64 // Rising.
 	// pinned means that orders to recover must outlive this start.
 	pinned bool
+	// incomplete is set if the directory has logdir.IncompleteFile.
+	incomplete bool
+	orphans    []int64 // The offsets of the indexes that had no segment.
 }
 
 func (p *partitionFiles) offsets(suffix string) []int64 { return p.bySuffix[suffix] }
@@ -79,6 +82,8 @@ func (r *logLoad) tidy() (*partitionFiles, error) {
 	for _, entry := range entries {
 		offset, suffix, ok := segment.ParseName(entry.Name)
 		switch {
+		case entry.Name == logdir.IncompleteFile:
+			p.incomplete = true
 		case !ok || entry.IsDir:
 		case strings.HasSuffix(suffix, logdir.DeletedStage), suffix == logdir.SnapshotSuffix+vfs.TempSuffix:
 			if err := p.fs.Remove(filepath.Join(p.dir, entry.Name)); err != nil {
@@ -97,8 +102,14 @@ func (r *logLoad) tidy() (*partitionFiles, error) {
 			return nil, err
 		}
 	}
+	isOrphan := func(base int64) bool { return !p.has(base, segment.LogSuffix) }
 	for _, suffix := range suffixes.Indexes {
-		err = errors.Join(err, p.remove(suffix, func(base int64) bool { return !p.has(base, segment.LogSuffix) }))
+		for _, base := range p.offsets(suffix) {
+			if isOrphan(base) {
+				p.orphans = append(p.orphans, base)
+			}
+		}
+		err = errors.Join(err, p.remove(suffix, isOrphan))
 	}
 	return p, err
 }

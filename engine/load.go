@@ -73,6 +73,7 @@ func (e *Engine) survey() ([]*dirLoad, error) {
 		if err != nil {
 			_ = d.fail(err) // It is logged and reported, and the other directories serve.
 		}
+		d.addStrays(listing.Skipped...)
 		for _, name := range listing.Skipped {
 			d.logger.Info("skipping a directory that is not a partition", "name", name)
 		}
@@ -192,7 +193,10 @@ func (ld *dirLoad) setAside(f logdir.Found, marks logMarks, cause error) error {
 		ld.logger.Warn("deleting a damaged future log", "partition", f.Partition.String(), "error", cause)
 		return ld.retire(Partition(f.Partition), f.Path, logdir.Deleted)
 	}
-	err := fmt.Errorf("%w: %w; stop the broker and run `millrace log repair %s`", ErrOffline, cause, f.Path)
+	err := fmt.Errorf("%w: %w", ErrOffline, cause)
+	if !ld.engine.opts.Replicated { // A replica is better copied again, which only its broker can tell.
+		err = fmt.Errorf("%w; close the engine and run `millrace log repair %s`", err, f.Path)
+	}
 	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.Partition.String(), "error", err)
 	ld.setUnloaded(Partition(f.Partition), marks)
 	ld.engine.mu.Lock()

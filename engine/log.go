@@ -35,6 +35,9 @@ type Log struct {
 	// countedProducers is the log's part of Engine.producers.
 	countedProducers atomic.Int64
 
+	incomplete bool // Set by loading alone.
+	purges     purgeGuard
+
 	// upkeep is held throughout retention and compaction, and by whatever must not run beside them.
 	upkeep sync.Mutex
 
@@ -43,6 +46,7 @@ type Log struct {
 	producers   producers.State
 	stage       producers.Stage
 	runs        [][]byte  // Scratch space for one write.
+	sourceHold  int64     // The Hold.ID under which it is safe to copy gaps.
 	activeSince time.Time // When the active segment got its first batch.
 	jitter      float64   // The active segment's share of Config.SegmentJitter.
 	changed     bool      // The active segment's files need sealing and syncing at a stop.

@@ -106,8 +106,8 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 	for i := holding(segments, offset); i < len(segments) && max(offset, segments[i].Base()) < q.Limit; i++ {
 		s := segments[i]
 		clipped, err := s.Read(q, &r.bytes)
-		// kafka-go starts the partition again when it is sent nothing but an empty batch. Followers need each one.
-		if err == nil && !clipped && opts.Isolation != ReadToEnd && r.isEmptyBatch() && holdsBatchesBelow(segments[i+1:], q.Limit) {
+		// kafka-go starts the partition again when it is sent nothing but empty batches. Followers need each one.
+		if err == nil && !clipped && opts.Isolation != ReadToEnd && holdsBatchesBelow(segments[i+1:], q.Limit) && r.isEmptyBatches() {
 			r.Release()
 			continue
 		}
@@ -127,14 +127,19 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 	return nil, nil
 }
 
-// isEmptyBatch reports whether the range is one batch without records, such as compaction leaves at a segment's end.
-func (r *Range) isEmptyBatch() bool {
-	if r.Len() != batch.HeaderSize {
+// isEmptyBatches reports whether the range is nothing but batches without records, such as compaction leaves.
+func (r *Range) isEmptyBatches() bool {
+	if r.Len() == 0 || r.Len()%batch.HeaderSize != 0 {
 		return false
 	}
 	header := make(batch.Batch, batch.HeaderSize)
-	_, err := r.ReadAt(header, 0) // Whoever sends the range meets the same error.
-	return err == nil && header.Magic() == 2
+	for position := 0; position < r.Len(); position += batch.HeaderSize {
+		_, err := r.ReadAt(header, int64(position)) // Whoever sends the range meets the same error.
+		if err != nil || header.Magic() != 2 || header.Size() != batch.HeaderSize {
+			return false
+		}
+	}
+	return true
 }
 
 func holdsBatchesBelow(segments []*segment.Segment, limit int64) bool {

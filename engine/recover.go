@@ -62,12 +62,13 @@ func (r *logLoad) load() (err error) {
 	}
 	if len(r.segments) == 0 || r.end < r.stored.start {
 		err = r.restartAt(r.stored.start)
-	} else {
+	} else if err = r.checkForLosses(); err == nil {
 		err = r.restoreState(epochsRead)
 	}
 	if err != nil {
 		return err
 	}
+	r.purges.presume(r.end)
 	r.reconcileWitnesses()
 	return r.ready()
 }

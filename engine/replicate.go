@@ -13,6 +13,11 @@ import (
 // order, drops a partial last batch, and stops at a batch from a leader epoch above
 // maxLeaderEpoch. If nothing is left to append, the result's offsets are -1.
 func (l *Log) Replicate(records []byte, maxLeaderEpoch int32) (AppendResult, error) {
+	return l.replicate(records, maxLeaderEpoch, nil)
+}
+
+// replicate has a source only while the log is catching up.
+func (l *Log) replicate(records []byte, maxLeaderEpoch int32, from *Source) (AppendResult, error) {
 	records, err := replicable(records, maxLeaderEpoch)
 	if err != nil {
 		return nothingAppended, err
@@ -35,10 +40,21 @@ func (l *Log) Replicate(records []byte, maxLeaderEpoch int32) (AppendResult, err
 		return nothingAppended, fmt.Errorf("%w: a batch at %d cannot follow the end of %s at %d",
 			ErrOffsetOutOfRange, result.FirstOffset, l.partition, l.end)
 	}
+	if from != nil && len(records) > 0 {
+		if err := l.admitCatchUp(records, from, config); err != nil {
+			return nothingAppended, err
+		}
+		if err := l.alignWith(from); err != nil {
+			return nothingAppended, err
+		}
+	}
 	for len(records) > 0 {
 		n, err := l.replicateGroup(records, config, now)
 		if err != nil {
 			return nothingAppended, err
+		}
+		if from != nil {
+			l.backdate(from, now)
 		}
 		records, result.LastOffset = records[n:], l.end-1
 	}

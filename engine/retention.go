@@ -54,11 +54,14 @@ func (l *Log) expire(now time.Time) error {
 			break
 		}
 		if end > bounds.Start && (config.RetentionBytes < 0 || excess < size) {
-			newestMs, err := newestTimestamp(s)
+			if config.Retention < 0 {
+				break
+			}
+			expired, err := olderThan(s, config.Retention, now)
 			if err != nil {
 				return l.dir.fault(err)
 			}
-			if config.Retention < 0 || now.UnixMilli()-newestMs <= config.Retention.Milliseconds() {
+			if !expired {
 				break
 			}
 		}
@@ -77,15 +80,6 @@ func (l *Log) expire(now time.Time) error {
 	defer l.mu.Unlock()
 	l.start = max(l.start, min(start, l.highWatermark))
 	return err
-}
-
-// newestTimestamp falls back on the file's time for data without timestamps.
-func newestTimestamp(s *segment.Segment) (int64, error) {
-	if ms := s.Newest().TimestampMs; ms >= 0 {
-		return ms, nil
-	}
-	modified, err := s.ModTime()
-	return modified.UnixMilli(), err
 }
 
 // dropBelow deletes the segments that lie wholly below the start. Unless the checkpoints

@@ -9,25 +9,22 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// settleAllAbove is the number of new logs above which settling one settles them all.
-const settleAllAbove = 128
-
-// settle makes a new log's directory and topic id durable. Creation syncs
-// nothing, so that thousands of new logs can share the cost here.
+// settle makes a new log's directory and topic id durable, and lists it in the inventory.
+// Creation syncs nothing, so that all the new logs can share the cost here.
 func (d *directory) settle(l *Log) error {
 	d.settleMu.Lock()
 	defer d.settleMu.Unlock()
 	if l.settled.Load() {
 		return nil
 	}
-	logs := []*Log{l}
-	if len(d.unsettled) > settleAllAbove {
-		logs = slices.Collect(maps.Keys(d.unsettled))
-	}
+	logs := slices.Collect(maps.Keys(d.unsettled))
 	c := d.newCommit()
 	d.planSettle(c, logs)
 	if err := c.Run(); err != nil {
 		return d.fault(err)
+	}
+	if err := d.enlist(logs); err != nil {
+		return err
 	}
 	for _, l := range logs {
 		l.settled.Store(true)

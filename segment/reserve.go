@@ -32,5 +32,7 @@ func (s *Segment) Unreserve() error {
 		return nil
 	}
 	s.reservedTo = s.size
-	return s.log.Borrow(func(f vfs.File) error { return f.Truncate(s.size) })
+	return s.keepingModTime(func() error {
+		return s.log.Borrow(func(f vfs.File) error { return f.Truncate(s.size) })
+	})
 }

@@ -125,10 +125,23 @@ func (s *Segment) Newest() index.TimeEntry { return s.snapshot().newest }
 // Path returns the name of the file of batches.
 func (s *Segment) Path() string { return s.log.Path() }
 
-// ModTime returns when the file of batches last changed.
+// ModTime returns when the last batch was appended, or the time given to Backdate since.
 func (s *Segment) ModTime() (time.Time, error) {
 	info, err := s.cache.Stat(s.Path())
 	return info.ModTime, err
+}
+
+// Backdate sets ModTime. If that fails, as for a file of another user, the segment only seems younger.
+func (s *Segment) Backdate(t time.Time) { _ = s.cache.SetModTime(s.Path(), t) }
+
+// keepingModTime runs a change to the file that appends nothing.
+func (s *Segment) keepingModTime(change func() error) error {
+	modified, err := s.ModTime()
+	if err != nil {
+		return err
+	}
+	defer s.Backdate(modified)
+	return change()
 }
 
 // Sync makes the batches durable, which is all that an acknowledgement needs.

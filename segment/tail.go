@@ -127,7 +127,7 @@ func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
 
 // CutTail durably drops whatever the file holds after the last good batch.
 func (s *Segment) CutTail() error {
-	if err := s.log.Truncate(s.size); err != nil {
+	if err := s.cutFile(); err != nil {
 		return err
 	}
 	return s.Sync()

@@ -24,7 +24,12 @@ func (s *Segment) Truncate(offset int64) error {
 	}
 	s.indexedAt = last.Position
 	s.setExtent(left)
-	return errors.Join(s.aborts.Truncate(left.end), s.log.Truncate(left.size))
+	return errors.Join(s.aborts.Truncate(left.end), s.cutFile())
+}
+
+// cutFile drops what the file holds beyond the segment's size.
+func (s *Segment) cutFile() error {
+	return s.keepingModTime(func() error { return s.log.Truncate(s.size) })
 }
 
 // EndBelow returns what End would be after Truncate(offset).

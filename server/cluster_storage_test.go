@@ -136,7 +136,7 @@ func TestADamagedLastReplicaStaysOfflineAndKeepsItsFiles(t *testing.T) {
 	c.awaitState("the partition to be offline", func(p *metadata.Partition) bool {
 		return p.Leader == metadata.NoBroker && slices.Equal(p.Offline, []int32{1})
 	})
-	c[0].awaitLog("millrace log repair")
+	c[0].awaitLog("takes an unclean election")
 	wantEqual(t, "damaged logs", len(c[0].engine.Damaged()), 1)
 	c[0].awaitMetrics(series{replicaMetric + "offlinereplicacount": 1})
 

@@ -69,8 +69,13 @@ func TestAProducerIsRememberedAfterCompactionTookItsRecords(t *testing.T) {
 	}
 	eventually(t, "an empty batch in place of the producer's", func() bool {
 		must(t, b.scheduler.RunNow(engine.TaskCompaction))
-		first, _, err := batch.Next(ask[*kmsg.FetchResponse](t, b.connect(), 12, fetchRequest(txnTopic, 0)).Topics[0].Partitions[0].RecordBatches)
-		return err == nil && first.ProducerID() == 7 && first.Count() == 0
+		var r engine.Range
+		defer r.Release()
+		must(t, b.engine.TopicLogs(txnTopic)[0].Read(0, engine.ReadOptions{AtLeastOne: true, Isolation: engine.ReadToEnd}, &r))
+		for first, err := range r.Batches() { // as a follower reads: consumers are not sent empty batches
+			return err == nil && first.ProducerID() == 7 && first.Count() == 0
+		}
+		return false
 	})
 	// A new replica has no snapshots, and learns the producers from the log alone.
 	b.crash()

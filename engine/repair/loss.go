@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/gaps"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -74,19 +75,13 @@ func (g *segmentSurvey) mayBeCompacted(gapEnd int64, next segmentFile) (bool, er
 		if p.batch == nil {
 			return errStop
 		}
-		if thinned = showsCompaction(p.batch, end); thinned {
+		if thinned = gaps.ShowCompaction(p.batch, end); thinned {
 			return errStop
 		}
 		end = p.batch.LastOffset() + 1
 		return nil
 	})
 	return thinned, err
-}
-
-// showsCompaction reports whether records were removed from b, or between end and b.
-func showsCompaction(b batch.Batch, end int64) bool {
-	_, stamped := b.DeleteHorizon()
-	return stamped || (b.BaseOffset() > end && !isWrapper(b)) || (int64(b.Count()) < span(b) && !isStandIn(b))
 }
 
 // endCut reports the damage that has gathered, given the offset at which the log goes on.

@@ -8,7 +8,8 @@
 // beside the segment, and an empty batch takes the place of the lost offsets, so
 // that they are never reused and consumers step over them. A file is either
 // replaced whole or changed in a way that the next run completes: any operation
-// may be killed, or lose power, and be run again.
+// may be killed, or lose power, and be run again. A partition that has lost records
+// is marked, and its broker copies it again if another replica is in sync.
 //
 // Partitions are handled in parallel, each in memory that does not grow with its size.
 package repair
@@ -27,10 +28,15 @@ import (
 // ErrInUse means that a broker, or another repair, holds the log directory.
 var ErrInUse = errors.New("in use")
 
+// ErrWouldLose means that a partition was left as it is, because of Options.RefuseLoss.
+var ErrWouldLose = errors.New("a repair would lose records")
+
 // Options adjust an operation. The zero value is fine.
 type Options struct {
 	// DryRun reports what would change, and changes nothing.
 	DryRun bool
+	// RefuseLoss has Repair pass over a partition that cannot be mended without losing records.
+	RefuseLoss bool
 	// Progress, if set, is told how many bytes have been read, by one goroutine at a time.
 	Progress func(doneBytes, totalBytes int64)
 
@@ -134,7 +140,7 @@ func (t *target) examine(ctx context.Context, opts Options, mend bool) (Report, 
 		group.Go(func() error {
 			s.run(ctx)
 			if mend {
-				s.mend(opts.DryRun)
+				s.mend(opts)
 			}
 			return ctx.Err()
 		})

@@ -3,9 +3,12 @@ package repair
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/gaps"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -63,13 +66,28 @@ func (s *survey) run(ctx context.Context) {
 	s.txns, s.epochs = txnCheck{}, epochCheck{} // Thousands of surveys may be waiting to be reported.
 }
 
-func (s *survey) mend(dryRun bool) {
+func (s *survey) mend(opts Options) {
 	if s.err == nil && len(s.steps) > 0 {
 		s.err = s.changeable()
 	}
-	if !dryRun {
-		s.carryOut()
+	if opts.DryRun {
+		return
 	}
+	if s.err == nil && slices.ContainsFunc(s.findings, func(f Finding) bool { return f.Lost }) {
+		if opts.RefuseLoss {
+			s.err = fmt.Errorf("%s: %w", s.path, ErrWouldLose)
+		}
+		s.steps = slices.Insert(s.steps, 0, s.markIncomplete)
+	}
+	s.carryOut()
+}
+
+// markIncomplete comes before any cut, after which the log looks whole.
+func (p *partition) markIncomplete() error {
+	if err := vfs.WriteFile(p.fs, filepath.Join(p.path, logdir.IncompleteFile), nil); err != nil {
+		return err
+	}
+	return p.fs.SyncDir(p.path)
 }
 
 func (s *survey) check(ctx context.Context) error {
@@ -189,7 +207,7 @@ func (g *segmentSurvey) take(p *piece) error {
 		const uncovered = batch.MagicPosition + 1
 		g.edits = append(g.edits, edit{position: p.position, size: uncovered, with: slices.Clone(b[:uncovered])})
 	}
-	g.thinned = g.thinned || showsCompaction(b, g.end)
+	g.thinned = g.thinned || gaps.ShowCompaction(b, g.end)
 	for _, x := range g.indexes {
 		x.see(p.position, b)
 	}
@@ -201,7 +219,7 @@ func (g *segmentSurvey) take(p *piece) error {
 // see takes in a batch of the log as it will be.
 func (s *survey) see(b batch.Batch) {
 	s.end, s.epoch = b.LastOffset()+1, b.LeaderEpoch()
-	if isStandIn(b) {
+	if gaps.IsStandIn(b) {
 		s.txns.lastLoss = b.LastOffset()
 		return
 	}
@@ -211,9 +229,6 @@ func (s *survey) see(b batch.Batch) {
 		s.txns.see(b)
 	}
 }
-
-// isStandIn tells the empty batches of a repair from those of compaction, which keep their time.
-func isStandIn(b batch.Batch) bool { return b.Count() == 0 && b.MaxTimestamp() == batch.NoTimestamp }
 
 // conclude reports on the segment's indexes and plans its repair.
 func (g *segmentSurvey) conclude() error {

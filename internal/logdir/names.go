@@ -5,6 +5,7 @@ package logdir
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"regexp"
 	"strconv"
@@ -23,6 +24,8 @@ const (
 	CleanerCheckpoint       = "cleaner-offset-checkpoint"
 	// RecoveredCheckpoint is our own. It lists the logs that an interrupted recovery has finished.
 	RecoveredCheckpoint = "millrace-recovered-checkpoint"
+	// InventoryFile is our own. It lists the logs of all the broker's directories that may hold records.
+	InventoryFile = "millrace-log-inventory"
 )
 
 // CleanShutdownContent is what CleanShutdownFile holds; only its existence counts.
@@ -33,6 +36,8 @@ const (
 	EpochCheckpoint = "leader-epoch-checkpoint"
 	MetadataFile    = "partition.metadata"
 	SnapshotSuffix  = ".snapshot"
+	// IncompleteFile is our own. The empty file says that the log has lost records which other replicas may have.
+	IncompleteFile = "millrace-incomplete"
 	// RecoverSuffix is our own. The empty file orders recovery from the segment of the same offset on.
 	RecoverSuffix = ".recover"
 	// AbortWitnessSuffix is our own. The empty file says that the segment of the same offset has a .txnindex.
@@ -69,18 +74,25 @@ const (
 	Deleted Role = "delete"
 	Future  Role = "future"
 	Stray   Role = "stray" // Neither served nor erased.
+	// Superseded is a Stray whose name can be found again, so that it can go once its successor has caught up.
+	Superseded Role = "superseded"
 )
 
 // MaxNameLength is the longest name that a directory can have.
 const MaxNameLength = 255
 
-// DirName returns a name for a directory, which for any role but Current is new each time.
+// DirName returns a name for a directory, which for any role but Current and Superseded is new each time.
 func DirName(p Partition, role Role) string {
 	if role == Current {
 		return p.String()
 	}
 	var unique [16]byte
-	_, _ = rand.Read(unique[:]) // It never fails.
+	if role == Superseded {
+		sum := sha256.Sum256([]byte(p.String())) // A long topic's name is cut short below.
+		unique, role = [16]byte(sum[:]), Stray
+	} else {
+		_, _ = rand.Read(unique[:]) // It never fails.
+	}
 	suffix := "-" + strconv.Itoa(int(p.Index)) + "." + hex.EncodeToString(unique[:]) + "-" + string(role)
 	if role == Future {
 		return p.Topic + suffix

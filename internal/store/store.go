@@ -55,6 +55,10 @@ type Store interface {
 	// EphemeralOwner of the nodes that it creates.
 	Session() int64
 
+	// InContact reports whether the store has answered within the session's time-out.
+	// If it has not, other clients may already have seen the session end.
+	InContact() bool
+
 	// OnSession registers a callback for the end of a session and the start of
 	// the next. Callbacks run one at a time, in order of registration, and may
 	// block and use the store, but not close it. The next session is opened

@@ -22,6 +22,7 @@ type FetchResult struct {
 	PreferredReplica int32
 	Diverging        *EpochEnd
 	Leader           *Leader
+	CatchUp          *CatchUp
 	RecordsLen       int
 }
 
@@ -121,6 +122,10 @@ func (p *FetchResult) appendTags(dst []byte, e encoding, version int16) []byte {
 	if p.Leader != nil && version >= FirstFetchWithLeader {
 		dst[countAt]++
 		dst = appendLeaderTag(dst, 1, p.Leader)
+	}
+	if p.CatchUp != nil {
+		dst[countAt]++
+		dst = p.CatchUp.appendTag(dst)
 	}
 	return dst
 }

@@ -150,6 +150,9 @@ func (c *Conn) Session() int64 {
 	return c.session
 }
 
+// InContact implements [store.Store].
+func (c *Conn) InContact() bool { return true }
+
 // OnSession implements [store.Store].
 func (c *Conn) OnSession(f func(store.SessionEvent)) (cancel func()) { return c.sessions.Add(f) }
 

@@ -134,6 +134,12 @@ func (s *Store) renewSessions() {
 // Session implements [store.Store].
 func (s *Store) Session() int64 { return s.current.Load().id }
 
+// InContact implements [store.Store].
+func (s *Store) InContact() bool {
+	contact := &s.current.Load().dialer.contact
+	return contact.silence() < contact.sessionTimeout()
+}
+
 // OnSession implements [store.Store].
 func (s *Store) OnSession(f func(store.SessionEvent)) (cancel func()) { return s.sessions.Add(f) }
 

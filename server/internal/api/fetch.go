@@ -129,7 +129,7 @@ func (s *session) fetchResult(cursor *fetch.Cursor, c *consumer) wire.FetchResul
 	result := wire.FetchResult{
 		FetchKey: cursor.FetchKey, RecordsLen: cursor.Range.Len(),
 		HighWatermark: bounds.HighWatermark, LastStableOffset: bounds.LastStable, LogStartOffset: bounds.Start,
-		PreferredReplica: cursor.Preferred, Diverging: cursor.Diverging,
+		PreferredReplica: cursor.Preferred, Diverging: cursor.Diverging, CatchUp: cursor.CatchUp,
 	}
 	if c.request.ReadCommitted && c.request.ReplicaID < 0 {
 		result.Aborted = noAborted

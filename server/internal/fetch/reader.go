@@ -63,6 +63,9 @@ func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms)
 	}
 	p := r.service.newPoll(req, set, incremental, terms)
 	p.template.AfterRollCall = r.rollCall
+	if req.ReplicaID >= 0 && terms.Denial == nil {
+		r.service.Replicas.Fetching(req.ReplicaID)
+	}
 	r.poll(ctx, &p)
 	r.rollCall = r.service.Replicas.LatestRollCall()
 	p.charge()

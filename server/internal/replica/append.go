@@ -146,6 +146,11 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 		return appendOutcome{log: p.log}, errcode.New(kerr.NotEnoughReplicas,
 			"%s has fewer replicas in sync than min.insync.replicas, which is %d", p.id, p.settings.MinISR)
 	}
+	if !opts.AllAcks {
+		if err := p.checkContactLocked(); err != nil {
+			return appendOutcome{}, err
+		}
+	}
 	previousEnd := p.log.Bounds().End
 	p.log.AppendAll(appends, engine.AppendOptions{
 		LeaderEpoch: p.leaderEpoch, Internal: opts.Internal, RequireVerification: opts.RequireVerification,

@@ -38,6 +38,8 @@ type following struct {
 	term      uint64
 	backoff   time.Duration
 	retryAt   time.Time
+	hold      presumedHold
+	caughtUp  bool // it has reached the high watermark under this term
 }
 
 // fetcher copies partitions from one leader, on one connection. Its work per
@@ -211,13 +213,22 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 		}))
 		return
 	}
-	moved, err := follow.partition.replicate(follow.term, answer.RecordBatches, answer.HighWatermark, answer.LogStartOffset)
+	moved, err := follow.partition.replicate(follow, answer)
+	if errors.Is(err, engine.ErrStaleCopy) {
+		follow.caughtUp = false
+		f.settle(follow, f.m.startOver(follow.partition, follow.term))
+		return
+	}
 	if err == nil && !moved && len(answer.RecordBatches) > 0 {
 		err = errors.New("none of the records that the leader sent could be taken")
 	}
 	if err == nil {
 		follow.backoff = 0
 		f.noteCopied(follow, len(answer.RecordBatches), answer.HighWatermark)
+		if _, lags := f.lagging[follow]; !lags && !follow.caughtUp {
+			follow.caughtUp = true
+			f.m.dropSuperseded(follow.partition)
+		}
 	}
 	if moved || err != nil {
 		f.settle(follow, err)

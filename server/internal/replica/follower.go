@@ -4,6 +4,8 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/stats"
@@ -29,38 +31,43 @@ func (p *Partition) position(term uint64) (at wire.FetchPosition, topicID [16]by
 
 // replicate appends what the leader sent and adopts its bounds. It reports
 // whether the follower's position has changed.
-func (p *Partition) replicate(term uint64, records []byte, highWatermark, leaderStart int64) (moved bool, err error) {
+func (p *Partition) replicate(follow *following, answer *kmsg.FetchResponseTopicPartition) (moved bool, err error) {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
-	if p.term != term {
+	if p.term != follow.term {
 		return false, errRoleEnded
 	}
 	before := p.log.Bounds()
-	if len(records) > 0 {
-		// A deposed leader may truncate and rewrite a file while sendfile is still
-		// sending it, so nothing from a later epoch than ours is taken (KAFKA-18723).
-		if err := copyRecords(p.log, records, p.leaderEpoch); err != nil {
+	if len(answer.RecordBatches) > 0 {
+		if err := p.copyRecordsLocked(follow, answer, before.End); err != nil {
 			return false, err
 		}
-		p.Count(stats.ReplicationBytesIn, len(records))
+		p.Count(stats.ReplicationBytesIn, len(answer.RecordBatches))
 	}
-	p.log.SetHighWatermark(highWatermark)
+	p.log.SetHighWatermark(answer.HighWatermark)
 	after := p.log.Bounds()
 	if after.HighWatermark != before.HighWatermark {
 		p.notify(HighWatermarkMoved)
 	}
-	if start := min(leaderStart, after.HighWatermark); start > after.Start {
+	if start := min(answer.LogStartOffset, after.HighWatermark); start > after.Start {
 		return true, p.log.AdvanceStart(start)
 	}
 	return after.End != before.End, nil
 }
 
-// copyRecords syncs if the topic asks for it, because the next fetch tells the
+// copyRecordsLocked syncs if the topic asks for it, because the next fetch tells the
 // leader that the records are safe here.
-func copyRecords(log *engine.Log, records []byte, maxEpoch int32) error {
-	result, err := log.Replicate(records, maxEpoch)
+func (p *Partition) copyRecordsLocked(follow *following, answer *kmsg.FetchResponseTopicPartition, end int64) (err error) {
+	// A deposed leader may truncate and rewrite a file while sendfile is still
+	// sending it, so nothing from a later epoch than ours is taken (KAFKA-18723).
+	var result engine.AppendResult
+	if from, behind := p.sourceLocked(follow, answer, end); behind {
+		result, err = p.log.CatchUp(answer.RecordBatches, p.leaderEpoch, from)
+	} else {
+		result, err = p.log.Replicate(answer.RecordBatches, p.leaderEpoch)
+	}
 	if result.NeedsSync {
-		return errors.Join(err, log.Sync(log.Bounds().End))
+		return errors.Join(err, p.log.Sync(p.log.Bounds().End))
 	}
 	return err
 }

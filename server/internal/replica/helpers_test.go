@@ -150,6 +150,11 @@ func (n *node) restart() {
 	n.start()
 }
 
+func (n *node) restartOnNewDisks() {
+	n.dirs = []string{n.t.TempDir(), n.t.TempDir()}
+	n.restart()
+}
+
 func (n *node) brokerEpoch() int64 { return 100 + int64(n.id) }
 
 func (n *node) Elected(p *Partition, epoch int32) {

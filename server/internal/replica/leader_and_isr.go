@@ -64,6 +64,7 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 			m.announceLocked(&roles[i], leaders)
 		}
 	}
+	m.contacts.tookRoles(m.opts.BrokerEpoch())
 	// Only now may a coordinator start: while this broker fetches, it vouches for its predecessor in a [RollCall].
 	m.settleFetchersLocked()
 	for i := range roles {
@@ -141,7 +142,7 @@ func (m *Manager) takeRole(role *Role) error {
 		return nil
 	}
 	m.peerLog.Warn("cannot host a partition", "partition", p.id, "error", err)
-	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing)
+	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing) || errors.Is(err, errLogIncomplete)
 	if errors.Is(err, engine.ErrTopicIDMismatch) {
 		// The log belongs to a deleted topic of the same name, and must never be served as this one.
 		p.standDown(kerr.NotLeaderForPartition)
@@ -152,16 +153,10 @@ func (m *Manager) takeRole(role *Role) error {
 }
 
 func (m *Manager) openLog(role *Role) (*engine.Log, error) {
-	id := role.id()
-	if _, err := m.opts.Engine.Log(id); errors.Is(err, engine.ErrNoLog) && !role.IsNew {
-		if m.anyDirOffline.Load() {
-			return nil, errors.New("its log may be in the directory that is offline")
-		}
-		if m.opts.Missing.includes(role) && role.trusts(m.opts.BrokerID) {
-			return nil, errLogMissing
-		}
+	if err := m.checkFit(role); err != nil {
+		return nil, err
 	}
-	return m.opts.Engine.Create(id, role.TopicID)
+	return m.opts.Engine.Create(role.id(), role.TopicID)
 }
 
 // announceLocked tells the fetchers of a role that was just taken, or failed, and the observer if it is not to lead.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -68,7 +69,9 @@ type Manager struct {
 	running  sync.WaitGroup
 	// stopExpiring cancels the scheduled check for lagging followers.
 	stopExpiring func()
+	stopWatching func() // the store's sessions
 
+	contacts      contacts
 	throttles     quota.Replication
 	anyDirOffline atomic.Bool
 	retries       retryWatch
@@ -81,7 +84,7 @@ type Manager struct {
 	informant       informant
 	leaving         bool
 	fetchers        map[fetcherKey]*fetcher
-	// unfit are the replicas whose log is damaged, missing or another topic's, and that wait to copy it anew.
+	// unfit are the replicas whose log is damaged, incomplete, missing or another topic's, and that wait to copy it anew.
 	unfit map[engine.Partition]struct{}
 
 	mu         sync.RWMutex // guards partitions
@@ -98,7 +101,9 @@ func Start(opts Options) *Manager {
 		fetchers:   map[fetcherKey]*fetcher{},
 		unfit:      map[engine.Partition]struct{}{},
 		partitions: map[engine.Partition]*Partition{},
+		contacts:   contacts{fetched: map[int32]time.Time{}},
 	}
+	m.stopWatching = opts.Store.OnSession(m.onSession)
 	m.stopped, m.stop = context.WithCancel(context.Background())
 	m.anyDirOffline.Store(slices.ContainsFunc(opts.Engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
 	for _, id := range opts.Engine.Damaged() {
@@ -124,6 +129,7 @@ func (m *Manager) Leave() {
 func (m *Manager) Close() {
 	m.stop()
 	m.stopExpiring()
+	m.stopWatching()
 	m.controlMu.Lock()
 	for _, p := range m.hosted() {
 		p.standDown(kerr.NotLeaderForPartition)

@@ -90,7 +90,7 @@ func TestAReplicaIsNotInSyncWithoutItsLog(t *testing.T) {
 		"unless its topic was made anew":               {func(r *Role) { r.TopicID[15]++ }, nil},
 		"before it is elected":                         {func(r *Role) { r.Leader = -1 }, kerr.KafkaStorageError},
 		"unless elected uncleanly":                     {func(r *Role) { r.LeaderRecoveryState = 1 }, nil},
-		"unless there are no others":                   {func(r *Role) { r.Replicas = []int32{1} }, nil},
+		"even if there are no others":                  {func(r *Role) { r.Replicas = []int32{1} }, kerr.KafkaStorageError},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -98,7 +98,7 @@ func TestAReplicaIsNotInSyncWithoutItsLog(t *testing.T) {
 				last.IsNew = false
 				test.change(&last)
 				a := newNode(t, 1)
-				a.restart()
+				a.restartOnNewDisks()
 				wantError(t, a.take(last), test.want)
 			})
 		})
@@ -109,7 +109,7 @@ func TestAReplicaIsNotInSyncWithoutItsLog(t *testing.T) {
 func TestAReplicaThatRefusedToLeadAsksToFollow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newNode(t, 1)
-		a.restart()
+		a.restartOnNewDisks()
 		leading := role(1, 1, 2)
 		leading.IsNew = false
 		wantError(t, a.take(leading), kerr.KafkaStorageError)

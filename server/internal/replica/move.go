@@ -17,6 +17,9 @@ import (
 // moveStepBytes is what one step copies, and so about what appends wait for at the swap.
 const moveStepBytes = 1 << 20
 
+// mover is what a move goes by among the replicas that copy a log.
+const mover = -1
+
 // move copies a partition's log into another directory, where it is called the
 // future log, and swaps the two once the copy has caught up.
 type move struct {
@@ -54,6 +57,7 @@ func (m *Manager) MoveLog(id engine.Partition, dir string) error {
 	}
 	defer m.resumeMoveLocked(p)
 	if log.Dir() == dir {
+		log.ReleaseHold(mover)
 		return m.opts.Engine.DeleteFuture(id)
 	}
 	_, err := m.opts.Engine.CreateFuture(id, dir)
@@ -111,7 +115,7 @@ func (p *Partition) catchUp(ctx context.Context, future *engine.Log, buffer *[]b
 	for throttle.Wait(ctx) == nil {
 		*buffer = (*buffer)[:0]
 		p.roleMu.RLock()
-		more, err := copyStep(p.log, future, buffer)
+		more, err := p.m.copyStep(p.log, future, buffer)
 		p.roleMu.RUnlock()
 		throttle.Count(len(*buffer), true)
 		if err != nil {
@@ -132,7 +136,7 @@ func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
 	}
 	for more := true; more; {
 		var err error
-		if more, err = copyStep(p.log, future, buffer); err != nil {
+		if more, err = p.m.copyStep(p.log, future, buffer); err != nil {
 			return err
 		}
 	}
@@ -145,7 +149,7 @@ func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
 
 // copyStep brings future a step closer to current, as a follower would, and
 // reports whether more remains.
-func copyStep(current, future *engine.Log, buffer *[]byte) (more bool, err error) {
+func (m *Manager) copyStep(current, future *engine.Log, buffer *[]byte) (more bool, err error) {
 	source, end := current.Bounds(), future.Bounds().End
 	if end < source.Start {
 		return true, future.Reset(source.Start)
@@ -171,7 +175,10 @@ func copyStep(current, future *engine.Log, buffer *[]byte) (more bool, err error
 		if _, err := io.ReadFull(io.NewSectionReader(&records, 0, int64(size)), *buffer); err != nil {
 			return false, err
 		}
-		if _, err := future.Replicate(*buffer, math.MaxInt32); err != nil {
+		_, err := future.CatchUp(*buffer, math.MaxInt32, m.sourceOf(current, mover, end))
+		if errors.Is(err, engine.ErrStaleCopy) {
+			return true, future.Reset(source.Start)
+		} else if err != nil {
 			return false, err
 		}
 	}

@@ -116,6 +116,10 @@ func (p *Partition) follow(log *engine.Log, epoch int32) (term uint64) {
 func (p *Partition) standDown(reason error) {
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
+	p.standDownLocked(reason)
+}
+
+func (p *Partition) standDownLocked(reason error) {
 	p.idle = reason
 	p.term++
 	p.resignLocked()

@@ -38,6 +38,8 @@ type Fetched struct {
 	Range engine.Range
 	// Diverging tells a reader whose log has left the leader's where to cut it.
 	Diverging *wire.EpochEnd
+	// CatchUp is set for a follower that has fallen behind.
+	CatchUp *wire.CatchUp
 	// Preferred is the replica that the consumer should ask, or NoBroker.
 	Preferred int32
 	// OutOfSync is set for a follower that is not in the in-sync set.
@@ -52,6 +54,7 @@ func (p *Partition) Read(read *Read, into *Fetched) error {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
 	into.Diverging, into.Preferred, into.OutOfSync, into.Called, into.Settings = nil, metadata.NoBroker, false, false, p.settings
+	into.CatchUp = nil
 	if err := p.checkLocked(read.LeaderEpoch, read.LeaderOnly); err != nil {
 		return err
 	}
@@ -80,7 +83,11 @@ func (p *Partition) Read(read *Read, into *Fetched) error {
 		}
 	}
 	options := engine.ReadOptions{MaxBytes: int(read.MaxBytes), AtLeastOne: read.AtLeastOne, Isolation: read.Isolation}
-	return p.log.Read(read.Offset, options, &into.Range)
+	err = p.log.Read(read.Offset, options, &into.Range)
+	if err == nil && read.Follower >= 0 {
+		into.CatchUp = p.catchUpLocked(read, into.Range.Bounds.HighWatermark)
+	}
+	return err
 }
 
 // A follower may hear of a reassignment before its leader does.

@@ -122,6 +122,7 @@ func (r *reporter) send(ctx context.Context, reports map[engine.Partition]*repor
 			id := engine.Partition{Topic: name, Index: topic.Partitions[i].Partition}
 			if rep := reports[id]; rep != nil && rep.answer(&topic.Partitions[i]) {
 				delete(reports, id)
+				r.m.handOverIfIncomplete(rep.partition)
 			}
 		}
 	}

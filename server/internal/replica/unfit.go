@@ -3,7 +3,10 @@ package replica
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -11,15 +14,59 @@ import (
 )
 
 // A replica is unfit if its log is damaged, is that of an earlier topic of the
-// same name, or is missing although the others would take it for the truth. It
-// refuses its role, so that the controller drops it from the in-sync set, and
-// starts again from nothing once another replica leads.
+// same name, lacks records that an in-sync replica may have, or is missing although
+// it would be taken for the truth. It refuses its role, so that the controller drops
+// it from the in-sync set, and starts again from nothing once another replica leads.
 
-var errLogMissing = errors.New("its log is missing, so leading would erase the other replicas; if none of those is in sync, " +
-	"hold an unclean election to go on from one, or create the partition's directory and restart to go on empty")
+var (
+	errLogMissing    = errors.New("its log is missing")
+	errLogIncomplete = errors.New("its log has lost records, and will be copied again from a replica that is in sync")
+)
 
-// Missing holds, with their topics' ids, the replicas that a broker should have had when it started and did not.
-// Only those can have been lost. The log of a partition that gets its first leader later is made even if word that it is new got lost.
+// checkFit says why this broker must refuse a role, and what to do about it.
+func (m *Manager) checkFit(role *Role) error {
+	log, err := m.opts.Engine.Log(role.id())
+	only := len(role.Replicas) == 1
+	switch absent := errors.Is(err, engine.ErrNoLog) && !role.IsNew; {
+	case err == nil && log.Incomplete() && role.Leader >= 0 && !slices.Equal(role.ISR, []int32{m.opts.BrokerID}):
+		return errLogIncomplete
+	case absent && m.anyDirOffline.Load():
+		return errors.New("its log may be in the directory that is offline")
+	case absent && m.opts.Missing.includes(role) && role.trusts(m.opts.BrokerID):
+		remedy := fmt.Sprintf("mount the disk that holds it and restart, or create the directory %s and restart to go on empty", role.id())
+		if only {
+			return fmt.Errorf("%w, so leading would use its offsets again; %s", errLogMissing, remedy)
+		}
+		return fmt.Errorf("%w, so leading would erase the other replicas; if none of those is in sync, "+
+			"hold an unclean election to go on from one, or %s", errLogMissing, remedy)
+	case err == nil || !slices.Contains(m.opts.Engine.Damaged(), role.id()):
+		return nil
+	case only:
+		return fmt.Errorf("%w; it has no other replica, so stop the broker and run `millrace log repair` on it", err)
+	default:
+		return fmt.Errorf("%w; it will be copied again once another replica leads, which takes an unclean election if none is in sync", err)
+	}
+}
+
+// handOverIfIncomplete follows a change of the in-sync set. A log that has lost records leads only while it is alone there.
+func (m *Manager) handOverIfIncomplete(p *Partition) {
+	var due bool
+	p.asLeader(func() { due = p.log.Incomplete() && p.leader.InSyncCount() > 1 })
+	if !due {
+		return
+	}
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if _, _, idle := p.standing(); idle == nil {
+		p.standDown(kerr.KafkaStorageError)
+		m.releaseLocked(p)
+		m.settleFetchersLocked()
+		m.opts.ReportStorage() // the controller sends the role again, and hears it refused
+	}
+}
+
+// Missing holds, with their topics' ids, the replicas that may have held records and were not there when the broker started.
+// The log of any other partition is made even if word that it is new got lost.
 type Missing map[engine.Partition][16]byte
 
 // FindMissing compares a broker's logs with the store, before the broker registers.
@@ -46,12 +93,15 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 		}
 	}
 	states, malformed, err := znode.ReadStates(ctx, s, partitions)
+	if err != nil {
+		return nil, err
+	}
 	for _, p := range partitions {
 		if _, everLed := states[p]; !everLed && malformed[p] == nil {
 			delete(missing, engine.Partition(p))
 		}
 	}
-	return missing, err
+	return logs.TakeInventory(missing), nil
 }
 
 func (m Missing) includes(role *Role) bool {
@@ -59,10 +109,10 @@ func (m Missing) includes(role *Role) bool {
 	return found && !differ(topicID, role.TopicID)
 }
 
-// trusts reports whether other replicas could come to take this one's log for the truth, and no operator
+// trusts reports whether replicas or consumers could come to take this one's log for the truth, and no operator
 // has chosen that. A follower counts too: it may be elected before its leader has seen what it lacks.
 func (r *Role) trusts(broker int32) bool {
-	return slices.Contains(r.ISR, broker) && len(r.Replicas) > 1 && r.LeaderRecoveryState == 0
+	return slices.Contains(r.ISR, broker) && r.LeaderRecoveryState == 0
 }
 
 // ofAnotherTopic reports whether a log is known not to belong to the topic with this id.
@@ -83,6 +133,8 @@ func (m *Manager) clearIfReplaceableLocked(id engine.Partition, topicID [16]byte
 	switch {
 	case err == nil && ofAnotherTopic(log, topicID):
 		return m.setAsideLocked(id, "set the log of an earlier topic of this name aside, to copy the present one from the leader")
+	case err == nil && log.Incomplete():
+		return m.setAsideLocked(id, "set a log that has lost records aside, to copy it again from the leader")
 	case unfit && err != nil && !errors.Is(err, engine.ErrNoLog):
 		return m.setAsideLocked(id, "set a damaged log aside, to copy it again from the leader")
 	default:

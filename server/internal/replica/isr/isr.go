@@ -174,6 +174,24 @@ func (l *Leader) aboutToJoin(f *Follower, now time.Time) bool {
 	return now.Sub(f.caughtUpAt) <= min(l.maxLag, rejoinDelay) && f.caughtUpAt.Sub(f.refusedAt) > rejoinDelay
 }
 
+// Deserted reports whether other replicas could be elected, and none of them has been following since a time.
+// lastFetch tells when a broker last asked for anything, which stands for this partition while it has nothing new.
+func (l *Leader) Deserted(leaderEnd int64, since time.Time, lastFetch func(broker int32) time.Time) bool {
+	deserted := false
+	for i := range l.followers {
+		f := &l.followers[i]
+		if !l.InSync(f.ID) && !l.proposes(f.ID) {
+			continue
+		}
+		asking := lastFetch(f.ID).After(since)
+		if f.fetchedAt.After(since) || asking && (f.End == leaderEnd || f.caughtUpAt.After(since)) {
+			return false
+		}
+		deserted = true
+	}
+	return deserted
+}
+
 func (l *Leader) lags(f *Follower, leaderEnd int64, now time.Time) bool {
 	return (f.End != leaderEnd && now.Sub(f.caughtUpAt) > l.maxLag) || (l.Unanswered(f) && now.Sub(f.calledAt) > l.maxLag)
 }

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine/internal/gaps"
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+// Incomplete reports whether the log lacks records that other replicas may have: a repair
+// has cut them, or start-up found signs that files were removed.
+func (l *Log) Incomplete() bool { return l.incomplete }
+
+// checkForLosses looks for segments that are missing. Where nothing else explains a gap it fails, as for
+// any damage. Where only a copy on another broker could settle it, the log is served as incomplete.
+func (r *logLoad) checkForLosses() error {
+	r.incomplete = r.files.incomplete
+	var signs []string
+	if r.headIsMissing() {
+		signs = append(signs, fmt.Sprintf("it starts at offset %d, and nothing deleted what came before", r.segments[0].Base()))
+	}
+	for i, next := range r.segments[1:] {
+		s := r.segments[i]
+		if s.End() >= next.Base() || next.Base() <= r.stored.start || next.Base()-s.Base() > segment.MaxSpan {
+			continue
+		}
+		gap := fmt.Sprintf("offsets %d to %d are missing after %s", s.End(), next.Base()-1, s.Path())
+		compacted, err := r.compactionExplains(s, next)
+		switch {
+		case err != nil:
+			return err
+		case compacted && !r.files.hadIndexWithin(s.End(), next.Base()):
+		case compacted || r.config.Load().Compact || s.Size() == 0:
+			signs = append(signs, gap)
+		default:
+			return fmt.Errorf("%w: %s", errSyncedDataMissing, gap)
+		}
+	}
+	if len(signs) == 0 || r.incomplete {
+		return nil
+	}
+	r.logger().Error("a log seems to have lost records", "signs", signs)
+	r.incomplete = true
+	// The signs may be gone by the next start.
+	if err := vfs.ReplaceFile(r.dir.fs, filepath.Join(r.path, logdir.IncompleteFile), nil); !vfs.IsFull(err) {
+		return err
+	}
+	return nil
+}
+
+// headIsMissing goes by what a broker records before it deletes segments: Millrace the new start, and Kafka the epochs.
+// A follower would drop its own copy of them as soon as this log led.
+func (r *logLoad) headIsMissing() bool {
+	base := r.segments[0].Base()
+	return r.stored.start < base && len(r.epochs) > 0 && r.epochs[0].Start < base && r.end > base
+}
+
+// compactionExplains reports whether a cleaner can have left the gap between two segments. A
+// follower copies its leader's gaps before it has cleaned anything itself, so the batches have a say too.
+func (r *logLoad) compactionExplains(s, next *segment.Segment) (bool, error) {
+	if next.Base() <= r.stored.cleanedTo {
+		return true, nil
+	}
+	for _, side := range []*segment.Segment{s, next} {
+		end := side.Base()
+		for b, err := range side.Batches(end) {
+			if err != nil || gaps.ShowCompaction(b, end) {
+				return err == nil, err
+			}
+			end = b.LastOffset() + 1
+		}
+	}
+	return false, nil
+}
+
+// hadIndexWithin reports whether an index without a segment was found for an offset in [from, to).
+func (p *partitionFiles) hadIndexWithin(from, to int64) bool {
+	return slices.ContainsFunc(p.orphans, func(base int64) bool { return from <= base && base < to })
+}

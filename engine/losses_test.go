@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"testing"
+
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// removeSegment erases the files of a segment that have these suffixes.
+func (f *fixture) removeSegment(base int64, suffixes ...string) func() {
+	return func() {
+		for _, suffix := range suffixes {
+			f.ok(f.disk.Remove(logFile(base, suffix)))
+		}
+	}
+}
+
+var wholeSegment = []string{".log", ".index", ".timeindex"}
+
+func threeSegments(t *testing.T, config Config) *fixture {
+	t.Helper()
+	f := newFixture(t, config)
+	for range 3 {
+		f.fill(2)
+		f.rollNow()
+	}
+	return f
+}
+
+func TestAGapThatNothingExplainsIsDamage(t *testing.T) {
+	f := threeSegments(t, DefaultConfig())
+	f.restart(f.removeSegment(2, wholeSegment...))
+	f.logged("offsets 2 to 3 are missing")
+	for range 2 {
+		equal(t, "damaged logs", len(f.engine.Damaged()), 1)
+		f.kill()
+	}
+}
+
+func TestALossThatOnlyAnotherReplicaCanConfirmMarksTheLog(t *testing.T) {
+	for name, lose := range map[string]func() *fixture{
+		"the first segment": func() *fixture {
+			f := threeSegments(t, DefaultConfig())
+			f.restart(f.removeSegment(0, wholeSegment...))
+			return f
+		},
+		"a segment that has yet to be compacted": func() *fixture {
+			f := threeSegments(t, compacting())
+			f.restart(f.removeSegment(2, wholeSegment...))
+			return f
+		},
+		"a compacted segment whose index is left": func() *fixture {
+			config := compacting()
+			config.SegmentBytes = 200
+			f := threeSegments(t, config)
+			f.clean()
+			f.restart(f.removeSegment(2, ".log"))
+			return f
+		},
+	} {
+		f := lose()
+		equal(t, name, f.Incomplete(), true)
+		f.restart()
+		equal(t, name+", at the next start", f.Incomplete(), true)
+	}
+}
+
+func TestGapsOfCompactionAndRetentionAreNoLoss(t *testing.T) {
+	// Kafka's follower begins a segment at the first offset that it is sent, and has no checkpoint until it cleans.
+	f := newFixture(t, DefaultConfig())
+	for _, offset := range []int64{0, 3, 4} {
+		_, err := f.Replicate(build(batch.Builder{BaseOffset: offset}, "k=v"), 0)
+		f.ok(err)
+	}
+	f.appendMu.Lock()
+	f.ok(f.roll(9))
+	f.appendMu.Unlock()
+	f.fill(1)
+	f.restart()
+	equal(t, "a copy of a compacted log", f.Incomplete(), false)
+
+	f.ok(f.AdvanceStart(9))
+	f.retain()
+	f.kill()
+	equal(t, "after retention", f.Incomplete(), false)
+}
+
+func TestTheInventoryTellsALostLogFromOneThatWasEmpty(t *testing.T) {
+	f := newFixture(t, DefaultConfig(), twoDirs)
+	never, recreated := Partition{Topic: "never"}, Partition{Topic: "recreated"}
+	lost := func() int {
+		return len(f.engine.TakeInventory(map[Partition][16]byte{testPartition: testTopicID, never: testTopicID, recreated: {2}}))
+	}
+	f.engine.TakeInventory(nil)
+	f.create(recreated)
+	f.fill(1)
+	f.kill(func() { f.ok(f.disk.RemoveAll("/a/t-0")) })
+	for range 2 {
+		equal(t, "with a log removed", lost(), 1)
+		f.restart()
+	}
+	f.restart(func() { f.ok(f.disk.RemoveAll("/b")) })
+	for range 2 {
+		equal(t, "with a disk gone, which may have had the only list", lost(), 3)
+		f.restart()
+	}
+}

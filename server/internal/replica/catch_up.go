@@ -1,0 +1,111 @@
+package replica
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/wire"
+)
+
+// A replica that is behind the high watermark copies records that compaction and retention
+// are already at work on. It needs to know more of them than one that is in sync: see [engine.Source].
+
+// sourceOf describes what replica has just read from log at offset.
+func (m *Manager) sourceOf(log *engine.Log, replica int32, offset int64) engine.Source {
+	return engine.Source{
+		Hold:    log.Hold(replica, offset, config.ReplicaLagTimeMax.Of(m.opts.Config())),
+		Arrival: log.Arrival(offset),
+	}
+}
+
+// catchUpLocked is the leader's part. It returns nil for a follower that is not behind.
+func (p *Partition) catchUpLocked(read *Read, highWatermark int64) *wire.CatchUp {
+	// A new leader's high watermark can lie below what has been compacted.
+	if read.Offset >= max(highWatermark, p.leader.EpochStart) {
+		if p.settings.Log.Compact {
+			p.log.ReleaseHold(read.Follower)
+		}
+		return nil
+	}
+	source := p.m.sourceOf(p.log, read.Follower, read.Offset)
+	return &wire.CatchUp{
+		HoldID: source.Hold.ID, PurgedTo: source.Hold.PurgedTo,
+		AgeMs: source.Arrival.Age.Milliseconds(), StartsSegment: source.Arrival.StartsSegment,
+	}
+}
+
+// presumedHold stands in for the hold of a leader that gives none, as Apache Kafka. Such a
+// leader keeps a tombstone for delete.retention.ms, so a copy is safe unless it pauses for longer.
+type presumedHold struct {
+	id      int64
+	expires time.Time
+}
+
+func (h *presumedHold) renew(now time.Time, lasts time.Duration) engine.Hold {
+	if !now.Before(h.expires) {
+		h.id = 1 + rand.Int64N(math.MaxInt64)
+	}
+	h.expires = now.Add(lasts)
+	return engine.Hold{ID: h.id, PurgedTo: math.MaxInt64}
+}
+
+// sourceLocked is the follower's part. It reports whether an answer shows a log that ends at end to be behind.
+func (p *Partition) sourceLocked(follow *following, answer *kmsg.FetchResponseTopicPartition, end int64) (from engine.Source, behind bool) {
+	if told, found := wire.CatchUpIn(&answer.UnknownTags); found {
+		age := time.Duration(min(told.AgeMs, engine.Forever.Milliseconds())) * time.Millisecond
+		from.Hold = engine.Hold{ID: told.HoldID, PurgedTo: told.PurgedTo}
+		from.Arrival = engine.Arrival{Age: age, StartsSegment: told.StartsSegment}
+		return from, true
+	}
+	if end >= answer.HighWatermark {
+		return from, false
+	}
+	lasts := max(p.settings.Log.DeleteRetention, config.ReplicaLagTimeMax.Of(p.m.opts.Config()))
+	from.Hold, from.Arrival.Age = follow.hold.renew(time.Now(), lasts), engine.UnknownAge
+	return from, true
+}
+
+var errStillInSync = errors.New("it must be copied anew, once it has left the in-sync set")
+
+// startOver replaces a stale copy by an empty log.
+func (m *Manager) startOver(p *Partition, term uint64) error {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	// As a member it could be elected, and an empty leader would erase the rest.
+	if state := m.opts.Metadata.Partition(p.id.Topic, p.id.Index); state == nil || slices.Contains(state.ISR, m.opts.BrokerID) {
+		return errStillInSync
+	}
+	m.stopMoveLocked(p)
+	defer m.resumeMoveLocked(p)
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	if p.term != term {
+		return errRoleEnded
+	}
+	m.log.Warn("copying a log anew, as its leader may have removed tombstones or transaction markers that it lacks",
+		"partition", p.id, "end", p.log.Bounds().End)
+	fresh, err := m.opts.Engine.StartOver(p.id)
+	if err != nil {
+		m.opts.ReportStorage() // the controller sends the role again, which opens whatever log there is
+		p.standDownLocked(kerr.KafkaStorageError)
+		return err
+	}
+	p.log = fresh
+	p.notify(RoleChanged)
+	return nil
+}
+
+// dropSuperseded follows a follower's catching up.
+func (m *Manager) dropSuperseded(p *Partition) {
+	if err := m.opts.Engine.DropSuperseded(p.id); err != nil && m.stopped.Err() == nil {
+		m.peerLog.Warn("cannot delete the old copy of a log", "partition", p.id, "error", err)
+	}
+}
