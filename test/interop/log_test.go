@@ -156,7 +156,7 @@ func logRepairTable(t *testing.T, program harness.Program) {
 			t.Errorf("%s, losing %v: verify reports %+v at %v", damage.Name, lost[i], f, f.Offsets)
 		}
 	}
-	logTool(t, 0, "repair", b.LogDir())
+	logTool(t, 0, "repair", "--accept-loss", b.LogDir())
 	logTool(t, 0, "verify", b.LogDir())
 	logDumpLogSegments(t, b.LogDir())
 

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -31,12 +32,13 @@ func must[T any](v T, err error) T {
 //	flip FILE BYTE invert one byte
 //	remove FILE
 //	legacy FILE    write a segment of old messages
+//	join           make the directory that of a cluster's broker
 //	hold           open the directory as a broker does
 func TestGolden(t *testing.T) {
 	clitest.Suite{
 		Commands:   []func() *cobra.Command{New},
 		Setup:      func(s *clitest.Script) { populate(s.T) },
-		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"flip": step, "remove": step, "legacy": step, "hold": step},
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"flip": step, "remove": step, "legacy": step, "join": step, "hold": step},
 	}.Run(t)
 }
 
@@ -55,6 +57,8 @@ func step(s *clitest.Script, d *datadriven.TestData) string {
 		wrapped.Add(startMs+1, nil, []byte("wrapped"))
 		data := must(batch.DownConvert(nil, plain.Build(), 0, 0, 0))
 		check(os.WriteFile(d.CmdArgs[0].Key, must(batch.DownConvert(data, wrapped.Build(), 1, 0, 1<<10)), 0o644))
+	case "join":
+		check(metaprops.Write("data", metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
 	case "hold":
 		e := must(engine.Lock(engine.Options{Dirs: []string{"data"}}))
 		s.T.Cleanup(func() { check(e.Close()) })

@@ -5,16 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/engine/repair"
+	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/store/embedded"
 )
 
-const replicaWarning = `If another broker holds a whole, in-sync replica, do not keep a copy that has lost records: remove the
-partition's directory, and this broker will fetch it again. Replicas are never compared, so the two would differ for good.`
+const replicaAdvice = `If another broker holds an in-sync replica, no record need be lost: move the partition's directory out of
+the log directory, and this broker will copy it again. If none does, run the repair with --accept-loss.`
 
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -46,20 +49,36 @@ func repairCommand() *cobra.Command {
 Every intact batch stays at its offset. Damaged bytes are moved to a .cut file beside the segment, and side files are
 rebuilt. It is safe to interrupt a repair and run it again.
 
-` + replicaWarning,
+In a cluster, a partition that would lose records is left as it is.
+` + replicaAdvice,
 	}
 	dryRun := dryRunFlag(cmd)
+	acceptLoss := cmd.Flags().Bool("accept-loss", false, "give up damaged records, even if the directory may be a cluster's")
 	return onPath(cmd, func(path string, out *cli.Output) error {
 		bar := cli.NewProgress(cmd)
-		report, err := repair.Repair(cmd.Context(), path, repair.Options{DryRun: *dryRun, Progress: bar.Update})
+		options := repair.Options{DryRun: *dryRun, RefuseLoss: !*acceptLoss && mayHaveReplicas(path), Progress: bar.Update}
+		report, err := repair.Repair(cmd.Context(), path, options)
 		if bar.Clear(); report.Findings == nil {
 			return err
 		}
-		if slices.ContainsFunc(report.Findings, func(f repair.Finding) bool { return f.Lost }) {
-			defer fmt.Fprintln(cmd.ErrOrStderr(), "warning:", replicaWarning)
+		printed := printReport(out, report, true)
+		if errors.Is(err, repair.ErrWouldLose) {
+			fmt.Fprintln(cmd.ErrOrStderr(), replicaAdvice)
 		}
-		return cmp.Or(printReport(out, report, true), err)
+		return cmp.Or(printed, err)
 	})
+}
+
+// mayHaveReplicas reports whether path is a broker's log directory, or a partition in one, that is not known to be a lone broker's.
+func mayHaveReplicas(path string) bool {
+	target, _ := filepath.EvalSymlinks(path) // Repair reports a path that is not there.
+	for _, dir := range []string{path, filepath.Join(path, ".."), filepath.Join(target, "..")} {
+		if _, err := os.Stat(metaprops.Path(dir)); err == nil {
+			alone, _ := embedded.Exists([]string{dir})
+			return !alone
+		}
+	}
+	return false
 }
 
 func dryRunFlag(cmd *cobra.Command) *bool {
