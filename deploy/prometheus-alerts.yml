@@ -1,5 +1,6 @@
 # Alert rules for Prometheus: add this file to rule_files. They take the brokers of one cluster to be one job,
 # and that job's name to begin with "millrace". docs/operations.md says what to do about each alert.
+# Every rule fires without a login too: lag that the scraper may not see by name comes in series without a group.
 groups:
   - name: millrace
     rules:
@@ -83,13 +84,13 @@ groups:
         expr: max by (job, group) (millrace_group_lag_seconds) > 600
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "The group {{ $labels.group }} is {{ $value | humanizeDuration }} behind."}
+        annotations: {summary: "The group {{ or $labels.group \"(not named in this scrape)\" }} is {{ $value | humanizeDuration }} behind."}
 
       - alert: MillraceLagUnknown
         expr: max by (job, group) (millrace_group_lag_unknown_partitions) > 0
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "The lag of the group {{ $labels.group }} cannot be measured in {{ $value }} partitions."}
+        annotations: {summary: "The lag of the group {{ or $labels.group \"(not named in this scrape)\" }} cannot be measured in {{ $value }} partitions."}
 
       - alert: MillraceGroupsUnmeasured
         expr: millrace_groups_unmeasured > 0

@@ -32,6 +32,7 @@ func (b *Broker) bindHTTP(address string, chosen bool) (err error) {
 		Metrics:   b.newMetrics(),
 		Console:   b.newConsole(),
 		Profiling: config.HTTPProfiling.Of(b.settings),
+		Access:    b.newHTTPAccess(),
 	}, b.log)
 	switch {
 	case err == nil:

@@ -40,6 +40,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.establishIdentity,
 		b.loadSettings,
 		b.secureListeners,
+		b.secureHTTP,
 		b.loadLogs,
 		b.startReplicas,
 		b.loadAccounts,

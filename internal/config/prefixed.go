@@ -45,7 +45,7 @@ func (b *Broker) resolvePrefixed() (err error) {
 			}
 		}
 	}
-	return nil
+	return b.checkHTTPS()
 }
 
 // Prefixed returns the value that is given behind listener.name.PREFIX., if there is one.

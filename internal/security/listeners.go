@@ -16,7 +16,7 @@ type Listeners struct {
 // NewListeners reads the files of every listener.
 func NewListeners(cfg *config.Broker) (*Listeners, error) {
 	ls := &Listeners{byName: map[string]*atomic.Pointer[Listener]{}}
-	for _, declared := range cfg.Listeners() {
+	for _, declared := range cfg.SecuredListeners() {
 		l, err := newListener(cfg, declared)
 		if err != nil {
 			return nil, err
@@ -34,7 +34,7 @@ func (ls *Listeners) Get(name string) *Listener { return ls.byName[name].Load() 
 // Validate returns why a listener could not work under next. A fault that it would meet under the
 // present settings too, such as a file that has gone, does not stand in the way of other changes.
 func (ls *Listeners) Validate(next *config.Broker) error {
-	for _, declared := range next.Listeners() {
+	for _, declared := range next.SecuredListeners() {
 		l := ls.Get(declared.Name)
 		if _, err := l.successor(next, declared); err != nil {
 			if _, old := l.successor(ls.settings.Load(), declared); old == nil || old.Error() != err.Error() {
@@ -48,7 +48,7 @@ func (ls *Listeners) Validate(next *config.Broker) error {
 // Reload reads the files again, under next. A listener for which that fails goes on as it was.
 func (ls *Listeners) Reload(next *config.Broker) (failures error) {
 	ls.settings.Store(next)
-	for _, declared := range next.Listeners() {
+	for _, declared := range next.SecuredListeners() {
 		l, err := ls.Get(declared.Name).successor(next, declared)
 		if failures = errors.Join(failures, err); err == nil {
 			ls.byName[declared.Name].Store(l)

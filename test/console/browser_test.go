@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
@@ -160,4 +161,38 @@ func (b *browser) photograph(name, scheme string) {
 	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 	harness.Check(b.t, err)
 	harness.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
+}
+
+// answerLogin fills in the browser's next dialog for a password.
+func (b *browser) answerLogin(user, password string) {
+	b.t.Helper()
+	ctx, stop := context.WithCancel(b.ctx)
+	paused, challenges := chromedp.Events(ctx, fetch.RequestPaused), chromedp.Events(ctx, fetch.AuthRequired)
+	var answering sync.WaitGroup
+	b.t.Cleanup(func() {
+		stop()
+		answering.Wait()
+	})
+	// A call that fails leaves the page without its login, which the test then sees.
+	answering.Go(func() {
+		for request, err := range paused {
+			if err == nil {
+				_, _ = chromedp.Call(ctx, fetch.ContinueRequest, fetch.ContinueRequestParams{RequestID: request.RequestID})
+			}
+		}
+	})
+	answering.Go(func() {
+		for challenge, err := range challenges {
+			if err == nil {
+				_, _ = chromedp.Call(ctx, fetch.ContinueWithAuth, fetch.ContinueWithAuthParams{
+					RequestID:             challenge.RequestID,
+					AuthChallengeResponse: &fetch.AuthChallengeResponse{Response: "ProvideCredentials", Username: user, Password: password},
+				})
+			}
+		}
+	})
+	_, err := chromedp.Call(b.ctx, fetch.Enable, fetch.EnableParams{
+		HandleAuthRequests: new(true), Patterns: []*fetch.RequestPattern{{URLPattern: "*/login"}},
+	})
+	harness.Check(b.t, err)
 }

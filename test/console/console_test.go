@@ -231,3 +231,34 @@ func TestCluster(t *testing.T) {
 	b.see("2 under-replicated", "2 (offline)")
 	b.inspect("degraded-topic")
 }
+
+func TestLogin(t *testing.T) {
+	t.Parallel()
+	address := harness.FreeAddr(t)
+	broker := harness.NewBroker(t, harness.Millrace, harness.Settings{
+		httpListener: address, "authorizer.class.name": "kafka.security.authorizer.AclAuthorizer",
+		"super.users": "User:ann", "allow.everyone.if.no.acl.found": "true", "sasl.enabled.mechanisms": "PLAIN",
+		"listener.name.sasl_plaintext.plain.sasl.jaas.config": "org.apache.kafka.common.security.plain.PlainLoginModule " +
+			`required user_ann="secret";`,
+	})
+	broker.Settings["listeners"] = "PLAINTEXT://" + broker.Addr() + ",SASL_PLAINTEXT://127.0.0.1:0"
+	broker.Start()
+	broker.CreateTopic("menu", 1, 1, nil)
+	broker.CreateTopic("salaries", 1, 1, nil)
+	onlyAnn := kadm.NewACLs().Allow("User:ann").AllowHosts().Topics("salaries").
+		ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe)
+	_, err := kadm.NewClient(broker.Client()).CreateACLs(t.Context(), onlyAnn)
+	harness.Check(t, err)
+
+	b := openBrowser(t, "http://"+address, true)
+	b.follow("Topics")
+	b.see("1 topic.", "menu", "User:ANONYMOUS may describe")
+	b.inspect("anonymous")
+
+	b.answerLogin("ann", "secret")
+	b.follow("Log in")
+	b.see("User:ann may describe", "PLAINTEXT://"+broker.Addr())
+	b.follow("Topics")
+	b.see("2 topics", "salaries")
+	b.inspect("logged-in")
+}

@@ -31,10 +31,8 @@ var assets embed.FS
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Options say what a console shows, and to whom.
+// Options say what a console shows.
 type Options struct {
-	// Hosts returns the names under which the console answers, besides localhost and IP addresses.
-	Hosts  func() []string
 	Status func() web.Status
 	// Broker returns nil while the broker starts or stops.
 	Broker func() *Broker
@@ -58,36 +56,49 @@ type console struct {
 	pages chan struct{} // holds one for each that is being worked on
 }
 
-// New returns the console's handler.
+// New returns the console's handler, which belongs behind [web.Access.Identify].
 func New(options Options) http.Handler {
 	c := &console{Options: options, began: time.Now(), pages: make(chan struct{}, maxPages)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/index.html") })
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
-	mux.HandleFunc("GET /data/status", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, c.status()) })
-	mux.Handle("GET /data/overview", page(c, (*Broker).overview))
-	mux.Handle("GET /data/topics", page(c, (*Broker).topics))
-	mux.Handle("GET /data/topic", page(c, (*Broker).topic))
-	mux.Handle("GET /data/partition", page(c, (*Broker).partition))
-	mux.Handle("GET /data/groups", page(c, (*Broker).groups))
-	mux.Handle("GET /data/group", page(c, (*Broker).group))
-	return c.guard(mux)
+	mux.HandleFunc("GET /data/status", func(w http.ResponseWriter, r *http.Request) { writeJSON(w, c.status(web.CallerOf(r))) })
+	mux.HandleFunc("GET /login", logIn)
+	mux.Handle("GET /data/overview", page(c, view.overview))
+	mux.Handle("GET /data/topics", page(c, view.topics))
+	mux.Handle("GET /data/topic", page(c, view.topic))
+	mux.Handle("GET /data/partition", page(c, view.partition))
+	mux.Handle("GET /data/groups", page(c, view.groups))
+	mux.Handle("GET /data/group", page(c, view.group))
+	return guard(mux)
 }
 
-func (c *console) guard(next http.Handler) http.HandlerFunc {
+func guard(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentPolicy)
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Cache-Control", "no-store")
-		if !knownHost(r.Host, c.Hosts) {
+		if !web.CallerOf(r).KnownHost {
 			http.Error(w, "The console does not answer under this host name. Use the broker's IP address, or add the name to millrace.console.hosts.",
 				http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)
+	}
+}
+
+// logIn has the browser ask for a password, which it then sends with every request.
+func logIn(w http.ResponseWriter, r *http.Request) {
+	switch caller := web.CallerOf(r); {
+	case !caller.Guarded || caller.User != "":
+		w.Header().Set("Location", "./") // http.Redirect would drop a proxy's prefix
+		w.WriteHeader(http.StatusSeeOther)
+	case caller.CanLogIn:
+		caller.Refuse(w, "Log in as one of the broker's PLAIN or SCRAM users.")
+	default:
+		caller.Refuse(w, web.NeedsTLS)
 	}
 }
 
@@ -97,7 +108,7 @@ type notFoundError string
 func (e notFoundError) Error() string { return string(e) }
 
 // page serves the data of one page.
-func page[T any](c *console, read func(*Broker, *http.Request) (T, error)) http.HandlerFunc {
+func page[T any](c *console, read func(view, *http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case c.pages <- struct{}{}:
@@ -110,7 +121,7 @@ func page[T any](c *console, read func(*Broker, *http.Request) (T, error)) http.
 			http.Error(w, "The broker is starting or stopping.", http.StatusServiceUnavailable)
 			return
 		}
-		switch data, err := read(broker, r); {
+		switch data, err := read(view{broker, web.CallerOf(r)}, r); {
 		case err == nil:
 			writeJSON(w, data)
 		case errors.As(err, new(notFoundError)):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -21,12 +22,17 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
+// identified returns the console of a broker without an authorizer.
+func identified(options Options) http.Handler {
+	hosts := func() []string { return []string{"Kafka-1.example.test", ""} }
+	return web.NewAccess(hosts, nil, slog.New(slog.DiscardHandler)).Identify(New(options))
+}
+
 // askRecovering sends a request to the console of a broker that does not serve yet.
 func askRecovering(method, host, path string) *httptest.ResponseRecorder {
 	request, response := httptest.NewRequest(method, path, nil), httptest.NewRecorder()
 	request.Host = host
-	New(Options{
-		Hosts:  func() []string { return []string{"Kafka-1.example.test", ""} },
+	identified(Options{
 		Status: func() web.Status { return web.Status{Loading: &web.Loading{Logs: 7}} },
 		Broker: func() *Broker { return nil },
 	}).ServeHTTP(response, request)
@@ -83,7 +89,7 @@ func TestFewPagesAreWorkedOnAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var begun atomic.Int32
 		finish := make(chan struct{})
-		handler := New(Options{Broker: func() *Broker { begun.Add(1); <-finish; return nil }})
+		handler := identified(Options{Broker: func() *Broker { begun.Add(1); <-finish; return nil }})
 		ctx, leave := context.WithCancel(t.Context())
 		for range 3 * maxPages {
 			go handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/data/groups", nil))

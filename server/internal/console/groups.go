@@ -15,6 +15,8 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
+const errNoGroup = notFoundError("There is no such group.")
+
 type groupName struct {
 	ID string `json:"id"`
 	// EscapedID is for links: JSON would change an id that is not UTF-8.
@@ -46,9 +48,9 @@ type groupPage struct {
 }
 
 // listGroups returns the wanted groups in order of id, and whether others are still to be loaded.
-func (b *Broker) listGroups(wanted func(id string) bool) (listings []group.Listing, loading bool) {
-	listings, err := b.Groups.List()
-	listings = slices.DeleteFunc(listings, func(l group.Listing) bool { return !wanted(l.ID) })
+func (v view) listGroups(wanted func(id string) bool) (listings []group.Listing, loading bool) {
+	listings, err := v.Groups.List()
+	listings = slices.DeleteFunc(listings, func(l group.Listing) bool { return !wanted(l.ID) || !v.caller.SeesGroup(l.ID) })
 	slices.SortFunc(listings, func(a, b group.Listing) int { return strings.Compare(a.ID, b.ID) })
 	return listings, err != nil
 }
@@ -59,32 +61,32 @@ func (b *Broker) groupsElsewhere() bool {
 	return topic != nil && slices.ContainsFunc(topic.Partitions, func(p *metadata.Partition) bool { return p.Leader != b.ID })
 }
 
-func (b *Broker) groups(r *http.Request) (groupsPage, error) {
-	listings, loading := b.listGroups(searchOf(r))
+func (v view) groups(r *http.Request) (groupsPage, error) {
+	listings, loading := v.listGroups(searchOf(r))
 	rows := make([]groupRow, len(listings))
 	for i, listing := range listings {
 		rows[i] = groupRow{groupName: nameOf(listing.ID), State: listing.State}
 	}
-	b.sortByLag(rows, r.FormValue("sort"))
+	v.sortByLag(rows, r.FormValue("sort"))
 	shown := pageOf(rows, r.FormValue("page"), rowsPerPage)
 	ids := make([]string, len(shown.Rows))
 	for i, row := range shown.Rows {
 		ids[i] = row.ID
 	}
-	for i, g := range b.lagsOf(ids...) {
+	for i, g := range v.lagsOf(ids...) {
 		shown.Rows[i].Members, shown.Rows[i].totalLag = g.Members, totalOf(g)
 	}
-	return groupsPage{Groups: shown, Loading: loading, GroupsElsewhere: b.groupsElsewhere()}, nil
+	return groupsPage{Groups: shown, Loading: loading, GroupsElsewhere: v.groupsElsewhere()}, nil
 }
 
 // sortByLag is the one thing in the console that has every group measured.
-func (b *Broker) sortByLag(rows []groupRow, order string) {
+func (v view) sortByLag(rows []groupRow, order string) {
 	if order != "lag" && order != "time" {
 		return
 	}
-	groups, _ := b.Lag.Read()
+	groups, _ := v.Lag.Read()
 	totals := make(map[string]totalLag, len(groups))
-	for _, g := range groups {
+	for _, g := range v.withoutHiddenTopics(groups) {
 		totals[g.ID] = totalOf(g)
 	}
 	for i := range rows {
@@ -98,23 +100,26 @@ func (b *Broker) sortByLag(rows []groupRow, order string) {
 	})
 }
 
-func (b *Broker) group(r *http.Request) (groupPage, error) {
+func (v view) group(r *http.Request) (groupPage, error) {
 	id := r.FormValue("id")
-	view := groupPage{Summary: groupRow{groupName: nameOf(id)}}
-	description, err := b.Groups.Describe(id)
-	view.Coordinator = b.leaderOf(b.Metadata.Partition(metadata.OffsetsTopic, b.Groups.PartitionOf(id)))
-	switch {
-	case description.State == membership.Dead || errors.Is(err, kerr.InvalidGroupID) || b.Metadata.Topic(metadata.OffsetsTopic) == nil:
-		return view, notFoundError("There is no such group.")
-	case view.Coordinator != b.ID:
-		return view, nil
-	case err != nil:
-		return view, errors.New("this broker has not loaded the group yet")
+	data := groupPage{Summary: groupRow{groupName: nameOf(id)}}
+	if !v.caller.SeesGroup(id) {
+		return data, errNoGroup
 	}
-	measured := b.lagsOf(id)[0]
-	view.Summary.State, view.Summary.Members, view.Summary.totalLag = description.State, len(description.Members), totalOf(measured)
-	view.ProtocolType, view.Protocol = description.ProtocolType, description.Protocol
-	view.Offsets = pageOf(offsetRows(measured), r.FormValue("page"), rowsPerPage)
-	view.Members = pageOf(memberRows(description, view.Offsets.Rows), r.FormValue("members"), rowsPerPage)
-	return view, nil
+	description, err := v.Groups.Describe(id)
+	data.Coordinator = v.leaderOf(v.Metadata.Partition(metadata.OffsetsTopic, v.Groups.PartitionOf(id)))
+	switch {
+	case description.State == membership.Dead || errors.Is(err, kerr.InvalidGroupID) || v.Metadata.Topic(metadata.OffsetsTopic) == nil:
+		return data, errNoGroup
+	case data.Coordinator != v.ID:
+		return data, nil
+	case err != nil:
+		return data, errors.New("this broker has not loaded the group yet")
+	}
+	measured := v.lagsOf(id)[0]
+	data.Summary.State, data.Summary.Members, data.Summary.totalLag = description.State, len(description.Members), totalOf(measured)
+	data.ProtocolType, data.Protocol = description.ProtocolType, description.Protocol
+	data.Offsets = pageOf(offsetRows(measured), r.FormValue("page"), rowsPerPage)
+	data.Members = pageOf(memberRows(description, data.Offsets.Rows), r.FormValue("members"), rowsPerPage)
+	return data, nil
 }

@@ -32,23 +32,17 @@ func (t totalLag) seconds() float64 {
 }
 
 // lagsOf measures just these groups, and returns them in the same order.
-func (b *Broker) lagsOf(ids ...string) []lag.Group {
+func (v view) lagsOf(ids ...string) []lag.Group {
 	positions := make([]group.Position, len(ids))
 	for i, id := range ids {
-		positions[i], _ = b.Groups.Position(id) // a group that has just moved has nothing here
+		positions[i], _ = v.Groups.Position(id) // a group that has just moved has nothing here
 	}
-	return b.Lag.Measure(positions)
+	return v.withoutHiddenTopics(v.Lag.Measure(positions))
 }
 
 func totalOf(g lag.Group) totalLag {
 	total := totalLag{Partitions: len(g.Partitions), LagSeconds: known(g.Age.Seconds())}
-	for _, p := range g.Partitions {
-		if p.Records == lag.Unknown {
-			total.Unmeasured++
-		} else {
-			total.Lag += p.Records
-		}
-	}
+	total.Lag, total.Unmeasured = g.Known()
 	return total
 }
 

@@ -24,21 +24,26 @@ type brokerRow struct {
 	Replicas  int      `json:"replicas"`
 }
 
-// overview lists the live brokers, and those that are down but still assigned replicas.
-func (b *Broker) overview(*http.Request) (overview, error) {
-	topics := b.Metadata.Topics()
-	view := overview{Controller: b.Metadata.Controller(), Topics: len(topics), Brokers: []*brokerRow{}}
+// overview lists the live brokers, and those that are down but still assigned replicas. Its counts include
+// what is hidden from the caller.
+func (v view) overview(*http.Request) (overview, error) {
+	topics := v.Metadata.Topics()
+	data := overview{Controller: v.Metadata.Controller(), Topics: len(topics), Brokers: []*brokerRow{}}
 	rows := map[int32]*brokerRow{}
-	for _, live := range b.Metadata.Brokers() {
-		row := &brokerRow{ID: live.ID, Live: true, Rack: live.Rack}
+	for _, live := range v.Metadata.Brokers() {
+		row := &brokerRow{ID: live.ID, Live: true}
+		rows[live.ID] = row
+		if !v.caller.SeesCluster() {
+			continue
+		}
+		row.Rack = live.Rack
 		for _, e := range live.Endpoints {
 			row.Listeners = append(row.Listeners, e.Listener+"://"+net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))))
 		}
-		rows[live.ID] = row
 	}
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
-			view.count(b.placementOf(p))
+			data.count(v.placementOf(p))
 			for _, id := range p.Replicas {
 				if rows[id] == nil {
 					rows[id] = &brokerRow{ID: id}
@@ -50,7 +55,7 @@ func (b *Broker) overview(*http.Request) (overview, error) {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(rows)) {
-		view.Brokers = append(view.Brokers, rows[id])
+		data.Brokers = append(data.Brokers, rows[id])
 	}
-	return view, nil
+	return data, nil
 }

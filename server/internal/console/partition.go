@@ -54,29 +54,29 @@ type reader struct {
 	Lag       int64  `json:"lag"`
 }
 
-func (b *Broker) partition(r *http.Request) (partitionPage, error) {
+func (v view) partition(r *http.Request) (partitionPage, error) {
 	topic := r.FormValue("topic")
 	index, err := strconv.ParseInt(r.FormValue("index"), 10, 32)
-	p := b.Metadata.Partition(topic, int32(index))
-	if err != nil || p == nil {
+	p := v.Metadata.Partition(topic, int32(index))
+	if err != nil || p == nil || !v.caller.SeesTopic(topic) {
 		return partitionPage{}, notFoundError("There is no such partition.")
 	}
-	view := partitionPage{partitionRow: partitionRow{placement: b.placementOf(p)}, Topic: topic, GroupsElsewhere: b.groupsElsewhere()}
-	log := b.logOf(topic, p)
+	data := partitionPage{partitionRow: partitionRow{placement: v.placementOf(p)}, Topic: topic, GroupsElsewhere: v.groupsElsewhere()}
+	log := v.logOf(topic, p)
 	if log == nil {
-		return view, nil
+		return data, nil
 	}
 	starts := log.SegmentStarts()
 	if len(starts) == 0 {
-		return view, nil
+		return data, nil
 	}
-	view.Log = stateOf(log)
-	segments := segmentRows(starts, view.Log.End, time.Now())
-	view.Blocks = blocksOf(segments)
+	data.Log = stateOf(log)
+	segments := segmentRows(starts, data.Log.End, time.Now())
+	data.Blocks = blocksOf(segments)
 	slices.Reverse(segments)
-	view.Segments = pageOf(segments, r.FormValue("page"), segmentsPerPage)
-	view.Readers = pageOf(b.readersOf(log.Partition(), view.Log), r.FormValue("readers"), readersPerPage)
-	return view, nil
+	data.Segments = pageOf(segments, r.FormValue("page"), segmentsPerPage)
+	data.Readers = pageOf(v.readersOf(log.Partition(), data.Log), r.FormValue("readers"), readersPerPage)
+	return data, nil
 }
 
 func segmentRows(starts []engine.SegmentStart, logEnd int64, now time.Time) []segmentRow {
@@ -111,10 +111,10 @@ func blocksOf(segments []segmentRow) (blocks []block) {
 }
 
 // readersOf measures lag against the copy that is drawn, so that the figures agree with the picture.
-func (b *Broker) readersOf(p engine.Partition, log *logState) (readers []reader) {
-	listings, _ := b.listGroups(func(string) bool { return true })
+func (v view) readersOf(p engine.Partition, log *logState) (readers []reader) {
+	listings, _ := v.listGroups(func(string) bool { return true })
 	for _, listing := range listings {
-		offset, reads, err := b.Groups.PositionIn(listing.ID, p)
+		offset, reads, err := v.Groups.PositionIn(listing.ID, p)
 		if err != nil || !reads { // with an error, the group has just moved
 			continue
 		}

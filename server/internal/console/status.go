@@ -14,11 +14,18 @@ type status struct {
 	web.Status
 	// UptimeMs is also the clock by which the browser turns counters into rates.
 	UptimeMs int64 `json:"uptimeMs"`
+	// Login is nil unless ACLs apply.
+	Login *login `json:"login"`
 	// The rest is set only if the other pages can be had.
 	Serving bool     `json:"serving"`
 	Broker  int32    `json:"broker"`
-	Cluster string   `json:"cluster"`
+	Cluster string   `json:"cluster"` // empty if it is hidden
 	Traffic *traffic `json:"traffic"`
+}
+
+type login struct {
+	User     string `json:"user"` // empty for a caller who has not logged in
+	Possible bool   `json:"possible"`
 }
 
 // traffic counts what clients have done since the broker started.
@@ -32,10 +39,16 @@ type traffic struct {
 	Fetch   []uint64  `json:"fetch"`
 }
 
-func (c *console) status() status {
+func (c *console) status(caller web.Caller) status {
 	s := status{Status: c.Status(), UptimeMs: time.Since(c.began).Milliseconds()}
+	if caller.Guarded {
+		s.Login = &login{User: caller.User, Possible: caller.CanLogIn}
+	}
 	if b := c.Broker(); b != nil {
-		s.Serving, s.Broker, s.Cluster, s.Traffic = true, b.ID, b.ClusterID, b.traffic()
+		s.Serving, s.Broker, s.Traffic = true, b.ID, b.traffic()
+		if caller.SeesCluster() {
+			s.Cluster = b.ClusterID
+		}
 	}
 	return s
 }

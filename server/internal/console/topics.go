@@ -44,14 +44,14 @@ func stateOf(log *engine.Log) *logState {
 
 func onlyTrouble(r *http.Request) bool { return r.FormValue("only") == "trouble" }
 
-func (b *Broker) topics(r *http.Request) (list[topicRow], error) {
+func (v view) topics(r *http.Request) (list[topicRow], error) {
 	var rows []topicRow
 	found := searchOf(r)
-	for _, topic := range b.Metadata.Topics() {
-		if !found(topic.Name) {
+	for _, topic := range v.Metadata.Topics() {
+		if !found(topic.Name) || !v.caller.SeesTopic(topic.Name) {
 			continue
 		}
-		if row, _ := b.survey(topic); !onlyTrouble(r) || row.Offline+row.UnderReplicated > 0 {
+		if row, _ := v.survey(topic); !onlyTrouble(r) || row.Offline+row.UnderReplicated > 0 {
 			rows = append(rows, row)
 		}
 	}
@@ -75,12 +75,12 @@ func topicOrder(name string) func(a, b topicRow) int {
 	return func(a, b topicRow) int { return cmp.Compare(weight(b), weight(a)) }
 }
 
-func (b *Broker) topic(r *http.Request) (topicPage, error) {
-	topic := b.Metadata.Topic(r.FormValue("topic"))
+func (v view) topic(r *http.Request) (topicPage, error) {
+	topic := v.topicNamed(r.FormValue("topic"))
 	if topic == nil {
 		return topicPage{}, notFoundError("There is no such topic.")
 	}
-	summary, rows := b.survey(topic)
+	summary, rows := v.survey(topic)
 	if onlyTrouble(r) {
 		rows = slices.DeleteFunc(rows, func(p partitionRow) bool { return !p.troubled() })
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/group"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
@@ -31,36 +30,6 @@ const (
 	// maxAge is how long a measurement stands in for one that is under way.
 	maxAge = 5 * time.Minute
 )
-
-// Unknown stands for a figure that could not be measured.
-const Unknown = -1
-
-// Partition is a group's lag in one partition.
-type Partition struct {
-	ID engine.Partition
-	// Committed is negative if the group has never committed here. All that the log holds is then unread.
-	Committed int64
-	// End is the high watermark, and Records the unread offsets below it. They are Unknown if the leader has not answered.
-	End, Records int64
-	// Age is how long the oldest unread batch had waited, by its timestamp. It is also Unknown if
-	// the batch has none, or the leader is Apache Kafka.
-	Age time.Duration
-}
-
-func unmeasured(id engine.Partition, committed int64) Partition {
-	return Partition{ID: id, Committed: committed, End: Unknown, Records: Unknown, Age: Unknown}
-}
-
-// Group is a group's lag.
-type Group struct {
-	ID         string
-	State      membership.State
-	Members    int
-	Partitions []Partition // in order
-	// Records is the sum of the partitions', and Age the greatest. Each is Unknown if that of any partition is, or there is none.
-	Records int64
-	Age     time.Duration
-}
 
 // Options are a Monitor's collaborators.
 type Options struct {
@@ -233,9 +202,6 @@ func await(started []chan struct{}) {
 
 // fillLocked takes each partition's figures from one measurement, as a newer commit set against an older end would hide lag.
 func (m *Monitor) fillLocked(g *Group, now time.Time) {
-	if len(g.Partitions) == 0 {
-		g.Records, g.Age = Unknown, Unknown
-	}
 	for i := range g.Partitions {
 		p := &g.Partitions[i]
 		if l := m.liveLeaderLocked(p.ID); l != nil {
@@ -243,9 +209,8 @@ func (m *Monitor) fillLocked(g *Group, now time.Time) {
 				*p = last.Partition
 			}
 		}
-		g.Records = combine(g.Records, p.Records, g.Records+p.Records)
-		g.Age = combine(g.Age, p.Age, max(g.Age, p.Age))
 	}
+	g.sum()
 }
 
 func (m *Monitor) liveLeaderLocked(id engine.Partition) *leader {
@@ -254,11 +219,4 @@ func (m *Monitor) liveLeaderLocked(id engine.Partition) *leader {
 		return nil
 	}
 	return m.leaders[state.Leader]
-}
-
-func combine[T int64 | time.Duration](a, b, both T) T {
-	if a == Unknown || b == Unknown {
-		return Unknown
-	}
-	return both
 }

@@ -1,6 +1,7 @@
 // Package metrics serves the broker's figures to Prometheus. It reads them when it is scraped, and runs nothing in between.
 //
 // A figure that Kafka has too keeps the name that the JMX exporter's usual rules give it. Ours begin with millrace_.
+// A label names only what the caller may see, while totals count everything.
 //
 // The format is written here, and not by Prometheus's client library, which would register collectors
 // and an HTTP route globally in every program that embeds a broker.
@@ -26,6 +27,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 	"github.com/millrace-broker/millrace/server/internal/txn"
+	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
 const (
@@ -85,17 +87,17 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Vary", "Accept-Encoding")
 	if accepted := r.Header.Get("Accept-Encoding"); !strings.Contains(accepted, "gzip") || strings.Contains(accepted, "q=") {
-		h.write(w) // plain text suits a client with preferences too
+		h.write(w, web.CallerOf(r)) // plain text suits a client with preferences too
 		return
 	}
 	w.Header().Set("Content-Encoding", "gzip")
 	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
-	h.write(compressed)
+	h.write(compressed, web.CallerOf(r))
 	_ = compressed.Close() // it fails only if the client has left
 }
 
-func (h *handler) write(w io.Writer) {
-	p := &page{out: bufio.NewWriterSize(w, bufferBytes), maxSeries: config.MetricsMaxSeries.Of(h.Config())}
+func (h *handler) write(w io.Writer, caller web.Caller) {
+	p := &page{out: bufio.NewWriterSize(w, bufferBytes), caller: caller, maxSeries: config.MetricsMaxSeries.Of(h.Config())}
 	h.writeLife(p)
 	writeProcess(p)
 	if parts := h.Parts(); parts != nil {
@@ -105,7 +107,7 @@ func (h *handler) write(w io.Writer) {
 			left      int
 		)
 		measuring.Go(func() { groups, left = parts.Lag.Read() })
-		replicas, now := describeReplicas(parts.Replicas), time.Now()
+		replicas, now := describeReplicas(parts.Replicas, caller), time.Now()
 		h.writeCluster(p, parts)
 		writeReplication(p, replicas, &parts.Replicas.Counters)
 		writeTraffic(p, &parts.Replicas.Counters.Traffic)

@@ -6,23 +6,25 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
 // hosted is a replica as one scrape sees it.
 type hosted struct {
 	replica.Status
 	labels labels
+	hidden bool // from the caller, so it counts only in totals
 	// These are zero without a log.
 	bounds engine.Bounds
 	bytes  int64
 }
 
 // describeReplicas sorts them, so that a limit leaves the same ones out of every scrape.
-func describeReplicas(manager *replica.Manager) []*hosted {
+func describeReplicas(manager *replica.Manager, caller web.Caller) []*hosted {
 	statuses := manager.Statuses()
 	replicas := make([]*hosted, len(statuses))
 	for i, s := range statuses {
-		replicas[i] = &hosted{Status: s, labels: labels("").withPartition(s.ID)}
+		replicas[i] = &hosted{Status: s, labels: labels("").withPartition(s.ID), hidden: !caller.SeesTopic(s.ID.Topic)}
 		if s.Log != nil {
 			replicas[i].bounds, replicas[i].bytes = s.Log.Bounds(), s.Log.Size()
 		}
@@ -35,11 +37,11 @@ func (l labels) withPartition(id engine.Partition) labels {
 	return l.with("topic", id.Topic).with("partition", strconv.Itoa(int(id.Index)))
 }
 
-// addEach writes a series for each replica that has a log.
+// addEach writes a series for each replica that has a log, and that the caller sees.
 func (f *family) addEach(replicas []*hosted, value func(*hosted) int64) {
 	f.limited()
 	for _, r := range replicas {
-		if r.Log != nil {
+		if r.Log != nil && !r.hidden {
 			f.add(r.labels, value(r))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 func writeTraffic(p *page, traffic *stats.Traffic) {
 	total, byTopic := traffic.Read()
-	topics := slices.Sorted(maps.Keys(byTopic))
+	topics := slices.DeleteFunc(slices.Sorted(maps.Keys(byTopic)), func(topic string) bool { return !p.caller.SeesTopic(topic) })
 	flow := func(flow stats.Flow, name, help string) *family {
 		f := p.counter("kafka_server_brokertopicmetrics_"+name+"_total", help)
 		f.is(int64(total[flow]))
@@ -61,8 +61,19 @@ func writeRequests(p *page, parts *Parts) {
 			_, total := counters.Throttled()
 			f.addSeconds(request, total.Seconds())
 		})
+	writeConnections(p, parts.Sockets.Connections())
+}
 
-	open, byListener := p.gauge("millrace_connections", "Open connections."), parts.Sockets.Connections()
+func writeConnections(p *page, byListener map[string]int) {
+	open := p.gauge("millrace_connections", "Open connections.")
+	if !p.caller.SeesCluster() {
+		total := 0
+		for _, count := range byListener {
+			total += count
+		}
+		open.is(int64(total))
+		return
+	}
 	for _, listener := range slices.Sorted(maps.Keys(byListener)) {
 		open.add(label("listener", listener), int64(byListener[listener]))
 	}

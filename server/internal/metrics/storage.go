@@ -1,15 +1,26 @@
 package metrics
 
-import "github.com/millrace-broker/millrace/engine"
+import (
+	"strconv"
+
+	"github.com/millrace-broker/millrace/engine"
+)
 
 // directory is the sum of the logs in one log directory.
-type directory struct{ bytes, backlog, uncleanable int64 }
+type directory struct {
+	labels                      labels
+	bytes, backlog, uncleanable int64
+}
 
 func (h *handler) writeStorage(p *page, replicas []*hosted) {
 	dirs, sums := h.Engine.Dirs(), map[string]*directory{}
 	var offline int64
-	for _, dir := range dirs {
-		sums[dir.Path] = &directory{}
+	for i, dir := range dirs {
+		name := dir.Path
+		if !p.caller.SeesCluster() {
+			name = "#" + strconv.Itoa(i+1) // its place in log.dirs
+		}
+		sums[dir.Path] = &directory{labels: label("logDirectory", name)}
 		offline += oneIf(dir.Offline)
 	}
 	for _, r := range replicas {
@@ -25,7 +36,7 @@ func (h *handler) writeStorage(p *page, replicas []*hosted) {
 		f := p.gauge(name, help)
 		for _, dir := range dirs {
 			if v := value(dir); v >= 0 {
-				f.add(label("logDirectory", dir.Path), v)
+				f.add(sums[dir.Path].labels, v)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/millrace-broker/millrace/server/internal/stats"
+	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
 const (
@@ -72,7 +73,8 @@ func standIn(value string) string {
 
 // page writes Prometheus's text format, version 0.0.4.
 type page struct {
-	out *bufio.Writer // whose error sticks, and is that of a client who has left
+	out    *bufio.Writer // whose error sticks, and is that of a client who has left
+	caller web.Caller
 	// maxSeries is the most series in a family that is limited. dropped counts those beyond.
 	maxSeries, dropped int
 }

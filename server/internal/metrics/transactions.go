@@ -38,9 +38,13 @@ func (s *stalls) write(p *page, replicas []*hosted, now time.Time, maxTimeout ti
 		"How long scrapes have seen one open transaction hold back the partition's read_committed consumers. Absent if none does.").limited()
 	var late int64
 	for _, r := range replicas {
-		if seen, ok := stalled[r.ID]; ok {
+		seen, ok := stalled[r.ID]
+		if !ok {
+			continue
+		}
+		late += oneIf(now.Sub(seen.since)-lateMargin > maxTimeout)
+		if !r.hidden {
 			f.addSeconds(r.labels, now.Sub(seen.since).Round(time.Millisecond).Seconds())
-			late += oneIf(now.Sub(seen.since)-lateMargin > maxTimeout)
 		}
 	}
 	p.gauge("kafka_server_replicamanager_partitionswithlatetransactionscount",

@@ -24,6 +24,10 @@ func profiles(enabled bool) http.HandlerFunc {
 			http.Error(w, "profiling is off; set millrace.http.profiling=true", http.StatusNotFound)
 			return
 		}
+		if caller := CallerOf(r); !caller.SeesCluster() {
+			caller.Refuse(w, "profiles need a known host name and, with an authorizer, Describe on the cluster")
+			return
+		}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		switch name := strings.TrimPrefix(r.URL.Path, profilesPath); name {
 		case "":

@@ -1,6 +1,7 @@
 // Package web is the broker's HTTP listener: health checks, profiles, and a place for metrics and the console.
 //
-// It answers only GET and HEAD, bounds whatever a client can make it hold, and logs no requests.
+// It answers only GET and HEAD, bounds whatever a client can make it hold, and logs no requests. Health is open to
+// all. The other routes get a [Caller], and name only what that may see.
 package web
 
 import (
@@ -26,13 +27,14 @@ type Routes struct {
 	Metrics   http.Handler // for /metrics
 	Console   http.Handler // for every path that nothing else takes
 	Profiling bool
+	Access    *Access
 }
 
 // Server is a listener that serves.
 type Server struct {
-	http    *http.Server
-	addr    net.Addr
-	running sync.WaitGroup // the accepting goroutine, and one for each connection
+	http     *http.Server
+	listener *dualListener
+	running  sync.WaitGroup // the accepting goroutine, and one for each connection
 }
 
 // Listen binds address and serves on it until Close.
@@ -41,14 +43,14 @@ func Listen(address string, routes Routes, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{addr: listener.Addr()}
+	s := &Server{listener: &dualListener{Listener: listener}}
 	s.http = &http.Server{
-		Handler: routes.mux(), ConnState: (&connections{running: &s.running}).track,
+		Handler: routes.mux(), ConnState: (&connections{running: &s.running}).track, ConnContext: withConn,
 		MaxHeaderBytes: maxHeaderBytes, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	s.running.Go(func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 			log.Error("the HTTP listener has stopped", "error", err)
 		}
 	})
@@ -62,14 +64,14 @@ func (r Routes) mux() *http.ServeMux {
 		status := r.Status(req.URL.Query().Has("in-sync"))
 		status.write(w, status.Ready)
 	})
-	mux.Handle("GET /metrics", r.Metrics)
-	mux.Handle("GET "+profilesPath, profiles(r.Profiling))
-	mux.Handle("GET /", r.Console)
+	mux.Handle("GET /metrics", r.Access.Identify(r.Metrics))
+	mux.Handle("GET "+profilesPath, r.Access.Identify(profiles(r.Profiling)))
+	mux.Handle("GET /", r.Access.Identify(r.Console))
 	return mux
 }
 
 // Addr returns the address to which the listener is bound.
-func (s *Server) Addr() net.Addr { return s.addr }
+func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
 // Close ends every connection, and waits for the handlers.
 func (s *Server) Close() {

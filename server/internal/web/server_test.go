@@ -17,11 +17,14 @@ const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func noHosts() []string { return nil }
+
 func serve(t *testing.T, profiling bool) string {
 	t.Helper()
 	s, err := Listen("127.0.0.1:0", Routes{
 		Status:  func(bool) Status { return Status{State: "Starting", Reason: "why"} },
 		Metrics: http.NotFoundHandler(), Console: http.NotFoundHandler(), Profiling: profiling,
+		Access: NewAccess(noHosts, nil, slog.New(slog.DiscardHandler)),
 	}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
@@ -46,7 +49,7 @@ func connect(t *testing.T, address string) net.Conn {
 func wantAnswer(t *testing.T, address, request, status, text string) {
 	t.Helper()
 	conn := connect(t, address)
-	if _, err := io.WriteString(conn, request+" HTTP/1.0\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(conn, request+" HTTP/1.0\r\nHost: localhost\r\n\r\n"); err != nil {
 		t.Fatal(err)
 	}
 	answer, _ := io.ReadAll(conn) // a refusal may end in a reset

@@ -88,7 +88,7 @@ func (c *checker) checkHTTP(ctx context.Context) {
 }
 
 func (c *checker) checkSecurity(context.Context) {
-	for _, declared := range c.settings.Listeners() {
+	for _, declared := range c.settings.SecuredListeners() {
 		l, errs := security.LoadListener(c.settings, declared)
 		if !c.passes(errs...) {
 			continue

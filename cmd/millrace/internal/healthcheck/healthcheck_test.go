@@ -1,6 +1,7 @@
 package healthcheck
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/security/securitytest"
+	"github.com/millrace-broker/millrace/server"
 )
 
 func answer(status int, body string) http.HandlerFunc {
@@ -56,6 +59,21 @@ func TestOutput(t *testing.T) {
 				t.Errorf("got %d, %q\nwant %d, %q", status, got, tc.status, tc.want)
 			}
 		})
+	}
+}
+
+func TestABrokerWithTLSAndACLsNeedsNoCertificateOrLogin(t *testing.T) {
+	broker, err := server.Start(t.Context(), server.Options{Settings: []string{
+		"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + t.TempDir(),
+		"authorizer.class.name=kafka.security.authorizer.AclAuthorizer",
+		"millrace.http.listener=127.0.0.1:0", "millrace.http.ssl.enable=true",
+		"listener.name.https.ssl.keystore.location=" + securitytest.NewAuthority(t).Issue("broker").KeyStore(securitytest.PEM),
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(ask(t.Context(), broker.HTTPAddr()), broker.Close()); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -6,7 +6,7 @@ import { count, plural, printable } from './format.js';
 import { group, groups } from './groups.js';
 import { overview } from './overview.js';
 import { partition } from './partition.js';
-import { badge, blank, card, link, note } from './parts.js';
+import { badge, blank, card, link, named, note } from './parts.js';
 import { currentRoute, linkWith } from './route.js';
 import { topic, topics } from './topics.js';
 import { record } from './traffic.js';
@@ -58,7 +58,7 @@ function notServing({ state, loading }) {
 // load returns a function that draws the route.
 async function load({ name, query }, signal) {
   const answer = await read('status', signal);
-  if (!answer.data) throw new Error(answer.code === 403 ? printable(answer.refusal.trim()) : `${silent} A proxy gave status ${answer.code}.`);
+  if (!answer.data) throw new Error([401, 403, 429].includes(answer.code) ? printable(answer.refusal.trim()) : `${silent} A proxy gave status ${answer.code}.`);
   status = answer.data;
   record(status);
   if (!status.serving) return () => notServing(status);
@@ -96,8 +96,19 @@ function standing() {
   return badge({ Starting: 'Starting', RecoveringFromUncleanShutdown: 'Recovering' }[status.state] ?? 'Stopping', 'warn');
 }
 
+function account({ user, possible }) {
+  if (user) return named(user, 40);
+  return possible && link('login', 'Log in');
+}
+
+function rights({ user, possible }) {
+  return note('Only the topics and groups that ', named(`User:${user || 'ANONYMOUS'}`, 80), ' may describe are shown. The overview counts all.',
+    !possible && ' Logging in takes HTTPS.');
+}
+
 function draw() {
-  show(main, content(), status?.serving && !status.ready && note(`Not ready: ${status.reason}.`));
+  show(main, content(), status?.serving && [!status.ready && note(`Not ready: ${status.reason}.`), status.login && rights(status.login)]);
+  show(document.querySelector('#login'), status?.serving && status.login && account(status.login));
   main.classList.toggle('stale', failure != null);
   show(document.querySelector('#standing'), standing());
   show(document.querySelector('#alert'), failure && html('p', {}, failure,

@@ -41,7 +41,7 @@ export function overview(cluster, status) {
   const live = cluster.brokers.filter((b) => b.live).length;
   const trouble = (label, n, tone) => ({ label, value: count(n), tone: n > 0 && tone, href: n > 0 && '#/topics?only=trouble' });
   return [
-    heading([], 'Overview', 'Cluster ', named(status.cluster), `, as broker ${status.broker} sees it. Up for ${duration(status.uptimeMs / 1000)}.`),
+    heading([], 'Overview', status.cluster ? ['Cluster ', named(status.cluster)] : 'The cluster', `, as broker ${status.broker} sees it. Up for ${duration(status.uptimeMs / 1000)}.`),
     figures(
       { label: 'Brokers', value: live < cluster.brokers.length ? `${live} of ${cluster.brokers.length}` : count(live), tone: live < cluster.brokers.length && 'warn' },
       { label: 'Controller', value: cluster.controller < 0 ? 'None' : `Broker ${cluster.controller}`, tone: cluster.controller < 0 && 'bad' },

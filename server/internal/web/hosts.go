@@ -1,4 +1,4 @@
-package console
+package web
 
 import (
 	"net/netip"
@@ -8,7 +8,7 @@ import (
 )
 
 // knownHost reports whether a Host header names this broker. Without that check, any web
-// site could point its own name at the console's address and read it through a visitor's browser.
+// site could point its own name at the listener's address and read it through a visitor's browser.
 func knownHost(header string, others func() []string) bool {
 	host := canonical((&url.URL{Host: header}).Hostname())
 	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || strings.HasSuffix(host, ".localhost") {
