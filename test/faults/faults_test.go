@@ -72,6 +72,9 @@ var faults = []fault{
 	scripted("deliver a TxnOffsetCommit late", delayTxnOffsetCommit),
 	scripted("deliver a WriteTxnMarkers late", delayMarkers),
 	scripted("recreate a topic unseen by a coordinator", recreateTopic),
+	scripted("lose a middle segment", loseSegment),
+	scripted("repair a damaged batch", repairBatch),
+	scripted("outlast delete.retention.ms", outlastTombstones),
 }
 
 func kill(_ *run, n *node) func() {
