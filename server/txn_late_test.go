@@ -1,6 +1,7 @@
 package server
 
 import (
+	"net"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -185,4 +186,51 @@ func TestAnOperatorsMarkerDoesNotShutTheCoordinatorOut(t *testing.T) {
 	p.write(0, "committed")
 	eventually(t, "the coordinator to be heard", func() bool { return p.mark(coordinator, true) == 0 })
 	p.wantCommitted(0, "committed")
+}
+
+func TestALateProduceCannotJoinTheNextTransaction(t *testing.T) {
+	b, p := startTxnBroker(t)
+	givenUp, current := b.greet(), b.greet()
+	send := func(conn *wire.Client, partition int32, value string) int16 {
+		return ask[*kmsg.ProduceResponse](t, conn, 7, p.request(partition, 0, value)).Topics[0].Partitions[0].ErrorCode
+	}
+	p.add(0)
+	p.abort()
+	p.add(0, 1)
+	wantCode(t, send(current, 1, "committed"), nil)
+	wantCode(t, send(givenUp, 0, "aborted"), kerr.NotEnoughReplicas)
+	wantCode(t, send(current, 0, "committed"), nil)
+	p.commit()
+	p.wantCommitted(0, "committed")
+}
+
+// The sender has not shown a younger connection to this broker, but the end of the old one follows its requests.
+func TestWritesOnAClosedConnectionCannotJoinTheNextTransaction(t *testing.T) {
+	b, p := startTxnBroker(t)
+	testCluster{b}.groupCoordinator("group")
+	b.createTopic("gate", 1)
+	p.add(0)
+	p.abort()
+	holdUp := fetchRequest("gate", 0)
+	holdUp.MaxWaitMillis = int32(testPatience.Milliseconds())
+	commit := &kmsg.TxnOffsetCommitRequest{
+		Version: 3, TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Group: "group", Generation: -1,
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: txnTopic, Partitions: make([]kmsg.TxnOffsetCommitRequestTopicPartition, 1)}},
+	}
+	givenUp := b.dial(t)
+	givenUp.send(framed(holdUp, p.request(0, 0, "aborted"), commit))
+	must(t, givenUp.Conn.(*net.TCPConn).CloseWrite())
+
+	p.add(0)
+	wantCode(t, p.addOffsets(3, "group"), nil)
+	mustProduce(t, b.connect(), "gate", 0, "open")
+	produced, committed := kmsg.ProduceResponse{Version: 11}, kmsg.TxnOffsetCommitResponse{Version: 3}
+	givenUp.receive(0, holdUp.ResponseKind())
+	givenUp.receive(1, &produced)
+	givenUp.receive(2, &committed)
+	wantCode(t, produced.Topics[0].Partitions[0].ErrorCode, kerr.NotEnoughReplicas)
+	wantCode(t, committed.Topics[0].Partitions[0].ErrorCode, kerr.CoordinatorNotAvailable)
+	p.commit()
+	p.wantCommitted(0)
+	b.groupClient("group").wantOffsets(true)
 }

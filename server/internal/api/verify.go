@@ -24,6 +24,8 @@ const (
 	firstTxnOffsetCommitWithAbortable = 4
 )
 
+var errMayBeLate = errcode.New(kerr.NotEnoughReplicas, "the write came on a connection that the producer seems to have given up")
+
 // verifyTransaction returns the token with which TxnOffsetCommit may write to p,
 // which is zero if it needs none, or the error that a Produce would get.
 func (s *Server) verifyTransaction(c *call, transactionalID string, producerID int64, epoch int16, sequence int32, p *replica.Partition) (engine.VerificationToken, error) {
@@ -33,6 +35,9 @@ func (s *Server) verifyTransaction(c *call, transactionalID string, producerID i
 	producer, writes := ledger.Producer{ID: producerID, Epoch: epoch}, []replica.Write{{Partition: p}}
 	if takeToken(&writes[0], producer, sequence) {
 		s.verifyWrites(c.ctx, transactionalID, producer, writes, c.Version >= firstTxnOffsetCommitWithAbortable)
+	}
+	if writes[0].Err == nil && c.abandoned() {
+		return 0, errMayBeLate
 	}
 	return writes[0].Verified, writes[0].Err
 }
@@ -61,8 +66,25 @@ func (p *producer) verify(first int, version int16) error {
 		}
 	}
 	p.verifyWrites(p.conn.Context(), p.request.TransactionalID, owner, p.writes[first:], version >= firstProduceWithAbortable)
+	p.refuseIfLate(owner, p.writes[first:])
 	return nil
 }
+
+// refuseIfLate fails the confirmed writes if their sender may have given them up, and gone on to the
+// transaction that was confirmed. A write that is not its transaction's first is told by its sequence number.
+func (p *producer) refuseIfLate(owner ledger.Producer, writes []replica.Write) {
+	if !p.call.abandoned() && p.Transactions.AdmitFirstWrite(owner, p.call.origin()) {
+		return
+	}
+	for i := range writes {
+		if w := &writes[i]; w.Err == nil && w.Verified != 0 {
+			w.Err = errMayBeLate
+		}
+	}
+}
+
+// abandoned reports whether the sender has closed the connection.
+func (c *call) abandoned() bool { return c.conn != nil && c.conn.PeerHungUp() }
 
 // takeTokens gives a token to each of a request's writes that would open a
 // transaction in its partition, and reports whose it is and whether there are any.

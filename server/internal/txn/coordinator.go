@@ -22,6 +22,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
@@ -53,6 +54,7 @@ type Coordinator struct {
 	markers       *courier
 	verifications *courier
 	connections   connections
+	writers       late.Order[ledger.Producer] // of transactions, in the partitions that this broker leads
 	stopSweeps    []func()
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
@@ -59,6 +60,12 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 		}
 	}
 	return slices.Repeat([]error{kerr.CoordinatorNotAvailable}, len(partitions))
+}
+
+// AdmitFirstWrite reports whether a producer's first write of a transaction to a partition may come on conn.
+// One that was held up on an old connection would pass Verify, and join the next transaction.
+func (c *Coordinator) AdmitFirstWrite(producer ledger.Producer, conn late.Conn) bool {
+	return c.writers.Admit(producer, conn, time.Now())
 }
 
 func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, errands []*errand) error {
