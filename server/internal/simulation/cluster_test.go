@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -49,6 +50,8 @@ type cluster struct {
 func newCluster(w *world, settings map[string]string) *cluster {
 	c := &cluster{world: w, client: &process{node: &node{world: w, id: clientID}}, links: map[int32]*link{}}
 	c.client.ctx = w.t.Context()
+	_, err := znode.ClusterID(w.t.Context(), w.admin, "simulated")
+	w.must(err)
 	compact := map[string]string{"cleanup.policy": "compact"}
 	c.create(metadata.TransactionsTopic, compact)
 	c.create(metadata.OffsetsTopic, compact)
@@ -164,11 +167,28 @@ func (c *cluster) send(topic string, req kmsg.Request) (resp kmsg.Response, err 
 	return resp, err
 }
 
+// hasDeposedCoordinator reports whether a broker coordinates transactions without knowing that another has taken over.
+func (c *cluster) hasDeposedCoordinator() bool {
+	leader := c.state(metadata.TransactionsTopic).Leader
+	return slices.ContainsFunc(c.nodes, func(n *node) bool {
+		if n.id == leader || n.process == nil {
+			return false
+		}
+		hosted, err := n.process.replicas.Partition(engine.Partition{Topic: metadata.TransactionsTopic})
+		if err == nil {
+			_, err = hosted.Log(anyEpoch)
+		}
+		return err == nil
+	})
+}
+
 // request repeats a request until it succeeds. The client is well-behaved, so an error that is not retriable is a fault.
+// The exception is a write that a deposed coordinator may have been asked to verify: that has not heard of the transaction.
 func request[R kmsg.Response](c *cluster, topic string, req kmsg.Request, codeOf func(R) int16) (answer R) {
 	c.t.Helper()
 	name := kmsg.NameForKey(req.Key())
 	c.retry(func() error {
+		mayBeDenied := topic != metadata.TransactionsTopic && c.hasDeposedCoordinator()
 		resp, err := c.send(topic, req)
 		if err != nil {
 			return fmt.Errorf("%s fails: %w", name, err)
@@ -177,7 +197,8 @@ func request[R kmsg.Response](c *cluster, topic string, req kmsg.Request, codeOf
 		if err = kerr.ErrorForCode(codeOf(answer)); err == nil {
 			return nil
 		}
-		if !kerr.IsRetriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) {
+		denied := errors.Is(err, kerr.TransactionAbortable) || errors.Is(err, kerr.InvalidTxnState)
+		if retriable := kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions) || denied && mayBeDenied; !retriable {
 			c.broken("%s is refused: %v", name, err)
 		}
 		return fmt.Errorf("%s is refused: %w", name, err)

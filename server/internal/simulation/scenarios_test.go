@@ -11,10 +11,13 @@ import (
 
 // scenarios each aim at one kind of fault, which random faults alone would seldom bring about.
 var scenarios = map[string]scenario{
+	"long-absence":       {clusterSize, longAbsence},
 	"late-write":         {clusterSize, lateRequests(kmsg.Produce)},
 	"late-end":           {clusterSize, lateRequests(kmsg.EndTxn)},
 	"late-offset-commit": {clusterSize, lateRequests(kmsg.TxnOffsetCommit)},
 	"late-markers":       {clusterSize, lateRequests(kmsg.WriteTxnMarkers)},
+	"recreated-topic":    {clusterSize, recreatedTopic},
+	"damaged-log":        {brokerCount, damagedLog},
 }
 
 // forScenarios runs each scenario with one seed for every so many that TestSeeds runs.

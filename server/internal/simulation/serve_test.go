@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
@@ -67,33 +68,38 @@ func (p *process) serveFetch(conn *connection, req *kmsg.FetchRequest) kmsg.Resp
 		return nil
 	}
 	session, cursors, err := conn.reader.Fetch(p.ctx, &decoded, fetch.Terms{})
-	resp := &kmsg.FetchResponse{Version: req.Version, SessionID: session, ErrorCode: errcode.Of(err)}
-	if err != nil {
-		return resp
+	if err == nil {
+		defer conn.reader.Finish()
 	}
-	defer conn.reader.Finish()
-	for _, c := range cursors {
-		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{
-			Topic: c.Topic, TopicID: c.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answerOf(c)},
-		})
+	answer := wire.FetchResponse{SessionID: session, ErrorCode: errcode.Of(err)}
+	records := make([][]byte, len(cursors))
+	for i, c := range cursors {
+		if c.Err == nil {
+			if records[i], err = bytesOf(&c.Range); err != nil {
+				return nil
+			}
+		}
+		answer.Partitions = append(answer.Partitions, resultOf(c))
+	}
+	// By way of the broker's own encoder, which alone writes its own tagged fields.
+	encoded := answer.AppendTo(nil, req.Version, func(dst []byte, i int) []byte { return append(dst, records[i]...) })
+	resp := req.ResponseKind()
+	if err := resp.ReadFrom(encoded); err != nil {
+		p.t.Errorf("a Fetch response cannot be decoded: %v", err)
 	}
 	return resp
 }
 
-func answerOf(c *fetch.Cursor) kmsg.FetchResponseTopicPartition {
-	answer, err := kmsg.NewFetchResponseTopicPartition(), c.Err
-	if err == nil {
-		bounds := c.Range.Bounds
-		answer.HighWatermark, answer.LastStableOffset, answer.LogStartOffset = bounds.HighWatermark, bounds.LastStable, bounds.Start
-		for _, txn := range c.Range.Aborted {
-			answer.AbortedTransactions = append(answer.AbortedTransactions,
-				kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: txn.ProducerID, FirstOffset: txn.FirstOffset})
-		}
-		answer.RecordBatches, err = bytesOf(&c.Range)
+func resultOf(c *fetch.Cursor) wire.FetchResult {
+	result := wire.FetchResult{FetchKey: c.FetchKey, ErrorCode: errcode.Of(c.Err), PreferredReplica: metadata.NoBroker}
+	if c.Err != nil {
+		return result
 	}
-	if c.Diverging != nil {
-		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = c.Diverging.Epoch, c.Diverging.EndOffset
+	bounds := c.Range.Bounds
+	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = bounds.HighWatermark, bounds.LastStable, bounds.Start
+	result.RecordsLen, result.Diverging, result.CatchUp = c.Range.Len(), c.Diverging, c.CatchUp
+	for _, txn := range c.Range.Aborted {
+		result.Aborted = append(result.Aborted, wire.AbortedTxn{ProducerID: txn.ProducerID, FirstOffset: txn.FirstOffset})
 	}
-	answer.Partition, answer.ErrorCode = c.Index, errcode.Of(err)
-	return answer
+	return result
 }
