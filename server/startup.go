@@ -43,6 +43,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.secureHTTP,
 		b.loadLogs,
 		b.startReplicas,
+		b.catchUpWithLogs,
 		b.loadAccounts,
 		b.startPolicy,
 		b.followSettings,
@@ -79,6 +80,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 	b.onStop(b.toController.Close)
 	b.producerIDs = producerid.New(producerid.Options{
 		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Protocol: b.settings.InterBrokerProtocol(), Controller: b.toController, Store: b.store,
+		Logger: b.log,
 	})
 	b.startCoordinators()
 	b.replicas = replica.Start(replica.Options{
@@ -90,6 +92,19 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 	})
 	b.onStop(b.replicas.Close)
 	b.onConfigChange(znode.TopicKind, b.reconfigureTopic)
+	return nil
+}
+
+// catchUpWithLogs mends a store that is older than the logs, before anyone acts on it.
+func (b *Broker) catchUpWithLogs(ctx context.Context) error {
+	if err := replica.RaiseEpochs(ctx, b.store, b.engine.Logs(), b.log); err != nil {
+		return err
+	}
+	rest, err := b.producerIDs.SkipUsed(ctx, b.engine)
+	if err != nil {
+		return err
+	}
+	b.background.Go(func() { rest(b.stopping) })
 	return nil
 }
 

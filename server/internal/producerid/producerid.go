@@ -5,6 +5,7 @@ package producerid
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,6 +26,7 @@ type Options struct {
 	Protocol    interbroker.Protocol
 	Controller  kmsg.Requestor
 	Store       store.Store
+	Logger *slog.Logger
 }
 
 // Source is safe for concurrent use.

@@ -43,11 +43,17 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 	if err := m.opts.Topics.Refresh(ctx, m.topicsWithoutLogs(roles)); err != nil {
 		return err
 	}
+	if err := m.refuseOutdated(ctx, roles); err != nil {
+		return err
+	}
 	var changes errgroup.Group
 	changes.SetLimit(parallelRoleChanges)
 	seen := make(map[engine.Partition]bool, len(roles))
 	for i := range roles {
 		role := &roles[i]
+		if role.Err != nil {
+			continue
+		}
 		if seen[role.id()] {
 			role.Err = kerr.InvalidRequest
 			continue

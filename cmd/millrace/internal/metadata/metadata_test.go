@@ -36,7 +36,7 @@ func rebuilt(tb testing.TB, before snapshot, brokers []int32, logs ...replica) (
 	settings, _, err := config.Load(config.Sources{})
 	check(tb, err)
 	report := Report{ClusterID: "cluster", Brokers: brokers}
-	after, err := reconcile(tb.Context(), before, logs, settings, &report)
+	after, err := reconcile(tb.Context(), before, logs, -1, settings, &report)
 	return after, report, err
 }
 
@@ -118,7 +118,7 @@ func TestARebuiltTransactionLogKeepsItsSafeguards(t *testing.T) {
 	check(t, err)
 	log := logOf(1, 'a', 4, 10)
 	log.topic = coordrecord.TransactionsTopic
-	after, err := reconcile(t.Context(), snapshot{}, []replica{log}, settings, &Report{ClusterID: "cluster", Brokers: []int32{1}})
+	after, err := reconcile(t.Context(), snapshot{}, []replica{log}, -1, settings, &Report{ClusterID: "cluster", Brokers: []int32{1}})
 	check(t, err)
 	draft, err := after.draft(t.Context())
 	check(t, err)

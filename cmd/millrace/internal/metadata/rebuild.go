@@ -13,12 +13,8 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
-
-// producerIDMargin covers the ids that were handed out and never written with.
-const producerIDMargin = 1_000_000
 
 // RebuildOptions configure [Rebuild].
 type RebuildOptions struct {
@@ -48,18 +44,20 @@ func Rebuild(ctx context.Context, settings *config.Broker, options RebuildOption
 		return report, err
 	}
 	var replicas []replica
+	used := znode.NewUsedProducerIDs(znode.ProducerIDBlock{})
 	for i, dirs := range brokerDirs {
 		var logs *engine.Engine
 		if logs, err = openLogs(ctx, dirs, log); err != nil {
 			return report, err
 		}
 		defer func() { err = errors.Join(err, logs.Close()) }() // the locks keep brokers out until the end
-		found, err := survey(ctx, logs, report.Brokers[i])
+		found, err := survey(ctx, logs, report.Brokers[i], used)
 		if err != nil {
 			return report, err
 		}
 		replicas = append(replicas, found...)
 	}
+	used.ReportForged(log)
 
 	target, err := openStore(ctx, settings, log)
 	if err != nil {
@@ -74,7 +72,7 @@ func Rebuild(ctx context.Context, settings *config.Broker, options RebuildOption
 	if err != nil {
 		return report, err
 	}
-	after, err := reconcile(ctx, before, replicas, settings, &report)
+	after, err := reconcile(ctx, before, replicas, used.Highest(), settings, &report)
 	if err != nil || options.DryRun {
 		return report, err
 	}
@@ -104,8 +102,10 @@ func identifyAll(brokerDirs [][]string) (clusterID string, brokers []int32, err 
 	return clusterID, brokers, nil
 }
 
-// reconcile returns a snapshot that agrees with the logs, and completes report.
-func reconcile(ctx context.Context, before snapshot, replicas []replica, settings *config.Broker, report *Report) (snapshot, error) {
+// reconcile returns a snapshot that agrees with the logs and their highest producer id, and completes report.
+func reconcile(ctx context.Context, before snapshot, replicas []replica, producerID int64, settings *config.Broker,
+	report *Report,
+) (snapshot, error) {
 	draft, err := before.draft(ctx)
 	if err == nil {
 		err = znode.CreateRoots(ctx, draft)
@@ -116,9 +116,9 @@ func reconcile(ctx context.Context, before snapshot, replicas []replica, setting
 	if err != nil {
 		return snapshot{}, err
 	}
-	byTopic, producerID := make(map[string][]replica), int64(-1)
+	byTopic := make(map[string][]replica)
 	for _, r := range replicas {
-		byTopic[r.topic], producerID = append(byTopic[r.topic], r), max(producerID, r.producerID)
+		byTopic[r.topic] = append(byTopic[r.topic], r)
 	}
 	rebuilder := topicRebuilder{draft: draft, brokers: report.Brokers, settings: settings}
 	report.Topics = []TopicReport{}
@@ -129,7 +129,7 @@ func reconcile(ctx context.Context, before snapshot, replicas []replica, setting
 		}
 		report.Topics = append(report.Topics, topic)
 	}
-	if report.NextProducerID, err = reserveProducerIDs(ctx, draft, report.Brokers[0], producerID); err != nil {
+	if report.NextProducerID, err = znode.ReserveProducerIDs(ctx, draft, report.Brokers[0], producerID); err != nil {
 		return snapshot{}, err
 	}
 	after, err := takeSnapshot(ctx, draft)
@@ -138,26 +138,6 @@ func reconcile(ctx context.Context, before snapshot, replicas []replica, setting
 		after.reserveBrokerID(id, config.ReservedBrokerMaxID.Of(settings))
 	}
 	return after, err
-}
-
-// reserveProducerIDs puts the next block of ids well above highest, and
-// returns its first id.
-func reserveProducerIDs(ctx context.Context, draft store.Store, broker int32, highest int64) (next int64, err error) {
-	const blockSize = 1000
-	// Clients choose what a batch says, and no broker has counted this far.
-	const absurd = 1 << 62
-	if highest >= absurd {
-		return 0, fmt.Errorf("the logs hold the producer id %d, which leaves no room for new ones", highest)
-	}
-	block, _, err := znode.ReadProducerIDBlock(ctx, draft)
-	if err != nil {
-		return 0, err
-	}
-	if first := (highest + 1 + producerIDMargin) / blockSize * blockSize; block.Last < first {
-		block = znode.ProducerIDBlock{Broker: broker, First: first, Last: first + blockSize - 1}
-		_, err = draft.Multi(ctx, store.Set(znode.ProducerIDBlockPath, block.Encode(), store.AnyVersion))
-	}
-	return block.Last + 1, err
 }
 
 // missingFrom returns the paths that other lacks, parents first.

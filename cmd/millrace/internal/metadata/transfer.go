@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -70,6 +71,10 @@ func Import(ctx context.Context, file io.Reader, settings *config.Broker, log *s
 	}
 	defer func() { err = errors.Join(err, target.close()) }()
 	if err := checkVacant(ctx, target, exported.clusterID, snap); err != nil {
+		return summary, err
+	}
+	// The export may be older than the logs, so the first broker to start skips some producer ids.
+	if err := store.EnsurePath(ctx, target, znode.ImportedPath); err != nil {
 		return summary, err
 	}
 	if err := snap.writeTo(ctx, target, nil); err != nil {
