@@ -90,6 +90,7 @@ var differences = []*difference{
 	inField("A Produce without a whole batch", `^Produce v[0-2]: (empty|five bytes|cut short)$`, `ErrorCode: 0 -> INVALID_RECORD`),
 	inField("A batch that claims append time", `^Fetch.*claims append time`, `RecordBatches\[#0\]`),
 	inField("A repeated batch", `^Produce.*(again|step \d+)$`, `LogAppendTime: 1600\d+ -> -1`),
+	inOutcome("A new producer whose sequence is not 0", `^Produce.*a stranger, not from 0$`, `ErrorCode: 0 -> NOT_ENOUGH_REPLICAS`),
 	inField("A Fetch that reaches its size limit", `^Fetch.*MaxBytes=600$`,
 		`RecordBatches\.Rest: part of a batch -> absent|Partitions\[1\]\.RecordBatches\[#\d\]: absent -> magic`),
 	inField("Fetch v0 to v3", `^Fetch v[0-3]:`, `RecordBatches(\.Rest: part of a batch -> absent|\[#\d+\]: absent -> magic [01])`),

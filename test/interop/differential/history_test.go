@@ -19,6 +19,7 @@ func playHistory(c *conn) {
 	const steps, firstWithIsolation = 60, 4
 	t := c.createTopic(1)
 	idempotent, transactional := c.newProducer(nil), []*producer{c.newTransactional(), c.newTransactional()}
+	c.ask("", idempotent.produce(c.script, t)) // only Kafka lets a new producer begin at any sequence
 	for step := range int64(steps) {
 		c.variation = fmt.Sprint("step ", step)
 		p, offset, isolation := pick(c.rand, transactional...), c.rand.Int64N(step/2+1), int8(c.rand.IntN(2))

@@ -6,9 +6,11 @@ import (
 	"math"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
 var transactionScenarios = []scenario{
@@ -165,6 +167,15 @@ func playSequences(c *conn) {
 	c.ask("", describeProducers(t))
 	p = c.newProducer(nil)
 	send("a stranger, not from 0", 4, math.MaxInt32)
+	if c.round != c.newest[kmsg.Produce] { // what follows takes Millrace five seconds
+		return
+	}
+	harness.Eventually(c.t, "the stranger to be let in", func() error {
+		p.sequence = math.MaxInt32
+		req := p.produce(c.script, t)
+		req.SetVersion(c.round)
+		return kerr.ErrorForCode(c.exchange(req).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
+	})
 	send("wrapped around", 4, 1)
 	c.ask("", deleteRecords(t, latest))
 	send("after its records are gone", 4, 3)
