@@ -105,6 +105,9 @@ func (p Place) Resolve(ctx context.Context, c *client.Client, q Query, ranges ma
 	return resolved, nil
 }
 
+// CountsFromEnd reports whether p is the end, or some offsets before it.
+func (p Place) CountsFromEnd() bool { return p.kind == beforeEnd }
+
 // Clamp returns the offset within r that is nearest to the given one.
 func (r Range) Clamp(offset int64) int64 { return min(max(offset, r.Start), r.End) }
 

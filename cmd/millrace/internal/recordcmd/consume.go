@@ -12,12 +12,15 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
+
+type partitionRanges = map[offsets.Partition]offsets.Range
 
 type consumer struct {
 	cmd     *cobra.Command
@@ -30,6 +33,7 @@ type consumer struct {
 	group           string
 	count           int64
 	exit, committed bool
+	uncommitted     bool
 
 	printed   int64
 	positions positions
@@ -42,13 +46,15 @@ func Consume() *cobra.Command {
 		Short: "Print a topic's records",
 		Long: `Print a topic's records, one value on each line, and wait for more until Ctrl-C.
 
+Aborted transactions are left out, and a partition ends at its first open one, unless --read-uncommitted is given.
+
 ` + offsets.PlaceHelp + `
 
 With --group, reading resumes at the group's offsets, and --from counts only where it has none. What has been printed
 is committed, and no more. A pipe or a file gets the exact bytes; on a terminal, control characters are escaped.`,
 		Example: `  millrace consume greetings --exit
   millrace consume orders --from end --key-separator : --show time,partition,offset
-  millrace consume orders --from 15m --exit --read-committed --json
+  millrace consume orders --from 15m --exit --json
   millrace consume orders --group billing --count 10
   millrace consume photos --from -1 --count 1 --delimiter '' > cat.jpg`,
 		Args: cobra.ExactArgs(1),
@@ -62,7 +68,8 @@ is committed, and no more. A pipe or a file gets the exact bytes; on a terminal,
 	cli.CompleteFlag(cmd, "group", c.cluster.Complete(client.GroupNames))
 	flags.Int64Var(&c.count, "count", 0, "stop after this many records")
 	flags.BoolVar(&c.exit, "exit", false, "stop at what is now the end")
-	flags.BoolVar(&c.committed, "read-committed", false, "leave out aborted transactions, and wait for open ones")
+	flags.BoolVar(&c.committed, "read-committed", true, "leave out aborted transactions, and wait for open ones")
+	flags.BoolVar(&c.uncommitted, "read-uncommitted", false, "print the records of aborted and open transactions too")
 	c.addFlags(cmd)
 	cmd.ValidArgsFunction = client.OnlyFirst(c.cluster.Complete(client.TopicNames))
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -80,7 +87,10 @@ func (c *consumer) checkFlags() error {
 		return cli.Usagef("--group is empty")
 	case given("group") && given("partition"):
 		return cli.Usagef("--partition does not go with --group, which shares out the partitions")
+	case given("read-committed") && c.committed && c.uncommitted:
+		return cli.Usagef("--read-committed does not go with --read-uncommitted")
 	}
+	c.committed = c.committed && !c.uncommitted
 	return c.prepare(c.cmd)
 }
 
@@ -148,24 +158,51 @@ func (c *consumer) locate(ctx context.Context, admin *client.Client) error {
 	if err != nil {
 		return err
 	}
-	query := offsets.Query{Committed: c.committed}
+	query := offsets.Query{}
 	if query.Partitions, err = offsets.Select(topic, c.partitions); err != nil {
 		return err
 	}
-	ranges, err := query.Ranges(ctx, admin)
+	written, err := query.Ranges(ctx, admin)
 	if err != nil {
 		return err
 	}
-	c.from.WarnIfOutside(c.cmd, ranges)
-	starts, err := c.from.Resolve(ctx, admin, query, ranges)
+	readable, err := c.readable(ctx, admin, query.Partitions, written)
 	if err != nil {
 		return err
 	}
-	c.positions.begin(starts, ranges, c.group != "")
+	// An offset or a time may lie behind an open transaction, and must not be moved back to its beginning.
+	bounds := written
+	if c.from.CountsFromEnd() {
+		bounds = readable
+	}
+	c.from.WarnIfOutside(c.cmd, bounds)
+	starts, err := c.from.Resolve(ctx, admin, query, bounds)
+	if err != nil {
+		return err
+	}
+	c.positions.begin(starts, readable, c.group != "")
 	if c.group != "" {
 		return c.checkGroup(ctx, admin)
 	}
 	return nil
+}
+
+// readable returns the part of what is written that may be printed now, and warns if --exit will leave the rest out.
+func (c *consumer) readable(ctx context.Context, admin *client.Client, partitions []kadm.PartitionDetail, written partitionRanges,
+) (partitionRanges, error) {
+	if !c.committed {
+		return written, nil
+	}
+	stable, err := offsets.Query{Partitions: partitions, Committed: true}.Ranges(ctx, admin)
+	if err != nil {
+		return nil, err
+	}
+	for _, partition := range offsets.Sorted(stable) {
+		if end := stable[partition].End; c.exit && end < written[partition].End {
+			cli.Notef(c.cmd, "warning: %v ends at offset %d for now, where a transaction is open; --read-uncommitted reads on", partition, end)
+		}
+	}
+	return stable, nil
 }
 
 // idleAfter is how long a wait for records lasts before its cause is looked into.
