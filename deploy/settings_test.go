@@ -198,3 +198,11 @@ func TestImageBuildSeesEverySourceFolder(t *testing.T) {
 		}
 	}
 }
+
+func TestUnitGivesLogsNoTemporaryDirectory(t *testing.T) {
+	if got := matches(t, "millrace.service", `^(PrivateTmp=.*|TemporaryFileSystem=.*)$`); !slices.Equal(got, []string{
+		"TemporaryFileSystem=/tmp:ro /var/tmp:ro",
+	}) {
+		t.Errorf("with %q, logs could be written where each stop erases them", got)
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
@@ -20,6 +21,12 @@ const (
 )
 
 func (b *Broker) lockDirectories(context.Context) (err error) {
+	if err := preflight.CheckDefaultLogDir(b.settings); err != nil {
+		return err
+	}
+	if b.settings.LogDirsAreTemporary() {
+		b.log.Warn(preflight.TemporaryLogs)
+	}
 	b.scheduler = engine.NewScheduler(config.BackgroundThreads.Of(b.settings), b.log)
 	b.onStop(b.scheduler.Close)
 	if b.engine, err = engine.Lock(b.engineOptions(b.settings)); err != nil {

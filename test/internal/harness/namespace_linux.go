@@ -30,3 +30,10 @@ func holdNamespace(tb testing.TB, kind string, setUp ...string) (pid string, ent
 	pid = strconv.Itoa(holder.PID())
 	return pid, slices.Clip(append(enter, "--target", pid))
 }
+
+// PrivateTmp returns the words that run a command with an empty /tmp of its own, as systemd's PrivateTmp does.
+func PrivateTmp(tb testing.TB) (enter []string) {
+	tb.Helper()
+	_, enter = holdNamespace(tb, "--mount", "mount", "-t", "tmpfs", "tmpfs", "/tmp")
+	return enter
+}

@@ -25,6 +25,12 @@ type directory struct {
 }
 
 func (c *checker) checkData(context.Context) {
+	if !c.passes(preflight.CheckDefaultLogDir(c.settings)) {
+		return
+	}
+	if c.settings.LogDirsAreTemporary() {
+		c.addf(Warning, "%s", preflight.TemporaryLogs)
+	}
 	var dirs []directory
 	ifUnusable := Refused // a broker starts as long as it has one
 	for _, path := range c.settings.LogDirs() {
