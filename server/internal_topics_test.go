@@ -11,15 +11,11 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
-func forInternalTopics(t *testing.T, test func(t *testing.T, b *testBroker, name string)) {
-	t.Helper()
-	for _, name := range []string{metadata.OffsetsTopic, metadata.TransactionsTopic} {
-		t.Run(name, func(t *testing.T) { test(t, startBroker(t), name) })
-	}
-}
+var internalTopics = []string{metadata.OffsetsTopic, metadata.TransactionsTopic}
 
 func TestAnInternalTopicGetsNoMorePartitions(t *testing.T) {
-	forInternalTopics(t, func(t *testing.T, b *testBroker, name string) {
+	b := startBroker(t)
+	for _, name := range internalTopics {
 		b.createTopic(name, 3)
 		for _, validateOnly := range []bool{true, false} {
 			req := &kmsg.CreatePartitionsRequest{
@@ -28,11 +24,12 @@ func TestAnInternalTopicGetsNoMorePartitions(t *testing.T) {
 			wantCode(t, ask[*kmsg.CreatePartitionsResponse](t, b.connect(), 3, req).Topics[0].ErrorCode, kerr.InvalidTopicException)
 		}
 		wantEqual(t, "the partitions", len(b.cluster.Topic(name).Partitions), 3)
-	})
+	}
 }
 
 func TestAClientCreatesAnInternalTopicAsTheBrokerWould(t *testing.T) {
-	forInternalTopics(t, func(t *testing.T, b *testBroker, name string) {
+	b := startBroker(t)
+	for _, name := range internalTopics {
 		conn := b.connect()
 		wantCode(t, createTopics(t, conn, topicSpec(name, 4, 1))[0].ErrorCode, kerr.InvalidPartitions)
 		wantCode(t, createTopics(t, conn, topicSpec(name, 3, 1, "cleanup.policy=delete"))[0].ErrorCode, kerr.InvalidConfig)
@@ -40,11 +37,12 @@ func TestAClientCreatesAnInternalTopicAsTheBrokerWould(t *testing.T) {
 		wantEqual(t, "the partitions", created.NumPartitions, 3)
 		wantEqual(t, "the policy", describedValue(t, conn, ofTopic(name), "cleanup.policy"), "compact DYNAMIC_TOPIC_CONFIG")
 		wantEqual(t, "the segments", describedValue(t, conn, ofTopic(name), "segment.bytes"), "5000000 DYNAMIC_TOPIC_CONFIG")
-	})
+	}
 }
 
 func TestAnInternalTopicKeepsTheSettingsThatProtectIt(t *testing.T) {
-	forInternalTopics(t, func(t *testing.T, b *testBroker, name string) {
+	b := startBroker(t)
+	for _, name := range internalTopics {
 		conn, topic := b.connect(), ofTopic(name)
 		describeTopic(t, conn, 12, name, true)
 		eventually(t, "the topic", func() bool { return b.cluster.Topic(name) != nil })
@@ -57,15 +55,16 @@ func TestAnInternalTopicKeepsTheSettingsThatProtectIt(t *testing.T) {
 		}
 		mustEdit(t, conn, topic, "segment.ms=600000", "unclean.leader.election.enable=true")
 		wantEqual(t, "the policy", describedValue(t, conn, topic, "cleanup.policy"), "compact DYNAMIC_TOPIC_CONFIG")
-	})
+	}
 }
 
 func TestAnInternalTopicIsDeletedOnlyOnPurpose(t *testing.T) {
-	forInternalTopics(t, func(t *testing.T, b *testBroker, name string) {
+	b := startBroker(t)
+	for _, name := range internalTopics {
 		b.createTopic(name, 3)
 		req := &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, TimeoutMillis: 30_000}
 		wantCode(t, ask[*kmsg.DeleteTopicsResponse](t, b.connect(), 5, req).Topics[0].ErrorCode, kerr.InvalidTopicException)
 		_, err := kadm.NewClient(b.client(kgo.ClientID("__admin_client"))).DeleteTopic(t.Context(), name)
 		must(t, err)
-	})
+	}
 }
