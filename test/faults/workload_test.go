@@ -27,10 +27,12 @@ const (
 )
 
 var topicSettings = map[string]harness.Settings{
-	ledger:    nil,
-	accounts:  nil,
-	expiring:  {"retention.bytes": "65536"},
-	compacted: {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1"},
+	ledger:   nil,
+	accounts: nil,
+	expiring: {"retention.bytes": "65536"},
+	compacted: { // its tombstones are gone before a long fault is over
+		"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1", "segment.bytes": "8192", "delete.retention.ms": "200",
+	},
 }
 
 // workload is the clients of a run, which record every call.
@@ -144,6 +146,19 @@ func recordOf(r *kgo.Record) history.Record {
 	return history.Record{Offset: r.Offset, Value: v}
 }
 
+// nthKey has most records overwrite a few keys. Two in each turn write a new key, and delete an older one for good.
+func nthKey(number int) (key string, tombstone bool) {
+	const turnsToLive = 5
+	switch turn, place := number/keyCount, number%keyCount; place {
+	case 0:
+		return fmt.Sprint("turn ", turn), false
+	case 1:
+		return fmt.Sprint("turn ", turn-turnsToLive), true
+	default:
+		return fmt.Sprint(place), false
+	}
+}
+
 func (w *workload) produce(job string, p history.Partition) error {
 	client, err := w.newProducer()
 	if err != nil {
@@ -151,7 +166,8 @@ func (w *workload) produce(job string, p history.Partition) error {
 	}
 	defer client.Close()
 	for number := 0; w.pause(recordInterval); number++ {
-		write := history.Write{Partition: p, Key: fmt.Sprint(number % keyCount), Value: history.Value{Writer: job, Number: number}}
+		write := history.Write{Partition: p, Value: history.Value{Writer: job, Number: number}}
+		write.Key, write.Tombstone = nthKey(number)
 		w.send(client, write, func(_ int64, err error) {
 			if err == nil {
 				w.succeeded(job)
