@@ -12,7 +12,7 @@ import (
 
 func TestALateTxnOffsetCommitCannotJoinTheNextTransaction(t *testing.T) {
 	b := startGroupBroker(t)
-	x := b.offsetTransaction("g")
+	x := b.offsetTransaction("late")
 	givenUp, current := b.greet(), b.greet()
 	x.conn = current
 	x.begin()

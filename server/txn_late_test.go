@@ -111,7 +111,7 @@ func TestLateRequestsNeitherOpenATransactionNorFenceTheProducer(t *testing.T) {
 	p.on(current).start()
 	late := *p
 	wantEqual(t, "AddPartitionsToTxn", late.on(givenUp).tryAdd(3, txnTopic, 0), []int16{kerr.CoordinatorLoadInProgress.Code})
-	wantCode(t, late.addOffsets(3, "group"), kerr.CoordinatorLoadInProgress)
+	wantCode(t, late.addOffsets(3, "late"), kerr.CoordinatorLoadInProgress)
 	late.id, late.epoch = -1, -1
 	wantCode(t, late.init(4), kerr.CoordinatorLoadInProgress)
 	wantEqual(t, "state", p.describe().State, "Empty")

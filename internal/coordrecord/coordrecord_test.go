@@ -3,6 +3,7 @@ package coordrecord
 import (
 	"bytes"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -103,6 +104,15 @@ func TestVectors(t *testing.T) {
 				t.Errorf("%v\n%s", err, diff)
 			}
 		})
+	}
+}
+
+func TestAnOffsetShowsItsTopicIDOnlyIfItHasOne(t *testing.T) {
+	const common = `{"offset":5,"leaderEpoch":4,"metadata":"m","commitTimeMs":9`
+	for id, want := range map[TopicID]string{{}: common + "}", {15: 1}: common + `,"topicId":"AAAAAAAAAAAAAAAAAAAAAQ"}`} {
+		if got, err := json.Marshal(offset(4, 0, id)); err != nil || string(got) != want {
+			t.Errorf("got %s, %v; want %s", got, err, want)
+		}
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 	firstTxnOffsetCommitWithAbortable = 4
 )
 
-var errMayBeLate = errcode.New(kerr.NotEnoughReplicas, "the write came on a connection that the producer seems to have given up")
+var errMayBeLate = errcode.New(kerr.NotEnoughReplicas, "the producer seems to have given up this connection")
 
 // verifyTransaction returns the token with which TxnOffsetCommit may write to p,
 // which is zero if it needs none, or the error that a Produce would get.

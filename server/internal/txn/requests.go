@@ -25,13 +25,15 @@ const (
 
 // InitProducer grants the next epoch of a transactional id, and so fences whoever
 // held it. Current is who the producer has been so far, or ledger.NoProducer.
-func (c *Coordinator) InitProducer(ctx context.Context, conn late.Conn, id string, current ledger.Producer, timeoutMs int32) (granted ledger.Producer, err error) {
+func (c *Coordinator) InitProducer(
+	ctx context.Context, conn late.Conn, id string, current ledger.Producer, timeoutMs int32,
+) (granted ledger.Producer, err error) {
 	if id != "" && (timeoutMs <= 0 || time.Duration(timeoutMs)*time.Millisecond > config.TransactionMaxTimeout.Of(c.opts.Config())) {
 		return ledger.NoProducer, kerr.InvalidTransactionTimeout
 	}
 	claim := ledger.Claim{Current: current, TimeoutMs: timeoutMs, FreshID: -1}
 	decide := func(l *ledger.Ledger, nowMs int64) (change *ledger.Change, err error) {
-		granted, change, err = c.connections.init(l, id, conn, claim, nowMs)
+		granted, change, err = guard{&c.connections, l, id, conn, nowMs}.init(claim)
 		return change, err
 	}
 	if err = c.apply(ctx, id, markerPatience, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
@@ -49,9 +51,11 @@ func (c *Coordinator) InitProducer(ctx context.Context, conn late.Conn, id strin
 }
 
 // AddPartitions puts partitions in the producer's transaction, and begins one if none is open.
-func (c *Coordinator) AddPartitions(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, partitions ledger.Partitions) error {
+func (c *Coordinator) AddPartitions(
+	ctx context.Context, conn late.Conn, id string, producer ledger.Producer, partitions ledger.Partitions,
+) error {
 	return c.apply(ctx, id, markerPatience, func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error) {
-		return c.connections.add(l, id, conn, producer, partitions, nowMs)
+		return guard{&c.connections, l, id, conn, nowMs}.add(producer, partitions)
 	})
 }
 
@@ -60,7 +64,7 @@ func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, produc
 	// A repeated request that waited could wake up in the producer's next transaction, and end that.
 	const noPatience = 0
 	return c.apply(ctx, id, noPatience, func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error) {
-		return c.connections.end(l, id, conn, producer, commit, nowMs)
+		return guard{&c.connections, l, id, conn, nowMs}.end(producer, commit)
 	})
 }
 
