@@ -26,7 +26,7 @@ type Options struct {
 	Protocol    interbroker.Protocol
 	Controller  kmsg.Requestor
 	Store       store.Store
-	Logger *slog.Logger
+	Logger      *slog.Logger
 }
 
 // Source is safe for concurrent use.

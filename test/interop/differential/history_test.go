@@ -19,7 +19,7 @@ func playHistory(c *conn) {
 	const steps, firstWithIsolation = 60, 4
 	t := c.createTopic(1)
 	idempotent, transactional := c.newProducer(nil), []*producer{c.newTransactional(), c.newTransactional()}
-	c.ask("", idempotent.produce(c.script, t)) // only Kafka lets a new producer begin at any sequence
+	begun := false
 	for step := range int64(steps) {
 		c.variation = fmt.Sprint("step ", step)
 		p, offset, isolation := pick(c.rand, transactional...), c.rand.Int64N(step/2+1), int8(c.rand.IntN(2))
@@ -28,7 +28,10 @@ func playHistory(c *conn) {
 		case 0:
 			c.ask("", produce(t, 0, c.records(batch.Builder{}, longAgo+c.rand.Int64N(10_000), 1+c.rand.IntN(3))))
 		case 1:
-			idempotent.sequence = max(0, idempotent.sequence+pick[int32](c.rand, 0, 0, 0, -2, 2))
+			if skew := pick[int32](c.rand, 0, 0, 0, -2, 2); begun { // only Kafka lets a new producer begin at any sequence
+				idempotent.sequence = max(0, idempotent.sequence+skew)
+			}
+			begun = true
 			c.ask("", idempotent.produce(c.script, t))
 		case 2, 3:
 			c.ask("", p.addPartitions(t, 0))
