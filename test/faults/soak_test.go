@@ -90,15 +90,34 @@ func TestTheSimulationFindsPlantedBugs(t *testing.T) {
 		"not noticing divergence":          {file: replica + "read.go", sound: "epoch < at.LastFetchedEpoch || end < at.Offset", broken: "false"},
 		"trusting a restarted member":      {file: machine + "election.go", sound: "len(steady) > 0", broken: "false"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", bug.overlay(t), "../../server/internal/simulation",
-				"-failfast", "-run", "TestSeeds$", "-seeds", "1000").CombinedOutput()
-			if !strings.Contains(string(output), "invariant broken") {
-				t.Fatalf("the simulation broke no invariant:\n%s", output)
-			}
-			t.Logf("%s", output)
-		})
+		t.Run(name, func(t *testing.T) { bug.simulate(t, "TestSeeds$") })
 	}
+}
+
+func TestEachScenarioFindsItsPlantedBug(t *testing.T) {
+	const server = "server/internal/"
+	for scenario, bug := range map[string]plantedBug{
+		"damaged-log":        {file: "engine/losses.go", sound: "return l.incomplete", broken: "return false"},
+		"long-absence":       {file: "engine/catchup.go", sound: "l.sourceHold != from.Hold.ID", broken: "false"},
+		"late-write":         {file: "engine/internal/producers/check.go", sound: " && !p.knowsSequence(b.ProducerEpoch())", broken: ""},
+		"late-offset-commit": {file: server + "group/connections.go", sound: "if req.Transaction == nil &&", broken: "if req.Transaction != nil ||"},
+		"late-end":           {file: server + "txn/connections.go", sound: "t.State != coordrecord.Ongoing", broken: "t.State != coordrecord.Empty"},
+		"late-markers":       {file: server + "api/marker_order.go", sound: "w.Err = errMarkerInDoubt", broken: ""},
+		"recreated-topic":    {file: server + "group/recreated.go", sound: "return o.TopicID != origin.ID", broken: "return false"},
+	} {
+		t.Run(scenario, func(t *testing.T) { bug.simulate(t, "TestScenarios$/"+scenario) })
+	}
+}
+
+// simulate wants the simulation's tests that match pattern to find the bug.
+func (bug plantedBug) simulate(t *testing.T, pattern string) {
+	t.Helper()
+	output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", bug.overlay(t), "../../server/internal/simulation",
+		"-failfast", "-run", pattern, "-seeds", "1000").CombinedOutput()
+	if !strings.Contains(string(output), "invariant broken") {
+		t.Fatalf("the simulation broke no invariant:\n%s", output)
+	}
+	t.Logf("%s", output)
 }
 
 // overlay returns a file that has the go command build with the bug.

@@ -23,6 +23,9 @@ var scenarios = map[string]scenario{
 // forScenarios runs each scenario with one seed for every so many that TestSeeds runs.
 func forScenarios(t *testing.T, every uint64, run func(scenario, *testing.T, uint64)) {
 	t.Helper()
+	if testing.Short() {
+		every *= 3
+	}
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
 		t.Run(name, func(t *testing.T) {
 			for i := range max(1, *seedCount/every) {
