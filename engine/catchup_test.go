@@ -114,6 +114,27 @@ func TestStartingOverKeepsTheFirstOldCopyUntilItIsDropped(t *testing.T) {
 	equal(t, "old copies of a deleted log", len(f.names("/a", "*-stray")), 0)
 }
 
+func TestAnOldCopyIsReinstatedWhileItIsTheLonger(t *testing.T) {
+	for copied, want := range map[int]string{0: "1:b=old 2:c=old", 1: "1:b=old 2:c=old", 2: "1:k001=value 2:k002=value"} {
+		f := newFixture(t, compacting())
+		f.add(plain("a=old"))
+		f.add(plain("b=old", "c=old"))
+		f.ok(f.AdvanceStart(1))
+		_, err := f.engine.StartOver(testPartition)
+		f.ok(err)
+		f.kill()
+		f.fill(copied)
+		f.ok(f.engine.Reinstate(t.Context(), testPartition, [16]byte{9}))
+		equal(t, "records, for another topic", f.count(), copied)
+		f.ok(f.engine.Reinstate(t.Context(), testPartition, testTopicID))
+		f.Log = f.create(testPartition)
+		equal(t, "contents", f.contents(ReadToEnd), want)
+		f.add(plain("d=new"))
+		f.restart()
+		equal(t, "contents after a restart", f.contents(ReadToEnd), want+" 3:d=new")
+	}
+}
+
 func TestCompactionKeepsTheLastRecord(t *testing.T) {
 	for name, c := range map[string]struct {
 		last        []batch.Batch

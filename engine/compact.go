@@ -70,8 +70,10 @@ func (p *pass) run() error {
 		rest = rest[n:]
 	}
 	p.mu.Lock()
-	p.compaction = compactionState{cleanedTo: max(p.upTo, p.compaction.cleanedTo), horizonMs: p.horizonMs, sparedTo: p.sparedTo}
+	cleanedTo := max(p.upTo, p.compaction.cleanedTo)
+	p.compaction = compactionState{cleanedTo: cleanedTo, horizonMs: p.horizonMs, sparedTo: p.sparedTo}
 	p.mu.Unlock()
+	p.writeGapNote(p.gapsBelow(cleanedTo))
 	p.logger().Info("compacted a log", "from", p.dirtyFrom, "to", p.upTo, "freed", max(before-p.Size(), 0), "took", time.Since(began))
 	return p.dir.checkpoint(logdir.CleanerCheckpoint)
 }

@@ -117,6 +117,11 @@ func (e *Engine) replace(current, future *Log) error {
 	if err := future.flush(true); err != nil {
 		return err
 	}
+	if current.incomplete {
+		if err := future.markIncomplete(); err != nil {
+			return future.dir.fault(err)
+		}
+	}
 	future.inherit(current)
 	if err := future.dir.checkpoint(allCheckpoints...); err != nil {
 		return err

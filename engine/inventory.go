@@ -78,26 +78,29 @@ func (e *Engine) readInventory() (listed logdir.Offsets, complete bool) {
 	return listed, complete
 }
 
-// enlist adds logs of d, whose names are durable.
-func (d *directory) enlist(logs []*Log) error {
+// enlist adds logs of d, whose names are durable, and returns those that are listed afterwards.
+func (d *directory) enlist(logs []*Log) (listed []*Log, err error) {
 	inv := &d.engine.inventory
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	if inv.topics == nil {
-		return nil
+		return logs, nil
 	}
 	topics := maps.Clone(inv.topics)
 	for _, l := range logs {
-		topics[logdir.Partition(l.partition)] = topicTag(l.TopicID())
+		name, tag := logdir.Partition(l.partition), topicTag(l.TopicID())
+		if known, found := topics[name]; found && known == tag {
+			listed = append(listed, l)
+		}
+		topics[name] = tag
 	}
-	if maps.Equal(topics, inv.topics) {
-		return nil
+	if len(listed) < len(logs) {
+		if err := d.engine.writeInventoryLocked(topics, d); err != nil {
+			return listed, err
+		}
+		inv.topics = topics
 	}
-	if err := d.engine.writeInventoryLocked(topics, d); err != nil {
-		return err
-	}
-	inv.topics = topics
-	return nil
+	return logs, nil
 }
 
 // delist leaves the files to the next write. Until then the topic's id tells a new log of that name apart.

@@ -35,7 +35,7 @@ type Log struct {
 	// countedProducers is the log's part of Engine.producers.
 	countedProducers atomic.Int64
 
-	incomplete bool // Set by loading alone.
+	incomplete bool // Fixed once the log is served.
 	purges     purgeGuard
 
 	// upkeep is held throughout retention and compaction, and by whatever must not run beside them.

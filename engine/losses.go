@@ -40,16 +40,27 @@ func (r *logLoad) checkForLosses() error {
 			return fmt.Errorf("%w: %s", errSyncedDataMissing, gap)
 		}
 	}
-	if len(signs) == 0 || r.incomplete {
-		return nil
+	found, noted := r.gapsBelow(r.stored.cleanedTo), r.readGapNote()
+	if found.cleanedTo == noted.cleanedTo && found.missing > noted.missing {
+		signs = append(signs, fmt.Sprintf("%d offsets have gone from between its compacted segments", found.missing-noted.missing))
 	}
-	r.logger().Error("a log seems to have lost records", "signs", signs)
-	r.incomplete = true
-	// The signs may be gone by the next start.
-	if err := vfs.ReplaceFile(r.dir.fs, filepath.Join(r.path, logdir.IncompleteFile), nil); !vfs.IsFull(err) {
-		return err
+	if len(signs) > 0 && !r.incomplete {
+		r.logger().Error("a log seems to have lost records", "signs", signs)
+		// The signs may be gone by the next start.
+		if err := r.markIncomplete(); err != nil && !vfs.IsFull(err) {
+			return err
+		}
+	}
+	if found != noted {
+		r.writeGapNote(found)
 	}
 	return nil
+}
+
+// markIncomplete is for a log that is not being served yet.
+func (l *Log) markIncomplete() error {
+	l.incomplete = true
+	return vfs.ReplaceFile(l.dir.fs, filepath.Join(l.path, logdir.IncompleteFile), nil)
 }
 
 // headIsMissing goes by what a broker records before it deletes segments: Millrace the new start, and Kafka the epochs.
@@ -57,6 +68,15 @@ func (r *logLoad) checkForLosses() error {
 func (r *logLoad) headIsMissing() bool {
 	base := r.segments[0].Base()
 	return r.stored.start < base && len(r.epochs) > 0 && r.epochs[0].Start < base && r.end > base
+}
+
+// removeEpochFile comes before the first segments go without a checkpoint that says so, or the epochs would take
+// them for missing. Unlike a write it needs no room. The next flush or start makes the file again.
+func (l *Log) removeEpochFile() error {
+	l.mu.Lock()
+	l.epochsDirty = true
+	l.mu.Unlock()
+	return vfs.RemoveIfPresent(l.dir.fs, filepath.Join(l.path, logdir.EpochCheckpoint))
 }
 
 // compactionExplains reports whether a cleaner can have left the gap between two segments. A

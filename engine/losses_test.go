@@ -2,6 +2,7 @@ package engine
 
 import (
 	"testing"
+	"time"
 
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -38,6 +39,13 @@ func TestAGapThatNothingExplainsIsDamage(t *testing.T) {
 }
 
 func TestALossThatOnlyAnotherReplicaCanConfirmMarksTheLog(t *testing.T) {
+	compacted := func() *fixture {
+		config := compacting()
+		config.SegmentBytes = 200
+		f := threeSegments(t, config)
+		f.clean()
+		return f
+	}
 	for name, lose := range map[string]func() *fixture{
 		"the first segment": func() *fixture {
 			f := threeSegments(t, DefaultConfig())
@@ -49,12 +57,14 @@ func TestALossThatOnlyAnotherReplicaCanConfirmMarksTheLog(t *testing.T) {
 			f.restart(f.removeSegment(2, wholeSegment...))
 			return f
 		},
-		"a compacted segment whose index is left": func() *fixture {
-			config := compacting()
-			config.SegmentBytes = 200
-			f := threeSegments(t, config)
-			f.clean()
-			f.restart(f.removeSegment(2, ".log"))
+		"a compacted segment": func() *fixture {
+			f := compacted()
+			f.restart(f.removeSegment(2, wholeSegment...))
+			return f
+		},
+		"one that Kafka compacted, whose index is left": func() *fixture {
+			f := compacted()
+			f.restart(f.removeSegment(2, ".log"), func() { f.ok(f.disk.Remove("/a/t-0/millrace-gaps")) })
 			return f
 		},
 	} {
@@ -104,4 +114,48 @@ func TestTheInventoryTellsALostLogFromOneThatWasEmpty(t *testing.T) {
 		equal(t, "with a disk gone, which may have had the only list", lost(), 3)
 		f.restart()
 	}
+}
+
+func TestFirstSegmentsThatGoWithoutACheckpointAreNoLoss(t *testing.T) {
+	config := DefaultConfig()
+	config.Delete, config.RetentionBytes = true, 150
+	for name, drop := range map[string]func(*fixture){
+		"a reset": func(f *fixture) {
+			f.ok(f.Reset(100))
+			f.fill(1)
+		},
+		"retention on a full disk": func(f *fixture) {
+			f.disk.SetCapacity(1)
+			f.fails(f.dir.enforceRetention(t.Context(), time.Now()), ErrDiskFull)
+			f.disk.SetCapacity(1 << 30)
+		},
+	} {
+		f := threeSegments(t, config)
+		f.restart()
+		drop(f)
+		f.kill()
+		equal(t, name+" took segments", f.Bounds().Start > 0, true)
+		equal(t, "incomplete after "+name, f.Incomplete(), false)
+	}
+}
+
+func TestAMovedLogStaysIncomplete(t *testing.T) {
+	f := newFixture(t, DefaultConfig(), twoDirs)
+	f.ok(f.markIncomplete())
+	_, err := f.engine.CreateFuture(testPartition, "/b")
+	f.ok(err)
+	_, err = f.engine.PromoteFuture(testPartition)
+	f.ok(err)
+	f.restart()
+	equal(t, "directory", f.Dir(), "/b")
+	equal(t, "incomplete", f.Incomplete(), true)
+}
+
+func TestANewLogThatCannotBeListedHoldsUpNoOther(t *testing.T) {
+	f := threeSegments(t, DefaultConfig())
+	f.engine.TakeInventory(nil)
+	f.create(Partition{Topic: "new"})
+	f.kill(func() { f.disk.SetCapacity(1) })
+	f.engine.TakeInventory(nil)
+	f.ok(f.Truncate(2))
 }

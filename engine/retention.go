@@ -109,6 +109,11 @@ func (l *Log) dropBelow(marks logMarks, checkpointed bool) error {
 	l.layout.Unlock()
 	l.appendMu.Unlock()
 
+	if !checkpointed {
+		if err := errors.Join(l.removeEpochFile(), l.dir.fs.SyncDir(l.path)); err != nil {
+			return l.dir.fault(err)
+		}
+	}
 	for _, s := range dropped {
 		err := l.discard(s)
 		if err == nil && (!checkpointed || marks.recoveryPoint < first) {

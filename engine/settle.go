@@ -23,14 +23,15 @@ func (d *directory) settle(l *Log) error {
 	if err := c.Run(); err != nil {
 		return d.fault(err)
 	}
-	if err := d.enlist(logs); err != nil {
-		return err
-	}
-	for _, l := range logs {
+	listed, err := d.enlist(logs)
+	for _, l := range listed {
 		l.settled.Store(true)
 		delete(d.unsettled, l)
 	}
-	return nil
+	if l.settled.Load() {
+		return nil // A list that found no room concerns the others.
+	}
+	return err
 }
 
 func (d *directory) planSettle(c *vfs.Commit, logs []*Log) {

@@ -206,6 +206,9 @@ func (l *Log) restartAt(start int64) error {
 			return err
 		}
 	}
+	if err := l.removeEpochFile(); err != nil {
+		return err
+	}
 	// The old names are gone for good before a new one could make a gap with them.
 	if err := l.dir.fs.SyncDir(l.path); err != nil {
 		return err

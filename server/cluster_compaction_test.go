@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // quickCompaction removes tombstones and markers as soon as it may.
@@ -184,4 +187,41 @@ func TestANewReplicaKeepsItsLeadersGaps(t *testing.T) {
 	c[1].restartWith()
 	c.awaitPlaced(2, 2)
 	wantEqual(t, "values", c[1].committedValues(), []string{"kept=1", "other=1"})
+}
+
+// missPurge stops broker 2, which holds key "old", for as long as it takes broker 1 to remove a tombstone.
+func missPurge(t *testing.T) testCluster {
+	t.Helper()
+	c := startCluster(t, 2, quickCompaction...)
+	c.place(1, 2)
+	c[0].writeKeyed("old=1")
+	c[1].stop()
+	c[0].writeKeyed("deleted")
+	c[0].awaitCompactedAway("deleted")
+	return c
+}
+
+func TestAnUncleanElectionGoesBackToTheOldCopy(t *testing.T) {
+	c := missPurge(t)
+	c[0].stop()
+	c[1].start()
+	c.awaitPlaced(metadata.NoBroker, 1)
+	_, err := c[1].engine.StartOver(placed) // as if its leader had died at the next moment
+	must(t, err)
+	c[1].restartWith()
+	c.awaitPlaced(metadata.NoBroker, 1)
+	wantCode(t, c.elect(uncleanElection), nil)
+	c.awaitPlaced(2, 2)
+	wantEqual(t, "values", c[1].committedValues(), []string{"old=1"})
+}
+
+func TestTheOldCopyOutlivesOneFromALeaderThatLostRecords(t *testing.T) {
+	c := missPurge(t)
+	c[0].stop()
+	must(t, os.WriteFile(filepath.Join(c[0].dir, placed.String(), logdir.IncompleteFile), nil, 0o600))
+	c[0].start()
+	c.awaitPlaced(1, 1)
+	c[1].start()
+	c.awaitPlaced(2, 1, 2)
+	wantEqual(t, "old copies", len(c[1].strays()), 1)
 }

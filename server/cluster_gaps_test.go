@@ -101,6 +101,35 @@ func TestARepairedLastReplicaLeadsUntilAnotherIsInSync(t *testing.T) {
 	c.wantConsumed(fiveValues...)
 }
 
+func TestALastReplicaWithoutItsFirstSegmentDoesNotEraseTheOthers(t *testing.T) {
+	c := startCluster(t, 2, segmentPerBatch...)
+	c.place(1, 2)
+	c[0].writePlaced(fiveValues...)
+	c[1].stop()
+	c[0].stop()
+	c[0].removeSegment(0)
+	c[0].start()
+	c.awaitPlaced(1, 1)
+	c[1].start()
+	c.awaitPlaced(2, 1, 2)
+	c.wantConsumed(fiveValues...)
+}
+
+func TestAnOnlyReplicaWithoutItsLogStartsEmptyWhenAskedTo(t *testing.T) {
+	b := startBroker(t)
+	c := testCluster{b}
+	c.place(b.id)
+	b.writePlaced("a")
+	b.stop()
+	must(t, os.RemoveAll(filepath.Join(b.dir, placed.String())))
+	b.start()
+	c.awaitState("the partition to be offline", func(p *metadata.Partition) bool { return p.Leader == metadata.NoBroker })
+	wantCode(t, c.elect(uncleanElection), nil)
+	c.awaitPlaced(b.id, b.id)
+	b.writePlaced("b")
+	b.awaitServed(0, "b")
+}
+
 func TestAnOnlyReplicaWithAGapWaitsForARepair(t *testing.T) {
 	b := startBroker(t, segmentPerBatch...)
 	c := testCluster{b}

@@ -38,6 +38,8 @@ const (
 	SnapshotSuffix  = ".snapshot"
 	// IncompleteFile is our own. The empty file says that the log has lost records which other replicas may have.
 	IncompleteFile = "millrace-incomplete"
+	// GapFile is our own. It counts the offsets that compaction has left between segments.
+	GapFile = "millrace-gaps"
 	// RecoverSuffix is our own. The empty file orders recovery from the segment of the same offset on.
 	RecoverSuffix = ".recover"
 	// AbortWitnessSuffix is our own. The empty file says that the segment of the same offset has a .txnindex.

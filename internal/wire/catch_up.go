@@ -7,7 +7,7 @@ import (
 
 const (
 	catchUpTag  = 0x4d52 // "MR", far above the tags that Kafka gives out
-	catchUpSize = 3*8 + 1
+	catchUpSize = 3*8 + 2
 )
 
 // CatchUp is a tagged field of our own in a partition of a Fetch response. A leader sends it
@@ -20,6 +20,8 @@ type CatchUp struct {
 	// AgeMs is the least time since the records reached the cluster.
 	AgeMs         int64
 	StartsSegment bool
+	// Incomplete means that the leader's log has lost records.
+	Incomplete bool
 }
 
 func (c *CatchUp) appendTag(dst []byte) []byte {
@@ -28,7 +30,8 @@ func (c *CatchUp) appendTag(dst []byte) []byte {
 	dst = kbin.AppendInt64(dst, c.HoldID)
 	dst = kbin.AppendInt64(dst, c.PurgedTo)
 	dst = kbin.AppendInt64(dst, c.AgeMs)
-	return kbin.AppendBool(dst, c.StartsSegment)
+	dst = kbin.AppendBool(dst, c.StartsSegment)
+	return kbin.AppendBool(dst, c.Incomplete)
 }
 
 // CatchUpIn returns the field, if the tags hold a sound one.
@@ -36,7 +39,7 @@ func CatchUpIn(tags *kmsg.Tags) (c CatchUp, found bool) {
 	tags.Each(func(tag uint32, field []byte) {
 		if tag == catchUpTag {
 			r := kbin.Reader{Src: field}
-			c = CatchUp{HoldID: r.Int64(), PurgedTo: r.Int64(), AgeMs: r.Int64(), StartsSegment: r.Bool()}
+			c = CatchUp{HoldID: r.Int64(), PurgedTo: r.Int64(), AgeMs: r.Int64(), StartsSegment: r.Bool(), Incomplete: r.Bool()}
 			found = r.Ok() && c.HoldID > 0 && c.PurgedTo >= 0 && c.AgeMs >= 0
 		}
 	})

@@ -58,6 +58,7 @@ func (m *Machine) elect(p *partition, next *znode.State) {
 	}
 	if substitute, ok := m.substitute(p); ok && (p.unclean || m.uncleanAllowed[p.topic.name]) {
 		next.Leader, next.ISR, next.Recovering = substitute, []int32{substitute}, m.Protocol().LeaderRecovery
+		delete(m.brokers[substitute].failed, p)
 		return
 	}
 	// Nothing is committed without a leader, so the members that went down together all stay
@@ -90,7 +91,9 @@ func (m *Machine) substitute(p *partition) (int32, bool) {
 	assignment := p.planned()
 	candidates := keep(within(assignment.Replicas, p.assignment.Replicas), func(id int32) bool { return m.eligible(p, id) })
 	if len(candidates) == 0 {
-		return 0, false
+		// An only replica that has lost its log may go on empty, if an operator asks for it.
+		only := p.assignment.Replicas[0]
+		return only, p.unclean && len(p.assignment.Replicas) == 1 && m.brokers[only] != nil && !m.brokers[only].stopping
 	}
 	if settled := without(candidates, assignment.Adding); len(settled) > 0 {
 		return settled[0], true

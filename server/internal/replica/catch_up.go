@@ -38,7 +38,7 @@ func (p *Partition) catchUpLocked(read *Read, highWatermark int64) *wire.CatchUp
 	source := p.m.sourceOf(p.log, read.Follower, read.Offset)
 	return &wire.CatchUp{
 		HoldID: source.Hold.ID, PurgedTo: source.Hold.PurgedTo,
-		AgeMs: source.Arrival.Age.Milliseconds(), StartsSegment: source.Arrival.StartsSegment,
+		AgeMs: source.Arrival.Age.Milliseconds(), StartsSegment: source.Arrival.StartsSegment, Incomplete: p.log.Incomplete(),
 	}
 }
 
@@ -63,6 +63,7 @@ func (p *Partition) sourceLocked(follow *following, answer *kmsg.FetchResponseTo
 		age := time.Duration(min(told.AgeMs, engine.Forever.Milliseconds())) * time.Millisecond
 		from.Hold = engine.Hold{ID: told.HoldID, PurgedTo: told.PurgedTo}
 		from.Arrival = engine.Arrival{Age: age, StartsSegment: told.StartsSegment}
+		follow.leaderIncomplete = told.Incomplete
 		return from, true
 	}
 	if end >= answer.HighWatermark {
@@ -103,9 +104,13 @@ func (m *Manager) startOver(p *Partition, term uint64) error {
 	return nil
 }
 
-// dropSuperseded follows a follower's catching up.
-func (m *Manager) dropSuperseded(p *Partition) {
-	if err := m.opts.Engine.DropSuperseded(p.id); err != nil && m.stopped.Err() == nil {
-		m.peerLog.Warn("cannot delete the old copy of a log", "partition", p.id, "error", err)
+// retireSuperseded follows a follower's catching up.
+func (m *Manager) retireSuperseded(follow *following) {
+	retire := m.opts.Engine.DropSuperseded
+	if follow.leaderIncomplete {
+		retire = m.opts.Engine.KeepSuperseded // it may have what the leader lost
+	}
+	if err := retire(follow.partition.id); err != nil && m.stopped.Err() == nil {
+		m.peerLog.Warn("cannot delete the old copy of a log", "partition", follow.partition.id, "error", err)
 	}
 }

@@ -34,12 +34,13 @@ type order struct {
 
 // following is one partition that a fetcher copies.
 type following struct {
-	partition *Partition
-	term      uint64
-	backoff   time.Duration
-	retryAt   time.Time
-	hold      presumedHold
-	caughtUp  bool // it has reached the high watermark under this term
+	partition        *Partition
+	term             uint64
+	backoff          time.Duration
+	retryAt          time.Time
+	hold             presumedHold
+	caughtUp         bool // it has reached the high watermark under this term
+	leaderIncomplete bool // the leader has said that its log has lost records
 }
 
 // fetcher copies partitions from one leader, on one connection. Its work per
@@ -227,7 +228,7 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 		f.noteCopied(follow, len(answer.RecordBatches), answer.HighWatermark)
 		if _, lags := f.lagging[follow]; !lags && !follow.caughtUp {
 			follow.caughtUp = true
-			f.m.dropSuperseded(follow.partition)
+			f.m.retireSuperseded(follow)
 		}
 	}
 	if moved || err != nil {

@@ -87,7 +87,15 @@ func (p *Partition) Read(read *Read, into *Fetched) error {
 	if err == nil && read.Follower >= 0 {
 		into.CatchUp = p.catchUpLocked(read, into.Range.Bounds.HighWatermark)
 	}
+	p.hideLostStartLocked(read, into)
 	return err
+}
+
+// hideLostStartLocked keeps a follower from dropping its first records because this log has lost them.
+func (p *Partition) hideLostStartLocked(read *Read, into *Fetched) {
+	if bounds := &into.Range.Bounds; p.log.Incomplete() && read.Follower >= 0 && read.LogStartOffset >= 0 && read.Offset > bounds.Start {
+		bounds.Start = min(bounds.Start, read.LogStartOffset)
+	}
 }
 
 // A follower may hear of a reassignment before its leader does.

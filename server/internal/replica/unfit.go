@@ -23,22 +23,31 @@ var (
 	errLogIncomplete = errors.New("its log has lost records, and will be copied again from a replica that is in sync")
 )
 
+// leadsAlone reports whether a role makes broker the only replica that counts.
+func (r *Role) leadsAlone(broker int32) bool { return slices.Equal(r.ISR, []int32{broker}) }
+
 // checkFit says why this broker must refuse a role, and what to do about it.
 func (m *Manager) checkFit(role *Role) error {
+	if role.leadsAlone(m.opts.BrokerID) { // as after an unclean election, which may find it copying anew
+		if err := m.opts.Engine.Reinstate(m.stopped, role.id(), role.TopicID); err != nil {
+			return fmt.Errorf("cannot put back the old copy of its log: %w", err)
+		}
+	}
 	log, err := m.opts.Engine.Log(role.id())
 	only := len(role.Replicas) == 1
 	switch absent := errors.Is(err, engine.ErrNoLog) && !role.IsNew; {
-	case err == nil && log.Incomplete() && role.Leader >= 0 && !slices.Equal(role.ISR, []int32{m.opts.BrokerID}):
+	case err == nil && log.Incomplete() && role.Leader >= 0 && !role.leadsAlone(m.opts.BrokerID):
 		return errLogIncomplete
 	case absent && m.anyDirOffline.Load():
 		return errors.New("its log may be in the directory that is offline")
 	case absent && m.opts.Missing.includes(role) && role.trusts(m.opts.BrokerID):
-		remedy := fmt.Sprintf("mount the disk that holds it and restart, or create the directory %s and restart to go on empty", role.id())
+		const mount = "mount the disk that holds it and restart"
 		if only {
-			return fmt.Errorf("%w, so leading would use its offsets again; %s", errLogMissing, remedy)
+			return fmt.Errorf("%w, so leading would use its offsets again; %s, or go on empty with `millrace cluster elect --unclean`",
+				errLogMissing, mount)
 		}
-		return fmt.Errorf("%w, so leading would erase the other replicas; if none of those is in sync, "+
-			"hold an unclean election to go on from one, or %s", errLogMissing, remedy)
+		return fmt.Errorf("%w, so leading would erase the other replicas; if none of those is in sync, %s, hold an unclean "+
+			"election to go on from one, or create the directory %s and restart to go on empty", errLogMissing, mount, role.id())
 	case err == nil || !slices.Contains(m.opts.Engine.Damaged(), role.id()):
 		return nil
 	case only:

@@ -24,6 +24,7 @@ type replica struct {
 	leaderEpoch int32    // the highest that it has heard of, or -1
 	dataEpoch   int32    // of its last batch, or -1
 	end         int64
+	incomplete  bool
 }
 
 // openLogs locks and loads a broker's directories. Under the engine's
@@ -50,7 +51,7 @@ func survey(ctx context.Context, logs *engine.Engine, broker int32, used *znode.
 	for _, log := range logs.Logs() {
 		r := replica{
 			broker: broker, topic: log.Partition().Topic, index: log.Partition().Index, dir: log.Dir(),
-			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End,
+			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End, incomplete: log.Incomplete(),
 		}
 		if epoch, ok := log.LatestEpoch(); ok {
 			r.leaderEpoch = epoch
