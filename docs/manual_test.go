@@ -52,7 +52,7 @@ func anchorOf(heading string) string {
 }
 
 func TestLinksResolve(t *testing.T) {
-	for _, page := range append(pages(t), readme) {
+	for _, page := range append(pages(t), readme, "../CHANGELOG.md") {
 		for _, target := range inProse(t, page, link) {
 			file, anchor, _ := strings.Cut(target, "#")
 			path := page

@@ -96,9 +96,9 @@ func logConsume(t *testing.T, b *harness.Broker, topic string, isolation kgo.Iso
 }
 
 // logTool runs verify or repair, and returns the report.
-func logTool(t *testing.T, wantStatus int, command, path string) (report repair.Report) {
+func logTool(t *testing.T, wantStatus int, command string, args ...string) (report repair.Report) {
 	t.Helper()
-	result := harness.MillraceTool(t, "log", command, "--json", path).Try()
+	result := harness.MillraceTool(t, append([]string{"log", command, "--json"}, args...)...).Try()
 	if result.ExitCode != wantStatus {
 		t.Fatalf("millrace log %s: exit status %d\n%s%s", command, result.ExitCode, result.Stdout, result.Stderr)
 	}
