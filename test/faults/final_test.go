@@ -117,7 +117,8 @@ func listEnds(ctx context.Context, admin *kadm.Client, topic string) (map[histor
 	}
 	logs := map[history.Partition]*history.Log{}
 	for index, end := range ends[name] {
-		logs[history.Partition{Topic: topic, Index: index}] = &history.Log{Stable: stable[name][index].Offset, End: end.Offset}
+		p := history.Partition{Topic: topic, Index: index}
+		logs[p] = &history.Log{Stable: stable[name][index].Offset, End: end.Offset}
 	}
 	return logs, nil
 }

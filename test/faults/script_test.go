@@ -128,7 +128,7 @@ func (s *script) makeLeader(n *node) {
 		for _, p := range topics[s.topic].Partitions {
 			if p.Leader != n.id {
 				_, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, topics.TopicsSet())
-				return errors.Join(err, fmt.Errorf("partition %d has leader %d, and %v in sync", p.Partition, p.Leader, p.ISR))
+				return errors.Join(err, fmt.Errorf("%d leads partition %d, with %v in sync", p.Leader, p.Partition, p.ISR))
 			}
 		}
 		return nil

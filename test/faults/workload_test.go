@@ -31,7 +31,8 @@ var topicSettings = map[string]harness.Settings{
 	accounts: nil,
 	expiring: {"retention.bytes": "65536"},
 	compacted: { // its tombstones are gone before a long fault is over
-		"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1", "segment.bytes": "8192", "delete.retention.ms": "200",
+		"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1",
+		"segment.bytes": "8192", "delete.retention.ms": "200",
 	},
 }
 
