@@ -65,12 +65,12 @@ func (b *testBroker) keysHeld() (keys []string) {
 	return keys
 }
 
-// awaitCompactedAway writes until the leader holds no record with this key.
-func (b *testBroker) awaitCompactedAway(key string) {
+// awaitDeletedGone writes until the leader holds no record with the key "deleted".
+func (b *testBroker) awaitDeletedGone() {
 	b.t.Helper()
-	eventually(b.t, key+" to be compacted away", func() bool {
+	eventually(b.t, "a deleted key to be compacted away", func() bool {
 		b.writeKeyed("filler=x")
-		return !slices.Contains(b.keysHeld(), key)
+		return !slices.Contains(b.keysHeld(), "deleted")
 	})
 }
 
@@ -110,7 +110,7 @@ func TestAReplicaThatMissedATombstoneDoesNotBringTheKeyBack(t *testing.T) {
 			c[0].writeKeyed("kept=1", "deleted=1")
 			c[1].stop()
 			c[0].writeKeyed("deleted")
-			c[0].awaitCompactedAway("deleted")
+			c[0].awaitDeletedGone()
 			meanwhile(c[0])
 			c[1].start()
 			c.awaitPlaced(1, 1, 2)
@@ -154,7 +154,7 @@ func TestAReplicaThatMissedNoTombstoneCopiesNothingAgain(t *testing.T) {
 	c := startCluster(t, 2, quickCompaction...)
 	c.place(1, 2)
 	c[0].writeKeyed("deleted=1", "deleted", "kept=1")
-	c[0].awaitCompactedAway("deleted")
+	c[0].awaitDeletedGone()
 	rejoin := func(when string) {
 		t.Helper()
 		c[1].start()
@@ -178,7 +178,7 @@ func TestANewReplicaKeepsItsLeadersGaps(t *testing.T) {
 	c := startCluster(t, 2, quickCompaction...)
 	c.place(1)
 	c[0].writeKeyed("kept=1", "deleted=1", "deleted", "other=1")
-	c[0].awaitCompactedAway("deleted")
+	c[0].awaitDeletedGone()
 	c[1].restartWith("log.cleaner.enable=false") // so no checkpoint of its own explains them
 	c.awaitMembers()
 	wantCode(t, c.reassign(2), nil)
@@ -197,7 +197,7 @@ func missPurge(t *testing.T) testCluster {
 	c[0].writeKeyed("old=1")
 	c[1].stop()
 	c[0].writeKeyed("deleted")
-	c[0].awaitCompactedAway("deleted")
+	c[0].awaitDeletedGone()
 	return c
 }
 
