@@ -21,7 +21,7 @@ var scenarios = map[string]scenario{
 }
 
 // forScenarios runs each scenario with one seed for every so many that TestSeeds runs.
-func forScenarios(t *testing.T, every uint64, run func(scenario, *testing.T, uint64)) {
+func forScenarios(t *testing.T, every uint64, run func(*testing.T, scenario, uint64)) {
 	t.Helper()
 	if testing.Short() {
 		every *= 3
@@ -30,14 +30,22 @@ func forScenarios(t *testing.T, every uint64, run func(scenario, *testing.T, uin
 		t.Run(name, func(t *testing.T) {
 			for i := range max(1, *seedCount/every) {
 				seed := *firstSeed + i
-				t.Run(fmt.Sprint(seed), func(t *testing.T) { run(scenarios[name], t, seed) })
+				t.Run(fmt.Sprint(seed), func(t *testing.T) { run(t, scenarios[name], seed) })
 			}
 		})
 	}
 }
 
 func TestScenarios(t *testing.T) {
-	forScenarios(t, 10, func(s scenario, t *testing.T, seed uint64) { s.simulate(t, seed) })
+	forScenarios(t, 10, func(t *testing.T, s scenario, seed uint64) {
+		t.Helper()
+		s.simulate(t, seed)
+	})
 }
 
-func TestScenariosReplay(t *testing.T) { forScenarios(t, 100, scenario.replay) }
+func TestScenariosReplay(t *testing.T) {
+	forScenarios(t, 100, func(t *testing.T, s scenario, seed uint64) {
+		t.Helper()
+		s.replay(t, seed)
+	})
+}
