@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -38,7 +39,7 @@ func TestALateOffsetCommitCannotMoveAGroupBack(t *testing.T) {
 	}
 	g.wantOffsets(true, "a-0=20")
 
-	// A pool of connections moves forward on any of them, and back on the newest or by insisting.
+	// A pool of connections moves forward on any of them, and back on the newest or on one that it dials anew.
 	g.commit("a", 30)
 	g.conn = current
 	g.commit("a", 5)
@@ -63,6 +64,39 @@ func TestALateOffsetCommitIsRefusedByACoordinatorThatHasReturned(t *testing.T) {
 	if err := g.tryCommit(g.commitRequest("a", 10)); !errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		t.Errorf("the late commit got %v", err)
 	}
+	// A consumer that commits without waiting has several on their way.
+	if g.tryCommit(g.commitRequest("a", 11)) == nil {
+		t.Error("the second late commit was stored")
+	}
 	g.wantOffsets(true, "a-0=20")
-	g.commit("a", 10) // only a live client repeats it
+	g.commit("a", 10) // only a live client dials again
+}
+
+func TestLateOffsetCommitsThatTrickleInCannotMoveAGroupBack(t *testing.T) {
+	b := startGroupBroker(t)
+	g := b.groupClient("g", "a").enter()
+	givenUp := g.conn
+	g.conn = b.greet()
+	g.commit("a", 20)
+	sendUntilClosed(t, givenUp, g.commitRequest("a", 10), func(resp kmsg.Response) bool {
+		return resp.(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode == kerr.CoordinatorLoadInProgress.Code
+	})
+	g.wantOffsets(true, "a-0=20")
+}
+
+func TestALateOffsetCommitIsRefusedByACoordinatorThatHasRestarted(t *testing.T) {
+	brokers := startCluster(t, 2, "offsets.topic.num.partitions=1")
+	brokers.createTopic("a", 1, 2)
+	first := brokers.groupCoordinator("g")
+	first.stop()
+	first.start()
+	givenUp := first.greet() // by a client that has yet to learn of the move
+	g := brokers.groupCoordinator("g").groupClient("g", "a").enter()
+	g.commit("a", 20)
+	brokers.moveLeader(engine.Partition{Topic: metadata.OffsetsTopic}, first)
+	brokers.groupCoordinator("g")
+	g.conn = givenUp
+	if err := g.tryCommit(g.commitRequest("a", 10)); !errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		t.Errorf("the late commit got %v", err)
+	}
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"net"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -119,25 +120,81 @@ func TestLateRequestsNeitherOpenATransactionNorFenceTheProducer(t *testing.T) {
 	p.commit()
 	p.wantCommitted(0, "kept")
 
-	// A successor whose connection is older, but alive, gets its turn.
+	// A successor whose connection is older, but alive, gets its turn on a new one.
+	wantHungUp(t, givenUp)
 	late.start()
 	late.write(1, "taken over")
 	wantCode(t, p.tryEnd(4, true), kerr.ProducerFenced)
 	late.commit()
 }
 
-func TestAProducerMayKeepAPoolOfConnections(t *testing.T) {
+// wantHungUp leaves conn to dial again with its next request.
+func wantHungUp(t *testing.T, conn *wire.Client) {
+	t.Helper()
+	if _, err := conn.Request(t.Context(), kmsg.NewPtrApiVersionsRequest()); err == nil {
+		t.Fatal("the connection is still open")
+	}
+}
+
+// sendUntilClosed repeats a request at a trickle. The broker must refuse each copy, and then close the connection.
+func sendUntilClosed(t *testing.T, conn *wire.Client, req kmsg.Request, refused func(kmsg.Response) bool) {
+	t.Helper()
+	for range 6 {
+		resp, err := conn.Request(t.Context(), req)
+		if err != nil {
+			return
+		}
+		if !refused(resp) {
+			t.Fatalf("a request on a connection that was given up got %+v", resp)
+		}
+		time.Sleep(80 * time.Millisecond)
+	}
+	t.Fatal("the connection stays open, so a live client would be locked out")
+}
+
+func TestASupersededConnectionIsClosedAndNeverTrustedAgain(t *testing.T) {
 	b, p := startTxnBroker(t)
 	older, newer := b.greet(), b.greet()
-	p.on(newer).write(0, "first")
+	p.on(newer).write(0, "aborted")
+	commit := &kmsg.EndTxnRequest{Version: 4, TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: true}
+	sendUntilClosed(t, older, commit, func(resp kmsg.Response) bool {
+		return resp.(*kmsg.EndTxnResponse).ErrorCode == kerr.ConcurrentTransactions.Code
+	})
+
+	// A client that is alive dials again.
 	p.on(older)
-	eventually(t, "the older connection to be heard", func() bool { return p.tryEnd(4, true) == 0 })
-	for _, conn := range []*wire.Client{newer, older} {
-		p.awaitState("CompleteCommit")
-		wantEqual(t, "AddPartitionsToTxn", p.on(conn).tryAdd(3, txnTopic, 0), []int16{0})
-		p.commit()
-	}
-	p.wantCommitted(0, "first")
+	eventually(t, "the abort", func() bool { return p.tryEnd(4, false) == 0 })
+	p.write(0, "committed")
+	p.commit()
+	p.wantCommitted(0, "committed")
+}
+
+func TestAProducerOnASupersededConnectionIsMadeToDialAgain(t *testing.T) {
+	b, p := startTxnBroker(t)
+	older, newer := b.greet(), b.greet()
+	p.add(0, 1)
+	code := func(resp kmsg.Response) int16 { return resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode }
+	wantCode(t, code(ask[*kmsg.ProduceResponse](t, newer, 7, p.request(1, 0, "first"))), nil)
+	second := p.request(0, 0, "second")
+	second.Version = 7
+	sendUntilClosed(t, older, second, func(resp kmsg.Response) bool { return code(resp) == kerr.NotEnoughReplicas.Code })
+	wantCode(t, code(ask[*kmsg.ProduceResponse](t, older, 7, second)), nil)
+	p.commit()
+	p.wantCommitted(0, "second")
+}
+
+// A transaction's start is by the clock of the coordinator that began it. If that is behind, a connection
+// which is older than the transaction looks just like this one.
+func TestASlowClockDoesNotMakeALateEndTxnLookYoung(t *testing.T) {
+	brokers, p := startTxnCluster(t, 3)
+	state, first := engine.Partition{Topic: metadata.TransactionsTopic}, p.coordinator()
+	brokers.moveLeader(state, brokers.otherThan(first))
+	p.on(nil).write(0, "aborted")
+	time.Sleep(2 * time.Millisecond)
+	givenUp := first.greet()
+	brokers.moveLeader(state, first)
+	p.on(givenUp)
+	wantCode(t, p.untilLoaded(func() int16 { return p.tryEnd(4, true) }), kerr.ConcurrentTransactions)
 }
 
 // mark sends a marker for partition 0 as the producer's coordinator would.
@@ -184,7 +241,11 @@ func TestAnOperatorsMarkerDoesNotShutTheCoordinatorOut(t *testing.T) {
 	p.write(0, "hanging")
 	wantCode(t, p.mark(operator, false), nil)
 	p.write(0, "committed")
-	eventually(t, "the coordinator to be heard", func() bool { return p.mark(coordinator, true) == 0 })
+	for range 3 {
+		wantCode(t, p.mark(coordinator, true), kerr.NotEnoughReplicas)
+	}
+	wantHungUp(t, coordinator)
+	wantCode(t, p.mark(coordinator, true), nil)
 	p.wantCommitted(0, "committed")
 }
 

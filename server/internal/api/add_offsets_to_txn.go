@@ -13,6 +13,6 @@ func (s *Server) addOffsetsToTxn(c *call, req *kmsg.AddOffsetsToTxnRequest) *kms
 	}
 	offsets := ledger.Partitions{{Topic: metadata.OffsetsTopic, Index: s.Groups.PartitionOf(req.Group)}}
 	producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
-	err := s.Transactions.AddPartitions(c.ctx, c.origin(), req.TransactionalID, producer, offsets)
+	err := s.Transactions.AddPartitions(c.ctx, c.origin, req.TransactionalID, producer, offsets)
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: transactionCode(c, err)}
 }

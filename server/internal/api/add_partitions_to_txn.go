@@ -53,7 +53,7 @@ func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTr
 	case req.VerifyOnly:
 		outcomes = s.Transactions.Confirm(req.TransactionalID, producer, partitions)
 	default:
-		err := s.Transactions.AddPartitions(c.ctx, c.origin(), req.TransactionalID, producer, partitions)
+		err := s.Transactions.AddPartitions(c.ctx, c.origin, req.TransactionalID, producer, partitions)
 		outcomes = slices.Repeat([]error{err}, len(partitions))
 	}
 

@@ -76,7 +76,6 @@ func New(broker Broker) *Server {
 		apis:    map[kmsg.Key]*declaration{},
 		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
 		peerLog: ratelog.New(broker.Logger),
-		markers: markerOrder{order: late.Order[markerSender]{NoPools: true}},
 	}
 	for _, api := range declarations() {
 		if api.rule.kind == undeclared {
@@ -94,9 +93,7 @@ type call struct {
 	wire.Header
 	ctx      context.Context
 	conn     *network.Conn // nil in process
-	serial   uint64        // of the connection, counting from 1
-	greeted  bool          // the connection has had an answer
-	opened   time.Time     // when the connection was accepted
+	origin   late.Conn     // for the requests that must not be carried out late
 	listener string
 	peer     netip.AddrPort
 	rule     rule
@@ -108,11 +105,6 @@ type call struct {
 	stopwatch      stopwatch
 	decoded        time.Duration // by the stopwatch
 	throttledUntil time.Time     // by the controller mutation quota
-}
-
-// origin returns the connection, for the requests that must not be carried out late.
-func (c *call) origin() late.Conn {
-	return late.Conn{Serial: c.serial, Opened: c.opened, Greeted: c.greeted}
 }
 
 // Request answers a request that the broker sends to itself. It is encoded and
@@ -136,7 +128,6 @@ func (s *Server) RequestOn(ctx context.Context, conn late.Conn, req kmsg.Request
 		return nil, err
 	}
 	return api.answer(s, &call{
-		Header: header, ctx: ctx, serial: conn.Serial, opened: conn.Opened, greeted: conn.Greeted,
-		listener: s.Config().InterBrokerListener(), inProcess: true,
+		Header: header, ctx: ctx, origin: conn, listener: s.Config().InterBrokerListener(), inProcess: true,
 	}, body)
 }

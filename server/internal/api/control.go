@@ -54,7 +54,7 @@ func (s *Server) obey(c *call, order controlOrder, carryOut func() error) (error
 	if order.brokerEpoch != -1 && order.brokerEpoch < s.Epoch() {
 		return kerr.StaleBrokerEpoch.Code, nil
 	}
-	err := s.control.inOrder(c.serial, order.controllerEpoch, carryOut)
+	err := s.control.inOrder(c.origin.Serial, order.controllerEpoch, carryOut)
 	if err == nil || errors.Is(err, kerr.StaleControllerEpoch) {
 		return errcode.Of(err), nil
 	}

@@ -30,7 +30,7 @@ func (s *Server) grantProducer(c *call, req *kmsg.InitProducerIDRequest) (grante
 		return granted, err
 	default:
 		current := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
-		return s.Transactions.InitProducer(c.ctx, c.origin(), *req.TransactionalID, current, req.TransactionTimeoutMillis)
+		return s.Transactions.InitProducer(c.ctx, c.origin, *req.TransactionalID, current, req.TransactionTimeoutMillis)
 	}
 }
 

@@ -46,7 +46,7 @@ func (o *markerOrder) appendInOrder(conn late.Conn, due []dueMarker, writes []re
 }
 
 func (o *markerOrder) admitLocked(conn late.Conn, m dueMarker, p *replica.Partition) bool {
-	if !o.order.Admit(markerSender{m.ProducerID, m.CoordinatorEpoch}, conn, time.Now()) {
+	if !o.order.Admit(markerSender{m.ProducerID, m.CoordinatorEpoch}, conn) {
 		return false
 	}
 	// If it was sent before this broker took the partition over, its repeat may have gone to another leader.

@@ -18,7 +18,7 @@ const brokersChoice = -1
 
 func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	commit := group.Commit{
-		Conn: c.origin(), ClientID: c.ClientID,
+		Conn: c.origin, ClientID: c.ClientID,
 		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 	}
 	nowMs := time.Now().UnixMilli()

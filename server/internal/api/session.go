@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/spare"
 	"github.com/millrace-broker/millrace/server/internal/stats"
@@ -18,6 +19,7 @@ type session struct {
 	login    *login    // nil without SASL
 
 	spareProducer spare.Slot[producer]
+	refusals      late.Refusals
 
 	// What Admit found out about the frame that Serve gets next.
 	api      *declaration
@@ -50,6 +52,23 @@ func (s *session) Admit(size int, key, version int16) (err error) {
 }
 
 func (s *session) Serve(frame []byte) error {
+	if err := s.serveFrame(frame); err != nil || !s.refusals.MustClose() {
+		return err
+	}
+	if err := s.sendReplies(); err != nil {
+		return err
+	}
+	return network.Refuse("requests that may be late", "their sender seems to have given the connection up")
+}
+
+func (s *session) sendReplies() error {
+	if err := s.EndTurn(); err != nil {
+		return err
+	}
+	return s.conn.Writer().Flush()
+}
+
+func (s *session) serveFrame(frame []byte) error {
 	if s.login != nil && s.login.bare {
 		return s.serveBareMessage(frame)
 	}
@@ -59,17 +78,17 @@ func (s *session) Serve(frame []byte) error {
 	}
 	if header.Key != kmsg.Produce {
 		// This request may wait, so what is ready leaves first.
-		if err := s.EndTurn(); err != nil {
-			return err
-		}
-		if err := s.conn.Writer().Flush(); err != nil {
+		if err := s.sendReplies(); err != nil {
 			return err
 		}
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
-		serial: s.conn.Serial, principal: s.conn.Principal, viaToken: s.login != nil && s.login.proved.Token != "",
-		opened: s.conn.Opened(), greeted: s.call.conn != nil, // which the first request sets
+		principal: s.conn.Principal, viaToken: s.login != nil && s.login.proved.Token != "",
+		origin: late.Conn{
+			Serial: s.conn.Serial, Opened: s.conn.Opened(), Refusals: &s.refusals,
+			Greeted: s.call.conn != nil, // which the first request sets
+		},
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
 	if s.api.stream != nil {

@@ -19,7 +19,7 @@ const firstTxnOffsetCommitToAwaitLoad = 2
 
 func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.Commit{
-		Conn:  c.origin(),
+		Conn:  c.origin,
 		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 		Transaction: &group.Transaction{
 			ProducerID: req.ProducerID, Epoch: req.ProducerEpoch,

@@ -73,7 +73,7 @@ func (p *producer) verify(first int, version int16) error {
 // refuseIfLate fails the confirmed writes if their sender may have given them up, and gone on to the
 // transaction that was confirmed. A write that is not its transaction's first is told by its sequence number.
 func (p *producer) refuseIfLate(owner ledger.Producer, writes []replica.Write) {
-	if !p.call.abandoned() && p.Transactions.AdmitFirstWrite(owner, p.call.origin()) {
+	if !p.call.abandoned() && p.Transactions.AdmitFirstWrite(owner, p.call.origin) {
 		return
 	}
 	for i := range writes {

@@ -60,7 +60,7 @@ func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kms
 		}
 	}
 	s.appendMarkers(c, due, deadline)
-	s.markers.done(c.origin())
+	s.markers.done(c.origin)
 	return resp
 }
 
@@ -75,7 +75,7 @@ func (s *Server) appendMarkers(c *call, due []dueMarker, deadline time.Time) {
 			w.Err = kerr.UnknownTopicOrPartition // even if other brokers have it
 		}
 	}
-	s.markers.appendInOrder(c.origin(), due, writes)
+	s.markers.appendInOrder(c.origin, due, writes)
 	replica.Await(c.ctx, writes, deadline)
 	for i, m := range due {
 		err := writes[i].Err

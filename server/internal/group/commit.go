@@ -122,7 +122,7 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		if err := g.members.AllowCommit(now, req.Caller, req.Generation, txn != nil); err != nil {
 			return err
 		}
-		if err := c.connections.admitLocked(s.log, g, req, offsets, now); err != nil {
+		if err := c.connections.admitLocked(s.log, g, req, offsets); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(offsets, func(o Offset) bool { return g.offsets.Grows(o.Partition, o.Offset) }) {

@@ -2,7 +2,6 @@ package group
 
 import (
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -33,20 +32,25 @@ type connections struct {
 }
 
 // admitLocked refuses a commit that may be late, if it would join a transaction or move an offset back.
-func (c *connections) admitLocked(log *statelog.Log, g *group, req *Commit, offsets []Offset, now time.Time) error {
+func (c *connections) admitLocked(log *statelog.Log, g *group, req *Commit, offsets []Offset) error {
 	who := req.committer()
 	if req.Transaction == nil && !slices.ContainsFunc(offsets, g.mayMoveBack) {
 		c.order.Note(who, req.Conn)
 		return nil
 	}
-	if !c.order.Admit(who, req.Conn, now) {
+	if !c.order.Admit(who, req.Conn) {
 		return kerr.CoordinatorLoadInProgress
 	}
-	// The repeat may have gone to the broker that led in between.
-	if req.Conn.Opened.Before(log.Regained()) && !c.trust.Renew(who, req.Conn, int64(log.Epoch())) {
-		return kerr.CoordinatorLoadInProgress
+	if req.Conn.InProcess() || !req.Conn.Opened.Before(log.TookOver()) {
+		return nil
 	}
-	return nil
+	// The repeat may have gone to the broker that led before.
+	if req.Transaction == nil {
+		req.Conn.Close() // a consumer need not wait for an answer, so its next commit may be as late
+	} else if c.trust.Renew(who, req.Conn, int64(log.Epoch())) {
+		return nil
+	}
+	return kerr.CoordinatorLoadInProgress
 }
 
 func (g *group) mayMoveBack(o Offset) bool {

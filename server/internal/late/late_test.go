@@ -1,45 +1,26 @@
 package late
 
-import (
-	"testing"
-	"time"
-)
-
-// step is a request on a connection, some milliseconds after the start.
-type step struct {
-	serial   uint64
-	atMs     int64
-	admitted bool
-}
+import "testing"
 
 func TestOrder(t *testing.T) {
-	insisting := []step{{2, 0, true}, {1, 0, false}, {1, 100, false}, {1, 200, false}, {1, 300, true}}
-	for name, c := range map[string]struct {
-		noPools bool
-		steps   []step
-	}{
-		"a younger connection takes over": {steps: []step{{1, 0, true}, {2, 0, true}, {1, 0, false}, {2, 0, true}}},
-		"in process":                      {steps: []step{{2, 0, true}, {0, 0, true}, {1, 0, false}}},
-		"a burst proves nothing": {
-			steps: []step{{2, 0, true}, {1, 0, false}, {1, 1, false}, {1, 2, false}, {1, 3, false}, {1, 4, false}},
-		},
-		"nor do stragglers": {steps: []step{{2, 0, true}, {1, 0, false}, {1, 9000, false}}},
-		"nor several connections": {
-			steps: []step{{5, 0, true}, {1, 0, false}, {2, 100, false}, {3, 200, false}, {4, 300, false}},
-		},
-		"nor insisting while the current one asks": {steps: append(insisting[:4:4], step{2, 250, true}, step{1, 300, false})},
-		"a pool proves itself once":                {steps: append(insisting[:5:5], step{2, 300, true}, step{1, 300, true})},
-		"unless there are none": {
-			noPools: true, steps: append(insisting[:5:5], step{2, 300, true}, step{1, 300, false}),
-		},
-	} {
-		order := Order[string]{NoPools: c.noPools}
-		order.Admit("another sender", Conn{Serial: 9}, time.Time{})
-		for i, s := range c.steps {
-			if got := order.Admit("sender", Conn{Serial: s.serial}, time.UnixMilli(s.atMs)); got != s.admitted {
-				t.Errorf("%s: step %d, %+v: admitted is %t", name, i, s, got)
-			}
+	var order Order[string]
+	older, younger := Conn{Serial: 1, Refusals: &Refusals{}}, Conn{Serial: 2, Refusals: &Refusals{}}
+	order.Admit("another sender", Conn{Serial: 9})
+	for _, conn := range []Conn{older, younger, {}, younger} {
+		if !order.Admit("sender", conn) {
+			t.Fatalf("connection %d was refused", conn.Serial)
 		}
+	}
+	for refusals := 1; refusals <= 2*maxRefusals; refusals++ {
+		if order.Admit("sender", older) {
+			t.Fatalf("a superseded connection was heard at its request %d", refusals)
+		}
+		if got := older.Refusals.MustClose(); got != (refusals >= maxRefusals) {
+			t.Errorf("after %d refusals, MustClose is %t", refusals, got)
+		}
+	}
+	if younger.Refusals.MustClose() {
+		t.Error("the youngest connection is to be closed")
 	}
 }
 

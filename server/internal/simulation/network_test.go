@@ -50,6 +50,7 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 	conn := l.conn
 	if l.conn = nil; conn == nil {
 		conn = &connection{}
+		conn.Refusals = &late.Refusals{}
 		conn.Greeted = l.from.id == clientID // a client begins with ApiVersions
 	}
 	x := &exchange{
@@ -66,7 +67,9 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 		if resp == nil {
 			return nil, errBroken
 		}
-		l.conn, conn.Greeted = conn, true
+		if !conn.Refusals.MustClose() {
+			l.conn, conn.Greeted = conn, true
+		}
 		return resp, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -72,7 +72,7 @@ type Entry struct {
 type Log struct {
 	partition *replica.Partition
 	epoch     int32
-	regained  time.Time
+	tookOver  time.Time
 	settings  Settings
 	loadSlots chan struct{} // shared by the topic's partitions
 	wake      replica.Bell
@@ -92,8 +92,8 @@ func (l *Log) Index() int32 { return l.partition.ID().Index }
 // Epoch returns the leader epoch, which is also the coordinator's epoch.
 func (l *Log) Epoch() int32 { return l.epoch }
 
-// Regained returns when this broker last got the partition back after another may have led it, or zero if it never has.
-func (l *Log) Regained() time.Time { return l.regained }
+// TookOver is [replica.Partition.TookOver] at the start of the epoch.
+func (l *Log) TookOver() time.Time { return l.tookOver }
 
 // MaxEntryBytes returns how much the sizes of one entry's records may add up to; 0 once the epoch has ended.
 func (l *Log) MaxEntryBytes() int {

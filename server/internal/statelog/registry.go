@@ -173,14 +173,11 @@ func (r *Registry[S]) Elected(p *replica.Partition, epoch int32) {
 	previous.endLocked()
 	ctx, stop := context.WithCancel(context.Background())
 	t := &term[S]{
-		log:  &Log{partition: p, epoch: epoch, settings: r.opts.Settings, loadSlots: r.loadSlots, wake: replica.NewBell()},
+		log: &Log{
+			partition: p, epoch: epoch, tookOver: p.TookOver(),
+			settings: r.opts.Settings, loadSlots: r.loadSlots, wake: replica.NewBell(),
+		},
 		stop: stop, finished: make(chan struct{}), err: kerr.CoordinatorLoadInProgress,
-	}
-	if previous != nil {
-		t.log.regained = previous.log.regained
-		if epoch > previous.log.epoch+1 {
-			t.log.regained = time.Now()
-		}
 	}
 	r.terms[p.ID().Index] = t
 	r.running.Go(func() {

@@ -26,13 +26,18 @@ type connections struct {
 // guard is the ledger as one request sees it, under the shard's lock.
 type guard struct {
 	*connections
-	ledger *ledger.Ledger
-	id     string
-	conn   late.Conn
-	nowMs  int64
+	ledger   *ledger.Ledger
+	tookOver time.Time
+	id       string
+	conn     late.Conn
+	nowMs    int64
 }
 
-func (g guard) admit() bool { return g.order.Admit(g.id, g.conn, time.UnixMilli(g.nowMs)) }
+func (s *shard) guard(id string, conn late.Conn, nowMs int64) guard {
+	return guard{&s.c.connections, s.ledger, s.log.TookOver(), id, conn, nowMs}
+}
+
+func (g guard) admit() bool { return g.order.Admit(g.id, g.conn) }
 
 // init refuses a late InitProducerId, which would fence the producer that its repeat has started.
 func (g guard) init(claim ledger.Claim) (ledger.Producer, *ledger.Change, error) {
@@ -84,6 +89,7 @@ func (g guard) end(producer ledger.Producer, commit bool) (*ledger.Change, error
 // belongsTo reports whether the request is surely not of an earlier transaction. Its repeat always is trusted.
 func (g guard) belongsTo(t *ledger.Txn) bool {
 	trusted := g.trust.Renew(g.id, g.conn, t.StartTimeMs)
-	younger := g.conn.Greeted && g.conn.Opened.UnixMilli() > t.StartTimeMs
+	// The start time may be by another coordinator's clock, so it is not enough by itself.
+	younger := g.conn.Greeted && g.conn.Opened.UnixMilli() > t.StartTimeMs && g.conn.Opened.After(g.tookOver)
 	return trusted || younger
 }

@@ -32,8 +32,8 @@ func (c *Coordinator) InitProducer(
 		return ledger.NoProducer, kerr.InvalidTransactionTimeout
 	}
 	claim := ledger.Claim{Current: current, TimeoutMs: timeoutMs, FreshID: -1}
-	decide := func(l *ledger.Ledger, nowMs int64) (change *ledger.Change, err error) {
-		granted, change, err = guard{&c.connections, l, id, conn, nowMs}.init(claim)
+	decide := func(s *shard, nowMs int64) (change *ledger.Change, err error) {
+		granted, change, err = s.guard(id, conn, nowMs).init(claim)
 		return change, err
 	}
 	if err = c.apply(ctx, id, markerPatience, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
@@ -54,8 +54,8 @@ func (c *Coordinator) InitProducer(
 func (c *Coordinator) AddPartitions(
 	ctx context.Context, conn late.Conn, id string, producer ledger.Producer, partitions ledger.Partitions,
 ) error {
-	return c.apply(ctx, id, markerPatience, func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error) {
-		return guard{&c.connections, l, id, conn, nowMs}.add(producer, partitions)
+	return c.apply(ctx, id, markerPatience, func(s *shard, nowMs int64) (*ledger.Change, error) {
+		return s.guard(id, conn, nowMs).add(producer, partitions)
 	})
 }
 
@@ -63,13 +63,13 @@ func (c *Coordinator) AddPartitions(
 func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, commit bool) error {
 	// A repeated request that waited could wake up in the producer's next transaction, and end that.
 	const noPatience = 0
-	return c.apply(ctx, id, noPatience, func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error) {
-		return guard{&c.connections, l, id, conn, nowMs}.end(producer, commit)
+	return c.apply(ctx, id, noPatience, func(s *shard, nowMs int64) (*ledger.Change, error) {
+		return s.guard(id, conn, nowMs).end(producer, commit)
 	})
 }
 
-// decision asks a ledger, under its shard's lock.
-type decision func(l *ledger.Ledger, nowMs int64) (*ledger.Change, error)
+// decision asks a shard's ledger, under its lock.
+type decision func(s *shard, nowMs int64) (*ledger.Change, error)
 
 // apply returns a decision's verdict once its change is stored. While that is
 // CONCURRENT_TRANSACTIONS and patience lasts, it decides again after each change to the id.

@@ -88,7 +88,7 @@ func (s *shard) unload() {
 func (s *shard) decide(id string, decide decision) (stored, changed <-chan error, verdict error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change, verdict := decide(s.ledger, time.Now().UnixMilli())
+	change, verdict := decide(s, time.Now().UnixMilli())
 	if change != nil {
 		return s.storeLocked(*change), nil, verdict
 	}

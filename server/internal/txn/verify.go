@@ -65,7 +65,7 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 // AdmitFirstWrite reports whether a producer's first write of a transaction to a partition may come on conn.
 // One that was held up on an old connection would pass Verify, and join the next transaction.
 func (c *Coordinator) AdmitFirstWrite(producer ledger.Producer, conn late.Conn) bool {
-	return c.writers.Admit(producer, conn, time.Now())
+	return c.writers.Admit(producer, conn)
 }
 
 func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, errands []*errand) error {
