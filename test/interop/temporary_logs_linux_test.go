@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,11 +13,16 @@ import (
 
 func TestTheTemporaryDirectoryIsNoDefaultForNewLogs(t *testing.T) {
 	enter := harness.PrivateTmp(t)
-	run := func(command ...string) harness.Result {
-		return harness.NewCommand(t, slices.Concat(enter, command)...).Try()
+	binary, err := os.Open(harness.MillraceBinary(t)) // passed open, as it may lie in the /tmp that is hidden
+	harness.Check(t, err)
+	defer func() { harness.Check(t, binary.Close()) }()
+	run := func(words ...string) harness.Result {
+		command := harness.NewCommand(t, slices.Concat(enter, words)...)
+		command.ExtraFiles = []*os.File{binary}
+		return command.Try()
 	}
 	millrace := func(args ...string) (output string, status int) {
-		result := run(slices.Concat([]string{harness.MillraceBinary(t)}, args, []string{
+		result := run(slices.Concat([]string{"/proc/self/fd/3"}, args, []string{
 			"--override", "zookeeper.connect=" + harness.FreeAddr(t), "--override", "broker.id=1",
 			"--override", "listeners=PLAINTEXT://127.0.0.1:0", "--override", "millrace.http.listener=",
 		})...)
