@@ -125,7 +125,7 @@ func (g group) topics() []string {
 	return slices.Compact(names)
 }
 
-// listTopics describes the topics that the groups read.
+// listTopics describes the topics that the groups read. Those that the caller may not describe have no entry.
 func listTopics(ctx context.Context, c *client.Client, groups ...group) (kadm.TopicDetails, error) {
 	var names []string
 	for _, g := range groups {
@@ -136,6 +136,9 @@ func listTopics(ctx context.Context, c *client.Client, groups ...group) (kadm.To
 	}
 	slices.Sort(names)
 	topics, err := c.Admin.ListTopics(ctx, slices.Compact(names)...)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) { // kadm then tells of none, but a full listing skips what is hidden
+		topics, err = c.Admin.ListTopicsWithInternal(ctx)
+	}
 	return topics, client.Refusal(err, "")
 }
 
@@ -166,6 +169,14 @@ func (g *group) addUncommitted(topics kadm.TopicDetails) {
 	g.Partitions = inOrder(found)
 }
 
+// allListed reports whether topics has an entry for each that the group reads.
+func (g group) allListed(topics kadm.TopicDetails) bool {
+	return !slices.ContainsFunc(slices.Concat(g.topics(), g.wholeTopics), func(name string) bool {
+		_, listed := topics[name]
+		return !listed
+	})
+}
+
 func inOrder(found map[offsets.Partition]partition) []partition {
 	partitions := make([]partition, 0, len(found))
 	for _, key := range offsets.Sorted(found) {
@@ -187,7 +198,7 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 	}
 	ranges, err := offsets.Query{Partitions: existing(topics, groups...)}.Ranges(ctx, c)
 	for i := range groups {
-		total, counted, complete := int64(0), false, true
+		total, counted, complete := int64(0), false, groups[i].allListed(topics)
 		for j := range groups[i].Partitions {
 			p := &groups[i].Partitions[j]
 			r, known := ranges[p.Partition]

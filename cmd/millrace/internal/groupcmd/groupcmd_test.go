@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/aclcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 )
@@ -21,7 +22,7 @@ import (
 // and "stuck-member TOPIC GROUP" joins but never commits.
 func TestGolden(t *testing.T) {
 	clitest.Suite{
-		Commands: []func() *cobra.Command{New, recordcmd.Produce, recordcmd.Consume},
+		Commands: []func() *cobra.Command{New, aclcmd.New, recordcmd.Produce, recordcmd.Consume},
 		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
 			"member": startMember, "stuck-member": startStuckMember,
 		},
