@@ -22,13 +22,14 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/configcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 func suite() clitest.Suite {
 	return clitest.Suite{
-		Commands:   []func() *cobra.Command{Produce, Consume, topiccmd.New},
+		Commands:   []func() *cobra.Command{Produce, Consume, topiccmd.New, configcmd.New},
 		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"transactions": transactions},
 		Scrub:      map[string]string{`"timestampMs":(1[89]|17[5-9]|[2-9])\d+`: `"timestampMs":NOW`},
 	}
@@ -229,5 +230,31 @@ func TestTerminalGetsEscapes(t *testing.T) {
 	r := &kgo.Record{Key: []byte("\x1b[2J"), Value: []byte("é\t\n\xff\u202e"), Headers: []kgo.RecordHeader{{Key: "\a", Value: []byte("\r")}}}
 	if err := errors.Join(p.print(r), p.flush()); err != nil || shown.String() != "\\u0007=\\u000d\t\\u001b[2J\té\t\\u000a\\xff\\u202e" {
 		t.Errorf("got %q, %v", &shown, err)
+	}
+}
+
+func TestFollowingEndsWithItsLogin(t *testing.T) {
+	s := suite().Start(t)
+	const module = "sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required "
+	const users = "listener.name.sasl_plaintext.plain." + module
+	s.StartBroker("BROKER", "listeners=SASL_PLAINTEXT://127.0.0.1:0", "inter.broker.listener.name=SASL_PLAINTEXT",
+		"sasl.enabled.mechanisms=PLAIN", "sasl.mechanism.inter.broker.protocol=PLAIN", "password.encoder.secret=encoder",
+		users+"user_ann=old;")
+	t.Chdir(t.TempDir())
+	login := "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n" + module + "username=ann password=old;"
+	s.Check(os.WriteFile("ann.properties", []byte(login), 0o600))
+	const asAnn = " --command-config ann.properties"
+	must(s, "produce news"+asAnn, "first")
+
+	printed, stdout := io.Pipe()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	wait := background(ctx, s, "consume news"+asAnn, nil, stdout)
+	bufio.NewScanner(printed).Scan()
+	key, value, _ := strings.Cut(users+"user_ann=new;", "=")
+	s.Check(os.WriteFile("users", []byte(value), 0o600))
+	must(s, "config set --broker 1001 --from-file "+key+"=users"+asAnn, "")
+	if status, stderr := wait(); status == cli.StatusOK || !strings.Contains(stderr, "no longer accepts the login") {
+		t.Errorf("got status %d and %q", status, stderr)
 	}
 }

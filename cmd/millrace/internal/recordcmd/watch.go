@@ -15,7 +15,8 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 )
 
-// watch looks into what kgo keeps quiet about: brokers that are gone, a topic that has changed, and offsets without records.
+// watch looks into what kgo keeps quiet about: brokers that are gone, a login that is revoked, a topic that has
+// changed, and offsets without records.
 type watch struct {
 	*consumer
 	reader               *client.Client
@@ -23,6 +24,8 @@ type watch struct {
 	trouble              string // as last shown
 	missing              bool   // whether the last look found no topic
 }
+
+var errLoginRevoked = errors.New("the cluster no longer accepts the login; check the username and password in sasl.jaas.config")
 
 // lookEvery is how often a reader that follows a topic checks on it.
 const lookEvery = 2 * time.Second
@@ -48,6 +51,8 @@ func (w *watch) after(ctx context.Context, records int) error {
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition) && w.missing:
 		return err
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return errLoginRevoked
 	case err != nil: // a broker that has just started knows no topics yet, and the others are retried by kgo
 	case w.exit:
 		w.skipEmptyEnds(ctx, topic)
