@@ -86,7 +86,8 @@ func (l *Listener) loadTLS(cfg *config.Broker) (err error) {
 	}
 	l.client = &ClientTLS{l.TLS, source.checkHost}
 	clientAuth := config.SSLClientAuth.For(cfg, l.name)
-	if l.UsesSASL() { // KIP-684: beside SASL, only the listener's own setting counts
+	// Where peers log in with a password, only the listener's own setting counts (KIP-684).
+	if l.UsesSASL() || l.name == config.HTTPSListener && config.HTTPSSLEnable.Of(cfg) {
 		clientAuth, _ = config.SSLClientAuth.Prefixed(cfg, l.name)
 	}
 	switch clientAuth {

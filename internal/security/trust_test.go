@@ -105,3 +105,13 @@ func TestClientAuthenticationNeedsATrustStore(t *testing.T) {
 		wantError(t, err, "set ssl.truststore.location")
 	}
 }
+
+func TestTheHTTPListenerIgnoresTheBrokersClientAuthentication(t *testing.T) {
+	authority := securitytest.NewAuthority(t)
+	_, err := NewListeners(settings(t,
+		"listeners=SSL://127.0.0.1:0", "security.inter.broker.protocol=SSL", "millrace.http.ssl.enable=true",
+		"ssl.keystore.location="+authority.Issue("broker").KeyStore(securitytest.PEM), "ssl.client.auth=required",
+		"listener.name.ssl.ssl.truststore.location="+authority.TrustStore(securitytest.PEM),
+	))
+	must(t, err)
+}
