@@ -142,3 +142,15 @@ func TestTheTokensOfADeletedUserAreDeleted(t *testing.T) {
 	})
 	b.dial(t).as(tokenLogin(kept)).wantServed()
 }
+
+func TestATokenIsRefusedOnceARestartHasRemovedItsUser(t *testing.T) {
+	t.Parallel()
+	b := startLoginBroker(t, tokensOn)
+	anns, bobs := createToken(t, b.dial(t).as(plainLogin("ann")), -1), createToken(t, b.dial(t).as(plainLogin("bob")), -1)
+	renew := &kmsg.RenewDelegationTokenRequest{HMAC: bobs.HMAC, RenewTimeMillis: -1} // which rewrites the node
+	wantCode(t, ask[*kmsg.RenewDelegationTokenResponse](t, b.dial(t).as(plainLogin("bob")), 2, renew).ErrorCode, nil)
+
+	b.restartWith(plainUsers + `user_ann="ann-secret";`)
+	b.dial(t).wantRefused(tokenLogin(bobs), kerr.SaslAuthenticationFailed)
+	b.dial(t).as(tokenLogin(anns)).wantServed()
+}

@@ -20,6 +20,9 @@ type Token struct {
 	Owner, Requester           string
 	Renewers                   []string
 	IssuedMs, ExpiresMs, MaxMs int64
+	// PasswordUsers are those of the owner and the requester who had a password when the token was issued.
+	// Kafka ignores them, and drops them when it renews the token.
+	PasswordUsers []string
 }
 
 type tokenJSON struct {
@@ -31,6 +34,8 @@ type tokenJSON struct {
 	IssuedMs  int64    `json:"issueTimestamp"`
 	ExpiresMs int64    `json:"expiryTimestamp"`
 	MaxMs     int64    `json:"maxTimestamp"`
+
+	PasswordUsers []string `json:"millrace_password_users,omitempty"`
 }
 
 const tokenVersion = 3
@@ -38,11 +43,20 @@ const tokenVersion = 3
 func tokenPath(id string) string { return tokensPath + "/" + id }
 
 func (t Token) encode() []byte {
-	renewers := make([]string, len(t.Renewers))
-	for i, renewer := range t.Renewers {
-		renewers[i] = EscapeName(renewer)
+	return encodeJSON(tokenJSON{
+		Version: tokenVersion, ID: t.ID, Owner: EscapeName(t.Owner), Requester: EscapeName(t.Requester),
+		Renewers: mapNames(t.Renewers, EscapeName), PasswordUsers: mapNames(t.PasswordUsers, EscapeName),
+		IssuedMs: t.IssuedMs, ExpiresMs: t.ExpiresMs, MaxMs: t.MaxMs,
+	})
+}
+
+// mapNames never returns nil, as Kafka needs an array.
+func mapNames(names []string, convert func(string) string) []string {
+	converted := make([]string, len(names))
+	for i, name := range names {
+		converted[i] = convert(name)
 	}
-	return encodeJSON(tokenJSON{tokenVersion, t.ID, EscapeName(t.Owner), EscapeName(t.Requester), renewers, t.IssuedMs, t.ExpiresMs, t.MaxMs})
+	return converted
 }
 
 func decodeToken(data []byte) (Token, error) {
@@ -53,9 +67,10 @@ func decodeToken(data []byte) (Token, error) {
 	if c.Version < tokenVersion {
 		c.Requester = c.Owner
 	}
-	t := Token{c.ID, UnescapeName(c.Owner), UnescapeName(c.Requester), c.Renewers, c.IssuedMs, c.ExpiresMs, c.MaxMs}
-	for i, renewer := range t.Renewers {
-		t.Renewers[i] = UnescapeName(renewer)
+	t := Token{
+		ID: c.ID, Owner: UnescapeName(c.Owner), Requester: UnescapeName(c.Requester),
+		Renewers: mapNames(c.Renewers, UnescapeName), PasswordUsers: mapNames(c.PasswordUsers, UnescapeName),
+		IssuedMs: c.IssuedMs, ExpiresMs: c.ExpiresMs, MaxMs: c.MaxMs,
 	}
 	if c.Version < 1 || c.Version > tokenVersion || t.ID == "" || !strings.Contains(t.Owner, ":") {
 		return Token{}, malformed("not a token of version 1 to %d with an id and an owner", tokenVersion)

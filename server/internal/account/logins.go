@@ -40,6 +40,7 @@ func NewLogins(listeners *security.Listeners, accounts Accounts) *Logins {
 	l := &Logins{listeners: listeners, accounts: accounts, open: map[*network.Conn]Login{}}
 	accounts.Users.changed = l.UsersChanged
 	accounts.Tokens.changed = l.tokensChanged
+	accounts.Tokens.isUser = l.isUser
 	return l
 }
 
@@ -63,13 +64,13 @@ func (l *Logins) Remove(conn *network.Conn) {
 
 // UsersChanged closes the connections of users who are gone or have a new password, and deletes the tokens of the former.
 func (l *Logins) UsersChanged(ctx context.Context) {
-	l.accounts.findOrphans(l.isUser)
+	l.accounts.findOrphans()
 	l.closeRevoked(func(Login) bool { return true })
 	l.accounts.DeleteOrphans(ctx)
 }
 
 func (l *Logins) tokensChanged() {
-	l.accounts.findOrphans(l.isUser)
+	l.accounts.findOrphans()
 	l.CloseEndedTokens()
 }
 

@@ -12,14 +12,14 @@ import (
 
 // findOrphans marks the tokens whose owner or requester, both of whom know the HMAC, has been deleted since the last
 // call. It goes by the change, because a principal that is known only by its certificate never counts as a user.
-func (t *Tokens) findOrphans(isUser func(principal string) bool) {
+func (t *Tokens) findOrphans() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	users, orphans := map[string]bool{}, map[string]bool{}
 	for id, token := range t.byID {
 		for _, principal := range []string{token.Owner, token.Requester} {
 			if _, asked := users[principal]; !asked {
-				users[principal] = isUser(principal)
+				users[principal] = t.isUser(principal)
 			}
 			if t.orphans[id] || t.wasUser[principal] && !users[principal] {
 				orphans[id] = true
@@ -27,6 +27,12 @@ func (t *Tokens) findOrphans(isUser func(principal string) bool) {
 		}
 	}
 	t.wasUser, t.orphans = users, orphans
+}
+
+// lacksUser reports whether a token was issued to a user who is unknown here, as after a restart that removed the user.
+// Such a token is refused but not deleted, because this broker may merely have yet to learn of a new user.
+func (t *Tokens) lacksUser(token *Token) bool {
+	return slices.ContainsFunc(token.PasswordUsers, func(principal string) bool { return !t.isUser(principal) })
 }
 
 // DeleteOrphans deletes the tokens of deleted users from the store. This broker refuses them already.

@@ -43,6 +43,8 @@ type Tokens struct {
 	settings *config.Broker
 	log      *slog.Logger
 	changed  func() // called without mu
+	// isUser reports whether a principal has a password.
+	isUser func(principal string) bool
 
 	refreshing sync.Mutex // keeps an older read from replacing a newer one; taken before mu
 
@@ -57,7 +59,7 @@ type Tokens struct {
 // NewTokens returns a set that is empty until it is reloaded.
 func NewTokens(s store.Store, settings *config.Broker, log *slog.Logger) *Tokens {
 	return &Tokens{
-		store: s, settings: settings, log: log, changed: func() {},
+		store: s, settings: settings, log: log, changed: func() {}, isUser: func(string) bool { return false },
 		byID: map[string]*Token{}, idByDigest: map[[sha256.Size]byte]string{},
 	}
 }
@@ -138,7 +140,7 @@ func (t *Tokens) Token(mechanism security.SCRAM, id string) (security.Credential
 	t.mu.RLock()
 	token, orphaned := t.byID[id], t.orphans[id]
 	t.mu.RUnlock()
-	if token == nil || orphaned || expired(&token.Token, time.Now().UnixMilli()) {
+	if token == nil || orphaned || t.lacksUser(token) || expired(&token.Token, time.Now().UnixMilli()) {
 		return security.Credential{}, security.Identity{}, false
 	}
 	credential, err := token.credentials[mechanism]()
@@ -178,6 +180,11 @@ func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers [
 	stored := znode.Token{
 		ID: naming.FormatID(naming.NewID()), Owner: owner, Requester: requester, Renewers: renewers,
 		IssuedMs: now, ExpiresMs: now + min(lifetimeMs, t.defaultPeriodMs()), MaxMs: now + lifetimeMs,
+	}
+	for _, principal := range slices.Compact([]string{owner, requester}) {
+		if t.isUser(principal) {
+			stored.PasswordUsers = append(stored.PasswordUsers, principal)
+		}
 	}
 	if err := znode.CreateToken(ctx, t.store, stored); err != nil {
 		return nil, err
