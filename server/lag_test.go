@@ -1,6 +1,8 @@
 package server
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,4 +52,18 @@ func TestLagCountsPartitionsWithoutACommit(t *testing.T) {
 	b.awaitAtLeast(`millrace_group_lag_seconds{group="stuck"}`, time.Hour.Seconds())
 	b.awaitConsole("/data/group?id=stuck", `"unmeasured":0,"lag":2,`, `"committed":null,"highWatermark":3,"lag":2,`)
 	b.awaitConsole("/data/partition?topic=a&index=1", `{"id":"stuck","escapedId":"stuck","committed":null,"lag":2}`)
+}
+
+// A subscription costs its group a few bytes, and stands for every partition of the topic.
+func TestAPageOfGroupsMeasuresABoundedNumberOfPartitions(t *testing.T) {
+	const groups, partitions = 50, 2100 // just past lag.MaxPositions
+	b := startGroupBroker(t, withHTTP)
+	b.createTopic("wide", partitions)
+	for i := range groups {
+		b.groupClient(fmt.Sprintf("g%02d", i), "wide").enter()
+	}
+	_, page := httpGet(t, b.HTTPAddr(), "/data/groups")
+	wantEqual(t, "groups measured", strings.Count(page, `"partitions":2100`), 48)
+	wantEqual(t, "groups omitted", strings.Count(page, `"omitted":true`), 2)
+	b.awaitConsole("/data/group?id=g49", `"partitions":2100`)
 }

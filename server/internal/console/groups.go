@@ -30,6 +30,8 @@ type groupRow struct {
 	totalLag
 	State   membership.State `json:"state"`
 	Members int              `json:"members"`
+	// Omitted reports that the groups before it on the page have too many partitions for it to be looked at.
+	Omitted bool `json:"omitted,omitempty"`
 }
 
 type groupsPage struct {
@@ -73,8 +75,14 @@ func (v view) groups(r *http.Request) (groupsPage, error) {
 	for i, row := range shown.Rows {
 		ids[i] = row.ID
 	}
-	for i, g := range v.lagsOf(ids...) {
-		shown.Rows[i].Members, shown.Rows[i].totalLag = g.Members, totalOf(g)
+	measured := v.lagsOf(ids...)
+	for i := range shown.Rows {
+		row := &shown.Rows[i]
+		if i < len(measured) {
+			row.Members, row.totalLag = measured[i].Members, totalOf(measured[i])
+		} else {
+			row.Omitted = true
+		}
 	}
 	return groupsPage{Groups: shown, Loading: loading, GroupsElsewhere: v.groupsElsewhere()}, nil
 }

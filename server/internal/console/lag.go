@@ -31,11 +31,18 @@ func (t totalLag) seconds() float64 {
 	return *t.LagSeconds
 }
 
-// lagsOf measures just these groups, and returns them in the same order.
+// lagsOf measures just these groups, and returns them in the same order. It leaves out those that follow
+// [lag.MaxPositions], because a subscription of a few bytes can stand for thousands of partitions.
 func (v view) lagsOf(ids ...string) []lag.Group {
-	positions := make([]group.Position, len(ids))
-	for i, id := range ids {
-		positions[i], _ = v.Groups.Position(id) // a group that has just moved has nothing here
+	var positions []group.Position
+	room := lag.MaxPositions
+	for _, id := range ids {
+		if room <= 0 {
+			break
+		}
+		position, _ := v.Groups.Position(id) // a group that has just moved has nothing here
+		positions = append(positions, position)
+		room -= len(position.Offsets)
 	}
 	return v.withoutHiddenTopics(v.Lag.Measure(positions))
 }

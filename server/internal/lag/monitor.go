@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// maxPositions bounds the groups and their partitions, together, that are measured.
-	maxPositions = 100_000
+	// MaxPositions bounds the groups and their partitions, together, that are measured.
+	MaxPositions = 100_000
 	// patience is how long a reader waits for the leaders.
 	patience = 75 * time.Millisecond
 	// No question is repeated within minRest, and a leader is left alone for restFactor times as long as it took to answer.
@@ -84,15 +84,15 @@ func (m *Monitor) Close() {
 	m.running.Wait()
 }
 
-// Read returns the groups in order of id, those with members first, and the number of those left out for maxPositions.
+// Read returns the groups in order of id, those with members first, and the number of those left out for MaxPositions.
 func (m *Monitor) Read() (groups []Group, left int) {
-	positions, left := m.opts.Positions(maxPositions)
+	positions, left := m.opts.Positions(MaxPositions)
 	return m.Measure(positions), left
 }
 
-// Measure returns the lag of just these groups, in their order. That of those past maxPositions is Unknown.
+// Measure returns the lag of just these groups, in their order. That of those past MaxPositions is Unknown.
 func (m *Monitor) Measure(positions []group.Position) []Group {
-	groups, questions, room := make([]Group, len(positions)), map[int32][]question{}, maxPositions
+	groups, questions, room := make([]Group, len(positions)), map[int32][]question{}, MaxPositions
 	for i, position := range positions {
 		g := Group{ID: position.ID, State: position.State, Members: position.Members}
 		for _, offset := range position.Offsets {
@@ -168,7 +168,7 @@ func (m *Monitor) update(id int32, l *leader, questions []question) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	l.busy, l.at, l.next = false, now, now.Add(rest)
-	if now.Sub(l.swept) >= maxAge || len(l.measured) > 2*maxPositions { // groups come and go
+	if now.Sub(l.swept) >= maxAge || len(l.measured) > 2*MaxPositions { // groups come and go
 		l.sweep(now)
 	}
 	for _, q := range questions {
@@ -184,7 +184,7 @@ func (m *Monitor) update(id int32, l *leader, questions []question) {
 func (l *leader) sweep(now time.Time) {
 	l.swept = now
 	maps.DeleteFunc(l.measured, func(_ reader, m measurement) bool { return now.Sub(m.at) >= maxAge })
-	if len(l.measured) > 2*maxPositions {
+	if len(l.measured) > 2*MaxPositions {
 		clear(l.measured)
 	}
 }

@@ -154,7 +154,7 @@ func TestMeasuringOneGroupLeavesTheOthersAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		leader, ten := &fakeLeader{}, figures{10, 10 * time.Second}
 		m := monitorOf(t, []*fakeLeader{leader}, 70, 80, 90)
-		all, _ := m.opts.Positions(maxPositions)
+		all, _ := m.opts.Positions(MaxPositions)
 		wantLookups := func(want int32) {
 			t.Helper()
 			if got := leader.lookups.Swap(0); got != want {
@@ -179,7 +179,7 @@ func TestMeasuringOneGroupLeavesTheOthersAlone(t *testing.T) {
 func TestGroupsThatHaveGoneAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := monitorOf(t, []*fakeLeader{{}}, 70, 80, 90)
-		all, _ := m.opts.Positions(maxPositions)
+		all, _ := m.opts.Positions(MaxPositions)
 		m.Read()
 		for range 2 {
 			time.Sleep(maxAge / 2)

@@ -12,8 +12,8 @@ const state = (group) => badge(group.state, tones[group.state]);
 const groupColumns = [
   { title: 'Group', sort: 'name', cell: groupName },
   { title: 'State', cell: state },
-  { title: 'Members', numeric: true, cell: (g) => count(g.members) },
-  { title: 'Partitions', numeric: true, cell: (g) => count(g.partitions) },
+  { title: 'Members', numeric: true, cell: (g) => count(g.omitted ? null : g.members) },
+  { title: 'Partitions', numeric: true, cell: (g) => count(g.omitted ? null : g.partitions) },
   { title: 'Lag', sort: 'lag', numeric: true, cell: totalLag },
   { title: 'Behind by', sort: 'time', numeric: true, cell: (g) => duration(g.lagSeconds) },
 ];
