@@ -120,3 +120,41 @@ func TestNoBrokerLeadsBelowTheEpochOfItsLog(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplicaThatFellBehindSinceAnExportDoesNotLead(t *testing.T) {
+	c := startCluster(t, 2)
+	c.place(1, 2)
+	c[0].writePlaced("exported")
+	statePath := znode.StatePath(znode.Partition(placed))
+	session := c[0].tree.Connect()
+	defer func() { must(t, session.Close()) }()
+	exported, _, err := session.Get(t.Context(), statePath)
+	must(t, err)
+	c[0].stop()
+	c.awaitPlaced(2, 2)
+	c[1].writePlaced("acknowledged since")
+	c[1].stop()
+
+	_, err = session.Multi(t.Context(), store.Set(statePath, exported, store.AnyVersion))
+	must(t, err)
+	topic, err := znode.ReadTopic(t.Context(), session, placed.Topic)
+	must(t, err)
+	_, err = znode.AskForLogEnds(t.Context(), session, []znode.Topic{topic})
+	must(t, err)
+
+	started := make(chan error, 1)
+	go func() { started <- c[0].tryStart() }()
+	eventually(t, "the replica that is behind to report its log, or to start", func() bool {
+		_, awaited, err := znode.ReadLogEnds(t.Context(), session)
+		return err == nil && len(awaited) == 1 || len(started) == 1
+	})
+	c[1].start()
+	must(t, <-started)
+	for _, b := range c {
+		b.awaitServed(0, "exported", "acknowledged since")
+	}
+
+	// Only the first start waits for the others.
+	c[0].stop()
+	c[1].restartWith()
+}

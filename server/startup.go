@@ -97,6 +97,9 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 
 // catchUpWithLogs mends a store that is older than the logs, before anyone acts on it.
 func (b *Broker) catchUpWithLogs(ctx context.Context) error {
+	if err := replica.CompareImported(ctx, b.store, b.engine.Logs(), b.id, b.log); err != nil {
+		return err
+	}
 	if err := replica.RaiseEpochs(ctx, b.store, b.engine.Logs(), b.log); err != nil {
 		return err
 	}

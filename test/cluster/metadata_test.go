@@ -122,3 +122,34 @@ func TestMetadataMovesBetweenStoresAndIsRebuilt(t *testing.T) {
 	lone.Start()
 	j.note(lone, "alone again")
 }
+
+func TestAClusterStartedOnAnOldExportKeepsWhatItAcknowledged(t *testing.T) {
+	t.Parallel()
+	zk, j := harness.StartZooKeeper(t), journal{t: t}
+	settings := harness.Settings{"zookeeper.connect": zk.Connect() + "/first", "controlled.shutdown.retry.backoff.ms": "100"}
+	behind, complete := harness.StartBroker(t, harness.Millrace, settings), harness.StartBroker(t, harness.Millrace, settings)
+	behind.CreateTopic("journal", 1, 2, nil)
+	j.awaitInSync(behind, 2)
+	j.note(behind, "exported")
+	export := filepath.Join(t.TempDir(), "export")
+	harness.MillraceTool(t, "metadata", "export", behind.PropertiesFile(), "--output", export).Must()
+	behind.Stop()
+	j.note(complete, "acknowledged since")
+	complete.Stop()
+
+	for _, b := range []*harness.Broker{behind, complete} {
+		b.Settings["zookeeper.connect"] = zk.Connect() + "/second"
+	}
+	harness.MillraceTool(t, "metadata", "import", behind.PropertiesFile(), "--input", export).Must()
+	behind.Launch()
+	harness.Eventually(t, "the first broker to wait", func() error {
+		if !strings.Contains(behind.Log(), "waiting for other brokers") {
+			return errors.New("it has not said so")
+		}
+		return nil
+	})
+	complete.Start()
+	behind.AwaitReady()
+	j.awaitInSync(behind, 2)
+	j.note(behind, "imported")
+}

@@ -148,6 +148,7 @@ func FuzzDecoders(f *testing.F) {
 		roundTrip(t, data, decodeController, nil)
 		roundTrip(t, data, decodeEpoch, nil)
 		roundTrip(t, data, decodeClusterID, nil)
+		roundTrip(t, data, decodeJSON[logEndsJSON], encodeJSON[logEndsJSON])
 		roundTrip(t, data, DecodeConfigChange, nil)
 		roundTrip(t, data, DecodeLogDirEvent, nil)
 		roundTrip(t, data, DecodePartitions, nil)

@@ -15,4 +15,6 @@ type Summary struct {
 	Topics     int    `json:"topics"`
 	Partitions int    `json:"partitions"`
 	Nodes      int    `json:"nodes"`
+	// AwaitedBrokers must all be started after an import before any of them serves.
+	AwaitedBrokers []int32 `json:"awaitedBrokers,omitempty"`
 }

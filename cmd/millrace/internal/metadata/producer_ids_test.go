@@ -48,7 +48,7 @@ func TestAnImportLeavesWordForTheFirstBroker(t *testing.T) {
 	exported, _, err := rebuilt(t, snapshot{}, []int32{1}, logOf(1, 1, 0, 1))
 	check(t, err)
 	settings := loneBroker(t)
-	_, err = Import(t.Context(), bytes.NewReader(encoded(t, exported)), settings, silent)
+	_, err = Import(t.Context(), bytes.NewReader(encoded(t, exported)), settings, ImportOptions{}, silent)
 	check(t, err)
 	target, err := openStore(t.Context(), settings, silent)
 	check(t, err)

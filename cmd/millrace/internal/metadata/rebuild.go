@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -79,7 +80,24 @@ func Rebuild(ctx context.Context, settings *config.Broker, options RebuildOption
 	if err := after.writeTo(ctx, target, before.missingFrom(after)); err != nil {
 		return report, fmt.Errorf("the rebuild is incomplete, and can be run again: %w", err)
 	}
-	return report, nil
+	return report, waiveComparison(ctx, target, report.Brokers)
+}
+
+// waiveComparison lets brokers start one by one after an import, if the rebuild has compared the logs of them all.
+func waiveComparison(ctx context.Context, s store.Store, compared []int32) error {
+	reported, brokers, err := znode.ReadLogEnds(ctx, s)
+	if err != nil {
+		return err
+	}
+	for _, ends := range reported {
+		for _, end := range ends {
+			brokers = append(brokers, end.Broker)
+		}
+	}
+	if !subset(brokers, compared) {
+		return nil
+	}
+	return store.DeleteTree(ctx, s, znode.LogEndsPath)
 }
 
 // identifyAll returns the one cluster that the brokers belong to, and their ids.

@@ -27,6 +27,10 @@ type replica struct {
 	incomplete  bool
 }
 
+func (r *replica) logEnd() znode.LogEnd {
+	return znode.LogEnd{DataEpoch: r.dataEpoch, Offset: r.end, Incomplete: r.incomplete}
+}
+
 // openLogs locks and loads a broker's directories. Under the engine's
 // default settings nothing expires or is compacted meanwhile.
 func openLogs(ctx context.Context, dirs []string, log *slog.Logger) (*engine.Engine, error) {

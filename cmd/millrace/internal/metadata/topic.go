@@ -101,21 +101,11 @@ func (r topicRebuilder) sawEveryReplica(topic znode.Topic) bool {
 	return true
 }
 
-// rank groups logs by partition, the most complete first: the one whose last
-// batch has the highest leader epoch, among those the longest, and then one that has lost no records.
+// rank groups logs by partition, the most complete first.
 func rank(logs []replica) map[int32][]replica {
 	byIndex := make(map[int32][]replica)
 	for _, log := range slices.SortedFunc(slices.Values(logs), func(a, b replica) int {
-		switch order := cmp.Or(cmp.Compare(b.dataEpoch, a.dataEpoch), cmp.Compare(b.end, a.end)); {
-		case order != 0:
-			return order
-		case a.incomplete == b.incomplete:
-			return cmp.Compare(a.broker, b.broker)
-		case a.incomplete:
-			return 1
-		default:
-			return -1
-		}
+		return cmp.Or(a.logEnd().Compare(b.logEnd()), cmp.Compare(a.broker, b.broker))
 	}) {
 		byIndex[log.index] = append(byIndex[log.index], log)
 	}

@@ -43,9 +43,17 @@ func Export(ctx context.Context, settings *config.Broker, log *slog.Logger) (fil
 	return file, held.summary(source.name, snap), err
 }
 
+// ImportOptions configure [Import].
+type ImportOptions struct {
+	// TrustISR says that no broker has run since the export, so brokers need not compare their logs.
+	TrustISR bool
+}
+
 // Import writes an export into the store that settings name, which must have no
 // topics and no live brokers.
-func Import(ctx context.Context, file io.Reader, settings *config.Broker, log *slog.Logger) (summary Summary, err error) {
+func Import(
+	ctx context.Context, file io.Reader, settings *config.Broker, options ImportOptions, log *slog.Logger,
+) (summary Summary, err error) {
 	snap, err := readSnapshot(file)
 	var exported contents
 	if err == nil {
@@ -77,10 +85,21 @@ func Import(ctx context.Context, file io.Reader, settings *config.Broker, log *s
 	if err := store.EnsurePath(ctx, target, znode.ImportedPath); err != nil {
 		return summary, err
 	}
+	var awaited []int32
+	if options.TrustISR {
+		err = store.DeleteTree(ctx, target, znode.LogEndsPath) // which an interrupted import may have left
+	} else {
+		awaited, err = znode.AskForLogEnds(ctx, target, exported.topics)
+	}
+	if err != nil {
+		return summary, err
+	}
 	if err := snap.writeTo(ctx, target, nil); err != nil {
 		return summary, fmt.Errorf("the import is incomplete, and can be run again: %w", err)
 	}
-	return exported.summary(target.name, snap), nil
+	summary = exported.summary(target.name, snap)
+	summary.AwaitedBrokers = awaited
+	return summary, nil
 }
 
 // checkFits refuses metadata that the broker with these settings could not

@@ -59,10 +59,15 @@ func newImport() *cobra.Command {
 		Short: "Load an export into a store that has no topics",
 		Long: `Load an export into a store that has no topics, while no broker runs.
 
+The export's in-sync replicas may be out of date. So if partitions have several replicas, brokers
+wait for one another at their first start, and compare their logs. Kafka's brokers cannot.
+
 If the import is interrupted, brokers refuse to start until it has been run again.`,
 		Example: "  millrace metadata import server.properties --input metadata.json --override zookeeper.connect=zk1:2181/kafka",
 	}
 	input := cmd.Flags().StringP("input", "i", "", "the `file` that export wrote, or - for standard input")
+	var options metadata.ImportOptions
+	cmd.Flags().BoolVar(&options.TrustISR, "trust-isr", false, "no broker has run since the export, so brokers need not compare their logs")
 	out := cli.NewOutput(cmd)
 	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) (err error) {
 		file := io.NopCloser(cmd.InOrStdin())
@@ -73,13 +78,16 @@ If the import is interrupted, brokers refuse to start until it has been run agai
 				return err
 			}
 		}
-		summary, err := metadata.Import(cmd.Context(), file, settings, log)
+		summary, err := metadata.Import(cmd.Context(), file, settings, options, log)
 		if err = errors.Join(err, file.Close()); err != nil {
 			return err
 		}
 		return out.Print(summary, func(w io.Writer) error {
 			_, err := fmt.Fprintf(w, "Imported %s into %s.\n"+
 				"If a broker has run since the export, run 'millrace metadata rebuild' before you start one.\n", describe(summary), summary.Store)
+			if err == nil && len(summary.AwaitedBrokers) > 0 {
+				_, err = fmt.Fprintf(w, "Start brokers %v together: each waits for the others, to compare replicas.\n", summary.AwaitedBrokers)
+			}
 			return err
 		})
 	})
