@@ -1,6 +1,8 @@
 package server
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -9,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/security/securitytest"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -153,4 +156,21 @@ func TestATokenIsRefusedOnceARestartHasRemovedItsUser(t *testing.T) {
 	b.restartWith(plainUsers + `user_ann="ann-secret";`)
 	b.dial(t).wantRefused(tokenLogin(bobs), kerr.SaslAuthenticationFailed)
 	b.dial(t).as(tokenLogin(anns)).wantServed()
+}
+
+func TestAUserIsRemovedThoughTheKeyStoreHasGone(t *testing.T) {
+	t.Parallel()
+	authority := securitytest.NewAuthority(t)
+	keyStore := authority.Issue("broker").KeyStore(securitytest.PEM)
+	b := startBroker(t, loginSettings(t, "SASL_SSL", "password.encoder.secret=encoder",
+		"ssl.keystore.location="+keyStore, "ssl.key.password="+securitytest.Password)...)
+	dial := func() rawConn { return b.dial(t).overTLS(authority.Client()) }
+	bob := dial().as(plainLogin("bob"))
+
+	must(t, os.Remove(keyStore))
+	onlyAnn := strings.Replace(plainUsers, "sasl_plaintext", "sasl_ssl", 1) + `user_ann="ann-secret";`
+	mustEdit(t, ownHandlers{b.Broker}, b.itself(), onlyAnn)
+	dial().wantRefused(plainLogin("bob"), kerr.SaslAuthenticationFailed)
+	bob.wantClosed()
+	dial().as(plainLogin("ann")).wantServed()
 }

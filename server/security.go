@@ -26,7 +26,7 @@ func (b *Broker) secureListeners(context.Context) (err error) {
 	}
 	b.onReconfigure(b.security.Listeners.Validate, func(next *config.Broker) {
 		if err := b.security.Listeners.Reload(next); err != nil {
-			b.log.Error("a listener keeps its former certificates and logins", "error", err)
+			b.log.Error("a listener keeps its former certificates or logins", "error", err)
 		}
 	})
 	return nil

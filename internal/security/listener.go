@@ -124,22 +124,43 @@ func (l *Listener) checkTrustsItself() error {
 	return nil
 }
 
-// successor returns the listener that succeeds l under cfg, with its files read again.
-func (l *Listener) successor(cfg *config.Broker, listener config.Listener) (*Listener, error) {
-	next, err := newListener(cfg, listener)
-	if err != nil || l.TLS == nil || next.TLS == nil {
-		return next, err
+// successor returns the listener that succeeds l under cfg, with its files read again. If SASL or TLS fails, that part
+// stays as it was and the other changes, so that a bad certificate cannot keep a removed user in.
+func (l *Listener) successor(cfg *config.Broker) (next *Listener, errs []error) {
+	next = l
+	reload := func(part func(*Listener, *config.Broker) error) {
+		draft := *next
+		if err := part(&draft, cfg); err != nil {
+			errs = append(errs, fmt.Errorf("listener %s: %w", l.name, err))
+			return
+		}
+		next = &draft
 	}
-	was, is := l.TLS.Certificates[0].Leaf, next.TLS.Certificates[0].Leaf
+	if l.UsesSASL() {
+		reload((*Listener).loadSASL)
+	}
+	if l.TLS != nil {
+		reload((*Listener).reloadTLS)
+	}
+	return next, errs
+}
+
+// reloadTLS refuses a certificate that peers would not take for the present one's successor.
+func (l *Listener) reloadTLS(cfg *config.Broker) error {
+	was := l.TLS.Certificates[0].Leaf
+	if err := l.loadTLS(cfg); err != nil {
+		return err
+	}
+	is := l.TLS.Certificates[0].Leaf
 	if !config.SSLAllowDNChanges.Of(cfg) && !strings.EqualFold(was.Subject.String(), is.Subject.String()) {
-		return nil, fmt.Errorf("listener %s: the new certificate is for %q, not %q; that takes a restart or ssl.allow.dn.changes", l.name, is.Subject, was.Subject)
+		return fmt.Errorf("the new certificate is for %q, not %q; that takes a restart or ssl.allow.dn.changes", is.Subject, was.Subject)
 	}
 	dropsName := slices.ContainsFunc(was.DNSNames, func(name string) bool { return !slices.Contains(is.DNSNames, name) })
 	dropsAddress := slices.ContainsFunc(was.IPAddresses, func(ip net.IP) bool { return !slices.ContainsFunc(is.IPAddresses, ip.Equal) })
 	if !config.SSLAllowSANChanges.Of(cfg) && (dropsName || dropsAddress) {
-		return nil, fmt.Errorf("listener %s: the new certificate lacks a host that the present one has; that takes a restart or ssl.allow.san.changes", l.name)
+		return errors.New("the new certificate lacks a host that the present one has; that takes a restart or ssl.allow.san.changes")
 	}
-	return next, nil
+	return nil
 }
 
 // Principal returns whose certificate this is.

@@ -2,6 +2,7 @@ package security
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -36,8 +37,10 @@ func (ls *Listeners) Get(name string) *Listener { return ls.byName[name].Load() 
 func (ls *Listeners) Validate(next *config.Broker) error {
 	for _, declared := range next.SecuredListeners() {
 		l := ls.Get(declared.Name)
-		if _, err := l.successor(next, declared); err != nil {
-			if _, old := l.successor(ls.settings.Load(), declared); old == nil || old.Error() != err.Error() {
+		_, faults := l.successor(next)
+		for _, err := range faults {
+			_, present := l.successor(ls.settings.Load())
+			if !slices.ContainsFunc(present, func(old error) bool { return old.Error() == err.Error() }) {
 				return err
 			}
 		}
@@ -45,14 +48,13 @@ func (ls *Listeners) Validate(next *config.Broker) error {
 	return nil
 }
 
-// Reload reads the files again, under next. A listener for which that fails goes on as it was.
+// Reload reads the files again, under next. A listener keeps the logins or the certificates for which that fails.
 func (ls *Listeners) Reload(next *config.Broker) (failures error) {
 	ls.settings.Store(next)
 	for _, declared := range next.SecuredListeners() {
-		l, err := ls.Get(declared.Name).successor(next, declared)
-		if failures = errors.Join(failures, err); err == nil {
-			ls.byName[declared.Name].Store(l)
-		}
+		l, errs := ls.Get(declared.Name).successor(next)
+		ls.byName[declared.Name].Store(l)
+		failures = errors.Join(failures, errors.Join(errs...))
 	}
 	return failures
 }
