@@ -62,6 +62,17 @@ func (e *Engine) expireProducersSoon() {
 	})
 }
 
+// AdmitProducer charges client with a producer that is new to the log, or returns ErrTooManyProducers.
+// An append does that itself. Call it before BeginVerification, which remembers the producer too.
+func (l *Log) AdmitProducer(id int64, client Client) error {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if err := l.check(); err != nil || l.producers.Has(id) {
+		return err
+	}
+	return l.admitProducer(id, client, time.Now())
+}
+
 // admitProducer makes a client's producer known to the log, unless the client has too many. It needs appendMu.
 func (l *Log) admitProducer(id int64, client Client, now time.Time) error {
 	e, hashed := l.dir.engine, client.hashed()

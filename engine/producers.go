@@ -33,6 +33,19 @@ func (l *Log) Producers() []Producer {
 	return list
 }
 
+// NoteRefused tells the log of appends that its caller has refused, and that their producers will retry.
+// A producer that has yet to write here then cannot begin with a later batch.
+func (l *Log) NoteRefused(appends []Append) {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	nowMs := time.Now().UnixMilli()
+	for _, a := range appends {
+		if len(a.Records) >= batch.HeaderSize {
+			l.producers.NoteRefused(batch.Batch(a.Records), nowMs)
+		}
+	}
+}
+
 // VerificationToken ties a coordinator's confirmation to an append. The zero value is no token.
 type VerificationToken uint64
 

@@ -108,3 +108,44 @@ func TestAtTheBoundOnProducersOnlyTheFloodIsHeldBack(t *testing.T) {
 	b.awaitLog("millrace.max.producers")
 	must(t, b.client().ProduceSync(t.Context(), &kgo.Record{Topic: txnTopic}).FirstErr())
 }
+
+// Too few replicas refuse the first batch before the log sees it, and are back just in time for the second, twice.
+func TestASecondBatchDoesNotOvertakeAFirstThatIsRefusedAgain(t *testing.T) {
+	c := startCluster(t, 2, "producer.id.expiration.ms=1", "min.insync.replicas=2")
+	c.createTopic(txnTopic, 1, 2)
+	leader := c[c[0].cluster.Partition(txnTopic, 0).Leader-1]
+	follower := c.otherThan(leader)
+	awaitInSync := func(count int) {
+		eventually(t, "the in-sync replicas to change", func() bool {
+			return len(leader.cluster.Partition(txnTopic, 0).ISR) == count
+		})
+	}
+	wantCode(t, sendAs(t, leader.connect(), 1000, 0, time.Now()).ErrorCode, nil) // from a later block of ids
+	leader.awaitNoProducers()
+	for range 2 {
+		follower.stop()
+		awaitInSync(1)
+		wantOffset(t, leader, 0, -1, kerr.NotEnoughReplicas)
+		follower.start()
+		awaitInSync(2)
+		wantOffset(t, leader, 1, -1, kerr.NotEnoughReplicas)
+	}
+	wantOffset(t, leader, 0, 1, nil)
+	wantOffset(t, leader, 1, 2, nil)
+}
+
+func TestTransactionsThatAreNeverConfirmedCountAsProducers(t *testing.T) {
+	const limit = 20
+	b, p := startTxnBroker(t, fmt.Sprint("millrace.max.producers=", limit))
+	p.write(0, "before")
+	flood, madeUp := b.connectWith("PLAINTEXT", "flood"), *p
+	var code int16
+	for range 2 * limit {
+		madeUp.id++
+		code = ask[*kmsg.ProduceResponse](t, flood, 7, madeUp.request(0, 0, "made up")).Topics[0].Partitions[0].ErrorCode
+	}
+	wantCode(t, code, kerr.NotEnoughReplicas)
+	p.write(1, "after")
+	p.commit()
+	p.wantCommitted(1, "after")
+}

@@ -184,6 +184,14 @@ func (p *staged) outOfOrder(b batch.Batch, due int32) error {
 	return fmt.Errorf("%w: producer %d sent %d where %d was due", ErrOutOfOrderSequence, p.id, b.BaseSequence(), due)
 }
 
+// NoteRefused takes in a batch that was refused without being judged, so that later ones go on waiting for it.
+func (s *State) NoteRefused(b batch.Batch, nowMs int64) {
+	sequence := b.BaseSequence()
+	if p := s.producers[b.ProducerID()]; p != nil && 0 <= sequence && sequence < p.offered {
+		p.offered, p.seenMs = sequence, nowMs
+	}
+}
+
 // firstBatchWaitMs is how long a producer that is new to a log has to bring sequence 0.
 const firstBatchWaitMs = 5000
 

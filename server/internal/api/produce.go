@@ -99,7 +99,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 			return err
 		}
 	}
-	p.client = engine.Client{Principal: s.call.principal, Host: s.call.peer.Addr(), ID: header.ClientID}
+	p.client = s.call.producingClient()
 	p.staged = append(p.staged, produceReply{
 		session: s, correlationID: header.CorrelationID, version: header.Version, flexible: s.flexible,
 		acks: req.Acks, timeout: time.Duration(req.TimeoutMs) * time.Millisecond, count: len(req.Partitions),
@@ -224,4 +224,9 @@ func (p *producer) reset() {
 	if cap(p.writes) > keptPartitions {
 		p.staged, p.writes, p.targets, p.response.Partitions = nil, nil, nil, nil
 	}
+}
+
+// producingClient is who is charged with the producers that a request brings to a log.
+func (c *call) producingClient() engine.Client {
+	return engine.Client{Principal: c.principal, Host: c.peer.Addr(), ID: c.ClientID}
 }

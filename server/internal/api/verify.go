@@ -33,7 +33,7 @@ func (s *Server) verifyTransaction(c *call, transactionalID string, producerID i
 		return 0, nil
 	}
 	producer, writes := ledger.Producer{ID: producerID, Epoch: epoch}, []replica.Write{{Partition: p}}
-	if takeToken(&writes[0], producer, sequence) {
+	if takeToken(&writes[0], c.producingClient(), producer, sequence) {
 		s.verifyWrites(c.ctx, transactionalID, producer, writes, c.Version >= firstTxnOffsetCommitWithAbortable)
 	}
 	if writes[0].Err == nil && c.abandoned() {
@@ -45,7 +45,7 @@ func (s *Server) verifyTransaction(c *call, transactionalID string, producerID i
 // verify settles whether the writes from index first on, which are those of the
 // request being staged, belong to its transaction. An error ends the connection.
 func (p *producer) verify(first int, version int16) error {
-	owner, needed := takeTokens(p.writes[first:])
+	owner, needed := takeTokens(p.writes[first:], p.call.producingClient())
 	if needed && len(p.staged) > 0 {
 		// The requests before must not wait, and may be the ones that open the transaction.
 		writes, targets := slices.Clone(p.writes[first:]), slices.Clone(p.targets[first:])
@@ -55,7 +55,7 @@ func (p *producer) verify(first int, version int16) error {
 			return err
 		}
 		p.writes, p.targets, first = append(p.writes, writes...), append(p.targets, targets...), 0
-		owner, needed = takeTokens(p.writes)
+		owner, needed = takeTokens(p.writes, p.call.producingClient())
 	}
 	if !needed {
 		return nil
@@ -88,7 +88,7 @@ func (c *call) abandoned() bool { return c.conn != nil && c.conn.PeerHungUp() }
 
 // takeTokens gives a token to each of a request's writes that would open a
 // transaction in its partition, and reports whose it is and whether there are any.
-func takeTokens(writes []replica.Write) (owner ledger.Producer, needed bool) {
+func takeTokens(writes []replica.Write, client engine.Client) (owner ledger.Producer, needed bool) {
 	owner = ledger.NoProducer
 	for i := range writes {
 		w := &writes[i]
@@ -102,15 +102,18 @@ func takeTokens(writes []replica.Write) (owner ledger.Producer, needed bool) {
 			continue
 		}
 		owner = sender
-		needed = takeToken(w, owner, b.BaseSequence()) || needed
+		needed = takeToken(w, client, owner, b.BaseSequence()) || needed
 	}
 	return owner, needed
 }
 
 // takeToken comes before the question to the coordinator, so that a marker written meanwhile voids the answer.
-func takeToken(w *replica.Write, producer ledger.Producer, sequence int32) (needed bool) {
+func takeToken(w *replica.Write, client engine.Client, producer ledger.Producer, sequence int32) (needed bool) {
 	var log *engine.Log
-	if log, w.Err = w.Partition.Log(-1); w.Err == nil {
+	if log, w.Err = w.Partition.Log(-1); w.Err != nil {
+		return false
+	}
+	if w.Err = log.AdmitProducer(producer.ID, client); w.Err == nil {
 		w.Verified, needed = log.BeginVerification(producer.ID, producer.Epoch, sequence)
 	}
 	return needed
