@@ -40,7 +40,7 @@ func NewLogins(listeners *security.Listeners, accounts Accounts) *Logins {
 	l := &Logins{listeners: listeners, accounts: accounts, open: map[*network.Conn]Login{}}
 	accounts.Users.changed = l.UsersChanged
 	accounts.Tokens.changed = l.tokensChanged
-	accounts.Tokens.isUser = l.isUser
+	accounts.isUser = l.isUser
 	return l
 }
 
