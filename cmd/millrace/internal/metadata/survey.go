@@ -57,6 +57,9 @@ func survey(ctx context.Context, logs *engine.Engine, broker int32, used *znode.
 			broker: broker, topic: log.Partition().Topic, index: log.Partition().Index, dir: log.Dir(),
 			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End, incomplete: log.Incomplete(),
 		}
+		if log.Bounds().Start == r.end { // retention may have emptied it
+			r.dataEpoch = log.EpochAt(r.end)
+		}
 		if epoch, ok := log.LatestEpoch(); ok {
 			r.leaderEpoch = epoch
 		}
