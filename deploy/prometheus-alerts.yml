@@ -81,8 +81,7 @@ groups:
         annotations: {summary: "A transaction holds back the consumers of {{ $value }} partitions on {{ $labels.instance }}."}
 
       - alert: MillraceConsumerLag
-        # A group has no figure of its own while the age in any one partition is unknown.
-        expr: max by (job, group) (millrace_group_lag_seconds or millrace_consumer_lag_seconds) > 600
+        expr: max by (job, group) (millrace_group_lag_seconds) > 600
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "The group {{ or $labels.group \"(not named in this scrape)\" }} is {{ $value | humanizeDuration }} behind."}
