@@ -67,3 +67,13 @@ func TestAPageOfGroupsMeasuresABoundedNumberOfPartitions(t *testing.T) {
 	wantEqual(t, "groups omitted", strings.Count(page, `"omitted":true`), 2)
 	b.awaitConsole("/data/group?id=g49", `"partitions":2100`)
 }
+
+func TestAPartitionOfUnknownAgeDoesNotHideItsGroupFromTheAlert(t *testing.T) {
+	b := startGroupBroker(t, withHTTP)
+	var untimed batch.Builder
+	untimed.Add(-1, nil, []byte("x"))
+	wantCode(t, produce(t, b.connect(), "a", 0, untimed.Build()).ErrorCode, nil)
+	b.produceAged("a", 1, time.Hour)
+	b.groupClient("stuck", "a").enter()
+	b.awaitAtLeast("millrace_group_lag_seconds", time.Hour.Seconds())
+}

@@ -34,6 +34,15 @@ func (u *unnamedLag) add(g lag.Group) {
 	u.unknown += int64(unknown)
 }
 
+// addAges counts the partitions that are known to be behind, of a group that has no age of its own to alert on.
+func (u *unnamedLag) addAges(g lag.Group) {
+	for _, partition := range g.Partitions {
+		if partition.Age > 0 {
+			u.exists, u.age = true, max(u.age, partition.Age)
+		}
+	}
+}
+
 func nameGroups(p *page, groups []lag.Group) (named []namedGroup, unnamed unnamedLag) {
 	unnamed = unnamedLag{records: lag.Unknown, age: lag.Unknown}
 	for _, g := range groups {
@@ -46,6 +55,9 @@ func nameGroups(p *page, groups []lag.Group) (named []namedGroup, unnamed unname
 			hidden = g
 		}
 		unnamed.add(hidden)
+		if seen.Age == lag.Unknown {
+			unnamed.addAges(seen)
+		}
 		named = append(named, namedGroup{seen, label("group", g.ID)})
 	}
 	// To Prometheus an empty label is no label, so the group with the empty id cannot have a series beside the unnamed one.
