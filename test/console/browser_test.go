@@ -6,6 +6,7 @@ package console_test
 import (
 	"context"
 	"flag"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -122,6 +123,21 @@ func (b *browser) follow(text string) {
 	b.t.Helper()
 	b.await(`((link) => (link?.focus(), link))([...document.links].find((a) => a.textContent === %q))`, text)
 	b.do(chromedp.KeyEvent("\r"))
+}
+
+// load is follow for a link that leads to another document, which it waits for.
+func (b *browser) load(text string) {
+	b.t.Helper()
+	evaluate[bool](b, "window.leaving = true")
+	b.follow(text)
+	harness.Eventually(b.t, "the next document", func() error {
+		// Between two documents the script itself can fail.
+		loaded, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`!window.leaving && document.readyState === "complete"`))
+		if err == nil && !loaded {
+			err = errors.New("it is still loading")
+		}
+		return err
+	})
 }
 
 // write types text. Unlike chromedp.KeyEvent, it lets the page keep a key from producing its character.

@@ -256,7 +256,7 @@ func TestLogin(t *testing.T) {
 	b.inspect("anonymous")
 
 	b.answerLogin("ann", "secret")
-	b.follow("Log in")
+	b.load("Log in")
 	b.see("User:ann may describe", "PLAINTEXT://"+broker.Addr())
 	b.follow("Topics")
 	b.see("2 topics", "salaries")
