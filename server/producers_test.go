@@ -16,10 +16,10 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-// sendAs writes a producer's batch to partition 0 of txnTopic.
-func sendAs(t *testing.T, link *wire.Client, id int64, sequence int32, at time.Time) kmsg.ProduceResponseTopicPartition {
+// sendAs writes a producer's first batch to partition 0 of txnTopic.
+func sendAs(t *testing.T, link *wire.Client, id int64, at time.Time) kmsg.ProduceResponseTopicPartition {
 	t.Helper()
-	b := batch.Builder{Producer: &batch.Producer{ID: id, BaseSequence: sequence}}
+	b := batch.Builder{Producer: &batch.Producer{ID: id}}
 	b.Add(at.UnixMilli(), nil, []byte("value"))
 	return produce(t, link, txnTopic, 0, b.Build())
 }
@@ -28,7 +28,7 @@ func (b *testBroker) awaitNoProducers() {
 	b.t.Helper()
 	eventually(b.t, "the producers to expire", func() bool {
 		must(b.t, b.scheduler.RunNow(engine.TaskProducerExpiry))
-		return len(producersOf(b, 0)) == 0
+		return len(producersOf(b)) == 0
 	})
 }
 
@@ -62,7 +62,7 @@ func TestANewLeaderWaitsForABatchThatTheOldOneRefused(t *testing.T) {
 	c.createTopic(txnTopic, 1, 2)
 	old := c[c[0].cluster.Partition(txnTopic, 0).Leader-1]
 	next := c[2-old.id]
-	wantCode(t, sendAs(t, old.connect(), 1000, 0, time.Now()).ErrorCode, nil) // from a later block of ids
+	wantCode(t, sendAs(t, old.connect(), 1000, time.Now()).ErrorCode, nil) // from a later block of ids
 	old.stop()
 	eventually(t, "a new leader", func() bool { return next.cluster.Partition(txnTopic, 0).Leader == next.id })
 	next.awaitNoProducers()
@@ -75,7 +75,7 @@ func TestAProducerOfOldRecordsIsNotExpired(t *testing.T) {
 	b := startBroker(t)
 	b.createTopic(txnTopic, 1)
 	for _, interrupt := range []func(){func() {}, b.crash, b.stop} {
-		result := sendAs(t, b.connect(), 7, 0, time.Now().Add(-48*time.Hour))
+		result := sendAs(t, b.connect(), 7, time.Now().Add(-48*time.Hour))
 		wantCode(t, result.ErrorCode, nil)
 		wantEqual(t, "offset", result.BaseOffset, 0)
 		interrupt()
@@ -83,7 +83,7 @@ func TestAProducerOfOldRecordsIsNotExpired(t *testing.T) {
 			b.start()
 		}
 		must(t, b.scheduler.RunNow(engine.TaskProducerExpiry))
-		wantEqual(t, "producers", len(producersOf(b, 0)), 1)
+		wantEqual(t, "producers", len(producersOf(b)), 1)
 	}
 }
 
@@ -96,15 +96,15 @@ func TestAtTheBoundOnProducersOnlyTheFloodIsHeldBack(t *testing.T) {
 		ClientID: "other", Timeout: testPatience,
 	})
 	defer other.Close()
-	wantCode(t, sendAs(t, other, 1000, 0, time.Now()).ErrorCode, nil)
+	wantCode(t, sendAs(t, other, 1000, time.Now()).ErrorCode, nil)
 	flood := b.connect()
 	for id := range int64(4 * limit) {
-		sendAs(t, flood, 2000+id, 0, time.Now())
+		sendAs(t, flood, 2000+id, time.Now())
 	}
-	wantEqual(t, "offset of a retry", sendAs(t, other, 1000, 0, time.Now()).BaseOffset, 0)
-	wantEqual(t, "offset of the flood's retry", sendAs(t, flood, 2000, 0, time.Now()).BaseOffset, 1)
-	wantCode(t, sendAs(t, b.connect(), 3000, 0, time.Now()).ErrorCode, kerr.NotEnoughReplicas)
-	wantEqual(t, "producers", len(producersOf(b, 0)), limit)
+	wantEqual(t, "offset of a retry", sendAs(t, other, 1000, time.Now()).BaseOffset, 0)
+	wantEqual(t, "offset of the flood's retry", sendAs(t, flood, 2000, time.Now()).BaseOffset, 1)
+	wantCode(t, sendAs(t, b.connect(), 3000, time.Now()).ErrorCode, kerr.NotEnoughReplicas)
+	wantEqual(t, "producers", len(producersOf(b)), limit)
 	b.awaitLog("millrace.max.producers")
 	must(t, b.client().ProduceSync(t.Context(), &kgo.Record{Topic: txnTopic}).FirstErr())
 }
@@ -120,7 +120,7 @@ func TestASecondBatchDoesNotOvertakeAFirstThatIsRefusedAgain(t *testing.T) {
 			return len(leader.cluster.Partition(txnTopic, 0).ISR) == count
 		})
 	}
-	wantCode(t, sendAs(t, leader.connect(), 1000, 0, time.Now()).ErrorCode, nil) // from a later block of ids
+	wantCode(t, sendAs(t, leader.connect(), 1000, time.Now()).ErrorCode, nil) // from a later block of ids
 	leader.awaitNoProducers()
 	for range 2 {
 		follower.stop()

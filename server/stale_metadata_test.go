@@ -79,7 +79,7 @@ func TestAForgedProducerIDDoesNotUseUpTheRest(t *testing.T) {
 	c := startCluster(t, 1)
 	c.createTopic(txnTopic, 1, 1)
 	for _, id := range []int64{5000, math.MaxInt64 - 10} {
-		wantCode(t, sendAs(t, c[0].connect(), id, 0, time.Now()).ErrorCode, nil)
+		wantCode(t, sendAs(t, c[0].connect(), id, time.Now()).ErrorCode, nil)
 	}
 	c.rewind(noProducerIDsHandedOut)
 	if id := nextProducerID(c[0]); id <= 5000 || id > math.MaxInt32 {

@@ -213,9 +213,10 @@ func (p *txnProducer) wantCommitted(partition int32, want ...string) {
 	wantEqual(p.t, "committed records", got, append(want, last))
 }
 
-func producersOf(b *testBroker, partition int32) []kmsg.DescribeProducersResponseTopicPartitionActiveProducer {
+// producersOf describes those of partition 0 of txnTopic.
+func producersOf(b *testBroker) []kmsg.DescribeProducersResponseTopicPartitionActiveProducer {
 	b.t.Helper()
-	req := &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: txnTopic, Partitions: []int32{partition}}}}
+	req := &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: txnTopic, Partitions: []int32{0}}}}
 	result := ask[*kmsg.DescribeProducersResponse](b.t, b.handlers, 0, req).Topics[0].Partitions[0]
 	wantCode(b.t, result.ErrorCode, nil)
 	return result.ActiveProducers

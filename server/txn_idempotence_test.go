@@ -98,7 +98,7 @@ func TestAFailedAppendLeavesNoTraceInTheProducersState(t *testing.T) {
 		wantOffset(t, b, 0, -1, kerr.KafkaStorageError)
 		wantCode(t, p.trySend(11, 0, "kept"), kerr.KafkaStorageError)
 	}
-	wantEqual(t, "producers", producersOf(b, 0), nil)
+	wantEqual(t, "producers", producersOf(b), nil)
 	b.stop()
 	b.settings = nil
 	b.start()
@@ -163,5 +163,5 @@ func BenchmarkProduceInAnOpenTransaction(b *testing.B) {
 		must(b, err)
 	}
 	b.StopTimer()
-	wantEqual(b, "last sequence", producersOf(broker, 0)[0].LastSequence, int32(len(frames)))
+	wantEqual(b, "last sequence", producersOf(broker)[0].LastSequence, int32(len(frames)))
 }

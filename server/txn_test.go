@@ -159,7 +159,7 @@ func TestAHangingTransactionCanBeFoundAndAborted(t *testing.T) {
 	p.awaitState("CompleteCommit")
 	wantCode(t, p.trySend(11, 0, "hanging"), nil)
 
-	found := producersOf(b, 0)[0]
+	found := producersOf(b)[0]
 	wantEqual(t, "producer, and where its transaction began", []int64{found.ProducerID, found.CurrentTxnStartOffset}, []int64{p.id, 2})
 	wantEqual(t, "partitions that the coordinator knows of", p.describe().Topics, nil)
 	abort := func(version int16, producerID int64, coordinatorEpoch, partition int32) int16 {
