@@ -59,8 +59,9 @@ func TestASecuredClusterOfMillraceAndKafka(t *testing.T) {
 	t.Run("each follows the other", func(t *testing.T) { writeToBothPartitions(t, millrace) })
 	t.Run("principals are printed alike", func(t *testing.T) { comparePrincipals(t, millrace, kafka) })
 	t.Run("each takes the other's tokens", func(t *testing.T) {
-		logInWithTokenOf(t, millrace, kafka)
-		logInWithTokenOf(t, kafka, millrace)
+		logInWithToken(t, millrace.issueToken(t, zk.Authority.Issue("tom")), kafka)
+		logInWithToken(t, kafka.issueToken(t, zk.Authority.Issue("tom")), millrace)
+		logInWithToken(t, millrace.issueTokenForPassword(t), kafka) // its znode has a key of ours
 	})
 	t.Run("nodes are protected alike", func(t *testing.T) { compareNodeACLs(t, zk) })
 	t.Run("Kafka controls Millrace", func(t *testing.T) {
@@ -86,7 +87,17 @@ func writeToBothPartitions(t *testing.T, b securedBroker) {
 // issueToken asks b itself, whose answer names the principal that it makes of the certificate.
 func (b securedBroker) issueToken(t *testing.T, own securitytest.Identity) *kmsg.CreateDelegationTokenResponse {
 	t.Helper()
-	client := harness.NewClient(t, []string{b.addrs[harness.TLSListener]}, kgo.DialTLSConfig(b.authority.Client(own)))
+	return createToken(t, harness.NewClient(t, []string{b.addrs[harness.TLSListener]}, kgo.DialTLSConfig(b.authority.Client(own))))
+}
+
+func (b securedBroker) issueTokenForPassword(t *testing.T) *kmsg.CreateDelegationTokenResponse {
+	t.Helper()
+	login := scram.Auth{User: harness.BrokerUser, Pass: harness.UserPassword}.AsSha256Mechanism()
+	return createToken(t, harness.NewClient(t, []string{b.addrs[harness.SASLListener]}, kgo.DialTLSConfig(b.authority.Client()), kgo.SASL(login)))
+}
+
+func createToken(t *testing.T, client *kgo.Client) *kmsg.CreateDelegationTokenResponse {
+	t.Helper()
 	token, err := kmsg.NewPtrCreateDelegationTokenRequest().RequestWith(t.Context(), client.SeedBrokers()[0])
 	harness.Check(t, err)
 	harness.Check(t, kerr.ErrorForCode(token.ErrorCode))
@@ -124,9 +135,8 @@ func comparePrincipals(t *testing.T, millrace, kafka securedBroker) {
 	}
 }
 
-func logInWithTokenOf(t *testing.T, issuer, other securedBroker) {
+func logInWithToken(t *testing.T, token *kmsg.CreateDelegationTokenResponse, other securedBroker) {
 	t.Helper()
-	token := issuer.issueToken(t, issuer.authority.Issue("tom"))
 	login := scram.Auth{User: token.TokenID, Pass: base64.StdEncoding.EncodeToString(token.HMAC), IsToken: true}
 	client := harness.NewClient(t, []string{other.addrs[harness.SASLListener]}, kgo.DialTLSConfig(other.authority.Client()), kgo.SASL(login.AsSha512Mechanism()))
 	harness.Eventually(t, "the other broker to take the token", func() error {
