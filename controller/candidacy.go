@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-broker/millrace/controller/internal/office"
+	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/waiting"
@@ -47,7 +47,7 @@ func (c *candidacy) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		switch err := c.stand(ctx); {
 		case ctx.Err() != nil:
-		case errors.Is(err, errReplaced) || errors.Is(err, office.ErrDeposed):
+		case errors.Is(err, errReplaced) || errors.Is(err, driver.ErrDeposed):
 			c.Logger.Info("resigned as controller", "reason", err)
 		case errors.Is(err, store.ErrClosed):
 			c.decline(ctx, nil, nil)

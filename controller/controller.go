@@ -1,4 +1,4 @@
-// Package controller runs a broker's candidacy for controller and, while it holds that office,
+// Package controller runs a broker's candidacy for controller and, while it is the controller,
 // decides who leads each partition and tells the brokers. It uses Kafka 3.9's znodes and requests,
 // so it can control Java brokers, and take over from or hand over to a Java controller.
 //

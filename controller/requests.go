@@ -33,7 +33,7 @@ func (c *Controller) AlterPartition(ctx context.Context, req *kmsg.AlterPartitio
 // AllocateProducerIDs hands a broker a block of producer ids that nobody has had before.
 func (c *Controller) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProducerIDsRequest) *kmsg.AllocateProducerIDsResponse {
 	resp, refused := ask(ctx, c, func(ctx context.Context, t *term) (*kmsg.AllocateProducerIDsResponse, error) {
-		return t.office.AllocateProducerIDs(ctx, req)
+		return t.driver.AllocateProducerIDs(ctx, req)
 	})
 	if refused != nil {
 		resp = &kmsg.AllocateProducerIDsResponse{Version: req.Version, ErrorCode: refused.Code}
@@ -76,7 +76,7 @@ func (c *Controller) ListPartitionReassignments(ctx context.Context, req *kmsg.L
 func (c *Controller) DefaultsChanged(ctx context.Context) {
 	_, _ = ask(ctx, c, func(ctx context.Context, t *term) (struct{}, error) {
 		t.machine.DefaultsChanged()
-		return struct{}{}, t.settle(ctx)
+		return struct{}{}, t.persist(ctx)
 	})
 }
 
@@ -87,7 +87,7 @@ type question[Resp any] func(context.Context, *term) (Resp, error)
 func decide[Req, Resp any](method func(*machine.Machine, Req) func() Resp, req Req) question[Resp] {
 	return func(ctx context.Context, t *term) (resp Resp, err error) {
 		reply := method(t.machine, req)
-		if err := t.settle(ctx); err != nil {
+		if err := t.persist(ctx); err != nil {
 			return resp, err
 		}
 		return reply(), nil

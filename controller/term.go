@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/controller/internal/machine"
-	"github.com/millrace-broker/millrace/controller/internal/office"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/naming"
@@ -21,7 +21,7 @@ const (
 // term is what exists while this broker is the controller. Only the event loop touches it.
 type term struct {
 	machine *machine.Machine
-	office  *office.Office
+	driver  *driver.Driver
 	senders *senders
 }
 
@@ -37,13 +37,13 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 		OnUncleanElection: c.OnUncleanElection,
 	})}
 	storeChanged, rebalanceDue := waiting.NewSignal(), waiting.NewSignal()
-	t.office, err = office.Open(ctx, office.Options{
+	t.driver, err = driver.Open(ctx, driver.Options{
 		Store: c.Store, Term: won, Machine: t.machine, UncleanAllowed: c.uncleanAllowed, Wake: storeChanged.Raise, Log: c.Logger,
 	})
 	if err != nil {
 		return err
 	}
-	defer t.office.Close()
+	defer t.driver.Close()
 	t.senders = newSenders(c.Connect, config.ControllerSocketTimeout.Of(settings), c.Logger)
 	defer t.senders.close()
 	if config.AutoLeaderRebalanceEnable.Of(settings) {
@@ -65,10 +65,10 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 			err = call(ctx, t)
 		case answer := <-t.senders.answers:
 			t.answered(answer)
-			err = t.settle(ctx)
+			err = t.persist(ctx)
 		case <-rebalanceDue:
 			t.machine.Rebalance(config.LeaderImbalancePerBrokerPercentage.Of(c.Config()))
-			err = t.settle(ctx)
+			err = t.persist(ctx)
 		}
 	}
 	return err
@@ -87,13 +87,13 @@ func (t *term) answered(answer machine.Answer) {
 }
 
 func (t *term) catchUp(ctx context.Context) error {
-	output, err := t.office.CatchUp(ctx)
+	output, err := t.driver.CatchUp(ctx)
 	t.senders.dispatch(ctx, output)
 	return err
 }
 
-func (t *term) settle(ctx context.Context) error {
-	output, err := t.office.Settle(ctx)
+func (t *term) persist(ctx context.Context) error {
+	output, err := t.driver.Persist(ctx)
 	t.senders.dispatch(ctx, output)
 	return err
 }

@@ -102,10 +102,10 @@ func refuse(appends []Append, err error) {
 }
 
 func (l *Log) prepareToWrite() error {
-	if err := l.check(); err != nil || l.settled.Load() {
+	if err := l.check(); err != nil || l.nameDurable.Load() {
 		return err
 	}
-	return l.dir.settle(l)
+	return l.dir.syncNewLogs(l)
 }
 
 // appendGroup writes as many of appends as fit in one segment, and returns how many it has dealt with.

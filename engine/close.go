@@ -78,7 +78,7 @@ func (d *directory) seal(logs []*Log) error {
 	}
 	incomplete := group.Wait()
 	c := d.newCommit()
-	d.planSettle(c, slices.DeleteFunc(slices.Clone(logs), func(l *Log) bool { return l.settled.Load() }))
+	d.planNewLogSync(c, slices.DeleteFunc(slices.Clone(logs), func(l *Log) bool { return l.nameDurable.Load() }))
 	for _, f := range plans {
 		c.Merge(&f.commit)
 	}

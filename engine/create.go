@@ -62,7 +62,7 @@ func (e *Engine) place(p Partition) (*directory, error) {
 	return slices.MinFunc(dirs, func(a, b *directory) int { return cmp.Compare(a.logCount(), b.logCount()) }), nil
 }
 
-// create syncs nothing; see settle.
+// create syncs nothing; see syncNewLogs.
 func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Log, error) {
 	name := logdir.DirName(logdir.Partition(p), role)
 	if !logdir.Partition(p).Valid() || len(name) > logdir.MaxNameLength {
@@ -89,7 +89,7 @@ func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Lo
 		}
 		return nil, d.fault(err)
 	}
-	d.setUnsettled(l, true)
+	d.setNew(l, true)
 	d.add(l)
 	return l, nil
 }

@@ -156,36 +156,36 @@ func TestALogThatIsSetAsideKeepsItsIndexOfAborts(t *testing.T) {
 	equal(t, "the index is as it was", bytes.Equal(f.bytesOf(logFile(0, ".txnindex")), want), true)
 }
 
-func TestWitnessesFollowTheIndexesOfAborts(t *testing.T) {
+func TestAbortFlagsFollowTheIndexesOfAborts(t *testing.T) {
 	config := compacting()
 	config.DeleteRetention = 0
 	f := newFixture(t, config)
-	witnesses := func(want int) {
+	flags := func(want int) {
 		t.Helper()
-		equal(t, "witnesses", len(f.names("/a/t-0", "*.aborts")), want)
+		equal(t, "flags", len(f.names("/a/t-0", "*.aborts")), want)
 	}
 	for sequence := range int32(3) {
 		f.add(transactional(1, sequence, "k=aborted"))
 		f.add(marker(1, false))
 		f.rollNow()
 	}
-	witnesses(3)
+	flags(3)
 	f.ok(f.Truncate(3))
 	f.ok(f.Truncate(2))
-	witnesses(2) // The segment that was emptied still has its file.
+	flags(2) // The segment that was emptied still has its file.
 
 	f.restart(func() { f.ok(f.disk.Remove(logFile(0, ".aborts"))) }) // As Kafka would have left it.
-	witnesses(2)
+	flags(2)
 	f.fill(1)
 	f.compactAll()
-	witnesses(1)
+	flags(1)
 	f.kill(func() { f.ok(f.disk.Remove(logFile(0, ".txnindex"))) })
 	equal(t, "committed", f.contents(ReadCommitted), "2:k002=value")
 	f.logged(".txnindex: it is missing")
 
 	f.ok(f.AdvanceStart(f.end))
 	f.retain()
-	witnesses(0)
+	flags(0)
 }
 
 func TestLeaderEpochsThatAreLostWithTheIndexesAreRebuilt(t *testing.T) {

@@ -61,7 +61,7 @@ func (l *Log) retire(role logdir.Role) error {
 	}
 	_ = l.shut() // A log that is out of service can be deleted like any other.
 	l.release()
-	l.dir.setUnsettled(l, false)
+	l.dir.setNew(l, false)
 	return l.dir.retire(l.partition, l.path, role)
 }
 

@@ -38,9 +38,9 @@ type directory struct {
 	checkpointed map[string][]byte   // What each checkpoint file holds.
 	claimed      map[Partition]int64 // No file has a higher offset for the partition.
 
-	// settleMu keeps an unsettled log's directory from being renamed while it is synced.
-	settleMu  sync.Mutex
-	unsettled map[*Log]struct{}
+	// newLogsMu keeps a new log's directory from being renamed while it is synced.
+	newLogsMu sync.Mutex
+	newLogs   map[*Log]struct{}
 
 	mu sync.Mutex // Never held during I/O or with another lock.
 	// logs has current and future logs; no partition has both in one directory.
@@ -59,7 +59,7 @@ func newDirectory(e *Engine, path string) *directory {
 		writeBacks:   writeBacks{due: make(chan segment.WriteBack, 256)},
 		checkpointed: map[string][]byte{},
 		claimed:      map[Partition]int64{},
-		unsettled:    map[*Log]struct{}{},
+		newLogs:      map[*Log]struct{}{},
 		logs:         map[Partition]*Log{},
 		unloaded:     map[Partition]logMarks{},
 		departed:     map[Partition]struct{}{},

@@ -246,7 +246,7 @@ func (l *Log) planSeal() *flushPlan {
 			f.incomplete = errors.Join(f.incomplete, err)
 			return f
 		}
-		l.addWitness(active)
+		l.addAbortFlag(active)
 	}
 	f := l.planFlush(false)
 	f.end = l.end

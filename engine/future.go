@@ -129,7 +129,7 @@ func (e *Engine) replace(current, future *Log) error {
 	// The old name goes first. A crash in between leaves the future log alone, and the next start promotes it.
 	_ = current.shutExclusive() // It was in service a moment ago.
 	current.release()
-	current.dir.setUnsettled(current, false)
+	current.dir.setNew(current, false)
 	if err := current.dir.retire(current.partition, current.path, logdir.Deleted); err != nil {
 		return current.abandon(err)
 	}

@@ -14,7 +14,7 @@ import (
 // inventory lists, in every directory, the logs of all directories. A log is listed after its name is durable and
 // before its first record is written. So one that is absent has been lost if it is listed, and was empty if it is not.
 type inventory struct {
-	mu sync.Mutex // Held while the files are written. It comes after a directory's settleMu.
+	mu sync.Mutex // Held while the files are written. It comes after a directory's newLogsMu.
 	// topics has the topicTag of each log. It is nil until TakeInventory, and then nothing is written.
 	topics logdir.Offsets
 }
@@ -42,7 +42,7 @@ func (e *Engine) TakeInventory(absent map[Partition][16]byte) (lost map[Partitio
 	}
 	e.mu.RUnlock()
 	for _, l := range e.Logs() {
-		if l.settled.Load() || l.Bounds().End > 0 {
+		if l.nameDurable.Load() || l.Bounds().End > 0 {
 			topics[logdir.Partition(l.partition)] = topicTag(l.TopicID())
 		}
 	}

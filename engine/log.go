@@ -30,8 +30,8 @@ type Log struct {
 	partition Partition
 	dir       *directory
 	config    atomic.Pointer[Config]
-	// settled is set once the directory and its topic id are durable, as they must be before any data.
-	settled atomic.Bool
+	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
+	nameDurable atomic.Bool
 	// countedProducers is the log's part of Engine.producers.
 	countedProducers atomic.Int64
 

@@ -16,7 +16,7 @@ import (
 func (l *Log) Incomplete() bool { return l.incomplete }
 
 // checkForLosses looks for segments that are missing. Where nothing else explains a gap it fails, as for
-// any damage. Where only a copy on another broker could settle it, the log is served as incomplete.
+// any damage. Where only a copy on another broker could decide it, the log is served as incomplete.
 func (r *logLoad) checkForLosses() error {
 	r.incomplete = r.files.incomplete
 	var signs []string

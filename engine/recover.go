@@ -36,7 +36,7 @@ type logLoad struct {
 
 // load returns an error for which isDamage holds if the log must be set aside.
 func (r *logLoad) load() (err error) {
-	r.settled.Store(r.clean) // After a crash, names may be in the kernel's cache only.
+	r.nameDurable.Store(r.clean) // After a crash, names may be in the kernel's cache only.
 	r.jitter, r.producersAt, r.lastEpochs = rand.Float64(), -1, map[*segment.Segment]int32{}
 	r.saved = time.Now()
 	if r.files, err = r.tidy(); err != nil {
@@ -69,7 +69,7 @@ func (r *logLoad) load() (err error) {
 		return err
 	}
 	r.purges.presume(r.end)
-	r.reconcileWitnesses()
+	r.reconcileAbortFlags()
 	return r.ready()
 }
 
@@ -151,7 +151,7 @@ func (r *logLoad) loadSegments() error {
 			}
 			continue
 		}
-		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix) || r.files.has(s.Base(), logdir.AbortWitnessSuffix))
+		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix) || r.files.has(s.Base(), logdir.AbortFlagSuffix))
 		if err == nil && i+1 < len(r.segments) && s.End() > r.segments[i+1].Base() {
 			err = &segment.DamageError{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
 		}
@@ -294,8 +294,8 @@ func (r *logLoad) ready() error {
 			return err
 		}
 	}
-	if !r.settled.Load() {
-		r.dir.setUnsettled(r.Log, true)
+	if !r.nameDurable.Load() {
+		r.dir.setNew(r.Log, true)
 	}
 	if r.config.Load().syncsEveryAppend() && r.synced < r.end {
 		if err := r.flush(true); err != nil {

@@ -132,7 +132,7 @@ func (l *Log) dropBelow(marks logMarks, checkpointed bool) error {
 
 // discard renames a segment's files as deleted, and has them erased after the configured delay.
 func (l *Log) discard(s *segment.Segment) error {
-	l.removeWitness(s)
+	l.removeAbortFlag(s)
 	if l.dir.isFull() {
 		return s.Remove()
 	}

@@ -90,7 +90,7 @@ func (l *Log) roll(base int64) error {
 	if err := old.Seal(); err != nil {
 		return l.dir.fault(err)
 	}
-	l.addWitness(old)
+	l.addAbortFlag(old)
 	fresh := segment.New(l.dir.fs, l.path, base, "")
 	if err := fresh.Create(); err != nil {
 		return l.dir.fault(err)

@@ -126,7 +126,7 @@ func (p *pass) swap(out *segment.Segment, group []*segment.Segment) error {
 	if err := out.Rename(p.path, "", syncDir); err != nil {
 		return err
 	}
-	p.addWitness(out)
+	p.addAbortFlag(out)
 	p.beginSync(everything)
 	_, err := p.removeSnapshots(func(offset int64) bool { return out.Base() < offset && offset <= group[len(group)-1].Base() })
 	p.endSync()

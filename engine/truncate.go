@@ -75,7 +75,7 @@ func (l *Log) truncate(offset int64) error {
 		return l.dir.fault(err)
 	}
 	// The checkpoints go first: after a crash they must not vouch for offsets that are gone.
-	if err := l.retreat(end); err != nil {
+	if err := l.lowerCheckpoints(end); err != nil {
 		return err
 	}
 	if err := l.cut(offset); err != nil {
@@ -99,9 +99,9 @@ func (l *Log) endBelow(offset int64) (int64, error) {
 	return s.EndBelow(offset)
 }
 
-// retreat durably withdraws every claim about offsets from the given one on.
+// lowerCheckpoints durably withdraws every claim about offsets from the given one on.
 // What a follower drops is seldom claimed, and then nothing is written.
-func (l *Log) retreat(offset int64) error {
+func (l *Log) lowerCheckpoints(offset int64) error {
 	l.mu.Lock()
 	l.lowerMarksLocked(offset)
 	l.mu.Unlock()
@@ -138,7 +138,7 @@ func (l *Log) cut(offset int64) error {
 		return err
 	}
 	for _, s := range slices.Backward(dropped) {
-		l.removeWitness(s)
+		l.removeAbortFlag(s)
 		if err := errors.Join(s.Remove(), l.dir.fs.SyncDir(l.path)); err != nil {
 			return err
 		}
@@ -185,7 +185,7 @@ func (l *Log) reset(start int64) error {
 		return err
 	}
 	// With nothing claimed above it, the name of the new segment is enough to make the start durable.
-	if err := l.retreat(start); err != nil {
+	if err := l.lowerCheckpoints(start); err != nil {
 		return l.abandon(err)
 	}
 	if err := l.restartAt(start); err != nil {

@@ -183,7 +183,7 @@ func TestReplicasThatLoseTheirDisksWhileAllAreDownDoNotEraseTheLast(t *testing.T
 	c := startCluster(t, 3, slices.Concat(quickFollowers, []string{"controlled.shutdown.enable=false"})...)
 	c.place(1, 2, 3)
 	c[0].writePlaced("a")
-	// With the office held by nobody, no one leaves the in-sync set.
+	// With no real controller, no one leaves the in-sync set.
 	operator := c[0].tree.Connect()
 	_, err := operator.Multi(t.Context(), store.Delete(znode.ControllerPath, store.AnyVersion), store.Create(znode.ControllerPath, []byte("99"), store.Ephemeral))
 	must(t, err)

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
-// establishIdentity settles the cluster id and the broker id, and refuses
+// establishIdentity resolves the cluster id and the broker id, and refuses
 // directories that belong to another cluster or another broker.
 func (b *Broker) establishIdentity(ctx context.Context) (err error) {
 	var dirs []string
@@ -26,10 +26,10 @@ func (b *Broker) establishIdentity(ctx context.Context) (err error) {
 	if err := preflight.CheckController(ctx, b.store); err != nil {
 		return err
 	}
-	if b.clusterID, err = b.settleClusterID(ctx, onDisk); err != nil {
+	if b.clusterID, err = b.resolveClusterID(ctx, onDisk); err != nil {
 		return err
 	}
-	if b.id, err = b.settleBrokerID(ctx, onDisk); err != nil {
+	if b.id, err = b.resolveBrokerID(ctx, onDisk); err != nil {
 		return err
 	}
 	for dir, file := range onDisk.Files {
@@ -44,7 +44,7 @@ func (b *Broker) establishIdentity(ctx context.Context) (err error) {
 	return nil
 }
 
-func (b *Broker) settleClusterID(ctx context.Context, onDisk *preflight.Identity) (string, error) {
+func (b *Broker) resolveClusterID(ctx context.Context, onDisk *preflight.Identity) (string, error) {
 	clusterID, err := onDisk.Cluster(ctx, b.store)
 	if err == nil && clusterID == "" {
 		if _, err := znode.ClusterID(ctx, b.store, onDisk.ClusterID); err != nil {
@@ -58,7 +58,7 @@ func (b *Broker) settleClusterID(ctx context.Context, onDisk *preflight.Identity
 	return clusterID, znode.CreateRoots(ctx, b.store)
 }
 
-func (b *Broker) settleBrokerID(ctx context.Context, onDisk *preflight.Identity) (int32, error) {
+func (b *Broker) resolveBrokerID(ctx context.Context, onDisk *preflight.Identity) (int32, error) {
 	id, err := onDisk.Broker(b.settings)
 	if err != nil || id != metaprops.NoBroker {
 		return id, err

@@ -27,7 +27,7 @@ const (
 // startUp starts the parts in order. Each step registers how it is undone, so
 // this order, reversed, is also the order of stopping: no more requests, then
 // the controller, the replicas and the coordinators, then the store's session,
-// which frees the controller's office at once, and last the logs.
+// which lets another controller be elected at once, and last the logs.
 func (b *Broker) startUp(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

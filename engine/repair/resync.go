@@ -13,7 +13,7 @@ import (
 // Damage ends where the log's own batches resume. An intact batch is not proof
 // of that, since a record's value may hold one. So a candidate must have offsets
 // that fit, and is passed over if the bytes around it frame it as a value, or
-// if it lies within the length that the damaged batch declares. What settles
+// if it lies within the length that the damaged batch declares. What decides
 // the matter is a run of batches that no value could hold: one that is very long
 // or reaches the end of the file. Shorter runs before that one, as lie between
 // two damaged places, are kept if their offsets fit in between.

@@ -42,8 +42,8 @@ const (
 	GapFile = "millrace-gaps"
 	// RecoverSuffix is our own. The empty file orders recovery from the segment of the same offset on.
 	RecoverSuffix = ".recover"
-	// AbortWitnessSuffix is our own. The empty file says that the segment of the same offset has a .txnindex.
-	AbortWitnessSuffix = ".aborts"
+	// AbortFlagSuffix is our own. The empty file says that the segment of the same offset has a .txnindex.
+	AbortFlagSuffix = ".aborts"
 	// CutSuffix is our own. The file holds bytes that recovery cut from the log.
 	CutSuffix = ".cut"
 )

@@ -13,7 +13,7 @@ import (
 )
 
 // recreateTopic deletes a topic and creates it again, and the coordinator of a group with an offset in it dies without
-// hearing of either. Were it killed first, a successor might be in office in time to see the deletion.
+// hearing of either. Were it killed first, a successor might be elected in time to see the deletion.
 func recreateTopic(s *script, _ *node) {
 	group, coordinator := s.groupAwayFromController()
 	replicas := s.others(coordinator) // a deletion waits for every replica

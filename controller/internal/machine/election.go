@@ -95,8 +95,8 @@ func (m *Machine) substitute(p *partition) (int32, bool) {
 		only := p.assignment.Replicas[0]
 		return only, p.unclean && len(p.assignment.Replicas) == 1 && m.brokers[only] != nil && !m.brokers[only].stopping
 	}
-	if settled := without(candidates, assignment.Adding); len(settled) > 0 {
-		return settled[0], true
+	if existing := without(candidates, assignment.Adding); len(existing) > 0 {
+		return existing[0], true
 	}
 	return candidates[0], true
 }

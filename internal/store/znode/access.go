@@ -96,7 +96,7 @@ func failedOp(err error) int {
 	return -1
 }
 
-// confirm settles a write of data to node that ended in err: if its outcome is unknown and the
+// confirm resolves a write of data to node that ended in err: if its outcome is unknown and the
 // node holds the data, the write succeeded.
 func confirm(ctx context.Context, s store.Store, err error, node string, data []byte) error {
 	if !errors.Is(err, store.ErrMaybeApplied) {

@@ -13,7 +13,7 @@ import (
 // NoController is the controller's id while there is none.
 const NoController = -1
 
-// Term is one controller's time in office.
+// Term is the time for which one broker is the controller.
 type Term struct {
 	Epoch   int32 // Sent to brokers, and written into state nodes.
 	version int32 // Of /controller_epoch once the election had written it.

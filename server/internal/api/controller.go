@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-// The controller answers these requests itself, with NOT_CONTROLLER while another broker has the office.
+// The controller answers these requests itself, with NOT_CONTROLLER while it is another broker.
 
 func (s *Server) controlledShutdown(c *call, req *kmsg.ControlledShutdownRequest) *kmsg.ControlledShutdownResponse {
 	return s.Controller.ControlledShutdown(c.ctx, req)

@@ -58,7 +58,7 @@ func (r *produceReply) Weight() int {
 	return 1 + held/weightBytes
 }
 
-func (r *produceReply) Ready() bool { return replica.Settled(r.writes) }
+func (r *produceReply) Ready() bool { return replica.Complete(r.writes) }
 
 func (r *produceReply) Wait(ctx context.Context) { replica.Await(ctx, r.writes, r.deadline) }
 

@@ -107,7 +107,7 @@ func (s *session) serveCall(header wire.Header, body []byte) error {
 	if err != nil {
 		return err
 	}
-	s.settle(resp)
+	s.chargeRequest(resp)
 	s.countAnswer(resp, began)
 	return s.reply(header, resp)
 }

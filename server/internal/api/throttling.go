@@ -58,8 +58,8 @@ func (w *stopwatch) charge(spent time.Duration) time.Duration {
 	return w.meter.Charge(100 * spent.Seconds())
 }
 
-// settle charges an answered request, and throttles its sender if that is due.
-func (s *session) settle(resp kmsg.Response) {
+// chargeRequest charges an answered request, and throttles its sender if that is due.
+func (s *session) chargeRequest(resp kmsg.Response) {
 	c := &s.call
 	spent := c.decoded
 	if !s.api.waits {

@@ -42,7 +42,7 @@ func (s *Server) verifyTransaction(c *call, transactionalID string, producerID i
 	return writes[0].Verified, writes[0].Err
 }
 
-// verify settles whether the writes from index first on, which are those of the
+// verify finds out whether the writes from index first on, which are those of the
 // request being staged, belong to its transaction. An error ends the connection.
 func (p *producer) verify(first int, version int16) error {
 	owner, needed := takeTokens(p.writes[first:], p.call.producingClient())

@@ -50,7 +50,7 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 		}
 	}
 	for _, g := range s.groups {
-		s.settleLocked(g, now)
+		s.applyEffectsLocked(g, now)
 	}
 	partition := log.Partition().ID()
 	if l.unreadable > 0 {

@@ -86,7 +86,7 @@ func (s *shard) dropInheritedLocked(g *group, asked map[string]bool, origins zno
 		case !asked[p.Topic] || s.c.confirmed(p, o):
 		case ofDeletedTopic(origins, p.Topic, o):
 			// A tombstone would take a commit that is under way with it.
-			if settled := g.offsets.OrphanOne(p); settled {
+			if stable := g.offsets.OrphanOne(p); stable {
 				inherited = append(inherited, p)
 			}
 		case o.TopicID == noTopicID:

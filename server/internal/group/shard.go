@@ -71,7 +71,7 @@ func (s *shard) update(id string, do func(*group, time.Time) error) error {
 	now := time.Now()
 	g := s.groupLocked(id, now)
 	err := do(g, now)
-	s.settleLocked(g, now)
+	s.applyEffectsLocked(g, now)
 	return err
 }
 
@@ -100,8 +100,8 @@ func (s *shard) ids() []string {
 	return ids
 }
 
-// settleLocked carries out what the group's state machine asks for.
-func (s *shard) settleLocked(g *group, now time.Time) {
+// applyEffectsLocked carries out what the group's state machine asks for.
+func (s *shard) applyEffectsLocked(g *group, now time.Time) {
 	for more := true; more; {
 		output := g.members.TakeOutput()
 		for _, t := range output.Transitions {

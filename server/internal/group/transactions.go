@@ -24,7 +24,7 @@ func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, 
 	applied := c.shards.After(partition, func(s *shard) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.endTransactionLocked(producerID, commit, markerOffset, func(g *group) { s.settleLocked(g, time.Now()) })
+		s.endTransactionLocked(producerID, commit, markerOffset, func(g *group) { s.applyEffectsLocked(g, time.Now()) })
 	})
 	select {
 	case <-applied:

@@ -52,7 +52,7 @@ type Conn struct {
 	first       firstRequest
 
 	// turn lasts while the connection is not being read, because frames are being served.
-	turn loan
+	turn holdTimer
 }
 
 func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {

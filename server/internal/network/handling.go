@@ -18,7 +18,7 @@ type allowance struct {
 type reservation struct {
 	from  *allowance
 	bytes int64
-	loan  loan
+	held  holdTimer
 }
 
 // Reserve sets how much memory the request being served may take beyond its own
@@ -41,7 +41,7 @@ func (c *Conn) Reserve(bytes int) error {
 		}
 	}
 	r.bytes = want
-	r.loan.begin()
+	r.held.begin()
 	return nil
 }
 
@@ -57,6 +57,6 @@ func (r *reservation) shrink(to int64) {
 	}
 	r.from.free.Release(r.bytes - to)
 	if r.bytes = to; to == 0 {
-		r.loan.end()
+		r.held.end()
 	}
 }

@@ -37,8 +37,8 @@ type frameReader struct {
 	limits  *Limits
 	admit   func(size int, key, version int16) error
 	timeout deadline
-	loan    loan       // of a counted buffer
-	arrival loan       // lasts while a frame in a counted buffer waits for its next progressBytes
+	held    holdTimer  // of a counted buffer
+	arrival holdTimer  // lasts while a frame in a counted buffer waits for its next progressBytes
 	tls     *tlsStream // nil for plaintext
 	bare    bool       // frames have no request header
 	wide    bool       // turns are of wideTurnBytes
@@ -117,7 +117,7 @@ func (r *frameReader) fill(ctx context.Context) (waited bool, err error) {
 		err = r.readErr
 	}
 	if r.buf != nil && r.pool.counts(len(r.buf.bytes)) {
-		r.loan.begin()
+		r.held.begin()
 	}
 	return r.waited, r.explain(err)
 }
@@ -143,7 +143,7 @@ func (r *frameReader) makeRoom(ctx context.Context) error {
 		return nil
 	}
 	if held == len(r.buf.bytes) {
-		r.loan.end()
+		r.held.end()
 		r.arrival.end()
 		grown, err := r.pool.grow(ctx, r.buf, r.frameBytes)
 		if err != nil {
@@ -156,7 +156,7 @@ func (r *frameReader) makeRoom(ctx context.Context) error {
 	if r.start == 0 {
 		return nil
 	}
-	r.loan.end()
+	r.held.end()
 	if r.buf.overdraft != nil || len(r.buf.bytes) != roundUp(r.wantBytes) {
 		fitting := r.pool.tryGet(max(r.wantBytes, held+1))
 		if len(fitting.bytes) > held {
@@ -181,7 +181,7 @@ func (r *frameReader) shed() {
 	case held == 0:
 		r.release()
 	case held < freeBufferBytes:
-		r.loan.end()
+		r.held.end()
 		r.moveTo(r.pool.tryGet(freeBufferBytes))
 	}
 }
@@ -189,7 +189,7 @@ func (r *frameReader) shed() {
 func (r *frameReader) release() {
 	r.arrival.end()
 	if r.buf != nil {
-		r.loan.end()
+		r.held.end()
 		r.pool.put(r.buf)
 	}
 	r.buf, r.start, r.end = nil, 0, 0

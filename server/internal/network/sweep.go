@@ -27,7 +27,7 @@ func (s *Server) sweepAt(now time.Time) {
 	overdue := func(age time.Duration) bool { return s.limits.StallTimeout > 0 && age > s.limits.StallTimeout }
 	for _, c := range s.connections() {
 		serving, arriving := c.turn.age(now), c.in.arrival.age(now)
-		buffered, reserved := c.in.loan.age(now), c.reserved.loan.age(now)
+		buffered, reserved := c.in.held.age(now), c.reserved.held.age(now)
 		switch {
 		// What a peer sent before it left may be records that want no reply, so those get more time.
 		case serving > orphanTimeout && peerLeft(c.raw), overdue(serving) && peerHungUp(c.raw):

@@ -23,7 +23,7 @@ type Write struct {
 	Verified engine.VerificationToken
 
 	// Err set beforehand makes Append pass over the write. The result stands
-	// only if Err is still nil once the write has settled.
+	// only if Err is still nil once the write is complete.
 	Err    error
 	Result engine.AppendResult
 	// Refused is set if Err is the leader's verdict on the records. Of the result, Start then stands.
@@ -31,7 +31,7 @@ type Write struct {
 
 	unsynced     *engine.Log // the log that must be synced first, if any
 	unreplicated bool
-	reign        uint64
+	leadership   uint64
 }
 
 // AppendOptions apply to all writes of one Append.
@@ -60,7 +60,7 @@ type Appender struct {
 type chain struct{ first, last int }
 
 // Append joins the writes to each partition into few on disk, keeping their
-// order. Writes that are not Settled afterwards must be given to Await.
+// order. Writes that are not Complete afterwards must be given to Await.
 func (a *Appender) Append(writes []Write, opts AppendOptions) {
 	if a.chains == nil {
 		a.chains = map[*Partition]chain{}
@@ -117,7 +117,7 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 			}
 			continue
 		}
-		w.reign, w.unreplicated = outcome.reign, opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset
+		w.leadership, w.unreplicated = outcome.leadership, opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset
 		if w.Result.NeedsSync {
 			w.unsynced = outcome.log
 		}
@@ -128,7 +128,7 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 
 type appendOutcome struct {
 	log           *engine.Log
-	reign         uint64
+	leadership    uint64
 	highWatermark int64
 }
 
@@ -167,7 +167,7 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 		change |= Appended
 	}
 	p.notifyLocked(change)
-	return appendOutcome{p.log, p.reign, bounds.HighWatermark}, nil
+	return appendOutcome{p.log, p.leadership, bounds.HighWatermark}, nil
 }
 
 // enoughInSyncLocked needs the role lock of a leader.

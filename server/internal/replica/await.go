@@ -18,10 +18,10 @@ const (
 	recheckInterval = time.Second
 )
 
-// Settled reports whether every write has its final outcome, without waiting.
-func Settled(writes []Write) bool {
+// Complete reports whether every write has its final outcome, without waiting.
+func Complete(writes []Write) bool {
 	for i := range writes {
-		if !writes[i].settled() {
+		if !writes[i].complete() {
 			return false
 		}
 	}
@@ -34,7 +34,7 @@ func Settled(writes []Write) bool {
 func Await(ctx context.Context, writes []Write, deadline time.Time) {
 	syncAll(writes)
 	for i := range writes {
-		if w := &writes[i]; !w.settled() && !w.Partition.await(ctx, deadline, w.settled) {
+		if w := &writes[i]; !w.complete() && !w.Partition.await(ctx, deadline, w.complete) {
 			w.unreplicated, w.Err = false, kerr.RequestTimedOut
 		}
 	}
@@ -65,23 +65,23 @@ func (w *Write) sync() {
 	w.Partition.refreshHighWatermark()
 }
 
-func (w *Write) settled() bool {
+func (w *Write) complete() bool {
 	if w.unsynced != nil {
 		return false
 	}
 	if w.unreplicated {
 		var replicated bool
-		replicated, w.Err = w.Partition.replicated(w.reign, w.Result.LastOffset)
+		replicated, w.Err = w.Partition.replicated(w.leadership, w.Result.LastOffset)
 		w.unreplicated = !replicated && w.Err == nil
 	}
 	return !w.unreplicated
 }
 
-func (p *Partition) replicated(reign uint64, offset int64) (bool, error) {
+func (p *Partition) replicated(leadership uint64, offset int64) (bool, error) {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
 	switch {
-	case p.reign != reign:
+	case p.leadership != leadership:
 		// Another leader's records may stand at this offset by now.
 		return false, kerr.NotLeaderForPartition
 	case p.log.Bounds().HighWatermark <= offset:

@@ -165,7 +165,7 @@ func (f *fetcher) takeOrders(abandon context.CancelFunc) {
 			follow := &following{partition: o.partition, term: o.term}
 			f.all[o.partition] = follow
 			f.presumeLag(follow)
-			f.settle(follow, o.partition.rewind(o.term, truncateWithoutEpochs))
+			f.reschedule(follow, o.partition.rewind(o.term, truncateWithoutEpochs))
 		}
 	}
 }
@@ -204,12 +204,12 @@ func (f *fetcher) apply(resp *kmsg.FetchResponse) (outOfRange []*following) {
 
 func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopicPartition) {
 	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-		f.settle(follow, err)
+		f.reschedule(follow, err)
 		return
 	}
 	if diverging := answer.DivergingEpoch; diverging.Epoch >= 0 && diverging.EndOffset >= 0 {
 		// The leader's high watermark says nothing of records that it does not share.
-		f.settle(follow, follow.partition.rewind(follow.term, func(log *engine.Log) error {
+		f.reschedule(follow, follow.partition.rewind(follow.term, func(log *engine.Log) error {
 			return truncateDiverged(log, wire.EpochEnd{Epoch: diverging.Epoch, EndOffset: diverging.EndOffset})
 		}))
 		return
@@ -217,7 +217,7 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 	moved, err := follow.partition.replicate(follow, answer)
 	if errors.Is(err, engine.ErrStaleCopy) {
 		follow.caughtUp = false
-		f.settle(follow, f.m.startOver(follow.partition, follow.term))
+		f.reschedule(follow, f.m.startOver(follow.partition, follow.term))
 		return
 	}
 	if err == nil && !moved && len(answer.RecordBatches) > 0 {
@@ -232,7 +232,7 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 		}
 	}
 	if moved || err != nil {
-		f.settle(follow, err)
+		f.reschedule(follow, err)
 	}
 }
 
@@ -242,8 +242,8 @@ var passing = []error{
 	kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.InconsistentTopicID,
 }
 
-// settle has the next fetch carry a partition's new position or, after an error, rests the partition.
-func (f *fetcher) settle(follow *following, err error) {
+// reschedule has the next fetch carry a partition's new position or, after an error, rests the partition.
+func (f *fetcher) reschedule(follow *following, err error) {
 	if err == nil {
 		f.session.update(follow)
 		return

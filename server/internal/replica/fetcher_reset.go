@@ -37,10 +37,10 @@ func (f *fetcher) resetOutOfRange(ctx context.Context, follows []*following) err
 	for _, follow := range follows {
 		start, end := starts[follow.partition.id], ends[follow.partition.id]
 		if err := cmp.Or(start.err, end.err); err != nil {
-			f.settle(follow, err)
+			f.reschedule(follow, err)
 			continue
 		}
-		f.settle(follow, follow.partition.rewind(follow.term, func(log *engine.Log) error {
+		f.reschedule(follow, follow.partition.rewind(follow.term, func(log *engine.Log) error {
 			return bringInRange(log, start.offset, end.offset)
 		}))
 	}

@@ -17,7 +17,7 @@ type fetcherKey struct {
 	number int
 }
 
-// fetchLocked has a fetcher copy p from leader. It takes effect with settleFetchersLocked.
+// fetchLocked has a fetcher copy p from leader. It takes effect with updateFetchersLocked.
 func (m *Manager) fetchLocked(p *Partition, leader peer.Address, term uint64) {
 	count := uint64(config.NumReplicaFetchers.Of(m.opts.Config()))
 	key := fetcherKey{leader, int((maphash.String(fetcherSeed, p.id.Topic) + uint64(p.id.Index)) % count)}
@@ -52,7 +52,7 @@ func (m *Manager) Refetch() {
 			m.fetchLocked(p, p.fetcher.leader, term)
 		}
 	}
-	m.settleFetchersLocked()
+	m.updateFetchersLocked()
 }
 
 // nextTerm shuts out the fetcher that has written so far, and leaves the role as it is.
@@ -71,8 +71,8 @@ func (m *Manager) stopFetchingLocked(p *Partition) {
 	}
 }
 
-// settleFetchersLocked hands each fetcher its changes at once, and ends those left with nothing to do.
-func (m *Manager) settleFetchersLocked() {
+// updateFetchersLocked hands each fetcher its changes at once, and ends those left with nothing to do.
+func (m *Manager) updateFetchersLocked() {
 	for key, f := range m.fetchers {
 		if f.assigned == 0 {
 			f.stop()

@@ -85,7 +85,7 @@ func TestADivergedFetchAdvancesNeitherSide(t *testing.T) {
 		tell(role(1, 2, 1), a, b)
 		writes := b.write("new", "new")
 		a.pull(b, 1) // from offset 2, which is the leader's end
-		wantEqual(t, "settled", Settled(writes), false)
+		wantEqual(t, "complete", Complete(writes), false)
 		a.wantValues()
 
 		a.pull(b, 1)

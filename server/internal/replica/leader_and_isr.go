@@ -72,7 +72,7 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 	}
 	m.contacts.tookRoles(m.opts.BrokerEpoch())
 	// Only now may a coordinator start: while this broker fetches, it vouches for its predecessor in a [RollCall].
-	m.settleFetchersLocked()
+	m.updateFetchersLocked()
 	for i := range roles {
 		if role := &roles[i]; role.partition != nil && role.Err == nil && role.Leader == m.opts.BrokerID {
 			m.opts.Observer.Elected(role.partition, role.LeaderEpoch)

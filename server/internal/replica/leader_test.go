@@ -21,7 +21,7 @@ func TestAWriteIsAcknowledgedWhenEveryMemberHasIt(t *testing.T) {
 		writes := a.write("x")
 		b.pull(a, 2)
 		c.pull(a, 1) // it has the record, but has not said so
-		wantEqual(t, "settled", Settled(writes), false)
+		wantEqual(t, "complete", Complete(writes), false)
 		c.pull(a, 1)
 		must(t, a.outcome(writes))
 		wantEqual(t, "the follower's high watermark", c.highWatermark(), 1)
@@ -96,13 +96,13 @@ func TestTheHighWatermarkWaitsOutAnUnconfirmedChange(t *testing.T) {
 		a.wantProposal(1, 2).answer(kerr.NotController)
 		join := a.wantProposal(1, 2)
 		time.Sleep(maxLag)
-		wantEqual(t, "settled while the follower may have joined", Settled(writes), false)
+		wantEqual(t, "complete while the follower may have joined", Complete(writes), false)
 		join.answer(nil)
 
 		outwait()
 		shrink := a.wantProposal(1)
 		wantEqual(t, "partition epoch", shrink.PartitionEpoch, 1)
-		wantEqual(t, "settled while the follower may not have left", Settled(writes), false)
+		wantEqual(t, "complete while the follower may not have left", Complete(writes), false)
 		shrink.answer(nil)
 		must(t, a.outcome(writes))
 	})
@@ -246,7 +246,7 @@ func TestReplicatedAppendsAndReadsDoNotAllocate(t *testing.T) {
 			must(t, p.Read(&read, &fetched))
 			fetched.Range.Release()
 		}
-		if !Settled(writes[:]) || writes[0].Err != nil {
+		if !Complete(writes[:]) || writes[0].Err != nil {
 			t.Fatalf("the write is not acknowledged: %v", writes[0].Err)
 		}
 	})

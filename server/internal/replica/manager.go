@@ -81,7 +81,7 @@ type Manager struct {
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu       sync.Mutex
 	controllerEpoch int32
-	informant       informant
+	controllerLink  controllerLink
 	leaving         bool
 	fetchers        map[fetcherKey]*fetcher
 	// unfit are the replicas whose log is damaged, incomplete, missing or another topic's, and that wait to copy it anew.

@@ -222,7 +222,7 @@ func TestAMovedLeaderKeepsItsEpochAndItsParkedWrites(t *testing.T) {
 		wantEqual(t, "directory", a.stored().Dir(), target)
 		epoch, _ := a.stored().LatestEpoch()
 		wantEqual(t, "epoch", epoch, 1)
-		wantEqual(t, "settled", Settled(writes), false)
+		wantEqual(t, "complete", Complete(writes), false)
 		b.pull(a, 4)
 		must(t, a.outcome(writes))
 	})

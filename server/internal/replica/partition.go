@@ -33,7 +33,7 @@ type Partition struct {
 	leader      *isr.Leader // nil unless it leads; mu guards what it points to
 	term        uint64      // rises with each change of role, and fences the fetchers
 	tookOver    time.Time   // see TookOver
-	reign       uint64      // rises when leadership is lost, and fences parked writes
+	leadership  uint64      // rises when leadership is lost, and fences parked writes
 
 	mu      sync.Mutex // guards *leader and watches
 	watches []*Watch
@@ -133,7 +133,7 @@ func (p *Partition) takeRoleLocked(log *engine.Log, epoch int32) {
 
 func (p *Partition) resignLocked() {
 	p.leader = nil
-	p.reign++
+	p.leadership++
 	p.notify(RoleChanged)
 }
 

@@ -17,6 +17,6 @@ func (m *Manager) DirFailed(dir string) {
 			m.releaseLocked(p)
 		}
 	}
-	m.settleFetchersLocked()
+	m.updateFetchersLocked()
 	m.opts.ReportStorage()
 }

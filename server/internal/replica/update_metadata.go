@@ -14,9 +14,9 @@ import (
 
 const storeRetryDelay = time.Second
 
-// informant is one controller speaking to one registration of this broker.
+// controllerLink is one controller speaking to one registration of this broker.
 // Within that no request is lost, but what was queued when either changed is.
-type informant struct {
+type controllerLink struct {
 	controllerEpoch int32
 	brokerEpoch     int64
 }
@@ -28,8 +28,8 @@ func (m *Manager) UpdateMetadata(req *kmsg.UpdateMetadataRequest) error {
 	if err := m.admitControllerLocked(req.ControllerEpoch); err != nil {
 		return err
 	}
-	if from := (informant{req.ControllerEpoch, req.BrokerEpoch}); from != m.informant {
-		m.informant = from
+	if from := (controllerLink{req.ControllerEpoch, req.BrokerEpoch}); from != m.controllerLink {
+		m.controllerLink = from
 		if known := m.opts.Metadata.Topics(); len(known) > 0 {
 			m.running.Go(func() { m.dropDeletedTopics(known) })
 		}
@@ -37,7 +37,7 @@ func (m *Manager) UpdateMetadata(req *kmsg.UpdateMetadataRequest) error {
 	m.removedLocked(m.opts.Metadata.Update(req))
 	m.retireReassignedLocked(req.TopicStates)
 	m.replaceUnfitLocked()
-	m.settleFetchersLocked()
+	m.updateFetchersLocked()
 	return nil
 }
 
@@ -92,7 +92,7 @@ func (m *Manager) dropDeletedTopics(known []*metadata.Topic) {
 			m.retireTopicLocked(topic)
 		}
 	}
-	m.settleFetchersLocked()
+	m.updateFetchersLocked()
 	m.removedLocked(removed)
 }
 

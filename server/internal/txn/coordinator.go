@@ -51,8 +51,8 @@ type Coordinator struct {
 	opts          Options
 	peerLog       *ratelog.Logger
 	shards        *statelog.Registry[*shard]
-	markers       *courier
-	verifications *courier
+	markers       *sender
+	verifications *sender
 	connections   connections
 	writers       late.Order[ledger.Producer] // of transactions, in the partitions that this broker leads
 	stopSweeps    []func()
@@ -65,8 +65,8 @@ func Start(opts Options) *Coordinator {
 		opts:    opts,
 		peerLog: ratelog.New(opts.Logger),
 		// Apart, so that a verification never queues behind markers that wait for replicas.
-		markers:       newCourier(opts.Connect, sendMarkers),
-		verifications: newCourier(opts.Connect, sendVerifications),
+		markers:       newSender(opts.Connect, sendMarkers),
+		verifications: newSender(opts.Connect, sendVerifications),
 	}
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: statelog.Settings{

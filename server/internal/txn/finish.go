@@ -66,19 +66,19 @@ func (s *shard) writeMarkers(id string) (failure error) {
 
 	byLeader, unknown := s.c.route(t.Partitions)
 	marker := batch.Marker{Commit: t.State == coordrecord.PrepareCommit, CoordinatorEpoch: s.log.Epoch()}
-	var errands []*errand
+	var calls []*call
 	for leader, partitions := range byLeader {
 		if leader == metadata.NoBroker {
 			failure = fmt.Errorf("%s has no leader", partitions[0])
 			continue
 		}
-		e := &errand{ctx: s.ctx, id: id, producer: t.Producer, marker: marker, partitions: partitions}
+		e := &call{ctx: s.ctx, id: id, producer: t.Producer, marker: marker, partitions: partitions}
 		s.c.markers.send(leader, e)
-		errands = append(errands, e)
+		calls = append(calls, e)
 	}
 	done, err := s.c.deleted(s.ctx, unknown)
 	failure = errors.Join(failure, err)
-	for _, e := range errands {
+	for _, e := range calls {
 		select {
 		case <-e.done:
 		case <-s.ctx.Done():
@@ -151,11 +151,11 @@ func (c *Coordinator) deleted(ctx context.Context, unknown ledger.Partitions) (g
 	return gone, failure
 }
 
-func sendMarkers(ctx context.Context, leader kmsg.Requestor, errands []*errand) error {
+func sendMarkers(ctx context.Context, leader kmsg.Requestor, calls []*call) error {
 	req := kmsg.NewPtrWriteTxnMarkersRequest()
 	req.Version = writeTxnMarkersVersion
-	byProducer := make(map[int64]*errand, len(errands))
-	for _, e := range errands {
+	byProducer := make(map[int64]*call, len(calls))
+	for _, e := range calls {
 		marker := kmsg.WriteTxnMarkersRequestMarker{
 			ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, Committed: e.marker.Commit, CoordinatorEpoch: e.marker.CoordinatorEpoch,
 		}

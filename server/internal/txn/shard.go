@@ -101,9 +101,9 @@ func (s *shard) decide(id string, decide decision) (stored, changed <-chan error
 // storeLocked appends changes, all or none. The outcome arrives once the ledger knows it.
 func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 	outcome := make(chan error, 1)
-	settleLocked := func(err error) {
+	finishLocked := func(err error) {
 		for _, change := range changes {
-			s.settleLocked(change, err)
+			s.completeChangeLocked(change, err)
 		}
 		if errors.Is(err, statelog.ErrTooLarge) {
 			s.c.peerLog.Warn("cannot store a transaction", "id", errcode.Clip(changes[0].ID), "error", err)
@@ -115,11 +115,11 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 		err = s.log.Append(statelog.Entry{Records: records, Done: func(_ int64, err error) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			settleLocked(err)
+			finishLocked(err)
 		}})
 	}
 	if err != nil {
-		settleLocked(err)
+		finishLocked(err)
 	}
 	return outcome
 }
@@ -138,7 +138,7 @@ func encode(changes []ledger.Change) (records []statelog.Record, err error) {
 	return records, nil
 }
 
-func (s *shard) settleLocked(change ledger.Change, err error) {
+func (s *shard) completeChangeLocked(change ledger.Change, err error) {
 	if err == nil {
 		s.ledger.Stored(change)
 		s.finishIfPrepared(change.ID, change.Next)

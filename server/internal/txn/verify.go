@@ -50,8 +50,8 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 	if state := c.opts.Metadata.Partition(metadata.TransactionsTopic, c.PartitionOf(id)); state != nil && state.Leader != metadata.NoBroker {
 		ctx, cancel := context.WithTimeout(ctx, verifyPatience)
 		defer cancel()
-		// The errand can outlive the request whose buffer id lies in.
-		e := &errand{ctx: ctx, id: strings.Clone(id), producer: producer, partitions: partitions}
+		// The call can outlive the request whose buffer id lies in.
+		e := &call{ctx: ctx, id: strings.Clone(id), producer: producer, partitions: partitions}
 		c.verifications.send(state.Leader, e)
 		select {
 		case <-e.done:
@@ -68,11 +68,11 @@ func (c *Coordinator) AdmitFirstWrite(producer ledger.Producer, conn late.Conn) 
 	return c.writers.Admit(producer, conn)
 }
 
-func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, errands []*errand) error {
+func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []*call) error {
 	req := kmsg.NewPtrAddPartitionsToTxnRequest()
 	req.Version = verifyVersion
-	byID := make(map[string]*errand, len(errands))
-	for _, e := range errands {
+	byID := make(map[string]*call, len(calls))
+	for _, e := range calls {
 		question := kmsg.AddPartitionsToTxnRequestTransaction{
 			TransactionalID: e.id, ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, VerifyOnly: true,
 		}
@@ -84,7 +84,7 @@ func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, errands 
 	resp, err := req.RequestWith(ctx, coordinator)
 	if errors.Is(err, kerr.UnsupportedVersion) {
 		// A coordinator older than Kafka 3.6 cannot say, so the writes go ahead as they would on its own release.
-		for _, e := range errands {
+		for _, e := range calls {
 			e.fail(nil)
 		}
 		return nil

@@ -17,9 +17,9 @@ func (oldCoordinator) Request(context.Context, kmsg.Request) (kmsg.Response, err
 }
 
 func TestWritesGoAheadIfTheCoordinatorIsTooOldToVerify(t *testing.T) {
-	e := &errand{id: "a", partitions: ledger.Partitions{{Topic: "t"}}}
+	e := &call{id: "a", partitions: ledger.Partitions{{Topic: "t"}}}
 	e.fail(errUnanswered)
-	if err := sendVerifications(t.Context(), oldCoordinator{}, []*errand{e}); err != nil || e.outcomes[0] != nil {
+	if err := sendVerifications(t.Context(), oldCoordinator{}, []*call{e}); err != nil || e.outcomes[0] != nil {
 		t.Errorf("got %v and %v", err, e.outcomes)
 	}
 }

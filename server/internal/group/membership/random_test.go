@@ -76,13 +76,13 @@ func TestEveryRequestIsAnsweredOnceAndOnlySavedAssignmentsLeave(t *testing.T) {
 			h.g = New(rules, h.now)
 			for h.step = range 300 {
 				h.act()
-				h.settle()
+				h.quiesce()
 				stable += count(h.g.state == Stable)
 			}
 			for len(h.saves) > 0 || !h.g.NextDeadline().IsZero() {
 				h.completeSave()
 				h.wait(time.Minute)
-				h.settle()
+				h.quiesce()
 			}
 			if h.owed != 0 || !h.g.Vacant() || h.g.Bytes() != 0 {
 				t.Errorf("left alone, it ends %s with %d bytes, owing %d replies", h.g.state, h.g.Bytes(), h.owed)
@@ -94,7 +94,7 @@ func TestEveryRequestIsAnsweredOnceAndOnlySavedAssignmentsLeave(t *testing.T) {
 	}
 }
 
-func (h *history) settle() {
+func (h *history) quiesce() {
 	h.saves = append(h.saves, h.g.TakeOutput().Saves...)
 	checkInvariants(h.T, h.g, len(h.saves))
 }

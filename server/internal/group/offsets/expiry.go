@@ -22,7 +22,7 @@ func (t *Table) Expired(nowMs, retentionMs int64, usage Usage) []engine.Partitio
 	var expired []engine.Partition
 	for p, s := range t.slots() {
 		unused := !usage.Everything && !usage.Topics[p.Topic]
-		if s.settled() && (s.orphaned || unused && s.commit.expired(nowMs, retentionMs, usage.LastMemberMs)) {
+		if s.stable() && (s.orphaned || unused && s.commit.expired(nowMs, retentionMs, usage.LastMemberMs)) {
 			expired = append(expired, p)
 		}
 	}
@@ -58,8 +58,8 @@ func (t *Table) Orphan(deleted map[string][]int32) []engine.Partition {
 }
 
 // OrphanOne hides a committed offset, and reports whether no write or transaction is about to replace it.
-func (t *Table) OrphanOne(p engine.Partition) (settled bool) {
+func (t *Table) OrphanOne(p engine.Partition) (stable bool) {
 	s := t.find(p)
 	s.orphaned = true
-	return s.settled()
+	return s.stable()
 }

@@ -44,7 +44,7 @@ type pending struct {
 	producerID int64
 }
 
-func (s *slot) settled() bool { return s.writes == 0 && len(s.pending) == 0 }
+func (s *slot) stable() bool { return s.writes == 0 && len(s.pending) == 0 }
 
 func (t *Table) accept(s *slot, c commit) {
 	if !s.committed || c.logOffset > s.commit.logOffset {
@@ -77,7 +77,7 @@ func (t *Table) findOrAdd(p engine.Partition) *slot {
 }
 
 func (t *Table) dropIfUnused(p engine.Partition, s *slot) {
-	if !s.committed && s.settled() {
+	if !s.committed && s.stable() {
 		t.bytes -= slotBytes
 		if delete(t.topics[p.Topic], p.Index); len(t.topics[p.Topic]) == 0 {
 			delete(t.topics, p.Topic)
@@ -168,7 +168,7 @@ func (t *Table) Get(p engine.Partition) (offset coordrecord.Offset, found, stabl
 	if s == nil {
 		return offset, false, true
 	}
-	return s.commit.Offset, s.committed && !s.orphaned, s.settled()
+	return s.commit.Offset, s.committed && !s.orphaned, s.stable()
 }
 
 // All yields the offsets that Get finds, in no order.

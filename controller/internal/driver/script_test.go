@@ -1,4 +1,4 @@
-package office_test
+package driver_test
 
 import (
 	"strings"
@@ -168,11 +168,11 @@ func (c command) request() (known bool) {
 		"move": c.move, "moves": c.listMoves, "ids": c.allocateIDs,
 		"rebalance": func() {
 			c.machine.Rebalance(int(c.parseNumber(c.words[0])))
-			c.settle()
+			c.persist()
 		},
 	}[c.name]
-	if handle != nil && c.office != nil {
-		if c.catchUp(); c.office != nil {
+	if handle != nil && c.driver != nil {
+		if c.catchUp(); c.driver != nil {
 			handle()
 		}
 	}
@@ -189,7 +189,7 @@ func (c command) brokerEpoch(id int32, option string) int64 {
 func (c command) shutdown() {
 	id := c.parseNumber(c.words[0])
 	reply := c.machine.ControlledShutdown(&kmsg.ControlledShutdownRequest{Version: 3, BrokerID: id, BrokerEpoch: c.brokerEpoch(id, "epoch")})
-	if !c.settle() {
+	if !c.persist() {
 		return
 	}
 	resp := reply()
@@ -219,7 +219,7 @@ func (c command) alterISR() {
 		Version: int16(c.option("v", 3)), BrokerID: from, BrokerEpoch: c.brokerEpoch(from, "broker-epoch"),
 		Topics: []kmsg.AlterPartitionRequestTopic{{Topic: p.Topic, TopicID: topic.ID, Partitions: []kmsg.AlterPartitionRequestTopicPartition{proposal}}},
 	}))
-	if !c.settle() {
+	if !c.persist() {
 		return
 	}
 	switch resp := reply(); {
@@ -248,7 +248,7 @@ func (c command) electLeaders() {
 		req.Topics = append(req.Topics, kmsg.ElectLeadersRequestTopic{Topic: p.Topic, Partitions: []int32{p.Index}})
 	}
 	reply := c.machine.ElectLeaders(req)
-	if !c.settle() {
+	if !c.persist() {
 		return
 	}
 	resp := reply()
@@ -273,7 +273,7 @@ func (c command) move() {
 		})
 	}
 	reply := c.machine.AlterReassignments(req)
-	if !c.settle() {
+	if !c.persist() {
 		return
 	}
 	for _, topic := range reply().Topics {
@@ -298,7 +298,7 @@ func (c command) listMoves() {
 
 func (c command) allocateIDs() {
 	id := c.parseNumber(c.words[0])
-	resp, err := c.office.AllocateProducerIDs(c.ctx, &kmsg.AllocateProducerIDsRequest{BrokerID: id, BrokerEpoch: c.brokerEpoch(id, "epoch")})
+	resp, err := c.driver.AllocateProducerIDs(c.ctx, &kmsg.AllocateProducerIDsRequest{BrokerID: id, BrokerEpoch: c.brokerEpoch(id, "epoch")})
 	if err != nil {
 		c.end(err)
 		return

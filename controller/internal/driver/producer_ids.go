@@ -1,4 +1,4 @@
-package office
+package driver
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 )
 
 // AllocateProducerIDs hands a broker the next block of producer ids, once that is stored.
-func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProducerIDsRequest) (*kmsg.AllocateProducerIDsResponse, error) {
+func (d *Driver) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProducerIDsRequest) (*kmsg.AllocateProducerIDsResponse, error) {
 	resp := req.ResponseKind().(*kmsg.AllocateProducerIDsResponse)
-	if epoch, live := o.Machine.BrokerEpoch(req.BrokerID); !live {
+	if epoch, live := d.Machine.BrokerEpoch(req.BrokerID); !live {
 		resp.ErrorCode = kerr.BrokerIDNotRegistered.Code
 		return resp, nil
 	} else if epoch != req.BrokerEpoch {
@@ -22,7 +22,7 @@ func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProd
 		return resp, nil
 	}
 	for {
-		block, refusal, err := o.claimBlock(ctx, req.BrokerID)
+		block, refusal, err := d.claimBlock(ctx, req.BrokerID)
 		switch {
 		case err != nil:
 			return nil, err
@@ -30,7 +30,7 @@ func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProd
 			// An old broker took a block itself, or our write was applied unseen. Skipping ids is harmless.
 			continue
 		case refusal != nil:
-			o.Log.Error("cannot allocate producer ids", "error", refusal)
+			d.Log.Error("cannot allocate producer ids", "error", refusal)
 			resp.ErrorCode = kerr.UnknownServerError.Code
 		default:
 			resp.ProducerIDStart, resp.ProducerIDLen = block.First, int32(block.Last-block.First+1)
@@ -39,15 +39,15 @@ func (o *Office) AllocateProducerIDs(ctx context.Context, req *kmsg.AllocateProd
 	}
 }
 
-func (o *Office) claimBlock(ctx context.Context, broker int32) (block znode.ProducerIDBlock, refusal, err error) {
-	block, claim, err := znode.NextProducerIDBlock(ctx, o.Store, broker)
+func (d *Driver) claimBlock(ctx context.Context, broker int32) (block znode.ProducerIDBlock, refusal, err error) {
+	block, claim, err := znode.NextProducerIDBlock(ctx, d.Store, broker)
 	switch {
 	case errors.Is(err, znode.ErrMalformed) || errors.Is(err, store.ErrNoNode) || errors.Is(err, znode.ErrNoProducerIDs):
 		return block, err, nil // Starting again from zero would hand out ids that are in use.
 	case err != nil:
 		return block, nil, err
 	}
-	refusals, err := o.write(ctx, []change{{claim}})
+	refusals, err := d.write(ctx, []change{{claim}})
 	if err != nil {
 		return block, nil, err
 	}

@@ -1,4 +1,4 @@
-package office_test
+package driver_test
 
 import (
 	"github.com/twmb/franz-go/pkg/kerr"

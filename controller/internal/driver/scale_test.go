@@ -1,4 +1,4 @@
-package office_test
+package driver_test
 
 import (
 	"fmt"
@@ -47,7 +47,7 @@ func TestLargeTopic(t *testing.T) {
 	c.quiesce()
 	c.run("crash-at 2")
 	c.run("write /admin/delete_topics/t")
-	if c.quiesce(); c.office != nil {
+	if c.quiesce(); c.driver != nil {
 		t.Fatal("the removal was meant to be interrupted")
 	}
 	c.run("elect")
@@ -80,7 +80,7 @@ func TestReassignmentTooLargeToStore(t *testing.T) {
 	if refused := strings.Count(output, "UNKNOWN_SERVER_ERROR"); refused != partitions || !strings.Contains(output, store.ErrTooLarge.Error()) {
 		t.Errorf("%d of %d partitions were refused, or the log does not say why", refused, partitions)
 	}
-	if c.office == nil {
+	if c.driver == nil {
 		t.Fatal("the term has ended")
 	}
 	c.checkAtRest()

@@ -1,4 +1,4 @@
-package office
+package driver
 
 import (
 	"context"
@@ -22,25 +22,25 @@ const maxPackBytes = 128 << 10
 //
 // Changes are packed into few transactions, since each costs an fsync. They do not depend on each
 // other's success: those of a pack that fails are tried again one by one.
-func (o *Office) write(ctx context.Context, stages ...[]change) (refusals []error, err error) {
+func (d *Driver) write(ctx context.Context, stages ...[]change) (refusals []error, err error) {
 	last := stages[len(stages)-1]
 	if all := pack(slices.Concat(stages...)); len(all) == 1 && len(all[0]) > len(last) {
-		refusals, err := o.transact(ctx, all)
+		refusals, err := d.transact(ctx, all)
 		if err != nil || refusals[0] == nil {
 			return make([]error, len(last)), err
 		}
 	}
 	for _, stage := range stages {
-		if refusals, err = o.writeStage(ctx, stage); err != nil {
+		if refusals, err = d.writeStage(ctx, stage); err != nil {
 			return nil, err
 		}
 	}
 	return refusals, nil
 }
 
-func (o *Office) writeStage(ctx context.Context, changes []change) ([]error, error) {
+func (d *Driver) writeStage(ctx context.Context, changes []change) ([]error, error) {
 	packs := pack(changes)
-	packRefusals, err := o.transact(ctx, packs)
+	packRefusals, err := d.transact(ctx, packs)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (o *Office) writeStage(ctx context.Context, changes []change) ([]error, err
 			refusals = append(refusals, packRefusals[i])
 		}
 	}
-	singleRefusals, err := o.transact(ctx, singles)
+	singleRefusals, err := d.transact(ctx, singles)
 	for i, refusal := range singleRefusals {
 		refusals[positions[i]] = refusal
 	}
@@ -78,16 +78,16 @@ func pack(changes []change) [][]change {
 }
 
 // transact is the only place where the controller writes to the store during its term.
-func (o *Office) transact(ctx context.Context, packs [][]change) (refusals []error, err error) {
+func (d *Driver) transact(ctx context.Context, packs [][]change) (refusals []error, err error) {
 	if len(packs) == 0 {
 		return nil, nil
 	}
 	txns := make([][]store.Op, len(packs))
 	for i, p := range packs {
-		txns[i] = append([]store.Op{o.Term.Fence()}, slices.Concat(p...)...)
+		txns[i] = append([]store.Op{d.Term.Fence()}, slices.Concat(p...)...)
 	}
 	refusals = make([]error, len(txns))
-	for i, outcome := range o.Store.MultiEach(ctx, txns) {
+	for i, outcome := range d.Store.MultiEach(ctx, txns) {
 		_, refused := errors.AsType[*store.OpError](outcome.Err)
 		switch {
 		case znode.Deposed(outcome.Err):

@@ -1,4 +1,4 @@
-package office_test
+package driver_test
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/controller/internal/machine"
-	"github.com/millrace-broker/millrace/controller/internal/office"
 	"github.com/millrace-broker/millrace/internal/interbroker"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
@@ -34,7 +34,7 @@ type cluster struct {
 	seat    *embedded.Conn // Holds /controller.
 	tap     *tappedStore
 	machine *machine.Machine
-	office  *office.Office // Nil while there is no controller.
+	driver  *driver.Driver // Nil while there is no controller.
 	woken   waiting.Signal
 	queues  map[int32]*queue
 
@@ -138,7 +138,7 @@ func (c *cluster) elect() {
 	c.tap = &tappedStore{Store: c.admin, cluster: c, fence: term.Fence()}
 	c.woken = waiting.NewSignal()
 	var err error
-	c.office, err = office.Open(c.ctx, office.Options{
+	c.driver, err = driver.Open(c.ctx, driver.Options{
 		Store: c.tap, Term: term, Machine: c.machine, Wake: c.woken.Raise, Log: log,
 		UncleanAllowed: func(overrides map[string]string) bool {
 			value, set := overrides["unclean.leader.election.enable"]
@@ -149,10 +149,10 @@ func (c *cluster) elect() {
 }
 
 func (c *cluster) resign() {
-	if c.office != nil {
-		c.office.Close()
+	if c.driver != nil {
+		c.driver.Close()
 	}
-	c.office, c.queues = nil, nil
+	c.driver, c.queues = nil, nil
 }
 
 func (c *cluster) end(reason error) {
@@ -183,13 +183,13 @@ func (c *cluster) accept(output machine.Output, err error) bool {
 	return true
 }
 
-func (c *cluster) settle() bool { return c.accept(c.office.Settle(c.ctx)) }
+func (c *cluster) persist() bool { return c.accept(c.driver.Persist(c.ctx)) }
 
 // catchUp lets the controller see the store, and reports whether there was anything to see.
 func (c *cluster) catchUp() bool {
 	select {
 	case <-c.woken:
-		return c.office != nil && c.accept(c.office.CatchUp(c.ctx))
+		return c.driver != nil && c.accept(c.driver.CatchUp(c.ctx))
 	default:
 		return false
 	}
@@ -204,7 +204,7 @@ func (c *cluster) deliver(id int32) bool {
 	req := q.envelopes[0].Request
 	q.envelopes = q.envelopes[1:]
 	c.machine.Answered(machine.Answer{Broker: id, BrokerEpoch: q.epoch, Request: req, Response: b.handle(req)})
-	return c.settle()
+	return c.persist()
 }
 
 // quiesce runs the controller and the brokers until neither has anything to do.

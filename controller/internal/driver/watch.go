@@ -1,4 +1,4 @@
-package office
+package driver
 
 import (
 	"context"
@@ -33,10 +33,10 @@ func (in *inbox) take() changes {
 }
 
 // notifier returns the callback for a watch on the handler's root or, given a name, on a child.
-func (o *Office) notifier(h handlerID, child string) func() {
+func (d *Driver) notifier(h handlerID, child string) func() {
 	return func() {
-		o.inbox.mu.Lock()
-		c := &o.inbox.changes
+		d.inbox.mu.Lock()
+		c := &d.inbox.changes
 		c.handlers[h] = true
 		switch {
 		case h != topicChange:
@@ -47,22 +47,22 @@ func (o *Office) notifier(h handlerID, child string) func() {
 		default:
 			c.topics[child] = true
 		}
-		o.inbox.mu.Unlock()
-		o.Wake()
+		d.inbox.mu.Unlock()
+		d.Wake()
 	}
 }
 
-func (o *Office) watchRoots(ctx context.Context) error {
+func (d *Driver) watchRoots(ctx context.Context) error {
 	for id, h := range handlers {
-		watch, notify := o.Store.WatchData, o.notifier(handlerID(id), "")
+		watch, notify := d.Store.WatchData, d.notifier(handlerID(id), "")
 		if h.children {
-			watch = o.Store.WatchChildren
+			watch = d.Store.WatchChildren
 		}
 		cancel, err := watch(ctx, h.path, notify)
 		if err != nil {
 			return fmt.Errorf("watch %s: %w", h.path, err)
 		}
-		o.unwatch = append(o.unwatch, cancel)
+		d.unwatch = append(d.unwatch, cancel)
 		notify()
 	}
 	return nil
@@ -89,8 +89,8 @@ const concurrentWatches = 64
 
 // watchEachChild keeps a data watch on each child of a node. It returns the names of the children
 // that have come and gone since the last call.
-func (o *Office) watchEachChild(ctx context.Context, parent string, watches watchSet, h handlerID) (added, removed []string, err error) {
-	all, err := znode.Children(ctx, o.Store, parent)
+func (d *Driver) watchEachChild(ctx context.Context, parent string, watches watchSet, h handlerID) (added, removed []string, err error) {
+	all, err := znode.Children(ctx, d.Store, parent)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -107,7 +107,7 @@ func (o *Office) watchEachChild(ctx context.Context, parent string, watches watc
 	group.SetLimit(concurrentWatches)
 	for i, name := range added {
 		group.Go(func() (err error) {
-			cancels[i], err = o.Store.WatchData(ctx, parent+"/"+name, o.notifier(h, name))
+			cancels[i], err = d.Store.WatchData(ctx, parent+"/"+name, d.notifier(h, name))
 			return err
 		})
 	}

@@ -1,4 +1,4 @@
-package office
+package driver
 
 import (
 	"context"
@@ -12,51 +12,51 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
-func (o *Office) do(ctx context.Context, work machine.Work) error {
+func (d *Driver) do(ctx context.Context, work machine.Work) error {
 	switch work := work.(type) {
 	case machine.ReadTopics:
-		return o.readTopics(ctx, work)
+		return d.readTopics(ctx, work)
 	case machine.ReadStates:
-		states, unreadable, err := znode.ReadStates(ctx, o.Store, work)
+		states, unreadable, err := znode.ReadStates(ctx, d.Store, work)
 		if err == nil {
-			o.Machine.StatesRead(work, states, unreadable)
+			d.Machine.StatesRead(work, states, unreadable)
 		}
 		return err
 	case machine.ReadPolicies:
-		return o.readPolicies(ctx, work)
+		return d.readPolicies(ctx, work)
 	case machine.WriteStates:
-		return o.writeStates(ctx, work)
+		return d.writeStates(ctx, work)
 	case machine.WriteTopics:
-		return o.writeTopics(ctx, work)
+		return d.writeTopics(ctx, work)
 	case machine.RemoveTopics:
-		return o.removeTopics(ctx, work)
+		return d.removeTopics(ctx, work)
 	case machine.WriteMoves:
 		op := store.Delete(znode.ReassignmentPath, work.Version)
 		if len(work.Moves) > 0 {
 			op = store.Set(znode.ReassignmentPath, znode.EncodeMoves(work.Moves), work.Version)
 		}
-		_, err := o.write(ctx, []change{{op}})
+		_, err := d.write(ctx, []change{{op}})
 		return err
 	}
 	panic(fmt.Sprintf("unknown work %T", work))
 }
 
-func (o *Office) readPolicies(ctx context.Context, topics []string) error {
-	configs, skipped, err := znode.TopicConfigs(ctx, o.Store, topics)
+func (d *Driver) readPolicies(ctx context.Context, topics []string) error {
+	configs, skipped, err := znode.TopicConfigs(ctx, d.Store, topics)
 	if err != nil {
 		return err
 	}
-	o.skip(skipped...)
+	d.skip(skipped...)
 	for _, topic := range topics {
 		// An unreadable config may be one that forbids what the broker's default allows.
 		overrides, read := configs[topic]
-		o.Machine.PolicyRead(topic, (read || len(skipped) == 0) && o.UncleanAllowed(overrides))
+		d.Machine.PolicyRead(topic, (read || len(skipped) == 0) && d.UncleanAllowed(overrides))
 	}
 	return nil
 }
 
-func (o *Office) writeStates(ctx context.Context, writes machine.WriteStates) error {
-	missing, err := o.missingParents(ctx, writes)
+func (d *Driver) writeStates(ctx context.Context, writes machine.WriteStates) error {
+	missing, err := d.missingParents(ctx, writes)
 	if err != nil {
 		return err
 	}
@@ -77,21 +77,21 @@ func (o *Office) writeStates(ctx context.Context, writes machine.WriteStates) er
 		}
 		states[i] = append(states[i], store.Create(path, data, store.Persistent))
 	}
-	refusals, err := o.write(ctx, parents, states)
+	refusals, err := d.write(ctx, parents, states)
 	if err != nil {
 		return err
 	}
 	for i, w := range writes {
-		o.Machine.StateWritten(w, refusals[i])
+		d.Machine.StateWritten(w, refusals[i])
 	}
 	return nil
 }
 
 // missingParents returns the paths that must be created above the new state nodes.
-func (o *Office) missingParents(ctx context.Context, writes machine.WriteStates) (map[string]bool, error) {
+func (d *Driver) missingParents(ctx context.Context, writes machine.WriteStates) (map[string]bool, error) {
 	missing := map[string]bool{}
 	lookUp := func(paths []string) error {
-		for i, node := range o.Store.GetEach(ctx, paths) {
+		for i, node := range d.Store.GetEach(ctx, paths) {
 			if missing[paths[i]] = errors.Is(node.Err, store.ErrNoNode); node.Err != nil && !missing[paths[i]] {
 				return fmt.Errorf("read %s: %w", paths[i], node.Err)
 			}
@@ -119,29 +119,29 @@ func (o *Office) missingParents(ctx context.Context, writes machine.WriteStates)
 	return missing, lookUp(parents)
 }
 
-func (o *Office) writeTopics(ctx context.Context, topics machine.WriteTopics) error {
+func (d *Driver) writeTopics(ctx context.Context, topics machine.WriteTopics) error {
 	nodes := make([]change, len(topics))
 	for i, topic := range topics {
 		nodes[i] = change{store.Set(znode.TopicPath(topic.Name), topic.Encode(), topic.Version)}
 	}
-	refusals, err := o.write(ctx, nodes)
+	refusals, err := d.write(ctx, nodes)
 	if err != nil {
 		return err
 	}
 	for i, topic := range topics {
-		o.Machine.TopicWritten(topic, refusals[i])
+		d.Machine.TopicWritten(topic, refusals[i])
 	}
 	return nil
 }
 
 // removeTopics deletes each topic's subtree from the leaves up. The topic's node, its config and
 // its mark go last and together, so that a later controller finishes an interrupted removal.
-func (o *Office) removeTopics(ctx context.Context, topics machine.RemoveTopics) error {
+func (d *Driver) removeTopics(ctx context.Context, topics machine.RemoveTopics) error {
 	var levels [][]change // By depth below the topic's node.
 	roots := make([]change, len(topics))
 	for i, topic := range topics {
 		for _, root := range []string{znode.TopicPath(topic), znode.TopicEntity(topic).Path(), znode.DeletionPath(topic)} {
-			entries, err := store.ReadTree(ctx, o.Store, root)
+			entries, err := store.ReadTree(ctx, d.Store, root)
 			if err != nil {
 				return fmt.Errorf("read %s: %w", root, err)
 			}
@@ -159,12 +159,12 @@ func (o *Office) removeTopics(ctx context.Context, topics machine.RemoveTopics) 
 		}
 	}
 	slices.Reverse(levels)
-	refusals, err := o.write(ctx, append(levels, roots)...)
+	refusals, err := d.write(ctx, append(levels, roots)...)
 	if err != nil {
 		return err
 	}
 	for i, topic := range topics {
-		o.Machine.TopicRemoved(topic, refusals[i])
+		d.Machine.TopicRemoved(topic, refusals[i])
 	}
 	return nil
 }

@@ -9,32 +9,32 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// settle makes a new log's directory and topic id durable, and lists it in the inventory.
+// syncNewLogs makes a new log's directory and topic id durable, and lists it in the inventory.
 // Creation syncs nothing, so that all the new logs can share the cost here.
-func (d *directory) settle(l *Log) error {
-	d.settleMu.Lock()
-	defer d.settleMu.Unlock()
-	if l.settled.Load() {
+func (d *directory) syncNewLogs(l *Log) error {
+	d.newLogsMu.Lock()
+	defer d.newLogsMu.Unlock()
+	if l.nameDurable.Load() {
 		return nil
 	}
-	logs := slices.Collect(maps.Keys(d.unsettled))
+	logs := slices.Collect(maps.Keys(d.newLogs))
 	c := d.newCommit()
-	d.planSettle(c, logs)
+	d.planNewLogSync(c, logs)
 	if err := c.Run(); err != nil {
 		return d.fault(err)
 	}
 	listed, err := d.enlist(logs)
 	for _, l := range listed {
-		l.settled.Store(true)
-		delete(d.unsettled, l)
+		l.nameDurable.Store(true)
+		delete(d.newLogs, l)
 	}
-	if l.settled.Load() {
+	if l.nameDurable.Load() {
 		return nil // A list that found no room concerns the others.
 	}
 	return err
 }
 
-func (d *directory) planSettle(c *vfs.Commit, logs []*Log) {
+func (d *directory) planNewLogSync(c *vfs.Commit, logs []*Log) {
 	for _, l := range logs {
 		if l.TopicID() != noTopicID {
 			c.SyncFile(filepath.Join(l.path, logdir.MetadataFile))
@@ -44,13 +44,13 @@ func (d *directory) planSettle(c *vfs.Commit, logs []*Log) {
 	}
 }
 
-func (d *directory) setUnsettled(l *Log, unsettled bool) {
-	d.settleMu.Lock()
-	defer d.settleMu.Unlock()
-	l.settled.Store(!unsettled)
-	if unsettled {
-		d.unsettled[l] = struct{}{}
+func (d *directory) setNew(l *Log, isNew bool) {
+	d.newLogsMu.Lock()
+	defer d.newLogsMu.Unlock()
+	l.nameDurable.Store(!isNew)
+	if isNew {
+		d.newLogs[l] = struct{}{}
 	} else {
-		delete(d.unsettled, l)
+		delete(d.newLogs, l)
 	}
 }

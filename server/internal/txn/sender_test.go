@@ -47,37 +47,37 @@ func (l heldLink) expect(t *testing.T, want ...string) {
 	}
 }
 
-func startCourier(t *testing.T) (*courier, heldLink) {
+func startSender(t *testing.T) (*sender, heldLink) {
 	t.Helper()
 	link := heldLink{make(chan kmsg.Request, 1), make(chan kmsg.Response)}
-	c := newCourier(func(int32) peer.Link { return link }, sendVerifications)
+	c := newSender(func(int32) peer.Link { return link }, sendVerifications)
 	t.Cleanup(c.close)
 	return c, link
 }
 
-func sendErrand(ctx context.Context, c *courier, id string) *errand {
-	e := &errand{ctx: ctx, id: id, partitions: ledger.Partitions{{Topic: "t", Index: 0}, {Topic: "t", Index: 1}}}
+func sendCall(ctx context.Context, c *sender, id string) *call {
+	e := &call{ctx: ctx, id: id, partitions: ledger.Partitions{{Topic: "t", Index: 0}, {Topic: "t", Index: 1}}}
 	c.send(1, e)
 	return e
 }
 
-func wantOutcomes(t *testing.T, e *errand, want ...error) {
+func wantOutcomes(t *testing.T, e *call, want ...error) {
 	t.Helper()
 	if <-e.done; !slices.EqualFunc(e.outcomes, want, errors.Is) {
 		t.Errorf("%s: got %v, want %v", e.id, e.outcomes, want)
 	}
 }
 
-func TestErrandsThatPileUpShareARequest(t *testing.T) {
+func TestCallsThatPileUpShareARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, link := startCourier(t)
-		sendErrand(t.Context(), c, "first")
+		c, link := startSender(t)
+		sendCall(t.Context(), c, "first")
 		link.expect(t, "first")
 		abandoned, abandon := context.WithCancel(t.Context())
-		sendErrand(abandoned, c, "abandoned")
+		sendCall(abandoned, c, "abandoned")
 		abandon()
 		for _, id := range []string{"a", "b", "a", "c"} {
-			sendErrand(t.Context(), c, id)
+			sendCall(t.Context(), c, id)
 		}
 		link.responses <- &kmsg.AddPartitionsToTxnResponse{}
 		link.expect(t, "a", "b", "c")
@@ -85,7 +85,7 @@ func TestErrandsThatPileUpShareARequest(t *testing.T) {
 		var long []string
 		for i := range 3 {
 			long = append(long, fmt.Sprint(i, strings.Repeat("x", maxRequestBytes/2)))
-			sendErrand(t.Context(), c, long[i])
+			sendCall(t.Context(), c, long[i])
 		}
 		link.responses <- &kmsg.AddPartitionsToTxnResponse{}
 		link.expect(t, "a", long[0], long[1])
@@ -96,8 +96,8 @@ func TestErrandsThatPileUpShareARequest(t *testing.T) {
 
 func TestOnlyAnAnswerIsASuccess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, link := startCourier(t)
-		partly := sendErrand(t.Context(), c, "a")
+		c, link := startSender(t)
+		partly := sendCall(t.Context(), c, "a")
 		link.expect(t, "a")
 		topics := []kmsg.AddPartitionsToTxnResponseTransactionTopic{{
 			Topic: "t", Partitions: []kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{{Partition: 1}, {Partition: 5}},
@@ -106,17 +106,17 @@ func TestOnlyAnAnswerIsASuccess(t *testing.T) {
 		link.responses <- &kmsg.AddPartitionsToTxnResponse{Transactions: answers}
 		wantOutcomes(t, partly, errUnanswered, nil)
 
-		refused := sendErrand(t.Context(), c, "a")
+		refused := sendCall(t.Context(), c, "a")
 		link.expect(t, "a")
 		link.responses <- &kmsg.AddPartitionsToTxnResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code, Transactions: answers}
 		wantOutcomes(t, refused, kerr.ClusterAuthorizationFailed, kerr.ClusterAuthorizationFailed)
 
-		inFlight := sendErrand(t.Context(), c, "a")
+		inFlight := sendCall(t.Context(), c, "a")
 		link.expect(t, "a")
-		queued := sendErrand(t.Context(), c, "b")
+		queued := sendCall(t.Context(), c, "b")
 		c.close()
 		wantOutcomes(t, inFlight, context.Canceled, context.Canceled)
 		wantOutcomes(t, queued, context.Canceled, context.Canceled)
-		wantOutcomes(t, sendErrand(t.Context(), c, "c"), net.ErrClosed, net.ErrClosed)
+		wantOutcomes(t, sendCall(t.Context(), c, "c"), net.ErrClosed, net.ErrClosed)
 	})
 }

@@ -1,4 +1,4 @@
-package office
+package driver
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 )
 
 // enableFeatures makes sure that /feature exists and is enabled, as Java brokers expect.
-func (o *Office) enableFeatures(ctx context.Context) error {
-	enabled := znode.Features{Enabled: true}.Encode(o.Machine.Protocol().FeaturesNode)
-	features, version, err := znode.ReadFeatures(ctx, o.Store)
+func (d *Driver) enableFeatures(ctx context.Context) error {
+	enabled := znode.Features{Enabled: true}.Encode(d.Machine.Protocol().FeaturesNode)
+	features, version, err := znode.ReadFeatures(ctx, d.Store)
 	op := store.Set(znode.FeaturesPath, enabled, version)
 	switch {
 	case errors.Is(err, store.ErrNoNode):
@@ -22,15 +22,15 @@ func (o *Office) enableFeatures(ctx context.Context) error {
 	case err != nil || features.Enabled:
 		return err
 	}
-	_, err = o.write(ctx, []change{{op}})
+	_, err = d.write(ctx, []change{{op}})
 	return err
 }
 
 // compatible leaves out the brokers that lack a finalized feature.
-func (o *Office) compatible(ctx context.Context, brokers []znode.Broker) ([]znode.Broker, error) {
-	features, _, err := znode.ReadFeatures(ctx, o.Store)
+func (d *Driver) compatible(ctx context.Context, brokers []znode.Broker) ([]znode.Broker, error) {
+	features, _, err := znode.ReadFeatures(ctx, d.Store)
 	if errors.Is(err, znode.ErrMalformed) {
-		o.skip(err)
+		d.skip(err)
 	} else if err != nil && !errors.Is(err, store.ErrNoNode) {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (o *Office) compatible(ctx context.Context, brokers []znode.Broker) ([]znod
 	return slices.DeleteFunc(brokers, func(b znode.Broker) bool {
 		for name, level := range features.Finalized {
 			if supported, ok := b.Features[name]; !ok || level < supported.Min || level > supported.Max {
-				o.Log.Warn("ignoring a broker that lacks a finalized feature", "id", b.ID, "feature", name, "version", level)
+				d.Log.Warn("ignoring a broker that lacks a finalized feature", "id", b.ID, "feature", name, "version", level)
 				return true
 			}
 		}

@@ -1,4 +1,4 @@
-package office_test
+package driver_test
 
 import (
 	"flag"
@@ -72,7 +72,7 @@ func (h *history) do(format string, args ...any) {
 }
 
 func (h *history) rest() {
-	for h.do("wait"); h.office == nil; h.do("wait") {
+	for h.do("wait"); h.driver == nil; h.do("wait") {
 		h.do("elect")
 	}
 }
