@@ -89,10 +89,9 @@ linters:
           deny:
             - {pkg: github.com/millrace-broker/millrace/server/internal/api, desc: a call upward is an interface wired in server}
         below-coordinators:
-          files: ["${base-path}/server/internal/{replica,metadata,network,quota,acl}/**"]
+          files: ["${base-path}/server/internal/{replica,metadata,network,quota,auth}/**"]
           deny:
-            - {pkg: github.com/millrace-broker/millrace/server/internal/group, desc: a call upward is an interface wired in server}
-            - {pkg: github.com/millrace-broker/millrace/server/internal/txn, desc: a call upward is an interface wired in server}
+            - {pkg: github.com/millrace-broker/millrace/server/internal/coordinator, desc: a call upward is an interface wired in server}
             - {pkg: github.com/millrace-broker/millrace/server/internal/admin, desc: a call upward is an interface wired in server}
 
 formatters:

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/wire"
-	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 )
 
 // guardedSettings turn ACLs on. The first listener serves a super user, and the second alice and bob.

@@ -15,18 +15,18 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
-	"github.com/millrace-broker/millrace/server/internal/group"
-	"github.com/millrace-broker/millrace/server/internal/lag"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/loglevel"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
-	"github.com/millrace-broker/millrace/server/internal/metrics"
 	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/observe/lag"
+	"github.com/millrace-broker/millrace/server/internal/observe/metrics"
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
-	"github.com/millrace-broker/millrace/server/internal/txn"
-	"github.com/millrace-broker/millrace/server/internal/web"
 )
 
 // Options say where a broker's settings come from. Each source overrides those

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/server/internal/console"
+	"github.com/millrace-broker/millrace/server/internal/observe/console"
 )
 
 func (b *Broker) newConsole() http.Handler {

@@ -2,11 +2,11 @@ package server
 
 import (
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/server/internal/group"
-	"github.com/millrace-broker/millrace/server/internal/lag"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/txn"
 )
 
 func (b *Broker) startCoordinators() {

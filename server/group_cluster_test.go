@@ -12,9 +12,9 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/server/internal/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
-	"github.com/millrace-broker/millrace/server/internal/statelog"
 )
 
 // The coordinator goes there and back, so that one which kept its old state would be found out (KAFKA-5600).

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-broker/millrace/server/internal/web"
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
 )
 
 // serving reports whether every part of the broker exists, and none has been stopped.

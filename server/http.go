@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/server/internal/web"
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
 )
 
 // HTTPAddr returns the address to which the HTTP listener is bound, as host:port, or "" if there is none.

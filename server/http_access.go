@@ -10,7 +10,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
-	"github.com/millrace-broker/millrace/server/internal/web"
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
 )
 
 // newHTTPAccess goes by the settings, as HTTP is served long before the authorizer exists.

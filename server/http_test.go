@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace-broker/millrace/server/internal/web"
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
 )
 
 func askStatus(tb testing.TB, address, path string) (code int, status web.Status) {

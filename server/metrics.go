@@ -3,7 +3,7 @@ package server
 import (
 	"net/http"
 
-	"github.com/millrace-broker/millrace/server/internal/metrics"
+	"github.com/millrace-broker/millrace/server/internal/observe/metrics"
 )
 
 // kafkaStates are the numbers by which Kafka's metrics tell the states.

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 )
 
 // Writing nodes with no notification leaves what a broker finds once the notifications are purged.

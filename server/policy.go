@@ -7,7 +7,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
 )
 
 const (

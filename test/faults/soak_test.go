@@ -100,10 +100,10 @@ func TestEachScenarioFindsItsPlantedBug(t *testing.T) {
 		"damaged-log":        {file: "engine/losses.go", sound: "return l.incomplete", broken: "return false"},
 		"long-absence":       {file: "engine/catchup.go", sound: "l.sourceHold != from.Hold.ID", broken: "false"},
 		"late-write":         {file: "engine/internal/producers/check.go", sound: " && !p.knowsSequence(b.ProducerEpoch())", broken: ""},
-		"late-offset-commit": {file: server + "group/connections.go", sound: "if req.Transaction == nil &&", broken: "if req.Transaction != nil ||"},
-		"late-end":           {file: server + "txn/connections.go", sound: "t.State != coordrecord.Ongoing", broken: "t.State != coordrecord.Empty"},
+		"late-offset-commit": {file: server + "coordinator/group/connections.go", sound: "if req.Transaction == nil &&", broken: "if req.Transaction != nil ||"},
+		"late-end":           {file: server + "coordinator/txn/connections.go", sound: "t.State != coordrecord.Ongoing", broken: "t.State != coordrecord.Empty"},
 		"late-markers":       {file: server + "api/marker_order.go", sound: "w.Err = errMarkerInDoubt", broken: ""},
-		"recreated-topic":    {file: server + "group/recreated.go", sound: "return o.TopicID != origin.ID", broken: "return false"},
+		"recreated-topic":    {file: server + "coordinator/group/recreated.go", sound: "return o.TopicID != origin.ID", broken: "return false"},
 	} {
 		t.Run(scenario, func(t *testing.T) { bug.simulate(t, "TestScenarios$/"+scenario) })
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
-	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
 )
 
 // From this version on the request comes from brokers, and names many transactions.

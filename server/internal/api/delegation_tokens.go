@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/security"
-	"github.com/millrace-broker/millrace/server/internal/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )

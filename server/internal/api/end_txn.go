@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/server/internal/txn/ledger"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 )
 
 func (s *Server) endTxn(c *call, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {

@@ -3,8 +3,8 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
 func (s *Server) heartbeat(c *call, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
@@ -12,7 +12,7 @@ func (s *Server) heartbeat(c *call, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatR
 	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
-	caller := membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}
+	caller := classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}
 	resp.ErrorCode = errcode.Of(s.Groups.Heartbeat(req.Group, caller, req.Generation))
 	return resp
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
 const (
@@ -21,9 +21,9 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupR
 	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
-	join := membership.Join{
-		Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID},
-		Profile: membership.Profile{
+	join := classic.Join{
+		Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID},
+		Profile: classic.Profile{
 			ClientID: strings.Clone(c.ClientID), ClientHost: "/" + c.peer.Addr().Unmap().String(), // as Java prints an address
 			Session:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
 			Rebalance: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
@@ -35,7 +35,7 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupR
 		join.Rebalance = join.Session
 	}
 	for _, p := range req.Protocols {
-		join.Protocols = append(join.Protocols, membership.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+		join.Protocols = append(join.Protocols, classic.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 	}
 	joined := s.Groups.Join(c.ctx, req.Group, join)
 

@@ -3,9 +3,9 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
 const firstLeaveGroupBatched = 3
@@ -20,7 +20,7 @@ func (s *Server) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGro
 	}
 	leavers := make([]group.Leaver, len(req.Members))
 	for i, m := range req.Members {
-		leavers[i] = group.Leaver{Caller: membership.Caller{MemberID: m.MemberID, InstanceID: m.InstanceID}, Reason: textOf(m.Reason)}
+		leavers[i] = group.Leaver{Caller: classic.Caller{MemberID: m.MemberID, InstanceID: m.InstanceID}, Reason: textOf(m.Reason)}
 	}
 	switch err := s.Groups.Leave(req.Group, leavers); {
 	case err != nil:

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/internal/wire"
-	"github.com/millrace-broker/millrace/server/internal/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )

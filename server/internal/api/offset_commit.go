@@ -7,10 +7,10 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/offsets"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
-	"github.com/millrace-broker/millrace/server/internal/group/offsets"
 )
 
 // brokersChoice is the commit time and the retention of a client that sets none, or cannot.
@@ -19,7 +19,7 @@ const brokersChoice = -1
 func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	commit := group.Commit{
 		Conn: c.origin, ClientID: c.ClientID,
-		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 	}
 	nowMs := time.Now().UnixMilli()
 	groupDenial := s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)

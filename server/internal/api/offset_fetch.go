@@ -8,8 +8,8 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 

@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 )
 
 // What can be done to each kind of resource, as the bit sets of the authorized-operations fields.

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"github.com/millrace-broker/millrace/server/internal/acl"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 )
 

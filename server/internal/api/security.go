@@ -2,7 +2,7 @@ package api
 
 import (
 	"github.com/millrace-broker/millrace/internal/security"
-	"github.com/millrace-broker/millrace/server/internal/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
 )
 
 // Security is what authentication works on.

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
 )
 
 const firstSyncGroupWithProtocol = 5
@@ -25,8 +25,8 @@ func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupR
 	for _, a := range req.GroupAssignment {
 		assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
 	}
-	synced := s.Groups.Sync(c.ctx, req.Group, membership.Sync{
-		Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+	synced := s.Groups.Sync(c.ctx, req.Group, classic.Sync{
+		Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 		ProtocolType: req.ProtocolType, Protocol: req.Protocol, Assignments: assignments,
 	})
 	if resp.ErrorCode = errcode.Of(synced.Err); synced.Err == nil {

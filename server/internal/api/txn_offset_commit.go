@@ -8,9 +8,9 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/group"
-	"github.com/millrace-broker/millrace/server/internal/group/membership"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
@@ -20,7 +20,7 @@ const firstTxnOffsetCommitToAwaitLoad = 2
 func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.Commit{
 		Conn:  c.origin,
-		Group: req.Group, Caller: membership.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 		Transaction: &group.Transaction{
 			ProducerID: req.ProducerID, Epoch: req.ProducerEpoch,
 			Verify: func(p *replica.Partition) (engine.VerificationToken, error) {

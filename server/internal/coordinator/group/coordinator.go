@@ -1,0 +1,170 @@
+// Package group is the group coordinator. It drives the state machines of
+// packages membership and offsets: it gives them the time, stores what they
+// decide in __consumer_offsets, and replies afterwards.
+//
+// Offsets change in memory only when their record is replicated, and in the
+// order of the log. What survives a crash or a change of leader is therefore
+// every acknowledged commit or deletion, and each group's last assignment.
+//
+// A Coordinator is safe for concurrent use. Methods that take a context block
+// until they have an answer or it ends. They keep the slices that they are given.
+package group
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/ratelog"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+// maxGroupBytes is the memory that the members of one group may hold.
+const maxGroupBytes = 64 << 20
+
+// Options are a Coordinator's collaborators.
+type Options struct {
+	Config    func() *config.Broker
+	Scheduler *engine.Scheduler
+	Metadata  *metadata.Cache
+	Store     store.Store
+	Logger    *slog.Logger
+}
+
+// Coordinator runs the groups whose partition of the offsets topic this broker leads.
+type Coordinator struct {
+	opts          Options
+	peerLog       *ratelog.Logger
+	rules         classic.Rules
+	writeTimeout  time.Duration
+	taggedOffsets bool // every broker can read an offset whose value has a topic id
+	shards        *statelog.Registry[*shard]
+	connections   connections
+	stopExpiring  func()
+
+	// The memory of all groups, and its limits.
+	memberBytes, stateBytes       atomic.Int64
+	maxMemberBytes, maxStateBytes int64
+}
+
+// Start returns a coordinator that leads nothing yet.
+func Start(opts Options) *Coordinator {
+	cfg := opts.Config()
+	c := &Coordinator{
+		opts:           opts,
+		peerLog:        ratelog.New(opts.Logger),
+		writeTimeout:   config.OffsetsCommitTimeout.Of(cfg),
+		taggedOffsets:  cfg.InterBrokerProtocol().TaggedOffsets,
+		maxMemberBytes: config.MaxGroupMemberBytes.Of(cfg), maxStateBytes: config.MaxGroupStateBytes.Of(cfg),
+		rules: classic.Rules{
+			MinSession: config.GroupMinSessionTimeout.Of(cfg), MaxSession: config.GroupMaxSessionTimeout.Of(cfg),
+			InitialDelay: config.GroupInitialRebalanceDelay.Of(cfg),
+			MaxMembers:   config.GroupMaxSize.Of(cfg), MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID,
+		},
+	}
+	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
+		Settings: statelog.Settings{
+			Topic: metadata.OffsetsTopic, Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
+			LoadBytes: config.OffsetsLoadBufferSize.Of(cfg), Codec: batch.Codec(config.OffsetsTopicCompressionCodec.Of(cfg)),
+			LeaderAckOnly: config.OffsetsCommitRequiredAcks.Of(cfg) >= 0,
+		},
+		Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
+	})
+	period := config.OffsetsRetentionCheckInterval.Of(cfg)
+	c.stopExpiring = opts.Scheduler.Schedule(engine.Task{Name: "offset-expiration", Delay: period, Period: period, Run: c.expireOffsets})
+	return c
+}
+
+// randomUUID has the form that tools expect at the end of a member id.
+func randomUUID() string {
+	id := naming.NewID()
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
+
+// Elected loads a partition of the offsets topic.
+func (c *Coordinator) Elected(p *replica.Partition, leaderEpoch int32) {
+	c.shards.Elected(p, leaderEpoch)
+}
+
+// Resigned unloads a partition of the offsets topic.
+func (c *Coordinator) Resigned(partition int32) { c.shards.Resigned(partition) }
+
+// PartitionOf returns the partition of the offsets topic that holds a group.
+func (c *Coordinator) PartitionOf(group string) int32 { return c.shards.PartitionOf(group) }
+
+// Close fails what is waiting, and returns when its goroutines have ended.
+func (c *Coordinator) Close() {
+	c.stopExpiring()
+	c.shards.Close()
+}
+
+// shardFor accepts the empty group id, under which old clients without a group commit.
+func (c *Coordinator) shardFor(id string) (*shard, error) {
+	if len(id) > math.MaxInt16 {
+		return nil, kerr.InvalidGroupID
+	}
+	return c.shards.For(id)
+}
+
+// update runs do on a group under its shard's lock.
+func (c *Coordinator) update(id string, do func(*group, time.Time) error) (*shard, error) {
+	s, err := c.shardFor(id)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.update(id, do)
+}
+
+// updateNamed is update for the requests that need a group with a name.
+func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (*shard, error) {
+	if id == "" {
+		return nil, kerr.InvalidGroupID
+	}
+	return c.update(id, do)
+}
+
+// checkStateRoom refuses what would add a group or an offset, once they have used up their memory.
+func (c *Coordinator) checkStateRoom(id string) error {
+	if c.stateBytes.Load() < c.maxStateBytes {
+		return nil
+	}
+	c.peerLog.Warn("refused a new group or offset: millrace.max.group.state.bytes is used up", "group", errcode.Clip(id))
+	return kerr.CoordinatorNotAvailable
+}
+
+// await returns the answer to a parked request, unless the request or the shard ends first.
+func await[T any](ctx context.Context, s *shard, answers <-chan T) (answer T, err error) {
+	select {
+	case answer = <-answers:
+		return answer, nil
+	case <-s.ctx.Done():
+		return answer, kerr.NotCoordinator
+	case <-ctx.Done():
+		return answer, ctx.Err()
+	}
+}
+
+// awaitWrite waits for a write for a limited time. One that takes longer may still take effect.
+func (c *Coordinator) awaitWrite(ctx context.Context, s *shard, outcomes <-chan error) error {
+	ctx, cancel := context.WithTimeout(ctx, c.writeTimeout)
+	defer cancel()
+	outcome, err := await(ctx, s, outcomes)
+	if err != nil {
+		return err
+	}
+	return outcome
+}

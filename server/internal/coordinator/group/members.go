@@ -1,0 +1,122 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+func (c *Coordinator) room() int { return int(c.maxMemberBytes - c.memberBytes.Load()) }
+
+// Join answers a JoinGroup request. The coordinator sets req.Room.
+func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) classic.Joined {
+	answers := make(chan classic.Joined, 1)
+	req.Room = c.room()
+	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
+		if !g.exists() {
+			if err := c.checkStateRoom(id); err != nil {
+				return err
+			}
+		}
+		g.members.Join(now, req, func(answer classic.Joined) { answers <- answer })
+		return nil
+	})
+	var answer classic.Joined
+	if err == nil {
+		answer, err = await(ctx, s, answers)
+	}
+	if err != nil {
+		return classic.JoinFailure(req.MemberID, err)
+	}
+	if errors.Is(answer.Err, classic.ErrLimit) {
+		c.peerLog.Warn("refused a member", "group", errcode.Clip(id), "host", req.ClientHost, "error", answer.Err)
+	}
+	return answer
+}
+
+// Sync answers a SyncGroup request. The coordinator sets req.Room.
+func (c *Coordinator) Sync(ctx context.Context, id string, req classic.Sync) classic.Synced {
+	answers := make(chan classic.Synced, 1)
+	req.Room = c.room()
+	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
+		g.members.Sync(now, req, func(answer classic.Synced) { answers <- answer })
+		return nil
+	})
+	var answer classic.Synced
+	if err == nil {
+		answer, err = await(ctx, s, answers)
+	}
+	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		err = kerr.RebalanceInProgress // which clients know to expect here
+	}
+	if err != nil {
+		return classic.Synced{Err: err}
+	}
+	if errors.Is(answer.Err, classic.ErrLimit) {
+		c.peerLog.Warn("refused an assignment", "group", errcode.Clip(id), "error", answer.Err)
+	}
+	return answer
+}
+
+// Heartbeat answers a Heartbeat request.
+func (c *Coordinator) Heartbeat(id string, caller classic.Caller, generation int32) error {
+	_, err := c.updateNamed(id, func(g *group, now time.Time) error { return g.members.Heartbeat(now, caller, generation) })
+	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		return nil // sessions start afresh after the load, so the member may carry on
+	}
+	return err
+}
+
+// Leaver is one member in a LeaveGroup request, and the answer for it.
+type Leaver struct {
+	classic.Caller
+	Reason string
+	Err    error
+}
+
+// Leave sets each leaver's Err, unless the whole request fails.
+func (c *Coordinator) Leave(id string, leavers []Leaver) error {
+	_, err := c.updateNamed(id, func(g *group, now time.Time) error {
+		for i := range leavers {
+			leavers[i].Err = g.members.Leave(now, leavers[i].Caller, leavers[i].Reason)
+		}
+		return nil
+	})
+	return err
+}
+
+// Describe returns a group's state and members.
+func (c *Coordinator) Describe(id string) (description classic.Description, err error) {
+	_, err = c.update(id, func(g *group, _ time.Time) error {
+		if description.State = classic.Dead; g.exists() {
+			description = g.members.Describe()
+		}
+		return nil
+	})
+	return description, err
+}
+
+// Listing is a group in brief.
+type Listing struct {
+	ID, ProtocolType string
+	State            classic.State
+}
+
+// List returns the groups that are loaded, and an error too if some are not yet.
+func (c *Coordinator) List() ([]Listing, error) {
+	shards, err := c.shards.Loaded()
+	var listings []Listing
+	for _, s := range shards {
+		s.mu.Lock()
+		for id, g := range s.groups {
+			listings = append(listings, Listing{id, g.members.ProtocolType(), g.members.State()})
+		}
+		s.mu.Unlock()
+	}
+	return listings, err
+}

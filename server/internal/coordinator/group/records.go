@@ -1,0 +1,54 @@
+package group
+
+import (
+	"cmp"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
+)
+
+// maxCommitBytes stops the encoding of a commit that no batch would hold. Each
+// record repeats the group id, so the size of the request is no bound.
+const maxCommitBytes = 32 << 20
+
+// topicIDHeader holds the topic's id where an offset's value cannot. Kafka passes over a record's headers.
+const topicIDHeader = "millrace.topic.id"
+
+func (c *Coordinator) encodeOffsets(group string, offsets []Offset) ([]statelog.Record, error) {
+	records, size := make([]statelog.Record, len(offsets)), 0
+	for i, o := range offsets {
+		record := &records[i]
+		if o.TopicID != noTopicID && (!c.taggedOffsets || o.Expires()) {
+			record.Headers = []batch.Header{{Key: []byte(topicIDHeader), Value: []byte(naming.FormatID(o.TopicID))}}
+			o.TopicID = noTopicID
+		}
+		var keyErr, valueErr error
+		record.Key, keyErr = offsetKey(group, o.Partition)
+		record.Value, valueErr = o.Encode()
+		if err := cmp.Or(keyErr, valueErr); err != nil {
+			return nil, err
+		}
+		if size += record.Size(); size > maxCommitBytes {
+			return nil, statelog.ErrTooLarge
+		}
+	}
+	return records, nil
+}
+
+func offsetKey(group string, p engine.Partition) ([]byte, error) {
+	return coordrecord.OffsetKey{Group: group, Topic: p.Topic, Partition: p.Index}.Encode()
+}
+
+func decodeOffset(record *batch.Record) (coordrecord.Offset, error) {
+	offset, err := coordrecord.DecodeOffset(record.Value)
+	offset.WrittenMs = record.Timestamp
+	for header := range record.Headers() {
+		if string(header.Key) == topicIDHeader {
+			offset.TopicID, _ = naming.ParseID(string(header.Value)) // without an id the offset is still good
+		}
+	}
+	return offset, err
+}

@@ -1,0 +1,173 @@
+// Package txn is the transaction coordinator, and the partition leader's way of
+// asking one whether a write belongs to a transaction.
+//
+// Package ledger decides; this one stores each decision in the state topic, and
+// only once that is replicated lets it take effect and answers. So whatever a
+// client or a partition has been told survives a crash or a change of
+// coordinator, and the next coordinator finishes what it finds prepared.
+//
+// Requests run on their caller's goroutine. A prepared transaction has a
+// goroutine that sees its markers written, and each broker that is asked for
+// markers or verifications has one for either, which batches them.
+package txn
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/late"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/ratelog"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+// Options are a Coordinator's collaborators.
+type Options struct {
+	Config    func() *config.Broker
+	Scheduler *engine.Scheduler
+	Metadata  *metadata.Cache
+	// Store has the last word on whether a partition is deleted.
+	Store       store.Store
+	ProducerIDs *producerid.Source
+	// Connect opens a link to a broker, this one included.
+	Connect func(broker int32) peer.Link
+	Logger  *slog.Logger
+}
+
+// Coordinator runs the transactions whose partition of the state topic this
+// broker leads. It is safe for concurrent use.
+type Coordinator struct {
+	opts          Options
+	peerLog       *ratelog.Logger
+	shards        *statelog.Registry[*shard]
+	markers       *sender
+	verifications *sender
+	connections   connections
+	writers       late.Order[ledger.Producer] // of transactions, in the partitions that this broker leads
+	stopSweeps    []func()
+}
+
+// Start returns a coordinator that leads nothing yet.
+func Start(opts Options) *Coordinator {
+	cfg := opts.Config()
+	c := &Coordinator{
+		opts:    opts,
+		peerLog: ratelog.New(opts.Logger),
+		// Apart, so that a verification never queues behind markers that wait for replicas.
+		markers:       newSender(opts.Connect, sendMarkers),
+		verifications: newSender(opts.Connect, sendVerifications),
+	}
+	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
+		Settings: statelog.Settings{
+			Topic:      metadata.TransactionsTopic,
+			Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
+			LoadBytes:  config.TransactionStateLogLoadBufferSize.Of(cfg),
+			// Markers must not be written for a decision that the next leader might lack.
+			AwaitReplication: true,
+		},
+		Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
+	})
+	c.sweep("transaction-abort", config.TransactionAbortTimedOutTransactionCleanupInterval.Of(cfg), (*shard).abortOverdue)
+	c.sweep("transactional-id-expiration", config.TransactionRemoveExpiredTransactionCleanupInterval.Of(cfg), (*shard).expireIDs)
+	return c
+}
+
+func (c *Coordinator) sweep(name string, period time.Duration, visit func(*shard, time.Time)) {
+	c.stopSweeps = append(c.stopSweeps, c.opts.Scheduler.Schedule(engine.Task{
+		Name: name, Delay: period, Period: period,
+		Run: func(context.Context) {
+			shards, _ := c.shards.Loaded() // one that is still loading has its turn next time
+			for _, s := range shards {
+				visit(s, time.Now())
+			}
+		},
+	}))
+}
+
+// Elected loads a partition of the state topic.
+func (c *Coordinator) Elected(p *replica.Partition, leaderEpoch int32) {
+	c.shards.Elected(p, leaderEpoch)
+}
+
+// Resigned unloads a partition of the state topic.
+func (c *Coordinator) Resigned(index int32) { c.shards.Resigned(index) }
+
+// PartitionOf returns the partition of the state topic that holds a transactional id.
+func (c *Coordinator) PartitionOf(id string) int32 { return c.shards.PartitionOf(id) }
+
+// Close fails what is waiting, and returns when its goroutines have ended.
+func (c *Coordinator) Close() {
+	for _, stop := range c.stopSweeps {
+		stop()
+	}
+	c.shards.Close()
+	c.markers.close()
+	c.verifications.close()
+}
+
+func (c *Coordinator) shardFor(id string) (*shard, error) {
+	if id == "" || len(id) > maxIDBytes {
+		return nil, kerr.InvalidRequest
+	}
+	return c.shards.For(id)
+}
+
+// checkRoomFor refuses an unknown id once the others have used up their memory.
+func (c *Coordinator) checkRoomFor(id string) error {
+	if _, err := c.Describe(id); err == nil {
+		return nil
+	}
+	shards, _ := c.shards.Loaded() // one that is loading counts soon enough
+	used := 0
+	for _, s := range shards {
+		s.mu.Lock()
+		used += s.ledger.Bytes()
+		s.mu.Unlock()
+	}
+	if int64(used) < config.MaxTransactionalIDBytes.Of(c.opts.Config()) {
+		return nil
+	}
+	c.peerLog.Warn("refused a new transactional id: millrace.max.transactional.id.bytes is used up", "id", errcode.Clip(id))
+	return kerr.CoordinatorNotAvailable
+}
+
+// Describe returns the state of a transactional id.
+func (c *Coordinator) Describe(id string) (*ledger.Txn, error) {
+	s, err := c.shardFor(id)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.ledger.Get(id); t != nil {
+		return t, nil
+	}
+	return nil, kerr.TransactionalIDNotFound
+}
+
+// List visits every transactional id that this broker coordinates, under a lock.
+func (c *Coordinator) List(visit func(id string, t *ledger.Txn)) error {
+	shards, err := c.shards.Loaded()
+	if err != nil {
+		return err
+	}
+	for _, s := range shards {
+		s.mu.Lock()
+		for id, t := range s.ledger.All() {
+			visit(id, t)
+		}
+		s.mu.Unlock()
+	}
+	return nil
+}

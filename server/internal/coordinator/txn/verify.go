@@ -1,0 +1,110 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
+	"github.com/millrace-broker/millrace/server/internal/late"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+const (
+	// verifyVersion is the first AddPartitionsToTxn that can verify. Version 5 is the same on the wire.
+	verifyVersion = 4
+	// verifyPatience bounds how long a producer's connection stands still for a coordinator.
+	verifyPatience = 5 * time.Second
+)
+
+// Confirm says, for each of the partitions, why it is not in the open transaction
+// of a producer that this broker coordinates. It never waits.
+func (c *Coordinator) Confirm(id string, producer ledger.Producer, partitions ledger.Partitions) []error {
+	var open ledger.Partitions
+	s, err := c.shardFor(id)
+	if err == nil {
+		s.mu.Lock()
+		open, err = s.ledger.Open(id, producer)
+		s.mu.Unlock()
+	}
+	outcomes := slices.Repeat([]error{err}, len(partitions))
+	for i, p := range partitions {
+		if err == nil && !open.Contains(p) {
+			outcomes[i] = kerr.TransactionAbortable
+		}
+	}
+	return outcomes
+}
+
+// Verify is Confirm by whichever broker is the coordinator (KIP-890), for at least one partition.
+func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Producer, partitions ledger.Partitions) []error {
+	if outcomes := c.Confirm(id, producer, partitions); !errors.Is(outcomes[0], kerr.NotCoordinator) {
+		return outcomes
+	}
+	if state := c.opts.Metadata.Partition(metadata.TransactionsTopic, c.PartitionOf(id)); state != nil && state.Leader != metadata.NoBroker {
+		ctx, cancel := context.WithTimeout(ctx, verifyPatience)
+		defer cancel()
+		// The call can outlive the request whose buffer id lies in.
+		e := &call{ctx: ctx, id: strings.Clone(id), producer: producer, partitions: partitions}
+		c.verifications.send(state.Leader, e)
+		select {
+		case <-e.done:
+			return e.outcomes
+		case <-ctx.Done():
+		}
+	}
+	return slices.Repeat([]error{kerr.CoordinatorNotAvailable}, len(partitions))
+}
+
+// AdmitFirstWrite reports whether a producer's first write of a transaction to a partition may come on conn.
+// One that was held up on an old connection would pass Verify, and join the next transaction.
+func (c *Coordinator) AdmitFirstWrite(producer ledger.Producer, conn late.Conn) bool {
+	return c.writers.Admit(producer, conn)
+}
+
+func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []*call) error {
+	req := kmsg.NewPtrAddPartitionsToTxnRequest()
+	req.Version = verifyVersion
+	byID := make(map[string]*call, len(calls))
+	for _, e := range calls {
+		question := kmsg.AddPartitionsToTxnRequestTransaction{
+			TransactionalID: e.id, ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, VerifyOnly: true,
+		}
+		for _, t := range e.partitions.ByTopic() {
+			question.Topics = append(question.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: t.Topic, Partitions: t.Partitions})
+		}
+		req.Transactions, byID[e.id] = append(req.Transactions, question), e
+	}
+	resp, err := req.RequestWith(ctx, coordinator)
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		// A coordinator older than Kafka 3.6 cannot say, so the writes go ahead as they would on its own release.
+		for _, e := range calls {
+			e.fail(nil)
+		}
+		return nil
+	}
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
+	if err != nil {
+		return err
+	}
+	for _, answer := range resp.Transactions {
+		e := byID[answer.TransactionalID]
+		if e == nil {
+			continue
+		}
+		for _, t := range answer.Topics {
+			for _, p := range t.Partitions {
+				e.answer(engine.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
+			}
+		}
+	}
+	return nil
+}

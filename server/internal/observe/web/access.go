@@ -1,0 +1,111 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
+	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/ratelog"
+)
+
+// NeedsTLS says why a password is not taken.
+const NeedsTLS = "A password is taken only over TLS, or from the broker's own machine. " +
+	"Set millrace.http.ssl.enable=true, and use https."
+
+var errTooManyFailures = errors.New("too many logins from this address have failed")
+
+// Policy is what a broker with an authorizer judges callers by.
+type Policy struct {
+	// Allows is that of [acl.Authorizer], and CheckPassword that of [security.Passwords].
+	Allows        func(client acl.Client, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool
+	CheckPassword func(ctx context.Context, user, password string) error
+}
+
+// Access finds out who sends a request. It is safe for concurrent use.
+type Access struct {
+	hosts    func() []string
+	policy   func() *Policy
+	log      *ratelog.Logger
+	failures failures
+}
+
+// NewAccess takes the broker's names besides localhost and IP addresses. Without an
+// authorizer policy is nil. With one, it returns nil while the broker starts or stops.
+func NewAccess(hosts func() []string, policy func() *Policy, log *slog.Logger) *Access {
+	return &Access{hosts: hosts, policy: policy, log: ratelog.New(log)}
+}
+
+// Identify refuses a request whose login fails, and hands the others to next for [CallerOf].
+func (a *Access) Identify(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store") // the next caller may have fewer rights
+		if caller, ok := a.identify(w, r); ok {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+		}
+	}
+}
+
+// identify has answered the request unless it returns true.
+func (a *Access) identify(w http.ResponseWriter, r *http.Request) (caller Caller, ok bool) {
+	caller = Caller{KnownHost: knownHost(r.Host, a.hosts), Guarded: a.policy != nil}
+	if !caller.Guarded { // any login is meant for a proxy in front
+		known := caller.KnownHost
+		caller.describes = func(kmsg.ACLResourceType, string) bool { return known }
+		return caller, true
+	}
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
+	client := acl.Client{Principal: network.Anonymous, Host: peer.Addr().Unmap()}
+	caller.CanLogIn = client.Host.IsLoopback() || overTLS(r)
+	user, password, logsIn := r.BasicAuth()
+	policy := a.policy()
+	switch {
+	case logsIn && !caller.CanLogIn:
+		a.log.Warn("refused a password that came over HTTP without TLS", "peer", peer)
+		http.Error(w, NeedsTLS, http.StatusForbidden)
+		return caller, false
+	case policy == nil: // neither users nor ACLs are known, but the broker's progress is still of use
+		return caller, true
+	case logsIn:
+		if err := a.logIn(r.Context(), policy, client.Host, user, password); err != nil {
+			a.log.Warn("HTTP login failed", "peer", peer, "error", err)
+			refuseLogin(w, err)
+			return caller, false
+		}
+		// A browser sends a login only to the name that it was given for, so the host does not matter.
+		caller.User, client.Principal = user, security.UserPrefix+user
+	case !caller.KnownHost:
+		return caller, true
+	}
+	caller.describes = func(kind kmsg.ACLResourceType, name string) bool {
+		return policy.Allows(client, kmsg.ACLOperationDescribe, kind, name)
+	}
+	return caller, true
+}
+
+func (a *Access) logIn(ctx context.Context, policy *Policy, from netip.Addr, user, password string) error {
+	if a.failures.tooMany(from, time.Now()) {
+		return errTooManyFailures
+	}
+	err := policy.CheckPassword(ctx, user, password)
+	if err != nil {
+		a.failures.add(from, time.Now())
+	}
+	return err
+}
+
+func refuseLogin(w http.ResponseWriter, cause error) {
+	if errors.Is(cause, errTooManyFailures) || errors.Is(cause, security.ErrBusy) {
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "Try again later: "+cause.Error()+".", http.StatusTooManyRequests)
+		return
+	}
+	challenge(w, "The user name or the password is wrong.")
+}
