@@ -3,10 +3,8 @@
 package faults
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
 	"github.com/millrace-broker/millrace/test/internal/history"
+	"github.com/millrace-broker/millrace/test/internal/planted"
 )
 
 var (
@@ -46,73 +45,49 @@ func build(t *testing.T, flags ...string) (binary string) {
 	return binary
 }
 
-// plantedBug is a change to the broker's source, and a fault that should expose it.
-type plantedBug struct {
-	file, sound, broken string
-	exposure            func(*run, *node) func()
-	want                history.Kind
-}
-
 func TestTheCheckerFindsPlantedBugs(t *testing.T) {
-	for name, bug := range map[string]plantedBug{
-		"acknowledging before replication": {
-			"server/internal/replica/append.go", "opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset", "false", isolate, history.Lost,
-		},
-		"truncating to the high watermark": {
-			"server/internal/replica/partition.go", "if err := log.BeginEpoch(epoch);",
-			"_ = log.Truncate(log.Bounds().HighWatermark); if err := log.BeginEpoch(epoch);", killAll, history.Lost,
-		},
-		"skipping duplicate detection": {
-			"engine/internal/producers/check.go", "p.find(b); duplicate {", "p.find(b); false {", loseReplies, history.Duplicated,
-		},
-		"ignoring an abort marker": {
-			"engine/read.go", "if !s.HasAborts() {", "if true {", kill, history.AbortedRead,
-		},
+	for name, test := range map[string]struct {
+		exposure func(*run, *node) func()
+		want     history.Kind
+	}{
+		"acknowledging before replication": {isolate, history.Lost},
+		"truncating to the high watermark": {killAll, history.Lost},
+		"skipping duplicate detection":     {loseReplies, history.Duplicated},
+		"ignoring an abort marker":         {kill, history.AbortedRead},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startRun(t, *firstSeed, build(t, "-overlay", bug.overlay(t)))
+			r := startRun(t, *firstSeed, build(t, "-overlay", plant(t, name)))
 			for range 2 {
-				r.round(chores[0], longestFault, fault{name: "the exposing fault", inflict: bug.exposure})
+				r.round(chores[0], longestFault, fault{name: "the exposing fault", inflict: test.exposure})
 			}
-			if !slices.ContainsFunc(r.verdict(), func(a history.Anomaly) bool { return a.Kind == bug.want }) {
-				t.Errorf("the checker reported no %s", bug.want)
+			if !slices.ContainsFunc(r.verdict(), func(a history.Anomaly) bool { return a.Kind == test.want }) {
+				t.Errorf("the checker reported no %s", test.want)
 			}
 		})
 	}
 }
 
 func TestTheSimulationFindsPlantedBugs(t *testing.T) {
-	const replica, machine = "server/internal/replica/", "controller/internal/machine/"
-	for name, bug := range map[string]plantedBug{
-		"acknowledging before replication": {file: replica + "append.go", sound: "opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset", broken: "false"},
-		"not waiting for a joining member": {file: replica + "isr/isr.go", sound: " || l.proposes(f.ID) || l.aboutToJoin(f, now)", broken: ""},
-		"not noticing divergence":          {file: replica + "read.go", sound: "epoch < at.LastFetchedEpoch || end < at.Offset", broken: "false"},
-		"trusting a restarted member":      {file: machine + "election.go", sound: "len(steady) > 0", broken: "false"},
+	for _, bug := range []string{
+		"acknowledging before replication", "not waiting for a joining member", "not noticing divergence", "trusting a restarted member",
 	} {
-		t.Run(name, func(t *testing.T) { bug.simulate(t, "TestSeeds$") })
+		t.Run(bug, func(t *testing.T) { simulate(t, bug, "TestSeeds$") })
 	}
 }
 
 func TestEachScenarioFindsItsPlantedBug(t *testing.T) {
-	const server = "server/internal/"
-	for scenario, bug := range map[string]plantedBug{
-		"damaged-log":        {file: "engine/losses.go", sound: "return l.incomplete", broken: "return false"},
-		"long-absence":       {file: "engine/catchup.go", sound: "l.sourceHold != from.Hold.ID", broken: "false"},
-		"late-write":         {file: "engine/internal/producers/check.go", sound: " && !p.knowsSequence(b.ProducerEpoch())", broken: ""},
-		"late-offset-commit": {file: server + "coordinator/group/connections.go", sound: "if req.Transaction == nil &&", broken: "if req.Transaction != nil ||"},
-		"late-end":           {file: server + "coordinator/txn/connections.go", sound: "t.State != coordrecord.Ongoing", broken: "t.State != coordrecord.Empty"},
-		"late-markers":       {file: server + "api/marker_order.go", sound: "w.Err = errMarkerInDoubt", broken: ""},
-		"recreated-topic":    {file: server + "coordinator/group/recreated.go", sound: "return o.TopicID != origin.ID", broken: "return false"},
+	for _, scenario := range []string{
+		"damaged-log", "long-absence", "late-write", "late-offset-commit", "late-end", "late-markers", "recreated-topic",
 	} {
-		t.Run(scenario, func(t *testing.T) { bug.simulate(t, "TestScenarios$/"+scenario) })
+		t.Run(scenario, func(t *testing.T) { simulate(t, scenario, "TestScenarios$/"+scenario) })
 	}
 }
 
 // simulate wants the simulation's tests that match pattern to find the bug.
-func (bug plantedBug) simulate(t *testing.T, pattern string) {
+func simulate(t *testing.T, bug, pattern string) {
 	t.Helper()
-	output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", bug.overlay(t), "../../server/internal/simulation",
+	output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", plant(t, bug), "../../server/internal/simulation",
 		"-failfast", "-run", pattern, "-seeds", "1000").CombinedOutput()
 	if !strings.Contains(string(output), "invariant broken") {
 		t.Fatalf("the simulation broke no invariant:\n%s", output)
@@ -120,20 +95,10 @@ func (bug plantedBug) simulate(t *testing.T, pattern string) {
 	t.Logf("%s", output)
 }
 
-// overlay returns a file that has the go command build with the bug.
-func (bug plantedBug) overlay(t *testing.T) string {
+// plant returns a file that has the go command build with the bug.
+func plant(t *testing.T, bug string) string {
 	t.Helper()
-	original, err := filepath.Abs(filepath.Join("..", "..", bug.file))
+	overlay, err := planted.Bugs[bug].Overlay("../..", t.TempDir())
 	harness.Check(t, err)
-	source, err := os.ReadFile(original)
-	harness.Check(t, err)
-	if count := strings.Count(string(source), bug.sound); count != 1 {
-		t.Fatalf("%s has %q %d times; plant the bug anew", bug.file, bug.sound, count)
-	}
-	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
-	harness.Check(t, os.WriteFile(changed, []byte(strings.Replace(string(source), bug.sound, bug.broken, 1)), 0o644))
-	listing, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: changed}})
-	harness.Check(t, err)
-	harness.Check(t, os.WriteFile(overlay, listing, 0o644))
 	return overlay
 }
