@@ -1,4 +1,4 @@
-// Package aclcmd is "millrace acl". Package acls does the work.
+// Package aclcmd is "millrace acl".
 package aclcmd
 
 import (
@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/acls"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 )
@@ -38,7 +37,7 @@ func newList(flags *client.Flags) *cobra.Command {
 	}
 	selection, out := selectionFlags(cmd, flags), cli.NewOutput(cmd)
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
-		found, err := acls.List(ctx, c, selection.Concerns)
+		found, err := c.ListACLs(ctx, selection.matches)
 		return cmp.Or(err, printACLs(out, found))
 	})
 	return cmd
@@ -55,12 +54,12 @@ func newAdd(flags *client.Flags) *cobra.Command {
 	}
 	selection, out := selectionFlags(cmd, flags), cli.NewOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		wanted, err := selection.Expand()
+		wanted, err := selection.expand()
 		if err != nil {
 			return cli.Usagef("%w", err)
 		}
 		return flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
-			added, err := acls.Add(ctx, c, wanted)
+			added, err := c.AddACLs(ctx, wanted)
 			return errors.Join(printACLs(out, added), err)
 		})(cmd, args)
 	}
@@ -81,10 +80,10 @@ of a prefix and of * alone.`,
 	selection, out := selectionFlags(cmd, flags), cli.NewOutput(cmd)
 	execute := cmd.Flags().Bool("execute", false, "remove them")
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
-		if len(selection.Allow)+len(selection.Deny)+len(selection.Hosts)+len(selection.Resources) == 0 {
+		if len(selection.allow)+len(selection.deny)+len(selection.hosts)+len(selection.resources) == 0 {
 			return cli.Usagef("name a principal, a host or a resource")
 		}
-		found, err := acls.List(ctx, c, selection.Names)
+		found, err := c.ListACLs(ctx, selection.matchesExactly)
 		switch {
 		case err != nil:
 			return err
@@ -95,15 +94,15 @@ of a prefix and of * alone.`,
 			defer cli.Notef(cmd, "Nothing was changed. Add --execute to remove %s.", cli.Count(len(found), "ACL", "ACLs"))
 			return printACLs(out, found)
 		}
-		removed, err := acls.Remove(ctx, c, found)
+		removed, err := c.RemoveACLs(ctx, found)
 		defer cli.Notef(cmd, "Removed %s.", cli.Count(len(removed), "ACL", "ACLs"))
 		return errors.Join(printACLs(out, removed), err)
 	})
 	return cmd
 }
 
-func printACLs(out *cli.Output, list []acls.ACL) error {
-	return cli.PrintTable(out, list, []string{"PRINCIPAL", "HOST", "PERMISSION", "OPERATION", "RESOURCE", "PATTERN", "NAME"}, func(a acls.ACL) []any {
+func printACLs(out *cli.Output, list []client.ACL) error {
+	return cli.PrintTable(out, list, []string{"PRINCIPAL", "HOST", "PERMISSION", "OPERATION", "RESOURCE", "PATTERN", "NAME"}, func(a client.ACL) []any {
 		return []any{a.Principal, a.Host, a.Permission, a.Operation, a.Type, a.Pattern, a.Name}
 	})
 }

@@ -1,4 +1,5 @@
-// Package checkcmd is the command that says whether a broker would start.
+// Package checkcmd is "millrace check", which says whether a broker would start. It takes no lock, makes no directory
+// and writes no znode. It applies the same rules as start-up, but goes on after one that fails.
 package checkcmd
 
 import (
@@ -8,8 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/check"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 )
 
@@ -29,21 +28,21 @@ The exit status is 1 if anything is refused, or is broken so that a part of the 
   millrace check server.properties --offline --override log.dirs=/mnt/copy
   millrace check server.properties --json`,
 	}
-	var options check.Options
-	sources, out := brokerflags.Add(cmd), cli.NewOutput(cmd)
-	cmd.Flags().BoolVar(&options.Offline, "offline", false, "ask neither ZooKeeper nor DNS")
-	cmd.Flags().DurationVar(&options.Timeout, "timeout", 5*time.Second, "how long to wait for ZooKeeper, and for DNS")
+	var options checkOptions
+	sources, out := cli.AddBrokerSettings(cmd), cli.NewOutput(cmd)
+	cmd.Flags().BoolVar(&options.offline, "offline", false, "ask neither ZooKeeper nor DNS")
+	cmd.Flags().DurationVar(&options.timeout, "timeout", 5*time.Second, "how long to wait for ZooKeeper, and for DNS")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if options.Timeout <= 0 {
-			return cli.Usagef("--timeout %v: use a time above zero, such as 10s", options.Timeout)
+		if options.timeout <= 0 {
+			return cli.Usagef("--timeout %v: use a time above zero, such as 10s", options.timeout)
 		}
-		return report(out, check.Run(cmd.Context(), *sources, options))
+		return report(out, runChecks(cmd.Context(), *sources, options))
 	}
 	return cmd
 }
 
-func report(out *cli.Output, findings []check.Finding) error {
-	counts := make(map[check.Level]int)
+func report(out *cli.Output, findings []finding) error {
+	counts := make(map[severity]int)
 	for _, f := range findings {
 		counts[f.Level]++
 		err := out.Print(f, func(w io.Writer) error {
@@ -54,17 +53,17 @@ func report(out *cli.Output, findings []check.Finding) error {
 			return err
 		}
 	}
-	problems := cli.Count(counts[check.Refused]+counts[check.Broken], "problem", "problems")
+	problems := cli.Count(counts[levelRefused]+counts[levelBroken], "problem", "problems")
 	switch {
-	case counts[check.Refused] > 0:
+	case counts[levelRefused] > 0:
 		return fmt.Errorf("the broker would not start: %s", problems)
-	case counts[check.Broken] > 0:
+	case counts[levelBroken] > 0:
 		return fmt.Errorf("the broker would start, but not all of it would work: %s", problems)
 	case out.JSON():
 		return nil
 	}
 	verdict := "The broker would start."
-	if counts[check.Skipped] > 0 {
+	if counts[levelSkipped] > 0 {
 		verdict = "The broker would start, as far as was checked."
 	}
 	return out.Print(nil, func(w io.Writer) error {

@@ -18,7 +18,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/check"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
@@ -89,8 +88,8 @@ func checkAndStart(s *clitest.Script, d *datadriven.TestData) string {
 	before := snapshot(s)
 	_, printed, _ := strings.Cut(s.Transcript("check "+file), "\n")
 	var refusals []string
-	for _, f := range check.Run(s.T.Context(), config.Sources{File: file, Environ: os.Environ()}, check.Options{Timeout: time.Minute}) {
-		if f.Level == check.Refused {
+	for _, f := range runChecks(s.T.Context(), config.Sources{File: file, Environ: os.Environ()}, checkOptions{timeout: time.Minute}) {
+		if f.Level == levelRefused {
 			refusals = append(refusals, f.Message)
 		}
 	}

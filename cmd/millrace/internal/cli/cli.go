@@ -1,4 +1,4 @@
-// Package cli holds what all commands share: exit statuses, the wording of errors, tables and --json.
+// Package cli holds what all commands share: exit statuses, the wording of errors, tables, --json and common flags.
 //
 // A command is a [cobra.Command] with a RunE. It writes to the command's own streams and returns its error, so that a
 // test can run it in process through [Run].

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -57,4 +58,13 @@ func OnlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
 		}
 		return complete(cmd, args, prefix)
 	}
+}
+
+// BrokerIDs lists the brokers that are up, for [Flags.Complete].
+func BrokerIDs(ctx context.Context, c *Client) (ids []string, err error) {
+	brokers, err := c.Admin.ListBrokers(ctx)
+	for _, b := range brokers {
+		ids = append(ids, fmt.Sprint(b.NodeID))
+	}
+	return ids, err
 }

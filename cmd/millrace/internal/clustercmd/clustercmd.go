@@ -1,4 +1,8 @@
-// Package clustercmd is "millrace cluster". Packages cluster, placement and reassign do the work.
+// Package clustercmd is "millrace cluster".
+//
+// Package placement plans the moves of a rebalance or drain, and the controller makes them, whether or not the command
+// still runs. The controller does not know who set which throttle, so the command writes that to a journal file before
+// it changes anything. After an interruption, the journal is enough to finish or cancel the moves.
 package clustercmd
 
 import (

@@ -3,14 +3,15 @@ package clustercmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 )
 
 func newElect(flags *client.Flags) *cobra.Command {
@@ -40,7 +41,7 @@ this only shows the partitions unless --execute is given. The table shows them a
 		return nil
 	}
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, topics []string) error {
-		view, err := cluster.Look(ctx, c, topics...)
+		view, err := c.View(ctx, topics...)
 		if err == nil && cmd.Flags().Changed("partition") {
 			err = view.Only(*index)
 		}
@@ -51,7 +52,7 @@ this only shows the partitions unless --execute is given. The table shows them a
 		if *unclean {
 			how, needless = kadm.ElectLiveReplica, "Every partition has a leader."
 		}
-		due := cluster.Elections(view.Partitions, how)
+		due := neededElections(view.Partitions, how)
 		if len(due) == 0 {
 			cli.Notef(cmd, "%s", needless)
 			return nil
@@ -60,7 +61,7 @@ this only shows the partitions unless --execute is given. The table shows them a
 			defer cli.Notef(cmd, "Nothing was changed. With --execute, these partitions lose the records that their new leaders lack.")
 			return printElections(out, due)
 		}
-		failed, err := cluster.Elect(ctx, c, due, how)
+		failed, err := elect(ctx, c, due, how)
 		if err != nil {
 			return err
 		}
@@ -72,11 +73,52 @@ this only shows the partitions unless --execute is given. The table shows them a
 	return cmd
 }
 
-func printElections(out *cli.Output, elections []cluster.Election) error {
-	return cli.PrintTable(out, elections, partitionHeadings("RESULT"), func(e cluster.Election) []any {
+func printElections(out *cli.Output, elections []election) error {
+	return cli.PrintTable(out, elections, partitionHeadings("RESULT"), func(e election) []any {
 		if e.Elected {
 			return partitionRow(e.Partition, "elected")
 		}
 		return partitionRow(e.Partition, e.Error)
 	})
+}
+
+// election is a partition as it was before an election, and why that failed if it did.
+type election struct {
+	client.Partition
+	Elected bool   `json:"elected"`
+	Error   string `json:"error,omitempty"`
+}
+
+// neededElections returns one, not yet held, for each partition that it could change.
+func neededElections(partitions []client.Partition, how kadm.ElectLeadersHow) (due []election) {
+	for _, p := range partitions {
+		if p.Leader < 0 || how == kadm.ElectPreferredReplica && !p.HasPreferredLeader() {
+			due = append(due, election{Partition: p})
+		}
+	}
+	return due
+}
+
+// elect holds elections, fills in their outcomes, and returns how many failed.
+func elect(ctx context.Context, c *client.Client, due []election, how kadm.ElectLeadersHow) (failed int, err error) {
+	if len(due) == 0 { // which would mean every partition
+		return 0, nil
+	}
+	var partitions kadm.TopicsSet
+	for _, e := range due {
+		partitions.Add(e.Topic, e.Index)
+	}
+	results, err := c.Admin.ElectLeaders(ctx, how, partitions)
+	if err != nil {
+		return 0, fmt.Errorf("elect leaders: %w", client.Refusal(err, ""))
+	}
+	for i := range due {
+		e := &due[i]
+		result := results[e.Topic][e.Index]
+		if e.Elected = result.Err == nil || errors.Is(result.Err, kerr.ElectionNotNeeded); !e.Elected {
+			e.Error = client.Refusal(result.Err, result.ErrMessage).Error()
+			failed++
+		}
+	}
+	return failed, nil
 }

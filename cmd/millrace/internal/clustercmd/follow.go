@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/reassign"
 )
 
 func newFollow(flags *client.Flags) *cobra.Command {
@@ -29,14 +28,14 @@ Without a journal, follow whatever moves are under way, and leave all throttles 
 	var newRate rate
 	cmd.Flags().Var(&newRate, "throttle", "change the `bytes` a second that each broker may copy")
 	cmd.RunE = m.connected(func(ctx context.Context, c *client.Client) error {
-		j, err := within(ctx, c, func(ctx context.Context) (*reassign.Journal, error) {
-			j, err := reassign.Open(ctx, c, m.path)
+		j, err := within(ctx, c, func(ctx context.Context) (*journal, error) {
+			j, err := openJournal(ctx, c, m.path)
 			if errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("journal") {
 				cli.Notef(cmd, "There is no %s here, so no throttle will be removed.", m.path)
-				j, err = reassign.Adopt(ctx, c)
+				j, err = journalOfAllMoves(ctx, c)
 			}
 			if err == nil && cmd.Flags().Changed("throttle") {
-				err = j.SetRate(ctx, c, int64(newRate))
+				err = j.setRate(ctx, c, int64(newRate))
 			}
 			return j, err
 		})
@@ -61,22 +60,22 @@ are still being moved keep their old replicas. Those that have arrived stay wher
 	m := newMover(cmd, flags)
 	all := cmd.Flags().Bool("all", false, "cancel every move in the cluster, whoever began it")
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
-		j, err := reassign.Open(ctx, c, m.path)
+		j, err := openJournal(ctx, c, m.path)
 		switch {
 		case !errors.Is(err, fs.ErrNotExist):
 		case *all:
-			j, err = new(reassign.Journal), nil
+			j, err = new(journal), nil
 		default:
 			err = fmt.Errorf("there is no %s; name the journal with --journal, or cancel every move with --all", m.path)
 		}
 		cancelled := j
 		if err == nil && *all {
-			cancelled, err = reassign.Adopt(ctx, c)
+			cancelled, err = journalOfAllMoves(ctx, c)
 		}
 		if err != nil {
 			return err
 		}
-		count, err := cancelled.Cancel(ctx, c)
+		count, err := cancelled.cancel(ctx, c)
 		if err != nil {
 			return err
 		}

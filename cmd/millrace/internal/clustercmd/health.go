@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 )
 
 func newHealth(flags *client.Flags) *cobra.Command {
@@ -27,7 +26,7 @@ or if a broker cannot be reached. A new replica that a move is still copying is 
 	}
 	out := cli.NewOutput(cmd)
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
-		h, err := cluster.Examine(ctx, c)
+		h, err := readHealth(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -39,13 +38,13 @@ or if a broker cannot be reached. A new replica that a move is still copying is 
 	return cmd
 }
 
-func printHealth(w io.Writer, h cluster.Health) error {
+func printHealth(w io.Writer, h health) error {
 	fmt.Fprintf(w, "Cluster %s, controller %s\n\n", h.Cluster, cli.Broker(h.Controller))
 	err := errors.Join(
-		section(w, h.Brokers, []string{"BROKER", "STATE", "RACK", "REPLICAS", "LEADERS", "ADDRESS"}, func(b cluster.BrokerHealth) []any {
+		section(w, h.Brokers, []string{"BROKER", "STATE", "RACK", "REPLICAS", "LEADERS", "ADDRESS"}, func(b brokerHealth) []any {
 			return []any{b.ID, b.State, b.Rack, b.Replicas, b.Leaders, b.Address}
 		}),
-		section(w, h.Problems, partitionHeadings("PROBLEM"), func(p cluster.Problem) []any { return partitionRow(p.Partition, p.Problem) }))
+		section(w, h.Problems, partitionHeadings("PROBLEM"), func(p problem) []any { return partitionRow(p.Partition, p.Problem) }))
 	fmt.Fprintf(w, "%s: %d offline, %d under min ISR, %d under-replicated, %d being moved, %d not on the preferred leader.\n",
 		cli.Count(h.Partitions, "partition", "partitions"), h.Offline, h.UnderMinISR, h.UnderReplicated, h.Moving, h.NotPreferred)
 	return err
@@ -55,6 +54,6 @@ func partitionHeadings(last string) []string {
 	return []string{"TOPIC", "PARTITION", "LEADER", "REPLICAS", "ISR", last}
 }
 
-func partitionRow(p cluster.Partition, last string) []any {
+func partitionRow(p client.Partition, last string) []any {
 	return []any{p.Topic, p.Index, cli.Broker(p.Leader), cli.IDs(p.Replicas), cli.IDs(p.InSync), last}
 }

@@ -12,9 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/reassign"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 )
 
 // mover takes a journal's moves from their start to their end, and tells of each step.
@@ -52,13 +50,13 @@ func within[T any](ctx context.Context, c *client.Client, step func(context.Cont
 }
 
 func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.Move, leaving []int32, rate int64) error {
-	j, err := within(ctx, c, func(ctx context.Context) (*reassign.Journal, error) {
-		j, foreign, err := reassign.Prepare(ctx, c, m.path, moves, leaving, rate)
+	j, err := within(ctx, c, func(ctx context.Context) (*journal, error) {
+		j, foreign, err := createJournal(ctx, c, m.path, moves, leaving, rate)
 		if err != nil {
 			return nil, err
 		}
 		m.noteForeign(foreign)
-		return j, m.unfinished(j.Start(ctx, c))
+		return j, m.unfinished(j.start(ctx, c))
 	})
 	if err != nil {
 		return err
@@ -66,46 +64,46 @@ func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.M
 	return m.finish(ctx, c, j)
 }
 
-func (m *mover) finish(ctx context.Context, c *client.Client, j *reassign.Journal) error {
+func (m *mover) finish(ctx context.Context, c *client.Client, j *journal) error {
 	if err := m.follow(ctx, c, j); err != nil {
 		return m.unfinished(err)
 	}
-	arrived, astray, err := j.Verify(ctx, c)
+	arrived, astray, err := j.verify(ctx, c)
 	if err != nil {
 		return m.unfinished(c.Explain(err))
 	}
 	ctx, cancel := c.Bounded(ctx)
 	defer cancel()
-	failed, err := cluster.Elect(ctx, c, cluster.Elections(arrived, kadm.ElectPreferredReplica), kadm.ElectPreferredReplica)
+	failed, err := elect(ctx, c, neededElections(arrived, kadm.ElectPreferredReplica), kadm.ElectPreferredReplica)
 	if err != nil || failed > 0 {
 		cli.Notef(m.cmd, "warning: not every partition has its preferred leader; run 'millrace cluster elect'")
 	}
-	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)), c.Explain(j.CheckEmpty(ctx, c)))
+	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)), c.Explain(j.checkDrained(ctx, c)))
 	if len(astray) > 0 {
 		return errors.Join(fmt.Errorf("%s did not end as planned, having been cancelled, changed or never started: %s is on %s",
-			cli.Count(len(astray), "move", "moves"), astray[0].ID, cli.IDs(astray[0].Replicas)), err)
+			cli.Count(len(astray), "move", "moves"), astray[0].PartitionID, cli.IDs(astray[0].Replicas)), err)
 	}
 	return err
 }
 
 // follow draws a bar on a terminal, and elsewhere writes a line when moves have ended.
-func (m *mover) follow(ctx context.Context, c *client.Client, j *reassign.Journal) error {
+func (m *mover) follow(ctx context.Context, c *client.Client, j *journal) error {
 	ctx, stop := cli.Interruptible(ctx)
 	defer stop()
 	bar := cli.NewProgress(m.cmd)
 	defer bar.Clear()
-	last := reassign.Progress{Ended: -1}
-	err := j.Follow(ctx, c, func(p reassign.Progress) {
-		if len(p.Awaited) > 0 && !slices.Equal(p.Awaited, last.Awaited) {
+	last := progress{ended: -1}
+	err := j.follow(ctx, c, func(p progress) {
+		if len(p.awaited) > 0 && !slices.Equal(p.awaited, last.awaited) {
 			bar.Clear()
-			cli.Notef(m.cmd, "warning: some moves cannot end while these brokers are down: %s", cli.IDs(p.Awaited))
+			cli.Notef(m.cmd, "warning: some moves cannot end while these brokers are down: %s", cli.IDs(p.awaited))
 		}
-		state := fmt.Sprintf("%d of %s ended", p.Ended, cli.Count(p.Moves, "move", "moves"))
-		if p.Ended != last.Ended && p.Ended < p.Moves && !cli.IsTerminal(m.cmd.ErrOrStderr()) {
-			cli.Notef(m.cmd, "%s, %s of %s copied", state, cli.Bytes(p.CopiedBytes), cli.Bytes(p.TotalBytes))
+		state := fmt.Sprintf("%d of %s ended", p.ended, cli.Count(p.moves, "move", "moves"))
+		if p.ended != last.ended && p.ended < p.moves && !cli.IsTerminal(m.cmd.ErrOrStderr()) {
+			cli.Notef(m.cmd, "%s, %s of %s copied", state, cli.Bytes(p.copiedBytes), cli.Bytes(p.totalBytes))
 		}
 		bar.Label = state
-		bar.Update(p.CopiedBytes, p.TotalBytes)
+		bar.Update(p.copiedBytes, p.totalBytes)
 		last = p
 	})
 	if err != nil && ctx.Err() != nil {
@@ -114,8 +112,8 @@ func (m *mover) follow(ctx context.Context, c *client.Client, j *reassign.Journa
 	return c.Explain(err)
 }
 
-func (m *mover) close(ctx context.Context, c *client.Client, j *reassign.Journal) error {
-	foreign, err := j.Close(ctx, c)
+func (m *mover) close(ctx context.Context, c *client.Client, j *journal) error {
+	foreign, err := j.close(ctx, c)
 	if m.noteForeign(foreign); err != nil {
 		return fmt.Errorf("remove the throttles: %w; 'millrace cluster follow' tries again with %s", err, m.path)
 	}

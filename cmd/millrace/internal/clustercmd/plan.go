@@ -12,9 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/placement"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/reassign"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 	"github.com/millrace-broker/millrace/internal/assign"
 )
 
@@ -48,7 +46,7 @@ func newDrain(flags *client.Flags) *cobra.Command {
 would lower a replication factor is refused. The exit status is 1 if a partition has to stay.` + executeHelp,
 		Example: `  millrace cluster drain 3
   millrace cluster drain 3 4 --execute`,
-		ValidArgsFunction: flags.Complete(cluster.BrokerIDs),
+		ValidArgsFunction: flags.Complete(client.BrokerIDs),
 	}
 	p := newPlanner(cmd, flags)
 	cmd.Args = cobra.MatchAll(cobra.MinimumNArgs(1), func(_ *cobra.Command, args []string) error {
@@ -90,11 +88,11 @@ func (p *planner) run(makePlan func(placement.Cluster) (placement.Plan, error)) 
 		if p.cmd.Flags().Changed("topic") && len(p.topics) == 0 { // an unset shell variable must not mean every topic
 			return cli.Usagef("--topic is empty")
 		}
-		if err := reassign.CheckNone(p.path); err != nil && p.execute {
+		if err := checkNoJournal(p.path); err != nil && p.execute {
 			return err
 		}
 		found, err := within(ctx, c, func(ctx context.Context) (placement.Cluster, error) {
-			return reassign.Survey(ctx, c, p.topics, !p.ignoreRacks)
+			return readPlacement(ctx, c, p.topics, !p.ignoreRacks)
 		})
 		if err != nil {
 			return err
@@ -105,7 +103,7 @@ func (p *planner) run(makePlan func(placement.Cluster) (placement.Plan, error)) 
 		} else if err != nil {
 			return err
 		}
-		shown := sized(plan, reassign.Measure(ctx, c, plan.Moves))
+		shown := sized(plan, readSizes(ctx, c, plan.Moves))
 		if err := p.out.Print(shown, shown.print); err != nil {
 			return err
 		}
@@ -138,10 +136,10 @@ type sizedPlan struct {
 	CopyBytes int64               `json:"copyBytes"`
 }
 
-func sized(plan placement.Plan, sizes reassign.Sizes) sizedPlan {
+func sized(plan placement.Plan, sizes replicaSizes) sizedPlan {
 	s := sizedPlan{Moves: []sizedMove{}, Skipped: plan.Skipped, Brokers: plan.Brokers}
 	for _, m := range plan.Moves {
-		_, bytes := sizes.Of(m)
+		_, bytes := sizes.of(m)
 		s.Moves = append(s.Moves, sizedMove{m, bytes})
 		s.Copies, s.CopyBytes = s.Copies+len(m.Added()), s.CopyBytes+bytes
 	}
@@ -172,4 +170,29 @@ func change(before, after int) string {
 		return strconv.Itoa(before)
 	}
 	return fmt.Sprint(before, " -> ", after)
+}
+
+// readPlacement returns the given topics, or all, as the planner takes them.
+func readPlacement(ctx context.Context, c *client.Client, topics []string, useRacks bool) (found placement.Cluster, err error) {
+	// In this order, a move that ends meanwhile is not taken for a partition with too many replicas.
+	moving, err := listMoves(ctx, c)
+	if err != nil {
+		return found, err
+	}
+	view, err := c.View(ctx, topics...)
+	for _, up := range view.Brokers {
+		b := assign.Broker{ID: up.NodeID}
+		if useRacks && up.Rack != nil {
+			b.Rack = *up.Rack
+		}
+		found.Brokers = append(found.Brokers, b)
+	}
+	for _, p := range view.Partitions {
+		next := placement.Partition{PartitionID: p.PartitionID, Replicas: p.Replicas, Offline: p.Leader < 0}
+		if move, ok := moving[p.PartitionID]; ok {
+			next.Moving, next.Replicas, next.Removing = true, move.To, placement.Without(move.From, move.To)
+		}
+		found.Partitions = append(found.Partitions, next)
+	}
+	return found, err
 }

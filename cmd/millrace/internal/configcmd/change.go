@@ -4,18 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/credential"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -40,7 +36,7 @@ Arguments can be seen by other users of the machine, so give a secret with --fro
 				return nil, cli.Usagef("setting number %d is not KEY=VALUE", i+1)
 			}
 			if i >= len(args) {
-				if value, err = credential.ReadFile(value); err != nil {
+				if value, err = cli.ReadSecretFile(value); err != nil {
 					return nil, fmt.Errorf("--from-file %s: %w", key, err)
 				}
 			}
@@ -114,7 +110,7 @@ func (t *target) apply(ctx context.Context, c *client.Client, edits []settings.E
 		if err != nil {
 			return err
 		}
-		return settings.AlterQuotas(ctx, c, t.entity, changes)
+		return alterQuotas(ctx, c, t.entity, changes)
 	}
 	if err := t.reach(ctx, c); err != nil {
 		return err
@@ -126,20 +122,4 @@ func (t *target) apply(ctx context.Context, c *client.Client, edits []settings.E
 		}
 	}
 	return settings.Change(ctx, c, t.resource(), edits)
-}
-
-func quotaChanges(entity settings.Entity, edits []settings.Edit) (changes []kadm.AlterClientQuotaOp, err error) {
-	for _, e := range edits {
-		if !slices.Contains(entity.Keys(), e.Key) {
-			return nil, cli.Usagef("%q is not a quota of %s; use %s", e.Key, entity, strings.Join(entity.Keys(), ", "))
-		}
-		change := kadm.AlterClientQuotaOp{Key: e.Key, Remove: e.Op == kmsg.IncrementalAlterConfigOpDelete}
-		if !change.Remove {
-			if change.Value, err = strconv.ParseFloat(strings.TrimSpace(e.Value), 64); err != nil || math.IsNaN(change.Value) || math.IsInf(change.Value, 0) {
-				return nil, cli.Usagef("%s: %q is not a number", e.Key, e.Value)
-			}
-		}
-		changes = append(changes, change)
-	}
-	return changes, nil
 }

@@ -1,4 +1,4 @@
-// Package configcmd is "millrace config". Package settings does the work.
+// Package configcmd is "millrace config".
 package configcmd
 
 import (

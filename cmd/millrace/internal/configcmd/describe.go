@@ -65,15 +65,15 @@ or default. Each of these wins over those after it.`,
 }
 
 func describeQuotas(ctx context.Context, c *client.Client, t *target, keys []string, out *cli.Output) error {
-	quotas, err := settings.Quotas(ctx, c, t.entity)
+	quotas, err := listQuotas(ctx, c, t.entity)
 	if err != nil {
 		return err
 	}
-	quotas = slices.DeleteFunc(quotas, func(q settings.Quota) bool { return len(keys) > 0 && !slices.Contains(keys, q.Key) })
+	quotas = slices.DeleteFunc(quotas, func(q quota) bool { return len(keys) > 0 && !slices.Contains(keys, q.Key) })
 	if len(quotas) == 0 {
 		cli.Notef(t.cmd, "No such quota is set.")
 	}
-	return cli.PrintTable(out, quotas, []string{"USER", "CLIENT", "IP", "KEY", "VALUE"}, func(q settings.Quota) []any {
+	return cli.PrintTable(out, quotas, []string{"USER", "CLIENT", "IP", "KEY", "VALUE"}, func(q quota) []any {
 		return []any{q.User, q.Client, q.IP, q.Key, strconv.FormatFloat(q.Value, 'f', -1, 64)}
 	})
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cluster"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
 )
 
@@ -20,7 +19,7 @@ type target struct {
 	topic      string
 	broker     int32
 	allBrokers bool
-	entity     settings.Entity
+	entity     quotaEntity
 	allQuotas  bool // only describe has this flag
 }
 
@@ -45,7 +44,7 @@ func (t *target) addQuotaFlags(name, noun string, part *string) {
 	t.cmd.Flags().BoolFunc("default-"+name, usage, func(text string) error {
 		chosen, err := strconv.ParseBool(text)
 		if chosen {
-			*part = settings.Default
+			*part = defaultEntity
 		}
 		return err
 	})
@@ -54,11 +53,11 @@ func (t *target) addQuotaFlags(name, noun string, part *string) {
 
 func (t *target) complete(flags *client.Flags) {
 	cli.CompleteFlag(t.cmd, "topic", flags.Complete(client.TopicNames))
-	cli.CompleteFlag(t.cmd, "broker", flags.Complete(cluster.BrokerIDs))
-	cli.CompleteFlag(t.cmd, "broker-logger", flags.Complete(cluster.BrokerIDs))
+	cli.CompleteFlag(t.cmd, "broker", flags.Complete(client.BrokerIDs))
+	cli.CompleteFlag(t.cmd, "broker-logger", flags.Complete(client.BrokerIDs))
 	t.cmd.ValidArgsFunction = flags.Complete(func(ctx context.Context, c *client.Client) (keys []string, err error) {
 		if err := t.check(); err != nil || t.isQuota() {
-			return t.entity.Keys(), err
+			return t.entity.keys(), err
 		}
 		all, err := t.describe(ctx, c)
 		for _, s := range all {
@@ -88,7 +87,7 @@ func (t *target) check() error {
 	return nil
 }
 
-func (t *target) isQuota() bool { return t.allQuotas || t.entity != settings.Entity{} }
+func (t *target) isQuota() bool { return t.allQuotas || t.entity != quotaEntity{} }
 
 func (t *target) String() string {
 	if t.isQuota() {
@@ -114,7 +113,7 @@ func (t *target) reach(ctx context.Context, c *client.Client) error {
 	if !t.given("broker", "broker-logger") {
 		return nil
 	}
-	return cluster.CheckUp(ctx, c, t.broker)
+	return c.CheckBrokerUp(ctx, t.broker)
 }
 
 func (t *target) describe(ctx context.Context, c *client.Client) ([]settings.Setting, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
@@ -39,7 +40,7 @@ type member struct {
 
 // partition is one that a group has an offset in, that a member holds, or that belongs to one of its wholeTopics.
 type partition struct {
-	offsets.Partition
+	cli.PartitionID
 	Offset   *int64 `json:"offset"`
 	End      *int64 `json:"end"`
 	Lag      *int64 `json:"lag"`
@@ -82,7 +83,7 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 		Name: d.Group, State: d.State, ProtocolType: d.ProtocolType, Assignor: d.Protocol, Coordinator: d.Coordinator.NodeID,
 		Members: []member{},
 	}
-	found := make(map[offsets.Partition]partition)
+	found := make(map[cli.PartitionID]partition)
 	for _, m := range d.Members {
 		held := assignment(m)
 		for _, p := range held {
@@ -91,7 +92,7 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 		g.Members = append(g.Members, member{m.MemberID, m.InstanceID, m.ClientID, m.ClientHost, len(held)})
 	}
 	committed.Each(func(o kadm.OffsetResponse) {
-		if key := (offsets.Partition{Topic: o.Topic, Index: o.Partition}); o.At >= 0 {
+		if key := (cli.PartitionID{Topic: o.Topic, Index: o.Partition}); o.At >= 0 {
 			p := found[key]
 			p.Offset = &o.At
 			found[key] = p
@@ -106,11 +107,11 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 	return g
 }
 
-func assignment(m kadm.DescribedGroupMember) (held []offsets.Partition) {
+func assignment(m kadm.DescribedGroupMember) (held []cli.PartitionID) {
 	if assigned, ok := m.Assigned.AsConsumer(); ok {
 		for _, topic := range assigned.Topics {
 			for _, index := range topic.Partitions {
-				held = append(held, offsets.Partition{Topic: topic.Topic, Index: index})
+				held = append(held, cli.PartitionID{Topic: topic.Topic, Index: index})
 			}
 		}
 	}
@@ -144,11 +145,11 @@ func listTopics(ctx context.Context, c *client.Client, groups ...group) (kadm.To
 
 // existing returns those of the groups' partitions that have not been deleted.
 func existing(topics kadm.TopicDetails, groups ...group) []kadm.PartitionDetail {
-	details := make(map[offsets.Partition]kadm.PartitionDetail)
+	details := make(map[cli.PartitionID]kadm.PartitionDetail)
 	for _, g := range groups {
 		for _, p := range g.Partitions {
 			if detail, ok := topics[p.Topic].Partitions[p.Index]; ok {
-				details[p.Partition] = detail
+				details[p.PartitionID] = detail
 			}
 		}
 	}
@@ -157,14 +158,14 @@ func existing(topics kadm.TopicDetails, groups ...group) []kadm.PartitionDetail 
 
 // addUncommitted adds the partitions that the group is to read, though it has no offset there and no member holds them.
 func (g *group) addUncommitted(topics kadm.TopicDetails) {
-	found := make(map[offsets.Partition]partition)
+	found := make(map[cli.PartitionID]partition)
 	for _, name := range g.wholeTopics {
 		for index := range topics[name].Partitions {
-			found[offsets.Partition{Topic: name, Index: index}] = partition{}
+			found[cli.PartitionID{Topic: name, Index: index}] = partition{}
 		}
 	}
 	for _, p := range g.Partitions {
-		found[p.Partition] = p
+		found[p.PartitionID] = p
 	}
 	g.Partitions = inOrder(found)
 }
@@ -177,11 +178,11 @@ func (g group) allListed(topics kadm.TopicDetails) bool {
 	})
 }
 
-func inOrder(found map[offsets.Partition]partition) []partition {
+func inOrder(found map[cli.PartitionID]partition) []partition {
 	partitions := make([]partition, 0, len(found))
 	for _, key := range offsets.Sorted(found) {
 		p := found[key]
-		p.Partition = key
+		p.PartitionID = key
 		partitions = append(partitions, p)
 	}
 	return partitions
@@ -201,7 +202,7 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 		total, counted, complete := int64(0), false, groups[i].allListed(topics)
 		for j := range groups[i].Partitions {
 			p := &groups[i].Partitions[j]
-			r, known := ranges[p.Partition]
+			r, known := ranges[p.PartitionID]
 			if !known {
 				complete = complete && err == nil
 				continue

@@ -1,4 +1,9 @@
-// Package metadatacmd is "millrace metadata". Package metadata does the work.
+// Package metadatacmd is "millrace metadata". It moves a cluster's metadata between stores, and rebuilds it from log
+// directories.
+//
+// Brokers must be stopped, except for an export or a new password. Other changes are first made to a tree in memory
+// and checked there. While they are copied to the real store, its cluster id is replaced by text that no broker can
+// read. So after a crash no broker starts on half the metadata, and running the command again finishes the job.
 package metadatacmd
 
 import (
@@ -6,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
@@ -26,7 +31,7 @@ would use: ZooKeeper if zookeeper.connect is set, and otherwise the file in its 
 
 // withSettings makes cmd take a broker's settings and pass them to run.
 func withSettings(cmd *cobra.Command, run func(*config.Broker, *slog.Logger) error) *cobra.Command {
-	sources := brokerflags.Add(cmd)
+	sources := cli.AddBrokerSettings(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 		settings, warnings, err := config.Load(*sources)

@@ -16,13 +16,6 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // TestScripts runs each file of testdata. Its own directives are:
 //
 //	broker dir= id= cluster=   makes a log directory, and <dir>.properties that names it
@@ -72,7 +65,7 @@ func execute(s *clitest.Script, d *datadriven.TestData) string {
 	return ""
 }
 
-func openLogs(t *testing.T, dir string) *engine.Engine {
+func openEngine(t *testing.T, dir string) *engine.Engine {
 	t.Helper()
 	forever := engine.DefaultConfig()
 	forever.Retention = -1
@@ -100,7 +93,7 @@ func appendRecord(t *testing.T, d *datadriven.TestData, dir string) {
 	}
 	builder.Add(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli(), []byte("key"), value)
 
-	logs := openLogs(t, dir)
+	logs := openEngine(t, dir)
 	log, err := logs.Create(engine.Partition{Topic: topic, Index: int32(index)}, [16]byte{byte(id)})
 	check(t, err)
 	_, err = log.Append(builder.Build(), engine.AppendOptions{LeaderEpoch: int32(epoch)})
@@ -110,7 +103,7 @@ func appendRecord(t *testing.T, d *datadriven.TestData, dir string) {
 
 func countRecords(t *testing.T, dir string) string {
 	t.Helper()
-	logs := openLogs(t, dir)
+	logs := openEngine(t, dir)
 	var records int64
 	for _, log := range logs.Logs() {
 		records += log.Bounds().End - log.Bounds().Start

@@ -1,6 +1,8 @@
 package metadatacmd
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadata"
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 func newRebuild() *cobra.Command {
@@ -27,8 +31,8 @@ ever until you set its retention again.`,
 		Example: `  millrace metadata rebuild server.properties --dry-run
   millrace metadata rebuild server.properties --peer /mnt/broker2 --peer /mnt/broker3a,/mnt/broker3b`,
 	}
-	var options metadata.RebuildOptions
-	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "write no metadata; logs are still recovered after a crash")
+	var options rebuildOptions
+	cmd.Flags().BoolVar(&options.dryRun, "dry-run", false, "write no metadata; logs are still recovered after a crash")
 	peers := cmd.Flags().StringArray("peer", nil, "the log `directories` of another broker of the cluster; repeat for each")
 	out := cli.NewOutput(cmd)
 	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
@@ -40,17 +44,17 @@ ever until you set its retention again.`,
 			if slices.Contains(dirs, "") {
 				return cli.Usagef("--peer %q: list the directories with one comma between them", list)
 			}
-			options.Peers = append(options.Peers, dirs)
+			options.peers = append(options.peers, dirs)
 		}
-		report, err := metadata.Rebuild(cmd.Context(), settings, options, log)
+		report, err := rebuild(cmd.Context(), settings, options, log)
 		if err != nil {
 			return err
 		}
-		return out.Print(report, func(w io.Writer) error { return printReport(w, report, options.DryRun) })
+		return out.Print(report, func(w io.Writer) error { return printReport(w, report, options.dryRun) })
 	})
 }
 
-func printReport(w io.Writer, report metadata.Report, dryRun bool) error {
+func printReport(w io.Writer, report rebuildReport, dryRun bool) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "TOPIC\tID\tPARTITIONS\tACTION")
 	guessed := false
@@ -60,7 +64,7 @@ func printReport(w io.Writer, report metadata.Report, dryRun bool) error {
 			fmt.Fprintf(table, "; found no log for partitions %v, which start empty", topic.Empty)
 		}
 		fmt.Fprintln(table)
-		guessed = guessed || topic.Action == metadata.Created || topic.Action == metadata.Replaced
+		guessed = guessed || topic.Action == topicCreated || topic.Action == topicReplaced
 	}
 	fmt.Fprintf(table, "\nCluster %q, brokers %v, producer ids from %d.\n", report.ClusterID, report.Brokers, report.NextProducerID)
 	if dryRun {
@@ -72,4 +76,87 @@ func printReport(w io.Writer, report metadata.Report, dryRun bool) error {
 		fmt.Fprintln(table, "Topics that are created or replaced keep their records for ever: set their retention and other settings again.")
 	}
 	return table.Flush()
+}
+
+// rebuildOptions configure [rebuild].
+type rebuildOptions struct {
+	// peers holds the log directories of each other broker of the cluster.
+	peers [][]string
+	// dryRun leaves the store as it is.
+	dryRun bool
+}
+
+// rebuildReport says what [rebuild] did, or would do.
+type rebuildReport struct {
+	Store          string        `json:"store"`
+	ClusterID      string        `json:"clusterId"`
+	Brokers        []int32       `json:"brokers"`
+	Topics         []topicReport `json:"topics"`
+	NextProducerID int64         `json:"nextProducerId"`
+}
+
+// rebuild adds what the log directories show to the store that settings name.
+// The store may be empty or out of date; what is right in it stays.
+func rebuild(ctx context.Context, settings *config.Broker, options rebuildOptions, log *slog.Logger) (report rebuildReport, err error) {
+	if settings.Embedded() && len(options.peers) > 0 {
+		return report, errors.New("a broker has peers only if zookeeper.connect is set")
+	}
+	brokerDirs := append([][]string{settings.LogDirs()}, options.peers...)
+	if report.ClusterID, report.Brokers, err = identifyAll(brokerDirs); err != nil {
+		return report, err
+	}
+	var replicas []replica
+	used := znode.NewUsedProducerIDs(znode.ProducerIDBlock{})
+	for i, dirs := range brokerDirs {
+		var logs *engine.Engine
+		if logs, err = openLogs(ctx, dirs, log); err != nil {
+			return report, err
+		}
+		defer func() { err = errors.Join(err, logs.Close()) }() // the locks keep brokers out until the end
+		found, err := readReplicas(ctx, logs, report.Brokers[i], used)
+		if err != nil {
+			return report, err
+		}
+		replicas = append(replicas, found...)
+	}
+	used.ReportForged(log)
+
+	target, err := openStore(ctx, settings, log)
+	if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, target.close()) }()
+	report.Store = target.name
+	if _, err := target.checkWritable(ctx, report.ClusterID); err != nil {
+		return report, err
+	}
+	before, err := takeSnapshot(ctx, target)
+	if err != nil {
+		return report, err
+	}
+	after, err := reconcile(ctx, before, replicas, used.Highest(), settings, &report)
+	if err != nil || options.dryRun {
+		return report, err
+	}
+	if err := after.writeTo(ctx, target, before.missingFrom(after)); err != nil {
+		return report, fmt.Errorf("the rebuild is incomplete, and can be run again: %w", err)
+	}
+	return report, waiveComparison(ctx, target, report.Brokers)
+}
+
+// waiveComparison lets brokers start one by one after an import, if the rebuild has compared the logs of them all.
+func waiveComparison(ctx context.Context, s store.Store, compared []int32) error {
+	reported, brokers, err := znode.ReadLogEnds(ctx, s)
+	if err != nil {
+		return err
+	}
+	for _, ends := range reported {
+		for _, end := range ends {
+			brokers = append(brokers, end.Broker)
+		}
+	}
+	if !subset(brokers, compared) {
+		return nil
+	}
+	return store.DeleteTree(ctx, s, znode.LogEndsPath)
 }

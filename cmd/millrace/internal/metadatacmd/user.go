@@ -1,15 +1,17 @@
 package metadatacmd
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/credential"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadata"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 func newSetUser() *cobra.Command {
@@ -24,7 +26,7 @@ must be stopped first.`,
 		Example: "  millrace metadata set-user server.properties --name admin < password.txt",
 	}
 	user := cmd.Flags().String("name", "", "the name of the `user`")
-	chosen, readPassword := credential.Mechanisms(cmd), credential.Password(cmd)
+	chosen, readPassword := cli.AddMechanismFlag(cmd), cli.AddPasswordFlag(cmd)
 	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
 		if *user == "" {
 			return cli.Usagef("--name is required")
@@ -37,10 +39,30 @@ must be stopped first.`,
 		if err != nil {
 			return err
 		}
-		storeName, err := metadata.SetPassword(cmd.Context(), settings, *user, password, mechanisms, log)
+		storeName, err := setPassword(cmd.Context(), settings, *user, password, mechanisms, log)
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Set the password of %q for %v in %s.\n", *user, mechanisms, storeName)
 		}
 		return err
+	})
+}
+
+// setPassword gives a user a credential for each of mechanisms, and keeps the user's other
+// settings. It returns the name of the store. With ZooKeeper, brokers may run meanwhile.
+func setPassword(ctx context.Context, settings *config.Broker, user, password string, mechanisms []security.SCRAM, log *slog.Logger) (storeName string, err error) {
+	target, err := openStoreToWrite(ctx, settings, log)
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, target.close()) }()
+	return target.name, znode.UpdateConfig(ctx, target, znode.UserEntity(user), func(stored map[string]string) error {
+		for _, mechanism := range mechanisms {
+			credential, err := mechanism.FromPassword(password, security.MinIterations)
+			if err != nil {
+				return err
+			}
+			stored[mechanism.String()] = credential.Encode()
+		}
+		return nil
 	})
 }

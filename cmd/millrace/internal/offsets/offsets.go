@@ -13,16 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
 )
 
-// Partition names one partition.
-type Partition = topicpart.ID
-
 // Sorted returns the keys of m by topic and index.
-func Sorted[V any](m map[Partition]V) []Partition {
-	return slices.SortedFunc(maps.Keys(m), topicpart.Compare)
+func Sorted[V any](m map[cli.PartitionID]V) []cli.PartitionID {
+	return slices.SortedFunc(maps.Keys(m), cli.ComparePartitions)
 }
 
 // Range is what a partition holds. End is the offset after the last record that can be read.
@@ -48,11 +45,11 @@ func Select(topic kadm.TopicDetail, indexes []int32) ([]kadm.PartitionDetail, er
 }
 
 // Ranges returns the ranges that could be learned, and an error if that is not all of them.
-func (q Query) Ranges(ctx context.Context, c *client.Client) (map[Partition]Range, error) {
+func (q Query) Ranges(ctx context.Context, c *client.Client) (map[cli.PartitionID]Range, error) {
 	const earliest, latest = -2, -1
 	starts, startErr := q.list(ctx, c, earliest)
 	ends, endErr := q.list(ctx, c, latest)
-	ranges := make(map[Partition]Range)
+	ranges := make(map[cli.PartitionID]Range)
 	for p, end := range ends {
 		if start, ok := starts[p]; ok {
 			ranges[p] = Range{start, max(start, end)}
@@ -62,7 +59,7 @@ func (q Query) Ranges(ctx context.Context, c *client.Client) (map[Partition]Rang
 }
 
 // list leaves out partitions without a leader, for which kadm would wait until its time is up.
-func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (map[Partition]int64, error) {
+func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (map[cli.PartitionID]int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
 	if q.Committed {
 		req.IsolationLevel = 1
@@ -71,7 +68,7 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	byTopic := make(map[string][]kmsg.ListOffsetsRequestTopicPartition)
 	for _, p := range q.Partitions {
 		if p.Leader < 0 {
-			errs = append(errs, fmt.Errorf("partition %v has no leader", Partition{Topic: p.Topic, Index: p.Partition}))
+			errs = append(errs, fmt.Errorf("partition %v has no leader", cli.PartitionID{Topic: p.Topic, Index: p.Partition}))
 			continue
 		}
 		asked := kmsg.NewListOffsetsRequestTopicPartition()
@@ -81,7 +78,7 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	for topic, partitions := range byTopic {
 		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
 	}
-	found := make(map[Partition]int64)
+	found := make(map[cli.PartitionID]int64)
 	if len(req.Topics) > 0 {
 		for _, shard := range c.RequestSharded(ctx, req) {
 			if shard.Err != nil {
@@ -98,10 +95,10 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	return found, errors.Join(errs...)
 }
 
-func collect(into map[Partition]int64, resp *kmsg.ListOffsetsResponse) (errs []error) {
+func collect(into map[cli.PartitionID]int64, resp *kmsg.ListOffsetsResponse) (errs []error) {
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			p := Partition{Topic: topic.Topic, Index: answer.Partition}
+			p := cli.PartitionID{Topic: topic.Topic, Index: answer.Partition}
 			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
 				errs = append(errs, fmt.Errorf("partition %v: %w", p, client.Refusal(err, "")))
 			} else {

@@ -20,7 +20,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
 
-type partitionRanges = map[offsets.Partition]offsets.Range
+type partitionRanges = map[cli.PartitionID]offsets.Range
 
 type consumer struct {
 	cmd     *cobra.Command

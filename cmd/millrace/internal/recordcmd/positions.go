@@ -3,6 +3,7 @@ package recordcmd
 import (
 	"sync"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
 
@@ -19,7 +20,7 @@ type positions struct {
 
 const unknown = -1
 
-func (p *positions) begin(starts map[offsets.Partition]int64, ranges map[offsets.Partition]offsets.Range, inGroup bool) {
+func (p *positions) begin(starts map[cli.PartitionID]int64, ranges map[cli.PartitionID]offsets.Range, inGroup bool) {
 	p.ranges, p.starts, p.next = make(map[int32]offsets.Range), make(map[int32]int64), make(map[int32]int64)
 	p.joining = inGroup
 	for partition, start := range starts {

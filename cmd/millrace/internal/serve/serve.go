@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/brokerflags"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server"
@@ -34,7 +33,7 @@ The default limits shrink to fit GOMEMLIMIT, or else three quarters of a contain
   millrace serve config/server.properties
   millrace serve --override log.dirs=/var/lib/millrace --override num.partitions=6`,
 	}
-	sources := brokerflags.Add(cmd)
+	sources := cli.AddBrokerSettings(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		logger, err := logging.logger(cmd.ErrOrStderr())
 		if err != nil {

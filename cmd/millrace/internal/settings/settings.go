@@ -1,4 +1,4 @@
-// Package settings reads and changes the settings of topics and brokers, and client quotas, over the Kafka protocol.
+// Package settings reads and changes the settings of topics and brokers over the Kafka protocol.
 // It never returns a secret.
 package settings
 

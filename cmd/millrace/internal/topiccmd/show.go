@@ -149,7 +149,7 @@ func describe(ctx context.Context, c *client.Client, topic kadm.TopicDetail) (de
 	ranges, rangesErr := offsets.Query{Partitions: details}.Ranges(ctx, c)
 	for _, detail := range details {
 		p := partition{Index: detail.Partition, Leader: detail.Leader, Replicas: detail.Replicas, ISR: append([]int32{}, detail.ISR...)}
-		if r, known := ranges[offsets.Partition{Topic: topic.Topic, Index: p.Index}]; known {
+		if r, known := ranges[cli.PartitionID{Topic: topic.Topic, Index: p.Index}]; known {
 			p.Start, p.End = &r.Start, &r.End
 		}
 		d.Partitions = append(d.Partitions, p)

@@ -11,8 +11,6 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/topicpart"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/txns"
 )
 
 func newFindHanging(flags *client.Flags) *cobra.Command {
@@ -30,11 +28,11 @@ This needs Describe on the cluster and on every transactional id: a transaction 
 	out := cli.NewOutput(cmd)
 	idle := cmd.Flags().Duration("idle", 15*time.Minute, "only those whose last record is this old; 0s for all")
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, topics []string) error {
-		hanging, offline, err := txns.FindHanging(ctx, c, topics, *idle)
+		hanging, offline, err := findHanging(ctx, c, topics, *idle)
 		if err != nil {
 			return err
 		}
-		err = cli.PrintTable(out, hanging, []string{"TOPIC", "PARTITION", "START OFFSET", "PRODUCER", "EPOCH", "LAST RECORD"}, func(o txns.Open) []any {
+		err = cli.PrintTable(out, hanging, []string{"TOPIC", "PARTITION", "START OFFSET", "PRODUCER", "EPOCH", "LAST RECORD"}, func(o openTxn) []any {
 			return []any{o.Topic, o.Index, o.StartOffset, o.ProducerID, o.ProducerEpoch, cli.Time(o.LastTimeMs)}
 		})
 		if len(hanging) > 0 {
@@ -63,10 +61,10 @@ Given a transactional id, its coordinator aborts the transaction in every partit
 Given what find-hanging shows, a marker is written to that partition, but only if the transaction hangs.`,
 		Example: `  millrace txn abort checkout-1
   millrace txn abort --topic orders --partition 0 --start-offset 42`,
-		ValidArgsFunction: client.OnlyFirst(flags.Complete(txns.IDs)),
+		ValidArgsFunction: client.OnlyFirst(flags.Complete(transactionalIDs)),
 	}
 	out := cli.NewOutput(cmd)
-	var partition topicpart.ID
+	var partition cli.PartitionID
 	cmd.Flags().StringVar(&partition.Topic, "topic", "", "the `topic` of a hanging transaction")
 	cmd.Flags().Int32Var(&partition.Index, "partition", 0, "the `number` of its partition")
 	startOffset := cmd.Flags().Int64("start-offset", 0, "the `offset` of its first record")
@@ -80,22 +78,22 @@ Given what find-hanging shows, a marker is written to that partition, but only i
 	}
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, ids []string) error {
 		if len(ids) == 1 {
-			t, err := txns.Fence(ctx, c, ids[0])
+			t, err := fence(ctx, c, ids[0])
 			if err != nil {
 				return err
 			}
 			return printAborted(out, t, fmt.Sprintf("%q in %s, and fenced its producer", t.ID, cli.Count(len(t.Partitions), "partition", "partitions")))
 		}
-		o, err := txns.Abort(ctx, c, partition, *startOffset)
+		o, err := abortHanging(ctx, c, partition, *startOffset)
 		if err != nil {
 			return err
 		}
-		return printAborted(out, o, fmt.Sprintf("producer %d at offset %d of %s", o.ProducerID, o.StartOffset, o.ID))
+		return printAborted(out, o, fmt.Sprintf("producer %d at offset %d of %s", o.ProducerID, o.StartOffset, o.PartitionID))
 	})
 	return cmd
 }
 
-func printAborted[T txns.Transaction | txns.Open](out *cli.Output, aborted T, whose string) error {
+func printAborted[T transaction | openTxn](out *cli.Output, aborted T, whose string) error {
 	return out.Print(aborted, func(w io.Writer) error {
 		_, err := fmt.Fprintf(w, "Aborted the transaction of %s.\n", whose)
 		return err

@@ -1,4 +1,4 @@
-// Package txncmd is "millrace txn". Package txns does the work.
+// Package txncmd is "millrace txn".
 package txncmd
 
 import (
@@ -12,7 +12,6 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/txns"
 )
 
 // New returns the command.
@@ -36,13 +35,13 @@ func newList(flags *client.Flags) *cobra.Command {
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
 		var states []string
 		if *onlyOpen {
-			states = txns.OpenStates()
+			states = openStates()
 		}
-		found, err := txns.List(ctx, c, nil, states)
+		found, err := listTransactions(ctx, c, nil, states)
 		if err != nil {
 			return err
 		}
-		return cli.PrintTable(out, found, []string{"ID", "STATE", "COORDINATOR", "PRODUCER", "PARTITIONS", "STARTED"}, func(t txns.Transaction) []any {
+		return cli.PrintTable(out, found, []string{"ID", "STATE", "COORDINATOR", "PRODUCER", "PARTITIONS", "STARTED"}, func(t transaction) []any {
 			return []any{t.ID, t.State, t.Coordinator, t.ProducerID, len(t.Partitions), cli.Time(t.StartTimeMs)}
 		})
 	})
@@ -55,11 +54,11 @@ func newDescribe(flags *client.Flags) *cobra.Command {
 		Short:             "Show a transactional id's state and partitions",
 		Example:           "  millrace txn describe checkout-1",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: client.OnlyFirst(flags.Complete(txns.IDs)),
+		ValidArgsFunction: client.OnlyFirst(flags.Complete(transactionalIDs)),
 	}
 	out := cli.NewOutput(cmd)
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, args []string) error {
-		t, err := txns.Describe(ctx, c, args[0])
+		t, err := describeOne(ctx, c, args[0])
 		if err != nil {
 			return err
 		}

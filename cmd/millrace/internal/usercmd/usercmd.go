@@ -1,4 +1,4 @@
-// Package usercmd is "millrace user". Package users does the work.
+// Package usercmd is "millrace user". It sends brokers only a salted hash of a password.
 package usercmd
 
 import (
@@ -11,8 +11,6 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/credential"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/users"
 	"github.com/millrace-broker/millrace/internal/security"
 )
 
@@ -35,15 +33,15 @@ func newList(flags *client.Flags) *cobra.Command {
 		Use:               "list [USER...]",
 		Short:             "List users and their mechanisms",
 		Example:           "  millrace user list",
-		ValidArgsFunction: flags.Complete(users.Names),
+		ValidArgsFunction: flags.Complete(userNames),
 	}
 	out := cli.NewOutput(cmd)
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, names []string) error {
-		credentials, err := users.List(ctx, c, names...)
+		credentials, err := listCredentials(ctx, c, names...)
 		if err != nil {
 			return err
 		}
-		return cli.PrintTable(out, credentials, []string{"USER", "MECHANISM", "ITERATIONS"}, func(c users.Credential) []any {
+		return cli.PrintTable(out, credentials, []string{"USER", "MECHANISM", "ITERATIONS"}, func(c credential) []any {
 			return []any{c.User, c.Mechanism, c.Iterations}
 		})
 	})
@@ -59,7 +57,7 @@ func newSet(flags *client.Flags) *cobra.Command {
 The password comes from a prompt, standard input or --password-file. It is never an argument, which others could see.`,
 		Example: `  millrace user set alice
   millrace user set billing --password-file /run/secrets/billing`,
-		ValidArgsFunction: client.OnlyFirst(flags.Complete(users.Names)),
+		ValidArgsFunction: client.OnlyFirst(flags.Complete(userNames)),
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
 				return cli.Usagef("give the user's name alone; the password comes from a prompt, standard input or --password-file")
@@ -68,7 +66,7 @@ The password comes from a prompt, standard input or --password-file. It is never
 		},
 	}
 	out := cli.NewOutput(cmd)
-	chosen, readPassword := credential.Mechanisms(cmd), credential.Password(cmd)
+	chosen, readPassword := cli.AddMechanismFlag(cmd), cli.AddPasswordFlag(cmd)
 	iterations := cmd.Flags().Int32("iterations", security.MinIterations, "the `number` of rounds with which the password is hashed")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		mechanisms, err := chosen()
@@ -83,7 +81,7 @@ The password comes from a prompt, standard input or --password-file. It is never
 			return err
 		}
 		return flags.Run(func(ctx context.Context, c *client.Client, _ []string) error {
-			if err := users.Set(ctx, c, args[0], password, mechanisms, *iterations); err != nil {
+			if err := setPassword(ctx, c, args[0], password, mechanisms, *iterations); err != nil {
 				return err
 			}
 			return printChange(out, "Set", args[0], mechanisms)
@@ -99,14 +97,14 @@ func newDelete(flags *client.Flags) *cobra.Command {
 		Long:              "Delete a user's password, for both mechanisms unless --mechanism picks one. Its ACLs and quotas stay.",
 		Example:           "  millrace user delete alice",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: client.OnlyFirst(flags.Complete(users.Names)),
+		ValidArgsFunction: client.OnlyFirst(flags.Complete(userNames)),
 	}
 	out := cli.NewOutput(cmd)
-	chosen := credential.Mechanisms(cmd)
+	chosen := cli.AddMechanismFlag(cmd)
 	cmd.RunE = flags.Run(func(ctx context.Context, c *client.Client, args []string) error {
 		mechanisms, err := chosen()
 		if err == nil {
-			mechanisms, err = users.Delete(ctx, c, args[0], mechanisms)
+			mechanisms, err = deletePassword(ctx, c, args[0], mechanisms)
 		}
 		if err != nil {
 			return err

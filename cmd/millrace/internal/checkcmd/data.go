@@ -1,0 +1,123 @@
+package checkcmd
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/preflight"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// directory is the state of a log directory.
+type directory struct {
+	logdir.Listing
+	path             string
+	missing          bool
+	lockLeft, locked bool
+	unusable         error
+}
+
+func (c *checker) checkData(context.Context) {
+	if !c.passes(preflight.CheckDefaultLogDir(c.settings)) {
+		return
+	}
+	if c.settings.LogDirsAreTemporary() {
+		c.addf(levelWarning, "%s", preflight.TemporaryLogs)
+	}
+	var dirs []directory
+	ifUnusable := levelRefused // a broker starts as long as it has one
+	for _, path := range c.settings.LogDirs() {
+		d := directory{path: path}
+		if d.unusable = d.inspect(); d.unusable == nil {
+			ifUnusable = levelBroken
+		}
+		dirs = append(dirs, d)
+	}
+	var existing []string
+	var listings []logdir.Listing
+	for _, d := range dirs {
+		c.running = c.running || d.locked
+		if d.unusable != nil {
+			c.addf(ifUnusable, "log directory %s cannot be used (%v): make it writable, or choose another in log.dirs", d.path, d.unusable)
+			continue
+		}
+		if c.describe(d); !d.missing {
+			existing, listings = append(existing, d.path), append(listings, d.Listing)
+		}
+	}
+	c.passes(logdir.Duplicates(listings)...)
+	c.checkIdentity(existing)
+}
+
+func (d *directory) inspect() (err error) {
+	if _, err = os.Stat(d.path); errors.Is(err, fs.ErrNotExist) {
+		d.missing = true
+		return checkCreatable(d.path)
+	}
+	lock := filepath.Join(d.path, logdir.LockFile)
+	d.locked, err = vfs.IsLocked(lock)
+	if d.lockLeft = !errors.Is(err, fs.ErrNotExist); d.lockLeft && err == nil {
+		err = vfs.CheckWritable(lock)
+	}
+	if d.lockLeft && err != nil {
+		return err
+	}
+	if err := vfs.CheckWritable(d.path); err != nil {
+		return err
+	}
+	d.Listing, err = logdir.List(vfs.OS{}, d.path)
+	return err
+}
+
+func checkCreatable(path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) && filepath.Dir(path) != path {
+		return checkCreatable(filepath.Dir(path))
+	}
+	return vfs.CheckWritable(path) // which fails for a link to nowhere
+}
+
+func (c *checker) describe(d directory) {
+	holds := d.path + " holds " + cli.Count(len(d.Logs), "partition", "partitions")
+	switch {
+	case d.missing:
+		c.addf(levelOK, "%s does not exist, and would be created", d.path)
+	case d.locked:
+		c.addf(levelWarning, "%s, and a running broker has locked it; stop that before you start this one", holds)
+	case d.NeedsRecovery(d.lockLeft):
+		c.addf(levelWarning, "%s, and was not shut down cleanly; start-up would first recover it", holds)
+	default:
+		c.addf(levelOK, "%s", holds)
+	}
+	for _, log := range d.Logs {
+		// A running broker may have deleted it since.
+		if err := vfs.CheckWritable(log.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			c.addf(levelBroken, "%s would go offline (%v): give all that is in it to the user who runs the broker", d.path, err)
+			break
+		}
+	}
+}
+
+func (c *checker) checkIdentity(dirs []string) {
+	identity, errs := preflight.ReadIdentity(dirs)
+	if !c.passes(errs...) {
+		return
+	}
+	if c.identity = identity; !c.review.Holds(config.IDKeys) {
+		return
+	}
+	switch id, err := identity.Broker(c.settings); {
+	case !c.passes(err):
+	case id == metaprops.NoBroker:
+		c.addf(levelOK, "the broker would be given a new id")
+	default:
+		c.brokerID = id
+		c.addf(levelOK, "the broker's id is %d", id)
+	}
+}

@@ -1,0 +1,165 @@
+package clustercmd
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+)
+
+// health is how a cluster fares. As in Kafka's metrics, an offline partition counts as that alone, and one that is
+// under its minimum is under-replicated too.
+type health struct {
+	Healthy         bool           `json:"healthy"`
+	Cluster         string         `json:"clusterId"`
+	Controller      int32          `json:"controller"`
+	Brokers         []brokerHealth `json:"brokers"`
+	Partitions      int            `json:"partitions"`
+	Offline         int            `json:"offline"`
+	UnderMinISR     int            `json:"underMinIsr"`
+	UnderReplicated int            `json:"underReplicated"`
+	NotPreferred    int            `json:"notOnPreferredLeader"`
+	Moving          int            `json:"moving"`
+	Problems        []problem      `json:"problems"`
+}
+
+// The states of a broker.
+const (
+	brokerUp          = "up"
+	brokerDown        = "down"        // it has replicas, and is not registered
+	brokerUnreachable = "unreachable" // it is registered, and does not answer from here
+)
+
+// brokerHealth is the state of a broker, and what it holds.
+type brokerHealth struct {
+	ID       int32  `json:"broker"`
+	State    string `json:"state"`
+	Address  string `json:"address,omitempty"`
+	Rack     string `json:"rack,omitempty"`
+	Replicas int    `json:"replicas"`
+	Leaders  int    `json:"leaders"`
+}
+
+// problem is a partition, and the worst that is wrong with it.
+type problem struct {
+	client.Partition
+	Problem string `json:"problem"`
+}
+
+// readHealth returns the health of the whole cluster.
+func readHealth(ctx context.Context, c *client.Client) (health, error) {
+	view, err := c.View(ctx)
+	if err != nil {
+		return health{}, err
+	}
+	silent := silentBrokers(ctx, c, view)
+	var moving map[cli.PartitionID]placement.Move
+	if view.IsUp(view.Controller) && !silent[view.Controller] {
+		if moving, err = listMoves(ctx, c); err != nil {
+			return health{}, err
+		}
+	}
+	minISR, err := minISRs(ctx, c, view)
+	if err != nil {
+		return health{}, err
+	}
+	return assess(view, silent, moving, minISR), nil
+}
+
+// silentBrokers asks every broker at once, and leaves most of the time for what follows.
+func silentBrokers(ctx context.Context, c *client.Client, view client.View) map[int32]bool {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout()/3)
+	defer cancel()
+	errs := make([]error, len(view.Brokers))
+	var asking sync.WaitGroup
+	for i, b := range view.Brokers {
+		asking.Go(func() {
+			_, errs[i] = c.Broker(int(b.NodeID)).Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+		})
+	}
+	asking.Wait()
+	silent := map[int32]bool{}
+	for i, b := range view.Brokers {
+		silent[b.NodeID] = errs[i] != nil
+	}
+	return silent
+}
+
+// minISRs returns min.insync.replicas for the topics that lack a replica.
+func minISRs(ctx context.Context, c *client.Client, view client.View) (map[settings.Resource]int, error) {
+	var lacking []settings.Resource
+	for _, p := range view.Partitions {
+		if p.Leader >= 0 && len(p.InSync) < len(p.Replicas) {
+			lacking = append(lacking, settings.Topic(p.Topic))
+		}
+	}
+	described, err := settings.Describe(ctx, c, slices.Compact(lacking), "min.insync.replicas")
+	minISR := map[settings.Resource]int{}
+	for topic, found := range described {
+		if len(found) > 0 && found[0].Value != nil {
+			minISR[topic], _ = strconv.Atoi(*found[0].Value) // the broker has checked it
+		}
+	}
+	return minISR, err
+}
+
+func assess(view client.View, silent map[int32]bool, moving map[cli.PartitionID]placement.Move, minISR map[settings.Resource]int) health {
+	h := health{
+		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, silent),
+		Partitions: len(view.Partitions), Moving: len(moving), Problems: []problem{},
+	}
+	for _, p := range view.Partitions {
+		factor := len(p.Replicas)
+		if move, ok := moving[p.PartitionID]; ok { // a new replica that is still copying is no fault
+			factor = len(move.From)
+		}
+		switch {
+		case p.Leader < 0:
+			h.Offline++
+			h.Problems = append(h.Problems, problem{p, "offline"})
+		case len(p.InSync) < min(factor, minISR[settings.Topic(p.Topic)]):
+			h.UnderMinISR++
+			h.UnderReplicated++
+			h.Problems = append(h.Problems, problem{p, "under-min-isr"})
+		case len(p.InSync) < factor:
+			h.UnderReplicated++
+			h.Problems = append(h.Problems, problem{p, "under-replicated"})
+		}
+		if p.Leader >= 0 && !p.HasPreferredLeader() {
+			h.NotPreferred++
+		}
+	}
+	h.Healthy = len(h.Problems) == 0 && view.IsUp(view.Controller) && !slices.ContainsFunc(h.Brokers, func(b brokerHealth) bool { return b.State != brokerUp })
+	return h
+}
+
+func brokersOf(view client.View, silent map[int32]bool) []brokerHealth {
+	brokers := map[int32]brokerHealth{}
+	for _, up := range view.Brokers {
+		b := brokerHealth{ID: up.NodeID, State: brokerUp, Address: net.JoinHostPort(up.Host, strconv.Itoa(int(up.Port))), Rack: *cmp.Or(up.Rack, new(""))}
+		if silent[b.ID] {
+			b.State = brokerUnreachable
+		}
+		brokers[b.ID] = b
+	}
+	for _, p := range view.Partitions {
+		for _, id := range p.Replicas {
+			b := cmp.Or(brokers[id], brokerHealth{ID: id, State: brokerDown})
+			if b.Replicas++; id == p.Leader {
+				b.Leaders++
+			}
+			brokers[id] = b
+		}
+	}
+	return slices.SortedFunc(maps.Values(brokers), func(a, b brokerHealth) int { return cmp.Compare(a.ID, b.ID) })
+}

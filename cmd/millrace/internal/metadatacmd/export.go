@@ -1,0 +1,81 @@
+package metadatacmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/internal/config"
+)
+
+func newExport() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export [server.properties]",
+		Short: "Write the metadata as JSON",
+		Long: `Write the metadata as JSON, to standard output or to a new file.
+
+A broker without ZooKeeper must be stopped first. The export includes any stored credentials.`,
+		Example: "  millrace metadata export server.properties --output metadata.json",
+	}
+	output := cmd.Flags().StringP("output", "o", "", "write to a new `file` that only you can read")
+	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
+		file, summary, err := exportMetadata(cmd.Context(), settings, log)
+		if err != nil {
+			return err
+		}
+		if *output == "" {
+			_, err = cmd.OutOrStdout().Write(file)
+		} else {
+			err = writeNewFile(*output, file)
+		}
+		if err == nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Exported %s from %s.\n", summary, summary.Store)
+		}
+		return err
+	})
+}
+
+func writeNewFile(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+// exportMetadata returns, as the contents of a file, the metadata in the store that
+// settings name.
+func exportMetadata(ctx context.Context, settings *config.Broker, log *slog.Logger) (file []byte, summary transferSummary, err error) {
+	source, err := openStore(ctx, settings, log)
+	if err != nil {
+		return nil, summary, err
+	}
+	defer func() { err = errors.Join(err, source.close()) }()
+	live, err := source.liveBrokers(ctx)
+	if err != nil {
+		return nil, summary, err
+	}
+	if len(live) > 0 {
+		log.Warn("brokers are running, so the export may miss changes made meanwhile", "brokers", live)
+	}
+	snap, err := takeSnapshot(ctx, source)
+	if err != nil {
+		return nil, summary, err
+	}
+	held, err := snap.decode(ctx)
+	if errors.Is(err, errNoClusterID) {
+		return nil, summary, fmt.Errorf("found no complete metadata in %s: check log.dirs and zookeeper.connect", source.name)
+	} else if err != nil {
+		return nil, summary, err
+	}
+	file, err = snap.encode()
+	return file, held.summary(source.name, snap), err
+}

@@ -1,0 +1,94 @@
+package metadatacmd
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+const maxDecompressedBytes = 128 << 20
+
+// replica is what one log says about its partition.
+type replica struct {
+	broker      int32
+	topic       string
+	index       int32
+	dir         string
+	topicID     [16]byte // zero if the log has none
+	leaderEpoch int32    // the highest that it has heard of, or -1
+	dataEpoch   int32    // of its last batch, or -1
+	end         int64
+	incomplete  bool
+}
+
+func (r *replica) logEnd() znode.LogEnd {
+	return znode.LogEnd{DataEpoch: r.dataEpoch, Offset: r.end, Incomplete: r.incomplete}
+}
+
+// openLogs locks and loads a broker's directories. Under the engine's
+// default settings nothing expires or is compacted meanwhile.
+func openLogs(ctx context.Context, dirs []string, log *slog.Logger) (*engine.Engine, error) {
+	return engine.Open(vfs.NewContext(ctx, vfs.OwnerKeeping{}), engine.Options{
+		Dirs:       dirs,
+		Logger:     log,
+		Replicated: true, // which leaves the high watermarks alone
+	})
+}
+
+// readReplicas reads every log of a broker, and adds the producer ids that they mention to used.
+func readReplicas(ctx context.Context, logs *engine.Engine, broker int32, used *znode.UsedProducerIDs) ([]replica, error) {
+	for _, dir := range logs.Dirs() {
+		if dir.Offline {
+			return nil, fmt.Errorf("%s cannot be read: mend it, or leave it out and lose its partitions", dir.Path)
+		}
+	}
+	if damaged := logs.Damaged(); len(damaged) > 0 {
+		return nil, fmt.Errorf("the logs %v are damaged: run 'millrace log repair' on them first", damaged)
+	}
+	var replicas []replica
+	for _, log := range logs.Logs() {
+		r := replica{
+			broker: broker, topic: log.Partition().Topic, index: log.Partition().Index, dir: log.Dir(),
+			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End, incomplete: log.Incomplete(),
+		}
+		if log.Bounds().Start == r.end { // retention may have emptied it
+			r.dataEpoch = log.EpochAt(r.end)
+		}
+		if epoch, ok := log.LatestEpoch(); ok {
+			r.leaderEpoch = epoch
+		}
+		for _, producer := range log.Producers() { // their batches may have expired
+			used.Add(producer.ID)
+		}
+		if err := log.Scan(ctx, func(b batch.Batch) error { return r.note(b, used) }); err != nil {
+			return nil, fmt.Errorf("reading %v: %w; if it is damaged, run 'millrace log repair' on it first", log.Partition(), err)
+		}
+		replicas = append(replicas, r)
+	}
+	return replicas, nil
+}
+
+func (r *replica) note(b batch.Batch, used *znode.UsedProducerIDs) error {
+	r.dataEpoch = b.LeaderEpoch()
+	r.leaderEpoch = max(r.leaderEpoch, r.dataEpoch)
+	used.Add(b.ProducerID())
+	if r.topic != coordrecord.TransactionsTopic {
+		return nil
+	}
+	// A transactional id keeps its producer id, whether or not it has written.
+	for record, err := range b.Records(maxDecompressedBytes) {
+		if err != nil {
+			return err
+		}
+		if txn, err := coordrecord.DecodeTxn(record.Value); err == nil { // not a tombstone
+			used.Add(txn.ProducerID)
+		}
+	}
+	return nil
+}
