@@ -32,7 +32,10 @@ func selectionFlags(cmd *cobra.Command, connection *client.Flags) *selection {
 	repeated("allow", "the `principal` that is allowed, like User:alice or User:*", func(p string) { s.allow = append(s.allow, p) })
 	repeated("deny", "the `principal` that is denied", func(p string) { s.deny = append(s.deny, p) })
 	if cmd.Name() != "add" {
-		repeated("principal", "the `principal` that is allowed or denied", func(p string) { s.allow, s.deny = append(s.allow, p), append(s.deny, p) })
+		repeated("principal", "the `principal` that is allowed or denied", func(p string) {
+			s.allow = append(s.allow, p)
+			s.deny = append(s.deny, p)
+		})
 	}
 	repeated("host", "the IP `address` from which the principal connects", func(host string) { s.hosts = append(s.hosts, host) })
 	flags.Func("operation", "the `operations`, like read,describe or all", func(list string) error { return addOperations(s, list) })

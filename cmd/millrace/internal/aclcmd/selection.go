@@ -56,7 +56,7 @@ func (s selection) patternOf(kind kmsg.ACLResourceType) kmsg.ACLResourcePatternT
 	return kmsg.ACLResourcePatternTypeLiteral
 }
 
-// matchesExactly says whether s names a, resource and pattern alike.
+// matchesExactly reports whether s selects a, with the resource name and pattern type as they are written.
 func (s selection) matchesExactly(a client.ACL) bool {
 	if len(s.resources) == 0 {
 		return s.matchesEntry(a) && (!s.prefixed || a.Pattern == kmsg.ACLResourcePatternTypePrefixed)
@@ -87,9 +87,11 @@ func (s selection) matchesEntry(a client.ACL) bool {
 // asJavaPrints writes an address in the one form that Kafka's authorizer matches: IPv6 with all its eight groups.
 func asJavaPrints(host string) string {
 	addr, err := netip.ParseAddr(host)
-	if addr = addr.Unmap(); err != nil {
+	if err != nil {
 		return host
-	} else if addr.Is4() {
+	}
+	addr = addr.Unmap()
+	if addr.Is4() {
 		return addr.String()
 	}
 	groups := strings.Split(addr.StringExpanded(), ":")
@@ -145,7 +147,8 @@ func (s selection) entriesFor(a client.ACL) (acls []client.ACL) {
 	if len(hosts) == 0 {
 		hosts = []string{wildcard}
 	}
-	for permission, principals := range map[kmsg.ACLPermissionType][]string{kmsg.ACLPermissionTypeAllow: s.allow, kmsg.ACLPermissionTypeDeny: s.deny} {
+	byPermission := map[kmsg.ACLPermissionType][]string{kmsg.ACLPermissionTypeAllow: s.allow, kmsg.ACLPermissionTypeDeny: s.deny}
+	for permission, principals := range byPermission {
 		for _, principal := range principals {
 			for _, host := range hosts {
 				a.Permission, a.Principal, a.Host = permission, principal, asJavaPrints(host)

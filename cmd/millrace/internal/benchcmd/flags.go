@@ -47,7 +47,8 @@ func (s size[T]) String() string {
 
 func (s size[T]) Set(text string) error {
 	bytes, err := humanize.ParseBytes(strings.TrimSpace(text))
-	if *s.bytes = T(bytes); err != nil || *s.bytes < 0 {
+	*s.bytes = T(bytes)
+	if err != nil || *s.bytes < 0 {
 		return errors.New("write a size such as 100, 16KiB or 1GB")
 	}
 	return nil

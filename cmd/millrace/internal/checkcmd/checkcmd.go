@@ -4,7 +4,6 @@ package checkcmd
 
 import (
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,10 +44,7 @@ func report(out *cli.Output, findings []finding) error {
 	counts := make(map[severity]int)
 	for _, f := range findings {
 		counts[f.Level]++
-		err := out.Print(f, func(w io.Writer) error {
-			_, err := fmt.Fprintf(w, "%-8s %-10s %s\n", f.Level, f.Subject, cli.Escape(f.Message))
-			return err
-		})
+		err := out.Printf(f, "%-8s %-10s %s\n", f.Level, f.Subject, cli.Escape(f.Message))
 		if err != nil {
 			return err
 		}
@@ -66,8 +62,5 @@ func report(out *cli.Output, findings []finding) error {
 	if counts[levelSkipped] > 0 {
 		verdict = "The broker would start, as far as was checked."
 	}
-	return out.Print(nil, func(w io.Writer) error {
-		_, err := fmt.Fprintln(w, verdict)
-		return err
-	})
+	return out.Printf(nil, "%s\n", verdict)
 }

@@ -65,7 +65,8 @@ func runChecks(ctx context.Context, from config.Sources, options checkOptions) [
 		{"listeners", []config.Subject{config.ListenerKeys}, c.checkListeners},
 		{"security", []config.Subject{config.ListenerKeys, config.LoginKeys}, c.checkSecurity},
 	} {
-		if c.subject = step.subject; !review.Holds(step.needs...) {
+		c.subject = step.subject
+		if !review.Holds(step.needs...) {
 			c.addf(levelSkipped, "it depends on settings that are refused")
 			continue
 		}

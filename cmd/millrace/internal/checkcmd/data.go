@@ -32,10 +32,11 @@ func (c *checker) checkData(context.Context) {
 		c.addf(levelWarning, "%s", preflight.TemporaryLogs)
 	}
 	var dirs []directory
-	ifUnusable := levelRefused // a broker starts as long as it has one
+	ifUnusable := levelRefused // a broker starts as long as one directory is usable
 	for _, path := range c.settings.LogDirs() {
 		d := directory{path: path}
-		if d.unusable = d.inspect(); d.unusable == nil {
+		d.unusable = d.inspect()
+		if d.unusable == nil {
 			ifUnusable = levelBroken
 		}
 		dirs = append(dirs, d)
@@ -48,8 +49,10 @@ func (c *checker) checkData(context.Context) {
 			c.addf(ifUnusable, "log directory %s cannot be used (%v): make it writable, or choose another in log.dirs", d.path, d.unusable)
 			continue
 		}
-		if c.describe(d); !d.missing {
-			existing, listings = append(existing, d.path), append(listings, d.Listing)
+		c.describe(d)
+		if !d.missing {
+			existing = append(existing, d.path)
+			listings = append(listings, d.Listing)
 		}
 	}
 	c.passes(logdir.Duplicates(listings)...)
@@ -63,7 +66,8 @@ func (d *directory) inspect() (err error) {
 	}
 	lock := filepath.Join(d.path, logdir.LockFile)
 	d.locked, err = vfs.IsLocked(lock)
-	if d.lockLeft = !errors.Is(err, fs.ErrNotExist); d.lockLeft && err == nil {
+	d.lockLeft = !errors.Is(err, fs.ErrNotExist)
+	if d.lockLeft && err == nil {
 		err = vfs.CheckWritable(lock)
 	}
 	if d.lockLeft && err != nil {
@@ -109,7 +113,8 @@ func (c *checker) checkIdentity(dirs []string) {
 	if !c.passes(errs...) {
 		return
 	}
-	if c.identity = identity; !c.review.Holds(config.IDKeys) {
+	c.identity = identity
+	if !c.review.Holds(config.IDKeys) {
 		return
 	}
 	switch id, err := identity.Broker(c.settings); {

@@ -19,7 +19,7 @@ import (
 const expiryNotice = 30 * 24 * time.Hour
 
 func (c *checker) checkListeners(ctx context.Context) {
-	var bound []net.Listener // until the end, so that they can collide as they would at start-up
+	var bound []net.Listener // kept open, so that two listeners on one port conflict as at start-up
 	for _, l := range c.settings.Listeners() {
 		address := net.JoinHostPort(l.Host, strconv.Itoa(l.Port))
 		if c.mustNotResolve(address) {

@@ -50,7 +50,8 @@ func promptPassword(terminal *os.File, stderr io.Writer) (string, error) {
 	for i, question := range []string{"New password: ", "Again: "} {
 		fmt.Fprint(stderr, question)
 		answer, err := term.ReadPassword(int(terminal.Fd()))
-		if fmt.Fprintln(stderr); err != nil {
+		fmt.Fprintln(stderr)
+		if err != nil {
 			return "", err
 		}
 		typed[i] = config.DecodeText(answer)

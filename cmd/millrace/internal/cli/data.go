@@ -32,7 +32,8 @@ func (d *Data) UnmarshalJSON(encoded []byte) error {
 	var fields map[string][]byte
 	switch {
 	case json.Unmarshal(encoded, &text) == nil:
-		if *d = nil; text != nil {
+		*d = nil
+		if text != nil {
 			*d = append(Data{}, *text...)
 		}
 	case json.Unmarshal(encoded, &fields) == nil && len(fields) == 1 && fields["base64"] != nil:

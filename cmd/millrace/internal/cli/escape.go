@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Escape returns text on one line that cannot drive a terminal. Control and invisible characters become \uXXXX,
+// Escape returns text on one line that is safe to print on a terminal. Control and invisible characters become \uXXXX,
 // which means the same inside a JSON string, and bytes that are not UTF-8 become \xXX.
 func Escape(text string) string { return string(appendEscaped(nil, []byte(text), false)) }
 

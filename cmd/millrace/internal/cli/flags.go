@@ -51,7 +51,8 @@ func (a acks) String() string { return strings.Replace(strconv.Itoa(*a.count), "
 
 func (a acks) Set(text string) error {
 	count, known := map[string]int{"0": 0, "1": 1, "-1": -1, "all": -1}[strings.ToLower(text)]
-	if *a.count = count; !known {
+	*a.count = count
+	if !known {
 		return errors.New("use 0, 1 or all")
 	}
 	return nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -32,4 +33,12 @@ func (o *Output) Print(result any, text func(io.Writer) error) error {
 	encoder := json.NewEncoder(Escaping(o.cmd.OutOrStdout()))
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
+}
+
+// Printf is [Output.Print] for a result whose text is one formatted string.
+func (o *Output) Printf(result any, format string, args ...any) error {
+	return o.Print(result, func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, format, args...)
+		return err
+	})
 }

@@ -37,7 +37,7 @@ func (p *Progress) Update(doneBytes, totalBytes int64) {
 	}
 	// A bar that is full is never drawn again.
 	_ = p.bar.Set64(min(int64(float64(doneBytes)/float64(totalBytes)*float64(p.bar.GetMax64())), p.bar.GetMax64()-1))
-	p.bar.Describe(p.Label) // last, or drawing this would use up the turn of the figures
+	p.bar.Describe(p.Label) // last, because redraws are throttled and the new figures must get theirs
 }
 
 // Clear takes the bar off the screen, until the next update.

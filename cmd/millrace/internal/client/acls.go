@@ -99,7 +99,7 @@ func (c *Client) RemoveACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 	return succeededACLs("remove", acls, errs)
 }
 
-// succeededACLs returns the ACLs whose outcome is nil, and the first that is not.
+// succeededACLs returns the ACLs whose outcome is nil, and the first error among the others.
 func succeededACLs(verb string, acls []ACL, outcomes []error) (done []ACL, err error) {
 	if len(outcomes) != len(acls) {
 		return nil, fmt.Errorf("%s ACLs: the broker answered for %d of %d", verb, len(outcomes), len(acls))

@@ -39,8 +39,8 @@ func (f *Flags) Connect(cmd *cobra.Command, options ...kgo.Opt) (*Client, error)
 	return route.open(options)
 }
 
-// Another returns a second client of the same cluster, for options that depend on what the first has learned.
-func (c *Client) Another(options ...kgo.Opt) (*Client, error) { return c.route.open(options) }
+// WithOptions returns a second client of the same cluster, for options that depend on what the first has learned.
+func (c *Client) WithOptions(options ...kgo.Opt) (*Client, error) { return c.route.open(options) }
 
 func (r *Route) open(options []kgo.Opt) (_ *Client, err error) {
 	c := &Client{route: r, failures: make(map[string]error)}
@@ -80,8 +80,8 @@ func (c *Client) LogsInWith(mechanism string) bool {
 	return c.route.security.Login != nil && c.route.security.Login.Name() == mechanism
 }
 
-// Bounded returns a context that ends after --timeout, for one step of a command that runs long.
-func (c *Client) Bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+// WithTimeout returns a context that ends after --timeout, for one step of a command that runs long.
+func (c *Client) WithTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, c.route.Timeout)
 }
 

@@ -19,7 +19,8 @@ const completionTimeout = 2 * time.Second
 // Complete returns a shell completion that offers names from the cluster. If there is no answer it offers none.
 func (f *Flags) Complete(list func(context.Context, *Client) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if cmd.SetErr(io.Discard); !cmd.Flags().Changed("timeout") {
+		cmd.SetErr(io.Discard)
+		if !cmd.Flags().Changed("timeout") {
 			f.timeout = completionTimeout
 		}
 		var names []string
@@ -33,7 +34,7 @@ func (f *Flags) Complete(list func(context.Context, *Client) ([]string, error)) 
 	}
 }
 
-// isOneWord keeps names that anybody may have chosen away from the shell, whose completion expands what it is given.
+// isOneWord reports whether a name is safe to offer. Any client may choose names, and shells expand completions.
 func isOneWord(name string) bool {
 	return name == cli.Escape(name) && !strings.ContainsAny(name, " \"'`$\\;&|<>(){}[]*?!~#")
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/millrace-broker/millrace/internal/security"
 )
 
-// A broker hangs up on a client that speaks the wrong protocol, without a word. The functions here try the other
-// protocol on the same address to find out, and send no secret in doing so.
+// A broker closes the connection of a client that uses the wrong security protocol, and sends no error. To find the
+// cause, the functions here try the other protocol on the same address. They send no secret.
 
 func (r *Route) dialFailure(ctx context.Context, address string, err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
@@ -31,12 +31,12 @@ func (r *Route) dialFailure(ctx context.Context, address string, err error) erro
 		return fmt.Errorf("%s does not use TLS; set security.protocol to PLAINTEXT or SASL_PLAINTEXT, or use another port", address)
 	}
 	if isAlert(err) {
-		return r.greetingFailure(ctx, address, err)
+		return r.apiVersionsFailure(ctx, address, err)
 	}
 	return fmt.Errorf("TLS with %s failed: %s", address, reason(errors.Unwrap(err)))
 }
 
-func (r *Route) greetingFailure(ctx context.Context, address string, err error) error {
+func (r *Route) apiVersionsFailure(ctx context.Context, address string, err error) error {
 	switch {
 	case r.security.TLS == nil && r.speaksTLS(ctx, address):
 		return fmt.Errorf("%s uses TLS; set security.protocol to SSL or SASL_SSL in --command-config", address)
@@ -55,11 +55,11 @@ func (r *Route) loginFailure(address string, err error) error {
 	case errors.Is(err, kerr.IllegalSaslState):
 		return fmt.Errorf("%s takes no login; set security.protocol to PLAINTEXT or SSL, or use another port", address)
 	}
-	return fmt.Errorf("log in to %s with %s: %w", address, r.security.Login.Name(), Refusal(errors.Unwrap(err), offerIn(err)))
+	return fmt.Errorf("log in to %s with %s: %w", address, r.security.Login.Name(), Refusal(errors.Unwrap(err), offeredMechanisms(err)))
 }
 
-// offerIn picks the broker's mechanisms out of a refused handshake.
-func offerIn(err error) string {
+// offeredMechanisms picks the broker's mechanisms out of a refused handshake.
+func offeredMechanisms(err error) string {
 	if offer, ok := errors.AsType[*security.MechanismError](err); ok {
 		return "it offers only " + strings.Join(offer.Offered, " and ")
 	}
@@ -81,7 +81,7 @@ func (r *Route) speaksPlainText(ctx context.Context, address string) bool {
 	if err != nil {
 		return false
 	}
-	broker := r.over(conn)
+	broker := r.clientOn(conn)
 	defer broker.Close()
 	_, err = kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker)
 	return err == nil
@@ -103,7 +103,7 @@ func (r *Route) mechanismsOf(ctx context.Context, address string) []string {
 	if err != nil {
 		return nil
 	}
-	broker := r.over(conn)
+	broker := r.clientOn(conn)
 	defer broker.Close()
 	offer, err := (&kmsg.SASLHandshakeRequest{Version: 1}).RequestWith(ctx, broker)
 	if err != nil {
@@ -112,7 +112,7 @@ func (r *Route) mechanismsOf(ctx context.Context, address string) []string {
 	return offer.SupportedMechanisms
 }
 
-// isAlert reports whether the peer ended a TLS connection by TLS's own means.
+// isAlert reports whether the peer sent a TLS alert.
 func isAlert(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error"
@@ -122,7 +122,7 @@ func isHangUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-// reason words a network error without the addresses that Go puts into it.
+// reason describes a network error without the addresses that Go puts into it.
 func reason(err error) string {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return "the host name does not resolve: " + dns.Err

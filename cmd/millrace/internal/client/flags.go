@@ -51,7 +51,7 @@ func (f *Flags) Run(work func(ctx context.Context, c *Client, args []string) err
 			return err
 		}
 		defer c.Close()
-		ctx, cancel := c.Bounded(cmd.Context())
+		ctx, cancel := c.WithTimeout(cmd.Context())
 		defer cancel()
 		return c.Explain(work(ctx, c, args))
 	}
@@ -106,8 +106,8 @@ func (r *Route) readFile(cmd *cobra.Command, path string) error {
 	return nil
 }
 
-// flagFor names the flag of produce or consume that does what a key does for Java's clients. The file is often an
-// application's, whose group a look at a topic must not join.
+// flagFor names the flag of produce or consume that does what a key does for Java's clients. Such keys are ignored:
+// the file is often an application's, and reading a topic must not join that application's group.
 func flagFor(key string) string {
 	return map[string]string{
 		"group.id": "group", "isolation.level": "read-committed", "auto.offset.reset": "from", "acks": "acks", "compression.type": "codec",

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Refusal words an error code with the message that came with it, if any. Nil stays nil.
+// Refusal describes a broker's error code, with the broker's message if there is one. Nil stays nil.
 func Refusal(err error, message string) error {
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {

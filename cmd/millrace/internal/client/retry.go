@@ -10,9 +10,9 @@ import (
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
-// Coordinated repeats a request while its coordinator is starting or moving, as every one is when a cluster first uses
+// RetryCoordinator repeats a request while its coordinator is starting or moving, as every one is when a cluster first uses
 // groups or transactions. When ctx ends, the last refusal is returned.
-func Coordinated[T any](ctx context.Context, request func() (T, error)) (T, error) {
+func RetryCoordinator[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	for {
 		answer, err := request()
 		starting := errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)

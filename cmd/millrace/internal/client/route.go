@@ -20,7 +20,7 @@ import (
 // connectTimeout ends the wait for an address that drops packets, well before --timeout would.
 const connectTimeout = 5 * time.Second
 
-// Route is the way to a cluster.
+// Route holds what it takes to connect to a cluster: its addresses, TLS and the login.
 type Route struct {
 	Seeds    []string
 	Timeout  time.Duration
@@ -122,13 +122,13 @@ func (r *Route) brokersAt(ctx context.Context, seed string) (cluster string, add
 	return r.brokersOver(ctx, conn, seed)
 }
 
-// brokersOver goes one step at a time, so that a failure can be told by its step. It closes conn.
+// brokersOver goes one step at a time, so that an error can name the step that failed. It closes conn.
 func (r *Route) brokersOver(ctx context.Context, conn net.Conn, seed string) (cluster string, addresses []string, err error) {
-	broker := r.over(conn)
+	broker := r.clientOn(conn)
 	defer broker.Close()
 	// This needs no login, so no password goes to something that is not a broker.
 	if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker); err != nil {
-		return "", nil, r.greetingFailure(ctx, seed, err)
+		return "", nil, r.apiVersionsFailure(ctx, seed, err)
 	}
 	if _, err := r.security.LogIn(ctx, conn, hostOf(seed)); err != nil {
 		return "", nil, r.loginFailure(seed, err)
@@ -144,8 +144,8 @@ func (r *Route) brokersOver(ctx context.Context, conn net.Conn, seed string) (cl
 	return *cmp.Or(metadata.ClusterID, new("")), addresses, nil
 }
 
-// over returns a client that takes conn with its first request.
-func (r *Route) over(conn net.Conn) *wire.Client {
+// clientOn returns a client that sends its requests over conn.
+func (r *Route) clientOn(conn net.Conn) *wire.Client {
 	dial := func(context.Context) (net.Conn, error) { return conn, nil }
 	return wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: r.clientID, Timeout: r.Timeout})
 }

@@ -56,7 +56,8 @@ func (c *Client) View(ctx context.Context, topics ...string) (View, error) {
 // Only narrows a view of one topic to one of its partitions.
 func (v *View) Only(index int32) error {
 	all := len(v.Partitions)
-	if v.Partitions = slices.DeleteFunc(v.Partitions, func(p Partition) bool { return p.Index != index }); len(v.Partitions) == 0 {
+	v.Partitions = slices.DeleteFunc(v.Partitions, func(p Partition) bool { return p.Index != index })
+	if len(v.Partitions) == 0 {
 		return fmt.Errorf("there is no partition %d: the topic has %d", index, all)
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
 )
 
-// health is how a cluster fares. As in Kafka's metrics, an offline partition counts as that alone, and one that is
+// health is the state of a cluster. As in Kafka's metrics, an offline partition counts as that alone, and one that is
 // under its minimum is under-replicated too.
 type health struct {
 	Healthy         bool           `json:"healthy"`
@@ -62,9 +62,9 @@ func readHealth(ctx context.Context, c *client.Client) (health, error) {
 	if err != nil {
 		return health{}, err
 	}
-	silent := silentBrokers(ctx, c, view)
+	unreachable := unreachableBrokers(ctx, c, view)
 	var moving map[cli.PartitionID]placement.Move
-	if view.IsUp(view.Controller) && !silent[view.Controller] {
+	if view.IsUp(view.Controller) && !unreachable[view.Controller] {
 		if moving, err = listMoves(ctx, c); err != nil {
 			return health{}, err
 		}
@@ -73,11 +73,11 @@ func readHealth(ctx context.Context, c *client.Client) (health, error) {
 	if err != nil {
 		return health{}, err
 	}
-	return assess(view, silent, moving, minISR), nil
+	return assess(view, unreachable, moving, minISR), nil
 }
 
-// silentBrokers asks every broker at once, and leaves most of the time for what follows.
-func silentBrokers(ctx context.Context, c *client.Client, view client.View) map[int32]bool {
+// unreachableBrokers asks every broker at once. It waits a third of --timeout, to leave time for later requests.
+func unreachableBrokers(ctx context.Context, c *client.Client, view client.View) map[int32]bool {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout()/3)
 	defer cancel()
 	errs := make([]error, len(view.Brokers))
@@ -88,11 +88,11 @@ func silentBrokers(ctx context.Context, c *client.Client, view client.View) map[
 		})
 	}
 	asking.Wait()
-	silent := map[int32]bool{}
+	unreachable := map[int32]bool{}
 	for i, b := range view.Brokers {
-		silent[b.NodeID] = errs[i] != nil
+		unreachable[b.NodeID] = errs[i] != nil
 	}
-	return silent
+	return unreachable
 }
 
 // minISRs returns min.insync.replicas for the topics that lack a replica.
@@ -113,9 +113,9 @@ func minISRs(ctx context.Context, c *client.Client, view client.View) (map[setti
 	return minISR, err
 }
 
-func assess(view client.View, silent map[int32]bool, moving map[cli.PartitionID]placement.Move, minISR map[settings.Resource]int) health {
+func assess(view client.View, unreachable map[int32]bool, moving map[cli.PartitionID]placement.Move, minISR map[settings.Resource]int) health {
 	h := health{
-		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, silent),
+		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, unreachable),
 		Partitions: len(view.Partitions), Moving: len(moving), Problems: []problem{},
 	}
 	for _, p := range view.Partitions {
@@ -139,15 +139,16 @@ func assess(view client.View, silent map[int32]bool, moving map[cli.PartitionID]
 			h.NotPreferred++
 		}
 	}
-	h.Healthy = len(h.Problems) == 0 && view.IsUp(view.Controller) && !slices.ContainsFunc(h.Brokers, func(b brokerHealth) bool { return b.State != brokerUp })
+	allUp := !slices.ContainsFunc(h.Brokers, func(b brokerHealth) bool { return b.State != brokerUp })
+	h.Healthy = len(h.Problems) == 0 && view.IsUp(view.Controller) && allUp
 	return h
 }
 
-func brokersOf(view client.View, silent map[int32]bool) []brokerHealth {
+func brokersOf(view client.View, unreachable map[int32]bool) []brokerHealth {
 	brokers := map[int32]brokerHealth{}
 	for _, up := range view.Brokers {
 		b := brokerHealth{ID: up.NodeID, State: brokerUp, Address: net.JoinHostPort(up.Host, strconv.Itoa(int(up.Port))), Rack: *cmp.Or(up.Rack, new(""))}
-		if silent[b.ID] {
+		if unreachable[b.ID] {
 			b.State = brokerUnreachable
 		}
 		brokers[b.ID] = b
@@ -155,7 +156,8 @@ func brokersOf(view client.View, silent map[int32]bool) []brokerHealth {
 	for _, p := range view.Partitions {
 		for _, id := range p.Replicas {
 			b := cmp.Or(brokers[id], brokerHealth{ID: id, State: brokerDown})
-			if b.Replicas++; id == p.Leader {
+			b.Replicas++
+			if id == p.Leader {
 				b.Leaders++
 			}
 			brokers[id] = b

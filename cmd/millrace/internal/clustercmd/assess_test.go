@@ -47,7 +47,8 @@ func TestAClusterNeedsItsControllerAndBrokers(t *testing.T) {
 	if h := assess(view, map[int32]bool{1: true}, nil, nil); h.Healthy || h.Brokers[0].State != brokerUnreachable {
 		t.Errorf("with a silent broker: %+v", h)
 	}
-	if view.Controller = -1; assess(view, nil, nil, nil).Healthy {
+	view.Controller = -1
+	if assess(view, nil, nil, nil).Healthy {
 		t.Error("healthy without a controller")
 	}
 }

@@ -115,7 +115,8 @@ func elect(ctx context.Context, c *client.Client, due []election, how kadm.Elect
 	for i := range due {
 		e := &due[i]
 		result := results[e.Topic][e.Index]
-		if e.Elected = result.Err == nil || errors.Is(result.Err, kerr.ElectionNotNeeded); !e.Elected {
+		e.Elected = result.Err == nil || errors.Is(result.Err, kerr.ElectionNotNeeded)
+		if !e.Elected {
 			e.Error = client.Refusal(result.Err, result.ErrMessage).Error()
 			failed++
 		}

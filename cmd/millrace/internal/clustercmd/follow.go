@@ -28,7 +28,7 @@ Without a journal, follow whatever moves are under way, and leave all throttles 
 	var newRate rate
 	cmd.Flags().Var(&newRate, "throttle", "change the `bytes` a second that each broker may copy")
 	cmd.RunE = m.connected(func(ctx context.Context, c *client.Client) error {
-		j, err := within(ctx, c, func(ctx context.Context) (*journal, error) {
+		j, err := withTimeout(ctx, c, func(ctx context.Context) (*journal, error) {
 			j, err := openJournal(ctx, c, m.path)
 			if errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("journal") {
 				cli.Notef(cmd, "There is no %s here, so no throttle will be removed.", m.path)

@@ -64,7 +64,7 @@ func journalOfAllMoves(ctx context.Context, c *client.Client) (*journal, error) 
 // checkNoJournal fails if there is a journal at path.
 func checkNoJournal(path string) error {
 	if _, err := os.Lstat(path); err != nil {
-		return nil // creating it will tell more
+		return nil // creating the file reports any other problem
 	}
 	return fmt.Errorf("%s holds earlier moves: end them with 'millrace cluster follow' or 'millrace cluster cancel', or name another --journal", path)
 }

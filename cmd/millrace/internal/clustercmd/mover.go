@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 )
 
-// mover takes a journal's moves from their start to their end, and tells of each step.
+// mover starts a journal's moves, follows them to their end, and prints each step.
 type mover struct {
 	cmd   *cobra.Command
 	flags *client.Flags
@@ -41,22 +40,22 @@ func (m *mover) connected(work func(context.Context, *client.Client) error) func
 	}
 }
 
-// within gives one step until --timeout.
-func within[T any](ctx context.Context, c *client.Client, step func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := c.Bounded(ctx)
+// withTimeout runs one step under --timeout, and explains its error.
+func withTimeout[T any](ctx context.Context, c *client.Client, step func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := c.WithTimeout(ctx)
 	defer cancel()
 	result, err := step(ctx)
 	return result, c.Explain(err)
 }
 
 func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.Move, leaving []int32, rate int64) error {
-	j, err := within(ctx, c, func(ctx context.Context) (*journal, error) {
+	j, err := withTimeout(ctx, c, func(ctx context.Context) (*journal, error) {
 		j, foreign, err := createJournal(ctx, c, m.path, moves, leaving, rate)
 		if err != nil {
 			return nil, err
 		}
 		m.noteForeign(foreign)
-		return j, m.unfinished(j.start(ctx, c))
+		return j, m.withResumeHint(j.start(ctx, c))
 	})
 	if err != nil {
 		return err
@@ -66,22 +65,22 @@ func (m *mover) start(ctx context.Context, c *client.Client, moves []placement.M
 
 func (m *mover) finish(ctx context.Context, c *client.Client, j *journal) error {
 	if err := m.follow(ctx, c, j); err != nil {
-		return m.unfinished(err)
+		return m.withResumeHint(err)
 	}
-	arrived, astray, err := j.verify(ctx, c)
+	arrived, misplaced, err := j.verify(ctx, c)
 	if err != nil {
-		return m.unfinished(c.Explain(err))
+		return m.withResumeHint(c.Explain(err))
 	}
-	ctx, cancel := c.Bounded(ctx)
+	ctx, cancel := c.WithTimeout(ctx)
 	defer cancel()
 	failed, err := elect(ctx, c, neededElections(arrived, kadm.ElectPreferredReplica), kadm.ElectPreferredReplica)
 	if err != nil || failed > 0 {
 		cli.Notef(m.cmd, "warning: not every partition has its preferred leader; run 'millrace cluster elect'")
 	}
 	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)), c.Explain(j.checkDrained(ctx, c)))
-	if len(astray) > 0 {
+	if len(misplaced) > 0 {
 		return errors.Join(fmt.Errorf("%s did not end as planned, having been cancelled, changed or never started: %s is on %s",
-			cli.Count(len(astray), "move", "moves"), astray[0].PartitionID, cli.IDs(astray[0].Replicas)), err)
+			cli.Count(len(misplaced), "move", "moves"), misplaced[0].PartitionID, cli.IDs(misplaced[0].Replicas)), err)
 	}
 	return err
 }
@@ -114,7 +113,8 @@ func (m *mover) follow(ctx context.Context, c *client.Client, j *journal) error 
 
 func (m *mover) close(ctx context.Context, c *client.Client, j *journal) error {
 	foreign, err := j.close(ctx, c)
-	if m.noteForeign(foreign); err != nil {
+	m.noteForeign(foreign)
+	if err != nil {
 		return fmt.Errorf("remove the throttles: %w; 'millrace cluster follow' tries again with %s", err, m.path)
 	}
 	return nil
@@ -126,8 +126,8 @@ func (m *mover) noteForeign(brokers []int32) {
 	}
 }
 
-// unfinished adds the way on to an error that leaves moves behind. Nil stays nil.
-func (m *mover) unfinished(err error) error {
+// withResumeHint adds to an error how to finish or cancel the moves that still run. Nil stays nil.
+func (m *mover) withResumeHint(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -139,8 +139,5 @@ func (m *mover) unfinished(err error) error {
 }
 
 func (m *mover) printCount(field, format string, moves int) error {
-	return m.out.Print(map[string]int{field: moves}, func(w io.Writer) error {
-		_, err := fmt.Fprintf(w, format, cli.Count(moves, "move", "moves"))
-		return err
-	})
+	return m.out.Printf(map[string]int{field: moves}, format, cli.Count(moves, "move", "moves"))
 }

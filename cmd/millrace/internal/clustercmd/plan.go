@@ -91,7 +91,7 @@ func (p *planner) run(makePlan func(placement.Cluster) (placement.Plan, error)) 
 		if err := checkNoJournal(p.path); err != nil && p.execute {
 			return err
 		}
-		found, err := within(ctx, c, func(ctx context.Context) (placement.Cluster, error) {
+		found, err := withTimeout(ctx, c, func(ctx context.Context) (placement.Cluster, error) {
 			return readPlacement(ctx, c, p.topics, !p.ignoreRacks)
 		})
 		if err != nil {
@@ -141,7 +141,8 @@ func sized(plan placement.Plan, sizes replicaSizes) sizedPlan {
 	for _, m := range plan.Moves {
 		_, bytes := sizes.of(m)
 		s.Moves = append(s.Moves, sizedMove{m, bytes})
-		s.Copies, s.CopyBytes = s.Copies+len(m.Added()), s.CopyBytes+bytes
+		s.Copies += len(m.Added())
+		s.CopyBytes += bytes
 	}
 	return s
 }

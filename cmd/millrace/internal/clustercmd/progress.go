@@ -17,14 +17,14 @@ import (
 const (
 	firstPause = 100 * time.Millisecond
 	longPause  = 2 * time.Second
-	// settleTime is how long a broker's view may take to show what the controller has done.
-	settleTime = 5 * time.Second
+	// metadataDelay is how long a broker's view may take to show what the controller has done.
+	metadataDelay = 5 * time.Second
 )
 
 // replicaSizes holds the bytes of each replica.
 type replicaSizes map[cli.PartitionID]map[int32]int64
 
-// readSizes returns the sizes of the moves' replicas. They are only for show, so it leaves out what it cannot learn,
+// readSizes returns the sizes of the moves' replicas. They are only displayed, so it leaves out what it cannot learn,
 // and does not wait long for it.
 func readSizes(ctx context.Context, c *client.Client, moves []placement.Move) replicaSizes {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout()/3)
@@ -61,7 +61,8 @@ func (s replicaSizes) of(m placement.Move) (copied, total int64) {
 		whole = max(whole, size)
 	}
 	for _, id := range m.Added() {
-		copied, total = copied+s[m.PartitionID][id], total+whole
+		copied += s[m.PartitionID][id]
+		total += whole
 	}
 	return copied, total
 }
@@ -73,7 +74,7 @@ type progress struct {
 	awaited                 []int32 // brokers that are down, and without which a move cannot end
 }
 
-// follow returns when none of the moves is under way. It bears with failures, such as a change of controller, for
+// follow returns when none of the moves is under way. It retries failures, such as a change of controller, for
 // the client's time-out.
 func (j *journal) follow(ctx context.Context, c *client.Client, report func(progress)) error {
 	lastAnswer := time.Now()
@@ -92,7 +93,7 @@ func (j *journal) follow(ctx context.Context, c *client.Client, report func(prog
 }
 
 func (j *journal) progress(ctx context.Context, c *client.Client) (progress, error) {
-	ctx, cancel := c.Bounded(ctx)
+	ctx, cancel := c.WithTimeout(ctx)
 	defer cancel()
 	moving, err := listMoves(ctx, c)
 	if err != nil {
@@ -110,9 +111,11 @@ func (j *journal) progress(ctx context.Context, c *client.Client) (progress, err
 		if slices.Equal(moving[m.PartitionID].To, m.To) {
 			p.awaited = append(p.awaited, slices.DeleteFunc(slices.Clone(m.To), view.IsUp)...)
 		} else {
-			p.ended, copied = p.ended+1, total
+			p.ended++
+			copied = total
 		}
-		p.copiedBytes, p.totalBytes = p.copiedBytes+copied, p.totalBytes+total
+		p.copiedBytes += copied
+		p.totalBytes += total
 	}
 	slices.Sort(p.awaited)
 	p.awaited = slices.Compact(p.awaited)
@@ -121,24 +124,24 @@ func (j *journal) progress(ctx context.Context, c *client.Client) (progress, err
 
 // verify sorts the partitions of moves that have ended into those that are where they should be, and those that
 // are not. A partition that has been deleted is in neither.
-func (j *journal) verify(ctx context.Context, c *client.Client) (arrived, astray []client.Partition, err error) {
+func (j *journal) verify(ctx context.Context, c *client.Client) (arrived, misplaced []client.Partition, err error) {
 	began := time.Now()
 	err = poll(ctx, func() (bool, error) {
-		ctx, cancel := c.Bounded(ctx)
+		ctx, cancel := c.WithTimeout(ctx)
 		defer cancel()
 		view, err := c.View(ctx)
 		partitions := view.ByID()
-		arrived, astray = nil, nil
+		arrived, misplaced = nil, nil
 		for _, m := range j.Moves {
 			if p, exists := partitions[m.PartitionID]; slices.Equal(p.Replicas, m.To) {
 				arrived = append(arrived, p)
 			} else if exists {
-				astray = append(astray, p)
+				misplaced = append(misplaced, p)
 			}
 		}
-		return len(astray) == 0 || time.Since(began) > min(settleTime, c.Timeout()), err
+		return len(misplaced) == 0 || time.Since(began) > min(metadataDelay, c.Timeout()), err
 	})
-	return arrived, astray, err
+	return arrived, misplaced, err
 }
 
 // checkDrained fails if a leaving broker has a replica that is not among the moves, such as one of a topic that was

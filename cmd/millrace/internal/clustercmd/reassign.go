@@ -17,7 +17,7 @@ import (
 )
 
 // createJournal writes the journal for moves that are throttled to rate bytes a second, or not at all if that is 0. It
-// changes nothing in the cluster. It also returns the brokers that keep a rate which somebody else has set.
+// changes nothing in the cluster. foreign lists the brokers that keep a rate which somebody else has set.
 func createJournal(ctx context.Context, c *client.Client, path string, moves []placement.Move, leaving []int32, rate int64) (j *journal, foreign []int32, err error) {
 	view, err := c.View(ctx)
 	if err != nil {
@@ -55,7 +55,7 @@ func (j *journal) start(ctx context.Context, c *client.Client) error {
 	return err
 }
 
-// cancel takes back the journal's moves that are under way, and returns how many those were.
+// cancel cancels the journal's moves that are under way, and returns how many those were.
 func (j *journal) cancel(ctx context.Context, c *client.Client) (int, error) {
 	moving, err := listMoves(ctx, c)
 	if err != nil {
@@ -113,7 +113,8 @@ func listMoves(ctx context.Context, c *client.Client) (map[cli.PartitionID]place
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
 			id := cli.PartitionID{Topic: topic.Topic, Index: p.Partition}
-			moves[id] = placement.Move{PartitionID: id, From: placement.Without(p.Replicas, p.AddingReplicas), To: placement.Without(p.Replicas, p.RemovingReplicas)}
+			from, to := placement.Without(p.Replicas, p.AddingReplicas), placement.Without(p.Replicas, p.RemovingReplicas)
+			moves[id] = placement.Move{PartitionID: id, From: from, To: to}
 		}
 	}
 	return moves, nil

@@ -26,7 +26,7 @@ const (
 	unlimited = 1 << 40 // bytes a second
 )
 
-// throttles are the settings that were not there before the moves.
+// throttles are the settings that were added for the moves, and must be removed after them.
 type throttles struct {
 	Rate    int64                          `json:"bytesPerSecond"`
 	Earlier []int64                        `json:"earlierBytesPerSecond,omitempty"` // which a broker that missed a change still has
@@ -74,8 +74,8 @@ func (now throttleSettings) find(r settings.Resource, key string, source setting
 	return nil, false
 }
 
-// want fills in every throttle that the moves need. Any old replica may come to lead while the new ones copy.
-func (t *throttles) want(view client.View, moves []placement.Move) {
+// addNeeded fills in every throttle that the moves need. Any old replica may come to lead while the new ones copy.
+func (t *throttles) addNeeded(view client.View, moves []placement.Move) {
 	t.Brokers, t.Topics = map[int32][]string{}, map[string]map[string][]string{}
 	for _, m := range moves {
 		if len(m.Added()) == 0 {
@@ -98,7 +98,7 @@ func (t *throttles) want(view client.View, moves []placement.Move) {
 // choose fills in the throttles that the moves need and that are not set yet.
 func (t *throttles) choose(ctx context.Context, c *client.Client, view client.View, moves []placement.Move, rate int64) (foreign []int32, err error) {
 	t.Rate = rate
-	t.want(view, moves)
+	t.addNeeded(view, moves)
 	now, err := t.read(ctx, c, view)
 	for id, keys := range t.Brokers {
 		t.Brokers[id] = slices.DeleteFunc(keys, func(key string) bool { _, isSet := now.rate(id, key); return isSet })
@@ -112,7 +112,8 @@ func (t *throttles) choose(ctx context.Context, c *client.Client, view client.Vi
 	for topic, lists := range t.Topics {
 		for key, entries := range lists {
 			there := now.entries(topic, key)
-			if lists[key] = placement.Without(entries, there); len(lists[key]) == 0 || slices.Contains(there, "*") {
+			lists[key] = placement.Without(entries, there)
+			if len(lists[key]) == 0 || slices.Contains(there, "*") {
 				delete(lists, key)
 			}
 		}
@@ -143,7 +144,7 @@ func (t *throttles) rateEdits() map[settings.Resource][]settings.Edit {
 	return edits
 }
 
-// setRate changes the rates that the journal lists. With 0, they no longer hold anything back.
+// setRate changes the rates that the journal lists. A rate of 0 means no limit.
 func (j *journal) setRate(ctx context.Context, c *client.Client, rate int64) error {
 	if len(j.Throttles.Brokers) == 0 {
 		return errors.New("no journal lists a rate for these moves; change a broker's own with 'millrace config set'")
@@ -152,7 +153,8 @@ func (j *journal) setRate(ctx context.Context, c *client.Client, rate int64) err
 	if err != nil {
 		return err
 	}
-	j.Throttles.Earlier, j.Throttles.Rate = append(j.Throttles.Earlier, j.Throttles.Rate), cmp.Or(rate, unlimited)
+	j.Throttles.Earlier = append(j.Throttles.Earlier, j.Throttles.Rate)
+	j.Throttles.Rate = cmp.Or(rate, unlimited)
 	if err := j.update(); err != nil {
 		return err
 	}
@@ -197,7 +199,8 @@ func (t *throttles) remove(ctx context.Context, c *client.Client) (foreign []int
 	}
 	slices.Sort(foreign)
 	slices.Sort(down)
-	if err = settings.Alter(ctx, c, edits); err == nil && len(down) > 0 {
+	err = settings.Alter(ctx, c, edits)
+	if err == nil && len(down) > 0 {
 		err = fmt.Errorf("a broker that is down keeps its rate (%s); if it is gone for good, delete the journal", cli.IDs(down))
 	}
 	return slices.Compact(foreign), err

@@ -13,7 +13,7 @@ import (
 
 func TestOldReplicasAreThrottledAsLeadersAndNewOnesAsFollowers(t *testing.T) {
 	var got throttles
-	got.want(client.View{Brokers: kadm.BrokerDetails{{NodeID: 1}, {NodeID: 3}, {NodeID: 4}, {NodeID: 5}}}, []placement.Move{
+	got.addNeeded(client.View{Brokers: kadm.BrokerDetails{{NodeID: 1}, {NodeID: 3}, {NodeID: 4}, {NodeID: 5}}}, []placement.Move{
 		{PartitionID: cli.PartitionID{Topic: "orders", Index: 7}, From: []int32{1, 2}, To: []int32{3, 1}},
 		{PartitionID: cli.PartitionID{Topic: "reordered"}, From: []int32{4, 5}, To: []int32{5, 4}},
 	})

@@ -3,7 +3,6 @@ package configcmd
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -29,10 +28,11 @@ Arguments can be seen by other users of the machine, so give a secret with --fro
   millrace config set --user alice --default-client producer_byte_rate=5000000`,
 	}
 	files := cmd.Flags().StringArray("from-file", nil, "take a value from a file, as `key=path`; may be repeated")
-	return changing(cmd, flags, "Set", func(args []string) (edits []settings.Edit, err error) {
+	return withEdits(cmd, flags, "Set", func(args []string) (edits []settings.Edit, err error) {
 		for i, arg := range slices.Concat(args, *files) {
 			key, value, ok := strings.Cut(arg, "=")
-			if key = strings.TrimSpace(key); !ok || key == "" { // it may be a secret, so it is not quoted
+			key = strings.TrimSpace(key)
+			if !ok || key == "" { // it may be a secret, so it is not quoted
 				return nil, cli.Usagef("setting number %d is not KEY=VALUE", i+1)
 			}
 			if i >= len(args) {
@@ -53,7 +53,7 @@ func newUnset(flags *client.Flags) *cobra.Command {
 		Example: `  millrace config unset --topic orders retention.ms
   millrace config unset --ip 192.0.2.1 connection_creation_rate`,
 	}
-	return changing(cmd, flags, "Unset", func(keys []string) (edits []settings.Edit, err error) {
+	return withEdits(cmd, flags, "Unset", func(keys []string) (edits []settings.Edit, err error) {
 		for _, key := range keys {
 			if name, _, hasValue := strings.Cut(key, "="); hasValue {
 				return nil, cli.Usagef("give %s without a value", name)
@@ -64,8 +64,8 @@ func newUnset(flags *client.Flags) *cobra.Command {
 	})
 }
 
-// changing makes cmd apply to its target the edits that parse finds in its arguments.
-func changing(cmd *cobra.Command, flags *client.Flags, verb string, parse func(args []string) ([]settings.Edit, error)) *cobra.Command {
+// withEdits makes cmd apply to its target the edits that parse finds in its arguments.
+func withEdits(cmd *cobra.Command, flags *client.Flags, verb string, parse func(args []string) ([]settings.Edit, error)) *cobra.Command {
 	out := cli.NewOutput(cmd)
 	t := newTarget(cmd, flags)
 	cmd.Args = func(*cobra.Command, []string) error { return t.check() }
@@ -82,10 +82,7 @@ func changing(cmd *cobra.Command, flags *client.Flags, verb string, parse func(a
 			if err := t.apply(ctx, c, edits); err != nil {
 				return err
 			}
-			return out.Print(map[string][]string{strings.ToLower(verb): keys}, func(w io.Writer) error {
-				_, err := fmt.Fprintf(w, "%s %s for %s.\n", verb, strings.Join(keys, ", "), cli.Escape(t.String()))
-				return err
-			})
+			return out.Printf(map[string][]string{strings.ToLower(verb): keys}, "%s %s for %s.\n", verb, strings.Join(keys, ", "), cli.Escape(t.String()))
 		})(cmd, args)
 	}
 	return cmd
@@ -112,7 +109,7 @@ func (t *target) apply(ctx context.Context, c *client.Client, edits []settings.E
 		}
 		return alterQuotas(ctx, c, t.entity, changes)
 	}
-	if err := t.reach(ctx, c); err != nil {
+	if err := t.checkBrokerUp(ctx, c); err != nil {
 		return err
 	}
 	for _, e := range edits {

@@ -126,7 +126,8 @@ func quotaChanges(entity quotaEntity, edits []settings.Edit) (changes []kadm.Alt
 		}
 		change := kadm.AlterClientQuotaOp{Key: e.Key, Remove: e.Op == kmsg.IncrementalAlterConfigOpDelete}
 		if !change.Remove {
-			if change.Value, err = strconv.ParseFloat(strings.TrimSpace(e.Value), 64); err != nil || math.IsNaN(change.Value) || math.IsInf(change.Value, 0) {
+			change.Value, err = strconv.ParseFloat(strings.TrimSpace(e.Value), 64)
+			if err != nil || math.IsNaN(change.Value) || math.IsInf(change.Value, 0) {
 				return nil, cli.Usagef("%s: %q is not a number", e.Key, e.Value)
 			}
 		}

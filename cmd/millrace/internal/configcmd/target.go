@@ -108,8 +108,8 @@ func (t *target) resource() settings.Resource {
 	return settings.AllBrokers()
 }
 
-// reach fails if the target is a broker that is down, as only that broker can answer for itself.
-func (t *target) reach(ctx context.Context, c *client.Client) error {
+// checkBrokerUp fails if the target is a broker that is down, as only that broker can answer for itself.
+func (t *target) checkBrokerUp(ctx context.Context, c *client.Client) error {
 	if !t.given("broker", "broker-logger") {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (t *target) reach(ctx context.Context, c *client.Client) error {
 }
 
 func (t *target) describe(ctx context.Context, c *client.Client) ([]settings.Setting, error) {
-	if err := t.reach(ctx, c); err != nil {
+	if err := t.checkBrokerUp(ctx, c); err != nil {
 		return nil, err
 	}
 	described, err := settings.Describe(ctx, c, []settings.Resource{t.resource()})

@@ -50,7 +50,7 @@ type partition struct {
 
 // readGroups returns the groups that could be read, without their lag, and an error for the others.
 func readGroups(ctx context.Context, c *client.Client, names []string) ([]group, error) {
-	return client.Coordinated(ctx, func() ([]group, error) { return readOnce(ctx, c, names) })
+	return client.RetryCoordinator(ctx, func() ([]group, error) { return readOnce(ctx, c, names) })
 }
 
 func readOnce(ctx context.Context, c *client.Client, names []string) ([]group, error) {
@@ -100,7 +100,8 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 	})
 	g.Partitions = inOrder(found)
 	if d.ProtocolType == "consumer" { // clients that assign themselves partitions may want only some
-		if g.wholeTopics = d.JoinTopics(); len(g.wholeTopics) == 0 { // only a stable group tells its subscriptions
+		g.wholeTopics = d.JoinTopics()
+		if len(g.wholeTopics) == 0 { // only a stable group tells its subscriptions
 			g.wholeTopics = g.topics()
 		}
 	}
@@ -137,7 +138,7 @@ func listTopics(ctx context.Context, c *client.Client, groups ...group) (kadm.To
 	}
 	slices.Sort(names)
 	topics, err := c.Admin.ListTopics(ctx, slices.Compact(names)...)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) { // kadm then tells of none, but a full listing skips what is hidden
+	if errors.Is(err, kerr.TopicAuthorizationFailed) { // kadm then returns no topic, but a full listing leaves out only the forbidden ones
 		topics, err = c.Admin.ListTopicsWithInternal(ctx)
 	}
 	return topics, client.Refusal(err, "")
@@ -209,7 +210,8 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 			}
 			next := cmp.Or(p.Offset, &r.Start)
 			p.End, p.Lag = &r.End, new(max(0, r.End-*next))
-			total, counted = total+*p.Lag, true
+			total += *p.Lag
+			counted = true
 		}
 		if counted && complete {
 			groups[i].Lag = &total

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -41,15 +40,12 @@ func deleteCommand(cluster *client.Flags) *cobra.Command {
 	cmd.RunE = cluster.Run(func(ctx context.Context, c *client.Client, names []string) error {
 		var errs []error
 		for _, name := range names {
-			resp, err := client.Coordinated(ctx, func() (kadm.DeleteGroupResponse, error) { return c.Admin.DeleteGroup(ctx, name) })
+			resp, err := client.RetryCoordinator(ctx, func() (kadm.DeleteGroupResponse, error) { return c.Admin.DeleteGroup(ctx, name) })
 			if err != nil {
 				errs = append(errs, groupError(name, err, resp.ErrMessage))
 				continue
 			}
-			errs = append(errs, out.Print(map[string]string{"group": name}, func(w io.Writer) error {
-				_, err := fmt.Fprintln(w, "Deleted group", cli.Escape(name))
-				return err
-			}))
+			errs = append(errs, out.Printf(map[string]string{"group": name}, "Deleted group %s\n", cli.Escape(name)))
 		}
 		return errors.Join(errs...)
 	})

@@ -49,7 +49,8 @@ func describeBatch(item repair.Item) batchLine {
 		line.Count = 0
 		for record, err := range b.Records(recordBudget) {
 			if err == nil {
-				line.BaseOffset, line.Count = min(line.BaseOffset, record.Offset), line.Count+1
+				line.BaseOffset = min(line.BaseOffset, record.Offset)
+				line.Count++
 			}
 		}
 	}

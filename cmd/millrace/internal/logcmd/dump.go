@@ -85,7 +85,7 @@ type dumper struct {
 	problems int
 }
 
-// place opens every line of JSON but a record's.
+// place holds the first fields of every line of JSON but a record's.
 type place struct {
 	Type     string `json:"type"`
 	File     string `json:"file"`
@@ -134,7 +134,8 @@ func (d *dumper) showProblem(item repair.Item, problem string) error {
 		Problem string `json:"problem"`
 	}{placeOf("damage", item), problem}
 	return d.print(item, line, func(w io.Writer) {
-		if fmt.Fprint(w, "damage"); item.Position >= 0 {
+		fmt.Fprint(w, "damage")
+		if item.Position >= 0 {
 			fmt.Fprint(w, " position=", item.Position)
 		}
 		fmt.Fprint(w, ": ", problem)
@@ -144,7 +145,8 @@ func (d *dumper) showProblem(item repair.Item, problem string) error {
 func (d *dumper) showEntry(item repair.Item) error {
 	line := map[string]any{"type": item.Kind, "file": item.File}
 	for _, f := range item.Fields {
-		if line[f.Name] = f.Number; f.Text != "" {
+		line[f.Name] = f.Number
+		if f.Text != "" {
 			line[f.Name] = f.Text
 		}
 	}

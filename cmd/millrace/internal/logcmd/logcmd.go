@@ -23,7 +23,7 @@ PATH is a log directory (an entry of log.dirs), one partition's directory in it,
 	return cmd
 }
 
-// onPath makes cmd take one path and --json, and print through a buffer that no file's bytes can drive a terminal through.
+// onPath makes cmd take one path and --json, and buffers its output with control characters escaped.
 func onPath(cmd *cobra.Command, run func(path string, out *cli.Output) error) *cobra.Command {
 	out := cli.NewOutput(cmd)
 	cmd.Args = cobra.ExactArgs(1)

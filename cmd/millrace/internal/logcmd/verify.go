@@ -30,7 +30,8 @@ Nothing is changed. The exit status is 1 if there is damage; a note is not damag
 	return onPath(cmd, func(path string, out *cli.Output) error {
 		bar := cli.NewProgress(cmd)
 		report, err := repair.Verify(cmd.Context(), path, repair.Options{Progress: bar.Update})
-		if bar.Clear(); err != nil {
+		bar.Clear()
+		if err != nil {
 			return err
 		}
 		if err := printReport(out, report, false); err != nil || damaged(report) == 0 {
@@ -58,7 +59,8 @@ In a cluster, a partition that would lose records is left as it is.
 		bar := cli.NewProgress(cmd)
 		options := repair.Options{DryRun: *dryRun, RefuseLoss: !*acceptLoss && mayHaveReplicas(path), Progress: bar.Update}
 		report, err := repair.Repair(cmd.Context(), path, options)
-		if bar.Clear(); report.Findings == nil {
+		bar.Clear()
+		if report.Findings == nil {
 			return err
 		}
 		printed := printReport(out, report, true)

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-func TestOnlyARebuildOfEveryBrokerWaivesTheComparison(t *testing.T) {
+func TestOnlyARebuildOfEveryBrokerSkipsTheComparison(t *testing.T) {
 	snap := storedTopic(t)
 	held, err := snap.decode(t.Context())
 	check(t, err)
@@ -18,7 +18,7 @@ func TestOnlyARebuildOfEveryBrokerWaivesTheComparison(t *testing.T) {
 	_, err = znode.AskForLogEnds(t.Context(), s, held.topics)
 	check(t, err)
 	for _, c := range []struct{ compared, awaited []int32 }{{[]int32{1, 2}, []int32{1, 2, 3}}, {[]int32{1, 2, 3}, nil}} {
-		check(t, waiveComparison(t.Context(), s, c.compared))
+		check(t, skipLogComparison(t.Context(), s, c.compared))
 		_, awaited, err := znode.ReadLogEnds(t.Context(), s)
 		check(t, err)
 		if !slices.Equal(awaited, c.awaited) {

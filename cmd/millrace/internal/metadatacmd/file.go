@@ -69,7 +69,7 @@ func readSnapshot(r io.Reader) (snapshot, error) {
 		if exported.Text != nil {
 			n.data = append([]byte{}, *exported.Text...)
 		}
-		if !lasting(n.path) {
+		if !isPersistent(n.path) {
 			return snapshot{}, fmt.Errorf("znode %.200q is not part of Kafka's lasting metadata", n.path)
 		}
 		snap.nodes = append(snap.nodes, n)

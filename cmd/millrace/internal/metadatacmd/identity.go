@@ -24,7 +24,8 @@ func identifyAll(brokerDirs [][]string) (clusterID string, brokers []int32, err 
 		case slices.Contains(brokers, identity.BrokerID):
 			return "", nil, fmt.Errorf("broker %d is given twice, the second time as %s: list a broker's directories together", identity.BrokerID, where)
 		}
-		clusterID, brokers = identity.ClusterID, append(brokers, identity.BrokerID)
+		clusterID = identity.ClusterID
+		brokers = append(brokers, identity.BrokerID)
 	}
 	return clusterID, brokers, nil
 }

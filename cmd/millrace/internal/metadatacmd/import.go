@@ -86,7 +86,7 @@ func importMetadata(
 		return summary, err
 	}
 	defer func() { err = errors.Join(err, target.close()) }()
-	if err := checkVacant(ctx, target, exported.clusterID, snap); err != nil {
+	if err := checkNoTopics(ctx, target, exported.clusterID, snap); err != nil {
 		return summary, err
 	}
 	// The export may be older than the logs, so the first broker to start skips some producer ids.
@@ -139,8 +139,8 @@ func (c contents) checkFits(settings *config.Broker) (brokers []int32, err error
 	return brokers, nil
 }
 
-// checkVacant allows topics only if an interrupted import of snap has left them.
-func checkVacant(ctx context.Context, target brokerStore, clusterID string, snap snapshot) error {
+// checkNoTopics allows topics only if an interrupted import of snap has left them.
+func checkNoTopics(ctx context.Context, target brokerStore, clusterID string, snap snapshot) error {
 	interrupted, err := target.checkWritable(ctx, clusterID)
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func TestARebuildPassesOverAForgedProducerID(t *testing.T) {
 	}
 }
 
-func TestAnImportLeavesWordForTheFirstBroker(t *testing.T) {
+func TestAnImportLeavesAMarkerForTheFirstBroker(t *testing.T) {
 	exported, _, err := rebuilt(t, snapshot{}, []int32{1}, logOf(1, 1, 0, 1))
 	check(t, err)
 	settings := loneBroker(t)

@@ -141,11 +141,11 @@ func rebuild(ctx context.Context, settings *config.Broker, options rebuildOption
 	if err := after.writeTo(ctx, target, before.missingFrom(after)); err != nil {
 		return report, fmt.Errorf("the rebuild is incomplete, and can be run again: %w", err)
 	}
-	return report, waiveComparison(ctx, target, report.Brokers)
+	return report, skipLogComparison(ctx, target, report.Brokers)
 }
 
-// waiveComparison lets brokers start one by one after an import, if the rebuild has compared the logs of them all.
-func waiveComparison(ctx context.Context, s store.Store, compared []int32) error {
+// skipLogComparison lets brokers start one by one after an import, if the rebuild has compared the logs of them all.
+func skipLogComparison(ctx context.Context, s store.Store, compared []int32) error {
 	reported, brokers, err := znode.ReadLogEnds(ctx, s)
 	if err != nil {
 		return err

@@ -66,7 +66,7 @@ func readReplicas(ctx context.Context, logs *engine.Engine, broker int32, used *
 		for _, producer := range log.Producers() { // their batches may have expired
 			used.Add(producer.ID)
 		}
-		if err := log.Scan(ctx, func(b batch.Batch) error { return r.note(b, used) }); err != nil {
+		if err := log.Scan(ctx, func(b batch.Batch) error { return r.addBatch(b, used) }); err != nil {
 			return nil, fmt.Errorf("reading %v: %w; if it is damaged, run 'millrace log repair' on it first", log.Partition(), err)
 		}
 		replicas = append(replicas, r)
@@ -74,7 +74,7 @@ func readReplicas(ctx context.Context, logs *engine.Engine, broker int32, used *
 	return replicas, nil
 }
 
-func (r *replica) note(b batch.Batch, used *znode.UsedProducerIDs) error {
+func (r *replica) addBatch(b batch.Batch, used *znode.UsedProducerIDs) error {
 	r.dataEpoch = b.LeaderEpoch()
 	r.leaderEpoch = max(r.leaderEpoch, r.dataEpoch)
 	used.Add(b.ProducerID())

@@ -26,13 +26,13 @@ var transientParents = []string{znode.BrokersPath, znode.ConfigChanges.Root, "/d
 // interruptedMark stands in for the cluster id during a write.
 const interruptedMark = "incomplete: run 'millrace metadata import' or 'rebuild' again"
 
-// lasting reports whether the node at path belongs in a snapshot.
-func lasting(path string) bool {
+// isPersistent reports whether the node at path belongs in a snapshot.
+func isPersistent(path string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") }) &&
 		!slices.ContainsFunc(transientParents, func(parent string) bool { return strings.HasPrefix(path, parent+"/") })
 }
 
-// snapshot is the lasting part of a store.
+// snapshot is the persistent part of a store.
 type snapshot struct {
 	nodes []node // parents before their children
 	// brokerSequence is the version of /brokers/seqid, from which broker ids are
@@ -58,7 +58,7 @@ func takeSnapshot(ctx context.Context, s store.Store) (snapshot, error) {
 				snap.brokerSequence = entry.Stat.Version
 			}
 			unfinished := entry.Path == znode.ClusterIDPath && string(entry.Data) == interruptedMark
-			if lasting(entry.Path) && entry.Stat.EphemeralOwner == 0 && !unfinished {
+			if isPersistent(entry.Path) && entry.Stat.EphemeralOwner == 0 && !unfinished {
 				snap.nodes = append(snap.nodes, node{entry.Path, entry.Data})
 			}
 		}

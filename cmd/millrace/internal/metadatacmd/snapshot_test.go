@@ -154,7 +154,8 @@ type dyingStore struct {
 var errDied = errors.New("the command was killed")
 
 func (s dyingStore) Multi(ctx context.Context, ops ...store.Op) ([]store.Result, error) {
-	if *s.writesLeft--; *s.writesLeft < 0 {
+	*s.writesLeft--
+	if *s.writesLeft < 0 {
 		return nil, errDied
 	}
 	return s.Store.Multi(ctx, ops...)
@@ -187,7 +188,7 @@ func TestAnInterruptedWriteStopsBrokersAndCanBeRepeated(t *testing.T) {
 		if _, err := znode.ClusterID(ctx, target, "cluster"); err == nil && len(names) > 0 {
 			t.Fatalf("after %d writes a broker would start", writes)
 		}
-		check(t, checkVacant(ctx, target, "cluster", snap))
+		check(t, checkNoTopics(ctx, target, "cluster", snap))
 		check(t, snap.writeTo(ctx, target, nil))
 		written, err := takeSnapshot(ctx, target)
 		check(t, err)

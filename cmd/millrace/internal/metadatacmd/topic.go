@@ -75,8 +75,8 @@ func (r topicRebuilder) rebuild(ctx context.Context, name string, logs []replica
 	if err != nil {
 		return report, err
 	}
-	mended, err := r.mendStates(ctx, topic, byIndex)
-	if report.Action == topicKept && (mended || len(topic.Partitions) > known) {
+	repaired, err := r.repairStates(ctx, topic, byIndex)
+	if report.Action == topicKept && (repaired || len(topic.Partitions) > known) {
 		report.Action = topicUpdated
 	}
 	report.ID, report.Partitions = naming.FormatID(topic.ID), len(topic.Partitions)
@@ -88,7 +88,7 @@ func (r topicRebuilder) rebuild(ctx context.Context, name string, logs []replica
 	return report, err
 }
 
-// sameTopic gives the benefit of the doubt to logs and topics older than ids.
+// sameTopic compares topic ids. A zero id, from before Kafka had them, matches any.
 func sameTopic(a, b [16]byte) bool { return a == b || a == [16]byte{} || b == [16]byte{} }
 
 func (r topicRebuilder) sawEveryReplica(topic znode.Topic) bool {
@@ -190,8 +190,8 @@ func (r topicRebuilder) assign(byIndex map[int32][]replica, first, usualCount in
 	return replicas, nil
 }
 
-// mendStates writes the state of each partition whose logs contradict the store.
-func (r topicRebuilder) mendStates(ctx context.Context, topic znode.Topic, byIndex map[int32][]replica) (mended bool, err error) {
+// repairStates writes the state of each partition whose logs contradict the store.
+func (r topicRebuilder) repairStates(ctx context.Context, topic znode.Topic, byIndex map[int32][]replica) (repaired bool, err error) {
 	var partitions []znode.Partition
 	for _, index := range slices.Sorted(maps.Keys(byIndex)) {
 		partitions = append(partitions, znode.Partition{Topic: topic.Name, Index: index})
@@ -203,7 +203,7 @@ func (r topicRebuilder) mendStates(ctx context.Context, topic znode.Topic, byInd
 	for _, p := range partitions {
 		stored, known := states[p]
 		if !known {
-			stored.LeaderEpoch = neverLed
+			stored.LeaderEpoch = noStoredEpoch
 		}
 		state, err := r.stateFor(stored, topic.Partitions[p.Index].Replicas, byIndex[p.Index])
 		if err != nil {
@@ -218,15 +218,15 @@ func (r topicRebuilder) mendStates(ctx context.Context, topic znode.Topic, byInd
 		if _, err := r.draft.Multi(ctx, store.Set(znode.StatePath(p), state.Encode(), store.AnyVersion)); err != nil {
 			return false, err
 		}
-		mended = true
+		repaired = true
 	}
-	return mended, nil
+	return repaired, nil
 }
 
-// neverLed is below the leader epoch of any log, even of one that has none.
-const neverLed = -2
+// noStoredEpoch is below the leader epoch of any log, even of one that has none.
+const noStoredEpoch = -2
 
-// stateFor returns stored if the ranked logs bear it out. Otherwise the most
+// stateFor returns stored if the ranked logs agree with it. Otherwise the most
 // complete replica leads, alone in the ISR, so that no shorter log can be
 // elected and make it truncate.
 func (r topicRebuilder) stateFor(stored znode.State, replicas []int32, logs []replica) (znode.State, error) {

@@ -76,7 +76,8 @@ func applyInOrder(ctx context.Context, s store.Store, ops []store.Op) error {
 	for len(ops) > 0 {
 		count, size := 1, store.Size(ops[0])
 		for ; count < len(ops); count++ {
-			if size += store.Size(ops[count]); size > store.MaxTxnBytes/4 {
+			size += store.Size(ops[count])
+			if size > store.MaxTxnBytes/4 {
 				break
 			}
 		}

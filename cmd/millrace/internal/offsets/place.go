@@ -96,7 +96,8 @@ func (p Place) Resolve(ctx context.Context, c *client.Client, q Query, ranges ma
 		case beforeEnd:
 			offset = r.End - p.number
 		case atTime:
-			if offset = byTime[partition]; offset < 0 { // nothing is as new as that
+			offset = byTime[partition]
+			if offset < 0 { // nothing is as new as that
 				offset = r.End
 			}
 		}

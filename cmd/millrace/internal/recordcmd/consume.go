@@ -112,7 +112,7 @@ func (c *consumer) run() error {
 
 	err = c.read(ctx, reader)
 	switch interrupted := ctx.Err() != nil && (err == nil || errors.Is(err, ctx.Err())); {
-	case interrupted && (c.exit || c.count > 0) && !c.finished(): // a script must not take a part for the whole
+	case interrupted && (c.exit || c.count > 0) && !c.finished(): // a script must not mistake partial output for all of it
 		err = fmt.Errorf("%w after %s", errInterrupted, cli.Count(c.printed, "record", "records"))
 	case interrupted, errors.Is(err, syscall.EPIPE):
 		err = nil
@@ -127,7 +127,7 @@ func (c *consumer) connect() (*client.Client, error) {
 		return nil, err
 	}
 	defer admin.Close()
-	ctx, cancel := admin.Bounded(c.cmd.Context())
+	ctx, cancel := admin.WithTimeout(c.cmd.Context())
 	defer cancel()
 	if err := c.locate(ctx, admin); err != nil {
 		return nil, admin.Explain(err)
@@ -137,13 +137,13 @@ func (c *consumer) connect() (*client.Client, error) {
 		kgo.KeepControlRecords(), // a partition may end in one
 	}
 	if c.group != "" {
-		return admin.Another(append(options, c.groupOptions()...)...)
+		return admin.WithOptions(append(options, c.groupOptions()...)...)
 	}
 	starts := make(map[int32]kgo.Offset)
 	for index, offset := range c.positions.next {
 		starts[index] = kgo.NewOffset().At(offset)
 	}
-	return admin.Another(append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: starts}))...)
+	return admin.WithOptions(append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: starts}))...)
 }
 
 func (c *consumer) isolation() kgo.IsolationLevel {
@@ -205,19 +205,20 @@ func (c *consumer) readable(ctx context.Context, admin *client.Client, partition
 	return stable, nil
 }
 
-// idleAfter is how long a wait for records lasts before its cause is looked into.
+// idleAfter is how long a poll waits for records before the reader checks why none came.
 const idleAfter = 500 * time.Millisecond
 
 func (c *consumer) read(ctx context.Context, reader *client.Client) error {
-	w := watch{consumer: c, reader: reader, lastRecord: time.Now(), lastLook: time.Now()}
+	w := watch{consumer: c, reader: reader, lastRecord: time.Now(), lastCheck: time.Now()}
 	for !c.finished() {
 		poll, cancel := context.WithTimeout(ctx, idleAfter)
 		fetches := reader.PollFetches(poll)
 		cancel()
 		taken, err := c.handle(reader, fetches)
 		err = cmp.Or(err, c.failure(fetches))
-		if reader.AllowRebalance(); err == nil {
-			err = w.after(ctx, taken)
+		reader.AllowRebalance()
+		if err == nil {
+			err = w.check(ctx, taken)
 		}
 		if err != nil || ctx.Err() != nil {
 			return err
@@ -238,10 +239,11 @@ func (c *consumer) handle(reader *client.Client, fetches kgo.Fetches) (int, erro
 		if c.hasEnough() && !r.Attrs.IsControl() {
 			break
 		}
-		if !c.positions.pass(r.Partition, r.Offset) && c.exit {
+		if !c.positions.advance(r.Partition, r.Offset) && c.exit {
 			continue
 		}
-		if done = append(done, r); !r.Attrs.IsControl() {
+		done = append(done, r)
+		if !r.Attrs.IsControl() {
 			c.printed++
 			if err := c.print(r); err != nil {
 				return 0, err

@@ -23,16 +23,17 @@ func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], ty
 	defer c.Close()
 	ctx, restoreSignals := cli.Interruptible(p.cmd.Context())
 	defer restoreSignals()
-	t := &tally{changed: waiting.NewSignal()}
+	t := &deliveryTracker{changed: waiting.NewSignal()}
 	go p.send(c, entries, t) // Not waited for: nothing can end a read of standard input.
 
 	var stopped error
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
-	for interrupt := ctx.Done(); !t.over(c.Timeout()); {
+	for interrupt := ctx.Done(); !t.done(c.Timeout()); {
 		select {
 		case <-interrupt:
-			if t.close(0, nil); !typed {
+			t.close(0, nil)
+			if !typed {
 				stopped = errInterrupted
 			}
 			interrupt = nil
@@ -41,20 +42,20 @@ func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], ty
 		}
 	}
 
-	return p.conclude(c, t.final(), stopped)
+	return p.summarize(c, t.result(), stopped)
 }
 
-func (p *producer) conclude(c *client.Client, n counts, stopped error) (int64, error) {
+func (p *producer) summarize(c *client.Client, n counts, stopped error) (int64, error) {
 	outcome := cli.Count(n.delivered, "record was", "records were") + " delivered"
 	if n.failure != nil {
-		stopped = p.blame(c, n.failed, n.failure)
+		stopped = p.describeFailure(c, n.failed, n.failure)
 		if n.lastDelivered > n.failed {
 			outcome += ", some from later in the input"
 		}
 	}
-	if open := n.sent - n.settled; open > 0 {
+	if open := n.sent - n.completed; open > 0 {
 		late := fmt.Errorf("nothing was acknowledged for %v (--timeout)", c.Timeout())
-		stopped = errors.Join(stopped, late, c.Unreachable(), p.shortfall(c))
+		stopped = errors.Join(stopped, late, c.Unreachable(), p.findUnwritable(c))
 		outcome += fmt.Sprintf(", and %d more may have been", open)
 	}
 	if stopped != nil {
@@ -63,18 +64,18 @@ func (p *producer) conclude(c *client.Client, n counts, stopped error) (int64, e
 	return n.delivered, nil
 }
 
-func (p *producer) blame(c *client.Client, number int64, err error) error {
+func (p *producer) describeFailure(c *client.Client, number int64, err error) error {
 	if _, refused := errors.AsType[*kerr.Error](err); !refused {
 		return fmt.Errorf("%s: %w", p.name(number), c.Explain(err))
 	}
 	message := ""
-	if errors.Is(err, kerr.InvalidRecord) { // kgo drops the broker's own words
+	if errors.Is(err, kerr.InvalidRecord) { // kgo drops the broker's error message
 		message = "a record is not valid there, such as one without a key in a compacted topic"
 	}
 	return fmt.Errorf("the broker refused the batch that begins with %s: %w", p.name(number), client.Refusal(err, message))
 }
 
-func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *tally) {
+func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *deliveryTracker) {
 	defer t.close(0, nil)
 	warned := false
 	for e, err := range entries {
@@ -82,7 +83,7 @@ func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *ta
 			t.close(e.number, err)
 			return
 		}
-		if !t.admit() {
+		if !t.begin() {
 			return
 		}
 		if e.notUTF8 && !warned {
@@ -90,17 +91,17 @@ func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *ta
 			cli.Notef(p.cmd, "warning: %s is not UTF-8; such lines are sent byte for byte", p.name(e.number))
 		}
 		e.Partition = p.partition
-		c.Produce(c.Context(), e.Record, func(_ *kgo.Record, err error) { t.settle(e.number, err) })
+		c.Produce(c.Context(), e.Record, func(_ *kgo.Record, err error) { t.complete(e.number, err) })
 	}
 }
 
-// shortfall names the likely cause of records that kgo retries without end: a partition that cannot take them.
-func (p *producer) shortfall(c *client.Client) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.cmd.Context()), lookEvery)
+// findUnwritable names the likely cause of records that kgo retries without end: a partition that cannot take them.
+func (p *producer) findUnwritable(c *client.Client) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.cmd.Context()), checkInterval)
 	defer cancel()
 	topic, err := c.Topic(ctx, p.topic)
 	if err != nil {
-		return nil // the caller reports the silence
+		return nil // the caller reports the time-out
 	}
 	if p.acks != -1 {
 		return firstUnwritable(topic, 0)

@@ -152,7 +152,8 @@ func splitLines() bufio.SplitFunc {
 		} else if !ended || len(line) == 0 {
 			return 0, nil, nil
 		}
-		if begun = true; bytes.IndexByte(line, 0) >= 0 {
+		begun = true
+		if bytes.IndexByte(line, 0) >= 0 {
 			return 0, nil, errNotText
 		}
 		return advance, line, nil

@@ -43,9 +43,9 @@ func (c *consumer) groupOptions() []kgo.Opt {
 	}
 }
 
-// checkGroup learns early of a group that may not be read, and says if --from will not have its way.
+// checkGroup fails early if the group may not be read, and warns if its offsets override --from.
 func (c *consumer) checkGroup(ctx context.Context, admin *client.Client) error {
-	committed, err := client.Coordinated(ctx, func() (kadm.OffsetResponses, error) { return admin.Admin.FetchOffsets(ctx, c.group) })
+	committed, err := client.RetryCoordinator(ctx, func() (kadm.OffsetResponses, error) { return admin.Admin.FetchOffsets(ctx, c.group) })
 	if err != nil {
 		return c.groupError(err)
 	}
@@ -73,10 +73,10 @@ func (c *consumer) leave(ctx context.Context, reader *client.Client) error {
 	if c.group == "" {
 		return nil
 	}
-	ctx, cancel := reader.Bounded(ctx)
+	ctx, cancel := reader.WithTimeout(ctx)
 	defer cancel()
 	err := reader.CommitMarkedOffsets(ctx)
-	_ = reader.LeaveGroupContext(ctx) // or else the session runs out
+	_ = reader.LeaveGroupContext(ctx) // if it fails, the session times out
 	if err != nil {
 		return fmt.Errorf("what was printed last is not committed: %w", c.groupError(err))
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
 
-// positions follow the reader through the partitions, to tell when it has come to where they ended as it began.
+// positions track the next offset of each partition, to tell when --exit has reached the end offsets read at the start.
 type positions struct {
 	ranges map[int32]offsets.Range
 	starts map[int32]int64 // by --from
@@ -61,8 +61,8 @@ func (p *positions) resumeUncommitted(index int32) int64 {
 	return p.starts[index]
 }
 
-// pass moves beyond an offset, and reports whether that lies before the end.
-func (p *positions) pass(index int32, offset int64) bool {
+// advance moves past an offset, and reports whether the offset is below the partition's end.
+func (p *positions) advance(index int32, offset int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, ours := p.next[index]; ours {

@@ -39,7 +39,8 @@ func fields() []string { return []string{"partition", "offset", "time", "headers
 
 func (p *printer) prepare(cmd *cobra.Command) error {
 	for i, field := range p.show {
-		if p.show[i] = strings.ToLower(strings.TrimSpace(field)); !slices.Contains(fields(), p.show[i]) {
+		p.show[i] = strings.ToLower(strings.TrimSpace(field))
+		if !slices.Contains(fields(), p.show[i]) {
 			return cli.Usagef("--show has no field %q; choose from %s", field, strings.Join(fields(), ", "))
 		}
 	}

@@ -150,7 +150,7 @@ func (p *producer) connect() (*client.Client, int, error) {
 		return nil, 0, err
 	}
 	defer c.Close()
-	ctx, cancel := c.Bounded(p.cmd.Context())
+	ctx, cancel := c.WithTimeout(p.cmd.Context())
 	defer cancel()
 	topic, err := awaitTopic(ctx, c, p.topic)
 	if err != nil {
@@ -175,7 +175,7 @@ func (p *producer) connect() (*client.Client, int, error) {
 	case 1:
 		options = append(options, kgo.DisableIdempotentWrite(), kgo.RequiredAcks(kgo.LeaderAck()))
 	}
-	writer, err := c.Another(options...)
+	writer, err := c.WithOptions(options...)
 	return writer, maxBytes, err
 }
 
@@ -189,7 +189,7 @@ func compression(codec batch.Codec) kgo.CompressionCodec {
 // awaitTopic lets the broker create the topic, and waits until it has.
 func awaitTopic(ctx context.Context, c *client.Client, name string) (kadm.TopicDetail, error) {
 	req := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}, AllowAutoTopicCreation: true}
-	// Under KRaft, a topic that is being created is as unknown as one that never will be.
+	// Under KRaft, a topic that is being created gets the same error as one that will not be, so retry for a while.
 	const unknownTries, pause = 40, 25 * time.Millisecond
 	for try := 1; ; try++ {
 		resp, err := req.RequestWith(ctx, c)

@@ -48,7 +48,9 @@ func (s *separator) Set(text string) error {
 	*s = separator{given: true}
 	for {
 		plain, _, escaped := strings.Cut(text, `\`)
-		if s.bytes, text = append(s.bytes, plain...), text[len(plain):]; !escaped {
+		s.bytes = append(s.bytes, plain...)
+		text = text[len(plain):]
+		if !escaped {
 			return nil
 		}
 		if rest, isZero := strings.CutPrefix(text, `\0`); isZero && strings.IndexAny(rest, "01234567") != 0 {
@@ -58,7 +60,8 @@ func (s *separator) Set(text string) error {
 		if err != nil {
 			return errors.New(`a backslash must begin an escape such as \t, \n, \0, \x1f or \\`)
 		}
-		if text = rest; isRune {
+		text = rest
+		if isRune {
 			s.bytes = append(s.bytes, string(char)...)
 		} else {
 			s.bytes = append(s.bytes, byte(char))

@@ -109,7 +109,8 @@ func TestFollowingSeesNewRecordsAndPartitions(t *testing.T) {
 	wait := background(ctx, s, "consume news", nil, stdout)
 	lines := bufio.NewScanner(printed)
 	expect := func(want string) {
-		if lines.Scan(); lines.Text() != want {
+		lines.Scan()
+		if lines.Text() != want {
 			t.Errorf("got %q, want %q", lines.Text(), want)
 		}
 	}
@@ -192,21 +193,22 @@ func TestProduceEndsWhileInputIsOpen(t *testing.T) {
 	}
 }
 
-func TestTallyGivesUpOnlyOnRecordsThatAreOpen(t *testing.T) {
+func TestDeliveryGivesUpOnlyOnRecordsThatAreOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := new(tally)
+		n := new(deliveryTracker)
 		for _, step := range []struct {
 			name string
 			do   func()
-			over bool
+			done bool
 		}{
 			{"input is slow", func() { time.Sleep(time.Hour) }, false},
-			{"two are sent", func() { n.admit(); n.admit(); time.Sleep(time.Minute) }, false},
-			{"one is acknowledged", func() { n.settle(1, nil); time.Sleep(time.Minute) }, false},
-			{"the other is not", func() { n.admit(); time.Sleep(time.Second) }, true},
+			{"two are sent", func() { n.begin(); n.begin(); time.Sleep(time.Minute) }, false},
+			{"one is acknowledged", func() { n.complete(1, nil); time.Sleep(time.Minute) }, false},
+			{"the other is not", func() { n.begin(); time.Sleep(time.Second) }, true},
 		} {
-			if step.do(); n.over(time.Minute) != step.over {
-				t.Errorf("%s: over is not %v", step.name, step.over)
+			step.do()
+			if n.done(time.Minute) != step.done {
+				t.Errorf("%s: done is not %v", step.name, step.done)
 			}
 		}
 	})

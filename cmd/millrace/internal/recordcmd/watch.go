@@ -15,27 +15,27 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 )
 
-// watch looks into what kgo keeps quiet about: brokers that are gone, a login that is revoked, a topic that has
+// watch detects what kgo does not report: brokers that are gone, a login that is revoked, a topic that has
 // changed, and offsets without records.
 type watch struct {
 	*consumer
-	reader               *client.Client
-	lastRecord, lastLook time.Time
-	trouble              string // as last shown
-	missing              bool   // whether the last look found no topic
+	reader                *client.Client
+	lastRecord, lastCheck time.Time
+	lastWarning           string // so that it is not repeated
+	missing               bool   // whether the last check found no topic
 }
 
 var errLoginRevoked = errors.New("the cluster no longer accepts the login; check the username and password in sasl.jaas.config")
 
-// lookEvery is how often a reader that follows a topic checks on it.
-const lookEvery = 2 * time.Second
+// checkInterval is how often a reader that follows a topic checks on it.
+const checkInterval = 2 * time.Second
 
-// after runs after each poll.
-func (w *watch) after(ctx context.Context, records int) error {
+// check runs after each poll, and asks the cluster about the topic if that is due.
+func (w *watch) check(ctx context.Context, records int) error {
 	if records > 0 {
 		w.lastRecord = time.Now()
 	}
-	if w.exit && min(time.Since(w.lastRecord), time.Since(w.lastLook)) < idleAfter || !w.exit && time.Since(w.lastLook) < lookEvery {
+	if w.exit && min(time.Since(w.lastRecord), time.Since(w.lastCheck)) < idleAfter || !w.exit && time.Since(w.lastCheck) < checkInterval {
 		return nil
 	}
 	if w.exit && w.positions.atEnd() {
@@ -44,10 +44,10 @@ func (w *watch) after(ctx context.Context, records int) error {
 	if w.exit && time.Since(w.lastRecord) > w.reader.Timeout() {
 		return fmt.Errorf("stopped before the end, after %s: %w", cli.Count(w.printed, "record", "records"), context.DeadlineExceeded)
 	}
-	brief, cancel := context.WithTimeout(ctx, lookEvery)
+	brief, cancel := context.WithTimeout(ctx, checkInterval)
 	defer cancel()
 	topic, err := w.reader.Topic(brief, w.topic)
-	w.lastLook = time.Now()
+	w.lastCheck = time.Now()
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition) && w.missing:
 		return err
@@ -60,19 +60,19 @@ func (w *watch) after(ctx context.Context, records int) error {
 		w.addPartitions(topic)
 	}
 	w.missing = errors.Is(err, kerr.UnknownTopicOrPartition)
-	w.showTrouble()
+	w.warnIfUnreachable()
 	return nil
 }
 
-func (w *watch) showTrouble() {
-	trouble := ""
+func (w *watch) warnIfUnreachable() {
+	warning := ""
 	if err := w.reader.Unreachable(); err != nil && !w.exit {
-		trouble = err.Error()
+		warning = err.Error()
 	}
-	if trouble != "" && trouble != w.trouble {
-		cli.Notef(w.cmd, "warning: %s; still trying", trouble)
+	if warning != "" && warning != w.lastWarning {
+		cli.Notef(w.cmd, "warning: %s; still trying", warning)
 	}
-	w.trouble = trouble
+	w.lastWarning = warning
 }
 
 func (w *watch) addPartitions(topic kadm.TopicDetail) {
@@ -85,9 +85,9 @@ func (w *watch) addPartitions(topic kadm.TopicDetail) {
 }
 
 // skipEmptyEnds finishes the partitions that have nothing left to print before their end, because compaction or
-// retention has removed it or its transaction was aborted. kgo passes over such offsets without a word.
+// retention has removed it or its transaction was aborted. kgo skips such offsets silently.
 func (w *watch) skipEmptyEnds(ctx context.Context, topic kadm.TopicDetail) {
-	ctx, cancel := w.reader.Bounded(ctx)
+	ctx, cancel := w.reader.WithTimeout(ctx)
 	defer cancel()
 	unfinished, _ := w.positions.unfinished()
 	for index, next := range unfinished {
@@ -97,12 +97,12 @@ func (w *watch) skipEmptyEnds(ctx context.Context, topic kadm.TopicDetail) {
 				break
 			}
 			next, w.lastRecord = beyond, time.Now()
-			w.positions.pass(index, next-1)
+			w.positions.advance(index, next-1)
 		}
 	}
 }
 
-// nextRecord returns an offset before which there is no record from the given one on. In doubt it returns the given one.
+// nextRecord skips the offsets without records that begin at offset. If the fetch fails, it returns offset.
 func (w *watch) nextRecord(ctx context.Context, topic kadm.TopicDetail, index int32, offset int64) int64 {
 	asked := kmsg.NewFetchRequestTopicPartition()
 	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = index, offset, 1<<20

@@ -53,7 +53,7 @@ func (r Resource) String() string {
 // Source is where a value was set.
 type Source string
 
-// The sources, from the one that wins to the one that yields.
+// The sources, from the highest precedence to the lowest.
 const (
 	FromTopic      Source = "topic"
 	FromBroker     Source = "broker"
@@ -123,7 +123,7 @@ type Edit struct {
 	Value string
 }
 
-// Change is [Alter] for what somebody has typed. A broker would accept the removal of a topic's key that is misspelled.
+// Change is [Alter] for a user's input. It refuses to unset an unknown key of a topic, which a broker would accept.
 func Change(ctx context.Context, c *client.Client, r Resource, edits []Edit) error {
 	for _, e := range edits {
 		if r.kind != kmsg.ConfigResourceTypeTopic || e.Op != kmsg.IncrementalAlterConfigOpDelete {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,12 +32,10 @@ func forEach(cmd *cobra.Command, cluster *client.Flags, change func(context.Cont
 		for _, name := range names {
 			changed, report, err := change(ctx, c, name)
 			if err == nil {
-				err = out.Print(outcome{name, changed}, func(w io.Writer) error {
-					_, err := fmt.Fprintln(w, report)
-					return err
-				})
+				err = out.Printf(outcome{name, changed}, "%s\n", report)
 			}
-			if errs = append(errs, err); ctx.Err() != nil {
+			errs = append(errs, err)
+			if ctx.Err() != nil {
 				break
 			}
 		}
@@ -50,7 +47,8 @@ func parseEdits(set, unset []string) ([]settings.Edit, error) {
 	var edits []settings.Edit
 	for _, text := range set {
 		key, value, ok := strings.Cut(text, "=")
-		if key = strings.TrimSpace(key); !ok || key == "" {
+		key = strings.TrimSpace(key)
+		if !ok || key == "" {
 			return nil, cli.Usagef("--set %q is not key=value", text)
 		}
 		edits = append(edits, settings.Edit{Op: kmsg.IncrementalAlterConfigOpSet, Key: key, Value: strings.TrimSpace(value)})
@@ -68,12 +66,12 @@ func checkPositive(cmd *cobra.Command, flag string, value int32) error {
 	return nil
 }
 
-// guardInternal refuses to touch a topic of the coordinators unless that is meant, because of what would be lost.
-func guardInternal(name string, meant bool, advice string) error {
+// guardInternal refuses to change an internal topic unless that is allowed, because coordinators would lose state.
+func guardInternal(name string, allowed bool, advice string) error {
 	held, internal := map[string]string{
 		coordrecord.OffsetsTopic: "groups would lose their offsets", coordrecord.TransactionsTopic: "transactions would lose their state",
 	}[name]
-	if internal && !meant {
+	if internal && !allowed {
 		return fmt.Errorf("topic %q is the brokers' own, and %s; %s", name, held, advice)
 	}
 	return nil
@@ -133,7 +131,8 @@ Partitions cannot be removed again. Records stay where they are, so after this a
 	internal := cmd.Flags().Bool("internal", false, "on Kafka, add partitions to the brokers' own topics too, which loses what they hold")
 	var edits []settings.Edit
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
-		if edits, err = parseEdits(*set, *unset); err == nil && len(edits) == 0 && !cmd.Flags().Changed("partitions") {
+		edits, err = parseEdits(*set, *unset)
+		if err == nil && len(edits) == 0 && !cmd.Flags().Changed("partitions") {
 			return cli.Usagef("give --partitions, --set or --unset")
 		}
 		return errors.Join(err, checkPositive(cmd, "partitions", *partitions))
@@ -196,12 +195,12 @@ func deleteCommand(cluster *client.Flags) *cobra.Command {
 			return false, "", err
 		}
 		if *internal {
-			meant, err := c.Another(kgo.ClientID(coordrecord.AdminClientID))
+			admin, err := c.WithOptions(kgo.ClientID(coordrecord.AdminClientID))
 			if err != nil {
 				return false, "", err
 			}
-			defer meant.Close()
-			c = meant
+			defer admin.Close()
+			c = admin
 		}
 		gone, err := c.Admin.DeleteTopic(ctx, name)
 		if *mayLack && errors.Is(err, kerr.UnknownTopicOrPartition) {

@@ -12,17 +12,17 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 )
 
-// checkDescribeAccess fails unless we may describe every transactional id. A listing leaves out the others without a word, and
+// checkDescribeAccess fails unless we may describe every transactional id. A listing silently omits the others, and
 // their transactions would seem to hang.
 //
 // An id is judged by the ACLs that match it, so it is enough to try the name in each ACL, and one that none has.
 func checkDescribeAccess(ctx context.Context, c *client.Client) error {
-	const doubt = "cannot tell which transactions hang without Describe on the cluster and on every transactional id"
+	const cannotTell = "cannot tell which transactions hang without Describe on the cluster and on every transactional id"
 	found, err := c.ListACLs(ctx, func(a client.ACL) bool { return a.Type == kmsg.ACLResourceTypeTransactionalId })
 	if errors.Is(err, client.ErrNoAuthorizer) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("%s: %w", doubt, err)
+		return fmt.Errorf("%s: %w", cannotTell, err)
 	}
 	req := &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{rand.Text()}}
 	for _, a := range found {
@@ -42,7 +42,7 @@ func checkDescribeAccess(ctx context.Context, c *client.Client) error {
 	}
 	for _, state := range resp.TransactionStates {
 		if state.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code {
-			return errors.New(doubt)
+			return errors.New(cannotTell)
 		}
 	}
 	return nil

@@ -45,7 +45,7 @@ func transactionalIDs(ctx context.Context, c *client.Client) ([]string, error) {
 // listTransactions returns, in order, the transactions of the given producers and in the given states; nil means any.
 // It fails unless every broker answers.
 func listTransactions(ctx context.Context, c *client.Client, producers []int64, states []string) ([]transaction, error) {
-	listed, err := client.Coordinated(ctx, func() (kadm.ListedTransactions, error) {
+	listed, err := client.RetryCoordinator(ctx, func() (kadm.ListedTransactions, error) {
 		return c.Admin.ListTransactions(ctx, producers, states)
 	})
 	if err != nil {

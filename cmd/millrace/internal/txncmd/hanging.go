@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -94,8 +93,5 @@ Given what find-hanging shows, a marker is written to that partition, but only i
 }
 
 func printAborted[T transaction | openTxn](out *cli.Output, aborted T, whose string) error {
-	return out.Print(aborted, func(w io.Writer) error {
-		_, err := fmt.Fprintf(w, "Aborted the transaction of %s.\n", whose)
-		return err
-	})
+	return out.Printf(aborted, "Aborted the transaction of %s.\n", whose)
 }

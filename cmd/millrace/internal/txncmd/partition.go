@@ -44,7 +44,7 @@ func findHanging(ctx context.Context, c *client.Client, topics []string, idle ti
 		return nil, nil, err
 	}
 	newestMs := time.Now().Add(-idle).UnixMilli()
-	// A record's time is the producer's to choose, and may lie ahead.
+	// Producers choose timestamps, which may be in the future, so an idle time of 0 must not compare them.
 	open = slices.DeleteFunc(open, func(o openTxn) bool { return idle > 0 && o.LastTimeMs > newestMs })
 	hanging, _, err = filterHanging(ctx, c, open)
 	return hanging, offline, err
@@ -114,15 +114,16 @@ func filterHanging(ctx context.Context, c *client.Client, open []openTxn) (hangi
 	var partitions []cli.PartitionID
 	for _, o := range open {
 		if !slices.ContainsFunc(owners, func(t transaction) bool { return t.willEnd(o) }) {
-			suspects, partitions = append(suspects, o), append(partitions, o.PartitionID)
+			suspects = append(suspects, o)
+			partitions = append(partitions, o.PartitionID)
 		}
 	}
-	// A transaction that ended while the coordinators were asked is unknown to them too.
+	// Ask the partitions again: a transaction that ended meanwhile is unknown to the coordinators, but does not hang.
 	hanging, err = openIn(ctx, c, partitions...)
 	return slices.DeleteFunc(hanging, func(o openTxn) bool { return !slices.Contains(suspects, o) }), owners, err
 }
 
-// checkCoordinators fails if some transactional ids have no coordinator, as a listing leaves those out without a word.
+// checkCoordinators fails if some transactional ids have no coordinator, as a listing silently leaves those out.
 func checkCoordinators(ctx context.Context, c *client.Client) error {
 	view, err := c.View(ctx)
 	for _, p := range view.Partitions {

@@ -3,8 +3,6 @@ package usercmd
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -122,8 +120,5 @@ func printChange(out *cli.Output, verb, user string, mechanisms []security.SCRAM
 	for _, m := range mechanisms {
 		change.Mechanisms = append(change.Mechanisms, m.String())
 	}
-	return out.Print(change, func(w io.Writer) error {
-		_, err := fmt.Fprintf(w, "%s the password of %q for %s.\n", verb, user, strings.Join(change.Mechanisms, " and "))
-		return err
-	})
+	return out.Printf(change, "%s the password of %q for %s.\n", verb, user, strings.Join(change.Mechanisms, " and "))
 }

@@ -2,9 +2,6 @@
 package versioncmd
 
 import (
-	"fmt"
-	"io"
-
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -21,10 +18,7 @@ func AddTo(root *cobra.Command, build version.Build) {
 	}
 	out := cli.NewOutput(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		return out.Print(build, func(w io.Writer) error {
-			_, err := fmt.Fprintln(w, root.Name(), "version", build)
-			return err
-		})
+		return out.Printf(build, "%s version %v\n", root.Name(), build)
 	}
 	root.AddCommand(cmd)
 	root.Version = build.String()

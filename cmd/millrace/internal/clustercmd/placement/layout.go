@@ -22,7 +22,7 @@ type broker struct {
 	up, leaving bool
 	before, now Load
 	ofTopic     map[string]int // replicas now
-	movable     []*partition   // the admitted partitions of which it has a replica now
+	movable     []*partition   // the partitions that the plan may change, and of which it has a replica now
 }
 
 type partition struct {
@@ -84,9 +84,9 @@ func byID(a, b *broker) int { return cmp.Compare(a.ID, b.ID) }
 
 func byReplicas(a, b *broker) int { return cmp.Compare(a.now.Replicas, b.now.Replicas) }
 
-// admit lets the plan change p, or records why it may not.
-func (l *layout) admit(p *partition) bool {
-	if reason := p.obstacle(); reason != "" {
+// markMovable lets the plan change p, or records why it may not.
+func (l *layout) markMovable(p *partition) bool {
+	if reason := p.skipReason(); reason != "" {
 		l.skipped = append(l.skipped, Skipped{p.PartitionID, reason})
 		return false
 	}
@@ -142,7 +142,7 @@ func (l *layout) plan() Plan {
 	return plan
 }
 
-func (p *partition) obstacle() string {
+func (p *partition) skipReason() string {
 	switch {
 	case p.Moving:
 		return "it is being moved already"

@@ -80,7 +80,7 @@ func Rebalance(c Cluster, minFactor int) (Plan, error) {
 		return Plan{}, fmt.Errorf("a replication factor of %d needs as many brokers, and the cluster has %d up", minFactor, len(l.targets))
 	}
 	for _, p := range l.partitions {
-		if !l.admit(p) {
+		if !l.markMovable(p) {
 			continue
 		}
 		for len(p.holders) < minFactor {
@@ -88,8 +88,8 @@ func Rebalance(c Cluster, minFactor int) (Plan, error) {
 		}
 		l.spreadOverRacks(p)
 	}
-	even(l.targets, replicaShifter{mayCopyMore: true})
-	even(l.targets, leaderShifter{})
+	balance(l.targets, replicaShifter{mayCopyMore: true})
+	balance(l.targets, leaderShifter{})
 	return l.plan(), nil
 }
 
@@ -109,14 +109,14 @@ func Drain(c Cluster, leaving []int32) (Plan, error) {
 			return Plan{}, fmt.Errorf("%s has a replication factor of %d, and the cluster would have %d left of its brokers: add a broker first",
 				p.PartitionID, len(p.holders), len(l.targets))
 		}
-		if !l.admit(p) {
+		if !l.markMovable(p) {
 			continue
 		}
 		for _, b := range going {
 			p.replace(b, l.bestTarget(p, b))
 		}
 	}
-	even(l.targets, replicaShifter{})
-	even(l.targets, leaderShifter{})
+	balance(l.targets, replicaShifter{})
+	balance(l.targets, leaderShifter{})
 	return l.plan(), nil
 }

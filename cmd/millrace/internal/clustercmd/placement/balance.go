@@ -13,8 +13,8 @@ type shifter interface {
 	shift(p *partition, from, to *broker)
 }
 
-// even shifts load until no broker can pass any, directly or through others, to one that has two units less.
-func even(brokers []*broker, s shifter) {
+// balance shifts load until no broker can pass any, directly or through others, to one that has two units less.
+func balance(brokers []*broker, s shifter) {
 	open := slices.Clone(brokers)
 	for len(open) > 1 {
 		slices.SortFunc(open, func(a, b *broker) int { return cmp.Or(cmp.Compare(s.load(a), s.load(b)), byID(a, b)) })
