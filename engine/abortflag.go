@@ -37,7 +37,7 @@ func (r *logLoad) reconcileAbortFlags() {
 		return s.Base() != base || !s.HasAborts()
 	})
 	for _, s := range r.segments {
-		if !r.files.has(s.Base(), logdir.AbortFlagSuffix) {
+		if !r.files.Has(s.Base(), logdir.AbortFlagSuffix) {
 			r.addAbortFlag(s)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine/internal/gaps"
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -36,7 +36,7 @@ func (l *Log) admitCatchUp(records []byte, from *Source, config *Config) error {
 	end, thinned := l.end, false
 	for len(records) > 0 {
 		b := batch.Batch(records)
-		thinned = thinned || gaps.Thinned(b, end)
+		thinned = thinned || layout.Thinned(b, end)
 		end, records = b.LastOffset()+1, records[b.Size():]
 	}
 	if !thinned {

@@ -3,9 +3,8 @@ package engine
 import (
 	"fmt"
 	"path/filepath"
-	"slices"
 
-	"github.com/millrace-broker/millrace/engine/internal/gaps"
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -18,7 +17,7 @@ func (l *Log) Incomplete() bool { return l.incomplete }
 // checkForLosses looks for segments that are missing. Where nothing else explains a gap it fails, as for
 // any damage. Where only a copy on another broker could decide it, the log is served as incomplete.
 func (r *logLoad) checkForLosses() error {
-	r.incomplete = r.files.incomplete
+	r.incomplete = r.files.Incomplete
 	var signs []string
 	if r.headIsMissing() {
 		signs = append(signs, fmt.Sprintf("it starts at offset %d, and nothing deleted what came before", r.segments[0].Base()))
@@ -33,7 +32,7 @@ func (r *logLoad) checkForLosses() error {
 		switch {
 		case err != nil:
 			return err
-		case compacted && !r.files.hadIndexWithin(s.End(), next.Base()):
+		case compacted && !r.files.HasOrphanWithin(s.End(), next.Base()):
 		case compacted || r.config.Load().Compact || s.Size() == 0:
 			signs = append(signs, gap)
 		default:
@@ -88,16 +87,11 @@ func (r *logLoad) compactionExplains(s, next *segment.Segment) (bool, error) {
 	for _, side := range []*segment.Segment{s, next} {
 		end := side.Base()
 		for b, err := range side.Batches(end) {
-			if err != nil || gaps.ShowCompaction(b, end) {
+			if err != nil || layout.ShowCompaction(b, end) {
 				return err == nil, err
 			}
 			end = b.LastOffset() + 1
 		}
 	}
 	return false, nil
-}
-
-// hadIndexWithin reports whether an index without a segment was found for an offset in [from, to).
-func (p *partitionFiles) hadIndexWithin(from, to int64) bool {
-	return slices.ContainsFunc(p.orphans, func(base int64) bool { return from <= base && base < to })
 }

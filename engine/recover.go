@@ -42,8 +42,8 @@ func (r *logLoad) load() (err error) {
 	if r.files, err = r.tidy(); err != nil {
 		return err
 	}
-	r.snapshots = r.files.offsets(logdir.SnapshotSuffix)
-	for _, base := range r.files.offsets(segment.LogSuffix) {
+	r.snapshots = r.files.Offsets(logdir.SnapshotSuffix)
+	for _, base := range r.files.Offsets(segment.LogSuffix) {
 		r.segments = append(r.segments, segment.New(r.dir.fs, r.path, base, ""))
 	}
 	epochsRead, err := r.readSideFiles()
@@ -74,9 +74,9 @@ func (r *logLoad) load() (err error) {
 }
 
 // overruleLoneCheckpoint ignores an entry beyond the end when the other files of a clean stop
-// agree with the log. Checkpoints have no checksum, and one wrong digit must not cost a log.
+// agree with the log.
 func (r *logLoad) overruleLoneCheckpoint() {
-	if !r.clean || len(r.files.offsets(logdir.RecoverSuffix)) > 0 {
+	if !r.clean || len(r.files.Offsets(logdir.RecoverSuffix)) > 0 {
 		return
 	}
 	m := &r.stored
@@ -84,7 +84,7 @@ func (r *logLoad) overruleLoneCheckpoint() {
 	switch {
 	case m.start > r.end && m.recoveryPoint == r.end:
 		file = logdir.LogStartCheckpoint
-	case m.recoveryPoint > r.end && m.highWatermark == r.end && len(r.snapshots) > 0 && slices.Max(r.snapshots) == r.end:
+	case m.recoveryPoint > r.end && r.files.ConfirmEnd(r.end, m.highWatermark):
 		file = logdir.RecoveryPointCheckpoint
 	default:
 		return
@@ -113,7 +113,7 @@ func (r *logLoad) firstUnvouched() int {
 			first--
 		}
 	}
-	if ordered := r.files.offsets(logdir.RecoverSuffix); len(ordered) > 0 {
+	if ordered := r.files.Offsets(logdir.RecoverSuffix); len(ordered) > 0 {
 		first = min(first, holding(r.segments, ordered[0]))
 	}
 	return first
@@ -131,7 +131,7 @@ func (r *logLoad) alreadyRecovered() bool {
 }
 
 func (r *logLoad) loadSegments() error {
-	if len(r.files.offsets(logdir.RecoverSuffix)) > 0 { // The order must last as long as the work.
+	if len(r.files.Offsets(logdir.RecoverSuffix)) > 0 { // The order must last as long as the work.
 		if err := r.dir.fs.SyncDir(r.path); err != nil {
 			return err
 		}
@@ -151,7 +151,7 @@ func (r *logLoad) loadSegments() error {
 			}
 			continue
 		}
-		epoch, err := s.Load(r.files.has(s.Base(), segment.AbortIndexSuffix) || r.files.has(s.Base(), logdir.AbortFlagSuffix))
+		epoch, err := s.Load(r.files.Has(s.Base(), segment.AbortIndexSuffix) || r.files.Has(s.Base(), logdir.AbortFlagSuffix))
 		if err == nil && i+1 < len(r.segments) && s.End() > r.segments[i+1].Base() {
 			err = &segment.DamageError{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
 		}
@@ -172,7 +172,7 @@ func (r *logLoad) loadSegments() error {
 
 // orderRecovery makes sure that the next start comes back to a segment, whatever the checkpoints say.
 func (r *logLoad) orderRecovery(s *segment.Segment) error {
-	r.files.add(s.Base(), logdir.RecoverSuffix)
+	r.files.Add(s.Base(), logdir.RecoverSuffix)
 	return r.writeOrder(s.Base())
 }
 
@@ -186,7 +186,7 @@ func (r *logLoad) writeOrder(offset int64) error {
 // recoverSegment checks every batch of the ith segment and rebuilds what derives from them.
 func (r *logLoad) recoverSegment(i int, withEpochs bool) error {
 	base := r.segments[i].Base()
-	if !r.files.has(base, segment.AbortIndexSuffix) {
+	if !r.files.Has(base, segment.AbortIndexSuffix) {
 		return r.rebuildSegment(i, withEpochs)
 	}
 	path := segment.Path(r.path, base, segment.AbortIndexSuffix)
@@ -279,7 +279,7 @@ func (r *logLoad) keepRecovering(s *segment.Segment) error {
 
 // ready does what must be on disk before the log is appended to.
 func (r *logLoad) ready() error {
-	ordered := r.files.offsets(logdir.RecoverSuffix)
+	ordered := r.files.Offsets(logdir.RecoverSuffix)
 	if len(ordered) > 0 {
 		f := r.planSeal()
 		if err := r.finishFlush(f, f.commit.Run()); err != nil {

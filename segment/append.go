@@ -49,17 +49,17 @@ func (s *Segment) track(e *extent, b batch.Batch, indexInterval int64) {
 	if position == 0 {
 		s.firstMs = b.MaxTimestamp()
 	}
-	if position-s.indexedAt > indexInterval && s.indexable(b, position) {
+	if s.entryDue(b, position, s.indexedAt, indexInterval) {
 		s.offsets.Add(index.OffsetEntry{Offset: e.end - 1, Position: position})
 		s.times.Add(e.newest)
 		s.indexedAt = position
 	}
 }
 
-// indexable is false where a segment outruns its indexes, as some from before
-// Kafka 1.1 do. The excess is found by scanning.
-func (s *Segment) indexable(b batch.Batch, position int64) bool {
-	return b.LastOffset()-s.base <= MaxSpan && position <= MaxSpan
+// entryDue reports whether the batch at position gets an index entry, given where the last one is. None does where a
+// segment outruns its indexes, as some from before Kafka 1.1 do. The excess is found by scanning.
+func (s *Segment) entryDue(b batch.Batch, position, indexedAt, indexInterval int64) bool {
+	return position-indexedAt > indexInterval && b.LastOffset()-s.base <= MaxSpan && position <= MaxSpan
 }
 
 func (e *extent) grow(b batch.Batch) {
@@ -128,8 +128,12 @@ func (s *Segment) Seal() error {
 	if err := s.Unreserve(); err != nil {
 		return err
 	}
+	return errors.Join(s.sealSparseIndexes(), s.aborts.Seal())
+}
+
+func (s *Segment) sealSparseIndexes() error {
 	if s.newest.Offset-s.base <= MaxSpan {
 		s.times.Add(s.newest)
 	}
-	return errors.Join(s.offsets.Seal(), s.times.Seal(), s.aborts.Seal())
+	return errors.Join(s.offsets.Seal(), s.times.Seal())
 }

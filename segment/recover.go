@@ -118,7 +118,7 @@ func (s *Segment) Reindex(indexInterval int64) (rebuilt bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		if position-indexedAt > indexInterval && s.indexable(b, position) {
+		if s.entryDue(b, position, indexedAt, indexInterval) {
 			entries = append(entries, index.OffsetEntry{Offset: b.LastOffset(), Position: position})
 			indexedAt = position
 		}

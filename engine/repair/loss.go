@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"slices"
 
-	"github.com/millrace-broker/millrace/engine/internal/gaps"
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -35,7 +34,7 @@ func (g *segmentSurvey) checkEnd(later []segmentFile) error {
 		return nil
 	}
 	gone := Finding{File: g.file.path, Position: new(g.file.size), Offsets: &Span{g.end, due - 1}, Lost: true}
-	hasOrphan := slices.ContainsFunc(g.orphans, func(f offsetFile) bool { return f.offset >= g.end && f.offset < due })
+	hasOrphan := g.listing.HasOrphanWithin(g.end, due)
 	if isLast {
 		gone.Problem = fmt.Sprintf("the log ends here, though it was synced up to offset %d", due)
 	} else if gone.Problem = fmt.Sprintf("the next segment starts at offset %d: one is missing, or this one was cut short", due); !hasOrphan {
@@ -57,7 +56,7 @@ func (g *segmentSurvey) syncedEnd() int64 {
 	case g.cut != nil:
 		// A follower's truncation can leave these two too high, so alone they prove no loss.
 		return max(end, snapshot, g.checkpoint(logdir.HighWatermarkCheckpoint))
-	case g.dir.live || (g.clean && snapshot == g.end && g.file.size > 0 && len(g.orphans) == 0 && g.checkpoint(logdir.HighWatermarkCheckpoint) <= g.end):
+	case g.dir.live || (g.clean && g.listing.ConfirmEnd(g.end, g.checkpoint(logdir.HighWatermarkCheckpoint))):
 		return none // Everything but the recovery point says that the log ends here.
 	}
 	return end
@@ -75,7 +74,7 @@ func (g *segmentSurvey) mayBeCompacted(gapEnd int64, next segmentFile) (bool, er
 		if p.batch == nil {
 			return errStop
 		}
-		if thinned = gaps.ShowCompaction(p.batch, end); thinned {
+		if thinned = layout.ShowCompaction(p.batch, end); thinned {
 			return errStop
 		}
 		end = p.batch.LastOffset() + 1

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-broker/millrace/engine/internal/suffixes"
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -49,6 +49,7 @@ type partition struct {
 	// clean means that no recovery is due, so a broker will trust every file.
 	clean bool
 
+	listing   layout.Files
 	segments  []segmentFile
 	snapshots []offsetFile
 	orphans   []offsetFile // indexes without a segment
@@ -58,22 +59,16 @@ type partition struct {
 }
 
 func (t *target) open(path string) (*partition, error) {
-	entries, err := t.fs.ReadDir(path)
+	files, err := layout.List(t.fs, path)
 	if err != nil {
 		return nil, err
 	}
-	p := &partition{fs: t.fs, path: path, dir: t.dir, clean: t.dir.clean}
+	p := &partition{fs: t.fs, path: path, dir: t.dir, listing: files, clean: t.dir.clean}
 	p.name, p.checkpointed = partitionName(path)
 	p.checkpointed = p.checkpointed && t.dir.path != ""
 	p.clean = p.clean && p.name.String() != kraftLog // Kafka recovers that one at every start.
-	names := make(map[string]bool, len(entries))
-	for _, e := range entries {
-		names[e.Name] = true
-	}
-	for _, e := range entries {
-		if err := p.classify(e.Name, names); err != nil {
-			return nil, err
-		}
+	if err := p.classify(); err != nil {
+		return nil, err
 	}
 	limit, end := int64(noLimit), int64(none)
 	if p.clean {
@@ -88,30 +83,36 @@ func (t *target) open(path string) (*partition, error) {
 	return p, nil
 }
 
-func (p *partition) classify(name string, names map[string]bool) error {
-	offset, suffix, ok := segment.ParseName(name)
-	file := offsetFile{path: filepath.Join(p.path, name), offset: offset}
-	switch {
-	case !ok || offset > noLimit:
-	case suffix == segment.LogSuffix:
-		info, err := p.fs.Stat(file.path)
-		p.segments = append(p.segments, segmentFile{path: file.path, size: info.Size, base: offset})
-		return err
-	case suffix == logdir.SnapshotSuffix:
-		p.snapshots = append(p.snapshots, file)
-	case slices.Contains(suffixes.Indexes, suffix):
-		if log := strings.TrimSuffix(name, suffix) + segment.LogSuffix; !names[log] && !names[log+logdir.DeletedStage] {
-			p.orphans = append(p.orphans, file)
+func (p *partition) classify() error {
+	for _, orphan := range p.listing.Orphans {
+		if orphan.Offset <= noLimit {
+			p.orphans = append(p.orphans, offsetFile{path: p.pathOf(orphan.Offset, orphan.Suffix), offset: orphan.Offset})
 		}
-	case suffix == logdir.RecoverSuffix:
-		p.clean = false
-	case strings.HasSuffix(suffix, logdir.CutSuffix):
-		p.cuts = append(p.cuts, file.path)
-	case strings.HasSuffix(suffix, workSuffix):
-		p.leftovers = append(p.leftovers, file.path)
-	case strings.HasSuffix(suffix, logdir.SwapStage):
-		p.swapping = true
 	}
+	for suffix := range p.listing.Suffixes() {
+		for _, offset := range p.listing.Offsets(suffix) {
+			switch path := p.pathOf(offset, suffix); {
+			case offset > noLimit:
+			case suffix == segment.LogSuffix:
+				info, err := p.fs.Stat(path)
+				if err != nil {
+					return err
+				}
+				p.segments = append(p.segments, segmentFile{path: path, size: info.Size, base: offset})
+			case suffix == logdir.SnapshotSuffix:
+				p.snapshots = append(p.snapshots, offsetFile{path: path, offset: offset})
+			case suffix == logdir.RecoverSuffix:
+				p.clean = false
+			case strings.HasSuffix(suffix, logdir.CutSuffix):
+				p.cuts = append(p.cuts, path)
+			case strings.HasSuffix(suffix, workSuffix):
+				p.leftovers = append(p.leftovers, path)
+			case strings.HasSuffix(suffix, logdir.SwapStage):
+				p.swapping = true
+			}
+		}
+	}
+	slices.Sort(p.cuts)
 	return nil
 }
 
@@ -188,7 +189,7 @@ func (p *partition) remove(paths ...string) error {
 // merely rebuilt, whereas an index without its segment is a sign of loss.
 func (p *partition) removeSegment(f segmentFile) error {
 	var paths []string
-	for _, suffix := range suffixes.Indexes {
+	for _, suffix := range layout.IndexSuffixes {
 		paths = append(paths, f.sibling(suffix))
 	}
 	if err := p.remove(paths...); err != nil {

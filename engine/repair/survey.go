@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/millrace-broker/millrace/engine/internal/gaps"
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -207,7 +207,7 @@ func (g *segmentSurvey) take(p *piece) error {
 		const uncovered = batch.MagicPosition + 1
 		g.edits = append(g.edits, edit{position: p.position, size: uncovered, with: slices.Clone(b[:uncovered])})
 	}
-	g.thinned = g.thinned || gaps.ShowCompaction(b, g.end)
+	g.thinned = g.thinned || layout.ShowCompaction(b, g.end)
 	for _, x := range g.indexes {
 		x.see(p.position, b)
 	}
@@ -219,7 +219,7 @@ func (g *segmentSurvey) take(p *piece) error {
 // see takes in a batch of the log as it will be.
 func (s *survey) see(b batch.Batch) {
 	s.end, s.epoch = b.LastOffset()+1, b.LeaderEpoch()
-	if gaps.IsStandIn(b) {
+	if layout.IsStandIn(b) {
 		s.txns.lastLoss = b.LastOffset()
 		return
 	}

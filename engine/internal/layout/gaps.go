@@ -1,5 +1,4 @@
-// Package gaps tells from a log's batches why offsets are missing from it.
-package gaps
+package layout
 
 import "github.com/millrace-broker/millrace/segment/batch"
 
