@@ -48,7 +48,9 @@ func List(fsys vfs.FS, dir string) (Files, error) {
 	}
 	for _, suffix := range IndexSuffixes {
 		for _, base := range f.Offsets(suffix) {
-			if !f.Has(base, segment.LogSuffix) && !f.Has(base, segment.LogSuffix+logdir.DeletedStage) {
+			// The batches are renamed first. If the index has a deleted namesake too, those are a predecessor's files.
+			deleting := f.Has(base, segment.LogSuffix+logdir.DeletedStage) && !f.Has(base, suffix+logdir.DeletedStage)
+			if !f.Has(base, segment.LogSuffix) && !deleting {
 				f.Orphans = append(f.Orphans, File{base, suffix})
 			}
 		}
