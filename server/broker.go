@@ -54,35 +54,35 @@ type Broker struct {
 	options  Options
 	settings *config.Broker       // the static ones
 	live     *brokerconfig.Keeper // with the dynamic ones laid over them
+	registry *registry
 	log      *slog.Logger
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
 
 	// Start sets these, one step at a time.
-	id             int32
-	clusterID      string
-	scheduler      *engine.Scheduler
-	engine         *engine.Engine
-	sockets        *network.Server
-	web            *web.Server // nil without an HTTP listener
-	store          store.Store
-	storeDir       string // the log directory that holds the embedded store
-	topics         *topicconfig.Cache
-	cluster        *metadata.Cache
-	peers          *peer.Network
-	toController   peer.Link
-	producerIDs    *producerid.Source
-	groups         *group.Coordinator
-	lag            *lag.Monitor
-	transactions   *txn.Coordinator
-	replicas       *replica.Manager
-	controller     *controller.Controller
-	security       api.Security
-	policy         api.Policy
-	dynamic        api.Settings
-	configWatchers []configWatcher
-	handlers       *api.Server
+	id           int32
+	clusterID    string
+	scheduler    *engine.Scheduler
+	engine       *engine.Engine
+	sockets      *network.Server
+	web          *web.Server // nil without an HTTP listener
+	store        store.Store
+	storeDir     string // the log directory that holds the embedded store
+	topics       *topicconfig.Cache
+	cluster      *metadata.Cache
+	peers        *peer.Network
+	toController peer.Link
+	producerIDs  *producerid.Source
+	groups       *group.Coordinator
+	lag          *lag.Monitor
+	transactions *txn.Coordinator
+	replicas     *replica.Manager
+	controller   *controller.Controller
+	security     api.Security
+	policy       api.Policy
+	dynamic      api.Settings
+	handlers     *api.Server
 	// wired is closed once every part above exists.
 	wired chan struct{}
 	undo  []func() error
@@ -118,7 +118,8 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	}
 	b.log, b.dynamic.LogLevel = loglevel.Wrap(b.log)
 	b.settings, b.live = settings, brokerconfig.New(settings, b.log)
-	b.dynamic.Broker, b.dynamic.Adopt = b.live, b.configChanged
+	b.registry = &registry{settings: b.live, log: b.log}
+	b.dynamic.Broker, b.dynamic.Adopt = b.live, b.registry.configChanged
 	b.stopping, b.stop = context.WithCancelCause(context.Background())
 	b.enter(Starting)
 	if err := b.startUp(ctx); err != nil {

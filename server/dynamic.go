@@ -6,49 +6,45 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 )
-
-// onReconfigure has validate, which may be nil, judge settings before they are stored or used, and
-// apply called once b.config() returns them. Calls come one at a time, after any write of this
-// broker's settings, even one that changes no value.
-func (b *Broker) onReconfigure(validate func(next *config.Broker) error, apply func(next *config.Broker)) {
-	b.live.Subscribe(brokerconfig.Part{Validate: validate, Apply: apply})
-}
 
 // loadSettings comes before the logs are loaded, so that none is held to a static retention that the store overrides.
 func (b *Broker) loadSettings(ctx context.Context) error {
-	b.onReconfigure(b.checkConnectionLimits, b.limitConnections)
-	b.onReconfigure(nil, func(next *config.Broker) {
+	b.registry.add(subscriber{validate: b.checkConnectionLimits, apply: b.limitConnections})
+	b.registry.add(subscriber{apply: func(next *config.Broker) {
 		b.scheduler.Resize(config.BackgroundThreads.Of(next))
 		b.engine.Tune(b.engineOptions(next))
-	})
+	}})
 	return b.live.Load(ctx, b.store, b.id)
 }
 
-// followSettings keeps the logs and replicas in step with the stored settings.
-func (b *Broker) followSettings(ctx context.Context) error {
+// followStore keeps the logs and replicas in step with the stored settings, and starts the registry.
+func (b *Broker) followStore(ctx context.Context) error {
+	b.registry.add(subscriber{kinds: []znode.EntityKind{znode.TopicKind}, configChanged: b.reconfigureTopic})
 	fetchers := config.NumReplicaFetchers.Of(b.config())
-	b.onReconfigure(nil, func(next *config.Broker) {
-		for _, topic := range b.topics.Rebase() {
-			b.replicas.Reconfigure(topic)
-		}
-		if count := config.NumReplicaFetchers.Of(next); count != fetchers {
-			fetchers = count
-			b.replicas.Refetch()
-		}
+	b.registry.add(subscriber{
+		name: "dynamic settings", load: b.reloadSettings,
+		kinds: []znode.EntityKind{znode.BrokerKind}, configChanged: b.reconfigureBroker,
+		apply: func(next *config.Broker) {
+			for _, topic := range b.topics.Rebase() {
+				b.replicas.Reconfigure(topic)
+			}
+			if count := config.NumReplicaFetchers.Of(next); count != fetchers {
+				fetchers = count
+				b.replicas.Refetch()
+			}
+		},
 	})
-	b.onConfigChange(znode.BrokerKind, b.reconfigureBroker)
-	b.onNewSession("dynamic settings", b.reloadSettings)
-	// Recovery too may have outlasted notifications.
+	b.onStop(b.registry.close)
+	return b.registry.start(ctx, b.stopping, b.store)
+}
+
+// reloadSettings makes up for notifications missed between sessions, or during a long recovery.
+// A stale retention would delete what a topic must now keep.
+func (b *Broker) reloadSettings(ctx context.Context) error {
 	if b.settings.Embedded() {
 		return b.live.Reload(ctx) // nobody else writes to this store, so the topics are as they were read
 	}
-	return b.reloadSettings(ctx)
-}
-
-// reloadSettings makes up for missed notifications. A stale retention would delete what a topic must now keep.
-func (b *Broker) reloadSettings(ctx context.Context) error {
 	changed, err := b.topics.Reload(ctx)
 	for _, topic := range changed {
 		b.replicas.Reconfigure(topic)
@@ -61,4 +57,12 @@ func (b *Broker) reconfigureBroker(ctx context.Context, broker znode.Entity) err
 		return nil
 	}
 	return b.live.Reload(ctx)
+}
+
+func (b *Broker) reconfigureTopic(ctx context.Context, topic znode.Entity) error {
+	if err := b.topics.Refresh(ctx, []string{topic.Name}); err != nil {
+		return err
+	}
+	b.replicas.Reconfigure(topic.Name)
+	return nil
 }

@@ -120,13 +120,13 @@ func (m *membership) registration(settings *config.Broker) (znode.Broker, error)
 // followSettings keeps the registration and the controller in step with the dynamic settings.
 func (m *membership) followSettings() {
 	b := m.broker
-	b.onReconfigure(m.checkAddresses, func(*config.Broker) { m.announce() })
+	b.registry.add(subscriber{validate: m.checkAddresses, apply: func(*config.Broker) { m.announce() }})
 	m.announce() // they may have changed since registering
-	b.onReconfigure(nil, func(next *config.Broker) {
+	b.registry.add(subscriber{apply: func(next *config.Broker) {
 		if config.UncleanLeaderElectionEnable.Of(next) {
 			b.controller.DefaultsChanged(b.stopping)
 		}
-	})
+	}})
 }
 
 // checkAddresses keeps out of the store an address with which the broker could not start again.

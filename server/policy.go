@@ -15,10 +15,8 @@ const quotaSweepInterval = time.Minute
 
 func (b *Broker) startPolicy(ctx context.Context) error {
 	b.throttleReplication(b.config())
-	b.onReconfigure(nil, b.throttleReplication)
-	if err := b.startQuotas(ctx); err != nil {
-		return err
-	}
+	b.registry.add(subscriber{apply: b.throttleReplication})
+	b.startQuotas()
 	return b.startAuthorizer(ctx)
 }
 
@@ -29,29 +27,25 @@ func (b *Broker) startAuthorizer(ctx context.Context) (err error) {
 		}
 		return nil
 	}
-	b.policy.ACLs, err = acl.Start(ctx, acl.Options{
+	b.policy.ACLs, err = acl.New(ctx, acl.Options{
 		Store: b.store, Logger: b.log,
 		SuperUsers: config.SuperUsers.Of(b.settings), OpenByDefault: config.AllowEveryoneIfNoACLFound.Of(b.settings),
 	})
 	if err == nil {
-		b.onStop(b.policy.ACLs.Close)
+		b.registry.add(subscriber{name: "ACLs", load: b.policy.ACLs.Load, feeds: acl.Feeds, notified: b.policy.ACLs.Notified})
 	}
 	return err
 }
 
-func (b *Broker) startQuotas(ctx context.Context) error {
+func (b *Broker) startQuotas() {
 	window := b.window(config.ClientQuotaWindow)
 	quotas := quota.New(quota.Options{Store: b.store, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow)})
 	b.policy.Quotas = quotas
-	for _, kind := range quota.NodeKinds {
-		b.onConfigChange(kind, quotas.Refresh)
-	}
-	b.onNewSession("quotas", quotas.Load)
+	b.registry.add(subscriber{name: "quotas", load: quotas.Load, kinds: quota.NodeKinds, configChanged: quotas.Refresh})
 	b.onStop(b.scheduler.Schedule(engine.Task{
 		Name: "quota-sweep", Delay: quotaSweepInterval, Period: quotaSweepInterval, Run: func(context.Context) { quotas.ForgetIdle() },
 	}))
 	b.sockets.Pace(connectionPacer{b, quota.NewConnections(window), window.Size})
-	return quotas.Load(ctx)
 }
 
 func (b *Broker) window(w config.QuotaWindow) quota.Window {

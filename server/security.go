@@ -24,36 +24,32 @@ func (b *Broker) secureListeners(context.Context) (err error) {
 	if b.security.Listeners, err = security.NewListeners(b.config()); err != nil {
 		return err
 	}
-	b.onReconfigure(b.security.Listeners.Validate, func(next *config.Broker) {
+	b.registry.add(subscriber{validate: b.security.Listeners.Validate, apply: func(next *config.Broker) {
 		if err := b.security.Listeners.Reload(next); err != nil {
 			b.log.Error("a listener keeps its former certificates or logins", "error", err)
 		}
-	})
+	}})
 	return nil
 }
 
-func (b *Broker) loadAccounts(ctx context.Context) error {
+func (b *Broker) startAccounts(context.Context) error {
 	users, tokens := account.NewUsers(b.store, b.log), account.NewTokens(b.store, b.settings, b.log)
 	b.security.Users, b.security.Tokens = users, tokens
 	logins := account.NewLogins(b.security.Listeners, b.security.Accounts())
 	b.security.Logins = logins
-	b.onReconfigure(nil, func(*config.Broker) { logins.UsersChanged(b.stopping) }) // after the listeners have reloaded
-	reload := func(ctx context.Context) error { return errors.Join(users.Reload(ctx), tokens.Reload(ctx)) }
-	if err := reload(ctx); err != nil {
-		return err
-	}
-	b.onNewSession("users and delegation tokens", reload)
-	b.onConfigChange(znode.UserKind, users.Refresh)
+	b.registry.add(subscriber{
+		name:  "users and delegation tokens",
+		load:  func(ctx context.Context) error { return errors.Join(users.Reload(ctx), tokens.Reload(ctx)) },
+		kinds: []znode.EntityKind{znode.UserKind}, configChanged: users.Refresh,
+		apply: func(*config.Broker) { logins.UsersChanged(b.stopping) }, // after the listeners have reloaded
+	})
 	if !tokens.Enabled() {
 		return nil
 	}
-	stop, err := znode.WatchNotifications(ctx, b.store, znode.TokenChanges, b.log, func(ctx context.Context, id []byte) error {
-		return tokens.Refresh(ctx, string(id))
+	b.registry.add(subscriber{
+		feeds:    []znode.Feed{znode.TokenChanges},
+		notified: func(ctx context.Context, _ znode.Feed, id []byte) error { return tokens.Refresh(ctx, string(id)) },
 	})
-	if err != nil {
-		return err
-	}
-	b.onStop(stop)
 	period := config.DelegationTokenExpiryCheckInterval.Of(b.settings)
 	b.onStop(b.scheduler.Schedule(engine.Task{Name: "delete-expired-tokens", Delay: period, Period: period, Run: b.deleteExpiredTokens}))
 	b.onStop(b.scheduler.Schedule(engine.Task{

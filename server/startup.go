@@ -44,10 +44,9 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.loadLogs,
 		b.startReplicas,
 		b.catchUpWithLogs,
-		b.loadAccounts,
+		b.startAccounts,
 		b.startPolicy,
-		b.followSettings,
-		b.watchConfigChanges,
+		b.followStore,
 		b.join,
 		b.serve,
 	} {
@@ -91,7 +90,6 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		ReportStorage: b.reportStorage, Observer: coordinators{b},
 	})
 	b.onStop(b.replicas.Close)
-	b.onConfigChange(znode.TopicKind, b.reconfigureTopic)
 	return nil
 }
 

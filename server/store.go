@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/millrace-broker/millrace/internal/preflight"
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 )
@@ -33,17 +32,4 @@ func (b *Broker) openStore(ctx context.Context) error {
 	b.undo = append(b.undo, b.store.Close)
 	b.onStop(b.background.Wait)
 	return nil
-}
-
-// onNewSession has something read again when a session replaces one that expired.
-// Notifications last 15 minutes, so after a longer absence some are never seen.
-func (b *Broker) onNewSession(what string, reload func(context.Context) error) {
-	b.onStop(b.store.OnSession(func(event store.SessionEvent) {
-		if event != store.Established {
-			return
-		}
-		if err := reload(b.stopping); err != nil && b.stopping.Err() == nil {
-			b.log.Warn("keeping the former "+what, "error", err)
-		}
-	}))
 }

@@ -31,9 +31,10 @@ func newTree(t *testing.T) *embedded.Tree {
 func start(t *testing.T, tree *embedded.Tree, open bool) *Authorizer {
 	t.Helper()
 	session := tree.Connect()
-	a, err := Start(t.Context(), Options{Store: session, Logger: slog.New(slog.DiscardHandler), SuperUsers: []string{"User:root"}, OpenByDefault: open})
+	a, err := New(t.Context(), Options{Store: session, Logger: slog.New(slog.DiscardHandler), SuperUsers: []string{"User:root"}, OpenByDefault: open})
 	must(t, err)
-	t.Cleanup(func() { a.Close(); must(t, session.Close()) })
+	t.Cleanup(func() { must(t, session.Close()) })
+	must(t, a.Load(t.Context()))
 	return a
 }
 

@@ -42,8 +42,7 @@ type Options struct {
 
 // Authorizer is one broker's view of the ACLs. It is safe for concurrent use.
 type Authorizer struct {
-	opts  Options
-	stops []func()
+	opts Options
 
 	// refreshing is held from reading the store to installing what was read, so
 	// that an older reading never replaces a newer one. It is taken before mu.
@@ -53,54 +52,28 @@ type Authorizer struct {
 	index index
 }
 
-// Start loads the ACLs and follows their changes until Close. ctx bounds only the start.
-func Start(ctx context.Context, opts Options) (*Authorizer, error) {
-	a := &Authorizer{opts: opts, index: newIndex()}
-	if err := a.start(ctx); err != nil {
-		a.Close()
+// Feeds announce changes to ACLs.
+var Feeds = []znode.Feed{znode.LiteralACLChanges, znode.PrefixedACLChanges}
+
+// New creates the nodes under which ACLs are kept. The Authorizer must not be asked before Load has succeeded.
+func New(ctx context.Context, opts Options) (*Authorizer, error) {
+	if err := znode.CreateACLRoots(ctx, opts.Store); err != nil {
 		return nil, err
 	}
-	return a, nil
+	return &Authorizer{opts: opts, index: newIndex()}, nil
 }
 
-func (a *Authorizer) start(ctx context.Context) error {
-	if err := znode.CreateACLRoots(ctx, a.opts.Store); err != nil {
+// Notified reads the ACLs that a notification in one of the Feeds names.
+func (a *Authorizer) Notified(ctx context.Context, feed znode.Feed, data []byte) error {
+	pattern, err := znode.DecodeACLChange(feed, data)
+	if err != nil {
 		return err
 	}
-	for _, feed := range []znode.Feed{znode.LiteralACLChanges, znode.PrefixedACLChanges} {
-		stop, err := znode.WatchNotifications(ctx, a.opts.Store, feed, a.opts.Logger, func(ctx context.Context, data []byte) error {
-			pattern, err := znode.DecodeACLChange(feed, data)
-			if err != nil {
-				return err
-			}
-			return a.refresh(ctx, []znode.ACLPattern{pattern})
-		})
-		if err != nil {
-			return err
-		}
-		a.stops = append(a.stops, stop)
-	}
-	// Notifications are purged, so after a long absence some may never be seen.
-	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	a.stops = append(a.stops, cancel, a.opts.Store.OnSession(func(event store.SessionEvent) {
-		if event != store.Established {
-			return
-		}
-		if err := a.reload(life); err != nil && life.Err() == nil {
-			a.opts.Logger.Warn("cannot read the ACLs again in a new session", "error", err)
-		}
-	}))
-	return a.reload(ctx)
+	return a.refresh(ctx, []znode.ACLPattern{pattern})
 }
 
-// Close stops following changes.
-func (a *Authorizer) Close() {
-	for _, stop := range a.stops {
-		stop()
-	}
-}
-
-func (a *Authorizer) reload(ctx context.Context) error {
+// Load reads every ACL, and forgets those that are gone.
+func (a *Authorizer) Load(ctx context.Context) error {
 	stored, err := znode.ACLPatterns(ctx, a.opts.Store)
 	if err != nil {
 		return err
