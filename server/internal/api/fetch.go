@@ -31,7 +31,6 @@ type consumer struct {
 	reader    *fetch.Reader
 	*exchange // during a request
 	spare     spare.Slot[exchange]
-	rotation  int // where down-conversion starts
 
 	authorize func(topic string) error // made once, so that a fetch allocates nothing
 }
@@ -74,9 +73,10 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 
 	var converted [][]byte
 	if header.Version < firstFetchWithBatches {
-		if converted, err = s.downConvert(cursors, &c.request); err != nil {
+		if err := s.conn.Reserve(fetch.ConversionBytes(cursors) + len(cursors)*entryBytes); err != nil {
 			return err
 		}
+		converted = c.reader.DownConvert(cursors, &c.request)
 	}
 	size := 0
 	for i, cursor := range cursors {

@@ -27,6 +27,7 @@ type Reader struct {
 	timer   *time.Timer
 	// rollCall was the latest when the last reply was made, so the next request is sent after it.
 	rollCall uint64
+	rotation int // where down-conversion starts
 
 	*workspace // from Fetch until Finish
 	spare      spare.Slot[workspace]

@@ -1,5 +1,6 @@
 // Package fetch answers Fetch requests: it reads within the request's budget,
-// waits for data, and keeps incremental fetch sessions (KIP-227).
+// waits for data, keeps incremental fetch sessions (KIP-227), and converts
+// records for clients that are older than their format.
 //
 // A session belongs to the connection that opened it, and ends with it. So no
 // other client can touch it, and nothing outlives its owner. Its partitions

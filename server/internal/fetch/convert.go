@@ -1,4 +1,4 @@
-package api
+package fetch
 
 import (
 	"errors"
@@ -10,7 +10,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/server/internal/fetch"
 )
 
 const (
@@ -20,26 +19,27 @@ const (
 	convertedBytes = 4 << 20
 )
 
-// downConvert returns each cursor's records in the format that an old Fetch
-// version knows, or sets the cursor's error. It fails only if the connection ends.
-func (s *session) downConvert(cursors []*fetch.Cursor, req *wire.FetchRequest) ([][]byte, error) {
+// ConversionBytes is the most memory that it takes to convert the cursors' records and reply with them.
+func ConversionBytes(cursors []*Cursor) int {
 	stored := 0
 	for _, cursor := range cursors {
 		stored += cursor.Range.Len()
 	}
 	// The records are held as they are converted, and again in the reply, and both grow by doubling.
-	if err := s.conn.Reserve(4*min(stored, convertedBytes) + len(cursors)*entryBytes); err != nil {
-		return nil, err
-	}
-	c := converter{room: convertedBytes, budget: config.MaxDecompressedBytes.Of(s.Config())}
+	return 4 * min(stored, convertedBytes)
+}
+
+// DownConvert returns each cursor's records in the format that an old Fetch version knows, or sets the cursor's error.
+func (r *Reader) DownConvert(cursors []*Cursor, req *wire.FetchRequest) [][]byte {
+	c := converter{room: convertedBytes, budget: config.MaxDecompressedBytes.Of(r.service.Config())}
 	if req.Version >= firstFetchWithTimestamps {
 		c.magic = 1
 	}
 	converted := make([][]byte, len(cursors))
 	// The oldest clients never reorder their partitions, so each response starts one further on.
-	s.consumer.rotation++
+	r.rotation++
 	for n := range cursors {
-		i := (n + s.consumer.rotation) % len(cursors)
+		i := (n + r.rotation) % len(cursors)
 		switch cursor := cursors[i]; {
 		case cursor.Err != nil:
 		case !cursor.Settings.DownConvert && req.ReplicaID < 0:
@@ -48,7 +48,7 @@ func (s *session) downConvert(cursors []*fetch.Cursor, req *wire.FetchRequest) (
 			converted[i], cursor.Err = c.convert(&cursor.Range, cursor.Offset)
 		}
 	}
-	return converted, nil
+	return converted
 }
 
 // converter reads one batch at a time, so it holds no more than that and its output.
