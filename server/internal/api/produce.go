@@ -95,7 +95,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		p.targets = append(p.targets, id)
 	}
 	if req.HasTransactionalID && config.TransactionPartitionVerificationEnable.Of(s.Config()) {
-		if err := p.verify(first, header.Version); err != nil {
+		if err := p.verify(first); err != nil {
 			return err
 		}
 	}

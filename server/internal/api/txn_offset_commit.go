@@ -24,8 +24,7 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 		Transaction: &group.Transaction{
 			ProducerID: req.ProducerID, Epoch: req.ProducerEpoch,
 			Verify: func(p *replica.Partition) (engine.VerificationToken, error) {
-				const noSequence = -1
-				return s.verifyTransaction(c, req.TransactionalID, req.ProducerID, req.ProducerEpoch, noSequence, p)
+				return s.verifyOffsets(c, req, p)
 			},
 		},
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
-	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -60,12 +59,6 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 		}
 	}
 	return slices.Repeat([]error{kerr.CoordinatorNotAvailable}, len(partitions))
-}
-
-// AdmitFirstWrite reports whether a producer's first write of a transaction to a partition may come on conn.
-// One that was held up on an old connection would pass Verify, and join the next transaction.
-func (c *Coordinator) AdmitFirstWrite(producer ledger.Producer, conn late.Conn) bool {
-	return c.writers.Admit(producer, conn)
 }
 
 func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []*call) error {
