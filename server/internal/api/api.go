@@ -65,7 +65,7 @@ type Server struct {
 	fetches  *fetch.Service
 	peerLog  *ratelog.Logger
 	control  controlLine
-	markers  markerOrder
+	markers  *txn.MarkerWriter
 	counters stats.Requests
 }
 
@@ -75,6 +75,7 @@ func New(broker Broker) *Server {
 		Broker:  broker,
 		apis:    map[kmsg.Key]*declaration{},
 		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
+		markers: txn.NewMarkerWriter(broker.Replicas, broker.Groups, broker.Logger),
 		peerLog: ratelog.New(broker.Logger),
 	}
 	for _, api := range declarations() {

@@ -40,7 +40,7 @@ var Bugs = map[string]Bug{
 	"late-write":         {producers + "check.go", " && !p.knowsSequence(b.ProducerEpoch())", ""},
 	"late-offset-commit": {coordinator + "group/connections.go", "if req.Transaction == nil &&", "if req.Transaction != nil ||"},
 	"late-end":           {coordinator + "txn/connections.go", "t.State != coordrecord.Ongoing", "t.State != coordrecord.Empty"},
-	"late-markers":       {"server/internal/api/marker_order.go", "w.Err = errMarkerInDoubt", ""},
+	"late-markers":       {coordinator + "txn/marker_order.go", "w.Err = errMarkerInDoubt", ""},
 	"recreated-topic":    {coordinator + "group/recreated.go", "return o.TopicID != origin.ID", "return false"},
 }
 

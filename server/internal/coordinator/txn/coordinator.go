@@ -1,5 +1,5 @@
-// Package txn is the transaction coordinator, and the partition leader's way of
-// asking one whether a write belongs to a transaction.
+// Package txn is the transaction coordinator, and the partition leader's dealings
+// with one: asking whether a write belongs to a transaction, and writing markers.
 //
 // Package ledger decides; this one stores each decision in the state topic, and
 // only once that is replicated lets it take effect and answers. So whatever a

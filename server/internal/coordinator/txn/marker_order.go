@@ -1,4 +1,4 @@
-package api
+package txn
 
 import (
 	"sync"
@@ -13,8 +13,8 @@ import (
 // errMarkerInDoubt is a code after which Kafka's coordinator sends the marker again.
 var errMarkerInDoubt = kerr.NotEnoughReplicas
 
-// markerSender is one coordinator's dealings with one producer. The log itself fences an earlier coordinator.
-type markerSender struct {
+// markerSource is one coordinator's dealings with one producer. The log itself fences an earlier coordinator.
+type markerSource struct {
 	producerID       int64
 	coordinatorEpoch int32
 }
@@ -25,13 +25,13 @@ type markerOrder struct {
 	// mu is held from the verdict on a marker until it is appended, so that its
 	// repeat cannot pass it in between. It comes before the partitions' locks.
 	mu    sync.Mutex
-	order late.Order[markerSender]
+	order late.Order[markerSource]
 	// answered is when each connection's last request was done. Its next was sent after that.
 	answered late.Recent[uint64, time.Time]
 }
 
 // appendInOrder refuses the writes that may be late, and appends the others. They go with due, index for index.
-func (o *markerOrder) appendInOrder(conn late.Conn, due []dueMarker, writes []replica.Write) {
+func (o *markerOrder) appendInOrder(conn late.Conn, due []Marker, writes []replica.Write) {
 	if !conn.InProcess() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
@@ -45,8 +45,8 @@ func (o *markerOrder) appendInOrder(conn late.Conn, due []dueMarker, writes []re
 	appender.Append(writes, replica.AppendOptions{AllAcks: true, Internal: true, InternalEpoch: -1})
 }
 
-func (o *markerOrder) admitLocked(conn late.Conn, m dueMarker, p *replica.Partition) bool {
-	if !o.order.Admit(markerSender{m.ProducerID, m.CoordinatorEpoch}, conn) {
+func (o *markerOrder) admitLocked(conn late.Conn, m Marker, p *replica.Partition) bool {
+	if !o.order.Admit(markerSource{m.ProducerID, m.CoordinatorEpoch}, conn) {
 		return false
 	}
 	// If it was sent before this broker took the partition over, its repeat may have gone to another leader.
