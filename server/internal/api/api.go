@@ -24,6 +24,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/auth/login"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
@@ -63,6 +64,7 @@ type Server struct {
 	Broker
 	apis     map[kmsg.Key]*declaration
 	fetches  *fetch.Service
+	logins   *login.Service
 	peerLog  *ratelog.Logger
 	control  controlLine
 	markers  *txn.MarkerWriter
@@ -76,6 +78,10 @@ func New(broker Broker) *Server {
 		apis:    map[kmsg.Key]*declaration{},
 		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
 		markers: txn.NewMarkerWriter(broker.Replicas, broker.Groups, broker.Logger),
+		logins: &login.Service{
+			Config: broker.Config, Logger: broker.Logger,
+			Listeners: broker.Security.Listeners, Accounts: broker.Security.Accounts(), Logins: broker.Security.Logins,
+		},
 		peerLog: ratelog.New(broker.Logger),
 	}
 	for _, api := range declarations() {

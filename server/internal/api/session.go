@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/auth/login"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/spare"
@@ -14,9 +15,9 @@ import (
 type session struct {
 	*Server
 	conn     *network.Conn
-	producer *producer // nil unless this turn has had a Produce
-	consumer *consumer // nil until the first Fetch
-	login    *login    // nil without SASL
+	producer *producer   // nil unless this turn has had a Produce
+	consumer *consumer   // nil until the first Fetch
+	login    *login.SASL // nil without SASL
 
 	spareProducer spare.Slot[producer]
 	refusals      late.Refusals
@@ -30,14 +31,12 @@ type session struct {
 
 // Open returns the session for a new connection.
 func (s *Server) Open(conn *network.Conn) network.Session {
-	opened := &session{Server: s, conn: conn}
-	opened.secure()
-	return opened
+	return &session{Server: s, conn: conn, login: s.logins.Secure(conn)}
 }
 
 func (s *session) Admit(size int, key, version int16) (err error) {
 	if s.login != nil {
-		if err := s.admitByLogin(size, kmsg.Key(key)); err != nil || s.login.bare {
+		if err := s.login.Admit(size, kmsg.Key(key)); err != nil || s.login.Bare() {
 			return err
 		}
 	}
@@ -69,7 +68,7 @@ func (s *session) sendReplies() error {
 }
 
 func (s *session) serveFrame(frame []byte) error {
-	if s.login != nil && s.login.bare {
+	if s.login.Bare() {
 		return s.serveBareMessage(frame)
 	}
 	header, body, err := wire.ReadHeader(frame, s.flexible)
@@ -84,7 +83,7 @@ func (s *session) serveFrame(frame []byte) error {
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
-		principal: s.conn.Principal, viaToken: s.login != nil && s.login.proved.Token != "",
+		principal: s.conn.Principal, viaToken: s.login.ViaToken(),
 		origin: late.Conn{
 			Serial: s.conn.Serial, Opened: s.conn.Opened(), Refusals: &s.refusals,
 			Greeted: s.call.conn != nil, // which the first request sets
@@ -139,12 +138,7 @@ func (s *session) EndTurn() error {
 }
 
 func (s *session) Close() {
-	if s.login != nil && s.login.proving {
-		s.login.stopTimer()
-	}
-	if s.login != nil {
-		s.Security.Logins.Remove(s.conn)
-	}
+	s.login.Close()
 	if s.consumer != nil {
 		s.consumer.reader.Close()
 	}

@@ -84,7 +84,7 @@ func (s *session) requestMeter() quota.Meter {
 		return meter
 	}
 	runsCluster := c.rule == brokersOnly || c.Key == kmsg.WriteTxnMarkers
-	if s.login != nil && s.login.proving || runsCluster && s.permitsCluster(c, kmsg.ACLOperationClusterAction) {
+	if s.login.Proving() || runsCluster && s.permitsCluster(c, kmsg.ACLOperationClusterAction) {
 		return quota.Meter{}
 	}
 	return meter
