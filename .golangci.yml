@@ -85,14 +85,14 @@ linters:
             - {pkg: github.com/millrace-broker/millrace/internal/store, desc: storage knows nothing of ZooKeeper}
             - {pkg: github.com/millrace-broker/millrace/internal/wire, desc: storage knows nothing of requests}
         below-api:
-          files: ["${base-path}/server/internal/**", "!${base-path}/server/internal/{api,simulation}/**"]
+          files: ["${base-path}/server/internal/**", "!${base-path}/server/internal/{api,node,simulation}/**"]
           deny:
-            - {pkg: github.com/millrace-broker/millrace/server/internal/api, desc: a call upward is an interface wired in server}
+            - {pkg: github.com/millrace-broker/millrace/server/internal/api, desc: a call upward is an interface wired in node}
         below-coordinators:
           files: ["${base-path}/server/internal/{replica,metadata,network,quota,auth}/**"]
           deny:
-            - {pkg: github.com/millrace-broker/millrace/server/internal/coordinator, desc: a call upward is an interface wired in server}
-            - {pkg: github.com/millrace-broker/millrace/server/internal/admin, desc: a call upward is an interface wired in server}
+            - {pkg: github.com/millrace-broker/millrace/server/internal/coordinator, desc: a call upward is an interface wired in node}
+            - {pkg: github.com/millrace-broker/millrace/server/internal/admin, desc: a call upward is an interface wired in node}
 
 formatters:
   enable: [gofmt, goimports]

@@ -1,0 +1,187 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/loglevel"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/observe/lag"
+	"github.com/millrace-broker/millrace/server/internal/observe/metrics"
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+)
+
+// Options are a broker's settings and its surroundings.
+type Options struct {
+	Sources config.Sources
+	// Logger is nil for no log.
+	Logger *slog.Logger
+	// DefaultHTTP opens the HTTP listener at its default address if no setting names one.
+	DefaultHTTP bool
+
+	// Store, if set, takes the place of the one that the settings name. The broker closes it.
+	Store store.Store
+}
+
+// Broker is a running broker. Its methods are safe for concurrent use.
+type Broker struct {
+	options  Options
+	settings *config.Broker       // the static ones
+	live     *brokerconfig.Keeper // with the dynamic ones laid over them
+	registry *registry
+	log      *slog.Logger
+	state    atomic.Int32
+	epoch    atomic.Int64 // of the current registration
+	events   metrics.Events
+
+	// Start sets these, one step at a time.
+	id           int32
+	clusterID    string
+	scheduler    *engine.Scheduler
+	engine       *engine.Engine
+	sockets      *network.Server
+	web          *web.Server // nil without an HTTP listener
+	store        store.Store
+	storeDir     string // the log directory that holds the embedded store
+	topics       *topicconfig.Cache
+	cluster      *metadata.Cache
+	peers        *peer.Network
+	toController peer.Link
+	producerIDs  *producerid.Source
+	groups       *group.Coordinator
+	lag          *lag.Monitor
+	transactions *txn.Coordinator
+	replicas     *replica.Manager
+	controller   *controller.Controller
+	security     api.Security
+	policy       api.Policy
+	dynamic      api.Settings
+	handlers     *api.Server
+	// wired is closed once every part above exists.
+	wired chan struct{}
+	undo  []func() error
+
+	// stopping ends, with the fault as its cause if there is one, when the broker is to stop.
+	stopping   context.Context
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
+	done       chan struct{}
+	err        error // set before done is closed
+}
+
+var errClosed = errors.New("the broker was closed")
+
+// Start runs a broker, and returns once it serves. ctx bounds only the start.
+// If that fails, whatever was started is stopped again.
+func Start(ctx context.Context, options Options) (*Broker, error) {
+	began := time.Now()
+	b := &Broker{options: options, log: options.Logger, wired: make(chan struct{}), done: make(chan struct{})}
+	if b.log == nil {
+		b.log = slog.New(slog.DiscardHandler)
+	}
+	settings, warnings, err := config.Load(options.Sources)
+	for _, warning := range warnings {
+		b.log.Warn(warning)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.log, b.dynamic.LogLevel = loglevel.Wrap(b.log)
+	b.settings, b.live = settings, brokerconfig.New(settings, b.log)
+	b.registry = &registry{settings: b.live, log: b.log}
+	b.dynamic.Broker, b.dynamic.Adopt = b.live, b.registry.configChanged
+	b.stopping, b.stop = context.WithCancelCause(context.Background())
+	b.enter(Starting)
+	if err := b.startUp(ctx); err != nil {
+		b.stop(err)
+		return nil, errors.Join(err, b.unwind())
+	}
+	b.enter(RunningAsBroker)
+	b.log.Info("broker started", "id", b.id, "cluster", b.clusterID, "address", b.Addr(), "took", time.Since(began).Round(time.Millisecond))
+	go b.runUntilStopped()
+	return b, nil
+}
+
+// Addr returns the address to which the first listener is bound, as host:port.
+func (b *Broker) Addr() string {
+	return b.sockets.Addr(b.settings.Listeners()[0].Name).String()
+}
+
+// State returns where the broker stands in its life.
+func (b *Broker) State() State { return State(b.state.Load()) }
+
+// Done is closed when the broker has stopped, after Close or a fault.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Err returns the fault that stopped the broker, or that kept it from stopping
+// cleanly. It is nil while the broker runs.
+func (b *Broker) Err() error {
+	select {
+	case <-b.done:
+		return b.err
+	default:
+		return nil
+	}
+}
+
+// Close hands the broker's partitions to others, stops it, syncs its logs and
+// returns Err. It is safe to repeat.
+func (b *Broker) Close() error {
+	b.stop(errClosed)
+	<-b.done
+	return b.err
+}
+
+func (b *Broker) runUntilStopped() {
+	defer close(b.done)
+	<-b.stopping.Done()
+	if cause := context.Cause(b.stopping); !errors.Is(cause, errClosed) {
+		b.log.Error("stopping after a fault", "error", cause)
+		b.err = cause
+	} else if config.ControlledShutdownEnable.Of(b.settings) {
+		b.enter(PendingControlledShutdown)
+		b.handOver()
+	}
+	b.err = errors.Join(b.err, b.unwind())
+	b.log.Info("broker stopped", "id", b.id)
+}
+
+// unwind stops what was started, last first.
+func (b *Broker) unwind() (err error) {
+	b.enter(BrokerShuttingDown)
+	for _, undo := range slices.Backward(b.undo) {
+		err = errors.Join(err, undo())
+	}
+	b.enter(NotRunning)
+	return err
+}
+
+// onStop has unwind call a function that cannot fail.
+func (b *Broker) onStop(stop func()) {
+	b.undo = append(b.undo, func() error { stop(); return nil })
+}
+
+func (b *Broker) enter(state State) {
+	b.state.Store(int32(state))
+	b.log.Debug("broker state", "state", state)
+}
+
+func (b *Broker) config() *config.Broker { return b.live.Current() }

@@ -1,0 +1,50 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-broker/millrace/server/internal/observe/web"
+)
+
+// serving reports whether every part of the broker exists, and none has been stopped.
+func (b *Broker) serving() bool {
+	state := b.State()
+	return state == RunningAsBroker || state == PendingControlledShutdown
+}
+
+// health is the status, by which a broker can also be required to be in sync.
+func (b *Broker) health(inSync bool) web.Status {
+	status := b.status()
+	if !inSync || !status.Ready {
+		return status
+	}
+	behind := 0
+	for _, topic := range b.cluster.Topics() {
+		for _, p := range topic.Partitions {
+			if slices.Contains(p.Replicas, b.id) && !slices.Contains(p.ISR, b.id) {
+				behind++
+			}
+		}
+	}
+	if behind > 0 {
+		status.Ready, status.Reason = false, fmt.Sprintf("%d of the broker's replicas are out of sync", behind)
+	}
+	return status
+}
+
+func (b *Broker) status() web.Status {
+	state := b.State()
+	status := web.Status{State: state.String()}
+	switch state {
+	case Starting, RecoveringFromUncleanShutdown:
+		status.Reason, status.Loading = "the broker is starting", new(web.Loading(b.engine.LoadProgress()))
+	case RunningAsBroker:
+		if status.Ready = b.cluster.Broker(b.id) != nil; !status.Ready {
+			status.Reason = "no controller has announced this broker yet"
+		}
+	default:
+		status.Reason = "the broker is stopping"
+	}
+	return status
+}

@@ -1,0 +1,158 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
+)
+
+// membership keeps the broker registered, from one session of the store to the next.
+type membership struct {
+	broker *Broker
+
+	mu        sync.Mutex // orders the first registration and the session's events, and guards the fields below
+	joined    bool
+	announced []znode.Endpoint
+	// firstEpoch tells a new controller that a later registration is no restart.
+	firstEpoch int64
+	// stopWaiting ends the wait of standLater. It is nil before the first.
+	stopWaiting context.CancelFunc
+}
+
+// join registers for the first time, and then starts the controller.
+func (m *membership) join(ctx context.Context, startController func()) error {
+	for {
+		m.mu.Lock()
+		err := m.register(ctx)
+		if m.joined = err == nil; m.joined {
+			startController()
+		}
+		m.mu.Unlock()
+		if err == nil {
+			m.followSettings()
+		}
+		if !errors.Is(err, store.ErrSessionExpired) {
+			return err
+		}
+		if waiting.Sleep(ctx, storeRetryDelay) != nil {
+			return ctx.Err()
+		}
+	}
+}
+
+func (m *membership) onSession(event store.SessionEvent) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := m.broker
+	if !m.joined {
+		return
+	}
+	if event == store.Expired {
+		b.events.ExpiredSessions.Add(1)
+		if m.stopWaiting != nil {
+			m.stopWaiting()
+		}
+		b.controller.Resign()
+		return
+	}
+	for {
+		switch err := m.register(b.stopping); {
+		case err == nil:
+			b.log.Info("registered again", "epoch", b.epoch.Load())
+			m.standLater()
+			return
+		case errors.Is(err, store.ErrSessionExpired), b.stopping.Err() != nil:
+			return // another session follows, or none is wanted
+		default:
+			b.log.Error("cannot register again; retrying", "error", err)
+			_ = waiting.Sleep(b.stopping, storeRetryDelay) // the next round finds out
+		}
+	}
+}
+
+// standLater stands for controller after one session time-out. When ZooKeeper returns from an outage, dead
+// brokers stay registered for that long, and each live one is briefly missing as it changes sessions. A
+// controller elected meanwhile could leave only a dead broker in sync.
+func (m *membership) standLater() {
+	b := m.broker
+	ctx, cancel := context.WithCancel(b.stopping)
+	m.stopWaiting = cancel
+	go func() {
+		_ = waiting.Sleep(ctx, config.ZookeeperSessionTimeout.Of(b.settings)) // ctx is checked under the lock
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if ctx.Err() == nil {
+			b.controller.Rejoin()
+		}
+	}()
+}
+
+func (m *membership) register(ctx context.Context) error {
+	b := m.broker
+	self, err := m.registration(b.config())
+	if err != nil {
+		return err
+	}
+	// A registration that a crash left behind lasts one session time-out. ZooKeeper may have rounded that up.
+	patience := 2*config.ZookeeperSessionTimeout.Of(b.settings) + 5*time.Second
+	self.FirstEpoch = m.firstEpoch
+	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
+	if err == nil {
+		b.epoch.Store(epoch)
+		m.announced, m.firstEpoch = self.Endpoints, cmp.Or(m.firstEpoch, epoch)
+	}
+	return err
+}
+
+func (m *membership) registration(settings *config.Broker) (znode.Broker, error) {
+	endpoints, err := m.broker.advertised(settings)
+	return znode.Broker{ID: m.broker.id, Endpoints: endpoints, Rack: config.BrokerRack.Of(settings)}, err
+}
+
+// followSettings keeps the registration and the controller in step with the dynamic settings.
+func (m *membership) followSettings() {
+	b := m.broker
+	b.registry.add(subscriber{validate: m.checkAddresses, apply: func(*config.Broker) { m.announce() }})
+	m.announce() // they may have changed since registering
+	b.registry.add(subscriber{apply: func(next *config.Broker) {
+		if config.UncleanLeaderElectionEnable.Of(next) {
+			b.controller.DefaultsChanged(b.stopping)
+		}
+	}})
+}
+
+// checkAddresses keeps out of the store an address with which the broker could not start again.
+func (m *membership) checkAddresses(next *config.Broker) error {
+	if slices.Equal(next.AdvertisedListeners(), m.broker.config().AdvertisedListeners()) {
+		return nil
+	}
+	self, err := m.registration(next)
+	if err != nil {
+		return err
+	}
+	return znode.CheckEndpointsFree(m.broker.stopping, m.broker.store, self)
+}
+
+func (m *membership) announce() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := m.broker
+	self, err := m.registration(b.config()) // read under the lock, so that the newest always wins
+	if err == nil && !slices.Equal(self.Endpoints, m.announced) {
+		self.FirstEpoch = m.firstEpoch
+		err = znode.UpdateBroker(b.stopping, b.store, self)
+	}
+	if err == nil {
+		m.announced = self.Endpoints
+	} else if !errors.Is(err, store.ErrSessionExpired) && b.stopping.Err() == nil { // the next session registers anew
+		b.log.Error("cannot announce the new advertised.listeners", "error", err)
+	}
+}

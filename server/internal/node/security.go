@@ -1,0 +1,69 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
+)
+
+const (
+	// tokenSweepInterval is the longest that a connection outlasts its token's expiry.
+	tokenSweepInterval = time.Second
+	// orphanRetryInterval is how soon a deleted user's token is tried again, if the store did not delete it.
+	orphanRetryInterval = 10 * time.Second
+)
+
+// secureListeners comes before the logs are loaded, so that a wrong password is not found only after a long recovery.
+func (b *Broker) secureListeners(context.Context) (err error) {
+	if b.security.Listeners, err = security.NewListeners(b.config()); err != nil {
+		return err
+	}
+	b.registry.add(subscriber{validate: b.security.Listeners.Validate, apply: func(next *config.Broker) {
+		if err := b.security.Listeners.Reload(next); err != nil {
+			b.log.Error("a listener keeps its former certificates or logins", "error", err)
+		}
+	}})
+	return nil
+}
+
+func (b *Broker) startAccounts(context.Context) error {
+	users, tokens := account.NewUsers(b.store, b.log), account.NewTokens(b.store, b.settings, b.log)
+	b.security.Users, b.security.Tokens = users, tokens
+	logins := account.NewLogins(b.security.Listeners, b.security.Accounts())
+	b.security.Logins = logins
+	b.registry.add(subscriber{
+		name:  "users and delegation tokens",
+		load:  func(ctx context.Context) error { return errors.Join(users.Reload(ctx), tokens.Reload(ctx)) },
+		kinds: []znode.EntityKind{znode.UserKind}, configChanged: users.Refresh,
+		apply: func(*config.Broker) { logins.UsersChanged(b.stopping) }, // after the listeners have reloaded
+	})
+	if !tokens.Enabled() {
+		return nil
+	}
+	b.registry.add(subscriber{
+		feeds:    []znode.Feed{znode.TokenChanges},
+		notified: func(ctx context.Context, _ znode.Feed, id []byte) error { return tokens.Refresh(ctx, string(id)) },
+	})
+	period := config.DelegationTokenExpiryCheckInterval.Of(b.settings)
+	b.onStop(b.scheduler.Schedule(engine.Task{Name: "delete-expired-tokens", Delay: period, Period: period, Run: b.deleteExpiredTokens}))
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "close-ended-tokens", Delay: tokenSweepInterval, Period: tokenSweepInterval,
+		Run: func(context.Context) { logins.CloseEndedTokens() },
+	}))
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "delete-orphaned-tokens", Delay: orphanRetryInterval, Period: orphanRetryInterval, Run: tokens.DeleteOrphans,
+	}))
+	return nil
+}
+
+func (b *Broker) deleteExpiredTokens(ctx context.Context) {
+	if b.State() == RunningAsBroker && b.controller.Active() {
+		b.security.Tokens.DeleteExpired(ctx)
+	}
+}

@@ -1,0 +1,172 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+)
+
+const (
+	// ownPartitionsWait bounds how long a lone broker holds clients back for its own controller.
+	ownPartitionsWait = 30 * time.Second
+	// newcomerGrace is the most that clients which have just connected can delay a stop.
+	newcomerGrace = 250 * time.Millisecond
+)
+
+// startUp starts the parts in order. Each step registers how it is undone, so
+// this order, reversed, is also the order of stopping: no more requests, then
+// the controller, the replicas and the coordinators, then the store's session,
+// which lets another controller be elected at once, and last the logs.
+func (b *Broker) startUp(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.stopping, cancel)()
+	for _, step := range []func(context.Context) error{
+		b.lockDirectories,
+		b.bindListeners, // early, so that a port in use is not found only after a long recovery
+		b.listenHTTP,
+		b.openStore,
+		b.establishIdentity,
+		b.loadSettings,
+		b.secureListeners,
+		b.secureHTTP,
+		b.loadLogs,
+		b.startReplicas,
+		b.catchUpWithLogs,
+		b.startAccounts,
+		b.startPolicy,
+		b.followStore,
+		b.join,
+		b.serve,
+	} {
+		err := step(ctx)
+		if fault := context.Cause(b.stopping); fault != nil {
+			return fault
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Broker) loadLogs(ctx context.Context) (err error) {
+	if b.topics, err = topicconfig.Load(ctx, b.config, b.store, b.log); err != nil {
+		return err
+	}
+	return b.engine.Load(ctx)
+}
+
+func (b *Broker) startReplicas(ctx context.Context) error {
+	missing, err := replica.FindMissing(ctx, b.store, b.engine, b.id)
+	if err != nil {
+		return err
+	}
+	b.cluster = metadata.NewCache()
+	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners}
+	b.toController = b.peers.Controller(b.controlListener())
+	b.onStop(b.toController.Close)
+	b.producerIDs = producerid.New(producerid.Options{
+		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Protocol: b.settings.InterBrokerProtocol(), Controller: b.toController, Store: b.store,
+		Logger: b.log,
+	})
+	b.startCoordinators()
+	b.replicas = replica.Start(replica.Options{
+		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,
+		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics,
+		Store: b.store, Missing: missing,
+		Controller: b.toController, ConnectLeader: b.peers.Leader,
+		ReportStorage: b.reportStorage, Observer: coordinators{b},
+	})
+	b.onStop(b.replicas.Close)
+	return nil
+}
+
+// catchUpWithLogs mends a store that is older than the logs, before anyone acts on it.
+func (b *Broker) catchUpWithLogs(ctx context.Context) error {
+	if err := replica.CompareImported(ctx, b.store, b.engine.Logs(), b.id, b.log); err != nil {
+		return err
+	}
+	if err := replica.RaiseEpochs(ctx, b.store, b.engine.Logs(), b.log); err != nil {
+		return err
+	}
+	rest, err := b.producerIDs.SkipUsed(ctx, b.engine)
+	if err != nil {
+		return err
+	}
+	b.background.Go(func() { rest(b.stopping) })
+	return nil
+}
+
+// join registers the broker and stands for controller.
+func (b *Broker) join(ctx context.Context) error {
+	membership := &membership{broker: b}
+	b.onStop(b.store.OnSession(membership.onSession))
+	return membership.join(ctx, func() {
+		b.controller = controller.Start(controller.Options{
+			BrokerID: b.id, Store: b.store, Config: b.config, Connect: b.linkToBroker, Scheduler: b.scheduler, Logger: b.log,
+			OnUncleanElection: func() { b.events.UncleanElections.Add(1) },
+		})
+		b.onStop(b.controller.Close)
+	})
+}
+
+func (b *Broker) serve(ctx context.Context) error {
+	b.handlers = api.New(api.Broker{
+		ID: b.id, ClusterID: b.clusterID, Epoch: b.epoch.Load, Config: b.config, Logger: b.log,
+		Store: b.store, Security: b.security, Policy: b.policy, Settings: b.dynamic,
+		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Controller: b.controller,
+		Admin: admin.New(b.config, b.store, b.cluster, b.log), Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
+	})
+	close(b.wired)
+	if b.settings.Embedded() {
+		if err := b.awaitOwnPartitions(ctx); err != nil {
+			return err
+		}
+	}
+	b.sockets.Serve(b.handlers.Open)
+	b.onStop(b.sockets.Close)
+	if !b.settings.Embedded() { // where clients have another broker to go to
+		b.onStop(func() { b.sockets.StopAccepting(newcomerGrace) })
+	}
+	b.onStop(b.scheduler.Schedule(engine.Task{
+		Name: "connection-sweep", Delay: network.SweepInterval, Period: network.SweepInterval, Run: b.sockets.Sweep,
+	}))
+	return nil
+}
+
+// awaitOwnPartitions spares a lone broker's first clients from hearing that their topics do not exist.
+func (b *Broker) awaitOwnPartitions(ctx context.Context) error {
+	names, err := znode.TopicNames(ctx, b.store)
+	if err != nil {
+		return err
+	}
+	doomed, err := znode.MarkedForDeletion(ctx, b.store)
+	if err != nil {
+		return err
+	}
+	topics, _, err := znode.ReadTopics(ctx, b.store, names) // the controller logs the malformed ones
+	if err != nil {
+		return err
+	}
+	wait, cancel := context.WithTimeout(ctx, ownPartitionsWait)
+	defer cancel()
+	err = b.cluster.Await(wait, func() bool {
+		return b.cluster.Broker(b.id) != nil && len(b.cluster.Topics()) >= len(topics)-len(doomed)
+	})
+	if err != nil && ctx.Err() == nil {
+		b.log.Warn("serving before the controller has announced every topic")
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,65 @@
+package node
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+)
+
+func TestAFullCoordinatorRefusesOnlyNewTransactionalIDs(t *testing.T) {
+	b := startBroker(t, "millrace.max.transactional.id.bytes=2000")
+	known := startTxnProducer(testCluster{b}, strings.Repeat("k", 2000))
+	wantCode(t, newTxnProducer(testCluster{b}, "new").init(5), kerr.CoordinatorNotAvailable)
+	b.awaitLog("millrace.max.transactional.id.bytes")
+	wantCode(t, known.init(5), nil)
+}
+
+func TestAFullCoordinatorRefusesOnlyWhatAddsToItsGroups(t *testing.T) {
+	b := startGroupBroker(t, "millrace.max.group.state.bytes=2000")
+	b.createTopic("wide", 2)
+	known, stranger := b.groupClient(strings.Repeat("k", 500)), b.groupClient("new")
+	known.commit("wide", 1)
+	refused := func(err error) {
+		t.Helper()
+		wantCode(t, errcode.Of(err), kerr.CoordinatorNotAvailable)
+	}
+	annotated := known.commitRequest("wide", 2)
+	annotated.Topics[0].Partitions[0].Metadata = new("a note")
+	refused(known.tryCommit(annotated))
+	refused(known.tryCommit(known.commitRequest("wide", 2, 2)))
+	refused(stranger.tryCommit(stranger.commitRequest("wide", 1)))
+	refused(stranger.tryEnter())
+	b.awaitLog("millrace.max.group.state.bytes")
+	known.commit("wide", 3)
+	wantCode(t, known.enter().leave(3), nil)
+
+	deleted := ask[*kmsg.DeleteGroupsResponse](t, known.conn, 2, &kmsg.DeleteGroupsRequest{Groups: []string{known.group}})
+	wantCode(t, deleted.Groups[0].ErrorCode, nil)
+	stranger.commit("wide", 1)
+}
+
+func TestASessionIsChargedForTheMostPartitionsItHasHad(t *testing.T) {
+	b := startBroker(t, "millrace.max.fetch.session.partitions=3")
+	b.createTopic("orders", 3)
+	open := func(conn kmsg.Requestor, replica int32, offsets ...int64) int32 {
+		req := fetchRequest("orders", offsets...)
+		req.SessionEpoch, req.ReplicaID = 0, replica
+		return ask[*kmsg.FetchResponse](t, conn, 12, req).SessionID
+	}
+	holder, forget := b.connect(), fetchRequest("orders")
+	forget.SessionID, forget.SessionEpoch = open(holder, -1, 0, 0, 0), 1
+	forget.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: "orders", Partitions: []int32{1, 2}}}
+	wantCode(t, ask[*kmsg.FetchResponse](t, holder, 12, forget).ErrorCode, nil)
+	wantEqual(t, "a consumer's session", open(b.connect(), -1, 0), 0)
+
+	follower := b.connect()
+	wantEqual(t, "a follower has a session", open(follower, 7, 0) != 0, true)
+	follower.Close()
+	holder.Close()
+	consumer := b.connect()
+	eventually(t, "the room to come back", func() bool { return open(consumer, -1, 0, 0, 0) != 0 })
+}

@@ -1,0 +1,110 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/preflight"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/waiting"
+)
+
+const (
+	storeRetryDelay = time.Second
+	// shortestPause stands in for a time of 0, which the engine would take for its default.
+	shortestPause = 10 * time.Millisecond
+)
+
+func (b *Broker) lockDirectories(context.Context) (err error) {
+	if err := preflight.CheckDefaultLogDir(b.settings); err != nil {
+		return err
+	}
+	if b.settings.LogDirsAreTemporary() {
+		b.log.Warn(preflight.TemporaryLogs)
+	}
+	b.scheduler = engine.NewScheduler(config.BackgroundThreads.Of(b.settings), b.log)
+	b.onStop(b.scheduler.Close)
+	if b.engine, err = engine.Lock(b.engineOptions(b.settings)); err != nil {
+		return err
+	}
+	b.undo = append(b.undo, b.engine.Close)
+	return nil
+}
+
+func (b *Broker) engineOptions(s *config.Broker) engine.Options {
+	return engine.Options{
+		Dirs:         cleanPaths(s.LogDirs()),
+		Scheduler:    b.scheduler,
+		Logger:       b.log,
+		Config:       func(topic string) engine.Config { return b.topics.Get(topic).Log },
+		Replicated:   true,
+		OnRecovery:   func() { b.enter(RecoveringFromUncleanShutdown) },
+		OnSync:       func(took time.Duration) { b.events.Syncs.Observe(took, 1) },
+		OnDirFailure: b.dirFailed,
+
+		RecoveryThreads:      config.NumRecoveryThreadsPerDataDir.Of(s),
+		ReserveBytes:         config.LogDirReserveBytes.Of(s),
+		MaxOpenFiles:         config.LogMaxOpenFiles.Of(s),
+		MaxMappings:          config.LogMaxMappings.Of(s),
+		MaxProducers:         config.MaxProducers.Of(s),
+		MaxDecompressedBytes: config.MaxDecompressedBytes.Of(s),
+
+		FirstRetentionDelay:             max(config.LogInitialTaskDelay.Of(s), shortestPause),
+		RetentionCheckInterval:          config.LogRetentionCheckInterval.Of(s),
+		FlushCheckInterval:              config.LogFlushSchedulerInterval.Of(s),
+		RecoveryPointCheckpointInterval: max(config.LogFlushOffsetCheckpointInterval.Of(s), shortestPause),
+		HighWatermarkCheckpointInterval: config.ReplicaHighWatermarkCheckpointInterval.Of(s),
+		ProducerExpiration:              config.ProducerIDExpiration.Of(s),
+		ProducerExpirationCheckInterval: config.ProducerIDExpirationCheckInterval.Of(s),
+		Cleaner: engine.CleanerOptions{
+			Disabled:          !config.LogCleanerEnable.Of(s) || config.LogCleanerThreads.Of(s) == 0,
+			Threads:           config.LogCleanerThreads.Of(s),
+			DedupeBufferBytes: config.LogCleanerDedupeBufferSize.Of(s),
+			LoadFactor:        config.LogCleanerIOBufferLoadFactor.Of(s),
+			MaxBytesPerSecond: config.LogCleanerIOMaxBytesPerSecond.Of(s),
+			Backoff:           max(config.LogCleanerBackoff.Of(s), shortestPause),
+		},
+	}
+}
+
+// cleanPaths gives each directory one spelling, by which the store and requests to move a log name it too.
+func cleanPaths(paths []string) []string {
+	clean := make([]string, len(paths))
+	for i, path := range paths {
+		clean[i] = filepath.Clean(path)
+	}
+	return clean
+}
+
+// dirFailed stops the broker if it has nothing left to serve from, and otherwise only the directory's partitions.
+func (b *Broker) dirFailed(dir string, cause error) {
+	select {
+	case <-b.wired:
+	case <-b.stopping.Done():
+		return
+	}
+	switch {
+	case dir == b.storeDir:
+		b.stop(fmt.Errorf("the log directory %s, which holds the metadata, has failed: %w", dir, cause))
+	case !slices.ContainsFunc(b.engine.Dirs(), func(d engine.DirInfo) bool { return !d.Offline }):
+		b.stop(fmt.Errorf("%s was the last working log directory: %w", dir, cause))
+	default:
+		b.replicas.DirFailed(dir)
+	}
+}
+
+// reportStorage has the controller ask which of this broker's replicas are online.
+func (b *Broker) reportStorage() {
+	b.background.Go(func() {
+		for znode.ReportLogDirFailure(b.stopping, b.store, b.id) != nil {
+			if waiting.Sleep(b.stopping, storeRetryDelay) != nil {
+				return
+			}
+		}
+	})
+}

@@ -1,0 +1,35 @@
+package node
+
+import (
+	"context"
+
+	"github.com/millrace-broker/millrace/internal/preflight"
+	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+)
+
+func (b *Broker) openStore(ctx context.Context) error {
+	switch {
+	case b.options.Store != nil:
+		b.store = b.options.Store
+	case b.settings.Embedded():
+		tree, err := embedded.Open(b.settings.LogDirs(), embedded.Options{OnFailure: b.stop})
+		if err != nil {
+			return err
+		}
+		b.undo = append(b.undo, tree.Close)
+		b.store, b.storeDir = tree.Connect(), tree.Dir()
+	default:
+		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
+			b.log.Warn(preflight.StaleStore)
+		}
+		session, err := zookeeper.ConnectAsBroker(ctx, b.settings, b.log)
+		if err != nil {
+			return err
+		}
+		b.store = session
+	}
+	b.undo = append(b.undo, b.store.Close)
+	b.onStop(b.background.Wait)
+	return nil
+}
