@@ -52,10 +52,6 @@ type fetcher struct {
 	stop   context.CancelFunc
 	bell   Bell
 
-	// The manager's controlMu guards these.
-	assigned int
-	staged   []order
-
 	mu      sync.Mutex // guards the fields below
 	orders  []order
 	abandon context.CancelFunc // the fetch in flight, if it may be abandoned
@@ -70,12 +66,15 @@ type fetcher struct {
 	abandoned bool
 }
 
-func newFetcher(m *Manager, leader peer.Address, link peer.Link, stop context.CancelFunc) *fetcher {
-	return &fetcher{
+func (m *Manager) startFetcher(leader peer.Address, link peer.Link) *fetcher {
+	ctx, stop := context.WithCancel(m.stopped)
+	f := &fetcher{
 		m: m, leader: leader, link: link, stop: stop, bell: NewBell(),
 		all: map[*Partition]*following{}, resting: map[*following]struct{}{}, lagging: map[*following]struct{}{},
 		session: newFetchSession(m.opts.Config().InterBrokerProtocol().Fetch),
 	}
+	m.running.Go(func() { f.run(ctx) })
+	return f
 }
 
 func (f *fetcher) deliver(orders []order) {

@@ -1,9 +1,9 @@
 package replica
 
 import (
-	"context"
 	"fmt"
 	"hash/maphash"
+	"maps"
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/peer"
@@ -17,66 +17,69 @@ type fetcherKey struct {
 	number int
 }
 
-// fetchLocked has a fetcher copy p from leader. It takes effect with updateFetchersLocked.
-func (m *Manager) fetchLocked(p *Partition, leader peer.Address, term uint64) {
-	count := uint64(config.NumReplicaFetchers.Of(m.opts.Config()))
-	key := fetcherKey{leader, int((maphash.String(fetcherSeed, p.id.Topic) + uint64(p.id.Index)) % count)}
-	f := m.fetchers[key]
-	if f == nil {
-		ctx, stop := context.WithCancel(m.stopped)
-		clientID := fmt.Sprintf("broker-%d-fetcher-%d", m.opts.BrokerID, key.number)
-		f = newFetcher(m, leader, m.opts.ConnectLeader(leader, clientID), stop)
-		m.fetchers[key] = f
-		m.running.Go(func() { f.run(ctx) })
+// fetcherPool decides which fetcher copies which partition, and starts and ends the fetchers.
+// The manager's controlMu guards it. Changes take effect with flush.
+type fetcherPool struct {
+	opts *Options
+	// start returns a fetcher that is running.
+	start       func(leader peer.Address, link peer.Link) *fetcher
+	byKey       map[fetcherKey]*pooledFetcher
+	byPartition map[*Partition]*pooledFetcher
+}
+
+type pooledFetcher struct {
+	*fetcher
+	assigned int // partitions
+	staged   []order
+}
+
+func newFetcherPool(opts *Options, start func(peer.Address, peer.Link) *fetcher) *fetcherPool {
+	return &fetcherPool{
+		opts: opts, start: start, byKey: map[fetcherKey]*pooledFetcher{}, byPartition: map[*Partition]*pooledFetcher{},
 	}
-	if p.fetcher != f {
-		m.stopFetchingLocked(p)
-		p.fetcher = f
+}
+
+// assign has a fetcher copy p from leader.
+func (fp *fetcherPool) assign(p *Partition, leader peer.Address, term uint64) {
+	count := uint64(config.NumReplicaFetchers.Of(fp.opts.Config()))
+	key := fetcherKey{leader, int((maphash.String(fetcherSeed, p.id.Topic) + uint64(p.id.Index)) % count)}
+	f := fp.byKey[key]
+	if f == nil {
+		clientID := fmt.Sprintf("broker-%d-fetcher-%d", fp.opts.BrokerID, key.number)
+		f = &pooledFetcher{fetcher: fp.start(leader, fp.opts.ConnectLeader(leader, clientID))}
+		fp.byKey[key] = f
+	}
+	if fp.byPartition[p] != f {
+		fp.unassign(p)
+		fp.byPartition[p] = f
 		f.assigned++
 	}
 	f.staged = append(f.staged, order{p, term, true})
 }
 
-// Refetch spreads the followed partitions anew, after num.replica.fetchers has changed.
-func (m *Manager) Refetch() {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
-	if m.stopped.Err() != nil {
-		return
-	}
-	for _, p := range m.hosted() {
-		if p.fetcher == nil {
-			continue
-		}
-		if term, serving := p.nextTerm(); serving {
-			m.fetchLocked(p, p.fetcher.leader, term)
-		}
-	}
-	m.updateFetchersLocked()
-}
-
-// nextTerm shuts out the fetcher that has written so far, and leaves the role as it is.
-func (p *Partition) nextTerm() (term uint64, serving bool) {
-	p.roleMu.Lock()
-	defer p.roleMu.Unlock()
-	p.term++
-	return p.term, p.idle == nil
-}
-
-func (m *Manager) stopFetchingLocked(p *Partition) {
-	if f := p.fetcher; f != nil {
-		p.fetcher = nil
+func (fp *fetcherPool) unassign(p *Partition) {
+	if f := fp.byPartition[p]; f != nil {
+		delete(fp.byPartition, p)
 		f.assigned--
 		f.staged = append(f.staged, order{partition: p})
 	}
 }
 
-// updateFetchersLocked hands each fetcher its changes at once, and ends those left with nothing to do.
-func (m *Manager) updateFetchersLocked() {
-	for key, f := range m.fetchers {
+// reassign picks the fetcher of each partition anew.
+func (fp *fetcherPool) reassign() {
+	for p, f := range maps.Clone(fp.byPartition) {
+		if term, serving := p.nextTerm(); serving {
+			fp.assign(p, f.leader, term)
+		}
+	}
+}
+
+// flush hands each fetcher its changes at once, and ends those left with nothing to do.
+func (fp *fetcherPool) flush() {
+	for key, f := range fp.byKey {
 		if f.assigned == 0 {
 			f.stop()
-			delete(m.fetchers, key)
+			delete(fp.byKey, key)
 		} else if len(f.staged) > 0 {
 			f.deliver(f.staged)
 			f.staged = nil

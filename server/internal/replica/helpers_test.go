@@ -159,7 +159,7 @@ func (n *node) brokerEpoch() int64 { return 100 + int64(n.id) }
 
 func (n *node) Elected(p *Partition, epoch int32) {
 	n.leads[p.ID()] = epoch
-	for _, f := range n.fetchers {
+	for _, f := range n.fetchers.byKey {
 		if len(f.staged) > 0 {
 			n.t.Errorf("heard of leading %s before the fetcher from broker %d had its orders", p.ID(), f.leader.ID)
 		}

@@ -72,7 +72,7 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 	}
 	m.contacts.tookRoles(m.opts.BrokerEpoch())
 	// Only now may a coordinator start: while this broker fetches, it vouches for its predecessor in a [RollCall].
-	m.updateFetchersLocked()
+	m.fetchers.flush()
 	for i := range roles {
 		if role := &roles[i]; role.partition != nil && role.Err == nil && role.Leader == m.opts.BrokerID {
 			m.opts.Observer.Elected(role.partition, role.LeaderEpoch)
@@ -178,20 +178,20 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 	delete(m.unfit, p.id)
 	m.resumeMoveLocked(p)
 	if role.Leader == m.opts.BrokerID {
-		m.stopFetchingLocked(p)
+		m.fetchers.unassign(p)
 		return
 	}
 	if leader, live := leaders[role.Leader]; live && (!m.leaving || slices.Contains(role.ISR, m.opts.BrokerID)) {
-		m.fetchLocked(p, leader, role.term)
+		m.fetchers.assign(p, leader, role.term)
 	} else {
-		m.stopFetchingLocked(p)
+		m.fetchers.unassign(p)
 	}
 	m.opts.Observer.Resigned(p.id)
 }
 
 // releaseLocked ends the background work for a partition that has stood down.
 func (m *Manager) releaseLocked(p *Partition) {
-	m.stopFetchingLocked(p)
+	m.fetchers.unassign(p)
 	m.stopMoveLocked(p)
 	m.opts.Observer.Resigned(p.id)
 }

@@ -83,7 +83,7 @@ type Manager struct {
 	controllerEpoch int32
 	controllerLink  controllerLink
 	leaving         bool
-	fetchers        map[fetcherKey]*fetcher
+	fetchers        *fetcherPool
 	// unfit are the replicas whose log is damaged, incomplete, missing or another topic's, and that wait to copy it anew.
 	unfit map[engine.Partition]struct{}
 
@@ -98,7 +98,6 @@ func Start(opts Options) *Manager {
 		log:        opts.Logger,
 		peerLog:    ratelog.New(opts.Logger),
 		moveSlots:  make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
-		fetchers:   map[fetcherKey]*fetcher{},
 		unfit:      map[engine.Partition]struct{}{},
 		partitions: map[engine.Partition]*Partition{},
 		contacts:   contacts{fetched: map[int32]time.Time{}},
@@ -109,6 +108,7 @@ func Start(opts Options) *Manager {
 	for _, id := range opts.Engine.Damaged() {
 		m.unfit[id] = struct{}{}
 	}
+	m.fetchers = newFetcherPool(&m.opts, m.startFetcher)
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
 	period := config.ReplicaLagTimeMax.Of(opts.Config()) / 2
@@ -163,6 +163,16 @@ func (m *Manager) Reconfigure(topic string) {
 		if p := m.lookUp(log.Partition()); p != nil {
 			p.reconfigure(settings)
 		}
+	}
+}
+
+// Refetch spreads the followed partitions anew, after num.replica.fetchers has changed.
+func (m *Manager) Refetch() {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if m.stopped.Err() == nil {
+		m.fetchers.reassign()
+		m.fetchers.flush()
 	}
 }
 

@@ -38,9 +38,8 @@ type Partition struct {
 	mu      sync.Mutex // guards *leader and watches
 	watches []*Watch
 
-	// The manager's controlMu guards these.
-	fetcher *fetcher
-	move    *move
+	// The manager's controlMu guards it.
+	move *move
 }
 
 // ID names the partition.
@@ -181,4 +180,12 @@ func (p *Partition) asLeader(do func()) {
 		defer p.mu.Unlock()
 		do()
 	}
+}
+
+// nextTerm shuts out the fetcher that has written so far, and leaves the role as it is.
+func (p *Partition) nextTerm() (term uint64, serving bool) {
+	p.roleMu.Lock()
+	defer p.roleMu.Unlock()
+	p.term++
+	return p.term, p.idle == nil
 }

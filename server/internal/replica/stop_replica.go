@@ -27,7 +27,7 @@ func (m *Manager) StopReplicas(controllerEpoch int32, stops []Stop) error {
 	for i := range stops {
 		stops[i].Err = m.stopLocked(&stops[i])
 	}
-	m.updateFetchersLocked()
+	m.fetchers.flush()
 	return nil
 }
 

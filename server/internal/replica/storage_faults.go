@@ -17,6 +17,6 @@ func (m *Manager) DirFailed(dir string) {
 			m.releaseLocked(p)
 		}
 	}
-	m.updateFetchersLocked()
+	m.fetchers.flush()
 	m.opts.ReportStorage()
 }

@@ -69,7 +69,7 @@ func (m *Manager) handOverIfIncomplete(p *Partition) {
 	if _, _, idle := p.standing(); idle == nil {
 		p.standDown(kerr.KafkaStorageError)
 		m.releaseLocked(p)
-		m.updateFetchersLocked()
+		m.fetchers.flush()
 		m.opts.ReportStorage() // the controller sends the role again, and hears it refused
 	}
 }

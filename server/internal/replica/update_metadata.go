@@ -37,7 +37,7 @@ func (m *Manager) UpdateMetadata(req *kmsg.UpdateMetadataRequest) error {
 	m.removedLocked(m.opts.Metadata.Update(req))
 	m.retireReassignedLocked(req.TopicStates)
 	m.replaceUnfitLocked()
-	m.updateFetchersLocked()
+	m.fetchers.flush()
 	return nil
 }
 
@@ -92,7 +92,7 @@ func (m *Manager) dropDeletedTopics(known []*metadata.Topic) {
 			m.retireTopicLocked(topic)
 		}
 	}
-	m.updateFetchersLocked()
+	m.fetchers.flush()
 	m.removedLocked(removed)
 }
 
