@@ -84,8 +84,8 @@ func (m *Manager) startOver(p *Partition, term uint64) error {
 	if state := m.opts.Metadata.Partition(p.id.Topic, p.id.Index); state == nil || slices.Contains(state.ISR, m.opts.BrokerID) {
 		return errStillInSync
 	}
-	m.stopMoveLocked(p)
-	defer m.resumeMoveLocked(p)
+	m.mover.pause(p)
+	defer m.mover.resume(p)
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
 	if p.term != term {

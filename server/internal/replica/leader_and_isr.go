@@ -60,7 +60,7 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 		}
 		seen[role.id()] = true
 		if role.partition, role.Err = m.judgeLocked(role); role.partition != nil {
-			m.stopMoveLocked(role.partition) // or it could swap away the log that the role is about to take
+			m.mover.pause(role.partition) // or it could swap away the log that the role is about to take
 			changes.Go(func() error { role.Err = m.takeRole(role); return nil })
 		}
 	}
@@ -176,7 +176,7 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 		return
 	}
 	delete(m.unfit, p.id)
-	m.resumeMoveLocked(p)
+	m.mover.resume(p)
 	if role.Leader == m.opts.BrokerID {
 		m.fetchers.unassign(p)
 		return
@@ -192,6 +192,6 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 // releaseLocked ends the background work for a partition that has stood down.
 func (m *Manager) releaseLocked(p *Partition) {
 	m.fetchers.unassign(p)
-	m.stopMoveLocked(p)
+	m.mover.pause(p)
 	m.opts.Observer.Resigned(p.id)
 }

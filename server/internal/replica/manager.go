@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -76,7 +75,6 @@ type Manager struct {
 	anyDirOffline atomic.Bool
 	retries       retryWatch
 	rollCalls     atomic.Uint64
-	moveSlots     chan struct{} // bounds the copy buffers, and the load that moves put on the disks
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu       sync.Mutex
@@ -84,6 +82,7 @@ type Manager struct {
 	controllerLink  controllerLink
 	leaving         bool
 	fetchers        *fetcherPool
+	mover           *logMover
 	// unfit are the replicas whose log is damaged, incomplete, missing or another topic's, and that wait to copy it anew.
 	unfit map[engine.Partition]struct{}
 
@@ -97,7 +96,6 @@ func Start(opts Options) *Manager {
 		opts:       opts,
 		log:        opts.Logger,
 		peerLog:    ratelog.New(opts.Logger),
-		moveSlots:  make(chan struct{}, cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))),
 		unfit:      map[engine.Partition]struct{}{},
 		partitions: map[engine.Partition]*Partition{},
 		contacts:   contacts{fetched: map[int32]time.Time{}},
@@ -109,6 +107,7 @@ func Start(opts Options) *Manager {
 		m.unfit[id] = struct{}{}
 	}
 	m.fetchers = newFetcherPool(&m.opts, m.startFetcher)
+	m.mover = newLogMover(m.stopped, &m.running, &m.opts)
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
 	period := config.ReplicaLagTimeMax.Of(opts.Config()) / 2

@@ -198,12 +198,12 @@ func (n *node) otherDir() string {
 
 // holdMoves keeps moves from starting until the returned function is called.
 func (n *node) holdMoves() (release func()) {
-	for range cap(n.moveSlots) {
-		n.moveSlots <- struct{}{}
+	for range cap(n.mover.slots) {
+		n.mover.slots <- struct{}{}
 	}
 	return func() {
-		for range cap(n.moveSlots) {
-			<-n.moveSlots
+		for range cap(n.mover.slots) {
+			<-n.mover.slots
 		}
 		synctest.Wait()
 	}
@@ -237,7 +237,7 @@ func TestAMovePausesWhileARoleIsTaken(t *testing.T) {
 		var moving []bool
 		settings := a.opts.Config()
 		a.opts.Config = func() *config.Broker { // which a new leader asks for once it has its log
-			moving = append(moving, a.partition().move != nil)
+			moving = append(moving, a.mover.moves[a.partition()] != nil)
 			return settings
 		}
 		tell(role(1, 1), a)

@@ -1,16 +1,17 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"math"
-	"path/filepath"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kerr"
+	"sync"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
@@ -27,72 +28,54 @@ type move struct {
 	done chan struct{}
 }
 
-// MoveLog starts moving a partition to another log directory, in place of any move under way.
-func (m *Manager) MoveLog(id engine.Partition, dir string) error {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
-	dirs := m.opts.Engine.Dirs()
-	i := slices.IndexFunc(dirs, func(d engine.DirInfo) bool { return d.Path == filepath.Clean(dir) })
-	switch {
-	case m.stopped.Err() != nil:
-		return kerr.ReplicaNotAvailable
-	case i < 0:
-		return kerr.LogDirNotFound
-	case dirs[i].Offline:
-		return kerr.KafkaStorageError
-	}
-	dir = dirs[i].Path
-	p := m.lookUp(id)
-	if p == nil {
-		// Reassignment tools ask first and reassign second.
-		m.opts.Engine.PreferDir(id, dir)
-		return kerr.ReplicaNotAvailable
-	}
-	m.stopMoveLocked(p) // first, or it could swap the logs while they are being looked at
-	log, _, idle := p.standing()
-	if errors.Is(idle, kerr.NotLeaderForPartition) {
-		return kerr.ReplicaNotAvailable
-	} else if idle != nil {
-		return idle
-	}
-	defer m.resumeMoveLocked(p)
-	if log.Dir() == dir {
-		log.ReleaseHold(mover)
-		return m.opts.Engine.DeleteFuture(id)
-	}
-	_, err := m.opts.Engine.CreateFuture(id, dir)
-	return err
+// logMover runs the moves between log directories. The manager's controlMu guards moves.
+type logMover struct {
+	engine  *engine.Engine
+	log     *slog.Logger
+	stopped context.Context
+	running *sync.WaitGroup
+	slots   chan struct{} // bounds the copy buffers, and the load that moves put on the disks
+	moves   map[*Partition]*move
 }
 
-// resumeMoveLocked makes sure that a future log, perhaps found at start-up, is being filled.
-func (m *Manager) resumeMoveLocked(p *Partition) {
-	m.stopMoveLocked(p)
-	future := m.opts.Engine.Future(p.id)
+func newLogMover(stopped context.Context, running *sync.WaitGroup, opts *Options) *logMover {
+	threads := cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))
+	return &logMover{
+		engine: opts.Engine, log: opts.Logger, stopped: stopped, running: running,
+		slots: make(chan struct{}, threads), moves: map[*Partition]*move{},
+	}
+}
+
+// resume makes sure that a future log, perhaps found at start-up, is being filled.
+func (lm *logMover) resume(p *Partition) {
+	lm.pause(p)
+	future := lm.engine.Future(p.id)
 	if future == nil {
 		return
 	}
-	ctx, stop := context.WithCancel(m.stopped)
+	ctx, stop := context.WithCancel(lm.stopped)
 	mv := &move{stop, make(chan struct{})}
-	p.move = mv
-	m.running.Go(func() {
+	lm.moves[p] = mv
+	lm.running.Go(func() {
 		defer close(mv.done)
 		select {
-		case m.moveSlots <- struct{}{}:
-			defer func() { <-m.moveSlots }()
+		case lm.slots <- struct{}{}:
+			defer func() { <-lm.slots }()
 		case <-ctx.Done():
 			return
 		}
 		if err := p.moveTo(ctx, future); err == nil {
-			m.log.Info("moved a log", "partition", p.id, "dir", future.Dir())
+			lm.log.Info("moved a log", "partition", p.id, "dir", future.Dir())
 		} else if ctx.Err() == nil {
-			m.log.Error("cannot move a log; it stays where it is", "partition", p.id, "dir", future.Dir(), "error", err)
+			lm.log.Error("cannot move a log; it stays where it is", "partition", p.id, "dir", future.Dir(), "error", err)
 		}
 	})
 }
 
-func (m *Manager) stopMoveLocked(p *Partition) {
-	if mv := p.move; mv != nil {
-		p.move = nil
+// pause returns once no move of p is running. The future log stays.
+func (lm *logMover) pause(p *Partition) {
+	if mv := lm.moves[p]; mv != nil {
+		delete(lm.moves, p)
 		mv.stop()
 		<-mv.done
 	}
@@ -115,7 +98,7 @@ func (p *Partition) catchUp(ctx context.Context, future *engine.Log, buffer *[]b
 	for throttle.Wait(ctx) == nil {
 		*buffer = (*buffer)[:0]
 		p.roleMu.RLock()
-		more, err := p.m.copyStep(p.log, future, buffer)
+		more, err := p.copyStepLocked(future, buffer)
 		p.roleMu.RUnlock()
 		throttle.Count(len(*buffer), true)
 		if err != nil {
@@ -136,7 +119,7 @@ func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
 	}
 	for more := true; more; {
 		var err error
-		if more, err = p.m.copyStep(p.log, future, buffer); err != nil {
+		if more, err = p.copyStepLocked(future, buffer); err != nil {
 			return err
 		}
 	}
@@ -147,9 +130,10 @@ func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
 	return err
 }
 
-// copyStep brings future a step closer to current, as a follower would, and
-// reports whether more remains.
-func (m *Manager) copyStep(current, future *engine.Log, buffer *[]byte) (more bool, err error) {
+// copyStepLocked brings future a step closer to the partition's log, as a follower
+// would, and reports whether more remains. The caller holds roleMu.
+func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more bool, err error) {
+	current := p.log
 	source, end := current.Bounds(), future.Bounds().End
 	if end < source.Start {
 		return true, future.Reset(source.Start)
@@ -175,7 +159,7 @@ func (m *Manager) copyStep(current, future *engine.Log, buffer *[]byte) (more bo
 		if _, err := io.ReadFull(io.NewSectionReader(&records, 0, int64(size)), *buffer); err != nil {
 			return false, err
 		}
-		_, err := future.CatchUp(*buffer, math.MaxInt32, m.sourceOf(current, mover, end))
+		_, err := future.CatchUp(*buffer, math.MaxInt32, p.m.sourceOf(current, mover, end))
 		if errors.Is(err, engine.ErrStaleCopy) {
 			return true, future.Reset(source.Start)
 		} else if err != nil {

@@ -37,9 +37,6 @@ type Partition struct {
 
 	mu      sync.Mutex // guards *leader and watches
 	watches []*Watch
-
-	// The manager's controlMu guards it.
-	move *move
 }
 
 // ID names the partition.
