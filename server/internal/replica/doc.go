@@ -11,5 +11,5 @@
 //     its own goroutine, so no request is completed under a partition's lock.
 //
 // Lock order: Manager.controlMu, Partition.roleMu, Partition.mu, then the
-// leaves (Manager.mu, a fetcher's, the ISR reporter's, a watcher's).
+// leaves (the partition set's, a fetcher's, the ISR reporter's, a watcher's).
 package replica

@@ -205,7 +205,7 @@ func tell(r Role, nodes ...*node) {
 	}
 }
 
-func (n *node) partition() *Partition { return n.lookUp(t0) }
+func (n *node) partition() *Partition { return n.partitions.get(t0) }
 
 func (n *node) stored() *engine.Log {
 	n.t.Helper()

@@ -112,7 +112,7 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 		return nil, kerr.UnknownTopicOrPartition
 	}
 	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.ISR)
-	p := m.host(id)
+	p := m.partitions.getOrAdd(id, m)
 	log, epoch, idle := p.standing()
 	if log == nil || (idle != nil && role.LeaderEpoch >= epoch) {
 		return p, nil
@@ -159,7 +159,7 @@ func (m *Manager) takeRole(role *Role) error {
 }
 
 func (m *Manager) openLog(role *Role) (*engine.Log, error) {
-	if err := m.checkFit(role); err != nil {
+	if err := m.fitness.check(m.stopped, role); err != nil {
 		return nil, err
 	}
 	return m.opts.Engine.Create(role.id(), role.TopicID)
@@ -169,13 +169,13 @@ func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 	p := role.partition
 	if role.unfit {
-		m.unfit[p.id] = struct{}{}
+		m.fitness.mark(p.id)
 	}
 	if role.Err != nil {
 		m.releaseLocked(p)
 		return
 	}
-	delete(m.unfit, p.id)
+	m.fitness.clear(p.id)
 	m.mover.resume(p)
 	if role.Leader == m.opts.BrokerID {
 		m.fetchers.unassign(p)

@@ -3,8 +3,6 @@ package replica
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,11 +68,11 @@ type Manager struct {
 	stopExpiring func()
 	stopWatching func() // the store's sessions
 
-	contacts      contacts
-	throttles     quota.Replication
-	anyDirOffline atomic.Bool
-	retries       retryWatch
-	rollCalls     atomic.Uint64
+	partitions partitionSet
+	contacts   contacts
+	throttles  quota.Replication
+	retries    retryWatch
+	rollCalls  atomic.Uint64
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu       sync.Mutex
@@ -83,29 +81,21 @@ type Manager struct {
 	leaving         bool
 	fetchers        *fetcherPool
 	mover           *logMover
-	// unfit are the replicas whose log is damaged, incomplete, missing or another topic's, and that wait to copy it anew.
-	unfit map[engine.Partition]struct{}
-
-	mu         sync.RWMutex // guards partitions
-	partitions map[engine.Partition]*Partition
+	fitness         *fitness
 }
 
 // Start returns a manager that hosts nothing until the controller says so.
 func Start(opts Options) *Manager {
 	m := &Manager{
-		opts:       opts,
-		log:        opts.Logger,
-		peerLog:    ratelog.New(opts.Logger),
-		unfit:      map[engine.Partition]struct{}{},
-		partitions: map[engine.Partition]*Partition{},
-		contacts:   contacts{fetched: map[int32]time.Time{}},
+		opts:     opts,
+		log:      opts.Logger,
+		peerLog:  ratelog.New(opts.Logger),
+		fitness:  newFitness(opts),
+		contacts: contacts{fetched: map[int32]time.Time{}},
 	}
 	m.stopWatching = opts.Store.OnSession(m.onSession)
 	m.stopped, m.stop = context.WithCancel(context.Background())
-	m.anyDirOffline.Store(slices.ContainsFunc(opts.Engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
-	for _, id := range opts.Engine.Damaged() {
-		m.unfit[id] = struct{}{}
-	}
+	m.partitions = partitionSet{traffic: &m.Counters.Traffic, byID: map[engine.Partition]*Partition{}}
 	m.fetchers = newFetcherPool(&m.opts, m.startFetcher)
 	m.mover = newLogMover(m.stopped, &m.running, &m.opts)
 	m.reporter = newReporter(m)
@@ -130,7 +120,7 @@ func (m *Manager) Close() {
 	m.stopExpiring()
 	m.stopWatching()
 	m.controlMu.Lock()
-	for _, p := range m.hosted() {
+	for _, p := range m.partitions.all() {
 		p.standDown(kerr.NotLeaderForPartition)
 	}
 	m.controlMu.Unlock()
@@ -139,7 +129,7 @@ func (m *Manager) Close() {
 
 // Partition returns a hosted partition, or the error that a request for it should get.
 func (m *Manager) Partition(id engine.Partition) (*Partition, error) {
-	if p := m.lookUp(id); p != nil {
+	if p := m.partitions.get(id); p != nil {
 		return p, nil
 	}
 	return nil, m.notHere(id)
@@ -159,7 +149,7 @@ func (m *Manager) Reconfigure(topic string) {
 	settings := m.opts.Topics.Get(topic)
 	for _, log := range m.opts.Engine.TopicLogs(topic) {
 		log.SetConfig(settings.Log)
-		if p := m.lookUp(log.Partition()); p != nil {
+		if p := m.partitions.get(log.Partition()); p != nil {
 			p.reconfigure(settings)
 		}
 	}
@@ -173,36 +163,4 @@ func (m *Manager) Refetch() {
 		m.fetchers.reassign()
 		m.fetchers.flush()
 	}
-}
-
-func (m *Manager) lookUp(id engine.Partition) *Partition {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.partitions[id]
-}
-
-func (m *Manager) hosted() []*Partition {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return slices.Collect(maps.Values(m.partitions))
-}
-
-func (m *Manager) host(id engine.Partition) *Partition {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.partitions[id]
-	if p == nil {
-		p = &Partition{id: id, m: m, traffic: m.Counters.Traffic.Hold(id.Topic), leaderEpoch: noEpoch, idle: kerr.NotLeaderForPartition}
-		m.partitions[id] = p
-	}
-	return p
-}
-
-func (m *Manager) forget(id engine.Partition) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.partitions[id] != nil {
-		m.Counters.Traffic.Release(id.Topic)
-	}
-	delete(m.partitions, id)
 }

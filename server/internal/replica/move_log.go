@@ -25,7 +25,7 @@ func (m *Manager) MoveLog(id engine.Partition, dir string) error {
 		return kerr.KafkaStorageError
 	}
 	dir = dirs[i].Path
-	p := m.lookUp(id)
+	p := m.partitions.get(id)
 	if p == nil {
 		// Reassignment tools ask first and reassign second.
 		m.opts.Engine.PreferDir(id, dir)

@@ -55,7 +55,7 @@ func (p *Partition) proposeLocked(proposal *isr.Proposal) {
 
 // expireFollowers proposes to drop the followers that have not kept up.
 func (m *Manager) expireFollowers(context.Context) {
-	for _, p := range m.hosted() {
+	for _, p := range m.partitions.all() {
 		p.asLeader(func() {
 			p.proposeLocked(p.leader.ProposeRecovered()) // if the first report was refused
 			p.proposeLocked(p.leader.ProposeShrink(p.log.Bounds().End, time.Now()))

@@ -33,7 +33,7 @@ type Status struct {
 
 // Statuses describes every hosted replica, in no order.
 func (m *Manager) Statuses() []Status {
-	hosted := m.hosted()
+	hosted := m.partitions.all()
 	statuses := make([]Status, len(hosted))
 	for i, p := range hosted {
 		statuses[i] = p.status()

@@ -32,7 +32,7 @@ func (m *Manager) StopReplicas(controllerEpoch int32, stops []Stop) error {
 }
 
 func (m *Manager) stopLocked(stop *Stop) error {
-	if p := m.lookUp(stop.Partition); p != nil {
+	if p := m.partitions.get(stop.Partition); p != nil {
 		if _, epoch, _ := p.standing(); stop.LeaderEpoch >= 0 && stop.LeaderEpoch < epoch {
 			return kerr.FencedLeaderEpoch
 		}
@@ -45,8 +45,8 @@ func (m *Manager) stopLocked(stop *Stop) error {
 	if err := m.opts.Engine.Delete(stop.Partition); err != nil && !errors.Is(err, engine.ErrNoLog) {
 		return err
 	}
-	delete(m.unfit, stop.Partition)
-	m.forget(stop.Partition)
+	m.fitness.clear(stop.Partition)
+	m.partitions.remove(stop.Partition)
 	return nil
 }
 

@@ -58,7 +58,7 @@ func (m *Manager) removedLocked(removed []metadata.Removed) {
 func (m *Manager) retireReassignedLocked(topics []kmsg.UpdateMetadataRequestTopicState) {
 	for _, topic := range topics {
 		for _, state := range topic.PartitionStates {
-			p := m.lookUp(engine.Partition{Topic: topic.Topic, Index: state.Partition})
+			p := m.partitions.get(engine.Partition{Topic: topic.Topic, Index: state.Partition})
 			if p == nil || slices.Contains(state.Replicas, m.opts.BrokerID) {
 				continue
 			}
@@ -99,7 +99,7 @@ func (m *Manager) dropDeletedTopics(known []*metadata.Topic) {
 // retireTopicLocked spares a new topic of the same name, whose roles come before its metadata.
 func (m *Manager) retireTopicLocked(topic *metadata.Topic) {
 	for _, state := range topic.Partitions {
-		if p := m.lookUp(engine.Partition{Topic: topic.Name, Index: state.Index}); p != nil {
+		if p := m.partitions.get(engine.Partition{Topic: topic.Name, Index: state.Index}); p != nil {
 			if log, _, _ := p.standing(); log != nil && !ofAnotherTopic(log, topic.ID) {
 				m.retireLocked(p)
 			}
