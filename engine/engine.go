@@ -61,9 +61,6 @@ const ownSchedulerWorkers = 4
 
 // Open is Lock followed by Load.
 func Open(ctx context.Context, opts Options) (*Engine, error) {
-	if opts.fs == nil {
-		opts.fs = vfs.FromContext(ctx)
-	}
 	e, err := Lock(opts)
 	if err != nil {
 		return nil, err

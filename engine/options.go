@@ -52,6 +52,8 @@ type Options struct {
 
 	Cleaner CleanerOptions
 
+	fsChoice
+
 	// The rest is for tests.
 	fs vfs.FS
 	// dirsAtOnce is how many directories load or close at once; with one, a seeded history replays.
@@ -59,6 +61,9 @@ type Options struct {
 	// progressInterval is how often a long recovery logs and saves its progress.
 	progressInterval time.Duration
 }
+
+// fsChoice lets a simulation supply the disk, and a command keep the owners of files.
+type fsChoice = vfs.Choice
 
 // CleanerOptions configure compaction.
 type CleanerOptions struct {
@@ -84,9 +89,7 @@ func (o Options) withDefaults() Options {
 	} else {
 		o.Config = func(string) Config { return DefaultConfig() }
 	}
-	if o.fs == nil {
-		o.fs = vfs.OS{}
-	}
+	o.fs = cmp.Or[vfs.FS](o.fs, vfs.Chosen(o.fsChoice), vfs.OS{})
 	if o.FlushCheckInterval == Forever {
 		o.FlushCheckInterval = 0
 	}

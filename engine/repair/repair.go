@@ -15,6 +15,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,14 +41,15 @@ type Options struct {
 	// Progress, if set, is told how many bytes have been read, by one goroutine at a time.
 	Progress func(doneBytes, totalBytes int64)
 
+	fsChoice
 	fs vfs.FS // the real one, except in tests
 }
 
+// fsChoice lets a simulation supply the disk.
+type fsChoice = vfs.Choice
+
 func (o Options) fileSystem() vfs.FS {
-	if o.fs != nil {
-		return o.fs
-	}
-	return vfs.OwnerKeeping{}
+	return cmp.Or[vfs.FS](o.fs, vfs.Chosen(o.fsChoice), vfs.OwnerKeeping{})
 }
 
 // Span is a range of offsets, both ends included.
@@ -103,9 +105,6 @@ func Verify(ctx context.Context, path string, opts Options) (Report, error) {
 // Repair mends what [Verify] finds. A partition that cannot be mended does not
 // hold up the others; the report is valid beside an error, and marks what was done.
 func Repair(ctx context.Context, path string, opts Options) (report Report, err error) {
-	if opts.fs == nil {
-		opts.fs = vfs.FromContext(ctx) // a simulated disk, as for engine.Open
-	}
 	err = exclusively(path, opts, func(t *target) error {
 		if t.file != "" && kindOf(t.file) != offsetCheckpoint {
 			return fmt.Errorf("the files of a partition depend on each other: repair the whole of %s", t.partitions[0])

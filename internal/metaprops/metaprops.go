@@ -35,8 +35,8 @@ type File struct {
 func Path(dir string) string { return filepath.Join(dir, name) }
 
 // Read returns the file of a log directory, if it has one.
-func Read(dir string) (file File, found bool, err error) {
-	data, err := vfs.ReadFile(vfs.OS{}, Path(dir))
+func Read(fsys vfs.FS, dir string) (file File, found bool, err error) {
+	data, err := vfs.ReadFile(fsys, Path(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{BrokerID: NoBroker}, false, nil
 	}
@@ -75,8 +75,8 @@ func parse(data []byte) (File, error) {
 }
 
 // Write replaces the file of a log directory, durably and all at once.
-func Write(dir string, file File) error {
-	return vfs.ReplaceFile(vfs.OS{}, Path(dir), file.encode())
+func Write(fsys vfs.FS, dir string, file File) error {
+	return vfs.ReplaceFile(fsys, Path(dir), file.encode())
 }
 
 func (file File) encode() []byte {

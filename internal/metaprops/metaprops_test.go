@@ -3,6 +3,8 @@ package metaprops
 import (
 	"errors"
 	"testing"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 func TestFilesAsKafkaAndPeopleWriteThem(t *testing.T) {
@@ -28,13 +30,13 @@ func TestFilesAsKafkaAndPeopleWriteThem(t *testing.T) {
 
 func TestWriteThenRead(t *testing.T) {
 	dir, want := t.TempDir(), File{7, "cluster", "directory"}
-	if _, found, err := Read(dir); found || err != nil {
+	if _, found, err := Read(vfs.OS{}, dir); found || err != nil {
 		t.Fatalf("an empty directory gave %v, %v", found, err)
 	}
-	if err := Write(dir, want); err != nil {
+	if err := Write(vfs.OS{}, dir, want); err != nil {
 		t.Fatal(err)
 	}
-	if got, found, err := Read(dir); got != want || !found || err != nil {
+	if got, found, err := Read(vfs.OS{}, dir); got != want || !found || err != nil {
 		t.Errorf("got %+v, %v, %v", got, found, err)
 	}
 }

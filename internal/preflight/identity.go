@@ -30,18 +30,18 @@ type Identity struct {
 }
 
 // ReadIdentity returns an error for each directory that cannot be read, or that belongs to another broker than those before it.
-func ReadIdentity(dirs []string) (id *Identity, errs []error) {
+func ReadIdentity(fsys vfs.FS, dirs []string) (id *Identity, errs []error) {
 	id = &Identity{brokerID: metaprops.NoBroker, Files: map[string]metaprops.File{}}
 	for _, dir := range dirs {
-		if err := id.add(dir); err != nil {
+		if err := id.add(fsys, dir); err != nil {
 			errs = append(errs, err)
 		}
 	}
 	return id, errs
 }
 
-func (id *Identity) add(dir string) error {
-	file, _, err := metaprops.Read(dir)
+func (id *Identity) add(fsys vfs.FS, dir string) error {
+	file, _, err := metaprops.Read(fsys, dir)
 	if errors.Is(err, metaprops.ErrKRaft) {
 		return fmt.Errorf("%w; Millrace opens only those of ZooKeeper mode, so change log.dirs", err)
 	}
@@ -49,7 +49,7 @@ func (id *Identity) add(dir string) error {
 		return fmt.Errorf("%w; correct the file, or delete it and set broker.id", err)
 	}
 	id.Files[dir] = file
-	listing, err := logdir.List(vfs.OS{}, dir)
+	listing, err := logdir.List(fsys, dir)
 	if err != nil {
 		return fmt.Errorf("cannot list the log directory; make it readable, or change log.dirs: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
@@ -37,6 +38,8 @@ type Options struct {
 	// DefaultHTTP opens the HTTP listener at its default address if no setting names one.
 	DefaultHTTP bool
 
+	// Disk, if set, holds the log directories in place of the machine's. The embedded store does not use it.
+	Disk vfs.FS
 	// Store, if set, takes the place of the one that the settings name. The broker closes it.
 	Store store.Store
 }
@@ -93,6 +96,9 @@ var errClosed = errors.New("the broker was closed")
 // If that fails, whatever was started is stopped again.
 func Start(ctx context.Context, options Options) (*Broker, error) {
 	began := time.Now()
+	if options.Disk == nil {
+		options.Disk = vfs.OS{}
+	}
 	b := &Broker{options: options, log: options.Logger, wired: make(chan struct{}), done: make(chan struct{})}
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)

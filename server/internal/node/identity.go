@@ -19,7 +19,7 @@ func (b *Broker) establishIdentity(ctx context.Context) (err error) {
 			dirs = append(dirs, dir.Path)
 		}
 	}
-	onDisk, errs := preflight.ReadIdentity(dirs)
+	onDisk, errs := preflight.ReadIdentity(b.options.Disk, dirs)
 	if errs != nil {
 		return errs[0]
 	}
@@ -37,7 +37,7 @@ func (b *Broker) establishIdentity(ctx context.Context) (err error) {
 			continue
 		}
 		file.BrokerID, file.ClusterID = b.id, b.clusterID
-		if err := metaprops.Write(dir, file); err != nil {
+		if err := metaprops.Write(b.options.Disk, dir, file); err != nil {
 			return fmt.Errorf("cannot write to the log directory %s; make it writable, or change log.dirs: %w", dir, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 func logged(b *testBroker, pattern string) (found []string) {
@@ -68,7 +69,7 @@ func TestIdentityIsGeneratedOnceAndKept(t *testing.T) {
 	}
 	b.stop()
 	b.start()
-	file, _, err := metaprops.Read(b.dir)
+	file, _, err := metaprops.Read(vfs.OS{}, b.dir)
 	must(t, err)
 	wantEqual(t, "meta.properties", file, metaprops.File{BrokerID: id, ClusterID: cluster})
 	described := ask[*kmsg.DescribeClusterResponse](t, b.connect(), 1, kmsg.NewPtrDescribeClusterRequest())

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
@@ -29,7 +30,9 @@ func (b *Broker) lockDirectories(context.Context) (err error) {
 	}
 	b.scheduler = engine.NewScheduler(config.BackgroundThreads.Of(b.settings), b.log)
 	b.onStop(b.scheduler.Close)
-	if b.engine, err = engine.Lock(b.engineOptions(b.settings)); err != nil {
+	options := b.engineOptions(b.settings)
+	vfs.Choose(&options, b.options.Disk)
+	if b.engine, err = engine.Lock(options); err != nil {
 		return err
 	}
 	b.undo = append(b.undo, b.engine.Close)

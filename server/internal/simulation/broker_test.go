@@ -89,14 +89,16 @@ func (n *node) start() {
 	topics, err := topicconfig.Load(p.ctx, settings, n.session, log)
 	n.must(err)
 	p.scheduler = engine.NewScheduler(2, log)
-	p.logs, err = engine.Open(vfs.NewContext(p.ctx, n.disk), engine.Options{
+	options := engine.Options{
 		Dirs: []string{logDir}, Scheduler: p.scheduler, Logger: log, Replicated: true,
 		Config:                          func(topic string) engine.Config { return topics.Get(topic).Log },
 		HighWatermarkCheckpointInterval: checkpointInterval,
 		Cleaner:                         engine.CleanerOptions{Backoff: cleanerBackoff},
 		ProducerExpiration:              n.producerExpiration,
 		ProducerExpirationCheckInterval: producerExpiryInterval,
-	})
+	}
+	vfs.Choose(&options, n.disk)
+	p.logs, err = engine.Open(p.ctx, options)
 	n.must(err)
 	missing, err := replica.FindMissing(p.ctx, n.session, p.logs, n.id)
 	n.must(err)

@@ -86,6 +86,8 @@ func (n *node) corruptAndRepair(path string) {
 	n.must(err)
 	_, err = file.WriteAt([]byte{0xff}, info.Size-1)
 	n.must(err, file.Close())
-	_, err = repair.Repair(vfs.NewContext(n.t.Context(), n.disk), logDir, repair.Options{})
+	var options repair.Options
+	vfs.Choose(&options, n.disk)
+	_, err = repair.Repair(n.t.Context(), logDir, options)
 	n.must(err)
 }

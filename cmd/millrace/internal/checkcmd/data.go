@@ -109,7 +109,7 @@ func (c *checker) describe(d directory) {
 }
 
 func (c *checker) checkIdentity(dirs []string) {
-	identity, errs := preflight.ReadIdentity(dirs)
+	identity, errs := preflight.ReadIdentity(vfs.OS{}, dirs)
 	if !c.passes(errs...) {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -58,7 +59,7 @@ func step(s *clitest.Script, d *datadriven.TestData) string {
 		data := must(batch.DownConvert(nil, plain.Build(), 0, 0, 0))
 		check(os.WriteFile(d.CmdArgs[0].Key, must(batch.DownConvert(data, wrapped.Build(), 1, 0, 1<<10)), 0o644))
 	case "join":
-		check(metaprops.Write("data", metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
+		check(metaprops.Write(vfs.OS{}, "data", metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
 	case "hold":
 		e := must(engine.Lock(engine.Options{Dirs: []string{"data"}}))
 		s.T.Cleanup(func() { check(e.Close()) })

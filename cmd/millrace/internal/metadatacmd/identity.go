@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 // identifyAll returns the one cluster that the brokers belong to, and their ids.
@@ -34,7 +35,7 @@ func identifyAll(brokerDirs [][]string) (clusterID string, brokers []int32, err 
 func identify(dirs []string) (identity metaprops.File, found bool, err error) {
 	var first string
 	for _, dir := range dirs {
-		file, exists, err := metaprops.Read(dir)
+		file, exists, err := metaprops.Read(vfs.OS{}, dir)
 		if err != nil {
 			return identity, false, err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -49,7 +50,7 @@ func execute(s *clitest.Script, d *datadriven.TestData) string {
 		d.ScanArgs(t, "id", &id)
 		d.ScanArgs(t, "cluster", &cluster)
 		check(t, os.MkdirAll(path, 0o755))
-		check(t, metaprops.Write(path, metaprops.File{BrokerID: int32(id), ClusterID: cluster}))
+		check(t, metaprops.Write(vfs.OS{}, path, metaprops.File{BrokerID: int32(id), ClusterID: cluster}))
 		check(t, os.WriteFile(path+".properties", []byte("log.dirs="+path), 0o644))
 	case "log":
 		appendRecord(t, d, path)

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -19,7 +20,7 @@ var silent = slog.New(slog.DiscardHandler)
 func loneBroker(t *testing.T, producers ...int64) *config.Broker {
 	t.Helper()
 	dir := t.TempDir()
-	check(t, metaprops.Write(dir, metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
+	check(t, metaprops.Write(vfs.OS{}, dir, metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
 	logs, err := engine.Open(t.Context(), engine.Options{Dirs: []string{dir}})
 	check(t, err)
 	log, err := logs.Create(engine.Partition{Topic: "orders"}, [16]byte{1})

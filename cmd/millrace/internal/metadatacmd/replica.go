@@ -34,11 +34,13 @@ func (r *replica) logEnd() znode.LogEnd {
 // openLogs locks and loads a broker's directories. Under the engine's
 // default settings nothing expires or is compacted meanwhile.
 func openLogs(ctx context.Context, dirs []string, log *slog.Logger) (*engine.Engine, error) {
-	return engine.Open(vfs.NewContext(ctx, vfs.OwnerKeeping{}), engine.Options{
+	options := engine.Options{
 		Dirs:       dirs,
 		Logger:     log,
 		Replicated: true, // which leaves the high watermarks alone
-	})
+	}
+	vfs.Choose(&options, vfs.OwnerKeeping{})
+	return engine.Open(ctx, options)
 }
 
 // readReplicas reads every log of a broker, and adds the producer ids that they mention to used.
