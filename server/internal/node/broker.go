@@ -42,6 +42,11 @@ type Options struct {
 	Disk vfs.FS
 	// Store, if set, takes the place of the one that the settings name. The broker closes it.
 	Store store.Store
+	// Dial, if set, takes the place of the network. It makes every link to a broker, and no listener is bound:
+	// requests come in through [Broker.Handlers].
+	Dial func(to peer.Address) peer.Link
+	// WrapObserver, if set, stands between the replicas and the coordinators, which it is given.
+	WrapObserver func(coordinators replica.Observer) replica.Observer
 }
 
 // Broker is a running broker. Its methods are safe for concurrent use.
@@ -130,6 +135,9 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 func (b *Broker) Addr() string {
 	return b.sockets.Addr(b.settings.Listeners()[0].Name).String()
 }
+
+// Handlers returns what answers the broker's requests, with the parts that it calls.
+func (b *Broker) Handlers() *api.Server { return b.handlers }
 
 // State returns where the broker stands in its life.
 func (b *Broker) State() State { return State(b.state.Load()) }

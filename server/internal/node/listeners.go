@@ -18,12 +18,8 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 		return err
 	}
 	var endpoints []network.Endpoint
-	for _, l := range s.Listeners() {
-		betweenBrokers := l.Name == s.InterBrokerListener() || l.Name == s.ControlPlaneListener()
-		endpoints = append(endpoints, network.Endpoint{
-			Name: l.Name, Host: l.Host, Port: l.Port,
-			MaxConnections: s.ListenerMaxConnections(l.Name), Exempt: betweenBrokers && len(s.Listeners()) > 1,
-		})
+	if b.options.Dial == nil {
+		endpoints = endpointsOf(s)
 	}
 	b.sockets, err = network.Listen(endpoints, network.Limits{
 		MaxRequestBytes:     config.SocketRequestMaxBytes.Of(s),
@@ -44,6 +40,17 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 		b.onStop(b.sockets.Close)
 	}
 	return err
+}
+
+func endpointsOf(s *config.Broker) (endpoints []network.Endpoint) {
+	for _, l := range s.Listeners() {
+		betweenBrokers := l.Name == s.InterBrokerListener() || l.Name == s.ControlPlaneListener()
+		endpoints = append(endpoints, network.Endpoint{
+			Name: l.Name, Host: l.Host, Port: l.Port,
+			MaxConnections: s.ListenerMaxConnections(l.Name), Exempt: betweenBrokers && len(s.Listeners()) > 1,
+		})
+	}
+	return endpoints
 }
 
 // socketsAllowed keeps descriptors from clients: those that logs may keep open,

@@ -74,7 +74,9 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		return err
 	}
 	b.cluster = metadata.NewCache()
-	b.peers = &peer.Network{Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners}
+	b.peers = &peer.Network{
+		Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners, Dial: b.options.Dial,
+	}
 	b.toController = b.peers.Controller(b.controlListener())
 	b.onStop(b.toController.Close)
 	b.producerIDs = producerid.New(producerid.Options{
@@ -82,12 +84,16 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		Logger: b.log,
 	})
 	b.startCoordinators()
+	var observer replica.Observer = coordinators{b}
+	if wrap := b.options.WrapObserver; wrap != nil {
+		observer = wrap(observer)
+	}
 	b.replicas = replica.Start(replica.Options{
 		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,
 		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics,
 		Store: b.store, Missing: missing,
 		Controller: b.toController, ConnectLeader: b.peers.Leader,
-		ReportStorage: b.reportStorage, Observer: coordinators{b},
+		ReportStorage: b.reportStorage, Observer: observer,
 	})
 	b.onStop(b.replicas.Close)
 	return nil

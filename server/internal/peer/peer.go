@@ -41,6 +41,8 @@ type Network struct {
 	// Local answers this broker's requests to itself.
 	Local    kmsg.Requestor
 	Security *security.Listeners
+	// Dial, if set, makes every link, also those to this broker.
+	Dial func(to Address) Link
 }
 
 // Control returns the link on which the controller instructs a broker.
@@ -51,6 +53,9 @@ func (n *Network) Control(to Address, listener string) Link {
 // Leader returns the link of a replica fetcher. A response's records are valid
 // only until the next request.
 func (n *Network) Leader(to Address, clientID string) Link {
+	if n.Dial != nil {
+		return n.Dial(to)
+	}
 	cfg := n.Config()
 	return wire.NewClient(wire.ClientOptions{
 		Dial: n.dialer(to, cfg.InterBrokerListener(), config.ReplicaSocketReceiveBufferBytes.Of(cfg)), ClientID: clientID,
@@ -69,6 +74,9 @@ func (n *Network) Controller(listener string) Link {
 }
 
 func (n *Network) connect(to Address, listener, clientID string, timeout time.Duration) Link {
+	if n.Dial != nil {
+		return n.Dial(to)
+	}
 	if to.ID == n.Self {
 		return local{n}
 	}

@@ -1,52 +1,39 @@
 package simulation
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/node"
 	"github.com/millrace-broker/millrace/server/internal/peer"
-	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 )
 
 const logDir = "/data"
 
 // The periods are odd, so that the tasks of one broker never fall due together.
-const (
-	checkpointInterval     = 1700*time.Millisecond + 7
-	cleanerBackoff         = 600*time.Millisecond + 11
-	producerExpiryInterval = 1300*time.Millisecond + 13
-)
+var commonSettings = []string{
+	"log.dirs=" + logDir, "background.threads=2",
+	"zookeeper.connect=127.0.0.1:1",    // never dialled: the simulated store stands in
+	"controlled.shutdown.enable=false", // shutDown asks for that, so that a kill can interrupt it
+	"replica.lag.time.max.ms=2502", "replica.fetch.wait.max.ms=997", "zookeeper.session.timeout.ms=1999",
+	"replica.high.watermark.checkpoint.interval.ms=1709", "log.cleaner.backoff.ms=601",
+	"producer.id.expiration.check.interval.ms=1303",
+	"replica.fetch.max.bytes=200", "auto.leader.rebalance.enable=false",
+	"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
+}
 
-var settings = sync.OnceValue(func() *config.Broker {
-	loaded, _, err := config.Load(config.Sources{Overrides: []string{
-		"replica.lag.time.max.ms=2502", "replica.fetch.wait.max.ms=997", "replica.fetch.max.bytes=200",
-		"auto.leader.rebalance.enable=false", "offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
-	}})
-	if err != nil {
-		panic(err)
-	}
-	return loaded
-})
-
-// node is a machine: what outlasts a broker's process.
-type node struct {
+// machine is what outlasts a broker's process.
+type machine struct {
 	*world
 	id      int32
 	disk    *vfs.Mem
@@ -54,9 +41,9 @@ type node struct {
 	session *session // which may outlast the process
 }
 
-// process is one life of a broker, wired as package server wires it.
+// process is one life of a broker.
 type process struct {
-	*node
+	*machine
 	ctx         context.Context
 	cancel      context.CancelFunc
 	running     sync.WaitGroup
@@ -64,94 +51,51 @@ type process struct {
 	leaving     bool
 	firstEpoch  int64
 
-	epoch      atomic.Int64
-	scheduler  *engine.Scheduler
-	logs       *engine.Engine
-	cluster    *metadata.Cache
-	replicas   *replica.Manager
-	controller *controller.Controller
-	handlers   *api.Server
-	fetches    *fetch.Service
-
-	groups       *group.Coordinator
-	transactions *txn.Coordinator
+	broker       *node.Broker
+	handlers     *api.Server
+	coordinators replica.Observer
+	fetches      *fetch.Service
 }
 
-func (n *node) start() {
+func (n *machine) start() {
 	n.endSession()
-	p := &process{node: n, cluster: metadata.NewCache()}
+	p := &process{machine: n}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	n.session = newSession(p)
-	log := slog.New(slog.DiscardHandler)
+	options := node.Options{
+		Sources: config.Sources{Overrides: n.settings()},
+		Disk:    n.disk,
+		Store:   n.session,
+		Dial:    func(to peer.Address) peer.Link { return p.linkTo(to.ID) },
+		WrapObserver: func(coordinators replica.Observer) replica.Observer {
+			p.coordinators = coordinators
+			return p
+		},
+	}
 	if *showEvents {
-		log = slog.New(slog.NewTextHandler(n.t.Output(), nil)).With("broker", n.id)
+		options.Logger = slog.New(slog.NewTextHandler(n.t.Output(), nil)).With("broker", n.id)
 	}
-	topics, err := topicconfig.Load(p.ctx, settings, n.session, log)
+	broker, err := node.Start(p.ctx, options)
 	n.must(err)
-	p.scheduler = engine.NewScheduler(2, log)
-	options := engine.Options{
-		Dirs: []string{logDir}, Scheduler: p.scheduler, Logger: log, Replicated: true,
-		Config:                          func(topic string) engine.Config { return topics.Get(topic).Log },
-		HighWatermarkCheckpointInterval: checkpointInterval,
-		Cleaner:                         engine.CleanerOptions{Backoff: cleanerBackoff},
-		ProducerExpiration:              n.producerExpiration,
-		ProducerExpirationCheckInterval: producerExpiryInterval,
-	}
-	vfs.Choose(&options, n.disk)
-	p.logs, err = engine.Open(p.ctx, options)
-	n.must(err)
-	missing, err := replica.FindMissing(p.ctx, n.session, p.logs, n.id)
-	n.must(err)
-	producerIDs := producerid.New(producerid.Options{
-		BrokerID: n.id, BrokerEpoch: p.epoch.Load, Protocol: settings().InterBrokerProtocol(),
-		Controller: p.linkToController(), Store: n.session,
-	})
-	p.groups = group.Start(group.Options{
-		Config: settings, Scheduler: p.scheduler, Metadata: p.cluster, Store: n.session, Logger: log,
-	})
-	p.transactions = txn.Start(txn.Options{
-		Config: settings, Scheduler: p.scheduler, Metadata: p.cluster, Store: n.session, Logger: log,
-		ProducerIDs: producerIDs, Connect: func(id int32) peer.Link { return p.linkTo(id) },
-	})
-	p.replicas = replica.Start(replica.Options{
-		BrokerID: n.id, BrokerEpoch: p.epoch.Load, Config: settings, Logger: log,
-		Engine: p.logs, Scheduler: p.scheduler, Metadata: p.cluster, Topics: topics, Store: n.session, Missing: missing,
-		Controller: p.linkToController(), ConnectLeader: func(to peer.Address, _ string) peer.Link { return p.linkTo(to.ID) },
-		ReportStorage: p.reportStorage, Observer: p,
-	})
-	p.register()
-	p.controller = controller.Start(controller.Options{
-		BrokerID: n.id, Store: n.session, Config: settings, Scheduler: p.scheduler, Logger: log,
-		Connect: func(to znode.Broker) controller.Link { return p.linkTo(to.ID) },
-	})
-	p.handlers = api.New(api.Broker{
-		ID: n.id, Epoch: p.epoch.Load, Config: settings, Logger: log,
-		Store: n.session, Engine: p.logs, Metadata: p.cluster, Replicas: p.replicas, Controller: p.controller,
-		Groups: p.groups, Transactions: p.transactions, ProducerIDs: producerIDs,
-	})
-	p.fetches = &fetch.Service{Config: settings, Replicas: p.replicas, Metadata: p.cluster}
+	p.broker, p.handlers = broker, broker.Handlers()
+	p.fetches = &fetch.Service{Config: p.handlers.Config, Replicas: p.handlers.Replicas, Metadata: p.handlers.Metadata}
+	p.firstEpoch, n.session.registeredAt = p.handlers.Epoch(), time.Now()
 	n.process = p
 }
 
-func (p *process) register() {
-	endpoint := znode.Endpoint{Listener: "PLAINTEXT", Host: fmt.Sprint("broker", p.id), Port: 9092, Protocol: "PLAINTEXT"}
-	epoch, err := znode.RegisterBroker(p.ctx, p.session, znode.Broker{ID: p.id, Endpoints: []znode.Endpoint{endpoint}, FirstEpoch: p.firstEpoch}, 0)
-	p.must(err)
-	p.epoch.Store(epoch)
-	p.firstEpoch = cmp.Or(p.firstEpoch, epoch)
-	p.session.registeredAt = time.Now()
+func (n *machine) settings() []string {
+	own := []string{fmt.Sprint("broker.id=", n.id), fmt.Sprintf("listeners=PLAINTEXT://broker%d.invalid:9092", n.id)}
+	if n.producerExpiration > 0 {
+		own = append(own, fmt.Sprint("producer.id.expiration.ms=", n.producerExpiration.Milliseconds()))
+	}
+	return append(own, commonSettings...)
 }
 
 // exit stops the process cleanly, and leaves its session open.
 func (p *process) exit() {
-	p.controller.Close() // first, as cancelling renews an expired session
-	p.cancel()
-	p.replicas.Close()
-	p.transactions.Close()
-	p.groups.Close()
+	p.cancel() // which ends the requests that it is serving, as closing its sockets would
 	p.running.Wait()
-	p.must(p.logs.Close())
-	p.scheduler.Close()
+	p.must(p.broker.Close())
 	p.process = nil
 }
 
@@ -168,37 +112,20 @@ func (p *process) later(delay time.Duration, name string, do func()) {
 
 func (p *process) linkTo(id int32) *link { return &link{from: p, to: func() int32 { return id }} }
 
-func (p *process) linkToController() *link { return &link{from: p, to: p.cluster.Controller} }
+func (p *process) linkToController() *link { return &link{from: p, to: p.handlers.Metadata.Controller} }
 
-func (p *process) reportStorage() {
-	p.post(fmt.Sprint(p.id, " storage"), func() {
-		p.later(p.latency(), "reports its storage", func() {
-			if znode.ReportLogDirFailure(p.ctx, p.session, p.id) != nil {
-				p.later(time.Second, "will report again", p.reportStorage)
-			}
-		})
-	})
-}
-
-// coordinator runs on the partitions of an internal topic that its broker leads.
-type coordinator interface {
-	Elected(partition *replica.Partition, epoch int32)
-	Resigned(index int32)
-}
-
-func (p *process) coordinatorOf(topic string) (c coordinator, found bool) {
-	c, found = map[string]coordinator{metadata.OffsetsTopic: p.groups, metadata.TransactionsTopic: p.transactions}[topic]
-	return c, found
+func hasCoordinator(id engine.Partition) bool {
+	return id.Topic == metadata.OffsetsTopic || id.Topic == metadata.TransactionsTopic
 }
 
 // Elected has a coordinator end its last epoch in one step, and begin the new one in the next.
 // At once, each would race with the requests that the change before it has woken.
 func (p *process) Elected(partition *replica.Partition, epoch int32) {
 	id := partition.ID()
-	if c, found := p.coordinatorOf(id.Topic); found {
+	if hasCoordinator(id) {
 		p.post(fmt.Sprint(p.id, " resigns"), func() {
-			c.Resigned(id.Index)
-			p.after(1, nil, "", func() { c.Elected(partition, epoch) })
+			p.coordinators.Resigned(id)
+			p.after(1, nil, "", func() { p.coordinators.Elected(partition, epoch) })
 		})
 	} else if log, err := partition.Log(epoch); err == nil {
 		p.post(fmt.Sprint(p.id, " leads"), func() {
@@ -210,9 +137,9 @@ func (p *process) Elected(partition *replica.Partition, epoch int32) {
 }
 
 func (p *process) Resigned(id engine.Partition) {
-	if c, found := p.coordinatorOf(id.Topic); found {
-		p.post(fmt.Sprint(p.id, " resigns"), func() { c.Resigned(id.Index) })
+	if hasCoordinator(id) {
+		p.post(fmt.Sprint(p.id, " resigns"), func() { p.coordinators.Resigned(id) })
 	}
 }
 
-func (p *process) Deleted(partitions []metadata.Removed) { p.groups.Deleted(partitions) }
+func (p *process) Deleted(partitions []metadata.Removed) { p.coordinators.Deleted(partitions) }

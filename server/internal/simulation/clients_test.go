@@ -21,7 +21,7 @@ func (p *process) leading() (*replica.Partition, *engine.Log) {
 	if p == nil || p.paused() {
 		return nil, nil
 	}
-	hosted, err := p.replicas.Partition(partition)
+	hosted, err := p.handlers.Replicas.Partition(partition)
 	if err != nil {
 		return nil, nil
 	}

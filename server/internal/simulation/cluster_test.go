@@ -48,7 +48,7 @@ type cluster struct {
 
 // newCluster returns once every replica is in service. The settings are those of the client's topic.
 func newCluster(w *world, settings map[string]string) *cluster {
-	c := &cluster{world: w, client: &process{node: &node{world: w, id: clientID}}, links: map[int32]*link{}}
+	c := &cluster{world: w, client: &process{machine: &machine{world: w, id: clientID}}, links: map[int32]*link{}}
 	c.client.ctx = w.t.Context()
 	_, err := znode.ClusterID(w.t.Context(), w.admin, "simulated")
 	w.must(err)
@@ -73,7 +73,7 @@ func (c *cluster) awaitLogs() {
 	c.await("every replica has a log", func() bool {
 		for name, replicas := range placement {
 			for _, id := range replicas {
-				if p := c.nodes[id].process; p == nil || len(p.logs.TopicLogs(name)) == 0 {
+				if p := c.nodes[id].process; p == nil || len(p.handlers.Engine.TopicLogs(name)) == 0 {
 					return false
 				}
 			}
@@ -170,11 +170,11 @@ func (c *cluster) send(topic string, req kmsg.Request) (resp kmsg.Response, err 
 // hasDeposedCoordinator reports whether a broker coordinates transactions without knowing that another has taken over.
 func (c *cluster) hasDeposedCoordinator() bool {
 	leader := c.state(metadata.TransactionsTopic).Leader
-	return slices.ContainsFunc(c.nodes, func(n *node) bool {
+	return slices.ContainsFunc(c.nodes, func(n *machine) bool {
 		if n.id == leader || n.process == nil {
 			return false
 		}
-		hosted, err := n.process.replicas.Partition(engine.Partition{Topic: metadata.TransactionsTopic})
+		hosted, err := n.process.handlers.Replicas.Partition(engine.Partition{Topic: metadata.TransactionsTopic})
 		if err == nil {
 			_, err = hosted.Log(anyEpoch)
 		}

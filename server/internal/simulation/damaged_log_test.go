@@ -33,7 +33,7 @@ func damagedLog(w *world) {
 
 // crashAndLead damages one closed segment, neither the first nor the last, and later has the replica preferred as leader.
 func (p *process) crashAndLead(damage func(segment string)) {
-	n := p.node
+	n := p.machine
 	p.crash(func(disk *vfs.Mem) *vfs.Mem {
 		if segments := n.segments(); len(segments) > 2 {
 			segment := segments[1+n.rng.IntN(len(segments)-2)]
@@ -45,7 +45,7 @@ func (p *process) crashAndLead(damage func(segment string)) {
 	})
 }
 
-func (n *node) askToLead() {
+func (n *machine) askToLead() {
 	if p := n.process; p != nil {
 		others := slices.DeleteFunc(slices.Clone(n.topic.state.ISR), func(id int32) bool { return id == n.id })
 		p.ask(reassignment(append([]int32{n.id}, others...)), p.electPreferred)
@@ -53,7 +53,7 @@ func (n *node) askToLead() {
 }
 
 // segments returns the paths of the replica's segments, in order.
-func (n *node) segments() (paths []string) {
+func (n *machine) segments() (paths []string) {
 	dir := filepath.Join(logDir, partition.String())
 	entries, _ := n.disk.ReadDir(dir) // none, if the broker is no replica
 	for _, entry := range entries {
@@ -66,7 +66,7 @@ func (n *node) segments() (paths []string) {
 }
 
 // removeSegment takes the indexes too, half the time.
-func (n *node) removeSegment(path string) {
+func (n *machine) removeSegment(path string) {
 	n.must(n.disk.Remove(path))
 	if n.chance(50) {
 		for _, suffix := range []string{".index", ".timeindex"} {
@@ -76,7 +76,7 @@ func (n *node) removeSegment(path string) {
 }
 
 // corruptAndRepair spoils the last batch of a segment, and has the offline repair cut it.
-func (n *node) corruptAndRepair(path string) {
+func (n *machine) corruptAndRepair(path string) {
 	info, err := n.disk.Stat(path)
 	n.must(err)
 	if info.Size == 0 {

@@ -1,6 +1,6 @@
-// Package simulation holds tests only. They run brokers in one process, each with the real controller,
-// coordinators, request handlers, replica manager, fetch sessions and log engine. The clock, the
-// network, the disks and the store's sessions are simulated, and a seed decides all they do.
+// Package simulation holds tests only. They run brokers in one process, each started and stopped by
+// package node as a real one is. The clock, the network, the disks and the store's sessions are
+// simulated, and a seed decides all they do.
 //
 // Whatever leaves a broker, be it a request, a reply or the firing of a watch, becomes an event.
 // The simulation carries out one event, waits until every goroutine is blocked, checks the

@@ -74,7 +74,7 @@ func (p *process) loseDisk() { p.crash(func(*vfs.Mem) *vfs.Mem { return vfs.NewM
 
 // crash ends the process, and starts another later. The damage is done only if the replica is not the last in sync.
 func (p *process) crash(damage func(*vfs.Mem) *vfs.Mem) {
-	n, downtime := p.node, p.upTo(longestOutage)
+	n, downtime := p.machine, p.upTo(longestOutage)
 	p.halt()
 	// Half the time, the next process is already waiting when the session times out.
 	if n.chance(50) {
@@ -102,8 +102,8 @@ func (p *process) shutDown() {
 		return
 	}
 	p.leaving = true
-	p.replicas.Leave()
-	p.ask(&kmsg.ControlledShutdownRequest{Version: 3, BrokerID: p.id, BrokerEpoch: p.epoch.Load()}, func() {
+	p.handlers.Replicas.Leave()
+	p.ask(&kmsg.ControlledShutdownRequest{Version: 3, BrokerID: p.id, BrokerEpoch: p.handlers.Epoch()}, func() {
 		p.later(p.latency(), "stops", func() {
 			p.exit()
 			p.endSession()

@@ -82,7 +82,7 @@ func (t *topic) check() {
 		if n.process == nil {
 			continue
 		}
-		log, err := n.process.logs.Log(partition)
+		log, err := n.process.handlers.Engine.Log(partition)
 		if err != nil || log.TopicID() != t.id {
 			log = nil
 		}
@@ -182,7 +182,7 @@ func (t *topic) checkElectable() {
 
 // hasSoundMember reports whether another member has all its data, and has been registered since the given time
 // and running since the state was stored. To a new controller, a later start is one more restart.
-func (t *topic) hasSoundMember(besides *node, since time.Time) bool {
+func (t *topic) hasSoundMember(besides *machine, since time.Time) bool {
 	return slices.ContainsFunc(t.state.ISR, func(id int32) bool {
 		n := t.nodes[id]
 		return n != besides && t.damagedAt[id].IsZero() && n.session.live() && n.session.registeredAt.Before(since) &&
@@ -190,7 +190,7 @@ func (t *topic) hasSoundMember(besides *node, since time.Time) bool {
 	})
 }
 
-func (t *topic) canSpare(n *node) bool {
+func (t *topic) canSpare(n *machine) bool {
 	return t.state.Written != 0 && (!slices.Contains(t.state.ISR, n.id) || t.hasSoundMember(n, time.Now()))
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,12 +16,12 @@ import (
 
 var errBroken = errors.New("the connection broke")
 
-// link carries one request at a time. As with TCP, a request whose connection breaks may be lost,
+// link has one request at a time on a connection. As with TCP, a request whose connection breaks may be lost,
 // or may have been carried out, or may yet be: after the repeat that its sender makes.
 type link struct {
 	from *process
 	to   func() int32
-	conn *connection // nil after a failure
+	conn atomic.Pointer[connection] // nil while in use, and after a failure
 }
 
 // connection also holds the leader's end of a fetch session.
@@ -34,7 +35,7 @@ type connection struct {
 type exchange struct {
 	name    string
 	from    *process
-	to      *node
+	to      *machine
 	conn    *connection
 	request kmsg.Request
 	outcome chan kmsg.Response // nil for a broken connection
@@ -47,8 +48,8 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 	if to < 0 {
 		return nil, errors.New("no controller is known")
 	}
-	conn := l.conn
-	if l.conn = nil; conn == nil {
+	conn := l.conn.Swap(nil)
+	if conn == nil {
 		conn = &connection{}
 		conn.Refusals = &late.Refusals{}
 		conn.Greeted = l.from.id == clientID // a client begins with ApiVersions
@@ -68,7 +69,8 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 			return nil, errBroken
 		}
 		if !conn.Refusals.MustClose() {
-			l.conn, conn.Greeted = conn, true
+			conn.Greeted = true
+			l.conn.Store(conn)
 		}
 		return resp, nil
 	case <-ctx.Done():
@@ -76,7 +78,7 @@ func (l *link) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 	}
 }
 
-func (x *exchange) unlucky() bool { return x.to != x.from.node && x.from.chance(x.from.trouble) }
+func (x *exchange) unlucky() bool { return x.to != x.from.machine && x.from.chance(x.from.trouble) }
 
 func (x *exchange) send() {
 	w, target := x.from.world, x.to.process

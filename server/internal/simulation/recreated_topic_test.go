@@ -40,7 +40,7 @@ func recreatedTopic(w *world) {
 		}
 		c.endFaults()
 		c.await("every broker knows the new topic", func() bool {
-			return !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.process.knownTopicID() != c.topicID })
+			return !slices.ContainsFunc(c.nodes, func(n *machine) bool { return n.process.knownTopicID() != c.topicID })
 		})
 		c.awaitLogs()
 	}
@@ -56,7 +56,7 @@ func (c *cluster) commitOffset(offset int64) {
 }
 
 // stopCoordinator kills the group's coordinator, and half the time the broker that could take its place.
-func (c *cluster) stopCoordinator() (stopped []*node) {
+func (c *cluster) stopCoordinator() (stopped []*machine) {
 	coordinator, both := c.state(metadata.OffsetsTopic).Leader, c.chance(50)
 	for _, id := range placement[metadata.OffsetsTopic] {
 		if n := c.nodes[id]; both || id == coordinator {
@@ -74,7 +74,7 @@ func (c *cluster) stopCoordinator() (stopped []*node) {
 	return stopped
 }
 
-func (c *cluster) restart(stopped []*node) {
+func (c *cluster) restart(stopped []*machine) {
 	for _, n := range stopped {
 		c.idle(time.Second)
 		c.note("%d starts", n.id)
@@ -89,7 +89,7 @@ func (c *cluster) recreate() {
 	c.await("the topic is deleted", c.topicIsGone)
 	c.create(partition.Topic, nil)
 	c.await("every running broker has heard of the deletion", func() bool {
-		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.process.knownTopicID() == earlier })
+		return !slices.ContainsFunc(c.nodes, func(n *machine) bool { return n.process.knownTopicID() == earlier })
 	})
 }
 
@@ -98,7 +98,7 @@ func (p *process) knownTopicID() (id [16]byte) {
 	if p == nil {
 		return id
 	}
-	if topic := p.cluster.Topic(partition.Topic); topic != nil {
+	if topic := p.handlers.Metadata.Topic(partition.Topic); topic != nil {
 		return topic.ID
 	}
 	return id

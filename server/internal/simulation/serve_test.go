@@ -35,7 +35,7 @@ func (p *process) serve(x *exchange) kmsg.Response {
 }
 
 func (p *process) appendTransactional(transactionalID string, b batch.Batch) error {
-	hosted, err := p.replicas.Partition(partition)
+	hosted, err := p.handlers.Replicas.Partition(partition)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (p *process) appendTransactional(transactionalID string, b batch.Batch) err
 	sender := ledger.Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch()}
 	token, needed := log.BeginVerification(sender.ID, sender.Epoch, b.BaseSequence())
 	if needed {
-		err := p.transactions.Verify(p.ctx, transactionalID, sender, ledger.Partitions{partition})[0]
+		err := p.handlers.Transactions.Verify(p.ctx, transactionalID, sender, ledger.Partitions{partition})[0]
 		if errcode.Of(err) == kerr.TransactionAbortable.Code {
 			return err
 		} else if err != nil {

@@ -3,11 +3,14 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // session is a process's client of the store. Its watches fire late, and it hears late of its own expiry.
@@ -16,6 +19,7 @@ type session struct {
 	owner        *process
 	registeredAt time.Time // zero while it has expired
 	resume       chan struct{}
+	renewing     sync.WaitGroup
 	// writesLeft, if positive, counts down to the write of the controller whose reply never comes.
 	writesLeft atomic.Int32
 }
@@ -24,10 +28,7 @@ func newSession(owner *process) *session {
 	s := &session{Conn: owner.tree.Connect(), owner: owner, resume: make(chan struct{})}
 	s.OnSession(func(event store.SessionEvent) {
 		if event == store.Expired {
-			select {
-			case <-s.resume:
-			case <-owner.ctx.Done():
-			}
+			<-s.resume // before the broker's own callbacks
 		}
 	})
 	return s
@@ -37,23 +38,41 @@ func (s *session) live() bool { return s != nil && !s.registeredAt.IsZero() }
 
 // expire leaves the process unaware for a time, so a controller goes on as a zombie.
 func (s *session) expire(unaware time.Duration) {
-	p, renewed := s.owner, make(chan struct{})
 	s.registeredAt = time.Time{}
-	p.running.Go(func() { s.Expire(); close(renewed) })
-	p.later(unaware, "hears that its session has expired", func() {
-		p.controller.Resign()
+	s.renewing.Go(s.Expire)
+	s.owner.later(unaware, "hears that its session has expired", func() {
 		s.resume <- struct{}{}
-		<-renewed
-		p.register()
-		p.controller.Rejoin()
+		s.renewing.Wait() // until the broker has registered again
+		s.registeredAt = time.Now()
 	})
 }
 
-func (n *node) endSession() {
+// Close leaves the session open, as a killed process does, until endSession.
+func (s *session) Close() error {
+	close(s.resume)
+	s.renewing.Wait()
+	return nil
+}
+
+func (n *machine) endSession() {
 	if n.session != nil {
-		n.must(n.session.Close())
+		n.must(n.session.Conn.Close())
 		n.session = nil
 	}
+}
+
+// Multi delays a broker's report about its storage, which would otherwise race with the request that led to it.
+func (s *session) Multi(ctx context.Context, ops ...store.Op) ([]store.Result, error) {
+	if len(ops) == 1 && strings.HasPrefix(ops[0].Path, znode.LogDirEvents.Root+"/") && ops[0].Kind == store.OpCreate {
+		due := make(chan struct{})
+		s.delayed("reports its storage", func() { close(due) })()
+		select {
+		case <-due:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return s.Conn.Multi(ctx, ops...)
 }
 
 func (s *session) MultiEach(ctx context.Context, txns [][]store.Op) []store.Outcome {

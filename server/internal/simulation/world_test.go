@@ -30,7 +30,7 @@ type world struct {
 	began time.Time
 	tree  *embedded.Tree
 	admin store.Store
-	nodes []*node
+	nodes []*machine
 	topic *topic // nil where a client judges the brokers by their answers
 
 	// producerExpiration is how long logs remember an idle producer. Zero is the default.
@@ -71,7 +71,7 @@ func newWorld(t *testing.T, seed uint64, brokers int32) *world {
 	w.admin = w.tree.Connect()
 	w.must(znode.CreateRoots(t.Context(), w.admin))
 	for id := range brokers {
-		w.nodes = append(w.nodes, &node{world: w, id: id, disk: vfs.NewMem()})
+		w.nodes = append(w.nodes, &machine{world: w, id: id, disk: vfs.NewMem()})
 	}
 	return w
 }
