@@ -50,7 +50,12 @@ func (p *Partition) replicate(follow *following, answer *kmsg.FetchResponseTopic
 		p.notify(HighWatermarkMoved)
 	}
 	if start := min(answer.LogStartOffset, after.HighWatermark); start > after.Start {
-		return true, p.log.AdvanceStart(start)
+		err := p.log.AdvanceStart(start)
+		if err == nil && before.HighWatermark < before.End && before.End <= start {
+			// The leader has forgotten the epochs of these records, so they may have diverged. No crash may bring them back.
+			err = p.m.opts.Engine.Checkpoint()
+		}
+		return true, err
 	}
 	return after.End != before.End, nil
 }
