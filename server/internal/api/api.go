@@ -25,6 +25,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/auth/login"
+	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
@@ -39,15 +40,14 @@ import (
 
 // Broker is what the handlers work on.
 type Broker struct {
-	ID        int32
-	ClusterID string
-	// Epoch returns the epoch of the broker's current registration.
-	Epoch        func() int64
+	ID           int32
+	ClusterID    string
 	Config       func() *config.Broker
 	Logger       *slog.Logger
 	Engine       *engine.Engine
 	Metadata     *metadata.Cache
 	Replicas     *replica.Manager
+	Control      *control.Receiver
 	Admin        *admin.Admin
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
@@ -66,7 +66,6 @@ type Server struct {
 	fetches  *fetch.Service
 	logins   *login.Service
 	peerLog  *ratelog.Logger
-	control  controlLine
 	markers  *txn.MarkerWriter
 	counters stats.Requests
 }

@@ -25,8 +25,8 @@ func (s *Server) leaderAndISR(c *call, req *kmsg.LeaderAndISRRequest) (*kmsg.Lea
 	for _, live := range req.LiveLeaders {
 		leaders[live.BrokerID] = peer.Address{ID: live.BrokerID, Host: live.Host, Port: live.Port}
 	}
-	order := controlOrder{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, len(roles)}
-	code, err := s.obey(c, order, func() error { return s.Replicas.TakeRoles(c.ctx, req.ControllerEpoch, roles, leaders) })
+	from := c.controlOrigin(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch)
+	code, err := controlOutcome(c, s.Control.LeaderAndISR(c.ctx, from, roles, leaders))
 	resp := kmsg.NewPtrLeaderAndISRResponse()
 	if resp.ErrorCode = code; err != nil {
 		return resp, err

@@ -24,8 +24,8 @@ func (s *Server) stopReplica(c *call, req *kmsg.StopReplicaRequest) (*kmsg.StopR
 			add(state.Partition, state.LeaderEpoch, state.Delete)
 		}
 	}
-	order := controlOrder{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, len(stops)}
-	code, err := s.obey(c, order, func() error { return s.Replicas.StopReplicas(req.ControllerEpoch, stops) })
+	from := c.controlOrigin(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch)
+	code, err := controlOutcome(c, s.Control.StopReplica(from, stops))
 	resp := kmsg.NewPtrStopReplicaResponse()
 	if resp.ErrorCode = code; code != 0 || err != nil {
 		return resp, err

@@ -67,3 +67,6 @@ type Partition struct {
 	Leader, LeaderEpoch    int32
 	Replicas, ISR, Offline []int32
 }
+
+// IDsDiffer compares topic ids, of which an unknown one matches any.
+func IDsDiffer(a, b [16]byte) bool { return a != b && a != [16]byte{} && b != [16]byte{} }

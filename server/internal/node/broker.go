@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
+	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/loglevel"
@@ -78,6 +79,7 @@ type Broker struct {
 	lag          *lag.Monitor
 	transactions *txn.Coordinator
 	replicas     *replica.Manager
+	control      *control.Receiver
 	controller   *controller.Controller
 	security     api.Security
 	policy       api.Policy
@@ -138,6 +140,9 @@ func (b *Broker) Addr() string {
 
 // Handlers returns what answers the broker's requests, with the parts that it calls.
 func (b *Broker) Handlers() *api.Server { return b.handlers }
+
+// Epoch returns the epoch of the broker's current registration.
+func (b *Broker) Epoch() int64 { return b.epoch.Load() }
 
 // State returns where the broker stands in its life.
 func (b *Broker) State() State { return State(b.state.Load()) }

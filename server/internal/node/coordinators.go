@@ -41,5 +41,3 @@ func (c coordinators) Resigned(id engine.Partition) {
 		c.broker.transactions.Resigned(id.Index)
 	}
 }
-
-func (c coordinators) Deleted(partitions []metadata.Removed) { c.broker.groups.Deleted(partitions) }

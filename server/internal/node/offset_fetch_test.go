@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
@@ -32,12 +33,12 @@ func (g *groupClient) offsetFetchCode() int16 {
 
 func TestDeposedCoordinatorServesNoOffsets(t *testing.T) {
 	stale, deposed, successor := startReplicatedGroup(t, "offsets.commit.timeout.ms=100")
-	const laterController = 100
+	laterController := control.Origin{ControllerEpoch: 100, BrokerEpoch: control.AnyBrokerEpoch}
 	state := deposed.cluster.Partition(metadata.OffsetsTopic, 0)
 	roles := []replica.Role{{LeaderAndISRRequestTopicPartition: kmsg.LeaderAndISRRequestTopicPartition{
 		Topic: metadata.OffsetsTopic, Leader: successor.id, LeaderEpoch: state.LeaderEpoch + 1, Replicas: state.Replicas, ISR: []int32{successor.id},
 	}}}
-	must(t, successor.replicas.TakeRoles(t.Context(), laterController, roles, nil))
+	must(t, successor.control.LeaderAndISR(t.Context(), laterController, roles, nil))
 	g := successor.groupClient("g")
 	eventually(t, "a commit at the successor", func() bool { return g.tryCommit(g.commitRequest("a", 2)) == nil })
 	g.wantOffsets(false, "a-0=2")

@@ -9,10 +9,12 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/reconcile"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 )
@@ -69,7 +71,7 @@ func (b *Broker) loadLogs(ctx context.Context) (err error) {
 }
 
 func (b *Broker) startReplicas(ctx context.Context) error {
-	missing, err := replica.FindMissing(ctx, b.store, b.engine, b.id)
+	missing, err := reconcile.FindMissing(ctx, b.store, b.engine, b.id)
 	if err != nil {
 		return err
 	}
@@ -96,15 +98,20 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		ReportStorage: b.reportStorage, Observer: observer,
 	})
 	b.onStop(b.replicas.Close)
+	b.control = control.New(control.Options{
+		BrokerEpoch: b.epoch.Load, Engine: b.engine, Metadata: b.cluster, Topics: b.topics, Store: b.store,
+		Replicas: b.replicas, Deleted: b.groups.Deleted, Logger: b.log,
+	})
+	b.onStop(b.control.Close)
 	return nil
 }
 
 // catchUpWithLogs mends a store that is older than the logs, before anyone acts on it.
 func (b *Broker) catchUpWithLogs(ctx context.Context) error {
-	if err := replica.CompareImported(ctx, b.store, b.engine.Logs(), b.id, b.log); err != nil {
+	if err := reconcile.CompareImported(ctx, b.store, b.engine.Logs(), b.id, b.log); err != nil {
 		return err
 	}
-	if err := replica.RaiseEpochs(ctx, b.store, b.engine.Logs(), b.log); err != nil {
+	if err := reconcile.RaiseEpochs(ctx, b.store, b.engine.Logs(), b.log); err != nil {
 		return err
 	}
 	rest, err := b.producerIDs.SkipUsed(ctx, b.engine)
@@ -130,9 +137,9 @@ func (b *Broker) join(ctx context.Context) error {
 
 func (b *Broker) serve(ctx context.Context) error {
 	b.handlers = api.New(api.Broker{
-		ID: b.id, ClusterID: b.clusterID, Epoch: b.epoch.Load, Config: b.config, Logger: b.log,
+		ID: b.id, ClusterID: b.clusterID, Config: b.config, Logger: b.log,
 		Store: b.store, Security: b.security, Policy: b.policy, Settings: b.dynamic,
-		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Controller: b.controller,
+		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Admin: admin.New(b.config, b.store, b.cluster, b.log), Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
 	})
 	close(b.wired)

@@ -7,14 +7,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 const sessionTimeout = 18 * time.Second // the default
 
-type silentStore struct{ store.Store }
+type silentStore struct{ Session }
 
 func (silentStore) InContact() bool { return false }
 

@@ -1,5 +1,5 @@
-// Package replica hosts a broker's partitions: it takes roles from the
-// controller, appends and reads as leader, keeps the in-sync set and the high
+// Package replica hosts a broker's partitions: it takes roles from package
+// control, appends and reads as leader, keeps the in-sync set and the high
 // watermark, and copies from other leaders as follower.
 //
 // Invariants:

@@ -127,7 +127,7 @@ func TestAnIdleFetcherIsShutDown(t *testing.T) {
 		wantEqual(t, "fetchers", b.openLinks.Load(), 2)
 		tell(role(1, 2), b)
 		wantEqual(t, "fetchers while partition 2 remains", b.openLinks.Load(), 2)
-		must(t, b.StopReplicas(1, []Stop{{Partition: engine.Partition{Topic: "t", Index: 1}}, {Partition: engine.Partition{Topic: "t", Index: 2}}}))
+		must(t, b.StopReplicas([]Stop{{Partition: engine.Partition{Topic: "t", Index: 1}}, {Partition: engine.Partition{Topic: "t", Index: 2}}}))
 		synctest.Wait()
 		wantEqual(t, "fetchers with nothing to follow", b.openLinks.Load(), 0)
 	})

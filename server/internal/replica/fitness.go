@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // A replica is unfit if its log is damaged, is that of an earlier topic of the
@@ -53,11 +54,11 @@ func (f *fitness) clear(id engine.Partition) bool {
 // check says why this broker must refuse a role, and what to do about it.
 func (f *fitness) check(ctx context.Context, role *Role) error {
 	if role.leadsAlone(f.broker) { // as after an unclean election, which may find it copying anew
-		if err := f.engine.Reinstate(ctx, role.id(), role.TopicID); err != nil {
+		if err := f.engine.Reinstate(ctx, role.ID(), role.TopicID); err != nil {
 			return fmt.Errorf("cannot put back the old copy of its log: %w", err)
 		}
 	}
-	log, err := f.engine.Log(role.id())
+	log, err := f.engine.Log(role.ID())
 	only := len(role.Replicas) == 1
 	switch absent := errors.Is(err, engine.ErrNoLog) && !role.IsNew; {
 	case err == nil && log.Incomplete() && role.Leader >= 0 && !role.leadsAlone(f.broker):
@@ -71,8 +72,8 @@ func (f *fitness) check(ctx context.Context, role *Role) error {
 				errLogMissing, mount)
 		}
 		return fmt.Errorf("%w, so leading would erase the other replicas; if none of those is in sync, %s, hold an unclean "+
-			"election to go on from one, or create the directory %s and restart to go on empty", errLogMissing, mount, role.id())
-	case err == nil || !slices.Contains(f.engine.Damaged(), role.id()):
+			"election to go on from one, or create the directory %s and restart to go on empty", errLogMissing, mount, role.ID())
+	case err == nil || !slices.Contains(f.engine.Damaged(), role.ID()):
 		return nil
 	case only:
 		return fmt.Errorf("%w; it has no other replica, so stop the broker and run `millrace log repair` on it", err)
@@ -101,8 +102,8 @@ func (f *fitness) whySetAside(id engine.Partition, topicID [16]byte) string {
 type Missing map[engine.Partition][16]byte
 
 func (m Missing) includes(role *Role) bool {
-	topicID, found := m[role.id()]
-	return found && !differ(topicID, role.TopicID)
+	topicID, found := m[role.ID()]
+	return found && !metadata.IDsDiffer(topicID, role.TopicID)
 }
 
 // trusts reports whether replicas or consumers could come to take this one's log for the truth, and no operator

@@ -25,6 +25,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/reconcile"
 	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 )
 
@@ -122,7 +123,7 @@ func (n *node) start() {
 			store.Create(znode.StatePath(led), znode.State{Leader: 1, ISR: []int32{1}}.Encode(), store.Persistent))
 		must(t, err)
 	}
-	missing, err := FindMissing(t.Context(), session, logs, n.id)
+	missing, err := reconcile.FindMissing(t.Context(), session, logs, n.id)
 	must(t, err)
 	n.leads = map[engine.Partition]int32{}
 	n.Manager = Start(Options{
@@ -167,7 +168,12 @@ func (n *node) Elected(p *Partition, epoch int32) {
 }
 
 func (n *node) Resigned(id engine.Partition) { delete(n.leads, id) }
-func (n *node) Deleted([]metadata.Removed)   {}
+
+// hear updates the metadata, as package control does.
+func (n *node) hear(req *kmsg.UpdateMetadataRequest) {
+	n.opts.Metadata.Update(req)
+	n.MetadataUpdated(req.TopicStates)
+}
 
 // hearOf tells the node which brokers are live, and that t0 exists.
 func (n *node) hearOf(live ...int32) {
@@ -178,7 +184,7 @@ func (n *node) hearOf(live ...int32) {
 	for _, id := range live {
 		req.LiveBrokers = append(req.LiveBrokers, kmsg.UpdateMetadataRequestLiveBroker{ID: id})
 	}
-	must(n.t, n.UpdateMetadata(req))
+	n.hear(req)
 }
 
 // role makes the first member of inSync the leader of t0.
@@ -192,7 +198,7 @@ func role(epoch int32, inSync ...int32) Role {
 func (n *node) take(r Role) error {
 	n.t.Helper()
 	roles := []Role{r}
-	must(n.t, n.TakeRoles(n.t.Context(), 1, roles, leaders))
+	must(n.t, n.TakeRoles(roles, leaders))
 	time.Sleep(patience)
 	synctest.Wait()
 	return roles[0].Err

@@ -1,9 +1,7 @@
 package replica
 
 import (
-	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,20 +28,14 @@ type Role struct {
 	unfit     bool
 }
 
-func (r *Role) id() engine.Partition { return engine.Partition{Topic: r.Topic, Index: r.Partition} }
+// ID names the partition.
+func (r *Role) ID() engine.Partition { return engine.Partition{Topic: r.Topic, Index: r.Partition} }
 
-// TakeRoles carries out a LeaderAndIsr request, and sets each role's Err.
-func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []Role, leaders map[int32]peer.Address) error {
+// TakeRoles carries out a LeaderAndIsr request, and sets each role's Err. It skips the roles that have one already.
+func (m *Manager) TakeRoles(roles []Role, leaders map[int32]peer.Address) error {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
-	if err := m.admitControllerLocked(controllerEpoch); err != nil {
-		return err
-	}
-	// A topic's settings are written before the topic, with no notification.
-	if err := m.opts.Topics.Refresh(ctx, m.topicsWithoutLogs(roles)); err != nil {
-		return err
-	}
-	if err := m.refuseOutdated(ctx, roles); err != nil {
+	if err := m.stopped.Err(); err != nil {
 		return err
 	}
 	var changes errgroup.Group
@@ -54,11 +46,11 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 		if role.Err != nil {
 			continue
 		}
-		if seen[role.id()] {
+		if seen[role.ID()] {
 			role.Err = kerr.InvalidRequest
 			continue
 		}
-		seen[role.id()] = true
+		seen[role.ID()] = true
 		if role.partition, role.Err = m.judgeLocked(role); role.partition != nil {
 			m.mover.pause(role.partition) // or it could swap away the log that the role is about to take
 			changes.Go(func() error { role.Err = m.takeRole(role); return nil })
@@ -81,33 +73,9 @@ func (m *Manager) TakeRoles(ctx context.Context, controllerEpoch int32, roles []
 	return nil
 }
 
-// admitControllerLocked fences off a controller that has been succeeded.
-func (m *Manager) admitControllerLocked(epoch int32) error {
-	if err := m.stopped.Err(); err != nil {
-		return err
-	}
-	if epoch < m.controllerEpoch {
-		m.peerLog.Warn("ignored a request from a former controller", "epoch", epoch, "current", m.controllerEpoch)
-		return kerr.StaleControllerEpoch
-	}
-	m.controllerEpoch = epoch
-	return nil
-}
-
-func (m *Manager) topicsWithoutLogs(roles []Role) []string {
-	topics := map[string]struct{}{}
-	for i := range roles {
-		log, err := m.opts.Engine.Log(roles[i].id())
-		if errors.Is(err, engine.ErrNoLog) || (err == nil && ofAnotherTopic(log, roles[i].TopicID)) {
-			topics[roles[i].Topic] = struct{}{}
-		}
-	}
-	return slices.Collect(maps.Keys(topics))
-}
-
 // judgeLocked returns the partition if the role is news for it.
 func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
-	id := role.id()
+	id := role.ID()
 	if !slices.Contains(role.Replicas, m.opts.BrokerID) || id.Index < 0 || role.LeaderEpoch < 0 {
 		return nil, kerr.UnknownTopicOrPartition
 	}
@@ -162,7 +130,7 @@ func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 	if err := m.fitness.check(m.stopped, role); err != nil {
 		return nil, err
 	}
-	return m.opts.Engine.Create(role.id(), role.TopicID)
+	return m.opts.Engine.Create(role.ID(), role.TopicID)
 }
 
 // announceLocked tells the fetchers of a role that was just taken, or failed, and the observer if it is not to lead.

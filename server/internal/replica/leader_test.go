@@ -228,7 +228,7 @@ func TestReplicatedAppendsAndReadsDoNotAllocate(t *testing.T) {
 	a := &node{t: t, id: 1, dirs: []string{t.TempDir()}, settings: []string{"min.insync.replicas=2"}}
 	a.start()
 	defer a.stop()
-	must(t, a.TakeRoles(t.Context(), 1, []Role{role(0, 1, 2)}, leaders))
+	must(t, a.TakeRoles([]Role{role(0, 1, 2)}, leaders))
 	var (
 		appender Appender
 		fetched  Fetched

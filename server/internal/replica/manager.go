@@ -30,7 +30,7 @@ type Options struct {
 	Scheduler   *engine.Scheduler
 	Metadata    *metadata.Cache
 	Topics      *topicconfig.Cache
-	Store       store.Store
+	Store       Session
 	Missing     Missing
 	// Controller reaches whichever broker is the controller.
 	Controller kmsg.Requestor
@@ -42,6 +42,12 @@ type Options struct {
 	Logger        *slog.Logger
 }
 
+// Session is what the manager asks of the metadata store: whether this broker is still heard there.
+type Session interface {
+	InContact() bool
+	OnSession(func(store.SessionEvent)) (cancel func())
+}
+
 // Observer is told what the coordinators need to know. Calls come one at a
 // time, in the order of the controller's requests, and must not block for long.
 type Observer interface {
@@ -49,8 +55,6 @@ type Observer interface {
 	Elected(p *Partition, leaderEpoch int32)
 	// Resigned is called when it does not lead a partition, whether it did before or not.
 	Resigned(id engine.Partition)
-	// Deleted is called for partitions that have left the cluster.
-	Deleted(partitions []metadata.Removed)
 }
 
 // Manager hosts the partitions of one broker. It is safe for concurrent use.
@@ -75,13 +79,11 @@ type Manager struct {
 	rollCalls  atomic.Uint64
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
-	controlMu       sync.Mutex
-	controllerEpoch int32
-	controllerLink  controllerLink
-	leaving         bool
-	fetchers        *fetcherPool
-	mover           *logMover
-	fitness         *fitness
+	controlMu sync.Mutex
+	leaving   bool
+	fetchers  *fetcherPool
+	mover     *logMover
+	fitness   *fitness
 }
 
 // Start returns a manager that hosts nothing until the controller says so.

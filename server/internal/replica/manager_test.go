@@ -16,23 +16,12 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
-func TestAFormerControllerIsNotObeyed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		a := newNode(t, 1)
-		must(t, a.TakeRoles(t.Context(), 2, []Role{role(0, 1)}, leaders))
-		wantError(t, a.TakeRoles(t.Context(), 1, []Role{role(1, 2)}, leaders), kerr.StaleControllerEpoch)
-		wantError(t, a.StopReplicas(1, []Stop{{Partition: t0, LeaderEpoch: -2, Delete: true}}), kerr.StaleControllerEpoch)
-		wantError(t, a.UpdateMetadata(&kmsg.UpdateMetadataRequest{ControllerEpoch: 1}), kerr.StaleControllerEpoch)
-		must(t, a.outcome(a.write("x")))
-	})
-}
-
 func TestOnlyALaterLeaderEpochChangesARole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newNode(t, 1)
 		stop := func(epoch int32, remove bool) error {
 			stops := []Stop{{Partition: t0, LeaderEpoch: epoch, Delete: remove}}
-			must(t, a.StopReplicas(1, stops))
+			must(t, a.StopReplicas(stops))
 			return stops[0].Err
 		}
 		tell(role(5, 1), a)
@@ -154,17 +143,16 @@ func TestForgettingADeletedTopicSparesItsSuccessor(t *testing.T) {
 			{Topic: t0.Topic, TopicID: [16]byte{9, 9}, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 2}}},
 		}})
 		tell(role(0, 1), a) // after the store was asked
-		a.dropDeletedTopics(a.opts.Metadata.Topics())
-		wantEqual(t, "partitions known", a.opts.Metadata.PartitionCount(), 0)
+		a.RetireTopic(a.opts.Metadata.Topic(t0.Topic))
 		must(t, a.outcome(a.write("x")))
 	})
 }
 
 func (n *node) hearState(state kmsg.UpdateMetadataRequestTopicPartition) {
 	n.t.Helper()
-	must(n.t, n.UpdateMetadata(&kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
+	n.hear(&kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
 		{Topic: t0.Topic, TopicID: topicID, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{state}},
-	}}))
+	}})
 }
 
 // A Java controller that did not see the restart still counts the replica as in sync.

@@ -18,10 +18,10 @@ type Stop struct {
 }
 
 // StopReplicas carries out a StopReplica request, and sets each stop's Err.
-func (m *Manager) StopReplicas(controllerEpoch int32, stops []Stop) error {
+func (m *Manager) StopReplicas(stops []Stop) error {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
-	if err := m.admitControllerLocked(controllerEpoch); err != nil {
+	if err := m.stopped.Err(); err != nil {
 		return err
 	}
 	for i := range stops {

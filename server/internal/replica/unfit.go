@@ -1,15 +1,12 @@
 package replica
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // handOverIfIncomplete follows a change of the in-sync set. A log that has lost records leads only while it is alone there.
@@ -29,46 +26,10 @@ func (m *Manager) handOverIfIncomplete(p *Partition) {
 	}
 }
 
-// FindMissing compares a broker's logs with the store, before the broker registers.
-func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker int32) (Missing, error) {
-	names, err := znode.TopicNames(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	topics, _, err := znode.ReadTopics(ctx, s, names) // the controller logs the malformed ones
-	if err != nil {
-		return nil, err
-	}
-	missing := Missing{}
-	var partitions []znode.Partition
-	for _, topic := range topics {
-		for index, assignment := range topic.Partitions {
-			if !slices.Contains(assignment.Replicas, broker) {
-				continue
-			}
-			id := engine.Partition{Topic: topic.Name, Index: index}
-			if _, err := logs.Log(id); errors.Is(err, engine.ErrNoLog) {
-				missing[id], partitions = topic.ID, append(partitions, znode.Partition(id))
-			}
-		}
-	}
-	states, malformed, err := znode.ReadStates(ctx, s, partitions)
-	if err != nil {
-		return nil, err
-	}
-	for _, p := range partitions {
-		if _, everLed := states[p]; !everLed && malformed[p] == nil {
-			delete(missing, engine.Partition(p))
-		}
-	}
-	return logs.TakeInventory(missing), nil
-}
-
 // ofAnotherTopic reports whether a log is known not to belong to the topic with this id.
-func ofAnotherTopic(log *engine.Log, topicID [16]byte) bool { return differ(log.TopicID(), topicID) }
-
-// differ compares topic ids, of which an unknown one matches any.
-func differ(a, b [16]byte) bool { return a != b && a != [16]byte{} && b != [16]byte{} }
+func ofAnotherTopic(log *engine.Log, topicID [16]byte) bool {
+	return metadata.IDsDiffer(log.TopicID(), topicID)
+}
 
 // clearIfReplaceableLocked makes way for a new log, once another replica leads
 // and this one has left the in-sync set. While it is still a member it could be

@@ -79,7 +79,7 @@ func (n *machine) start() {
 	n.must(err)
 	p.broker, p.handlers = broker, broker.Handlers()
 	p.fetches = &fetch.Service{Config: p.handlers.Config, Replicas: p.handlers.Replicas, Metadata: p.handlers.Metadata}
-	p.firstEpoch, n.session.registeredAt = p.handlers.Epoch(), time.Now()
+	p.firstEpoch, n.session.registeredAt = p.broker.Epoch(), time.Now()
 	n.process = p
 }
 
@@ -141,5 +141,3 @@ func (p *process) Resigned(id engine.Partition) {
 		p.post(fmt.Sprint(p.id, " resigns"), func() { p.coordinators.Resigned(id) })
 	}
 }
-
-func (p *process) Deleted(partitions []metadata.Removed) { p.coordinators.Deleted(partitions) }

@@ -103,7 +103,7 @@ func (p *process) shutDown() {
 	}
 	p.leaving = true
 	p.handlers.Replicas.Leave()
-	p.ask(&kmsg.ControlledShutdownRequest{Version: 3, BrokerID: p.id, BrokerEpoch: p.handlers.Epoch()}, func() {
+	p.ask(&kmsg.ControlledShutdownRequest{Version: 3, BrokerID: p.id, BrokerEpoch: p.broker.Epoch()}, func() {
 		p.later(p.latency(), "stops", func() {
 			p.exit()
 			p.endSession()

@@ -66,7 +66,7 @@ func (b *Broker) Lead(id engine.Partition, epoch int32) *replica.Partition {
 	roles := []replica.Role{{LeaderAndISRRequestTopicPartition: kmsg.LeaderAndISRRequestTopicPartition{
 		Topic: id.Topic, Partition: id.Index, LeaderEpoch: epoch, ISR: self, Replicas: self, IsNew: true,
 	}}}
-	b.must(b.Replicas.TakeRoles(b.t.Context(), 1, roles, nil))
+	b.must(b.Replicas.TakeRoles(roles, nil))
 	b.must(roles[0].Err)
 	b.Metadata.Update(&kmsg.UpdateMetadataRequest{PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{
 		{Topic: id.Topic, Partition: id.Index, LeaderEpoch: epoch, ISR: self, Replicas: self},
@@ -98,4 +98,3 @@ type noObserver struct{}
 
 func (noObserver) Elected(*replica.Partition, int32) {}
 func (noObserver) Resigned(engine.Partition)         {}
-func (noObserver) Deleted([]metadata.Removed)        {}

@@ -1,4 +1,4 @@
-package replica
+package reconcile
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // An imported in-sync set may name a replica that has fallen behind since the export. If that led, the
@@ -68,7 +69,7 @@ func logEnds(logs []*engine.Log, topics []znode.Topic, broker int32) map[znode.P
 		p, bounds := znode.Partition(log.Partition()), log.Bounds()
 		topic := byName[p.Topic]
 		replicas := topic.Partitions[p.Index].Replicas
-		if len(replicas) < 2 || !slices.Contains(replicas, broker) || ofAnotherTopic(log, topic.ID) {
+		if len(replicas) < 2 || !slices.Contains(replicas, broker) || metadata.IDsDiffer(log.TopicID(), topic.ID) {
 			continue
 		}
 		last := max(bounds.End-1, bounds.Start) // retention may have emptied it

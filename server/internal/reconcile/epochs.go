@@ -1,4 +1,4 @@
-package replica
+package reconcile
 
 import (
 	"context"
@@ -9,11 +9,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // The store may be older than the logs, as after an import or a restored backup. Epochs that
@@ -69,7 +68,7 @@ func planEpochs(ctx context.Context, s store.Store, logs map[znode.Partition]*en
 	var writes [][]store.Op
 	for _, topic := range topics {
 		for _, p := range behind[topic.Name] {
-			if ofAnotherTopic(logs[p], topic.ID) {
+			if metadata.IDsDiffer(logs[p].TopicID(), topic.ID) {
 				continue
 			}
 			state := states[p]
@@ -83,22 +82,12 @@ func planEpochs(ctx context.Context, s store.Store, logs map[znode.Partition]*en
 	return partitions, writes, err
 }
 
+// Ahead reports whether a log of the given topic has seen a later leader epoch than the one named.
+func Ahead(log *engine.Log, topicID [16]byte, leaderEpoch int32) bool {
+	return leaderEpoch >= 0 && leaderEpoch < latestEpoch(log) && !metadata.IDsDiffer(log.TopicID(), topicID)
+}
+
 func latestEpoch(log *engine.Log) int32 {
 	epoch, _ := log.LatestEpoch() // -1 if it has none
 	return epoch
-}
-
-// refuseOutdated refuses the roles whose epoch is below their log's, as for a partition that had no
-// state at start-up. If the store has that epoch too, it is raised, and the controller sends new roles.
-func (m *Manager) refuseOutdated(ctx context.Context, roles []Role) error {
-	var ahead []*engine.Log
-	for i := range roles {
-		role := &roles[i]
-		log, err := m.opts.Engine.Log(role.id())
-		if err == nil && role.LeaderEpoch >= 0 && role.LeaderEpoch < latestEpoch(log) && !ofAnotherTopic(log, role.TopicID) {
-			role.Err = kerr.StaleControllerEpoch
-			ahead = append(ahead, log)
-		}
-	}
-	return RaiseEpochs(ctx, m.opts.Store, ahead, m.log)
 }

@@ -1,0 +1,49 @@
+// Package reconcile compares a broker's logs with the metadata store, where either may be behind the other:
+// after an import, a restored backup or the loss of a disk. It keeps no state.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// FindMissing returns, with their topics' ids, the broker's replicas that may have held records and have no log.
+// It is called before the broker registers.
+func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker int32) (map[engine.Partition][16]byte, error) {
+	names, err := znode.TopicNames(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	topics, _, err := znode.ReadTopics(ctx, s, names) // the controller logs the malformed ones
+	if err != nil {
+		return nil, err
+	}
+	missing := map[engine.Partition][16]byte{}
+	var partitions []znode.Partition
+	for _, topic := range topics {
+		for index, assignment := range topic.Partitions {
+			if !slices.Contains(assignment.Replicas, broker) {
+				continue
+			}
+			id := engine.Partition{Topic: topic.Name, Index: index}
+			if _, err := logs.Log(id); errors.Is(err, engine.ErrNoLog) {
+				missing[id], partitions = topic.ID, append(partitions, znode.Partition(id))
+			}
+		}
+	}
+	states, malformed, err := znode.ReadStates(ctx, s, partitions)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range partitions {
+		if _, everLed := states[p]; !everLed && malformed[p] == nil {
+			delete(missing, engine.Partition(p))
+		}
+	}
+	return logs.TakeInventory(missing), nil
+}
