@@ -77,6 +77,13 @@ func (b *testBroker) awaitDeletedGone() {
 // committedValues returns what a read_committed consumer gets from the leader b, as "key=value", without the filler.
 func (b *testBroker) committedValues() (values []string) {
 	b.t.Helper()
+	eventually(b.t, "the leader's role, which the metadata can precede", func() bool {
+		p, err := b.replicas.Partition(placed)
+		if err == nil {
+			_, err = p.Log(-1)
+		}
+		return err == nil
+	})
 	b.writeKeyed("end=x")
 	client := b.client(kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{placed.Topic: {placed.Index: kgo.NewOffset().AtStart()}}))
