@@ -124,8 +124,6 @@ func TestAnOldCopyIsReinstatedWhileItIsTheLonger(t *testing.T) {
 		f.ok(err)
 		f.kill()
 		f.fill(copied)
-		f.ok(f.engine.Reinstate(t.Context(), testPartition, [16]byte{9}))
-		equal(t, "records, for another topic", f.count(), copied)
 		f.ok(f.engine.Reinstate(t.Context(), testPartition, testTopicID))
 		f.Log = f.create(testPartition)
 		equal(t, "contents", f.contents(ReadToEnd), want)
@@ -133,6 +131,19 @@ func TestAnOldCopyIsReinstatedWhileItIsTheLonger(t *testing.T) {
 		f.restart()
 		equal(t, "contents after a restart", f.contents(ReadToEnd), want+" 3:d=new")
 	}
+}
+
+func TestAnOldCopyThatIsNotReinstatedIsLeftToTheOperator(t *testing.T) {
+	f := newFixture(t, compacting())
+	f.add(plain("a=old"))
+	_, err := f.engine.StartOver(testPartition)
+	f.ok(err)
+	f.ok(f.engine.Reinstate(t.Context(), testPartition, [16]byte{9}))
+	f.restart()
+	equal(t, "records, for another topic", f.count(), 0)
+	_, err = f.engine.StartOver(testPartition)
+	f.ok(err)
+	equal(t, "old copies, as the second is no partial one", len(f.names("/a", "*-stray")), 2)
 }
 
 func TestCompactionKeepsTheLastRecord(t *testing.T) {

@@ -54,13 +54,17 @@ func (e *Engine) Reinstate(ctx context.Context, p Partition, topicID [16]byte) e
 			return err
 		}
 		old := &logLoad{Log: newLog(d, p, d.file(supersededName(p))), ctx: ctx, clean: true, recoveredEnd: -1}
-		if err = old.load(); err == nil && old.topicID == topicID && (partial == nil || partial.Bounds().End < old.end) {
+		err = old.load()
+		if err == nil && old.topicID == topicID && (partial == nil || partial.Bounds().End < old.end) {
 			if err = e.reinstate(old.Log, partial); err == nil {
 				return nil
 			}
 		}
 		old.release()
-		return err
+		if err != nil {
+			return err
+		}
+		return d.retireSuperseded(p, logdir.Stray) // Or the next StartOver would take the present log for a partial one.
 	})
 }
 
@@ -98,12 +102,16 @@ func (e *Engine) retireSuperseded(p Partition, role logdir.Role) error {
 		if d == nil {
 			return nil
 		}
-		if err := d.renameFor(p, d.file(supersededName(p)), role); err != nil {
-			return err
-		}
-		d.removeStray(supersededName(p))
-		return nil
+		return d.retireSuperseded(p, role)
 	})
+}
+
+func (d *directory) retireSuperseded(p Partition, role logdir.Role) error {
+	if err := d.renameFor(p, d.file(supersededName(p)), role); err != nil {
+		return err
+	}
+	d.removeStray(supersededName(p))
+	return nil
 }
 
 func supersededName(p Partition) string {

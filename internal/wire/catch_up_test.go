@@ -10,7 +10,7 @@ func FuzzCatchUp(f *testing.F) {
 	f.Add(int64(7), int64(1<<40), int64(86_400_000), true, []byte{1})
 	f.Add(int64(-1), int64(0), int64(0), false, []byte(nil))
 	f.Fuzz(func(t *testing.T, hold, purgedTo, ageMs int64, starts bool, garbage []byte) {
-		sent := CatchUp{HoldID: hold, PurgedTo: purgedTo, AgeMs: ageMs, StartsSegment: starts, Incomplete: !starts}
+		sent := CatchUp{HoldID: hold, PurgedTo: purgedTo, Target: purgedTo + 1, AgeMs: ageMs, StartsSegment: starts, Incomplete: !starts}
 		response := FetchResponse{Partitions: []FetchResult{{CatchUp: &sent}}}
 		decoded := kmsg.FetchResponse{Version: firstFlexibleFetch}
 		if err := decoded.ReadFrom(response.AppendTo(nil, decoded.Version, nil)); err != nil {

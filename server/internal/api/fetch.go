@@ -143,7 +143,7 @@ func (s *session) fetchResult(cursor *fetch.Cursor, c *consumer) wire.FetchResul
 func (s *session) fetchFailure(cursor *fetch.Cursor, err error, c *consumer) wire.FetchResult {
 	result := wire.FetchResult{
 		FetchKey: cursor.FetchKey, ErrorCode: errcode.Of(err),
-		HighWatermark: -1, LastStableOffset: -1, LogStartOffset: -1, PreferredReplica: metadata.NoBroker,
+		HighWatermark: -1, LastStableOffset: -1, LogStartOffset: -1, PreferredReplica: metadata.NoBroker, CatchUp: cursor.CatchUp,
 	}
 	switch version := c.request.Version; result.ErrorCode {
 	case kerr.KafkaStorageError.Code:

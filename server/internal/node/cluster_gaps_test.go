@@ -115,6 +115,27 @@ func TestALastReplicaWithoutItsFirstSegmentDoesNotEraseTheOthers(t *testing.T) {
 	c.wantConsumed(fiveValues...)
 }
 
+func TestAFollowerKeepsTheRecordsThatLieBeforeAHeadlessLeadersStart(t *testing.T) {
+	for name, lost := range map[string][]int64{"ending at the start": {0}, "ending before it": {0, 1}} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t, 2, segmentPerBatch...)
+			c.place(1, 2)
+			c[0].writePlaced(fiveValues[0])
+			c[1].stop()
+			c[0].writePlaced(fiveValues[1:]...)
+			c[0].stop()
+			for _, base := range lost {
+				c[0].removeSegment(base)
+			}
+			c[0].start()
+			c.awaitPlaced(1, 1)
+			c[1].start()
+			c.awaitPlaced(2, 1, 2)
+			wantEqual(t, "old copies", len(c[1].strays()), 1)
+		})
+	}
+}
+
 func TestAnOnlyReplicaWithoutItsLogStartsEmptyWhenAskedTo(t *testing.T) {
 	b := startBroker(t)
 	c := testCluster{b}

@@ -27,9 +27,10 @@ func (m *Manager) sourceOf(log *engine.Log, replica int32, offset int64) engine.
 }
 
 // catchUpLocked is the leader's part. It returns nil for a follower that is not behind.
-func (p *Partition) catchUpLocked(read *Read, highWatermark int64) *wire.CatchUp {
+func (p *Partition) catchUpLocked(read *Read) *wire.CatchUp {
 	// A new leader's high watermark can lie below what has been compacted.
-	if read.Offset >= max(highWatermark, p.leader.EpochStart) {
+	target := max(p.log.Bounds().HighWatermark, p.leader.EpochStart)
+	if read.Offset >= target {
 		if p.settings.Log.Compact {
 			p.log.ReleaseHold(read.Follower)
 		}
@@ -37,7 +38,7 @@ func (p *Partition) catchUpLocked(read *Read, highWatermark int64) *wire.CatchUp
 	}
 	source := p.m.sourceOf(p.log, read.Follower, read.Offset)
 	return &wire.CatchUp{
-		HoldID: source.Hold.ID, PurgedTo: source.Hold.PurgedTo,
+		HoldID: source.Hold.ID, PurgedTo: source.Hold.PurgedTo, Target: target,
 		AgeMs: source.Arrival.Age.Milliseconds(), StartsSegment: source.Arrival.StartsSegment, Incomplete: p.log.Incomplete(),
 	}
 }
@@ -63,7 +64,6 @@ func (p *Partition) sourceLocked(follow *following, answer *kmsg.FetchResponseTo
 		age := time.Duration(min(told.AgeMs, engine.Forever.Milliseconds())) * time.Millisecond
 		from.Hold = engine.Hold{ID: told.HoldID, PurgedTo: told.PurgedTo}
 		from.Arrival = engine.Arrival{Age: age, StartsSegment: told.StartsSegment}
-		follow.leaderIncomplete = told.Incomplete
 		return from, true
 	}
 	if end >= answer.HighWatermark {
@@ -74,10 +74,26 @@ func (p *Partition) sourceLocked(follow *following, answer *kmsg.FetchResponseTo
 	return from, true
 }
 
+// hearLeader notes what an answer says of the leader's log. It reports whether all that the follower
+// holds lies before the start of one that has lost records, so that following would drop the last copy.
+func (follow *following) hearLeader(answer *kmsg.FetchResponseTopicPartition) (wouldDrop bool) {
+	told, found := wire.CatchUpIn(&answer.UnknownTags)
+	if !found {
+		return false
+	}
+	follow.target, follow.leaderIncomplete = told.Target, told.Incomplete
+	log, _, _ := follow.partition.standing()
+	ours := log.Bounds()
+	beforeStart := answer.ErrorCode == kerr.OffsetOutOfRange.Code || ours.End <= answer.LogStartOffset
+	return told.Incomplete && ours.Start < ours.End && beforeStart
+}
+
 var errStillInSync = errors.New("it must be copied anew, once it has left the in-sync set")
 
-// startOver replaces a stale copy by an empty log.
-func (m *Manager) startOver(p *Partition, term uint64) error {
+// startOver gives a follower an empty log, and keeps the old one.
+func (m *Manager) startOver(follow *following, reason string) error {
+	p := follow.partition
+	follow.caughtUp = false
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
 	// As a member it could be elected, and an empty leader would erase the rest.
@@ -88,11 +104,10 @@ func (m *Manager) startOver(p *Partition, term uint64) error {
 	defer m.mover.resume(p)
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
-	if p.term != term {
+	if p.term != follow.term {
 		return errRoleEnded
 	}
-	m.log.Warn("copying a log anew, as its leader may have removed tombstones or transaction markers that it lacks",
-		"partition", p.id, "end", p.log.Bounds().End)
+	m.log.Warn("copying a log anew", "reason", reason, "partition", p.id, "end", p.log.Bounds().End)
 	fresh, err := m.opts.Engine.StartOver(p.id)
 	if err != nil {
 		m.opts.ReportStorage() // the controller sends the role again, which opens whatever log there is
@@ -104,8 +119,12 @@ func (m *Manager) startOver(p *Partition, term uint64) error {
 	return nil
 }
 
-// retireSuperseded follows a follower's catching up.
-func (m *Manager) retireSuperseded(follow *following) {
+// retireSuperseded ends the keeping of a follower's old log, once the new one has caught up.
+func (m *Manager) retireSuperseded(follow *following, highWatermark int64) {
+	if log, _, _ := follow.partition.standing(); log.Bounds().End < max(highWatermark, follow.target) {
+		return
+	}
+	follow.caughtUp = true
 	retire := m.opts.Engine.DropSuperseded
 	if follow.leaderIncomplete {
 		retire = m.opts.Engine.KeepSuperseded // it may have what the leader lost

@@ -34,13 +34,16 @@ type order struct {
 
 // following is one partition that a fetcher copies.
 type following struct {
-	partition        *Partition
-	term             uint64
-	backoff          time.Duration
-	retryAt          time.Time
+	partition *Partition
+	term      uint64
+	backoff   time.Duration
+	retryAt   time.Time
+
+	// These serve catching up.
 	hold             presumedHold
-	caughtUp         bool // it has reached the high watermark under this term
-	leaderIncomplete bool // the leader has said that its log has lost records
+	target           int64 // the offset to reach, as the leader last said
+	caughtUp         bool  // it has been reached under this term
+	leaderIncomplete bool  // the leader has said that its log has lost records
 }
 
 // fetcher copies partitions from one leader, on one connection. Its work per
@@ -191,6 +194,8 @@ func (f *fetcher) apply(resp *kmsg.FetchResponse) (outOfRange []*following) {
 			follow := f.session.member(wire.FetchKey{Topic: topic.Topic, TopicID: topic.TopicID, Index: answer.Partition})
 			switch {
 			case follow == nil:
+			case follow.hearLeader(answer):
+				f.reschedule(follow, f.m.startOver(follow, "its leader has lost the records that it holds"))
 			case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
 				outOfRange = append(outOfRange, follow)
 			default:
@@ -215,8 +220,7 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 	}
 	moved, err := follow.partition.replicate(follow, answer)
 	if errors.Is(err, engine.ErrStaleCopy) {
-		follow.caughtUp = false
-		f.reschedule(follow, f.m.startOver(follow.partition, follow.term))
+		f.reschedule(follow, f.m.startOver(follow, "its leader may have removed tombstones or transaction markers that it lacks"))
 		return
 	}
 	if err == nil && !moved && len(answer.RecordBatches) > 0 {
@@ -225,9 +229,8 @@ func (f *fetcher) applyAnswer(follow *following, answer *kmsg.FetchResponseTopic
 	if err == nil {
 		follow.backoff = 0
 		f.noteCopied(follow, len(answer.RecordBatches), answer.HighWatermark)
-		if _, lags := f.lagging[follow]; !lags && !follow.caughtUp {
-			follow.caughtUp = true
-			f.m.retireSuperseded(follow)
+		if !follow.caughtUp {
+			f.m.retireSuperseded(follow, answer.HighWatermark)
 		}
 	}
 	if moved || err != nil {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -53,8 +54,17 @@ type Fetched struct {
 func (p *Partition) Read(read *Read, into *Fetched) error {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
-	into.Diverging, into.Preferred, into.OutOfSync, into.Called, into.Settings = nil, metadata.NoBroker, false, false, p.settings
 	into.CatchUp = nil
+	err := p.readLocked(read, into)
+	if read.Follower >= 0 && into.Diverging == nil && (err == nil || errors.Is(err, kerr.OffsetOutOfRange)) {
+		into.CatchUp = p.catchUpLocked(read)
+		p.hideLostStartLocked(read, into)
+	}
+	return err
+}
+
+func (p *Partition) readLocked(read *Read, into *Fetched) error {
+	into.Diverging, into.Preferred, into.OutOfSync, into.Called, into.Settings = nil, metadata.NoBroker, false, false, p.settings
 	if err := p.checkLocked(read.LeaderEpoch, read.LeaderOnly); err != nil {
 		return err
 	}
@@ -83,17 +93,12 @@ func (p *Partition) Read(read *Read, into *Fetched) error {
 		}
 	}
 	options := engine.ReadOptions{MaxBytes: int(read.MaxBytes), AtLeastOne: read.AtLeastOne, Isolation: read.Isolation}
-	err = p.log.Read(read.Offset, options, &into.Range)
-	if err == nil && read.Follower >= 0 {
-		into.CatchUp = p.catchUpLocked(read, into.Range.Bounds.HighWatermark)
-	}
-	p.hideLostStartLocked(read, into)
-	return err
+	return p.log.Read(read.Offset, options, &into.Range)
 }
 
 // hideLostStartLocked keeps a follower from dropping its first records because this log has lost them.
 func (p *Partition) hideLostStartLocked(read *Read, into *Fetched) {
-	if bounds := &into.Range.Bounds; p.log.Incomplete() && read.Follower >= 0 && read.LogStartOffset >= 0 && read.Offset > bounds.Start {
+	if bounds := &into.Range.Bounds; p.log.Incomplete() && read.LogStartOffset >= 0 && read.Offset > bounds.Start {
 		bounds.Start = min(bounds.Start, read.LogStartOffset)
 	}
 }
