@@ -103,6 +103,16 @@ func TestASessionNamesOnlyThePartitionsThatChanged(t *testing.T) {
 	want[error](t, "another connection", err, kerr.FetchSessionIDNotFound)
 }
 
+func TestASessionRepeatsTheBoundsUnderAnotherLeaderEpoch(t *testing.T) {
+	f := newFixture(t)
+	r := f.newReader()
+	id, _ := f.fetch(r, request(0, newSessionEpoch, 0, 1))
+	req := request(id, 1, 0, 1)
+	req.Partitions[1].LeaderEpoch = 0
+	_, answered := f.fetch(r, req)
+	want(t, "answer", answered, map[int32]bool{1: false})
+}
+
 func TestAClosedSessionMakesRoomForAnother(t *testing.T) {
 	for _, limit := range []string{"max.incremental.fetch.session.cache.slots=1", "millrace.max.fetch.session.partitions=3"} {
 		t.Run(limit, func(t *testing.T) {

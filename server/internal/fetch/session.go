@@ -83,6 +83,9 @@ func (s *session) update(req *wire.FetchRequest) bool {
 			c.FetchKey, c.Topic = p.FetchKey, strings.Clone(p.Topic)
 			s.cursors[c.FetchKey] = c
 		}
+		if p.LeaderEpoch != c.LeaderEpoch {
+			c.told = untold // a follower drops an answer that reaches it after its role has changed
+		}
 		c.FetchPosition = p.FetchPosition
 		s.activate(c)
 	}
