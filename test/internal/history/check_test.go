@@ -138,7 +138,15 @@ func TestCheck(t *testing.T) {
 		"a tombstone after its values":     {change: func(h *History) { h.deleteKey(true, 0, 1, 2, 3) }},
 		"a tombstone gone with its values": {change: func(h *History) { h.deleteKey(true) }},
 		"a tombstone gone before a value":  {change: func(h *History) { h.deleteKey(true, 2) }, bugs: []Kind{Resurrected}},
-		"a deletion that failed":           {change: func(h *History) { h.deleteKey(false, 2) }},
+		"a tombstone that the last in-sync replica lost": {change: func(h *History) {
+			h.deleteKey(true, 2)
+			h.Forgotten = []Forgetting{{Partition: plain, From: 3, To: 4}}
+		}, allowed: []Kind{Resurrected}},
+		"a tombstone gone beside such a loss": {change: func(h *History) {
+			h.deleteKey(true, 2)
+			h.Forgotten = []Forgetting{{Partition: plain, From: 4, To: 9}}
+		}, bugs: []Kind{Resurrected}},
+		"a deletion that failed": {change: func(h *History) { h.deleteKey(false, 2) }},
 		"a key written again after its deletion, and lost": {change: func(h *History) {
 			h.deleteKey(true)
 			h.Writes = append(h.Writes, Write{Partition: plain, Value: Value{"a", 4}, Acknowledged: true, Offset: 4})
