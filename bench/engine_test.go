@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -21,7 +23,7 @@ func openLogs(b *testing.B, dir string, partitions int) (logs []*engine.Log, clo
 	e, err := engine.Open(b.Context(), engine.Options{Dirs: []string{dir}})
 	must(b, err)
 	for i := range int32(partitions) {
-		log, err := e.Create(engine.Partition{Topic: topic, Index: i}, [16]byte{1})
+		log, err := e.Create(kafka.Partition{Topic: topic, Index: i}, kafka.TopicID{1})
 		must(b, err)
 		logs = append(logs, log)
 	}

@@ -19,9 +19,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -41,7 +42,7 @@ type Options struct {
 	Store     store.Store
 	Config    func() *config.Broker
 	Connect   func(znode.Broker) Link // Called from several goroutines.
-	Scheduler *engine.Scheduler
+	Scheduler *sched.Scheduler
 	Logger    *slog.Logger // Nil discards the log.
 	// OnUncleanElection, unless nil, is called for each leader that is elected from outside the in-sync set.
 	OnUncleanElection func()

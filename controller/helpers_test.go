@@ -7,11 +7,13 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/millrace-broker/millrace/controller"
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
@@ -26,7 +28,7 @@ type cluster struct {
 	tree      *embedded.Tree
 	admin     store.Store
 	settings  *config.Broker
-	scheduler *engine.Scheduler
+	scheduler *sched.Scheduler
 
 	mu      sync.Mutex // Guards brokers and all that they record.
 	changed *sync.Cond
@@ -45,7 +47,7 @@ type broker struct {
 	failures    int
 	hosts       []string // That links were made to.
 	received    []kmsg.Request
-	leaders     map[znode.Partition]int32
+	leaders     map[kafka.Partition]int32
 }
 
 func newCluster(tb testing.TB, overrides ...string) *cluster {
@@ -53,7 +55,7 @@ func newCluster(tb testing.TB, overrides ...string) *cluster {
 	settings, _, err := config.Load(config.Sources{Overrides: overrides})
 	must(tb, err)
 	tree := embedded.InMemory()
-	c := &cluster{tb: tb, tree: tree, admin: tree.Connect(), settings: settings, scheduler: engine.NewScheduler(2, nil), brokers: map[int32]*broker{}}
+	c := &cluster{tb: tb, tree: tree, admin: tree.Connect(), settings: settings, scheduler: sched.New(2, nil), brokers: map[int32]*broker{}}
 	c.changed = sync.NewCond(&c.mu)
 	must(tb, znode.CreateRoots(tb.Context(), c.admin))
 	tb.Cleanup(c.close)
@@ -83,7 +85,7 @@ func registration(id int32, host string) znode.Broker {
 
 // register adds a broker that does not stand for election yet.
 func (c *cluster) register(id int32) *broker {
-	b := &broker{id: id, session: c.tree.Connect(), leaders: map[znode.Partition]int32{}}
+	b := &broker{id: id, session: c.tree.Connect(), leaders: map[kafka.Partition]int32{}}
 	c.locked(func() { c.brokers[id] = b })
 	c.announce(b)
 	return b
@@ -146,7 +148,7 @@ func (c *cluster) take(b *broker) (received []kmsg.Request) {
 }
 
 func (c *cluster) leader(b *broker, topic string) (leader int32) {
-	c.locked(func() { leader = b.leaders[znode.Partition{Topic: topic}] })
+	c.locked(func() { leader = b.leaders[kafka.Partition{Topic: topic}] })
 	return leader
 }
 
@@ -194,7 +196,7 @@ func (b *broker) answer(req kmsg.Request) kmsg.Response {
 	case *kmsg.UpdateMetadataRequest:
 		for _, topic := range req.TopicStates {
 			for _, state := range topic.PartitionStates {
-				b.leaders[znode.Partition{Topic: topic.Topic, Index: state.Partition}] = state.Leader
+				b.leaders[kafka.Partition{Topic: topic.Topic, Index: state.Partition}] = state.Leader
 			}
 		}
 	case *kmsg.StopReplicaRequest:

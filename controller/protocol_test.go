@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/store"
@@ -37,7 +39,7 @@ func TestAnOldLeaderIsToldTheISRWithoutAReplicaThatMayNotJoin(t *testing.T) {
 	c := newCluster(t)
 	c.createTopic("t", []int32{1, 2})
 	b := c.start(1)
-	c.await(func() bool { return b.leaders[znode.Partition{Topic: "t"}] == 1 })
+	c.await(func() bool { return b.leaders[kafka.Partition{Topic: "t"}] == 1 })
 	resp := b.AlterPartition(t.Context(), &kmsg.AlterPartitionRequest{BrokerID: 1, BrokerEpoch: b.epoch, Topics: []kmsg.AlterPartitionRequestTopic{
 		{Topic: "t", Partitions: []kmsg.AlterPartitionRequestTopicPartition{{NewISR: []int32{1, 2}}}},
 	}})

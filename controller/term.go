@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/controller/internal/machine"
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
@@ -33,7 +34,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 	settings := c.Config()
 	t := &term{machine: machine.New(machine.Settings{
 		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(), Protocol: settings.InterBrokerProtocol(),
-		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: naming.NewID, Log: c.Logger,
+		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: kafka.NewTopicID, Log: c.Logger,
 		OnUncleanElection: c.OnUncleanElection,
 	})}
 	storeChanged, rebalanceDue := waiting.NewSignal(), waiting.NewSignal()
@@ -47,7 +48,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 	t.senders = newSenders(c.Connect, config.ControllerSocketTimeout.Of(settings), c.Logger)
 	defer t.senders.close()
 	if config.AutoLeaderRebalanceEnable.Of(settings) {
-		defer c.Scheduler.Schedule(engine.Task{
+		defer c.Scheduler.Schedule(sched.Task{
 			Name: rebalanceTask, Delay: firstRebalanceDelay, Period: config.LeaderImbalanceCheckInterval.Of(settings),
 			Run: func(context.Context) { rebalanceDue.Raise() },
 		})()

@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // The names of the engine's tasks, for Scheduler.RunNow.
@@ -28,7 +30,7 @@ const (
 // startBackground gives each directory its own tasks, so that a slow disk holds up no other.
 func (e *Engine) startBackground() {
 	if e.scheduler == nil {
-		e.scheduler = NewScheduler(ownSchedulerWorkers, e.opts.Logger)
+		e.scheduler = sched.New(ownSchedulerWorkers, e.opts.Logger)
 	}
 	o := &e.opts
 	for _, d := range e.liveDirs() {
@@ -46,27 +48,27 @@ func (e *Engine) startBackground() {
 			d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers))
 		e.background.Go(func() { d.writeBacks.run(e.stop) })
 	}
-	e.schedule(Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
+	e.schedule(sched.Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
 	e.startCleaner()
 }
 
-func (e *Engine) schedule(t Task) *job {
-	j := e.scheduler.add(t)
+func (e *Engine) schedule(t sched.Task) *sched.Job {
+	j := e.scheduler.Add(t)
 	e.jobs = append(e.jobs, j)
 	return j
 }
 
 func (e *Engine) stopBackground() {
-	e.cancelAll(e.jobs, e.tuning.cleanerJobs)
-	if e.scheduler != e.opts.Scheduler {
+	sched.Cancel(slices.Concat(e.jobs, e.tuning.cleanerJobs)...)
+	if e.scheduler != sched.Chosen(e.opts.schedulerChoice) {
 		e.scheduler.Close()
 	}
 	close(e.stop)
 	e.background.Wait()
 }
 
-func (d *directory) every(name string, delay, period time.Duration, run func(context.Context, time.Time) error) *job {
-	return d.engine.schedule(Task{Name: name, Delay: delay, Period: period, Disk: true, Run: func(ctx context.Context) {
+func (d *directory) every(name string, delay, period time.Duration, run func(context.Context, time.Time) error) *sched.Job {
+	return d.engine.schedule(sched.Task{Name: name, Delay: delay, Period: period, Disk: true, Run: func(ctx context.Context) {
 		if d.check() != nil {
 			return
 		}

@@ -138,7 +138,7 @@ func TestAnOldCopyThatIsNotReinstatedIsLeftToTheOperator(t *testing.T) {
 	f.add(plain("a=old"))
 	_, err := f.engine.StartOver(testPartition)
 	f.ok(err)
-	f.ok(f.engine.Reinstate(t.Context(), testPartition, [16]byte{9}))
+	f.ok(f.engine.Reinstate(t.Context(), testPartition, TopicID{9}))
 	f.restart()
 	equal(t, "records, for another topic", f.count(), 0)
 	_, err = f.engine.StartOver(testPartition)

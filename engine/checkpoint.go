@@ -120,7 +120,7 @@ func encodeCheckpoint(file string, marks map[Partition]logMarks) []byte {
 	offsets := logdir.Offsets{}
 	for p, m := range marks {
 		if offset := *m.in(file); offset > 0 || listsZeros {
-			offsets[logdir.Partition(p)] = offset
+			offsets[p] = offset
 		}
 	}
 	return offsets.Encode()
@@ -153,9 +153,9 @@ func (d *directory) readCheckpoints() (map[Partition]logMarks, error) {
 			d.checkpointed[file] = offsets.Encode()
 		}
 		for p, offset := range offsets {
-			m := marks[Partition(p)]
+			m := marks[p]
 			*m.in(file) = offset
-			marks[Partition(p)] = m
+			marks[p] = m
 		}
 	}
 	d.claim(marks)

@@ -163,7 +163,7 @@ func (o outcomes) verify(h *history, disk *vfs.Mem, rng *rand.Rand) (again []*vf
 	if len(e.liveDirs()) < len(e.dirs) {
 		return nil, errors.Join(e.dirs[0].check(), e.dirs[1].check())
 	}
-	l, err := e.Create(testPartition, noTopicID)
+	l, err := e.Create(testPartition, TopicID{})
 	if err != nil {
 		return nil, err
 	}

@@ -9,17 +9,14 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
-var noTopicID [16]byte
-
 // Create returns a partition's log, and first makes it if there is none, in the
 // directory with the fewest logs. A log without a topic id adopts the one given;
 // a log with another fails with ErrTopicIDMismatch. A zero id matches any.
-func (e *Engine) Create(p Partition, topicID [16]byte) (l *Log, err error) {
+func (e *Engine) Create(p Partition, topicID TopicID) (l *Log, err error) {
 	err = e.changing(p, func() error {
 		if l, err = e.Log(p); err == nil {
 			return l.adopt(topicID)
@@ -63,9 +60,9 @@ func (e *Engine) place(p Partition) (*directory, error) {
 }
 
 // create syncs nothing; see syncNewLogs.
-func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Log, error) {
-	name := logdir.DirName(logdir.Partition(p), role)
-	if !logdir.Partition(p).Valid() || len(name) > logdir.MaxNameLength {
+func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log, error) {
+	name := logdir.DirName(p, role)
+	if !p.Valid() || len(name) > logdir.MaxNameLength {
 		return nil, fmt.Errorf("%.300q cannot name a log: it is too long, or has characters other than letters, digits, '.', '_' and '-'", name)
 	}
 	for _, other := range d.engine.liveDirs() {
@@ -80,7 +77,7 @@ func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Lo
 		return nil, d.fault(err)
 	}
 	err := l.active().Create()
-	if err == nil && topicID != noTopicID {
+	if err == nil && topicID.Known() {
 		err = vfs.WriteFile(d.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID))
 	}
 	if err != nil {
@@ -94,12 +91,12 @@ func (d *directory) create(p Partition, role logdir.Role, topicID [16]byte) (*Lo
 	return l, nil
 }
 
-func (l *Log) adopt(topicID [16]byte) error {
+func (l *Log) adopt(topicID TopicID) error {
 	switch known := l.TopicID(); {
-	case topicID == noTopicID || topicID == known:
+	case !topicID.Known() || topicID == known:
 		return nil
-	case known != noTopicID:
-		return fmt.Errorf("%w: %s has %s, not %s", ErrTopicIDMismatch, l.partition, naming.FormatID(known), naming.FormatID(topicID))
+	case known.Known():
+		return fmt.Errorf("%w: %s has %s, not %s", ErrTopicIDMismatch, l.partition, known, topicID)
 	}
 	if err := vfs.ReplaceFile(l.dir.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID)); err != nil {
 		return l.dir.fault(err)

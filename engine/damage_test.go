@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -119,7 +120,7 @@ func TestALastSegmentThatVanishesAfterACleanStopIsMissed(t *testing.T) {
 
 func TestTheRecoveryPointIsSavedWithTheHighWatermark(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, DefaultConfig(), func(o *Options) { o.Scheduler = nil })
+		f := newFixture(t, DefaultConfig(), func(o *Options) { sched.Choose(o, nil) })
 		f.fill(3)
 		f.ok(f.Sync(3))
 		time.Sleep(6 * time.Second)

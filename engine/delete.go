@@ -79,7 +79,7 @@ func (d *directory) renameFor(p Partition, path string, role logdir.Role) error 
 	if err := d.check(); err != nil {
 		return err
 	}
-	name := logdir.DirName(logdir.Partition(p), role)
+	name := logdir.DirName(p, role)
 	to := d.file(name)
 	err := d.fs.Rename(path, to)
 	if vfs.IsFull(err) && role == logdir.Deleted {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -28,10 +29,10 @@ type directory struct {
 	failure    atomic.Pointer[error]
 	space      space
 	writeBacks writeBacks
-	flusher    atomic.Pointer[job]
-	reaper     atomic.Pointer[job]
+	flusher    atomic.Pointer[sched.Job]
+	reaper     atomic.Pointer[sched.Job]
 
-	producerExpirer atomic.Pointer[job]
+	producerExpirer atomic.Pointer[sched.Job]
 
 	// checkpointMu is held from collecting offsets until they are on disk. It comes before mu.
 	checkpointMu sync.Mutex
@@ -132,8 +133,8 @@ func (d *directory) flushSoon() { d.wake(&d.flusher) }
 
 func (d *directory) reapSoon() { d.wake(&d.reaper) }
 
-func (d *directory) wake(task *atomic.Pointer[job]) {
+func (d *directory) wake(task *atomic.Pointer[sched.Job]) {
 	if j := task.Load(); j != nil {
-		d.engine.scheduler.wake(j)
+		j.Wake()
 	}
 }

@@ -17,7 +17,7 @@
 //     and the methods for the high watermark and for leader epochs.
 //   - Transactions: [Log.BeginVerification], [Log.Producers] and [AbortedTxn].
 //   - Moves between disks: [Engine.PreferDir], and the methods for future logs.
-//   - Start-up in steps, and tuning: [Lock], [Engine.Load], [Engine.Tune] and [Scheduler].
+//   - Start-up in steps, and tuning: [Lock], [Engine.Load] and [Engine.Tune].
 //
 // # Invariants
 //

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -17,7 +18,7 @@ type Engine struct {
 	opts      Options
 	fs        *vfs.Cache
 	dirs      []*directory
-	scheduler *Scheduler
+	scheduler *sched.Scheduler
 	tuning    tuning
 	loading   loadCounters
 	inventory inventory
@@ -26,7 +27,7 @@ type Engine struct {
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.
 	life       sync.RWMutex
 	state      engineState
-	jobs       []*job
+	jobs       []*sched.Job
 	stop       chan struct{}
 	background sync.WaitGroup
 
@@ -79,7 +80,7 @@ func Lock(opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: opts.Scheduler,
+		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: sched.Chosen(opts.schedulerChoice),
 		producers: newProducerLimit(),
 		stop:      make(chan struct{}),
 		current:   map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},

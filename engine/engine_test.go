@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -38,7 +39,7 @@ func TestTopicIDsAndNames(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.fill(3)
 	f.restart()
-	_, err := f.engine.Create(testPartition, [16]byte{2})
+	_, err := f.engine.Create(testPartition, TopicID{2})
 	f.fails(err, ErrTopicIDMismatch)
 	for _, p := range []Partition{{Topic: "../up"}, {Topic: "a b"}, {Topic: ""}, {Topic: "t", Index: -1}, {Topic: strings.Repeat("t", 250)}} {
 		if _, err := f.engine.Create(p, testTopicID); err == nil {
@@ -206,7 +207,8 @@ func TestScheduledWork(t *testing.T) {
 		config := smallSegments()
 		config.Retention, config.SegmentAge, config.FlushInterval = 3*time.Hour, time.Hour, 10*time.Second
 		f := newFixture(t, config, func(o *Options) {
-			o.Scheduler, o.ProducerExpiration, o.FlushCheckInterval = nil, 5*time.Hour, 5*time.Second
+			sched.Choose(o, nil)
+			o.ProducerExpiration, o.FlushCheckInterval = 5*time.Hour, 5*time.Second
 		})
 		wait := func(d time.Duration) {
 			time.Sleep(d)

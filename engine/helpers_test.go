@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -26,14 +27,16 @@ const always time.Duration = -1
 
 var (
 	testPartition = Partition{Topic: "t", Index: 0}
-	testTopicID   = [16]byte{1}
+	testTopicID   = TopicID{1}
 )
 
 // manualOptions give an engine whose background work runs only when a test calls it.
 func manualOptions(fsys vfs.FS, config Config, dirs ...string) Options {
-	scheduler := NewScheduler(0, nil)
+	scheduler := sched.New(0, nil)
 	scheduler.Close()
-	return Options{Dirs: dirs, Scheduler: scheduler, Config: func(string) Config { return config }, RecoveryThreads: 1, dirsAtOnce: 1, fs: fsys}
+	opts := Options{Dirs: dirs, Config: func(string) Config { return config }, RecoveryThreads: 1, dirsAtOnce: 1, fs: fsys}
+	sched.Choose(&opts, scheduler)
+	return opts
 }
 
 func smallSegments() Config {

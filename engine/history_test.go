@@ -233,7 +233,7 @@ func (h *history) compact() error {
 }
 
 func (h *history) recreate() (err error) {
-	h.model = model{topicID: [16]byte{h.topicID[0] + 1}}
+	h.model = model{topicID: TopicID{h.topicID[0] + 1}}
 	if err := h.engine.Delete(testPartition); err != nil {
 		return err
 	}

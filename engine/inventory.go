@@ -20,30 +20,30 @@ type inventory struct {
 }
 
 // topicTag is enough of a topic's id to tell it from an earlier topic of its name. It is 0 if the id is not known.
-func topicTag(topicID [16]byte) int64 { return int64(binary.BigEndian.Uint64(topicID[:]) >> 1) }
+func topicTag(topicID TopicID) int64 { return int64(binary.BigEndian.Uint64(topicID[:]) >> 1) }
 
 // TakeInventory is given, with their topics' ids, the logs that a broker should have and does not. It returns
 // those that may have held records, and from then on keeps the list by which it will know at the next start.
-func (e *Engine) TakeInventory(absent map[Partition][16]byte) (lost map[Partition][16]byte) {
+func (e *Engine) TakeInventory(absent map[Partition]TopicID) (lost map[Partition]TopicID) {
 	listed, complete := e.readInventory()
 	lost, topics := maps.Clone(absent), logdir.Offsets{}
 	for p, topicID := range absent {
-		tag, found := listed[logdir.Partition(p)]
-		sameTopic := tag == topicTag(topicID) || tag == 0 || topicID == noTopicID
+		tag, found := listed[p]
+		sameTopic := tag == topicTag(topicID) || tag == 0 || !topicID.Known()
 		if found && sameTopic || !complete {
-			topics[logdir.Partition(p)] = topicTag(topicID)
+			topics[p] = topicTag(topicID)
 		} else {
 			delete(lost, p)
 		}
 	}
 	e.mu.RLock()
 	for p := range e.absent { // Damaged, or in a directory that has failed.
-		topics[logdir.Partition(p)] = listed[logdir.Partition(p)]
+		topics[p] = listed[p]
 	}
 	e.mu.RUnlock()
 	for _, l := range e.Logs() {
 		if l.nameDurable.Load() || l.Bounds().End > 0 {
-			topics[logdir.Partition(l.partition)] = topicTag(l.TopicID())
+			topics[l.partition] = topicTag(l.TopicID())
 		}
 	}
 	e.inventory.mu.Lock()
@@ -88,7 +88,7 @@ func (d *directory) enlist(logs []*Log) (listed []*Log, err error) {
 	}
 	topics := maps.Clone(inv.topics)
 	for _, l := range logs {
-		name, tag := logdir.Partition(l.partition), topicTag(l.TopicID())
+		name, tag := l.partition, topicTag(l.TopicID())
 		if known, found := topics[name]; found && known == tag {
 			listed = append(listed, l)
 		}
@@ -107,7 +107,7 @@ func (d *directory) enlist(logs []*Log) (listed []*Log, err error) {
 func (inv *inventory) delist(p Partition) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	delete(inv.topics, logdir.Partition(p))
+	delete(inv.topics, p)
 }
 
 // writeInventoryLocked fails only for the required directory: one that is full must not stop the others.

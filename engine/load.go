@@ -133,7 +133,7 @@ func (ld *dirLoad) begin() (err error) {
 		ld.recovered = logdir.Offsets{}
 	}
 	for _, f := range ld.Logs {
-		ld.setUnloaded(Partition(f.Partition), ld.marks[Partition(f.Partition)])
+		ld.setUnloaded(f.Partition, ld.marks[f.Partition])
 	}
 	if ld.recovering() {
 		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.Logs), "already", len(ld.recovered))
@@ -160,7 +160,7 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	ld.mu.Lock()
 	recoveredEnd, resumed := ld.recovered[f.Partition]
 	ld.mu.Unlock()
-	r := &logLoad{Log: newLog(ld.directory, Partition(f.Partition), f.Path), ctx: ctx, stored: ld.marks[Partition(f.Partition)], clean: ld.Clean, recoveredEnd: -1}
+	r := &logLoad{Log: newLog(ld.directory, f.Partition, f.Path), ctx: ctx, stored: ld.marks[f.Partition], clean: ld.Clean, recoveredEnd: -1}
 	if resumed {
 		r.recoveredEnd = recoveredEnd
 	}
@@ -180,7 +180,7 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	e := ld.engine
 	e.mu.Lock()
 	if f.Role == logdir.Future {
-		e.future[Partition(f.Partition)] = r.Log
+		e.future[f.Partition] = r.Log
 	} else {
 		e.setCurrentLocked(r.Log)
 	}
@@ -191,17 +191,17 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 func (ld *dirLoad) setAside(f logdir.Found, marks logMarks, cause error) error {
 	if f.Role == logdir.Future {
 		ld.logger.Warn("deleting a damaged future log", "partition", f.Partition.String(), "error", cause)
-		return ld.retire(Partition(f.Partition), f.Path, logdir.Deleted)
+		return ld.retire(f.Partition, f.Path, logdir.Deleted)
 	}
 	err := fmt.Errorf("%w: %w", ErrOffline, cause)
 	if !ld.engine.opts.Replicated { // A replica is better copied again, which only its broker can tell.
 		err = fmt.Errorf("%w; close the engine and run `millrace log repair %s`", err, f.Path)
 	}
 	ld.logger.Error("setting aside a log whose synced data is damaged", "partition", f.Partition.String(), "error", err)
-	ld.setUnloaded(Partition(f.Partition), marks)
+	ld.setUnloaded(f.Partition, marks)
 	ld.engine.mu.Lock()
 	defer ld.engine.mu.Unlock()
-	ld.engine.absent[Partition(f.Partition)] = absentLog{dir: ld.directory, damaged: true, err: err}
+	ld.engine.absent[f.Partition] = absentLog{dir: ld.directory, damaged: true, err: err}
 	return nil
 }
 
@@ -228,7 +228,7 @@ func (ld *dirLoad) saveProgress() error {
 	if err == nil {
 		ld.mu.Lock()
 		for _, l := range ld.unsaved {
-			ld.recovered[logdir.Partition(l.partition)] = l.end
+			ld.recovered[l.partition] = l.end
 		}
 		data := ld.recovered.Encode()
 		ld.mu.Unlock()
@@ -268,8 +268,8 @@ func (e *Engine) reconcile(loads []*dirLoad) {
 	e.mu.Lock()
 	for _, ld := range loads {
 		for _, f := range ld.Logs {
-			if err := ld.check(); err != nil && f.Role == logdir.Current && e.current[Partition(f.Partition)] == nil {
-				e.absent[Partition(f.Partition)] = absentLog{dir: ld.directory, err: err}
+			if err := ld.check(); err != nil && f.Role == logdir.Current && e.current[f.Partition] == nil {
+				e.absent[f.Partition] = absentLog{dir: ld.directory, err: err}
 			}
 		}
 	}

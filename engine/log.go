@@ -59,7 +59,7 @@ type Log struct {
 	// mu is never held during I/O. A holder of appendMu may read path, segments and end without it.
 	mu       sync.Mutex
 	path     string
-	topicID  [16]byte
+	topicID  TopicID
 	segments []*segment.Segment // Never changed in place, so a copy of the slice is a snapshot.
 	start    int64
 	end      int64
@@ -91,7 +91,7 @@ func (l *Log) Partition() Partition { return l.partition }
 func (l *Log) Dir() string { return l.dir.path }
 
 // TopicID returns the topic's id, which is zero if it is not known.
-func (l *Log) TopicID() [16]byte {
+func (l *Log) TopicID() TopicID {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.topicID

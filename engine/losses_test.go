@@ -99,7 +99,7 @@ func TestTheInventoryTellsALostLogFromOneThatWasEmpty(t *testing.T) {
 	f := newFixture(t, DefaultConfig(), twoDirs)
 	never, recreated := Partition{Topic: "never"}, Partition{Topic: "recreated"}
 	lost := func() int {
-		return len(f.engine.TakeInventory(map[Partition][16]byte{testPartition: testTopicID, never: testTopicID, recreated: {2}}))
+		return len(f.engine.TakeInventory(map[Partition]TopicID{testPartition: testTopicID, never: testTopicID, recreated: {2}}))
 	}
 	f.engine.TakeInventory(nil)
 	f.create(recreated)

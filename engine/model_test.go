@@ -8,7 +8,7 @@ import (
 
 // model is what one log should hold.
 type model struct {
-	topicID [16]byte
+	topicID TopicID
 	batches []modelBatch // Since the last reset, whether or not retention has taken them.
 	start   int64
 	end     int64

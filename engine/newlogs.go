@@ -36,7 +36,7 @@ func (d *directory) syncNewLogs(l *Log) error {
 
 func (d *directory) planNewLogSync(c *vfs.Commit, logs []*Log) {
 	for _, l := range logs {
-		if l.TopicID() != noTopicID {
+		if l.TopicID().Known() {
 			c.SyncFile(filepath.Join(l.path, logdir.MetadataFile))
 		}
 		c.SyncDir(l.path)

@@ -6,15 +6,14 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 // Options configure an Engine. Only Dirs is required; a zero value means the default.
 type Options struct {
-	Dirs []string
-	// Scheduler runs the engine's background work. By default it has its own.
-	Scheduler *Scheduler
-	Logger    *slog.Logger
+	Dirs   []string
+	Logger *slog.Logger
 	// Config gives the settings with which a topic's logs are loaded and created.
 	// Default: DefaultConfig, under which no record expires or is compacted.
 	Config func(topic string) Config
@@ -53,6 +52,7 @@ type Options struct {
 	Cleaner CleanerOptions
 
 	fsChoice
+	schedulerChoice
 
 	// The rest is for tests.
 	fs vfs.FS
@@ -64,6 +64,9 @@ type Options struct {
 
 // fsChoice lets a simulation supply the disk, and a command keep the owners of files.
 type fsChoice = vfs.Choice
+
+// schedulerChoice lets a broker share its workers. Otherwise the engine has its own.
+type schedulerChoice = sched.Choice
 
 // CleanerOptions configure compaction.
 type CleanerOptions struct {

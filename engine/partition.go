@@ -1,17 +1,9 @@
 package engine
 
-import "github.com/millrace-broker/millrace/internal/logdir"
+import "github.com/millrace-broker/millrace/internal/kafka"
 
-// Partition names a log.
-type Partition struct {
-	Topic string
-	Index int32
-}
+// Partition names a log by its Topic and Index.
+type Partition = kafka.Partition
 
-// String returns the name of the partition's directory, such as "orders-3".
-func (p Partition) String() string { return logdir.Partition(p).String() }
-
-// Compare orders partitions by topic, and then by index.
-func (p Partition) Compare(other Partition) int {
-	return logdir.Compare(logdir.Partition(p), logdir.Partition(other))
-}
+// TopicID is the 16 bytes that tell a topic from an earlier one of the same name. It is zero if not known.
+type TopicID = kafka.TopicID

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -220,7 +221,7 @@ func TestAFloodOfProducersIsHeldBackAndNobodyForgotten(t *testing.T) {
 
 func TestLongIdleProducersOfAnyLogMakeRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, DefaultConfig(), fewProducers, func(o *Options) { o.Scheduler = nil })
+		f := newFixture(t, DefaultConfig(), fewProducers, func(o *Options) { sched.Choose(o, nil) })
 		f.add(transactional(1000, 0, "k=v"))
 		f.flood(0, 100, named("flood"))
 		idle := f.Log

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -209,7 +210,8 @@ func TestReadersWritersAndUpkeepRunTogether(t *testing.T) {
 	config := smallSegments()
 	config.SegmentBytes, config.Compact, config.MinCleanableRatio, config.RetentionBytes, config.FileDeleteDelay = 4096, true, 0, 20_000, 0
 	f := newFixture(t, config, func(o *Options) {
-		o.Scheduler, o.MaxOpenFiles, o.MaxMappings = nil, 2, 2
+		sched.Choose(o, nil)
+		o.MaxOpenFiles, o.MaxMappings = 2, 2
 		o.RetentionCheckInterval, o.Cleaner.Backoff, o.HighWatermarkCheckpointInterval = time.Millisecond, time.Millisecond, time.Millisecond
 	})
 	var writers, readers sync.WaitGroup

@@ -43,7 +43,7 @@ func (l *Log) seal() error {
 
 // Reinstate undoes StartOver, unless the new log has got further than the old, or that is another topic's.
 // It is for a replica that must lead before it has caught up.
-func (e *Engine) Reinstate(ctx context.Context, p Partition, topicID [16]byte) error {
+func (e *Engine) Reinstate(ctx context.Context, p Partition, topicID TopicID) error {
 	return e.changing(p, func() error {
 		d := e.supersededIn(p)
 		if d == nil {
@@ -115,7 +115,7 @@ func (d *directory) retireSuperseded(p Partition, role logdir.Role) error {
 }
 
 func supersededName(p Partition) string {
-	return logdir.DirName(logdir.Partition(p), logdir.Superseded)
+	return logdir.DirName(p, logdir.Superseded)
 }
 
 // supersededIn returns the directory that has a partition's old copy, or nil.

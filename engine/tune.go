@@ -1,10 +1,11 @@
 package engine
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // tuning holds the options that can change while the engine runs.
@@ -14,7 +15,7 @@ type tuning struct {
 
 	mu          sync.Mutex // Comes after Engine.life, and guards the rest while that is only read-locked.
 	cleaner     CleanerOptions
-	cleanerJobs []*job
+	cleanerJobs []*sched.Job
 }
 
 // Tune adopts the RecoveryThreads, ProducerExpiration and Cleaner of opts, before
@@ -34,7 +35,7 @@ func (e *Engine) Tune(opts Options) {
 	}
 	t.cleaner = opts.Cleaner
 	if e.state == running {
-		e.cancelAll(t.cleanerJobs)
+		sched.Cancel(t.cleanerJobs...)
 		e.startCleaner()
 	}
 }
@@ -46,20 +47,9 @@ func (e *Engine) startCleaner() {
 		return
 	}
 	c := newCleaner(e, t.cleaner)
-	for range min(c.opts.Threads, maxWorkers) {
-		task := Task{Name: TaskCompaction, Delay: c.opts.Backoff, Period: c.opts.Backoff, Disk: true, Run: c.run}
-		t.cleanerJobs = append(t.cleanerJobs, e.scheduler.add(task))
-	}
-}
-
-// cancelAll tells every job to end before it waits for any.
-func (e *Engine) cancelAll(lists ...[]*job) {
-	jobs := slices.Concat(lists...)
-	for _, j := range jobs {
-		j.stop()
-	}
-	for _, j := range jobs {
-		e.scheduler.cancel(j)
+	for range min(c.opts.Threads, sched.MaxWorkers) {
+		task := sched.Task{Name: TaskCompaction, Delay: c.opts.Backoff, Period: c.opts.Backoff, Disk: true, Run: c.run}
+		t.cleanerJobs = append(t.cleanerJobs, e.scheduler.Add(task))
 	}
 }
 

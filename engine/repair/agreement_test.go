@@ -27,7 +27,7 @@ func TestStartUpAndRepairAgreeOnWhatIsLost(t *testing.T) {
 		claim := func(file string, choices ...int64) {
 			offset := choices[rng.IntN(len(choices))]
 			done = append(done, fmt.Sprint(file, "=", offset))
-			check(os.WriteFile(filepath.Join(partition, "..", file), logdir.Offsets{logdir.Partition(orders): offset}.Encode(), 0o600))
+			check(os.WriteFile(filepath.Join(partition, "..", file), logdir.Offsets{orders: offset}.Encode(), 0o600))
 		}
 		claim(logdir.RecoveryPointCheckpoint, whole.End, whole.End+80)
 		claim(logdir.HighWatermarkCheckpoint, whole.End, whole.End-1, whole.End+80, 0)

@@ -22,7 +22,7 @@ func BenchmarkVerify(b *testing.B) {
 			}
 			data := builder.Build()
 			for i := range int32(tc.partitions) {
-				log := must(e.Create(engine.Partition{Topic: "bench", Index: i}, [16]byte{1}))
+				log := must(e.Create(engine.Partition{Topic: "bench", Index: i}, engine.TopicID{1}))
 				for log.Size() < int64(tc.totalMiB<<20/tc.partitions) {
 					data.SetBaseOffset(0)
 					must(log.Append(data, engine.AppendOptions{}))

@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -99,12 +99,12 @@ func (d *sideDump) showFile(kind fileKind, data []byte) error {
 	case metadataFile:
 		id, err := logdir.DecodeMetadata(data)
 		if err == nil {
-			d.show(none, "metadata", Field{Name: "topicId", Text: naming.FormatID(id)})
+			d.show(none, "metadata", Field{Name: "topicId", Text: id.String()})
 		}
 		return err
 	default:
 		offsets, err := logdir.DecodeOffsets(data)
-		for _, p := range slices.SortedFunc(maps.Keys(offsets), logdir.Compare) {
+		for _, p := range slices.SortedFunc(maps.Keys(offsets), engine.Partition.Compare) {
 			d.show(none, "checkpoint", Field{Name: "topic", Text: p.Topic}, number("partition", p.Index), number("offset", offsets[p]))
 		}
 		return err

@@ -69,7 +69,7 @@ func write(tb testing.TB, fill func(*writer)) string {
 	tb.Helper()
 	dir := tb.TempDir()
 	e := openEngine(tb, dir)
-	fill(&writer{log: must(e.Create(orders, [16]byte{1})), sequences: map[int64]int32{}})
+	fill(&writer{log: must(e.Create(orders, engine.TopicID{1})), sequences: map[int64]int32{}})
 	check(e.Close())
 	return filepath.Join(dir, orders.String())
 }

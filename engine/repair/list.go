@@ -8,7 +8,6 @@ import (
 
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -58,7 +57,7 @@ func (t *target) list(path string) ([]Summary, error) {
 	var topicID string
 	if data, err := vfs.ReadFile(p.fs, filepath.Join(path, logdir.MetadataFile)); err == nil {
 		if id, err := logdir.DecodeMetadata(data); err == nil {
-			topicID = naming.FormatID(id)
+			topicID = id.String()
 		}
 	}
 	whole := Summary{Path: path, TopicID: topicID, Start: p.start(), End: p.start(), FirstTimeMs: none, MaxTimeMs: none}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -55,7 +56,7 @@ func openLogDir(fsys vfs.FS, path string) (*logDir, error) {
 }
 
 // offset returns a partition's entry in a checkpoint, or none.
-func (d *logDir) offset(name string, p logdir.Partition) int64 {
+func (d *logDir) offset(name string, p engine.Partition) int64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if offset, ok := d.checkpoints[name][p]; ok {
@@ -65,7 +66,7 @@ func (d *logDir) offset(name string, p logdir.Partition) int64 {
 }
 
 // setOffset durably changes one entry.
-func (d *logDir) setOffset(fsys vfs.FS, name string, p logdir.Partition, offset int64) error {
+func (d *logDir) setOffset(fsys vfs.FS, name string, p engine.Partition, offset int64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	changed := logdir.Offsets{}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -44,7 +45,7 @@ type partition struct {
 	fs           vfs.FS
 	path         string
 	dir          *logDir
-	name         logdir.Partition
+	name         engine.Partition
 	checkpointed bool
 	// clean means that no recovery is due, so a broker will trust every file.
 	clean bool

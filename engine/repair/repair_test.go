@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -210,12 +212,14 @@ func TestEveryBitOfASideFileIsCheckedOrHarmless(t *testing.T) {
 }
 
 func TestCompactedLogIsClean(t *testing.T) {
-	dir, scheduler := t.TempDir(), engine.NewScheduler(2, nil)
+	dir, scheduler := t.TempDir(), sched.New(2, nil)
 	defer scheduler.Close()
 	config := engine.DefaultConfig()
 	config.SegmentBytes, config.Compact, config.Delete, config.MinCleanableRatio = 4<<10, true, false, 0
-	e := must(engine.Open(t.Context(), engine.Options{Dirs: []string{dir}, Scheduler: scheduler, Config: func(string) engine.Config { return config }}))
-	log := must(e.Create(orders, [16]byte{1}))
+	options := engine.Options{Dirs: []string{dir}, Config: func(string) engine.Config { return config }}
+	sched.Choose(&options, scheduler)
+	e := must(engine.Open(t.Context(), options))
+	log := must(e.Create(orders, engine.TopicID{1}))
 	for i := range int32(300) {
 		b := batch.Builder{Transactional: true, Producer: &batch.Producer{ID: 1, BaseSequence: 2 * i}}
 		b.Add(epochMs+int64(i), []byte{byte(i % 70)}, []byte("overwritten"))

@@ -7,14 +7,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/naming"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
 // kraftLog is laid out like a partition, but belongs to the controllers' quorum.
-const kraftLog = naming.KRaftTopic + "-0"
+const kraftLog = kafka.KRaftTopic + "-0"
 
 // target is what a path given by the user stands for.
 type target struct {
@@ -75,7 +76,7 @@ func isPartitionDir(e vfs.Entry) bool {
 
 func partitionsIn(dir string, entries []vfs.Entry) []string {
 	type named struct {
-		logdir.Partition
+		engine.Partition
 		path string
 	}
 	var found []named
@@ -85,7 +86,7 @@ func partitionsIn(dir string, entries []vfs.Entry) []string {
 			found = append(found, named{p, filepath.Join(dir, e.Name)})
 		}
 	}
-	slices.SortStableFunc(found, func(a, b named) int { return logdir.Compare(a.Partition, b.Partition) })
+	slices.SortStableFunc(found, func(a, b named) int { return engine.Partition.Compare(a.Partition, b.Partition) })
 	paths := make([]string, len(found))
 	for i, p := range found {
 		paths[i] = p.path
@@ -94,7 +95,7 @@ func partitionsIn(dir string, entries []vfs.Entry) []string {
 }
 
 // partitionName also reports whether the log directory's checkpoints speak of this directory.
-func partitionName(dir string) (p logdir.Partition, checkpointed bool) {
+func partitionName(dir string) (p engine.Partition, checkpointed bool) {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}

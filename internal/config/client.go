@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // Client is what a Kafka client.properties says about how to connect.
@@ -79,7 +79,7 @@ func (l *loader) loadClient(environ []string) (*Client, error) {
 
 func (c *Client) readProtocol(settings map[string]given) error {
 	g := settings[protocolKey]
-	protocol, err := pick(cmp.Or(g.text, naming.Plaintext), naming.SecurityProtocols...)
+	protocol, err := pick(cmp.Or(g.text, kafka.Plaintext), kafka.SecurityProtocols...)
 	if err != nil {
 		return g.invalid(protocolKey, "use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, alone on the line and without quotation marks")
 	}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
-const plaintext = naming.Plaintext
+const plaintext = kafka.Plaintext
 
 func mustLoad(t *testing.T, overrides ...string) *Broker {
 	t.Helper()

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // Listener is an address that the broker listens on or advertises.
@@ -95,9 +95,9 @@ func parseProtocolMap(text string) (map[string]string, error) {
 	for i, item := range splitList(text) {
 		left, right, _ := strings.Cut(item, ":")
 		name, nameErr := parseListenerName(left)
-		protocol, protocolErr := pick(strings.TrimSpace(right), naming.SecurityProtocols...)
+		protocol, protocolErr := pick(strings.TrimSpace(right), kafka.SecurityProtocols...)
 		if nameErr != nil || protocolErr != nil {
-			return nil, fmt.Errorf("entry %d is not a name, a colon and one of %s", i+1, strings.Join(naming.SecurityProtocols, ", "))
+			return nil, fmt.Errorf("entry %d is not a name, a colon and one of %s", i+1, strings.Join(kafka.SecurityProtocols, ", "))
 		}
 		protocols[name] = protocol
 	}

@@ -1,6 +1,6 @@
 package config
 
-import "github.com/millrace-broker/millrace/internal/naming"
+import "github.com/millrace-broker/millrace/internal/kafka"
 
 const (
 	network section = "Listeners and sockets"
@@ -17,7 +17,7 @@ var (
 	listenerSecurityProtocolMap = declare(network, "listener.security.protocol.map", protocolMap,
 		"PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
 		"The security protocol behind each listener name.")
-	securityInterBrokerProtocol = declare(network, "security.inter.broker.protocol", oneOf(naming.SecurityProtocols...), naming.Plaintext,
+	securityInterBrokerProtocol = declare(network, "security.inter.broker.protocol", oneOf(kafka.SecurityProtocols...), kafka.Plaintext,
 		"Picks the listener for traffic between brokers by its protocol, when listeners are named after theirs.")
 	interBrokerListenerName = declare(network, "inter.broker.listener.name", listenerName, "",
 		"The listener for traffic between brokers.").orElse(securityInterBrokerProtocol)

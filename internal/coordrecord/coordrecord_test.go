@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 type record interface{ Encode() ([]byte, error) }
@@ -36,7 +38,7 @@ var (
 	oldest = func() Member { m := member; m.RebalanceTimeoutMs = 6; return m }()
 )
 
-func offset(leaderEpoch int32, expireTimeMs int64, id TopicID) Offset {
+func offset(leaderEpoch int32, expireTimeMs int64, id kafka.TopicID) Offset {
 	return Offset{Offset: 5, LeaderEpoch: leaderEpoch, Metadata: "m", CommitTimeMs: 9, ExpireTimeMs: expireTimeMs, TopicID: id}
 }
 
@@ -57,13 +59,13 @@ var vectors = []struct {
 	{"offset key v0", "key", "0000 000167 000174 00000002", OffsetKey{"g", "t", 2}, false},
 	{"offset key v1", "key", "0001 000167 000174 00000002", OffsetKey{"g", "t", 2}, true},
 	{"group key", "key", "0002 000167", GroupKey{"g"}, true},
-	{"offset v0", "offset", "0000" + long5 + "00016d" + long9, offset(-1, 0, TopicID{}), false},
-	{"offset v1", "offset", "0001" + long5 + "00016d" + long9 + long10, offset(-1, 10, TopicID{}), true},
-	{"offset v1 without expiry", "offset", "0001" + long5 + "00016d" + long9 + "ffffffffffffffff", offset(-1, 0, TopicID{}), false},
-	{"offset v2", "offset", "0002" + long5 + "00016d" + long9, offset(-1, 0, TopicID{}), false},
-	{"offset v3", "offset", "0003" + long5 + "00000004 00016d" + long9, offset(4, 0, TopicID{}), true},
-	{"offset v4 with an unknown tag", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 09 01 ff", offset(4, 0, TopicID{}), false},
-	{"offset v4 with a topic id", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 00 10" + long5 + long9, offset(4, 0, TopicID{7: 5, 15: 9}), true},
+	{"offset v0", "offset", "0000" + long5 + "00016d" + long9, offset(-1, 0, kafka.TopicID{}), false},
+	{"offset v1", "offset", "0001" + long5 + "00016d" + long9 + long10, offset(-1, 10, kafka.TopicID{}), true},
+	{"offset v1 without expiry", "offset", "0001" + long5 + "00016d" + long9 + "ffffffffffffffff", offset(-1, 0, kafka.TopicID{}), false},
+	{"offset v2", "offset", "0002" + long5 + "00016d" + long9, offset(-1, 0, kafka.TopicID{}), false},
+	{"offset v3", "offset", "0003" + long5 + "00000004 00016d" + long9, offset(4, 0, kafka.TopicID{}), true},
+	{"offset v4 with an unknown tag", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 09 01 ff", offset(4, 0, kafka.TopicID{}), false},
+	{"offset v4 with a topic id", "offset", "0004" + long5 + "00000004 026d" + long9 + "01 00 10" + long5 + long9, offset(4, 0, kafka.TopicID{7: 5, 15: 9}), true},
 	{"group v0", "group", "0000 000174 00000003 000170 00016d 00000001 00016d 000163 000168 00000006 0000000101 0000000102", stable(-1, oldest), false},
 	{"group v1", "group", "0001 000174 00000003 000170 00016d 00000001 00016d 000163 000168 00000007 00000006 0000000101 0000000102", stable(-1, member), false},
 	{"group v2", "group", "0002 000174 00000003 000170 00016d" + long9 + "00000001 00016d 000163 000168 00000007 00000006 0000000101 0000000102", stable(9, member), false},
@@ -109,7 +111,7 @@ func TestVectors(t *testing.T) {
 
 func TestAnOffsetShowsItsTopicIDOnlyIfItHasOne(t *testing.T) {
 	const common = `{"offset":5,"leaderEpoch":4,"metadata":"m","commitTimeMs":9`
-	for id, want := range map[TopicID]string{{}: common + "}", {15: 1}: common + `,"topicId":"AAAAAAAAAAAAAAAAAAAAAQ"}`} {
+	for id, want := range map[kafka.TopicID]string{{}: common + "}", {15: 1}: common + `,"topicId":"AAAAAAAAAAAAAAAAAAAAAQ"}`} {
 		if got, err := json.Marshal(offset(4, 0, id)); err != nil || string(got) != want {
 			t.Errorf("got %s, %v; want %s", got, err, want)
 		}

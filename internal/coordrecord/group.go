@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 const (
@@ -80,16 +80,10 @@ type Offset struct {
 	// own. The format that can hold it has no room for LeaderEpoch or TopicID.
 	ExpireTimeMs int64 `json:"expireTimeMs,omitempty"`
 	// TopicID is zero if it is unknown. A value that has one can be read by Kafka 3.5 and later.
-	TopicID TopicID `json:"topicId,omitzero"`
+	TopicID kafka.TopicID `json:"topicId,omitzero"`
 	// WrittenMs is the time of the record, and no part of the value. Unlike CommitTimeMs, no client can choose it.
 	WrittenMs int64 `json:"-"`
 }
-
-// TopicID prints as it does in Kafka's tools.
-type TopicID [16]byte
-
-// MarshalText never fails.
-func (id TopicID) MarshalText() ([]byte, error) { return []byte(naming.FormatID(id)), nil }
 
 // Expires reports whether the offset has a retention time of its own.
 func (o Offset) Expires() bool { return o.ExpireTimeMs != 0 && o.ExpireTimeMs != -1 }
@@ -103,7 +97,7 @@ func (o Offset) Encode() ([]byte, error) {
 	switch {
 	case o.Expires():
 		v.Version = expiringOffsetValueVersion
-	case o.TopicID != TopicID{}:
+	case o.TopicID != kafka.TopicID{}:
 		v.Version, v.TopicID = taggedOffsetValueVersion, o.TopicID
 	}
 	return encode("offset", &v)

@@ -57,7 +57,8 @@ func TestUsersMeetOnlyTypesThatTheyCanName(t *testing.T) {
 				continue
 			}
 			for _, line := range declarations {
-				if strings.Contains(line, path.Base(imported)+".") {
+				aliased := strings.HasPrefix(line, "type ") && strings.Contains(line, " = ") // The alias is its name.
+				if strings.Contains(line, path.Base(imported)+".") && !aliased {
 					t.Errorf("%s exports %q, which names %s", p.dir, line, imported)
 				}
 			}

@@ -103,6 +103,9 @@ func funcLines(funcs []*doc.Func) (lines []string) {
 
 func typeLines(t *doc.Type) []string {
 	spec := t.Decl.Specs[0].(*ast.TypeSpec)
+	if spec.Assign.IsValid() {
+		return []string{"type " + t.Name + " = " + typeText(spec.Type)}
+	}
 	switch underlying := spec.Type.(type) {
 	case *ast.StructType:
 		return append(memberLines(t.Name, underlying.Fields), "type "+t.Name+" struct")

@@ -1,35 +1,31 @@
 package logdir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // ErrMalformed means that a side file cannot be understood.
 var ErrMalformed = errors.New("malformed file")
 
 // Offsets is the content of a checkpoint file.
-type Offsets map[Partition]int64
+type Offsets map[kafka.Partition]int64
 
 // Encode returns the file's bytes, in a stable order.
 func (o Offsets) Encode() []byte {
 	data := AppendHeader(nil, len(o))
-	for _, p := range slices.SortedFunc(maps.Keys(o), Compare) {
+	for _, p := range slices.SortedFunc(maps.Keys(o), kafka.Partition.Compare) {
 		data = append(append(data, p.Topic...), ' ')
 		data = append(strconv.AppendInt(data, int64(p.Index), 10), ' ')
 		data = append(strconv.AppendInt(data, o[p], 10), '\n')
 	}
 	return data
-}
-
-// Compare orders partitions by topic and then by index.
-func Compare(a, b Partition) int {
-	return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
 }
 
 // DecodeOffsets reads a checkpoint file. An empty file has no entries.
@@ -38,7 +34,7 @@ func DecodeOffsets(data []byte) (Offsets, error) {
 	err := DecodeTable(data, 3, func(fields []string) bool {
 		index, indexErr := strconv.ParseInt(fields[1], 10, 32)
 		offset, offsetErr := strconv.ParseInt(fields[2], 10, 64)
-		p := Partition{Topic: fields[0], Index: int32(index)}
+		p := kafka.Partition{Topic: fields[0], Index: int32(index)}
 		offsets[p] = offset
 		return indexErr == nil && offsetErr == nil && p.Valid() && offset >= 0
 	})

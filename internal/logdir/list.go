@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 // Found is a partition's directory.
 type Found struct {
-	Partition Partition
+	Partition kafka.Partition
 	Role      Role
 	Path      string
 }
@@ -58,12 +60,12 @@ func (l Listing) NeedsRecovery(lockLeft bool) bool {
 // have one current and one future log, in different directories.
 func Duplicates(listings []Listing) (errs []error) {
 	type key struct {
-		Partition
+		kafka.Partition
 		Role
 	}
 	seen := map[key]string{}
 	for _, l := range listings {
-		here := map[Partition]string{}
+		here := map[kafka.Partition]string{}
 		for _, f := range l.Logs {
 			k := key{f.Partition, f.Role}
 			if other := max(seen[k], here[f.Partition]); other != "" {

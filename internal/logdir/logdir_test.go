@@ -5,10 +5,12 @@ import (
 	"maps"
 	"strings"
 	"testing"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func TestCheckpoints(t *testing.T) {
-	want := Offsets{{"b", 10}: 7, {"b", 2}: 0, {"a.b-c", 0}: 5}
+	want := Offsets{{Topic: "b", Index: 10}: 7, {Topic: "b", Index: 2}: 0, {Topic: "a.b-c", Index: 0}: 5}
 	const text = "0\n3\na.b-c 0 5\nb 2 0\nb 10 7\n"
 	if got := string(want.Encode()); got != text {
 		t.Errorf("encoded as %q", got)
@@ -24,22 +26,22 @@ func TestCheckpoints(t *testing.T) {
 }
 
 func TestDirNames(t *testing.T) {
-	p := Partition{"a.b-1-delete", 3}
+	p := kafka.Partition{Topic: "a.b-1-delete", Index: 3}
 	for _, role := range []Role{Current, Deleted, Future, Stray} {
 		if got, gotRole, ok := ParseDirName(DirName(p, role)); got != p || gotRole != role || !ok {
 			t.Errorf("%q came back as %v, %q, %v", role, got, gotRole, ok)
 		}
 	}
-	if name := DirName(Partition{strings.Repeat("t", 249), 99999}, Deleted); len(name) != MaxNameLength {
+	if name := DirName(kafka.Partition{Topic: strings.Repeat("t", 249), Index: 99999}, Deleted); len(name) != MaxNameLength {
 		t.Errorf("the longest name has %d characters", len(name))
 	}
 }
 
 func TestMetadata(t *testing.T) {
-	if got := string(EncodeMetadata([16]byte{0xff, 0xff})); got != "version: 0\ntopic_id: __8AAAAAAAAAAAAAAAAAAA" {
+	if got := string(EncodeMetadata(kafka.TopicID{0xff, 0xff})); got != "version: 0\ntopic_id: __8AAAAAAAAAAAAAAAAAAA" {
 		t.Errorf("encoded as %q", got)
 	}
-	if _, err := DecodeMetadata(EncodeMetadata([16]byte{})); !errors.Is(err, ErrMalformed) {
+	if _, err := DecodeMetadata(EncodeMetadata(kafka.TopicID{})); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a zero id gave %v", err)
 	}
 }
@@ -56,7 +58,7 @@ func FuzzDecodeOffsets(f *testing.F) {
 }
 
 func FuzzDecodeMetadata(f *testing.F) {
-	f.Add(EncodeMetadata([16]byte{1}))
+	f.Add(EncodeMetadata(kafka.TopicID{1}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if id, err := DecodeMetadata(data); err == nil {
 			if again, err := DecodeMetadata(EncodeMetadata(id)); err != nil || again != id {

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // Files at the top of a log directory.
@@ -55,18 +55,6 @@ const (
 	DeletedStage = ".deleted"
 )
 
-// Partition names one log.
-type Partition struct {
-	Topic string
-	Index int32
-}
-
-// String returns the name of the partition's directory.
-func (p Partition) String() string { return p.Topic + "-" + strconv.Itoa(int(p.Index)) }
-
-// Valid reports whether Kafka allows the name, which is then safe in a path and in a checkpoint.
-func (p Partition) Valid() bool { return p.Index >= 0 && naming.CheckTopic(p.Topic) == nil }
-
 // Role is what a partition directory is for.
 type Role string
 
@@ -84,7 +72,7 @@ const (
 const MaxNameLength = 255
 
 // DirName returns a name for a directory, which for any role but Current and Superseded is new each time.
-func DirName(p Partition, role Role) string {
+func DirName(p kafka.Partition, role Role) string {
 	if role == Current {
 		return p.String()
 	}
@@ -105,7 +93,7 @@ func DirName(p Partition, role Role) string {
 var roleSuffix = regexp.MustCompile(`^(.+)\.[^.]+-(delete|future|stray)$`)
 
 // ParseDirName undoes DirName. KRaft's metadata log is not a partition.
-func ParseDirName(name string) (p Partition, role Role, ok bool) {
+func ParseDirName(name string) (p kafka.Partition, role Role, ok bool) {
 	if last := len(name) - 1; last >= 0 && name[last] > '9' {
 		m := roleSuffix.FindStringSubmatch(name)
 		if m == nil {
@@ -118,6 +106,6 @@ func ParseDirName(name string) (p Partition, role Role, ok bool) {
 		return p, role, false
 	}
 	index, err := strconv.ParseInt(name[dash+1:], 10, 32)
-	p = Partition{Topic: name[:dash], Index: int32(index)}
-	return p, role, err == nil && p.Valid() && p.String() == name && p.Topic != naming.KRaftTopic
+	p = kafka.Partition{Topic: name[:dash], Index: int32(index)}
+	return p, role, err == nil && p.Valid() && p.String() == name && p.Topic != kafka.KRaftTopic
 }

@@ -6,6 +6,8 @@ import (
 	"math"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,7 +15,7 @@ import (
 
 const newestProduce, newestFetch = 11, 17
 
-var topicID = [16]byte{1, 2, 3}
+var topicID = kafka.TopicID{1, 2, 3}
 
 func wantEqual[T any](t *testing.T, version int16, got, want T) {
 	t.Helper()

@@ -1,6 +1,10 @@
 package wire
 
-import "math"
+import (
+	"math"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
+)
 
 const (
 	firstFlexibleFetch = 12
@@ -32,7 +36,7 @@ type FetchRequest struct {
 // FetchKey names a partition by topic name or, from v13, by topic id.
 type FetchKey struct {
 	Topic   string
-	TopicID [16]byte
+	TopicID kafka.TopicID
 	Index   int32
 }
 

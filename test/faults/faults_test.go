@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 	"github.com/millrace-broker/millrace/test/internal/harness"
@@ -173,9 +175,9 @@ func (r *run) replicas(n *node) []history.Partition {
 
 // lastInSync waits until the controller has dealt with a dead broker, and returns where it had to be left in sync.
 func (r *run) lastInSync(n *node, partitions []history.Partition) (last []history.Partition) {
-	var names []znode.Partition
+	var names []kafka.Partition
 	for _, p := range partitions {
-		names = append(names, znode.Partition(p))
+		names = append(names, kafka.Partition(p))
 	}
 	harness.Eventually(r.t, fmt.Sprint("the controller to drop broker ", n.id), func() (err error) {
 		session, err := zookeeper.Connect(r.t.Context(), zookeeper.Options{Connect: r.zk.Connect(), SessionTimeout: 10 * time.Second})

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -86,14 +88,14 @@ func TestLogDirectoryOfAKilledKafkaOpensWhole(t *testing.T) {
 	e, err := engine.Open(t.Context(), engine.Options{Dirs: []string{b.LogDir()}})
 	harness.Check(t, err)
 	for topic, records := range want {
-		log, err := e.Log(engine.Partition{Topic: topic})
+		log, err := e.Log(kafka.Partition{Topic: topic})
 		harness.Check(t, err)
 		got, aborted := logReadAll(t, log)
 		if !maps.Equal(got, records) || (topic == "transactional" && aborted != 6) {
 			t.Errorf("%s: the engine has %d records and %d aborted transactions; Kafka served %d records", topic, len(got), aborted, len(records))
 		}
 	}
-	log, err := e.Log(engine.Partition{Topic: "unfinished"})
+	log, err := e.Log(kafka.Partition{Topic: "unfinished"})
 	if harness.Check(t, err); log.Bounds() != (engine.Bounds{HighWatermark: 3, End: 3}) {
 		t.Errorf("the open transaction is not held back: %+v", log.Bounds())
 	}

@@ -4,8 +4,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // modelBroker answers control requests by the rules of a Kafka 3.9 broker.
@@ -15,18 +16,18 @@ type modelBroker struct {
 	firstEpoch int64
 	stopping   bool
 
-	logs     map[znode.Partition][16]byte // The topic id of each log. They survive a restart.
-	failed   map[znode.Partition]bool
-	replicas map[znode.Partition]kmsg.LeaderAndISRRequestTopicPartition
-	metadata map[znode.Partition]kmsg.UpdateMetadataRequestTopicPartition
+	logs     map[kafka.Partition]kafka.TopicID // The topic id of each log. They survive a restart.
+	failed   map[kafka.Partition]bool
+	replicas map[kafka.Partition]kmsg.LeaderAndISRRequestTopicPartition
+	metadata map[kafka.Partition]kmsg.UpdateMetadataRequestTopicPartition
 	peers    []int32
 }
 
 func newModelBroker(session store.Store, epoch int64, earlierLife *modelBroker) *modelBroker {
 	b := &modelBroker{
-		session: session, epoch: epoch, firstEpoch: epoch, logs: map[znode.Partition][16]byte{}, failed: map[znode.Partition]bool{},
-		replicas: map[znode.Partition]kmsg.LeaderAndISRRequestTopicPartition{},
-		metadata: map[znode.Partition]kmsg.UpdateMetadataRequestTopicPartition{},
+		session: session, epoch: epoch, firstEpoch: epoch, logs: map[kafka.Partition]kafka.TopicID{}, failed: map[kafka.Partition]bool{},
+		replicas: map[kafka.Partition]kmsg.LeaderAndISRRequestTopicPartition{},
+		metadata: map[kafka.Partition]kmsg.UpdateMetadataRequestTopicPartition{},
 	}
 	if earlierLife != nil {
 		b.logs = earlierLife.logs
@@ -65,7 +66,7 @@ func (b *modelBroker) updateMetadata(req *kmsg.UpdateMetadataRequest) kmsg.Respo
 	}
 	for _, topic := range req.TopicStates {
 		for _, state := range topic.PartitionStates {
-			p := znode.Partition{Topic: topic.Topic, Index: state.Partition}
+			p := kafka.Partition{Topic: topic.Topic, Index: state.Partition}
 			if b.metadata[p] = state; state.Leader == -2 {
 				delete(b.metadata, p)
 			}
@@ -79,7 +80,7 @@ func (b *modelBroker) leaderAndISR(req *kmsg.LeaderAndISRRequest) kmsg.Response 
 	for _, topic := range req.TopicStates {
 		results := kmsg.LeaderAndISRResponseTopic{TopicID: topic.TopicID}
 		for _, state := range topic.PartitionStates {
-			p := znode.Partition{Topic: topic.Topic, Index: state.Partition}
+			p := kafka.Partition{Topic: topic.Topic, Index: state.Partition}
 			result := kmsg.LeaderAndISRResponseTopicPartition{Partition: p.Index}
 			id, onDisk := b.logs[p]
 			switch current, known := b.replicas[p]; {
@@ -103,7 +104,7 @@ func (b *modelBroker) stopReplica(req *kmsg.StopReplicaRequest) kmsg.Response {
 	resp := &kmsg.StopReplicaResponse{}
 	for _, topic := range req.Topics {
 		for _, state := range topic.PartitionStates {
-			p := znode.Partition{Topic: topic.Topic, Index: state.Partition}
+			p := kafka.Partition{Topic: topic.Topic, Index: state.Partition}
 			result := kmsg.StopReplicaResponsePartition{Topic: p.Topic, Partition: p.Index}
 			switch {
 			case b.failed[p]:

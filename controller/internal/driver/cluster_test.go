@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/controller/internal/machine"
 	"github.com/millrace-broker/millrace/internal/interbroker"
@@ -67,9 +69,9 @@ func (c *cluster) printf(format string, args ...any) {
 	fmt.Fprintf(&c.transcript, format+"\n", args...)
 }
 
-func (c *cluster) newID() [16]byte {
+func (c *cluster) newID() kafka.TopicID {
 	c.lastID++
-	return [16]byte{15: c.lastID + 1}
+	return kafka.TopicID{15: c.lastID + 1}
 }
 
 // start begins a new life of a broker, ending the present one if there is one.
@@ -221,8 +223,8 @@ func (c *cluster) quiesce() {
 	}
 }
 
-func (c *cluster) state(p znode.Partition) (znode.State, bool) {
-	states, _, err := znode.ReadStates(c.ctx, c.admin, []znode.Partition{p})
+func (c *cluster) state(p kafka.Partition) (znode.State, bool) {
+	states, _, err := znode.ReadStates(c.ctx, c.admin, []kafka.Partition{p})
 	c.must(err)
 	state, found := states[p]
 	return state, found
@@ -285,8 +287,8 @@ func (s *tappedStore) apply(ctx context.Context, ops []store.Op) store.Outcome {
 	return store.Outcome{Results: results}
 }
 
-func (c *cluster) statesWrittenBy(ops []store.Op) map[znode.Partition]znode.State {
-	var partitions []znode.Partition
+func (c *cluster) statesWrittenBy(ops []store.Op) map[kafka.Partition]znode.State {
+	var partitions []kafka.Partition
 	for _, op := range ops {
 		if parts := strings.Split(op.Path, "/"); op.Kind != store.OpDelete && len(parts) == 7 && parts[6] == "state" {
 			partitions = append(partitions, c.parsePartition(parts[3]+"-"+parts[5]))
@@ -297,9 +299,9 @@ func (c *cluster) statesWrittenBy(ops []store.Op) map[znode.Partition]znode.Stat
 	return states
 }
 
-func (c *cluster) parsePartition(text string) znode.Partition {
+func (c *cluster) parsePartition(text string) kafka.Partition {
 	topic, index, _ := strings.Cut(text, "-")
-	return znode.Partition{Topic: topic, Index: c.parseNumber(index)}
+	return kafka.Partition{Topic: topic, Index: c.parseNumber(index)}
 }
 
 func (c *cluster) parseNumber(text string) int32 {

@@ -4,13 +4,15 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // checkStep holds for every write of a state node.
-func (c *cluster) checkStep(p znode.Partition, before znode.State, existed bool, after znode.State) {
+func (c *cluster) checkStep(p kafka.Partition, before znode.State, existed bool, after znode.State) {
 	var broken string
 	elected := after.Leader != znode.NoLeader && after.Leader != before.Leader
 	joined := slices.ContainsFunc(after.ISR, func(id int32) bool { return !slices.Contains(before.ISR, id) })
@@ -45,7 +47,7 @@ func (c *cluster) checkStored(req kmsg.Request) {
 	for _, topic := range instruction.TopicStates {
 		node, err := znode.ReadTopic(c.ctx, c.admin, topic.Topic)
 		for _, sent := range topic.PartitionStates {
-			p := znode.Partition{Topic: topic.Topic, Index: sent.Partition}
+			p := kafka.Partition{Topic: topic.Topic, Index: sent.Partition}
 			state, found := c.state(p)
 			if !found || state.Version < sent.ZKVersion || state.Version == sent.ZKVersion && (state.Leader != sent.Leader || !slices.Equal(state.ISR, sent.ISR)) {
 				c.t.Fatalf("%s: sent %+v, but stored %+v\n%s", p, sent, state, &c.transcript)
@@ -68,7 +70,7 @@ func (c *cluster) checkAtRest() {
 	for _, topic := range topics {
 		blocked := false
 		for index, assignment := range topic.Partitions {
-			p := znode.Partition{Topic: topic.Name, Index: index}
+			p := kafka.Partition{Topic: topic.Name, Index: index}
 			blocked = blocked || len(c.online(p, assignment.Replicas)) < len(assignment.Replicas)
 			if !slices.Contains(marked, topic.Name) {
 				c.checkPartitionAtRest(p, topic.ID, assignment)
@@ -86,11 +88,11 @@ func (c *cluster) checkAtRest() {
 	}
 }
 
-func (c *cluster) online(p znode.Partition, ids []int32) []int32 {
+func (c *cluster) online(p kafka.Partition, ids []int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return !c.brokers[id].live() || c.brokers[id].failed[p] })
 }
 
-func (c *cluster) checkPartitionAtRest(p znode.Partition, topicID [16]byte, assignment znode.Assignment) {
+func (c *cluster) checkPartitionAtRest(p kafka.Partition, topicID kafka.TopicID, assignment znode.Assignment) {
 	state, exists := c.state(p)
 	fail := func(problem string, args ...any) {
 		c.t.Helper()

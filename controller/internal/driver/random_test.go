@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -88,8 +90,8 @@ func (h *history) replicas() string {
 }
 
 // partition picks one of the latest topics' partitions, which need not exist.
-func (h *history) partition() znode.Partition {
-	return znode.Partition{Topic: fmt.Sprint("t", h.topics-h.rng.IntN(3)), Index: h.rng.Int32N(3)}
+func (h *history) partition() kafka.Partition {
+	return kafka.Partition{Topic: fmt.Sprint("t", h.topics-h.rng.IntN(3)), Index: h.rng.Int32N(3)}
 }
 
 func (h *history) step() {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/controller/internal/machine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -91,13 +93,13 @@ func TestRequestsStayWithinFrameLimit(t *testing.T) {
 	m := machine.New(machine.Settings{Broker: 1, Epoch: 1, Protocol: latestProtocol, Listener: "PLAINTEXT", Log: slog.New(slog.DiscardHandler)})
 	m.BrokersRead([]znode.Broker{{ID: 1, Endpoints: []znode.Endpoint{{Listener: "PLAINTEXT"}}}})
 	nodes := make([]znode.Topic, topics)
-	states := map[znode.Partition]znode.State{}
+	states := map[kafka.Partition]znode.State{}
 	for i := range nodes {
 		nodes[i] = znode.Topic{
-			Name: fmt.Sprintf("%0249d", i), ID: [16]byte{1, byte(i), byte(i >> 8)},
+			Name: fmt.Sprintf("%0249d", i), ID: kafka.TopicID{1, byte(i), byte(i >> 8)},
 			Partitions: map[int32]znode.Assignment{0: {Replicas: []int32{1}}},
 		}
-		states[znode.Partition{Topic: nodes[i].Name}] = znode.State{Leader: 1, ISR: []int32{1}}
+		states[kafka.Partition{Topic: nodes[i].Name}] = znode.State{Leader: 1, ISR: []int32{1}}
 	}
 	m.TopicsRead(nodes)
 	m.StatesRead(m.Next().(machine.ReadStates), states, nil)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/controller/internal/machine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -98,7 +100,7 @@ func (d *Driver) missingParents(ctx context.Context, writes machine.WriteStates)
 		}
 		return nil
 	}
-	var created []znode.Partition
+	var created []kafka.Partition
 	var grandparents, parents []string
 	for _, w := range writes {
 		if w.Create {

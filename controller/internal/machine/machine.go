@@ -3,6 +3,8 @@ package machine
 import (
 	"log/slog"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/interbroker"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -14,7 +16,7 @@ type Settings struct {
 	Listener     string // The inter-broker listener, on which followers reach leaders.
 	DeleteTopics bool   // delete.topic.enable
 	Protocol     interbroker.Protocol
-	NewTopicID   func() [16]byte
+	NewTopicID   func() kafka.TopicID
 	Log          *slog.Logger
 
 	OnUncleanElection func() // May be nil.
@@ -29,7 +31,7 @@ type Machine struct {
 	hosted     byBroker          // Live or not.
 	evicted    byBroker          // Replicas that were reassigned away, until their logs are deleted.
 	topics     map[string]*topic
-	topicsByID map[[16]byte]*topic
+	topicsByID map[kafka.TopicID]*topic
 	moving     set[*partition]
 	moveList   moveList
 
@@ -59,7 +61,7 @@ func New(settings Settings) *Machine {
 		hosted:         byBroker{},
 		evicted:        byBroker{},
 		topics:         map[string]*topic{},
-		topicsByID:     map[[16]byte]*topic{},
+		topicsByID:     map[kafka.TopicID]*topic{},
 		uncleanAllowed: map[string]bool{},
 		outbox:         outbox{first: true},
 	}
@@ -76,7 +78,7 @@ type (
 	// ReadTopics is answered with [Machine.TopicsRead].
 	ReadTopics []string
 	// ReadStates is answered with [Machine.StatesRead].
-	ReadStates []znode.Partition
+	ReadStates []kafka.Partition
 	// ReadPolicies asks whether topics allow unclean elections. It is answered with [Machine.PolicyRead] for each.
 	ReadPolicies []string
 	// WriteStates is answered with [Machine.StateWritten] for each.
@@ -103,7 +105,7 @@ func (WriteMoves) work()   {}
 
 // StateWrite creates a state node, or replaces the one whose version is State.Version-1.
 type StateWrite struct {
-	Partition znode.Partition
+	Partition kafka.Partition
 	State     znode.State
 	Create    bool
 }

@@ -3,6 +3,8 @@ package machine
 import (
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -10,12 +12,12 @@ import (
 type moveList struct {
 	moves   []znode.Move
 	version int32
-	open    set[znode.Partition] // The moves that have not ended.
+	open    set[kafka.Partition] // The moves that have not ended.
 	fresh   bool                 // Its moves have yet to be started.
 	shrunk  bool                 // It has yet to be written back.
 }
 
-func (l *moveList) drop(name znode.Partition) {
+func (l *moveList) drop(name kafka.Partition) {
 	if l.open.has(name) {
 		delete(l.open, name)
 		l.shrunk = true
@@ -37,7 +39,7 @@ func (m *Machine) startListedMoves() {
 		return
 	}
 	list.fresh = false
-	var seen set[znode.Partition]
+	var seen set[kafka.Partition]
 	for _, move := range list.moves {
 		if seen.has(move.Partition) {
 			continue

@@ -3,6 +3,8 @@ package machine
 import (
 	"cmp"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -41,8 +43,8 @@ type intent struct {
 	isrChange *isrChange // The leader's own proposal.
 }
 
-func (p *partition) name() znode.Partition {
-	return znode.Partition{Topic: p.topic.name, Index: p.index}
+func (p *partition) name() kafka.Partition {
+	return kafka.Partition{Topic: p.topic.name, Index: p.index}
 }
 
 // served reports whether brokers are told to serve the partition.
@@ -65,8 +67,8 @@ func byPartition(a, b *partition) int {
 	return cmp.Compare(a.index, b.index)
 }
 
-func partitionNames(partitions []*partition) []znode.Partition {
-	names := make([]znode.Partition, len(partitions))
+func partitionNames(partitions []*partition) []kafka.Partition {
+	names := make([]kafka.Partition, len(partitions))
 	for i, p := range partitions {
 		names[i] = p.name()
 	}

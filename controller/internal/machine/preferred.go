@@ -3,6 +3,8 @@ package machine
 import (
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -10,7 +12,7 @@ import (
 )
 
 // PreferLeader gives a partition's leadership to its first replica, if that is in sync.
-func (m *Machine) PreferLeader(name znode.Partition) {
+func (m *Machine) PreferLeader(name kafka.Partition) {
 	if p := m.find(name.Topic, name.Index); p != nil {
 		m.preferLeader(p)
 	} else {

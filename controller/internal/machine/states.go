@@ -3,12 +3,14 @@ package machine
 import (
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // StatesChanged reports that someone else has written these partitions' state nodes, as leaders
 // did before AlterPartition.
-func (m *Machine) StatesChanged(partitions []znode.Partition) {
+func (m *Machine) StatesChanged(partitions []kafka.Partition) {
 	for _, name := range partitions {
 		if p := m.find(name.Topic, name.Index); p != nil && !p.topic.deleting {
 			m.unread.add(p)
@@ -18,7 +20,7 @@ func (m *Machine) StatesChanged(partitions []znode.Partition) {
 }
 
 // StatesRead answers [ReadStates]. A partition that has no state node is in neither map.
-func (m *Machine) StatesRead(asked ReadStates, states map[znode.Partition]znode.State, unreadable map[znode.Partition]error) {
+func (m *Machine) StatesRead(asked ReadStates, states map[kafka.Partition]znode.State, unreadable map[kafka.Partition]error) {
 	for _, name := range asked {
 		p := m.find(name.Topic, name.Index)
 		state, exists := states[name]

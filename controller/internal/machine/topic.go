@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 type topic struct {
 	name       string
-	id         [16]byte // Zero until one has been stored. Brokers hear nothing of the topic before.
-	created    int64    // Tells the node from an earlier one of the same name.
+	id         kafka.TopicID // Zero until one has been stored. Brokers hear nothing of the topic before.
+	created    int64         // Tells the node from an earlier one of the same name.
 	version    int32
 	partitions map[int32]*partition
 
@@ -19,7 +21,7 @@ type topic struct {
 	undeleted int  // Replicas that have yet to confirm the deletion.
 }
 
-func (t *topic) identified() bool { return t.id != [16]byte{} }
+func (t *topic) identified() bool { return t.id.Known() }
 
 func byName(a, b *topic) int { return cmp.Compare(a.name, b.name) }
 
@@ -84,8 +86,8 @@ func (m *Machine) update(t *topic, node znode.Topic) {
 }
 
 // identify gives a topic its first id.
-func (m *Machine) identify(t *topic, id [16]byte) {
-	if t.identified() || id == [16]byte{} {
+func (m *Machine) identify(t *topic, id kafka.TopicID) {
+	if t.identified() || !id.Known() {
 		return
 	}
 	t.id = id

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -26,7 +26,7 @@ func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Ito
 
 // ProtocolID returns the number of the endpoint's security protocol on the wire, or -1.
 func (e Endpoint) ProtocolID() int16 {
-	return int16(slices.Index(naming.SecurityProtocols, e.Protocol))
+	return int16(slices.Index(kafka.SecurityProtocols, e.Protocol))
 }
 
 // Broker is the registration of a live broker.
@@ -86,7 +86,7 @@ func (b Broker) Encode(now time.Time) []byte {
 	for _, endpoint := range b.Endpoints {
 		contents.Endpoints = append(contents.Endpoints, endpoint.Listener+"://"+endpoint.Address())
 		contents.Protocols[endpoint.Listener] = endpoint.Protocol
-		if contents.Host == nil && endpoint.Protocol == naming.Plaintext {
+		if contents.Host == nil && endpoint.Protocol == kafka.Plaintext {
 			contents.Host, contents.Port = &endpoint.Host, endpoint.Port
 		}
 	}
@@ -102,7 +102,7 @@ func decodeBroker(data []byte) (Broker, error) {
 		return Broker{}, err
 	}
 	if contents.Version == 1 && contents.Host != nil {
-		contents.Endpoints = []string{naming.Plaintext + "://" + Endpoint{Host: *contents.Host, Port: contents.Port}.Address()}
+		contents.Endpoints = []string{kafka.Plaintext + "://" + Endpoint{Host: *contents.Host, Port: contents.Port}.Address()}
 	}
 	if len(contents.Endpoints) == 0 {
 		return Broker{}, malformed("the broker has no endpoints")

@@ -7,7 +7,7 @@ import (
 	"math"
 	"path"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -51,7 +51,7 @@ func ReadClusterID(ctx context.Context, s store.Store) (string, error) {
 // preferred is empty.
 func ClusterID(ctx context.Context, s store.Store, preferred string) (string, error) {
 	if preferred == "" {
-		preferred = naming.FormatID(naming.NewID())
+		preferred = kafka.NewID()
 	}
 	for {
 		id, err := ReadClusterID(ctx, s)

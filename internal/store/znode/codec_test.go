@@ -6,11 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
-var exampleID = [16]byte{0: 0x41, 15: 0xff}
+var exampleID = kafka.TopicID{0: 0x41, 15: 0xff}
 
 func TestEncodersWriteKafkasContents(t *testing.T) {
 	at := time.UnixMilli(1700000000000)
@@ -40,7 +42,7 @@ func TestEncodersWriteKafkasContents(t *testing.T) {
 		{Features{Enabled: true}.Encode(2), `{"version":2,"status":1,"features":{}}`},
 		{Features{Finalized: map[string]int16{"x": 1}}.Encode(2), `{"version":2,"status":0,"features":{"x":{"max_version_level":1}}}`},
 		{ProducerIDBlock{1, 0, 999}.Encode(), `{"version":1,"broker":1,"block_start":"0","block_end":"999"}`},
-		{EncodeMoves([]Move{{Partition{"t", 0}, []int32{2, 3}}}), `{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[2,3]}]}`},
+		{EncodeMoves([]Move{{kafka.Partition{Topic: "t", Index: 0}, []int32{2, 3}}}), `{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[2,3]}]}`},
 		{encodeConfig(nil), `{"version":1,"config":{}}`},
 	} {
 		if string(test.got) != test.want {
@@ -120,7 +122,7 @@ func checkDecoders(tb testing.TB) [][]byte {
 	expectMalformed(s, DecodeConfigChange, "{}", `{"version":2,"entity_path":"cats/c"}`, `{"version":2,"entity_path":"users/"}`,
 		`{"version":2,"entity_path":"users/../../controller"}`, `{"version":2,"entity_path":"topics/a/b"}`)
 
-	expectDecoded(s, DecodePartitions, `{"version":1,"partitions":[{"topic":"t","partition":3}]}`, []Partition{{"t", 3}})
+	expectDecoded(s, DecodePartitions, `{"version":1,"partitions":[{"topic":"t","partition":3}]}`, []kafka.Partition{{Topic: "t", Index: 3}})
 	expectMalformed(s, DecodeMoves, "", `{"partitions":[{"topic":"t"}]}`, `{"partitions":[null]}`)
 	expectDecoded(s, DecodeLogDirEvent, `{"version":1,"broker":0,"event":1}`, 0)
 	expectMalformed(s, DecodeLogDirEvent, "", "{}")

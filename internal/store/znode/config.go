@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -198,7 +198,7 @@ func DecodeConfigChange(data []byte) (Entity, error) {
 	}
 	entity := Entity{EntityKind(contents.Kind), contents.Name}
 	valid := slices.Contains(entityKinds, entity.Kind) && path.Clean(entity.Path()) == entity.Path()
-	if !valid || entity.Kind == TopicKind && naming.CheckTopic(entity.Name) != nil {
+	if !valid || entity.Kind == TopicKind && kafka.CheckTopic(entity.Name) != nil {
 		return Entity{}, malformed("%.100q is not a config entity", contents.Kind+"/"+contents.Name)
 	}
 	return entity, nil

@@ -8,25 +8,25 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
 // ErrGroupName means that a group's name cannot be part of a znode path.
 var ErrGroupName = errors.New("the group name cannot be stored in ZooKeeper")
 
-func offsetPath(group string, p Partition) (string, error) {
+func offsetPath(group string, p kafka.Partition) (string, error) {
 	if strings.Contains(group, "/") || store.CheckPath(store.Join(consumersPath, group)) != nil {
 		return "", ErrGroupName
 	}
-	if err := naming.CheckTopic(p.Topic); err != nil {
+	if err := kafka.CheckTopic(p.Topic); err != nil {
 		return "", err
 	}
 	return consumersPath + "/" + group + "/offsets/" + p.Topic + "/" + decimal(p.Index), nil
 }
 
 // SetConsumerOffset stores an offset where OffsetCommit v0 keeps it.
-func SetConsumerOffset(ctx context.Context, s store.Store, group string, p Partition, offset int64) error {
+func SetConsumerOffset(ctx context.Context, s store.Store, group string, p kafka.Partition, offset int64) error {
 	node, err := offsetPath(group, p)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func SetConsumerOffset(ctx context.Context, s store.Store, group string, p Parti
 
 // ConsumerOffset returns the offset that [SetConsumerOffset] stored. Without one the error is
 // [store.ErrNoNode], and so it is for one that was stored before the topic of this origin was created.
-func ConsumerOffset(ctx context.Context, s store.Store, group string, p Partition, origin Origin) (int64, error) {
+func ConsumerOffset(ctx context.Context, s store.Store, group string, p kafka.Partition, origin Origin) (int64, error) {
 	node, err := offsetPath(group, p)
 	if err != nil {
 		return -1, err

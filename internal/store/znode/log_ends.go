@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -67,7 +69,7 @@ func AskForLogEnds(ctx context.Context, s store.Store, topics []Topic) (brokers 
 }
 
 // ReportLogEnds returns [store.ErrNoNode] if the broker is not asked for them.
-func ReportLogEnds(ctx context.Context, s store.Store, broker int32, ends map[Partition]LogEnd) error {
+func ReportLogEnds(ctx context.Context, s store.Store, broker int32, ends map[kafka.Partition]LogEnd) error {
 	report := logEndsJSON{Version: 1, Topics: map[string]map[int32]LogEnd{}}
 	for p, end := range ends {
 		if report.Topics[p.Topic] == nil {
@@ -80,12 +82,12 @@ func ReportLogEnds(ctx context.Context, s store.Store, broker int32, ends map[Pa
 }
 
 // ReadLogEnds returns what has been reported, and the brokers that have yet to report.
-func ReadLogEnds(ctx context.Context, s store.Store) (ends map[Partition][]LogEnd, awaited []int32, err error) {
+func ReadLogEnds(ctx context.Context, s store.Store) (ends map[kafka.Partition][]LogEnd, awaited []int32, err error) {
 	entries, err := store.ReadTree(ctx, s, LogEndsPath)
 	if err != nil || len(entries) == 0 {
 		return nil, nil, err
 	}
-	ends = map[Partition][]LogEnd{}
+	ends = map[kafka.Partition][]LogEnd{}
 	for _, entry := range entries[1:] {
 		_, name := store.Split(entry.Path)
 		broker, err := decodeDecimal([]byte(name), 32)
@@ -102,7 +104,7 @@ func ReadLogEnds(ctx context.Context, s store.Store) (ends map[Partition][]LogEn
 		}
 		for topic, partitions := range report.Topics {
 			for index, end := range partitions {
-				p := Partition{Topic: topic, Index: index}
+				p := kafka.Partition{Topic: topic, Index: index}
 				end.Broker = int32(broker)
 				ends[p] = append(ends[p], end)
 			}

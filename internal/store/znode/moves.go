@@ -1,5 +1,7 @@
 package znode
 
+import "github.com/millrace-broker/millrace/internal/kafka"
+
 type listJSON[T any] struct {
 	Version    int `json:"version"`
 	Partitions []T `json:"partitions"`
@@ -14,7 +16,7 @@ type entryJSON struct {
 
 // Move asks for a partition to be reassigned to the given replicas.
 type Move struct {
-	Partition
+	kafka.Partition
 	Replicas []int32 `json:"replicas"`
 }
 
@@ -35,15 +37,15 @@ func DecodeMoves(data []byte) ([]Move, error) {
 		if entry.Topic == "" || entry.Index == nil {
 			return nil, malformed("entry %d lacks a topic or a partition", i)
 		}
-		moves[i] = Move{Partition{entry.Topic, *entry.Index}, entry.Replicas}
+		moves[i] = Move{kafka.Partition{Topic: entry.Topic, Index: *entry.Index}, entry.Replicas}
 	}
 	return moves, nil
 }
 
 // DecodePartitions reads a notification in [ISRChanges].
-func DecodePartitions(data []byte) ([]Partition, error) {
+func DecodePartitions(data []byte) ([]kafka.Partition, error) {
 	moves, err := DecodeMoves(data)
-	partitions := make([]Partition, len(moves))
+	partitions := make([]kafka.Partition, len(moves))
 	for i, move := range moves {
 		partitions[i] = move.Partition
 	}

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -175,7 +175,7 @@ func TestTopics(t *testing.T) {
 			{Name: "../t", Replicas: one},
 			{Name: "huge", Replicas: slices.Repeat(one, 100_000)},
 		})
-		for i, want := range []error{nil, nil, naming.ErrTopic, store.ErrTooLarge} {
+		for i, want := range []error{nil, nil, kafka.ErrTopic, store.ErrTooLarge} {
 			f.expect(created[i].Err, want)
 		}
 		_, err := znode.CreateTopic(f.ctx, f.store, znode.NewTopic{Name: "t", Replicas: one})
@@ -275,7 +275,7 @@ func TestReportLogDirFailure(t *testing.T) {
 
 func TestConsumerOffsets(t *testing.T) {
 	withStores(t, func(f fixture) {
-		p := znode.Partition{Topic: "t", Index: 2}
+		p := kafka.Partition{Topic: "t", Index: 2}
 		_, err := znode.ConsumerOffset(f.ctx, f.store, "g", p, znode.Origin{})
 		f.expect(err, store.ErrNoNode)
 		for _, offset := range []int64{-1, 41, 42} {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -62,9 +64,9 @@ func ReserveProducerIDs(ctx context.Context, s store.Store, broker int32, used i
 }
 
 // ReplaceState returns the writes with which a broker changes a state that it has read, and tells the controller.
-func ReplaceState(p Partition, state State) []store.Op {
+func ReplaceState(p kafka.Partition, state State) []store.Op {
 	return []store.Op{
 		store.Set(StatePath(p), state.Encode(), state.Version),
-		ISRChanges.Append(encodeJSON(listJSON[Partition]{Version: 1, Partitions: []Partition{p}})),
+		ISRChanges.Append(encodeJSON(listJSON[kafka.Partition]{Version: 1, Partitions: []kafka.Partition{p}})),
 	}
 }

@@ -3,16 +3,10 @@ package znode
 import (
 	"context"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store"
 )
-
-// Partition names one partition of a topic.
-type Partition struct {
-	Topic string `json:"topic"`
-	Index int32  `json:"partition"`
-}
-
-func (p Partition) String() string { return p.Topic + "-" + decimal(p.Index) }
 
 // NoLeader is the leader of a partition that has none.
 const NoLeader = -1
@@ -72,9 +66,9 @@ func decodeState(data []byte) (State, error) {
 }
 
 // ReadStates reads state nodes in one batch. A partition without one is in neither map.
-func ReadStates(ctx context.Context, s store.Store, partitions []Partition) (states map[Partition]State, skipped map[Partition]error, err error) {
-	states, skipped = make(map[Partition]State, len(partitions)), map[Partition]error{}
-	_, err = readEach(ctx, s, partitions, StatePath, func(p Partition, node store.Node) error {
+func ReadStates(ctx context.Context, s store.Store, partitions []kafka.Partition) (states map[kafka.Partition]State, skipped map[kafka.Partition]error, err error) {
+	states, skipped = make(map[kafka.Partition]State, len(partitions)), map[kafka.Partition]error{}
+	_, err = readEach(ctx, s, partitions, StatePath, func(p kafka.Partition, node store.Node) error {
 		state, err := decodeState(node.Data)
 		if err != nil {
 			skipped[p] = err

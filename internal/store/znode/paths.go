@@ -1,6 +1,10 @@
 package znode
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
+)
 
 // The nodes with fixed paths.
 const (
@@ -33,9 +37,9 @@ func DeletionPath(topic string) string { return DeletionsPath + "/" + topic }
 func PartitionsPath(topic string) string { return TopicPath(topic) + "/partitions" }
 
 // PartitionPath is the empty parent of a partition's state node.
-func PartitionPath(p Partition) string { return PartitionsPath(p.Topic) + "/" + decimal(p.Index) }
+func PartitionPath(p kafka.Partition) string { return PartitionsPath(p.Topic) + "/" + decimal(p.Index) }
 
 // StatePath holds a partition's leader and ISR.
-func StatePath(p Partition) string { return PartitionPath(p) + "/state" }
+func StatePath(p kafka.Partition) string { return PartitionPath(p) + "/state" }
 
 func decimal(n int32) string { return strconv.Itoa(int(n)) }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -26,7 +26,7 @@ type Assignment struct {
 // Topic is the contents of a topic's node.
 type Topic struct {
 	Name       string
-	ID         [16]byte // Zero if an old tool created the topic and no controller has seen it yet.
+	ID         kafka.TopicID // Zero if an old tool created the topic and no controller has seen it yet.
 	Partitions map[int32]Assignment
 	Version    int32 // Set by readers: the node's version.
 	Created    int64 // Set by readers: the zxid that created the node.
@@ -57,8 +57,8 @@ func (t Topic) Encode() []byte {
 		Adding:     map[int32][]int32{},
 		Removing:   map[int32][]int32{},
 	}
-	if t.ID != [16]byte{} {
-		contents.ID = naming.FormatID(t.ID)
+	if t.ID.Known() {
+		contents.ID = t.ID.String()
 	}
 	for index, assignment := range t.Partitions {
 		contents.Partitions[index] = nonNil(assignment.Replicas)
@@ -79,7 +79,7 @@ func decodeTopic(data []byte) (Topic, error) {
 	}
 	topic := Topic{Partitions: make(map[int32]Assignment, len(contents.Partitions))}
 	if contents.ID != "" {
-		if topic.ID, err = naming.ParseID(contents.ID); err != nil {
+		if topic.ID, err = kafka.ParseTopicID(contents.ID); err != nil {
 			return Topic{}, malformed("topic_id: %v", err)
 		}
 	}
@@ -131,7 +131,7 @@ func TopicNames(ctx context.Context, s store.Store) ([]string, error) {
 func ReadTopics(ctx context.Context, s store.Store, names []string) (topics []Topic, skipped []error, err error) {
 	valid := make([]string, 0, len(names))
 	for _, name := range names {
-		if err := naming.CheckTopic(name); err != nil {
+		if err := kafka.CheckTopic(name); err != nil {
 			skipped = append(skipped, fmt.Errorf("%w: %w", ErrMalformed, err))
 		} else {
 			valid = append(valid, name)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -14,17 +14,17 @@ type NewTopic struct {
 	Name     string
 	Replicas [][]int32 // By partition index.
 	Config   map[string]string
-	ID       [16]byte // Zero for a new random one.
+	ID       kafka.TopicID // Zero for a new random one.
 }
 
 // Creation is the outcome of creating one topic.
 type Creation struct {
-	ID  [16]byte
-	Err error // Matches ErrTopicExists, naming.ErrTopic or store.ErrTooLarge, among others.
+	ID  kafka.TopicID
+	Err error // Matches ErrTopicExists, kafka.ErrTopic or store.ErrTooLarge, among others.
 }
 
 // CreateTopic is [CreateTopics] for one topic.
-func CreateTopic(ctx context.Context, s store.Store, topic NewTopic) (id [16]byte, err error) {
+func CreateTopic(ctx context.Context, s store.Store, topic NewTopic) (id kafka.TopicID, err error) {
 	creation := CreateTopics(ctx, s, []NewTopic{topic})[0]
 	return creation.ID, creation.Err
 }
@@ -36,8 +36,8 @@ func CreateTopics(ctx context.Context, s store.Store, topics []NewTopic) []Creat
 	nodes := make([][]byte, len(topics))
 	var pending []int
 	for i, t := range topics {
-		if t.ID == [16]byte{} {
-			t.ID = naming.NewID()
+		if !t.ID.Known() {
+			t.ID = kafka.NewTopicID()
 		}
 		topic, err := Topic{Name: t.Name, ID: t.ID}.extended(t.Replicas)
 		if creations[i] = (Creation{ID: t.ID, Err: err}); err == nil {
@@ -73,7 +73,7 @@ func CreateTopics(ctx context.Context, s store.Store, topics []NewTopic) []Creat
 
 // extended returns a copy of the topic with further partitions after its last.
 func (t Topic) extended(added [][]int32) (Topic, error) {
-	if err := naming.CheckTopic(t.Name); err != nil {
+	if err := kafka.CheckTopic(t.Name); err != nil {
 		return Topic{}, err
 	}
 	if len(added) == 0 {
@@ -87,7 +87,7 @@ func (t Topic) extended(added [][]int32) (Topic, error) {
 	}
 	for _, replicas := range added {
 		if err := CheckReplicas(replicas); err != nil {
-			return Topic{}, fmt.Errorf("partition %s: %w", Partition{t.Name, next}, err)
+			return Topic{}, fmt.Errorf("partition %s: %w", kafka.Partition{Topic: t.Name, Index: next}, err)
 		}
 		partitions[next] = Assignment{Replicas: replicas}
 		next++
@@ -123,7 +123,7 @@ func MarkForDeletion(ctx context.Context, s store.Store, names ...string) []erro
 	var txns [][]store.Op
 	var positions []int
 	for i, name := range names {
-		if naming.CheckTopic(name) != nil {
+		if kafka.CheckTopic(name) != nil {
 			errs[i] = ErrNoTopic
 			continue
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -19,7 +21,7 @@ type Origins struct {
 
 // Origin is a topic's id, and when it was created. Each is zero if it is unknown.
 type Origin struct {
-	ID        [16]byte
+	ID        kafka.TopicID
 	CreatedMs int64
 	Czxid     int64
 }

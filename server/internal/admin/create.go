@@ -9,7 +9,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/assign"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -31,7 +31,7 @@ type NewTopic struct {
 
 	// Err set beforehand makes CreateTopics pass over the topic.
 	Err      error
-	ID       [16]byte
+	ID       kafka.TopicID
 	Settings *config.Topic
 
 	withdraw func() // takes back the promise of its partitions
@@ -90,7 +90,7 @@ type planner struct {
 func (p *planner) plan(t *NewTopic) (err error) {
 	cfg := p.admin.config()
 	switch {
-	case t.Name == naming.KRaftTopic:
+	case t.Name == kafka.KRaftTopic:
 		return errcode.New(kerr.InvalidRequest, "the name %s is reserved", t.Name)
 	case p.admin.metadata.Topic(t.Name) != nil:
 		return errcode.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
@@ -110,7 +110,7 @@ func (p *planner) plan(t *NewTopic) (err error) {
 	if err := p.checkLayout(t, cfg); err != nil {
 		return err
 	}
-	if err := naming.CheckTopic(t.Name); err != nil {
+	if err := kafka.CheckTopic(t.Name); err != nil {
 		return err
 	}
 	if t.Settings, err = cfg.Topic(t.Config); err != nil {

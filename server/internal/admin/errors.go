@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/assign"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -17,7 +17,7 @@ var translations = []struct {
 	code  *kerr.Error
 }{
 	{znode.ErrTopicExists, kerr.TopicAlreadyExists},
-	{naming.ErrTopic, kerr.InvalidTopicException},
+	{kafka.ErrTopic, kerr.InvalidTopicException},
 	{znode.ErrNoTopic, kerr.UnknownTopicOrPartition},
 	{store.ErrTooLarge, kerr.PolicyViolation},
 	{store.ErrSessionExpired, kerr.NotController},

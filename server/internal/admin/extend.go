@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/assign"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -40,7 +40,7 @@ func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, valida
 				e.Err = explain(err)
 			case isDoomed:
 				e.Err = errcode.New(kerr.InvalidTopicException, "the topic is being deleted")
-			case naming.CheckTopic(e.Topic) != nil:
+			case kafka.CheckTopic(e.Topic) != nil:
 				e.Err = kerr.UnknownTopicOrPartition
 			default:
 				e.Err = explain(a.extend(ctx, e, quota, validateOnly, toll))

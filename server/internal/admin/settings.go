@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -17,7 +17,7 @@ import (
 
 // CheckTopic says why a name is not that of a topic which this broker knows.
 func (a *Admin) CheckTopic(name string) error {
-	if err := naming.CheckTopic(name); err != nil {
+	if err := kafka.CheckTopic(name); err != nil {
 		return explain(err)
 	}
 	return a.checkKnown(name)

@@ -6,8 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -20,7 +19,7 @@ func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsReque
 			for _, index := range topic.Partitions {
 				err := denial
 				if err == nil {
-					err = s.moveLog(engine.Partition{Topic: topic.Topic, Index: index}, dir.Dir)
+					err = s.moveLog(kafka.Partition{Topic: topic.Topic, Index: index}, dir.Dir)
 				}
 				answers.Partitions = append(answers.Partitions,
 					kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(err)})
@@ -31,8 +30,8 @@ func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsReque
 	return resp
 }
 
-func (s *Server) moveLog(id engine.Partition, dir string) error {
-	if naming.CheckTopic(id.Topic) != nil {
+func (s *Server) moveLog(id kafka.Partition, dir string) error {
+	if kafka.CheckTopic(id.Topic) != nil {
 		return kerr.UnknownTopicOrPartition
 	}
 	err := s.Replicas.MoveLog(id, dir)

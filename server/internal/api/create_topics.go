@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -85,7 +87,7 @@ func (s *Server) createdTopic(c *call, topic *admin.NewTopic) kmsg.CreateTopicsR
 	out.ErrorCode, out.ErrorMessage = errcode.Of(topic.Err), errcode.Message(topic.Err)
 	out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
 	if !s.permits(c, kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, topic.Name) {
-		out.TopicID, out.ConfigErrorCode = [16]byte{}, kerr.TopicAuthorizationFailed.Code
+		out.TopicID, out.ConfigErrorCode = kafka.TopicID{}, kerr.TopicAuthorizationFailed.Code
 		return out
 	}
 	if topic.Err != nil {

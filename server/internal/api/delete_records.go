@@ -3,10 +3,11 @@ package api
 import (
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -23,7 +24,7 @@ func (s *Server) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.De
 	for _, topic := range req.Topics {
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
 		for i, ask := range topic.Partitions {
-			partition, offset, err := s.startDeletion(c, engine.Partition{Topic: topic.Topic, Index: ask.Partition}, ask.Offset)
+			partition, offset, err := s.startDeletion(c, kafka.Partition{Topic: topic.Topic, Index: ask.Partition}, ask.Offset)
 			answers[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: ask.Partition, LowWatermark: -1, ErrorCode: errcode.Of(err)}
 			if err == nil {
 				started = append(started, deletion{partition, offset, &answers[i]})
@@ -43,7 +44,7 @@ func (s *Server) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.De
 	return resp
 }
 
-func (s *Server) startDeletion(c *call, id engine.Partition, offset int64) (*replica.Partition, int64, error) {
+func (s *Server) startDeletion(c *call, id kafka.Partition, offset int64) (*replica.Partition, int64, error) {
 	if err := s.authorizeTopic(c, kmsg.ACLOperationDelete, id.Topic); err != nil {
 		return nil, 0, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -24,7 +25,7 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Dele
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &req.TopicNames[i]})
 	}
 	resp := kmsg.NewPtrDeleteTopicsResponse()
-	if slices.ContainsFunc(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) bool { return t.Topic != nil && t.TopicID != [16]byte{} }) {
+	if slices.ContainsFunc(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) bool { return t.Topic != nil && kafka.TopicID(t.TopicID).Known() }) {
 		for _, ask := range req.Topics {
 			resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
 				Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: kerr.InvalidRequest.Code, ErrorMessage: new("give each topic by name or by id, not both"),

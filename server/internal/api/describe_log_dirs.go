@@ -3,6 +3,8 @@ package api
 import (
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -47,7 +49,7 @@ func (s *Server) askedLogs(req *kmsg.DescribeLogDirsRequest) (logs []*engine.Log
 	}
 	for _, topic := range req.Topics {
 		for _, index := range topic.Partitions {
-			if log, err := s.Engine.Log(engine.Partition{Topic: topic.Topic, Index: index}); err == nil {
+			if log, err := s.Engine.Log(kafka.Partition{Topic: topic.Topic, Index: index}); err == nil {
 				logs = append(logs, log)
 			}
 		}

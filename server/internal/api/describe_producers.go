@@ -4,23 +4,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 func (s *Server) describeProducers(c *call, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	resp := kmsg.NewPtrDescribeProducersResponse()
-	described := map[engine.Partition]bool{} // repeating one must not multiply the answer
+	described := map[kafka.Partition]bool{} // repeating one must not multiply the answer
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		var refusal error = kerr.InvalidTopicException
-		if naming.CheckTopic(t.Topic) == nil {
+		if kafka.CheckTopic(t.Topic) == nil {
 			refusal = s.authorizeTopic(c, kmsg.ACLOperationRead, t.Topic)
 		}
 		for _, index := range t.Partitions {
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(refusal)}
-			id := engine.Partition{Topic: t.Topic, Index: index}
+			id := kafka.Partition{Topic: t.Topic, Index: index}
 			if described[id] {
 				continue
 			}
@@ -39,7 +38,7 @@ func (s *Server) describeProducers(c *call, req *kmsg.DescribeProducersRequest) 
 }
 
 // activeProducers answers for a follower too, as tools can ask any replica.
-func (s *Server) activeProducers(id engine.Partition) ([]kmsg.DescribeProducersResponseTopicPartitionActiveProducer, error) {
+func (s *Server) activeProducers(id kafka.Partition) ([]kmsg.DescribeProducersResponseTopicPartitionActiveProducer, error) {
 	if _, err := s.Replicas.Partition(id); err != nil {
 		return nil, err
 	}

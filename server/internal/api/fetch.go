@@ -4,7 +4,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
@@ -152,7 +153,7 @@ func (s *session) fetchFailure(cursor *fetch.Cursor, err error, c *consumer) wir
 		}
 	case kerr.NotLeaderForPartition.Code, kerr.FencedLeaderEpoch.Code:
 		if topic := s.Metadata.TopicByID(cursor.TopicID); topic != nil && version >= wire.FirstFetchWithLeader {
-			result.Leader = s.pointToLeader(engine.Partition{Topic: topic.Name, Index: cursor.Index}, &c.response.Nodes)
+			result.Leader = s.pointToLeader(kafka.Partition{Topic: topic.Name, Index: cursor.Index}, &c.response.Nodes)
 		}
 	case kerr.UnknownServerError.Code, kerr.CorruptMessage.Code:
 		s.peerLog.Warn("cannot read a partition", "partition", cursor.Partition.ID(), "offset", cursor.Offset, "error", err)

@@ -3,6 +3,8 @@ package api
 import (
 	"errors"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,20 +28,20 @@ var firstListOffsetsWith = map[int64]int16{
 }
 
 func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
-	mentions := map[engine.Partition]int{}
+	mentions := map[kafka.Partition]int{}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
-			mentions[engine.Partition{Topic: topic.Topic, Index: p.Partition}]++
+			mentions[kafka.Partition{Topic: topic.Topic, Index: p.Partition}]++
 		}
 	}
 	// An answer in v0 can list every segment, so there too a partition gets only one.
-	answered := map[engine.Partition]bool{}
+	answered := map[kafka.Partition]bool{}
 	resp, lookups := kmsg.NewPtrListOffsetsResponse(), lag.MaxLookups
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		denial := s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Topic)
 		for _, p := range topic.Partitions {
-			id := engine.Partition{Topic: topic.Topic, Index: p.Partition}
+			id := kafka.Partition{Topic: topic.Topic, Index: p.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = p.Partition, -1, -1, -1
 			switch {
@@ -60,7 +62,7 @@ func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 }
 
 // answerTimes serves the tagged field with which another broker measures lag in seconds.
-func (s *Server) answerTimes(id engine.Partition, asked, answer *kmsg.Tags, limit int) (lookups int) {
+func (s *Server) answerTimes(id kafka.Partition, asked, answer *kmsg.Tags, limit int) (lookups int) {
 	if asked.Len() == 0 {
 		return 0
 	}
@@ -75,7 +77,7 @@ func (s *Server) answerTimes(id engine.Partition, asked, answer *kmsg.Tags, limi
 	return lag.AnswerTimes(log, asked, answer, limit)
 }
 
-func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id engine.Partition,
+func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id kafka.Partition,
 	ask *kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
 ) error {
 	if first, known := firstListOffsetsWith[ask.Timestamp]; ask.Timestamp < 0 && (!known || req.Version < first) {

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -54,7 +54,9 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 	return resp
 }
 
-func isByID(ask kmsg.MetadataRequestTopic) bool { return ask.TopicID != [16]byte{} || ask.Topic == nil }
+func isByID(ask kmsg.MetadataRequestTopic) bool {
+	return kafka.TopicID(ask.TopicID).Known() || ask.Topic == nil
+}
 
 // refuseMetadata is for the versions that have a field for topic ids, but no use for it.
 func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
@@ -68,10 +70,10 @@ func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 }
 
 // askedTopics returns the names and the ids in a request, each once.
-func askedTopics(req *kmsg.MetadataRequest) (names []string, ids [][16]byte) {
+func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []kafka.TopicID) {
 	for _, topic := range req.Topics {
 		switch {
-		case topic.TopicID != [16]byte{}:
+		case kafka.TopicID(topic.TopicID).Known():
 			ids = append(ids, topic.TopicID)
 		case topic.Topic != nil:
 			names = append(names, *topic.Topic)
@@ -80,7 +82,7 @@ func askedTopics(req *kmsg.MetadataRequest) (names []string, ids [][16]byte) {
 	return withoutRepeats(names), withoutRepeats(ids)
 }
 
-func (s *Server) describeTopicsByID(c *call, ids [][16]byte) (topics []kmsg.MetadataResponseTopic) {
+func (s *Server) describeTopicsByID(c *call, ids []kafka.TopicID) (topics []kmsg.MetadataResponseTopic) {
 	for _, id := range ids {
 		nameless := kmsg.NewMetadataResponseTopic()
 		switch topic := s.Metadata.TopicByID(id); {
@@ -107,7 +109,7 @@ func (s *Server) describeTopicsByName(c *call, names []string, create bool) (top
 			topics = append(topics, denied)
 		case topic != nil:
 			topics = append(topics, s.describeTopic(c, topic))
-		case naming.CheckTopic(name) != nil:
+		case kafka.CheckTopic(name) != nil:
 			topics = append(topics, namedTopic(name, kerr.InvalidTopicException))
 		case create:
 			missing = append(missing, name)

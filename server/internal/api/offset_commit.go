@@ -3,9 +3,10 @@ package api
 import (
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
@@ -33,7 +34,7 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 			if req.RetentionTimeMillis != brokersChoice {
 				offset.ExpireTimeMs = offsets.ExpireTime(nowMs, req.RetentionTimeMillis)
 			}
-			commit.Offsets = append(commit.Offsets, group.Offset{Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset, Err: denial})
+			commit.Offsets = append(commit.Offsets, group.Offset{Partition: kafka.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset, Err: denial})
 		}
 	}
 	if req.Version == 0 {

@@ -4,7 +4,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -13,14 +14,14 @@ func (s *Server) offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) *kmsg.Offs
 	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationDelete, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
-	var partitions, denied []engine.Partition
+	var partitions, denied []kafka.Partition
 	for _, topic := range req.Topics {
 		list := &partitions
 		if s.authorizeTopic(c, kmsg.ACLOperationRead, topic.Topic) != nil {
 			list = &denied
 		}
 		for _, p := range topic.Partitions {
-			*list = append(*list, engine.Partition{Topic: topic.Topic, Index: p.Partition})
+			*list = append(*list, kafka.Partition{Topic: topic.Topic, Index: p.Partition})
 		}
 	}
 	partitions = withoutRepeats(partitions)

@@ -4,9 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -56,13 +57,13 @@ func (s *Server) rollCallLimit(c *call) time.Duration {
 }
 
 func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
-	var partitions []engine.Partition // nil asks for all
+	var partitions []kafka.Partition // nil asks for all
 	if ask.Topics != nil {
-		partitions = []engine.Partition{}
+		partitions = []kafka.Partition{}
 	}
 	for _, topic := range ask.Topics {
 		for _, index := range topic.Partitions {
-			partitions = append(partitions, engine.Partition{Topic: topic.Topic, Index: index})
+			partitions = append(partitions, kafka.Partition{Topic: topic.Topic, Index: index})
 		}
 	}
 	offsets, err := s.lookUpOffsets(c, roll, ask.Group, withoutRepeats(partitions), requireStable)
@@ -81,7 +82,7 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 }
 
 // visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.
-func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) (offsets []group.Offset, err error) {
+func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) (offsets []group.Offset, err error) {
 	if err := s.authorizeGroup(c, kmsg.ACLOperationDescribe, id); err != nil {
 		return nil, err
 	}
@@ -103,7 +104,7 @@ func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, part
 	return offsets, err
 }
 
-func (s *Server) lookUpOffsets(c *call, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) ([]group.Offset, error) {
+func (s *Server) lookUpOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) ([]group.Offset, error) {
 	offsets, err := s.visibleOffsets(c, roll, id, partitions, requireStable)
 	if err != nil && c.Version < firstOffsetFetchWithGroupError {
 		for _, p := range partitions {

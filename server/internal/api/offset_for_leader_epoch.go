@@ -3,9 +3,10 @@ package api
 import (
 	"cmp"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -21,7 +22,7 @@ func (s *Server) offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochReq
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, ask := range topic.Partitions {
 			end := wire.EpochEnd{Epoch: -1, EndOffset: -1}
-			partition, err := s.Replicas.Partition(engine.Partition{Topic: topic.Topic, Index: ask.Partition})
+			partition, err := s.Replicas.Partition(kafka.Partition{Topic: topic.Topic, Index: ask.Partition})
 			if err = cmp.Or(denial, err); err == nil {
 				end, err = partition.EpochEnd(ask.CurrentLeaderEpoch, ask.LeaderEpoch)
 			}

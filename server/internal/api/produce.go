@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -47,7 +49,7 @@ type producer struct {
 	began   stats.Moment // when the first request was staged
 	staged  []produceReply
 	writes  []replica.Write
-	targets []engine.Partition // of writes, index for index
+	targets []kafka.Partition // of writes, index for index
 }
 
 func (s *session) produce(header wire.Header, body []byte) error {
@@ -75,7 +77,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	first, cloned, transactionDenial := len(p.writes), "", s.authorizeTransactionalRecords(req)
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
-		id := engine.Partition{Topic: data.Topic, Index: data.Index}
+		id := kafka.Partition{Topic: data.Topic, Index: data.Index}
 		partition, err := s.Replicas.Partition(id)
 		if err == nil {
 			id, err = partition.ID(), checkProduce(&header, req, data)

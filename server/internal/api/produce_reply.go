@@ -6,10 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -47,7 +48,7 @@ type produceReply struct {
 	deadline      time.Time
 	count         int
 	writes        []replica.Write
-	targets       []engine.Partition
+	targets       []kafka.Partition
 }
 
 func (r *produceReply) Weight() int {
@@ -95,7 +96,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 	return nil
 }
 
-func (r *produceReply) refuse(id engine.Partition, write *replica.Write, resp *wire.ProduceResponse) wire.ProduceResult {
+func (r *produceReply) refuse(id kafka.Partition, write *replica.Write, resp *wire.ProduceResponse) wire.ProduceResult {
 	err := write.Err
 	result := wire.ProduceResult{
 		Topic: id.Topic, Index: id.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
@@ -125,7 +126,7 @@ func (r *produceReply) refuse(id engine.Partition, write *replica.Write, resp *w
 }
 
 // pointToLeader returns the partition's leader, if one is known, and adds its address to nodes.
-func (s *session) pointToLeader(id engine.Partition, nodes *[]wire.Node) *wire.Leader {
+func (s *session) pointToLeader(id kafka.Partition, nodes *[]wire.Node) *wire.Leader {
 	state := s.Metadata.Partition(id.Topic, id.Index)
 	if state == nil {
 		return nil

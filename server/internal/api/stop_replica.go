@@ -3,7 +3,8 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
@@ -12,7 +13,7 @@ func (s *Server) stopReplica(c *call, req *kmsg.StopReplicaRequest) (*kmsg.StopR
 	var stops []replica.Stop
 	for _, topic := range req.Topics {
 		add := func(index, leaderEpoch int32, remove bool) {
-			stops = append(stops, replica.Stop{Partition: engine.Partition{Topic: topic.Topic, Index: index}, LeaderEpoch: leaderEpoch, Delete: remove})
+			stops = append(stops, replica.Stop{Partition: kafka.Partition{Topic: topic.Topic, Index: index}, LeaderEpoch: leaderEpoch, Delete: remove})
 		}
 		if req.Version == 0 {
 			topic.Partitions = []int32{topic.Partition}

@@ -3,6 +3,8 @@ package api
 import (
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -34,7 +36,7 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 		denial := s.authorizeTopicUnless(commitDenial, c, kmsg.ACLOperationRead, topic.Topic)
 		for _, p := range topic.Partitions {
 			commit.Offsets = append(commit.Offsets, group.Offset{
-				Partition: engine.Partition{Topic: topic.Topic, Index: p.Partition},
+				Partition: kafka.Partition{Topic: topic.Topic, Index: p.Partition},
 				Offset:    coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs},
 				Err:       denial,
 			})

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -35,7 +36,7 @@ func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kms
 				if denial == nil && marker.ProducerID >= 0 && marker.ProducerEpoch >= 0 {
 					due = append(due, txn.Marker{
 						WriteTxnMarkersRequestMarker: marker,
-						Partition:                    engine.Partition{Topic: t.Topic, Index: index},
+						Partition:                    kafka.Partition{Topic: t.Topic, Index: index},
 						ErrorCode:                    &results[j].ErrorCode,
 					})
 				}

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/reconcile"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -34,7 +33,7 @@ func (r *Receiver) topicsWithoutLogs(roles []replica.Role) []string {
 	topics := map[string]struct{}{}
 	for i := range roles {
 		log, err := r.opts.Engine.Log(roles[i].ID())
-		if errors.Is(err, engine.ErrNoLog) || (err == nil && metadata.IDsDiffer(log.TopicID(), roles[i].TopicID)) {
+		if errors.Is(err, engine.ErrNoLog) || (err == nil && log.TopicID().Conflicts(roles[i].TopicID)) {
 			topics[roles[i].Topic] = struct{}{}
 		}
 	}

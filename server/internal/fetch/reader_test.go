@@ -7,9 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -29,7 +30,7 @@ func newFixture(t *testing.T, settings ...string) *fixture {
 	b := replicatest.Start(t, settings...)
 	return &fixture{
 		Broker: b, t: t, service: &Service{Config: b.Config, Replicas: b.Replicas, Metadata: b.Metadata},
-		partitions: []*replica.Partition{b.Lead(engine.Partition{Topic: "t"}, 0), b.Lead(engine.Partition{Topic: "t", Index: 1}, 0)},
+		partitions: []*replica.Partition{b.Lead(kafka.Partition{Topic: "t"}, 0), b.Lead(kafka.Partition{Topic: "t", Index: 1}, 0)},
 	}
 }
 

@@ -11,9 +11,10 @@ package fetch
 import (
 	"sync/atomic"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -42,7 +43,7 @@ func (s *Service) resolve(key wire.FetchKey, byID bool) (*replica.Partition, err
 		}
 		key.Topic = topic.Name
 	}
-	return s.Replicas.Partition(engine.Partition{Topic: key.Topic, Index: key.Index})
+	return s.Replicas.Partition(kafka.Partition{Topic: key.Topic, Index: key.Index})
 }
 
 // reserve takes n from a counter's allowance, or nothing.

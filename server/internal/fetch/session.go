@@ -11,7 +11,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
@@ -76,7 +76,7 @@ func (s *session) update(req *wire.FetchRequest) bool {
 	for _, p := range req.Partitions {
 		c := s.cursors[p.FetchKey]
 		if c == nil {
-			if len(p.Topic) > naming.MaxTopicBytes || !s.makeRoom() {
+			if len(p.Topic) > kafka.MaxTopicBytes || !s.makeRoom() {
 				return false
 			}
 			c = &Cursor{set: &s.cursorSet, told: untold}

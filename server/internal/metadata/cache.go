@@ -11,6 +11,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // NoBroker stands where there is no leader or no controller.
@@ -22,7 +24,7 @@ type Cache struct {
 	controller int32
 	brokers    []*Broker // by id
 	topics     map[string]*Topic
-	topicsByID map[[16]byte]*Topic
+	topicsByID map[kafka.TopicID]*Topic
 	partitions int
 	changed    chan struct{} // closed and replaced by each update
 }
@@ -32,7 +34,7 @@ func NewCache() *Cache {
 	return &Cache{
 		controller: NoBroker,
 		topics:     map[string]*Topic{},
-		topicsByID: map[[16]byte]*Topic{},
+		topicsByID: map[kafka.TopicID]*Topic{},
 		changed:    make(chan struct{}),
 	}
 }
@@ -68,7 +70,7 @@ func (c *Cache) Topic(name string) *Topic {
 }
 
 // TopicByID returns the topic with the given id, or nil.
-func (c *Cache) TopicByID(id [16]byte) *Topic {
+func (c *Cache) TopicByID(id kafka.TopicID) *Topic {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.topicsByID[id]

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 )
@@ -12,7 +14,7 @@ import (
 func TestUpdatesMergeAsAMapWould(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		cache, model := NewCache(), map[int32]int32{}
-		id := [16]byte{1}
+		id := kafka.TopicID{1}
 		for range rapid.IntRange(1, 10).Draw(t, "updates") {
 			if rapid.IntRange(0, 5).Draw(t, "recreated") == 0 {
 				id[0]++
@@ -36,7 +38,7 @@ func TestUpdatesMergeAsAMapWould(t *testing.T) {
 			}
 			topic := cache.Topic("t")
 			if !maps.Equal(got, model) || cache.PartitionCount() != len(model) || (topic == nil) != (len(model) == 0) ||
-				cache.TopicByID(id) != topic || cache.TopicByID([16]byte{id[0] - 1}) != nil {
+				cache.TopicByID(id) != topic || cache.TopicByID(kafka.TopicID{id[0] - 1}) != nil {
 				t.Fatalf("the cache holds %v of %d partitions, and the model %v", got, cache.PartitionCount(), model)
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
@@ -45,7 +47,7 @@ func (b *Broker) Endpoint(listener string) (Endpoint, bool) {
 // Topic is a topic with its partitions, in order of index.
 type Topic struct {
 	Name       string
-	ID         [16]byte
+	ID         kafka.TopicID
 	Partitions []*Partition
 }
 
@@ -67,6 +69,3 @@ type Partition struct {
 	Leader, LeaderEpoch    int32
 	Replicas, ISR, Offline []int32
 }
-
-// IDsDiffer compares topic ids, of which an unknown one matches any.
-func IDsDiffer(a, b [16]byte) bool { return a != b && a != [16]byte{} && b != [16]byte{} }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // deletedLeader in an update removes the partition.
@@ -14,10 +14,10 @@ const deletedLeader = -2
 
 // impliedListener returns the listener name of a request too old to carry one, which is that of its security protocol.
 func impliedListener(protocol int16) string {
-	if protocol < 0 || int(protocol) >= len(naming.SecurityProtocols) {
+	if protocol < 0 || int(protocol) >= len(kafka.SecurityProtocols) {
 		return ""
 	}
-	return naming.SecurityProtocols[protocol]
+	return kafka.SecurityProtocols[protocol]
 }
 
 // Removed lists the partitions that an update took from one topic.
@@ -79,7 +79,7 @@ func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (
 		c.dropLocked(old)
 		topic.ID = cmp.Or(topic.ID, old.ID)
 		// Under a new id it is another topic, whose predecessor's deletion we missed.
-		if old.ID == topic.ID || old.ID == [16]byte{} {
+		if old.ID == topic.ID || !old.ID.Known() {
 			known = old.Partitions
 		}
 	}
@@ -87,7 +87,7 @@ func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (
 		return removed
 	}
 	c.topics[topic.Name] = topic
-	if topic.ID != [16]byte{} {
+	if topic.ID.Known() {
 		c.topicsByID[topic.ID] = topic
 	}
 	c.partitions += len(topic.Partitions)
@@ -135,7 +135,7 @@ func brokersOf(req *kmsg.UpdateMetadataRequest) []*Broker {
 	for i, live := range req.LiveBrokers {
 		brokers[i] = &Broker{ID: live.ID, Rack: live.Rack}
 		if req.Version == 0 {
-			brokers[i].Endpoints = []Endpoint{{naming.Plaintext, live.Host, live.Port}}
+			brokers[i].Endpoints = []Endpoint{{kafka.Plaintext, live.Host, live.Port}}
 		}
 		for _, e := range live.Endpoints {
 			listener := cmp.Or(e.ListenerName, impliedListener(e.SecurityProtocol))

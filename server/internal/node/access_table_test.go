@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -57,7 +59,7 @@ func (r accessRule) since(version int16) accessRule            { r.from = versio
 
 func fetchingAs(replica int32) func(kmsg.Request) {
 	return adjusting(func(r *kmsg.FetchRequest) {
-		r.ReplicaID, r.Topics[0].Partitions[0].ReplicaDirectoryID = replica, [16]byte{}
+		r.ReplicaID, r.Topics[0].Partitions[0].ReplicaDirectoryID = replica, kafka.TopicID{}
 		if r.Version >= 15 {
 			r.ReplicaState.ID = replica
 		}
@@ -90,7 +92,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.ListOffsets: {needing(topicRight(opDescribe))},
 		kmsg.Metadata: {
 			needing(topicRight(opDescribe)).with(adjusting(func(r *kmsg.MetadataRequest) {
-				r.AllowAutoTopicCreation, r.Topics[0].TopicID = true, [16]byte{}
+				r.AllowAutoTopicCreation, r.Topics[0].TopicID = true, kafka.TopicID{}
 			})),
 			needing(topicRight(opDescribe)).since(12).with(adjusting(func(r *kmsg.MetadataRequest) { r.Topics[0].Topic = nil })),
 			{adjust: adjusting(func(r *kmsg.MetadataRequest) { r.Topics = nil })},
@@ -119,7 +121,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 			r.Topics[0] = topicSpec(r.Topics[0].Topic, 1, 1)
 		}))},
 		kmsg.DeleteTopics: {
-			needing(topicRight(opDelete)).with(adjusting(func(r *kmsg.DeleteTopicsRequest) { r.Topics[0].TopicID = [16]byte{} })),
+			needing(topicRight(opDelete)).with(adjusting(func(r *kmsg.DeleteTopicsRequest) { r.Topics[0].TopicID = kafka.TopicID{} })),
 			needing(topicRight(opDelete)).since(6).with(adjusting(func(r *kmsg.DeleteTopicsRequest) { r.Topics[0].Topic = nil })),
 		},
 		kmsg.DeleteRecords: {needing(topicRight(opDelete)).with(adjusting(func(r *kmsg.DeleteRecordsRequest) { r.Topics[0].Partitions[0].Offset = 1 }))},
@@ -190,7 +192,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 }
 
 // fillPlainly gives every list one item, and every name the same value.
-func fillPlainly(v reflect.Value, name string, topicID [16]byte) {
+func fillPlainly(v reflect.Value, name string, topicID kafka.TopicID) {
 	switch v.Interface().(type) {
 	case kmsg.Tags:
 		return
@@ -243,7 +245,7 @@ func errorsIn(v reflect.Value) (names []string) {
 type accessRig struct {
 	*testBroker
 	alice   kmsg.Requestor
-	topicID [16]byte
+	topicID kafka.TopicID
 }
 
 func startAccessRig(t *testing.T) *accessRig {

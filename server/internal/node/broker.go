@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
@@ -64,7 +66,7 @@ type Broker struct {
 	// Start sets these, one step at a time.
 	id           int32
 	clusterID    string
-	scheduler    *engine.Scheduler
+	scheduler    *sched.Scheduler
 	engine       *engine.Engine
 	sockets      *network.Server
 	web          *web.Server // nil without an HTTP listener

@@ -5,16 +5,17 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // placed is the one partition that the tests of replication use.
-var placed = engine.Partition{Topic: "placed"}
+var placed = kafka.Partition{Topic: "placed"}
 
 // restartWith gives one broker of a cluster settings of its own.
 func (b *testBroker) restartWith(settings ...string) {

@@ -1,7 +1,7 @@
 package node
 
 import (
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -33,7 +33,7 @@ func (c coordinators) Elected(p *replica.Partition, leaderEpoch int32) {
 	}
 }
 
-func (c coordinators) Resigned(id engine.Partition) {
+func (c coordinators) Resigned(id kafka.Partition) {
 	switch id.Topic {
 	case metadata.OffsetsTopic:
 		c.broker.groups.Resigned(id.Index)

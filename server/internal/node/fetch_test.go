@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -100,7 +102,7 @@ func TestFetchErrors(t *testing.T) {
 	for want, spoil := range map[*kerr.Error]func(*kmsg.FetchRequest){
 		kerr.OffsetOutOfRange:        func(r *kmsg.FetchRequest) { r.Topics[0].Partitions[0].FetchOffset = 1 },
 		kerr.UnknownTopicOrPartition: func(r *kmsg.FetchRequest) { r.Topics[0].Topic = "nothing" },
-		kerr.UnknownTopicID:          func(r *kmsg.FetchRequest) { r.Version, r.Topics[0].TopicID = 17, [16]byte{1} },
+		kerr.UnknownTopicID:          func(r *kmsg.FetchRequest) { r.Version, r.Topics[0].TopicID = 17, kafka.TopicID{1} },
 		kerr.UnknownLeaderEpoch:      func(r *kmsg.FetchRequest) { r.Topics[0].Partitions[0].CurrentLeaderEpoch = 5 },
 		kerr.NotLeaderForPartition:   func(r *kmsg.FetchRequest) { r.ReplicaID = 99 },
 	} {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -21,7 +23,7 @@ var unfuzzed = []kmsg.Key{kmsg.LeaderAndISR, kmsg.UpdateMetadata, kmsg.AlterConf
 // filler gives each field of a request a value that is likely to mean something to the broker.
 type filler struct {
 	*rand.Rand
-	topicID [16]byte
+	topicID kafka.TopicID
 }
 
 func pick[T any](f filler, choices ...T) T { return choices[f.IntN(len(choices))] }
@@ -31,7 +33,7 @@ func (f filler) fill(v reflect.Value) {
 	case kmsg.Tags:
 		return
 	case [16]byte:
-		v.Set(reflect.ValueOf(pick(f, f.topicID, f.topicID, [16]byte{}, [16]byte{1})))
+		v.Set(reflect.ValueOf(pick(f, f.topicID, f.topicID, kafka.TopicID{}, kafka.TopicID{1})))
 		return
 	case []byte:
 		transactional := batchOf(batch.Builder{Codec: batch.Snappy, Producer: &batch.Producer{}, Transactional: true}, "a")

@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
@@ -99,16 +101,16 @@ func TestBusyGroupsOnOneReplicatedPartitionAllFinish(t *testing.T) {
 // LeaderAndIsr can come before UpdateMetadata, and the topic may be older than the setting for its partitions.
 func TestNoOffsetsAreServedUntilTheirTopicsPartitionsAreKnown(t *testing.T) {
 	b := startGroupBroker(t)
-	p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
+	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 	must(t, err)
 	logger := slog.New(slog.DiscardHandler)
-	scheduler := engine.NewScheduler(1, logger)
+	scheduler := sched.New(1, logger)
 	defer scheduler.Close()
 	uninformed := group.Start(group.Options{Config: b.config, Scheduler: scheduler, Metadata: metadata.NewCache(), Logger: logger})
 	defer uninformed.Close()
 	uninformed.Elected(p, 0)
 	eventually(t, "the load", func() bool { _, err := uninformed.List(); return err == nil })
-	if offsets, err := uninformed.Fetch("g", []engine.Partition{{Topic: "a"}}, true); !errors.Is(err, kerr.NotCoordinator) {
+	if offsets, err := uninformed.Fetch("g", []kafka.Partition{{Topic: "a"}}, true); !errors.Is(err, kerr.NotCoordinator) {
 		t.Errorf("the fetch got %v, %v", offsets, err)
 	}
 }
@@ -117,7 +119,7 @@ func TestStateLogLoadsAgainAfterAFailureAndCompletesInOrderWithoutLocks(t *testi
 	t.Parallel() // it waits a second between the loads
 	b := startBroker(t)
 	b.createTopic("state", 1)
-	p, err := b.replicas.Partition(engine.Partition{Topic: "state"})
+	p, err := b.replicas.Partition(kafka.Partition{Topic: "state"})
 	must(t, err)
 	loads, replayed := make(chan error), 0
 	registry := statelog.NewRegistry(statelog.Options[*statelog.Log]{

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -46,7 +47,7 @@ func startGroupBroker(tb testing.TB, settings ...string) *testBroker {
 // reloadGroups makes the coordinator forget partition 0 of the offsets topic, and read it again.
 func (b *testBroker) reloadGroups() {
 	b.t.Helper()
-	p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
+	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 	must(b.t, err)
 	b.groups.Elected(p, b.cluster.Partition(metadata.OffsetsTopic, 0).LeaderEpoch)
 	eventually(b.t, "the load", func() bool {

@@ -4,10 +4,11 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -51,7 +52,7 @@ func TestALateOffsetCommitCannotMoveAGroupBack(t *testing.T) {
 func TestALateOffsetCommitIsRefusedByACoordinatorThatHasReturned(t *testing.T) {
 	brokers := startCluster(t, 2, "offsets.topic.num.partitions=1")
 	brokers.createTopic("a", 1, 2)
-	state, first := engine.Partition{Topic: metadata.OffsetsTopic}, brokers.groupCoordinator("g")
+	state, first := kafka.Partition{Topic: metadata.OffsetsTopic}, brokers.groupCoordinator("g")
 	g := first.groupClient("g", "a").enter()
 	g.commit("a", 1)
 	givenUp := g.conn
@@ -93,7 +94,7 @@ func TestALateOffsetCommitIsRefusedByACoordinatorThatHasRestarted(t *testing.T) 
 	givenUp := first.greet() // by a client that has yet to learn of the move
 	g := brokers.groupCoordinator("g").groupClient("g", "a").enter()
 	g.commit("a", 20)
-	brokers.moveLeader(engine.Partition{Topic: metadata.OffsetsTopic}, first)
+	brokers.moveLeader(kafka.Partition{Topic: metadata.OffsetsTopic}, first)
 	brokers.groupCoordinator("g")
 	g.conn = givenUp
 	if err := g.tryCommit(g.commitRequest("a", 10)); !errors.Is(err, kerr.CoordinatorLoadInProgress) {

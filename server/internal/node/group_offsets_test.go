@@ -7,11 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -186,7 +187,7 @@ func TestGroupsLoadInSmallReadsPastUnreadableRecords(t *testing.T) {
 	var builder batch.Builder
 	builder.Add(testTimestamp, []byte{0, 99, 1, 2}, []byte("from a newer broker"))
 	builder.Add(testTimestamp, key, []byte{0, 3, 0xff})
-	p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
+	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 	must(t, err)
 	writes := []replica.Write{{Partition: p, Records: builder.Build()}}
 	new(replica.Appender).Append(writes, replica.AppendOptions{})

@@ -7,10 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -103,34 +105,34 @@ func TestATopicThatIsRecreatedWhileTheCoordinatorIsDownInheritsNoOffsets(t *test
 // A broker that is cut off hears only of the new topic, and the controller's news can lag behind the store.
 func TestTheStoreDecidesWhichTopicAnOffsetIsOf(t *testing.T) {
 	b := startGroupBroker(t)
-	announce := func(cache *metadata.Cache, topic string, id [16]byte) {
+	announce := func(cache *metadata.Cache, topic string, id kafka.TopicID) {
 		cache.Update(&kmsg.UpdateMetadataRequest{Version: 8, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
 			{Topic: topic, TopicID: id, PartitionStates: make([]kmsg.UpdateMetadataRequestTopicPartition, 1)},
 		}})
 	}
 	cache := metadata.NewCache()
 	announce(cache, metadata.OffsetsTopic, b.cluster.Topic(metadata.OffsetsTopic).ID)
-	announce(cache, "a", [16]byte{1})
+	announce(cache, "a", kafka.TopicID{1})
 	announce(cache, "b", b.cluster.Topic("b").ID)
 	c := b.anotherCoordinator(cache, b.store)
 	c.Commit(t.Context(), group.Commit{Group: "g", Generation: -1, Offsets: []group.Offset{
-		{Partition: engine.Partition{Topic: "a"}, Offset: coordrecord.Offset{Offset: 5}},
-		{Partition: engine.Partition{Topic: "b"}, Offset: coordrecord.Offset{Offset: 7}},
+		{Partition: kafka.Partition{Topic: "a"}, Offset: coordrecord.Offset{Offset: 5}},
+		{Partition: kafka.Partition{Topic: "b"}, Offset: coordrecord.Offset{Offset: 7}},
 	}})
 	wantEqual(t, "offsets", b.offsetsFrom(c), []string{"a-0=5", "b-0=7"})
 	announce(cache, "a", b.cluster.Topic("a").ID)
-	announce(cache, "b", [16]byte{2})
+	announce(cache, "b", kafka.TopicID{2})
 	wantEqual(t, "offsets", b.offsetsFrom(c), []string{"b-0=7"})
 }
 
 // anotherCoordinator loads the broker's offsets into a coordinator that has its own view of the cluster.
 func (b *testBroker) anotherCoordinator(cache *metadata.Cache, s store.Store) *group.Coordinator {
 	b.t.Helper()
-	scheduler := engine.NewScheduler(1, slog.New(slog.DiscardHandler))
+	scheduler := sched.New(1, slog.New(slog.DiscardHandler))
 	b.t.Cleanup(scheduler.Close)
 	c := group.Start(group.Options{Config: b.config, Scheduler: scheduler, Metadata: cache, Store: s, Logger: b.log})
 	b.t.Cleanup(c.Close)
-	p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
+	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 	must(b.t, err)
 	c.Elected(p, 0)
 	eventually(b.t, "the load", func() bool { _, err := c.Describe("g"); return err == nil })
@@ -183,7 +185,7 @@ func TestAnOffsetWithoutATopicIDGoesOnlyIfItIsSurelyOlderThanItsTopic(t *testing
 			must(t, err)
 			var builder batch.Builder
 			builder.Add(time.Now().UnixMilli(), key, value)
-			p, err := b.replicas.Partition(engine.Partition{Topic: metadata.OffsetsTopic})
+			p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 			must(t, err)
 			writes := []replica.Write{{Partition: p, Records: builder.Build()}}
 			new(replica.Appender).Append(writes, replica.AppendOptions{})

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -50,7 +51,7 @@ func TestDeposedCoordinatorServesNoOffsets(t *testing.T) {
 func TestOnlyAFetchThatFollowsAReplyAnswersARollCall(t *testing.T) {
 	_, leader, follower := startReplicatedGroup(t)
 	follower.replicas.Close()
-	id := engine.Partition{Topic: metadata.OffsetsTopic}
+	id := kafka.Partition{Topic: metadata.OffsetsTopic}
 	p, err := leader.replicas.Partition(id)
 	must(t, err)
 	epoch := leader.cluster.Partition(id.Topic, id.Index).LeaderEpoch

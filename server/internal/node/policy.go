@@ -5,7 +5,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/quota"
@@ -42,7 +43,7 @@ func (b *Broker) startQuotas() {
 	quotas := quota.New(quota.Options{Store: b.store, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow)})
 	b.policy.Quotas = quotas
 	b.registry.add(subscriber{name: "quotas", load: quotas.Load, kinds: quota.NodeKinds, configChanged: quotas.Refresh})
-	b.onStop(b.scheduler.Schedule(engine.Task{
+	b.onStop(b.scheduler.Schedule(sched.Task{
 		Name: "quota-sweep", Delay: quotaSweepInterval, Period: quotaSweepInterval, Run: func(context.Context) { quotas.ForgetIdle() },
 	}))
 	b.sockets.Pace(connectionPacer{b, quota.NewConnections(window), window.Size})

@@ -89,7 +89,7 @@ func TestAForgedProducerIDDoesNotUseUpTheRest(t *testing.T) {
 }
 
 func TestNoBrokerLeadsBelowTheEpochOfItsLog(t *testing.T) {
-	statePath := znode.StatePath(znode.Partition(placed))
+	statePath := znode.StatePath(placed)
 	for _, replicas := range [][]int32{{1}, {1, 2}} {
 		stateAt := func(epoch int32) store.Op {
 			return store.Set(statePath, znode.State{Leader: 1, LeaderEpoch: epoch, ISR: replicas}.Encode(), store.AnyVersion)
@@ -125,7 +125,7 @@ func TestAReplicaThatFellBehindSinceAnExportDoesNotLead(t *testing.T) {
 	c := startCluster(t, 2)
 	c.place(1, 2)
 	c[0].writePlaced("exported")
-	statePath := znode.StatePath(znode.Partition(placed))
+	statePath := znode.StatePath(placed)
 	session := c[0].tree.Connect()
 	defer func() { must(t, session.Close()) }()
 	exported, _, err := session.Get(t.Context(), statePath)

@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/millrace-broker/millrace/controller"
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/api"
@@ -153,7 +154,7 @@ func (b *Broker) serve(ctx context.Context) error {
 	if !b.settings.Embedded() { // where clients have another broker to go to
 		b.onStop(func() { b.sockets.StopAccepting(newcomerGrace) })
 	}
-	b.onStop(b.scheduler.Schedule(engine.Task{
+	b.onStop(b.scheduler.Schedule(sched.Task{
 		Name: "connection-sweep", Delay: network.SweepInterval, Period: network.SweepInterval, Run: b.sockets.Sweep,
 	}))
 	return nil

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/preflight"
@@ -28,10 +30,11 @@ func (b *Broker) lockDirectories(context.Context) (err error) {
 	if b.settings.LogDirsAreTemporary() {
 		b.log.Warn(preflight.TemporaryLogs)
 	}
-	b.scheduler = engine.NewScheduler(config.BackgroundThreads.Of(b.settings), b.log)
+	b.scheduler = sched.New(config.BackgroundThreads.Of(b.settings), b.log)
 	b.onStop(b.scheduler.Close)
 	options := b.engineOptions(b.settings)
 	vfs.Choose(&options, b.options.Disk)
+	sched.Choose(&options, b.scheduler)
 	if b.engine, err = engine.Lock(options); err != nil {
 		return err
 	}
@@ -42,7 +45,6 @@ func (b *Broker) lockDirectories(context.Context) (err error) {
 func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 	return engine.Options{
 		Dirs:         cleanPaths(s.LogDirs()),
-		Scheduler:    b.scheduler,
 		Logger:       b.log,
 		Config:       func(topic string) engine.Config { return b.topics.Get(topic).Log },
 		Replicated:   true,

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -25,7 +27,7 @@ func TestCreateTopicsAnswersOnceTheTopicTakesWrites(t *testing.T) {
 	wantCode(t, created.ErrorCode, nil)
 	mustProduce(t, conn, "orders", 3, "a")
 	described := describeTopic(t, conn, 12, "orders", false)
-	if created.NumPartitions != 4 || len(described.Partitions) != 4 || created.TopicID != described.TopicID || created.TopicID == [16]byte{} {
+	if created.NumPartitions != 4 || len(described.Partitions) != 4 || created.TopicID != described.TopicID || !kafka.TopicID(created.TopicID).Known() {
 		t.Errorf("created %d partitions with id %x; described %d with %x", created.NumPartitions, created.TopicID, len(described.Partitions), described.TopicID)
 	}
 	retention := created.Configs[slices.IndexFunc(created.Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool { return c.Name == "retention.ms" })]
@@ -77,7 +79,7 @@ func TestATopicMadeAgainStartsEmptyWithItsNewSettings(t *testing.T) {
 	conn := b.connect()
 	mustProduce(t, conn, "orders", 0, "old")
 	req := &kmsg.DeleteTopicsRequest{TimeoutMillis: longWait, Topics: []kmsg.DeleteTopicsRequestTopic{
-		{TopicID: b.cluster.Topic("orders").ID}, {Topic: new("nothing")}, {TopicID: [16]byte{1}},
+		{TopicID: b.cluster.Topic("orders").ID}, {Topic: new("nothing")}, {TopicID: kafka.TopicID{1}},
 	}}
 	deleted := ask[*kmsg.DeleteTopicsResponse](t, conn, 6, req).Topics
 	for i, want := range []error{nil, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID} {
@@ -107,7 +109,7 @@ func TestMetadataCreatesTopicsOnlyWhenAllowed(t *testing.T) {
 	none := ask[*kmsg.MetadataResponse](t, conn, 1, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
 	wantEqual(t, "topics for an empty list", len(none.Topics), 0)
 	byID := ask[*kmsg.MetadataResponse](t, conn, 12, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{
-		{TopicID: b.cluster.Topic("old").ID}, {TopicID: [16]byte{1}},
+		{TopicID: b.cluster.Topic("old").ID}, {TopicID: kafka.TopicID{1}},
 	}}).Topics
 	wantEqual(t, "name for the id", deref(byID[0].Topic), "old")
 	wantCode(t, byID[1].ErrorCode, kerr.UnknownTopicID)

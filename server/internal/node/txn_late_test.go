@@ -5,10 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -28,7 +29,7 @@ func (p *txnProducer) on(conn kmsg.Requestor) *txnProducer {
 }
 
 // moveLeader hands a partition to another broker, and returns once that leads it.
-func (c testCluster) moveLeader(id engine.Partition, to *testBroker) {
+func (c testCluster) moveLeader(id kafka.Partition, to *testBroker) {
 	tb := to.t
 	tb.Helper()
 	replicas := []int32{to.id}
@@ -75,7 +76,7 @@ func TestALateEndTxnCannotEndTheNextTransaction(t *testing.T) {
 
 func TestALateEndTxnIsRefusedByACoordinatorThatHasReturned(t *testing.T) {
 	brokers, p := startTxnCluster(t, 3)
-	state, first := engine.Partition{Topic: metadata.TransactionsTopic}, p.coordinator()
+	state, first := kafka.Partition{Topic: metadata.TransactionsTopic}, p.coordinator()
 	givenUp, current := first.greet(), first.greet()
 	p.on(givenUp).write(0, "committed")
 	brokers.moveLeader(state, brokers.otherThan(first))
@@ -94,7 +95,7 @@ func TestAnEndTxnThatCannotBeLateIsAnsweredAtOnce(t *testing.T) {
 	b, p := startTxnBroker(t)
 	p.on(b.greet()).write(0, "before a reload")
 	index := b.transactions.PartitionOf(p.name)
-	partition, err := b.replicas.Partition(engine.Partition{Topic: metadata.TransactionsTopic, Index: index})
+	partition, err := b.replicas.Partition(kafka.Partition{Topic: metadata.TransactionsTopic, Index: index})
 	must(t, err)
 	b.transactions.Elected(partition, 0)
 	p.commit()
@@ -187,7 +188,7 @@ func TestAProducerOnASupersededConnectionIsMadeToDialAgain(t *testing.T) {
 // which is older than the transaction looks just like this one.
 func TestASlowClockDoesNotMakeALateEndTxnLookYoung(t *testing.T) {
 	brokers, p := startTxnCluster(t, 3)
-	state, first := engine.Partition{Topic: metadata.TransactionsTopic}, p.coordinator()
+	state, first := kafka.Partition{Topic: metadata.TransactionsTopic}, p.coordinator()
 	brokers.moveLeader(state, brokers.otherThan(first))
 	p.on(nil).write(0, "aborted")
 	time.Sleep(2 * time.Millisecond)
@@ -220,7 +221,7 @@ func TestALateMarkerCannotEndTheNextTransaction(t *testing.T) {
 
 func TestALateMarkerIsRefusedByALeaderThatHasReturned(t *testing.T) {
 	brokers, p := startTxnCluster(t, 3)
-	partition, first := engine.Partition{Topic: txnTopic}, p.leader(0)
+	partition, first := kafka.Partition{Topic: txnTopic}, p.leader(0)
 	second, givenUp := brokers.otherThan(first), first.greet()
 	p.write(0, "committed")
 	brokers.moveLeader(partition, second)

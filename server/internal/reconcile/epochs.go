@@ -9,10 +9,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // The store may be older than the logs, as after an import or a restored backup. Epochs that
@@ -24,10 +25,10 @@ const epochGap = 1000
 
 // RaiseEpochs puts each partition's leader epoch in the store above that of its log, where it is below.
 func RaiseEpochs(ctx context.Context, s store.Store, logs []*engine.Log, logger *slog.Logger) error {
-	byPartition := make(map[znode.Partition]*engine.Log, len(logs))
+	byPartition := make(map[kafka.Partition]*engine.Log, len(logs))
 	for _, log := range logs {
 		if latestEpoch(log) > 0 {
-			byPartition[znode.Partition(log.Partition())] = log
+			byPartition[log.Partition()] = log
 		}
 	}
 	for len(byPartition) > 0 {
@@ -35,7 +36,7 @@ func RaiseEpochs(ctx context.Context, s store.Store, logs []*engine.Log, logger 
 		if err != nil {
 			return fmt.Errorf("compare the logs' leader epochs with the metadata: %w", err)
 		}
-		overtaken := map[znode.Partition]*engine.Log{}
+		overtaken := map[kafka.Partition]*engine.Log{}
 		for i, outcome := range s.MultiEach(ctx, writes) {
 			switch p := partitions[i]; {
 			case errors.Is(outcome.Err, store.ErrBadVersion):
@@ -52,23 +53,23 @@ func RaiseEpochs(ctx context.Context, s store.Store, logs []*engine.Log, logger 
 }
 
 // planEpochs returns the partitions whose state is behind their log, and a transaction for each.
-func planEpochs(ctx context.Context, s store.Store, logs map[znode.Partition]*engine.Log) ([]znode.Partition, [][]store.Op, error) {
+func planEpochs(ctx context.Context, s store.Store, logs map[kafka.Partition]*engine.Log) ([]kafka.Partition, [][]store.Op, error) {
 	states, _, err := znode.ReadStates(ctx, s, slices.Collect(maps.Keys(logs))) // the controller logs the malformed ones
 	if err != nil {
 		return nil, nil, err
 	}
-	behind := map[string][]znode.Partition{}
+	behind := map[string][]kafka.Partition{}
 	for p, state := range states {
 		if epoch := latestEpoch(logs[p]); state.LeaderEpoch < epoch && epoch < math.MaxInt32-2*epochGap {
 			behind[p.Topic] = append(behind[p.Topic], p)
 		}
 	}
 	topics, _, err := znode.ReadTopics(ctx, s, slices.Sorted(maps.Keys(behind)))
-	var partitions []znode.Partition
+	var partitions []kafka.Partition
 	var writes [][]store.Op
 	for _, topic := range topics {
 		for _, p := range behind[topic.Name] {
-			if metadata.IDsDiffer(logs[p].TopicID(), topic.ID) {
+			if logs[p].TopicID().Conflicts(topic.ID) {
 				continue
 			}
 			state := states[p]
@@ -83,8 +84,8 @@ func planEpochs(ctx context.Context, s store.Store, logs map[znode.Partition]*en
 }
 
 // Ahead reports whether a log of the given topic has seen a later leader epoch than the one named.
-func Ahead(log *engine.Log, topicID [16]byte, leaderEpoch int32) bool {
-	return leaderEpoch >= 0 && leaderEpoch < latestEpoch(log) && !metadata.IDsDiffer(log.TopicID(), topicID)
+func Ahead(log *engine.Log, topicID kafka.TopicID, leaderEpoch int32) bool {
+	return leaderEpoch >= 0 && leaderEpoch < latestEpoch(log) && !log.TopicID().Conflicts(topicID)
 }
 
 func latestEpoch(log *engine.Log) int32 {

@@ -10,13 +10,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/waiting"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // An imported in-sync set may name a replica that has fallen behind since the export. If that led, the
@@ -59,17 +60,17 @@ func CompareImported(ctx context.Context, s store.Store, logs []*engine.Log, bro
 }
 
 // logEnds describes the broker's replicas of the replicated partitions.
-func logEnds(logs []*engine.Log, topics []znode.Topic, broker int32) map[znode.Partition]znode.LogEnd {
+func logEnds(logs []*engine.Log, topics []znode.Topic, broker int32) map[kafka.Partition]znode.LogEnd {
 	byName := make(map[string]znode.Topic, len(topics))
 	for _, topic := range topics {
 		byName[topic.Name] = topic
 	}
-	ends := map[znode.Partition]znode.LogEnd{}
+	ends := map[kafka.Partition]znode.LogEnd{}
 	for _, log := range logs {
-		p, bounds := znode.Partition(log.Partition()), log.Bounds()
+		p, bounds := log.Partition(), log.Bounds()
 		topic := byName[p.Topic]
 		replicas := topic.Partitions[p.Index].Replicas
-		if len(replicas) < 2 || !slices.Contains(replicas, broker) || metadata.IDsDiffer(log.TopicID(), topic.ID) {
+		if len(replicas) < 2 || !slices.Contains(replicas, broker) || log.TopicID().Conflicts(topic.ID) {
 			continue
 		}
 		last := max(bounds.End-1, bounds.Start) // retention may have emptied it
@@ -80,7 +81,7 @@ func logEnds(logs []*engine.Log, topics []znode.Topic, broker int32) map[znode.P
 	return ends
 }
 
-func awaitLogEnds(ctx context.Context, s store.Store, logger *slog.Logger) (map[znode.Partition][]znode.LogEnd, error) {
+func awaitLogEnds(ctx context.Context, s store.Store, logger *slog.Logger) (map[kafka.Partition][]znode.LogEnd, error) {
 	warning := rate.Sometimes{Interval: logEndsWarningInterval}
 	for {
 		ends, awaited, err := znode.ReadLogEnds(ctx, s)
@@ -97,12 +98,12 @@ func awaitLogEnds(ctx context.Context, s store.Store, logger *slog.Logger) (map[
 	}
 }
 
-func correctStates(ctx context.Context, s store.Store, ends map[znode.Partition][]znode.LogEnd, logger *slog.Logger) error {
+func correctStates(ctx context.Context, s store.Store, ends map[kafka.Partition][]znode.LogEnd, logger *slog.Logger) error {
 	states, _, err := znode.ReadStates(ctx, s, slices.Collect(maps.Keys(ends)))
 	if err != nil {
 		return err
 	}
-	var partitions []znode.Partition
+	var partitions []kafka.Partition
 	var writes [][]store.Op
 	for p, stored := range states {
 		if state, changed := corrected(stored, ends[p]); changed {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -14,7 +16,7 @@ import (
 
 // FindMissing returns, with their topics' ids, the broker's replicas that may have held records and have no log.
 // It is called before the broker registers.
-func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker int32) (map[engine.Partition][16]byte, error) {
+func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker int32) (map[kafka.Partition]kafka.TopicID, error) {
 	names, err := znode.TopicNames(ctx, s)
 	if err != nil {
 		return nil, err
@@ -23,16 +25,16 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 	if err != nil {
 		return nil, err
 	}
-	missing := map[engine.Partition][16]byte{}
-	var partitions []znode.Partition
+	missing := map[kafka.Partition]kafka.TopicID{}
+	var partitions []kafka.Partition
 	for _, topic := range topics {
 		for index, assignment := range topic.Partitions {
 			if !slices.Contains(assignment.Replicas, broker) {
 				continue
 			}
-			id := engine.Partition{Topic: topic.Name, Index: index}
+			id := kafka.Partition{Topic: topic.Name, Index: index}
 			if _, err := logs.Log(id); errors.Is(err, engine.ErrNoLog) {
-				missing[id], partitions = topic.ID, append(partitions, znode.Partition(id))
+				missing[id], partitions = topic.ID, append(partitions, id)
 			}
 		}
 	}
@@ -42,7 +44,7 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 	}
 	for _, p := range partitions {
 		if _, everLed := states[p]; !everLed && malformed[p] == nil {
-			delete(missing, engine.Partition(p))
+			delete(missing, p)
 		}
 	}
 	return logs.TakeInventory(missing), nil

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -58,10 +60,10 @@ func bringInRange(log *engine.Log, start, end int64) error {
 	}
 }
 
-func (f *fetcher) listOffsets(ctx context.Context, follows []*following, timestamp int64) (map[engine.Partition]listed, error) {
+func (f *fetcher) listOffsets(ctx context.Context, follows []*following, timestamp int64) (map[kafka.Partition]listed, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.Version, req.ReplicaID = followerListOffsetsVersion, f.m.opts.BrokerID
-	answers := map[engine.Partition]listed{}
+	answers := map[kafka.Partition]listed{}
 	for _, follow := range follows {
 		id := follow.partition.id
 		at, _, err := follow.partition.position(follow.term)
@@ -81,7 +83,7 @@ func (f *fetcher) listOffsets(ctx context.Context, follows []*following, timesta
 			if answer.err == nil && p.Offset < 0 {
 				answer.err = kerr.OffsetNotAvailable
 			}
-			answers[engine.Partition{Topic: topic.Topic, Index: p.Partition}] = answer
+			answers[kafka.Partition{Topic: topic.Topic, Index: p.Partition}] = answer
 		}
 	}
 	return answers, nil

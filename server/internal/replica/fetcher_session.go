@@ -107,7 +107,7 @@ func (s *fetchSession) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, n
 		key := wire.FetchKey{TopicID: topicID}
 		if s.byName {
 			key = wire.FetchKey{Topic: follow.partition.id.Topic}
-		} else if topicID == [16]byte{} {
+		} else if !topicID.Known() {
 			return nil, true
 		}
 		i, seen := topics[key]

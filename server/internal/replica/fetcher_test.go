@@ -7,10 +7,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -104,14 +105,14 @@ func TestATopicWithoutAnIDIsFetchedByName(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newNode(t, 2)
 		nameless := role(0, 1, 2)
-		nameless.TopicID = [16]byte{}
+		nameless.TopicID = kafka.TopicID{}
 		tell(nameless, b)
 		req, c := b.nextFetch()
 		if req.Version != lastFetchByName || req.ReplicaID != 2 || req.Topics[0].Topic != t0.Topic {
 			t.Fatalf("got %+v", req)
 		}
 		resp := fetchResponse(0, answerWith(0, batchOf(batch.Builder{}, "x")))
-		resp.Topics[0].Topic, resp.Topics[0].TopicID = t0.Topic, [16]byte{}
+		resp.Topics[0].Topic, resp.Topics[0].TopicID = t0.Topic, kafka.TopicID{}
 		c.reply(resp)
 		b.wantValues("x")
 
@@ -127,7 +128,7 @@ func TestAnIdleFetcherIsShutDown(t *testing.T) {
 		wantEqual(t, "fetchers", b.openLinks.Load(), 2)
 		tell(role(1, 2), b)
 		wantEqual(t, "fetchers while partition 2 remains", b.openLinks.Load(), 2)
-		must(t, b.StopReplicas([]Stop{{Partition: engine.Partition{Topic: "t", Index: 1}}, {Partition: engine.Partition{Topic: "t", Index: 2}}}))
+		must(t, b.StopReplicas([]Stop{{Partition: kafka.Partition{Topic: "t", Index: 1}}, {Partition: kafka.Partition{Topic: "t", Index: 2}}}))
 		synctest.Wait()
 		wantEqual(t, "fetchers with nothing to follow", b.openLinks.Load(), 0)
 	})

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // A replica is unfit if its log is damaged, is that of an earlier topic of the
@@ -30,11 +31,11 @@ type fitness struct {
 	engine        *engine.Engine
 	missing       Missing
 	anyDirOffline atomic.Bool
-	unfit         map[engine.Partition]struct{} // guarded by the manager's controlMu
+	unfit         map[kafka.Partition]struct{} // guarded by the manager's controlMu
 }
 
 func newFitness(opts Options) *fitness {
-	f := &fitness{broker: opts.BrokerID, engine: opts.Engine, missing: opts.Missing, unfit: map[engine.Partition]struct{}{}}
+	f := &fitness{broker: opts.BrokerID, engine: opts.Engine, missing: opts.Missing, unfit: map[kafka.Partition]struct{}{}}
 	f.anyDirOffline.Store(slices.ContainsFunc(f.engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
 	for _, id := range f.engine.Damaged() {
 		f.mark(id)
@@ -42,10 +43,10 @@ func newFitness(opts Options) *fitness {
 	return f
 }
 
-func (f *fitness) mark(id engine.Partition) { f.unfit[id] = struct{}{} }
+func (f *fitness) mark(id kafka.Partition) { f.unfit[id] = struct{}{} }
 
 // clear reports whether the replica was marked as unfit.
-func (f *fitness) clear(id engine.Partition) bool {
+func (f *fitness) clear(id kafka.Partition) bool {
 	_, marked := f.unfit[id]
 	delete(f.unfit, id)
 	return marked
@@ -83,7 +84,7 @@ func (f *fitness) check(ctx context.Context, role *Role) error {
 }
 
 // whySetAside returns what to log once the replica's log has made way for a new one, or "" if it need not.
-func (f *fitness) whySetAside(id engine.Partition, topicID [16]byte) string {
+func (f *fitness) whySetAside(id kafka.Partition, topicID kafka.TopicID) string {
 	_, unfit := f.unfit[id]
 	switch log, err := f.engine.Log(id); {
 	case err == nil && ofAnotherTopic(log, topicID):
@@ -99,11 +100,11 @@ func (f *fitness) whySetAside(id engine.Partition, topicID [16]byte) string {
 
 // Missing holds, with their topics' ids, the replicas that may have held records and were not there when the broker started.
 // The log of any other partition is made even if word that it is new got lost.
-type Missing map[engine.Partition][16]byte
+type Missing map[kafka.Partition]kafka.TopicID
 
 func (m Missing) includes(role *Role) bool {
 	topicID, found := m[role.ID()]
-	return found && !metadata.IDsDiffer(topicID, role.TopicID)
+	return found && !topicID.Conflicts(role.TopicID)
 }
 
 // trusts reports whether replicas or consumers could come to take this one's log for the truth, and no operator

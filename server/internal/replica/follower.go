@@ -4,6 +4,8 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -15,7 +17,7 @@ import (
 var errRoleEnded = errors.New("the partition has another role by now")
 
 // position returns where a follower stands, and its topic's id.
-func (p *Partition) position(term uint64) (at wire.FetchPosition, topicID [16]byte, err error) {
+func (p *Partition) position(term uint64) (at wire.FetchPosition, topicID kafka.TopicID, err error) {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
 	if p.term != term {

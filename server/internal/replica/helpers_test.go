@@ -10,6 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -33,8 +36,8 @@ import (
 // so nothing moves between nodes unless the test moves it.
 
 var (
-	t0       = engine.Partition{Topic: "t"}
-	topicID  = [16]byte{1}
+	t0       = kafka.Partition{Topic: "t"}
+	topicID  = kafka.TopicID{1}
 	anyEpoch = wire.FetchPosition{LeaderEpoch: noEpoch, LastFetchedEpoch: noEpoch}
 	leaders  = map[int32]peer.Address{1: {ID: 1}, 2: {ID: 2}, 3: {ID: 3}}
 )
@@ -88,7 +91,7 @@ type node struct {
 	toLeader, toController chan call
 	openLinks              atomic.Int32
 	storageReports         int
-	leads                  map[engine.Partition]int32 // as its observer was told
+	leads                  map[kafka.Partition]int32 // as its observer was told
 	stop                   func()
 }
 
@@ -106,18 +109,20 @@ func (n *node) start() {
 	settings, _, err := config.Load(config.Sources{Overrides: n.settings})
 	must(t, err)
 	cfg, log, tree := func() *config.Broker { return settings }, slog.New(slog.NewTextHandler(t.Output(), nil)), embedded.InMemory()
-	session, scheduler := tree.Connect(), engine.NewScheduler(2, log)
+	session, scheduler := tree.Connect(), sched.New(2, log)
 	topics, err := topicconfig.Load(t.Context(), cfg, session, log)
 	must(t, err)
-	logs, err := engine.Open(t.Context(), engine.Options{
-		Dirs: n.dirs, Scheduler: scheduler, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
+	options := engine.Options{
+		Dirs: n.dirs, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
 		Config: func(topic string) engine.Config { return topics.Get(topic).Log },
-	})
+	}
+	sched.Choose(&options, scheduler)
+	logs, err := engine.Open(t.Context(), options)
 	must(t, err)
 	must(t, znode.CreateRoots(t.Context(), session))
 	for _, created := range znode.CreateTopics(t.Context(), session, n.topics) {
 		must(t, created.Err)
-		led := znode.Partition(t0)
+		led := t0
 		_, err := session.Multi(t.Context(),
 			store.Create(path.Dir(znode.PartitionPath(led)), nil, store.Persistent), store.Create(znode.PartitionPath(led), nil, store.Persistent),
 			store.Create(znode.StatePath(led), znode.State{Leader: 1, ISR: []int32{1}}.Encode(), store.Persistent))
@@ -125,7 +130,7 @@ func (n *node) start() {
 	}
 	missing, err := reconcile.FindMissing(t.Context(), session, logs, n.id)
 	must(t, err)
-	n.leads = map[engine.Partition]int32{}
+	n.leads = map[kafka.Partition]int32{}
 	n.Manager = Start(Options{
 		BrokerID: n.id, BrokerEpoch: n.brokerEpoch, Config: cfg, Logger: log,
 		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics, Store: session, Missing: missing,
@@ -167,7 +172,7 @@ func (n *node) Elected(p *Partition, epoch int32) {
 	}
 }
 
-func (n *node) Resigned(id engine.Partition) { delete(n.leads, id) }
+func (n *node) Resigned(id kafka.Partition) { delete(n.leads, id) }
 
 // hear updates the metadata, as package control does.
 func (n *node) hear(req *kmsg.UpdateMetadataRequest) {

@@ -26,6 +26,6 @@ func TestRecordsThatALeaderCannotVouchForStayHiddenAfterACrash(t *testing.T) {
 		must(t, err)
 		starts, err := logdir.DecodeOffsets(data)
 		must(t, err)
-		wantEqual(t, "the start on disk", starts[logdir.Partition(t0)], 1)
+		wantEqual(t, "the start on disk", starts[t0], 1)
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
@@ -20,7 +22,7 @@ const parallelRoleChanges = 16
 // Role is what a LeaderAndIsr request says of one partition, and the answer to it.
 type Role struct {
 	kmsg.LeaderAndISRRequestTopicPartition
-	TopicID [16]byte
+	TopicID kafka.TopicID
 	Err     error
 
 	partition *Partition // set if the role is news
@@ -29,7 +31,7 @@ type Role struct {
 }
 
 // ID names the partition.
-func (r *Role) ID() engine.Partition { return engine.Partition{Topic: r.Topic, Index: r.Partition} }
+func (r *Role) ID() kafka.Partition { return kafka.Partition{Topic: r.Topic, Index: r.Partition} }
 
 // TakeRoles carries out a LeaderAndIsr request, and sets each role's Err. It skips the roles that have one already.
 func (m *Manager) TakeRoles(roles []Role, leaders map[int32]peer.Address) error {
@@ -40,7 +42,7 @@ func (m *Manager) TakeRoles(roles []Role, leaders map[int32]peer.Address) error 
 	}
 	var changes errgroup.Group
 	changes.SetLimit(parallelRoleChanges)
-	seen := make(map[engine.Partition]bool, len(roles))
+	seen := make(map[kafka.Partition]bool, len(roles))
 	for i := range roles {
 		role := &roles[i]
 		if role.Err != nil {
@@ -90,7 +92,7 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 		return p, nil // takeRole refuses it, unless that log has been set aside
 	case role.LeaderEpoch > epoch:
 		return p, nil
-	case role.LeaderEpoch == epoch && role.TopicID != [16]byte{} && log.TopicID() == [16]byte{}:
+	case role.LeaderEpoch == epoch && role.TopicID.Known() && !log.TopicID().Known():
 		_, err := m.opts.Engine.Create(id, role.TopicID)
 		return nil, err
 	default:

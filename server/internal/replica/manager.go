@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -27,7 +30,7 @@ type Options struct {
 	BrokerEpoch func() int64
 	Config      func() *config.Broker
 	Engine      *engine.Engine
-	Scheduler   *engine.Scheduler
+	Scheduler   *sched.Scheduler
 	Metadata    *metadata.Cache
 	Topics      *topicconfig.Cache
 	Store       Session
@@ -54,7 +57,7 @@ type Observer interface {
 	// Elected is called for each new epoch that this broker leads.
 	Elected(p *Partition, leaderEpoch int32)
 	// Resigned is called when it does not lead a partition, whether it did before or not.
-	Resigned(id engine.Partition)
+	Resigned(id kafka.Partition)
 }
 
 // Manager hosts the partitions of one broker. It is safe for concurrent use.
@@ -97,13 +100,13 @@ func Start(opts Options) *Manager {
 	}
 	m.stopWatching = opts.Store.OnSession(m.onSession)
 	m.stopped, m.stop = context.WithCancel(context.Background())
-	m.partitions = partitionSet{traffic: &m.Counters.Traffic, byID: map[engine.Partition]*Partition{}}
+	m.partitions = partitionSet{traffic: &m.Counters.Traffic, byID: map[kafka.Partition]*Partition{}}
 	m.fetchers = newFetcherPool(&m.opts, m.startFetcher)
 	m.mover = newLogMover(m.stopped, &m.running, &m.opts)
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
 	period := config.ReplicaLagTimeMax.Of(opts.Config()) / 2
-	m.stopExpiring = opts.Scheduler.Schedule(engine.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.expireFollowers})
+	m.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.expireFollowers})
 	return m
 }
 
@@ -130,14 +133,14 @@ func (m *Manager) Close() {
 }
 
 // Partition returns a hosted partition, or the error that a request for it should get.
-func (m *Manager) Partition(id engine.Partition) (*Partition, error) {
+func (m *Manager) Partition(id kafka.Partition) (*Partition, error) {
 	if p := m.partitions.get(id); p != nil {
 		return p, nil
 	}
 	return nil, m.notHere(id)
 }
 
-func (m *Manager) notHere(id engine.Partition) error {
+func (m *Manager) notHere(id kafka.Partition) error {
 	if m.opts.Metadata.Partition(id.Topic, id.Index) == nil {
 		return kerr.UnknownTopicOrPartition
 	}

@@ -9,10 +9,11 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
@@ -31,7 +32,7 @@ func TestOnlyALaterLeaderEpochChangesARole(t *testing.T) {
 		elsewhere := role(6, 2)
 		elsewhere.Replicas = []int32{2, 3}
 		wantError(t, a.take(elsewhere), kerr.UnknownTopicOrPartition)
-		wantEqual(t, "leaderships", a.leads, map[engine.Partition]int32{t0: 5})
+		wantEqual(t, "leaderships", a.leads, map[kafka.Partition]int32{t0: 5})
 		must(t, a.outcome(a.write("x")))
 
 		must(t, stop(5, false))
@@ -51,10 +52,10 @@ func TestTheLogOfAnEarlierTopicOfTheSameNameIsNeverServed(t *testing.T) {
 		a := newNode(t, 1)
 		tell(role(3, 1), a)
 		a.write("old")
-		wantError(t, a.partition().Read(&Read{TopicID: [16]byte{2}, FetchPosition: anyEpoch, Follower: -1}, &Fetched{}), kerr.InconsistentTopicID)
+		wantError(t, a.partition().Read(&Read{TopicID: kafka.TopicID{2}, FetchPosition: anyEpoch, Follower: -1}, &Fetched{}), kerr.InconsistentTopicID)
 		for _, inSync := range [][]int32{{1}, {2, 1}} {
 			remade := role(0, inSync...)
-			remade.TopicID = [16]byte{2}
+			remade.TopicID = kafka.TopicID{2}
 			wantError(t, a.take(remade), kerr.InconsistentTopicID)
 			wantError(t, a.partition().Read(&Read{FetchPosition: anyEpoch, Follower: -1}, &Fetched{}), kerr.NotLeaderForPartition)
 			wantEqual(t, "fetchers", a.openLinks.Load(), 0)
@@ -140,7 +141,7 @@ func TestForgettingADeletedTopicSparesItsSuccessor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newNode(t, 1)
 		a.opts.Metadata.Update(&kmsg.UpdateMetadataRequest{Version: 8, TopicStates: []kmsg.UpdateMetadataRequestTopicState{
-			{Topic: t0.Topic, TopicID: [16]byte{9, 9}, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 2}}},
+			{Topic: t0.Topic, TopicID: kafka.TopicID{9, 9}, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: 2}}},
 		}})
 		tell(role(0, 1), a) // after the store was asked
 		a.RetireTopic(a.opts.Metadata.Topic(t0.Topic))
@@ -170,7 +171,7 @@ func TestADamagedLogIsKeptWhileItCouldBeElected(t *testing.T) {
 		must(t, os.Remove(segment+".index")) // so that the start reads the segment
 		b.start()
 		wantError(t, b.take(role(0, 1, 2)), kerr.KafkaStorageError)
-		wantEqual(t, "damaged logs", b.opts.Engine.Damaged(), []engine.Partition{t0})
+		wantEqual(t, "damaged logs", b.opts.Engine.Damaged(), []kafka.Partition{t0})
 
 		b.hearState(kmsg.UpdateMetadataRequestTopicPartition{Leader: 1, ISR: []int32{1}})
 		wantEqual(t, "requests to be asked again", b.storageReports, 1)

@@ -3,9 +3,10 @@ package replica
 import (
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -26,7 +27,7 @@ func (m *Manager) MetadataUpdated(topics []kmsg.UpdateMetadataRequestTopicState)
 func (m *Manager) retireReassignedLocked(topics []kmsg.UpdateMetadataRequestTopicState) {
 	for _, topic := range topics {
 		for _, state := range topic.PartitionStates {
-			p := m.partitions.get(engine.Partition{Topic: topic.Topic, Index: state.Partition})
+			p := m.partitions.get(kafka.Partition{Topic: topic.Topic, Index: state.Partition})
 			if p == nil || slices.Contains(state.Replicas, m.opts.BrokerID) {
 				continue
 			}
@@ -43,7 +44,7 @@ func (m *Manager) RetireTopic(topic *metadata.Topic) {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
 	for _, state := range topic.Partitions {
-		if p := m.partitions.get(engine.Partition{Topic: topic.Name, Index: state.Index}); p != nil {
+		if p := m.partitions.get(kafka.Partition{Topic: topic.Name, Index: state.Index}); p != nil {
 			if log, _, _ := p.standing(); log != nil && !ofAnotherTopic(log, topic.ID) {
 				m.retireLocked(p)
 			}

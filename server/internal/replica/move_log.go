@@ -5,13 +5,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
 )
 
 // MoveLog starts moving a partition to another log directory, in place of any move under way.
-func (m *Manager) MoveLog(id engine.Partition, dir string) error {
+func (m *Manager) MoveLog(id kafka.Partition, dir string) error {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
 	dirs := m.opts.Engine.Dirs()

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -19,7 +21,7 @@ const noEpoch = -1
 
 // Partition is this broker's replica of one partition.
 type Partition struct {
-	id      engine.Partition
+	id      kafka.Partition
 	m       *Manager
 	traffic *stats.Topic
 
@@ -40,7 +42,7 @@ type Partition struct {
 }
 
 // ID names the partition.
-func (p *Partition) ID() engine.Partition { return p.id }
+func (p *Partition) ID() kafka.Partition { return p.id }
 
 // Log returns the log, if this broker leads the partition at leaderEpoch; -1 accepts any.
 func (p *Partition) Log(leaderEpoch int32) (*engine.Log, error) {

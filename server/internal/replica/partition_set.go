@@ -5,9 +5,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
@@ -16,11 +17,11 @@ type partitionSet struct {
 	traffic *stats.Traffic
 
 	mu   sync.RWMutex // guards byID
-	byID map[engine.Partition]*Partition
+	byID map[kafka.Partition]*Partition
 }
 
 // get returns nil for a partition that is not hosted.
-func (s *partitionSet) get(id engine.Partition) *Partition {
+func (s *partitionSet) get(id kafka.Partition) *Partition {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.byID[id]
@@ -33,7 +34,7 @@ func (s *partitionSet) all() []*Partition {
 }
 
 // getOrAdd returns the partition, which has no role if it is new.
-func (s *partitionSet) getOrAdd(id engine.Partition, m *Manager) *Partition {
+func (s *partitionSet) getOrAdd(id kafka.Partition, m *Manager) *Partition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.byID[id]
@@ -44,7 +45,7 @@ func (s *partitionSet) getOrAdd(id engine.Partition, m *Manager) *Partition {
 	return p
 }
 
-func (s *partitionSet) remove(id engine.Partition) {
+func (s *partitionSet) remove(id kafka.Partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byID[id] != nil {

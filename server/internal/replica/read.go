@@ -4,6 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -17,7 +19,7 @@ import (
 type Read struct {
 	wire.FetchPosition
 	// TopicID is checked against the log's, unless it is zero.
-	TopicID    [16]byte
+	TopicID    kafka.TopicID
 	AtLeastOne bool
 	Isolation  engine.Isolation
 	LeaderOnly bool
@@ -68,7 +70,7 @@ func (p *Partition) readLocked(read *Read, into *Fetched) error {
 	if err := p.checkLocked(read.LeaderEpoch, read.LeaderOnly); err != nil {
 		return err
 	}
-	if id := p.log.TopicID(); read.TopicID != id && read.TopicID != [16]byte{} && id != [16]byte{} {
+	if id := p.log.TopicID(); read.TopicID != id && read.TopicID.Known() && id.Known() {
 		return kerr.InconsistentTopicID
 	}
 	if read.Follower >= 0 && !p.isFollowerLocked(read.Follower) {

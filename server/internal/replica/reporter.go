@@ -7,10 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
 )
@@ -23,7 +24,7 @@ const (
 // report is a proposed in-sync set on its way to the controller.
 type report struct {
 	partition   *Partition
-	topicID     [16]byte
+	topicID     kafka.TopicID
 	leaderEpoch int32
 	proposal    *isr.Proposal
 }
@@ -34,11 +35,11 @@ type reporter struct {
 	bell Bell
 
 	mu     sync.Mutex // guards queued
-	queued map[engine.Partition]*report
+	queued map[kafka.Partition]*report
 }
 
 func newReporter(m *Manager) *reporter {
-	return &reporter{m: m, bell: NewBell(), queued: map[engine.Partition]*report{}}
+	return &reporter{m: m, bell: NewBell(), queued: map[kafka.Partition]*report{}}
 }
 
 // proposeLocked queues a proposal, unless it is nil. The caller holds both locks.
@@ -73,7 +74,7 @@ func (r *reporter) run(ctx context.Context) {
 		}
 		r.mu.Lock()
 		reports := r.queued
-		r.queued = map[engine.Partition]*report{}
+		r.queued = map[kafka.Partition]*report{}
 		r.mu.Unlock()
 
 		if err := r.send(ctx, reports); err != nil && ctx.Err() == nil {
@@ -86,7 +87,7 @@ func (r *reporter) run(ctx context.Context) {
 }
 
 // requeue keeps the unanswered reports that still matter, and reports whether there were any.
-func (r *reporter) requeue(unanswered map[engine.Partition]*report) (retry bool) {
+func (r *reporter) requeue(unanswered map[kafka.Partition]*report) (retry bool) {
 	for id, rep := range unanswered {
 		rep.partition.asLeader(func() {
 			if rep.partition.leader.Awaits(rep.proposal) {
@@ -101,7 +102,7 @@ func (r *reporter) requeue(unanswered map[engine.Partition]*report) (retry bool)
 }
 
 // send removes from reports those that got a final answer.
-func (r *reporter) send(ctx context.Context, reports map[engine.Partition]*report) error {
+func (r *reporter) send(ctx context.Context, reports map[kafka.Partition]*report) error {
 	if len(reports) == 0 {
 		return nil
 	}
@@ -119,7 +120,7 @@ func (r *reporter) send(ctx context.Context, reports map[engine.Partition]*repor
 			name = names[topic.TopidID]
 		}
 		for i := range topic.Partitions {
-			id := engine.Partition{Topic: name, Index: topic.Partitions[i].Partition}
+			id := kafka.Partition{Topic: name, Index: topic.Partitions[i].Partition}
 			if rep := reports[id]; rep != nil && rep.answer(&topic.Partitions[i]) {
 				delete(reports, id)
 				r.m.handOverIfIncomplete(rep.partition)
@@ -129,11 +130,11 @@ func (r *reporter) send(ctx context.Context, reports map[engine.Partition]*repor
 	return nil
 }
 
-func (r *reporter) request(reports map[engine.Partition]*report) (*kmsg.AlterPartitionRequest, map[[16]byte]string) {
+func (r *reporter) request(reports map[kafka.Partition]*report) (*kmsg.AlterPartitionRequest, map[kafka.TopicID]string) {
 	req := kmsg.NewPtrAlterPartitionRequest()
 	req.Version = r.m.opts.Config().InterBrokerProtocol().AlterPartition
 	req.BrokerID, req.BrokerEpoch = r.m.opts.BrokerID, r.m.opts.BrokerEpoch()
-	names := map[[16]byte]string{}
+	names := map[kafka.TopicID]string{}
 	positions := map[string]int{}
 	for id, rep := range reports {
 		i, seen := positions[id.Topic]
@@ -141,7 +142,7 @@ func (r *reporter) request(reports map[engine.Partition]*report) (*kmsg.AlterPar
 			i, positions[id.Topic], names[rep.topicID] = len(req.Topics), len(req.Topics), id.Topic
 			req.Topics = append(req.Topics, kmsg.AlterPartitionRequestTopic{Topic: id.Topic, TopicID: rep.topicID})
 		}
-		if rep.topicID == [16]byte{} {
+		if !rep.topicID.Known() {
 			req.Version = min(req.Version, firstAlterPartitionByTopicID-1)
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, rep.encode())

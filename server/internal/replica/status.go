@@ -4,6 +4,8 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -18,7 +20,7 @@ type Counters struct {
 
 // Status is how one of this broker's replicas stands.
 type Status struct {
-	ID engine.Partition
+	ID kafka.Partition
 	// Log is nil while the replica neither leads nor follows.
 	Log *engine.Log
 	// Offline is set if that is because its log cannot be used.

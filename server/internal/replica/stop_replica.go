@@ -3,6 +3,8 @@ package replica
 import (
 	"errors"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -10,7 +12,7 @@ import (
 
 // Stop is what a StopReplica request says of one partition, and the answer to it.
 type Stop struct {
-	Partition engine.Partition
+	Partition kafka.Partition
 	// LeaderEpoch is negative if the stop holds whatever the epoch, as when a topic is deleted.
 	LeaderEpoch int32
 	Delete      bool

@@ -3,10 +3,11 @@ package replica
 import (
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // handOverIfIncomplete follows a change of the in-sync set. A log that has lost records leads only while it is alone there.
@@ -27,14 +28,14 @@ func (m *Manager) handOverIfIncomplete(p *Partition) {
 }
 
 // ofAnotherTopic reports whether a log is known not to belong to the topic with this id.
-func ofAnotherTopic(log *engine.Log, topicID [16]byte) bool {
-	return metadata.IDsDiffer(log.TopicID(), topicID)
+func ofAnotherTopic(log *engine.Log, topicID kafka.TopicID) bool {
+	return log.TopicID().Conflicts(topicID)
 }
 
 // clearIfReplaceableLocked makes way for a new log, once another replica leads
 // and this one has left the in-sync set. While it is still a member it could be
 // elected, and an empty leader would erase the rest.
-func (m *Manager) clearIfReplaceableLocked(id engine.Partition, topicID [16]byte, leader int32, inSync []int32) bool {
+func (m *Manager) clearIfReplaceableLocked(id kafka.Partition, topicID kafka.TopicID, leader int32, inSync []int32) bool {
 	if leader < 0 || slices.Contains(inSync, m.opts.BrokerID) {
 		return false
 	}
@@ -44,7 +45,7 @@ func (m *Manager) clearIfReplaceableLocked(id engine.Partition, topicID [16]byte
 	return m.fitness.clear(id)
 }
 
-func (m *Manager) setAsideLocked(id engine.Partition, message string) bool {
+func (m *Manager) setAsideLocked(id kafka.Partition, message string) bool {
 	if p := m.partitions.get(id); p != nil {
 		m.retireLocked(p)
 	}

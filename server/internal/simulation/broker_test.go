@@ -7,7 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
@@ -114,7 +115,7 @@ func (p *process) linkTo(id int32) *link { return &link{from: p, to: func() int3
 
 func (p *process) linkToController() *link { return &link{from: p, to: p.handlers.Metadata.Controller} }
 
-func hasCoordinator(id engine.Partition) bool {
+func hasCoordinator(id kafka.Partition) bool {
 	return id.Topic == metadata.OffsetsTopic || id.Topic == metadata.TransactionsTopic
 }
 
@@ -136,7 +137,7 @@ func (p *process) Elected(partition *replica.Partition, epoch int32) {
 	}
 }
 
-func (p *process) Resigned(id engine.Partition) {
+func (p *process) Resigned(id kafka.Partition) {
 	if hasCoordinator(id) {
 		p.post(fmt.Sprint(p.id, " resigns"), func() { p.coordinators.Resigned(id) })
 	}

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -42,7 +43,7 @@ type cluster struct {
 	*world
 	client  *process // with no broker in it
 	links   map[int32]*link
-	topicID [16]byte // of the client's topic
+	topicID kafka.TopicID // of the client's topic
 	faulty  bool
 }
 
@@ -122,8 +123,8 @@ func (c *cluster) endFaults() {
 
 // state reads the store, which stands in for a client's Metadata and FindCoordinator requests.
 func (c *cluster) state(topic string) znode.State {
-	p := znode.Partition{Topic: topic}
-	states, _, err := znode.ReadStates(c.t.Context(), c.admin, []znode.Partition{p})
+	p := kafka.Partition{Topic: topic}
+	states, _, err := znode.ReadStates(c.t.Context(), c.admin, []kafka.Partition{p})
 	c.must(err)
 	if state, found := states[p]; found {
 		return state
@@ -174,7 +175,7 @@ func (c *cluster) hasDeposedCoordinator() bool {
 		if n.id == leader || n.process == nil {
 			return false
 		}
-		hosted, err := n.process.handlers.Replicas.Partition(engine.Partition{Topic: metadata.TransactionsTopic})
+		hosted, err := n.process.handlers.Replicas.Partition(kafka.Partition{Topic: metadata.TransactionsTopic})
 		if err == nil {
 			_, err = hosted.Log(anyEpoch)
 		}

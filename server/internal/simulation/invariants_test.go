@@ -6,17 +6,19 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
-var partition = engine.Partition{Topic: "t"}
+var partition = kafka.Partition{Topic: "t"}
 
 // topic is what has been observed of one topic, from its creation until another takes its name.
 type topic struct {
 	*world
-	id       [16]byte
+	id       kafka.TopicID
 	deleting bool
 	state    znode.State
 
@@ -33,7 +35,7 @@ type topic struct {
 }
 
 func (w *world) createTopic() {
-	t := &topic{world: w, id: [16]byte{1}, state: znode.State{Leader: znode.NoLeader}, leaders: map[int32]int32{}, lastLed: map[*process]int32{}}
+	t := &topic{world: w, id: kafka.TopicID{1}, state: znode.State{Leader: znode.NoLeader}, leaders: map[int32]int32{}, lastLed: map[*process]int32{}}
 	if w.topic != nil {
 		t.id[0] = w.topic.id[0] + 1
 	}
@@ -98,12 +100,12 @@ func (t *topic) check() {
 }
 
 func (t *topic) readState() (changed bool) {
-	p := znode.Partition(partition)
+	p := partition
 	stat, exists, err := t.admin.Exists(t.t.Context(), znode.StatePath(p))
 	if t.must(err); !exists || stat.Mzxid == t.state.Written {
 		return false
 	}
-	states, _, err := znode.ReadStates(t.t.Context(), t.admin, []znode.Partition{p})
+	states, _, err := znode.ReadStates(t.t.Context(), t.admin, []kafka.Partition{p})
 	t.must(err)
 	before, after := t.state, states[p]
 	t.note("stored: %+v", after)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -94,7 +96,7 @@ func (c *cluster) recreate() {
 }
 
 // knownTopicID is zero if the process is down, or knows no such topic.
-func (p *process) knownTopicID() (id [16]byte) {
+func (p *process) knownTopicID() (id kafka.TopicID) {
 	if p == nil {
 		return id
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -21,7 +23,7 @@ type View struct {
 
 // Partition is where a partition lives, and which of its replicas are in sync.
 type Partition struct {
-	cli.PartitionID
+	kafka.Partition
 	Leader   int32   `json:"leader"` // negative if it is offline
 	Replicas []int32 `json:"replicas"`
 	InSync   []int32 `json:"isr"`
@@ -46,7 +48,7 @@ func (c *Client) View(ctx context.Context, topics ...string) (View, error) {
 			return View{}, TopicError(topic.Topic, topic.Err, "")
 		}
 		for _, p := range topic.Partitions.Sorted() {
-			id := cli.PartitionID{Topic: p.Topic, Index: p.Partition}
+			id := kafka.Partition{Topic: p.Topic, Index: p.Partition}
 			view.Partitions = append(view.Partitions, Partition{id, p.Leader, p.Replicas, append([]int32{}, p.ISR...)})
 		}
 	}
@@ -64,10 +66,10 @@ func (v *View) Only(index int32) error {
 }
 
 // ByID returns the partitions by their names.
-func (v View) ByID() map[cli.PartitionID]Partition {
-	partitions := make(map[cli.PartitionID]Partition, len(v.Partitions))
+func (v View) ByID() map[kafka.Partition]Partition {
+	partitions := make(map[kafka.Partition]Partition, len(v.Partitions))
 	for _, p := range v.Partitions {
-		partitions[p.PartitionID] = p
+		partitions[p.Partition] = p
 	}
 	return partitions
 }

@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
@@ -63,7 +64,7 @@ func readHealth(ctx context.Context, c *client.Client) (health, error) {
 		return health{}, err
 	}
 	unreachable := unreachableBrokers(ctx, c, view)
-	var moving map[cli.PartitionID]placement.Move
+	var moving map[kafka.Partition]placement.Move
 	if view.IsUp(view.Controller) && !unreachable[view.Controller] {
 		if moving, err = listMoves(ctx, c); err != nil {
 			return health{}, err
@@ -113,14 +114,14 @@ func minISRs(ctx context.Context, c *client.Client, view client.View) (map[setti
 	return minISR, err
 }
 
-func assess(view client.View, unreachable map[int32]bool, moving map[cli.PartitionID]placement.Move, minISR map[settings.Resource]int) health {
+func assess(view client.View, unreachable map[int32]bool, moving map[kafka.Partition]placement.Move, minISR map[settings.Resource]int) health {
 	h := health{
 		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, unreachable),
 		Partitions: len(view.Partitions), Moving: len(moving), Problems: []problem{},
 	}
 	for _, p := range view.Partitions {
 		factor := len(p.Replicas)
-		if move, ok := moving[p.PartitionID]; ok { // a new replica that is still copying is no fault
+		if move, ok := moving[p.Partition]; ok { // a new replica that is still copying is no fault
 			factor = len(move.From)
 		}
 		switch {

@@ -3,22 +3,23 @@ package clustercmd
 import (
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
 )
 
 func TestAPartitionsProblem(t *testing.T) {
-	id := cli.PartitionID{Topic: "orders"}
-	growing := map[cli.PartitionID]placement.Move{id: {From: []int32{1, 2}, To: []int32{1, 3}}}
+	id := kafka.Partition{Topic: "orders"}
+	growing := map[kafka.Partition]placement.Move{id: {From: []int32{1, 2}, To: []int32{1, 3}}}
 	for _, c := range []struct {
 		leader int32
 		inSync []int32
 		minISR int
-		moving map[cli.PartitionID]placement.Move
+		moving map[kafka.Partition]placement.Move
 		want   string
 	}{
 		{1, []int32{1, 2, 3}, 2, nil, ""},
@@ -30,7 +31,7 @@ func TestAPartitionsProblem(t *testing.T) {
 		{1, []int32{1}, 1, growing, "under-replicated"},
 	} {
 		view := client.View{Controller: 1, Brokers: kadm.BrokerDetails{{NodeID: 1}, {NodeID: 2}, {NodeID: 3}}}
-		view.Partitions = []client.Partition{{PartitionID: id, Leader: c.leader, Replicas: []int32{1, 2, 3}, InSync: c.inSync}}
+		view.Partitions = []client.Partition{{Partition: id, Leader: c.leader, Replicas: []int32{1, 2, 3}, InSync: c.inSync}}
 		h := assess(view, nil, c.moving, map[settings.Resource]int{settings.Topic("orders"): c.minISR})
 		got := ""
 		for _, p := range h.Problems {

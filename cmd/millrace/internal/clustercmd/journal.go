@@ -11,7 +11,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 	"github.com/millrace-broker/millrace/internal/config"
@@ -57,7 +58,7 @@ func openJournal(ctx context.Context, c *client.Client, path string) (*journal, 
 func journalOfAllMoves(ctx context.Context, c *client.Client) (*journal, error) {
 	moving, err := listMoves(ctx, c)
 	return &journal{Moves: slices.SortedFunc(maps.Values(moving), func(a, b placement.Move) int {
-		return cli.ComparePartitions(a.PartitionID, b.PartitionID)
+		return kafka.Partition.Compare(a.Partition, b.Partition)
 	})}, err
 }
 

@@ -80,7 +80,7 @@ func (m *mover) finish(ctx context.Context, c *client.Client, j *journal) error 
 	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)), c.Explain(j.checkDrained(ctx, c)))
 	if len(misplaced) > 0 {
 		return errors.Join(fmt.Errorf("%s did not end as planned, having been cancelled, changed or never started: %s is on %s",
-			cli.Count(len(misplaced), "move", "moves"), misplaced[0].PartitionID, cli.IDs(misplaced[0].Replicas)), err)
+			cli.Count(len(misplaced), "move", "moves"), misplaced[0].Partition, cli.IDs(misplaced[0].Replicas)), err)
 	}
 	return err
 }

@@ -189,8 +189,8 @@ func readPlacement(ctx context.Context, c *client.Client, topics []string, useRa
 		found.Brokers = append(found.Brokers, b)
 	}
 	for _, p := range view.Partitions {
-		next := placement.Partition{PartitionID: p.PartitionID, Replicas: p.Replicas, Offline: p.Leader < 0}
-		if move, ok := moving[p.PartitionID]; ok {
+		next := placement.Partition{Partition: p.Partition, Replicas: p.Replicas, Offline: p.Leader < 0}
+		if move, ok := moving[p.Partition]; ok {
 			next.Moving, next.Replicas, next.Removing = true, move.To, placement.Without(move.From, move.To)
 		}
 		found.Partitions = append(found.Partitions, next)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -22,7 +24,7 @@ const (
 )
 
 // replicaSizes holds the bytes of each replica.
-type replicaSizes map[cli.PartitionID]map[int32]int64
+type replicaSizes map[kafka.Partition]map[int32]int64
 
 // readSizes returns the sizes of the moves' replicas. They are only displayed, so it leaves out what it cannot learn,
 // and does not wait long for it.
@@ -44,7 +46,7 @@ func readSizes(ctx context.Context, c *client.Client, moves []placement.Move) re
 	for broker, partitions := range asked {
 		dirs, _ := c.Admin.DescribeBrokerLogDirs(ctx, broker, partitions)
 		dirs.EachPartition(func(p kadm.DescribedLogDirPartition) {
-			id := cli.PartitionID{Topic: p.Topic, Index: p.Partition}
+			id := kafka.Partition{Topic: p.Topic, Index: p.Partition}
 			if sizes[id] == nil {
 				sizes[id] = map[int32]int64{}
 			}
@@ -57,11 +59,11 @@ func readSizes(ctx context.Context, c *client.Client, moves []placement.Move) re
 // of returns how many bytes a move has copied, and has to copy in all.
 func (s replicaSizes) of(m placement.Move) (copied, total int64) {
 	var whole int64
-	for _, size := range s[m.PartitionID] {
+	for _, size := range s[m.Partition] {
 		whole = max(whole, size)
 	}
 	for _, id := range m.Added() {
-		copied += s[m.PartitionID][id]
+		copied += s[m.Partition][id]
 		total += whole
 	}
 	return copied, total
@@ -108,7 +110,7 @@ func (j *journal) progress(ctx context.Context, c *client.Client) (progress, err
 	p := progress{moves: len(j.Moves)}
 	for _, m := range j.Moves {
 		copied, total := sizes.of(m)
-		if slices.Equal(moving[m.PartitionID].To, m.To) {
+		if slices.Equal(moving[m.Partition].To, m.To) {
 			p.awaited = append(p.awaited, slices.DeleteFunc(slices.Clone(m.To), view.IsUp)...)
 		} else {
 			p.ended++
@@ -133,7 +135,7 @@ func (j *journal) verify(ctx context.Context, c *client.Client) (arrived, mispla
 		partitions := view.ByID()
 		arrived, misplaced = nil, nil
 		for _, m := range j.Moves {
-			if p, exists := partitions[m.PartitionID]; slices.Equal(p.Replicas, m.To) {
+			if p, exists := partitions[m.Partition]; slices.Equal(p.Replicas, m.To) {
 				arrived = append(arrived, p)
 			} else if exists {
 				misplaced = append(misplaced, p)
@@ -151,16 +153,16 @@ func (j *journal) checkDrained(ctx context.Context, c *client.Client) error {
 		return nil
 	}
 	view, err := c.View(ctx)
-	moved := make(map[cli.PartitionID]bool)
+	moved := make(map[kafka.Partition]bool)
 	for _, m := range j.Moves {
-		moved[m.PartitionID] = true
+		moved[m.Partition] = true
 	}
 	left := slices.DeleteFunc(view.Partitions, func(p client.Partition) bool {
-		return moved[p.PartitionID] || len(placement.Without(p.Replicas, j.Leaving)) == len(p.Replicas)
+		return moved[p.Partition] || len(placement.Without(p.Replicas, j.Leaving)) == len(p.Replicas)
 	})
 	if len(left) > 0 {
 		return fmt.Errorf("the drain has left %s behind, such as %s: run 'millrace cluster drain %s' again",
-			cli.Count(len(left), "partition", "partitions"), left[0].PartitionID, cli.IDs(j.Leaving))
+			cli.Count(len(left), "partition", "partitions"), left[0].Partition, cli.IDs(j.Leaving))
 	}
 	return err
 }

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 )
@@ -29,8 +30,8 @@ func createJournal(ctx context.Context, c *client.Client, path string, moves []p
 	}
 	partitions := view.ByID()
 	for _, m := range moves {
-		if _, taken := moving[m.PartitionID]; taken || !slices.Equal(partitions[m.PartitionID].Replicas, m.From) {
-			return nil, nil, fmt.Errorf("%s has changed since the plan was made; run the command again", m.PartitionID)
+		if _, taken := moving[m.Partition]; taken || !slices.Equal(partitions[m.Partition].Replicas, m.From) {
+			return nil, nil, fmt.Errorf("%s has changed since the plan was made; run the command again", m.Partition)
 		}
 	}
 	j = &journal{path: path, Version: journalVersion, Cluster: view.ID, Moves: moves, Leaving: leaving}
@@ -63,7 +64,7 @@ func (j *journal) cancel(ctx context.Context, c *client.Client) (int, error) {
 	}
 	var req kadm.AlterPartitionAssignmentsReq
 	for _, m := range j.Moves {
-		if slices.Equal(moving[m.PartitionID].To, m.To) { // if not, it has ended, or is somebody else's by now
+		if slices.Equal(moving[m.Partition].To, m.To) { // if not, it has ended, or is somebody else's by now
 			req.CancelAssign(m.Topic, m.Index)
 		}
 	}
@@ -101,7 +102,7 @@ func (j *journal) close(ctx context.Context, c *client.Client) (foreign []int32,
 }
 
 // listMoves returns the reassignments that are under way, whoever began them.
-func listMoves(ctx context.Context, c *client.Client) (map[cli.PartitionID]placement.Move, error) {
+func listMoves(ctx context.Context, c *client.Client) (map[kafka.Partition]placement.Move, error) {
 	resp, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, c)
 	if err == nil {
 		err = client.RefusalOf(resp.ErrorCode, resp.ErrorMessage)
@@ -109,12 +110,12 @@ func listMoves(ctx context.Context, c *client.Client) (map[cli.PartitionID]place
 	if err != nil {
 		return nil, fmt.Errorf("list the moves under way: %w", err)
 	}
-	moves := map[cli.PartitionID]placement.Move{}
+	moves := map[kafka.Partition]placement.Move{}
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
-			id := cli.PartitionID{Topic: topic.Topic, Index: p.Partition}
+			id := kafka.Partition{Topic: topic.Topic, Index: p.Partition}
 			from, to := placement.Without(p.Replicas, p.AddingReplicas), placement.Without(p.Replicas, p.RemovingReplicas)
-			moves[id] = placement.Move{PartitionID: id, From: from, To: to}
+			moves[id] = placement.Move{Partition: id, From: from, To: to}
 		}
 	}
 	return moves, nil

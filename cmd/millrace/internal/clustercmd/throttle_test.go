@@ -3,10 +3,11 @@ package clustercmd
 import (
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 )
@@ -14,8 +15,8 @@ import (
 func TestOldReplicasAreThrottledAsLeadersAndNewOnesAsFollowers(t *testing.T) {
 	var got throttles
 	got.addNeeded(client.View{Brokers: kadm.BrokerDetails{{NodeID: 1}, {NodeID: 3}, {NodeID: 4}, {NodeID: 5}}}, []placement.Move{
-		{PartitionID: cli.PartitionID{Topic: "orders", Index: 7}, From: []int32{1, 2}, To: []int32{3, 1}},
-		{PartitionID: cli.PartitionID{Topic: "reordered"}, From: []int32{4, 5}, To: []int32{5, 4}},
+		{Partition: kafka.Partition{Topic: "orders", Index: 7}, From: []int32{1, 2}, To: []int32{3, 1}},
+		{Partition: kafka.Partition{Topic: "reordered"}, From: []int32{4, 5}, To: []int32{5, 4}},
 	})
 	want := throttles{
 		Brokers: map[int32][]string{1: {leaderRate, followerRate}, 3: {leaderRate, followerRate}},

@@ -8,10 +8,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
@@ -40,7 +41,7 @@ type member struct {
 
 // partition is one that a group has an offset in, that a member holds, or that belongs to one of its wholeTopics.
 type partition struct {
-	cli.PartitionID
+	kafka.Partition
 	Offset   *int64 `json:"offset"`
 	End      *int64 `json:"end"`
 	Lag      *int64 `json:"lag"`
@@ -83,7 +84,7 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 		Name: d.Group, State: d.State, ProtocolType: d.ProtocolType, Assignor: d.Protocol, Coordinator: d.Coordinator.NodeID,
 		Members: []member{},
 	}
-	found := make(map[cli.PartitionID]partition)
+	found := make(map[kafka.Partition]partition)
 	for _, m := range d.Members {
 		held := assignment(m)
 		for _, p := range held {
@@ -92,7 +93,7 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 		g.Members = append(g.Members, member{m.MemberID, m.InstanceID, m.ClientID, m.ClientHost, len(held)})
 	}
 	committed.Each(func(o kadm.OffsetResponse) {
-		if key := (cli.PartitionID{Topic: o.Topic, Index: o.Partition}); o.At >= 0 {
+		if key := (kafka.Partition{Topic: o.Topic, Index: o.Partition}); o.At >= 0 {
 			p := found[key]
 			p.Offset = &o.At
 			found[key] = p
@@ -108,11 +109,11 @@ func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
 	return g
 }
 
-func assignment(m kadm.DescribedGroupMember) (held []cli.PartitionID) {
+func assignment(m kadm.DescribedGroupMember) (held []kafka.Partition) {
 	if assigned, ok := m.Assigned.AsConsumer(); ok {
 		for _, topic := range assigned.Topics {
 			for _, index := range topic.Partitions {
-				held = append(held, cli.PartitionID{Topic: topic.Topic, Index: index})
+				held = append(held, kafka.Partition{Topic: topic.Topic, Index: index})
 			}
 		}
 	}
@@ -146,11 +147,11 @@ func listTopics(ctx context.Context, c *client.Client, groups ...group) (kadm.To
 
 // existing returns those of the groups' partitions that have not been deleted.
 func existing(topics kadm.TopicDetails, groups ...group) []kadm.PartitionDetail {
-	details := make(map[cli.PartitionID]kadm.PartitionDetail)
+	details := make(map[kafka.Partition]kadm.PartitionDetail)
 	for _, g := range groups {
 		for _, p := range g.Partitions {
 			if detail, ok := topics[p.Topic].Partitions[p.Index]; ok {
-				details[p.PartitionID] = detail
+				details[p.Partition] = detail
 			}
 		}
 	}
@@ -159,14 +160,14 @@ func existing(topics kadm.TopicDetails, groups ...group) []kadm.PartitionDetail 
 
 // addUncommitted adds the partitions that the group is to read, though it has no offset there and no member holds them.
 func (g *group) addUncommitted(topics kadm.TopicDetails) {
-	found := make(map[cli.PartitionID]partition)
+	found := make(map[kafka.Partition]partition)
 	for _, name := range g.wholeTopics {
 		for index := range topics[name].Partitions {
-			found[cli.PartitionID{Topic: name, Index: index}] = partition{}
+			found[kafka.Partition{Topic: name, Index: index}] = partition{}
 		}
 	}
 	for _, p := range g.Partitions {
-		found[p.PartitionID] = p
+		found[p.Partition] = p
 	}
 	g.Partitions = inOrder(found)
 }
@@ -179,11 +180,11 @@ func (g group) allListed(topics kadm.TopicDetails) bool {
 	})
 }
 
-func inOrder(found map[cli.PartitionID]partition) []partition {
+func inOrder(found map[kafka.Partition]partition) []partition {
 	partitions := make([]partition, 0, len(found))
 	for _, key := range offsets.Sorted(found) {
 		p := found[key]
-		p.PartitionID = key
+		p.Partition = key
 		partitions = append(partitions, p)
 	}
 	return partitions
@@ -203,7 +204,7 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 		total, counted, complete := int64(0), false, groups[i].allListed(topics)
 		for j := range groups[i].Partitions {
 			p := &groups[i].Partitions[j]
-			r, known := ranges[p.PartitionID]
+			r, known := ranges[p.Partition]
 			if !known {
 				complete = complete && err == nil
 				continue

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,7 +40,7 @@ type selection struct {
 
 // move is the change of one offset.
 type move struct {
-	cli.PartitionID
+	kafka.Partition
 	From     *int64 `json:"from"`
 	To       int64  `json:"to"`
 	Lag      int64  `json:"lag"`
@@ -148,7 +150,7 @@ func (r *reset) selected(ctx context.Context, c *client.Client, g group) ([]kadm
 		}
 		return partitions, err
 	}
-	details := make(map[cli.PartitionID]kadm.PartitionDetail) // a broker refuses a partition that is named twice
+	details := make(map[kafka.Partition]kadm.PartitionDetail) // a broker refuses a partition that is named twice
 	for _, s := range r.selections {
 		topic, err := c.Topic(ctx, s.topic)
 		if err != nil {
@@ -159,7 +161,7 @@ func (r *reset) selected(ctx context.Context, c *client.Client, g group) ([]kadm
 			return nil, err
 		}
 		for _, p := range partitions {
-			details[cli.PartitionID{Topic: p.Topic, Index: p.Partition}] = p
+			details[kafka.Partition{Topic: p.Topic, Index: p.Partition}] = p
 		}
 	}
 	return slices.Collect(maps.Values(details)), nil
@@ -179,12 +181,12 @@ func (r *reset) plan(ctx context.Context, c *client.Client, g group) (moves []mo
 	if err != nil {
 		return nil, err
 	}
-	current := make(map[cli.PartitionID]*int64)
+	current := make(map[kafka.Partition]*int64)
 	for _, p := range g.Partitions {
-		current[p.PartitionID] = p.Offset
+		current[p.Partition] = p.Offset
 	}
 	for _, p := range offsets.Sorted(ranges) {
-		m := move{PartitionID: p, From: current[p], To: targets[p]}
+		m := move{Partition: p, From: current[p], To: targets[p]}
 		if r.cmd.Flags().Changed("shift") {
 			if m.From == nil {
 				return nil, fmt.Errorf("group %q has no offset in %v to shift; use --to, or leave that partition out", g.Name, p)
@@ -215,7 +217,7 @@ func commit(ctx context.Context, c *client.Client, name string, moves []move) (m
 		case err == nil && errors.Is(refusal, kerr.UnknownMemberID): // a member has joined meanwhile
 			err = groupError(name, kerr.NonEmptyGroup, "")
 		case err == nil:
-			err = fmt.Errorf("partition %v: %w", m.PartitionID, client.Refusal(refusal, ""))
+			err = fmt.Errorf("partition %v: %w", m.Partition, client.Refusal(refusal, ""))
 		}
 	}
 	return made, err

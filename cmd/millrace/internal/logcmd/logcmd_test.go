@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
 
@@ -76,7 +78,7 @@ func populate(t *testing.T) {
 	e := must(engine.Open(t.Context(), engine.Options{Dirs: []string{"data"}, Config: func(string) engine.Config { return config }}))
 	defer func() { check(e.Close()) }()
 	create := func(topic string, index int32) *engine.Log {
-		return must(e.Create(engine.Partition{Topic: topic, Index: index}, [16]byte{topic[0], topic[2]}))
+		return must(e.Create(kafka.Partition{Topic: topic, Index: index}, kafka.TopicID{topic[0], topic[2]}))
 	}
 	add := func(log *engine.Log, b batch.Builder, keysAndValues ...[]byte) {
 		end := log.Bounds().End

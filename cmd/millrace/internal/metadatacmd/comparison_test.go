@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -32,7 +34,7 @@ func TestALogThatRetentionHasEmptiedOutranksAShorterOne(t *testing.T) {
 		logs, err := engine.Open(t.Context(), engine.Options{Dirs: []string{t.TempDir()}})
 		check(t, err)
 		defer func() { check(t, logs.Close()) }()
-		log, err := logs.Create(engine.Partition{Topic: "t"}, [16]byte{1})
+		log, err := logs.Create(kafka.Partition{Topic: "t"}, kafka.TopicID{1})
 		check(t, err)
 		for range records {
 			var b batch.Builder

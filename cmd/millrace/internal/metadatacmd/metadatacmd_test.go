@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
 
@@ -95,7 +97,7 @@ func appendRecord(t *testing.T, d *datadriven.TestData, dir string) {
 	builder.Add(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli(), []byte("key"), value)
 
 	logs := openEngine(t, dir)
-	log, err := logs.Create(engine.Partition{Topic: topic, Index: int32(index)}, [16]byte{byte(id)})
+	log, err := logs.Create(kafka.Partition{Topic: topic, Index: int32(index)}, kafka.TopicID{byte(id)})
 	check(t, err)
 	_, err = log.Append(builder.Build(), engine.AppendOptions{LeaderEpoch: int32(epoch)})
 	check(t, err)

@@ -6,6 +6,8 @@ import (
 	"math"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
@@ -23,7 +25,7 @@ func loneBroker(t *testing.T, producers ...int64) *config.Broker {
 	check(t, metaprops.Write(vfs.OS{}, dir, metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
 	logs, err := engine.Open(t.Context(), engine.Options{Dirs: []string{dir}})
 	check(t, err)
-	log, err := logs.Create(engine.Partition{Topic: "orders"}, [16]byte{1})
+	log, err := logs.Create(kafka.Partition{Topic: "orders"}, kafka.TopicID{1})
 	check(t, err)
 	for _, id := range producers {
 		b := batch.Builder{Producer: &batch.Producer{ID: id}}

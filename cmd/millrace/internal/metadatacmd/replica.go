@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -20,9 +22,9 @@ type replica struct {
 	topic       string
 	index       int32
 	dir         string
-	topicID     [16]byte // zero if the log has none
-	leaderEpoch int32    // the highest that it has heard of, or -1
-	dataEpoch   int32    // of its last batch, or -1
+	topicID     kafka.TopicID // zero if the log has none
+	leaderEpoch int32         // the highest that it has heard of, or -1
+	dataEpoch   int32         // of its last batch, or -1
 	end         int64
 	incomplete  bool
 }

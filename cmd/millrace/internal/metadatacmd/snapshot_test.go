@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -28,7 +30,7 @@ var compareSnapshots = cmp.AllowUnexported(snapshot{}, node{})
 
 // logOf returns a log of partition 0 of the topic "t", whose id starts with id.
 func logOf(broker int32, id byte, epoch int32, end int64) replica {
-	return replica{broker: broker, topic: "t", dir: fmt.Sprint("dir", broker), topicID: [16]byte{id}, leaderEpoch: epoch, dataEpoch: epoch, end: end}
+	return replica{broker: broker, topic: "t", dir: fmt.Sprint("dir", broker), topicID: kafka.TopicID{id}, leaderEpoch: epoch, dataEpoch: epoch, end: end}
 }
 
 func rebuilt(tb testing.TB, before snapshot, brokers []int32, logs ...replica) (snapshot, rebuildReport, error) {
@@ -46,7 +48,7 @@ func storedTopic(t *testing.T) snapshot {
 	snap, _, err := rebuilt(t, snapshot{}, []int32{1, 2, 3}, logOf(1, 'a', 4, 10), logOf(2, 'a', 4, 10), logOf(3, 'a', 4, 10))
 	check(t, err)
 	for i, n := range snap.nodes {
-		if n.path == znode.StatePath(znode.Partition{Topic: "t"}) {
+		if n.path == znode.StatePath(kafka.Partition{Topic: "t"}) {
 			snap.nodes[i].data = znode.State{Leader: 1, ISR: []int32{1, 2, 3}, LeaderEpoch: 5}.Encode()
 		}
 	}
@@ -139,8 +141,8 @@ func describePartition(t *testing.T, snap snapshot) string {
 	check(t, err)
 	topic, err := znode.ReadTopic(t.Context(), draft, "t")
 	check(t, err)
-	p := znode.Partition{Topic: "t"}
-	states, _, err := znode.ReadStates(t.Context(), draft, []znode.Partition{p})
+	p := kafka.Partition{Topic: "t"}
+	states, _, err := znode.ReadStates(t.Context(), draft, []kafka.Partition{p})
 	check(t, err)
 	return fmt.Sprintf("replicas %v, leader %d, epoch %d, ISR %v", topic.Replicas()[0], states[p].Leader, states[p].LeaderEpoch, states[p].ISR)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -50,7 +50,7 @@ type topicRebuilder struct {
 func (r topicRebuilder) rebuild(ctx context.Context, name string, logs []replica) (topicReport, error) {
 	report := topicReport{Name: name, Action: topicKept}
 	topic, err := znode.ReadTopic(ctx, r.draft, name)
-	own := slices.DeleteFunc(slices.Clone(logs), func(log replica) bool { return !sameTopic(log.topicID, topic.ID) })
+	own := slices.DeleteFunc(slices.Clone(logs), func(log replica) bool { return log.topicID.Conflicts(topic.ID) })
 	switch {
 	case errors.Is(err, znode.ErrNoTopic):
 		report.Action = topicCreated
@@ -79,7 +79,7 @@ func (r topicRebuilder) rebuild(ctx context.Context, name string, logs []replica
 	if report.Action == topicKept && (repaired || len(topic.Partitions) > known) {
 		report.Action = topicUpdated
 	}
-	report.ID, report.Partitions = naming.FormatID(topic.ID), len(topic.Partitions)
+	report.ID, report.Partitions = topic.ID.String(), len(topic.Partitions)
 	for index := int32(known); int(index) < len(topic.Partitions); index++ {
 		if byIndex[index] == nil {
 			report.Empty = append(report.Empty, index)
@@ -87,9 +87,6 @@ func (r topicRebuilder) rebuild(ctx context.Context, name string, logs []replica
 	}
 	return report, err
 }
-
-// sameTopic compares topic ids. A zero id, from before Kafka had them, matches any.
-func sameTopic(a, b [16]byte) bool { return a == b || a == [16]byte{} || b == [16]byte{} }
 
 func (r topicRebuilder) sawEveryReplica(topic znode.Topic) bool {
 	for _, assignment := range topic.Partitions {
@@ -114,11 +111,11 @@ func rank(logs []replica) map[int32][]replica {
 func (r topicRebuilder) create(ctx context.Context, name string, logs []replica, byIndex map[int32][]replica) (znode.Topic, error) {
 	var identified replica
 	for _, log := range logs {
-		if !sameTopic(log.topicID, identified.topicID) {
+		if log.topicID.Conflicts(identified.topicID) {
 			return znode.Topic{}, fmt.Errorf("its logs in %s and in %s have different topic ids: move away those of the topic that was deleted",
 				identified.dir, log.dir)
 		}
-		if log.topicID != [16]byte{} {
+		if log.topicID.Known() {
 			identified = log
 		}
 	}
@@ -192,9 +189,9 @@ func (r topicRebuilder) assign(byIndex map[int32][]replica, first, usualCount in
 
 // repairStates writes the state of each partition whose logs contradict the store.
 func (r topicRebuilder) repairStates(ctx context.Context, topic znode.Topic, byIndex map[int32][]replica) (repaired bool, err error) {
-	var partitions []znode.Partition
+	var partitions []kafka.Partition
 	for _, index := range slices.Sorted(maps.Keys(byIndex)) {
-		partitions = append(partitions, znode.Partition{Topic: topic.Name, Index: index})
+		partitions = append(partitions, kafka.Partition{Topic: topic.Name, Index: index})
 	}
 	states, _, err := znode.ReadStates(ctx, r.draft, partitions) // a malformed one counts as missing
 	if err != nil {

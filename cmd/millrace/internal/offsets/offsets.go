@@ -9,17 +9,18 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 )
 
 // Sorted returns the keys of m by topic and index.
-func Sorted[V any](m map[cli.PartitionID]V) []cli.PartitionID {
-	return slices.SortedFunc(maps.Keys(m), cli.ComparePartitions)
+func Sorted[V any](m map[kafka.Partition]V) []kafka.Partition {
+	return slices.SortedFunc(maps.Keys(m), kafka.Partition.Compare)
 }
 
 // Range is what a partition holds. End is the offset after the last record that can be read.
@@ -45,11 +46,11 @@ func Select(topic kadm.TopicDetail, indexes []int32) ([]kadm.PartitionDetail, er
 }
 
 // Ranges returns the ranges that could be learned, and an error if that is not all of them.
-func (q Query) Ranges(ctx context.Context, c *client.Client) (map[cli.PartitionID]Range, error) {
+func (q Query) Ranges(ctx context.Context, c *client.Client) (map[kafka.Partition]Range, error) {
 	const earliest, latest = -2, -1
 	starts, startErr := q.list(ctx, c, earliest)
 	ends, endErr := q.list(ctx, c, latest)
-	ranges := make(map[cli.PartitionID]Range)
+	ranges := make(map[kafka.Partition]Range)
 	for p, end := range ends {
 		if start, ok := starts[p]; ok {
 			ranges[p] = Range{start, max(start, end)}
@@ -59,7 +60,7 @@ func (q Query) Ranges(ctx context.Context, c *client.Client) (map[cli.PartitionI
 }
 
 // list leaves out partitions without a leader, for which kadm would wait until its time is up.
-func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (map[cli.PartitionID]int64, error) {
+func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (map[kafka.Partition]int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
 	if q.Committed {
 		req.IsolationLevel = 1
@@ -68,7 +69,7 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	byTopic := make(map[string][]kmsg.ListOffsetsRequestTopicPartition)
 	for _, p := range q.Partitions {
 		if p.Leader < 0 {
-			errs = append(errs, fmt.Errorf("partition %v has no leader", cli.PartitionID{Topic: p.Topic, Index: p.Partition}))
+			errs = append(errs, fmt.Errorf("partition %v has no leader", kafka.Partition{Topic: p.Topic, Index: p.Partition}))
 			continue
 		}
 		asked := kmsg.NewListOffsetsRequestTopicPartition()
@@ -78,7 +79,7 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	for topic, partitions := range byTopic {
 		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
 	}
-	found := make(map[cli.PartitionID]int64)
+	found := make(map[kafka.Partition]int64)
 	if len(req.Topics) > 0 {
 		for _, shard := range c.RequestSharded(ctx, req) {
 			if shard.Err != nil {
@@ -95,10 +96,10 @@ func (q Query) list(ctx context.Context, c *client.Client, timestampMs int64) (m
 	return found, errors.Join(errs...)
 }
 
-func collect(into map[cli.PartitionID]int64, resp *kmsg.ListOffsetsResponse) (errs []error) {
+func collect(into map[kafka.Partition]int64, resp *kmsg.ListOffsetsResponse) (errs []error) {
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			p := cli.PartitionID{Topic: topic.Topic, Index: answer.Partition}
+			p := kafka.Partition{Topic: topic.Topic, Index: answer.Partition}
 			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
 				errs = append(errs, fmt.Errorf("partition %v: %w", p, client.Refusal(err, "")))
 			} else {

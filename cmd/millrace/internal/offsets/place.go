@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -80,15 +82,15 @@ func parseAge(text string) (time.Duration, bool) {
 }
 
 // Resolve returns the offset of p in each of the ranges, which q has given. A place beyond either end becomes that end.
-func (p Place) Resolve(ctx context.Context, c *client.Client, q Query, ranges map[cli.PartitionID]Range) (map[cli.PartitionID]int64, error) {
-	var byTime map[cli.PartitionID]int64
+func (p Place) Resolve(ctx context.Context, c *client.Client, q Query, ranges map[kafka.Partition]Range) (map[kafka.Partition]int64, error) {
+	var byTime map[kafka.Partition]int64
 	if p.kind == atTime {
 		var err error
 		if byTime, err = q.list(ctx, c, p.number); err != nil {
 			return nil, err
 		}
 	}
-	resolved := make(map[cli.PartitionID]int64)
+	resolved := make(map[kafka.Partition]int64)
 	for partition, r := range ranges {
 		offset := p.number
 		switch p.kind {
@@ -113,7 +115,7 @@ func (p Place) CountsFromEnd() bool { return p.kind == beforeEnd }
 func (r Range) Clamp(offset int64) int64 { return min(max(offset, r.Start), r.End) }
 
 // WarnIfOutside says so if p is an offset that a partition lacks.
-func (p Place) WarnIfOutside(cmd *cobra.Command, ranges map[cli.PartitionID]Range) {
+func (p Place) WarnIfOutside(cmd *cobra.Command, ranges map[kafka.Partition]Range) {
 	for _, partition := range Sorted(ranges) {
 		if r := ranges[partition]; p.kind == atOffset && r.Clamp(p.number) != p.number {
 			cli.Notef(cmd, "warning: %v runs from %d to %d, so %d stands for %d", partition, r.Start, r.End, p.number, r.Clamp(p.number))

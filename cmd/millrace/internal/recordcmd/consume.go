@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,7 +22,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
 
-type partitionRanges = map[cli.PartitionID]offsets.Range
+type partitionRanges = map[kafka.Partition]offsets.Range
 
 type consumer struct {
 	cmd     *cobra.Command

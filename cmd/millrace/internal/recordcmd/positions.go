@@ -3,7 +3,8 @@ package recordcmd
 import (
 	"sync"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
 
@@ -20,7 +21,7 @@ type positions struct {
 
 const unknown = -1
 
-func (p *positions) begin(starts map[cli.PartitionID]int64, ranges map[cli.PartitionID]offsets.Range, inGroup bool) {
+func (p *positions) begin(starts map[kafka.Partition]int64, ranges map[kafka.Partition]offsets.Range, inGroup bool) {
 	p.ranges, p.starts, p.next = make(map[int32]offsets.Range), make(map[int32]int64), make(map[int32]int64)
 	p.joining = inGroup
 	for partition, start := range starts {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func TestFormsOfTheLog(t *testing.T) {
@@ -34,7 +34,7 @@ func TestFormsOfTheLog(t *testing.T) {
 		if log, err := tc.flags.logger(&out); err != nil {
 			out.WriteString(err.Error())
 		} else {
-			log.Info("a\nb", "partition", engine.Partition{Topic: "t", Index: 3}, "took", 1500*time.Millisecond, "error", errors.New("bad"), "isr", []int32{1, 2})
+			log.Info("a\nb", "partition", kafka.Partition{Topic: "t", Index: 3}, "took", 1500*time.Millisecond, "error", errors.New("bad"), "isr", []int32{1, 2})
 		}
 		if got := clock.ReplaceAllString(out.String(), ""); got != tc.want {
 			t.Errorf("%+v: got %s", tc, got)

@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 type summary struct {
@@ -139,7 +139,7 @@ is shown, and the exit status is 1.`,
 func describe(ctx context.Context, c *client.Client, topic kadm.TopicDetail) (description, error) {
 	d := description{Topic: topic.Topic, Internal: topic.IsInternal, summary: summarize(topic)}
 	if topic.ID != (kadm.TopicID{}) {
-		d.ID = naming.FormatID(topic.ID)
+		d.ID = kafka.TopicID(topic.ID).String()
 	}
 	resource := settings.Topic(topic.Topic)
 	described, settingsErr := settings.Describe(ctx, c, []settings.Resource{resource})
@@ -149,7 +149,7 @@ func describe(ctx context.Context, c *client.Client, topic kadm.TopicDetail) (de
 	ranges, rangesErr := offsets.Query{Partitions: details}.Ranges(ctx, c)
 	for _, detail := range details {
 		p := partition{Index: detail.Partition, Leader: detail.Leader, Replicas: detail.Replicas, ISR: append([]int32{}, detail.ISR...)}
-		if r, known := ranges[cli.PartitionID{Topic: topic.Topic, Index: p.Index}]; known {
+		if r, known := ranges[kafka.Partition{Topic: topic.Topic, Index: p.Index}]; known {
 			p.Start, p.End = &r.Start, &r.End
 		}
 		d.Partitions = append(d.Partitions, p)

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
@@ -28,7 +29,7 @@ type transaction struct {
 	ProducerEpoch int16             `json:"producerEpoch"`
 	TimeoutMs     int32             `json:"timeoutMs"`
 	StartTimeMs   int64             `json:"startTimeMs"` // negative if none has begun
-	Partitions    []cli.PartitionID `json:"partitions"`  // those that are still to get a marker
+	Partitions    []kafka.Partition `json:"partitions"`  // those that are still to get a marker
 }
 
 // openStates are those of a transaction that has begun and not ended.
@@ -81,10 +82,10 @@ func describe(ctx context.Context, c *client.Client, ids ...string) (found []tra
 		} else if d.Err != nil {
 			return nil, fmt.Errorf("describe %q: %w", d.TxnID, client.Refusal(d.Err, ""))
 		}
-		t := transaction{d.TxnID, d.State, d.Coordinator, d.ProducerID, d.ProducerEpoch, d.TimeoutMillis, d.StartTimestamp, []cli.PartitionID{}}
+		t := transaction{d.TxnID, d.State, d.Coordinator, d.ProducerID, d.ProducerEpoch, d.TimeoutMillis, d.StartTimestamp, []kafka.Partition{}}
 		for _, topic := range d.Topics.Sorted() {
 			for _, index := range topic.Partitions {
-				t.Partitions = append(t.Partitions, cli.PartitionID{Topic: topic.Topic, Index: index})
+				t.Partitions = append(t.Partitions, kafka.Partition{Topic: topic.Topic, Index: index})
 			}
 		}
 		found = append(found, t)
@@ -122,10 +123,10 @@ func fence(ctx context.Context, c *client.Client, id string) (transaction, error
 
 // willEnd says whether t's coordinator will write a marker for o.
 func (t transaction) willEnd(o openTxn) bool {
-	return t.ProducerID == o.ProducerID && slices.Contains(t.Partitions, o.PartitionID)
+	return t.ProducerID == o.ProducerID && slices.Contains(t.Partitions, o.Partition)
 }
 
-func topicsSet(ids ...cli.PartitionID) (set kadm.TopicsSet) {
+func topicsSet(ids ...kafka.Partition) (set kadm.TopicsSet) {
 	for _, id := range ids {
 		set.Add(id.Topic, id.Index)
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -63,7 +65,7 @@ Given what find-hanging shows, a marker is written to that partition, but only i
 		ValidArgsFunction: client.OnlyFirst(flags.Complete(transactionalIDs)),
 	}
 	out := cli.NewOutput(cmd)
-	var partition cli.PartitionID
+	var partition kafka.Partition
 	cmd.Flags().StringVar(&partition.Topic, "topic", "", "the `topic` of a hanging transaction")
 	cmd.Flags().Int32Var(&partition.Index, "partition", 0, "the `number` of its partition")
 	startOffset := cmd.Flags().Int64("start-offset", 0, "the `offset` of its first record")
@@ -87,7 +89,7 @@ Given what find-hanging shows, a marker is written to that partition, but only i
 		if err != nil {
 			return err
 		}
-		return printAborted(out, o, fmt.Sprintf("producer %d at offset %d of %s", o.ProducerID, o.StartOffset, o.PartitionID))
+		return printAborted(out, o, fmt.Sprintf("producer %d at offset %d of %s", o.ProducerID, o.StartOffset, o.Partition))
 	})
 	return cmd
 }

@@ -7,16 +7,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
 // openTxn is a transaction as one partition sees it: records without a marker.
 type openTxn struct {
-	cli.PartitionID
+	kafka.Partition
 	StartOffset      int64 `json:"startOffset"`
 	ProducerID       int64 `json:"producerId"`
 	ProducerEpoch    int16 `json:"producerEpoch"`
@@ -26,17 +27,17 @@ type openTxn struct {
 
 // findHanging returns the transactions in the given topics, or in all, that no coordinator will end, and whose last
 // record is at least idle old. It also returns the partitions that it could not search, because they are offline.
-func findHanging(ctx context.Context, c *client.Client, topics []string, idle time.Duration) (hanging []openTxn, offline []cli.PartitionID, err error) {
+func findHanging(ctx context.Context, c *client.Client, topics []string, idle time.Duration) (hanging []openTxn, offline []kafka.Partition, err error) {
 	view, err := c.View(ctx, topics...)
 	if err != nil {
 		return nil, nil, err
 	}
-	var online []cli.PartitionID
+	var online []kafka.Partition
 	for _, p := range view.Partitions {
 		if p.Leader < 0 {
-			offline = append(offline, p.PartitionID)
+			offline = append(offline, p.Partition)
 		} else {
-			online = append(online, p.PartitionID)
+			online = append(online, p.Partition)
 		}
 	}
 	open, err := openIn(ctx, c, online...)
@@ -52,7 +53,7 @@ func findHanging(ctx context.Context, c *client.Client, topics []string, idle ti
 
 // abortHanging ends the hanging transaction that begins at an offset. It refuses one that a coordinator will end, since to
 // abort that in one partition could leave it committed in the others.
-func abortHanging(ctx context.Context, c *client.Client, partition cli.PartitionID, startOffset int64) (openTxn, error) {
+func abortHanging(ctx context.Context, c *client.Client, partition kafka.Partition, startOffset int64) (openTxn, error) {
 	view, err := c.View(ctx, partition.Topic)
 	if err = cmp.Or(err, view.Only(partition.Index)); err != nil {
 		return openTxn{}, err
@@ -73,7 +74,7 @@ func abortHanging(ctx context.Context, c *client.Client, partition cli.Partition
 	return openTxn{}, fmt.Errorf("no open transaction begins at offset %d of %s", startOffset, partition)
 }
 
-func openIn(ctx context.Context, c *client.Client, partitions ...cli.PartitionID) (open []openTxn, err error) {
+func openIn(ctx context.Context, c *client.Client, partitions ...kafka.Partition) (open []openTxn, err error) {
 	if len(partitions) == 0 { // which would mean all
 		return nil, nil
 	}
@@ -82,7 +83,7 @@ func openIn(ctx context.Context, c *client.Client, partitions ...cli.PartitionID
 		return nil, fmt.Errorf("describe producers: %w", client.Refusal(err, ""))
 	}
 	for _, p := range described.SortedPartitions() {
-		id := cli.PartitionID{Topic: p.Topic, Index: p.Partition}
+		id := kafka.Partition{Topic: p.Topic, Index: p.Partition}
 		if p.Err != nil {
 			return nil, fmt.Errorf("describe the producers of %s: %w", id, client.Refusal(p.Err, p.ErrMessage))
 		}
@@ -111,11 +112,11 @@ func filterHanging(ctx context.Context, c *client.Client, open []openTxn) (hangi
 		return nil, nil, err
 	}
 	var suspects []openTxn
-	var partitions []cli.PartitionID
+	var partitions []kafka.Partition
 	for _, o := range open {
 		if !slices.ContainsFunc(owners, func(t transaction) bool { return t.willEnd(o) }) {
 			suspects = append(suspects, o)
-			partitions = append(partitions, o.PartitionID)
+			partitions = append(partitions, o.Partition)
 		}
 	}
 	// Ask the partitions again: a transaction that ended meanwhile is unknown to the coordinators, but does not hang.
@@ -128,7 +129,7 @@ func checkCoordinators(ctx context.Context, c *client.Client) error {
 	view, err := c.View(ctx)
 	for _, p := range view.Partitions {
 		if p.Topic == coordrecord.TransactionsTopic && p.Leader < 0 {
-			return fmt.Errorf("cannot tell which transactions hang while %s is offline", p.PartitionID)
+			return fmt.Errorf("cannot tell which transactions hang while %s is offline", p.Partition)
 		}
 	}
 	return err
@@ -136,10 +137,10 @@ func checkCoordinators(ctx context.Context, c *client.Client) error {
 
 func writeAbortMarker(ctx context.Context, c *client.Client, o openTxn) error {
 	// A producer that has had no marker yet has no coordinator epoch, and a marker must have one.
-	marker := kadm.TxnMarkers{ProducerID: o.ProducerID, ProducerEpoch: o.ProducerEpoch, CoordinatorEpoch: max(o.CoordinatorEpoch, 0), Topics: topicsSet(o.PartitionID)}
+	marker := kadm.TxnMarkers{ProducerID: o.ProducerID, ProducerEpoch: o.ProducerEpoch, CoordinatorEpoch: max(o.CoordinatorEpoch, 0), Topics: topicsSet(o.Partition)}
 	results, err := c.Admin.WriteTxnMarkers(ctx, marker)
 	if err = cmp.Or(err, results[o.ProducerID].Topics[o.Topic].Partitions[o.Index].Err); err != nil {
-		return fmt.Errorf("write the abort marker to %s: %w", o.PartitionID, client.Refusal(err, ""))
+		return fmt.Errorf("write the abort marker to %s: %w", o.Partition, client.Refusal(err, ""))
 	}
 	return nil
 }

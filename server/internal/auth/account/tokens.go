@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -178,7 +178,7 @@ func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers [
 	}
 	now := time.Now().UnixMilli()
 	stored := znode.Token{
-		ID: naming.FormatID(naming.NewID()), Owner: owner, Requester: requester, Renewers: renewers,
+		ID: kafka.NewID(), Owner: owner, Requester: requester, Renewers: renewers,
 		IssuedMs: now, ExpiresMs: now + min(lifetimeMs, t.defaultPeriodMs()), MaxMs: now + lifetimeMs,
 	}
 	for _, principal := range slices.Compact([]string{owner, requester}) {

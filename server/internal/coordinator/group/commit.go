@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -23,7 +25,7 @@ import (
 
 // Offset is one partition's offset in a request or a response.
 type Offset struct {
-	Partition engine.Partition
+	Partition kafka.Partition
 	coordrecord.Offset
 	Err error
 }
@@ -85,7 +87,7 @@ func (c *Coordinator) screen(offsets []Offset) []Offset {
 	return accepted
 }
 
-func (c *Coordinator) partitionExists(p engine.Partition) bool {
+func (c *Coordinator) partitionExists(p kafka.Partition) bool {
 	return c.opts.Metadata.Partition(p.Topic, p.Index) != nil
 }
 

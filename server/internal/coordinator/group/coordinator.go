@@ -18,11 +18,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
@@ -39,7 +40,7 @@ const maxGroupBytes = 64 << 20
 // Options are a Coordinator's collaborators.
 type Options struct {
 	Config    func() *config.Broker
-	Scheduler *engine.Scheduler
+	Scheduler *sched.Scheduler
 	Metadata  *metadata.Cache
 	Store     store.Store
 	Logger    *slog.Logger
@@ -85,13 +86,13 @@ func Start(opts Options) *Coordinator {
 		Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
 	period := config.OffsetsRetentionCheckInterval.Of(cfg)
-	c.stopExpiring = opts.Scheduler.Schedule(engine.Task{Name: "offset-expiration", Delay: period, Period: period, Run: c.expireOffsets})
+	c.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "offset-expiration", Delay: period, Period: period, Run: c.expireOffsets})
 	return c
 }
 
 // randomUUID has the form that tools expect at the end of a member id.
 func randomUUID() string {
-	id := naming.NewID()
+	id := kafka.NewTopicID()
 	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
 

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
@@ -49,7 +50,7 @@ func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 
 // DeleteOffsets removes offsets that no member needs, and a group that has nothing
 // left. It returns an error for each partition, or one for the group.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []engine.Partition) ([]error, error) {
+func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []kafka.Partition) ([]error, error) {
 	if id == "" {
 		return nil, kerr.InvalidGroupID
 	}
@@ -68,7 +69,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 			return kerr.NonEmptyGroup
 		}
 		subscribed, known := g.members.Subscriptions()
-		var doomed []engine.Partition
+		var doomed []kafka.Partition
 		for i, p := range partitions {
 			switch {
 			case !c.partitionExists(p):
@@ -164,7 +165,7 @@ func (d deletion) await(ctx context.Context) error {
 
 // deleteLocked writes tombstones for distinct partitions that the group has
 // offsets for, and then for the group if that leaves nothing of it.
-func (s *shard) deleteLocked(g *group, partitions []engine.Partition) deletion {
+func (s *shard) deleteLocked(g *group, partitions []kafka.Partition) deletion {
 	whole := g.members.Vacant() && (g.recorded || g.writes > 0) && len(partitions) == g.offsets.Len()
 	if len(partitions) == 0 && !whole {
 		return deletion{}
@@ -188,7 +189,7 @@ func (s *shard) deleteLocked(g *group, partitions []engine.Partition) deletion {
 	return d
 }
 
-func (s *shard) deleteOffsetsLocked(g *group, partitions []engine.Partition, report func(error)) (err error) {
+func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, report func(error)) (err error) {
 	records := make([]statelog.Record, len(partitions))
 	for i, p := range partitions {
 		if records[i].Key, err = offsetKey(g.id, p); err != nil {

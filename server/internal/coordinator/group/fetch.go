@@ -5,22 +5,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // NoOffset is the answer for a partition that has none, or that failed with err.
-func NoOffset(p engine.Partition, err error) Offset {
+func NoOffset(p kafka.Partition, err error) Offset {
 	return Offset{Partition: p, Offset: coordrecord.Offset{Offset: -1, LeaderEpoch: -1}, Err: err}
 }
 
 // Fetch returns a group's offsets for partitions, or all that it has if that is nil.
 // With requireStable, one that a write or a transaction may yet change is withheld (KIP-447).
 // It waits for nobody, and so leaves out one that seems to be of an earlier topic of its name.
-func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
+func (c *Coordinator) Fetch(id string, partitions []kafka.Partition, requireStable bool) ([]Offset, error) {
 	s, err := c.shardFor(id)
 	if err != nil {
 		return nil, err
@@ -31,7 +32,7 @@ func (c *Coordinator) Fetch(id string, partitions []engine.Partition, requireSta
 
 // FetchConfirmed is Fetch for a client, which must never get an offset older than one it has
 // seen. A coordinator that has been succeeded without knowing would give it one.
-func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
+func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) ([]Offset, error) {
 	s, err := c.shardFor(id)
 	if err == nil {
 		err = s.log.Confirm(ctx, roll)
@@ -50,7 +51,7 @@ func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall
 	return s.fetch(id, partitions, requireStable)
 }
 
-func (s *shard) fetch(id string, partitions []engine.Partition, requireStable bool) ([]Offset, error) {
+func (s *shard) fetch(id string, partitions []kafka.Partition, requireStable bool) ([]Offset, error) {
 	var offsets []Offset
 	all := partitions == nil
 	err := s.update(id, func(g *group, _ time.Time) error {

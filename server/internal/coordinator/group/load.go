@@ -5,7 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -106,7 +107,7 @@ func (l *loader) apply(b batch.Batch, record *batch.Record) error {
 }
 
 func (l *loader) applyOffset(b batch.Batch, key coordrecord.OffsetKey, record *batch.Record) error {
-	g, p := l.groupLocked(key.Group, l.began), engine.Partition{Topic: key.Topic, Index: key.Partition}
+	g, p := l.groupLocked(key.Group, l.began), kafka.Partition{Topic: key.Topic, Index: key.Partition}
 	defer l.forgetIfGone(g)
 	if record.Value == nil {
 		g.offsets.Delete(p)

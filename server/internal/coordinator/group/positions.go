@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 )
 
@@ -61,8 +62,8 @@ func (c *Coordinator) Position(id string) (position Position, err error) {
 }
 
 // PositionIn returns a group's offset in one partition, negative if it has none, and whether it reads that partition.
-func (c *Coordinator) PositionIn(id string, p engine.Partition) (offset int64, reads bool, err error) {
-	found, err := c.Fetch(id, []engine.Partition{p}, false)
+func (c *Coordinator) PositionIn(id string, p kafka.Partition) (offset int64, reads bool, err error) {
+	found, err := c.Fetch(id, []kafka.Partition{p}, false)
 	if err != nil {
 		return 0, false, err
 	}
@@ -102,7 +103,7 @@ func (c *Coordinator) withUncommitted(committed []Offset, topics map[string]bool
 			continue
 		}
 		for _, p := range topic.Partitions {
-			none := NoOffset(engine.Partition{Topic: name, Index: p.Index}, nil)
+			none := NoOffset(kafka.Partition{Topic: name, Index: p.Index}, nil)
 			if _, found := slices.BinarySearchFunc(committed, none, byPartition); !found {
 				all = append(all, none)
 			}

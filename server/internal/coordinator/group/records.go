@@ -3,9 +3,8 @@ package group
 import (
 	"cmp"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 )
@@ -21,9 +20,9 @@ func (c *Coordinator) encodeOffsets(group string, offsets []Offset) ([]statelog.
 	records, size := make([]statelog.Record, len(offsets)), 0
 	for i, o := range offsets {
 		record := &records[i]
-		if o.TopicID != noTopicID && (!c.taggedOffsets || o.Expires()) {
-			record.Headers = []batch.Header{{Key: []byte(topicIDHeader), Value: []byte(naming.FormatID(o.TopicID))}}
-			o.TopicID = noTopicID
+		if o.TopicID.Known() && (!c.taggedOffsets || o.Expires()) {
+			record.Headers = []batch.Header{{Key: []byte(topicIDHeader), Value: []byte(o.TopicID.String())}}
+			o.TopicID = kafka.TopicID{}
 		}
 		var keyErr, valueErr error
 		record.Key, keyErr = offsetKey(group, o.Partition)
@@ -38,7 +37,7 @@ func (c *Coordinator) encodeOffsets(group string, offsets []Offset) ([]statelog.
 	return records, nil
 }
 
-func offsetKey(group string, p engine.Partition) ([]byte, error) {
+func offsetKey(group string, p kafka.Partition) ([]byte, error) {
 	return coordrecord.OffsetKey{Group: group, Topic: p.Topic, Partition: p.Index}.Encode()
 }
 
@@ -47,7 +46,7 @@ func decodeOffset(record *batch.Record) (coordrecord.Offset, error) {
 	offset.WrittenMs = record.Timestamp
 	for header := range record.Headers() {
 		if string(header.Key) == topicIDHeader {
-			offset.TopicID, _ = naming.ParseID(string(header.Value)) // without an id the offset is still good
+			offset.TopicID, _ = kafka.ParseTopicID(string(header.Value)) // without an id the offset is still good
 		}
 	}
 	return offset, err

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
-	"github.com/millrace-broker/millrace/internal/naming"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -20,17 +19,15 @@ import (
 // maxClockSkew is how far the clock that dated an offset may be behind the store's.
 const maxClockSkew = time.Minute
 
-var noTopicID [16]byte
-
 // confirmed reports whether the cache has the topic that an offset was committed for, as far as it can tell.
-func (c *Coordinator) confirmed(p engine.Partition, o coordrecord.Offset) bool {
+func (c *Coordinator) confirmed(p kafka.Partition, o coordrecord.Offset) bool {
 	topic := c.opts.Metadata.Topic(p.Topic)
-	return topic != nil && (topic.ID == o.TopicID || topic.ID == noTopicID)
+	return topic != nil && (topic.ID == o.TopicID || !topic.ID.Known())
 }
 
 // contradicted reports whether the cache has another topic than the one that an offset was committed for.
 func (c *Coordinator) contradicted(o Offset) bool {
-	return o.TopicID != noTopicID && c.partitionExists(o.Partition) && !c.confirmed(o.Partition, o.Offset)
+	return o.TopicID.Known() && c.partitionExists(o.Partition) && !c.confirmed(o.Partition, o.Offset)
 }
 
 // ofDeletedTopic is false in doubt, as a group that loses a good offset may skip records too.
@@ -39,7 +36,7 @@ func ofDeletedTopic(origins znode.Origins, topic string, o coordrecord.Offset) b
 	switch {
 	case !exists:
 		return o.WrittenMs >= origins.RestoredMs // or else an old export may merely lack it
-	case o.TopicID != noTopicID && origin.ID != noTopicID:
+	case o.TopicID.Known() && origin.ID.Known():
 		return o.TopicID != origin.ID
 	default:
 		return origins.BeganMs <= o.WrittenMs && o.WrittenMs < origin.CreatedMs-maxClockSkew.Milliseconds()
@@ -70,7 +67,7 @@ func (s *shard) unconfirmedTopics(ids []string) map[string]bool {
 	for _, id := range ids {
 		s.react(id, func(g *group, _ time.Time) {
 			for p, o := range g.offsets.All() {
-				if !s.c.confirmed(p, o) && naming.CheckTopic(p.Topic) == nil {
+				if !s.c.confirmed(p, o) && kafka.CheckTopic(p.Topic) == nil {
 					topics[p.Topic] = true
 				}
 			}
@@ -80,7 +77,7 @@ func (s *shard) unconfirmedTopics(ids []string) map[string]bool {
 }
 
 func (s *shard) dropInheritedLocked(g *group, asked map[string]bool, origins znode.Origins) {
-	var inherited []engine.Partition
+	var inherited []kafka.Partition
 	for p, o := range g.offsets.All() {
 		switch {
 		case !asked[p.Topic] || s.c.confirmed(p, o):
@@ -89,7 +86,7 @@ func (s *shard) dropInheritedLocked(g *group, asked map[string]bool, origins zno
 			if stable := g.offsets.OrphanOne(p); stable {
 				inherited = append(inherited, p)
 			}
-		case o.TopicID == noTopicID:
+		case !o.TopicID.Known():
 			g.offsets.Identify(p, origins.Topics[p.Topic].ID)
 		}
 	}

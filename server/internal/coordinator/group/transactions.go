@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
-func (s *shard) stageLocked(g *group, producerID int64, p engine.Partition, offset coordrecord.Offset, logOffset int64) {
+func (s *shard) stageLocked(g *group, producerID int64, p kafka.Partition, offset coordrecord.Offset, logOffset int64) {
 	if s.transactions[producerID] == nil {
 		s.transactions[producerID] = map[string]struct{}{}
 	}

@@ -7,9 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -20,13 +21,13 @@ func (c *Coordinator) CommitToStore(ctx context.Context, group string, offsets [
 	c.screen(offsets)
 	for i := range offsets {
 		if o := &offsets[i]; o.Err == nil {
-			o.Err = znode.SetConsumerOffset(ctx, c.opts.Store, group, znode.Partition(o.Partition), o.Offset.Offset)
+			o.Err = znode.SetConsumerOffset(ctx, c.opts.Store, group, o.Partition, o.Offset.Offset)
 		}
 	}
 }
 
 // FetchFromStore serves version 0 of OffsetFetch, for which a missing offset is an error.
-func (c *Coordinator) FetchFromStore(ctx context.Context, group string, partitions []engine.Partition) []Offset {
+func (c *Coordinator) FetchFromStore(ctx context.Context, group string, partitions []kafka.Partition) []Offset {
 	topics := map[string]bool{}
 	for _, p := range partitions {
 		if c.partitionExists(p) {
@@ -40,7 +41,7 @@ func (c *Coordinator) FetchFromStore(ctx context.Context, group string, partitio
 		if failure != nil || !c.partitionExists(p) {
 			continue
 		}
-		switch offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, znode.Partition(p), origins.Topics[p.Topic]); {
+		switch offset, err := znode.ConsumerOffset(ctx, c.opts.Store, group, p, origins.Topics[p.Topic]); {
 		case err == nil:
 			offsets[i].Offset.Offset, offsets[i].Err = offset, nil
 		case !errors.Is(err, store.ErrNoNode):

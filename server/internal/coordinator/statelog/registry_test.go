@@ -10,14 +10,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/replica/replicatest"
 )
 
-var first = engine.Partition{Topic: "state"}
+var first = kafka.Partition{Topic: "state"}
 
 // state is the keys that a replay found.
 type state struct {

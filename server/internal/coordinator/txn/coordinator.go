@@ -16,9 +16,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
@@ -35,7 +36,7 @@ import (
 // Options are a Coordinator's collaborators.
 type Options struct {
 	Config    func() *config.Broker
-	Scheduler *engine.Scheduler
+	Scheduler *sched.Scheduler
 	Metadata  *metadata.Cache
 	// Store has the last word on whether a partition is deleted.
 	Store       store.Store
@@ -84,7 +85,7 @@ func Start(opts Options) *Coordinator {
 }
 
 func (c *Coordinator) sweep(name string, period time.Duration, visit func(*shard, time.Time)) {
-	c.stopSweeps = append(c.stopSweeps, c.opts.Scheduler.Schedule(engine.Task{
+	c.stopSweeps = append(c.stopSweeps, c.opts.Scheduler.Schedule(sched.Task{
 		Name: name, Delay: period, Period: period,
 		Run: func(context.Context) {
 			shards, _ := c.shards.Loaded() // one that is still loading has its turn next time

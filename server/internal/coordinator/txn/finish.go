@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/waiting"
@@ -100,7 +101,7 @@ func (s *shard) writeMarkers(id string) (failure error) {
 
 // needsNoRetry judges the answer to a marker. TRANSACTION_COORDINATOR_FENCED is
 // retried like any other error: the epoch is about to end, which stops that.
-func (s *shard) needsNoRetry(id string, p engine.Partition, outcome error) bool {
+func (s *shard) needsNoRetry(id string, p kafka.Partition, outcome error) bool {
 	if errors.Is(outcome, kerr.InvalidProducerEpoch) {
 		s.c.peerLog.Warn("a partition has seen a later epoch of the producer, and takes no marker", "id", errcode.Clip(id), "partition", p)
 		return true
@@ -124,7 +125,7 @@ func (c *Coordinator) route(partitions ledger.Partitions) (byLeader map[int32]le
 // deleted returns which of the partitions that the cache lacks are gone for good,
 // and an error if not all are. A broker that has just started can be made
 // coordinator before it has heard of every topic.
-func (c *Coordinator) deleted(ctx context.Context, unknown ledger.Partitions) (gone []engine.Partition, err error) {
+func (c *Coordinator) deleted(ctx context.Context, unknown ledger.Partitions) (gone []kafka.Partition, err error) {
 	if len(unknown) == 0 {
 		return nil, nil
 	}
@@ -144,7 +145,7 @@ func (c *Coordinator) deleted(ctx context.Context, unknown ledger.Partitions) (g
 			if _, exists := stored.Partitions[index]; exists {
 				failure = fmt.Errorf("the controller has not announced %s-%d", t.Topic, index)
 			} else {
-				gone = append(gone, engine.Partition{Topic: t.Topic, Index: index})
+				gone = append(gone, kafka.Partition{Topic: t.Topic, Index: index})
 			}
 		}
 	}
@@ -175,7 +176,7 @@ func sendMarkers(ctx context.Context, leader kmsg.Requestor, calls []*call) erro
 		}
 		for _, t := range marker.Topics {
 			for _, p := range t.Partitions {
-				e.answer(engine.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
+				e.answer(kafka.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
 	}

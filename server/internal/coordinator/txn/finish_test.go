@@ -5,7 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
@@ -23,8 +24,8 @@ func TestOnlyTheStoreSaysThatAPartitionNeedsNoMarker(t *testing.T) {
 	}
 
 	c := &Coordinator{opts: Options{Store: conn}}
-	unannounced := engine.Partition{Topic: "live", Index: 0}
-	want := []engine.Partition{{Topic: "doomed", Index: 0}, {Topic: "gone", Index: 0}, {Topic: "live", Index: 1}}
+	unannounced := kafka.Partition{Topic: "live", Index: 0}
+	want := []kafka.Partition{{Topic: "doomed", Index: 0}, {Topic: "gone", Index: 0}, {Topic: "live", Index: 1}}
 	unknown := ledger.NewPartitions(append(slices.Clone(want), unannounced))
 	if gone, err := c.deleted(ctx, unknown); !slices.Equal(gone, want) || err == nil {
 		t.Errorf("got %v, %v; want %v, and an error for %s", gone, err, want, unannounced)

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/late"
@@ -28,7 +29,7 @@ var expectedMarkerCodes = []int16{
 // Marker is one marker for one partition, and the place for its answer.
 type Marker struct {
 	*kmsg.WriteTxnMarkersRequestMarker
-	Partition engine.Partition
+	Partition kafka.Partition
 	ErrorCode *int16
 }
 

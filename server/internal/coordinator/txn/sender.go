@@ -7,9 +7,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/peer"
@@ -46,7 +47,7 @@ func (c *call) bytes() int {
 	return n
 }
 
-func (c *call) answer(p engine.Partition, outcome error) {
+func (c *call) answer(p kafka.Partition, outcome error) {
 	if i, asked := c.partitions.Index(p); asked {
 		c.outcomes[i] = outcome
 	}

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -95,7 +96,7 @@ func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []
 		}
 		for _, t := range answer.Topics {
 			for _, p := range t.Partitions {
-				e.answer(engine.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
+				e.answer(kafka.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
 	}

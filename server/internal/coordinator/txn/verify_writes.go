@@ -3,6 +3,8 @@ package txn
 import (
 	"context"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -94,7 +96,7 @@ func takeToken(w *replica.Write, client engine.Client, producer ledger.Producer,
 // confirmWrites asks about all writes that hold a token at once, and fails those that are not confirmed.
 func (c *Coordinator) confirmWrites(ctx context.Context, writer Writer, writes []replica.Write) {
 	var asking []*replica.Write
-	var list []engine.Partition
+	var list []kafka.Partition
 	for i := range writes {
 		if w := &writes[i]; w.Err == nil && w.Verified != 0 {
 			asking, list = append(asking, w), append(list, w.Partition.ID())

@@ -3,7 +3,8 @@ package console
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 )
 
@@ -21,9 +22,9 @@ type memberRow struct {
 
 // memberRows describes the members, and notes in offsets which of them reads each partition.
 func memberRows(d classic.Description, offsets []offsetRow) []memberRow {
-	byPartition := map[engine.Partition]*offsetRow{}
+	byPartition := map[kafka.Partition]*offsetRow{}
 	for i, o := range offsets {
-		byPartition[engine.Partition{Topic: o.Topic, Index: o.Index}] = &offsets[i]
+		byPartition[kafka.Partition{Topic: o.Topic, Index: o.Index}] = &offsets[i]
 	}
 	rows := make([]memberRow, len(d.Members))
 	for i, m := range d.Members {
@@ -36,7 +37,7 @@ func memberRows(d classic.Description, offsets []offsetRow) []memberRow {
 		for _, topic := range assignment.Topics {
 			assigned += len(topic.Partitions)
 			for _, index := range topic.Partitions {
-				if offset := byPartition[engine.Partition{Topic: topic.Topic, Index: index}]; offset != nil {
+				if offset := byPartition[kafka.Partition{Topic: topic.Topic, Index: index}]; offset != nil {
 					offset.Client = &rows[i].Client
 				}
 			}

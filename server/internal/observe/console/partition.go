@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -111,7 +113,7 @@ func blocksOf(segments []segmentRow) (blocks []block) {
 }
 
 // readersOf measures lag against the copy that is drawn, so that the figures agree with the picture.
-func (v view) readersOf(p engine.Partition, log *logState) (readers []reader) {
+func (v view) readersOf(p kafka.Partition, log *logState) (readers []reader) {
 	listings, _ := v.listGroups(func(string) bool { return true })
 	for _, listing := range listings {
 		offset, reads, err := v.Groups.PositionIn(listing.ID, p)

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -108,7 +110,7 @@ func (b *Broker) logOf(topic string, p *metadata.Partition) *engine.Log {
 	if !slices.Contains(p.Replicas, b.ID) {
 		return nil
 	}
-	log, err := b.Engine.Log(engine.Partition{Topic: topic, Index: p.Index})
+	log, err := b.Engine.Log(kafka.Partition{Topic: topic, Index: p.Index})
 	if err != nil {
 		return nil
 	}

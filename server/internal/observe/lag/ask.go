@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
@@ -23,7 +24,7 @@ const (
 // reader is one group's place in one partition.
 type reader struct {
 	group     string
-	partition engine.Partition
+	partition kafka.Partition
 }
 
 type question struct {
@@ -34,7 +35,7 @@ type question struct {
 func (q question) uncommitted() bool { return q.committed < 0 }
 
 // answers are what a leader has told of its partitions.
-type answers map[engine.Partition]kmsg.ListOffsetsResponseTopicPartition
+type answers map[kafka.Partition]kmsg.ListOffsetsResponseTopicPartition
 
 // measure asks one leader about its partitions. Beside an error, it returns what it has learnt.
 func measure(ctx context.Context, leader kmsg.Requestor, questions []question) (map[reader]Partition, error) {
@@ -106,13 +107,13 @@ func listOffsets(ctx context.Context, leader kmsg.Requestor, which int64, asked 
 	told := make(answers, len(asked))
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			told[engine.Partition{Topic: topic.Topic, Index: answer.Partition}] = answer
+			told[kafka.Partition{Topic: topic.Topic, Index: answer.Partition}] = answer
 		}
 	}
 	return told, nil
 }
 
-func (a answers) of(id engine.Partition) (answer kmsg.ListOffsetsResponseTopicPartition, known bool) {
+func (a answers) of(id kafka.Partition) (answer kmsg.ListOffsetsResponseTopicPartition, known bool) {
 	answer, known = a[id]
 	return answer, known && answer.ErrorCode == 0
 }

@@ -3,7 +3,8 @@ package lag
 import (
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 )
 
@@ -12,7 +13,7 @@ const Unknown = -1
 
 // Partition is a group's lag in one partition.
 type Partition struct {
-	ID engine.Partition
+	ID kafka.Partition
 	// Committed is negative if the group has never committed here. All that the log holds is then unread.
 	Committed int64
 	// End is the high watermark, and Records the unread offsets below it. They are Unknown if the leader has not answered.
@@ -22,7 +23,7 @@ type Partition struct {
 	Age time.Duration
 }
 
-func unmeasured(id engine.Partition, committed int64) Partition {
+func unmeasured(id kafka.Partition, committed int64) Partition {
 	return Partition{ID: id, Committed: committed, End: Unknown, Records: Unknown, Age: Unknown}
 }
 

@@ -13,7 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
@@ -213,7 +214,7 @@ func (m *Monitor) fillLocked(g *Group, now time.Time) {
 	g.sum()
 }
 
-func (m *Monitor) liveLeaderLocked(id engine.Partition) *leader {
+func (m *Monitor) liveLeaderLocked(id kafka.Partition) *leader {
 	state := m.opts.Metadata.Partition(id.Topic, id.Index)
 	if state == nil || m.opts.Metadata.Broker(state.Leader) == nil {
 		return nil

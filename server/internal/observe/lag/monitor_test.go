@@ -10,11 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -69,7 +70,7 @@ func monitorOf(t *testing.T, leaders []*fakeLeader, committed ...int64) *Monitor
 		for i, offset := range committed {
 			positions[i].ID = strconv.Itoa(i)
 			positions[i].Offsets = append(positions[i].Offsets,
-				group.Offset{Partition: engine.Partition{Topic: "t", Index: id}, Offset: coordrecord.Offset{Offset: offset}})
+				group.Offset{Partition: kafka.Partition{Topic: "t", Index: id}, Offset: coordrecord.Offset{Offset: offset}})
 		}
 	}
 	cache := metadata.NewCache()

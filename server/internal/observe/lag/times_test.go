@@ -3,6 +3,8 @@ package lag
 import (
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -17,7 +19,7 @@ func TestTimeOfNextRecords(t *testing.T) {
 	e, err := engine.Open(t.Context(), engine.Options{Dirs: []string{t.TempDir()}})
 	check(err)
 	defer func() { check(e.Close()) }()
-	log, err := e.Create(engine.Partition{Topic: "t"}, [16]byte{})
+	log, err := e.Create(kafka.Partition{Topic: "t"}, kafka.TopicID{})
 	check(err)
 
 	// Each offset is a batch of its own, with the offset for a timestamp.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/observe/web"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -33,7 +35,7 @@ func describeReplicas(manager *replica.Manager, caller web.Caller) []*hosted {
 	return replicas
 }
 
-func (l labels) withPartition(id engine.Partition) labels {
+func (l labels) withPartition(id kafka.Partition) labels {
 	return l.with("topic", id.Topic).with("partition", strconv.Itoa(int(id.Index)))
 }
 

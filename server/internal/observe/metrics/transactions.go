@@ -4,7 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
@@ -55,7 +56,7 @@ func (s *stalls) write(p *page, replicas []*hosted, now time.Time, maxTimeout ti
 // record's timestamp is whatever its producer chose.
 type stalls struct {
 	mu   sync.Mutex // guards last, which is replaced and never changed
-	last map[engine.Partition]stall
+	last map[kafka.Partition]stall
 }
 
 type stall struct {
@@ -64,10 +65,10 @@ type stall struct {
 }
 
 // update returns the led partitions whose last stable offset is below the high watermark.
-func (s *stalls) update(replicas []*hosted, now time.Time) map[engine.Partition]stall {
+func (s *stalls) update(replicas []*hosted, now time.Time) map[kafka.Partition]stall {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := map[engine.Partition]stall{}
+	next := map[kafka.Partition]stall{}
 	for _, r := range replicas {
 		if !r.Leads || r.bounds.LastStable >= r.bounds.HighWatermark {
 			continue

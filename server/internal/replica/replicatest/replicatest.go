@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -38,13 +41,15 @@ func Start(t *testing.T, settings ...string) *Broker {
 	}
 	b.must(err)
 	tree := embedded.InMemory()
-	session, scheduler := tree.Connect(), engine.NewScheduler(2, b.Logger)
+	session, scheduler := tree.Connect(), sched.New(2, b.Logger)
 	topics, err := topicconfig.Load(t.Context(), b.Config, session, b.Logger)
 	b.must(err)
-	logs, err := engine.Open(t.Context(), engine.Options{
-		Dirs: []string{t.TempDir()}, Scheduler: scheduler, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
+	options := engine.Options{
+		Dirs: []string{t.TempDir()}, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
 		Config: func(topic string) engine.Config { return topics.Get(topic).Log },
-	})
+	}
+	sched.Choose(&options, scheduler)
+	logs, err := engine.Open(t.Context(), options)
 	b.must(err)
 	b.Replicas = replica.Start(replica.Options{
 		BrokerEpoch: func() int64 { return 1 }, Config: b.Config, Logger: b.Logger, Engine: logs, Scheduler: scheduler,
@@ -60,7 +65,7 @@ func Start(t *testing.T, settings ...string) *Broker {
 }
 
 // Lead makes the broker the leader of a partition, and announces it in the metadata.
-func (b *Broker) Lead(id engine.Partition, epoch int32) *replica.Partition {
+func (b *Broker) Lead(id kafka.Partition, epoch int32) *replica.Partition {
 	b.t.Helper()
 	self := []int32{0}
 	roles := []replica.Role{{LeaderAndISRRequestTopicPartition: kmsg.LeaderAndISRRequestTopicPartition{
@@ -97,4 +102,4 @@ func (b *Broker) must(err error) {
 type noObserver struct{}
 
 func (noObserver) Elected(*replica.Partition, int32) {}
-func (noObserver) Resigned(engine.Partition)         {}
+func (noObserver) Resigned(kafka.Partition)          {}

@@ -87,7 +87,7 @@ func byReplicas(a, b *broker) int { return cmp.Compare(a.now.Replicas, b.now.Rep
 // markMovable lets the plan change p, or records why it may not.
 func (l *layout) markMovable(p *partition) bool {
 	if reason := p.skipReason(); reason != "" {
-		l.skipped = append(l.skipped, Skipped{p.PartitionID, reason})
+		l.skipped = append(l.skipped, Skipped{p.Partition.Partition, reason})
 		return false
 	}
 	for _, b := range p.holders {
@@ -129,7 +129,7 @@ func (l *layout) plan() Plan {
 	plan := Plan{Moves: []Move{}, Skipped: l.skipped}
 	for _, p := range l.partitions {
 		if p.changed() {
-			move := Move{PartitionID: p.PartitionID, From: p.Replicas}
+			move := Move{Partition: p.Partition.Partition, From: p.Replicas}
 			for _, b := range p.holders {
 				move.To = append(move.To, b.ID)
 			}

@@ -9,7 +9,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/assign"
 )
 
@@ -21,7 +22,7 @@ type Cluster struct {
 
 // Partition is where a partition lives.
 type Partition struct {
-	cli.PartitionID
+	kafka.Partition
 	Replicas []int32 // the preferred leader first; while it is Moving, those that it will end with
 	Moving   bool
 	Removing []int32 // the replicas that it has until its move ends
@@ -37,7 +38,7 @@ type Plan struct {
 
 // Move gives a partition other replicas, or the same in another order.
 type Move struct {
-	cli.PartitionID
+	kafka.Partition
 	From []int32 `json:"from"`
 	To   []int32 `json:"to"`
 }
@@ -52,7 +53,7 @@ func Without[T comparable](items, others []T) []T {
 
 // Skipped is a partition that cannot be moved now.
 type Skipped struct {
-	cli.PartitionID
+	kafka.Partition
 	Reason string `json:"reason"`
 }
 
@@ -107,7 +108,7 @@ func Drain(c Cluster, leaving []int32) (Plan, error) {
 		}
 		if len(going) > 0 && len(p.holders) > len(l.targets) {
 			return Plan{}, fmt.Errorf("%s has a replication factor of %d, and the cluster would have %d left of its brokers: add a broker first",
-				p.PartitionID, len(p.holders), len(l.targets))
+				p.Partition, len(p.holders), len(l.targets))
 		}
 		if !l.markMovable(p) {
 			continue

@@ -8,7 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/assign"
 )
 
@@ -26,7 +27,7 @@ func forSeeds(t *testing.T, maxRacks int, property func(c Cluster, rng *rand.Ran
 			used := 1 + rng.IntN(len(c.Brokers))
 			factor := 1 + rng.IntN(min(used, 4))
 			for index := range 1 + rng.Int32N(12) {
-				p := Partition{PartitionID: cli.PartitionID{Topic: fmt.Sprint("topic", topic), Index: index}}
+				p := Partition{Partition: kafka.Partition{Topic: fmt.Sprint("topic", topic), Index: index}}
 				for _, id := range rng.Perm(used)[:factor] {
 					p.Replicas = append(p.Replicas, int32(id))
 				}
@@ -43,7 +44,7 @@ func forSeeds(t *testing.T, maxRacks int, property func(c Cluster, rng *rand.Ran
 func apply(c Cluster, plan Plan) (after Cluster, copies int, err error) {
 	after = Cluster{c.Brokers, slices.Clone(c.Partitions)}
 	for _, m := range plan.Moves {
-		p := &after.Partitions[slices.IndexFunc(c.Partitions, func(p Partition) bool { return p.PartitionID == m.PartitionID })]
+		p := &after.Partitions[slices.IndexFunc(c.Partitions, func(p Partition) bool { return p.Partition == m.Partition })]
 		down := slices.ContainsFunc(m.To, func(id int32) bool { return !isUp(c, id) })
 		repeats := len(slices.Compact(slices.Sorted(slices.Values(m.To)))) < len(m.To)
 		if p.Moving || p.Offline || down || repeats || len(m.To) < len(m.From) || !slices.Equal(m.From, p.Replicas) || slices.Equal(m.From, m.To) {
@@ -135,11 +136,11 @@ func TestRebalanceSpreadsOverRacksAndLeavesNothingToImprove(t *testing.T) {
 		for i, p := range after.Partitions {
 			if len(p.Replicas) != max(minFactor, len(c.Partitions[i].Replicas)) ||
 				racksOf(c, among(p.Replicas)) != min(len(p.Replicas), racksOf(c, func(int32) bool { return true })) {
-				return fmt.Errorf("%s ends on %v", p.PartitionID, p.Replicas)
+				return fmt.Errorf("%s ends on %v", p.Partition, p.Replicas)
 			}
 			for _, id := range p.Replicas {
 				if loadOf(after, id).Leaders+2 <= loadOf(after, p.Replicas[0]).Leaders {
-					return fmt.Errorf("broker %d should lead %s", id, p.PartitionID)
+					return fmt.Errorf("broker %d should lead %s", id, p.Partition)
 				}
 			}
 		}
@@ -198,7 +199,7 @@ func TestRebalanceLeavesAloneWhatCannotMove(t *testing.T) {
 }
 
 func isSkipped(plan Plan, p Partition) bool {
-	return slices.ContainsFunc(plan.Skipped, func(s Skipped) bool { return s.PartitionID == p.PartitionID })
+	return slices.ContainsFunc(plan.Skipped, func(s Skipped) bool { return s.Partition == p.Partition })
 }
 
 func TestDrainCopiesOnlyWhatLeavesOrRefuses(t *testing.T) {
@@ -252,7 +253,7 @@ func grown(first, brokers int32, partitions int) (c Cluster) {
 	for topic := range 10 {
 		placed, _ := assign.Replicas(c.Brokers[:first], partitions/10, 3, rand.New(rand.NewPCG(1, 1)))
 		for index, replicas := range placed {
-			c.Partitions = append(c.Partitions, Partition{PartitionID: cli.PartitionID{Topic: fmt.Sprint(topic), Index: int32(index)}, Replicas: replicas})
+			c.Partitions = append(c.Partitions, Partition{Partition: kafka.Partition{Topic: fmt.Sprint(topic), Index: int32(index)}, Replicas: replicas})
 		}
 	}
 	return c

@@ -3,7 +3,7 @@ package offsets
 import (
 	"math"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // Usage says until when a group needed its offsets.
@@ -18,8 +18,8 @@ type Usage struct {
 
 // Expired returns the partitions that are due for a tombstone: those neither
 // used nor committed to for retentionMs, and the orphans.
-func (t *Table) Expired(nowMs, retentionMs int64, usage Usage) []engine.Partition {
-	var expired []engine.Partition
+func (t *Table) Expired(nowMs, retentionMs int64, usage Usage) []kafka.Partition {
+	var expired []kafka.Partition
 	for p, s := range t.slots() {
 		unused := !usage.Everything && !usage.Topics[p.Topic]
 		if s.stable() && (s.orphaned || unused && s.commit.expired(nowMs, retentionMs, usage.LastMemberMs)) {
@@ -44,13 +44,13 @@ func ExpireTime(nowMs, retentionMs int64) int64 {
 // Orphan hides the offsets of deleted partitions, given by topic, and returns
 // those that need a tombstone. A new topic of the same name must not inherit
 // them, even if the tombstones cannot be written yet.
-func (t *Table) Orphan(deleted map[string][]int32) []engine.Partition {
-	var orphans []engine.Partition
+func (t *Table) Orphan(deleted map[string][]int32) []kafka.Partition {
+	var orphans []kafka.Partition
 	for topic, slots := range t.topics {
 		for _, index := range deleted[topic] {
 			if s := slots[index]; s != nil {
 				s.orphaned = true
-				orphans = append(orphans, engine.Partition{Topic: topic, Index: index})
+				orphans = append(orphans, kafka.Partition{Topic: topic, Index: index})
 			}
 		}
 	}
@@ -58,7 +58,7 @@ func (t *Table) Orphan(deleted map[string][]int32) []engine.Partition {
 }
 
 // OrphanOne hides a committed offset, and reports whether no write or transaction is about to replace it.
-func (t *Table) OrphanOne(p engine.Partition) (stable bool) {
+func (t *Table) OrphanOne(p kafka.Partition) (stable bool) {
 	s := t.find(p)
 	s.orphaned = true
 	return s.stable()

@@ -10,7 +10,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
@@ -21,7 +22,7 @@ const topicBytes, slotBytes = 512, 160
 type Table struct {
 	topics map[string]map[int32]*slot
 	// open lists, for each producer, where its transaction may have something pending.
-	open  map[int64][]engine.Partition
+	open  map[int64][]kafka.Partition
 	bytes int
 }
 
@@ -57,9 +58,9 @@ func (s *slot) pendingOf(producerID int64) int {
 	return slices.IndexFunc(s.pending, func(p pending) bool { return p.producerID == producerID })
 }
 
-func (t *Table) find(p engine.Partition) *slot { return t.topics[p.Topic][p.Index] }
+func (t *Table) find(p kafka.Partition) *slot { return t.topics[p.Topic][p.Index] }
 
-func (t *Table) findOrAdd(p engine.Partition) *slot {
+func (t *Table) findOrAdd(p kafka.Partition) *slot {
 	if s := t.find(p); s != nil {
 		return s
 	}
@@ -76,7 +77,7 @@ func (t *Table) findOrAdd(p engine.Partition) *slot {
 	return s
 }
 
-func (t *Table) dropIfUnused(p engine.Partition, s *slot) {
+func (t *Table) dropIfUnused(p kafka.Partition, s *slot) {
 	if !s.committed && s.stable() {
 		t.bytes -= slotBytes
 		if delete(t.topics[p.Topic], p.Index); len(t.topics[p.Topic]) == 0 {
@@ -86,11 +87,11 @@ func (t *Table) dropIfUnused(p engine.Partition, s *slot) {
 	}
 }
 
-func (t *Table) slots() iter.Seq2[engine.Partition, *slot] {
-	return func(yield func(engine.Partition, *slot) bool) {
+func (t *Table) slots() iter.Seq2[kafka.Partition, *slot] {
+	return func(yield func(kafka.Partition, *slot) bool) {
 		for topic, slots := range t.topics {
 			for index, s := range slots {
-				if !yield(engine.Partition{Topic: topic, Index: index}, s) {
+				if !yield(kafka.Partition{Topic: topic, Index: index}, s) {
 					return
 				}
 			}
@@ -99,22 +100,22 @@ func (t *Table) slots() iter.Seq2[engine.Partition, *slot] {
 }
 
 // BeginWrite notes that a record for p is on its way to the log.
-func (t *Table) BeginWrite(p engine.Partition) { t.findOrAdd(p).writes++ }
+func (t *Table) BeginWrite(p kafka.Partition) { t.findOrAdd(p).writes++ }
 
 // EndWrite follows each BeginWrite, once the record has been applied or has failed.
-func (t *Table) EndWrite(p engine.Partition) {
+func (t *Table) EndWrite(p kafka.Partition) {
 	s := t.find(p)
 	s.writes--
 	t.dropIfUnused(p, s)
 }
 
 // Commit applies the record at logOffset.
-func (t *Table) Commit(p engine.Partition, offset coordrecord.Offset, logOffset int64) {
+func (t *Table) Commit(p kafka.Partition, offset coordrecord.Offset, logOffset int64) {
 	t.accept(t.findOrAdd(p), commit{offset, logOffset})
 }
 
 // Delete applies a tombstone. It takes pending commits with it, as compaction would.
-func (t *Table) Delete(p engine.Partition) {
+func (t *Table) Delete(p kafka.Partition) {
 	if s := t.find(p); s != nil {
 		t.bytes -= len(s.commit.Metadata)
 		*s = slot{writes: s.writes}
@@ -123,14 +124,14 @@ func (t *Table) Delete(p engine.Partition) {
 }
 
 // Stage applies the record at logOffset, which is part of a producer's transaction.
-func (t *Table) Stage(producerID int64, p engine.Partition, offset coordrecord.Offset, logOffset int64) {
+func (t *Table) Stage(producerID int64, p kafka.Partition, offset coordrecord.Offset, logOffset int64) {
 	s, staged := t.findOrAdd(p), pending{commit{offset, logOffset}, producerID}
 	if i := s.pendingOf(producerID); i >= 0 {
 		s.pending[i] = staged
 		return
 	}
 	if t.open == nil {
-		t.open = map[int64][]engine.Partition{}
+		t.open = map[int64][]kafka.Partition{}
 	}
 	s.pending, t.open[producerID] = append(s.pending, staged), append(t.open[producerID], p)
 }
@@ -138,7 +139,7 @@ func (t *Table) Stage(producerID int64, p engine.Partition, offset coordrecord.O
 // EndTransaction applies a marker, and may do so again or late: what the producer
 // wrote after the marker stays pending, in which case more is true.
 func (t *Table) EndTransaction(producerID int64, committed bool, markerOffset int64) (more bool) {
-	left := slices.DeleteFunc(t.open[producerID], func(p engine.Partition) (ended bool) {
+	left := slices.DeleteFunc(t.open[producerID], func(p kafka.Partition) (ended bool) {
 		s := t.find(p)
 		if s == nil {
 			return true
@@ -163,7 +164,7 @@ func (t *Table) EndTransaction(producerID int64, committed bool, markerOffset in
 }
 
 // Get returns the offset committed for p, if any, and whether it is safe from a write or transaction under way.
-func (t *Table) Get(p engine.Partition) (offset coordrecord.Offset, found, stable bool) {
+func (t *Table) Get(p kafka.Partition) (offset coordrecord.Offset, found, stable bool) {
 	s := t.find(p)
 	if s == nil {
 		return offset, false, true
@@ -172,8 +173,8 @@ func (t *Table) Get(p engine.Partition) (offset coordrecord.Offset, found, stabl
 }
 
 // All yields the offsets that Get finds, in no order.
-func (t *Table) All() iter.Seq2[engine.Partition, coordrecord.Offset] {
-	return func(yield func(engine.Partition, coordrecord.Offset) bool) {
+func (t *Table) All() iter.Seq2[kafka.Partition, coordrecord.Offset] {
+	return func(yield func(kafka.Partition, coordrecord.Offset) bool) {
 		for p, s := range t.slots() {
 			if s.committed && !s.orphaned && !yield(p, s.commit.Offset) {
 				return
@@ -183,16 +184,16 @@ func (t *Table) All() iter.Seq2[engine.Partition, coordrecord.Offset] {
 }
 
 // Identify gives a committed offset the topic id that its record lacks.
-func (t *Table) Identify(p engine.Partition, id coordrecord.TopicID) { t.find(p).commit.TopicID = id }
+func (t *Table) Identify(p kafka.Partition, id kafka.TopicID) { t.find(p).commit.TopicID = id }
 
 // Has reports whether the log has, or is about to have, an offset for p.
-func (t *Table) Has(p engine.Partition) bool { return t.find(p) != nil }
+func (t *Table) Has(p kafka.Partition) bool { return t.find(p) != nil }
 
 // Bytes returns about how much memory the committed offsets take.
 func (t *Table) Bytes() int { return t.bytes }
 
 // Grows reports whether committing offset would add to Bytes.
-func (t *Table) Grows(p engine.Partition, offset coordrecord.Offset) bool {
+func (t *Table) Grows(p kafka.Partition, offset coordrecord.Offset) bool {
 	s := t.find(p)
 	return s == nil || len(offset.Metadata) > len(s.commit.Metadata)
 }
@@ -209,8 +210,8 @@ func (t *Table) Len() (n int) {
 func (t *Table) IsEmpty() bool { return len(t.topics) == 0 }
 
 // Partitions returns those for which Has is true, in no order.
-func (t *Table) Partitions() []engine.Partition {
-	partitions := make([]engine.Partition, 0, t.Len())
+func (t *Table) Partitions() []kafka.Partition {
+	partitions := make([]kafka.Partition, 0, t.Len())
 	for p := range t.slots() {
 		partitions = append(partitions, p)
 	}

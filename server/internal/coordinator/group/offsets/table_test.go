@@ -6,20 +6,21 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
 var (
-	orders   = engine.Partition{Topic: "orders"}
-	payments = engine.Partition{Topic: "payments"}
+	orders   = kafka.Partition{Topic: "orders"}
+	payments = kafka.Partition{Topic: "payments"}
 )
 
 const none = -1
 
 func at(offset int64) coordrecord.Offset { return coordrecord.Offset{Offset: offset} }
 
-func want(t *testing.T, table *Table, p engine.Partition, wantOffset int64, wantStable bool) {
+func want(t *testing.T, table *Table, p kafka.Partition, wantOffset int64, wantStable bool) {
 	t.Helper()
 	offset, found, stable := table.Get(p)
 	if !found {
@@ -56,19 +57,19 @@ func TestLateMarkerLeavesTheNextTransactionPending(t *testing.T) {
 
 // event is a record in the log. A marker has no partition; a plain commit and a tombstone have no producer.
 type event struct {
-	partition          engine.Partition
+	partition          kafka.Partition
 	producer           int64
 	tombstone, commits bool
 }
 
 // lookBack is the model: the latest record for p that is not aborted or pending decides.
-func lookBack(log []event, p engine.Partition) (offset int64, stable bool) {
+func lookBack(log []event, p kafka.Partition) (offset int64, stable bool) {
 	offset, stable = none, true
 	fate := map[int64]bool{0: true}
 	for i, e := range slices.Backward(log) {
 		committed, ended := fate[e.producer]
 		switch {
-		case e.partition == engine.Partition{}:
+		case e.partition == kafka.Partition{}:
 			fate[e.producer] = e.commits
 		case e.partition != p:
 		case e.tombstone:
@@ -83,7 +84,7 @@ func lookBack(log []event, p engine.Partition) (offset int64, stable bool) {
 }
 
 func TestTableFollowsTheLog(t *testing.T) {
-	partitions := []engine.Partition{orders, payments, {Topic: "orders", Index: 1}}
+	partitions := []kafka.Partition{orders, payments, {Topic: "orders", Index: 1}}
 	for seed := range uint64(200) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		var table Table

@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/cockroachdb/datadriven"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
@@ -112,13 +113,13 @@ func (s *script) producer() Producer {
 }
 
 func (s *script) partitions() Partitions {
-	var list []engine.Partition
+	var list []kafka.Partition
 	arg, _ := s.Arg("to")
 	for _, name := range arg.Vals {
 		topic, number, _ := strings.Cut(name, "-")
 		index, err := strconv.Atoi(number)
 		s.check(err)
-		list = append(list, engine.Partition{Topic: topic, Index: int32(index)})
+		list = append(list, kafka.Partition{Topic: topic, Index: int32(index)})
 	}
 	return NewPartitions(list)
 }

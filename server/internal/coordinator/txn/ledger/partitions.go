@@ -3,25 +3,26 @@ package ledger
 import (
 	"slices"
 
-	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
 
 // Partitions is a set, kept as a sorted list.
-type Partitions []engine.Partition
+type Partitions []kafka.Partition
 
 // NewPartitions makes a set of list, in place.
-func NewPartitions(list []engine.Partition) Partitions {
-	slices.SortFunc(list, engine.Partition.Compare)
+func NewPartitions(list []kafka.Partition) Partitions {
+	slices.SortFunc(list, kafka.Partition.Compare)
 	return slices.Compact(list)
 }
 
 // FromTopics is the inverse of ByTopic.
 func FromTopics(topics []coordrecord.TxnTopic) Partitions {
-	var list []engine.Partition
+	var list []kafka.Partition
 	for _, t := range topics {
 		for _, index := range t.Partitions {
-			list = append(list, engine.Partition{Topic: t.Topic, Index: index})
+			list = append(list, kafka.Partition{Topic: t.Topic, Index: index})
 		}
 	}
 	return NewPartitions(list)
@@ -41,12 +42,12 @@ func (ps Partitions) ByTopic() []coordrecord.TxnTopic {
 }
 
 // Index returns where p stands in the set, if it is there.
-func (ps Partitions) Index(p engine.Partition) (int, bool) {
-	return slices.BinarySearchFunc(ps, p, engine.Partition.Compare)
+func (ps Partitions) Index(p kafka.Partition) (int, bool) {
+	return slices.BinarySearchFunc(ps, p, kafka.Partition.Compare)
 }
 
 // Contains reports whether p is in the set.
-func (ps Partitions) Contains(p engine.Partition) bool {
+func (ps Partitions) Contains(p kafka.Partition) bool {
 	_, found := ps.Index(p)
 	return found
 }

@@ -1,4 +1,4 @@
-package naming
+package kafka
 
 import (
 	"errors"
@@ -8,9 +8,9 @@ import (
 
 func TestIDs(t *testing.T) {
 	for range 1000 {
-		id := NewID()
-		text := FormatID(id)
-		if parsed, err := ParseID(text); err != nil || parsed != id || len(text) != 22 || text[0] == '-' {
+		id := NewTopicID()
+		text := id.String()
+		if parsed, err := ParseTopicID(text); err != nil || parsed != id || len(text) != 22 || text[0] == '-' {
 			t.Fatalf("%x is %q, which parses as %x, %v", id, text, parsed, err)
 		}
 	}
@@ -27,11 +27,11 @@ func TestCheckTopic(t *testing.T) {
 	}
 }
 
-func FuzzParseID(f *testing.F) {
-	f.Add(FormatID([16]byte{1, 255}))
+func FuzzParseTopicID(f *testing.F) {
+	f.Add(TopicID([16]byte{1, 255}).String())
 	f.Fuzz(func(t *testing.T, text string) {
-		if id, err := ParseID(text); err == nil {
-			if again, err := ParseID(FormatID(id)); err != nil || again != id {
+		if id, err := ParseTopicID(text); err == nil {
+			if again, err := ParseTopicID(id.String()); err != nil || again != id {
 				t.Fatalf("%x came back as %x, %v", id, again, err)
 			}
 		}

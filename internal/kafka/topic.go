@@ -1,6 +1,6 @@
-// Package naming holds the names that Kafka spells alike on disk, in the store and on
-// the wire: of topics, of security protocols, and ids. It has no state.
-package naming
+// Package kafka holds the names that Kafka spells alike on disk, in the store and on
+// the wire: of topics, partitions and security protocols, and topic ids. It has no state.
+package kafka
 
 import (
 	"errors"

@@ -1,4 +1,5 @@
-package engine
+// Package sched runs timed and periodic tasks on a bounded number of workers.
+package sched
 
 import (
 	"context"
@@ -29,20 +30,21 @@ type Scheduler struct {
 	mu       sync.Mutex // Never held while a task runs.
 	work     sync.Cond  // A job may have become runnable.
 	finished sync.Cond  // A run has ended.
-	jobs     map[*job]struct{}
-	due      []*job
+	jobs     map[*Job]struct{}
+	due      []*Job
 	size     int // How many workers there should be.
 	started  int // How many there are.
 	onDisk   int // How many run a disk task.
 	closed   bool
 }
 
-// job is a scheduled Task. The flags are guarded by Scheduler.mu.
-type job struct {
-	Task
-	ctx   context.Context
-	stop  context.CancelFunc
-	timer *time.Timer
+// Job is a scheduled Task. The flags are guarded by Scheduler.mu.
+type Job struct {
+	task      Task
+	scheduler *Scheduler
+	ctx       context.Context
+	stop      context.CancelFunc
+	timer     *time.Timer
 
 	queued, running bool
 }
@@ -50,15 +52,15 @@ type job struct {
 // slowTask is how long a task that should not block may run before it is reported.
 const slowTask = 10 * time.Second
 
-// maxWorkers keeps a mistaken setting from using up memory.
-const maxWorkers = 1024
+// MaxWorkers keeps a mistaken setting from using up memory.
+const MaxWorkers = 1024
 
-// NewScheduler starts a scheduler. It has at least two workers, so that one is left beside disk tasks.
-func NewScheduler(workers int, logger *slog.Logger) *Scheduler {
+// New starts a scheduler. It has at least two workers, so that one is left beside disk tasks.
+func New(workers int, logger *slog.Logger) *Scheduler {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Scheduler{logger: logger, jobs: map[*job]struct{}{}}
+	s := &Scheduler{logger: logger, jobs: map[*Job]struct{}{}}
 	s.work.L, s.finished.L = &s.mu, &s.mu
 	s.Resize(workers)
 	return s
@@ -68,7 +70,7 @@ func NewScheduler(workers int, logger *slog.Logger) *Scheduler {
 func (s *Scheduler) Resize(workers int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.size = min(max(workers, 2), maxWorkers); s.started < s.size && !s.closed; s.started++ {
+	for s.size = min(max(workers, 2), MaxWorkers); s.started < s.size && !s.closed; s.started++ {
 		s.workers.Go(s.serve)
 	}
 	s.work.Broadcast()
@@ -77,16 +79,17 @@ func (s *Scheduler) Resize(workers int) {
 // Schedule adds a task; after Close it never runs. The returned function removes
 // the task and waits for a run in progress, so the task itself must not call it.
 func (s *Scheduler) Schedule(t Task) (cancel func()) {
-	j := s.add(t)
-	return func() { s.cancel(j) }
+	j := s.Add(t)
+	return func() { Cancel(j) }
 }
 
-func (s *Scheduler) add(t Task) *job {
-	j := &job{Task: t}
+// Add is Schedule for a task that may have to be woken.
+func (s *Scheduler) Add(t Task) *Job {
+	j := &Job{task: t, scheduler: s}
 	j.ctx, j.stop = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	j.timer = time.AfterFunc(t.Delay, func() { s.wake(j) })
+	j.timer = time.AfterFunc(t.Delay, j.Wake)
 	s.jobs[j] = struct{}{}
 	if s.closed {
 		s.removeLocked(j)
@@ -94,8 +97,9 @@ func (s *Scheduler) add(t Task) *job {
 	return j
 }
 
-// wake makes a job due now; if it is running, it runs once more.
-func (s *Scheduler) wake(j *job) {
+// Wake makes the job due now; if it is running, it runs once more.
+func (j *Job) Wake() {
+	s := j.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, live := s.jobs[j]; live && !j.queued {
@@ -105,26 +109,33 @@ func (s *Scheduler) wake(j *job) {
 	}
 }
 
-func (s *Scheduler) cancel(j *job) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.removeLocked(j)
-	s.awaitLocked(j)
+// Cancel removes jobs and waits for their runs in progress. It tells all to end before it waits for any.
+func Cancel(jobs ...*Job) {
+	for _, j := range jobs {
+		j.stop()
+	}
+	for _, j := range jobs {
+		s := j.scheduler
+		s.mu.Lock()
+		s.removeLocked(j)
+		s.awaitLocked(j)
+		s.mu.Unlock()
+	}
 }
 
-func (s *Scheduler) awaitLocked(j *job) {
+func (s *Scheduler) awaitLocked(j *Job) {
 	for j.running {
 		s.finished.Wait()
 	}
 }
 
-func (s *Scheduler) removeLocked(j *job) {
+func (s *Scheduler) removeLocked(j *Job) {
 	delete(s.jobs, j)
 	j.timer.Stop()
 	j.stop()
 	if j.queued {
 		j.queued = false
-		s.due = slices.DeleteFunc(s.due, func(other *job) bool { return other == j })
+		s.due = slices.DeleteFunc(s.due, func(other *Job) bool { return other == j })
 	}
 }
 
@@ -132,9 +143,9 @@ func (s *Scheduler) removeLocked(j *job) {
 func (s *Scheduler) RunNow(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var named []*job
+	var named []*Job
 	for j := range s.jobs {
-		if j.Name == name {
+		if j.task.Name == name {
 			named = append(named, j)
 		}
 	}
@@ -154,7 +165,7 @@ func (s *Scheduler) RunNow(name string) error {
 func (s *Scheduler) Close() {
 	s.mu.Lock()
 	s.closed = true
-	var removed []*job
+	var removed []*Job
 	for j := range s.jobs {
 		s.removeLocked(j)
 		removed = append(removed, j)
@@ -172,33 +183,33 @@ func (s *Scheduler) serve() {
 	defer s.mu.Unlock()
 	defer func() { s.started-- }()
 	for !s.closed && s.started <= s.size {
-		i := slices.IndexFunc(s.due, func(j *job) bool { return !j.running && (!j.Disk || s.onDisk < s.size-1) })
+		i := slices.IndexFunc(s.due, func(j *Job) bool { return !j.running && (!j.task.Disk || s.onDisk < s.size-1) })
 		if i < 0 {
 			s.work.Wait()
 			continue
 		}
 		j := s.due[i]
 		s.due, j.queued = slices.Delete(s.due, i, i+1), false
-		if j.Disk {
+		if j.task.Disk {
 			s.onDisk++
 		}
 		s.runLocked(j)
-		if j.Disk {
+		if j.task.Disk {
 			s.onDisk--
 		}
 	}
 }
 
 // runLocked lets go of the lock while the task runs.
-func (s *Scheduler) runLocked(j *job) {
+func (s *Scheduler) runLocked(j *Job) {
 	j.running = true
 	s.mu.Unlock()
 	began := time.Now()
 	defer func() {
 		s.mu.Lock()
 		j.running = false
-		if _, live := s.jobs[j]; live && j.Period > 0 {
-			j.timer.Reset(j.Period)
+		if _, live := s.jobs[j]; live && j.task.Period > 0 {
+			j.timer.Reset(j.task.Period)
 		} else {
 			s.removeLocked(j)
 		}
@@ -207,8 +218,8 @@ func (s *Scheduler) runLocked(j *job) {
 			s.work.Signal()
 		}
 	}()
-	j.Run(j.ctx)
-	if took := time.Since(began); took > slowTask && !j.Disk {
-		s.logger.Warn("a background task ran for long", "task", j.Name, "took", took)
+	j.task.Run(j.ctx)
+	if took := time.Since(began); took > slowTask && !j.task.Disk {
+		s.logger.Warn("a background task ran for long", "task", j.task.Name, "took", took)
 	}
 }

@@ -1,4 +1,4 @@
-package naming
+package kafka
 
 // Plaintext is the security protocol that has neither TLS nor SASL.
 const Plaintext = "PLAINTEXT"

@@ -1,7 +1,9 @@
-package engine
+package sched
 
 import (
 	"context"
+	"math"
+	"reflect"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -10,11 +12,11 @@ import (
 
 func TestSchedulerRunsTasksOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := NewScheduler(2, nil)
+		s := New(2, nil)
 		defer s.Close()
 		var once, periodic atomic.Int64
 		s.Schedule(Task{Name: "once", Delay: time.Second, Run: func(context.Context) { once.Add(1) }})
-		s.Schedule(Task{Name: "never", Delay: Forever, Run: func(context.Context) { t.Error("it ran") }})
+		s.Schedule(Task{Name: "never", Delay: math.MaxInt64, Run: func(context.Context) { t.Error("it ran") }})
 		cancel := s.Schedule(Task{Name: "periodic", Period: time.Minute, Run: func(context.Context) { periodic.Add(1) }})
 		time.Sleep(150 * time.Second)
 		equal(t, "runs", [2]int64{once.Load(), periodic.Load()}, [2]int64{1, 3})
@@ -28,7 +30,7 @@ func TestSchedulerRunsTasksOnTime(t *testing.T) {
 
 func TestDiskTasksLeaveAWorkerFreeAndCancelWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := NewScheduler(3, nil)
+		s := New(3, nil)
 		var stuck, timeouts atomic.Int64
 		var cancels []func()
 		for range 5 {
@@ -53,4 +55,11 @@ func TestDiskTasksLeaveAWorkerFreeAndCancelWaits(t *testing.T) {
 		equal(t, "running after Close", stuck.Load(), 0)
 		s.Schedule(Task{Run: func(context.Context) { t.Error("it ran after Close") }})()
 	})
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
 }
