@@ -79,6 +79,15 @@ linters:
             - {pkg: github.com/millrace-broker/millrace/bench, desc: imports point down}
             - {pkg: github.com/millrace-broker/millrace/internal/load, desc: imports point down}
             - {pkg: github.com/millrace-broker/millrace/cmd, desc: imports point down}
+        product:
+          files: ["$all", "!$test", "!${base-path}/test/**", "!**/{cli,damage,replica,security,store}test/*.go"]
+          deny:
+            - {pkg: github.com/millrace-broker/millrace/cmd/millrace/internal/clitest, desc: for tests only}
+            - {pkg: github.com/millrace-broker/millrace/internal/damagetest, desc: for tests only}
+            - {pkg: github.com/millrace-broker/millrace/internal/security/securitytest, desc: for tests only}
+            - {pkg: github.com/millrace-broker/millrace/internal/store/storetest, desc: for tests only}
+            - {pkg: github.com/millrace-broker/millrace/internal/vfs/memfs, desc: for tests only}
+            - {pkg: github.com/millrace-broker/millrace/server/internal/replica/replicatest, desc: for tests only}
         storage:
           files: ["${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]
           deny:

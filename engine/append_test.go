@@ -11,15 +11,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // countCalls counts the calls of one kind on files whose names end in suffix.
-func (f *fixture) countCalls(counted vfs.Op, suffix string) *atomic.Int64 {
+func (f *fixture) countCalls(counted memfs.Op, suffix string) *atomic.Int64 {
 	var n atomic.Int64
-	f.disk.SetHook(func(op vfs.Op, path string) error {
+	f.disk.SetHook(func(op memfs.Op, path string) error {
 		if op == counted && strings.HasSuffix(path, suffix) {
 			n.Add(1)
 		}
@@ -28,8 +28,8 @@ func (f *fixture) countCalls(counted vfs.Op, suffix string) *atomic.Int64 {
 	return &n
 }
 
-func (f *fixture) failCalls(failed vfs.Op, suffix string, err error) {
-	f.disk.SetHook(func(op vfs.Op, path string) error {
+func (f *fixture) failCalls(failed memfs.Op, suffix string, err error) {
+	f.disk.SetHook(func(op memfs.Op, path string) error {
 		if op == failed && strings.HasSuffix(path, suffix) {
 			return err
 		}
@@ -49,7 +49,7 @@ func (f *fixture) refused(b batch.Batch, opts AppendOptions, want error) {
 func TestAppendAllJudgesEachBatchAndWritesOnce(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.fill(1)
-	writes := f.countCalls(vfs.OpWrite, "")
+	writes := f.countCalls(memfs.OpWrite, "")
 	appends := []Append{
 		{Records: idempotent(1, 0, 0, "a=1", "b=1")},
 		{Records: flip(-1)(plain("c=1"))},
@@ -169,7 +169,7 @@ func TestProducersExpireUnlessInATransaction(t *testing.T) {
 func TestAFailedWriteLeavesNoTrace(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.add(idempotent(1, 0, 0, "a=1"))
-	f.failCalls(vfs.OpWrite, ".log", syscall.ENOSPC)
+	f.failCalls(memfs.OpWrite, ".log", syscall.ENOSPC)
 	appends := []Append{{Records: transactional(1, 1, "b=1")}, {Records: transactional(1, 1, "b=1")}}
 	f.AppendAll(appends, AppendOptions{})
 	f.fails(appends[0].Err, ErrDiskFull)
@@ -212,8 +212,8 @@ func TestWaitersShareOneSyncWhileAppendsAndReadsGoOn(t *testing.T) {
 		f.fill(1)
 		var syncs atomic.Int64
 		slowDisk := make(chan struct{})
-		f.disk.SetHook(func(op vfs.Op, _ string) error {
-			if op == vfs.OpSync {
+		f.disk.SetHook(func(op memfs.Op, _ string) error {
+			if op == memfs.OpSync {
 				syncs.Add(1)
 				<-slowDisk
 			}

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 var seedFactor = flag.Uint64("seeds", 1, "run this many times the usual number of random histories")
@@ -39,22 +39,22 @@ func eachSeed(t *testing.T, n uint64, run func(seed uint64) error) (err error) {
 }
 
 // plantedBug is a disk hook that makes the engine seem to have left out a call.
-type plantedBug func(op vfs.Op, path string) error
+type plantedBug func(op memfs.Op, path string) error
 
-func dropping(dropped vfs.Op, suffix string) plantedBug {
-	return func(op vfs.Op, path string) error {
+func dropping(dropped memfs.Op, suffix string) plantedBug {
+	return func(op memfs.Op, path string) error {
 		if op == dropped && strings.HasSuffix(path, suffix) {
-			return vfs.ErrSkip
+			return memfs.ErrSkip
 		}
 		return nil
 	}
 }
 
-func noBug(vfs.Op, string) error { return nil }
+func noBug(memfs.Op, string) error { return nil }
 
 // runModel compares the log with the model after every step, and now and then goes on from a crash.
 func runModel(seed uint64, bug plantedBug) error {
-	h := newHistory(seed, vfs.NewMem())
+	h := newHistory(seed, memfs.New())
 	defer h.close()
 	h.disk.SetHook(bug)
 	for range 120 {
@@ -109,9 +109,9 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 
 func TestModelCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]plantedBug{
-		"a truncation that leaves the bytes": dropping(vfs.OpTruncate, ".log"),
-		"a stale snapshot left in place":     dropping(vfs.OpRemove, ".snapshot"),
-		"a dropped fsync":                    dropping(vfs.OpSync, ".log"),
+		"a truncation that leaves the bytes": dropping(memfs.OpTruncate, ".log"),
+		"a stale snapshot left in place":     dropping(memfs.OpRemove, ".snapshot"),
+		"a dropped fsync":                    dropping(memfs.OpSync, ".log"),
 	} {
 		if eachSeed(t, 100, func(seed uint64) error { return runModel(seed, bug) }) == nil {
 			t.Errorf("%s went unnoticed", name)
@@ -140,10 +140,10 @@ func outcomesOf(s step, before, after model, killed bool) outcomes {
 }
 
 // verify recovers from a crashed disk, and returns what a second crash during that might leave.
-func (o outcomes) verify(h *history, disk *vfs.Mem, rng *rand.Rand) (again []*vfs.Mem, err error) {
+func (o outcomes) verify(h *history, disk *memfs.FS, rng *rand.Rand) (again []*memfs.FS, err error) {
 	var mu sync.Mutex
 	if rng != nil {
-		disk.SetHook(func(op vfs.Op, _ string) error {
+		disk.SetHook(func(op memfs.Op, _ string) error {
 			mu.Lock()
 			defer mu.Unlock()
 			if op.Changes() && rng.IntN(4) == 0 {
@@ -177,14 +177,14 @@ func (o outcomes) verify(h *history, disk *vfs.Mem, rng *rand.Rand) (again []*vf
 }
 
 type crashImage struct {
-	disk   *vfs.Mem
+	disk   *memfs.FS
 	killed bool
 	at     string
 }
 
 // runCrashes cuts the power before every call that changes the disk, and kills the process before some.
 func runCrashes(seed uint64, bug plantedBug) error {
-	h := newHistory(seed, vfs.NewMem())
+	h := newHistory(seed, memfs.New())
 	defer h.close()
 	rng := rand.New(rand.NewPCG(seed, 1))
 	var mu sync.Mutex
@@ -196,7 +196,7 @@ func runCrashes(seed uint64, bug plantedBug) error {
 			images = append(images, crashImage{h.disk.Kill(), true, at})
 		}
 	}
-	h.disk.SetHook(func(op vfs.Op, path string) error {
+	h.disk.SetHook(func(op memfs.Op, path string) error {
 		if op.Changes() {
 			capture(fmt.Sprint(op, " ", path))
 		}
@@ -244,10 +244,10 @@ func TestCrashAtEveryCall(t *testing.T) {
 
 func TestCrashTestCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]plantedBug{
-		"no fsync of batches":                   dropping(vfs.OpSync, ".log"),
-		"no fsync of the topic id":              dropping(vfs.OpSync, "partition.metadata"),
-		"no fsync of compaction's output":       dropping(vfs.OpSync, ".log.cleaned"),
-		"no fsync of the partition's directory": dropping(vfs.OpSyncDir, "t-0"),
+		"no fsync of batches":                   dropping(memfs.OpSync, ".log"),
+		"no fsync of the topic id":              dropping(memfs.OpSync, "partition.metadata"),
+		"no fsync of compaction's output":       dropping(memfs.OpSync, ".log.cleaned"),
+		"no fsync of the partition's directory": dropping(memfs.OpSyncDir, "t-0"),
 	} {
 		if eachSeed(t, 100, func(seed uint64) error { return runCrashes(seed, bug) }) == nil {
 			t.Errorf("%s went unnoticed", name)
@@ -256,8 +256,8 @@ func TestCrashTestCatchesPlantedBugs(t *testing.T) {
 }
 
 // crashesDuring returns what crash gives before each call of work that changes the disk, and closes the engine.
-func (f *fixture) crashesDuring(work func(), crash func() []*vfs.Mem) (left []*vfs.Mem) {
-	f.disk.SetHook(func(op vfs.Op, _ string) error {
+func (f *fixture) crashesDuring(work func(), crash func() []*memfs.FS) (left []*memfs.FS) {
+	f.disk.SetHook(func(op memfs.Op, _ string) error {
 		if op.Changes() {
 			left = append(left, crash()...)
 		}
@@ -273,8 +273,10 @@ func (f *fixture) crashesDuring(work func(), crash func() []*vfs.Mem) (left []*v
 // The random histories seldom meet such a pair, in which recovery sees names that are not on disk.
 func (f *fixture) killThenCutPower(work, check func()) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	kill := func() []*vfs.Mem { return []*vfs.Mem{f.disk.Kill()} }
-	cuts := func() []*vfs.Mem { return []*vfs.Mem{f.disk.PowerCut(rng), f.disk.PowerCut(rng), f.disk.PowerCut(rng)} }
+	kill := func() []*memfs.FS { return []*memfs.FS{f.disk.Kill()} }
+	cuts := func() []*memfs.FS {
+		return []*memfs.FS{f.disk.PowerCut(rng), f.disk.PowerCut(rng), f.disk.PowerCut(rng)}
+	}
 	for _, f.disk = range f.crashesDuring(work, kill) {
 		for _, f.disk = range f.crashesDuring(f.open, cuts) {
 			f.open()
@@ -305,11 +307,11 @@ func TestAKilledResetAndThenAPowerCut(t *testing.T) {
 
 // runFault fails the nth call that changes the disk, and reports whether the history had that many.
 func runFault(seed uint64, n int, fault error) (reached bool, err error) {
-	h := newHistory(seed, vfs.NewMem())
+	h := newHistory(seed, memfs.New())
 	defer h.close()
 	var mu sync.Mutex
 	var at string
-	h.disk.SetHook(func(op vfs.Op, path string) error {
+	h.disk.SetHook(func(op memfs.Op, path string) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if !op.Changes() {
@@ -338,7 +340,7 @@ func runFault(seed uint64, n int, fault error) (reached bool, err error) {
 	}
 	cut := h.disk.PowerCut(h.rng)
 	h.close() // A stop after a failure must not vouch for more than is there.
-	for _, disk := range []*vfs.Mem{cut, h.disk.PowerCut(h.rng)} {
+	for _, disk := range []*memfs.FS{cut, h.disk.PowerCut(h.rng)} {
 		if _, err := possible.verify(h, disk, nil); err != nil {
 			return true, h.explain(fmt.Errorf("%w from %s: %w", fault, at, err))
 		}

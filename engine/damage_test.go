@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -101,8 +102,8 @@ func TestAWrongNumberInOneCheckpointCostsNothing(t *testing.T) {
 func TestACheckpointDuringAResetClaimsNothingThatAPowerCutCanUndo(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.fill(3)
-	f.disk.SetHook(func(op vfs.Op, path string) error {
-		if op == vfs.OpSyncDir && path == "/a/t-0" && f.marks().recoveryPoint == 100 {
+	f.disk.SetHook(func(op memfs.Op, path string) error {
+		if op == memfs.OpSyncDir && path == "/a/t-0" && f.marks().recoveryPoint == 100 {
 			t.Error("the new start is published before its segment's name is durable")
 		}
 		return nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 func TestLockSaysWhatToChange(t *testing.T) {
@@ -62,7 +63,7 @@ func TestTopicIDsAndNames(t *testing.T) {
 func TestThousandsOfLogsShareSyncsAndDescriptors(t *testing.T) {
 	const logs = 1000
 	f := newFixture(t, DefaultConfig(), func(o *Options) { o.MaxOpenFiles, o.MaxMappings = 50, 20 })
-	syncs := f.countCalls(vfs.OpSync, "")
+	syncs := f.countCalls(memfs.OpSync, "")
 	var creators sync.WaitGroup
 	for range 4 {
 		creators.Go(func() {
@@ -97,7 +98,7 @@ func TestAFailedSyncTakesOnlyItsDirectoryOffline(t *testing.T) {
 	other := f.create(Partition{Topic: "u"})
 	equal(t, "placement", f.Dir()+other.Dir(), "/a/b")
 	f.fill(1)
-	f.failCalls(vfs.OpSync, ".log", syscall.ENOSPC)
+	f.failCalls(memfs.OpSync, ".log", syscall.ENOSPC)
 	f.fails(f.Sync(1), ErrOffline)
 	f.disk.SetHook(nil)
 	f.fails(f.Sync(1), ErrOffline) // A retry might succeed, and prove nothing.
@@ -113,7 +114,7 @@ func TestAFailedSyncTakesOnlyItsDirectoryOffline(t *testing.T) {
 	f.ok(f.engine.Close())
 	equal(t, "clean markers", fmt.Sprint(f.names("/a", ".kafka*"), f.names("/b", ".kafka*")), "[] [.kafka_cleanshutdown]")
 
-	f.failCalls(vfs.OpRead, "/a/t-0", syscall.EIO)
+	f.failCalls(memfs.OpRead, "/a/t-0", syscall.EIO)
 	f.open()
 	equal(t, "reported at load", <-failed, "/a")
 	_, err = f.engine.Log(testPartition)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -49,7 +50,7 @@ func smallSegments() Config {
 type fixture struct {
 	*Log
 	t      testing.TB
-	disk   *vfs.Mem
+	disk   *memfs.FS
 	opts   Options
 	engine *Engine
 	output *logOutput
@@ -74,7 +75,7 @@ func (o *logOutput) String() string {
 
 func newFixture(tb testing.TB, config Config, adjust ...func(*Options)) *fixture {
 	tb.Helper()
-	f := &fixture{t: tb, disk: vfs.NewMem(), output: &logOutput{}}
+	f := &fixture{t: tb, disk: memfs.New(), output: &logOutput{}}
 	f.opts = manualOptions(f.disk, config, "/a")
 	f.opts.Logger = slog.New(slog.NewTextHandler(f.output, nil))
 	for _, change := range adjust {

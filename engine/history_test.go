@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -19,7 +19,7 @@ const modelProducers = 3
 type history struct {
 	model
 	rng      *rand.Rand
-	disk     *vfs.Mem
+	disk     *memfs.FS
 	opts     Options
 	engine   *Engine
 	log      *Log
@@ -30,7 +30,7 @@ type history struct {
 }
 
 // newHistory varies the settings that must not change any result.
-func newHistory(seed uint64, disk *vfs.Mem) *history {
+func newHistory(seed uint64, disk *memfs.FS) *history {
 	h := &history{rng: rand.New(rand.NewPCG(seed, 0)), disk: disk, model: model{topicID: testTopicID}}
 	config := DefaultConfig()
 	config.SegmentBytes, config.IndexIntervalBytes = pick[int64](h, 300, 700, 2000), pick[int64](h, 0, 150, 4096)

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -114,7 +114,7 @@ func TestAProducerThatMayBeForgottenBeginsAnywhere(t *testing.T) {
 func TestNoBatchOvertakesAFirstWhoseWriteFailed(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.ok(f.Reset(10))
-	f.failCalls(vfs.OpWrite, ".log", syscall.ENOSPC)
+	f.failCalls(memfs.OpWrite, ".log", syscall.ENOSPC)
 	f.refused(idempotent(1, 0, 5, "k=v"), AppendOptions{}, ErrDiskFull)
 	f.disk.SetHook(nil)
 	f.refused(idempotent(1, 0, 6, "k=v"), AppendOptions{}, ErrFirstBatchMissing)

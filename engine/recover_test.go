@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -184,8 +185,8 @@ func TestAnInterruptedRecoveryResumes(t *testing.T) {
 		f.fill(3)
 	}
 	f.disk = f.disk.Kill()
-	var interrupted *vfs.Mem
-	f.disk.SetHook(func(_ vfs.Op, path string) error {
+	var interrupted *memfs.FS
+	f.disk.SetHook(func(_ memfs.Op, path string) error {
 		if path == "/a/t-4" && interrupted == nil {
 			interrupted = f.disk.Kill()
 		}
@@ -195,7 +196,7 @@ func TestAnInterruptedRecoveryResumes(t *testing.T) {
 	f.logged(`msg="loading logs" dir=/a done=4 of=6`)
 
 	f.disk = interrupted
-	rebuilt := f.countCalls(vfs.OpCreate, ".index")
+	rebuilt := f.countCalls(memfs.OpCreate, ".index")
 	f.restart()
 	equal(t, "logs recovered again", rebuilt.Load(), 2)
 	equal(t, "records", f.count(), 3)
@@ -206,8 +207,8 @@ func TestRecoveryResumesWithinALongLog(t *testing.T) {
 	f := newFixture(t, smallSegments(), func(o *Options) { o.progressInterval = always })
 	f.fill(60)
 	f.disk = f.disk.Kill()
-	var interrupted *vfs.Mem
-	f.disk.SetHook(func(_ vfs.Op, path string) error {
+	var interrupted *memfs.FS
+	f.disk.SetHook(func(_ memfs.Op, path string) error {
 		if path == logFile(42, ".index") && interrupted == nil {
 			interrupted = f.disk.Kill()
 		}
@@ -215,7 +216,7 @@ func TestRecoveryResumesWithinALongLog(t *testing.T) {
 	})
 	f.restart()
 	f.disk = interrupted
-	rebuilt := f.countCalls(vfs.OpCreate, ".index")
+	rebuilt := f.countCalls(memfs.OpCreate, ".index")
 	f.restart()
 	equal(t, "segments recovered again", rebuilt.Load(), 3)
 	equal(t, "records", f.count(), 60)
@@ -229,7 +230,7 @@ func TestACancelledLoadMarksNothingClean(t *testing.T) {
 	cancel()
 	_, err := Open(ctx, f.opts)
 	f.fails(err, context.Canceled)
-	f.disk = f.opts.fs.(*vfs.Mem)
+	f.disk = f.opts.fs.(*memfs.FS)
 	equal(t, "marker and lock", len(f.names("/a", ".*")), 0)
 }
 

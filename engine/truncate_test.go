@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 // A checkpoint lists every log, so one per truncation would make a change of leaders quadratic.
@@ -16,7 +16,7 @@ func TestOnlyATruncationOfCheckpointedOffsetsWritesCheckpoints(t *testing.T) {
 	f.ok(errors.Join(f.Sync(5), f.engine.Checkpoint()))
 	f.fill(5)
 	f.AdvanceHighWatermark(6)
-	written := f.countCalls(vfs.OpCreate, "-offset-checkpoint.tmp")
+	written := f.countCalls(memfs.OpCreate, "-offset-checkpoint.tmp")
 	f.ok(f.Truncate(7))
 	equal(t, "checkpoints written above their claims", written.Load(), 0)
 	f.ok(f.Truncate(3))

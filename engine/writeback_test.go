@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 // writeBackCounter is a disk that counts the bytes that it is asked to write back.
@@ -34,7 +35,7 @@ func (f countedFile) WriteBack(_, length int64) { f.disk.bytes.Add(length) }
 func TestAppendsAreWrittenBackOnceTheirBurstHasPassed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const stretch = 8 << 20
-		disk := &writeBackCounter{FS: vfs.NewMem()}
+		disk := &writeBackCounter{FS: memfs.New()}
 		e, err := Open(t.Context(), manualOptions(disk, DefaultConfig(), "/a"))
 		f := &fixture{t: t, engine: e}
 		f.ok(err)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 func check[T comparable](t *testing.T, want T) func(T, error) {
@@ -20,7 +21,7 @@ func check[T comparable](t *testing.T, want T) func(T, error) {
 }
 
 func TestFilesAreInKafkasFormats(t *testing.T) {
-	cache := vfs.NewCache(vfs.NewMem(), 1, 1)
+	cache := vfs.NewCache(memfs.New(), 1, 1)
 	offsets, times, aborts := NewOffsets(cache, "/o", 100), NewTimes(cache, "/t", 100), NewAborts(cache, "/a", 100)
 	offsets.Add(OffsetEntry{Offset: 103, Position: 0x1234})
 	times.Add(TimeEntry{TimestampMs: 0x99, Offset: 103})
@@ -64,7 +65,7 @@ func FuzzIndexes(f *testing.F) {
 	f.Add([]byte{0, 0, 0, 3, 0, 0, 0, 9}, int64(5))
 	f.Add(make([]byte, 816), int64(-1))
 	f.Fuzz(func(t *testing.T, data []byte, target int64) {
-		cache := vfs.NewCache(vfs.NewMem(), 1, 1)
+		cache := vfs.NewCache(memfs.New(), 1, 1)
 		check(t, true)(true, vfs.WriteFile(cache, "/f", data))
 		offsets, times, aborts := NewOffsets(cache, "/f", 0), NewTimes(cache, "/f", 0), NewAborts(cache, "/f", 0)
 		var errs [6]error

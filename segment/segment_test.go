@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -50,11 +51,11 @@ func TestNames(t *testing.T) {
 }
 
 func TestIndexesAreWrittenInRunsAndRebuiltTheSame(t *testing.T) {
-	disk := vfs.NewMem()
+	disk := memfs.New()
 	s := created(t, disk, "/")
 	writes := 0
-	disk.SetHook(func(op vfs.Op, path string) error {
-		if op == vfs.OpWrite && strings.HasSuffix(path, "index") {
+	disk.SetHook(func(op memfs.Op, path string) error {
+		if op == memfs.OpWrite && strings.HasSuffix(path, "index") {
 			writes++
 		}
 		return nil
@@ -128,7 +129,7 @@ func TestReservationsGrowWithTheSegment(t *testing.T) {
 }
 
 func TestBatchesAboveTheScanBufferAndOffsetsBeyondTheIndex(t *testing.T) {
-	s := created(t, vfs.NewMem(), "/")
+	s := created(t, memfs.New(), "/")
 	data := slices.Concat(batchAt(0, make([]byte, 3<<20)), batchAt(1, nil), batchAt(1<<33, nil), batchAt(1<<33+1, nil))
 	ok(t, vfs.WriteFile(s.cache, s.Path(), data))
 	tail, err := s.Rebuild(math.MaxInt64, 0, visitNothing)
@@ -148,7 +149,7 @@ func FuzzRebuild(f *testing.F) {
 	f.Add(valid[:len(valid)-80])
 	f.Add(append([]byte("junk"), valid...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s := created(t, vfs.NewMem(), "/")
+		s := created(t, memfs.New(), "/")
 		ok(t, vfs.WriteFile(s.cache, s.Path(), data))
 		tail, err := s.Rebuild(math.MaxInt64, 0, visitNothing)
 		if ok(t, err); tail != nil {
@@ -175,7 +176,7 @@ func FuzzRebuild(f *testing.F) {
 func TestAnEmptiedBatchGetsNoEntryInTheTimeIndex(t *testing.T) {
 	emptied, err := batch.Filter(nil, batchAt(1, nil), batch.FilterOptions{KeepEmpty: true}, func(batch.Record) bool { return false })
 	ok(t, err)
-	s := created(t, vfs.NewMem(), "/")
+	s := created(t, memfs.New(), "/")
 	ok(t, s.Append([][]byte{batchAt(0, nil), emptied}, 0))
 	if newest := s.Newest(); newest.Offset != 0 || newest.TimestampMs != 1000 {
 		t.Errorf("the newest record is %+v", newest)

@@ -11,12 +11,13 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
 // outcome is what must not depend on interruptions: the records, the end of the
 // log, and the aborted transactions.
-func outcome(t *testing.T, mem *vfs.Mem) map[int64]string {
+func outcome(t *testing.T, mem *memfs.FS) map[int64]string {
 	t.Helper()
 	opts, state := Options{fs: mem}, map[int64]string{}
 	wantClean(t, "/data", opts)
@@ -42,11 +43,11 @@ func outcome(t *testing.T, mem *vfs.Mem) map[int64]string {
 
 // interruptEverywhere stops an operation before each of its changes to the disk,
 // by a kill and by a power cut, and runs it again.
-func interruptEverywhere(t *testing.T, files map[string]string, operation func(Options) error, also func(finished, rerun *vfs.Mem)) {
+func interruptEverywhere(t *testing.T, files map[string]string, operation func(Options) error, also func(finished, rerun *memfs.FS)) {
 	t.Helper()
 	mem, rng := inMemory(files), rand.New(rand.NewPCG(7, 8))
-	var interrupted []*vfs.Mem
-	mem.SetHook(func(op vfs.Op, _ string) error {
+	var interrupted []*memfs.FS
+	mem.SetHook(func(op memfs.Op, _ string) error {
 		if op.Changes() {
 			interrupted = append(interrupted, mem.Kill(), mem.PowerCut(rng))
 		}
@@ -83,7 +84,7 @@ func TestRepairSurvivesInterruption(t *testing.T) {
 		_, err := Repair(t.Context(), "/data", opts)
 		return err
 	}
-	interruptEverywhere(t, contents(filepath.Dir(partition)), repair, func(finished, rerun *vfs.Mem) {
+	interruptEverywhere(t, contents(filepath.Dir(partition)), repair, func(finished, rerun *memfs.FS) {
 		for _, entry := range must(finished.ReadDir(memPartition)) {
 			if path := filepath.Join(memPartition, entry.Name); strings.HasSuffix(path, logdir.CutSuffix) {
 				if kept, err := vfs.ReadFile(rerun, path); err != nil || !slices.Equal(kept, must(vfs.ReadFile(finished, path))) {
@@ -105,12 +106,12 @@ func TestTrimSurvivesInterruption(t *testing.T) {
 				_, err := tc.trim(memPartition, tc.offset, opts)
 				return err
 			}
-			interruptEverywhere(t, files, trim, func(_, _ *vfs.Mem) {})
+			interruptEverywhere(t, files, trim, func(_, _ *memfs.FS) {})
 		})
 	}
 }
 
-func fill(mem *vfs.Mem) {
+func fill(mem *memfs.FS) {
 	const plenty = 1 << 30
 	mem.SetCapacity(plenty)
 	mem.SetCapacity(plenty - must(mem.Space("/")).UsableBytes)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -210,8 +211,8 @@ func editBatch(partition string, offset int64, change func(batch.Batch)) {
 func flipLastBit(b batch.Batch) { b[len(b)-1] ^= 1 }
 
 // inMemory returns a simulated disk that durably holds the given files under /data.
-func inMemory(files map[string]string) *vfs.Mem {
-	mem := vfs.NewMem()
+func inMemory(files map[string]string) *memfs.FS {
+	mem := memfs.New()
 	check(mem.Mkdir("/data"))
 	check(mem.Mkdir(memPartition))
 	check(mem.SyncDir("/"))

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -285,16 +286,16 @@ func TestOneBadPartitionDoesNotStopTheRest(t *testing.T) {
 	partition := write(t, ordinary)
 	editBatch(partition, 30, flipLastBit)
 	files := contents(filepath.Dir(partition))
-	for name, spoil := range map[string]func(*vfs.Mem){
-		"unreadable": func(mem *vfs.Mem) {
-			mem.SetHook(func(op vfs.Op, path string) error {
-				if op == vfs.OpRead && path == "/data/a-0/00000000000000000000.log" {
+	for name, spoil := range map[string]func(*memfs.FS){
+		"unreadable": func(mem *memfs.FS) {
+			mem.SetHook(func(op memfs.Op, path string) error {
+				if op == memfs.OpRead && path == "/data/a-0/00000000000000000000.log" {
 					return syscall.EIO
 				}
 				return nil
 			})
 		},
-		"being compacted": func(mem *vfs.Mem) { check(vfs.WriteFile(mem, "/data/a-0/00000000000000000000.log.swap", nil)) },
+		"being compacted": func(mem *memfs.FS) { check(vfs.WriteFile(mem, "/data/a-0/00000000000000000000.log.swap", nil)) },
 	} {
 		mem := inMemory(files)
 		check(mem.Mkdir("/data/a-0"))

@@ -5,7 +5,7 @@
 // synced, and a name once its directory has been. Until then any part of either
 // may survive a power cut, in any order.
 //
-// [OS] is the real file system and [Mem] the simulated one. [Commit] makes a
+// [OS] is the real file system, and package memfs simulates one. [Commit] makes a
 // group of changes durable with few syncs, and [Cache] bounds the descriptors
 // and mappings that are open at once. All but Commit are safe for concurrent use.
 package vfs

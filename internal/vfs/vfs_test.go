@@ -1,4 +1,4 @@
-package vfs
+package vfs_test
 
 import (
 	"bytes"
@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 func ok(t *testing.T, err error) {
@@ -27,32 +30,32 @@ func fails(t *testing.T, err, want error) {
 }
 
 // both holds the simulated file system to the behaviour of the real one.
-func both(t *testing.T, test func(t *testing.T, fsys FS, dir string)) {
+func both(t *testing.T, test func(t *testing.T, fsys vfs.FS, dir string)) {
 	t.Helper()
-	t.Run("os", func(t *testing.T) { test(t, OS{}, t.TempDir()) })
-	t.Run("mem", func(t *testing.T) { test(t, NewMem(), "/") })
+	t.Run("os", func(t *testing.T) { test(t, vfs.OS{}, t.TempDir()) })
+	t.Run("mem", func(t *testing.T) { test(t, memfs.New(), "/") })
 }
 
 func TestFilesAndDirectories(t *testing.T) {
-	both(t, func(t *testing.T, fsys FS, dir string) {
+	both(t, func(t *testing.T, fsys vfs.FS, dir string) {
 		t.Helper()
 		sub := filepath.Join(dir, "sub")
 		path := filepath.Join(sub, "f")
-		fails(t, WriteFile(fsys, path, nil), fs.ErrNotExist)
+		fails(t, vfs.WriteFile(fsys, path, nil), fs.ErrNotExist)
 		ok(t, fsys.Mkdir(sub))
 		fails(t, fsys.Mkdir(sub), fs.ErrExist)
-		ok(t, ReplaceFile(fsys, path, []byte("ab")))
+		ok(t, vfs.ReplaceFile(fsys, path, []byte("ab")))
 
 		pieces := make([][]byte, 300) // More than one call's worth.
 		for i := range pieces {
 			pieces[i] = bytes.Repeat([]byte{byte(i)}, i%5)
 		}
-		ok(t, With(fsys, path, os.O_RDWR, func(f File) error {
+		ok(t, vfs.With(fsys, path, os.O_RDWR, func(f vfs.File) error {
 			f.Reserve(0, 1<<20)
 			defer f.WriteBack(0, 1<<20)
 			return f.WriteVAt(pieces, 2)
 		}))
-		data, err := ReadFile(fsys, path)
+		data, err := vfs.ReadFile(fsys, path)
 		if ok(t, err); string(data) != "ab"+string(bytes.Join(pieces, nil)) {
 			t.Errorf("read %q", data)
 		}
@@ -64,34 +67,34 @@ func TestFilesAndDirectories(t *testing.T) {
 		if ok(t, err); space.UsableBytes <= 0 || space.UsableBytes > space.TotalBytes {
 			t.Errorf("space is %+v", space)
 		}
-		ok(t, errors.Join(fsys.RemoveAll(sub), fsys.RemoveAll(sub), RemoveIfPresent(fsys, sub)))
+		ok(t, errors.Join(fsys.RemoveAll(sub), fsys.RemoveAll(sub), vfs.RemoveIfPresent(fsys, sub)))
 	})
 }
 
 func TestALockExcludesThisProcessToo(t *testing.T) {
-	both(t, func(t *testing.T, fsys FS, dir string) {
+	both(t, func(t *testing.T, fsys vfs.FS, dir string) {
 		t.Helper()
 		for range 2 {
 			held, err := fsys.Lock(filepath.Join(dir, ".lock"))
 			ok(t, err)
 			_, err = fsys.Lock(filepath.Join(dir, ".lock"))
-			fails(t, err, ErrLocked)
+			fails(t, err, vfs.ErrLocked)
 			ok(t, held.Close())
 		}
 	})
 }
 
 func TestAMappingSeesWritesAndSurvivesTruncation(t *testing.T) {
-	both(t, func(t *testing.T, fsys FS, dir string) {
+	both(t, func(t *testing.T, fsys vfs.FS, dir string) {
 		t.Helper()
 		path, want := filepath.Join(dir, "f"), bytes.Repeat([]byte("x"), 100_000)
-		ok(t, WriteFile(fsys, path, []byte("y")))
-		h := NewCache(fsys, 1, 1).Handle(path)
+		ok(t, vfs.WriteFile(fsys, path, []byte("y")))
+		h := vfs.NewCache(fsys, 1, 1).Handle(path)
 		defer h.Close()
 		m, err := h.Map(0, 1<<20, 1)
 		ok(t, err)
 		defer m.Release()
-		ok(t, h.Borrow(func(f File) error { return f.WriteVAt([][]byte{want}, 0) }))
+		ok(t, h.Borrow(func(f vfs.File) error { return f.WriteVAt([][]byte{want}, 0) }))
 		got := m.Slice(0, int64(len(want)))
 		if ok(t, h.Truncate(0)); !bytes.Equal(got, want) || h.Mapped(0, 1) != nil {
 			t.Error("the old mapping changed, or is still on offer")
@@ -101,21 +104,21 @@ func TestAMappingSeesWritesAndSurvivesTruncation(t *testing.T) {
 
 func TestGuardTurnsAFaultIntoAnError(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f")
-	ok(t, WriteFile(OS{}, path, nil))
-	h := NewCache(OS{}, 1, 1).Handle(path)
+	ok(t, vfs.WriteFile(vfs.OS{}, path, nil))
+	h := vfs.NewCache(vfs.OS{}, 1, 1).Handle(path)
 	defer h.Close()
 	m, err := h.Map(0, 1<<20, 0)
 	ok(t, err)
 	defer m.Release()
-	fails(t, Guard(func() error { return fmt.Errorf("read %d", m.Slice(0, 1)[0]) }), syscall.EIO)
+	fails(t, vfs.Guard(func() error { return fmt.Errorf("read %d", m.Slice(0, 1)[0]) }), syscall.EIO)
 }
 
 func TestTheCacheEvictsOnlyWhatIsIdle(t *testing.T) {
-	cache := NewCache(NewMem(), 3, 2)
-	var pinned File
+	cache := vfs.NewCache(memfs.New(), 3, 2)
+	var pinned vfs.File
 	for i := range 20 {
 		path := fmt.Sprint("/", i)
-		ok(t, WriteFile(cache, path, []byte("x")))
+		ok(t, vfs.WriteFile(cache, path, []byte("x")))
 		h := cache.Handle(path)
 		f, err := h.Pin()
 		ok(t, err)
@@ -141,16 +144,16 @@ func TestTheCacheEvictsOnlyWhatIsIdle(t *testing.T) {
 }
 
 func TestAPowerCutKeepsWhatWasSyncedAndAnyPartOfTheRest(t *testing.T) {
-	m := NewMem()
-	ok(t, ReplaceFile(m, "/safe", []byte("kept")))
-	ok(t, WriteFile(m, "/loose", bytes.Repeat([]byte("x"), 1000)))
+	m := memfs.New()
+	ok(t, vfs.ReplaceFile(m, "/safe", []byte("kept")))
+	ok(t, vfs.WriteFile(m, "/loose", bytes.Repeat([]byte("x"), 1000)))
 	seen := map[string]bool{}
 	for seed := range uint64(200) {
 		cut := m.Kill().PowerCut(rand.New(rand.NewPCG(seed, 0)))
-		if data, err := ReadFile(cut, "/safe"); string(data) != "kept" {
+		if data, err := vfs.ReadFile(cut, "/safe"); string(data) != "kept" {
 			t.Fatalf("synced data is %q, %v", data, err)
 		}
-		switch data, err := ReadFile(cut, "/loose"); {
+		switch data, err := vfs.ReadFile(cut, "/loose"); {
 		case err != nil:
 			seen["missing"] = true
 		case bytes.Contains(data, []byte("\x00x")):
@@ -165,18 +168,18 @@ func TestAPowerCutKeepsWhatWasSyncedAndAnyPartOfTheRest(t *testing.T) {
 }
 
 func TestAFailedSyncIsNeverTakenForAFullDisk(t *testing.T) {
-	m := NewMem()
+	m := memfs.New()
 	m.SetCapacity(3)
-	if err := ReplaceFile(m, "/f", []byte("too long")); !IsFull(err) {
+	if err := vfs.ReplaceFile(m, "/f", []byte("too long")); !vfs.IsFull(err) {
 		t.Errorf("got %v, want a full disk", err)
 	}
-	m.SetHook(func(op Op, _ string) error {
-		if op == OpSync {
+	m.SetHook(func(op memfs.Op, _ string) error {
+		if op == memfs.OpSync {
 			return syscall.ENOSPC
 		}
 		return nil
 	})
-	if err := ReplaceFile(m, "/f", []byte("ok")); IsFull(err) || !errors.Is(err, ErrSync) {
+	if err := vfs.ReplaceFile(m, "/f", []byte("ok")); vfs.IsFull(err) || !errors.Is(err, vfs.ErrSync) {
 		t.Errorf("got %v, want a failed sync", err)
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -37,7 +37,7 @@ var commonSettings = []string{
 type machine struct {
 	*world
 	id      int32
-	disk    *vfs.Mem
+	disk    *memfs.FS
 	process *process // nil while it is down
 	session *session // which may outlast the process
 }

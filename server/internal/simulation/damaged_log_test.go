@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/repair"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 var damages = []fault{
@@ -34,7 +35,7 @@ func damagedLog(w *world) {
 // crashAndLead damages one closed segment, neither the first nor the last, and later has the replica preferred as leader.
 func (p *process) crashAndLead(damage func(segment string)) {
 	n := p.machine
-	p.crash(func(disk *vfs.Mem) *vfs.Mem {
+	p.crash(func(disk *memfs.FS) *memfs.FS {
 		if segments := n.segments(); len(segments) > 2 {
 			segment := segments[1+n.rng.IntN(len(segments)-2)]
 			n.note("%s is damaged", segment)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 const longestOutage = 4 * time.Second
@@ -67,13 +67,13 @@ func (p *process) kill() { p.crash(nil) }
 
 func (p *process) losePower() {
 	rng := rand.New(rand.NewPCG(p.rng.Uint64(), 0))
-	p.crash(func(disk *vfs.Mem) *vfs.Mem { return disk.PowerCut(rng) })
+	p.crash(func(disk *memfs.FS) *memfs.FS { return disk.PowerCut(rng) })
 }
 
-func (p *process) loseDisk() { p.crash(func(*vfs.Mem) *vfs.Mem { return vfs.NewMem() }) }
+func (p *process) loseDisk() { p.crash(func(*memfs.FS) *memfs.FS { return memfs.New() }) }
 
 // crash ends the process, and starts another later. The damage is done only if the replica is not the last in sync.
-func (p *process) crash(damage func(*vfs.Mem) *vfs.Mem) {
+func (p *process) crash(damage func(*memfs.FS) *memfs.FS) {
 	n, downtime := p.machine, p.upTo(longestOutage)
 	p.halt()
 	// Half the time, the next process is already waiting when the session times out.

@@ -17,7 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
@@ -71,7 +71,7 @@ func newWorld(t *testing.T, seed uint64, brokers int32) *world {
 	w.admin = w.tree.Connect()
 	w.must(znode.CreateRoots(t.Context(), w.admin))
 	for id := range brokers {
-		w.nodes = append(w.nodes, &machine{world: w, id: id, disk: vfs.NewMem()})
+		w.nodes = append(w.nodes, &machine{world: w, id: id, disk: memfs.New()})
 	}
 	return w
 }

@@ -1,9 +1,11 @@
-package vfs
+package memfs
 
 import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 // node is a file or a directory.
@@ -60,4 +62,4 @@ func (n *node) walk(visit func(*node)) {
 	}
 }
 
-func (n *node) info() Info { return Info{Size: int64(len(n.data)), ModTime: n.modTime} }
+func (n *node) info() vfs.Info { return vfs.Info{Size: int64(len(n.data)), ModTime: n.modTime} }

@@ -1,7 +1,9 @@
-package vfs
+// Package memfs is a simulated disk, for tests only.
+package memfs
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -11,9 +13,11 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// Op names a kind of call that a Mem's hook sees.
+// Op names a kind of call that an FS's hook sees.
 type Op string
 
 // The calls. All but OpOpen and OpRead change something.
@@ -36,9 +40,9 @@ func (op Op) Changes() bool { return op != OpOpen && op != OpRead }
 // ErrSkip from a hook makes the call do nothing and report success: a planted bug.
 var ErrSkip = errors.New("skip the call")
 
-// Mem is a file system in memory for tests. It can fail any call, fill up, and
+// FS is a file system in memory for tests. It can fail any call, fill up, and
 // show what a disk might hold after a power cut. Renames stay within a directory.
-type Mem struct {
+type FS struct {
 	hookMu sync.Mutex
 	hook   func(op Op, path string) error
 
@@ -47,26 +51,26 @@ type Mem struct {
 	capacity int64
 }
 
-// NewMem returns an empty file system of unlimited size.
-func NewMem() *Mem { return &Mem{root: newDir()} }
+// New returns an empty file system of unlimited size.
+func New() *FS { return &FS{root: newDir()} }
 
 // SetHook has hook called before each call, on the caller's goroutine; an error
 // from it fails the call. It may use Kill and PowerCut. Nil removes it.
-func (m *Mem) SetHook(hook func(op Op, path string) error) {
+func (m *FS) SetHook(hook func(op Op, path string) error) {
 	m.hookMu.Lock()
 	defer m.hookMu.Unlock()
 	m.hook = hook
 }
 
 // SetCapacity bounds the bytes in all files; 0 is no bound.
-func (m *Mem) SetCapacity(bytes int64) {
+func (m *FS) SetCapacity(bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.capacity = bytes
 }
 
 // call runs do under the lock, unless the hook objects.
-func (m *Mem) call(op Op, path string, do func() error) error {
+func (m *FS) call(op Op, path string, do func() error) error {
 	m.hookMu.Lock()
 	hook := m.hook
 	m.hookMu.Unlock()
@@ -82,13 +86,14 @@ func (m *Mem) call(op Op, path string, do func() error) error {
 	if err == nil || errors.Is(err, ErrSkip) {
 		return nil
 	}
-	if err = (&fs.PathError{Op: string(op), Path: path, Err: err}); op == OpSync || op == OpSyncDir {
-		return syncFailure(err)
+	err = &fs.PathError{Op: string(op), Path: path, Err: err}
+	if op == OpSync || op == OpSyncDir {
+		return fmt.Errorf("%w: %w", vfs.ErrSync, err)
 	}
 	return err
 }
 
-func (m *Mem) lookup(path string) (*node, error) {
+func (m *FS) lookup(path string) (*node, error) {
 	n := m.root
 	for name := range strings.SplitSeq(filepath.Clean(path), "/") {
 		if name == "" || name == "." {
@@ -105,7 +110,7 @@ func (m *Mem) lookup(path string) (*node, error) {
 }
 
 // at runs do on an existing file or directory.
-func (m *Mem) at(op Op, path string, do func(*node) error) error {
+func (m *FS) at(op Op, path string, do func(*node) error) error {
 	return m.call(op, path, func() error {
 		n, err := m.lookup(path)
 		if err != nil {
@@ -116,7 +121,7 @@ func (m *Mem) at(op Op, path string, do func(*node) error) error {
 }
 
 // in runs do on the directory that holds path; n is nil if the name is free.
-func (m *Mem) in(op Op, path string, do func(dir, n *node, name string) error) error {
+func (m *FS) in(op Op, path string, do func(dir, n *node, name string) error) error {
 	return m.call(op, path, func() error {
 		dir, err := m.lookup(filepath.Dir(path))
 		if err != nil {
@@ -130,9 +135,9 @@ func (m *Mem) in(op Op, path string, do func(dir, n *node, name string) error) e
 	})
 }
 
-// Open implements FS.
-func (m *Mem) Open(path string, flag int) (File, error) {
-	f, op := &memFile{fs: m, path: path}, OpOpen
+// Open implements vfs.FS.
+func (m *FS) Open(path string, flag int) (vfs.File, error) {
+	f, op := &file{fs: m, path: path}, OpOpen
 	if flag&os.O_CREATE != 0 {
 		op = OpCreate
 	}
@@ -159,24 +164,24 @@ func (m *Mem) Open(path string, flag int) (File, error) {
 	return f, nil
 }
 
-// Lock implements FS.
-func (m *Mem) Lock(path string) (File, error) {
+// Lock implements vfs.FS.
+func (m *FS) Lock(path string) (vfs.File, error) {
 	opened, err := m.Open(path, os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	f := opened.(*memFile)
+	f := opened.(*file)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if f.node.locked {
-		return nil, &fs.PathError{Op: "lock", Path: path, Err: ErrLocked}
+		return nil, &fs.PathError{Op: "lock", Path: path, Err: vfs.ErrLocked}
 	}
 	f.node.locked, f.holdsLock = true, true
 	return f, nil
 }
 
-// Mkdir implements FS.
-func (m *Mem) Mkdir(path string) error {
+// Mkdir implements vfs.FS.
+func (m *FS) Mkdir(path string) error {
 	return m.in(OpMkdir, path, func(dir, n *node, name string) error {
 		if n != nil {
 			return syscall.EEXIST
@@ -186,22 +191,22 @@ func (m *Mem) Mkdir(path string) error {
 	})
 }
 
-// ReadDir implements FS.
-func (m *Mem) ReadDir(path string) (entries []Entry, err error) {
+// ReadDir implements vfs.FS.
+func (m *FS) ReadDir(path string) (entries []vfs.Entry, err error) {
 	err = m.at(OpRead, path, func(n *node) error {
 		if !n.isDir() {
 			return syscall.ENOTDIR
 		}
 		for _, name := range slices.Sorted(maps.Keys(n.children)) {
-			entries = append(entries, Entry{Name: name, IsDir: n.children[name].isDir()})
+			entries = append(entries, vfs.Entry{Name: name, IsDir: n.children[name].isDir()})
 		}
 		return nil
 	})
 	return entries, err
 }
 
-// Stat implements FS.
-func (m *Mem) Stat(path string) (info Info, err error) {
+// Stat implements vfs.FS.
+func (m *FS) Stat(path string) (info vfs.Info, err error) {
 	err = m.at(OpRead, path, func(n *node) error {
 		info = n.info()
 		return nil
@@ -209,16 +214,16 @@ func (m *Mem) Stat(path string) (info Info, err error) {
 	return info, err
 }
 
-// SetModTime implements FS.
-func (m *Mem) SetModTime(path string, t time.Time) error {
+// SetModTime implements vfs.FS.
+func (m *FS) SetModTime(path string, t time.Time) error {
 	return m.at(OpWrite, path, func(n *node) error {
 		n.modTime = t
 		return nil
 	})
 }
 
-// Rename implements FS.
-func (m *Mem) Rename(from, to string) error {
+// Rename implements vfs.FS.
+func (m *FS) Rename(from, to string) error {
 	return m.in(OpRename, from, func(dir, n *node, name string) error {
 		target := dir.children[filepath.Base(to)]
 		switch {
@@ -234,8 +239,8 @@ func (m *Mem) Rename(from, to string) error {
 	})
 }
 
-// Remove implements FS.
-func (m *Mem) Remove(path string) error {
+// Remove implements vfs.FS.
+func (m *FS) Remove(path string) error {
 	return m.in(OpRemove, path, func(dir, n *node, name string) error {
 		if n == nil {
 			return syscall.ENOENT
@@ -248,8 +253,8 @@ func (m *Mem) Remove(path string) error {
 	})
 }
 
-// RemoveAll implements FS. Like the real one, it is not atomic.
-func (m *Mem) RemoveAll(path string) error {
+// RemoveAll implements vfs.FS. Like the real one, it is not atomic.
+func (m *FS) RemoveAll(path string) error {
 	entries, err := m.ReadDir(path)
 	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -260,19 +265,19 @@ func (m *Mem) RemoveAll(path string) error {
 	if err != nil {
 		return err
 	}
-	return RemoveIfPresent(m, path)
+	return vfs.RemoveIfPresent(m, path)
 }
 
-// SyncDir implements FS.
-func (m *Mem) SyncDir(path string) error {
+// SyncDir implements vfs.FS.
+func (m *FS) SyncDir(path string) error {
 	return m.at(OpSyncDir, path, func(n *node) error {
 		n.sync()
 		return nil
 	})
 }
 
-// Space implements FS.
-func (m *Mem) Space(path string) (space Space, err error) {
+// Space implements vfs.FS.
+func (m *FS) Space(path string) (space vfs.Space, err error) {
 	err = m.at(OpRead, path, func(*node) error {
 		space = m.spaceLocked()
 		return nil
@@ -280,11 +285,11 @@ func (m *Mem) Space(path string) (space Space, err error) {
 	return space, err
 }
 
-func (m *Mem) spaceLocked() Space {
+func (m *FS) spaceLocked() vfs.Space {
 	if m.capacity == 0 {
-		return Space{TotalBytes: 1 << 40, UsableBytes: 1 << 40}
+		return vfs.Space{TotalBytes: 1 << 40, UsableBytes: 1 << 40}
 	}
 	usable := m.capacity
 	m.root.walk(func(n *node) { usable -= int64(len(n.data)) })
-	return Space{TotalBytes: m.capacity, UsableBytes: max(usable, 0)}
+	return vfs.Space{TotalBytes: m.capacity, UsableBytes: max(usable, 0)}
 }

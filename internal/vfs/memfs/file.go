@@ -1,4 +1,4 @@
-package vfs
+package memfs
 
 import (
 	"io"
@@ -6,17 +6,19 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-type memFile struct {
-	fs        *Mem
+type file struct {
+	fs        *FS
 	path      string
 	node      *node
 	holdsLock bool
 	closed    bool
 }
 
-func (f *memFile) call(op Op, do func() error) error {
+func (f *file) call(op Op, do func() error) error {
 	return f.fs.call(op, f.path, func() error {
 		if f.closed {
 			return fs.ErrClosed
@@ -25,7 +27,7 @@ func (f *memFile) call(op Op, do func() error) error {
 	})
 }
 
-func (f *memFile) ReadAt(p []byte, position int64) (n int, err error) {
+func (f *file) ReadAt(p []byte, position int64) (n int, err error) {
 	err = f.call(OpRead, func() error {
 		n = copy(p, f.node.data[min(position, int64(len(f.node.data))):])
 		return nil
@@ -37,7 +39,7 @@ func (f *memFile) ReadAt(p []byte, position int64) (n int, err error) {
 }
 
 // WriteAt writes as much as there is room for, as a real disk does.
-func (f *memFile) WriteAt(p []byte, position int64) (n int, err error) {
+func (f *file) WriteAt(p []byte, position int64) (n int, err error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
@@ -56,12 +58,12 @@ func (f *memFile) WriteAt(p []byte, position int64) (n int, err error) {
 	return n, err
 }
 
-func (f *memFile) WriteVAt(buffers [][]byte, position int64) error {
+func (f *file) WriteVAt(buffers [][]byte, position int64) error {
 	_, err := f.WriteAt(slices.Concat(buffers...), position)
 	return err
 }
 
-func (f *memFile) Stat() (info Info, err error) {
+func (f *file) Stat() (info vfs.Info, err error) {
 	err = f.call(OpRead, func() error {
 		info = f.node.info()
 		return nil
@@ -70,7 +72,7 @@ func (f *memFile) Stat() (info Info, err error) {
 }
 
 // Truncate moves to new memory, so that slices of a Region keep their contents.
-func (f *memFile) Truncate(size int64) error {
+func (f *file) Truncate(size int64) error {
 	return f.call(OpTruncate, func() error {
 		data := make([]byte, size)
 		copy(data, f.node.data)
@@ -79,31 +81,31 @@ func (f *memFile) Truncate(size int64) error {
 	})
 }
 
-func (f *memFile) Sync() error {
+func (f *file) Sync() error {
 	return f.call(OpSync, func() error {
 		f.node.sync()
 		return nil
 	})
 }
 
-func (f *memFile) SyncAll() error {
+func (f *file) SyncAll() error {
 	return f.call(OpSync, func() error {
 		f.fs.root.walk((*node).sync)
 		return nil
 	})
 }
 
-func (*memFile) Reserve(_, _ int64) {}
+func (*file) Reserve(_, _ int64) {}
 
-func (*memFile) WriteBack(_, _ int64) {}
+func (*file) WriteBack(_, _ int64) {}
 
-func (*memFile) Fd() uintptr { return ^uintptr(0) }
+func (*file) Fd() uintptr { return ^uintptr(0) }
 
-func (f *memFile) Map(position, _ int64) (Region, error) {
-	return &memRegion{file: f, start: position}, f.call(OpRead, func() error { return nil })
+func (f *file) Map(position, _ int64) (vfs.Region, error) {
+	return &region{file: f, start: position}, f.call(OpRead, func() error { return nil })
 }
 
-func (f *memFile) Close() error {
+func (f *file) Close() error {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
 	if f.closed {
@@ -113,14 +115,14 @@ func (f *memFile) Close() error {
 	return nil
 }
 
-type memRegion struct {
-	file     *memFile
+type region struct {
+	file     *file
 	start    int64
 	detached []byte
 }
 
 // Slice panics beyond the end of the file, where a real mapping would fault.
-func (r *memRegion) Slice(position, length int64) []byte {
+func (r *region) Slice(position, length int64) []byte {
 	r.file.fs.mu.Lock()
 	defer r.file.fs.mu.Unlock()
 	data := r.detached
@@ -130,9 +132,9 @@ func (r *memRegion) Slice(position, length int64) []byte {
 	return slices.Clip(data)[r.start+position : r.start+position+length]
 }
 
-func (*memRegion) Resident(int64) bool { return true }
+func (*region) Resident(int64) bool { return true }
 
-func (r *memRegion) Detach(int64) error {
+func (r *region) Detach(int64) error {
 	r.file.fs.mu.Lock()
 	defer r.file.fs.mu.Unlock()
 	if r.detached == nil {
@@ -141,4 +143,4 @@ func (r *memRegion) Detach(int64) error {
 	return nil
 }
 
-func (*memRegion) Close() error { return nil }
+func (*region) Close() error { return nil }

@@ -1,4 +1,4 @@
-package vfs
+package memfs
 
 import (
 	"maps"
@@ -8,7 +8,7 @@ import (
 
 // Kill returns the file system as the next process would find it if this one
 // died now: whole, but with as much unsynced as before. m is not affected.
-func (m *Mem) Kill() *Mem {
+func (m *FS) Kill() *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	copies := map[*node]*node{}
@@ -27,7 +27,7 @@ func (m *Mem) Kill() *Mem {
 		}
 		return c
 	}
-	return &Mem{root: clone(m.root), capacity: m.capacity}
+	return &FS{root: clone(m.root), capacity: m.capacity}
 }
 
 func mapNodes(nodes map[string]*node, f func(*node) *node) map[string]*node {
@@ -43,7 +43,7 @@ const sectorSize = 64
 
 // PowerCut returns what the disk might hold if the power failed now: all that
 // was synced, and a random part of the other sectors and names. m is not affected.
-func (m *Mem) PowerCut(rng *rand.Rand) *Mem {
+func (m *FS) PowerCut(rng *rand.Rand) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	odds := [...]float64{0, 0.3, 0.6, 0.9}[rng.IntN(4)]
@@ -66,7 +66,7 @@ func (m *Mem) PowerCut(rng *rand.Rand) *Mem {
 		c.syncedData = slices.Clone(c.data)
 		return c
 	}
-	return &Mem{root: cut(m.root), capacity: m.capacity}
+	return &FS{root: cut(m.root), capacity: m.capacity}
 }
 
 // tear mixes a file's synced and present contents.
