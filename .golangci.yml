@@ -50,34 +50,35 @@ linters:
         - name: unused-parameter
         - name: var-naming
     # Imports point down: cmd, bench, server, controller, engine, segment, index, internal.
-    # internal/load ranks with bench. It lies in internal so that cmd, bench and test can share it unexported.
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**"]
+          files: ["${base-path}/internal/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/index, desc: imports point down}
         index-and-below:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**"]
+          files: ["${base-path}/internal/**", "${base-path}/index/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/segment, desc: imports point down}
         segment-and-below:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**", "${base-path}/segment/**"]
+          files: ["${base-path}/internal/**", "${base-path}/index/**", "${base-path}/segment/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/engine, desc: imports point down}
         engine-and-below:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]
+          files: ["${base-path}/internal/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/controller, desc: imports point down}
         controller-and-below:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/load/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**", "${base-path}/controller/**"]
+          files: ["${base-path}/internal/**", "${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**", "${base-path}/controller/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/server, desc: imports point down}
         server-and-below:
-          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/load/**", "!${base-path}/test/**"]
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/test/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/bench, desc: imports point down}
-            - {pkg: github.com/millrace-broker/millrace/internal/load, desc: imports point down}
+        bench-and-below:
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/test/**"]
+          deny:
             - {pkg: github.com/millrace-broker/millrace/cmd, desc: imports point down}
         product:
           files: ["$all", "!$test", "!${base-path}/test/**", "!**/{cli,damage,replica,security,store}test/*.go"]
@@ -88,11 +89,22 @@ linters:
             - {pkg: github.com/millrace-broker/millrace/internal/store/storetest, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/internal/vfs/memfs, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/server/internal/replica/replicatest, desc: for tests only}
+        controller:
+          files: ["${base-path}/controller/**"]
+          deny:
+            - {pkg: github.com/millrace-broker/millrace/engine, desc: the controller knows nothing of logs}
+            - {pkg: github.com/millrace-broker/millrace/segment, desc: the controller knows nothing of logs}
+            - {pkg: github.com/millrace-broker/millrace/index, desc: the controller knows nothing of logs}
         storage:
           files: ["${base-path}/index/**", "${base-path}/segment/**", "${base-path}/engine/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/internal/store, desc: storage knows nothing of ZooKeeper}
             - {pkg: github.com/millrace-broker/millrace/internal/wire, desc: storage knows nothing of requests}
+        below-node:
+          files: ["${base-path}/server/internal/**", "!${base-path}/server/internal/{node,simulation}/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace-broker/millrace/server/internal/node, desc: imports point down}
+            - {pkg: github.com/millrace-broker/millrace/server$, desc: imports point down}
         below-api:
           files: ["${base-path}/server/internal/**", "!${base-path}/server/internal/{api,node,simulation}/**"]
           deny:

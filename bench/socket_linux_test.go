@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/bench/load"
 )
 
 const (

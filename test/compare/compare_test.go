@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 

@@ -3,7 +3,7 @@
 package compare
 
 import (
-	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
-	"github.com/millrace-broker/millrace/internal/load"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
 	"github.com/millrace-broker/millrace/server"
 )

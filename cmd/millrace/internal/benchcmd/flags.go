@@ -7,8 +7,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/bench/load"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
-	"github.com/millrace-broker/millrace/internal/load"
 )
 
 func addFlags(cmd *cobra.Command, o *load.Options) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/millrace-broker/millrace/internal/load"
+	"github.com/millrace-broker/millrace/bench/load"
 )
 
 func rates(t load.Totals, over time.Duration) string {
