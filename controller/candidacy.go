@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/controller/internal/driver"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // electionRetryDelay spaces out attempts while the store fails, and gives other brokers the first
@@ -25,7 +25,7 @@ type candidacy struct {
 	done   chan struct{}
 
 	calls       chan call
-	seatChanged waiting.Signal
+	seatChanged sched.Signal
 	unwatchSeat func() // Nil until the watch is armed.
 }
 
@@ -36,7 +36,7 @@ func startCandidacy(options Options, active *atomic.Bool) *candidacy {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &candidacy{
 		Options: options, active: active, cancel: cancel, done: make(chan struct{}),
-		calls: make(chan call), seatChanged: waiting.NewSignal(),
+		calls: make(chan call), seatChanged: sched.NewSignal(),
 	}
 	go c.run(ctx)
 	return c
@@ -72,7 +72,7 @@ func (c *candidacy) abdicate(ctx context.Context) {
 }
 
 // decline turns calls away until either channel is ready.
-func (c *candidacy) decline(ctx context.Context, changed waiting.Signal, timeout <-chan time.Time) {
+func (c *candidacy) decline(ctx context.Context, changed sched.Signal, timeout <-chan time.Time) {
 	for {
 		select {
 		case call := <-c.calls:

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/controller/internal/machine"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -67,7 +67,7 @@ func (all *senders) setBrokers(ctx context.Context, brokers []znode.Broker) {
 
 func (all *senders) start(ctx context.Context, b znode.Broker) *sender {
 	ctx, cancel := context.WithCancel(ctx)
-	s := &sender{senders: all, epoch: b.Epoch, cancel: cancel, stopped: ctx.Done(), queued: waiting.NewSignal(), broker: b}
+	s := &sender{senders: all, epoch: b.Epoch, cancel: cancel, stopped: ctx.Done(), queued: sched.NewSignal(), broker: b}
 	all.running.Go(func() { s.run(ctx) })
 	return s
 }
@@ -118,7 +118,7 @@ type sender struct {
 	epoch   int64
 	cancel  context.CancelFunc
 	stopped <-chan struct{}
-	queued  waiting.Signal
+	queued  sched.Signal
 
 	mu      sync.Mutex // A leaf, shared by the event loop and the sender's goroutine.
 	broker  znode.Broker
@@ -215,7 +215,7 @@ func (s *sender) attempt(ctx context.Context, link Link, broker znode.Broker, re
 		if first := s.failed(); first {
 			s.senders.log.Warn("cannot reach a broker; will keep trying", "id", broker.ID, "request", kmsg.NameForKey(req.Key()), "error", err)
 		}
-		_ = waiting.Sleep(ctx, resendDelay) // run finds out if it was cut short
+		_ = sched.Sleep(ctx, resendDelay) // run finds out if it was cut short
 		return
 	}
 	if recovered := s.answered(); recovered {

@@ -11,7 +11,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -37,7 +36,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: kafka.NewTopicID, Log: c.Logger,
 		OnUncleanElection: c.OnUncleanElection,
 	})}
-	storeChanged, rebalanceDue := waiting.NewSignal(), waiting.NewSignal()
+	storeChanged, rebalanceDue := sched.NewSignal(), sched.NewSignal()
 	t.driver, err = driver.Open(ctx, driver.Options{
 		Store: c.Store, Term: won, Machine: t.machine, UncleanAllowed: c.uncleanAllowed, Wake: storeChanged.Raise, Log: c.Logger,
 	})

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -68,7 +68,7 @@ func (w *writeBacks) follow(held []segment.WriteBack, stop <-chan struct{}) {
 		}
 		now := time.Now()
 		arrived = w.appendedBytes.Swap(0)
-		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !waiting.IsClosed(stop); held = held[1:] {
+		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !sched.IsClosed(stop); held = held[1:] {
 			held[0].Start()
 			quota -= held[0].Len()
 		}

@@ -1,6 +1,6 @@
 package config
 
-import "github.com/millrace-broker/millrace/internal/interbroker"
+import "github.com/millrace-broker/millrace/internal/kafka"
 
 // Broker is an immutable, validated snapshot of a broker's settings.
 type Broker struct {
@@ -9,7 +9,7 @@ type Broker struct {
 
 	providers map[string]provider // those that the static settings declare
 
-	protocol   interbroker.Protocol
+	protocol   kafka.Protocol
 	listeners  []Listener
 	advertised []Listener
 	prefixed   map[string]any // what listeners override, by whole key

@@ -4,19 +4,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-broker/millrace/internal/interbroker"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // InterBrokerProtocol returns what inter.broker.protocol.version stands for.
-func (b *Broker) InterBrokerProtocol() interbroker.Protocol { return b.protocol }
+func (b *Broker) InterBrokerProtocol() kafka.Protocol { return b.protocol }
 
 func (b *Broker) resolveProtocol() error {
 	version := interBrokerProtocolVersion.Of(b)
-	protocol, found := interbroker.Find(version)
+	protocol, found := kafka.FindProtocol(version)
 	switch {
-	case precedes(version, interbroker.Oldest):
-		return b.invalid(interBrokerProtocolVersion.def, "Millrace cannot speak a protocol older than "+interbroker.Oldest+
-			"; first raise this to "+interbroker.Oldest+" or later on every Kafka broker, with a rolling restart")
+	case precedes(version, kafka.OldestProtocol):
+		return b.invalid(interBrokerProtocolVersion.def, "Millrace cannot speak a protocol older than "+kafka.OldestProtocol+
+			"; first raise this to "+kafka.OldestProtocol+" or later on every Kafka broker, with a rolling restart")
 	case !found:
 		return b.invalid(interBrokerProtocolVersion.def, "Kafka has no such version; leave out the part from -IV on")
 	case !protocol.FormatTwoOnly && precedes(logMessageFormatVersion.Of(b), "0.11.0"):

@@ -1,5 +1,6 @@
 // Package kafka holds the names that Kafka spells alike on disk, in the store and on
-// the wire: of topics, partitions and security protocols, and topic ids. It has no state.
+// the wire: of topics, partitions and security protocols, topic ids, and the versions of the
+// inter-broker protocol. It has no state.
 package kafka
 
 import (

@@ -1,4 +1,4 @@
-// Package sched runs timed and periodic tasks on a bounded number of workers.
+// Package sched runs timed and periodic tasks on a bounded number of workers, and has the ways in which goroutines wait.
 package sched
 
 import (

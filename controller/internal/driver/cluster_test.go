@@ -15,11 +15,10 @@ import (
 
 	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/controller/internal/machine"
-	"github.com/millrace-broker/millrace/internal/interbroker"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // cluster is a store, model brokers and at most one controller, all run from the test's goroutine.
@@ -37,7 +36,7 @@ type cluster struct {
 	tap     *tappedStore
 	machine *machine.Machine
 	driver  *driver.Driver // Nil while there is no controller.
-	woken   waiting.Signal
+	woken   sched.Signal
 	queues  map[int32]*queue
 
 	transcript strings.Builder
@@ -138,7 +137,7 @@ func (c *cluster) elect() {
 		Protocol: latestProtocol,
 	})
 	c.tap = &tappedStore{Store: c.admin, cluster: c, fence: term.Fence()}
-	c.woken = waiting.NewSignal()
+	c.woken = sched.NewSignal()
 	var err error
 	c.driver, err = driver.Open(c.ctx, driver.Options{
 		Store: c.tap, Term: term, Machine: c.machine, Wake: c.woken.Raise, Log: log,
@@ -310,4 +309,4 @@ func (c *cluster) parseNumber(text string) int32 {
 	return int32(n)
 }
 
-var latestProtocol, _ = interbroker.Find("3.9")
+var latestProtocol, _ = kafka.FindProtocol("3.9")

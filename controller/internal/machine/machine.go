@@ -5,7 +5,6 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
-	"github.com/millrace-broker/millrace/internal/interbroker"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
@@ -15,7 +14,7 @@ type Settings struct {
 	Epoch        int32  // The controller epoch.
 	Listener     string // The inter-broker listener, on which followers reach leaders.
 	DeleteTopics bool   // delete.topic.enable
-	Protocol     interbroker.Protocol
+	Protocol     kafka.Protocol
 	NewTopicID   func() kafka.TopicID
 	Log          *slog.Logger
 
@@ -68,7 +67,7 @@ func New(settings Settings) *Machine {
 }
 
 // Protocol returns what the brokers are taken to understand.
-func (m *Machine) Protocol() interbroker.Protocol { return m.settings.Protocol }
+func (m *Machine) Protocol() kafka.Protocol { return m.settings.Protocol }
 
 // Work is something for the driver to do in the store. Each kind names the method that takes its
 // result, which must be called before [Machine.Next] is called again.

@@ -10,14 +10,13 @@ import (
 	"sync"
 
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
 )
 
 // Conn is one client of a [Tree], with a session and watches of its own.
 type Conn struct {
 	tree     *Tree
-	watches  callbacks.Watches
-	sessions callbacks.Sessions
+	watches  store.Watches
+	sessions store.SessionCallbacks
 
 	// expiring is held from the end of one session to the announcement of the
 	// next. It is taken before the tree's lock.
@@ -120,7 +119,7 @@ func (c *Conn) MultiEach(ctx context.Context, txns [][]store.Op) []store.Outcome
 	return outcomes
 }
 
-func notifyAll(conns []*Conn, changed []callbacks.Subject) {
+func notifyAll(conns []*Conn, changed []store.Subject) {
 	for _, c := range conns {
 		c.watches.Notify(changed...)
 	}
@@ -128,15 +127,15 @@ func notifyAll(conns []*Conn, changed []callbacks.Subject) {
 
 // WatchData implements [store.Store].
 func (c *Conn) WatchData(ctx context.Context, path string, notify func()) (cancel func(), err error) {
-	return c.watch(ctx, callbacks.Subject{Path: path}, notify)
+	return c.watch(ctx, store.Subject{Path: path}, notify)
 }
 
 // WatchChildren implements [store.Store].
 func (c *Conn) WatchChildren(ctx context.Context, path string, notify func()) (cancel func(), err error) {
-	return c.watch(ctx, callbacks.Subject{Path: path, Children: true}, notify)
+	return c.watch(ctx, store.Subject{Path: path, Children: true}, notify)
 }
 
-func (c *Conn) watch(ctx context.Context, subject callbacks.Subject, notify func()) (cancel func(), err error) {
+func (c *Conn) watch(ctx context.Context, subject store.Subject, notify func()) (cancel func(), err error) {
 	if _, _, err := c.Exists(ctx, subject.Path); err != nil {
 		return nil, err
 	}

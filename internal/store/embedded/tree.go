@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
 )
 
 // zxidLease is how many zxids one write to the file sets aside, so that
@@ -160,7 +159,7 @@ func (t *Tree) unlinkLocked(path string) {
 
 // writeLocked applies txns and persists those that succeed, in one commit. It
 // returns what they changed.
-func (t *Tree) writeLocked(session int64, txns [][]store.Op) ([]store.Outcome, []callbacks.Subject) {
+func (t *Tree) writeLocked(session int64, txns [][]store.Op) ([]store.Outcome, []store.Subject) {
 	if t.failure != nil {
 		return failAll(txns, t.failure), nil
 	}
@@ -212,7 +211,7 @@ func (t *Tree) persistLocked(changes []change) error {
 }
 
 // dropEphemeralsLocked removes a session's nodes and returns what that changed.
-func (t *Tree) dropEphemeralsLocked(session int64) []callbacks.Subject {
+func (t *Tree) dropEphemeralsLocked(session int64) []store.Subject {
 	e := edit{tree: t}
 	for path, n := range t.nodes {
 		if n.stat.EphemeralOwner == session {
@@ -222,17 +221,17 @@ func (t *Tree) dropEphemeralsLocked(session int64) []callbacks.Subject {
 	return subjectsOf(e.changes)
 }
 
-func subjectsOf(changes []change) []callbacks.Subject {
-	subjects := make(map[callbacks.Subject]struct{}, len(changes))
+func subjectsOf(changes []change) []store.Subject {
+	subjects := make(map[store.Subject]struct{}, len(changes))
 	for _, c := range changes {
 		if c.kind == sequenceDrawn {
 			continue
 		}
-		subjects[callbacks.Subject{Path: c.path}] = struct{}{}
+		subjects[store.Subject{Path: c.path}] = struct{}{}
 		if c.kind == createdOrDeleted {
 			parent, _ := store.Split(c.path)
-			subjects[callbacks.Subject{Path: parent, Children: true}] = struct{}{}
-			subjects[callbacks.Subject{Path: c.path, Children: true}] = struct{}{}
+			subjects[store.Subject{Path: parent, Children: true}] = struct{}{}
+			subjects[store.Subject{Path: c.path, Children: true}] = struct{}{}
 		}
 	}
 	return slices.Collect(maps.Keys(subjects))

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -26,7 +26,7 @@ func WatchNotifications(ctx context.Context, s store.Store, feed Feed, log *slog
 	handle func(ctx context.Context, data []byte) error,
 ) (stop func(), err error) {
 	l := &listener{store: s, feed: feed, log: log, handle: handle, handled: -1}
-	changed := waiting.NewSignal()
+	changed := sched.NewSignal()
 	unwatch, err := s.WatchChildren(ctx, feed.Root, changed.Raise)
 	if err != nil {
 		return nil, fmt.Errorf("watch %s: %w", feed.Root, err)
@@ -56,7 +56,7 @@ type listener struct {
 	handled int64 // The sequence number of the last notification handled.
 }
 
-func (l *listener) run(ctx context.Context, changed waiting.Signal) {
+func (l *listener) run(ctx context.Context, changed sched.Signal) {
 	var retry <-chan time.Time
 	for {
 		select {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // Reasons for which [RegisterBroker] refuses.
@@ -93,7 +93,7 @@ func tryRegister(ctx context.Context, s store.Store, b Broker) (epoch int64, err
 }
 
 func registerOnceFree(ctx context.Context, s store.Store, b Broker, patience time.Duration) (epoch int64, err error) {
-	changed := waiting.NewSignal()
+	changed := sched.NewSignal()
 	cancel, err := s.WatchData(ctx, BrokerPath(b.ID), changed.Raise)
 	if err != nil {
 		return 0, err

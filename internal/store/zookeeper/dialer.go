@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // The pause between dials doubles with each round of the servers that fails.
@@ -76,7 +76,7 @@ func (d *dialer) Connected() { d.failures = 0 }
 func (d *dialer) dial(_, server string, _ time.Duration) (net.Conn, error) {
 	if d.dials > 1 {
 		pause := min(minDialPause<<min(d.failures/len(d.servers), 8), maxDialPause)
-		if err := waiting.Sleep(d.ctx, pause/2+rand.N(pause/2)); err != nil {
+		if err := sched.Sleep(d.ctx, pause/2+rand.N(pause/2)); err != nil {
 			return nil, err
 		}
 	}

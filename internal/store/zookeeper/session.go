@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // sentinelPath never exists: it is in ZooKeeper's reserved subtree. A watch on
@@ -95,7 +95,7 @@ func (s *session) observe(event zk.Event) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch was, is := waiting.IsClosed(s.connected), event.State == zk.StateHasSession; {
+	switch was, is := sched.IsClosed(s.connected), event.State == zk.StateHasSession; {
 	case is && !was:
 		close(s.connected)
 	case was && !is:
@@ -132,7 +132,7 @@ func (s *session) live() {
 	case <-s.owner.alive.Done():
 	}
 	s.dialer.stop()
-	if waiting.IsClosed(s.connection()) {
+	if sched.IsClosed(s.connection()) {
 		s.conn.Close()
 	}
 	s.dialer.hangUp()
@@ -150,7 +150,7 @@ func (s *session) expireOnSilence() {
 		if left <= 0 {
 			s.expire(fmt.Sprint("no server has answered for ", contact.silence().Round(time.Millisecond)))
 		}
-		if waiting.Sleep(s.alive, max(left, time.Millisecond)) != nil {
+		if sched.Sleep(s.alive, max(left, time.Millisecond)) != nil {
 			return
 		}
 	}

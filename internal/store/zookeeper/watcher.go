@@ -10,9 +10,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // watcher turns ZooKeeper's one-time watches into lasting ones, for one
@@ -20,13 +19,13 @@ import (
 // change is either seen by the read that they cause or fires the new watch.
 type watcher struct {
 	session *session
-	wake    waiting.Signal
+	wake    sched.Signal
 
 	mu sync.Mutex // a leaf; guards the maps
 	// set holds the watches that ZooKeeper has or is being asked for. The
 	// library keeps a channel for each request, so none is made twice.
-	set map[callbacks.Subject]*request
-	due map[callbacks.Subject]struct{} // to be armed again and notified
+	set map[store.Subject]*request
+	due map[store.Subject]struct{} // to be armed again and notified
 }
 
 type request struct {
@@ -37,15 +36,15 @@ type request struct {
 func newWatcher(s *session) *watcher {
 	return &watcher{
 		session: s,
-		wake:    waiting.NewSignal(),
-		set:     make(map[callbacks.Subject]*request),
-		due:     make(map[callbacks.Subject]struct{}),
+		wake:    sched.NewSignal(),
+		set:     make(map[store.Subject]*request),
+		due:     make(map[store.Subject]struct{}),
 	}
 }
 
 // observe notes the watches that an event has used up. It does not block.
 func (w *watcher) observe(event zk.Event) {
-	data, children := callbacks.Subject{Path: event.Path}, callbacks.Subject{Path: event.Path, Children: true}
+	data, children := store.Subject{Path: event.Path}, store.Subject{Path: event.Path, Children: true}
 	switch event.Type {
 	case zk.EventNodeCreated:
 		w.forget(data)
@@ -62,7 +61,7 @@ func (w *watcher) observe(event zk.Event) {
 	}
 }
 
-func (w *watcher) forget(subjects ...callbacks.Subject) {
+func (w *watcher) forget(subjects ...store.Subject) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, subject := range subjects {
@@ -70,7 +69,7 @@ func (w *watcher) forget(subjects ...callbacks.Subject) {
 	}
 }
 
-func (w *watcher) enqueue(subjects ...callbacks.Subject) {
+func (w *watcher) enqueue(subjects ...store.Subject) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, subject := range subjects {
@@ -88,7 +87,7 @@ func (w *watcher) run() {
 		due := slices.Collect(maps.Keys(w.due))
 		clear(w.due)
 		w.mu.Unlock()
-		due = slices.DeleteFunc(due, func(subject callbacks.Subject) bool { return !s.owner.watches.Has(subject) })
+		due = slices.DeleteFunc(due, func(subject store.Subject) bool { return !s.owner.watches.Has(subject) })
 		s.pipeline(len(due), func(i int) {
 			if err := w.arm(s.alive, due[i]); err != nil && s.over() == nil {
 				s.log.Error("cannot watch a znode; changes to it will be missed", "path", due[i].Path, "error", err)
@@ -99,14 +98,14 @@ func (w *watcher) run() {
 }
 
 // arm makes sure that the next change of subject causes an event.
-func (w *watcher) arm(ctx context.Context, subject callbacks.Subject) error {
+func (w *watcher) arm(ctx context.Context, subject store.Subject) error {
 	err := w.ensure(ctx, subject)
 	if !errors.Is(err, store.ErrNoNode) {
 		return err
 	}
 	// The children of a missing node cannot be watched. Watch for its creation,
 	// and then look again in case that came too late.
-	if err := w.ensure(ctx, callbacks.Subject{Path: subject.Path}); err != nil {
+	if err := w.ensure(ctx, store.Subject{Path: subject.Path}); err != nil {
 		return err
 	}
 	for range 2 { // the first may join a request that was made before
@@ -118,7 +117,7 @@ func (w *watcher) arm(ctx context.Context, subject callbacks.Subject) error {
 }
 
 // ensure sets a watch in ZooKeeper unless it is set already.
-func (w *watcher) ensure(ctx context.Context, subject callbacks.Subject) error {
+func (w *watcher) ensure(ctx context.Context, subject store.Subject) error {
 	w.mu.Lock()
 	r := w.set[subject]
 	if r == nil {
@@ -133,7 +132,7 @@ func (w *watcher) ensure(ctx context.Context, subject callbacks.Subject) error {
 	return r.err
 }
 
-func (w *watcher) send(subject callbacks.Subject, r *request) {
+func (w *watcher) send(subject store.Subject, r *request) {
 	defer close(r.done)
 	s := w.session
 	_, r.err = read(s.alive, s, func() (events <-chan zk.Event, err error) {
@@ -166,7 +165,7 @@ func (s *Store) watch(ctx context.Context, path string, children bool, notify fu
 		return nil, err
 	}
 	// Registered first, so that a session that starts meanwhile arms it too.
-	subject := callbacks.Subject{Path: s.fullPath(path), Children: children}
+	subject := store.Subject{Path: s.fullPath(path), Children: children}
 	cancel = s.watches.Add(subject, notify)
 	session := s.current.Load()
 	if err = session.interruption(ctx); err == nil {

@@ -19,10 +19,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/internal/store/internal/callbacks"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // Options configure [Connect]. Only Connect is required.
@@ -54,8 +53,8 @@ type Store struct {
 	options  Options
 	servers  []string
 	chroot   string // "" or a path; every layer below deals in full paths
-	watches  callbacks.Watches
-	sessions callbacks.Sessions
+	watches  store.Watches
+	sessions store.SessionCallbacks
 
 	current atomic.Pointer[session] // between sessions, the one that is over
 	alive   context.Context         // ends with Close
@@ -104,7 +103,7 @@ func (s *Store) establish(ctx context.Context) error {
 		if !errors.Is(err, store.ErrSessionExpired) {
 			return err
 		}
-		if err := waiting.Sleep(ctx, maxDialPause); err != nil {
+		if err := sched.Sleep(ctx, maxDialPause); err != nil {
 			return err
 		}
 	}
@@ -121,7 +120,7 @@ func (s *Store) renewSessions() {
 		s.sessions.Announce(store.Expired)
 		<-ended.retired
 		for err := s.establish(s.alive); err != nil; err = s.establish(s.alive) {
-			if waiting.Sleep(s.alive, maxDialPause) != nil {
+			if sched.Sleep(s.alive, maxDialPause) != nil {
 				return
 			}
 			s.options.Logger.Warn("cannot open a new ZooKeeper session; trying again", "error", err)

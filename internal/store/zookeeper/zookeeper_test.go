@@ -18,7 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -122,8 +122,8 @@ func TestRepliesWaitUntilWatchesAreRestored(t *testing.T) {
 			if _, err := l.Write(frame(1, opcode)); err != nil {
 				t.Fatal(err)
 			}
-			if synctest.Wait(); waiting.IsClosed(received) != (opcode == opSetWatches) {
-				t.Errorf("after opcode %d, reply delivered: %v", opcode, waiting.IsClosed(received))
+			if synctest.Wait(); sched.IsClosed(received) != (opcode == opSetWatches) {
+				t.Errorf("after opcode %d, reply delivered: %v", opcode, sched.IsClosed(received))
 			}
 		}
 		if err := l.Close(); err != nil {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -58,7 +58,7 @@ func (a *Admin) awaitFreeNames(ctx context.Context, names []string) {
 		if err != nil || !slices.ContainsFunc(names, isMarked) {
 			return
 		}
-		if waiting.Sleep(ctx, delay) != nil {
+		if sched.Sleep(ctx, delay) != nil {
 			return
 		}
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -50,7 +50,7 @@ func (r *Receiver) removedLocked(removed []metadata.Removed) {
 func (r *Receiver) dropDeletedTopics(known []*metadata.Topic) {
 	names, err := znode.LatestTopicNames(r.stopped, r.opts.Store)
 	for ; err != nil; names, err = znode.LatestTopicNames(r.stopped, r.opts.Store) {
-		if waiting.Sleep(r.stopped, storeRetryDelay) != nil {
+		if sched.Sleep(r.stopped, storeRetryDelay) != nil {
 			return
 		}
 		r.peerLog.Warn("cannot look for deleted topics; retrying", "error", err)

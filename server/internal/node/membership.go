@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // membership keeps the broker registered, from one session of the store to the next.
@@ -42,7 +42,7 @@ func (m *membership) join(ctx context.Context, startController func()) error {
 		if !errors.Is(err, store.ErrSessionExpired) {
 			return err
 		}
-		if waiting.Sleep(ctx, storeRetryDelay) != nil {
+		if sched.Sleep(ctx, storeRetryDelay) != nil {
 			return ctx.Err()
 		}
 	}
@@ -73,7 +73,7 @@ func (m *membership) onSession(event store.SessionEvent) {
 			return // another session follows, or none is wanted
 		default:
 			b.log.Error("cannot register again; retrying", "error", err)
-			_ = waiting.Sleep(b.stopping, storeRetryDelay) // the next round finds out
+			_ = sched.Sleep(b.stopping, storeRetryDelay) // the next round finds out
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (m *membership) standLater() {
 	ctx, cancel := context.WithCancel(b.stopping)
 	m.stopWaiting = cancel
 	go func() {
-		_ = waiting.Sleep(ctx, config.ZookeeperSessionTimeout.Of(b.settings)) // ctx is checked under the lock
+		_ = sched.Sleep(ctx, config.ZookeeperSessionTimeout.Of(b.settings)) // ctx is checked under the lock
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if ctx.Err() == nil {

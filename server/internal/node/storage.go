@@ -14,7 +14,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const (
@@ -107,7 +106,7 @@ func (b *Broker) dirFailed(dir string, cause error) {
 func (b *Broker) reportStorage() {
 	b.background.Go(func() {
 		for znode.ReportLogDirFailure(b.stopping, b.store, b.id) != nil {
-			if waiting.Sleep(b.stopping, storeRetryDelay) != nil {
+			if sched.Sleep(b.stopping, storeRetryDelay) != nil {
 				return
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/interbroker"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -23,7 +23,7 @@ const patience = 5 * time.Second
 type Options struct {
 	BrokerID    int32
 	BrokerEpoch func() int64
-	Protocol    interbroker.Protocol
+	Protocol    kafka.Protocol
 	Controller  kmsg.Requestor
 	Store       store.Store
 	Logger      *slog.Logger

@@ -7,9 +7,9 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -71,7 +71,7 @@ func (s *Source) skipTransactional(ctx context.Context, logs *engine.Engine) {
 			return
 		}
 		s.opts.Logger.Warn("cannot check the producer ids of transactional ids; retrying", "error", err)
-		_ = waiting.Sleep(ctx, patience) // the next round finds out
+		_ = sched.Sleep(ctx, patience) // the next round finds out
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // recheckInterval is how soon a wait notices a new rate.
@@ -60,7 +60,7 @@ func (t *Throttle) Delay() time.Duration {
 // Wait returns when more bytes may follow, or when ctx ends.
 func (t *Throttle) Wait(ctx context.Context) error {
 	for delay := t.Delay(); delay > 0; delay = t.Delay() {
-		if waiting.Sleep(ctx, min(delay, recheckInterval)) != nil {
+		if sched.Sleep(ctx, min(delay, recheckInterval)) != nil {
 			break
 		}
 	}

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 // An imported in-sync set may name a replica that has fallen behind since the export. If that led, the
@@ -92,7 +92,7 @@ func awaitLogEnds(ctx context.Context, s store.Store, logger *slog.Logger) (map[
 			logger.Warn("waiting for other brokers, to compare replicas after an import; "+
 				"if one is gone for good, start a broker with its id and empty log directories", "brokers", awaited)
 		})
-		if err := waiting.Sleep(ctx, logEndsPollInterval); err != nil {
+		if err := sched.Sleep(ctx, logEndsPollInterval); err != nil {
 			return nil, err
 		}
 	}

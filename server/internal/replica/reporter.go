@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
 )
 
@@ -81,7 +81,7 @@ func (r *reporter) run(ctx context.Context) {
 			r.m.peerLog.Warn("cannot report in-sync replicas to the controller; retrying", "error", err)
 		}
 		if r.requeue(reports) {
-			_ = waiting.Sleep(ctx, reportRetryDelay) // the loop ends with ctx
+			_ = sched.Sleep(ctx, reportRetryDelay) // the loop ends with ctx
 		}
 	}
 }

@@ -1,6 +1,6 @@
 package replica
 
-import "github.com/millrace-broker/millrace/internal/waiting"
+import "github.com/millrace-broker/millrace/internal/sched"
 
 // Change is a set of things that happened to a partition.
 type Change uint8
@@ -73,14 +73,14 @@ func (p *Partition) notifyLocked(change Change) {
 	}
 }
 
-// Bell is a [waiting.Signal] that can watch a partition.
-type Bell waiting.Signal
+// Bell is a [sched.Signal] that can watch a partition.
+type Bell sched.Signal
 
 // NewBell returns a bell that has not rung.
-func NewBell() Bell { return Bell(waiting.NewSignal()) }
+func NewBell() Bell { return Bell(sched.NewSignal()) }
 
 // Ring never blocks.
-func (b Bell) Ring() { waiting.Signal(b).Raise() }
+func (b Bell) Ring() { sched.Signal(b).Raise() }
 
 // Changed makes a Bell a Watcher of everything but what only a fetch waits for.
 func (b Bell) Changed(change Change) {

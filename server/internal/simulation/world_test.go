@@ -14,11 +14,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
-	"github.com/millrace-broker/millrace/internal/waiting"
 )
 
 const brokerCount = 4
@@ -48,7 +48,7 @@ type world struct {
 
 	mu     sync.Mutex // guards posted
 	posted []posting
-	bell   waiting.Signal
+	bell   sched.Signal
 }
 
 // event is a step of the simulation.
@@ -67,7 +67,7 @@ type posting struct {
 
 func newWorld(t *testing.T, seed uint64, brokers int32) *world {
 	t.Helper()
-	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), tree: embedded.InMemory(), bell: waiting.NewSignal()}
+	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), tree: embedded.InMemory(), bell: sched.NewSignal()}
 	w.admin = w.tree.Connect()
 	w.must(znode.CreateRoots(t.Context(), w.admin))
 	for id := range brokers {

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 const (
@@ -173,7 +173,7 @@ func poll(ctx context.Context, step func() (done bool, err error)) error {
 		if done, err := step(); done || err != nil {
 			return err
 		}
-		if err := waiting.Sleep(ctx, pause); err != nil {
+		if err := sched.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

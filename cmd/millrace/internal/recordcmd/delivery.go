@@ -13,7 +13,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -23,7 +23,7 @@ func (p *producer) deliver(c *client.Client, entries iter.Seq2[entry, error], ty
 	defer c.Close()
 	ctx, restoreSignals := cli.Interruptible(p.cmd.Context())
 	defer restoreSignals()
-	t := &deliveryTracker{changed: waiting.NewSignal()}
+	t := &deliveryTracker{changed: sched.NewSignal()}
 	go p.send(c, entries, t) // Not waited for: nothing can end a read of standard input.
 
 	var stopped error

@@ -24,7 +24,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/configcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 func suite() clitest.Suite {
@@ -151,7 +151,7 @@ func TestExitEndsWhileAnotherPartitionIsBusy(t *testing.T) {
 	defer busy.Close()
 	var writing sync.WaitGroup
 	writing.Go(func() {
-		for waiting.Sleep(ctx, 10*time.Millisecond) == nil {
+		for sched.Sleep(ctx, 10*time.Millisecond) == nil {
 			busy.Produce(ctx, &kgo.Record{Topic: "a", Partition: 1}, nil)
 		}
 	})

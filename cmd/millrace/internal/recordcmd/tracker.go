@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // counts say what became of the records that were sent.
@@ -17,7 +17,7 @@ type counts struct {
 
 // deliveryTracker counts records for the goroutines that send them, get their results, and wait for the end.
 type deliveryTracker struct {
-	changed waiting.Signal // raised by close, and by each result after it
+	changed sched.Signal // raised by close, and by each result after it
 
 	mu sync.Mutex
 	counts

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 const fencePause = 50 * time.Millisecond
@@ -115,7 +115,7 @@ func fence(ctx context.Context, c *client.Client, id string) (transaction, error
 		} else if !errors.Is(err, kerr.ConcurrentTransactions) {
 			return t, fmt.Errorf("abort %q: %w", id, err)
 		}
-		if err := waiting.Sleep(ctx, fencePause); err != nil { // the markers are being written
+		if err := sched.Sleep(ctx, fencePause); err != nil { // the markers are being written
 			return t, err
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
-	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/server/internal/auth/account"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -137,7 +137,7 @@ func (l *SASL) Step(message []byte, mayBeBroker func(principal string) bool) (re
 
 // Fail returns the error that ends the connection. It takes its time, to slow down guessing and clients that retry at once.
 func (l *SASL) Fail(cause error) error {
-	_ = waiting.Sleep(l.conn.Context(), config.FailedAuthenticationDelay.Of(l.service.Config())) // the connection ends either way
+	_ = sched.Sleep(l.conn.Context(), config.FailedAuthenticationDelay.Of(l.service.Config())) // the connection ends either way
 	return &network.RefusalError{Cause: "login failed", Detail: cause}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
-	"github.com/millrace-broker/millrace/internal/waiting"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -229,7 +229,7 @@ func (r *Registry[S]) run(ctx context.Context, t *term[S]) {
 			r.opts.Logger.Error("cannot load a coordinator's partition", "partition", t.log.partition.ID(), "error", err, "retry", pause)
 		}
 		r.publish(ctx, t, state, kerr.CoordinatorNotAvailable)
-		if waiting.Sleep(ctx, pause) == nil {
+		if sched.Sleep(ctx, pause) == nil {
 			r.publish(ctx, t, state, kerr.CoordinatorLoadInProgress)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/waiting"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -42,7 +42,7 @@ func (s *shard) finishIfPrepared(id string, t *ledger.Txn) {
 			if err == nil {
 				err = s.complete(id)
 			}
-			if err == nil || waiting.Sleep(s.ctx, pause) != nil {
+			if err == nil || sched.Sleep(s.ctx, pause) != nil {
 				return
 			}
 			if time.Since(began) > stuckAfter {

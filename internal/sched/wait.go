@@ -1,4 +1,19 @@
-package waiting
+package sched
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d. If ctx ends first, it returns the cause of that.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
 
 // Signal turns callbacks, which must not block, into wake-ups for a goroutine that receives
 // from it.

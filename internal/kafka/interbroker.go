@@ -1,20 +1,19 @@
-// Package interbroker says what inter.broker.protocol.version changes.
-//
-// A cluster pinned to a version may still hold brokers of that Kafka release, so
-// a [Protocol] has only what that release understands. It limits what a broker
-// sends and stores, never what it accepts.
-//
-// The rest is the same from 2.8 to 3.9: ControlledShutdown v3, WriteTxnMarkers
-// v1, the ListOffsets v4 of a follower, truncation by Fetch's diverging epoch,
-// the broker and topic znodes, and the other records of the two internal topics.
-package interbroker
+package kafka
 
 import (
 	"slices"
 	"strings"
 )
 
-// Protocol is one version of what brokers say to each other.
+// Protocol is what one inter.broker.protocol.version has brokers say to each other.
+//
+// A cluster pinned to a version may still hold brokers of that Kafka release, so
+// a Protocol has only what that release understands. It limits what a broker
+// sends and stores, never what it accepts.
+//
+// The rest is the same from 2.8 to 3.9: ControlledShutdown v3, WriteTxnMarkers
+// v1, the ListOffsets v4 of a follower, truncation by Fetch's diverging epoch,
+// the broker and topic znodes, and the other records of the two internal topics.
 type Protocol struct {
 	// The versions of requests, which are sent without asking what the peer supports.
 	LeaderAndISR, UpdateMetadata, StopReplica, Fetch, AlterPartition int16
@@ -33,16 +32,16 @@ type Protocol struct {
 	TaggedOffsets bool
 }
 
-// Oldest is the first release that can be honoured. Before it topics have no ids.
-const Oldest = "2.8"
+// OldestProtocol is the first release that can be honoured. Before it topics have no ids.
+const OldestProtocol = "2.8"
 
-// step is a version, with what sets it apart from the one before.
-type step struct {
+// protocolStep is a version, with what sets it apart from the one before.
+type protocolStep struct {
 	name   string
 	change func(*Protocol)
 }
 
-var steps = []step{
+var protocolSteps = []protocolStep{
 	{"2.8-IV0", func(p *Protocol) {
 		*p = Protocol{LeaderAndISR: 4, UpdateMetadata: 6, StopReplica: 3, Fetch: 12, AlterPartition: 0, FeaturesNode: 1}
 	}},
@@ -71,20 +70,20 @@ var steps = []step{
 	{"3.9-IV0", func(p *Protocol) { p.Fetch = 17 }},
 }
 
-// Find returns the protocol of a version such as 3.3-IV1. A release, such as 3.3 or 3.3.2, means its last version.
-func Find(version string) (p Protocol, found bool) {
+// FindProtocol returns the protocol of a version such as 3.3-IV1. A release, such as 3.3 or 3.3.2, means its last version.
+func FindProtocol(version string) (p Protocol, found bool) {
 	if parts := strings.Split(version, "."); len(parts) > 2 {
 		version = parts[0] + "." + parts[1]
 	}
-	for i, s := range slices.Backward(steps) {
+	for i, s := range slices.Backward(protocolSteps) {
 		if s.name == version || strings.HasPrefix(s.name, version+"-") {
-			return after(steps[:i+1]), true
+			return protocolAfter(protocolSteps[:i+1]), true
 		}
 	}
 	return Protocol{}, false
 }
 
-func after(taken []step) (p Protocol) {
+func protocolAfter(taken []protocolStep) (p Protocol) {
 	for _, s := range taken {
 		if s.change != nil {
 			s.change(&p)

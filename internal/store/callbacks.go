@@ -1,24 +1,20 @@
-// Package callbacks keeps the functions that a store's users have registered.
-// Its types are safe for concurrent use, and hold no lock during a call, so a
-// callback may register or cancel another.
-package callbacks
+package store
 
 import (
+	"maps"
 	"slices"
 	"sync"
-
-	"github.com/millrace-broker/millrace/internal/store"
 )
 
-// Sessions holds session callbacks in order of registration. The zero value is
-// empty.
-type Sessions struct {
+// SessionCallbacks holds what a store's users have registered for session events, in order. The zero value is empty.
+// It is safe for concurrent use, and holds no lock during a call, so a callback may register or cancel another.
+type SessionCallbacks struct {
 	mu   sync.Mutex // a leaf
-	list []*func(store.SessionEvent)
+	list []*func(SessionEvent)
 }
 
 // Add registers f until cancel is called.
-func (s *Sessions) Add(f func(store.SessionEvent)) (cancel func()) {
+func (s *SessionCallbacks) Add(f func(SessionEvent)) (cancel func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.list = append(s.list, &f)
@@ -30,7 +26,7 @@ func (s *Sessions) Add(f func(store.SessionEvent)) (cancel func()) {
 }
 
 // Announce calls each callback in turn.
-func (s *Sessions) Announce(event store.SessionEvent) {
+func (s *SessionCallbacks) Announce(event SessionEvent) {
 	s.mu.Lock()
 	list := s.list
 	s.mu.Unlock()
@@ -45,7 +41,7 @@ type Subject struct {
 	Children bool
 }
 
-// Watches holds watch callbacks by subject. The zero value is empty.
+// Watches holds watch callbacks by subject. The zero value is empty, and it is as safe as [SessionCallbacks].
 type Watches struct {
 	mu        sync.Mutex // a leaf
 	bySubject map[Subject][]*func()
@@ -81,11 +77,7 @@ func (w *Watches) Has(subject Subject) bool {
 func (w *Watches) Subjects() []Subject {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	subjects := make([]Subject, 0, len(w.bySubject))
-	for subject := range w.bySubject {
-		subjects = append(subjects, subject)
-	}
-	return subjects
+	return slices.Collect(maps.Keys(w.bySubject))
 }
 
 // Notify calls the callbacks of each subject.

@@ -1,4 +1,4 @@
-package interbroker
+package kafka
 
 import "testing"
 
@@ -21,7 +21,7 @@ func TestEachReleaseSpeaksAsKafkaDoes(t *testing.T) {
 		"3.8":     {7, 8, 4, 16, 3, 2, true, true, true, true, true},
 		"3.9":     {7, 8, 4, 17, 3, 2, true, true, true, true, true},
 	} {
-		if got, found := Find(version); !found || got != want {
+		if got, found := FindProtocol(version); !found || got != want {
 			t.Errorf("%s is %+v, want %+v", version, got, want)
 		}
 	}
@@ -29,7 +29,7 @@ func TestEachReleaseSpeaksAsKafkaDoes(t *testing.T) {
 
 func TestOtherVersionsAreNotFound(t *testing.T) {
 	for _, version := range []string{"", "3", "2.7", "2.7-IV2", "0.11.0", "2.8-IV2", "3.9-", "3.10", "4.0"} {
-		if _, found := Find(version); found {
+		if _, found := FindProtocol(version); found {
 			t.Errorf("%q was found", version)
 		}
 	}
