@@ -77,6 +77,26 @@ func TestReadmeListsEveryPage(t *testing.T) {
 	}
 }
 
+func TestDifferencesLimitsAndFiguresHaveOnePageEach(t *testing.T) {
+	homes := map[string]*regexp.Regexp{
+		"compatibility.md": regexp.MustCompile(`(?i)\bdiffer`),
+		"limits.md":        regexp.MustCompile(`(?i)\blimit(s|ations)\b`),
+		"performance.md":   regexp.MustCompile(`(?i)\b(benchmarks|figures)\b`),
+	}
+	for _, page := range pages(t) {
+		if page == "settings.md" { // Its "Limits" is a group of settings.
+			continue
+		}
+		for _, title := range inProse(t, page, heading) {
+			for home, subject := range homes {
+				if page != home && subject.MatchString(title) {
+					t.Errorf("%s has the section %q, which belongs in %s", page, title, home)
+				}
+			}
+		}
+	}
+}
+
 func TestEmbeddingQuotesExamplesThatRun(t *testing.T) {
 	unindented := strings.NewReplacer("\t", "").Replace
 	examples := unindented(read(t, "../server/example_test.go") + read(t, "../engine/example_test.go"))
