@@ -63,6 +63,7 @@ type Scanner struct {
 	pooled *[scanBufferSize]byte
 	data   []byte // The file's bytes from start on.
 	start  int64
+	wasted int64 // The bytes that Search has checksummed for false headers.
 }
 
 // NewScanner returns a scanner over the first size bytes of a file; path is for errors.

@@ -62,28 +62,11 @@ func (t *Tail) firstHole(sc *Scanner) (int64, error) {
 }
 
 func (t *Tail) batchStartsBefore(sc *Scanner, end int64) (bool, error) {
-	budget := 4*t.Bytes + 1<<20 // Records full of false headers must not make the search quadratic.
-	for position := t.Damage.Position; position < end && position+batch.MinSize <= sc.size; position++ {
-		header, err := sc.BytesAt(position, batch.HeaderSize)
-		if err != nil {
-			return false, err
-		}
-		if offset := batch.Batch(header).BaseOffset(); offset < t.Offset || offset >= t.limit || header[batch.MagicPosition] > 2 {
-			continue
-		}
-		declared := int64(batch.Batch(header).Size())
-		if declared < batch.MinSize || position+declared > sc.size {
-			continue
-		}
-		_, err = sc.BatchAt(position)
-		if _, damaged := errors.AsType[*DamageError](err); !damaged {
-			return err == nil, err
-		}
-		if budget -= declared; budget < 0 {
-			return true, nil
-		}
-	}
-	return false, nil
+	budget := 4*t.Bytes + minWaste // Records full of false headers must not make the search quadratic.
+	position, err := sc.Search(t.Damage.Position, end, func(b batch.Batch) bool {
+		return t.Offset <= b.BaseOffset() && b.BaseOffset() < t.limit && sc.wasted <= budget
+	})
+	return position < end || sc.wasted > budget, err
 }
 
 // SaveTail copies the tail to a new file, durably but for its name. A tail of

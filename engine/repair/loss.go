@@ -155,7 +155,7 @@ func (g *segmentSurvey) lose(found Finding, e edit, resume int64, mayHoldMarkers
 
 // cutContent describes damaged bytes.
 type cutContent struct {
-	header header
+	header segment.Header
 	crc    uint32
 	zeros  bool
 }

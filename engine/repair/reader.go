@@ -3,7 +3,6 @@ package repair
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"slices"
@@ -35,14 +34,12 @@ type piece struct {
 // on after damage, and it doubts the header fields that lie outside the CRC.
 type reader struct {
 	scanner *segment.Scanner
-	source  io.ReaderAt // the scanner's
 	file    segmentFile
 
 	position int64
 	next     int64 // the lowest offset that the next batch may have
 	epoch    int32 // of the last batch
 	anchor   run   // how far the search for the end of some damage has looked
-	wasted   int64 // bytes checksummed for false headers
 }
 
 // read calls visit for each piece of a file until it returns an error. Epoch is
@@ -55,7 +52,7 @@ func read(fsys vfs.FS, file segmentFile, epoch int32, visit func(*piece) error) 
 func readFrom(fsys vfs.FS, file segmentFile, position int64, epoch int32, visit func(*piece) error) error {
 	var visitErr error
 	err := vfs.With(fsys, file.path, os.O_RDONLY, func(f vfs.File) (err error) {
-		r := reader{scanner: segment.NewScanner(f, file.path, file.size), source: f, file: file, position: position, next: file.base, epoch: epoch}
+		r := reader{scanner: segment.NewScanner(f, file.path, file.size), file: file, position: position, next: file.base, epoch: epoch}
 		defer r.scanner.Release()
 		var p piece
 		for r.position < file.size && err == nil && visitErr == nil {
@@ -120,29 +117,6 @@ func (r *reader) fits(first, span int64) bool {
 	return first >= r.next && span > 0 && first <= r.file.limit-span
 }
 
-// header is a copy of an entry's first bytes, padded with zeros.
-type header [batch.HeaderSize]byte
-
-func (r *reader) headerAt(position int64) (h header, err error) {
-	if position < r.file.size {
-		var data []byte
-		data, err = r.scanner.BytesAt(position, batch.HeaderSize)
-		copy(h[:], data)
-	}
-	return h, err
-}
-
-func (r *reader) intactAt(position int64) (bool, error) {
-	if position >= r.file.size {
-		return false, nil
-	}
-	_, err := r.scanner.BatchAt(position)
-	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
-		return false, nil
-	}
-	return err == nil, err
-}
-
 // neighbour is what the header of a later batch says, unverified. At the end of
 // the file it stands for whatever is known to follow.
 type neighbour struct {
@@ -155,7 +129,7 @@ func (r *reader) neighbourAt(position int64) (neighbour, error) {
 	if position == r.file.size {
 		n.first = r.file.end
 	} else if position != none && position < r.file.size {
-		h, err := r.headerAt(position)
+		h, err := r.scanner.HeaderAt(position)
 		if b := batch.Batch(h[:]); b.Plausible() {
 			n = neighbour{first: max(b.BaseOffset(), none), span: span(b), end: position + int64(b.Size()), epoch: b.LeaderEpoch()}
 		}
@@ -181,7 +155,7 @@ func (r *reader) crossCheck(p *piece) error {
 	if believed && first-r.next > segment.MaxSpan {
 		// Only brokers before 1.1 left such a gap within a segment. To believe a false
 		// one would cost every later batch, so it takes an intact batch to confirm it.
-		if believed, err = r.intactAt(p.position + p.size); err != nil {
+		if believed, err = r.scanner.IntactAt(p.position + p.size); err != nil {
 			return err
 		}
 		believed = believed && second.first >= first+count && second.first-first <= segment.MaxSpan

@@ -25,11 +25,6 @@ const (
 	convincingBatches = 4
 	// searchAhead bounds the search for a convincing run once there is a candidate.
 	searchAhead = 8 << 20
-	// Binary records can look like headers of huge batches. Once checking those has
-	// cost wasteFactor readings of the file, a candidate above cheapCheck bytes
-	// must also be followed by a header.
-	wasteFactor = 8
-	cheapCheck  = 4 << 10
 )
 
 var errTorn = errors.New("the file ends inside a batch")
@@ -63,11 +58,12 @@ type reading struct {
 
 // delimit fills in the piece for the damage at the reader's position.
 func (r *reader) delimit(p *piece, cause error) error {
-	h, err := r.headerAt(r.position)
+	h, err := r.scanner.HeaderAt(r.position)
 	if err != nil {
 		return err
 	}
-	damaged, modern := batch.Batch(h[:]), slices.Clone(batch.Batch(h[:]))
+	damaged := batch.Batch(h[:])
+	modern := slices.Clone(damaged)
 	modern.SetFraming(damaged.Size(), 2)
 	s := search{reader: r, start: r.position, declaredEnd: r.position, summedTo: r.position, readings: []reading{{header: modern}}}
 	if uint8(damaged.Magic()) < 2 {
@@ -114,7 +110,7 @@ func (r *reader) seemsHeader(b batch.Batch) bool {
 func (s *search) findEnd() (end int64, proven batch.Batch, err error) {
 	var held []run
 	for from := s.start + 1; ; {
-		position, err := s.nextCandidate(from)
+		position, err := s.nextCandidate(from, s.file.size)
 		if err != nil {
 			return 0, nil, err
 		}
@@ -152,74 +148,20 @@ func (s *search) choose(held []run, anchor run) int64 {
 	return anchor.position
 }
 
-// nextCandidate returns the position of the next intact batch whose offsets fit,
-// or else the end of the file. At the declared end a header is enough.
-func (s *search) nextCandidate(from int64) (int64, error) {
-	for from+batch.MinSize <= s.file.size {
-		data, err := s.scanner.BytesAt(from, batch.HeaderSize)
-		if err == nil && !mayBeHeader(data) {
-			// Asking for little keeps the scanner from reading anew after each candidate.
-			data, err = s.scanner.BytesAt(from, 4<<10)
-		}
+// nextCandidate returns the position of the first intact batch in [from, to) whose offsets fit,
+// or else to. At the declared end a header is enough.
+func (s *search) nextCandidate(from, to int64) (int64, error) {
+	if from <= s.declaredEnd && s.declaredEnd < to && s.declaredEnd+batch.MinSize <= s.file.size {
+		h, err := s.scanner.HeaderAt(s.declaredEnd)
 		if err != nil {
 			return 0, err
 		}
-		for ; len(data) > batch.MagicPosition && !mayBeHeader(data); data = data[1:] {
-			from++
+		if s.seemsHeader(h[:]) {
+			to = s.declaredEnd
 		}
-		if len(data) <= batch.MagicPosition {
-			continue
-		}
-		if ok, err := s.isCandidate(from); ok || err != nil {
-			return from, err
-		}
-		from++
 	}
-	return s.file.size, nil
+	return s.scanner.Search(from, to, s.seemsHeader)
 }
-
-func mayBeHeader(b batch.Batch) bool { return uint8(b.Magic()) <= 2 && b.Size() >= batch.MinSize }
-
-func (s *search) isCandidate(position int64) (bool, error) {
-	h, err := s.headerAt(position)
-	if b := batch.Batch(h[:]); err != nil || !s.seemsHeader(b) || (position != s.declaredEnd && !b.Plausible()) {
-		return false, err
-	}
-	if position == s.declaredEnd {
-		return true, nil
-	}
-	if ok, err := s.worthChecking(position, h[:]); !ok {
-		return false, err
-	}
-	intact, err := s.intactAt(position)
-	if !intact {
-		s.wasted += int64(batch.Batch(h[:]).Size())
-	}
-	return intact, err
-}
-
-// worthChecking spares the CRC of most false headers. It reads past the scanner,
-// which would fill its whole buffer.
-func (s *search) worthChecking(position int64, b batch.Batch) (bool, error) {
-	var peeked header
-	end := position + int64(b.Size())
-	switch {
-	case end > s.file.size:
-		return false, nil
-	case b.Magic() < 2: // Its key and value must add up to its length.
-		keyAt := batch.MinSize - 4 + 8*int64(b.Magic())
-		valueAt := position + keyAt + fieldSize(b[keyAt-4:]) + 4
-		_, err := s.source.ReadAt(peeked[:4], valueAt-4)
-		return err == nil && valueAt+fieldSize(peeked[:]) == end, err
-	case b.Size() <= cheapCheck || s.wasted <= wasteFactor*s.file.size || end == s.file.size:
-		return true, nil
-	}
-	_, err := s.source.ReadAt(peeked[:min(batch.HeaderSize, s.file.size-end)], end)
-	after := batch.Batch(peeked[:])
-	return err == nil && after.Magic() == 2 && after.Plausible() && after.BaseOffset() > b.LastOffset(), err
-}
-
-func fieldSize(prefix []byte) int64 { return int64(max(int32(binary.BigEndian.Uint32(prefix)), 0)) }
 
 // prove returns the reading whose CRC holds if the damaged batch ends at end.
 func (s *search) prove(end int64) (batch.Batch, error) {
@@ -237,7 +179,8 @@ func (s *search) prove(end int64) (batch.Batch, error) {
 		s.summedTo += int64(len(data))
 	}
 	for _, r := range s.readings {
-		if r.header.SetFraming(int(end-s.start), r.header.Magic()); r.crc == r.header.CRC() && r.header.Plausible() {
+		r.header.SetFraming(int(end-s.start), r.header.Magic())
+		if r.crc == r.header.CRC() && r.header.Plausible() {
 			return r.header, nil
 		}
 	}
@@ -250,7 +193,7 @@ func (s *search) examine(position int64) (found run, nested bool, err error) {
 	found = run{position: position, end: position}
 	// A legacy value ends with its message, so a run inside one leads straight on to the log's own.
 	for count := 1; !found.convincing && (count == 1 || found.end != s.declaredEnd); count++ {
-		h, err := s.headerAt(found.end)
+		h, err := s.scanner.HeaderAt(found.end)
 		if err != nil {
 			return found, false, err
 		}
@@ -275,10 +218,8 @@ func (s *search) examine(position int64) (found run, nested bool, err error) {
 		return found, nested, err
 	}
 	// Bytes between two runs that are too few for a batch are the end of a record.
-	for after := found.end + 1; after < found.end+batch.MinSize && !nested && err == nil; after++ {
-		nested, err = s.isCandidate(after)
-	}
-	return found, nested, err
+	after, err := s.nextCandidate(found.end+1, found.end+batch.MinSize)
+	return found, after < found.end+batch.MinSize, err
 }
 
 // followsItsLength reports whether a run comes right after its own length, as a
