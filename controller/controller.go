@@ -18,12 +18,12 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-
-	"github.com/millrace-broker/millrace/internal/sched"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -36,14 +36,29 @@ type Link interface {
 	Close()
 }
 
+// Settings are those of the broker that cannot change while it runs.
+type Settings struct {
+	Listener       string // The inter-broker listener.
+	Protocol       kafka.Protocol
+	DeleteTopics   bool
+	RequestTimeout time.Duration // For a broker's answer.
+	// Every RebalanceInterval, unless it is 0, a broker gets back its preferred partitions if others
+	// lead more than ImbalancePercent of them.
+	RebalanceInterval time.Duration
+	ImbalancePercent  int
+}
+
 // Options are what a [Controller] needs from its broker.
 type Options struct {
+	Settings
+
 	BrokerID  int32
 	Store     store.Store
-	Config    func() *config.Broker
 	Connect   func(znode.Broker) Link // Called from several goroutines.
 	Scheduler *sched.Scheduler
 	Logger    *slog.Logger // Nil discards the log.
+	// UncleanAllowed reports whether a topic with these overrides allows unclean elections now.
+	UncleanAllowed func(overrides map[string]string) bool
 	// OnUncleanElection, unless nil, is called for each leader that is elected from outside the in-sync set.
 	OnUncleanElection func()
 }

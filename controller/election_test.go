@@ -13,14 +13,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // scenario runs a test on a fake clock, where synctest.Wait means that the controllers are idle.
-func scenario(t *testing.T, test func(*cluster), overrides ...string) {
+func scenario(t *testing.T, test func(*cluster), changes ...func(*controller.Settings)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(newCluster(t, overrides...)) })
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		for _, change := range changes {
+			change(&c.settings)
+		}
+		test(c)
+	})
 }
 
 // expectController checks that exactly one broker is active, and at which epoch.

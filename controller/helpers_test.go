@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-
-	"github.com/millrace-broker/millrace/internal/kafka"
-	"github.com/millrace-broker/millrace/internal/sched"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -27,7 +27,8 @@ type cluster struct {
 	tb        testing.TB
 	tree      *embedded.Tree
 	admin     store.Store
-	settings  *config.Broker
+	settings  controller.Settings
+	defaults  *config.Broker // For topics.
 	scheduler *sched.Scheduler
 
 	mu      sync.Mutex // Guards brokers and all that they record.
@@ -50,16 +51,34 @@ type broker struct {
 	leaders     map[kafka.Partition]int32
 }
 
-func newCluster(tb testing.TB, overrides ...string) *cluster {
+func newCluster(tb testing.TB) *cluster {
 	tb.Helper()
-	settings, _, err := config.Load(config.Sources{Overrides: overrides})
-	must(tb, err)
+	settings := controller.Settings{
+		Listener: "PLAINTEXT", Protocol: protocol(tb, "3.9"), DeleteTopics: true, RequestTimeout: 30 * time.Second,
+		RebalanceInterval: 5 * time.Minute, ImbalancePercent: 10,
+	}
 	tree := embedded.InMemory()
 	c := &cluster{tb: tb, tree: tree, admin: tree.Connect(), settings: settings, scheduler: sched.New(2, nil), brokers: map[int32]*broker{}}
+	c.setDefaults()
 	c.changed = sync.NewCond(&c.mu)
 	must(tb, znode.CreateRoots(tb.Context(), c.admin))
 	tb.Cleanup(c.close)
 	return c
+}
+
+func (c *cluster) setDefaults(overrides ...string) {
+	defaults, _, err := config.Load(config.Sources{Overrides: overrides})
+	must(c.tb, err)
+	c.defaults = defaults
+}
+
+func protocol(tb testing.TB, version string) kafka.Protocol {
+	tb.Helper()
+	p, found := kafka.FindProtocol(version)
+	if !found {
+		tb.Fatalf("there is no protocol %s", version)
+	}
+	return p
 }
 
 func (c *cluster) close() {
@@ -99,7 +118,8 @@ func (c *cluster) announce(b *broker) {
 
 func (c *cluster) stand(b *broker, s store.Store) *broker {
 	b.Controller = controller.Start(controller.Options{
-		BrokerID: b.id, Store: s, Config: func() *config.Broker { return c.settings }, Connect: c.connect, Scheduler: c.scheduler,
+		BrokerID: b.id, Store: s, Settings: c.settings, Connect: c.connect, Scheduler: c.scheduler,
+		UncleanAllowed: c.defaults.AllowsUncleanElection,
 	})
 	return b
 }

@@ -14,7 +14,8 @@ import (
 )
 
 func TestAPinnedControllerSendsOlderRequests(t *testing.T) {
-	c := newCluster(t, "inter.broker.protocol.version=2.8")
+	c := newCluster(t)
+	c.settings.Protocol = protocol(t, "2.8")
 	c.createTopic("t", []int32{1})
 	b := c.start(1)
 	got := map[kmsg.Key]int16{}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -128,7 +129,7 @@ func TestElectLeadersIsVisibleOnReturn(t *testing.T) {
 		c.expectLeader(first, "t", 1)
 		first.ElectLeaders(c.tb.Context(), &kmsg.ElectLeadersRequest{Version: 2})
 		c.expectLeader(first, "t", 2)
-	}, "auto.leader.rebalance.enable=false")
+	}, func(s *controller.Settings) { s.RebalanceInterval = 0 })
 }
 
 func TestUncleanElectionSettings(t *testing.T) {
@@ -140,6 +141,7 @@ func TestUncleanElectionSettings(t *testing.T) {
 		{"false", "", znode.NoLeader}, {"false", "TRUE", 3}, {"true", "", 3}, {"true", "false", znode.NoLeader},
 	} {
 		scenario(t, func(c *cluster) {
+			c.setDefaults(key + "=" + test.broker)
 			second := c.register(2)
 			c.createTopic("t", []int32{2, 3})
 			first := c.start(1)
@@ -151,7 +153,7 @@ func TestUncleanElectionSettings(t *testing.T) {
 			c.stop(second)
 			synctest.Wait()
 			c.expectLeader(first, "t", test.want)
-		}, key+"="+test.broker)
+		})
 	}
 }
 
@@ -163,5 +165,5 @@ func TestDeleteTopicEnable(t *testing.T) {
 		if marked, err := znode.MarkedForDeletion(c.tb.Context(), c.admin); err != nil || len(marked) > 0 {
 			c.tb.Errorf("still marked: %v, %v", marked, err)
 		}
-	}, "delete.topic.enable=false")
+	}, func(s *controller.Settings) { s.DeleteTopics = false })
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -55,7 +56,7 @@ func TestOneRequestInFlightUntilItTimesOut(t *testing.T) {
 		})
 		close(hold)
 		c.expectRequests(second, leaderAndISR, updateMetadata)
-	}, "controller.socket.timeout.ms=3000")
+	}, func(s *controller.Settings) { s.RequestTimeout = 3 * time.Second })
 }
 
 func TestRequestsForAnEarlierLifeAreDropped(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/millrace-broker/millrace/controller/internal/driver"
 	"github.com/millrace-broker/millrace/controller/internal/machine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -30,25 +29,23 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 	c.active.Store(true)
 	defer c.active.Store(false)
 
-	settings := c.Config()
 	t := &term{machine: machine.New(machine.Settings{
-		Broker: c.BrokerID, Epoch: won.Epoch, Listener: settings.InterBrokerListener(), Protocol: settings.InterBrokerProtocol(),
-		DeleteTopics: config.DeleteTopicEnable.Of(settings), NewTopicID: kafka.NewTopicID, Log: c.Logger,
-		OnUncleanElection: c.OnUncleanElection,
+		Broker: c.BrokerID, Epoch: won.Epoch, Listener: c.Listener, Protocol: c.Protocol, DeleteTopics: c.DeleteTopics,
+		NewTopicID: kafka.NewTopicID, Log: c.Logger, OnUncleanElection: c.OnUncleanElection,
 	})}
 	storeChanged, rebalanceDue := sched.NewSignal(), sched.NewSignal()
 	t.driver, err = driver.Open(ctx, driver.Options{
-		Store: c.Store, Term: won, Machine: t.machine, UncleanAllowed: c.uncleanAllowed, Wake: storeChanged.Raise, Log: c.Logger,
+		Store: c.Store, Term: won, Machine: t.machine, UncleanAllowed: c.UncleanAllowed, Wake: storeChanged.Raise, Log: c.Logger,
 	})
 	if err != nil {
 		return err
 	}
 	defer t.driver.Close()
-	t.senders = newSenders(c.Connect, config.ControllerSocketTimeout.Of(settings), c.Logger)
+	t.senders = newSenders(c.Connect, c.RequestTimeout, c.Logger)
 	defer t.senders.close()
-	if config.AutoLeaderRebalanceEnable.Of(settings) {
+	if c.RebalanceInterval > 0 {
 		defer c.Scheduler.Schedule(sched.Task{
-			Name: rebalanceTask, Delay: firstRebalanceDelay, Period: config.LeaderImbalanceCheckInterval.Of(settings),
+			Name: rebalanceTask, Delay: firstRebalanceDelay, Period: c.RebalanceInterval,
 			Run: func(context.Context) { rebalanceDue.Raise() },
 		})()
 	}
@@ -67,16 +64,11 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 			t.answered(answer)
 			err = t.persist(ctx)
 		case <-rebalanceDue:
-			t.machine.Rebalance(config.LeaderImbalancePerBrokerPercentage.Of(c.Config()))
+			t.machine.Rebalance(c.ImbalancePercent)
 			err = t.persist(ctx)
 		}
 	}
 	return err
-}
-
-func (c *candidacy) uncleanAllowed(overrides map[string]string) bool {
-	topic, _ := c.Config().StoredTopic(overrides) // The broker reports the overrides that it cannot use.
-	return config.TopicUncleanLeaderElectionEnable.Of(topic)
 }
 
 func (t *term) answered(answer machine.Answer) {

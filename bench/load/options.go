@@ -11,6 +11,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -65,7 +66,7 @@ type Options struct {
 // Defaults returns ten seconds of producing flat out, to a broker on this machine.
 func Defaults() Options {
 	return Options{
-		Brokers: []string{"127.0.0.1:9092"},
+		Brokers: []string{config.LocalAddress},
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},

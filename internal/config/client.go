@@ -12,10 +12,9 @@ import (
 type Client struct {
 	Servers   string // bootstrap.servers, as written
 	ID        string
-	TLS       bool
+	TLS       *TLS   // nil for none
 	Mechanism string // of SASL; empty for no login
-	// Shared holds the settings that clients have in common with brokers: ssl.*, sasl.jaas.config and the JAAS file.
-	Shared *Broker
+	JAAS      JAAS
 	// Others are the keys that have no effect.
 	Others []string
 }
@@ -67,29 +66,42 @@ func (l *loader) loadClient(environ []string) (*Client, error) {
 		err = resolveReferences(used, providers)
 	}
 	if err == nil {
-		err = c.readProtocol(used)
+		err = c.read(used)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.Servers, c.ID = used[serversKey].text, used[clientIDKey].text
-	c.Shared, err = resolve(layer{SourceStatic, used})
-	return c, err
+	return c, nil
 }
 
-func (c *Client) readProtocol(settings map[string]given) error {
+func (c *Client) read(settings map[string]given) error {
 	g := settings[protocolKey]
 	protocol, err := pick(cmp.Or(g.text, kafka.Plaintext), kafka.SecurityProtocols...)
 	if err != nil {
 		return g.invalid(protocolKey, "use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, alone on the line and without quotation marks")
 	}
-	if c.TLS = strings.HasSuffix(protocol, "SSL"); !strings.HasPrefix(protocol, "SASL") {
-		return nil
+	if strings.HasPrefix(protocol, "SASL") {
+		if err := c.readMechanism(settings); err != nil {
+			return err
+		}
 	}
+	shared, err := resolve(layer{SourceStatic, settings}) // the remaining keys mean what they do to a broker
+	if err != nil {
+		return err
+	}
+	c.Servers, c.ID = settings[serversKey].text, settings[clientIDKey].text
+	c.JAAS = JAAS{SASLJAASConfig.Of(shared), JAASFile.Of(shared)}
+	if strings.HasSuffix(protocol, "SSL") {
+		c.TLS = shared.listenerTLS("")
+	}
+	return nil
+}
+
+func (c *Client) readMechanism(settings map[string]given) (err error) {
 	const choice = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
 	mechanism := settings[mechanismKey]
 	if mechanism.text == "" {
-		return g.invalid(protocolKey, "without sasl.mechanism this means Kerberos, which Millrace lacks; set that to "+choice)
+		return settings[protocolKey].invalid(protocolKey, "without sasl.mechanism this means Kerberos, which Millrace lacks; set that to "+choice)
 	}
 	if c.Mechanism, err = pick(mechanism.text, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"); err != nil {
 		return mechanism.invalid(mechanismKey, "Millrace lacks this mechanism; use "+choice)

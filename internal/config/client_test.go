@@ -23,18 +23,18 @@ func TestClientFileAsWindowsSavesIt(t *testing.T) {
 	if err != nil || warnings != nil {
 		t.Fatal(warnings, err)
 	}
-	if !c.TLS || c.Mechanism != "SCRAM-SHA-256" || c.Servers != "a:1" || SASLJAASConfig.Of(c.Shared) != "a b;" || !slices.Equal(c.Others, []string{"acks", "listeners"}) {
+	if c.TLS == nil || c.Mechanism != "SCRAM-SHA-256" || c.Servers != "a:1" || c.JAAS.Text != "a b;" || !slices.Equal(c.Others, []string{"acks", "listeners"}) {
 		t.Errorf("got %+v", c)
 	}
 }
 
 func TestClientTakesLittleFromTheEnvironment(t *testing.T) {
-	c, _, err := loadClientText(t, "config.providers=env\nconfig.providers.env.class="+providerPackage+"EnvVarConfigProvider\nssl.key.password=${env:SECRET}",
+	c, _, err := loadClientText(t, "config.providers=env\nconfig.providers.env.class="+providerPackage+"EnvVarConfigProvider\nssl.key.password=${env:SECRET}\nsecurity.protocol=SSL",
 		"SECRET=hunter2", "KAFKA_OPTS=-Xmx1g -Djava.security.auth.login.config=/etc/jaas.conf", "KAFKA_SSL_KEYSTORE_LOCATION=/the/brokers.jks")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := []string{SSLKeyPassword.Of(c.Shared), JAASFile.Of(c.Shared), SSLKeystoreLocation.Of(c.Shared)}; !slices.Equal(got, []string{"hunter2", "/etc/jaas.conf", ""}) {
+	if got := []string{c.TLS.Keys.KeyPassword, c.JAAS.File, c.TLS.Keys.Location}; !slices.Equal(got, []string{"hunter2", "/etc/jaas.conf", ""}) {
 		t.Errorf("got %q", got)
 	}
 }

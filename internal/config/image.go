@@ -102,7 +102,7 @@ func (l *loader) addImageDefaults(root string) {
 	l.addImageListeners()
 	l.addImageDataDir(root)
 	if _, set := l.given[httpListener.Key()]; !set {
-		l.set(httpListener.Key(), ":9404", imageOrigin)
+		l.set(httpListener.Key(), ":"+defaultHTTPPort, imageOrigin)
 	}
 }
 
@@ -121,8 +121,8 @@ func (l *loader) addImageListeners() {
 		}
 	case l.given[ZookeeperConnect.Key()].text == "":
 		// The container's own name means nothing to a client that comes through a published port.
-		l.set(listeners.Key(), "PLAINTEXT://0.0.0.0:9092", imageOrigin)
-		l.set(advertisedListeners.Key(), "PLAINTEXT://localhost:9092", imageOrigin)
+		l.set(listeners.Key(), "PLAINTEXT://0.0.0.0:"+defaultPort, imageOrigin)
+		l.set(advertisedListeners.Key(), "PLAINTEXT://localhost:"+defaultPort, imageOrigin)
 	}
 }
 

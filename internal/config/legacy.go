@@ -13,24 +13,23 @@ func checkLegacyAddresses(settings map[string]given) error {
 	if settings[listeners.Key()].text != "" || settings[advertisedListeners.Key()].text != "" {
 		return nil
 	}
-	const usualPort = "9092"
 	portOr := func(key, fallback string) string {
 		if _, err := strconv.ParseUint(settings[key].text, 10, 16); err != nil {
 			return fallback // Kubernetes sets KAFKA_PORT to a URL if there is a service named kafka
 		}
 		return settings[key].text
 	}
-	host, port := settings["host.name"].text, portOr("port", usualPort)
+	host, port := settings["host.name"].text, portOr("port", defaultPort)
 	advertisedHost, advertisedPort := cmp.Or(settings["advertised.host.name"].text, host), portOr("advertised.port", port)
 	var key string
 	switch {
 	case host != "":
 		key = "host.name"
-	case port != usualPort:
+	case port != defaultPort:
 		key = "port"
 	case advertisedHost != "":
 		key = "advertised.host.name"
-	case advertisedPort != usualPort:
+	case advertisedPort != defaultPort:
 		key = "advertised.port"
 	default:
 		return nil

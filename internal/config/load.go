@@ -194,7 +194,7 @@ func (l *loader) reportSurprises(b *Broker) {
 		}
 	}
 	for _, key := range sortedKeys(l.given) {
-		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !hasListener(b.SecuredListeners(), strings.ToUpper(name)) {
+		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !hasListener(b.securedListeners(), strings.ToUpper(name)) {
 			l.notef(Ignored, []string{printable(key)}, "%s: %s is ignored, because no listener has that name", l.given[key].origin, printable(key))
 		}
 	}

@@ -11,6 +11,12 @@ func (s Setting[T]) Of(b *Broker) T { return b.values[s.def.index].(T) }
 // Key returns the name that users know the setting by.
 func (s Setting[T]) Key() string { return s.def.key }
 
+// Default returns the value that a broker in a cluster has if nothing is set. The setting must have a default of its own.
+func (s Setting[T]) Default() T {
+	value, _ := s.def.parse(s.def.defaultText(false)) // a test holds that every default parses
+	return value.(T)
+}
+
 // TopicSetting is a topic setting whose value has type T.
 type TopicSetting[T any] struct{ def *definition }
 

@@ -10,9 +10,11 @@ import (
 
 const monitoring section = "Monitoring"
 
+const defaultHTTPPort = "9404"
+
 // What the broker tells of itself over HTTP.
 var (
-	httpListener = declare(monitoring, "millrace.http.listener", hostAndPort, "127.0.0.1:9404",
+	httpListener = declare(monitoring, "millrace.http.listener", hostAndPort, "127.0.0.1:"+defaultHTTPPort,
 		"Where metrics, health checks and the console are served. An empty host means every interface, and an empty value no listener. "+
 			"A broker that is embedded in a Go program listens only if this is set.")
 	HTTPSSLEnable = declare(monitoring, "millrace.http.ssl.enable", boolean, "false",
@@ -38,9 +40,9 @@ func (b *Broker) HTTPListener() (address string, chosen bool) {
 // HTTPSListener is the name under which the HTTP listener has TLS settings of its own.
 const HTTPSListener = "HTTPS"
 
-// SecuredListeners returns the Listeners and, if it takes TLS, the HTTP listener, of which only the name and
+// securedListeners returns the Listeners and, if it takes TLS, the HTTP listener, of which only the name and
 // the protocol are set.
-func (b *Broker) SecuredListeners() []Listener {
+func (b *Broker) securedListeners() []Listener {
 	if !HTTPSSLEnable.Of(b) {
 		return b.listeners
 	}

@@ -7,11 +7,16 @@ const (
 	limits  section = "Limits"
 )
 
+const defaultPort = "9092"
+
+// LocalAddress is where a broker without settings listens, and so where commands look for one.
+const LocalAddress = "127.0.0.1:" + defaultPort
+
 // Where the broker listens. The unexported ones are read through methods of [Broker], which combine them.
 var (
-	listeners = declare(network, "listeners", endpoints, "PLAINTEXT://:9092",
+	listeners = declare(network, "listeners", endpoints, "PLAINTEXT://:"+defaultPort,
 		"The addresses to listen on. An empty host means every interface, and port 0 any free port.",
-	).embedded("PLAINTEXT://127.0.0.1:9092")
+	).embedded("PLAINTEXT://" + LocalAddress)
 	advertisedListeners = declare(network, "advertised.listeners", endpoints, "",
 		"The addresses that clients and other brokers are told to connect to.").orElse(listeners).dynamic(perBroker)
 	listenerSecurityProtocolMap = declare(network, "listener.security.protocol.map", protocolMap,

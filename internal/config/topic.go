@@ -57,6 +57,12 @@ func (b *Broker) StoredTopic(overrides map[string]string) (*Topic, []error) {
 	return t, errs
 }
 
+// AllowsUncleanElection reports whether a topic with these stored overrides allows one.
+func (b *Broker) AllowsUncleanElection(overrides map[string]string) bool {
+	topic, _ := b.StoredTopic(overrides) // whoever serves the topic reports the overrides that cannot be used
+	return TopicUncleanLeaderElectionEnable.Of(topic)
+}
+
 // newTopic returns the settings of a topic without overrides.
 func (b *Broker) newTopic() *Topic {
 	t := &Topic{broker: b, values: make([]any, len(topicTable.all))}

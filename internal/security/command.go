@@ -3,7 +3,6 @@ package security
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -19,40 +18,19 @@ type Client struct {
 
 // NewClient reads the stores and the login that a client.properties names.
 func NewClient(cfg *config.Client) (c Client, err error) {
-	if cfg.TLS {
-		settings := listenerTLSSettings(cfg.Shared, "")
-		loaded, err := settings.load()
-		if err != nil {
-			return c, err
-		}
-		c.TLS = &ClientTLS{loaded, settings.checkHost}
+	c.TLS, err = NewClientTLS(cfg.TLS)
+	if err != nil || cfg.Mechanism == "" {
+		return c, err
 	}
-	if cfg.Mechanism == "" {
-		return c, nil
-	}
-	modules, err := clientModules(cfg.Shared)
+	modules, err := readModules(cfg.JAAS, "sasl.jaas.config", "KafkaClient")
 	if err != nil {
 		return c, err
 	}
-	if c.Login = newLogin(&mechanism{name: cfg.Mechanism, modules: modules}); c.Login == nil {
+	c.Login = newLogin(&mechanism{name: cfg.Mechanism, modules: modules})
+	if c.Login == nil {
 		return c, errors.New("sasl.jaas.config must give a username and a password")
 	}
 	return c, nil
-}
-
-func clientModules(cfg *config.Broker) ([]loginModule, error) {
-	text := config.SASLJAASConfig.Of(cfg)
-	if text == "" {
-		return readJAASSection(cfg, "KafkaClient")
-	}
-	modules, err := parseJAASModules(text)
-	if err == nil {
-		err = checkModules(modules)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("sasl.jaas.config: %w", err)
-	}
-	return modules, nil
 }
 
 // LogIn logs in on conn, if c has a login. The result is for one request at a time, each in one Write, unless

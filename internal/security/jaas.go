@@ -1,6 +1,7 @@
 package security
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -33,9 +34,20 @@ func checkModules(modules []loginModule) error {
 	return nil
 }
 
+// readModules returns the modules in the text of the setting key, or else in the first of the sections that the file has.
+func readModules(from config.JAAS, key string, sections ...string) ([]loginModule, error) {
+	if from.Text == "" {
+		return readJAASSection(from.File, sections...)
+	}
+	modules, err := parseJAASModules(from.Text)
+	if err := cmp.Or(err, checkModules(modules)); err != nil {
+		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+	return modules, nil
+}
+
 // readJAASSection returns the first of the named sections that the JAAS file has. Without a file there is none.
-func readJAASSection(cfg *config.Broker, names ...string) ([]loginModule, error) {
-	path := config.JAASFile.Of(cfg)
+func readJAASSection(path string, names ...string) ([]loginModule, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -58,13 +70,9 @@ func readJAASSection(cfg *config.Broker, names ...string) ([]loginModule, error)
 	return nil, nil
 }
 
-// ZooKeeperLogin returns the login for ZooKeeper from the JAAS file, or nil if it has none.
-func ZooKeeperLogin(cfg *config.Broker) (*DigestLogin, error) {
-	if !config.ZookeeperSASLClient.Of(cfg) {
-		return nil, nil
-	}
-	section := config.ZookeeperSASLClientConfig.Of(cfg)
-	modules, err := readJAASSection(cfg, section)
+// ZooKeeperLogin returns the login for ZooKeeper from a section of the JAAS file, or nil if it has none.
+func ZooKeeperLogin(path, section string) (*DigestLogin, error) {
+	modules, err := readJAASSection(path, section)
 	if len(modules) == 0 {
 		return nil, err
 	}

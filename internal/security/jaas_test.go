@@ -24,11 +24,11 @@ external.KafkaServer { org.apache.kafka.common.security.plain.PlainLoginModule r
 Client { org.apache.zookeeper.server.auth.DigestLoginModule required username="kafka" password="zoo"; };
 `
 
-func settings(tb testing.TB, overrides ...string) *config.Broker {
+func settings(tb testing.TB, overrides ...string) []config.ListenerSecurity {
 	tb.Helper()
 	cfg, _, err := config.Load(config.Sources{Overrides: overrides})
 	must(tb, err)
-	return cfg
+	return cfg.Security()
 }
 
 func must(tb testing.TB, err error) {
@@ -60,19 +60,19 @@ func asSaved(text string) map[string]string {
 
 func TestAJAASFileIsReadHoweverItIsSaved(t *testing.T) {
 	for form, text := range asSaved(sampleJAAS) {
-		cfg := settings(t, "millrace.jaas.file="+securitytest.WriteFile(t, text))
+		path := securitytest.WriteFile(t, text)
 		for listener, want := range map[string][]loginModule{
 			"INTERNAL": {{scramModule, map[string]string{}}, {plainModule, map[string]string{
 				"username": "admin", "password": "sé;cr}et", "user_admin": "sé;cr}et", "user_o.neil": `a"b\cA`,
 			}}},
 			"EXTERNAL": {{plainModule, map[string]string{"user_guest": "guest"}}},
 		} {
-			got, err := loadModules(cfg, listener, plainMechanism)
+			got, err := loadModules(config.JAAS{File: path}, listener, plainMechanism)
 			if diff := cmp.Diff(want, got, cmp.AllowUnexported(loginModule{})); err != nil || diff != "" {
 				t.Errorf("%s, %s: %v\n%s", form, listener, err, diff)
 			}
 		}
-		if login, err := ZooKeeperLogin(cfg); err != nil || *login != (DigestLogin{"kafka", "zoo"}) {
+		if login, err := ZooKeeperLogin(path, config.ZookeeperSASLClientConfig.Default()); err != nil || *login != (DigestLogin{"kafka", "zoo"}) {
 			t.Errorf("%s: the login to ZooKeeper is %v, %v", form, login, err)
 		}
 	}
@@ -90,7 +90,7 @@ func TestAFaultyJAASFileIsExplained(t *testing.T) {
 		"KafkaServer {}; KafkaServer {};":                                         "used twice",
 		"/* KafkaServer":                                                          "comment is not closed",
 	} {
-		_, err := loadModules(settings(t, "millrace.jaas.file="+securitytest.WriteFile(t, text)), "ANY", plainMechanism)
+		_, err := loadModules(config.JAAS{File: securitytest.WriteFile(t, text)}, "ANY", plainMechanism)
 		wantError(t, err, want)
 	}
 }

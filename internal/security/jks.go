@@ -18,10 +18,10 @@ func (s keyStore) readJKS(data []byte, withKey bool) (held contents, err error) 
 	}
 	jks := keystore.New(keystore.WithOrderedAliases())
 	// The password only checks the file's integrity, once it is read. Java skips that check without one.
-	err = jks.Load(bytes.NewReader(data), []byte(s.password))
-	unchecked := err != nil && s.password == "" && !withKey && strings.Contains(err.Error(), "invalid digest")
+	err = jks.Load(bytes.NewReader(data), []byte(s.Password))
+	unchecked := err != nil && s.Password == "" && !withKey && strings.Contains(err.Error(), "invalid digest")
 	if err != nil && !unchecked {
-		return held, fmt.Errorf("%s.password is wrong, or the file is damaged: %w", s.setting, err)
+		return held, fmt.Errorf("%s.password is wrong, or the file is damaged: %w", s.Setting, err)
 	}
 	for _, alias := range jks.Aliases() {
 		encoded, _ := jks.GetPrivateKeyEntryCertificateChain(alias) // none for a trusted entry
@@ -40,7 +40,7 @@ func (s keyStore) readJKS(data []byte, withKey bool) (held contents, err error) 
 		if !withKey || held.key != nil || !jks.IsPrivateKeyEntry(alias) {
 			continue
 		}
-		entry, err := jks.GetPrivateKeyEntry(alias, []byte(cmp.Or(s.keyPassword, s.password)))
+		entry, err := jks.GetPrivateKeyEntry(alias, []byte(cmp.Or(s.KeyPassword, s.Password)))
 		if err != nil {
 			return held, fmt.Errorf("the key %q cannot be decrypted; check ssl.key.password: %w", alias, err)
 		}

@@ -23,7 +23,6 @@ type Listener struct {
 	// TLS is for accepted connections; nil if they are not encrypted.
 	TLS *tls.Config
 
-	name         string
 	forBrokers   bool
 	rules        mappingRules
 	mechanisms   []mechanism
@@ -33,77 +32,55 @@ type Listener struct {
 }
 
 // LoadListener reads the files that a listener's settings name. It fails with an error for SASL, one for TLS, or both.
-func LoadListener(cfg *config.Broker, listener config.Listener) (l *Listener, errs []error) {
-	l = &Listener{name: listener.Name}
-	l.forBrokers = l.name == cfg.InterBrokerListener() || l.name == cfg.ControlPlaneListener()
-	load := func(part func(*config.Broker) error) {
-		if err := part(cfg); err != nil {
-			errs = append(errs, fmt.Errorf("listener %s: %w", l.name, err))
-		}
-	}
-	if strings.HasPrefix(listener.Protocol, "SASL") {
-		load(l.loadSASL)
-	}
-	if strings.HasSuffix(listener.Protocol, "SSL") {
-		load(l.loadTLS)
-	}
+func LoadListener(settings config.ListenerSecurity) (*Listener, []error) {
+	l, errs := (&Listener{forBrokers: settings.ForBrokers}).successor(settings)
 	if errs != nil {
 		return nil, errs
 	}
 	return l, nil
 }
 
-func newListener(cfg *config.Broker, listener config.Listener) (*Listener, error) {
-	l, errs := LoadListener(cfg, listener)
-	return l, cmp.Or(errs...)
-}
-
-func (l *Listener) loadSASL(cfg *config.Broker) (err error) {
-	if l.mechanisms, err = loadMechanisms(cfg, l.name); err != nil || !l.forBrokers {
+func (l *Listener) loadSASL(s config.ListenerSecurity) (err error) {
+	l.mechanisms, err = loadMechanisms(s.Name, s.Mechanisms)
+	if err != nil || !s.ForBrokers {
 		return err
 	}
-	name := strings.ToUpper(config.SASLMechanismInterBrokerProtocol.Of(cfg))
+	name := s.BrokerMechanism
 	m := l.mechanism(name)
 	if m == nil {
 		return fmt.Errorf("sasl.mechanism.inter.broker.protocol is %.40q; set it to one of %s", name, strings.Join(l.Mechanisms(), ", "))
 	}
 	options, _ := m.ownLogin()
 	l.ownPrincipal = UserPrefix + options["username"]
-	// A broker that stands alone dials nobody, and so needs no login.
-	if l.login = newLogin(m); l.login == nil && !cfg.Embedded() {
+	l.login = newLogin(m)
+	if l.login == nil && s.DialsBrokers {
 		return fmt.Errorf("brokers log in to each other here, so the JAAS module for %s needs a username and a password", name)
 	}
 	return nil
 }
 
-func (l *Listener) loadTLS(cfg *config.Broker) (err error) {
-	source := listenerTLSSettings(cfg, l.name)
-	if !source.keys.given() {
+func (l *Listener) loadTLS(s config.ListenerSecurity) (err error) {
+	if !keyStore(s.TLS.Keys).given() {
 		return errors.New("TLS needs a certificate; set ssl.keystore.location")
 	}
-	if l.TLS, err = source.load(); err != nil {
+	if l.TLS, err = loadTLS(s.TLS); err != nil {
 		return err
 	}
-	l.client = &ClientTLS{l.TLS, source.checkHost}
-	clientAuth := config.SSLClientAuth.For(cfg, l.name)
-	// Where peers log in with a password, only the listener's own setting counts (KIP-684).
-	if l.UsesSASL() || l.name == config.HTTPSListener && config.HTTPSSLEnable.Of(cfg) {
-		clientAuth, _ = config.SSLClientAuth.Prefixed(cfg, l.name)
-	}
-	switch clientAuth {
+	l.client = &ClientTLS{l.TLS, s.TLS.CheckHost}
+	switch s.ClientAuth {
 	case "required":
 		l.TLS.ClientAuth = tls.RequireAndVerifyClientCert
 	case "requested":
 		l.TLS.ClientAuth = tls.VerifyClientCertIfGiven
 	}
-	if l.TLS.ClientAuth != tls.NoClientCert && !source.trust.given() {
+	if l.TLS.ClientAuth != tls.NoClientCert && !keyStore(s.TLS.Trust).given() {
 		return fmt.Errorf("ssl.client.auth is %s, and without a trust store any public authority could vouch for a client; "+
-			"set ssl.truststore.location", clientAuth)
+			"set ssl.truststore.location", s.ClientAuth)
 	}
-	if l.rules, err = parseMappingRules(config.SSLPrincipalMappingRules.For(cfg, l.name)); err != nil {
+	if l.rules, err = parseMappingRules(s.MappingRules); err != nil {
 		return err
 	}
-	if l.forBrokers && !cfg.Embedded() {
+	if s.DialsBrokers {
 		return l.checkTrustsItself()
 	}
 	return nil
@@ -124,40 +101,40 @@ func (l *Listener) checkTrustsItself() error {
 	return nil
 }
 
-// successor returns the listener that succeeds l under cfg, with its files read again. If SASL or TLS fails, that part
+// successor returns the listener that succeeds l under s, with its files read again. If SASL or TLS fails, that part
 // stays as it was and the other changes, so that a bad certificate cannot keep a removed user in.
-func (l *Listener) successor(cfg *config.Broker) (next *Listener, errs []error) {
+func (l *Listener) successor(s config.ListenerSecurity) (next *Listener, errs []error) {
 	next = l
-	reload := func(part func(*Listener, *config.Broker) error) {
+	reload := func(part func(*Listener, config.ListenerSecurity) error) {
 		draft := *next
-		if err := part(&draft, cfg); err != nil {
-			errs = append(errs, fmt.Errorf("listener %s: %w", l.name, err))
+		if err := part(&draft, s); err != nil {
+			errs = append(errs, fmt.Errorf("listener %s: %w", s.Name, err))
 			return
 		}
 		next = &draft
 	}
-	if l.UsesSASL() {
+	if s.SASL {
 		reload((*Listener).loadSASL)
 	}
-	if l.TLS != nil {
+	if s.TLS != nil {
 		reload((*Listener).reloadTLS)
 	}
 	return next, errs
 }
 
 // reloadTLS refuses a certificate that peers would not take for the present one's successor.
-func (l *Listener) reloadTLS(cfg *config.Broker) error {
-	was := l.TLS.Certificates[0].Leaf
-	if err := l.loadTLS(cfg); err != nil {
+func (l *Listener) reloadTLS(s config.ListenerSecurity) error {
+	previous := l.TLS
+	if err := l.loadTLS(s); err != nil || previous == nil {
 		return err
 	}
-	is := l.TLS.Certificates[0].Leaf
-	if !config.SSLAllowDNChanges.Of(cfg) && !strings.EqualFold(was.Subject.String(), is.Subject.String()) {
+	was, is := previous.Certificates[0].Leaf, l.TLS.Certificates[0].Leaf
+	if !s.AllowDNChanges && !strings.EqualFold(was.Subject.String(), is.Subject.String()) {
 		return fmt.Errorf("the new certificate is for %q, not %q; that takes a restart or ssl.allow.dn.changes", is.Subject, was.Subject)
 	}
 	dropsName := slices.ContainsFunc(was.DNSNames, func(name string) bool { return !slices.Contains(is.DNSNames, name) })
 	dropsAddress := slices.ContainsFunc(was.IPAddresses, func(ip net.IP) bool { return !slices.ContainsFunc(is.IPAddresses, ip.Equal) })
-	if !config.SSLAllowSANChanges.Of(cfg) && (dropsName || dropsAddress) {
+	if !s.AllowSANChanges && (dropsName || dropsAddress) {
 		return errors.New("the new certificate lacks a host that the present one has; that takes a restart or ssl.allow.san.changes")
 	}
 	return nil

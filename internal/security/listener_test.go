@@ -40,7 +40,7 @@ func TestSettingsThatCannotWorkStopTheStart(t *testing.T) {
 	} {
 		cfg, _, err := config.Load(config.Sources{Overrides: append(slices.Clone(base), setting)})
 		if err == nil {
-			_, err = NewListeners(cfg)
+			_, err = NewListeners(cfg.Security())
 		}
 		wantError(t, err, want)
 	}

@@ -11,21 +11,21 @@ import (
 // Listeners is the security of all of a broker's listeners. Only Reload must not run beside itself.
 type Listeners struct {
 	byName   map[string]*atomic.Pointer[Listener]
-	settings atomic.Pointer[config.Broker]
+	settings atomic.Pointer[[]config.ListenerSecurity] // the same listeners, in the same order, after every change
 }
 
 // NewListeners reads the files of every listener.
-func NewListeners(cfg *config.Broker) (*Listeners, error) {
+func NewListeners(all []config.ListenerSecurity) (*Listeners, error) {
 	ls := &Listeners{byName: map[string]*atomic.Pointer[Listener]{}}
-	for _, declared := range cfg.SecuredListeners() {
-		l, err := newListener(cfg, declared)
-		if err != nil {
-			return nil, err
+	for _, declared := range all {
+		l, errs := LoadListener(declared)
+		if errs != nil {
+			return nil, errs[0]
 		}
 		ls.byName[declared.Name] = new(atomic.Pointer[Listener])
 		ls.byName[declared.Name].Store(l)
 	}
-	ls.settings.Store(cfg)
+	ls.settings.Store(&all)
 	return ls, nil
 }
 
@@ -34,12 +34,12 @@ func (ls *Listeners) Get(name string) *Listener { return ls.byName[name].Load() 
 
 // Validate returns why a listener could not work under next. A fault that it would meet under the
 // present settings too, such as a file that has gone, does not stand in the way of other changes.
-func (ls *Listeners) Validate(next *config.Broker) error {
-	for _, declared := range next.SecuredListeners() {
+func (ls *Listeners) Validate(next []config.ListenerSecurity) error {
+	for i, declared := range next {
 		l := ls.Get(declared.Name)
-		_, faults := l.successor(next)
+		_, faults := l.successor(declared)
 		for _, err := range faults {
-			_, present := l.successor(ls.settings.Load())
+			_, present := l.successor((*ls.settings.Load())[i])
 			if !slices.ContainsFunc(present, func(old error) bool { return old.Error() == err.Error() }) {
 				return err
 			}
@@ -49,10 +49,10 @@ func (ls *Listeners) Validate(next *config.Broker) error {
 }
 
 // Reload reads the files again, under next. A listener keeps the logins or the certificates for which that fails.
-func (ls *Listeners) Reload(next *config.Broker) (failures error) {
-	ls.settings.Store(next)
-	for _, declared := range next.SecuredListeners() {
-		l, errs := ls.Get(declared.Name).successor(next)
+func (ls *Listeners) Reload(next []config.ListenerSecurity) (failures error) {
+	ls.settings.Store(&next)
+	for _, declared := range next {
+		l, errs := ls.Get(declared.Name).successor(declared)
 		ls.byName[declared.Name].Store(l)
 		failures = errors.Join(failures, errors.Join(errs...))
 	}

@@ -59,7 +59,7 @@ func (s keyStore) parseKey(kind string, der []byte) (crypto.PrivateKey, error) {
 	case "EC PRIVATE KEY":
 		return x509.ParseECPrivateKey(der)
 	case "ENCRYPTED PRIVATE KEY":
-		return decryptKey(der, cmp.Or(s.keyPassword, s.password))
+		return decryptKey(der, cmp.Or(s.KeyPassword, s.Password))
 	}
 	return x509.ParsePKCS8PrivateKey(der)
 }

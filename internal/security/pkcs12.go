@@ -16,14 +16,14 @@ const trustedKeyUsageOID = "2.16.840.1.113894.746875.1.1"
 
 func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err error) {
 	if !withKey {
-		if held.trusted, err = pkcs12.DecodeTrustStore(data, s.password); err == nil {
+		if held.trusted, err = pkcs12.DecodeTrustStore(data, s.Password); err == nil {
 			return held, nil
 		}
 	}
-	key, first, rest, keyErr := pkcs12.DecodeChain(data, s.password)
+	key, first, rest, keyErr := pkcs12.DecodeChain(data, s.Password)
 	switch {
 	case errors.Is(keyErr, pkcs12.ErrIncorrectPassword):
-		return held, fmt.Errorf("%s.password is wrong", s.setting)
+		return held, fmt.Errorf("%s.password is wrong", s.Setting)
 	case keyErr != nil:
 		return held, cmp.Or(err, keyErr)
 	}
@@ -31,7 +31,7 @@ func (s keyStore) readPKCS12(data []byte, withKey bool) (held contents, err erro
 	// As in Java, a key vouches for its own certificate, and not for the issuers that come with it.
 	if own := held.ownCertificate(); own != nil && !withKey {
 		held.trusted = []*x509.Certificate{own}
-		if hasTrustedEntry(data, s.password) {
+		if hasTrustedEntry(data, s.Password) {
 			held.trusted = append(held.trusted, trustedEntries(own, held.chain)...)
 		}
 	}

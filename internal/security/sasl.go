@@ -1,7 +1,6 @@
 package security
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -57,14 +56,14 @@ type mechanism struct {
 	maxSession time.Duration
 }
 
-func loadMechanisms(cfg *config.Broker, listener string) ([]mechanism, error) {
+func loadMechanisms(listener string, enabled []config.Mechanism) ([]mechanism, error) {
 	var mechanisms []mechanism
-	for _, name := range config.SASLEnabledMechanisms.For(cfg, listener) {
-		name = strings.ToUpper(name)
+	for _, m := range enabled {
+		name := m.Name
 		if _, isSCRAM := ParseSCRAM(name); !isSCRAM && name != plainMechanism {
 			return nil, fmt.Errorf("sasl.enabled.mechanisms includes %.40q, which Millrace lacks; choose from PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512", name)
 		}
-		modules, err := loadModules(cfg, listener, name)
+		modules, err := loadModules(m.JAAS, listener, name)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +71,7 @@ func loadMechanisms(cfg *config.Broker, listener string) ([]mechanism, error) {
 			return nil, fmt.Errorf("PLAIN has no users; give a PlainLoginModule in listener.name.%s.plain.sasl.jaas.config, "+
 				"or in section KafkaServer of the JAAS file", strings.ToLower(listener))
 		}
-		mechanisms = append(mechanisms, mechanism{name, modules, config.ConnectionsMaxReauth.ForMechanism(cfg, listener, name)})
+		mechanisms = append(mechanisms, mechanism{name, modules, m.MaxSession})
 	}
 	if len(mechanisms) == 0 {
 		return nil, errors.New("sasl.enabled.mechanisms is empty")
@@ -80,17 +79,9 @@ func loadMechanisms(cfg *config.Broker, listener string) ([]mechanism, error) {
 	return mechanisms, nil
 }
 
-func loadModules(cfg *config.Broker, listener, mechanism string) ([]loginModule, error) {
-	listener = strings.ToLower(listener)
-	inline, given := config.SASLJAASConfig.Prefixed(cfg, listener+"."+mechanism)
-	if !given || inline == "" {
-		return readJAASSection(cfg, listener+".KafkaServer", "KafkaServer")
-	}
-	modules, err := parseJAASModules(inline)
-	if err = cmp.Or(err, checkModules(modules)); err != nil {
-		return nil, fmt.Errorf("listener.name.%s.%s.sasl.jaas.config: %w", listener, strings.ToLower(mechanism), err)
-	}
-	return modules, nil
+func loadModules(from config.JAAS, listener, mechanism string) ([]loginModule, error) {
+	key := strings.ToLower("listener.name." + listener + "." + mechanism + ".sasl.jaas.config")
+	return readModules(from, key, strings.ToLower(listener)+".KafkaServer", "KafkaServer")
 }
 
 func errActingForAnother(name string) error {

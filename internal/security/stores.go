@@ -21,12 +21,8 @@ var (
 	jceksMagic = []byte{0xce, 0xce, 0xce, 0xce}
 )
 
-// keyStore says where keys or certificates are: in a file, or as PEM text in the settings.
-type keyStore struct {
-	setting               string // the stem of its keys, such as ssl.keystore
-	location, text        string
-	password, keyPassword string
-}
+// keyStore reads the keys or certificates that settings name.
+type keyStore config.KeyStore
 
 // contents is what a store holds. chain has the certificate of key and its issuers, in any order.
 type contents struct {
@@ -50,13 +46,13 @@ func (c contents) ownCertificate() *x509.Certificate {
 	return nil
 }
 
-func (s keyStore) given() bool { return s.location != "" || s.text != "" }
+func (s keyStore) given() bool { return s.Location != "" || s.Text != "" }
 
 func (s keyStore) blame(err error) error {
-	if s.location == "" {
-		return fmt.Errorf("the PEM text in %s.*: %w", s.setting, err)
+	if s.Location == "" {
+		return fmt.Errorf("the PEM text in %s.*: %w", s.Setting, err)
 	}
-	return fmt.Errorf("%s.location %q: %w", s.setting, s.location, err)
+	return fmt.Errorf("%s.location %q: %w", s.Setting, s.Location, err)
 }
 
 // identity returns the key and its certificates, or none if no store is given.
@@ -119,12 +115,12 @@ func (s keyStore) authorities() (*x509.CertPool, error) {
 
 // read goes by the bytes and not by the stated type, as a "JKS" file is often PKCS#12.
 func (s keyStore) read(withKey bool) (held contents, err error) {
-	data := []byte(s.text)
-	if s.location != "" {
-		if s.text != "" {
+	data := []byte(s.Text)
+	if s.Location != "" {
+		if s.Text != "" {
 			return held, errors.New("PEM text is given in the settings too; keep one of them")
 		}
-		if data, err = readFile(s.location); err != nil {
+		if data, err = readFile(s.Location); err != nil {
 			return held, err
 		}
 	}

@@ -32,26 +32,26 @@ func TestPEMIsReadHoweverItIsSaved(t *testing.T) {
 	own := authority.Issue("broker")
 	text := "Bag Attributes\n" + contentOf(t, authority.TrustStore(securitytest.PEM)) + contentOf(t, own.KeyStore(securitytest.PEM))
 	for form, saved := range asSaved(text) {
-		wantIdentity(t, form, keyStore{location: securitytest.WriteFile(t, saved)}, own)
+		wantIdentity(t, form, keyStore{Location: securitytest.WriteFile(t, saved)}, own)
 	}
-	wantIdentity(t, "on one line", keyStore{text: strings.ReplaceAll(text, "\n", " ")}, own)
-	wantIdentity(t, "without line breaks", keyStore{text: strings.ReplaceAll(text, "\n", "")}, own)
+	wantIdentity(t, "on one line", keyStore{Text: strings.ReplaceAll(text, "\n", " ")}, own)
+	wantIdentity(t, "without line breaks", keyStore{Text: strings.ReplaceAll(text, "\n", "")}, own)
 
 	der, err := pkcs8.MarshalPrivateKey(own.Key, []byte("hunter2"), nil)
 	must(t, err)
 	encrypted := string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: der})) + text
-	wantIdentity(t, "encrypted", keyStore{text: encrypted, keyPassword: "hunter2"}, own)
+	wantIdentity(t, "encrypted", keyStore{Text: encrypted, KeyPassword: "hunter2"}, own)
 	for _, password := range []string{"", "hunter2!"} {
-		_, err = keyStore{text: encrypted, keyPassword: password}.identity()
+		_, err = keyStore{Text: encrypted, KeyPassword: password}.identity()
 		wantError(t, err, "ssl.key.password")
 	}
 }
 
 func TestAKeyEncryptedForOldJavaIsRead(t *testing.T) {
 	const path = "testdata/triple-des.pem"
-	_, err := keyStore{location: path, keyPassword: "hunter2"}.identity() // which matches the key with its certificate
+	_, err := keyStore{Location: path, KeyPassword: "hunter2"}.identity() // which matches the key with its certificate
 	must(t, err)
-	_, err = keyStore{location: path, keyPassword: "hunter2!"}.identity()
+	_, err = keyStore{Location: path, KeyPassword: "hunter2!"}.identity()
 	wantError(t, err, "ssl.key.password")
 }
 
@@ -72,14 +72,14 @@ func TestAFaultyStoreIsExplained(t *testing.T) {
 		key + trusted:                            "no certificate for its private key",
 		text + trusted[:200]:                     "PEM block 3: it has no END line",
 	} {
-		_, err := keyStore{setting: "ssl.keystore", location: securitytest.WriteFile(t, content), password: "hunter2"}.identity()
+		_, err := keyStore{Setting: "ssl.keystore", Location: securitytest.WriteFile(t, content), Password: "hunter2"}.identity()
 		wantError(t, err, want)
 	}
 }
 
 func TestAJKSTrustStoreNeedsNoPassword(t *testing.T) {
 	authority := securitytest.NewAuthority(t)
-	pool, err := keyStore{location: authority.TrustStore(securitytest.JKS)}.authorities()
+	pool, err := keyStore{Location: authority.TrustStore(securitytest.JKS)}.authorities()
 	if err != nil || !pool.Equal(authority.Client().RootCAs) {
 		t.Errorf("the store gives other authorities, or %v", err)
 	}

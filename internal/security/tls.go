@@ -13,56 +13,30 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
-// tlsSettings is what one end of a TLS connection is made from.
-type tlsSettings struct {
-	prefix            string // of its keys: ssl or zookeeper.ssl
-	keys, trust       keyStore
-	protocols, suites []string
-	checkHost         bool
-}
-
-func listenerTLSSettings(cfg *config.Broker, name string) tlsSettings {
-	return tlsSettings{
-		prefix: "ssl",
-		keys: keyStore{
-			setting: "ssl.keystore", location: config.SSLKeystoreLocation.For(cfg, name),
-			text:     config.SSLKeystoreKey.For(cfg, name) + config.SSLKeystoreCertificateChain.For(cfg, name),
-			password: config.SSLKeystorePassword.For(cfg, name), keyPassword: config.SSLKeyPassword.For(cfg, name),
-		},
-		trust: keyStore{
-			setting: "ssl.truststore", location: config.SSLTruststoreLocation.For(cfg, name),
-			text: config.SSLTruststoreCertificates.For(cfg, name), password: config.SSLTruststorePassword.For(cfg, name),
-		},
-		protocols: config.SSLEnabledProtocols.For(cfg, name),
-		suites:    config.SSLCipherSuites.For(cfg, name),
-		checkHost: config.SSLEndpointIdentificationAlgorithm.For(cfg, name) != "",
-	}
-}
-
-// load returns what the client's and the server's configuration have in common.
-func (s tlsSettings) load() (*tls.Config, error) {
-	identity, err := s.keys.identity()
+// loadTLS returns what the client's and the server's configuration have in common.
+func loadTLS(s *config.TLS) (*tls.Config, error) {
+	identity, err := keyStore(s.Keys).identity()
 	if err != nil {
 		return nil, err
 	}
-	authorities, err := s.trust.authorities()
+	authorities, err := keyStore(s.Trust).authorities()
 	if err != nil {
 		return nil, err
 	}
 	c := &tls.Config{Certificates: identity, RootCAs: authorities, ClientCAs: authorities, DynamicRecordSizingDisabled: true}
-	with12, with13 := slices.Contains(s.protocols, "TLSv1.2"), slices.Contains(s.protocols, "TLSv1.3")
+	with12, with13 := slices.Contains(s.Protocols, "TLSv1.2"), slices.Contains(s.Protocols, "TLSv1.3")
 	if !with12 && !with13 {
-		return nil, fmt.Errorf("%s.enabled.protocols must include TLSv1.2 or TLSv1.3", s.prefix)
+		return nil, fmt.Errorf("%s.enabled.protocols must include TLSv1.2 or TLSv1.3", s.Prefix)
 	}
-	if len(s.suites) > 0 {
+	if len(s.Suites) > 0 {
 		var named13 bool
-		c.CipherSuites, named13 = cipherSuites(s.suites)
+		c.CipherSuites, named13 = cipherSuites(s.Suites)
 		with12, with13 = with12 && len(c.CipherSuites) > 0, with13 && named13
 	}
 	c.MinVersion, c.MaxVersion = tls.VersionTLS12, tls.VersionTLS13
 	switch {
 	case !with12 && !with13:
-		return nil, fmt.Errorf("%s.cipher.suites names no suite that Millrace has for the enabled protocols", s.prefix)
+		return nil, fmt.Errorf("%s.cipher.suites names no suite that Millrace has for the enabled protocols", s.Prefix)
 	case !with12:
 		c.MinVersion = tls.VersionTLS13
 	case !with13:
@@ -91,29 +65,16 @@ type ClientTLS struct {
 	checkHost bool
 }
 
-// ZooKeeperTLS returns what zookeeper.ssl.* asks for, or nil if that is off.
-func ZooKeeperTLS(cfg *config.Broker) (*ClientTLS, error) {
-	if !config.ZookeeperSSLClientEnable.Of(cfg) {
+// NewClientTLS reads the stores that settings name. Without settings it returns nil.
+func NewClientTLS(settings *config.TLS) (*ClientTLS, error) {
+	if settings == nil {
 		return nil, nil
 	}
-	settings := tlsSettings{
-		prefix: "zookeeper.ssl",
-		keys: keyStore{
-			setting:  "zookeeper.ssl.keystore",
-			location: config.ZookeeperSSLKeystoreLocation.Of(cfg), password: config.ZookeeperSSLKeystorePassword.Of(cfg),
-		},
-		trust: keyStore{
-			setting:  "zookeeper.ssl.truststore",
-			location: config.ZookeeperSSLTruststoreLocation.Of(cfg), password: config.ZookeeperSSLTruststorePassword.Of(cfg),
-		},
-		protocols: config.ZookeeperSSLEnabledProtocols.Of(cfg),
-		suites:    config.ZookeeperSSLCipherSuites.Of(cfg),
-	}
-	loaded, err := settings.load()
+	loaded, err := loadTLS(settings)
 	if err != nil {
 		return nil, err
 	}
-	return &ClientTLS{loaded, config.ZookeeperSSLEndpointIdentificationAlgorithm.Of(cfg) != ""}, nil
+	return &ClientTLS{loaded, settings.CheckHost}, nil
 }
 
 // HasCertificate reports whether c can prove who it is.
@@ -151,7 +112,7 @@ func (c *ClientTLS) chooseCertificate(request *tls.CertificateRequestInfo) (*tls
 	return &tls.Certificate{}, nil
 }
 
-// abruptConn closes without a farewell, for which a peer that has hung could keep us waiting.
+// abruptConn closes without sending close_notify, for which a peer that has hung could keep us waiting.
 type abruptConn struct{ *tls.Conn }
 
 func (c abruptConn) Close() error { return c.NetConn().Close() }

@@ -3,6 +3,7 @@ package security
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"slices"
 	"testing"
@@ -16,8 +17,8 @@ import (
 func tlsListener(t *testing.T, further ...string) (*Listener, error) {
 	t.Helper()
 	base := []string{"listeners=SSL://127.0.0.1:0", "security.inter.broker.protocol=SSL"}
-	cfg := settings(t, slices.Concat(base, further)...)
-	return newListener(cfg, cfg.Listeners()[0])
+	l, errs := LoadListener(settings(t, slices.Concat(base, further)...)[0])
+	return l, errors.Join(errs...)
 }
 
 // handshake returns what each end makes of the other.
@@ -72,7 +73,7 @@ func TestTheTrustedEntriesOfAKeyStoreCount(t *testing.T) {
 		"testdata/chain-trusts-both.p12":  {"broker", "issuer", "other"},
 		"testdata/leaf-trusts-issuer.p12": {"broker", "issuer"},
 	} {
-		held, err := keyStore{location: path, password: "hunter2"}.read(false)
+		held, err := keyStore{Location: path, Password: "hunter2"}.read(false)
 		must(t, err)
 		var got []string
 		for _, c := range held.trusted {
@@ -89,7 +90,7 @@ func TestAPEMTrustStoreVouchesForAllItsCertificates(t *testing.T) {
 	authority := securitytest.NewAuthority(t)
 	own := authority.Issue("broker")
 	text := contentOf(t, own.KeyStore(securitytest.PEM)) + contentOf(t, authority.TrustStore(securitytest.PEM))
-	pool, err := keyStore{text: text}.authorities()
+	pool, err := keyStore{Text: text}.authorities()
 	must(t, err)
 	must(t, verifyChain([]*x509.Certificate{authority.Issue("sibling").Certificate}, pool, x509.ExtKeyUsageClientAuth))
 }

@@ -28,11 +28,14 @@ func BrokerOptions(settings *config.Broker) (options Options, err error) {
 		MaxInFlight:    config.ZookeeperMaxInFlightRequests.Of(settings),
 		SetACL:         config.ZookeeperSetACL.Of(settings),
 	}
-	if options.TLS, err = security.ZooKeeperTLS(settings); err != nil {
+	if options.TLS, err = security.NewClientTLS(settings.ZooKeeperTLS()); err != nil {
 		return Options{}, err
 	}
-	if options.Login, err = security.ZooKeeperLogin(settings); err != nil {
-		return Options{}, err
+	if config.ZookeeperSASLClient.Of(settings) {
+		options.Login, err = security.ZooKeeperLogin(config.JAASFile.Of(settings), config.ZookeeperSASLClientConfig.Of(settings))
+		if err != nil {
+			return Options{}, err
+		}
 	}
 	if options.SetACL && options.Login == nil && !options.TLS.HasCertificate() {
 		return Options{}, errors.New("zookeeper.set.acl is true, but ZooKeeper would not know who the broker is: " +

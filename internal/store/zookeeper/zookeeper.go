@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -29,12 +30,12 @@ type Options struct {
 	// Connect is Kafka's zookeeper.connect: host:port pairs separated by
 	// commas, and then an optional chroot path.
 	Connect string
-	// SessionTimeout is what to ask the servers for. The default is 18 seconds.
+	// SessionTimeout is what to ask the servers for. The default is a broker's.
 	SessionTimeout time.Duration
 	// ConnectTimeout bounds one attempt on one server. The default, and the
 	// most, is that server's share of the session time-out.
 	ConnectTimeout time.Duration
-	// MaxInFlight bounds the requests that await an answer. The default is 10.
+	// MaxInFlight bounds the requests that await an answer. The default is a broker's.
 	MaxInFlight int
 	// TLS, if set, secures every connection, and Login proves who we are on each.
 	TLS   *security.ClientTLS
@@ -72,10 +73,10 @@ func Connect(ctx context.Context, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("zookeeper.connect %q: %w", options.Connect, err)
 	}
-	options.SessionTimeout = cmp.Or(max(options.SessionTimeout, 0), 18*time.Second)
+	options.SessionTimeout = cmp.Or(max(options.SessionTimeout, 0), config.ZookeeperSessionTimeout.Default())
 	share := options.SessionTimeout / time.Duration(max(len(servers), 2))
 	options.ConnectTimeout = min(cmp.Or(max(options.ConnectTimeout, 0), share), share)
-	options.MaxInFlight = cmp.Or(max(options.MaxInFlight, 0), 10)
+	options.MaxInFlight = cmp.Or(max(options.MaxInFlight, 0), config.ZookeeperMaxInFlightRequests.Default())
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 
 	s := &Store{options: options, servers: servers}

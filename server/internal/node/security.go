@@ -22,11 +22,12 @@ const (
 
 // secureListeners comes before the logs are loaded, so that a wrong password is not found only after a long recovery.
 func (b *Broker) secureListeners(context.Context) (err error) {
-	if b.security.Listeners, err = security.NewListeners(b.config()); err != nil {
+	if b.security.Listeners, err = security.NewListeners(b.config().Security()); err != nil {
 		return err
 	}
-	b.registry.add(subscriber{validate: b.security.Listeners.Validate, apply: func(next *config.Broker) {
-		if err := b.security.Listeners.Reload(next); err != nil {
+	validate := func(next *config.Broker) error { return b.security.Listeners.Validate(next.Security()) }
+	b.registry.add(subscriber{validate: validate, apply: func(next *config.Broker) {
+		if err := b.security.Listeners.Reload(next.Security()); err != nil {
 			b.log.Error("a listener keeps its former certificates or logins", "error", err)
 		}
 	}})

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/api"
@@ -128,12 +128,27 @@ func (b *Broker) join(ctx context.Context) error {
 	membership := &membership{broker: b}
 	b.onStop(b.store.OnSession(membership.onSession))
 	return membership.join(ctx, func() {
-		b.controller = controller.Start(controller.Options{
-			BrokerID: b.id, Store: b.store, Config: b.config, Connect: b.linkToBroker, Scheduler: b.scheduler, Logger: b.log,
-			OnUncleanElection: func() { b.events.UncleanElections.Add(1) },
-		})
+		b.controller = controller.Start(b.controllerOptions())
 		b.onStop(b.controller.Close)
 	})
+}
+
+func (b *Broker) controllerOptions() controller.Options {
+	settings := controller.Settings{
+		Listener:         b.settings.InterBrokerListener(),
+		Protocol:         b.settings.InterBrokerProtocol(),
+		DeleteTopics:     config.DeleteTopicEnable.Of(b.settings),
+		RequestTimeout:   config.ControllerSocketTimeout.Of(b.settings),
+		ImbalancePercent: config.LeaderImbalancePerBrokerPercentage.Of(b.settings),
+	}
+	if config.AutoLeaderRebalanceEnable.Of(b.settings) {
+		settings.RebalanceInterval = config.LeaderImbalanceCheckInterval.Of(b.settings)
+	}
+	return controller.Options{
+		Settings: settings, BrokerID: b.id, Store: b.store, Connect: b.linkToBroker, Scheduler: b.scheduler, Logger: b.log,
+		UncleanAllowed:    func(overrides map[string]string) bool { return b.config().AllowsUncleanElection(overrides) },
+		OnUncleanElection: func() { b.events.UncleanElections.Add(1) },
+	}
 }
 
 func (b *Broker) serve(ctx context.Context) error {

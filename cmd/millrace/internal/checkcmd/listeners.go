@@ -88,8 +88,8 @@ func (c *checker) checkHTTP(ctx context.Context) {
 }
 
 func (c *checker) checkSecurity(context.Context) {
-	for _, declared := range c.settings.SecuredListeners() {
-		l, errs := security.LoadListener(c.settings, declared)
+	for _, declared := range c.settings.Security() {
+		l, errs := security.LoadListener(declared)
 		if !c.passes(errs...) {
 			continue
 		}

@@ -19,8 +19,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/security"
 )
 
-const defaultBroker = "127.0.0.1:9092"
-
 // Flags say where the cluster is and how to log in.
 type Flags struct {
 	brokers []string
@@ -33,7 +31,7 @@ type Flags struct {
 func AddFlags(cmd *cobra.Command) *Flags {
 	f := new(Flags)
 	flags := cmd.PersistentFlags()
-	flags.StringSliceVar(&f.brokers, "brokers", nil, "`host:port` of one broker or several (default "+defaultBroker+")")
+	flags.StringSliceVar(&f.brokers, "brokers", nil, "`host:port` of one broker or several (default "+config.LocalAddress+")")
 	flags.StringVar(&f.file, "command-config", "", "a Kafka client.properties `file`, for TLS and SASL")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the cluster")
 	cmd.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -76,7 +74,7 @@ func (f *Flags) Route(cmd *cobra.Command) (*Route, error) {
 		}
 	}
 	if len(r.Seeds) == 0 {
-		r.Seeds = []string{defaultBroker}
+		r.Seeds = []string{config.LocalAddress}
 	}
 	return r, nil
 }

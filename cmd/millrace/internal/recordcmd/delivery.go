@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/sched"
 )
 
@@ -106,7 +107,7 @@ func (p *producer) findUnwritable(c *client.Client) error {
 	if p.acks != -1 {
 		return firstUnwritable(topic, 0)
 	}
-	return firstUnwritable(topic, topicSetting(ctx, c, p.topic, "min.insync.replicas", 1))
+	return firstUnwritable(topic, topicSetting(ctx, c, p.topic, config.TopicMinInsyncReplicas.Key(), config.MinInsyncReplicas.Default()))
 }
 
 func firstUnwritable(topic kadm.TopicDetail, needed int) error {

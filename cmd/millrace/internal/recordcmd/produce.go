@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -156,8 +157,8 @@ func (p *producer) connect() (*client.Client, int, error) {
 	if err != nil {
 		return nil, 0, c.Explain(err)
 	}
-	const standard, largest = 1<<20 + 12, 99 << 20 // brokers take requests of 100 MiB
-	maxBytes := min(topicSetting(ctx, c, p.topic, "max.message.bytes", standard), largest)
+	const largest = 99 << 20 // brokers take requests of 100 MiB
+	maxBytes := min(topicSetting(ctx, c, p.topic, config.TopicMaxMessageBytes.Key(), config.MessageMaxBytes.Default()), largest)
 	const leastKgoAllows, buffered = 512, 32 << 20
 	options := []kgo.Opt{
 		kgo.DefaultProduceTopic(p.topic), kgo.ProducerBatchMaxBytes(int32(max(maxBytes, leastKgoAllows))),
