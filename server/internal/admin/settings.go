@@ -10,9 +10,9 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // CheckTopic says why a name is not that of a topic which this broker knows.
@@ -78,7 +78,7 @@ func (a *Admin) AlterTopic(ctx context.Context, topic string, change Change) err
 }
 
 // AlterBroker changes the settings that are stored for this broker, or for all.
-func (a *Admin) AlterBroker(ctx context.Context, keeper *brokerconfig.Keeper, level config.Level, change Change) error {
+func (a *Admin) AlterBroker(ctx context.Context, keeper *settings.Broker, level config.Level, change Change) error {
 	inherited := func(key string) (string, bool) { return a.config().InheritedList(level, key) }
 	return a.rewrite(ctx, keeper.Entity(level), change, func(ctx context.Context, stored map[string]string) error {
 		revised, err := keeper.Revise(ctx, level, stored, func(settings map[string]string) error {

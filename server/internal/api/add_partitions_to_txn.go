@@ -86,7 +86,7 @@ func (s *Server) screenPartitions(c *call, id string, partitions ledger.Partitio
 			outcomes[i], refused = kerr.TopicAuthorizationFailed, true
 		case blank:
 			outcomes[i], refused = kerr.NotCoordinator, true
-		case s.Metadata.Partition(p.Topic, p.Index) == nil:
+		case s.Metadata.Partition(p) == nil:
 			outcomes[i], refused = kerr.UnknownTopicOrPartition, true
 		default:
 			outcomes[i] = kerr.OperationNotAttempted

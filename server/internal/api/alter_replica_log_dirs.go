@@ -35,7 +35,7 @@ func (s *Server) moveLog(id kafka.Partition, dir string) error {
 		return kerr.UnknownTopicOrPartition
 	}
 	err := s.Replicas.MoveLog(id, dir)
-	if errors.Is(err, kerr.ReplicaNotAvailable) && s.Metadata.Partition(id.Topic, id.Index) == nil {
+	if errors.Is(err, kerr.ReplicaNotAvailable) && s.Metadata.Partition(id) == nil {
 		return kerr.UnknownTopicOrPartition // for which tools do not ask again
 	}
 	return err

@@ -5,13 +5,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/quota"
-	"github.com/millrace-broker/millrace/server/internal/spare"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
@@ -31,7 +30,7 @@ var noAborted = []wire.AbortedTxn{}
 type consumer struct {
 	reader    *fetch.Reader
 	*exchange // during a request
-	spare     spare.Slot[exchange]
+	spare     network.Scratch[exchange]
 
 	authorize func(topic string) error // made once, so that a fetch allocates nothing
 }

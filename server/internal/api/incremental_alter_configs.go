@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/loglevel"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 var errRepeatedResource = errcode.New(kerr.InvalidRequest, "the request names this resource more than once")
@@ -89,9 +89,9 @@ func (s *Server) alterLogLevel(c *call, change admin.Change) error {
 	if edit.Op != kmsg.IncrementalAlterConfigOpSet {
 		return errcode.New(kerr.InvalidRequest, "the level of %s can only be set", rootLogger)
 	}
-	level, ok := loglevel.Parse(*edit.Value)
+	level, ok := settings.ParseLevel(*edit.Value)
 	if !ok {
-		return errcode.New(kerr.InvalidConfig, "%q is not a level; use %s", *edit.Value, loglevel.Names)
+		return errcode.New(kerr.InvalidConfig, "%q is not a level; use %s", *edit.Value, settings.LevelNames)
 	}
 	if !change.ValidateOnly {
 		s.Logger.Warn("changing the level of the log", "to", *edit.Value, "principal", errcode.Clip(c.principal))

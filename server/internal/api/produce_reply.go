@@ -127,7 +127,7 @@ func (r *produceReply) refuse(id kafka.Partition, write *replica.Write, resp *wi
 
 // pointToLeader returns the partition's leader, if one is known, and adds its address to nodes.
 func (s *session) pointToLeader(id kafka.Partition, nodes *[]wire.Node) *wire.Leader {
-	state := s.Metadata.Partition(id.Topic, id.Index)
+	state := s.Metadata.Partition(id)
 	if state == nil {
 		return nil
 	}

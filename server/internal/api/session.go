@@ -7,7 +7,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/auth/login"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/network"
-	"github.com/millrace-broker/millrace/server/internal/spare"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
@@ -19,7 +18,7 @@ type session struct {
 	consumer *consumer   // nil until the first Fetch
 	login    *login.SASL // nil without SASL
 
-	spareProducer spare.Slot[producer]
+	spareProducer network.Scratch[producer]
 	refusals      late.Refusals
 
 	// What Admit found out about the frame that Serve gets next.

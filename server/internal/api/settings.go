@@ -9,15 +9,14 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
-	"github.com/millrace-broker/millrace/server/internal/loglevel"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // Settings is what the requests for dynamic settings work on.
 type Settings struct {
-	Broker   *brokerconfig.Keeper
-	LogLevel *loglevel.Dial
+	Broker   *settings.Broker
+	LogLevel *settings.LogLevel
 	// Adopt applies an entity's stored settings to this broker, ahead of the notification.
 	Adopt func(context.Context, znode.Entity) error
 }

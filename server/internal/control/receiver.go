@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // AnyBrokerEpoch is the broker epoch of a request that is too old to carry one.
@@ -32,7 +32,7 @@ type Options struct {
 	BrokerEpoch func() int64
 	Engine      *engine.Engine
 	Metadata    *metadata.Cache
-	Topics      *topicconfig.Cache
+	Topics      *settings.Topics
 	Store       store.Store
 	Replicas    Replicas
 	// Deleted is told of partitions that have left the cluster. It must not block for long.

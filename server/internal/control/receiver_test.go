@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 const brokerEpoch = 7
@@ -55,12 +55,12 @@ func wantError(t *testing.T, got, want error) {
 
 func newReceiver(t *testing.T) (*Receiver, *recorder) {
 	t.Helper()
-	settings, _, err := config.Load(config.Sources{})
+	static, _, err := config.Load(config.Sources{})
 	wantError(t, err, nil)
 	log, tree := slog.New(slog.NewTextHandler(t.Output(), nil)), embedded.InMemory()
 	session := tree.Connect()
 	wantError(t, znode.CreateRoots(t.Context(), session), nil)
-	topics, err := topicconfig.Load(t.Context(), func() *config.Broker { return settings }, session, log)
+	topics, err := settings.LoadTopics(t.Context(), func() *config.Broker { return static }, session, log)
 	wantError(t, err, nil)
 	seen := &recorder{}
 	r := New(Options{

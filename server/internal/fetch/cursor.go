@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -38,7 +39,7 @@ func (c *Cursor) Changed(change replica.Change) {
 		set.mu.Unlock()
 	}
 	if change&set.wakes != 0 {
-		set.bell.Ring()
+		set.wake.Raise()
 	}
 }
 
@@ -67,7 +68,7 @@ type cursorSet struct {
 
 	// These are fixed while any cursor is watching.
 	notes, wakes replica.Change
-	bell         replica.Bell
+	wake         sched.Signal
 
 	mu      sync.Mutex // guards changed; a leaf, taken under partitions' locks
 	changed []*Cursor

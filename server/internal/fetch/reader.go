@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/wire"
-	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/spare"
+	"github.com/millrace-broker/millrace/server/internal/network"
 )
 
 const (
@@ -23,14 +23,14 @@ const (
 type Reader struct {
 	service *Service
 	session *session
-	bell    replica.Bell
+	wake    sched.Signal
 	timer   *time.Timer
 	// rollCall was the latest when the last reply was made, so the next request is sent after it.
 	rollCall uint64
 	rotation int // where down-conversion starts
 
 	*workspace // from Fetch until Finish
-	spare      spare.Slot[workspace]
+	spare      network.Scratch[workspace]
 	inSession  bool
 	waited     time.Duration
 }
@@ -82,8 +82,8 @@ func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms)
 }
 
 func (r *Reader) prepare(req *wire.FetchRequest, incremental bool) (*cursorSet, error) {
-	if r.bell == nil {
-		r.bell = replica.NewBell()
+	if r.wake == nil {
+		r.wake = sched.NewSignal()
 	}
 	switch {
 	case incremental:
@@ -144,7 +144,7 @@ func (r *Reader) dropRepeats(req *wire.FetchRequest) {
 }
 
 func (r *Reader) listen(set *cursorSet, req *wire.FetchRequest) {
-	set.bell = r.bell
+	set.wake = r.wake
 	set.listen(isolationOf(req), r.service.followersServeConsumers())
 }
 
@@ -161,12 +161,12 @@ func (r *Reader) poll(ctx context.Context, p *poll) {
 	if !p.set.watching {
 		// Read once more, for what came before the watches began.
 		p.set.watching = true
-		r.bell.Ring()
+		r.wake.Raise()
 	}
 	for last := false; ; {
 		p.set.releaseRanges()
 		select {
-		case <-r.bell:
+		case <-r.wake:
 		case <-r.timer.C:
 			last = true
 		case <-ctx.Done():

@@ -77,8 +77,8 @@ func (c *Cache) TopicByID(id kafka.TopicID) *Topic {
 }
 
 // Partition returns one partition of a topic, or nil.
-func (c *Cache) Partition(topic string, index int32) *Partition {
-	return c.Topic(topic).Partition(index)
+func (c *Cache) Partition(id kafka.Partition) *Partition {
+	return c.Topic(id.Topic).Partition(id.Index)
 }
 
 // Topics returns every topic, in order of name.

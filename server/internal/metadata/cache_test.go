@@ -5,10 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func TestUpdatesMergeAsAMapWould(t *testing.T) {
@@ -32,7 +32,7 @@ func TestUpdatesMergeAsAMapWould(t *testing.T) {
 
 			got := map[int32]int32{}
 			for index := range int32(7) {
-				if p := cache.Partition("t", index); p != nil {
+				if p := cache.Partition(kafka.Partition{Topic: "t", Index: index}); p != nil {
 					got[index] = p.Leader
 				}
 			}
@@ -55,7 +55,7 @@ func TestOldVersionsOfTheRequest(t *testing.T) {
 		},
 	})
 	endpoint, _ := cache.Broker(1).Endpoint("PLAINTEXT")
-	if endpoint != (Endpoint{"PLAINTEXT", "a", 1}) || cache.Controller() != 2 || cache.Partition("x", 1).Leader != 2 ||
+	if endpoint != (Endpoint{"PLAINTEXT", "a", 1}) || cache.Controller() != 2 || cache.Partition(kafka.Partition{Topic: "x", Index: 1}).Leader != 2 ||
 		len(removed) != 1 || removed[0].Topic != "y" || !slices.Equal(removed[0].Indexes, []int32{4}) {
 		t.Errorf("endpoint %+v, topics %+v, removed %+v", endpoint, cache.Topics(), removed)
 	}

@@ -17,11 +17,9 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
-	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
-	"github.com/millrace-broker/millrace/server/internal/loglevel"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -30,7 +28,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // Options are a broker's settings and its surroundings.
@@ -55,8 +53,8 @@ type Options struct {
 // Broker is a running broker. Its methods are safe for concurrent use.
 type Broker struct {
 	options  Options
-	settings *config.Broker       // the static ones
-	live     *brokerconfig.Keeper // with the dynamic ones laid over them
+	settings *config.Broker   // the static ones
+	live     *settings.Broker // with the dynamic ones laid over them
 	registry *registry
 	log      *slog.Logger
 	state    atomic.Int32
@@ -72,7 +70,7 @@ type Broker struct {
 	web          *web.Server // nil without an HTTP listener
 	store        store.Store
 	storeDir     string // the log directory that holds the embedded store
-	topics       *topicconfig.Cache
+	topics       *settings.Topics
 	cluster      *metadata.Cache
 	peers        *peer.Network
 	toController peer.Link
@@ -112,15 +110,15 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)
 	}
-	settings, warnings, err := config.Load(options.Sources)
+	static, warnings, err := config.Load(options.Sources)
 	for _, warning := range warnings {
 		b.log.Warn(warning)
 	}
 	if err != nil {
 		return nil, err
 	}
-	b.log, b.dynamic.LogLevel = loglevel.Wrap(b.log)
-	b.settings, b.live = settings, brokerconfig.New(settings, b.log)
+	b.log, b.dynamic.LogLevel = settings.NewLogLevel(b.log)
+	b.settings, b.live = static, settings.NewBroker(static, b.log)
 	b.registry = &registry{settings: b.live, log: b.log}
 	b.dynamic.Broker, b.dynamic.Adopt = b.live, b.registry.configChanged
 	b.stopping, b.stop = context.WithCancelCause(context.Background())

@@ -52,7 +52,7 @@ func (c testCluster) awaitState(what string, holds func(*metadata.Partition) boo
 	c[0].t.Helper()
 	for _, b := range c.running() {
 		eventually(b.t, what, func() bool {
-			state := b.cluster.Partition(placed.Topic, placed.Index)
+			state := b.cluster.Partition(placed)
 			return state != nil && holds(state)
 		})
 	}

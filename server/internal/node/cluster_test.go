@@ -270,7 +270,7 @@ func TestANewControllerDoesNotTakeANewSessionForARestart(t *testing.T) {
 		b.session.Expire()
 		eventually(t, "the election", b.controller.Active)
 		c.createTopic(fmt.Sprint("after", round), 1, 2) // by then the controller has judged the older partition
-		state := other.cluster.Partition(placed.Topic, placed.Index)
+		state := other.cluster.Partition(placed)
 		wantEqual(t, "the leader", state.Leader, b.id)
 		wantEqual(t, "the leader epoch", state.LeaderEpoch, 0)
 	}

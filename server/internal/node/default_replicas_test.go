@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func (c testCluster) createWithDefaults(name string) kmsg.CreateTopicsResponseTopic {
@@ -21,8 +23,8 @@ func TestATopicGetsThreeReplicasOrOneOnEachBroker(t *testing.T) {
 			wantEqual(t, "the replicas", int(c.createWithDefaults("asked").ReplicationFactor), want)
 			last := c[size-1]
 			describeTopic(t, last.connect(), 12, "used", true)
-			eventually(t, "the topic", func() bool { return last.cluster.Partition("used", 0) != nil })
-			wantEqual(t, "the replicas on first use", len(last.cluster.Partition("used", 0).Replicas), want)
+			eventually(t, "the topic", func() bool { return last.cluster.Partition(kafka.Partition{Topic: "used", Index: 0}) != nil })
+			wantEqual(t, "the replicas on first use", len(last.cluster.Partition(kafka.Partition{Topic: "used", Index: 0}).Replicas), want)
 		})
 	}
 }
@@ -42,7 +44,9 @@ func TestABrokerThatIsDownStillGetsItsReplicas(t *testing.T) {
 	wantEqual(t, "the replicas", created.ReplicationFactor, 3)
 	must(t, c.client().ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
 	c[2].start()
-	eventually(t, "the broker to catch up", func() bool { return slices.Contains(c.controller().cluster.Partition("orders", 0).ISR, 3) })
+	eventually(t, "the broker to catch up", func() bool {
+		return slices.Contains(c.controller().cluster.Partition(kafka.Partition{Topic: "orders", Index: 0}).ISR, 3)
+	})
 }
 
 func TestATopicWaitsForTheBrokersOfAClusterThatIsStarting(t *testing.T) {

@@ -21,7 +21,6 @@ func (b *Broker) loadSettings(ctx context.Context) error {
 // followStore keeps the logs and replicas in step with the stored settings, and starts the registry.
 func (b *Broker) followStore(ctx context.Context) error {
 	b.registry.add(subscriber{kinds: []znode.EntityKind{znode.TopicKind}, configChanged: b.reconfigureTopic})
-	fetchers := config.NumReplicaFetchers.Of(b.config())
 	b.registry.add(subscriber{
 		name: "dynamic settings", load: b.reloadSettings,
 		kinds: []znode.EntityKind{znode.BrokerKind}, configChanged: b.reconfigureBroker,
@@ -29,10 +28,7 @@ func (b *Broker) followStore(ctx context.Context) error {
 			for _, topic := range b.topics.Rebase() {
 				b.replicas.Reconfigure(topic)
 			}
-			if count := config.NumReplicaFetchers.Of(next); count != fetchers {
-				fetchers = count
-				b.replicas.Refetch()
-			}
+			b.replicas.SetFetchers(config.NumReplicaFetchers.Of(next))
 		},
 	})
 	b.onStop(b.registry.close)

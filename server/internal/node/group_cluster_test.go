@@ -7,12 +7,11 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
@@ -35,7 +34,9 @@ func TestGroupFollowsItsPartitionFromBrokerToBroker(t *testing.T) {
 	g.commit("a", 2)
 
 	first.start()
-	eventually(t, "both replicas to be in sync", func() bool { return len(second.cluster.Partition("__consumer_offsets", 0).ISR) == 2 })
+	eventually(t, "both replicas to be in sync", func() bool {
+		return len(second.cluster.Partition(kafka.Partition{Topic: "__consumer_offsets", Index: 0}).ISR) == 2
+	})
 	g.conn = first.connect()
 	wantCode(t, g.heartbeat(4), kerr.NotCoordinator)
 	second.crash()

@@ -49,7 +49,7 @@ func (b *testBroker) reloadGroups() {
 	b.t.Helper()
 	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 	must(b.t, err)
-	b.groups.Elected(p, b.cluster.Partition(metadata.OffsetsTopic, 0).LeaderEpoch)
+	b.groups.Elected(p, b.cluster.Partition(kafka.Partition{Topic: metadata.OffsetsTopic, Index: 0}).LeaderEpoch)
 	eventually(b.t, "the load", func() bool {
 		b.groups.CompleteTransaction(b.t.Context(), 0, -1, false, 0) // of no producer; it waits for the load without polling
 		_, err := b.groups.Describe("")

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 const controlledShutdownVersion = 3
@@ -46,7 +47,7 @@ func (b *Broker) handOver() {
 // mayFindHeir reports whether waiting can help a partition: this broker still
 // leads it, and another replica is online and so may catch up.
 func (b *Broker) mayFindHeir(led stillLed) bool {
-	p := b.cluster.Partition(led.Topic, led.Partition)
+	p := b.cluster.Partition(kafka.Partition{Topic: led.Topic, Index: led.Partition})
 	return p != nil && p.Leader == b.id && slices.ContainsFunc(p.Replicas, func(id int32) bool {
 		return id != b.id && b.cluster.Broker(id) != nil && !slices.Contains(p.Offline, id)
 	})

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
@@ -208,7 +209,7 @@ func (c testCluster) createTopic(name string, partitions int32, factor int16, se
 		tb.Fatalf("create %s: error %d, %v", name, created.ErrorCode, deref(created.ErrorMessage))
 	}
 	for _, b := range c.running() {
-		eventually(tb, "the topic to be known", func() bool { return b.cluster.Partition(name, partitions-1) != nil })
+		eventually(tb, "the topic to be known", func() bool { return b.cluster.Partition(kafka.Partition{Topic: name, Index: partitions - 1}) != nil })
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
 )
@@ -74,7 +75,7 @@ func TestARequestBehindAFailedLoginIsNotServed(t *testing.T) {
 		} else {
 			conn.wantClosed()
 		}
-		wantEqual(t, "whether the topic exists", b.cluster.Partition("orders", 0) != nil, password != "wrong")
+		wantEqual(t, "whether the topic exists", b.cluster.Partition(kafka.Partition{Topic: "orders", Index: 0}) != nil, password != "wrong")
 	}
 }
 

@@ -35,7 +35,7 @@ func (g *groupClient) offsetFetchCode() int16 {
 func TestDeposedCoordinatorServesNoOffsets(t *testing.T) {
 	stale, deposed, successor := startReplicatedGroup(t, "offsets.commit.timeout.ms=100")
 	laterController := control.Origin{ControllerEpoch: 100, BrokerEpoch: control.AnyBrokerEpoch}
-	state := deposed.cluster.Partition(metadata.OffsetsTopic, 0)
+	state := deposed.cluster.Partition(kafka.Partition{Topic: metadata.OffsetsTopic, Index: 0})
 	roles := []replica.Role{{LeaderAndISRRequestTopicPartition: kmsg.LeaderAndISRRequestTopicPartition{
 		Topic: metadata.OffsetsTopic, Leader: successor.id, LeaderEpoch: state.LeaderEpoch + 1, Replicas: state.Replicas, ISR: []int32{successor.id},
 	}}}
@@ -54,7 +54,7 @@ func TestOnlyAFetchThatFollowsAReplyAnswersARollCall(t *testing.T) {
 	id := kafka.Partition{Topic: metadata.OffsetsTopic}
 	p, err := leader.replicas.Partition(id)
 	must(t, err)
-	epoch := leader.cluster.Partition(id.Topic, id.Index).LeaderEpoch
+	epoch := leader.cluster.Partition(id).LeaderEpoch
 	log, err := p.Log(epoch)
 	must(t, err)
 	fetch, link := fetchRequest(id.Topic, log.Bounds().End), leader.connect()

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -60,11 +61,13 @@ func TestAForgottenProducerGoesOnInOrder(t *testing.T) {
 func TestANewLeaderWaitsForABatchThatTheOldOneRefused(t *testing.T) {
 	c := startCluster(t, 2, "producer.id.expiration.ms=1")
 	c.createTopic(txnTopic, 1, 2)
-	old := c[c[0].cluster.Partition(txnTopic, 0).Leader-1]
+	old := c[c[0].cluster.Partition(kafka.Partition{Topic: txnTopic, Index: 0}).Leader-1]
 	next := c[2-old.id]
 	wantCode(t, sendAs(t, old.connect(), 1000, time.Now()).ErrorCode, nil) // from a later block of ids
 	old.stop()
-	eventually(t, "a new leader", func() bool { return next.cluster.Partition(txnTopic, 0).Leader == next.id })
+	eventually(t, "a new leader", func() bool {
+		return next.cluster.Partition(kafka.Partition{Topic: txnTopic, Index: 0}).Leader == next.id
+	})
 	next.awaitNoProducers()
 	wantOffset(t, next, 1, -1, kerr.NotEnoughReplicas)
 	wantOffset(t, next, 0, 1, nil)
@@ -113,11 +116,11 @@ func TestAtTheBoundOnProducersOnlyTheFloodIsHeldBack(t *testing.T) {
 func TestASecondBatchDoesNotOvertakeAFirstThatIsRefusedAgain(t *testing.T) {
 	c := startCluster(t, 2, "producer.id.expiration.ms=1", "min.insync.replicas=2")
 	c.createTopic(txnTopic, 1, 2)
-	leader := c[c[0].cluster.Partition(txnTopic, 0).Leader-1]
+	leader := c[c[0].cluster.Partition(kafka.Partition{Topic: txnTopic, Index: 0}).Leader-1]
 	follower := c.otherThan(leader)
 	awaitInSync := func(count int) {
 		eventually(t, "the in-sync replicas to change", func() bool {
-			return len(leader.cluster.Partition(txnTopic, 0).ISR) == count
+			return len(leader.cluster.Partition(kafka.Partition{Topic: txnTopic, Index: 0}).ISR) == count
 		})
 	}
 	wantCode(t, sendAs(t, leader.connect(), 1000, time.Now()).ErrorCode, nil) // from a later block of ids

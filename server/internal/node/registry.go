@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/server/internal/brokerconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // subscriber is a part of the broker that keeps a copy of something in the store. It sets the fields that it needs.
@@ -36,7 +36,7 @@ type subscriber struct {
 
 // registry keeps its subscribers in step with the store. It calls them in the order in which they were added.
 type registry struct {
-	settings    *brokerconfig.Keeper
+	settings    *settings.Broker
 	log         *slog.Logger
 	subscribers []subscriber // fixed once start is called
 	stops       []func()
@@ -45,7 +45,7 @@ type registry struct {
 // add has validate and apply called from now on. A subscriber that needs more must be added before start.
 func (r *registry) add(s subscriber) {
 	if s.apply != nil {
-		r.settings.Subscribe(brokerconfig.Part{Validate: s.validate, Apply: s.apply})
+		r.settings.Subscribe(settings.Part{Validate: s.validate, Apply: s.apply})
 	}
 	if s.load != nil || s.configChanged != nil || s.notified != nil {
 		r.subscribers = append(r.subscribers, s)

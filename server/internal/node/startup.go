@@ -17,7 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/reconcile"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 const (
@@ -65,7 +65,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 }
 
 func (b *Broker) loadLogs(ctx context.Context) (err error) {
-	if b.topics, err = topicconfig.Load(ctx, b.config, b.store, b.log); err != nil {
+	if b.topics, err = settings.LoadTopics(ctx, b.config, b.store, b.log); err != nil {
 		return err
 	}
 	return b.engine.Load(ctx)
@@ -92,8 +92,9 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		observer = wrap(observer)
 	}
 	b.replicas = replica.Start(replica.Options{
-		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Config: b.config, Logger: b.log,
-		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics,
+		BrokerID: b.id, BrokerEpoch: b.epoch.Load, Logger: b.log,
+		Replication: settings.ReplicationOf(b.settings), Fetchers: config.NumReplicaFetchers.Of(b.config()),
+		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics.Get,
 		Store: b.store, Missing: missing,
 		Controller: b.toController, ConnectLeader: b.peers.Leader,
 		ReportStorage: b.reportStorage, Observer: observer,

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func TestTheNextCoordinatorKnowsEveryPartitionOfAnOpenTransaction(t *testing.T) {
@@ -49,7 +51,9 @@ func TestADecisionThatCannotBeReplicatedIsNotTaken(t *testing.T) {
 	p.write(partition, "undecided")
 	leader.crash()
 	coordinator := p.coordinator()
-	eventually(t, "the in-sync set to shrink", func() bool { return len(coordinator.cluster.Partition("__transaction_state", 0).ISR) == 2 })
+	eventually(t, "the in-sync set to shrink", func() bool {
+		return len(coordinator.cluster.Partition(kafka.Partition{Topic: "__transaction_state", Index: 0}).ISR) == 2
+	})
 	eventually(t, "a refusal", func() bool { return p.tryEnd(4, true) == kerr.CoordinatorNotAvailable.Code })
 	leader.start()
 	eventually(t, "the abort", func() bool { return p.tryEnd(4, false) == 0 })

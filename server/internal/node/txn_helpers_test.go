@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -78,7 +79,7 @@ func (p *txnProducer) leader(partition int32) (found *testBroker) {
 	eventually(p.t, "a leader", func() bool {
 		return slices.ContainsFunc(p.brokers.running(), func(b *testBroker) bool {
 			found = b
-			state := b.cluster.Partition(txnTopic, partition)
+			state := b.cluster.Partition(kafka.Partition{Topic: txnTopic, Index: partition})
 			return state != nil && state.Leader == b.id
 		})
 	})

@@ -49,7 +49,7 @@ func (c testCluster) moveLeader(id kafka.Partition, to *testBroker) {
 	for _, b := range c {
 		eventually(tb, "the leader to move", func() bool {
 			ask[*kmsg.ElectLeadersResponse](tb, c.controller().handlers, 2, elect)
-			return b.cluster.Partition(id.Topic, id.Index).Leader == to.id
+			return b.cluster.Partition(id).Leader == to.id
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 const (
@@ -109,14 +110,14 @@ func (p *Partition) AwaitHighWatermark(ctx context.Context, leaderEpoch int32, e
 // await asks done after each change to the partition, and reports whether it held in time.
 func (p *Partition) await(ctx context.Context, deadline time.Time, done func() bool) bool {
 	var watch Watch
-	bell := NewBell()
-	watch.Start(p, bell)
+	wake := sched.NewSignal()
+	watch.Start(p, waker(wake))
 	defer watch.Stop()
 	timer := time.NewTimer(min(recheckInterval, time.Until(deadline)))
 	defer timer.Stop()
 	for !done() {
 		select {
-		case <-bell:
+		case <-wake:
 		case <-ctx.Done():
 			return false
 		case <-timer.C:

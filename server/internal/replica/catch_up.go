@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
 )
 
 // A replica that is behind the high watermark copies records that compaction and retention
@@ -21,7 +21,7 @@ import (
 // sourceOf describes what replica has just read from log at offset.
 func (m *Manager) sourceOf(log *engine.Log, replica int32, offset int64) engine.Source {
 	return engine.Source{
-		Hold:    log.Hold(replica, offset, config.ReplicaLagTimeMax.Of(m.opts.Config())),
+		Hold:    log.Hold(replica, offset, m.opts.MaxLag),
 		Arrival: log.Arrival(offset),
 	}
 }
@@ -59,7 +59,7 @@ func (h *presumedHold) renew(now time.Time, lasts time.Duration) engine.Hold {
 }
 
 // sourceLocked is the follower's part. It reports whether an answer shows a log that ends at end to be behind.
-func (p *Partition) sourceLocked(follow *following, answer *kmsg.FetchResponseTopicPartition, end int64) (from engine.Source, behind bool) {
+func (f *follower) sourceLocked(answer *kmsg.FetchResponseTopicPartition, end int64) (from engine.Source, behind bool) {
 	if told, found := wire.CatchUpIn(&answer.UnknownTags); found {
 		age := time.Duration(min(told.AgeMs, engine.Forever.Milliseconds())) * time.Millisecond
 		from.Hold = engine.Hold{ID: told.HoldID, PurgedTo: told.PurgedTo}
@@ -69,20 +69,20 @@ func (p *Partition) sourceLocked(follow *following, answer *kmsg.FetchResponseTo
 	if end >= answer.HighWatermark {
 		return from, false
 	}
-	lasts := max(p.settings.Log.DeleteRetention, config.ReplicaLagTimeMax.Of(p.m.opts.Config()))
-	from.Hold, from.Arrival.Age = follow.hold.renew(time.Now(), lasts), engine.UnknownAge
+	lasts := max(f.p.settings.Log.DeleteRetention, f.p.m.opts.MaxLag)
+	from.Hold, from.Arrival.Age = f.hold.renew(time.Now(), lasts), engine.UnknownAge
 	return from, true
 }
 
 // hearLeader notes what an answer says of the leader's log. It reports whether all that the follower
 // holds lies before the start of one that has lost records, so that following would drop the last copy.
-func (follow *following) hearLeader(answer *kmsg.FetchResponseTopicPartition) (wouldDrop bool) {
+func (f *follower) hearLeader(answer *kmsg.FetchResponseTopicPartition) (wouldDrop bool) {
 	told, found := wire.CatchUpIn(&answer.UnknownTags)
 	if !found {
 		return false
 	}
-	follow.target, follow.leaderIncomplete = told.Target, told.Incomplete
-	log, _, _ := follow.partition.standing()
+	f.target, f.leaderIncomplete = told.Target, told.Incomplete
+	log, _, _ := f.p.standing()
 	ours := log.Bounds()
 	beforeStart := answer.ErrorCode == kerr.OffsetOutOfRange.Code || ours.End <= answer.LogStartOffset
 	return told.Incomplete && ours.Start < ours.End && beforeStart
@@ -91,21 +91,21 @@ func (follow *following) hearLeader(answer *kmsg.FetchResponseTopicPartition) (w
 var errStillInSync = errors.New("it must be copied anew, once it has left the in-sync set")
 
 // startOver gives a follower an empty log, and keeps the old one.
-func (m *Manager) startOver(follow *following, reason string) error {
-	p := follow.partition
-	follow.caughtUp = false
+func (f *follower) startOver(reason string) error {
+	p, m := f.p, f.p.m
+	f.caughtUp = false
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
 	// As a member it could be elected, and an empty leader would erase the rest.
-	if state := m.opts.Metadata.Partition(p.id.Topic, p.id.Index); state == nil || slices.Contains(state.ISR, m.opts.BrokerID) {
+	if state := m.opts.Metadata.Partition(p.id); state == nil || slices.Contains(state.ISR, m.opts.BrokerID) {
 		return errStillInSync
 	}
 	m.mover.pause(p)
 	defer m.mover.resume(p)
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
-	if p.term != follow.term {
-		return errRoleEnded
+	if p.term != f.term {
+		return fetcher.ErrRoleEnded
 	}
 	m.log.Warn("copying a log anew", "reason", reason, "partition", p.id, "end", p.log.Bounds().End)
 	fresh, err := m.opts.Engine.StartOver(p.id)
@@ -120,16 +120,14 @@ func (m *Manager) startOver(follow *following, reason string) error {
 }
 
 // retireSuperseded ends the keeping of a follower's old log, once the new one has caught up.
-func (m *Manager) retireSuperseded(follow *following, highWatermark int64) {
-	if log, _, _ := follow.partition.standing(); log.Bounds().End < max(highWatermark, follow.target) {
-		return
-	}
-	follow.caughtUp = true
+func (f *follower) retireSuperseded() {
+	m := f.p.m
+	f.caughtUp = true
 	retire := m.opts.Engine.DropSuperseded
-	if follow.leaderIncomplete {
+	if f.leaderIncomplete {
 		retire = m.opts.Engine.KeepSuperseded // it may have what the leader lost
 	}
-	if err := retire(follow.partition.id); err != nil && m.stopped.Err() == nil {
-		m.peerLog.Warn("cannot delete the old copy of a log", "partition", follow.partition.id, "error", err)
+	if err := retire(f.p.id); err != nil && m.stopped.Err() == nil {
+		m.peerLog.Warn("cannot delete the old copy of a log", "partition", f.p.id, "error", err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -57,7 +56,7 @@ func (p *Partition) checkContactLocked() error {
 	if len(p.leader.Followers()) == 0 || m.contacts.lapsedEpoch.Load() == nil && m.opts.Store.InContact() {
 		return nil
 	}
-	session := config.ZookeeperSessionTimeout.Of(m.opts.Config())
+	session := m.opts.StoreSessionTimeout
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.leader.Deserted(p.log.Bounds().End, time.Now().Add(-session), m.contacts.lastFetch) {

@@ -1,6 +1,6 @@
 // Package replica hosts a broker's partitions: it takes roles from package
 // control, appends and reads as leader, keeps the in-sync set and the high
-// watermark, and copies from other leaders as follower.
+// watermark, and as follower writes what package fetcher brings.
 //
 // Invariants:
 //   - Nothing is appended under a role that has ended: appends hold a

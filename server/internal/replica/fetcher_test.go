@@ -7,11 +7,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -108,7 +108,7 @@ func TestATopicWithoutAnIDIsFetchedByName(t *testing.T) {
 		nameless.TopicID = kafka.TopicID{}
 		tell(nameless, b)
 		req, c := b.nextFetch()
-		if req.Version != lastFetchByName || req.ReplicaID != 2 || req.Topics[0].Topic != t0.Topic {
+		if req.Version != wire.FirstFetchWithTopicID-1 || req.ReplicaID != 2 || req.Topics[0].Topic != t0.Topic {
 			t.Fatalf("got %+v", req)
 		}
 		resp := fetchResponse(0, answerWith(0, batchOf(batch.Builder{}, "x")))

@@ -1,88 +1,50 @@
 package replica
 
 import (
-	"fmt"
-	"hash/maphash"
-	"maps"
-
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
 )
 
-var fetcherSeed = maphash.MakeSeed()
-
-// fetcherKey names one of the num.replica.fetchers fetchers that copy from a leader.
-type fetcherKey struct {
-	leader peer.Address
-	number int
+// fetchers gathers the changes of one request of the controller, which take effect
+// together with flush. The manager's controlMu guards it.
+type fetchers struct {
+	pool      *fetcher.Pool
+	perLeader int
+	staged    []fetcher.Assignment
 }
 
-// fetcherPool decides which fetcher copies which partition, and starts and ends the fetchers.
-// The manager's controlMu guards it. Changes take effect with flush.
-type fetcherPool struct {
-	opts *Options
-	// start returns a fetcher that is running.
-	start       func(leader peer.Address, link peer.Link) *fetcher
-	byKey       map[fetcherKey]*pooledFetcher
-	byPartition map[*Partition]*pooledFetcher
+func newFetchers(m *Manager) *fetchers {
+	return &fetchers{perLeader: m.opts.Fetchers, pool: fetcher.NewPool(m.stopped, fetcher.Options{
+		Fetcher: m.opts.Fetcher, BrokerID: m.opts.BrokerID, BrokerEpoch: m.opts.BrokerEpoch,
+		Connect: m.opts.ConnectLeader, Throttle: &m.throttles.Follower, Log: m.peerLog,
+	})}
 }
 
-type pooledFetcher struct {
-	*fetcher
-	assigned int // partitions
-	staged   []order
+func (f *fetchers) assign(p *Partition, leader peer.Address, term uint64) {
+	f.staged = append(f.staged, fetcher.Assignment{ID: p.id, Replica: &follower{p: p, term: term}, Leader: leader})
 }
 
-func newFetcherPool(opts *Options, start func(peer.Address, peer.Link) *fetcher) *fetcherPool {
-	return &fetcherPool{
-		opts: opts, start: start, byKey: map[fetcherKey]*pooledFetcher{}, byPartition: map[*Partition]*pooledFetcher{},
+func (f *fetchers) unassign(p *Partition) { f.staged = append(f.staged, fetcher.Assignment{ID: p.id}) }
+
+func (f *fetchers) flush() {
+	f.pool.Assign(f.staged, f.perLeader)
+	f.staged = nil
+}
+
+// SetFetchers spreads the followed partitions anew, if num.replica.fetchers has changed.
+func (m *Manager) SetFetchers(perLeader int) {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if m.stopped.Err() != nil || perLeader == m.fetchers.perLeader {
+		return
 	}
-}
-
-// assign has a fetcher copy p from leader.
-func (fp *fetcherPool) assign(p *Partition, leader peer.Address, term uint64) {
-	count := uint64(config.NumReplicaFetchers.Of(fp.opts.Config()))
-	key := fetcherKey{leader, int((maphash.String(fetcherSeed, p.id.Topic) + uint64(p.id.Index)) % count)}
-	f := fp.byKey[key]
-	if f == nil {
-		clientID := fmt.Sprintf("broker-%d-fetcher-%d", fp.opts.BrokerID, key.number)
-		f = &pooledFetcher{fetcher: fp.start(leader, fp.opts.ConnectLeader(leader, clientID))}
-		fp.byKey[key] = f
-	}
-	if fp.byPartition[p] != f {
-		fp.unassign(p)
-		fp.byPartition[p] = f
-		f.assigned++
-	}
-	f.staged = append(f.staged, order{p, term, true})
-}
-
-func (fp *fetcherPool) unassign(p *Partition) {
-	if f := fp.byPartition[p]; f != nil {
-		delete(fp.byPartition, p)
-		f.assigned--
-		f.staged = append(f.staged, order{partition: p})
-	}
-}
-
-// reassign picks the fetcher of each partition anew.
-func (fp *fetcherPool) reassign() {
-	for p, f := range maps.Clone(fp.byPartition) {
-		if term, serving := p.nextTerm(); serving {
-			fp.assign(p, f.leader, term)
+	m.fetchers.perLeader = perLeader
+	for id, leader := range m.fetchers.pool.Leaders() {
+		if p := m.partitions.get(id); p != nil {
+			if term, serving := p.nextTerm(); serving {
+				m.fetchers.assign(p, leader, term)
+			}
 		}
 	}
-}
-
-// flush hands each fetcher its changes at once, and ends those left with nothing to do.
-func (fp *fetcherPool) flush() {
-	for key, f := range fp.byKey {
-		if f.assigned == 0 {
-			f.stop()
-			delete(fp.byKey, key)
-		} else if len(f.staged) > 0 {
-			f.deliver(f.staged)
-			f.staged = nil
-		}
-	}
+	m.fetchers.flush()
 }

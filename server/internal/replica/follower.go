@@ -3,25 +3,88 @@ package replica
 import (
 	"errors"
 	"log/slog"
+	"slices"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
-// errRoleEnded answers a fetcher that works on for a role that has been replaced.
-var errRoleEnded = errors.New("the partition has another role by now")
+// follower is a partition as a [fetcher.Replica], for one term. It belongs to its fetcher's goroutine.
+type follower struct {
+	p    *Partition
+	term uint64
 
-// position returns where a follower stands, and its topic's id.
-func (p *Partition) position(term uint64) (at wire.FetchPosition, topicID kafka.TopicID, err error) {
+	// These serve catching up.
+	hold             presumedHold
+	target           int64 // the offset to reach, as the leader last said
+	caughtUp         bool  // it has been reached under this term
+	leaderIncomplete bool  // the leader has said that its log has lost records
+}
+
+func (f *follower) ID() kafka.Partition { return f.p.id }
+
+func (f *follower) Begin() (inSync bool, err error) {
+	opts := &f.p.m.opts
+	state := opts.Metadata.Partition(f.p.id)
+	return state != nil && slices.Contains(state.ISR, opts.BrokerID), f.rewind(truncateWithoutEpochs)
+}
+
+func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Progress, error) {
+	cut := fetcher.Progress{Moved: true}
+	if f.hearLeader(answer) {
+		return cut, f.startOver("its leader has lost the records that it holds")
+	}
+	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+		return fetcher.Progress{}, err
+	}
+	if diverging := answer.DivergingEpoch; diverging.Epoch >= 0 && diverging.EndOffset >= 0 {
+		// The leader's high watermark says nothing of records that it does not share.
+		return cut, f.rewind(func(log *engine.Log) error {
+			return truncateDiverged(log, wire.EpochEnd{Epoch: diverging.Epoch, EndOffset: diverging.EndOffset})
+		})
+	}
+	moved, err := f.replicate(answer)
+	switch {
+	case errors.Is(err, engine.ErrStaleCopy):
+		return cut, f.startOver("its leader may have removed tombstones or transaction markers that it lacks")
+	case err != nil:
+		return fetcher.Progress{}, err
+	case !moved && len(answer.RecordBatches) > 0:
+		return fetcher.Progress{}, errors.New("none of the records that the leader sent could be taken")
+	}
+	log, _, _ := f.p.standing()
+	end := log.Bounds().End
+	if !f.caughtUp && end >= max(answer.HighWatermark, f.target) {
+		f.retireSuperseded()
+	}
+	return fetcher.Progress{Moved: moved, Copied: true, Lagging: end < answer.HighWatermark}, nil
+}
+
+func (f *follower) BringInRange(start, end int64) error {
+	return f.rewind(func(log *engine.Log) error {
+		switch ours := log.Bounds(); {
+		case ours.End > end:
+			return log.Truncate(end)
+		case ours.End < start:
+			return log.Reset(start)
+		default:
+			return errors.New("the leader calls an offset out of range that lies within its log")
+		}
+	})
+}
+
+func (f *follower) Position() (at wire.FetchPosition, topicID kafka.TopicID, err error) {
+	p := f.p
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
-	if p.term != term {
-		return at, topicID, errRoleEnded
+	if p.term != f.term {
+		return at, topicID, fetcher.ErrRoleEnded
 	}
 	bounds := p.log.Bounds()
 	at = wire.FetchPosition{Offset: bounds.End, LogStartOffset: bounds.Start, LeaderEpoch: p.leaderEpoch, LastFetchedEpoch: noEpoch}
@@ -33,15 +96,16 @@ func (p *Partition) position(term uint64) (at wire.FetchPosition, topicID kafka.
 
 // replicate appends what the leader sent and adopts its bounds. It reports
 // whether the follower's position has changed.
-func (p *Partition) replicate(follow *following, answer *kmsg.FetchResponseTopicPartition) (moved bool, err error) {
+func (f *follower) replicate(answer *kmsg.FetchResponseTopicPartition) (moved bool, err error) {
+	p := f.p
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
-	if p.term != follow.term {
-		return false, errRoleEnded
+	if p.term != f.term {
+		return false, fetcher.ErrRoleEnded
 	}
 	before := p.log.Bounds()
 	if len(answer.RecordBatches) > 0 {
-		if err := p.copyRecordsLocked(follow, answer, before.End); err != nil {
+		if err := f.copyRecordsLocked(answer, before.End); err != nil {
 			return false, err
 		}
 		p.Count(stats.ReplicationBytesIn, len(answer.RecordBatches))
@@ -64,11 +128,12 @@ func (p *Partition) replicate(follow *following, answer *kmsg.FetchResponseTopic
 
 // copyRecordsLocked syncs if the topic asks for it, because the next fetch tells the
 // leader that the records are safe here.
-func (p *Partition) copyRecordsLocked(follow *following, answer *kmsg.FetchResponseTopicPartition, end int64) (err error) {
+func (f *follower) copyRecordsLocked(answer *kmsg.FetchResponseTopicPartition, end int64) (err error) {
+	p := f.p
 	// A deposed leader may truncate and rewrite a file while sendfile is still
 	// sending it, so nothing from a later epoch than ours is taken (KAFKA-18723).
 	var result engine.AppendResult
-	if from, behind := p.sourceLocked(follow, answer, end); behind {
+	if from, behind := f.sourceLocked(answer, end); behind {
 		result, err = p.log.CatchUp(answer.RecordBatches, p.leaderEpoch, from)
 	} else {
 		result, err = p.log.Replicate(answer.RecordBatches, p.leaderEpoch)
@@ -79,12 +144,13 @@ func (p *Partition) copyRecordsLocked(follow *following, answer *kmsg.FetchRespo
 	return err
 }
 
-// rewind lets a fetcher cut or reset the log, with readers and the mover kept out.
-func (p *Partition) rewind(term uint64, cut func(*engine.Log) error) error {
+// rewind cuts or resets the log, with readers and the mover kept out.
+func (f *follower) rewind(cut func(*engine.Log) error) error {
+	p := f.p
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
-	if p.term != term {
-		return errRoleEnded
+	if p.term != f.term {
+		return fetcher.ErrRoleEnded
 	}
 	before := p.log.Bounds()
 	err := cut(p.log)

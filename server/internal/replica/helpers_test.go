@@ -29,7 +29,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/reconcile"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // The tests run in synctest bubbles. They play the controller and the network,
@@ -95,6 +95,9 @@ type node struct {
 	stop                   func()
 }
 
+// What a fetcher takes to abandon a fetch for a new partition, and to try again after an error.
+const patience, firstBackoff = 20 * time.Millisecond, 10 * time.Millisecond
+
 func newNode(t *testing.T, id int32, settings ...string) *node {
 	t.Helper()
 	n := &node{t: t, id: id, dirs: []string{t.TempDir(), t.TempDir()}, settings: settings, toLeader: make(chan call), toController: make(chan call)}
@@ -106,11 +109,11 @@ func newNode(t *testing.T, id int32, settings ...string) *node {
 func (n *node) start() {
 	t := n.t
 	t.Helper()
-	settings, _, err := config.Load(config.Sources{Overrides: n.settings})
+	static, _, err := config.Load(config.Sources{Overrides: n.settings})
 	must(t, err)
-	cfg, log, tree := func() *config.Broker { return settings }, slog.New(slog.NewTextHandler(t.Output(), nil)), embedded.InMemory()
+	cfg, log, tree := func() *config.Broker { return static }, slog.New(slog.NewTextHandler(t.Output(), nil)), embedded.InMemory()
 	session, scheduler := tree.Connect(), sched.New(2, log)
-	topics, err := topicconfig.Load(t.Context(), cfg, session, log)
+	topics, err := settings.LoadTopics(t.Context(), cfg, session, log)
 	must(t, err)
 	options := engine.Options{
 		Dirs: n.dirs, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
@@ -132,8 +135,9 @@ func (n *node) start() {
 	must(t, err)
 	n.leads = map[kafka.Partition]int32{}
 	n.Manager = Start(Options{
-		BrokerID: n.id, BrokerEpoch: n.brokerEpoch, Config: cfg, Logger: log,
-		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics, Store: session, Missing: missing,
+		BrokerID: n.id, BrokerEpoch: n.brokerEpoch, Logger: log,
+		Replication: settings.ReplicationOf(static), Fetchers: config.NumReplicaFetchers.Of(static),
+		Engine: logs, Scheduler: scheduler, Metadata: metadata.NewCache(), Topics: topics.Get, Store: session, Missing: missing,
 		Controller: line{calls: n.toController}, Observer: n, ReportStorage: func() { n.storageReports++ },
 		ConnectLeader: func(peer.Address, string) peer.Link {
 			n.openLinks.Add(1)
@@ -165,10 +169,8 @@ func (n *node) brokerEpoch() int64 { return 100 + int64(n.id) }
 
 func (n *node) Elected(p *Partition, epoch int32) {
 	n.leads[p.ID()] = epoch
-	for _, f := range n.fetchers.byKey {
-		if len(f.staged) > 0 {
-			n.t.Errorf("heard of leading %s before the fetcher from broker %d had its orders", p.ID(), f.leader.ID)
-		}
+	if len(n.fetchers.staged) > 0 {
+		n.t.Errorf("heard of leading %s before the fetchers had their changes", p.ID())
 	}
 }
 

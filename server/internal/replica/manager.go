@@ -14,25 +14,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
-// Options are a Manager's collaborators.
+// Options are a Manager's settings and collaborators.
 type Options struct {
+	settings.Replication
+	// Fetchers is how many copy from each leader, until SetFetchers.
+	Fetchers int
 	BrokerID int32
 	// BrokerEpoch returns the epoch of this broker's current registration.
 	BrokerEpoch func() int64
-	Config      func() *config.Broker
 	Engine      *engine.Engine
 	Scheduler   *sched.Scheduler
 	Metadata    *metadata.Cache
-	Topics      *topicconfig.Cache
+	Topics      func(topic string) *settings.Topic
 	Store       Session
 	Missing     Missing
 	// Controller reaches whichever broker is the controller.
@@ -84,7 +85,7 @@ type Manager struct {
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu sync.Mutex
 	leaving   bool
-	fetchers  *fetcherPool
+	fetchers  *fetchers
 	mover     *logMover
 	fitness   *fitness
 }
@@ -101,11 +102,11 @@ func Start(opts Options) *Manager {
 	m.stopWatching = opts.Store.OnSession(m.onSession)
 	m.stopped, m.stop = context.WithCancel(context.Background())
 	m.partitions = partitionSet{traffic: &m.Counters.Traffic, byID: map[kafka.Partition]*Partition{}}
-	m.fetchers = newFetcherPool(&m.opts, m.startFetcher)
+	m.fetchers = newFetchers(m)
 	m.mover = newLogMover(m.stopped, &m.running, &m.opts)
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
-	period := config.ReplicaLagTimeMax.Of(opts.Config()) / 2
+	period := opts.MaxLag / 2
 	m.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.expireFollowers})
 	return m
 }
@@ -129,6 +130,7 @@ func (m *Manager) Close() {
 		p.standDown(kerr.NotLeaderForPartition)
 	}
 	m.controlMu.Unlock()
+	m.fetchers.pool.Wait()
 	m.running.Wait()
 }
 
@@ -141,7 +143,7 @@ func (m *Manager) Partition(id kafka.Partition) (*Partition, error) {
 }
 
 func (m *Manager) notHere(id kafka.Partition) error {
-	if m.opts.Metadata.Partition(id.Topic, id.Index) == nil {
+	if m.opts.Metadata.Partition(id) == nil {
 		return kerr.UnknownTopicOrPartition
 	}
 	return kerr.NotLeaderForPartition
@@ -151,21 +153,11 @@ func (m *Manager) notHere(id kafka.Partition) error {
 func (m *Manager) Reconfigure(topic string) {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
-	settings := m.opts.Topics.Get(topic)
+	settings := m.opts.Topics(topic)
 	for _, log := range m.opts.Engine.TopicLogs(topic) {
 		log.SetConfig(settings.Log)
 		if p := m.partitions.get(log.Partition()); p != nil {
 			p.reconfigure(settings)
 		}
-	}
-}
-
-// Refetch spreads the followed partitions anew, after num.replica.fetchers has changed.
-func (m *Manager) Refetch() {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
-	if m.stopped.Err() == nil {
-		m.fetchers.reassign()
-		m.fetchers.flush()
 	}
 }

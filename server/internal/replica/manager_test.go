@@ -9,12 +9,11 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 func TestOnlyALaterLeaderEpochChangesARole(t *testing.T) {
@@ -224,10 +223,10 @@ func TestAMovePausesWhileARoleIsTaken(t *testing.T) {
 		release, target := a.holdMoves(), a.otherDir()
 		must(t, a.MoveLog(t0, target))
 		var moving []bool
-		settings := a.opts.Config()
-		a.opts.Config = func() *config.Broker { // which a new leader asks for once it has its log
+		topics := a.opts.Topics
+		a.opts.Topics = func(topic string) *settings.Topic { // which a new leader asks for once it has its log
 			moving = append(moving, a.mover.moves[a.partition()] != nil)
-			return settings
+			return topics(topic)
 		}
 		tell(role(1, 1), a)
 		wantEqual(t, "moving", moving, []bool{false})

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
@@ -39,7 +38,7 @@ type logMover struct {
 }
 
 func newLogMover(stopped context.Context, running *sync.WaitGroup, opts *Options) *logMover {
-	threads := cmp.Or(config.NumReplicaAlterLogDirsThreads.Of(opts.Config()), len(opts.Engine.Dirs()))
+	threads := cmp.Or(opts.MoveThreads, len(opts.Engine.Dirs()))
 	return &logMover{
 		engine: opts.Engine, log: opts.Logger, stopped: stopped, running: running,
 		slots: make(chan struct{}, threads), moves: map[*Partition]*move{},

@@ -10,10 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 	"github.com/millrace-broker/millrace/server/internal/stats"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
 )
 
 // noEpoch is the leader epoch of a caller that has none to check, and of a partition without a role yet.
@@ -29,7 +28,7 @@ type Partition struct {
 	// of role, a truncation and the swap of a moved log hold it alone.
 	roleMu      sync.RWMutex
 	log         *engine.Log
-	settings    *topicconfig.Settings
+	settings    *settings.Topic
 	leaderEpoch int32
 	idle        error       // why it serves nothing; nil while it leads or follows
 	leader      *isr.Leader // nil unless it leads; mu guards what it points to
@@ -91,8 +90,7 @@ func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment
 		p.tookOver = time.Now()
 	}
 	p.takeRoleLocked(log, epoch)
-	maxLag := config.ReplicaLagTimeMax.Of(p.m.opts.Config())
-	p.leader = isr.NewLeader(assignment, log.Bounds().End, maxLag, time.Now())
+	p.leader = isr.NewLeader(assignment, log.Bounds().End, p.m.opts.MaxLag, time.Now())
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -125,7 +123,7 @@ func (p *Partition) standDownLocked(reason error) {
 
 func (p *Partition) takeRoleLocked(log *engine.Log, epoch int32) {
 	p.log, p.leaderEpoch, p.idle = log, epoch, nil
-	p.settings = p.m.opts.Topics.Get(p.id.Topic)
+	p.settings = p.m.opts.Topics(p.id.Topic)
 	p.term++
 }
 
@@ -135,7 +133,7 @@ func (p *Partition) resignLocked() {
 	p.notify(RoleChanged)
 }
 
-func (p *Partition) reconfigure(settings *topicconfig.Settings) {
+func (p *Partition) reconfigure(settings *settings.Topic) {
 	p.roleMu.Lock()
 	p.settings = settings
 	p.roleMu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // Read asks for a partition's records.
@@ -49,7 +49,7 @@ type Fetched struct {
 	OutOfSync bool
 	// Called is set for a follower whose next fetch a [RollCall] waits for.
 	Called   bool
-	Settings *topicconfig.Settings
+	Settings *settings.Topic
 }
 
 // Read fills into, whose range must have been released. It takes no append lock.

@@ -7,11 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
 )
@@ -32,14 +31,14 @@ type report struct {
 // reporter sends AlterPartition requests: one at a time, each with all that has queued up.
 type reporter struct {
 	m    *Manager
-	bell Bell
+	wake sched.Signal
 
 	mu     sync.Mutex // guards queued
 	queued map[kafka.Partition]*report
 }
 
 func newReporter(m *Manager) *reporter {
-	return &reporter{m: m, bell: NewBell(), queued: map[kafka.Partition]*report{}}
+	return &reporter{m: m, wake: sched.NewSignal(), queued: map[kafka.Partition]*report{}}
 }
 
 // proposeLocked queues a proposal, unless it is nil. The caller holds both locks.
@@ -51,7 +50,7 @@ func (p *Partition) proposeLocked(proposal *isr.Proposal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queued[p.id] = &report{partition: p, topicID: p.log.TopicID(), leaderEpoch: p.leaderEpoch, proposal: proposal}
-	r.bell.Ring()
+	r.wake.Raise()
 }
 
 // expireFollowers proposes to drop the followers that have not kept up.
@@ -68,7 +67,7 @@ func (m *Manager) expireFollowers(context.Context) {
 func (r *reporter) run(ctx context.Context) {
 	for {
 		select {
-		case <-r.bell:
+		case <-r.wake:
 		case <-ctx.Done():
 			return
 		}
@@ -94,7 +93,7 @@ func (r *reporter) requeue(unanswered map[kafka.Partition]*report) (retry bool) 
 				r.mu.Lock()
 				defer r.mu.Unlock()
 				r.queued[id], retry = rep, true
-				r.bell.Ring()
+				r.wake.Raise()
 			}
 		})
 	}
@@ -132,7 +131,7 @@ func (r *reporter) send(ctx context.Context, reports map[kafka.Partition]*report
 
 func (r *reporter) request(reports map[kafka.Partition]*report) (*kmsg.AlterPartitionRequest, map[kafka.TopicID]string) {
 	req := kmsg.NewPtrAlterPartitionRequest()
-	req.Version = r.m.opts.Config().InterBrokerProtocol().AlterPartition
+	req.Version = r.m.opts.AlterPartitionVersion
 	req.BrokerID, req.BrokerEpoch = r.m.opts.BrokerID, r.m.opts.BrokerEpoch()
 	names := map[kafka.TopicID]string{}
 	positions := map[string]int{}

@@ -1,6 +1,8 @@
 package replica
 
-import "github.com/millrace-broker/millrace/internal/sched"
+import (
+	"github.com/millrace-broker/millrace/internal/sched"
+)
 
 // Change is a set of things that happened to a partition.
 type Change uint8
@@ -73,18 +75,11 @@ func (p *Partition) notifyLocked(change Change) {
 	}
 }
 
-// Bell is a [sched.Signal] that can watch a partition.
-type Bell sched.Signal
+// waker is a Watcher of everything but what only a fetch waits for.
+type waker sched.Signal
 
-// NewBell returns a bell that has not rung.
-func NewBell() Bell { return Bell(sched.NewSignal()) }
-
-// Ring never blocks.
-func (b Bell) Ring() { sched.Signal(b).Raise() }
-
-// Changed makes a Bell a Watcher of everything but what only a fetch waits for.
-func (b Bell) Changed(change Change) {
+func (w waker) Changed(change Change) {
 	if change&^(Appended|RollCalled) != 0 {
-		b.Ring()
+		sched.Signal(w).Raise()
 	}
 }

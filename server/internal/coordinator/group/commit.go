@@ -88,7 +88,7 @@ func (c *Coordinator) screen(offsets []Offset) []Offset {
 }
 
 func (c *Coordinator) partitionExists(p kafka.Partition) bool {
-	return c.opts.Metadata.Partition(p.Topic, p.Index) != nil
+	return c.opts.Metadata.Partition(p) != nil
 }
 
 func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset) error {

@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -75,7 +76,7 @@ type Log struct {
 	tookOver  time.Time
 	settings  Settings
 	loadSlots chan struct{} // shared by the topic's partitions
-	wake      replica.Bell
+	wake      sched.Signal
 
 	mu          sync.Mutex // a leaf; guards the fields below
 	queue       []Entry
@@ -131,7 +132,7 @@ func (l *Log) Append(entry Entry) error {
 		return errcode.New(kerr.CoordinatorNotAvailable, "too many writes are waiting for the replicas of %s", l.partition.ID())
 	}
 	l.queue, l.queuedBytes = append(l.queue, entry), l.queuedBytes+size
-	l.wake.Ring()
+	l.wake.Raise()
 	return nil
 }
 

@@ -175,7 +175,7 @@ func (r *Registry[S]) Elected(p *replica.Partition, epoch int32) {
 	t := &term[S]{
 		log: &Log{
 			partition: p, epoch: epoch, tookOver: p.TookOver(),
-			settings: r.opts.Settings, loadSlots: r.loadSlots, wake: replica.NewBell(),
+			settings: r.opts.Settings, loadSlots: r.loadSlots, wake: sched.NewSignal(),
 		},
 		stop: stop, finished: make(chan struct{}), err: kerr.CoordinatorLoadInProgress,
 	}

@@ -113,7 +113,7 @@ func (s *shard) needsNoRetry(id string, p kafka.Partition, outcome error) bool {
 func (c *Coordinator) route(partitions ledger.Partitions) (byLeader map[int32]ledger.Partitions, unknown ledger.Partitions) {
 	byLeader = map[int32]ledger.Partitions{}
 	for _, p := range partitions {
-		if state := c.opts.Metadata.Partition(p.Topic, p.Index); state != nil {
+		if state := c.opts.Metadata.Partition(p); state != nil {
 			byLeader[state.Leader] = append(byLeader[state.Leader], p)
 		} else {
 			unknown = append(unknown, p)

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/peer"
-	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 const (
@@ -75,7 +74,7 @@ type sender struct {
 
 type lane struct {
 	queue []*call
-	wake  replica.Bell
+	wake  sched.Signal
 }
 
 func newSender(connect func(int32) peer.Link, exchange exchange) *sender {
@@ -96,12 +95,12 @@ func (s *sender) send(broker int32, c *call) {
 	}
 	l := s.lanes[broker]
 	if l == nil {
-		l = &lane{wake: replica.NewBell()}
+		l = &lane{wake: sched.NewSignal()}
 		s.lanes[broker] = l
 		s.running.Go(func() { s.serve(broker, l) })
 	}
 	l.queue = append(l.queue, c)
-	l.wake.Ring()
+	l.wake.Raise()
 }
 
 func (s *sender) serve(broker int32, l *lane) {

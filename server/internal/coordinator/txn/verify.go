@@ -47,7 +47,7 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 	if outcomes := c.Confirm(id, producer, partitions); !errors.Is(outcomes[0], kerr.NotCoordinator) {
 		return outcomes
 	}
-	if state := c.opts.Metadata.Partition(metadata.TransactionsTopic, c.PartitionOf(id)); state != nil && state.Leader != metadata.NoBroker {
+	if state := c.opts.Metadata.Partition(kafka.Partition{Topic: metadata.TransactionsTopic, Index: c.PartitionOf(id)}); state != nil && state.Leader != metadata.NoBroker {
 		ctx, cancel := context.WithTimeout(ctx, verifyPatience)
 		defer cancel()
 		// The call can outlive the request whose buffer id lies in.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -115,7 +116,7 @@ func (v view) group(r *http.Request) (groupPage, error) {
 		return data, errNoGroup
 	}
 	description, err := v.Groups.Describe(id)
-	data.Coordinator = v.leaderOf(v.Metadata.Partition(metadata.OffsetsTopic, v.Groups.PartitionOf(id)))
+	data.Coordinator = v.leaderOf(v.Metadata.Partition(kafka.Partition{Topic: metadata.OffsetsTopic, Index: v.Groups.PartitionOf(id)}))
 	switch {
 	case description.State == classic.Dead || errors.Is(err, kerr.InvalidGroupID) || v.Metadata.Topic(metadata.OffsetsTopic) == nil:
 		return data, errNoGroup

@@ -59,7 +59,7 @@ type reader struct {
 func (v view) partition(r *http.Request) (partitionPage, error) {
 	topic := r.FormValue("topic")
 	index, err := strconv.ParseInt(r.FormValue("index"), 10, 32)
-	p := v.Metadata.Partition(topic, int32(index))
+	p := v.Metadata.Partition(kafka.Partition{Topic: topic, Index: int32(index)})
 	if err != nil || p == nil || !v.caller.SeesTopic(topic) {
 		return partitionPage{}, notFoundError("There is no such partition.")
 	}

@@ -98,7 +98,7 @@ func (m *Monitor) Measure(positions []group.Position) []Group {
 		g := Group{ID: position.ID, State: position.State, Members: position.Members}
 		for _, offset := range position.Offsets {
 			id, committed := offset.Partition, offset.Offset.Offset
-			state := m.opts.Metadata.Partition(id.Topic, id.Index)
+			state := m.opts.Metadata.Partition(id)
 			if state == nil {
 				continue
 			}
@@ -215,7 +215,7 @@ func (m *Monitor) fillLocked(g *Group, now time.Time) {
 }
 
 func (m *Monitor) liveLeaderLocked(id kafka.Partition) *leader {
-	state := m.opts.Metadata.Partition(id.Topic, id.Index)
+	state := m.opts.Metadata.Partition(id)
 	if state == nil || m.opts.Metadata.Broker(state.Leader) == nil {
 		return nil
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
-	"github.com/millrace-broker/millrace/server/internal/topicconfig"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // Broker is a replica manager whose partitions have no other replica. The test plays its controller.
@@ -31,10 +31,10 @@ type Broker struct {
 	t *testing.T
 }
 
-// Start returns a broker that runs until the test ends. Each setting is "key=value".
-func Start(t *testing.T, settings ...string) *Broker {
+// Start returns a broker that runs until the test ends. Each override is "key=value".
+func Start(t *testing.T, overrides ...string) *Broker {
 	t.Helper()
-	cfg, _, err := config.Load(config.Sources{Overrides: settings})
+	cfg, _, err := config.Load(config.Sources{Overrides: overrides})
 	b := &Broker{
 		Config: func() *config.Broker { return cfg }, Metadata: metadata.NewCache(),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), t: t,
@@ -42,7 +42,7 @@ func Start(t *testing.T, settings ...string) *Broker {
 	b.must(err)
 	tree := embedded.InMemory()
 	session, scheduler := tree.Connect(), sched.New(2, b.Logger)
-	topics, err := topicconfig.Load(t.Context(), b.Config, session, b.Logger)
+	topics, err := settings.LoadTopics(t.Context(), b.Config, session, b.Logger)
 	b.must(err)
 	options := engine.Options{
 		Dirs: []string{t.TempDir()}, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
@@ -52,8 +52,9 @@ func Start(t *testing.T, settings ...string) *Broker {
 	logs, err := engine.Open(t.Context(), options)
 	b.must(err)
 	b.Replicas = replica.Start(replica.Options{
-		BrokerEpoch: func() int64 { return 1 }, Config: b.Config, Logger: b.Logger, Engine: logs, Scheduler: scheduler,
-		Metadata: b.Metadata, Topics: topics, Store: session, Observer: noObserver{},
+		BrokerEpoch: func() int64 { return 1 }, Replication: settings.ReplicationOf(cfg),
+		Logger: b.Logger, Engine: logs, Scheduler: scheduler,
+		Metadata: b.Metadata, Topics: topics.Get, Store: session, Observer: noObserver{},
 	})
 	t.Cleanup(func() {
 		b.Replicas.Close()

@@ -1,20 +1,20 @@
-package replica
+package fetcher
 
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/millrace-broker/millrace/engine"
 )
 
 // followerListOffsetsVersion is the first that checks the leader epoch and needs nothing newer.
 const followerListOffsetsVersion = 4
+
+// The timestamps that ask for the bounds of a log.
+const latest, earliest = -1, -2
 
 // listed is a leader's answer for one partition.
 type listed struct {
@@ -28,49 +28,38 @@ func (f *fetcher) resetOutOfRange(ctx context.Context, follows []*following) err
 	if len(follows) == 0 {
 		return nil
 	}
-	ends, err := f.listOffsets(ctx, follows, Latest)
+	ends, err := f.listOffsets(ctx, follows, latest)
 	if err != nil {
 		return err
 	}
-	starts, err := f.listOffsets(ctx, follows, Earliest)
+	starts, err := f.listOffsets(ctx, follows, earliest)
 	if err != nil {
 		return err
 	}
 	for _, follow := range follows {
-		start, end := starts[follow.partition.id], ends[follow.partition.id]
+		start, end := starts[follow.ID()], ends[follow.ID()]
 		if err := cmp.Or(start.err, end.err); err != nil {
 			f.reschedule(follow, err)
 			continue
 		}
-		f.reschedule(follow, follow.partition.rewind(follow.term, func(log *engine.Log) error {
-			return bringInRange(log, start.offset, end.offset)
-		}))
+		f.reschedule(follow, follow.BringInRange(start.offset, end.offset))
 	}
 	return nil
 }
 
-func bringInRange(log *engine.Log, start, end int64) error {
-	switch ours := log.Bounds(); {
-	case ours.End > end:
-		return log.Truncate(end)
-	case ours.End < start:
-		return log.Reset(start)
-	default:
-		return errors.New("the leader calls an offset out of range that lies within its log")
-	}
-}
-
 func (f *fetcher) listOffsets(ctx context.Context, follows []*following, timestamp int64) (map[kafka.Partition]listed, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.Version, req.ReplicaID = followerListOffsetsVersion, f.m.opts.BrokerID
+	req.Version, req.ReplicaID = followerListOffsetsVersion, f.opts.BrokerID
 	answers := map[kafka.Partition]listed{}
 	for _, follow := range follows {
-		id := follow.partition.id
-		at, _, err := follow.partition.position(follow.term)
+		id := follow.ID()
+		at, _, err := follow.Position()
 		answers[id] = listed{err: cmp.Or[error](err, kerr.UnknownTopicOrPartition)}
 		if err == nil {
 			query := kmsg.ListOffsetsRequestTopicPartition{Partition: id.Index, CurrentLeaderEpoch: at.LeaderEpoch, Timestamp: timestamp}
-			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: id.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{query}})
+			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{
+				Topic: id.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{query},
+			})
 		}
 	}
 	resp, err := req.RequestWith(ctx, f.link)

@@ -1,4 +1,4 @@
-package replica
+package fetcher
 
 import (
 	"math"
@@ -13,9 +13,9 @@ const (
 	firstFetchWithReplicaState = 15
 )
 
-// fetchSession is a follower's end of an incremental fetch session (KIP-227):
+// session is a follower's end of an incremental fetch session (KIP-227):
 // it remembers what the leader has been told, and says only what is new.
-type fetchSession struct {
+type session struct {
 	version   int16 // unless byName
 	id, epoch int32 // epoch 0 asks for a new session
 	byName    bool  // the version or some topic has no ids
@@ -26,8 +26,8 @@ type fetchSession struct {
 	leaving map[wire.FetchKey]struct{}
 }
 
-func newFetchSession(version int16) fetchSession {
-	return fetchSession{
+func newSession(version int16) session {
+	return session{
 		version: version,
 		active:  map[*following]wire.FetchKey{},
 		changed: map[*following]struct{}{},
@@ -37,14 +37,14 @@ func newFetchSession(version int16) fetchSession {
 }
 
 // update adds a partition, or notes that its position has changed.
-func (s *fetchSession) update(follow *following) {
+func (s *session) update(follow *following) {
 	if _, active := s.active[follow]; !active {
 		s.active[follow] = wire.FetchKey{}
 	}
 	s.changed[follow] = struct{}{}
 }
 
-func (s *fetchSession) remove(follow *following) {
+func (s *session) remove(follow *following) {
 	if key := s.active[follow]; s.members[key] == follow {
 		delete(s.members, key)
 		s.leaving[key] = struct{}{}
@@ -53,13 +53,13 @@ func (s *fetchSession) remove(follow *following) {
 	delete(s.changed, follow)
 }
 
-func (s *fetchSession) member(key wire.FetchKey) *following { return s.members[key] }
+func (s *session) member(key wire.FetchKey) *following { return s.members[key] }
 
 // restart makes the next request a full one, as after a response that may have been lost.
-func (s *fetchSession) restart() { s.epoch = 0 }
+func (s *session) restart() { s.epoch = 0 }
 
 // advance follows a response. A leader that keeps no session gets full requests.
-func (s *fetchSession) advance(id int32) {
+func (s *session) advance(id int32) {
 	s.id, s.epoch = id, s.epoch%math.MaxInt32+1
 	if id == 0 {
 		s.restart()
@@ -67,7 +67,7 @@ func (s *fetchSession) advance(id int32) {
 }
 
 // request returns the partitions' part of the next fetch, or nil if there are none to fetch.
-func (s *fetchSession) request(partitionMaxBytes int32) *kmsg.FetchRequest {
+func (s *session) request(partitionMaxBytes int32) *kmsg.FetchRequest {
 	if s.epoch == 0 {
 		s.byName = s.version <= lastFetchByName
 	}
@@ -84,7 +84,7 @@ func (s *fetchSession) request(partitionMaxBytes int32) *kmsg.FetchRequest {
 	return req
 }
 
-func (s *fetchSession) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, needsNames bool) {
+func (s *session) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, needsNames bool) {
 	req = kmsg.NewPtrFetchRequest()
 	req.Version, req.SessionID, req.SessionEpoch = s.version, s.id, s.epoch
 	if s.byName {
@@ -99,14 +99,14 @@ func (s *fetchSession) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, n
 	}
 	topics := map[wire.FetchKey]int{}
 	for follow := range s.changed {
-		at, topicID, err := follow.partition.position(follow.term)
+		at, topicID, err := follow.Position()
 		if err != nil {
-			s.remove(follow) // the order that replaces it is on its way
+			s.remove(follow) // the assignment that replaces it is on its way
 			continue
 		}
 		key := wire.FetchKey{TopicID: topicID}
 		if s.byName {
-			key = wire.FetchKey{Topic: follow.partition.id.Topic}
+			key = wire.FetchKey{Topic: follow.ID().Topic}
 		} else if !topicID.Known() {
 			return nil, true
 		}
@@ -115,7 +115,7 @@ func (s *fetchSession) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, n
 			i, topics[key] = len(req.Topics), len(req.Topics)
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: key.Topic, TopicID: key.TopicID})
 		}
-		key.Index, at.MaxBytes = follow.partition.id.Index, partitionMaxBytes
+		key.Index, at.MaxBytes = follow.ID().Index, partitionMaxBytes
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, encodePosition(key.Index, at))
 		s.active[follow], s.members[key] = key, follow
 		delete(s.leaving, key)

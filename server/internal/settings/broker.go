@@ -1,6 +1,6 @@
-// Package brokerconfig keeps a broker's live settings: the static ones, under
-// those that the store holds for the cluster and for this broker.
-package brokerconfig
+// Package settings keeps the live settings of a broker, its topics and its log: the static ones,
+// under those that the store holds or a request has set.
+package settings
 
 import (
 	"context"
@@ -24,8 +24,9 @@ type Part struct {
 	Apply    func(next *config.Broker)
 }
 
-// Keeper is safe for concurrent use once Load has returned; Current and Subscribe are so before.
-type Keeper struct {
+// Broker lays the settings that the store holds for the cluster and for this broker over the static ones.
+// It is safe for concurrent use once Load has returned; Current and Subscribe are so before.
+type Broker struct {
 	current atomic.Pointer[config.Broker]
 	vault   password.Vault
 	log     *slog.Logger
@@ -38,62 +39,62 @@ type Keeper struct {
 	parts []Part
 }
 
-// New returns a Keeper that has only the static settings.
-func New(static *config.Broker, log *slog.Logger) *Keeper {
-	k := &Keeper{vault: password.NewVault(static), log: log, turn: make(chan struct{}, 1)}
-	k.current.Store(static)
-	return k
+// NewBroker returns a Broker that has only the static settings.
+func NewBroker(static *config.Broker, log *slog.Logger) *Broker {
+	b := &Broker{vault: password.NewVault(static), log: log, turn: make(chan struct{}, 1)}
+	b.current.Store(static)
+	return b
 }
 
 // Current returns the settings in effect.
-func (k *Keeper) Current() *config.Broker { return k.current.Load() }
+func (b *Broker) Current() *config.Broker { return b.current.Load() }
 
 // Subscribe has a part told of every later reading of the settings, one at a time.
-func (k *Keeper) Subscribe(part Part) {
-	k.turn <- struct{}{}
-	k.parts = append(k.parts, part)
-	<-k.turn
+func (b *Broker) Subscribe(part Part) {
+	b.turn <- struct{}{}
+	b.parts = append(b.parts, part)
+	<-b.turn
 }
 
 // Load reads the stored settings for the first time.
-func (k *Keeper) Load(ctx context.Context, s store.Store, brokerID int32) error {
-	k.store, k.own = s, znode.BrokerEntity(brokerID)
-	rotated, err := k.vault.Rotate(ctx, s, k.own)
+func (b *Broker) Load(ctx context.Context, s store.Store, brokerID int32) error {
+	b.store, b.own = s, znode.BrokerEntity(brokerID)
+	rotated, err := b.vault.Rotate(ctx, s, b.own)
 	if err != nil {
 		return err
 	}
 	if rotated {
-		k.log.Info("encrypted the stored passwords anew; password.encoder.old.secret can be removed")
+		b.log.Info("encrypted the stored passwords anew; password.encoder.old.secret can be removed")
 	}
-	return k.Reload(ctx)
+	return b.Reload(ctx)
 }
 
 // Entity returns the owner of the node that holds a level.
-func (k *Keeper) Entity(level config.Level) znode.Entity {
+func (b *Broker) Entity(level config.Level) znode.Entity {
 	if level == config.BrokerLevel {
-		return k.own
+		return b.own
 	}
 	return znode.DefaultEntity(znode.BrokerKind)
 }
 
 // Reload reads the stored settings and applies them. If a node is unreadable nothing
 // changes, because the static values behind it, such as a shorter retention, could lose data.
-func (k *Keeper) Reload(ctx context.Context) error {
-	return k.inTurn(ctx, func() error {
-		next, leftOut, err := k.vault.Overlay(ctx, k.store, k.Current(), k.own)
+func (b *Broker) Reload(ctx context.Context) error {
+	return b.inTurn(ctx, func() error {
+		next, leftOut, err := b.vault.Overlay(ctx, b.store, b.Current(), b.own)
 		if err != nil {
 			return err
 		}
 		for _, problem := range leftOut {
-			k.log.Error("ignoring a stored setting", "error", problem)
+			b.log.Error("ignoring a stored setting", "error", problem)
 		}
 		if keys := next.Unknown(); keys != nil {
-			k.log.Warn("some stored settings mean nothing to this broker", "keys", keys)
+			b.log.Warn("some stored settings mean nothing to this broker", "keys", keys)
 		}
-		k.current.Store(next)
-		for _, part := range k.parts {
+		b.current.Store(next)
+		for _, part := range b.parts {
 			if err := part.validate(next); err != nil {
-				k.log.Error("a part of the broker keeps its former settings", "error", err)
+				b.log.Error("a part of the broker keeps its former settings", "error", err)
 			} else {
 				part.Apply(next)
 			}
@@ -104,12 +105,12 @@ func (k *Keeper) Reload(ctx context.Context) error {
 
 // Revise returns what a level's node must hold after edit, which sees passwords in
 // the clear, or why the broker cannot run with that. It changes nothing.
-func (k *Keeper) Revise(ctx context.Context, level config.Level, stored map[string]string,
+func (b *Broker) Revise(ctx context.Context, level config.Level, stored map[string]string,
 	edit func(map[string]string) error,
 ) (map[string]string, error) {
 	// A password that this broker cannot decrypt passes through as it is.
 	before := maps.Clone(stored)
-	opened, _ := k.vault.Open(stored)
+	opened, _ := b.vault.Open(stored)
 	maps.Copy(before, opened)
 	wanted := maps.Clone(before)
 	if err := edit(wanted); err != nil {
@@ -121,24 +122,24 @@ func (k *Keeper) Revise(ctx context.Context, level config.Level, stored map[stri
 		old, had := stored[key]
 		return had && !readable && value == old
 	})
-	if err := k.inTurn(ctx, func() error { return k.validate(level, opened, usable) }); err != nil {
+	if err := b.inTurn(ctx, func() error { return b.validate(level, opened, usable) }); err != nil {
 		return nil, err
 	}
 	for key, value := range wanted {
 		var err error
 		if old, had := before[key]; had && old == value {
 			wanted[key] = stored[key]
-		} else if wanted[key], err = k.vault.Seal(key, value); err != nil {
+		} else if wanted[key], err = b.vault.Seal(key, value); err != nil {
 			return nil, errcode.New(kerr.InvalidConfig, "%s cannot be stored: %v", key, err)
 		}
 	}
 	return wanted, nil
 }
 
-func (k *Keeper) validate(level config.Level, stored, wanted map[string]string) error {
-	next, err := k.Current().Changed(level, stored, wanted)
-	for i := 0; err == nil && i < len(k.parts); i++ {
-		err = k.parts[i].validate(next)
+func (b *Broker) validate(level config.Level, stored, wanted map[string]string) error {
+	next, err := b.Current().Changed(level, stored, wanted)
+	for i := 0; err == nil && i < len(b.parts); i++ {
+		err = b.parts[i].validate(next)
 	}
 	if err != nil {
 		return errcode.New(kerr.InvalidRequest, "%v", err) // not INVALID_CONFIG: see KAFKA-13609
@@ -153,10 +154,10 @@ func (p Part) validate(next *config.Broker) error {
 	return p.Validate(next)
 }
 
-func (k *Keeper) inTurn(ctx context.Context, do func() error) error {
+func (b *Broker) inTurn(ctx context.Context, do func() error) error {
 	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
+	case b.turn <- struct{}{}:
+		defer func() { <-b.turn }()
 		return do()
 	case <-ctx.Done():
 		return ctx.Err()

@@ -1,5 +1,4 @@
-// Package loglevel lets a running broker's log be made louder or quieter, in the words of Kafka's log4j.
-package loglevel
+package settings
 
 import (
 	"context"
@@ -8,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// Level is a threshold of the log.
+// Level is a threshold of the log, under its name in Kafka's log4j.
 type Level struct {
 	name   string
 	lowest slog.Level
@@ -20,11 +19,11 @@ var levels = []Level{
 	{"TRACE", slog.LevelDebug}, {"FATAL", slog.LevelError + 1},
 }
 
-// Names lists what Parse accepts, for a message.
-const Names = "TRACE, DEBUG, INFO, WARN, ERROR or FATAL"
+// LevelNames lists what ParseLevel accepts, for a message.
+const LevelNames = "TRACE, DEBUG, INFO, WARN, ERROR or FATAL"
 
-// Parse returns the level of that name.
-func Parse(name string) (level Level, ok bool) {
+// ParseLevel returns the level of that name.
+func ParseLevel(name string) (level Level, ok bool) {
 	for _, level := range levels {
 		if strings.EqualFold(level.name, strings.TrimSpace(name)) {
 			return level, true
@@ -33,28 +32,28 @@ func Parse(name string) (level Level, ok bool) {
 	return Level{}, false
 }
 
-// Dial sets the level of one logger and of all that derive from it. It is safe for concurrent use.
-type Dial struct {
+// LogLevel sets the level of one logger and of all that derive from it. It is safe for concurrent use.
+type LogLevel struct {
 	base   slog.Handler
 	chosen atomic.Pointer[Level] // nil while base decides
 }
 
-// Wrap returns a logger that writes to base, at base's own level until the Dial is set.
-func Wrap(base *slog.Logger) (*slog.Logger, *Dial) {
-	d := &Dial{base: base.Handler()}
-	return slog.New(handler{d.base, d}), d
+// NewLogLevel returns a logger that writes to base, at base's own level until the LogLevel is set.
+func NewLogLevel(base *slog.Logger) (*slog.Logger, *LogLevel) {
+	l := &LogLevel{base: base.Handler()}
+	return slog.New(handler{l.base, l}), l
 }
 
 // Set changes the level.
-func (d *Dial) Set(level Level) { d.chosen.Store(&level) }
+func (l *LogLevel) Set(level Level) { l.chosen.Store(&level) }
 
 // Name returns the name of the level in effect.
-func (d *Dial) Name(ctx context.Context) string {
-	if level := d.chosen.Load(); level != nil {
+func (l *LogLevel) Name(ctx context.Context) string {
+	if level := l.chosen.Load(); level != nil {
 		return level.name
 	}
 	for _, level := range levels {
-		if d.base.Enabled(ctx, level.lowest) {
+		if l.base.Enabled(ctx, level.lowest) {
 			return level.name
 		}
 	}
@@ -63,20 +62,20 @@ func (d *Dial) Name(ctx context.Context) string {
 
 type handler struct {
 	slog.Handler
-	dial *Dial
+	level *LogLevel
 }
 
 func (h handler) Enabled(ctx context.Context, level slog.Level) bool {
-	if chosen := h.dial.chosen.Load(); chosen != nil {
+	if chosen := h.level.chosen.Load(); chosen != nil {
 		return level >= chosen.lowest
 	}
 	return h.Handler.Enabled(ctx, level)
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return handler{h.Handler.WithAttrs(attrs), h.dial}
+	return handler{h.Handler.WithAttrs(attrs), h.level}
 }
 
 func (h handler) WithGroup(name string) slog.Handler {
-	return handler{h.Handler.WithGroup(name), h.dial}
+	return handler{h.Handler.WithGroup(name), h.level}
 }

@@ -1,7 +1,9 @@
-package topicconfig
+package settings
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
@@ -12,8 +14,8 @@ var codecs = map[string]batch.Codec{
 	"uncompressed": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd,
 }
 
-// Settings are one topic's, in the form that the request path wants. They never change.
-type Settings struct {
+// Topic is one topic's settings, in the form that the request path wants. They never change.
+type Topic struct {
 	Log         engine.Config
 	MinISR      int
 	DownConvert bool
@@ -22,10 +24,10 @@ type Settings struct {
 }
 
 // StoresZstd reports whether the topic makes every batch one that old consumers cannot read.
-func (s *Settings) StoresZstd() bool { return s.Log.Recompress && s.Log.Codec == batch.Zstd }
+func (t *Topic) StoresZstd() bool { return t.Log.Recompress && t.Log.Codec == batch.Zstd }
 
-func resolve(t *config.Topic) *Settings {
-	return &Settings{
+func resolve(t *config.Topic) *Topic {
+	return &Topic{
 		Log:         logConfig(t),
 		MinISR:      config.TopicMinInsyncReplicas.Of(t),
 		DownConvert: config.TopicMessageDownconversionEnable.Of(t),
@@ -70,4 +72,35 @@ func logConfig(t *config.Topic) engine.Config {
 	c.LZ4Level = config.TopicCompressionLZ4Level.Of(t)
 	c.ZstdLevel = config.TopicCompressionZstdLevel.Of(t)
 	return c
+}
+
+// Replicas is the set of a topic's replicas that a throttle applies to.
+type Replicas struct {
+	all    bool
+	listed map[[2]int32]bool
+}
+
+// replicasIn takes items that the setting's parser has accepted.
+func replicasIn(items []string) (set Replicas) {
+	for _, item := range items {
+		if item == "*" {
+			return Replicas{all: true}
+		}
+		partitionText, brokerText, _ := strings.Cut(item, ":")
+		partition, partitionErr := strconv.ParseInt(partitionText, 10, 32)
+		broker, brokerErr := strconv.ParseInt(brokerText, 10, 32)
+		if partitionErr != nil || brokerErr != nil {
+			continue // too large to name any replica
+		}
+		if set.listed == nil {
+			set.listed = map[[2]int32]bool{}
+		}
+		set.listed[[2]int32{int32(partition), int32(broker)}] = true
+	}
+	return set
+}
+
+// Has reports whether a partition's replica on a broker is in the set.
+func (r Replicas) Has(partition, broker int32) bool {
+	return r.all || r.listed[[2]int32{partition, broker}]
 }

@@ -1,4 +1,4 @@
-package spare
+package network
 
 import (
 	"runtime"
@@ -6,7 +6,7 @@ import (
 )
 
 func TestAValueLastsOnlyWhileItIsInUse(t *testing.T) {
-	var slot Slot[[]byte]
+	var slot Scratch[[]byte]
 	inUse := slot.Get()
 	*inUse = make([]byte, 100)
 	if runtime.GC(); slot.Get() != inUse {
