@@ -5,53 +5,193 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-// Start-up reads little of a log that was closed cleanly, so these are the kinds of damage that both can see.
-func TestStartUpAndRepairAgreeOnWhatIsLost(t *testing.T) {
-	original := write(t, func(w *writer) {
+const seeds = 80
+
+// mishap is a copy of a log to which something has happened, and the story of it.
+type mishap struct {
+	*rand.Rand
+	partition string
+	story     []string
+}
+
+func newMishap(t *testing.T, original string, seed uint64) *mishap {
+	t.Helper()
+	return &mishap{Rand: rand.New(rand.NewPCG(seed, 0)), partition: duplicate(t, original), story: []string{fmt.Sprint("seed ", seed)}}
+}
+
+func (m *mishap) tell(what ...any) { m.story = append(m.story, fmt.Sprint(what...)) }
+
+// claim puts one of the offsets into a checkpoint.
+func (m *mishap) claim(file string, offsets ...int64) int64 {
+	offset := offsets[m.IntN(len(offsets))]
+	m.tell(file, "=", offset)
+	check(os.WriteFile(filepath.Join(m.partition, "..", file), logdir.Offsets{orders: offset}.Encode(), 0o600))
+	return offset
+}
+
+func (m *mishap) remove(pattern string) {
+	for _, file := range must(filepath.Glob(pattern)) {
+		m.tell("removed ", filepath.Base(file))
+		check(os.Remove(file))
+	}
+}
+
+// loseSegment takes any segment, or the batches at its end, or nothing.
+func (m *mishap) loseSegment() {
+	segments := logs(m.partition)
+	path := segments[m.IntN(len(segments))]
+	switch m.IntN(5) {
+	case 0:
+		m.remove(path)
+	case 1:
+		m.remove(strings.TrimSuffix(path, "log") + "*")
+	case 2:
+		m.tell("emptied ", filepath.Base(path))
+		check(os.Truncate(path, 0))
+	case 3:
+		m.tell("left one batch in ", filepath.Base(path))
+		editFile(path, func(data []byte) []byte {
+			first, _, _ := batch.Next(data)
+			return first
+		})
+	}
+}
+
+// startUp returns whether a broker, given a copy of the log, sets it aside or marks it incomplete; and else its end.
+func startUp(t *testing.T, partition string, config engine.Config) (alarmed bool, end int64) {
+	t.Helper()
+	dirs := []string{filepath.Dir(duplicate(t, partition))}
+	e := must(engine.Open(t.Context(), engine.Options{Dirs: dirs, Config: func(string) engine.Config { return config }}))
+	defer func() { check(e.Close()) }()
+	if len(e.Damaged()) > 0 {
+		return true, none
+	}
+	log := must(e.Log(orders))
+	return log.Incomplete(), log.Bounds().End
+}
+
+// repair returns the report, and whether the log was marked incomplete. Both judges must then be content.
+func (m *mishap) repair(t *testing.T, config engine.Config) (report Report, marked bool, end int64) {
+	t.Helper()
+	report = must(Repair(t.Context(), m.partition, quick))
+	marked = os.Remove(filepath.Join(m.partition, logdir.IncompleteFile)) == nil
+	found := damageIn(must(Verify(t.Context(), m.partition, quick)))
+	alarmed, end := startUp(t, m.partition, config)
+	if alarmed || len(found) > 0 {
+		t.Errorf("%q: after the repair, start-up is alarmed: %v; verify finds:%s", m.story, alarmed, describe(found))
+	}
+	return report, marked, end
+}
+
+func plainLog(t *testing.T) (partition string, config engine.Config, end int64) {
+	t.Helper()
+	config = engine.DefaultConfig()
+	config.SegmentAge, config.Retention = engine.Forever, -1
+	return write(t, func(w *writer) {
 		for range 200 {
 			w.add(1, batch.None)
 		}
-	})
-	_, whole := consume(t, original)
-	for seed := range uint64(60) {
-		rng := rand.New(rand.NewPCG(seed, 0))
-		partition := duplicate(t, original)
-		var done []string
-		claim := func(file string, choices ...int64) {
-			offset := choices[rng.IntN(len(choices))]
-			done = append(done, fmt.Sprint(file, "=", offset))
-			check(os.WriteFile(filepath.Join(partition, "..", file), logdir.Offsets{orders: offset}.Encode(), 0o600))
+	}), config, 600
+}
+
+func compactedLog(t *testing.T) (partition string, config engine.Config, end int64) {
+	t.Helper()
+	dir, scheduler := t.TempDir(), sched.New(2, nil)
+	defer scheduler.Close()
+	config = engine.DefaultConfig()
+	config.SegmentBytes, config.Compact, config.Delete, config.MinCleanableRatio = 2<<10, true, false, 0
+	config.SegmentAge = engine.Forever
+	options := engine.Options{Dirs: []string{dir}, Config: func(string) engine.Config { return config }}
+	sched.Choose(&options, scheduler)
+	e := must(engine.Open(t.Context(), options))
+	log := must(e.Create(orders, engine.TopicID{1}))
+	for i := range 200 {
+		var b batch.Builder
+		b.Add(epochMs, []byte{byte(i * min(i%3, 1))}, []byte("every third is overwritten"))
+		must(log.Append(b.Build(), engine.AppendOptions{}))
+		if i == 130 {
+			check(scheduler.RunNow(engine.TaskCompaction))
 		}
-		claim(logdir.RecoveryPointCheckpoint, whole.End, whole.End+80)
-		claim(logdir.HighWatermarkCheckpoint, whole.End, whole.End-1, whole.End+80, 0)
-		segments := must(filepath.Glob(filepath.Join(partition, "*.log")))
-		stem := segments[1+rng.IntN(len(segments)-1)]
-		stem = stem[:len(stem)-len(".log")]
-		for _, pattern := range [][]string{nil, nil, {".log"}, {".*"}}[rng.IntN(4)] {
-			for _, file := range must(filepath.Glob(stem + pattern)) {
-				done = append(done, "removed "+filepath.Base(file))
-				check(os.Remove(file))
+	}
+	check(e.Close())
+	return filepath.Join(dir, orders.String()), config, 200
+}
+
+// Start-up reads little of a log that was closed cleanly, so these are the kinds of damage that both can see.
+func TestStartUpAndRepairAgreeOnWhatIsLost(t *testing.T) {
+	for name, build := range map[string]func(*testing.T) (string, engine.Config, int64){"plain": plainLog, "compacted": compactedLog} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			original, config, end := build(t)
+			for seed := range uint64(seeds) {
+				m := newMishap(t, original, seed)
+				m.claim(logdir.RecoveryPointCheckpoint, end, end, end, end+80)
+				m.claim(logdir.HighWatermarkCheckpoint, end, end-1, end+80, 0)
+				m.loseSegment()
+
+				alarmed, _ := startUp(t, m.partition, config)
+				report, marked, repairedEnd := m.repair(t, config)
+				if alarmed != marked {
+					t.Errorf("%q: start-up is alarmed: %v; repair marks the log: %v%s", m.story, alarmed, marked, describe(report.Findings))
+				}
+				if repairedEnd < end || !marked && repairedEnd != end {
+					t.Errorf("%q: the repair moved the end from %d to %d", m.story, end, repairedEnd)
+				}
 			}
+		})
+	}
+}
+
+// After a crash both read the last segment whole. Damage there is a loss if a record that was synced
+// is gone, or if a committed one is and an intact batch follows it. Anything else is a torn tail.
+func TestStartUpAndRepairAgreeAfterACrash(t *testing.T) {
+	t.Parallel()
+	original, config, end := plainLog(t)
+	last := len(logs(original)) - 1
+	base, _, _ := segment.ParseName(filepath.Base(logs(original)[last]))
+	for seed := range uint64(seeds) {
+		m := newMishap(t, original, seed)
+		m.remove(filepath.Join(m.partition, "..", logdir.CleanShutdownFile))
+		m.remove(segment.Path(m.partition, end, logdir.SnapshotSuffix))
+		synced := m.claim(logdir.RecoveryPointCheckpoint, base, base+(end-base)/6*3, end)
+		hit, torn := base+3*m.Int64N((end-base)/3), m.IntN(2) == 0
+		if torn {
+			m.tell("torn at offset ", hit)
+			m.claim(logdir.HighWatermarkCheckpoint, min(synced, hit))
+			editFile(logs(m.partition)[last], func(data []byte) []byte {
+				for b, rest, _ := batch.Next(data); ; b, rest, _ = batch.Next(rest) {
+					if b.BaseOffset() == hit {
+						return data[:len(data)-len(rest)-1-m.IntN(len(b))]
+					}
+				}
+			})
+		} else {
+			m.tell("a flipped bit at offset ", hit)
+			hit = min(hit, end-6) // A batch follows it.
+			editBatch(m.partition, hit, func(b batch.Batch) { b[batch.MagicPosition+1+m.IntN(len(b)-batch.MagicPosition-1)] ^= 1 })
 		}
 
-		report := must(Verify(t.Context(), partition, quick))
-		lost := slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Lost })
-		e := openEngine(t, filepath.Dir(duplicate(t, partition)))
-		offline := len(e.Damaged()) > 0
-		check(e.Close())
-		if offline != lost {
-			t.Errorf("seed %d, %q: start-up goes offline: %v; verify finds records lost: %v", seed, done, offline, lost)
+		alarmed, startUpEnd := startUp(t, m.partition, config)
+		report, _, repairedEnd := m.repair(t, config)
+		// A repair keeps the offsets of lost records from being used again, and cuts a torn tail as start-up does.
+		if keptOffsets := repairedEnd > hit; alarmed != keptOffsets || alarmed != (!torn || hit < synced) {
+			t.Errorf("%q: start-up is alarmed: %v; the repaired log ends at %d%s", m.story, alarmed, repairedEnd, describe(report.Findings))
 		}
-		must(Repair(t.Context(), partition, quick))
-		if _, bounds := consume(t, partition); !lost && bounds.End != whole.End {
-			t.Errorf("seed %d, %q: the repair moved the end from %d to %d", seed, done, whole.End, bounds.End)
+		if !alarmed && startUpEnd != repairedEnd {
+			t.Errorf("%q: start-up cuts the log at %d, and repair at %d", m.story, startUpEnd, repairedEnd)
+		}
+		if lost := lostIn(report); alarmed && (len(lost) != 1 || lost[0].First != hit) {
+			t.Errorf("%q: repair reports the loss of %v", m.story, lost)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package repair
 
 import (
 	"context"
-	"fmt"
 	"math"
 
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -115,7 +114,7 @@ func (d logDump) show(p *piece, selection Selection, visit func(Item) error) err
 	}
 	item := Item{File: d.file.path, Topic: d.topic, Position: p.position, Batch: p.batch}
 	if p.batch == nil {
-		item.Problem = fmt.Sprintf("%v (%s)", p.fault, plural(p.size, "byte"))
+		item.Problem = p.problem()
 	} else if p.fault != nil {
 		item.Problem = p.fault.Error()
 	}

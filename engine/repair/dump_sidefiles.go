@@ -69,7 +69,8 @@ func (d *sideDump) showIndexEntry(kind fileKind, position int64, data []byte) {
 		}
 	default:
 		e, err := index.DecodeAbortEntry(data)
-		if d.complain(position, err); err == nil && d.selection.overlaps(e.FirstOffset, e.LastOffset) {
+		d.complain(position, err)
+		if err == nil && d.selection.overlaps(e.FirstOffset, e.LastOffset) {
 			d.show(position, "aborted", number("producerId", e.ProducerID), number("firstOffset", e.FirstOffset),
 				number("lastOffset", e.LastOffset), number("lastStableOffset", e.LastStable))
 		}
@@ -87,7 +88,8 @@ func (d *sideDump) showFile(kind fileKind, data []byte) error {
 			}
 			d.show(none, "producer", number("producerId", e.ProducerID), number("producerEpoch", e.Epoch),
 				number("lastSequence", e.LastSequence), number("lastOffset", e.LastOffset), number("offsetDelta", e.OffsetDelta),
-				number("timestampMs", e.TimestampMs), number("coordinatorEpoch", e.CoordinatorEpoch), number("transactionFirstOffset", e.TxnFirstOffset))
+				number("timestampMs", e.TimestampMs), number("coordinatorEpoch", e.CoordinatorEpoch),
+				number("transactionFirstOffset", e.TxnFirstOffset))
 		}
 		return err
 	case epochCheckpoint:

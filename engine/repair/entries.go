@@ -2,15 +2,17 @@ package repair
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"math"
 	"os"
-	"slices"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
+
+const maxChunk = 256 << 10
 
 var errTornEntry = errors.New("the file ends inside an entry")
 
@@ -33,7 +35,8 @@ type entries struct {
 // openEntries leaves the cursor before the first entry.
 func openEntries(fsys vfs.FS, path string, entrySize int) *entries {
 	e := &entries{path: path, current: make([]byte, entrySize), position: int64(-entrySize)}
-	if e.file, e.err = fsys.Open(path, os.O_RDONLY); e.err != nil {
+	e.file, e.err = fsys.Open(path, os.O_RDONLY)
+	if e.err != nil {
 		e.done = true
 		return e
 	}
@@ -48,15 +51,15 @@ func (e *entries) measure() error {
 	if err != nil {
 		return err
 	}
-	var chunk []byte
 	nonZero, entrySize := info.Size, int64(len(e.current))
-	for step := int64(64); nonZero > 0; step = min(16*step, chunkSize) {
-		chunk = slices.Grow(chunk[:0], int(step))[:min(step, nonZero)]
-		if _, err := e.file.ReadAt(chunk, nonZero-int64(len(chunk))); err != nil {
+	for step := int64(64); nonZero > 0; step = min(16*step, maxChunk) {
+		chunk := make([]byte, min(step, nonZero))
+		nonZero -= int64(len(chunk))
+		if _, err := e.file.ReadAt(chunk, nonZero); err != nil {
 			return err
 		}
-		kept := len(trimZeros(chunk))
-		if nonZero -= int64(len(chunk) - kept); kept > 0 {
+		if !vfs.AllZeros(chunk) {
+			nonZero += int64(len(bytes.TrimRight(chunk, "\x00")))
 			break
 		}
 	}
@@ -66,7 +69,8 @@ func (e *entries) measure() error {
 }
 
 func (e *entries) advance() bool {
-	if e.position += int64(len(e.current)); !e.done && e.position < e.used {
+	e.position += int64(len(e.current))
+	if !e.done && e.position < e.used {
 		_, e.err = io.ReadFull(e.reader, e.current)
 	}
 	e.done = e.done || e.position >= e.used || e.err != nil
@@ -79,31 +83,20 @@ func (e *entries) close() {
 	}
 }
 
-func trimZeros(data []byte) []byte {
-	if vfs.AllZeros(data) {
-		return nil
-	}
-	for data[len(data)-1] == 0 {
-		data = data[:len(data)-1]
-	}
-	return data
-}
-
 // lastEntry returns nil if an index has no entry or no file.
 func lastEntry(fsys vfs.FS, path string, entrySize int) ([]byte, error) {
 	e := openEntries(fsys, path, entrySize)
 	defer e.close()
-	if errors.Is(e.err, fs.ErrNotExist) {
-		return nil, nil
-	} else if e.err != nil {
-		return nil, e.err
-	}
-	if e.used < int64(entrySize) {
-		return nil, nil
+	if e.err != nil || e.used == 0 {
+		return nil, ignoreMissing(e.err)
 	}
 	_, err := e.file.ReadAt(e.current, e.used-int64(entrySize))
-	if err != nil {
-		return nil, err
+	return e.current, err
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return e.current, nil
+	return err
 }

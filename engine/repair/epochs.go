@@ -3,7 +3,6 @@ package repair
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
@@ -36,24 +35,34 @@ func (s *survey) checkEpochs() error {
 	for _, st := range s.epochs.stretches {
 		right.Assign(st.epoch, st.First)
 	}
-	path := filepath.Join(s.path, logdir.EpochCheckpoint)
-	data, err := vfs.ReadFile(s.fs, path)
-	absent := errors.Is(err, fs.ErrNotExist)
-	if err != nil && !absent {
-		return err
-	}
+	stored, err := s.readEpochs()
 	var found *Finding
-	if stored, err := epochs.Decode(data); err != nil {
+	switch {
+	case errors.Is(err, logdir.ErrMalformed):
 		found = &Finding{Problem: err.Error()}
-	} else if found = s.compareEpochs(stored, right); found != nil && absent {
-		found = &Finding{Problem: missing}
+	case ignoreMissing(err) != nil:
+		return err
+	default:
+		if found = s.compareEpochs(stored, right); found != nil && err != nil {
+			found = &Finding{Problem: missing}
+		}
 	}
 	if found != nil {
-		found.File, found.Remedy = path, "rebuild it"
+		found.File, found.Remedy = s.epochsPath(), "rebuild it"
 		s.damage(*found)
-		s.then(func() error { return vfs.ReplaceFile(s.fs, path, right.Encode()) })
+		s.then(func() error { return vfs.ReplaceFile(s.fs, s.epochsPath(), right.Encode()) })
 	}
 	return nil
+}
+
+func (p *partition) epochsPath() string { return filepath.Join(p.path, logdir.EpochCheckpoint) }
+
+func (p *partition) readEpochs() (epochs.History, error) {
+	data, err := vfs.ReadFile(p.fs, p.epochsPath())
+	if err != nil {
+		return nil, err
+	}
+	return epochs.Decode(data)
 }
 
 // compareEpochs allows the stored history to hold epochs in which nothing was written.
@@ -70,7 +79,8 @@ func (s *survey) compareEpochs(stored, right epochs.History) *Finding {
 		lagging := !s.clean && st.epoch > stored.Latest() && st.First >= s.segments[len(s.segments)-1].base
 		for _, offset := range []int64{max(st.First, start), st.Last} {
 			if st.Last >= start && !lagging && stored.At(offset) != st.epoch {
-				return &Finding{Offsets: &st.Span, Problem: fmt.Sprintf("it gives leader epoch %d where the batches have %d", stored.At(offset), st.epoch)}
+				problem := fmt.Sprintf("it gives leader epoch %d where the batches have %d", stored.At(offset), st.epoch)
+				return &Finding{Offsets: &st.Span, Problem: problem}
 			}
 		}
 	}

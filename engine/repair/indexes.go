@@ -81,7 +81,8 @@ func (x *offsetCheck) see(position int64, b batch.Batch) {
 		case x.open != none:
 			x.fail(x.openAt, x.open, noSuchOffset)
 		case x.entry.Position < position || x.entry.Offset < x.segment.base:
-			x.fail(x.position, max(x.entry.Offset, none), "the entry points at byte %d, where the next batch to be indexed does not start", x.entry.Position)
+			x.fail(x.position, max(x.entry.Offset, none), "the entry points at byte %d, where the next batch to be indexed does not start",
+				x.entry.Position)
 		case b.Magic() < 2 || x.entry.Offset == b.BaseOffset(): // Older brokers indexed first offsets.
 			if x.entry.Offset < firstOffset(b) {
 				x.fail(x.position, x.entry.Offset, noSuchOffset)
@@ -128,7 +129,8 @@ func (x *timeCheck) next() {
 }
 
 func (x *timeCheck) see(_ int64, b batch.Batch) {
-	if x.anyMs = max(x.anyMs, b.MaxTimestamp()); b.Count() != 0 {
+	x.anyMs = max(x.anyMs, b.MaxTimestamp())
+	if b.Count() != 0 {
 		x.maxMs = max(x.maxMs, b.MaxTimestamp())
 	}
 	for ; !x.done && x.entry.Offset <= b.LastOffset(); x.next() {

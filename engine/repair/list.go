@@ -44,7 +44,8 @@ func List(ctx context.Context, path string, opts Options) ([]Summary, error) {
 			return summaries, ctx.Err()
 		}
 		more, err := t.list(path)
-		summaries, errs = append(summaries, more...), append(errs, err)
+		summaries = append(summaries, more...)
+		errs = append(errs, err)
 	}
 	return summaries, errors.Join(errs...)
 }
@@ -97,11 +98,11 @@ func (t *target) logFiles(path string) (*partition, []segmentFile, error) {
 
 func summarize(fsys vfs.FS, f segmentFile) (Summary, error) {
 	s := Summary{Path: f.path, Segments: 1, Bytes: f.size, Start: f.base, End: f.base, FirstTimeMs: none, MaxTimeMs: none}
-	err := read(fsys, f, none, func(p *piece) error {
-		if p.batch == nil || p.batch.Count() == 0 {
+	err := readBatches(fsys, f, func(_ int64, b batch.Batch) error {
+		if b.Count() == 0 {
 			return nil
 		}
-		for record, err := range p.batch.Records(decompressionBudget) {
+		for record, err := range b.Records(decompressionBudget) {
 			if err == nil {
 				s.FirstTimeMs = record.Timestamp
 			}
@@ -142,11 +143,11 @@ func indexedTail(fsys vfs.FS, f segmentFile) (position, maxMs int64, err error) 
 		return 0, batch.NoTimestamp, nil
 	}
 	offsets, err := lastEntry(fsys, f.sibling(segment.OffsetIndexSuffix), index.OffsetEntrySize)
-	if offsets == nil {
+	if offsets == nil || err != nil {
 		return 0, batch.NoTimestamp, err
 	}
 	times, err := lastEntry(fsys, f.sibling(segment.TimeIndexSuffix), index.TimeEntrySize)
-	if times == nil {
+	if times == nil || err != nil {
 		return 0, batch.NoTimestamp, err
 	}
 	return max(index.DecodeOffsetEntry(offsets, f.base).Position, 0), index.DecodeTimeEntry(times, f.base).TimestampMs, nil

@@ -89,7 +89,8 @@ func (d *logDir) check(fsys vfs.FS, only string) (plan plan) {
 		reset := func() error { return vfs.ReplaceFile(fsys, path, logdir.Offsets{}.Encode()) }
 		switch {
 		case !errors.Is(err, fs.ErrNotExist):
-			plan.damage(Finding{File: path, Problem: err.Error(), Remedy: "empty it: " + withoutCheckpoint[name], SavedAs: path + malformedSuffix})
+			remedy := "empty it: " + withoutCheckpoint[name]
+			plan.damage(Finding{File: path, Problem: err.Error(), Remedy: remedy, SavedAs: path + malformedSuffix})
 			plan.then(func() error { return keepCopy(fsys, path) }, reset)
 		case d.clean && name != logdir.CleanerCheckpoint && name != logdir.RecoveredCheckpoint:
 			plan.damage(Finding{File: path, Problem: missing, Remedy: "create it empty: " + withoutCheckpoint[name]})

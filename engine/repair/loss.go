@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"os"
+	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -16,15 +17,14 @@ import (
 // checkEnd deals with damage at the end of a segment, and with offsets that are
 // missing after it.
 func (g *segmentSurvey) checkEnd(later []segmentFile) error {
-	isLast := !g.file.loose && g.file.path == g.segments[len(g.segments)-1].path
-	if g.cut != nil && isLast && g.dir.live && errors.Is(g.cut.fault, errTorn) {
+	if g.cut != nil && g.file.last && g.dir.live && errors.Is(g.cut.fault, errTorn) {
 		g.cut = nil // It is being written.
 	}
 	due := g.file.end
-	if isLast {
+	if g.file.last {
 		due = g.syncedEnd()
 	}
-	if due < g.end || due-g.file.base > segment.MaxSpan || (g.swapping && !isLast) {
+	if due < g.end || due-g.file.base > segment.MaxSpan || (g.swapping && !g.file.last) {
 		due = g.end
 	}
 	if g.cut != nil {
@@ -33,65 +33,102 @@ func (g *segmentSurvey) checkEnd(later []segmentFile) error {
 	if due == g.end || due <= g.start() || (g.only != "" && len(g.files) == 1) {
 		return nil
 	}
-	gone := Finding{File: g.file.path, Position: new(g.file.size), Offsets: &Span{g.end, due - 1}, Lost: true}
-	hasOrphan := g.listing.HasOrphanWithin(g.end, due)
-	if isLast {
-		gone.Problem = fmt.Sprintf("the log ends here, though it was synced up to offset %d", due)
-	} else if gone.Problem = fmt.Sprintf("the next segment starts at offset %d: one is missing, or this one was cut short", due); !hasOrphan {
-		if compacted, err := g.mayBeCompacted(due, later[0]); compacted || err != nil {
+	problem := fmt.Sprintf("the log ends here, though it was synced up to offset %d", due)
+	if !g.file.last {
+		if lost, err := g.isLoss(later[0]); !lost || err != nil {
 			return err
 		}
+		problem = fmt.Sprintf("the next segment starts at offset %d: one is missing, or this one was cut short", due)
 	}
+	gone := Finding{File: g.file.path, Position: new(g.file.size), Offsets: &Span{g.end, due - 1}, Lost: true, Problem: problem}
 	g.lose(gone, edit{position: g.file.size}, due, true)
 	return nil
 }
 
 // syncedEnd returns an offset that the log is known to have reached, or none.
 func (g *segmentSurvey) syncedEnd() int64 {
-	end, snapshot := g.checkpoint(logdir.RecoveryPointCheckpoint), int64(none)
-	if len(g.snapshots) > 0 {
-		snapshot = g.snapshots[len(g.snapshots)-1].offset
-	}
+	end := g.checkpoint(logdir.RecoveryPointCheckpoint)
+	highWatermark := g.checkpoint(logdir.HighWatermarkCheckpoint)
 	switch {
 	case g.cut != nil:
 		// A follower's truncation can leave these two too high, so alone they prove no loss.
-		return max(end, snapshot, g.checkpoint(logdir.HighWatermarkCheckpoint))
-	case g.dir.live || (g.clean && g.listing.ConfirmEnd(g.end, g.checkpoint(logdir.HighWatermarkCheckpoint))):
+		return slices.Max(append([]int64{end, highWatermark}, g.snapshots...))
+	case g.dir.live || (g.clean && g.listing.ConfirmEnd(g.end, highWatermark)):
 		return none // Everything but the recovery point says that the log ends here.
 	}
 	return end
 }
 
-// mayBeCompacted reports whether compaction can explain a gap before the next
-// segment. A follower copies its leader's gaps before it has cleaned anything
-// itself, so the batches on either side have a say too.
-func (g *segmentSurvey) mayBeCompacted(gapEnd int64, next segmentFile) (bool, error) {
-	if g.thinned || g.file.size == 0 || gapEnd <= g.checkpoint(logdir.CleanerCheckpoint) {
-		return true, nil
+// isLoss reports whether the gap before the next segment may have held records.
+func (g *segmentSurvey) isLoss(next segmentFile) (bool, error) {
+	gap := layout.Gap{Base: g.file.base, End: g.end, Next: next.base, Compacted: g.compacted}
+	if g.evidence().Judge(gap) == layout.NoLoss {
+		return false, nil
 	}
-	end, thinned := next.base, false
-	err := read(g.fs, next, none, func(p *piece) error {
-		if p.batch == nil {
+	end := next.base
+	err := read(g.fs, next, func(p *piece) error {
+		if p.batch == nil || gap.Compacted {
 			return errStop
 		}
-		if thinned = layout.ShowCompaction(p.batch, end); thinned {
-			return errStop
-		}
+		gap.Compacted = layout.ShowCompaction(p.batch, end)
 		end = p.batch.LastOffset() + 1
 		return nil
 	})
-	return thinned, err
+	return g.evidence().Judge(gap) != layout.NoLoss, err
+}
+
+// checkHead looks for signs that the oldest segments went missing, rather than expired.
+func (s *survey) checkHead() {
+	if len(s.segments) == 0 || s.swapping {
+		return
+	}
+	var history epochs.History
+	if s.checkpointed && !s.dir.live { // Otherwise the start that was recorded is not known.
+		history, _ = s.readEpochs() // checkEpochs reports a bad file.
+	}
+	base, end := s.segments[0].base, s.segments[len(s.segments)-1].base
+	if s.segments[0].size > 0 {
+		end = max(end, base+1)
+	}
+	first := s.evidence().FirstExpected(base, end, history)
+	if first >= base {
+		return
+	}
+	s.damage(Finding{
+		File: s.pathOf(first, segment.LogSuffix), Offsets: &Span{first, base - 1}, Lost: true,
+		Problem: missing, Remedy: "start the log after the lost offsets",
+	})
+	if s.checkpointed {
+		s.then(func() error { return s.setCheckpoint(logdir.LogStartCheckpoint, base) })
+	}
+}
+
+// checkGapNote finds a compacted segment that went missing with its indexes. Which gap it left is not known.
+func (s *survey) checkGapNote() {
+	lost := s.gaps.LostSince(layout.ReadGapNote(s.fs, s.path))
+	if lost == 0 || !s.readWhole() || s.dir.live || s.swapping {
+		return
+	}
+	s.damage(Finding{
+		File:    s.path,
+		Problem: plural(lost, "offset") + " went missing from between its compacted segments",
+		Remedy:  "mark the partition incomplete",
+	})
+	s.then(s.markIncomplete, func() error {
+		s.gaps.Write(s.fs, s.path)
+		return nil
+	})
 }
 
 // endCut reports the damage that has gathered, given the offset at which the log goes on.
 func (g *segmentSurvey) endCut(resume int64) error {
 	cut := g.cut
 	g.cut = nil
-	content, err := inspect(g.fs, g.file, cut)
-	if err != nil {
+	var content cutContent
+	if err := g.copyFrom(g.file, &content, cut.position, cut.size); err != nil {
 		return err
 	}
-	found := Finding{File: g.file.path, Position: &cut.position, Problem: fmt.Sprintf("%v (%s)", cut.fault, plural(cut.size, "byte"))}
+	found := Finding{File: g.file.path, Position: &cut.position, Problem: cut.problem()}
 	first, name := batch.Batch(content.header[:]), "bytes"
 	switch {
 	case resume > g.end:
@@ -102,7 +139,7 @@ func (g *segmentSurvey) endCut(resume int64) error {
 	if found.Lost {
 		name = fmt.Sprintf("offsets-%d-%d", found.Offsets.First, found.Offsets.Last)
 	}
-	if content.zeros {
+	if !content.nonZero {
 		found.Problem = plural(cut.size, "zero byte") + " in place of a batch"
 	} else {
 		// The checksum gives the same bytes the same name in a rerun, and other bytes another.
@@ -153,24 +190,17 @@ func (g *segmentSurvey) lose(found Finding, e edit, resume int64, mayHoldMarkers
 	g.edits = append(g.edits, e)
 }
 
-// cutContent describes damaged bytes.
+// cutContent describes the damaged bytes that are written to it.
 type cutContent struct {
-	header segment.Header
-	crc    uint32
-	zeros  bool
+	header  segment.Header
+	filled  int // of header
+	crc     uint32
+	nonZero bool
 }
 
-func inspect(fsys vfs.FS, file segmentFile, cut *piece) (cutContent, error) {
-	content := cutContent{zeros: true}
-	err := vfs.With(fsys, file.path, os.O_RDONLY, func(f vfs.File) error {
-		return eachChunk(f, cut.position, cut.size, func(chunk []byte, at int64) error {
-			if at == 0 {
-				copy(content.header[:], chunk)
-			}
-			content.crc = crc32.Update(content.crc, crc32.IEEETable, chunk)
-			content.zeros = content.zeros && vfs.AllZeros(chunk)
-			return nil
-		})
-	})
-	return content, err
+func (c *cutContent) Write(data []byte) (int, error) {
+	c.filled += copy(c.header[c.filled:], data)
+	c.crc = crc32.Update(c.crc, crc32.IEEETable, data)
+	c.nonZero = c.nonZero || !vfs.AllZeros(data)
+	return len(data), nil
 }

@@ -32,10 +32,11 @@ const meterStep = 8 << 20
 // readMetered is read for a long job, which shows progress and can be cancelled.
 func readMetered(ctx context.Context, fsys vfs.FS, f segmentFile, epoch int32, m *meter, visit func(*piece) error) error {
 	var metered int64
-	err := read(fsys, f, epoch, func(p *piece) error {
+	err := readFrom(fsys, f, 0, epoch, func(p *piece) error {
 		if p.position-metered >= meterStep {
 			m.add(p.position - metered)
-			if metered = p.position; ctx.Err() != nil {
+			metered = p.position
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}

@@ -27,17 +27,12 @@ type segmentFile struct {
 	base  int64
 	limit int64 // its offsets lie below this
 	end   int64 // where it ends unless compaction has left a gap, or none
+	last  bool  // the log's newest segment
 	loose bool  // not one of a log's segments, so it has no indexes
 }
 
 func (f segmentFile) sibling(suffix string) string {
 	return strings.TrimSuffix(f.path, segment.LogSuffix) + suffix
-}
-
-// offsetFile is a file that is named after an offset.
-type offsetFile struct {
-	path   string
-	offset int64
 }
 
 // partition is the listing of one partition's directory.
@@ -52,8 +47,7 @@ type partition struct {
 
 	listing   layout.Files
 	segments  []segmentFile
-	snapshots []offsetFile
-	orphans   []offsetFile // indexes without a segment
+	snapshots []int64
 	cuts      []string
 	leftovers []string // of an interrupted repair
 	swapping  bool     // a compaction was interrupted while replacing segments
@@ -77,7 +71,9 @@ func (t *target) open(path string) (*partition, error) {
 	}
 	for i, f := range slices.Backward(p.segments) {
 		p.segments[i].limit, p.segments[i].end = limit, end
-		if end = f.base; f.size > 0 { // A stray empty file must not cast doubt on real batches.
+		p.segments[i].last = i == len(p.segments)-1
+		end = f.base
+		if f.size > 0 { // A stray empty file must not cast doubt on real batches.
 			limit = f.base
 		}
 	}
@@ -85,11 +81,7 @@ func (t *target) open(path string) (*partition, error) {
 }
 
 func (p *partition) classify() error {
-	for _, orphan := range p.listing.Orphans {
-		if orphan.Offset <= noLimit {
-			p.orphans = append(p.orphans, offsetFile{path: p.pathOf(orphan.Offset, orphan.Suffix), offset: orphan.Offset})
-		}
-	}
+	p.listing.Orphans = slices.DeleteFunc(p.listing.Orphans, func(f layout.File) bool { return f.Offset > noLimit })
 	for suffix := range p.listing.Suffixes() {
 		for _, offset := range p.listing.Offsets(suffix) {
 			switch path := p.pathOf(offset, suffix); {
@@ -101,7 +93,7 @@ func (p *partition) classify() error {
 				}
 				p.segments = append(p.segments, segmentFile{path: path, size: info.Size, base: offset})
 			case suffix == logdir.SnapshotSuffix:
-				p.snapshots = append(p.snapshots, offsetFile{path: path, offset: offset})
+				p.snapshots = append(p.snapshots, offset)
 			case suffix == logdir.RecoverSuffix:
 				p.clean = false
 			case strings.HasSuffix(suffix, logdir.CutSuffix):
@@ -129,9 +121,17 @@ func (p *partition) setCheckpoint(name string, offset int64) error {
 	return p.dir.setOffset(p.fs, name, p.name, offset)
 }
 
+func (p *partition) evidence() layout.Evidence {
+	return layout.Evidence{
+		Files:     &p.listing,
+		Start:     max(p.checkpoint(logdir.LogStartCheckpoint), 0),
+		CleanedTo: max(p.checkpoint(logdir.CleanerCheckpoint), 0),
+	}
+}
+
 // start returns the lowest offset that a consumer may read.
 func (p *partition) start() int64 {
-	start := max(p.checkpoint(logdir.LogStartCheckpoint), 0)
+	start := p.evidence().Start
 	if len(p.segments) > 0 {
 		return max(start, p.segments[0].base)
 	}
@@ -169,7 +169,8 @@ func (p *partition) segmentOf(path string) (segmentFile, error) {
 func (p *partition) changeable() error {
 	switch {
 	case p.swapping:
-		return fmt.Errorf("%s holds %s files of an interrupted compaction: start and stop the broker once, which completes it", p.path, logdir.SwapStage)
+		return fmt.Errorf("%s holds %s files of an interrupted compaction: start and stop the broker once, which completes it",
+			p.path, logdir.SwapStage)
 	case p.name.String() == kraftLog:
 		return fmt.Errorf("%s is KRaft's metadata log, which must be fetched again from the controllers instead", p.path)
 	}

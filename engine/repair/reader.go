@@ -30,6 +30,9 @@ type piece struct {
 	fault error
 }
 
+// problem describes the fault of a piece that is damage.
+func (p *piece) problem() string { return fmt.Sprintf("%v (%s)", p.fault, plural(p.size, "byte")) }
+
 // reader yields the pieces of one segment file in order. Unlike a broker it goes
 // on after damage, and it doubts the header fields that lie outside the CRC.
 type reader struct {
@@ -42,30 +45,37 @@ type reader struct {
 	anchor   run   // how far the search for the end of some damage has looked
 }
 
-// read calls visit for each piece of a file until it returns an error. Epoch is
-// the leader epoch in force at the file's start, or none.
-func read(fsys vfs.FS, file segmentFile, epoch int32, visit func(*piece) error) error {
-	return readFrom(fsys, file, 0, epoch, visit)
+// read calls visit for each piece of a file until it returns an error.
+func read(fsys vfs.FS, file segmentFile, visit func(*piece) error) error {
+	return readFrom(fsys, file, 0, none, visit)
 }
 
-// readFrom is read, starting with the batch at a position.
+// readBatches is read without the damage.
+func readBatches(fsys vfs.FS, file segmentFile, visit func(position int64, b batch.Batch) error) error {
+	return read(fsys, file, func(p *piece) error {
+		if p.batch == nil {
+			return nil
+		}
+		return visit(p.position, p.batch)
+	})
+}
+
+// readFrom is read, starting with the batch at a position. Epoch is the leader epoch in force there, or none.
 func readFrom(fsys vfs.FS, file segmentFile, position int64, epoch int32, visit func(*piece) error) error {
-	var visitErr error
-	err := vfs.With(fsys, file.path, os.O_RDONLY, func(f vfs.File) (err error) {
+	return vfs.With(fsys, file.path, os.O_RDONLY, func(f vfs.File) (err error) {
 		r := reader{scanner: segment.NewScanner(f, file.path, file.size), file: file, position: position, next: file.base, epoch: epoch}
 		defer r.scanner.Release()
 		var p piece
-		for r.position < file.size && err == nil && visitErr == nil {
+		for r.position < file.size && err == nil {
 			if err = r.read(&p); err == nil {
-				visitErr = visit(&p)
+				err = visit(&p)
 			}
+		}
+		if errors.Is(err, errStop) {
+			return nil
 		}
 		return err
 	})
-	if err != nil || errors.Is(visitErr, errStop) {
-		return err
-	}
-	return visitErr
 }
 
 // errStop ends a read early, and successfully.
@@ -83,7 +93,8 @@ func (r *reader) read(p *piece) error {
 			return err
 		}
 	}
-	if b = p.batch; b != nil && (b.BaseOffset() != r.next || b.LeaderEpoch() != r.epoch || !r.fits(b.BaseOffset(), span(b))) {
+	b = p.batch
+	if b != nil && (b.BaseOffset() != r.next || b.LeaderEpoch() != r.epoch || !r.fits(b.BaseOffset(), span(b))) {
 		if err := r.crossCheck(p); err != nil {
 			return err
 		}
@@ -142,7 +153,7 @@ func (r *reader) neighbourAt(position int64) (neighbour, error) {
 // It mends what they determine, and turns the piece into damage if the offset is
 // wrong and they do not.
 func (r *reader) crossCheck(p *piece) error {
-	first, count, epoch, wrapper := p.batch.BaseOffset(), span(p.batch), p.batch.LeaderEpoch(), isWrapper(p.batch)
+	first, count := p.batch.BaseOffset(), span(p.batch)
 	second, err := r.neighbourAt(p.position + p.size)
 	if err != nil {
 		return err
@@ -166,12 +177,13 @@ func (r *reader) crossCheck(p *piece) error {
 		}
 	}
 	if !believed {
-		if wrapper || second.first != r.next+count || !r.fits(r.next, count) {
+		if isWrapper(p.batch) || second.first != r.next+count || !r.fits(r.next, count) {
 			p.batch, p.fault = nil, fmt.Errorf("the batch's offset, %d, is out of order", first)
 			return nil
 		}
 		p.mend(fmt.Errorf("the batch's offset is %d, but its neighbours leave only %d", first, r.next)).SetBaseOffset(r.next)
 	}
+	epoch := p.batch.LeaderEpoch()
 	if p.batch.Magic() == 2 && second.epoch >= max(r.epoch, 0) && (epoch > second.epoch || epoch < r.epoch) {
 		p.mend(fmt.Errorf("the batch's leader epoch, %d, is out of order", epoch)).SetLeaderEpoch(second.epoch)
 	}

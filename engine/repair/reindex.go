@@ -17,14 +17,8 @@ func (p *partition) rebuildIndexes(f segmentFile) error {
 		return err
 	}
 	f.size = info.Size
-	err = segment.BuildIndexes(vfs.NewCache(p.fs, 2, 0), p.path, f.base, workSuffix, indexInterval, func(add func(int64, batch.Batch) error) error {
-		return read(p.fs, f, none, func(piece *piece) error {
-			if piece.batch == nil {
-				return nil
-			}
-			return add(piece.position, piece.batch)
-		})
-	})
+	scan := func(add func(int64, batch.Batch) error) error { return readBatches(p.fs, f, add) }
+	err = segment.BuildIndexes(vfs.NewCache(p.fs, 2, 0), p.path, f.base, workSuffix, indexInterval, scan)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,8 @@ func (r *reader) delimit(p *piece, cause error) error {
 	damaged := batch.Batch(h[:])
 	modern := slices.Clone(damaged)
 	modern.SetFraming(damaged.Size(), 2)
-	s := search{reader: r, start: r.position, declaredEnd: r.position, summedTo: r.position, readings: []reading{{header: modern}}}
+	s := search{reader: r, start: r.position, declaredEnd: r.position, summedTo: r.position}
+	s.readings = []reading{{header: modern}}
 	if uint8(damaged.Magic()) < 2 {
 		s.readings = append(s.readings, reading{header: damaged})
 	}

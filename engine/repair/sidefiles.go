@@ -32,7 +32,8 @@ func (s *survey) checkCheckpoints() {
 	beyond := func(name string, offset, instead int64) {
 		s.damage(Finding{
 			File:    filepath.Join(s.dir.path, name),
-			Problem: fmt.Sprintf("it has offset %d for %v, whose log ends at %d", offset, s.name, s.end), Remedy: fmt.Sprint("set it to ", instead),
+			Problem: fmt.Sprintf("it has offset %d for %v, whose log ends at %d", offset, s.name, s.end),
+			Remedy:  fmt.Sprint("set it to ", instead),
 		})
 		s.then(func() error { return s.setCheckpoint(name, instead) })
 	}
@@ -57,7 +58,8 @@ func (s *survey) checkMetadata() error {
 		return err
 	default:
 		if _, err := logdir.DecodeMetadata(data); err != nil {
-			s.damage(Finding{File: path, Problem: err.Error(), Remedy: "remove it; the broker writes it anew", SavedAs: path + malformedSuffix})
+			const remedy = "remove it; the broker writes it anew"
+			s.damage(Finding{File: path, Problem: err.Error(), Remedy: remedy, SavedAs: path + malformedSuffix})
 			s.then(func() error { return keepCopy(s.fs, path) }, func() error { return s.remove(path) })
 		}
 	}

@@ -8,45 +8,45 @@ import (
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // checkSnapshots keeps every well-formed snapshot, also one after lost offsets:
 // it knows the sequence numbers and the outcomes that were lost with them.
 func (s *survey) checkSnapshots() error {
-	hasLast := false
-	for _, f := range s.snapshots {
-		if s.only != "" && s.only != f.path {
+	for _, offset := range s.snapshots {
+		path := s.pathOf(offset, logdir.SnapshotSuffix)
+		if s.only != "" && s.only != path {
 			continue
 		}
-		hasLast = hasLast || f.offset == s.end
-		_, err := readSnapshot(s.fs, f)
+		_, err := readSnapshot(s.fs, path, offset)
 		switch {
-		case s.readWhole() && f.offset > s.end && len(s.segments) > 0 && !s.dir.live:
-			s.findings = append(s.findings, Finding{File: f.path, Problem: "it lies beyond the end of the log", Remedy: "remove it"})
-			s.then(func() error { return s.remove(f.path) })
+		case s.readWhole() && offset > s.end && len(s.segments) > 0 && !s.dir.live:
+			s.findings = append(s.findings, Finding{File: path, Problem: "it lies beyond the end of the log", Remedy: "remove it"})
+			s.then(func() error { return s.remove(path) })
 		case errors.Is(err, logdir.ErrMalformed):
-			s.damage(Finding{File: f.path, Problem: err.Error(), Remedy: "rebuild it"})
-			s.then(func() error { return s.rebuildSnapshot(f.offset) })
+			s.damage(Finding{File: path, Problem: err.Error(), Remedy: "rebuild it"})
+			s.then(func() error { return s.rebuildSnapshot(offset) })
 		case err != nil:
 			return err
 		}
 	}
 	// After a clean stop Kafka may take the lack of a snapshot for a lack of producers.
-	if s.readWhole() && s.clean && s.hasProducers && !hasLast && s.end > s.start() {
+	if s.readWhole() && s.clean && s.hasProducers && !slices.Contains(s.snapshots, s.end) && s.end > s.start() {
 		s.damage(Finding{File: s.pathOf(s.end, logdir.SnapshotSuffix), Problem: missing, Remedy: "rebuild it"})
 		s.then(func() error { return s.rebuildSnapshot(s.end) })
 	}
 	return nil
 }
 
-func readSnapshot(fsys vfs.FS, f offsetFile) ([]producers.SnapshotEntry, error) {
-	data, err := vfs.ReadFile(fsys, f.path)
+func readSnapshot(fsys vfs.FS, path string, offset int64) ([]producers.SnapshotEntry, error) {
+	data, err := vfs.ReadFile(fsys, path)
 	if err != nil {
 		return nil, err
 	}
 	entries, err := producers.DecodeSnapshot(data)
 	for _, e := range entries {
-		if last := max(e.LastOffset, e.TxnFirstOffset); last >= f.offset {
+		if last := max(e.LastOffset, e.TxnFirstOffset); last >= offset {
 			return nil, fmt.Errorf("%w: producer %d is at offset %d, beyond the snapshot's own", logdir.ErrMalformed, e.ProducerID, last)
 		}
 	}
@@ -59,12 +59,12 @@ func (p *partition) producersAt(offset int64) (state producers.State, err error)
 		return state, err
 	}
 	var from int64
-	for _, f := range slices.Backward(p.snapshots) {
-		if f.offset > offset {
+	for _, at := range slices.Backward(p.snapshots) {
+		if at > offset {
 			continue
 		}
-		if entries, err := readSnapshot(p.fs, f); err == nil {
-			state, from = producers.Restore(entries), f.offset
+		if entries, err := readSnapshot(p.fs, p.pathOf(at, logdir.SnapshotSuffix), at); err == nil {
+			state, from = producers.Restore(entries), at
 			break
 		}
 	}
@@ -72,12 +72,11 @@ func (p *partition) producersAt(offset int64) (state producers.State, err error)
 		if f.base >= offset || from == offset || err != nil {
 			break
 		}
-		err = read(p.fs, f, none, func(piece *piece) error {
-			switch b := piece.batch; {
-			case b == nil || b.LastOffset() < from:
-			case b.LastOffset() >= offset:
+		err = readBatches(p.fs, f, func(_ int64, b batch.Batch) error {
+			if b.LastOffset() >= offset {
 				return errStop
-			default:
+			}
+			if b.LastOffset() >= from {
 				state.Apply(b)
 			}
 			return nil

@@ -29,11 +29,14 @@ type survey struct {
 	hasProducers   bool
 	txns           txnCheck
 	epochs         epochCheck
+	gaps           layout.GapNote
 }
 
 func (t *target) newSurvey(path string, m *meter) *survey {
 	s := &survey{only: t.file, meter: m, epoch: none}
-	if s.partition, s.err = t.open(path); s.err == nil {
+	s.txns = txnCheck{lastMarker: map[int64]int64{}, unresolved: map[int64]*doubt{}}
+	s.partition, s.err = t.open(path)
+	if s.err == nil {
 		switch kindOf(t.file) {
 		case logFile, offsetIndexFile, timeIndexFile:
 			var f segmentFile
@@ -58,7 +61,8 @@ func (s *survey) run(ctx context.Context) {
 	if s.err != nil {
 		return
 	}
-	if s.err = s.check(ctx); s.err != nil && ctx.Err() == nil {
+	s.err = s.check(ctx)
+	if s.err != nil && ctx.Err() == nil {
 		s.damage(Finding{File: s.path, Problem: "it cannot be read: " + s.err.Error()})
 	} else if s.only != "" {
 		s.findings = slices.DeleteFunc(s.findings, func(f Finding) bool { return f.File != s.only })
@@ -101,6 +105,7 @@ func (s *survey) check(ctx context.Context) error {
 		s.note(s.path, "a compaction was interrupted, and its %s files were not checked", logdir.SwapStage)
 	}
 	s.checkHead()
+	s.gaps.CleanedTo = s.evidence().CleanedTo
 	for i, f := range s.files {
 		if f.size == 0 && f.base < s.end {
 			s.damage(Finding{File: f.path, Problem: "an empty segment starts inside the one before it", Remedy: "remove it"})
@@ -112,37 +117,25 @@ func (s *survey) check(ctx context.Context) error {
 		}
 	}
 	s.txns.report(&s.plan, s.path)
+	s.checkGapNote()
 	s.checkCheckpoints()
 	for _, check := range []func() error{s.checkEpochs, s.checkSnapshots, s.checkMetadata} {
 		if err := check(); err != nil {
 			return err
 		}
 	}
-	if len(s.orphans) > 0 && !s.swapping {
+	if len(s.listing.Orphans) > 0 && !s.swapping {
 		s.then(s.removeOrphans)
 	}
 	return nil
 }
 
-// checkHead looks for signs that the oldest segments went missing, rather than expired.
-func (s *survey) checkHead() {
-	if len(s.orphans) == 0 || len(s.segments) == 0 || s.swapping {
-		return
-	}
-	lowest := s.orphans[0].offset
-	gone := Finding{File: s.pathOf(lowest, segment.LogSuffix), Problem: missing, Remedy: "remove its indexes"}
-	if first := max(lowest, s.checkpoint(logdir.LogStartCheckpoint)); first < s.segments[0].base {
-		gone.Offsets, gone.Lost = &Span{first, s.segments[0].base - 1}, true
-		s.damage(gone)
-	}
-}
-
 func (s *survey) removeOrphans() error {
 	var paths []string
-	for _, f := range s.orphans {
+	for _, f := range s.listing.Orphans {
 		// A log without segments may just have been given one of this name.
-		if _, err := s.fs.Stat(s.pathOf(f.offset, segment.LogSuffix)); err != nil {
-			paths = append(paths, f.path)
+		if _, err := s.fs.Stat(s.pathOf(f.Offset, segment.LogSuffix)); err != nil {
+			paths = append(paths, s.pathOf(f.Offset, f.Suffix))
 		}
 	}
 	return s.remove(paths...)
@@ -151,20 +144,25 @@ func (s *survey) removeOrphans() error {
 // segmentSurvey is the part of a survey that starts anew with each segment.
 type segmentSurvey struct {
 	*survey
-	file    segmentFile
-	active  bool // its side files may lag behind it, or be padded
-	indexes []indexCheck
-	cut     *piece // damage that has not yet ended
-	edits   []edit
-	thinned bool // compaction has been here, so gaps prove nothing
+	file      segmentFile
+	active    bool // its side files may lag behind it, or be padded
+	indexes   []indexCheck
+	cut       *piece // damage that has not yet ended
+	edits     []edit
+	compacted bool // compaction has been here, so gaps prove nothing
 }
 
 func (s *survey) checkSegment(ctx context.Context, f segmentFile, later []segmentFile) error {
-	g := &segmentSurvey{survey: s, file: f, active: !s.clean && (f.loose || f.path == s.segments[len(s.segments)-1].path)}
+	g := &segmentSurvey{survey: s, file: f, active: !s.clean && (f.loose || f.last)}
+	if f.path != s.files[0].path {
+		s.gaps.Add(s.end, f.base)
+	}
 	s.end = max(s.end, f.base)
 	if !f.loose {
 		g.indexes = []indexCheck{newOffsetCheck(s.fs, f), newTimeCheck(s.fs, f)}
-		defer g.closeIndexes()
+		for _, x := range g.indexes {
+			defer x.close()
+		}
 		if err := s.txns.open(s.partition, f); err != nil {
 			return err
 		}
@@ -177,12 +175,6 @@ func (s *survey) checkSegment(ctx context.Context, f segmentFile, later []segmen
 		return err
 	}
 	return g.conclude()
-}
-
-func (g *segmentSurvey) closeIndexes() {
-	for _, x := range g.indexes {
-		x.close()
-	}
 }
 
 func (g *segmentSurvey) take(p *piece) error {
@@ -207,7 +199,7 @@ func (g *segmentSurvey) take(p *piece) error {
 		const uncovered = batch.MagicPosition + 1
 		g.edits = append(g.edits, edit{position: p.position, size: uncovered, with: slices.Clone(b[:uncovered])})
 	}
-	g.thinned = g.thinned || layout.ShowCompaction(b, g.end)
+	g.compacted = g.compacted || layout.ShowCompaction(b, g.end)
 	for _, x := range g.indexes {
 		x.see(p.position, b)
 	}
@@ -240,17 +232,19 @@ func (g *segmentSurvey) conclude() error {
 		}
 		// Indexes cannot be judged by a damaged log, unless they are what was asked about.
 		if fault != nil && (len(g.edits) == 0 || g.only == fault.File) {
-			fault.Remedy, stale = "rebuild it", true
+			fault.Remedy = "rebuild it"
+			stale = true
 			g.damage(*fault)
 		}
 	}
-	p, f, edits := g.partition, g.file, g.edits
+	p, f, edits := g.partition, g.file, g.edits // The steps must not keep g, with its buffers, alive.
 	if len(edits) > 0 {
 		g.then(func() error { return p.applyEdits(f, edits) })
 	}
 	// With only this segment read, transactions that began before it are unknown.
 	if aborts, fault := g.txns.finish(g.active); fault != nil && len(g.files) == len(g.segments) {
-		if fault.Remedy = "rebuild it"; len(edits) == 0 || g.only == fault.File {
+		fault.Remedy = "rebuild it"
+		if len(edits) == 0 || g.only == fault.File {
 			g.damage(*fault)
 		}
 		g.then(func() error { return p.writeAborts(f, aborts) })

@@ -49,7 +49,8 @@ func resolve(fsys vfs.FS, path string) (*target, error) {
 		t.dir, err = openLogDir(fsys, path)
 	default:
 		t.partitions = []string{path}
-		if t.dir, err = logDirAbove(fsys, path); err == nil && t.file == "" && t.dir.path == "" && !slices.ContainsFunc(entries, isPartitionFile) {
+		t.dir, err = logDirAbove(fsys, path)
+		if err == nil && t.file == "" && t.dir.path == "" && !slices.ContainsFunc(entries, isPartitionFile) {
 			err = fmt.Errorf("%s is neither a log directory nor a partition: it holds no partitions, checkpoints or segments", path)
 		}
 	}
@@ -74,23 +75,17 @@ func isPartitionDir(e vfs.Entry) bool {
 	return e.IsDir && (e.Name == kraftLog || (ok && role != logdir.Deleted))
 }
 
-func partitionsIn(dir string, entries []vfs.Entry) []string {
-	type named struct {
-		engine.Partition
-		path string
-	}
-	var found []named
+func partitionsIn(dir string, entries []vfs.Entry) (paths []string) {
 	for _, e := range entries {
 		if isPartitionDir(e) {
-			p, _ := partitionName(e.Name)
-			found = append(found, named{p, filepath.Join(dir, e.Name)})
+			paths = append(paths, filepath.Join(dir, e.Name))
 		}
 	}
-	slices.SortStableFunc(found, func(a, b named) int { return engine.Partition.Compare(a.Partition, b.Partition) })
-	paths := make([]string, len(found))
-	for i, p := range found {
-		paths[i] = p.path
-	}
+	slices.SortStableFunc(paths, func(a, b string) int {
+		first, _ := partitionName(a)
+		second, _ := partitionName(b)
+		return first.Compare(second)
+	})
 	return paths
 }
 

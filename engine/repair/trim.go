@@ -3,16 +3,14 @@ package repair
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // Trimmed is the outcome of trimming a partition.
@@ -99,7 +97,8 @@ func (p *partition) trimBefore(offset int64, t *Trimmed, dryRun bool) error {
 			return err
 		}
 	}
-	if !p.checkpointed || t.Dropped == nil {
+	// A run that was interrupted here has left nothing to drop, but its start has yet to be recorded.
+	if !p.checkpointed || offset <= p.evidence().Start {
 		return nil
 	}
 	return p.setCheckpoint(logdir.LogStartCheckpoint, offset)
@@ -110,15 +109,13 @@ func (p *partition) trimFrom(offset int64, t *Trimmed, dryRun bool) error {
 		return fmt.Errorf("offset %d is before the start of %s, which is %d", offset, p.path, t.Start)
 	}
 	last := p.floor(offset)
-	f, size, end := p.segments[last], int64(0), p.segments[last].base
-	err := read(p.fs, f, none, func(piece *piece) error {
-		if piece.batch == nil {
-			return nil
-		}
-		if piece.batch.LastOffset() >= offset {
+	f := p.segments[last]
+	size, end := int64(0), f.base
+	err := readBatches(p.fs, f, func(position int64, b batch.Batch) error {
+		if b.LastOffset() >= offset {
 			return errStop
 		}
-		size, end = piece.position+piece.size, piece.batch.LastOffset()+1
+		size, end = position+int64(len(b)), b.LastOffset()+1
 		return nil
 	})
 	if err != nil {
@@ -131,7 +128,8 @@ func (p *partition) trimFrom(offset int64, t *Trimmed, dryRun bool) error {
 	if end < t.End {
 		t.Dropped = &Span{end, t.End - 1}
 	}
-	t.Start, t.End, t.FreedBytes = min(t.Start, end), end, f.size-size
+	t.Start, t.End = min(t.Start, end), end
+	t.FreedBytes = f.size - size
 	for _, later := range p.segments[last+1:] {
 		t.FreedBytes += later.size
 	}
@@ -171,9 +169,14 @@ func (p *partition) lowerCheckpoints(end int64) error {
 // cutTail works from the newest file back, so that the log never has a hole.
 func (p *partition) cutTail(last int, size, end int64) error {
 	stale := slices.Clone(p.leftovers)
-	for _, f := range slices.Concat(p.snapshots, p.orphans) {
-		if f.offset > end {
-			stale = append(stale, f.path)
+	for _, offset := range p.snapshots {
+		if offset > end {
+			stale = append(stale, p.pathOf(offset, logdir.SnapshotSuffix))
+		}
+	}
+	for _, f := range p.listing.Orphans {
+		if f.Offset > end {
+			stale = append(stale, p.pathOf(f.Offset, f.Suffix))
 		}
 	}
 	if err := p.remove(stale...); err != nil {
@@ -203,13 +206,12 @@ func (p *partition) trimSideFiles(f segmentFile, end int64) error {
 	if err := p.rebuildIndexes(f); err != nil {
 		return err
 	}
-	path := filepath.Join(p.path, logdir.EpochCheckpoint)
-	data, err := vfs.ReadFile(p.fs, path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	history, err := p.readEpochs()
+	if history.TrimEnd(end) {
+		return vfs.ReplaceFile(p.fs, p.epochsPath(), history.Encode())
 	}
-	if history, err := epochs.Decode(data); err == nil && history.TrimEnd(end) {
-		return vfs.ReplaceFile(p.fs, path, history.Encode())
+	if errors.Is(err, logdir.ErrMalformed) { // A broker rebuilds it.
+		return nil
 	}
-	return nil
+	return ignoreMissing(err)
 }

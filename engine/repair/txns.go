@@ -2,11 +2,8 @@ package repair
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/index"
@@ -53,9 +50,9 @@ func (c *txnCheck) open(p *partition, f segmentFile) (err error) {
 		return err
 	}
 	c.known = slices.Clone(c.stored)
-	for _, orphan := range p.orphans {
-		if orphan.offset > f.base && orphan.offset < f.limit && strings.HasSuffix(orphan.path, segment.AbortIndexSuffix) {
-			more, _, err := readAborts(p.fs, orphan.path)
+	for _, orphan := range p.listing.Orphans {
+		if orphan.Offset > f.base && orphan.Offset < f.limit && orphan.Suffix == segment.AbortIndexSuffix {
+			more, _, err := readAborts(p.fs, p.pathOf(orphan.Offset, orphan.Suffix))
 			if err != nil {
 				return err
 			}
@@ -95,9 +92,6 @@ func (c *txnCheck) see(b batch.Batch) {
 		case ended:
 			c.right = append(c.right, txn.AbortEntry)
 		}
-	}
-	if c.lastMarker == nil {
-		c.lastMarker = map[int64]int64{}
 	}
 	c.lastMarker[id] = offset
 }
@@ -158,22 +152,23 @@ func (c *txnCheck) lostAborts(first, end int64) (markers []batch.Batch) {
 		if i < 0 || e.LastOffset < first {
 			continue
 		}
-		marker := batch.NewMarker(e.ProducerID, open[i].Epoch, batch.Marker{CoordinatorEpoch: max(open[i].CoordinatorEpoch, 0)}, open[i].TimestampMs)
+		abort := batch.Marker{CoordinatorEpoch: max(open[i].CoordinatorEpoch, 0)}
+		marker := batch.NewMarker(e.ProducerID, open[i].Epoch, abort, open[i].TimestampMs)
 		marker.SetBaseOffset(e.LastOffset)
-		markers, open, first = append(markers, marker), slices.Delete(open, i, i+1), e.LastOffset+1
+		markers = append(markers, marker)
+		open = slices.Delete(open, i, i+1)
+		first = e.LastOffset + 1
 	}
 	return markers
 }
 
 // doubtOpen notes that the open transactions may have had their markers among lost offsets.
 func (c *txnCheck) doubtOpen(lost Span) {
-	if c.unresolved == nil {
-		c.unresolved = map[int64]*doubt{}
-	}
 	for _, txn := range openTxns(&c.state) {
 		if c.unresolved[txn.ProducerID] == nil {
 			d := &doubt{producerID: txn.ProducerID, firstOffset: txn.TxnFirstOffset, lost: lost}
-			c.doubts, c.unresolved[txn.ProducerID] = append(c.doubts, d), d
+			c.doubts = append(c.doubts, d)
+			c.unresolved[txn.ProducerID] = d
 		}
 	}
 }
@@ -189,9 +184,6 @@ func (c *txnCheck) report(plan *plan, path string) {
 // exist, and whether that is all it holds.
 func readAborts(fsys vfs.FS, path string) (aborts []index.AbortEntry, whole bool, err error) {
 	data, err := vfs.ReadFile(fsys, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, true, nil
-	}
 	for raw := range slices.Chunk(data, index.AbortEntrySize) {
 		if len(raw) == index.AbortEntrySize {
 			if e, err := index.DecodeAbortEntry(raw); err == nil {
@@ -199,7 +191,7 @@ func readAborts(fsys vfs.FS, path string) (aborts []index.AbortEntry, whole bool
 			}
 		}
 	}
-	return aborts, len(aborts)*index.AbortEntrySize == len(data), err
+	return aborts, len(aborts)*index.AbortEntrySize == len(data), ignoreMissing(err)
 }
 
 func (p *partition) writeAborts(f segmentFile, entries []index.AbortEntry) error {
