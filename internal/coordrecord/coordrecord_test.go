@@ -56,8 +56,8 @@ var vectors = []struct {
 	want               record
 	written            bool // this is the version that Encode writes
 }{
-	{"offset key v0", "key", "0000 000167 000174 00000002", OffsetKey{"g", "t", 2}, false},
-	{"offset key v1", "key", "0001 000167 000174 00000002", OffsetKey{"g", "t", 2}, true},
+	{"offset key v0", "key", "0000 000167 000174 00000002", OffsetKey{"g", kafka.Partition{Topic: "t", Index: 2}}, false},
+	{"offset key v1", "key", "0001 000167 000174 00000002", OffsetKey{"g", kafka.Partition{Topic: "t", Index: 2}}, true},
 	{"group key", "key", "0002 000167", GroupKey{"g"}, true},
 	{"offset v0", "offset", "0000" + long5 + "00016d" + long9, offset(-1, 0, kafka.TopicID{}), false},
 	{"offset v1", "offset", "0001" + long5 + "00016d" + long9 + long10, offset(-1, 10, kafka.TopicID{}), true},

@@ -27,9 +27,8 @@ type Key interface {
 
 // OffsetKey names a group's committed [Offset] in one partition.
 type OffsetKey struct {
-	Group     string `json:"group"`
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
+	Group string `json:"group"`
+	kafka.Partition
 }
 
 // GroupKey names a [Group].
@@ -42,7 +41,7 @@ func (GroupKey) isKey()  {}
 
 // Encode returns the record's key.
 func (k OffsetKey) Encode() ([]byte, error) {
-	return encode("offset key", &kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: k.Group, Topic: k.Topic, Partition: k.Partition})
+	return encode("offset key", &kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: k.Group, Topic: k.Topic, Partition: k.Index})
 }
 
 // Encode returns the record's key.
@@ -67,7 +66,7 @@ func DecodeKey(data []byte) (Key, error) {
 	if err := decode("offset key", data, offsetKeyVersion, &k); err != nil {
 		return nil, err
 	}
-	return OffsetKey{Group: k.Group, Topic: k.Topic, Partition: k.Partition}, nil
+	return OffsetKey{Group: k.Group, Partition: kafka.Partition{Topic: k.Topic, Index: k.Partition}}, nil
 }
 
 // Offset is a committed offset.

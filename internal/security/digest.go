@@ -8,7 +8,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
 // Every ZooKeeper server goes by this name in DIGEST-MD5.
@@ -60,12 +61,8 @@ func digestDirectives(message []byte) map[string]string {
 
 // latin1IfPossible is how the RFC has names and passwords encoded before they are hashed.
 func latin1IfPossible(text string) string {
-	var encoded []byte
-	for _, r := range text {
-		if r > unicode.MaxLatin1 {
-			return text
-		}
-		encoded = append(encoded, byte(r))
+	if encoded, err := charmap.ISO8859_1.NewEncoder().String(text); err == nil {
+		return encoded
 	}
-	return string(encoded)
+	return text
 }

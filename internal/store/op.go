@@ -88,6 +88,22 @@ func Size(ops ...Op) int {
 	return size
 }
 
+// Pack splits groups of operations into runs of at most maxBytes each, in order. A larger group has a run to itself.
+func Pack(groups [][]Op, maxBytes int) (runs [][][]Op) {
+	for len(groups) > 0 {
+		n, size := 1, Size(groups[0]...)
+		for ; n < len(groups); n++ {
+			size += Size(groups[n]...)
+			if size > maxBytes {
+				break
+			}
+		}
+		runs = append(runs, groups[:n])
+		groups = groups[n:]
+	}
+	return runs
+}
+
 // Result is what one [Op] of a successful transaction yields.
 type Result struct {
 	// Path is the node's path, with its number if it is sequential.

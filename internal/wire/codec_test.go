@@ -6,11 +6,11 @@ import (
 	"math"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 const newestProduce, newestFetch = 11, 17
@@ -62,7 +62,7 @@ func agreeOnProduce(t *testing.T, body []byte, version int16) {
 	}
 	for _, topic := range theirs.Topics {
 		for _, p := range topic.Partitions {
-			want.Partitions = append(want.Partitions, ProducePartition{topic.Topic, p.Partition, p.Records})
+			want.Partitions = append(want.Partitions, ProducePartition{kafka.Partition{Topic: topic.Topic, Index: p.Partition}, p.Records})
 		}
 	}
 	wantEqual(t, version, err, nil)
@@ -141,9 +141,9 @@ func TestDecodersRefuseWhatIsCutShortOrTooWide(t *testing.T) {
 
 func TestProduceResponsesAreKmsgsByteForByte(t *testing.T) {
 	ours := ProduceResponse{ThrottleMs: 9, Nodes: []Node{{2, "host", 9092, new("east")}}, Partitions: []ProduceResult{
-		{Topic: "a", Index: 1, BaseOffset: 2, LogAppendTimeMs: 3, LogStartOffset: 4},
-		{Topic: "a", Index: 2, ErrorCode: 87, RecordErrors: []RecordError{{5, "bad"}}, ErrorMessage: new("refused")},
-		{Topic: "b", ErrorCode: 6, Leader: &Leader{2, 7}},
+		{Partition: kafka.Partition{Topic: "a", Index: 1}, BaseOffset: 2, LogAppendTimeMs: 3, LogStartOffset: 4},
+		{Partition: kafka.Partition{Topic: "a", Index: 2}, ErrorCode: 87, RecordErrors: []RecordError{{5, "bad"}}, ErrorMessage: new("refused")},
+		{Partition: kafka.Partition{Topic: "b"}, ErrorCode: 6, Leader: &Leader{2, 7}},
 	}}
 	for version := range int16(newestProduce + 1) {
 		none := kmsg.NewProduceResponseTopicPartitionCurrentLeader()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // ErrTooManyPartitions reports a request that names more partitions than allowed.
@@ -27,8 +29,7 @@ type ProduceRequest struct {
 
 // ProducePartition is the data that a request brings for one partition.
 type ProducePartition struct {
-	Topic   string
-	Index   int32
+	kafka.Partition
 	Records []byte
 }
 
@@ -46,7 +47,8 @@ func (r *ProduceRequest) Decode(body []byte, version int16, maxPartitions int) e
 			return err
 		}
 		for ; partitions > 0 && d.Ok(); partitions-- {
-			r.Partitions = append(r.Partitions, ProducePartition{topic, d.Int32(), d.nullableBytes()})
+			id := kafka.Partition{Topic: topic, Index: d.Int32()}
+			r.Partitions = append(r.Partitions, ProducePartition{id, d.nullableBytes()})
 			d.skipTags()
 		}
 		d.skipTags()
@@ -71,8 +73,7 @@ type ProduceResponse struct {
 
 // ProduceResult is the outcome for one partition.
 type ProduceResult struct {
-	Topic           string
-	Index           int32
+	kafka.Partition
 	ErrorCode       int16
 	BaseOffset      int64
 	LogAppendTimeMs int64

@@ -108,7 +108,7 @@ func (c *bareConn) serveProduce(header wire.Header, body []byte) error {
 		offset := (log.size.Load()/log.batchBytes + int64(len(log.pending))) * log.batchRecords
 		batch.Batch(p.Records).SetBaseOffset(offset)
 		log.pending = append(log.pending, p.Records)
-		c.produced.Partitions = append(c.produced.Partitions, wire.ProduceResult{Topic: p.Topic, Index: p.Index, BaseOffset: offset})
+		c.produced.Partitions = append(c.produced.Partitions, wire.ProduceResult{Partition: p.Partition, BaseOffset: offset})
 	}
 	c.out = c.produced.AppendTo(c.out, header.Version)
 	return nil

@@ -24,7 +24,7 @@ const maxPackBytes = 128 << 10
 // other's success: those of a pack that fails are tried again one by one.
 func (d *Driver) write(ctx context.Context, stages ...[]change) (refusals []error, err error) {
 	last := stages[len(stages)-1]
-	if all := pack(slices.Concat(stages...)); len(all) == 1 && len(all[0]) > len(last) {
+	if all := store.Pack(slices.Concat(stages...), maxPackBytes); len(all) == 1 && len(all[0]) > len(last) {
 		refusals, err := d.transact(ctx, all)
 		if err != nil || refusals[0] == nil {
 			return make([]error, len(last)), err
@@ -39,7 +39,7 @@ func (d *Driver) write(ctx context.Context, stages ...[]change) (refusals []erro
 }
 
 func (d *Driver) writeStage(ctx context.Context, changes []change) ([]error, error) {
-	packs := pack(changes)
+	packs := store.Pack(changes, maxPackBytes)
 	packRefusals, err := d.transact(ctx, packs)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,8 @@ func (d *Driver) writeStage(ctx context.Context, changes []change) ([]error, err
 	for i, p := range packs {
 		for _, c := range p {
 			if packRefusals[i] != nil && len(p) > 1 {
-				singles, positions = append(singles, []change{c}), append(positions, len(refusals))
+				singles = append(singles, []change{c})
+				positions = append(positions, len(refusals))
 			}
 			refusals = append(refusals, packRefusals[i])
 		}
@@ -60,21 +61,6 @@ func (d *Driver) writeStage(ctx context.Context, changes []change) ([]error, err
 		refusals[positions[i]] = refusal
 	}
 	return refusals, err
-}
-
-// pack splits changes into runs that each fit in a transaction.
-func pack(changes []change) [][]change {
-	var packs [][]change
-	for len(changes) > 0 {
-		n, size := 1, store.Size(changes[0]...)
-		for ; n < len(changes); n++ {
-			if size += store.Size(changes[n]...); size > maxPackBytes {
-				break
-			}
-		}
-		packs, changes = append(packs, changes[:n]), changes[n:]
-	}
-	return packs
 }
 
 // transact is the only place where the controller writes to the store during its term.

@@ -1,7 +1,6 @@
 package znode
 
 import (
-	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -64,17 +63,10 @@ func (e Entity) SplitClient() (user, client Entity, ok bool) {
 func (e Entity) IsDefault() bool { return e.Name == DefaultName }
 
 // EscapeName returns a name as Kafka writes it in a path.
-func EscapeName(name string) string {
-	var escaped strings.Builder
-	for _, c := range []byte(name) {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.' || c == '-' || c == '_' {
-			escaped.WriteByte(c)
-		} else {
-			fmt.Fprintf(&escaped, "%%%02X", c)
-		}
-	}
-	return escaped.String()
-}
+func EscapeName(name string) string { return kafkaEscapes.Replace(url.QueryEscape(name)) }
+
+// kafkaEscapes covers the two characters in which Kafka differs from a URL's query.
+var kafkaEscapes = strings.NewReplacer("+", "%20", "~", "%7E")
 
 // UnescapeName undoes [EscapeName]. Text that is not validly escaped stands for itself.
 func UnescapeName(escaped string) string {

@@ -77,7 +77,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	first, cloned, transactionDenial := len(p.writes), "", s.authorizeTransactionalRecords(req)
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
-		id := kafka.Partition{Topic: data.Topic, Index: data.Index}
+		id := data.Partition
 		partition, err := s.Replicas.Partition(id)
 		if err == nil {
 			id, err = partition.ID(), checkProduce(&header, req, data)

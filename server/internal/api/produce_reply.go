@@ -81,7 +81,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 			continue
 		}
 		resp.Partitions = append(resp.Partitions, wire.ProduceResult{
-			Topic: id.Topic, Index: id.Index, BaseOffset: write.Result.FirstOffset,
+			Partition: id, BaseOffset: write.Result.FirstOffset,
 			LogAppendTimeMs: write.Result.LogAppendTimeMs, LogStartOffset: write.Result.Start,
 		})
 	}
@@ -99,7 +99,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 func (r *produceReply) refuse(id kafka.Partition, write *replica.Write, resp *wire.ProduceResponse) wire.ProduceResult {
 	err := write.Err
 	result := wire.ProduceResult{
-		Topic: id.Topic, Index: id.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
+		Partition: id, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
 		BaseOffset: -1, LogAppendTimeMs: -1, LogStartOffset: -1,
 	}
 	if write.Refused && !slices.Contains(withoutLogStart, result.ErrorCode) {

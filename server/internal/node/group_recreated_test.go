@@ -7,13 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -179,7 +178,7 @@ func TestAnOffsetWithoutATopicIDGoesOnlyIfItIsSurelyOlderThanItsTopic(t *testing
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := startGroupBroker(t)
-			key, err := coordrecord.OffsetKey{Group: "g", Topic: "a"}.Encode()
+			key, err := coordrecord.OffsetKey{Group: "g", Partition: kafka.Partition{Topic: "a"}}.Encode()
 			must(t, err)
 			value, err := coordrecord.Offset{Offset: 5, CommitTimeMs: 1}.Encode() // a client may say when
 			must(t, err)

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 )
@@ -41,4 +43,17 @@ func (o *Output) Printf(result any, format string, args ...any) error {
 		_, err := fmt.Fprintf(w, format, args...)
 		return err
 	})
+}
+
+// WriteFile creates a file and syncs it, and leaves none if that fails. flag is os.O_EXCL or os.O_TRUNC.
+func WriteFile(path string, data []byte, flag int, mode os.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
 }

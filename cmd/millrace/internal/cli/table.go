@@ -35,14 +35,19 @@ func (t *Table) Row(cells ...any) {
 // Flush writes the table.
 func (t *Table) Flush() error { return t.w.Flush() }
 
+// WriteTable writes a table with a row for each item.
+func WriteTable[T any](w io.Writer, items []T, headings []string, row func(T) []any) error {
+	table := NewTable(w, headings...)
+	for _, item := range items {
+		table.Row(row(item)...)
+	}
+	return table.Flush()
+}
+
 // PrintTable prints each item as a line of JSON if that was asked for, and otherwise as a row. No items print nothing.
 func PrintTable[T any](o *Output, items []T, headings []string, row func(T) []any) error {
 	if !o.json && len(items) > 0 {
-		table := NewTable(o.cmd.OutOrStdout(), headings...)
-		for _, item := range items {
-			table.Row(row(item)...)
-		}
-		return table.Flush()
+		return WriteTable(o.cmd.OutOrStdout(), items, headings, row)
 	}
 	for _, item := range items {
 		if err := o.Print(item, nil); err != nil {

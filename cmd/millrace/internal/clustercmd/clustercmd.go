@@ -28,10 +28,6 @@ func section[T any](w io.Writer, items []T, headings []string, row func(T) []any
 	if len(items) == 0 {
 		return nil
 	}
-	table := cli.NewTable(w, headings...)
-	for _, item := range items {
-		table.Row(row(item)...)
-	}
 	defer fmt.Fprintln(w)
-	return table.Flush()
+	return cli.WriteTable(w, items, headings, row)
 }

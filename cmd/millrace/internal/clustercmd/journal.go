@@ -11,8 +11,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 	"github.com/millrace-broker/millrace/internal/config"
@@ -58,7 +57,7 @@ func openJournal(ctx context.Context, c *client.Client, path string) (*journal, 
 func journalOfAllMoves(ctx context.Context, c *client.Client) (*journal, error) {
 	moving, err := listMoves(ctx, c)
 	return &journal{Moves: slices.SortedFunc(maps.Values(moving), func(a, b placement.Move) int {
-		return kafka.Partition.Compare(a.Partition, b.Partition)
+		return a.Compare(b.Partition)
 	})}, err
 }
 
@@ -86,14 +85,11 @@ func (j *journal) update() error {
 }
 
 func (j *journal) write(path string, flag int) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o644)
+	data, err := json.Marshal(j)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(j), file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
+	return cli.WriteFile(path, append(data, '\n'), flag, 0o644)
 }
 
 func (j *journal) delete() error {

@@ -6,14 +6,13 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/cockroachdb/datadriven"
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -102,7 +101,7 @@ func populate(t *testing.T) {
 	hostile.Add(startMs, []byte("\x1b[2J\r\n\u009b\u202e\U000e0001"), []byte("\xff\x00"), batch.Header{Key: []byte("\a"), Value: []byte("naïve <&>")})
 	must(create("orders", 2).Append(hostile.Build(), engine.AppendOptions{}))
 
-	offsetKey := must(coordrecord.OffsetKey{Group: "billing\u009b", Topic: "orders"}.Encode())
+	offsetKey := must(coordrecord.OffsetKey{Group: "billing\u009b", Partition: kafka.Partition{Topic: "orders"}}.Encode())
 	add(create(coordrecord.OffsetsTopic, 0), batch.Builder{},
 		offsetKey, must(coordrecord.Offset{Offset: 12, LeaderEpoch: 1, CommitTimeMs: startMs}.Encode()),
 		must(coordrecord.GroupKey{Group: "billing"}.Encode()), must(coordrecord.Group{ProtocolType: "consumer", Generation: 3}.Encode()),

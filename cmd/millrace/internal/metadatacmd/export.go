@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/config"
 )
 
@@ -30,25 +31,13 @@ A broker without ZooKeeper must be stopped first. The export includes any stored
 		if *output == "" {
 			_, err = cmd.OutOrStdout().Write(file)
 		} else {
-			err = writeNewFile(*output, file)
+			err = cli.WriteFile(*output, file, os.O_EXCL, 0o600)
 		}
 		if err == nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Exported %s from %s.\n", summary, summary.Store)
 		}
 		return err
 	})
-}
-
-func writeNewFile(path string, data []byte) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }
 
 // exportMetadata returns, as the contents of a file, the metadata in the store that

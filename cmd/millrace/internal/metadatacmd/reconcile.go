@@ -26,7 +26,7 @@ func reconcile(ctx context.Context, before snapshot, replicas []replica, produce
 	}
 	byTopic := make(map[string][]replica)
 	for _, r := range replicas {
-		byTopic[r.topic] = append(byTopic[r.topic], r)
+		byTopic[r.Topic] = append(byTopic[r.Topic], r)
 	}
 	rebuilder := topicRebuilder{draft: draft, brokers: report.Brokers, settings: settings}
 	report.Topics = []topicReport{}

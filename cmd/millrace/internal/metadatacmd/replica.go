@@ -18,9 +18,8 @@ const maxDecompressedBytes = 128 << 20
 
 // replica is what one log says about its partition.
 type replica struct {
+	kafka.Partition
 	broker      int32
-	topic       string
-	index       int32
 	dir         string
 	topicID     kafka.TopicID // zero if the log has none
 	leaderEpoch int32         // the highest that it has heard of, or -1
@@ -58,7 +57,7 @@ func readReplicas(ctx context.Context, logs *engine.Engine, broker int32, used *
 	var replicas []replica
 	for _, log := range logs.Logs() {
 		r := replica{
-			broker: broker, topic: log.Partition().Topic, index: log.Partition().Index, dir: log.Dir(),
+			Partition: log.Partition(), broker: broker, dir: log.Dir(),
 			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End, incomplete: log.Incomplete(),
 		}
 		if log.Bounds().Start == r.end { // retention may have emptied it
@@ -82,7 +81,7 @@ func (r *replica) addBatch(b batch.Batch, used *znode.UsedProducerIDs) error {
 	r.dataEpoch = b.LeaderEpoch()
 	r.leaderEpoch = max(r.leaderEpoch, r.dataEpoch)
 	used.Add(b.ProducerID())
-	if r.topic != coordrecord.TransactionsTopic {
+	if r.Topic != coordrecord.TransactionsTopic {
 		return nil
 	}
 	// A transactional id keeps its producer id, whether or not it has written.

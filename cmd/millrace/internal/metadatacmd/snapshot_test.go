@@ -30,7 +30,7 @@ var compareSnapshots = cmp.AllowUnexported(snapshot{}, node{})
 
 // logOf returns a log of partition 0 of the topic "t", whose id starts with id.
 func logOf(broker int32, id byte, epoch int32, end int64) replica {
-	return replica{broker: broker, topic: "t", dir: fmt.Sprint("dir", broker), topicID: kafka.TopicID{id}, leaderEpoch: epoch, dataEpoch: epoch, end: end}
+	return replica{Partition: kafka.Partition{Topic: "t"}, broker: broker, dir: fmt.Sprint("dir", broker), topicID: kafka.TopicID{id}, leaderEpoch: epoch, dataEpoch: epoch, end: end}
 }
 
 func rebuilt(tb testing.TB, before snapshot, brokers []int32, logs ...replica) (snapshot, rebuildReport, error) {
@@ -119,12 +119,12 @@ func TestARebuiltTransactionLogKeepsItsSafeguards(t *testing.T) {
 	}})
 	check(t, err)
 	log := logOf(1, 'a', 4, 10)
-	log.topic = coordrecord.TransactionsTopic
+	log.Topic = coordrecord.TransactionsTopic
 	after, err := reconcile(t.Context(), snapshot{}, []replica{log}, -1, settings, &rebuildReport{ClusterID: "cluster", Brokers: []int32{1}})
 	check(t, err)
 	draft, err := after.draft(t.Context())
 	check(t, err)
-	got, err := znode.Config(t.Context(), draft, znode.TopicEntity(log.topic))
+	got, err := znode.Config(t.Context(), draft, znode.TopicEntity(log.Topic))
 	check(t, err)
 	want := map[string]string{
 		"cleanup.policy": "compact", "compression.type": "uncompressed", "segment.bytes": "104857600",
@@ -167,7 +167,7 @@ func manyPartitions(count int32) []replica {
 	logs := make([]replica, count)
 	for i := range count {
 		logs[i] = logOf(1007, 'a', 3, 10)
-		logs[i].index = i
+		logs[i].Index = i
 	}
 	return logs
 }

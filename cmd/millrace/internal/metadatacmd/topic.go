@@ -103,7 +103,7 @@ func rank(logs []replica) map[int32][]replica {
 	for _, log := range slices.SortedFunc(slices.Values(logs), func(a, b replica) int {
 		return cmp.Or(a.logEnd().Compare(b.logEnd()), cmp.Compare(a.broker, b.broker))
 	}) {
-		byIndex[log.index] = append(byIndex[log.index], log)
+		byIndex[log.Index] = append(byIndex[log.Index], log)
 	}
 	return byIndex
 }

@@ -73,18 +73,10 @@ func raiseBrokerSequence(ctx context.Context, s store.Store, sequence int32) err
 
 // applyInOrder uses few transactions, each well within ZooKeeper's size limit.
 func applyInOrder(ctx context.Context, s store.Store, ops []store.Op) error {
-	for len(ops) > 0 {
-		count, size := 1, store.Size(ops[0])
-		for ; count < len(ops); count++ {
-			size += store.Size(ops[count])
-			if size > store.MaxTxnBytes/4 {
-				break
-			}
-		}
-		if _, err := s.Multi(ctx, ops[:count]...); err != nil {
+	for _, run := range store.Pack(slices.Collect(slices.Chunk(ops, 1)), store.MaxTxnBytes/4) {
+		if _, err := s.Multi(ctx, slices.Concat(run...)...); err != nil {
 			return err
 		}
-		ops = ops[count:]
 	}
 	return nil
 }

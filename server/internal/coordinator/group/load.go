@@ -5,8 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -107,7 +105,7 @@ func (l *loader) apply(b batch.Batch, record *batch.Record) error {
 }
 
 func (l *loader) applyOffset(b batch.Batch, key coordrecord.OffsetKey, record *batch.Record) error {
-	g, p := l.groupLocked(key.Group, l.began), kafka.Partition{Topic: key.Topic, Index: key.Partition}
+	g, p := l.groupLocked(key.Group, l.began), key.Partition
 	defer l.forgetIfGone(g)
 	if record.Value == nil {
 		g.offsets.Delete(p)

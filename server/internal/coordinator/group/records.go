@@ -38,7 +38,7 @@ func (c *Coordinator) encodeOffsets(group string, offsets []Offset) ([]statelog.
 }
 
 func offsetKey(group string, p kafka.Partition) ([]byte, error) {
-	return coordrecord.OffsetKey{Group: group, Topic: p.Topic, Partition: p.Index}.Encode()
+	return coordrecord.OffsetKey{Group: group, Partition: p}.Encode()
 }
 
 func decodeOffset(record *batch.Record) (coordrecord.Offset, error) {
