@@ -22,7 +22,6 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/txncmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/usercmd"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/versioncmd"
 	"github.com/millrace-broker/millrace/internal/version"
 )
 
@@ -39,15 +38,27 @@ func newRoot() *cobra.Command {
 Results go to standard output, logs and progress to standard error.
 The exit status is 0 for success, 1 for a failure or for damage found, and 2 for wrong usage.`,
 	}
-	root.AddCommand(benchcmd.New())
-	root.AddCommand(checkcmd.New())
-	root.AddCommand(healthcheck.Command())
-	root.AddCommand(groupcmd.New())
-	root.AddCommand(recordcmd.Produce(), recordcmd.Consume())
-	root.AddCommand(aclcmd.New(), clustercmd.New(), configcmd.New(), topiccmd.New(), txncmd.New(), usercmd.New())
-	root.AddCommand(logcmd.New())
-	root.AddCommand(metadatacmd.New())
-	root.AddCommand(serve.Command())
-	versioncmd.AddTo(root, version.Get())
+	root.AddCommand(
+		serve.Command(), checkcmd.New(), healthcheck.Command(), logcmd.New(), metadatacmd.New(),
+		recordcmd.Produce(), recordcmd.Consume(), benchcmd.New(),
+		aclcmd.New(), clustercmd.New(), configcmd.New(), groupcmd.New(), topiccmd.New(), txncmd.New(), usercmd.New(),
+	)
+	addVersion(root, version.Get())
 	return root
+}
+
+// addVersion gives root the command "version", and the flag --version, which prints the same line.
+func addVersion(root *cobra.Command, build version.Build) {
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  millrace version\n  millrace version --json",
+		Args:    cobra.NoArgs,
+	}
+	out := cli.NewOutput(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return out.Printf(build, "%s version %v\n", root.Name(), build)
+	}
+	root.AddCommand(cmd)
+	root.Version = build.String()
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -117,4 +118,24 @@ func checkSpelling(d *definition, text string) error {
 		return given{text: text}.invalid(d.key, "write it as "+quote(exact))
 	}
 	return nil
+}
+
+// OffsetsTopicSettings returns the settings with which __consumer_offsets is created.
+func (b *Broker) OffsetsTopicSettings() map[string]string {
+	return map[string]string{
+		TopicCleanupPolicy.Key():   "compact",
+		TopicSegmentBytes.Key():    strconv.Itoa(OffsetsTopicSegmentBytes.Of(b)),
+		TopicCompressionType.Key(): "producer",
+	}
+}
+
+// TransactionsTopicSettings returns the settings with which __transaction_state is created.
+func (b *Broker) TransactionsTopicSettings() map[string]string {
+	return map[string]string{
+		TopicCleanupPolicy.Key():               "compact",
+		TopicSegmentBytes.Key():                strconv.Itoa(TransactionStateLogSegmentBytes.Of(b)),
+		TopicCompressionType.Key():             "uncompressed",
+		TopicUncleanLeaderElectionEnable.Key(): "false",
+		TopicMinInsyncReplicas.Key():           strconv.Itoa(TransactionStateLogMinISR.Of(b)),
+	}
 }

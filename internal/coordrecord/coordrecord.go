@@ -85,3 +85,6 @@ func decode(what string, data []byte, newest int16, into message) error {
 	}
 	return nil
 }
+
+// AdminClientID is the one client that Kafka lets write to the internal topics. Millrace lets no other delete them.
+const AdminClientID = "__admin_client"

@@ -1,7 +1,10 @@
 package vfs
 
 import (
+	"fmt"
+	"runtime/debug"
 	"slices"
+	"syscall"
 )
 
 // Mapping is a mapped range of a Handle's file, valid until Release.
@@ -95,4 +98,19 @@ func (m *Mapping) releaseLocked() {
 	}
 	_ = m.region.Close() // munmap fails only on a range that was never mapped.
 	m.handle.live = slices.DeleteFunc(m.handle.live, func(other *Mapping) bool { return other == m })
+}
+
+// Guard runs read, which touches mapped memory. A page that the disk cannot
+// supply becomes an I/O error instead of ending the process.
+func Guard(read func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		r := recover()
+		if _, isFault := r.(interface{ Addr() uintptr }); isFault {
+			err = fmt.Errorf("read a mapped file: %w", syscall.EIO)
+		} else if r != nil {
+			panic(r)
+		}
+	}()
+	return read()
 }

@@ -9,7 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -89,4 +92,12 @@ func runGroup(cmd *cobra.Command, args []string) error {
 // Notef writes a line for people to standard error, where it does not mix with results.
 func Notef(cmd *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(cmd.ErrOrStderr(), Escape(fmt.Sprintf(format, args...)))
+}
+
+// Interruptible returns a context that Ctrl-C or SIGTERM ends. A second signal ends the process, in case stopping
+// hangs. The function gives the signals their usual effect back.
+func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restore)
+	return ctx, restore
 }

@@ -1,4 +1,4 @@
-package versioncmd_test
+package main
 
 import (
 	"strings"
@@ -7,11 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/versioncmd"
 	"github.com/millrace-broker/millrace/internal/version"
 )
 
-func TestOutput(t *testing.T) {
+func TestVersion(t *testing.T) {
 	const line = "millrace version v1.2.0 (commit 0123456789ab, go1.26.0, linux/arm64)\n"
 	for _, tc := range []struct {
 		args   string
@@ -24,7 +23,7 @@ func TestOutput(t *testing.T) {
 		{"version now", cli.StatusUsage, "millrace: unknown command \"now\" for \"millrace version\"\nRun 'millrace version --help' for usage.\n"},
 	} {
 		root := &cobra.Command{Use: "millrace"}
-		versioncmd.AddTo(root, version.Build{Version: "v1.2.0", Commit: "0123456789abcdef", Go: "go1.26.0", Platform: "linux/arm64"})
+		addVersion(root, version.Build{Version: "v1.2.0", Commit: "0123456789abcdef", Go: "go1.26.0", Platform: "linux/arm64"})
 		var output strings.Builder
 		if status := cli.Run(t.Context(), root, strings.Fields(tc.args), &output, &output); status != tc.status || output.String() != tc.want {
 			t.Errorf("%s: got %d, %q\nwant %d, %q", tc.args, status, &output, tc.status, tc.want)
