@@ -24,9 +24,9 @@ type candidacy struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 
-	calls       chan call
-	seatChanged sched.Signal
-	unwatchSeat func() // Nil until the watch is armed.
+	calls             chan call
+	controllerChanged sched.Signal
+	unwatchController func() // Nil until the watch is armed.
 }
 
 // call is a request for the event loop, which passes it the current term or nil.
@@ -36,7 +36,7 @@ func startCandidacy(options Options, active *atomic.Bool) *candidacy {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &candidacy{
 		Options: options, active: active, cancel: cancel, done: make(chan struct{}),
-		calls: make(chan call), seatChanged: sched.NewSignal(),
+		calls: make(chan call), controllerChanged: sched.NewSignal(),
 	}
 	go c.run(ctx)
 	return c
@@ -45,34 +45,34 @@ func startCandidacy(options Options, active *atomic.Bool) *candidacy {
 func (c *candidacy) run(ctx context.Context) {
 	defer close(c.done)
 	for ctx.Err() == nil {
-		switch err := c.stand(ctx); {
+		switch err := c.elect(ctx); {
 		case ctx.Err() != nil:
 		case errors.Is(err, errReplaced) || errors.Is(err, driver.ErrDeposed):
 			c.Logger.Info("resigned as controller", "reason", err)
 		case errors.Is(err, store.ErrClosed):
-			c.decline(ctx, nil, nil)
+			c.refuseCalls(ctx, nil, nil)
 		case err != nil:
 			c.Logger.Warn("cannot act as controller; will stand for election again", "error", err)
-			c.abdicate(ctx)
-			c.decline(ctx, nil, time.After(electionRetryDelay))
+			c.releaseController(ctx)
+			c.refuseCalls(ctx, nil, time.After(electionRetryDelay))
 		default:
-			c.decline(ctx, c.seatChanged, nil)
+			c.refuseCalls(ctx, c.controllerChanged, nil)
 		}
 	}
-	if c.unwatchSeat != nil {
-		c.unwatchSeat()
+	if c.unwatchController != nil {
+		c.unwatchController()
 	}
 }
 
-// abdicate lets another broker be elected without waiting for this one's next attempt.
-func (c *candidacy) abdicate(ctx context.Context) {
-	if err := znode.Abdicate(ctx, c.Store); err != nil {
+// releaseController lets another broker be elected without waiting for this one's next attempt.
+func (c *candidacy) releaseController(ctx context.Context) {
+	if err := znode.ReleaseController(ctx, c.Store); err != nil {
 		c.Logger.Debug("cannot give up /controller yet", "error", err)
 	}
 }
 
-// decline turns calls away until either channel is ready.
-func (c *candidacy) decline(ctx context.Context, changed sched.Signal, timeout <-chan time.Time) {
+// refuseCalls answers calls with no term until either channel is ready.
+func (c *candidacy) refuseCalls(ctx context.Context, changed sched.Signal, timeout <-chan time.Time) {
 	for {
 		select {
 		case call := <-c.calls:
@@ -87,17 +87,17 @@ func (c *candidacy) decline(ctx context.Context, changed sched.Signal, timeout <
 	}
 }
 
-// stand returns nil if another broker is the controller, and otherwise why this one no longer is.
-func (c *candidacy) stand(ctx context.Context) (err error) {
-	if c.unwatchSeat == nil {
-		if c.unwatchSeat, err = c.Store.WatchData(ctx, znode.ControllerPath, c.seatChanged.Raise); err != nil {
+// elect returns nil if another broker is the controller, and otherwise why this one no longer is.
+func (c *candidacy) elect(ctx context.Context) (err error) {
+	if c.unwatchController == nil {
+		if c.unwatchController, err = c.Store.WatchData(ctx, znode.ControllerPath, c.controllerChanged.Raise); err != nil {
 			return err
 		}
 	}
 	holder, ours, err := znode.Controller(ctx, c.Store)
 	switch {
 	case ours: // Left from a term that has ended, and only a new epoch makes a new term safe.
-		if err := znode.Abdicate(ctx, c.Store); err != nil {
+		if err := znode.ReleaseController(ctx, c.Store); err != nil {
 			return err
 		}
 	case errors.Is(err, znode.ErrMalformed):
@@ -119,8 +119,8 @@ func (c *candidacy) stand(ctx context.Context) (err error) {
 
 var errReplaced = errors.New("/controller no longer names this broker")
 
-// checkSeat returns an error unless this broker still holds /controller.
-func (c *candidacy) checkSeat(ctx context.Context) error {
+// checkStillController returns an error unless this broker still holds /controller.
+func (c *candidacy) checkStillController(ctx context.Context) error {
 	holder, ours, err := znode.Controller(ctx, c.Store)
 	if err != nil && !errors.Is(err, znode.ErrMalformed) {
 		return err

@@ -52,7 +52,9 @@ func (c *Controller) ElectLeaders(ctx context.Context, req *kmsg.ElectLeadersReq
 }
 
 // AlterPartitionReassignments starts, redirects and cancels reassignments.
-func (c *Controller) AlterPartitionReassignments(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func (c *Controller) AlterPartitionReassignments(
+	ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest,
+) *kmsg.AlterPartitionAssignmentsResponse {
 	resp, refused := ask(ctx, c, decide((*machine.Machine).AlterReassignments, req))
 	if refused != nil {
 		resp = &kmsg.AlterPartitionAssignmentsResponse{Version: req.Version, ErrorCode: refused.Code}
@@ -61,7 +63,9 @@ func (c *Controller) AlterPartitionReassignments(ctx context.Context, req *kmsg.
 }
 
 // ListPartitionReassignments returns the reassignments under way.
-func (c *Controller) ListPartitionReassignments(ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func (c *Controller) ListPartitionReassignments(
+	ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest,
+) *kmsg.ListPartitionReassignmentsResponse {
 	resp, refused := ask(ctx, c, func(_ context.Context, t *term) (*kmsg.ListPartitionReassignmentsResponse, error) {
 		return t.machine.ListReassignments(req), nil
 	})

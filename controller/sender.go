@@ -18,7 +18,7 @@ const (
 	resendDelay = 100 * time.Millisecond
 
 	// maxBacklog bounds the queue of a broker that is registered but cannot be reached. Past it the
-	// broker has lapsed: its replaceable requests are dropped, and it gets the whole state when it
+	// queue overflows: its replaceable requests are dropped, and the broker gets the whole state when it
 	// answers again.
 	maxBacklog = 1000
 )
@@ -72,17 +72,17 @@ func (all *senders) start(ctx context.Context, b znode.Broker) *sender {
 	return s
 }
 
-// endLapse reports whether requests to a broker have been dropped, and stops dropping them.
-func (all *senders) endLapse(broker int32) bool {
+// endOverflow reports whether requests to a broker have been dropped, and stops dropping them.
+func (all *senders) endOverflow(broker int32) bool {
 	s := all.byBroker[broker]
 	if s == nil {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	lapsed := s.lapsed
-	s.lapsed = false
-	return lapsed
+	overflowed := s.overflowed
+	s.overflowed = false
+	return overflowed
 }
 
 // delivery returns a function, for any goroutine, that waits until the brokers have answered what
@@ -112,7 +112,7 @@ func (all *senders) close() {
 	all.running.Wait()
 }
 
-// sender delivers requests to one life of one broker, in order and one at a time.
+// sender delivers requests to one registration of one broker, in order and one at a time.
 type sender struct {
 	senders *senders
 	epoch   int64
@@ -120,19 +120,19 @@ type sender struct {
 	stopped <-chan struct{}
 	queued  sched.Signal
 
-	mu      sync.Mutex // A leaf, shared by the event loop and the sender's goroutine.
-	broker  znode.Broker
-	queue   []parcel // The first is in flight.
-	failing bool     // The last attempt failed.
-	lapsed  bool
+	mu         sync.Mutex // A leaf, shared by the event loop and the sender's goroutine.
+	broker     znode.Broker
+	queue      []queuedRequest // The first is in flight.
+	failing    bool            // The last attempt failed.
+	overflowed bool
 }
 
-type parcel struct {
+type queuedRequest struct {
 	machine.Envelope
 	tried chan struct{} // If not nil, closed once the request is answered or any attempt fails.
 }
 
-func (p *parcel) release() {
+func (p *queuedRequest) release() {
 	if p.tried != nil {
 		close(p.tried)
 		p.tried = nil
@@ -148,13 +148,13 @@ func (s *sender) readdress(b znode.Broker) {
 func (s *sender) enqueue(envelope machine.Envelope) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.lapsed || !envelope.Replaceable {
-		s.queue = append(s.queue, parcel{Envelope: envelope})
+	if !s.overflowed || !envelope.Replaceable {
+		s.queue = append(s.queue, queuedRequest{Envelope: envelope})
 		s.queued.Raise()
 	}
 }
 
-// mark returns the tried channel of the last parcel, or nil if there is nothing to wait for.
+// mark returns the tried channel of the last request, or nil if there is nothing to wait for.
 func (s *sender) mark() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -212,13 +212,16 @@ func (s *sender) attempt(ctx context.Context, link Link, broker znode.Broker, re
 		return
 	}
 	if err != nil {
-		if first := s.failed(); first {
-			s.senders.log.Warn("cannot reach a broker; will keep trying", "id", broker.ID, "request", kmsg.NameForKey(req.Key()), "error", err)
+		first := s.failed()
+		if first {
+			s.senders.log.Warn("cannot reach a broker; will keep trying",
+				"id", broker.ID, "request", kmsg.NameForKey(req.Key()), "error", err)
 		}
 		_ = sched.Sleep(ctx, resendDelay) // run finds out if it was cut short
 		return
 	}
-	if recovered := s.answered(); recovered {
+	recovered := s.answered()
+	if recovered {
 		s.senders.log.Info("reached a broker again", "id", broker.ID)
 	}
 	select {
@@ -231,27 +234,29 @@ func (s *sender) attempt(ctx context.Context, link Link, broker znode.Broker, re
 func (s *sender) failed() (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if first = !s.failing; first {
+	first = !s.failing
+	if first {
 		for i := range s.queue {
 			s.queue[i].release()
 		}
 	}
 	s.failing = true
-	if len(s.queue) > maxBacklog && !s.lapsed {
-		// The first stays, so that there is an answer to end the lapse.
-		s.lapsed = true
-		s.queue = slices.Concat(s.queue[:1], slices.DeleteFunc(s.queue[1:], func(p parcel) bool { return p.Replaceable }))
+	if len(s.queue) > maxBacklog && !s.overflowed {
+		// The first stays, so that there is an answer to end the overflow.
+		s.overflowed = true
+		s.queue = slices.Concat(s.queue[:1], slices.DeleteFunc(s.queue[1:], func(p queuedRequest) bool { return p.Replaceable }))
 	}
 	return first
 }
 
-// answered removes the first parcel, and reports whether the attempt before had failed.
+// answered removes the first request, and reports whether the attempt before had failed.
 func (s *sender) answered() (recovered bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queue[0].release()
-	s.queue[0] = parcel{}
+	s.queue[0] = queuedRequest{}
 	s.queue = s.queue[1:]
-	recovered, s.failing = s.failing, false
+	recovered = s.failing
+	s.failing = false
 	return recovered
 }

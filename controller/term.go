@@ -54,8 +54,8 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 		select {
 		case <-ctx.Done():
 			err = ctx.Err()
-		case <-c.seatChanged:
-			err = c.checkSeat(ctx)
+		case <-c.controllerChanged:
+			err = c.checkStillController(ctx)
 		case <-storeChanged:
 			err = t.catchUp(ctx)
 		case call := <-c.calls:
@@ -73,7 +73,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 
 func (t *term) answered(answer machine.Answer) {
 	t.machine.Answered(answer)
-	if t.senders.endLapse(answer.Broker) {
+	if t.senders.endOverflow(answer.Broker) {
 		t.machine.Resync(answer.Broker)
 	}
 }

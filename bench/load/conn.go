@@ -26,7 +26,7 @@ type conn struct {
 	replies  *bufio.Reader
 	reply    []byte
 	received int32
-	// renewed is when the deadline was last moved, which is too dear to do for every reply.
+	// renewed is when the deadline was last moved, which is too costly to do for every reply.
 	renewed time.Time
 }
 
@@ -58,7 +58,8 @@ func (c *conn) receive(into interface{ UnsafeReadFrom([]byte) error }) error {
 	if size < prefixBytes || size > maxFrameBytes {
 		return fmt.Errorf("a reply claims to have %d bytes", size)
 	}
-	if c.received++; id != c.received {
+	c.received++
+	if id != c.received {
 		return fmt.Errorf("a reply answers request %d, not %d", id, c.received)
 	}
 	if c.reply, err = wire.ReadUpTo(c.replies, c.reply[:0], size); err != nil {

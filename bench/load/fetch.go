@@ -132,7 +132,7 @@ func (c *consumer) reread(maxBytes int64) error {
 }
 
 // follow reads each batch of a producer, at the offset where it must be.
-func (c *consumer) follow(sent *departures) error {
+func (c *consumer) follow(sent *sendTimes) error {
 	heard := time.Now()
 	arrive := func(at *cursor, b batch.Batch) error {
 		due, known := sent.at(at.batches)
@@ -165,27 +165,27 @@ func (c *consumer) follow(sent *departures) error {
 	}
 }
 
-// departures tells a consumer when each request of its producer was due.
-type departures struct {
+// sendTimes tells a consumer when each request of its producer was due.
+type sendTimes struct {
 	mu    sync.Mutex // guards the fields below
 	first int64      // the number of the request at due[0]
 	due   []time.Time
 	ended bool
 }
 
-func (d *departures) add(due time.Time) {
+func (d *sendTimes) add(due time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.due = append(d.due, due)
 }
 
-func (d *departures) end() {
+func (d *sendTimes) end() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.ended = true
 }
 
-func (d *departures) at(request int64) (due time.Time, known bool) {
+func (d *sendTimes) at(request int64) (due time.Time, known bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if i := request - d.first; i < int64(len(d.due)) {
@@ -194,7 +194,7 @@ func (d *departures) at(request int64) (due time.Time, known bool) {
 	return due, false
 }
 
-func (d *departures) forgetBefore(request int64) (pending int, ended bool) {
+func (d *sendTimes) forgetBefore(request int64) (pending int, ended bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.due, d.first = d.due[request-d.first:], request

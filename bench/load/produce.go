@@ -27,8 +27,8 @@ type producer struct {
 	// requests is how many it may send, and phase its place, from 0 to 1, in a round of all paced connections.
 	requests int64
 	phase    float64
-	// departures is nil unless a consumer follows.
-	departures *departures
+	// sendTimes is nil unless a consumer follows.
+	sendTimes *sendTimes
 
 	frame []byte
 	// batches lie within frame.
@@ -54,7 +54,8 @@ func (p *producer) encode(records batch.Batch, plainBytes int) error {
 		p.floors[at.index] = at.end
 	}
 	p.frame = formatter.AppendRequest(nil, &kmsg.ProduceRequest{
-		Version: produceVersion, Acks: int16(p.options.Acks), TimeoutMillis: int32(p.options.Patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic},
+		Version: produceVersion, Acks: int16(p.options.Acks), TimeoutMillis: int32(p.options.Patience.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{topic},
 	}, 0)
 	_, body, err := wire.ReadHeader(p.frame[4:], false)
 	if err != nil {
@@ -82,8 +83,8 @@ func (p *producer) number() {
 }
 
 func (p *producer) run(ctx context.Context) error {
-	if p.departures != nil {
-		defer p.departures.end()
+	if p.sendTimes != nil {
+		defer p.sendTimes.end()
 	}
 	if p.options.Rate > 0 {
 		return p.paced(ctx)
@@ -122,7 +123,7 @@ func (p *producer) flatOut() error {
 // paced times each request from when it was due, so that a stall counts against all that it held up.
 func (p *producer) paced(ctx context.Context) error {
 	interval := float64(len(p.producers)) / p.options.Rate * float64(time.Second)
-	// One more request is in the reader's hands.
+	// One more request is held by the reader.
 	unanswered := make(chan time.Time, p.options.InFlight-1)
 	reader, ctx := errgroup.WithContext(ctx)
 	reader.Go(func() error {
@@ -191,8 +192,8 @@ func (p *producer) send(due time.Time) error {
 	if p.options.Idempotent {
 		p.number()
 	}
-	if p.departures != nil {
-		p.departures.add(due)
+	if p.sendTimes != nil {
+		p.sendTimes.add(due)
 	}
 	p.sent++
 	if p.options.Acks == 0 {

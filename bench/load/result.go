@@ -57,7 +57,8 @@ func (m *meter) count(more Totals, due time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.totals.add(more)
-	if m.last = now; !due.IsZero() {
+	m.last = now
+	if !due.IsZero() {
 		record(m.reply, now.Sub(due))
 	}
 }

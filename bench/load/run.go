@@ -59,21 +59,21 @@ func (r *Run) prepare(ctx context.Context) (err error) {
 	case r.options.Mode == EndToEnd && r.options.Connections > len(r.partitions):
 		return fmt.Errorf("its %d partitions are too few for %d connections to have their own", len(r.partitions), r.options.Connections)
 	}
-	hands, dealt := deal(r.partitions, r.options.Connections)
-	bytesEach := int64(math.MaxInt64 / dealt)
+	shares, total := distribute(r.partitions, r.options.Connections)
+	bytesEach := int64(math.MaxInt64 / total)
 	if r.options.Bytes > 0 {
-		bytesEach = max(1, r.options.Bytes/int64(dealt))
+		bytesEach = max(1, r.options.Bytes/int64(total))
 	}
 	if r.options.Mode != Fetch {
-		return r.addProducers(ctx, hands, bytesEach)
+		return r.addProducers(ctx, shares, bytesEach)
 	}
-	for _, hand := range hands {
-		c, err := r.dial(ctx, hand[0].leader)
+	for _, share := range shares {
+		c, err := r.dial(ctx, share[0].leader)
 		if err != nil {
 			return err
 		}
-		reader := newConsumer(r, c, hand)
-		r.jobs = append(r.jobs, func(context.Context) error { return reader.reread(bytesEach * int64(len(hand))) })
+		reader := newConsumer(r, c, share)
+		r.jobs = append(r.jobs, func(context.Context) error { return reader.reread(bytesEach * int64(len(share))) })
 	}
 	return nil
 }
@@ -86,48 +86,49 @@ func (r *Run) Found() int {
 	return len(r.partitions)
 }
 
-// deal returns the partitions of each connection, and how many that is in all.
-func deal(partitions []partition, connections int) (hands [][]partition, dealt int) {
-	dealt = max(len(partitions), connections)
+// distribute returns the partitions of each connection, and how many that is in all.
+func distribute(partitions []partition, connections int) (shares [][]partition, total int) {
+	total = max(len(partitions), connections)
 	for first := range connections {
-		var hand []partition
-		for i := first; i < dealt; i += connections {
-			hand = append(hand, partitions[i%len(partitions)])
+		var share []partition
+		for i := first; i < total; i += connections {
+			share = append(share, partitions[i%len(partitions)])
 		}
-		for _, led := range byLeader(hand) {
-			hands = append(hands, led)
+		for _, led := range byLeader(share) {
+			shares = append(shares, led)
 		}
 	}
-	return hands, dealt
+	return shares, total
 }
 
-func (r *Run) addProducers(ctx context.Context, hands [][]partition, bytesEach int64) (err error) {
+func (r *Run) addProducers(ctx context.Context, shares [][]partition, bytesEach int64) (err error) {
 	records, plainBytes := r.options.Batch()
 	if held := int64(max(len(r.partitions), r.options.Connections)) * int64(len(records)); held > maxHeldBytes {
 		return fmt.Errorf("the requests would take %d MiB of memory; use smaller batches, or fewer partitions and connections", held>>20)
 	}
-	for i, hand := range hands {
-		p := &producer{Run: r, partitions: hand, requests: max(1, bytesEach/int64(plainBytes)), phase: float64(i) / float64(len(hands))}
+	for i, share := range shares {
+		p := &producer{Run: r, partitions: share, requests: max(1, bytesEach/int64(plainBytes)), phase: float64(i) / float64(len(shares))}
 		if err := p.encode(records, plainBytes); err != nil {
 			return err
 		}
 		if r.options.Idempotent {
-			if p.producerID, err = r.admin.newProducerID(ctx, hand[0].leader); err != nil {
+			if p.producerID, err = r.admin.newProducerID(ctx, share[0].leader); err != nil {
 				return fmt.Errorf("getting a producer id: %w", err)
 			}
 		}
-		if p.conn, err = r.dial(ctx, hand[0].leader); err != nil {
+		if p.conn, err = r.dial(ctx, share[0].leader); err != nil {
 			return err
 		}
-		r.producers, r.jobs = append(r.producers, p), append(r.jobs, p.run)
+		r.producers = append(r.producers, p)
+		r.jobs = append(r.jobs, p.run)
 		if r.options.Mode == EndToEnd {
-			c, err := r.dial(ctx, hand[0].leader)
+			c, err := r.dial(ctx, share[0].leader)
 			if err != nil {
 				return err
 			}
-			reader := newConsumer(r, c, hand)
-			p.departures = new(departures)
-			r.jobs = append(r.jobs, func(context.Context) error { return reader.follow(p.departures) })
+			reader := newConsumer(r, c, share)
+			p.sendTimes = new(sendTimes)
+			r.jobs = append(r.jobs, func(context.Context) error { return reader.follow(p.sendTimes) })
 		}
 	}
 	return nil
@@ -194,7 +195,7 @@ func (r *Run) checkEnds(ctx context.Context) error {
 			sent[at.index] += p.sent * p.share.Records / p.share.Batches
 		}
 	}
-	return r.admin.persist(ctx, func() error {
+	return r.admin.retry(ctx, func() error {
 		ends, err := r.admin.offsets(ctx, r.partitions, latest)
 		if err != nil {
 			return err

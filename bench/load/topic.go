@@ -45,8 +45,8 @@ func (a *admin) close() {
 	}
 }
 
-// persist repeats an attempt that fails as it does while a topic is new. Its pauses grow, so that asking does not slow the broker.
-func (a *admin) persist(ctx context.Context, attempt func() error) error {
+// retry repeats an attempt that fails as it does while a topic is new. Its pauses grow, so that asking does not slow the broker.
+func (a *admin) retry(ctx context.Context, attempt func() error) error {
 	for began := time.Now(); ; time.Sleep(2*time.Millisecond + time.Since(began)/50) {
 		if err := attempt(); !kerr.IsRetriable(err) || time.Since(began) > a.Patience || ctx.Err() != nil {
 			return err
@@ -69,8 +69,8 @@ func (a *admin) findTopic(ctx context.Context) (partitions []partition, err erro
 		}
 		a.created = true
 	}
-	err = a.persist(ctx, func() (err error) {
-		partitions, err = a.survey(ctx)
+	err = a.retry(ctx, func() (err error) {
+		partitions, err = a.readPartitions(ctx)
 		return err
 	})
 	return partitions, err
@@ -105,7 +105,9 @@ func (a *admin) create(ctx context.Context, controller string) error {
 	for name, value := range a.TopicSettings {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
-	req := &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: int32(a.Patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic}}
+	req := &kmsg.CreateTopicsRequest{
+		Version: 4, TimeoutMillis: int32(a.Patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic},
+	}
 	resp, err := req.RequestWith(ctx, a.at(controller))
 	if err != nil {
 		return err
@@ -121,7 +123,7 @@ func (a *admin) create(ctx context.Context, controller string) error {
 	return nil
 }
 
-func (a *admin) survey(ctx context.Context) ([]partition, error) {
+func (a *admin) readPartitions(ctx context.Context) ([]partition, error) {
 	view, brokers, err := a.describe(ctx, a.Brokers...)
 	if err != nil {
 		return nil, err
@@ -176,7 +178,9 @@ func (a *admin) offsets(ctx context.Context, partitions []partition, timestamp i
 	for _, led := range byLeader(partitions) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: a.Topic}
 		for _, p := range led {
-			topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: timestamp})
+			topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{
+				Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: timestamp,
+			})
 		}
 		req := &kmsg.ListOffsetsRequest{Version: 4, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{topic}}
 		resp, err := req.RequestWith(ctx, a.at(led[0].leader))
@@ -209,7 +213,7 @@ func byLeader(partitions []partition) map[string][]partition {
 }
 
 func (a *admin) newProducerID(ctx context.Context, address string) (id int64, err error) {
-	err = a.persist(ctx, func() error {
+	err = a.retry(ctx, func() error {
 		resp, err := (&kmsg.InitProducerIDRequest{Version: 1, TransactionTimeoutMillis: 1}).RequestWith(ctx, a.at(address))
 		if err != nil {
 			return err

@@ -35,7 +35,8 @@ func (l *loader) addEnvironment(environ []string) {
 				continue
 			}
 			if name == "KAFKA_CREATE_TOPICS" {
-				l.notef(Ignored, []string{name}, "%s is ignored, and its topics are not created; use `millrace topic create`", variableOrigin(name))
+				l.notef(Ignored, []string{name}, "%s is ignored, and its topics are not created; use `millrace topic create`",
+					variableOrigin(name))
 				continue
 			}
 			l.set(envKey(name[len(prefix):]), text, variableOrigin(name))

@@ -74,7 +74,8 @@ func DecodeText(data []byte) string {
 		}
 		return strings.TrimPrefix(string(utf16.Decode(units)), byteOrderMark)
 	}
-	if data = bytes.TrimPrefix(data, []byte(byteOrderMark)); utf8.Valid(data) {
+	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
+	if utf8.Valid(data) {
 		return string(data)
 	}
 	runes := make([]rune, len(data))
@@ -114,7 +115,8 @@ func parseProperties(text string) ([]property, error) {
 		var joined strings.Builder
 		for isContinued(line) {
 			joined.WriteString(line[:len(line)-1])
-			if line = ""; i+1 < len(lines) {
+			line = ""
+			if i+1 < len(lines) {
 				i++
 				line = strings.TrimSpace(lines[i])
 			}
@@ -124,7 +126,8 @@ func parseProperties(text string) ([]property, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%d: %w", first, err)
 		}
-		if p.line = first; p.key != "" {
+		p.line = first
+		if p.key != "" {
 			props = append(props, p)
 		}
 	}

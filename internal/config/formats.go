@@ -82,7 +82,8 @@ func parseEnsemble(text string) (string, error) {
 	if len(servers) == 0 {
 		return "", errNotAccepted
 	}
-	if chroot = strings.TrimRight(chroot, "/"); chroot != "" {
+	chroot = strings.TrimRight(chroot, "/")
+	if chroot != "" {
 		chroot = "/" + chroot
 	}
 	return strings.Join(servers, ",") + chroot, nil

@@ -18,7 +18,8 @@ var ignoredGroups = []ignoredGroup{
 		"delete.records.purgatory.purge.interval.requests", "zookeeper.clientcnxnsocket",
 		"metrics.num.samples", "metrics.sample.window.ms", "metrics.recording.level", "metrics.jmx.*",
 		"auto.include.jmx.reporter", "kafka.metrics.polling.interval.secs", "kafka.csv.metrics.*", "telemetry.max.bytes",
-		"log.preallocate", "log.cleaner.io.buffer.size", "log.flush.start.offset.checkpoint.interval.ms", "socket.connection.setup.timeout.max.ms",
+		"log.preallocate", "log.cleaner.io.buffer.size", "log.flush.start.offset.checkpoint.interval.ms",
+		"socket.connection.setup.timeout.max.ms",
 		"unstable.api.versions.enable", "unstable.feature.versions.enable",
 	}},
 	{"they apply only in KRaft mode", []string{

@@ -53,7 +53,8 @@ func (l *loader) addSecretFiles(dir string) {
 	checksClients := clientAuth == "required" || clientAuth == "requested"
 	for _, f := range secretFiles {
 		name := l.given[f.variable]
-		if delete(l.given, f.variable); name.text == "" {
+		delete(l.given, f.variable)
+		if name.text == "" {
 			continue
 		}
 		binding := withTLS && (checksClients || !strings.HasPrefix(f.supplies, "ssl.truststore."))
@@ -139,6 +140,7 @@ func (l *loader) addImageDataDir(root string) {
 	}
 	l.set(logDirs.Key(), dir, imageOrigin)
 	if overruled && single.text != dir {
-		l.notef(Ignored, []string{logDir.Key()}, "%s is ignored, as in Confluent's image, and the data is in %s; use KAFKA_LOG_DIRS", single.origin, dir)
+		l.notef(Ignored, []string{logDir.Key()}, "%s is ignored, as in Confluent's image, and the data is in %s; use KAFKA_LOG_DIRS",
+			single.origin, dir)
 	}
 }

@@ -161,7 +161,7 @@ var (
 )
 
 // password is text that is never shown.
-var password = kind[string]{wireType: typePassword, accepts: says("any text"), parse: func(text string) (string, error) { return text, nil }}
+var password = kind[string]{wireType: typePassword, accepts: says("any text"), parse: anyText.parse}
 
 // textual is a kind that Kafka describes as a string, whatever it is parsed into.
 func textual[T any](accepts string, parse func(string) (T, error)) kind[T] {
@@ -198,7 +198,8 @@ func pick(text string, words ...string) (string, error) {
 func splitList(text string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"net"
 	"strconv"
 )
@@ -39,5 +38,6 @@ func checkLegacyAddresses(settings map[string]given) error {
 	if advertisedHost != host || advertisedPort != port {
 		advice += " and advertised.listeners=" + endpoint(advertisedHost, advertisedPort)
 	}
-	return settings[key].invalid(key, fmt.Sprintf("Kafka stopped reading this in 3.0, so the broker would have another address than is meant; set %s", advice))
+	return settings[key].invalid(key,
+		"Kafka stopped reading this in 3.0, so the broker would have another address than is meant; set "+advice)
 }

@@ -84,7 +84,8 @@ func parseEndpoint(text string) (Listener, error) {
 }
 
 func parseListenerName(text string) (string, error) {
-	if text = strings.TrimSpace(text); text == "" || !consistsOf(text, letters+digits+"-_.") {
+	text = strings.TrimSpace(text)
+	if text == "" || !consistsOf(text, letters+digits+"-_.") {
 		return "", errNotAccepted
 	}
 	return strings.ToUpper(text), nil

@@ -48,7 +48,8 @@ func (l *loader) load(from Sources) {
 		l.refuse(l.addFile(from.File))
 	}
 	l.addEnvironment(from.Environ)
-	if l.refuse(l.addOverrides(from)); l.Refused != nil {
+	l.refuse(l.addOverrides(from))
+	if l.Refused != nil {
 		return
 	}
 	inImage := l.detectImage(from.Environ)
@@ -195,7 +196,8 @@ func (l *loader) reportSurprises(b *Broker) {
 	}
 	for _, key := range sortedKeys(l.given) {
 		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !hasListener(b.securedListeners(), strings.ToUpper(name)) {
-			l.notef(Ignored, []string{printable(key)}, "%s: %s is ignored, because no listener has that name", l.given[key].origin, printable(key))
+			l.notef(Ignored, []string{printable(key)}, "%s: %s is ignored, because no listener has that name",
+				l.given[key].origin, printable(key))
 		}
 	}
 }

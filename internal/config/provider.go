@@ -69,7 +69,8 @@ func expand(text string, providers map[string]provider, secret bool) (string, er
 		if err != nil {
 			return "", fmt.Errorf("provider %s: %w", printable(name), err)
 		}
-		if out.WriteString(value); out.Len() > maxFileBytes {
+		out.WriteString(value)
+		if out.Len() > maxFileBytes {
 			return "", fmt.Errorf("its references expand to more than %d MiB", maxFileBytes>>20)
 		}
 	}

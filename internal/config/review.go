@@ -101,7 +101,8 @@ func (l *loader) sift(attempt func() error) bool {
 		}
 		before := len(l.given)
 		l.refuse(err)
-		if l.leaveOutCompanions(); len(l.given) == before {
+		l.leaveOutCompanions()
+		if len(l.given) == before {
 			break
 		}
 	}

@@ -9,7 +9,8 @@ const access section = "Access and quotas"
 
 var principals = textual("principals such as User:admin, separated by semicolons", func(text string) (list []string, err error) {
 	for item := range strings.SplitSeq(text, ";") {
-		if item = strings.TrimSpace(item); item == "" {
+		item = strings.TrimSpace(item)
+		if item == "" {
 			continue
 		}
 		if !strings.Contains(item, ":") {

@@ -149,7 +149,8 @@ func (p partition) read(path string) []byte {
 // file returns the nth file whose name ends in suffix.
 func (p partition) file(suffix string, n int) string {
 	paths, err := filepath.Glob(filepath.Join(p.dir, "*"+suffix))
-	if p.check(err); len(paths) <= max(n, 0) {
+	p.check(err)
+	if len(paths) <= max(n, 0) {
 		p.tb.Fatalf("%s has only %d files named *%s", p.dir, len(paths), suffix)
 	}
 	return nth(paths, n)

@@ -56,7 +56,8 @@ func DecodeTable(data []byte, columns int, accept func(fields []string) bool) er
 			continue
 		}
 		var ok bool
-		switch line++; line {
+		line++
+		switch line {
 		case 1:
 			ok = len(fields) == 1 && fields[0] == "0"
 		case 2:

@@ -69,7 +69,8 @@ func Duplicates(listings []Listing) (errs []error) {
 		for _, f := range l.Logs {
 			k := key{f.Partition, f.Role}
 			if other := max(seen[k], here[f.Partition]); other != "" {
-				errs = append(errs, fmt.Errorf("partition %s is in both %s and %s: move the stale one out of the log directories", f.Partition, other, f.Path))
+				errs = append(errs, fmt.Errorf("partition %s is in both %s and %s: move the stale one out of the log directories",
+					f.Partition, other, f.Path))
 			}
 			seen[k], here[f.Partition] = f.Path, f.Path
 		}

@@ -63,7 +63,9 @@ func (v Vault) Open(stored map[string]string) (settings map[string]string, probl
 
 // Overlay returns base's static settings under those that the store holds for a broker and for the cluster.
 // Each stored setting that cannot be used is reported and left out.
-func (v Vault) Overlay(ctx context.Context, s store.Store, base *config.Broker, broker znode.Entity) (_ *config.Broker, leftOut []error, _ error) {
+func (v Vault) Overlay(
+	ctx context.Context, s store.Store, base *config.Broker, broker znode.Entity,
+) (_ *config.Broker, leftOut []error, _ error) {
 	own, ownErr := znode.Config(ctx, s, broker)
 	cluster, clusterErr := znode.Config(ctx, s, znode.DefaultEntity(znode.BrokerKind))
 	if err := errors.Join(ownErr, clusterErr); err != nil {
@@ -99,7 +101,8 @@ func (v Vault) rotate(stored map[string]string) error {
 		if err != nil {
 			continue // an earlier start has dealt with it
 		}
-		if stored[key], result = v.Seal(key, plain); result != nil {
+		stored[key], result = v.Seal(key, plain)
+		if result != nil {
 			break
 		}
 	}

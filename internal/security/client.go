@@ -81,7 +81,8 @@ func (c *loggedIn) logIn(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("log in to %s with %s: %w", c.host, c.mechanism.Name(), err)
 	}
-	if c.renewAt = (time.Time{}); lifetime > 0 {
+	c.renewAt = time.Time{}
+	if lifetime > 0 {
 		c.renewAt = began.Add(lifetime - lifetime/8)
 	}
 	return nil

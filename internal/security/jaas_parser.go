@@ -124,7 +124,8 @@ func (p *jaasParser) word(expected string) string {
 		end = len(p.rest)
 	}
 	word := p.rest[:end]
-	if p.advance(end); word == "" {
+	p.advance(end)
+	if word == "" {
 		p.fail("expected " + expected)
 	} else if strings.ContainsAny(word, "“”‘’") { // which would become part of a password
 		p.fail("replace the curly quotation marks with straight ones")

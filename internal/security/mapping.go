@@ -21,11 +21,13 @@ type mappingRule struct {
 func parseMappingRules(text string) (mappingRules, error) {
 	var rules mappingRules
 	for {
-		if text = strings.TrimLeft(text, ", \t\r\n"); text == "" {
+		text = strings.TrimLeft(text, ", \t\r\n")
+		if text == "" {
 			return rules, nil
 		}
 		rule, rest, err := parseMappingRule(text)
-		if text = strings.TrimSpace(rest); err == nil && text != "" && text[0] != ',' {
+		text = strings.TrimSpace(rest)
+		if err == nil && text != "" && text[0] != ',' {
 			err = errors.New("only L, U or a comma may follow it")
 		}
 		if err != nil {

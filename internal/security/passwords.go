@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// SCRAM makes a key dear to derive, and leaves that to the client. A password in the clear shifts it to the broker.
+	// SCRAM makes a key costly to derive, and leaves that to the client. A password in the clear shifts it to the broker.
 	derivationsPerSecond = 10
 	maxDerivationWait    = 5 * time.Second
 	maxRemembered        = 1024

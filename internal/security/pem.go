@@ -18,7 +18,8 @@ var pemBlock = regexp.MustCompile(`^([A-Z0-9 ]+)-----([^-]*)-----END [A-Z0-9 ]+-
 
 func (s keyStore) readPEM(text string, withKey bool) (held contents, err error) {
 	for i, rest := range strings.Split(text, pemOpening)[1:] {
-		if opening, _, _ := strings.Cut(rest, "-----"); opening != "CERTIFICATE" && (!withKey || !strings.HasSuffix(opening, "PRIVATE KEY")) {
+		opening, _, _ := strings.Cut(rest, "-----")
+		if opening != "CERTIFICATE" && (!withKey || !strings.HasSuffix(opening, "PRIVATE KEY")) {
 			continue
 		}
 		if err := s.addPEMBlock(&held, rest); err != nil {

@@ -85,7 +85,8 @@ var toBase64 = base64.StdEncoding.EncodeToString
 
 // Encode returns the credential as a user's config node holds it.
 func (c Credential) Encode() string {
-	return fmt.Sprintf("salt=%s,stored_key=%s,server_key=%s,iterations=%d", toBase64(c.Salt), toBase64(c.StoredKey), toBase64(c.ServerKey), c.Iterations)
+	return fmt.Sprintf("salt=%s,stored_key=%s,server_key=%s,iterations=%d",
+		toBase64(c.Salt), toBase64(c.StoredKey), toBase64(c.ServerKey), c.Iterations)
 }
 
 // DecodeCredential undoes Encode.

@@ -136,7 +136,8 @@ func verifyHost(leaf *x509.Certificate, host string) error {
 		named.DNSNames = []string{named.Subject.CommonName}
 	}
 	if named.VerifyHostname(host) != nil {
-		return fmt.Errorf("the peer's certificate is for the names %q and the addresses %v, not for %s", named.DNSNames, named.IPAddresses, host)
+		return fmt.Errorf("the peer's certificate is for the names %q and the addresses %v, not for %s",
+			named.DNSNames, named.IPAddresses, host)
 	}
 	return nil
 }

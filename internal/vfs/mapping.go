@@ -93,7 +93,8 @@ func (m *Mapping) Release() {
 }
 
 func (m *Mapping) releaseLocked() {
-	if m.refs--; m.refs > 0 {
+	m.refs--
+	if m.refs > 0 {
 		return
 	}
 	_ = m.region.Close() // munmap fails only on a range that was never mapped.

@@ -34,7 +34,8 @@ func ReadBody(req kmsg.Request, body []byte) error {
 // AppendBody encodes a request body as Kafka reads it, at req's version.
 func AppendBody(dst []byte, req kmsg.Request) ([]byte, error) {
 	start := len(dst)
-	if dst = req.AppendTo(slices.Grow(dst, 1)); dst == nil {
+	dst = req.AppendTo(slices.Grow(dst, 1))
+	if dst == nil {
 		return nil, fmt.Errorf("%s request has a field too long to encode", kmsg.NameForKey(req.Key()))
 	}
 	if needsStopReplicaSwap(req) {

@@ -42,7 +42,10 @@ func CatchUpIn(tags *kmsg.Tags) (c CatchUp, found bool) {
 	tags.Each(func(tag uint32, field []byte) {
 		if tag == catchUpTag {
 			r := kbin.Reader{Src: field}
-			c = CatchUp{HoldID: r.Int64(), PurgedTo: r.Int64(), Target: r.Int64(), AgeMs: r.Int64(), StartsSegment: r.Bool(), Incomplete: r.Bool()}
+			c = CatchUp{
+				HoldID: r.Int64(), PurgedTo: r.Int64(), Target: r.Int64(), AgeMs: r.Int64(),
+				StartsSegment: r.Bool(), Incomplete: r.Bool(),
+			}
 			found = r.Ok() && c.HoldID > 0 && c.PurgedTo >= 0 && c.AgeMs >= 0
 		}
 	})

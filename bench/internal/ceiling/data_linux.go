@@ -51,7 +51,8 @@ func (c *bareConn) serve() error {
 		}
 		rest := in[:held+n]
 		for len(rest) >= 4 {
-			if frameBytes = 4 + int(binary.BigEndian.Uint32(rest)); len(rest) < frameBytes {
+			frameBytes = 4 + int(binary.BigEndian.Uint32(rest))
+			if len(rest) < frameBytes {
 				break
 			}
 			if err := c.handle(rest[4:frameBytes]); err != nil {
@@ -62,7 +63,8 @@ func (c *bareConn) serve() error {
 		if err := c.endTurn(); err != nil {
 			return err
 		}
-		if held += n; len(rest) < held {
+		held += n
+		if len(rest) < held {
 			held = copy(in, rest)
 		}
 	}

@@ -94,7 +94,8 @@ func (d *Driver) missingParents(ctx context.Context, writes machine.WriteStates)
 	missing := map[string]bool{}
 	lookUp := func(paths []string) error {
 		for i, node := range d.Store.GetEach(ctx, paths) {
-			if missing[paths[i]] = errors.Is(node.Err, store.ErrNoNode); node.Err != nil && !missing[paths[i]] {
+			missing[paths[i]] = errors.Is(node.Err, store.ErrNoNode)
+			if node.Err != nil && !missing[paths[i]] {
 				return fmt.Errorf("read %s: %w", paths[i], node.Err)
 			}
 		}

@@ -17,7 +17,7 @@ type Answer struct {
 	Response    kmsg.Response
 }
 
-// Answered reports a broker's response. One from an earlier life of the broker is ignored.
+// Answered reports a broker's response. One from an earlier registration of the broker is ignored.
 func (m *Machine) Answered(answer Answer) {
 	b := m.brokers[answer.Broker]
 	if b == nil || b.Epoch != answer.BrokerEpoch {
@@ -28,17 +28,20 @@ func (m *Machine) Answered(answer Answer) {
 	case *kmsg.UpdateMetadataResponse:
 		code = resp.ErrorCode
 	case *kmsg.LeaderAndISRResponse:
-		if code = resp.ErrorCode; code == 0 {
+		code = resp.ErrorCode
+		if code == 0 {
 			m.replicasInstructed(b, resp)
 		}
 	case *kmsg.StopReplicaResponse:
 		req, matches := answer.Request.(*kmsg.StopReplicaRequest)
-		if code = resp.ErrorCode; code == 0 && matches {
+		code = resp.ErrorCode
+		if code == 0 && matches {
 			m.replicasStopped(b, req, resp)
 		}
 	}
 	if code != 0 {
-		m.log.Warn("a broker refused a request", "id", b.ID, "request", kmsg.NameForKey(answer.Request.Key()), "error", kerr.ErrorForCode(code))
+		m.log.Warn("a broker refused a request", "id", b.ID,
+			"request", kmsg.NameForKey(answer.Request.Key()), "error", kerr.ErrorForCode(code))
 	}
 }
 
@@ -91,7 +94,8 @@ func (m *Machine) replicasStopped(b *broker, req *kmsg.StopReplicaRequest, resp 
 	var erasing set[*partition]
 	for _, topic := range req.Topics {
 		for _, state := range topic.PartitionStates {
-			if p := m.find(topic.Topic, state.Partition); p != nil && state.Delete && p.topic.deleting == (state.LeaderEpoch == duringDeletion) {
+			p := m.find(topic.Topic, state.Partition)
+			if p != nil && state.Delete && p.topic.deleting == (state.LeaderEpoch == duringDeletion) {
 				erasing.add(p)
 			}
 		}

@@ -30,7 +30,8 @@ func (index byBroker) add(id int32, p *partition) {
 }
 
 func (index byBroker) remove(id int32, p *partition) {
-	if delete(index[id], p); len(index[id]) == 0 {
+	delete(index[id], p)
+	if len(index[id]) == 0 {
 		delete(index, id)
 	}
 }
@@ -62,7 +63,8 @@ func (m *Machine) BrokersRead(registered []znode.Broker) {
 		present.add(r.ID)
 		switch known := m.brokers[r.ID]; {
 		case known == nil || known.Epoch != r.Epoch:
-			m.log.Info("broker is live", "id", r.ID, "epoch", r.Epoch, "restarted", known != nil && known.RunningSince() != r.RunningSince())
+			m.log.Info("broker is live", "id", r.ID, "epoch", r.Epoch,
+				"restarted", known != nil && known.RunningSince() != r.RunningSince())
 			m.join(r)
 		case known.Rack != r.Rack || !slices.Equal(known.Endpoints, r.Endpoints):
 			m.log.Info("broker changed its registration", "id", r.ID)

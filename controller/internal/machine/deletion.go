@@ -53,7 +53,8 @@ func (m *Machine) replicaDeleted(p *partition, id int32) {
 		return
 	}
 	p.undeleted = without(p.undeleted, []int32{id})
-	if p.topic.undeleted--; p.topic.undeleted == 0 {
+	p.topic.undeleted--
+	if p.topic.undeleted == 0 {
 		m.erased.add(p.topic)
 	}
 }

@@ -125,8 +125,8 @@ func (c *isrChange) possibleAfter(state znode.State) bool {
 	return znode.CheckReplicas(c.isr) == nil && slices.Contains(c.isr, state.Leader)
 }
 
-// mayJoinISR refuses a replica that is down or leaving (KIP-841), and one that caught up in an
-// earlier life (KIP-903).
+// mayJoinISR refuses a replica that is down or leaving (KIP-841), and one that caught up under an
+// earlier broker epoch (KIP-903).
 func (m *Machine) mayJoinISR(p *partition, member isrMember) bool {
 	if !slices.Contains(p.assignment.Replicas, member.BrokerID) || !m.eligible(p, member.BrokerID) {
 		return false

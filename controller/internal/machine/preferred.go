@@ -119,7 +119,8 @@ func (m *Machine) allPartitionsExcept(skip func(*partition) bool) []kmsg.ElectLe
 				indexes = append(indexes, index)
 			}
 		}
-		if slices.Sort(indexes); len(indexes) > 0 {
+		slices.Sort(indexes)
+		if len(indexes) > 0 {
 			topics = append(topics, kmsg.ElectLeadersRequestTopic{Topic: t.name, Partitions: indexes})
 		}
 	}

@@ -56,7 +56,9 @@ func (r *renderer) leaderAndISR(to *broker, partitions []*partition) {
 				leaders.add(p.state.Leader)
 				states[i] = r.replicaState(p, to.ID)
 			}
-			req.TopicStates = append(req.TopicStates, kmsg.LeaderAndISRRequestTopicState{Topic: t.name, TopicID: t.id, PartitionStates: states})
+			req.TopicStates = append(req.TopicStates, kmsg.LeaderAndISRRequestTopicState{
+				Topic: t.name, TopicID: t.id, PartitionStates: states,
+			})
 		}
 		for _, id := range leaders.take(cmp.Compare) {
 			if leader := r.brokers[id]; leader != nil {
@@ -106,7 +108,8 @@ func (r *renderer) updateMetadata(to []*broker, partitions []*partition) {
 		}
 		for _, b := range to {
 			r.envelopes = append(r.envelopes, Envelope{To: b.ID, Replaceable: replaceable, Request: &kmsg.UpdateMetadataRequest{
-				Version: r.Protocol().UpdateMetadata, ControllerID: r.settings.Broker, ControllerEpoch: r.settings.Epoch, BrokerEpoch: b.Epoch,
+				Version: r.Protocol().UpdateMetadata, ControllerID: r.settings.Broker,
+				ControllerEpoch: r.settings.Epoch, BrokerEpoch: b.Epoch,
 				TopicStates: topics, LiveBrokers: live,
 			}})
 		}

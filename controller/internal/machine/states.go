@@ -126,7 +126,8 @@ func (m *Machine) StateWritten(write StateWrite, err error) {
 func (m *Machine) commit(p *partition, state znode.State) {
 	previous, created := p.state, p.condition != stored
 	p.condition, p.state, p.attempts = stored, state, 0
-	m.log.Debug("partition state changed", "partition", p.name(), "leader", state.Leader, "leader_epoch", state.LeaderEpoch, "isr", state.ISR)
+	m.log.Debug("partition state changed", "partition", p.name(),
+		"leader", state.Leader, "leader_epoch", state.LeaderEpoch, "isr", state.ISR)
 	m.outbox.published.add(p)
 	if p.wanted != nil || m.moving.has(p) {
 		m.touched.add(p)

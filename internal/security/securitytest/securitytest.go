@@ -58,7 +58,8 @@ func NewAuthority(tb testing.TB) *Authority {
 func (a *Authority) Sign(template x509.Certificate) Identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	a.check(err)
-	if template.NotBefore = time.Now().Add(-24 * time.Hour); template.NotAfter.IsZero() {
+	template.NotBefore = time.Now().Add(-24 * time.Hour)
+	if template.NotAfter.IsZero() {
 		template.NotAfter = time.Now().Add(24 * time.Hour)
 	}
 	issuer := a.Identity
@@ -89,7 +90,9 @@ func (a *Authority) Client(own ...Identity) *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "localhost"}
 	config.RootCAs.AddCert(a.Certificate)
 	for _, identity := range own {
-		config.Certificates = append(config.Certificates, tls.Certificate{Certificate: [][]byte{identity.Certificate.Raw}, PrivateKey: identity.Key})
+		config.Certificates = append(config.Certificates, tls.Certificate{
+			Certificate: [][]byte{identity.Certificate.Raw}, PrivateKey: identity.Key,
+		})
 	}
 	return config
 }

@@ -97,7 +97,8 @@ func checkPages(tx *bolt.Tx) (err error) {
 			return err
 		}
 		if page.Type != "free" {
-			if id += page.OverflowCount; id >= pages {
+			id += page.OverflowCount
+			if id >= pages {
 				return fmt.Errorf("page %d runs past the end", page.ID)
 			}
 		}

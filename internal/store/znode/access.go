@@ -77,7 +77,8 @@ func ensure(ctx context.Context, s store.Store, nodes []string, further ...store
 			}
 		}
 		missing := len(ops)
-		if ops = append(ops, further...); len(ops) == 0 {
+		ops = append(ops, further...)
+		if len(ops) == 0 {
 			return nil
 		}
 		_, err := s.Multi(ctx, ops...)

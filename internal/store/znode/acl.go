@@ -138,7 +138,9 @@ func ReadACLs(ctx context.Context, s store.Store, patterns []ACLPattern) (map[AC
 
 // UpdateACLs replaces the entries of each of the distinct patterns with what change makes of them,
 // and tells every authorizer. It calls change again after losing a race, and returns the failures.
-func UpdateACLs(ctx context.Context, s store.Store, patterns []ACLPattern, change func(ACLPattern, []ACLEntry) []ACLEntry) map[ACLPattern]error {
+func UpdateACLs(
+	ctx context.Context, s store.Store, patterns []ACLPattern, change func(ACLPattern, []ACLEntry) []ACLEntry,
+) map[ACLPattern]error {
 	failures := map[ACLPattern]error{}
 	for len(patterns) > 0 {
 		nodes, err := ReadACLs(ctx, s, patterns)
@@ -148,7 +150,8 @@ func UpdateACLs(ctx context.Context, s store.Store, patterns []ACLPattern, chang
 			if node := nodes[p]; err != nil || node.Malformed != nil {
 				failures[p] = errors.Join(err, node.Malformed)
 			} else if entries := change(p, slices.Clone(node.Entries)); !slices.Equal(entries, node.Entries) {
-				written, txns = append(written, p), append(txns, []store.Op{writeACLs(p, node, entries), notifyACLs(p)})
+				written = append(written, p)
+				txns = append(txns, []store.Op{writeACLs(p, node, entries), notifyACLs(p)})
 			}
 		}
 		patterns = nil

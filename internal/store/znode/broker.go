@@ -35,7 +35,7 @@ type Broker struct {
 	Endpoints []Endpoint
 	Rack      string
 	Features  map[string]FeatureRange
-	Epoch     int64 // Set by readers: the zxid that created the node, which tells one life from the next.
+	Epoch     int64 // Set by readers: the zxid that created the node, which tells one registration from the next.
 	// FirstEpoch is the epoch of the process's first registration, if this is a later one. Kafka
 	// neither writes nor reads it.
 	FirstEpoch int64

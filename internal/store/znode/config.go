@@ -97,10 +97,12 @@ func rewriteConfig(ctx context.Context, s store.Store, entity Entity, next func(
 		if entity.Kind == TopicKind {
 			ops = append(ops, store.Check(TopicPath(entity.Name), store.AnyVersion))
 		}
-		parents, data := []string{ConfigChanges.Root}, encodeConfig(config)
+		parents := []string{ConfigChanges.Root}
+		data = encodeConfig(config)
 		removing := len(config) == 0 && entity.Kind != TopicKind && entity.Kind != BrokerKind && stat.NumChildren == 0
 		if !removing {
-			parents, ops = append(parents, path.Dir(node)), append(ops, put(node, data, exists, stat.Version))
+			parents = append(parents, path.Dir(node))
+			ops = append(ops, put(node, data, exists, stat.Version))
 		} else if exists {
 			ops = append(ops, store.Delete(node, stat.Version))
 		}

@@ -84,7 +84,7 @@ func Elect(ctx context.Context, s store.Store, broker int32) (term Term, won boo
 		case !lost:
 			return Term{}, false, fmt.Errorf("stand for controller: %w", err)
 		case failedOp(err) > 0:
-			continue // The epoch moved on, but the seat is empty again.
+			continue // The epoch moved on, but /controller is gone again.
 		case !errors.Is(err, store.ErrMaybeApplied):
 			return Term{}, false, nil
 		}
@@ -103,14 +103,14 @@ func holds(ctx context.Context, s store.Store, term Term) (bool, error) {
 	return err == nil && stat.Version == term.version, err
 }
 
-// Abdicate deletes /controller if it belongs to this session, which starts an election.
-func Abdicate(ctx context.Context, s store.Store) error {
+// ReleaseController deletes /controller if it belongs to this session, which starts an election.
+func ReleaseController(ctx context.Context, s store.Store) error {
 	epoch, hasEpoch, err := s.Exists(ctx, ControllerEpochPath)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", ControllerEpochPath, err)
 	}
-	seat, taken, err := s.Exists(ctx, ControllerPath)
-	if err == nil && taken && seat.EphemeralOwner == s.Session() {
+	controller, taken, err := s.Exists(ctx, ControllerPath)
+	if err == nil && taken && controller.EphemeralOwner == s.Session() {
 		ops := []store.Op{store.Delete(ControllerPath, store.AnyVersion)}
 		if hasEpoch { // Spare a successor who is elected in the meantime.
 			ops = append(ops, store.Check(ControllerEpochPath, epoch.Version))

@@ -69,7 +69,8 @@ func (l *listener) run(ctx context.Context, changed sched.Signal) {
 		if ctx.Err() != nil || errors.Is(err, store.ErrClosed) {
 			return
 		}
-		if retry = nil; err != nil {
+		retry = nil
+		if err != nil {
 			l.log.Warn("cannot read notifications; will retry", "path", l.feed.Root, "error", err)
 			retry = time.After(listenerRetryDelay)
 		}

@@ -308,12 +308,12 @@ func TestElection(t *testing.T) {
 		if got := f.get(znode.ControllerPath); got != `{"version":2,"brokerid":1,"timestamp":"946684800000","kraftControllerEpoch":-1}` {
 			f.Errorf("stored %s", got)
 		}
-		f.expect(znode.Abdicate(f.ctx, rival), nil)
+		f.expect(znode.ReleaseController(f.ctx, rival), nil)
 		elect(rival, 2, 0)
 		_, err := f.store.Multi(f.ctx, first.Fence())
 		f.expect(err, nil)
 
-		f.expect(znode.Abdicate(f.ctx, f.store), nil)
+		f.expect(znode.ReleaseController(f.ctx, f.store), nil)
 		elect(rival, 2, 2)
 		if _, err := f.store.Multi(f.ctx, first.Fence()); !znode.Deposed(err) {
 			f.Errorf("the old fence gave %v", err)

@@ -66,7 +66,9 @@ func decodeState(data []byte) (State, error) {
 }
 
 // ReadStates reads state nodes in one batch. A partition without one is in neither map.
-func ReadStates(ctx context.Context, s store.Store, partitions []kafka.Partition) (states map[kafka.Partition]State, skipped map[kafka.Partition]error, err error) {
+func ReadStates(
+	ctx context.Context, s store.Store, partitions []kafka.Partition,
+) (states map[kafka.Partition]State, skipped map[kafka.Partition]error, err error) {
 	states, skipped = make(map[kafka.Partition]State, len(partitions)), map[kafka.Partition]error{}
 	_, err = readEach(ctx, s, partitions, StatePath, func(p kafka.Partition, node store.Node) error {
 		state, err := decodeState(node.Data)

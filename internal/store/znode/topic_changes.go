@@ -40,7 +40,8 @@ func CreateTopics(ctx context.Context, s store.Store, topics []NewTopic) []Creat
 			t.ID = kafka.NewTopicID()
 		}
 		topic, err := Topic{Name: t.Name, ID: t.ID}.extended(t.Replicas)
-		if creations[i] = (Creation{ID: t.ID, Err: err}); err == nil {
+		creations[i] = Creation{ID: t.ID, Err: err}
+		if err == nil {
 			nodes[i] = topic.Encode()
 			pending = append(pending, i)
 		}

@@ -56,14 +56,16 @@ const defaultPort = "2181"
 // empty if there is none.
 func parseConnect(connect string) (servers []string, chroot string, err error) {
 	list, path, _ := strings.Cut(strings.TrimSpace(connect), "/")
-	if path = strings.TrimSuffix(path, "/"); path != "" {
+	path = strings.TrimSuffix(path, "/")
+	if path != "" {
 		chroot = "/" + path
 		if err := store.CheckPath(chroot); err != nil {
 			return nil, "", fmt.Errorf("write it as host:port,host:port/chroot: %w", err)
 		}
 	}
 	for entry := range strings.SplitSeq(list, ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		entry = strings.TrimSpace(entry)
+		if entry == "" {
 			continue
 		}
 		server, ok := parseServer(entry)

@@ -102,7 +102,8 @@ func (m *FS) lookup(path string) (*node, error) {
 		if !n.isDir() {
 			return nil, syscall.ENOTDIR
 		}
-		if n = n.children[name]; n == nil {
+		n = n.children[name]
+		if n == nil {
 			return nil, syscall.ENOENT
 		}
 	}

@@ -102,7 +102,8 @@ of a prefix and of * alone.`,
 }
 
 func printACLs(out *cli.Output, list []client.ACL) error {
-	return cli.PrintTable(out, list, []string{"PRINCIPAL", "HOST", "PERMISSION", "OPERATION", "RESOURCE", "PATTERN", "NAME"}, func(a client.ACL) []any {
+	headings := []string{"PRINCIPAL", "HOST", "PERMISSION", "OPERATION", "RESOURCE", "PATTERN", "NAME"}
+	return cli.PrintTable(out, list, headings, func(a client.ACL) []any {
 		return []any{a.Principal, a.Host, a.Permission, a.Operation, a.Type, a.Pattern, a.Name}
 	})
 }

@@ -30,7 +30,8 @@ func (c *checker) checkListeners(ctx context.Context) {
 			bound = append(bound, socket)
 			c.addf(levelOK, "%s (%s) can listen on %s%s", l.Name, l.Protocol, address, c.advertisedAs(l))
 		case c.running && errors.Is(err, syscall.EADDRINUSE):
-			c.addf(levelOK, "%s (%s) can listen on %s once the running broker has stopped%s", l.Name, l.Protocol, address, c.advertisedAs(l))
+			c.addf(levelOK, "%s (%s) can listen on %s once the running broker has stopped%s",
+				l.Name, l.Protocol, address, c.advertisedAs(l))
 		default:
 			c.passes(err)
 		}

@@ -71,7 +71,8 @@ func (c *checker) checkZooKeeper(ctx context.Context) {
 func (c *checker) checkStore(ctx context.Context, s store.Store) {
 	if c.passes(preflight.CheckController(ctx, s)) {
 		if _, begun, err := s.Exists(ctx, znode.MigrationPath); c.passes(err) && begun {
-			c.addf(levelWarning, "%s exists, so a migration to KRaft has begun or was reverted; Millrace cannot take part in one", znode.MigrationPath)
+			c.addf(levelWarning, "%s exists, so a migration to KRaft has begun or was reverted; Millrace cannot take part in one",
+				znode.MigrationPath)
 		}
 	}
 	if c.identity == nil {
@@ -100,7 +101,8 @@ func (c *checker) readStoredSettings(ctx context.Context, s store.Store) {
 		c.addf(levelIgnored, "a stored setting: %v", problem)
 	}
 	if keys := settings.Unknown(); keys != nil {
-		c.findings = append(c.findings, finding{levelUnknown, c.subject, "stored settings that mean nothing to this broker: " + strings.Join(keys, ", "), keys})
+		message := "stored settings that mean nothing to this broker: " + strings.Join(keys, ", ")
+		c.findings = append(c.findings, finding{levelUnknown, c.subject, message, keys})
 	}
 }
 
@@ -114,7 +116,8 @@ func (c *checker) checkRegistration(ctx context.Context, s store.Store) {
 	}
 	c.addf(levelOK, "%s registered", cli.Count(len(live), "broker is", "brokers are"))
 	if !c.running && slices.ContainsFunc(live, func(b znode.Broker) bool { return b.ID == c.brokerID }) {
-		c.addf(levelWarning, "a broker with id %d is registered, and does not hold these directories; unless it has just crashed, stop it or change broker.id", c.brokerID)
+		c.addf(levelWarning, "a broker with id %d is registered, and does not hold these directories; unless it has just crashed, stop it or change broker.id",
+			c.brokerID)
 	}
 	if endpoints, err := preflight.Advertised(c.settings, func(string) int { return 0 }); c.passes(err) {
 		c.passes(znode.CheckEndpointsFree(ctx, s, znode.Broker{ID: c.brokerID, Endpoints: endpoints}))

@@ -25,8 +25,9 @@ type ACL struct {
 // SortACLs puts ACLs in order, each once.
 func SortACLs(acls []ACL) []ACL {
 	slices.SortFunc(acls, func(a, b ACL) int {
-		return cmp.Or(cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pattern, b.Pattern),
-			cmp.Compare(a.Permission, b.Permission), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Host, b.Host))
+		return cmp.Or(cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Permission, b.Permission),
+			cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Host, b.Host))
 	})
 	return slices.Compact(acls)
 }
@@ -47,7 +48,8 @@ func (c *Client) ListACLs(ctx context.Context, wanted func(ACL) bool) ([]ACL, er
 	var acls []ACL
 	for _, r := range resp.Resources {
 		for _, e := range r.ACLs {
-			if acl := (ACL{e.Principal, e.Host, e.PermissionType, e.Operation, r.ResourceType, r.ResourcePatternType, r.ResourceName}); wanted(acl) {
+			acl := ACL{e.Principal, e.Host, e.PermissionType, e.Operation, r.ResourceType, r.ResourcePatternType, r.ResourceName}
+			if wanted(acl) {
 				acls = append(acls, acl)
 			}
 		}

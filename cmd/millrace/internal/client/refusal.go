@@ -42,7 +42,8 @@ func (r refusal) Unwrap() error { return r.code }
 func RetryCoordinator[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	for {
 		answer, err := request()
-		starting := errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
+		starting := errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) ||
+			errors.Is(err, kerr.NotCoordinator)
 		if !starting || sched.Sleep(ctx, 50*time.Millisecond) != nil {
 			return answer, err
 		}

@@ -69,7 +69,8 @@ func (r *Route) Check(ctx context.Context) error {
 		}
 		_, err = anyOf(ctx, advertised, func(ctx context.Context, address string) error { return r.checkAdvertised(ctx, address, cluster) })
 		if err != nil {
-			return fmt.Errorf("%s answers, but sends clients on to an address that does not reach it from here: %w; correct advertised.listeners on the broker", seed, err)
+			return fmt.Errorf("%s answers, but sends clients on to an address that does not reach it from here: %w; "+
+				"correct advertised.listeners on the broker", seed, err)
 		}
 		return nil
 	})

@@ -114,7 +114,9 @@ func minISRs(ctx context.Context, c *client.Client, view client.View) (map[setti
 	return minISR, err
 }
 
-func assess(view client.View, unreachable map[int32]bool, moving map[kafka.Partition]placement.Move, minISR map[settings.Resource]int) health {
+func assess(
+	view client.View, unreachable map[int32]bool, moving map[kafka.Partition]placement.Move, minISR map[settings.Resource]int,
+) health {
 	h := health{
 		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, unreachable),
 		Partitions: len(view.Partitions), Moving: len(moving), Problems: []problem{},
@@ -148,7 +150,10 @@ func assess(view client.View, unreachable map[int32]bool, moving map[kafka.Parti
 func brokersOf(view client.View, unreachable map[int32]bool) []brokerHealth {
 	brokers := map[int32]brokerHealth{}
 	for _, up := range view.Brokers {
-		b := brokerHealth{ID: up.NodeID, State: brokerUp, Address: net.JoinHostPort(up.Host, strconv.Itoa(int(up.Port))), Rack: *cmp.Or(up.Rack, new(""))}
+		b := brokerHealth{
+			ID: up.NodeID, State: brokerUp,
+			Address: net.JoinHostPort(up.Host, strconv.Itoa(int(up.Port))), Rack: *cmp.Or(up.Rack, new("")),
+		}
 		if unreachable[b.ID] {
 			b.State = brokerUnreachable
 		}

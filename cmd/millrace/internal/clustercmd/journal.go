@@ -43,7 +43,8 @@ func openJournal(ctx context.Context, c *client.Client, path string) (*journal, 
 	if err := json.Unmarshal([]byte(config.DecodeText(data)), j); err != nil {
 		return nil, fmt.Errorf("%s is not a journal of moves: %w", path, err)
 	}
-	if j.Version != journalVersion || j.Cluster == "" || slices.ContainsFunc(j.Moves, func(m placement.Move) bool { return len(m.To) == 0 }) {
+	lacksTarget := func(m placement.Move) bool { return len(m.To) == 0 }
+	if j.Version != journalVersion || j.Cluster == "" || slices.ContainsFunc(j.Moves, lacksTarget) {
 		return nil, fmt.Errorf("%s is not a journal of moves that this version of millrace wrote", path)
 	}
 	metadata, err := c.Admin.BrokerMetadata(ctx)

@@ -77,7 +77,9 @@ func (m *mover) finish(ctx context.Context, c *client.Client, j *journal) error 
 	if err != nil || failed > 0 {
 		cli.Notef(m.cmd, "warning: not every partition has its preferred leader; run 'millrace cluster elect'")
 	}
-	err = errors.Join(m.printCount("moved", "Finished %s.\n", len(arrived)), c.Explain(m.close(ctx, c, j)), c.Explain(j.checkDrained(ctx, c)))
+	printErr := m.printCount("moved", "Finished %s.\n", len(arrived))
+	closeErr := m.close(ctx, c, j)
+	err = errors.Join(printErr, c.Explain(closeErr), c.Explain(j.checkDrained(ctx, c)))
 	if len(misplaced) > 0 {
 		return errors.Join(fmt.Errorf("%s did not end as planned, having been cancelled, changed or never started: %s is on %s",
 			cli.Count(len(misplaced), "move", "moves"), misplaced[0].Partition, cli.IDs(misplaced[0].Replicas)), err)
@@ -135,7 +137,8 @@ func (m *mover) withResumeHint(err error) error {
 	if m.cmd.Flags().Changed("journal") {
 		again = " --journal " + m.path
 	}
-	return fmt.Errorf("%w; the moves that have started go on, with their throttles: run 'millrace cluster follow%s' or 'millrace cluster cancel%[2]s'", err, again)
+	return fmt.Errorf("%w; the moves that have started go on, with their throttles: "+
+		"run 'millrace cluster follow%s' or 'millrace cluster cancel%[2]s'", err, again)
 }
 
 func (m *mover) printCount(field, format string, moves int) error {

@@ -162,7 +162,8 @@ func (s sizedPlan) print(w io.Writer) error {
 		fmt.Fprintln(w, "Nothing to move.")
 		return err
 	}
-	fmt.Fprintf(w, "%s, copying %s (%s).\n", cli.Count(len(s.Moves), "move", "moves"), cli.Count(s.Copies, "replica", "replicas"), cli.Bytes(s.CopyBytes))
+	fmt.Fprintf(w, "%s, copying %s (%s).\n",
+		cli.Count(len(s.Moves), "move", "moves"), cli.Count(s.Copies, "replica", "replicas"), cli.Bytes(s.CopyBytes))
 	return err
 }
 

@@ -19,7 +19,9 @@ import (
 
 // createJournal writes the journal for moves that are throttled to rate bytes a second, or not at all if that is 0. It
 // changes nothing in the cluster. foreign lists the brokers that keep a rate which somebody else has set.
-func createJournal(ctx context.Context, c *client.Client, path string, moves []placement.Move, leaving []int32, rate int64) (j *journal, foreign []int32, err error) {
+func createJournal(
+	ctx context.Context, c *client.Client, path string, moves []placement.Move, leaving []int32, rate int64,
+) (j *journal, foreign []int32, err error) {
 	view, err := c.View(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -98,12 +98,17 @@ func (t *throttles) addNeeded(view client.View, moves []placement.Move) {
 }
 
 // choose fills in the throttles that the moves need and that are not set yet.
-func (t *throttles) choose(ctx context.Context, c *client.Client, view client.View, moves []placement.Move, rate int64) (foreign []int32, err error) {
+func (t *throttles) choose(
+	ctx context.Context, c *client.Client, view client.View, moves []placement.Move, rate int64,
+) (foreign []int32, err error) {
 	t.Rate = rate
 	t.addNeeded(view, moves)
 	now, err := t.read(ctx, c, view)
 	for id, keys := range t.Brokers {
-		t.Brokers[id] = slices.DeleteFunc(keys, func(key string) bool { _, isSet := now.rate(id, key); return isSet })
+		t.Brokers[id] = slices.DeleteFunc(keys, func(key string) bool {
+			_, isSet := now.rate(id, key)
+			return isSet
+		})
 		if len(t.Brokers[id]) < len(keys) {
 			foreign = append(foreign, id)
 		}

@@ -82,7 +82,8 @@ func withEdits(cmd *cobra.Command, flags *client.Flags, verb string, parse func(
 			if err := t.apply(ctx, c, edits); err != nil {
 				return err
 			}
-			return out.Printf(map[string][]string{strings.ToLower(verb): keys}, "%s %s for %s.\n", verb, strings.Join(keys, ", "), cli.Escape(t.String()))
+			return out.Printf(map[string][]string{strings.ToLower(verb): keys},
+				"%s %s for %s.\n", verb, strings.Join(keys, ", "), cli.Escape(t.String()))
 		})(cmd, args)
 	}
 	return cmd

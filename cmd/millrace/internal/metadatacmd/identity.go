@@ -23,7 +23,8 @@ func identifyAll(brokerDirs [][]string) (clusterID string, brokers []int32, err 
 		case clusterID != "" && identity.ClusterID != clusterID:
 			return "", nil, fmt.Errorf("%s belongs to cluster %q, not to %q", where, identity.ClusterID, clusterID)
 		case slices.Contains(brokers, identity.BrokerID):
-			return "", nil, fmt.Errorf("broker %d is given twice, the second time as %s: list a broker's directories together", identity.BrokerID, where)
+			return "", nil, fmt.Errorf("broker %d is given twice, the second time as %s: list a broker's directories together",
+				identity.BrokerID, where)
 		}
 		clusterID = identity.ClusterID
 		brokers = append(brokers, identity.BrokerID)

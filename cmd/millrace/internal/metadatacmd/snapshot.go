@@ -138,7 +138,8 @@ type transferSummary struct {
 }
 
 func (s transferSummary) String() string {
-	return fmt.Sprintf("%s and %s of cluster %q", cli.Count(s.Topics, "topic", "topics"), cli.Count(s.Partitions, "partition", "partitions"), s.ClusterID)
+	return fmt.Sprintf("%s and %s of cluster %q",
+		cli.Count(s.Topics, "topic", "topics"), cli.Count(s.Partitions, "partition", "partitions"), s.ClusterID)
 }
 
 func (c contents) summary(storeName string, snap snapshot) transferSummary {

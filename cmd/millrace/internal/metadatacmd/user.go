@@ -49,7 +49,9 @@ must be stopped first.`,
 
 // setPassword gives a user a credential for each of mechanisms, and keeps the user's other
 // settings. It returns the name of the store. With ZooKeeper, brokers may run meanwhile.
-func setPassword(ctx context.Context, settings *config.Broker, user, password string, mechanisms []security.SCRAM, log *slog.Logger) (storeName string, err error) {
+func setPassword(
+	ctx context.Context, settings *config.Broker, user, password string, mechanisms []security.SCRAM, log *slog.Logger,
+) (storeName string, err error) {
 	target, err := openStoreToWrite(ctx, settings, log)
 	if err != nil {
 		return "", err

@@ -82,7 +82,9 @@ func parseAge(text string) (time.Duration, bool) {
 }
 
 // Resolve returns the offset of p in each of the ranges, which q has given. A place beyond either end becomes that end.
-func (p Place) Resolve(ctx context.Context, c *client.Client, q Query, ranges map[kafka.Partition]Range) (map[kafka.Partition]int64, error) {
+func (p Place) Resolve(
+	ctx context.Context, c *client.Client, q Query, ranges map[kafka.Partition]Range,
+) (map[kafka.Partition]int64, error) {
 	var byTime map[kafka.Partition]int64
 	if p.kind == atTime {
 		var err error

@@ -92,7 +92,9 @@ func Describe(ctx context.Context, c *client.Client, resources []Resource, keys 
 	}
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	for _, r := range resources {
-		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: r.kind, ResourceName: r.name, ConfigNames: keys})
+		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
+			ResourceType: r.kind, ResourceName: r.name, ConfigNames: keys,
+		})
 	}
 	resp, err := req.RequestWith(ctx, c)
 	if err != nil {

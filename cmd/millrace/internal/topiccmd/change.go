@@ -25,7 +25,9 @@ type outcome struct {
 }
 
 // forEach returns a RunE that changes each named topic, and goes on after one that fails. change says what it did.
-func forEach(cmd *cobra.Command, cluster *client.Flags, change func(context.Context, *client.Client, string) (bool, string, error)) func(*cobra.Command, []string) error {
+func forEach(
+	cmd *cobra.Command, cluster *client.Flags, change func(context.Context, *client.Client, string) (bool, string, error),
+) func(*cobra.Command, []string) error {
 	out := cli.NewOutput(cmd)
 	return cluster.Run(func(ctx context.Context, c *client.Client, names []string) error {
 		var errs []error

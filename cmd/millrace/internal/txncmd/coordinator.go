@@ -82,7 +82,10 @@ func describe(ctx context.Context, c *client.Client, ids ...string) (found []tra
 		} else if d.Err != nil {
 			return nil, fmt.Errorf("describe %q: %w", d.TxnID, client.Refusal(d.Err, ""))
 		}
-		t := transaction{d.TxnID, d.State, d.Coordinator, d.ProducerID, d.ProducerEpoch, d.TimeoutMillis, d.StartTimestamp, []kafka.Partition{}}
+		t := transaction{
+			ID: d.TxnID, State: d.State, Coordinator: d.Coordinator, ProducerID: d.ProducerID, ProducerEpoch: d.ProducerEpoch,
+			TimeoutMs: d.TimeoutMillis, StartTimeMs: d.StartTimestamp, Partitions: []kafka.Partition{},
+		}
 		for _, topic := range d.Topics.Sorted() {
 			for _, index := range topic.Partitions {
 				t.Partitions = append(t.Partitions, kafka.Partition{Topic: topic.Topic, Index: index})

@@ -33,7 +33,8 @@ This needs Describe on the cluster and on every transactional id: a transaction 
 		if err != nil {
 			return err
 		}
-		err = cli.PrintTable(out, hanging, []string{"TOPIC", "PARTITION", "START OFFSET", "PRODUCER", "EPOCH", "LAST RECORD"}, func(o openTxn) []any {
+		headings := []string{"TOPIC", "PARTITION", "START OFFSET", "PRODUCER", "EPOCH", "LAST RECORD"}
+		err = cli.PrintTable(out, hanging, headings, func(o openTxn) []any {
 			return []any{o.Topic, o.Index, o.StartOffset, o.ProducerID, o.ProducerEpoch, cli.Time(o.LastTimeMs)}
 		})
 		if len(hanging) > 0 {
@@ -42,7 +43,8 @@ This needs Describe on the cluster and on every transactional id: a transaction 
 				cli.Count(len(hanging), "hanging transaction", "hanging transactions"), first.Topic, first.Index, first.StartOffset))
 		}
 		if len(offline) > 0 {
-			err = errors.Join(err, fmt.Errorf("could not search %s, such as %s", cli.Count(len(offline), "offline partition", "offline partitions"), offline[0]))
+			err = errors.Join(err, fmt.Errorf("could not search %s, such as %s",
+				cli.Count(len(offline), "offline partition", "offline partitions"), offline[0]))
 		}
 		if err == nil {
 			cli.Notef(cmd, "No transaction that has been idle for %v hangs.", *idle)
@@ -83,7 +85,8 @@ Given what find-hanging shows, a marker is written to that partition, but only i
 			if err != nil {
 				return err
 			}
-			return printAborted(out, t, fmt.Sprintf("%q in %s, and fenced its producer", t.ID, cli.Count(len(t.Partitions), "partition", "partitions")))
+			return printAborted(out, t, fmt.Sprintf("%q in %s, and fenced its producer", t.ID,
+				cli.Count(len(t.Partitions), "partition", "partitions")))
 		}
 		o, err := abortHanging(ctx, c, partition, *startOffset)
 		if err != nil {

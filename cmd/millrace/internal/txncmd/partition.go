@@ -30,7 +30,9 @@ type openTxn struct {
 
 // findHanging returns the transactions in the given topics, or in all, that no coordinator will end, and whose last
 // record is at least idle old. It also returns the partitions that it could not search, because they are offline.
-func findHanging(ctx context.Context, c *client.Client, topics []string, idle time.Duration) (hanging []openTxn, offline []kafka.Partition, err error) {
+func findHanging(
+	ctx context.Context, c *client.Client, topics []string, idle time.Duration,
+) (hanging []openTxn, offline []kafka.Partition, err error) {
 	view, err := c.View(ctx, topics...)
 	if err != nil {
 		return nil, nil, err
@@ -140,7 +142,10 @@ func checkCoordinators(ctx context.Context, c *client.Client) error {
 
 func writeAbortMarker(ctx context.Context, c *client.Client, o openTxn) error {
 	// A producer that has had no marker yet has no coordinator epoch, and a marker must have one.
-	marker := kadm.TxnMarkers{ProducerID: o.ProducerID, ProducerEpoch: o.ProducerEpoch, CoordinatorEpoch: max(o.CoordinatorEpoch, 0), Topics: topicsSet(o.Partition)}
+	marker := kadm.TxnMarkers{
+		ProducerID: o.ProducerID, ProducerEpoch: o.ProducerEpoch, CoordinatorEpoch: max(o.CoordinatorEpoch, 0),
+		Topics: topicsSet(o.Partition),
+	}
 	results, err := c.Admin.WriteTxnMarkers(ctx, marker)
 	if err = cmp.Or(err, results[o.ProducerID].Topics[o.Topic].Partitions[o.Index].Err); err != nil {
 		return fmt.Errorf("write the abort marker to %s: %w", o.Partition, client.Refusal(err, ""))

@@ -41,7 +41,8 @@ func newList(flags *client.Flags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cli.PrintTable(out, found, []string{"ID", "STATE", "COORDINATOR", "PRODUCER", "PARTITIONS", "STARTED"}, func(t transaction) []any {
+		headings := []string{"ID", "STATE", "COORDINATOR", "PRODUCER", "PARTITIONS", "STARTED"}
+		return cli.PrintTable(out, found, headings, func(t transaction) []any {
 			return []any{t.ID, t.State, t.Coordinator, t.ProducerID, len(t.Partitions), cli.Time(t.StartTimeMs)}
 		})
 	})

@@ -67,7 +67,8 @@ func (s replicaShifter) pick(from, to *broker) (best *partition) {
 	for _, p := range from.movable {
 		copies := p.copiesTo(to) - p.copiesTo(from)
 		noBetter := best != nil && p.Topic == best.Topic && copies >= bestCopies
-		if noBetter || copies > 0 && !s.mayCopyMore || slices.Contains(p.holders, to) || p.sharesRack(to, from) && !p.sharesRack(from, from) {
+		if noBetter || copies > 0 && !s.mayCopyMore || slices.Contains(p.holders, to) ||
+			p.sharesRack(to, from) && !p.sharesRack(from, from) {
 			continue
 		}
 		excess := from.ofTopic[p.Topic] - to.ofTopic[p.Topic]
