@@ -68,11 +68,14 @@ func (r *Range) Scan(offset int64, visit func(batch.Batch) bool) error {
 			return err
 		}
 		if b.LastOffset() < offset {
-			return sc.damage(position, fmt.Errorf("%w: it ends at offset %d where %d was due", batch.ErrCorrupt, b.LastOffset(), offset))
+			cause := fmt.Errorf("%w: it ends at offset %d where %d was due", batch.ErrCorrupt, b.LastOffset(), offset)
+			return sc.damage(position, cause)
 		}
-		if offset, position = b.LastOffset()+1, position+int64(len(b)); !visit(b) {
+		if !visit(b) {
 			break
 		}
+		offset = b.LastOffset() + 1
+		position += int64(len(b))
 	}
 	return nil
 }

@@ -143,9 +143,7 @@ func (s *Segment) rememberLocked(m mark) {
 
 // OffsetBound returns an offset above every batch that starts in r.
 func (s *Segment) OffsetBound(r *Range) (int64, error) {
-	s.mu.Lock()
-	whole := s.extent
-	s.mu.Unlock()
+	whole := s.snapshot()
 	if r.end >= whole.size { // A look-up would map the index that the reader has just left.
 		return whole.end, nil
 	}

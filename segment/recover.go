@@ -73,7 +73,8 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 				return err
 			}
 			// A batch that jumps ahead may be the one with the garbled offset.
-			if doubted = e.end; b.BaseOffset() == e.end || b.Magic() < 2 && b.Codec() != batch.None {
+			doubted = e.end
+			if b.BaseOffset() == e.end || b.IsWrapper() {
 				doubted = b.LastOffset() + 1
 			}
 			s.track(&e, b, indexInterval)

@@ -1,10 +1,12 @@
 package segment
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"iter"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -112,9 +114,10 @@ func (sc *Scanner) BatchAt(position int64) (batch.Batch, error) {
 	if position+int64(size) > sc.size {
 		return nil, sc.damage(position, batch.ErrPartial)
 	}
-	if size+batch.HeaderSize > cap(sc.data) {
-		if err := sc.checkInPieces(position, [batch.HeaderSize]byte(header)); err != nil {
-			return nil, err
+	if size+batch.HeaderSize > cap(sc.data) { // A garbled length must not be allocated.
+		sum := Checksum{Header: slices.Clone(header)}
+		if holds, err := sum.Holds(sc, position); !holds {
+			return nil, cmp.Or(err, sc.damage(position, fmt.Errorf("%w: checksum does not match", batch.ErrCorrupt)))
 		}
 	}
 	b, err := sc.BytesAt(position, int64(size))
@@ -127,21 +130,25 @@ func (sc *Scanner) BatchAt(position int64) (batch.Batch, error) {
 	return b, nil
 }
 
-// checkInPieces keeps a garbled length from being allocated.
-func (sc *Scanner) checkInPieces(position int64, header [batch.HeaderSize]byte) error {
-	b := batch.Batch(header[:])
-	var crc uint32
-	for done := 0; done < b.Size(); done += readAhead {
-		piece, err := sc.BytesAt(position+int64(done), int64(min(readAhead, b.Size()-done)))
+// Checksum checks a batch piece by piece. If the length in Header is raised, it goes on from where it was.
+type Checksum struct {
+	Header batch.Batch
+	crc    uint32
+	done   int
+}
+
+// Holds reports whether the batch at position, as long as Header says, has the CRC that Header gives.
+func (c *Checksum) Holds(sc *Scanner, position int64) (bool, error) {
+	for c.done < c.Header.Size() {
+		n := min(readAhead, c.Header.Size()-c.done)
+		piece, err := sc.BytesAt(position+int64(c.done), int64(n))
 		if err != nil {
-			return err
+			return false, err
 		}
-		crc = b.ExtendCRC(crc, piece, done)
+		c.crc = c.Header.ExtendCRC(c.crc, piece, c.done)
+		c.done += n
 	}
-	if crc != b.CRC() {
-		return sc.damage(position, fmt.Errorf("%w: checksum does not match", batch.ErrCorrupt))
-	}
-	return nil
+	return c.crc == c.Header.CRC(), nil
 }
 
 func (sc *Scanner) damage(position int64, cause error) error {

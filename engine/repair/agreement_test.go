@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -71,7 +72,9 @@ func (m *mishap) loseSegment() {
 func startUp(t *testing.T, partition string, config engine.Config) (alarmed bool, end int64) {
 	t.Helper()
 	dirs := []string{filepath.Dir(duplicate(t, partition))}
-	e := must(engine.Open(t.Context(), engine.Options{Dirs: dirs, Config: func(string) engine.Config { return config }}))
+	options := engine.Options{Dirs: dirs, Config: func(string) engine.Config { return config }}
+	vfs.Choose(&options, unsynced{})
+	e := must(engine.Open(t.Context(), options))
 	defer func() { check(e.Close()) }()
 	if len(e.Damaged()) > 0 {
 		return true, none
@@ -176,8 +179,8 @@ func TestStartUpAndRepairAgreeAfterACrash(t *testing.T) {
 				}
 			})
 		} else {
-			m.tell("a flipped bit at offset ", hit)
 			hit = min(hit, end-6) // A batch follows it.
+			m.tell("a flipped bit at offset ", hit)
 			editBatch(m.partition, hit, func(b batch.Batch) { b[batch.MagicPosition+1+m.IntN(len(b)-batch.MagicPosition-1)] ^= 1 })
 		}
 

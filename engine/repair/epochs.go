@@ -43,7 +43,8 @@ func (s *survey) checkEpochs() error {
 	case ignoreMissing(err) != nil:
 		return err
 	default:
-		if found = s.compareEpochs(stored, right); found != nil && err != nil {
+		found = s.compareEpochs(stored, right)
+		if found != nil && err != nil {
 			found = &Finding{Problem: missing}
 		}
 	}

@@ -110,11 +110,9 @@ func (r *reader) read(p *piece) error {
 // tells only its last.
 func span(b batch.Batch) int64 { return b.LastOffset() - b.BaseOffset() + 1 }
 
-func isWrapper(b batch.Batch) bool { return b.Magic() < 2 && b.Codec() != batch.None }
-
 // firstOffset looks inside a legacy wrapper if it has to.
 func firstOffset(b batch.Batch) int64 {
-	if isWrapper(b) {
+	if b.IsWrapper() {
 		for record, err := range b.Records(decompressionBudget) {
 			if err == nil {
 				return min(record.Offset, b.BaseOffset())
@@ -177,7 +175,7 @@ func (r *reader) crossCheck(p *piece) error {
 		}
 	}
 	if !believed {
-		if isWrapper(p.batch) || second.first != r.next+count || !r.fits(r.next, count) {
+		if p.batch.IsWrapper() || second.first != r.next+count || !r.fits(r.next, count) {
 			p.batch, p.fault = nil, fmt.Errorf("the batch's offset, %d, is out of order", first)
 			return nil
 		}

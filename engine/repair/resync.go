@@ -18,7 +18,6 @@ import (
 // or reaches the end of the file. Shorter runs before that one, as lie between
 // two damaged places, are kept if their offsets fit in between.
 const (
-	searchStep = 128 << 10
 	// A run of this many bytes is not inside a record; nor is one of a few
 	// batches that starts exactly where the damaged batch says it ends.
 	convincingBytes   = 1<<20 + 4096
@@ -47,13 +46,7 @@ type search struct {
 	declaredNext int64 // likewise, the offset after its last
 	// The damaged batch as magic 2 and as a legacy message. If the checksum holds
 	// up to some later header, only the length or the magic was wrong.
-	readings []reading
-	summedTo int64
-}
-
-type reading struct {
-	header batch.Batch
-	crc    uint32
+	readings []*segment.Checksum
 }
 
 // delimit fills in the piece for the damage at the reader's position.
@@ -65,10 +58,10 @@ func (r *reader) delimit(p *piece, cause error) error {
 	damaged := batch.Batch(h[:])
 	modern := slices.Clone(damaged)
 	modern.SetFraming(damaged.Size(), 2)
-	s := search{reader: r, start: r.position, declaredEnd: r.position, summedTo: r.position}
-	s.readings = []reading{{header: modern}}
+	s := search{reader: r, start: r.position, declaredEnd: r.position}
+	s.readings = []*segment.Checksum{{Header: modern}}
 	if uint8(damaged.Magic()) < 2 {
-		s.readings = append(s.readings, reading{header: damaged})
+		s.readings = append(s.readings, &segment.Checksum{Header: slices.Clone(damaged)})
 	}
 	if r.seemsHeader(damaged) {
 		s.declaredEnd, s.declaredNext = s.start+int64(damaged.Size()), damaged.BaseOffset()+1
@@ -169,20 +162,10 @@ func (s *search) prove(end int64) (batch.Batch, error) {
 	if end-s.start > segment.MaxSpan {
 		return nil, nil
 	}
-	for s.summedTo < end {
-		data, err := s.scanner.BytesAt(s.summedTo, min(searchStep, end-s.summedTo))
-		if err != nil {
-			return nil, err
-		}
-		for i, r := range s.readings {
-			s.readings[i].crc = r.header.ExtendCRC(r.crc, data, int(s.summedTo-s.start))
-		}
-		s.summedTo += int64(len(data))
-	}
-	for _, r := range s.readings {
-		r.header.SetFraming(int(end-s.start), r.header.Magic())
-		if r.crc == r.header.CRC() && r.header.Plausible() {
-			return r.header, nil
+	for _, sum := range s.readings {
+		sum.Header.SetFraming(int(end-s.start), sum.Header.Magic())
+		if holds, err := sum.Holds(s.scanner, s.start); err != nil || holds && sum.Header.Plausible() {
+			return sum.Header, err
 		}
 	}
 	return nil, nil

@@ -162,6 +162,9 @@ func (b Batch) Count() int32 {
 // Codec returns how the records are compressed.
 func (b Batch) Codec() Codec { return Codec(b.attributes() & codecMask) }
 
+// IsWrapper reports whether the entry is a compressed legacy message, whose header tells only its last offset.
+func (b Batch) IsWrapper() bool { return b.isLegacy() && b.Codec() != None }
+
 // IsLogAppendTime reports whether the broker set the time, which then holds for every record.
 func (b Batch) IsLogAppendTime() bool { return b.attributes()&logAppendTimeFlag != 0 }
 

@@ -128,7 +128,8 @@ func (r *Rules) validate(records []byte, codec Codec, budget int) ([]byte, error
 		oldest > newest || !r.allowsTime(oldest) || !r.allowsTime(newest) {
 		return r.rebuild(records, codec, budget)
 	}
-	switch newest = max(newest, NoTimestamp); {
+	newest = max(newest, NoTimestamp)
+	switch {
 	case r.LogAppendTime:
 		b[attributesAt+1] |= logAppendTimeFlag
 		newest = r.NowMs
@@ -155,7 +156,8 @@ func (r *Rules) rebuild(records []byte, codec Codec, budget int) ([]byte, error)
 	defer buf.release()
 	w := recordWriter{bytes: buf.bytes}
 	err := r.copyRecords(&w, records, budget)
-	if buf.bytes = w.bytes; err != nil {
+	buf.bytes = w.bytes
+	if err != nil {
 		return nil, err
 	}
 	h := Batch(records).header()

@@ -4,8 +4,7 @@ import "github.com/millrace-broker/millrace/segment/batch"
 
 // Thinned reports whether records were removed from b, or between end and b.
 func Thinned(b batch.Batch, end int64) bool {
-	// A compressed legacy entry does not tell where it begins.
-	skips := b.BaseOffset() > end && (b.Magic() == 2 || b.Codec() == batch.None)
+	skips := b.BaseOffset() > end && !b.IsWrapper()
 	return skips || int64(b.Count()) <= b.LastOffset()-b.BaseOffset() && !IsStandIn(b)
 }
 

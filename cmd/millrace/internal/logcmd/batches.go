@@ -45,7 +45,7 @@ func describeBatch(item repair.Item) batchLine {
 		LogAppendTime: b.IsLogAppendTime(), ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(), BaseSequence: b.BaseSequence(),
 		Transactional: b.IsTransactional(), Control: b.IsControl(),
 	}
-	if b.Magic() < 2 && b.Codec() != batch.None { // Its header tells neither its first offset nor its count.
+	if b.IsWrapper() { // Its header tells neither its first offset nor its count.
 		line.Count = 0
 		for record, err := range b.Records(recordBudget) {
 			if err == nil {

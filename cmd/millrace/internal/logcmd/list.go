@@ -22,7 +22,8 @@ END is the offset after the last record. Only the ends of files are read, so thi
 		summaries, err := repair.List(cmd.Context(), path, repair.Options{})
 		headings := []string{"NAME", "SEGMENTS", "SIZE", "START", "END", "FIRST TIME", "LATEST TIME"}
 		return errors.Join(err, cli.PrintTable(out, summaries, headings, func(s repair.Summary) []any {
-			return []any{filepath.Base(s.Path), s.Segments, cli.Bytes(s.Bytes), s.Start, s.End, cli.Time(s.FirstTimeMs), cli.Time(s.MaxTimeMs)}
+			return []any{filepath.Base(s.Path), s.Segments, cli.Bytes(s.Bytes), s.Start, s.End,
+				cli.Time(s.FirstTimeMs), cli.Time(s.MaxTimeMs)}
 		}))
 	})
 }

@@ -45,9 +45,11 @@ and all after it; those offsets will be used again. It is safe to interrupt eith
 				what = t.Dropped.String()
 			}
 			for _, txn := range t.Open {
-				fmt.Fprintf(w, "note: the transaction that producer %d began at offset %d is left without a marker\n", txn.ProducerID, txn.FirstOffset)
+				fmt.Fprintf(w, "note: the transaction that producer %d began at offset %d is left without a marker\n",
+					txn.ProducerID, txn.FirstOffset)
 			}
-			_, err := fmt.Fprintf(w, "%s: %s %s, freeing %s and leaving start %d, end %d.\n", t.Path, verb, what, cli.Bytes(t.FreedBytes), t.Start, t.End)
+			_, err := fmt.Fprintf(w, "%s: %s %s, freeing %s and leaving start %d, end %d.\n",
+				t.Path, verb, what, cli.Bytes(t.FreedBytes), t.Start, t.End)
 			return err
 		})
 	})

@@ -118,7 +118,8 @@ func printReport(out *cli.Output, report repair.Report, remedies bool) error {
 			verdict += ", " + cli.Count(lost, "offset", "offsets") + " lost"
 		}
 		_, err := fmt.Fprintf(w, "Checked %s, %s, %s (%s): %s.\n", cli.Count(report.Partitions, "partition", "partitions"),
-			cli.Count(report.Segments, "segment", "segments"), cli.Count(report.Batches, "batch", "batches"), cli.Bytes(report.Bytes), verdict)
+			cli.Count(report.Segments, "segment", "segments"), cli.Count(report.Batches, "batch", "batches"),
+			cli.Bytes(report.Bytes), verdict)
 		return err
 	})
 }
