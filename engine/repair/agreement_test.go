@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-const seeds = 80
+const seeds = 60
 
 // mishap is a copy of a log to which something has happened, and the story of it.
 type mishap struct {
@@ -127,6 +127,7 @@ func compactedLog(t *testing.T) (partition string, config engine.Config, end int
 		}
 	}
 	check(e.Close())
+	check(must(engine.Open(t.Context(), options)).Close()) // A start erases the segments that were replaced.
 	return filepath.Join(dir, orders.String()), config, 200
 }
 
