@@ -87,7 +87,7 @@ func BenchmarkEngineReplicate(b *testing.B) {
 	replicate := func(log *engine.Log, records batch.Batch) error {
 		records.SetBaseOffset(log.Bounds().End)
 		records.SetLeaderEpoch(0)
-		_, err := log.Replicate(records, 0)
+		_, err := log.Replica().Replicate(records, 0)
 		return err
 	}
 	for _, s := range shapes {

@@ -157,12 +157,12 @@ func (l *Log) appendGroup(appends []Append, opts AppendOptions, config *Config, 
 // judge fills in the outcome of an append and reports whether it is to be written.
 func (l *Log) judge(a *Append, opts AppendOptions, config *Config, now time.Time) bool {
 	b := batch.Batch(a.Records)
-	if id := b.ProducerID(); id > batch.NoProducerID && !opts.Internal && !l.producers.Has(id) {
-		if a.Err = l.admitProducer(id, opts.Client, now); a.Err != nil {
+	if id := b.ProducerID(); id > batch.NoProducerID && !opts.Internal {
+		if a.Err = l.local.Producers.Admit(id, producers.Sender(opts.Client), l.end, now); a.Err != nil {
 			return false
 		}
 	}
-	written, duplicate, err := l.stage.Check(&l.producers, b, producers.Rules{
+	written, duplicate, err := l.stage.Check(&l.local.Producers.State, b, producers.Rules{
 		CheckSequence: !opts.Internal, RequireVerification: opts.RequireVerification, Token: uint64(a.Verified),
 		MayOvertake: opts.MayOvertake, NowMs: now.UnixMilli(),
 	})
@@ -182,7 +182,7 @@ func (l *Log) judge(a *Append, opts AppendOptions, config *Config, now time.Time
 
 func (l *Log) completeLocked(r *AppendResult, config *Config) {
 	r.Start = l.start
-	r.NeedsSync = r.LastOffset+1-l.synced >= max(config.FlushMessages, 1)
+	r.NeedsSync = r.LastOffset+1-l.local.Flusher.Synced() >= max(config.FlushMessages, 1)
 }
 
 // write appends runs of batches to the active segment, and only then publishes them.
@@ -195,12 +195,12 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 	}
 	active := l.active()
 	if active.Size() == 0 {
-		l.activeSince = now
+		l.local.Segments.ActiveSince = now
 	}
 	if n := active.ReservationFor(bytes, config.SegmentBytes); n > 0 && l.dir.canSpare(n) {
 		active.Reserve(n)
 	}
-	l.changed = true
+	l.local.Segments.Changed = true
 	if err := active.Append(runs, config.IndexIntervalBytes); err != nil {
 		return l.dir.fault(err)
 	}
@@ -209,24 +209,18 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 		for len(run) > 0 {
 			b := batch.Batch(run[:batch.Batch(run).Size()])
 			run = run[len(b):]
-			l.applyToProducersAt(b, active, now)
+			l.local.Producers.Record(b, active, now)
 			if b.LeaderEpoch() != epoch {
 				epoch = b.LeaderEpoch()
-				l.assignEpoch(b)
+				l.local.Epochs.Assign(epoch, b.BaseOffset())
 			}
 		}
 	}
 	l.mu.Lock()
 	l.end = active.End()
-	l.stability.firstOpen = l.producers.FirstOpen()
+	l.local.Producers.Publish(&l.stability)
 	l.followLocked()
 	l.mu.Unlock()
 	l.dir.writeBacks.appended(active, bytes)
 	return nil
-}
-
-func (l *Log) assignEpoch(b batch.Batch) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.noteEpochs(l.epochs.Assign(b.LeaderEpoch(), b.BaseOffset()))
 }

@@ -270,7 +270,7 @@ func TestReplicate(t *testing.T) {
 	want := f.contents(ReadToEnd)
 	f.kill()
 	equal(t, "contents", f.contents(ReadToEnd), want)
-	for _, s := range f.segments {
+	for _, s := range f.list() {
 		equal(t, "a segment's span fits its index", s.End()-1-s.Base() <= segment.MaxSpan, true)
 	}
 }

@@ -22,27 +22,18 @@ type Arrival struct {
 }
 
 // Arrival describes what a Read at offset has just returned.
-func (l *Log) Arrival(offset int64) Arrival {
-	l.layout.RLock()
-	defer l.layout.RUnlock()
-	segments := l.segmentList()
-	segments = segments[holding(segments, offset):]
-	i := slices.IndexFunc(segments, func(s *segment.Segment) bool { return s.Size() > 0 && s.End() > offset })
+func (l Replica) Arrival(offset int64) Arrival {
+	l.local.Segments.BeginRead()
+	defer l.local.Segments.EndRead()
+	list := l.list()
+	list = list.From(offset)
+	i := slices.IndexFunc(list, func(s *segment.Segment) bool { return s.Size() > 0 && s.End() > offset })
 	if i < 0 {
 		return Arrival{}
 	}
-	arrival := Arrival{StartsSegment: offset <= segments[i].Base()}
-	if modified, err := segments[i].ModTime(); err == nil { // Otherwise the copy keeps them longer.
+	arrival := Arrival{StartsSegment: offset <= list[i].Base()}
+	if modified, err := list[i].ModTime(); err == nil { // Otherwise the copy keeps them longer.
 		arrival.Age = max(time.Since(modified), 0)
 	}
 	return arrival
-}
-
-// olderThan reports whether a segment's records are above an age, by their timestamps and by their arrival.
-func olderThan(s *segment.Segment, age time.Duration, now time.Time) (bool, error) {
-	if ms := s.Newest().TimestampMs; ms >= 0 && now.UnixMilli()-ms <= age.Milliseconds() {
-		return false, nil
-	}
-	arrived, err := s.ModTime()
-	return err == nil && now.Sub(arrived) > age, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
 )
@@ -89,12 +90,18 @@ func (d *directory) flushDue(ctx context.Context, now time.Time) (err error) {
 }
 
 func (d *directory) expireProducers(_ context.Context, now time.Time) error {
-	crowded := d.engine.crowded()
+	crowded := d.engine.producers.Reached()
 	for _, l := range d.logList() {
 		l.expireProducers(now)
 		if crowded {
-			l.forgetProducersIdleSince(now.Add(-longestRetry))
+			l.forgetProducersIdleSince(now.Add(-producers.LongestRetry))
 		}
 	}
 	return nil
+}
+
+func (e *Engine) expireProducersSoon() {
+	for _, d := range e.dirs {
+		d.wake(&d.producerExpirer)
+	}
 }

@@ -100,7 +100,7 @@ func BenchmarkManyPartitions(b *testing.B) {
 		f := onDisk(b, DefaultConfig(), func(o *Options) { o.RecoveryThreads = 0 })
 		timed("create", func() {
 			for i := range int32(4000) {
-				f.ok(f.create(Partition{Topic: "t", Index: i}).BeginEpoch(0))
+				f.ok(f.create(Partition{Topic: "t", Index: i}).Replica().BeginEpoch(0))
 			}
 		})
 		timed("append", func() {

@@ -21,14 +21,14 @@ type Source struct {
 
 // CatchUp is Replicate for records that were committed before this log got them. They keep their
 // time of arrival, and it fails with ErrStaleCopy if they could leave the log wrong.
-func (l *Log) CatchUp(records []byte, maxLeaderEpoch int32, from Source) (AppendResult, error) {
+func (l Replica) CatchUp(records []byte, maxLeaderEpoch int32, from Source) (AppendResult, error) {
 	return l.replicate(records, maxLeaderEpoch, &from)
 }
 
 // admitCatchUp needs appendMu. It reads no clock: a copy is judged by what its source has done, not by how long it was away.
-func (l *Log) admitCatchUp(records []byte, from *Source, config *Config) error {
+func (l Replica) admitCatchUp(records []byte, from *Source, config *Config) error {
 	l.mu.Lock()
-	empty, compacted := l.start == l.end, config.Compact || l.compaction.cleanedTo > 0
+	empty, compacted := l.start == l.end, config.Compact || l.compaction.CleanedTo() > 0
 	l.mu.Unlock()
 	if empty || from.Hold.PurgedTo <= l.end {
 		l.sourceHold = from.Hold.ID
@@ -45,12 +45,12 @@ func (l *Log) admitCatchUp(records []byte, from *Source, config *Config) error {
 	if compacted && l.sourceHold != from.Hold.ID {
 		return fmt.Errorf("%w: %s ends at offset %d", ErrStaleCopy, l.partition, l.end)
 	}
-	l.purges.presume(end)
+	l.compaction.Purges.Presume(end)
 	return nil
 }
 
 // alignWith needs appendMu. It rolls where the source did, so that older records need not wait for newer ones to expire.
-func (l *Log) alignWith(from *Source) error {
+func (l Replica) alignWith(from *Source) error {
 	if !from.Arrival.StartsSegment || l.active().Size() == 0 {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (l *Log) alignWith(from *Source) error {
 }
 
 // backdate needs appendMu. It gives the active segment the time at which its newest records reached the source.
-func (l *Log) backdate(from *Source, now time.Time) {
+func (l Replica) backdate(from *Source, now time.Time) {
 	active, arrived := l.active(), now.Add(-from.Arrival.Age)
 	if from.Arrival.Age == UnknownAge {
 		// Such a source expires records by their timestamps alone.
@@ -70,3 +70,22 @@ func (l *Log) backdate(from *Source, now time.Time) {
 	}
 	active.Backdate(arrived)
 }
+
+// Hold is a log's promise to a replica that is catching up with it.
+type Hold struct {
+	// ID stays the same for as long as nothing has been purged ahead of the replica.
+	ID int64
+	// PurgedTo is an offset from which nothing has been purged.
+	PurgedTo int64
+}
+
+// Hold keeps the tombstones and markers from offset on, for a replica that has just read there.
+// It lapses after Config.DeleteRetention or patience, whichever is longer, unless it is called again.
+func (l Replica) Hold(replica int32, offset int64, patience time.Duration) Hold {
+	expires := time.Now().Add(max(patience, l.config.Load().DeleteRetention))
+	id, purgedTo := l.compaction.Purges.Hold(replica, offset, expires)
+	return Hold{ID: id, PurgedTo: purgedTo}
+}
+
+// ReleaseHold ends the Hold of a replica that has caught up, if it has one.
+func (l Replica) ReleaseHold(replica int32) { l.compaction.Purges.Release(replica) }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -15,31 +16,12 @@ var allCheckpoints = []string{
 	logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint, logdir.HighWatermarkCheckpoint, logdir.CleanerCheckpoint,
 }
 
-// logMarks is what the checkpoint files say about one log.
-type logMarks struct {
-	recoveryPoint, start, highWatermark, cleanedTo int64
-}
-
-func (m *logMarks) in(file string) *int64 {
-	switch file {
-	case logdir.RecoveryPointCheckpoint:
-		return &m.recoveryPoint
-	case logdir.LogStartCheckpoint:
-		return &m.start
-	case logdir.HighWatermarkCheckpoint:
-		return &m.highWatermark
-	}
-	return &m.cleanedTo
-}
-
-func (m *logMarks) highest() int64 {
-	return max(m.recoveryPoint, m.start, m.highWatermark, m.cleanedTo)
-}
-
-func (l *Log) marks() logMarks {
+func (l *Log) marks() recovery.Marks {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return logMarks{recoveryPoint: l.recoveryPoint(), start: l.start, highWatermark: l.highWatermark, cleanedTo: l.compaction.cleanedTo}
+	return recovery.Marks{
+		RecoveryPoint: l.local.Flusher.RecoveryPoint(), Start: l.start, HighWatermark: l.highWatermark, CleanedTo: l.compaction.CleanedTo(),
+	}
 }
 
 // Checkpoint makes every log's start, high watermark and recovery point durable.
@@ -102,9 +84,9 @@ func (d *directory) checkpoint(files ...string) error {
 }
 
 // claim notes that the files may hold these marks. It needs checkpointMu.
-func (d *directory) claim(marks map[Partition]logMarks) {
+func (d *directory) claim(marks map[Partition]recovery.Marks) {
 	for p, m := range marks {
-		d.claimed[p] = max(d.claimed[p], m.highest())
+		d.claimed[p] = max(d.claimed[p], m.Highest())
 	}
 }
 
@@ -115,11 +97,11 @@ func (d *directory) claimsAbove(p Partition, offset int64) bool {
 	return d.claimed[p] > offset
 }
 
-func encodeCheckpoint(file string, marks map[Partition]logMarks) []byte {
+func encodeCheckpoint(file string, marks map[Partition]recovery.Marks) []byte {
 	listsZeros := file == logdir.RecoveryPointCheckpoint || file == logdir.HighWatermarkCheckpoint
 	offsets := logdir.Offsets{}
 	for p, m := range marks {
-		if offset := *m.in(file); offset > 0 || listsZeros {
+		if offset := *m.In(file); offset > 0 || listsZeros {
 			offsets[p] = offset
 		}
 	}
@@ -142,8 +124,8 @@ func (d *directory) clearDeparted(p Partition, into *directory) error {
 
 // readCheckpoints returns what the files say. One that is malformed says nothing,
 // which is safe: more is recovered, compacted or replicated again.
-func (d *directory) readCheckpoints() (map[Partition]logMarks, error) {
-	marks := map[Partition]logMarks{}
+func (d *directory) readCheckpoints() (map[Partition]recovery.Marks, error) {
+	marks := map[Partition]recovery.Marks{}
 	for _, file := range allCheckpoints {
 		offsets, intact, err := d.readOffsets(file)
 		if err != nil {
@@ -154,7 +136,7 @@ func (d *directory) readCheckpoints() (map[Partition]logMarks, error) {
 		}
 		for p, offset := range offsets {
 			m := marks[p]
-			*m.in(file) = offset
+			*m.In(file) = offset
 			marks[p] = m
 		}
 	}

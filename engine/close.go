@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-broker/millrace/engine/internal/flush"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -55,7 +56,7 @@ func (d *directory) close(loaded bool) (err error) {
 		}
 	}
 	for _, l := range logs {
-		l.release()
+		l.local.Close()
 	}
 	if d.lock != nil {
 		if unlockErr := d.lock.Release(); healthy {
@@ -67,25 +68,25 @@ func (d *directory) close(loaded bool) (err error) {
 
 // seal leaves logs that nobody else is using as a clean stop does, with one commit for them all.
 func (d *directory) seal(logs []*Log) error {
-	plans := make([]*flushPlan, len(logs))
+	plans := make([]*flush.Plan, len(logs))
 	var group errgroup.Group
 	group.SetLimit(d.engine.recoveryThreads())
 	for i, l := range logs {
 		group.Go(func() error {
-			plans[i] = l.planSeal()
-			return plans[i].incomplete
+			plans[i] = l.local.Flusher.PlanSeal()
+			return plans[i].Incomplete
 		})
 	}
 	incomplete := group.Wait()
 	c := d.newCommit()
 	d.planNewLogSync(c, slices.DeleteFunc(slices.Clone(logs), func(l *Log) bool { return l.nameDurable.Load() }))
 	for _, f := range plans {
-		c.Merge(&f.commit)
+		c.Merge(&f.Commit)
 	}
 	err := c.Run()
 	for i, l := range logs {
-		if l.finishFlush(plans[i], err) == nil && plans[i].incomplete == nil {
-			l.changed = false
+		if plans[i].Finish(err) == nil && plans[i].Incomplete == nil {
+			l.local.Segments.Changed = false
 		}
 	}
 	if err := d.fault(errors.Join(err, incomplete)); err != nil {
@@ -113,20 +114,10 @@ func (l *Log) shut() error {
 }
 
 func (l *Log) shutExclusive() error {
-	l.producers.Disown()
+	l.local.Producers.Disown()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.unusable
 	l.unusable = fmt.Errorf("%w: %s", ErrClosed, l.partition)
 	return err
-}
-
-// release closes the files of a log that is out of service.
-func (l *Log) release() {
-	l.countProducers(0)
-	l.layout.Lock()
-	defer l.layout.Unlock()
-	for _, s := range l.segmentList() {
-		s.Close()
-	}
 }

@@ -29,7 +29,7 @@ func (f *fixture) compactAll() {
 // shape lists the batches: D for data, M for a marker, and in lower case once emptied.
 func (f *fixture) shape() string {
 	var letters strings.Builder
-	f.ok(f.scan(0, f.end, func(b batch.Batch) error {
+	f.ok(f.list().Scan(0, f.end, func(b batch.Batch) error {
 		letter := map[bool]string{false: "D", true: "M"}[b.IsControl()]
 		if b.Count() == 0 {
 			letter = strings.ToLower(letter)
@@ -55,7 +55,7 @@ func TestTombstonesStayForTheirTimeFromTheFirstCleaning(t *testing.T) {
 		f.add(plain("c=1"))
 		f.compactAll()
 		equal(t, "before the horizon", f.contents(ReadToEnd), "2:a 3:b=2 4:c=1")
-		equal(t, "segments once merged", len(f.segments), 2)
+		equal(t, "segments once merged", len(f.list()), 2)
 		time.Sleep(2 * time.Minute)
 		f.clean()
 		equal(t, "after the horizon, with nothing dirty", f.contents(ReadToEnd), "3:b=2 4:c=1")
@@ -166,7 +166,7 @@ func TestCompactionAcrossHugeGaps(t *testing.T) {
 	f.compactAll()
 	f.restart()
 	equal(t, "records", f.count(), 5)
-	for _, s := range f.segments {
+	for _, s := range f.list() {
 		equal(t, "a segment's span fits its index", s.End()-1-s.Base() <= segment.MaxSpan, true)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -104,6 +105,14 @@ func (c Config) withDefaults() Config {
 func (c *Config) syncsEveryAppend() bool { return c.FlushMessages <= 1 }
 
 func (c *Config) maxSegmentBytes() int64 { return min(c.SegmentBytes, segment.MaxSpan) }
+
+func (c *Config) rollPolicy() segments.RollPolicy {
+	age := c.SegmentAge
+	if c.Compact && c.MaxCompactionLag > 0 {
+		age = min(age, c.MaxCompactionLag)
+	}
+	return segments.RollPolicy{Bytes: c.maxSegmentBytes(), IndexBytes: c.SegmentIndexBytes, Age: age, Jitter: c.SegmentJitter}
+}
 
 func (c *Config) rules(nowMs int64, budget int, fromClient bool) batch.Rules {
 	return batch.Rules{

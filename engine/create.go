@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"path/filepath"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
-	"github.com/millrace-broker/millrace/segment"
 )
 
 // Create returns a partition's log, and first makes it if there is none, in the
@@ -71,17 +69,17 @@ func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log
 		}
 	}
 	l := newLog(d, p, d.file(name))
-	l.topicID, l.jitter = topicID, rand.Float64()
-	l.segments = []*segment.Segment{segment.New(d.fs, l.path, 0, "")}
-	if err := d.fs.Mkdir(l.path); err != nil {
+	l.topicID = topicID
+	l.local.Segments.SetList(segments.List{l.local.Segments.Segment(0, "")})
+	if err := d.fs.Mkdir(l.local.Segments.Dir()); err != nil {
 		return nil, d.fault(err)
 	}
 	err := l.active().Create()
 	if err == nil && topicID.Known() {
-		err = vfs.WriteFile(d.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID))
+		err = vfs.WriteFile(d.fs, l.local.Segments.File(logdir.MetadataFile), logdir.EncodeMetadata(topicID))
 	}
 	if err != nil {
-		if undo := d.fs.RemoveAll(l.path); undo != nil {
+		if undo := d.fs.RemoveAll(l.local.Segments.Dir()); undo != nil {
 			return nil, d.fail(errors.Join(err, undo))
 		}
 		return nil, d.fault(err)
@@ -98,7 +96,7 @@ func (l *Log) adopt(topicID TopicID) error {
 	case known.Known():
 		return fmt.Errorf("%w: %s has %s, not %s", ErrTopicIDMismatch, l.partition, known, topicID)
 	}
-	if err := vfs.ReplaceFile(l.dir.fs, filepath.Join(l.path, logdir.MetadataFile), logdir.EncodeMetadata(topicID)); err != nil {
+	if err := vfs.ReplaceFile(l.dir.fs, l.local.Segments.File(logdir.MetadataFile), logdir.EncodeMetadata(topicID)); err != nil {
 		return l.dir.fault(err)
 	}
 	l.mu.Lock()

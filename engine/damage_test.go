@@ -103,7 +103,7 @@ func TestACheckpointDuringAResetClaimsNothingThatAPowerCutCanUndo(t *testing.T) 
 	f := newFixture(t, DefaultConfig())
 	f.fill(3)
 	f.disk.SetHook(func(op memfs.Op, path string) error {
-		if op == memfs.OpSyncDir && path == "/a/t-0" && f.marks().recoveryPoint == 100 {
+		if op == memfs.OpSyncDir && path == "/a/t-0" && f.marks().RecoveryPoint == 100 {
 			t.Error("the new start is published before its segment's name is durable")
 		}
 		return nil

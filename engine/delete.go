@@ -60,9 +60,9 @@ func (l *Log) retire(role logdir.Role) error {
 		return err
 	}
 	_ = l.shut() // A log that is out of service can be deleted like any other.
-	l.release()
+	l.local.Close()
 	l.dir.setNew(l, false)
-	return l.dir.retire(l.partition, l.path, role)
+	return l.dir.retire(l.partition, l.local.Segments.Dir(), role)
 }
 
 // retire takes a log out of the directory.

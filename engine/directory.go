@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -47,7 +48,7 @@ type directory struct {
 	// logs has current and future logs; no partition has both in one directory.
 	logs map[Partition]*Log
 	// unloaded has the checkpoint entries of logs that are not, or not yet, loaded.
-	unloaded map[Partition]logMarks
+	unloaded map[Partition]recovery.Marks
 	// departed has partitions that are gone but may still be in the checkpoint files.
 	departed map[Partition]struct{}
 	trash    []trash
@@ -62,7 +63,7 @@ func newDirectory(e *Engine, path string) *directory {
 		claimed:      map[Partition]int64{},
 		newLogs:      map[*Log]struct{}{},
 		logs:         map[Partition]*Log{},
-		unloaded:     map[Partition]logMarks{},
+		unloaded:     map[Partition]recovery.Marks{},
 		departed:     map[Partition]struct{}{},
 	}
 }
@@ -113,7 +114,7 @@ func (d *directory) add(l *Log) {
 	delete(d.unloaded, l.partition)
 }
 
-func (d *directory) setUnloaded(p Partition, marks logMarks) {
+func (d *directory) setUnloaded(p Partition, marks recovery.Marks) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.unloaded[p] = marks

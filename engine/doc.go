@@ -13,9 +13,7 @@
 //
 // A program that keeps one copy of its data can pass over these:
 //
-//   - Replication: Options.Replicated, [Log.Replicate], [Log.Truncate], [Log.Reset],
-//     and the methods for the high watermark and for leader epochs.
-//   - Transactions: [Log.BeginVerification], [Log.Producers] and [AbortedTxn].
+//   - Replication: Options.Replicated and [Replica], which also has what transactions need.
 //   - Moves between disks: [Engine.PreferDir], and the methods for future logs.
 //   - Start-up in steps, and tuning: [Lock], [Engine.Load] and [Engine.Tune].
 //

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -22,7 +23,7 @@ type Engine struct {
 	tuning    tuning
 	loading   loadCounters
 	inventory inventory
-	producers *producerLimit
+	producers *producers.Limit
 
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.
 	life       sync.RWMutex
@@ -81,11 +82,11 @@ func Lock(opts Options) (*Engine, error) {
 	}
 	e := &Engine{
 		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: sched.Chosen(opts.schedulerChoice),
-		producers: newProducerLimit(),
-		stop:      make(chan struct{}),
-		current:   map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
+		stop:    make(chan struct{}),
+		current: map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
 		preferred: map[Partition]*directory{}, byTopic: map[string]map[int32]*Log{},
 	}
+	e.producers = producers.NewLimit(opts.MaxProducers, e.logCount, e.expireProducersSoon)
 	e.Tune(opts)
 	failures := map[*directory]error{}
 	for _, path := range opts.Dirs {

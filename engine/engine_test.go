@@ -69,7 +69,7 @@ func TestThousandsOfLogsShareSyncsAndDescriptors(t *testing.T) {
 		creators.Go(func() {
 			for i := range int32(logs) {
 				l, err := f.engine.Create(Partition{Topic: "t", Index: i}, testTopicID)
-				if err != nil || l.BeginEpoch(1) != nil {
+				if err != nil || l.Replica().BeginEpoch(1) != nil {
 					t.Error("create failed:", err)
 				}
 			}
@@ -218,7 +218,7 @@ func TestScheduledWork(t *testing.T) {
 		f.add(idempotent(1, 0, 0, "k=v"))
 		f.fill(7)
 		wait(0)
-		equal(t, "synced after a roll", f.marks().recoveryPoint, 6)
+		equal(t, "synced after a roll", f.marks().RecoveryPoint, 6)
 		wait(time.Minute + time.Second)
 		checkpoint, err := vfs.ReadFile(f.disk, "/a/recovery-point-offset-checkpoint")
 		f.ok(err)

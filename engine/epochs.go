@@ -3,7 +3,7 @@ package engine
 import "github.com/millrace-broker/millrace/engine/internal/epochs"
 
 // BeginEpoch records that this replica leads from the present end on, even if it never writes.
-func (l *Log) BeginEpoch(epoch int32) error {
+func (l Replica) BeginEpoch(epoch int32) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	l.mu.Lock()
@@ -12,35 +12,34 @@ func (l *Log) BeginEpoch(epoch int32) error {
 		return err
 	}
 	// No sync: recovery rebuilds epochs from batches, and one without batches decides nothing.
-	l.noteEpochs(l.epochs.Assign(epoch, l.end))
+	l.local.Epochs.Assign(epoch, l.end)
 	return nil
 }
 
 // LatestEpoch returns the newest leader epoch, if there is one.
-func (l *Log) LatestEpoch() (int32, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.epochs.Latest(), len(l.epochs) > 0
+func (l Replica) LatestEpoch() (int32, bool) {
+	history := l.local.Epochs.History()
+	return history.Latest(), len(history) > 0
 }
 
 // EpochEnd returns the newest leader epoch that is not above epoch, and the
 // offset at which it ended; or -1 and -1 for an epoch above the latest.
-func (l *Log) EpochEnd(epoch int32) (foundEpoch int32, endOffset int64) {
+func (l Replica) EpochEnd(epoch int32) (foundEpoch int32, endOffset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// The history is trimmed only as segments go, since a crash may take the start back.
-	if 0 <= epoch && epoch < l.epochs.At(l.start) {
+	if 0 <= epoch && epoch < l.local.Epochs.At(l.start) {
 		return epoch, l.start
 	}
-	return l.epochs.End(epoch, l.end)
+	return l.local.Epochs.History().End(epoch, l.end)
 }
 
 // EpochAt returns the leader epoch in force at offset, or -1.
-func (l *Log) EpochAt(offset int64) int32 {
+func (l Replica) EpochAt(offset int64) int32 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if offset < l.start {
 		return epochs.None
 	}
-	return l.epochs.At(offset)
+	return l.local.Epochs.At(offset)
 }

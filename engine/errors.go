@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
-	"github.com/millrace-broker/millrace/index"
-	"github.com/millrace-broker/millrace/segment"
 )
 
 // Errors to test for with errors.Is. An append may also fail with those of package batch.
@@ -41,11 +39,3 @@ var (
 	// ErrInvalidTxnState means a transactional write that was not verified, or a plain one within a transaction.
 	ErrInvalidTxnState = producers.ErrInvalidTxnState
 )
-
-var errSyncedDataMissing = errors.New("synced records are missing")
-
-// isDamage reports whether err blames the contents of a file, and not the disk.
-func isDamage(err error) bool {
-	_, damaged := errors.AsType[*segment.DamageError](err)
-	return damaged || errors.Is(err, index.ErrCorrupt) || errors.Is(err, errSyncedDataMissing)
-}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -30,7 +31,7 @@ func (d *directory) fault(err error) error {
 	case vfs.IsFull(err):
 		d.space.allowance.Store(0)
 		return fmt.Errorf("%w: %w", ErrDiskFull, err)
-	case isDamage(err), isBadBatch(err): // Not wrapped, or the caller's own batch would get the blame.
+	case segments.IsDamage(err), isBadBatch(err): // Not wrapped, or the caller's own batch would get the blame.
 		return fmt.Errorf("%w: %s; `millrace log verify` tells more", ErrCorruptLog, err.Error())
 	}
 	return d.fail(err)
@@ -52,4 +53,11 @@ func (d *directory) fail(cause error) error {
 		}
 	}
 	return d.check()
+}
+
+func ignoreFull(err error) error {
+	if errors.Is(err, ErrDiskFull) {
+		return nil
+	}
+	return err
 }

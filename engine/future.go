@@ -118,7 +118,8 @@ func (e *Engine) replace(current, future *Log) error {
 		return err
 	}
 	if current.incomplete {
-		if err := future.markIncomplete(); err != nil {
+		future.incomplete = true
+		if err := future.local.MarkIncomplete(); err != nil {
 			return future.dir.fault(err)
 		}
 	}
@@ -128,9 +129,9 @@ func (e *Engine) replace(current, future *Log) error {
 	}
 	// The old name goes first. A crash in between leaves the future log alone, and the next start promotes it.
 	_ = current.shutExclusive() // It was in service a moment ago.
-	current.release()
+	current.local.Close()
 	current.dir.setNew(current, false)
-	if err := current.dir.retire(current.partition, current.path, logdir.Deleted); err != nil {
+	if err := current.dir.retire(current.partition, current.local.Segments.Dir(), logdir.Deleted); err != nil {
 		return current.abandon(err)
 	}
 	if err := e.fs.SyncDir(current.dir.path); err != nil {
@@ -143,10 +144,10 @@ func (e *Engine) replace(current, future *Log) error {
 func (l *Log) inherit(from *Log) {
 	l.SetConfig(from.Config())
 	bounds := from.Bounds()
-	epoch, _ := from.LatestEpoch()
+	epoch, _ := from.Replica().LatestEpoch()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.noteEpochs(l.epochs.Assign(epoch, l.end))
+	l.local.Epochs.Assign(epoch, l.end)
 	l.start = max(l.start, bounds.Start)
 	l.setHighWatermarkLocked(bounds.HighWatermark)
 }
@@ -154,18 +155,9 @@ func (l *Log) inherit(from *Log) {
 // promote gives a future log its plain name. Nothing else may be writing to it.
 func (e *Engine) promote(future *Log) error {
 	d, p := future.dir, future.partition
-	future.layout.Lock()
-	defer future.layout.Unlock()
-	path := d.file(p.String())
-	if err := d.fs.Rename(future.path, path); err != nil {
+	if err := future.local.Segments.Rename(d.file(p.String())); err != nil {
 		return future.abandon(err)
 	}
-	for _, s := range future.segments {
-		s.Moved(path, "")
-	}
-	future.mu.Lock()
-	future.path = path
-	future.mu.Unlock()
 	e.mu.Lock()
 	e.setCurrentLocked(future)
 	delete(e.future, p)

@@ -48,7 +48,7 @@ func smallSegments() Config {
 
 // fixture is one log, t-0 in /a, on a simulated disk.
 type fixture struct {
-	*Log
+	Replica
 	t      testing.TB
 	disk   *memfs.FS
 	opts   Options

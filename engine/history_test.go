@@ -60,7 +60,7 @@ var (
 		{name: "append", weight: 40, do: (*history).append},
 		{name: "end transaction", weight: 12, do: (*history).endTransaction},
 		{name: "sync", weight: 5, do: (*history).sync},
-		{name: "new epoch", weight: 4, do: func(h *history) error { h.epoch++; return h.log.BeginEpoch(h.epoch) }},
+		{name: "new epoch", weight: 4, do: func(h *history) error { h.epoch++; return h.log.Replica().BeginEpoch(h.epoch) }},
 		{name: "truncate", weight: 4, do: (*history).truncate},
 		{name: "reset", weight: 1, do: (*history).reset, destroys: true},
 		{name: "delete records", weight: 1, do: (*history).advanceStart},
@@ -194,7 +194,7 @@ func (h *history) truncate() error {
 	offset := h.end - h.rng.Int64N(12)
 	if after := h.upTo(offset); offset < h.end && after.end > max(h.start, h.relied) {
 		h.model = after
-		return h.log.Truncate(offset)
+		return h.log.Replica().Truncate(offset)
 	}
 	return nil
 }
@@ -202,7 +202,7 @@ func (h *history) truncate() error {
 func (h *history) reset() error {
 	start := h.rng.Int64N(h.end + 20)
 	h.model = model{topicID: h.topicID, start: start, end: start}
-	err := h.log.Reset(start)
+	err := h.log.Replica().Reset(start)
 	if err == nil {
 		h.promised = start
 	}
@@ -228,7 +228,7 @@ func (h *history) compact() error {
 	if err := h.log.CompactionError(); err != nil {
 		return err
 	}
-	h.compactedTo = min(h.compactedTo, h.log.marks().cleanedTo)
+	h.compactedTo = min(h.compactedTo, h.log.marks().CleanedTo)
 	return nil
 }
 
@@ -252,7 +252,7 @@ func (h *history) move() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(future.Reset(h.start), copyLog(future, h.log)); err != nil {
+	if err := errors.Join(future.Replica().Reset(h.start), copyLog(future, h.log)); err != nil {
 		return err
 	}
 	if future, err = h.engine.PromoteFuture(testPartition); err == nil {
@@ -273,7 +273,7 @@ func copyLog(to, from *Log) error {
 		if _, err := r.ReadAt(data, 0); err != nil {
 			return err
 		}
-		if _, err := to.Replicate(data, 1<<30); err != nil {
+		if _, err := to.Replica().Replicate(data, 1<<30); err != nil {
 			return err
 		}
 	}

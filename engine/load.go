@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-broker/millrace/engine/internal/recovery"
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -20,7 +22,7 @@ import (
 type dirLoad struct {
 	*directory
 	logdir.Listing
-	marks map[Partition]logMarks
+	marks map[Partition]recovery.Marks
 	// recovered has the end offsets of logs that need no recovery although the stop was unclean.
 	recovered logdir.Offsets
 
@@ -160,35 +162,33 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	ld.mu.Lock()
 	recoveredEnd, resumed := ld.recovered[f.Partition]
 	ld.mu.Unlock()
-	r := &logLoad{Log: newLog(ld.directory, f.Partition, f.Path), ctx: ctx, stored: ld.marks[f.Partition], clean: ld.Clean, recoveredEnd: -1}
-	if resumed {
-		r.recoveredEnd = recoveredEnd
+	l := newLog(ld.directory, f.Partition, f.Path)
+	marks, err := l.load(ctx, recovery.Options{
+		Marks: ld.marks[f.Partition], Clean: ld.Clean, Resumed: resumed, RecoveredEnd: recoveredEnd,
+		ProgressInterval: ld.engine.opts.progressInterval,
+		SaveProgress: func(marks recovery.Marks) error {
+			ld.setUnloaded(f.Partition, marks)
+			return ignoreFull(ld.checkpoint(logdir.RecoveryPointCheckpoint))
+		},
+	})
+	if segments.IsDamage(err) {
+		return ld.setAside(f, marks, err)
+	} else if err != nil {
+		return fmt.Errorf("load %s: %w", f.Partition, err)
 	}
-	if err := r.load(); err != nil {
-		r.release()
-		if !isDamage(err) {
-			return fmt.Errorf("load %s: %w", f.Partition, err)
-		}
-		if !ld.Clean { // The next clean stop must not vouch for a recovery that was given up.
-			if err := r.writeOrder(r.unvouchedFrom); err != nil {
-				return fmt.Errorf("set %s aside: %w", f.Partition, err)
-			}
-		}
-		return ld.setAside(f, r.stored, err)
-	}
-	ld.add(r.Log)
+	ld.add(l)
 	e := ld.engine
 	e.mu.Lock()
 	if f.Role == logdir.Future {
-		e.future[f.Partition] = r.Log
+		e.future[f.Partition] = l
 	} else {
-		e.setCurrentLocked(r.Log)
+		e.setCurrentLocked(l)
 	}
 	e.mu.Unlock()
-	return ld.progress(r.Log)
+	return ld.progress(l)
 }
 
-func (ld *dirLoad) setAside(f logdir.Found, marks logMarks, cause error) error {
+func (ld *dirLoad) setAside(f logdir.Found, marks recovery.Marks, cause error) error {
 	if f.Role == logdir.Future {
 		ld.logger.Warn("deleting a damaged future log", "partition", f.Partition.String(), "error", cause)
 		return ld.retire(f.Partition, f.Path, logdir.Deleted)
@@ -236,10 +236,7 @@ func (ld *dirLoad) saveProgress() error {
 		err = ld.fault(vfs.ReplaceFile(ld.fs, ld.file(logdir.RecoveredCheckpoint), data))
 	}
 	ld.unsaved = nil
-	if errors.Is(err, ErrDiskFull) {
-		return nil
-	}
-	return err
+	return ignoreFull(err)
 }
 
 // finish withdraws, before anything is appended, whatever the files claim beyond what was found.
@@ -257,10 +254,7 @@ func (ld *dirLoad) finish() error {
 	if _, _, err := ld.measureSpace(0); err != nil {
 		return err
 	}
-	if err := ld.checkpoint(allCheckpoints...); !errors.Is(err, ErrDiskFull) {
-		return err
-	}
-	return nil
+	return ignoreFull(ld.checkpoint(allCheckpoints...))
 }
 
 // reconcile accounts for the logs of failed directories, and completes interrupted moves.
@@ -281,6 +275,6 @@ func (e *Engine) reconcile(loads []*dirLoad) {
 		return // The current log may be in a directory that cannot be read.
 	}
 	for _, l := range orphans {
-		l.logger().Warn("completing an interrupted move between log directories", "error", e.promote(l))
+		l.local.Logger.Warn("completing an interrupted move between log directories", "error", e.promote(l))
 	}
 }

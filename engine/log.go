@@ -3,14 +3,14 @@ package engine
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"sort"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/millrace-broker/millrace/engine/internal/epochs"
+	"github.com/millrace-broker/millrace/engine/internal/compact"
+	"github.com/millrace-broker/millrace/engine/internal/local"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/engine/internal/recovery"
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -23,65 +23,69 @@ type Bounds struct {
 }
 
 // Log is one partition: a run of segments, of which the last is appended to.
-//
-// Its locks are taken in the order declared; the turn to sync (see beginSync)
-// comes between appendMu and layout. The directory's locks come before mu only.
+// What only a broker needs of it is in [Replica].
 type Log struct {
-	partition Partition
-	dir       *directory
-	config    atomic.Pointer[Config]
+	partition  Partition
+	dir        *directory
+	config     atomic.Pointer[Config]
+	local      local.Log
+	compaction compact.State
 	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
 	nameDurable atomic.Bool
-	// countedProducers is the log's part of Engine.producers.
-	countedProducers atomic.Int64
+	incomplete  bool // Fixed once the log is served.
 
-	incomplete bool // Fixed once the log is served.
-	purges     purgeGuard
+	// The locks are taken in this order: upkeep, appendMu, the flusher's turn, the segments' readers, the directory's, mu.
+	upkeep upkeep
 
-	// upkeep is held throughout retention and compaction, and by whatever must not run beside them.
-	upkeep sync.Mutex
+	// appendMu makes its holder the writer of the segments and the producers.
+	appendMu   sync.Mutex
+	stage      producers.Stage
+	runs       [][]byte // Scratch space for one write.
+	sourceHold int64    // The Hold.ID under which it is safe to copy gaps.
 
-	// appendMu serialises everything that changes segments.
-	appendMu    sync.Mutex
-	producers   producers.State
-	stage       producers.Stage
-	runs        [][]byte  // Scratch space for one write.
-	sourceHold  int64     // The Hold.ID under which it is safe to copy gaps.
-	activeSince time.Time // When the active segment got its first batch.
-	jitter      float64   // The active segment's share of Config.SegmentJitter.
-	changed     bool      // The active segment's files need sealing and syncing at a stop.
-	// nextForgetting is the number of producers below which forgetting more is not worth a try.
-	nextForgetting int
-
-	// layout is read-locked by readers, and locked to take bytes or segments from them.
-	layout sync.RWMutex
-
-	// mu is never held during I/O. A holder of appendMu may read path, segments and end without it.
-	mu       sync.Mutex
-	path     string
-	topicID  TopicID
-	segments []*segment.Segment // Never changed in place, so a copy of the slice is a snapshot.
-	start    int64
-	end      int64
+	// mu is never held during I/O. A holder of appendMu may read end without it.
+	mu      sync.Mutex
+	topicID TopicID
+	start   int64
+	end     int64
 	// highWatermark and stability together give the last stable offset.
 	highWatermark int64
-	stability     stability
-	epochs        epochs.History
+	stability     producers.Stability
 	unusable      error // Why the log takes no more calls.
-	durability
-	compaction compactionState
-	// pausers counts those waiting for upkeep; stopUpkeep interrupts its present holder.
-	pausers    int
-	stopUpkeep context.CancelFunc
 }
 
+// newLog returns a log without segments.
 func newLog(d *directory, p Partition, path string) *Log {
-	l := &Log{partition: p, dir: d, path: path}
-	l.syncEnded.L = &l.mu
-	l.lastSync = time.Now()
-	l.stability.reset(producers.NoOffset)
+	l := &Log{partition: p, dir: d}
+	l.local = local.New(d.fs, path, d.engine.producers, d.logger.With("partition", p.String()))
+	l.local.Producers.Publish(&l.stability)
 	l.SetConfig(d.engine.opts.Config(p.Topic))
 	return l
+}
+
+// load fills a new log from its files, or fails with the marks that the checkpoints are to keep for it.
+func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, error) {
+	config := l.config.Load()
+	opts.Compact, opts.IndexIntervalBytes = config.Compact, config.IndexIntervalBytes
+	opts.Recovered = &l.dir.engine.loading.segmentsRecovered
+	found, err := recovery.Load(ctx, l.local, opts)
+	if err != nil {
+		return found.Marks, err
+	}
+	l.topicID, l.incomplete = found.TopicID, found.Incomplete
+	l.start, l.highWatermark, l.end = found.Start, found.HighWatermark, l.active().End()
+	l.resetStabilityLocked()
+	l.compaction.Restore(found.CleanedTo, l.start, config.DeleteRetention)
+	l.compaction.Purges.Presume(l.end)
+	l.dir.setNew(l, !opts.Clean) // After a crash, names may be in the kernel's cache only.
+	if config.syncsEveryAppend() {
+		if err := l.Sync(l.end); err != nil {
+			l.local.Close()
+			return found.Marks, err
+		}
+	}
+	l.follow()
+	return found.Marks, nil
 }
 
 // Partition returns the log's name.
@@ -104,14 +108,7 @@ func (l *Log) Config() Config { return *l.config.Load() }
 func (l *Log) SetConfig(c Config) { l.config.Store(new(c.withDefaults())) }
 
 // Size returns the bytes of all batches.
-func (l *Log) Size() int64 { return totalSize(l.segmentList()) }
-
-func totalSize(segments []*segment.Segment) (size int64) {
-	for _, s := range segments {
-		size += s.Size()
-	}
-	return size
-}
+func (l *Log) Size() int64 { return l.list().Size() }
 
 // Bounds returns the log's bounds.
 func (l *Log) Bounds() Bounds {
@@ -121,7 +118,7 @@ func (l *Log) Bounds() Bounds {
 }
 
 func (l *Log) boundsLocked() Bounds {
-	stable := max(min(l.stability.firstUndecided(), l.highWatermark), l.start)
+	stable := max(min(l.stability.FirstUndecided(), l.highWatermark), l.start)
 	return Bounds{Start: l.start, LastStable: stable, HighWatermark: l.highWatermark, End: l.end}
 }
 
@@ -133,11 +130,11 @@ type SegmentStart struct {
 }
 
 // SegmentStarts lists the segments, oldest first.
-func (l *Log) SegmentStarts() []SegmentStart {
-	l.layout.RLock()
-	defer l.layout.RUnlock()
+func (l Replica) SegmentStarts() []SegmentStart {
+	l.local.Segments.BeginRead()
+	defer l.local.Segments.EndRead()
 	var starts []SegmentStart
-	for _, s := range l.segmentList() {
+	for _, s := range l.list() {
 		start := SegmentStart{Offset: s.Base(), Size: s.Size()}
 		if modified, err := s.ModTime(); err == nil {
 			start.ModifiedMs = modified.UnixMilli()
@@ -147,19 +144,9 @@ func (l *Log) SegmentStarts() []SegmentStart {
 	return starts
 }
 
-func (l *Log) segmentList() []*segment.Segment {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.segments
-}
+func (l *Log) list() segments.List { return l.local.Segments.List() }
 
-// active needs appendMu or mu.
-func (l *Log) active() *segment.Segment { return l.segments[len(l.segments)-1] }
-
-// holding returns the index of the last segment whose base is at most offset, or 0.
-func holding(segments []*segment.Segment, offset int64) int {
-	return max(sort.Search(len(segments), func(i int) bool { return segments[i].Base() > offset })-1, 0)
-}
+func (l *Log) active() *segment.Segment { return l.local.Segments.Active() }
 
 func (l *Log) check() error {
 	l.mu.Lock()
@@ -177,13 +164,9 @@ func (l *Log) checkLocked() error {
 // abandon takes the log out of service after an error that left it half changed. The next start recovers it.
 func (l *Log) abandon(cause error) error {
 	err := fmt.Errorf("%w: %s until the next start: %s", ErrOffline, l.partition, l.dir.fault(cause).Error())
-	l.logger().Error("taking a log offline", "error", cause)
+	l.local.Logger.Error("taking a log offline", "error", cause)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unusable = err
 	return err
-}
-
-func (l *Log) logger() *slog.Logger {
-	return l.dir.logger.With("partition", l.partition.String())
 }

@@ -61,3 +61,9 @@ func (e *Engine) Damaged() []Partition {
 	slices.SortFunc(damaged, Partition.Compare)
 	return damaged
 }
+
+func (e *Engine) logCount() int {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return len(e.current)
+}

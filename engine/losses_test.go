@@ -141,7 +141,8 @@ func TestFirstSegmentsThatGoWithoutACheckpointAreNoLoss(t *testing.T) {
 
 func TestAMovedLogStaysIncomplete(t *testing.T) {
 	f := newFixture(t, DefaultConfig(), twoDirs)
-	f.ok(f.markIncomplete())
+	f.incomplete = true
+	f.ok(f.local.MarkIncomplete())
 	_, err := f.engine.CreateFuture(testPartition, "/b")
 	f.ok(err)
 	_, err = f.engine.PromoteFuture(testPartition)

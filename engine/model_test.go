@@ -148,7 +148,7 @@ func (model) compareLatest(got, want []record) error {
 
 func compareLookUps(l *Log, records []record) error {
 	for i, r := range records {
-		if epoch := l.EpochAt(r.offset); epoch != r.epoch {
+		if epoch := l.Replica().EpochAt(r.offset); epoch != r.epoch {
 			return fmt.Errorf("leader epoch at %d is %d, want %d", r.offset, epoch, r.epoch)
 		}
 		if i%7 != len(records)%7 {
@@ -170,7 +170,7 @@ func compareLookUps(l *Log, records []record) error {
 
 func (m model) compareProducers(l *Log) error {
 	got := map[int64]int32{}
-	for _, p := range l.Producers() {
+	for _, p := range l.Replica().Producers() {
 		got[p.ID] = p.LastSequence + 1
 	}
 	for id := range int64(modelProducers) {

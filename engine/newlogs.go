@@ -2,7 +2,6 @@ package engine
 
 import (
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -37,9 +36,9 @@ func (d *directory) syncNewLogs(l *Log) error {
 func (d *directory) planNewLogSync(c *vfs.Commit, logs []*Log) {
 	for _, l := range logs {
 		if l.TopicID().Known() {
-			c.SyncFile(filepath.Join(l.path, logdir.MetadataFile))
+			c.SyncFile(l.local.Segments.File(logdir.MetadataFile))
 		}
-		c.SyncDir(l.path)
+		c.SyncDir(l.local.Segments.Dir())
 		c.SyncDir(d.path)
 	}
 }

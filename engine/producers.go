@@ -1,10 +1,10 @@
 package engine
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
-	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -20,11 +20,11 @@ type Producer struct {
 }
 
 // Producers lists the producers that have not expired, in order of id.
-func (l *Log) Producers() []Producer {
+func (l Replica) Producers() []Producer {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	var list []Producer
-	for _, e := range l.producers.Latest() {
+	for _, e := range l.local.Producers.Latest() {
 		list = append(list, Producer{
 			ID: e.ProducerID, Epoch: e.Epoch, LastSequence: e.LastSequence, LastTimestampMs: e.TimestampMs,
 			CoordinatorEpoch: e.CoordinatorEpoch, TxnFirstOffset: e.TxnFirstOffset,
@@ -33,15 +33,33 @@ func (l *Log) Producers() []Producer {
 	return list
 }
 
+// Client is who sends a batch. At Options.MaxProducers, the clients with most producers get no more.
+type Client struct {
+	Principal string
+	Host      netip.Addr
+	ID        string // As the client gives it.
+}
+
+// AdmitProducer charges client with a producer that is new to the log, or returns ErrTooManyProducers.
+// An append does that itself. Call it before BeginVerification, which remembers the producer too.
+func (l Replica) AdmitProducer(id int64, client Client) error {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if err := l.check(); err != nil {
+		return err
+	}
+	return l.local.Producers.Admit(id, producers.Sender(client), l.end, time.Now())
+}
+
 // NoteRefused tells the log of appends that its caller has refused, and that their producers will retry.
 // A producer that has yet to write here then cannot begin with a later batch.
-func (l *Log) NoteRefused(appends []Append) {
+func (l Replica) NoteRefused(appends []Append) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	nowMs := time.Now().UnixMilli()
 	for _, a := range appends {
 		if len(a.Records) >= batch.HeaderSize {
-			l.producers.NoteRefused(batch.Batch(a.Records), nowMs)
+			l.local.Producers.NoteRefused(batch.Batch(a.Records), nowMs)
 		}
 	}
 }
@@ -52,10 +70,10 @@ type VerificationToken uint64
 // BeginVerification is called before asking the coordinator whether a producer's
 // transaction includes this log (KIP-890). If it says yes, the append brings the
 // token. A marker in between voids it. No token is needed within an open transaction.
-func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32) (token VerificationToken, needed bool) {
+func (l Replica) BeginVerification(producerID int64, epoch int16, sequence int32) (token VerificationToken, needed bool) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	token = VerificationToken(l.producers.BeginVerification(producerID, epoch, sequence, time.Now().UnixMilli()))
+	token = VerificationToken(l.local.Producers.BeginVerification(producerID, epoch, sequence, time.Now().UnixMilli()))
 	return token, token != 0
 }
 
@@ -66,37 +84,8 @@ func (l *Log) expireProducers(now time.Time) {
 func (l *Log) forgetProducersIdleSince(since time.Time) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	l.producers.Expire(since.UnixMilli())
-	l.nextForgetting = 0
+	l.local.Producers.Expire(since.UnixMilli())
 	if l.check() == nil {
-		l.countProducers(l.producers.Len())
+		l.local.Producers.Recount()
 	}
-}
-
-// setProducers replaces the producer state. It needs appendMu.
-func (l *Log) setProducers(state producers.State) {
-	l.producers.Disown()
-	l.producers = state
-}
-
-// applyToProducers takes in a batch that is in the log. If it is an abort
-// marker, that is recorded in the index of indexed, unless that is nil.
-//
-// When a replayed batch arrived is not known, and its own timestamp may be anything, so it counts as new.
-func (l *Log) applyToProducers(b batch.Batch, indexed *segment.Segment) {
-	l.applyToProducersAt(b, indexed, time.Now())
-}
-
-func (l *Log) applyToProducersAt(b batch.Batch, indexed *segment.Segment, now time.Time) {
-	txn, ended := l.producers.ApplyAt(b, now.UnixMilli())
-	l.boundProducers()
-	if !ended {
-		return
-	}
-	if txn.Aborted && indexed != nil {
-		indexed.AddAbort(txn.AbortEntry)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stability.end(txn.FirstOffset, txn.LastOffset)
 }

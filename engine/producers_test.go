@@ -213,7 +213,7 @@ func TestAFloodOfProducersIsHeldBackAndNobodyForgotten(t *testing.T) {
 	equal(t, "of ever new users", f.flood(4000, 1000, func(id int64) Client { return Client{Principal: fmt.Sprint(id)} }), 20)
 	f.add(marker(5000, true))
 	for range 2 {
-		f.expireProducersAfter(longestRetry - time.Minute)
+		f.expireProducersAfter(producers.LongestRetry - time.Minute)
 		equal(t, "the first producer is remembered", f.add(idempotent(0, 0, 0, "k=v")).Duplicate, true)
 		f.kill()
 	}
@@ -225,12 +225,12 @@ func TestLongIdleProducersOfAnyLogMakeRoom(t *testing.T) {
 		f.add(transactional(1000, 0, "k=v"))
 		f.flood(0, 100, named("flood"))
 		idle := f.Log
-		time.Sleep(2 * longestRetry)
-		equal(t, "producers while there is room", len(idle.Producers()), 101)
+		time.Sleep(2 * producers.LongestRetry)
+		equal(t, "producers while there is room", len(idle.Replica().Producers()), 101)
 		f.Log = f.create(Partition{Topic: "busy"})
 		f.flood(0, 99, named("flood"))
 		synctest.Wait()
-		equal(t, "producers with an open transaction", len(idle.Producers()), 1)
+		equal(t, "producers with an open transaction", len(idle.Replica().Producers()), 1)
 		equal(t, "admitted", f.flood(100, 1000, named("flood")), 100)
 	})
 }
@@ -248,8 +248,8 @@ func TestDroppedProducersNoLongerCount(t *testing.T) {
 			f.Log = f.create(testPartition)
 			equal(t, "admitted", f.flood(1000, 1000, named("flood")), producerLimitInTests)
 			f.ok(f.engine.Close())
-			equal(t, "producers of closed logs", f.engine.producers.total.Load(), 0)
-			equal(t, "producers of clients", f.engine.producers.census.Len(), 0)
+			equal(t, "producers of closed logs", f.engine.producers.Total(), 0)
+			equal(t, "producers of clients", f.engine.producers.Admitted(), 0)
 		})
 	}
 }
@@ -264,10 +264,10 @@ func TestAFollowerRefusesNoProducerAndStaysBounded(t *testing.T) {
 	_, err := quiet.Append(idempotent(1, 0, 0, "k=v"), AppendOptions{})
 	f.ok(err)
 	f.ok(copyLog(f.Log, leader.Log))
-	equal(t, "producers of another log", len(quiet.Producers()), 1)
+	equal(t, "producers of another log", len(quiet.Replica().Producers()), 1)
 	for range 2 {
 		equal(t, "bounds", f.Bounds(), leader.Bounds())
-		equal(t, "the limit holds", len(f.Producers()) <= copiedPerAdmitted*producerLimitInTests, true)
+		equal(t, "the limit holds", len(f.Producers()) <= 2*producerLimitInTests, true)
 		equal(t, "all that a leader lets in are remembered", f.add(idempotent(flood-producerLimitInTests, 0, 0, "k=v")).Duplicate, true)
 		f.kill()
 	}

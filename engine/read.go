@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -68,7 +69,7 @@ func (r *Range) ReadAt(p []byte, off int64) (int, error) { return r.bytes.ReadAt
 func (r *Range) Batches() iter.Seq2[batch.Batch, error] {
 	return func(yield func(batch.Batch, error) bool) {
 		err := r.bytes.Scan(r.from, func(b batch.Batch) bool { return yield(b, nil) })
-		if isDamage(err) {
+		if segments.IsDamage(err) {
 			err = fmt.Errorf("%w: %w", ErrCorruptLog, err)
 		}
 		if err != nil {
@@ -85,16 +86,16 @@ func (r *Range) Release() { r.bytes.Release() }
 func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 	into.Release()
 	into.from = offset
-	return l.reading(func(segments []*segment.Segment, bounds Bounds) (*segment.Segment, error) {
+	return l.reading(func(list segments.List, bounds Bounds) (*segment.Segment, error) {
 		into.Bounds, into.Aborted, into.More, into.Clipped = bounds, into.Aborted[:0], false, false
 		if offset < bounds.Start || offset > bounds.End {
 			return nil, ErrOffsetOutOfRange
 		}
-		return into.fill(segments, offset, opts)
+		return into.fill(list, offset, opts)
 	})
 }
 
-func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions) (*segment.Segment, error) {
+func (r *Range) fill(list segments.List, offset int64, opts ReadOptions) (*segment.Segment, error) {
 	q := segment.Query{Offset: offset, Limit: r.Bounds.HighWatermark, MaxBytes: int64(max(opts.MaxBytes, 0)), AtLeastOne: opts.AtLeastOne}
 	switch opts.Isolation {
 	case ReadCommitted:
@@ -103,16 +104,16 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 		q.Limit = r.Bounds.End
 	}
 	// Compaction can leave a segment with nothing at or after the offset.
-	for i := holding(segments, offset); i < len(segments) && max(offset, segments[i].Base()) < q.Limit; i++ {
-		s := segments[i]
+	for i := list.Index(offset); i < len(list) && max(offset, list[i].Base()) < q.Limit; i++ {
+		s := list[i]
 		clipped, err := s.Read(q, &r.bytes)
 		// kafka-go starts the partition again when it is sent nothing but empty batches. Followers need each one.
-		if err == nil && !clipped && opts.Isolation != ReadToEnd && holdsBatchesBelow(segments[i+1:], q.Limit) && r.isEmptyBatches() {
+		if err == nil && !clipped && opts.Isolation != ReadToEnd && holdsBatchesBelow(list[i+1:], q.Limit) && r.isEmptyBatches() {
 			r.Release()
 			continue
 		}
 		if err == nil && r.Len() > 0 && opts.Isolation == ReadCommitted {
-			err = r.listAborted(segments[i:], q)
+			err = r.listAborted(list[i:], q)
 		}
 		if err != nil {
 			r.Release()
@@ -120,7 +121,7 @@ func (r *Range) fill(segments []*segment.Segment, offset int64, opts ReadOptions
 		}
 		if clipped || r.Len() > 0 {
 			r.Clipped = clipped
-			r.More = clipped || i+1 < len(segments) && segments[i+1].Base() < q.Limit
+			r.More = clipped || i+1 < len(list) && list[i+1].Base() < q.Limit
 			break
 		}
 	}
@@ -142,21 +143,21 @@ func (r *Range) isEmptyBatches() bool {
 	return true
 }
 
-func holdsBatchesBelow(segments []*segment.Segment, limit int64) bool {
-	i := slices.IndexFunc(segments, func(s *segment.Segment) bool { return s.Size() > 0 })
-	return i >= 0 && segments[i].Base() < limit
+func holdsBatchesBelow(list segments.List, limit int64) bool {
+	i := slices.IndexFunc(list, func(s *segment.Segment) bool { return s.Size() > 0 })
+	return i >= 0 && list[i].Base() < limit
 }
 
 // listAborted finds the aborted transactions that overlap the range, which lies in the first segment.
-func (r *Range) listAborted(segments []*segment.Segment, q segment.Query) error {
+func (r *Range) listAborted(list segments.List, q segment.Query) error {
 	bound, complete := int64(-1), false
-	for _, s := range segments {
+	for _, s := range list {
 		if !s.HasAborts() {
 			continue
 		}
 		var err error
 		if bound < 0 {
-			if bound, err = segments[0].OffsetBound(&r.bytes); err != nil {
+			if bound, err = list[0].OffsetBound(&r.bytes); err != nil {
 				return err
 			}
 			bound = min(bound, q.Limit)
@@ -177,7 +178,7 @@ func (r *Range) listAborted(segments []*segment.Segment, q segment.Query) error 
 
 // reading runs read on one consistent view of the log. With an error, read
 // names the segment at fault, if any; a bad index there is rebuilt for a second try.
-func (l *Log) reading(read func([]*segment.Segment, Bounds) (*segment.Segment, error)) error {
+func (l *Log) reading(read func(segments.List, Bounds) (*segment.Segment, error)) error {
 	suspect, err := l.readOnce(read)
 	if suspect != nil && errors.Is(err, index.ErrCorrupt) {
 		if err = l.reindex(suspect, err); err == nil {
@@ -190,28 +191,33 @@ func (l *Log) reading(read func([]*segment.Segment, Bounds) (*segment.Segment, e
 	return fmt.Errorf("read %s: %w", l.partition, l.dir.fault(err))
 }
 
-func (l *Log) readOnce(read func([]*segment.Segment, Bounds) (*segment.Segment, error)) (*segment.Segment, error) {
-	l.layout.RLock()
-	defer l.layout.RUnlock()
+func (l *Log) readOnce(read func(segments.List, Bounds) (*segment.Segment, error)) (*segment.Segment, error) {
+	l.local.Segments.BeginRead()
+	defer l.local.Segments.EndRead()
 	l.mu.Lock()
-	err, segments, bounds := l.checkLocked(), l.segments, l.boundsLocked()
+	err, bounds := l.checkLocked(), l.boundsLocked()
 	l.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
-	return read(segments, bounds)
+	return read(l.list(), bounds) // A roll since then has only added a segment.
 }
 
 func (l *Log) reindex(s *segment.Segment, cause error) error {
 	return l.exclusively(func() error {
-		if l.check() != nil || l.segments[holding(l.segments, s.Base())] != s {
+		if l.check() != nil || l.list().At(s.Base()) != s {
 			return nil
 		}
-		l.layout.Lock()
-		defer l.layout.Unlock()
+		return l.rebuildIndex(s, cause)
+	})
+}
+
+// rebuildIndex needs the log exclusively.
+func (l *Log) rebuildIndex(s *segment.Segment, cause error) error {
+	return l.local.Segments.WithoutReaders(func() error {
 		rebuilt, err := s.Reindex(l.config.Load().IndexIntervalBytes)
 		if rebuilt {
-			l.logger().Warn("rebuilt an offset index", "cause", cause)
+			l.local.Logger.Warn("rebuilt an offset index", "cause", cause)
 		}
 		return err
 	})

@@ -12,12 +12,12 @@ import (
 // Replicate appends what a leader sent, with its offsets. It checks checksums and
 // order, drops a partial last batch, and stops at a batch from a leader epoch above
 // maxLeaderEpoch. If nothing is left to append, the result's offsets are -1.
-func (l *Log) Replicate(records []byte, maxLeaderEpoch int32) (AppendResult, error) {
+func (l Replica) Replicate(records []byte, maxLeaderEpoch int32) (AppendResult, error) {
 	return l.replicate(records, maxLeaderEpoch, nil)
 }
 
 // replicate has a source only while the log is catching up.
-func (l *Log) replicate(records []byte, maxLeaderEpoch int32, from *Source) (AppendResult, error) {
+func (l Replica) replicate(records []byte, maxLeaderEpoch int32, from *Source) (AppendResult, error) {
 	records, err := replicable(records, maxLeaderEpoch)
 	if err != nil {
 		return nothingAppended, err
@@ -87,7 +87,7 @@ func replicable(records []byte, maxLeaderEpoch int32) ([]byte, error) {
 
 // startWithin moves an empty log back to the start of a batch that straddles its end,
 // which is what the leader sends when its own log starts in the middle of one.
-func (l *Log) startWithin(first batch.Batch) error {
+func (l Replica) startWithin(first batch.Batch) error {
 	b := l.Bounds()
 	if b.Start == b.End && first.BaseOffset() < b.End && b.End <= first.LastOffset() {
 		return l.Reset(first.BaseOffset())
@@ -96,7 +96,7 @@ func (l *Log) startWithin(first batch.Batch) error {
 }
 
 // replicateGroup writes as many batches as fit in one segment, and returns their size.
-func (l *Log) replicateGroup(records []byte, config *Config, now time.Time) (n int64, err error) {
+func (l Replica) replicateGroup(records []byte, config *Config, now time.Time) (n int64, err error) {
 	for n < int64(len(records)) {
 		b := batch.Batch(records[n:])
 		fits, err := l.makeRoom(b, n, config, now)

@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/flush"
+	"github.com/millrace-broker/millrace/engine/internal/recovery"
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -18,14 +20,14 @@ func (d *directory) enforceRetention(ctx context.Context, now time.Time) error {
 	for _, l := range logs {
 		errs = append(errs, l.tryUpkeep(ctx, func(context.Context) error {
 			err := errors.Join(l.rollIfAged(now), l.expire(now))
-			if holding(l.segmentList(), l.Bounds().Start) == 0 {
+			if l.list().Index(l.Bounds().Start) == 0 {
 				return err
 			}
 			// The snapshot after the doomed segments is what keeps their producers known.
 			return errors.Join(err, l.flushRolled())
 		}))
 	}
-	marks := make([]logMarks, len(logs))
+	marks := make([]recovery.Marks, len(logs))
 	for i, l := range logs {
 		marks[i] = l.marks()
 	}
@@ -42,13 +44,13 @@ func (d *directory) enforceRetention(ctx context.Context, now time.Time) error {
 
 // expire moves the start past the segments that are too old or too much.
 func (l *Log) expire(now time.Time) error {
-	config, bounds, segments := l.config.Load(), l.Bounds(), l.segmentList()
-	excess := totalSize(segments) - config.RetentionBytes
+	config, bounds, list := l.config.Load(), l.Bounds(), l.list()
+	excess := list.Size() - config.RetentionBytes
 	start := bounds.Start
-	for i, s := range segments {
+	for i, s := range list {
 		end, size := s.End(), s.Size()
-		if i+1 < len(segments) {
-			end = segments[i+1].Base()
+		if i+1 < len(list) {
+			end = list[i+1].Base()
 		}
 		if end > bounds.HighWatermark || !config.Delete {
 			break
@@ -57,7 +59,7 @@ func (l *Log) expire(now time.Time) error {
 			if config.Retention < 0 {
 				break
 			}
-			expired, err := olderThan(s, config.Retention, now)
+			expired, err := segments.OlderThan(s, config.Retention, now)
 			if err != nil {
 				return l.dir.fault(err)
 			}
@@ -84,59 +86,54 @@ func (l *Log) expire(now time.Time) error {
 
 // dropBelow deletes the segments that lie wholly below the start. Unless the checkpoints
 // cover them, each must be gone for good before the next, or a crash could leave a gap.
-func (l *Log) dropBelow(marks logMarks, checkpointed bool) error {
-	start := marks.start
-	if holding(l.segmentList(), start) == 0 {
+func (l *Log) dropBelow(marks recovery.Marks, checkpointed bool) error {
+	start := marks.Start
+	if l.list().Index(start) == 0 {
 		return nil
 	}
 	if err := l.flushRolled(); err != nil { // The start may have moved since the flush.
 		return err
 	}
 	l.appendMu.Lock()
-	l.beginSync(everything)
-	defer l.endSync()
-	l.layout.Lock()
-	l.mu.Lock()
-	n := holding(l.segments, min(start, l.start))
-	dropped, first := l.segments[:n], l.segments[n].Base()
-	l.segments = slices.Clone(l.segments[n:])
-	l.noteEpochs(l.epochs.TrimStart(first))
-	l.rolled = slices.DeleteFunc(slices.Clone(l.rolled), func(r rolledSegment) bool { return r.next <= first })
-	l.mu.Unlock()
-	for _, s := range dropped {
-		s.Close()
+	l.local.Flusher.Begin(flush.Everything)
+	defer l.local.Flusher.End()
+	list := l.list()
+	n := list.Index(min(start, l.Bounds().Start))
+	dropped, first := list[:n], list[n].Base()
+	if n > 0 {
+		l.local.Segments.Replace(dropped)
 	}
-	l.layout.Unlock()
+	l.local.Epochs.TrimStart(first)
+	l.local.Flusher.ForgetRemoved()
 	l.appendMu.Unlock()
 
 	if !checkpointed {
-		if err := errors.Join(l.removeEpochFile(), l.dir.fs.SyncDir(l.path)); err != nil {
+		if err := l.local.RemoveEpochFile(); err != nil {
 			return l.dir.fault(err)
 		}
 	}
 	for _, s := range dropped {
 		err := l.discard(s)
-		if err == nil && (!checkpointed || marks.recoveryPoint < first) {
-			err = l.dir.fs.SyncDir(l.path)
+		if err == nil && (!checkpointed || marks.RecoveryPoint < first) {
+			err = l.local.Segments.SyncDir()
 		}
 		if err != nil {
 			return l.dir.fault(err)
 		}
 	}
 	if n > 0 {
-		l.logger().Info("deleted segments below the log start", "segments", n, "start", start)
+		l.local.Logger.Info("deleted segments below the log start", "segments", n, "start", start)
 	}
-	_, err := l.removeSnapshots(func(offset int64) bool { return offset < first })
-	return l.dir.fault(err)
+	return l.dir.fault(l.local.Producers.Snapshots.Remove(func(offset int64) bool { return offset < first }))
 }
 
 // discard renames a segment's files as deleted, and has them erased after the configured delay.
 func (l *Log) discard(s *segment.Segment) error {
-	l.removeAbortFlag(s)
+	l.local.Segments.RemoveAbortFlag(s)
 	if l.dir.isFull() {
 		return s.Remove()
 	}
-	if err := s.Rename(l.path, logdir.DeletedStage, nil); err != nil {
+	if err := s.Rename(l.local.Segments.Dir(), logdir.DeletedStage, nil); err != nil {
 		return err
 	}
 	l.dir.eraseLater(l.config.Load().FileDeleteDelay, s.Paths()...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
@@ -32,13 +33,7 @@ func (e *Engine) StartOver(p Partition) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fresh, fresh.Reset(old.Bounds().Start) // The old one's start is about to leave the checkpoints.
-}
-
-// seal needs the log exclusively. It leaves the files as a clean stop does.
-func (l *Log) seal() error {
-	f := l.planSeal()
-	return errors.Join(l.finishFlush(f, f.commit.Run()), l.dir.fault(f.incomplete))
+	return fresh, fresh.Replica().Reset(old.Bounds().Start) // The old one's start is about to leave the checkpoints.
 }
 
 // Reinstate undoes StartOver, unless the new log has got further than the old, or that is another topic's.
@@ -53,14 +48,14 @@ func (e *Engine) Reinstate(ctx context.Context, p Partition, topicID TopicID) er
 		if err != nil && !errors.Is(err, ErrNoLog) {
 			return err
 		}
-		old := &logLoad{Log: newLog(d, p, d.file(supersededName(p))), ctx: ctx, clean: true, recoveredEnd: -1}
-		err = old.load()
+		old := newLog(d, p, d.file(supersededName(p)))
+		_, err = old.load(ctx, recovery.Options{Clean: true})
 		if err == nil && old.topicID == topicID && (partial == nil || partial.Bounds().End < old.end) {
-			if err = e.reinstate(old.Log, partial); err == nil {
+			if err = e.reinstate(old, partial); err == nil {
 				return nil
 			}
 		}
-		old.release()
+		old.local.Close()
 		if err != nil {
 			return err
 		}
@@ -86,7 +81,7 @@ func (e *Engine) reinstate(old, partial *Log) error {
 	}
 	old.dir.add(old)
 	old.dir.removeStray(supersededName(p))
-	old.logger().Warn("put back the old copy of a log, as the new one had not caught up", "end", old.end)
+	old.local.Logger.Warn("put back the old copy of a log, as the new one had not caught up", "end", old.end)
 	return nil
 }
 

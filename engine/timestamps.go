@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -14,23 +15,23 @@ type TimedOffset struct {
 // OffsetForTime returns the first record whose timestamp is at least ms, if
 // there is one. It looks as far as the end of the log.
 func (l *Log) OffsetForTime(ms int64) (TimedOffset, bool, error) {
-	return l.findTime(func([]*segment.Segment, int64) (int64, error) { return ms, nil })
+	return l.findTime(func(segments.List, int64) (int64, error) { return ms, nil })
 }
 
 // MaxTimestamp returns the first record that has the log's largest timestamp, if any has one.
 func (l *Log) MaxTimestamp() (TimedOffset, bool, error) { return l.findTime(largestTimestamp) }
 
-func largestTimestamp(segments []*segment.Segment, start int64) (int64, error) {
+func largestTimestamp(list segments.List, start int64) (int64, error) {
 	var largest int64
-	for _, s := range segments[1:] {
+	for _, s := range list[1:] {
 		largest = max(largest, s.Newest().TimestampMs)
 	}
-	first := segments[0].Newest()
+	first := list[0].Newest()
 	if first.Offset >= start || first.TimestampMs <= largest {
 		return max(largest, first.TimestampMs), nil
 	}
 	// The first segment's newest record has been deleted; the runner-up takes a scan.
-	for b, err := range segments[0].Batches(start) {
+	for b, err := range list[0].Batches(start) {
 		if err != nil {
 			return 0, err
 		}
@@ -39,14 +40,14 @@ func largestTimestamp(segments []*segment.Segment, start int64) (int64, error) {
 	return largest, nil
 }
 
-func (l *Log) findTime(choose func([]*segment.Segment, int64) (int64, error)) (found TimedOffset, ok bool, err error) {
-	err = l.reading(func(segments []*segment.Segment, bounds Bounds) (*segment.Segment, error) {
-		segments = segments[holding(segments, bounds.Start):]
-		ms, err := choose(segments, bounds.Start)
+func (l *Log) findTime(choose func(segments.List, int64) (int64, error)) (found TimedOffset, ok bool, err error) {
+	err = l.reading(func(list segments.List, bounds Bounds) (*segment.Segment, error) {
+		list = list.From(bounds.Start)
+		ms, err := choose(list, bounds.Start)
 		if err != nil {
-			return segments[0], err
+			return list[0], err
 		}
-		for _, s := range segments {
+		for _, s := range list {
 			if s.Newest().TimestampMs < ms {
 				continue
 			}

@@ -2,7 +2,7 @@ package engine
 
 // AdvanceHighWatermark moves a leader's high watermark forward, no further than
 // the end or, with Config.FlushMessages 1, than what has been synced.
-func (l *Log) AdvanceHighWatermark(offset int64) (moved bool) {
+func (l Replica) AdvanceHighWatermark(offset int64) (moved bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.advanceHighWatermarkLocked(offset)
@@ -17,7 +17,7 @@ func (l *Log) advanceHighWatermarkLocked(offset int64) bool {
 }
 
 // SetHighWatermark gives a follower its leader's high watermark, within the same limits.
-func (l *Log) SetHighWatermark(offset int64) {
+func (l Replica) SetHighWatermark(offset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.setHighWatermarkLocked(min(offset, l.committableLocked()))
@@ -25,14 +25,20 @@ func (l *Log) SetHighWatermark(offset int64) {
 
 func (l *Log) setHighWatermarkLocked(offset int64) {
 	l.highWatermark = max(offset, l.start)
-	l.stability.commit(l.highWatermark)
+	l.stability.Commit(l.highWatermark)
 }
 
 func (l *Log) committableLocked() int64 {
 	if l.config.Load().syncsEveryAppend() {
-		return l.synced
+		return min(l.local.Flusher.Synced(), l.end)
 	}
 	return l.end
+}
+
+func (l *Log) follow() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.followLocked()
 }
 
 // followLocked moves the high watermark of a log that has no replicas.

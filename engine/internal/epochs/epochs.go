@@ -21,6 +21,7 @@ type Entry struct {
 }
 
 // History lists entries in rising order. Its methods report whether they changed it.
+// Its methods overwrite no entry, so a copy of the slice stays as it was.
 type History []Entry
 
 // Encode returns the bytes of leader-epoch-checkpoint.
@@ -65,7 +66,10 @@ func (h *History) Assign(epoch int32, offset int64) bool {
 	if keep < len(*h) && (*h)[keep].Epoch == epoch {
 		offset = min(offset, (*h)[keep].Start)
 	}
-	*h = append((*h)[:keep], Entry{Epoch: epoch, Start: offset})
+	if keep < len(*h) {
+		*h = slices.Clip((*h)[:keep])
+	}
+	*h = append(*h, Entry{Epoch: epoch, Start: offset})
 	return true
 }
 
@@ -93,9 +97,12 @@ func (h History) countUpTo(offset int64) int {
 
 // TrimEnd drops the epochs that begin at or after offset.
 func (h *History) TrimEnd(offset int64) bool {
-	before := len(*h)
-	*h = (*h)[:h.countUpTo(offset-1)]
-	return len(*h) < before
+	keep := h.countUpTo(offset - 1)
+	if keep == len(*h) {
+		return false
+	}
+	*h = slices.Clip((*h)[:keep])
+	return true
 }
 
 // TrimStart makes the history begin no earlier than offset.
@@ -103,7 +110,7 @@ func (h *History) TrimStart(offset int64) bool {
 	if len(*h) == 0 || (*h)[0].Start >= offset {
 		return false
 	}
-	*h = slices.Delete(*h, 0, h.countUpTo(offset)-1)
+	*h = slices.Clone((*h)[h.countUpTo(offset)-1:])
 	(*h)[0].Start = offset
 	return true
 }

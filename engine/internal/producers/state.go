@@ -1,6 +1,6 @@
 // Package producers is what a log remembers about idempotent and transactional
-// producers: their epochs, last batches and open transactions. It does no I/O
-// and reads no clock. Only a [Census], which all logs share, is safe for concurrent use.
+// producers: their epochs, last batches and open transactions. A [State] does no I/O
+// and reads no clock; a [Table] ties it to a log's files. Only the [Limit], which all logs share, is safe for concurrent use.
 //
 // A [Stage] judges batches before they are written, and [State.ApplyAt] follows the
 // write. Only that changes what is known of a producer's batches and transactions.

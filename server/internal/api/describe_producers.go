@@ -47,7 +47,7 @@ func (s *Server) activeProducers(id kafka.Partition) ([]kmsg.DescribeProducersRe
 		return nil, err
 	}
 	var active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer
-	for _, p := range log.Producers() {
+	for _, p := range log.Replica().Producers() {
 		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestampMs,
 			CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TxnFirstOffset,

@@ -104,7 +104,7 @@ func TestNoBrokerLeadsBelowTheEpochOfItsLog(t *testing.T) {
 					c.awaitState("all in sync", func(p *metadata.Partition) bool { return len(p.ISR) == len(replicas) })
 					log, err := c[0].engine.Log(placed)
 					must(t, err)
-					return log.EpochAt(log.Bounds().End - 1)
+					return log.Replica().EpochAt(log.Bounds().End - 1)
 				}
 				c.place(replicas...)
 				c.rewind(stateAt(50))

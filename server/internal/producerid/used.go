@@ -45,7 +45,7 @@ func (s *Source) skipWriters(ctx context.Context, logs *engine.Engine) error {
 	}
 	used := znode.NewUsedProducerIDs(block)
 	for _, log := range logs.Logs() {
-		for _, producer := range log.Producers() {
+		for _, producer := range log.Replica().Producers() {
 			used.Add(producer.ID)
 		}
 	}

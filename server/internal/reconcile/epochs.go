@@ -89,6 +89,6 @@ func Ahead(log *engine.Log, topicID kafka.TopicID, leaderEpoch int32) bool {
 }
 
 func latestEpoch(log *engine.Log) int32 {
-	epoch, _ := log.LatestEpoch() // -1 if it has none
+	epoch, _ := log.Replica().LatestEpoch() // -1 if it has none
 	return epoch
 }

@@ -75,7 +75,7 @@ func logEnds(logs []*engine.Log, topics []znode.Topic, broker int32) map[kafka.P
 		}
 		last := max(bounds.End-1, bounds.Start) // retention may have emptied it
 		ends[p] = znode.LogEnd{
-			LeaderEpoch: latestEpoch(log), DataEpoch: log.EpochAt(last), Offset: bounds.End, Incomplete: log.Incomplete(),
+			LeaderEpoch: latestEpoch(log), DataEpoch: log.Replica().EpochAt(last), Offset: bounds.End, Incomplete: log.Replica().Incomplete(),
 		}
 	}
 	return ends

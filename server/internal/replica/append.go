@@ -143,7 +143,7 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 		return appendOutcome{}, err
 	}
 	if opts.AllAcks && !p.enoughInSyncLocked() {
-		p.log.NoteRefused(appends)
+		p.log.Replica().NoteRefused(appends)
 		return appendOutcome{log: p.log}, errcode.New(kerr.NotEnoughReplicas,
 			"%s has fewer replicas in sync than min.insync.replicas, which is %d", p.id, p.settings.MinISR)
 	}

@@ -21,8 +21,8 @@ import (
 // sourceOf describes what replica has just read from log at offset.
 func (m *Manager) sourceOf(log *engine.Log, replica int32, offset int64) engine.Source {
 	return engine.Source{
-		Hold:    log.Hold(replica, offset, m.opts.MaxLag),
-		Arrival: log.Arrival(offset),
+		Hold:    log.Replica().Hold(replica, offset, m.opts.MaxLag),
+		Arrival: log.Replica().Arrival(offset),
 	}
 }
 
@@ -32,14 +32,14 @@ func (p *Partition) catchUpLocked(read *Read) *wire.CatchUp {
 	target := max(p.log.Bounds().HighWatermark, p.leader.EpochStart)
 	if read.Offset >= target {
 		if p.settings.Log.Compact {
-			p.log.ReleaseHold(read.Follower)
+			p.log.Replica().ReleaseHold(read.Follower)
 		}
 		return nil
 	}
 	source := p.m.sourceOf(p.log, read.Follower, read.Offset)
 	return &wire.CatchUp{
 		HoldID: source.Hold.ID, PurgedTo: source.Hold.PurgedTo, Target: target,
-		AgeMs: source.Arrival.Age.Milliseconds(), StartsSegment: source.Arrival.StartsSegment, Incomplete: p.log.Incomplete(),
+		AgeMs: source.Arrival.Age.Milliseconds(), StartsSegment: source.Arrival.StartsSegment, Incomplete: p.log.Replica().Incomplete(),
 	}
 }
 

@@ -62,7 +62,7 @@ func (f *fitness) check(ctx context.Context, role *Role) error {
 	log, err := f.engine.Log(role.ID())
 	only := len(role.Replicas) == 1
 	switch absent := errors.Is(err, engine.ErrNoLog) && !role.IsNew; {
-	case err == nil && log.Incomplete() && role.Leader >= 0 && !role.leadsAlone(f.broker):
+	case err == nil && log.Replica().Incomplete() && role.Leader >= 0 && !role.leadsAlone(f.broker):
 		return errLogIncomplete
 	case absent && f.anyDirOffline.Load():
 		return errors.New("its log may be in the directory that is offline")
@@ -89,7 +89,7 @@ func (f *fitness) whySetAside(id kafka.Partition, topicID kafka.TopicID) string 
 	switch log, err := f.engine.Log(id); {
 	case err == nil && ofAnotherTopic(log, topicID):
 		return "set the log of an earlier topic of this name aside, to copy the present one from the leader"
-	case err == nil && log.Incomplete():
+	case err == nil && log.Replica().Incomplete():
 		return "set a log that has lost records aside, to copy it again from the leader"
 	case unfit && err != nil && !errors.Is(err, engine.ErrNoLog):
 		return "set a damaged log aside, to copy it again from the leader"

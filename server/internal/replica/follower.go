@@ -70,9 +70,9 @@ func (f *follower) BringInRange(start, end int64) error {
 	return f.rewind(func(log *engine.Log) error {
 		switch ours := log.Bounds(); {
 		case ours.End > end:
-			return log.Truncate(end)
+			return log.Replica().Truncate(end)
 		case ours.End < start:
-			return log.Reset(start)
+			return log.Replica().Reset(start)
 		default:
 			return errors.New("the leader calls an offset out of range that lies within its log")
 		}
@@ -88,7 +88,7 @@ func (f *follower) Position() (at wire.FetchPosition, topicID kafka.TopicID, err
 	}
 	bounds := p.log.Bounds()
 	at = wire.FetchPosition{Offset: bounds.End, LogStartOffset: bounds.Start, LeaderEpoch: p.leaderEpoch, LastFetchedEpoch: noEpoch}
-	if epoch, ok := p.log.LatestEpoch(); ok {
+	if epoch, ok := p.log.Replica().LatestEpoch(); ok {
 		at.LastFetchedEpoch = epoch
 	}
 	return at, p.log.TopicID(), nil
@@ -110,7 +110,7 @@ func (f *follower) replicate(answer *kmsg.FetchResponseTopicPartition) (moved bo
 		}
 		p.Count(stats.ReplicationBytesIn, len(answer.RecordBatches))
 	}
-	p.log.SetHighWatermark(answer.HighWatermark)
+	p.log.Replica().SetHighWatermark(answer.HighWatermark)
 	after := p.log.Bounds()
 	if after.HighWatermark != before.HighWatermark {
 		p.notify(HighWatermarkMoved)
@@ -134,9 +134,9 @@ func (f *follower) copyRecordsLocked(answer *kmsg.FetchResponseTopicPartition, e
 	// sending it, so nothing from a later epoch than ours is taken (KAFKA-18723).
 	var result engine.AppendResult
 	if from, behind := f.sourceLocked(answer, end); behind {
-		result, err = p.log.CatchUp(answer.RecordBatches, p.leaderEpoch, from)
+		result, err = p.log.Replica().CatchUp(answer.RecordBatches, p.leaderEpoch, from)
 	} else {
-		result, err = p.log.Replicate(answer.RecordBatches, p.leaderEpoch)
+		result, err = p.log.Replica().Replicate(answer.RecordBatches, p.leaderEpoch)
 	}
 	if result.NeedsSync {
 		return errors.Join(err, p.log.Sync(p.log.Bounds().End))
@@ -172,17 +172,17 @@ func (f *follower) rewind(cut func(*engine.Log) error) error {
 // next round asks about an earlier one, until the two agree (KIP-279).
 func truncateDiverged(log *engine.Log, theirs wire.EpochEnd) error {
 	end := min(theirs.EndOffset, log.Bounds().End)
-	if _, ours := log.EpochEnd(theirs.Epoch); ours >= 0 {
+	if _, ours := log.Replica().EpochEnd(theirs.Epoch); ours >= 0 {
 		end = min(end, ours)
 	}
-	return log.Truncate(end)
+	return log.Replica().Truncate(end)
 }
 
 // truncateWithoutEpochs falls back on the high watermark for a log so old that it has no epochs.
 func truncateWithoutEpochs(log *engine.Log) error {
 	bounds := log.Bounds()
-	if _, hasEpochs := log.LatestEpoch(); hasEpochs || bounds.HighWatermark == bounds.End {
+	if _, hasEpochs := log.Replica().LatestEpoch(); hasEpochs || bounds.HighWatermark == bounds.End {
 		return nil
 	}
-	return log.Truncate(bounds.HighWatermark)
+	return log.Replica().Truncate(bounds.HighWatermark)
 }

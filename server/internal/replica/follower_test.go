@@ -177,7 +177,7 @@ func TestFollowersOfALeaderThatLostItsTailLoseItToo(t *testing.T) {
 		tell(role(0, 1, 2), a, b)
 		a.write("on disk", "in the page cache")
 		b.pull(a, 2)
-		must(t, a.stored().Truncate(1))
+		must(t, a.stored().Replica().Truncate(1))
 		a.restart()
 		tell(role(1, 1), a, b)
 		b.pull(a, 1)

@@ -208,7 +208,7 @@ func TestAMovedLeaderKeepsItsEpochAndItsParkedWrites(t *testing.T) {
 		must(t, a.MoveLog(t0, target))
 		synctest.Wait()
 		wantEqual(t, "directory", a.stored().Dir(), target)
-		epoch, _ := a.stored().LatestEpoch()
+		epoch, _ := a.stored().Replica().LatestEpoch()
 		wantEqual(t, "epoch", epoch, 1)
 		wantEqual(t, "complete", Complete(writes), false)
 		b.pull(a, 4)

@@ -135,18 +135,18 @@ func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more boo
 	current := p.log
 	source, end := current.Bounds(), future.Bounds().End
 	if end < source.Start {
-		return true, future.Reset(source.Start)
+		return true, future.Replica().Reset(source.Start)
 	}
-	if last, ok := future.LatestEpoch(); ok {
-		switch epoch, epochEnd := current.EpochEnd(last); {
+	if last, ok := future.Replica().LatestEpoch(); ok {
+		switch epoch, epochEnd := current.Replica().EpochEnd(last); {
 		case epochEnd < 0:
-			return true, future.Reset(source.Start)
+			return true, future.Replica().Reset(source.Start)
 		case epoch < last || epochEnd < end:
 			return true, truncateDiverged(future, wire.EpochEnd{Epoch: epoch, EndOffset: epochEnd})
 		}
 	}
 	if end > source.End { // only in a log too old to have epochs
-		return true, future.Truncate(source.End)
+		return true, future.Replica().Truncate(source.End)
 	}
 	var records engine.Range
 	defer records.Release()
@@ -158,14 +158,14 @@ func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more boo
 		if _, err := io.ReadFull(io.NewSectionReader(&records, 0, int64(size)), *buffer); err != nil {
 			return false, err
 		}
-		_, err := future.CatchUp(*buffer, math.MaxInt32, p.m.sourceOf(current, mover, end))
+		_, err := future.Replica().CatchUp(*buffer, math.MaxInt32, p.m.sourceOf(current, mover, end))
 		if errors.Is(err, engine.ErrStaleCopy) {
-			return true, future.Reset(source.Start)
+			return true, future.Replica().Reset(source.Start)
 		} else if err != nil {
 			return false, err
 		}
 	}
-	future.SetHighWatermark(records.Bounds.HighWatermark)
+	future.Replica().SetHighWatermark(records.Bounds.HighWatermark)
 	if copied := future.Bounds(); min(source.Start, copied.HighWatermark) > copied.Start {
 		err = future.AdvanceStart(min(source.Start, copied.HighWatermark))
 	}

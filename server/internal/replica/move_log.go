@@ -42,7 +42,7 @@ func (m *Manager) MoveLog(id kafka.Partition, dir string) error {
 	}
 	defer m.mover.resume(p)
 	if log.Dir() == dir {
-		log.ReleaseHold(mover)
+		log.Replica().ReleaseHold(mover)
 		return m.opts.Engine.DeleteFuture(id)
 	}
 	_, err := m.opts.Engine.CreateFuture(id, dir)

@@ -60,7 +60,7 @@ func (p *Partition) Offset(query OffsetQuery) (engine.TimedOffset, error) {
 	)
 	switch query.TimestampMs {
 	case Earliest, EarliestLocal:
-		return engine.TimedOffset{Offset: bounds.Start, TimestampMs: -1, LeaderEpoch: p.log.EpochAt(bounds.Start)}, nil
+		return engine.TimedOffset{Offset: bounds.Start, TimestampMs: -1, LeaderEpoch: p.log.Replica().EpochAt(bounds.Start)}, nil
 	case LatestTiered:
 		return NoOffset, nil
 	case Latest:
@@ -93,7 +93,7 @@ func (p *Partition) SegmentOffsets(query OffsetQuery, limit int) ([]int64, error
 		return nil, err
 	}
 	bounds := p.log.Bounds()
-	starts := p.log.SegmentStarts()
+	starts := p.log.Replica().SegmentStarts()
 	if len(starts) > 0 && starts[len(starts)-1].Size > 0 {
 		starts = append(starts, engine.SegmentStart{Offset: bounds.End, ModifiedMs: time.Now().UnixMilli()})
 	}
@@ -117,6 +117,6 @@ func (p *Partition) EpochEnd(leaderEpoch, epoch int32) (wire.EpochEnd, error) {
 	if err != nil {
 		return wire.EpochEnd{Epoch: noEpoch, EndOffset: -1}, err
 	}
-	found, end := log.EpochEnd(epoch)
+	found, end := log.Replica().EpochEnd(epoch)
 	return wire.EpochEnd{Epoch: found, EndOffset: end}, nil
 }

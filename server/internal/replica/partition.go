@@ -83,7 +83,7 @@ func (p *Partition) checkLocked(leaderEpoch int32, leaderOnly bool) error {
 func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment) error {
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
-	if err := log.BeginEpoch(epoch); err != nil {
+	if err := log.Replica().BeginEpoch(epoch); err != nil {
 		return err
 	}
 	if epoch > 0 && (p.leader == nil || epoch > p.leaderEpoch+1) {
@@ -150,7 +150,7 @@ func (p *Partition) standing() (log *engine.Log, leaderEpoch int32, idle error) 
 // advanceLocked moves a leader's high watermark as far as it may go. The caller holds both locks.
 func (p *Partition) advanceLocked() Change {
 	mark, ok := p.leader.HighWatermark(p.log.Bounds().End, p.settings.MinISR, p.nowLocked())
-	if ok && p.log.AdvanceHighWatermark(mark) {
+	if ok && p.log.Replica().AdvanceHighWatermark(mark) {
 		return HighWatermarkMoved
 	}
 	return 0

@@ -100,7 +100,7 @@ func (p *Partition) readLocked(read *Read, into *Fetched) error {
 
 // hideLostStartLocked keeps a follower from dropping its first records because this log has lost them.
 func (p *Partition) hideLostStartLocked(read *Read, into *Fetched) {
-	if bounds := &into.Range.Bounds; p.log.Incomplete() && read.LogStartOffset >= 0 && read.Offset > bounds.Start {
+	if bounds := &into.Range.Bounds; p.log.Replica().Incomplete() && read.LogStartOffset >= 0 && read.Offset > bounds.Start {
 		bounds.Start = min(bounds.Start, read.LogStartOffset)
 	}
 }
@@ -122,7 +122,7 @@ func (p *Partition) divergenceLocked(at *wire.FetchPosition) (*wire.EpochEnd, er
 	if at.LastFetchedEpoch == noEpoch {
 		return nil, nil
 	}
-	epoch, end := p.log.EpochEnd(at.LastFetchedEpoch)
+	epoch, end := p.log.Replica().EpochEnd(at.LastFetchedEpoch)
 	switch {
 	case epoch == noEpoch || end < 0 || at.Offset < p.log.Bounds().Start:
 		return nil, kerr.OffsetOutOfRange

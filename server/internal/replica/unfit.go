@@ -13,7 +13,7 @@ import (
 // handOverIfIncomplete follows a change of the in-sync set. A log that has lost records leads only while it is alone there.
 func (m *Manager) handOverIfIncomplete(p *Partition) {
 	var due bool
-	p.asLeader(func() { due = p.log.Incomplete() && p.leader.InSyncCount() > 1 })
+	p.asLeader(func() { due = p.log.Replica().Incomplete() && p.leader.InSyncCount() > 1 })
 	if !due {
 		return
 	}

@@ -44,7 +44,7 @@ func (p *process) appendTransactional(transactionalID string, b batch.Batch) err
 		return err
 	}
 	sender := ledger.Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch()}
-	token, needed := log.BeginVerification(sender.ID, sender.Epoch, b.BaseSequence())
+	token, needed := log.Replica().BeginVerification(sender.ID, sender.Epoch, b.BaseSequence())
 	if needed {
 		err := p.handlers.Transactions.Verify(p.ctx, transactionalID, sender, ledger.Partitions{partition})[0]
 		if errcode.Of(err) == kerr.TransactionAbortable.Code {

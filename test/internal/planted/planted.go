@@ -25,8 +25,8 @@ const (
 var Bugs = map[string]Bug{
 	"acknowledging before replication": {replica + "append.go", "opts.AllAcks && outcome.highWatermark <= w.Result.LastOffset", "false"},
 	"truncating to the high watermark": {
-		replica + "partition.go", "if err := log.BeginEpoch(epoch);",
-		"_ = log.Truncate(log.Bounds().HighWatermark); if err := log.BeginEpoch(epoch);",
+		replica + "partition.go", "if err := log.Replica().BeginEpoch(epoch);",
+		"_ = log.Replica().Truncate(log.Bounds().HighWatermark); if err := log.Replica().BeginEpoch(epoch);",
 	},
 	"not waiting for a joining member": {replica + "isr/isr.go", " || l.proposes(f.ID) || l.aboutToJoin(f, now)", ""},
 	"not noticing divergence":          {replica + "read.go", "epoch < at.LastFetchedEpoch || end < at.Offset", "false"},
@@ -35,7 +35,7 @@ var Bugs = map[string]Bug{
 	"ignoring an abort marker":         {"engine/read.go", "if !s.HasAborts() {", "if true {"},
 
 	// These are named after the scenario of the simulation that finds each.
-	"damaged-log":        {"engine/losses.go", "return l.incomplete", "return false"},
+	"damaged-log":        {"engine/replica.go", "return l.incomplete", "return false"},
 	"long-absence":       {"engine/catchup.go", "l.sourceHold != from.Hold.ID", "false"},
 	"late-write":         {producers + "check.go", " && !p.knowsSequence(b.ProducerEpoch())", ""},
 	"late-offset-commit": {coordinator + "group/connections.go", "if req.Transaction == nil &&", "if req.Transaction != nil ||"},

@@ -58,15 +58,15 @@ func readReplicas(ctx context.Context, logs *engine.Engine, broker int32, used *
 	for _, log := range logs.Logs() {
 		r := replica{
 			Partition: log.Partition(), broker: broker, dir: log.Dir(),
-			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End, incomplete: log.Incomplete(),
+			topicID: log.TopicID(), leaderEpoch: -1, dataEpoch: -1, end: log.Bounds().End, incomplete: log.Replica().Incomplete(),
 		}
 		if log.Bounds().Start == r.end { // retention may have emptied it
-			r.dataEpoch = log.EpochAt(r.end)
+			r.dataEpoch = log.Replica().EpochAt(r.end)
 		}
-		if epoch, ok := log.LatestEpoch(); ok {
+		if epoch, ok := log.Replica().LatestEpoch(); ok {
 			r.leaderEpoch = epoch
 		}
-		for _, producer := range log.Producers() { // their batches may have expired
+		for _, producer := range log.Replica().Producers() { // their batches may have expired
 			used.Add(producer.ID)
 		}
 		if err := log.Scan(ctx, func(b batch.Batch) error { return r.addBatch(b, used) }); err != nil {

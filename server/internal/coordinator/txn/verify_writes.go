@@ -87,8 +87,8 @@ func takeToken(w *replica.Write, client engine.Client, producer ledger.Producer,
 	if log, w.Err = w.Partition.Log(-1); w.Err != nil {
 		return false
 	}
-	if w.Err = log.AdmitProducer(producer.ID, client); w.Err == nil {
-		w.Verified, needed = log.BeginVerification(producer.ID, producer.Epoch, sequence)
+	if w.Err = log.Replica().AdmitProducer(producer.ID, client); w.Err == nil {
+		w.Verified, needed = log.Replica().BeginVerification(producer.ID, producer.Epoch, sequence)
 	}
 	return needed
 }

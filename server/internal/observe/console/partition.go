@@ -68,7 +68,7 @@ func (v view) partition(r *http.Request) (partitionPage, error) {
 	if log == nil {
 		return data, nil
 	}
-	starts := log.SegmentStarts()
+	starts := log.Replica().SegmentStarts()
 	if len(starts) == 0 {
 		return data, nil
 	}

@@ -34,7 +34,7 @@ func TestTimeOfNextRecords(t *testing.T) {
 		_, err := log.Append(b, engine.AppendOptions{Internal: true})
 		check(err)
 	}
-	log.AdvanceHighWatermark(end)
+	log.Replica().AdvanceHighWatermark(end)
 	check(log.AdvanceStart(start))
 
 	for name, c := range map[string]struct{ offset, want int64 }{

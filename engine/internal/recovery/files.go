@@ -1,4 +1,4 @@
-package engine
+package recovery
 
 import (
 	"errors"
@@ -55,12 +55,12 @@ func (p *partitionFiles) lowest(stage string) (offset int64, found bool) {
 
 // tidy lists a partition's directory, after undoing or completing whatever a
 // crash interrupted. Names that it does not know are left alone.
-func (r *logLoad) tidy() (*partitionFiles, error) {
-	files, err := layout.List(r.dir.fs, r.path)
+func (r *loader) tidy() (*partitionFiles, error) {
+	files, err := layout.List(r.Segments.FS, r.Segments.Dir())
 	if err != nil {
 		return nil, err
 	}
-	p := &partitionFiles{Files: files, fs: r.dir.fs, dir: r.path}
+	p := &partitionFiles{Files: files, fs: r.Segments.FS, dir: r.Segments.Dir()}
 	for suffix := range p.Suffixes() {
 		if strings.HasSuffix(suffix, logdir.DeletedStage) || suffix == logdir.SnapshotSuffix+vfs.TempSuffix {
 			if err := p.remove(suffix, anyOffset); err != nil {
@@ -72,7 +72,7 @@ func (r *logLoad) tidy() (*partitionFiles, error) {
 		return nil, err
 	}
 	if _, found := p.lowest(logdir.SwapStage); found {
-		r.logger().Info("completing an interrupted compaction")
+		r.Logger.Info("completing an interrupted compaction")
 		if err := r.completeSwaps(p); err != nil {
 			return nil, err
 		}
@@ -97,13 +97,13 @@ func (p *partitionFiles) undoCleaning() error {
 }
 
 // completeSwaps puts finished output in the place of the segments that it covers.
-func (r *logLoad) completeSwaps(p *partitionFiles) error {
+func (r *loader) completeSwaps(p *partitionFiles) error {
 	// A killed process may have left the output's name in the kernel's cache only.
 	if err := p.fs.SyncDir(p.dir); err != nil {
 		return err
 	}
 	for _, base := range p.Offsets(segment.LogSuffix + logdir.SwapStage) {
-		swap := segment.New(r.dir.fs, r.path, base, logdir.SwapStage)
+		swap := r.Segments.Segment(base, logdir.SwapStage)
 		end, err := swap.ScanEnd()
 		swap.Close()
 		if err != nil {

@@ -1,4 +1,4 @@
-package engine
+package recovery
 
 import (
 	"errors"
@@ -12,8 +12,8 @@ import (
 )
 
 // judgeEnd decides what a rebuilt segment's end means: nothing, a torn tail, or damage to data that was on disk.
-func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
-	s, later := r.segments[i], r.segments[i+1:]
+func (r *loader) judgeEnd(i int, tail *segment.Tail) error {
+	s, later := r.list()[i], r.list()[i+1:]
 	joined := len(later) == 0 || s.End() == later[0].Base()
 	if tail == nil {
 		if joined || r.gapIsVouched(later[0].Base()) {
@@ -22,7 +22,7 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 		if r.losesSynced(s.End()) {
 			return r.endsEarly(s.Path(), s.End())
 		}
-		r.logger().Warn("a segment has lost its unsynced end", "segment", s.Path(), "end", s.End(), "next", later[0].Base())
+		r.Logger.Warn("a segment has lost its unsynced end", "segment", s.Path(), "end", s.End(), "next", later[0].Base())
 		return r.cutSegmentsAfter(i)
 	}
 	if len(later) == 0 || !joined {
@@ -31,7 +31,7 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 			return err
 		}
 		if damaged {
-			r.stored.recoveryPoint = max(r.stored.recoveryPoint, tail.Offset+1)
+			r.stored.RecoveryPoint = max(r.stored.RecoveryPoint, tail.Offset+1)
 			if err := r.orderRecovery(s); err != nil {
 				return err
 			}
@@ -39,7 +39,7 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 		}
 	}
 	// Later segments that are empty only keep the lost offsets from being used again.
-	if !joined && tail.Offset >= r.stored.recoveryPoint && !r.clean {
+	if !joined && tail.Offset >= r.stored.RecoveryPoint && !r.opts.Clean {
 		if err := r.cutSegmentsAfter(i); err != nil {
 			return err
 		}
@@ -48,73 +48,73 @@ func (r *logLoad) judgeEnd(i int, tail *segment.Tail) error {
 }
 
 // gapIsVouched reports whether missing offsets below base were removed on purpose, and not by a power cut.
-func (r *logLoad) gapIsVouched(base int64) bool {
-	return r.clean || base <= max(r.stored.recoveryPoint, r.stored.cleanedTo) || slices.Contains(r.snapshots, base)
+func (r *loader) gapIsVouched(base int64) bool {
+	return r.opts.Clean || base <= max(r.stored.RecoveryPoint, r.stored.CleanedTo) || r.Producers.Snapshots.Has(base)
 }
 
 // isMoreThanTorn reports whether cutting a tail would lose synced offsets, or intact batches that no power cut has cut off.
-func (r *logLoad) isMoreThanTorn(i int, tail *segment.Tail) (bool, error) {
-	switch synced := r.clean || tail.Offset < r.stored.recoveryPoint; {
-	case !synced && tail.Offset >= r.stored.highWatermark:
+func (r *loader) isMoreThanTorn(i int, tail *segment.Tail) (bool, error) {
+	switch synced := r.opts.Clean || tail.Offset < r.stored.RecoveryPoint; {
+	case !synced && tail.Offset >= r.stored.HighWatermark:
 		return false, nil
 	case !synced: // An active segment goes unsynced for days, so it has time to decay.
-		return r.segments[i].HoldsBatchBeforeHole(tail)
-	case r.losesSynced(r.segments[i].End()):
+		return r.list()[i].HoldsBatchBeforeHole(tail)
+	case r.losesSynced(r.list()[i].End()):
 		return true, nil
 	}
-	for _, s := range r.segments[i+1:] {
-		if info, err := r.dir.fs.Stat(s.Path()); err != nil || info.Size > 0 {
+	for _, s := range r.list()[i+1:] {
+		if info, err := r.Segments.FS.Stat(s.Path()); err != nil || info.Size > 0 {
 			return true, err
 		}
 	}
-	return r.segments[i].HoldsBatch(tail)
+	return r.list()[i].HoldsBatch(tail)
 }
 
 // cutSegmentsAfter takes the later segments out of the log, and keeps their batches beside it.
-func (r *logLoad) cutSegmentsAfter(i int) error {
-	if err := r.dropSnapshotsAbove(r.segments[i].End()); err != nil {
+func (r *loader) cutSegmentsAfter(i int) error {
+	if err := r.Producers.Snapshots.DropAbove(r.list()[i].End()); err != nil {
 		return err
 	}
-	for _, s := range slices.Backward(r.segments[i+1:]) {
+	for _, s := range slices.Backward(r.list()[i+1:]) {
 		kept, err := r.cutPath(s, 0)
 		if err != nil {
 			return err
 		}
-		r.logger().Warn("cutting a segment that follows a torn one", "kept", kept)
-		if err := r.dir.fs.Rename(s.Path(), kept); err != nil {
+		r.Logger.Warn("cutting a segment that follows a torn one", "kept", kept)
+		if err := r.Segments.FS.Rename(s.Path(), kept); err != nil {
 			return err
 		}
 	}
-	r.segments = r.segments[:i+1]
+	r.Segments.SetList(r.list()[:i+1])
 	if _, err := r.tidy(); err != nil { // Their indexes are orphans now.
 		return err
 	}
-	return r.dir.fs.SyncDir(r.path)
+	return r.Segments.SyncDir()
 }
 
-func (r *logLoad) cutTail(s *segment.Segment, tail *segment.Tail) error {
+func (r *loader) cutTail(s *segment.Segment, tail *segment.Tail) error {
 	kept, err := r.cutPath(s, tail.Damage.Position)
 	if err != nil {
 		return err
 	}
 	saved, err := s.SaveTail(tail, kept)
 	if saved {
-		err = r.dir.fs.SyncDir(r.path)
+		err = r.Segments.SyncDir()
 	} else {
 		kept = ""
 	}
 	if err != nil && !vfs.IsFull(err) {
 		return err
 	}
-	r.logger().Warn("cutting a torn tail", "cause", &tail.Damage, "bytes", tail.Bytes, "end", s.End(), "kept", kept)
+	r.Logger.Warn("cutting a torn tail", "cause", &tail.Damage, "bytes", tail.Bytes, "end", s.End(), "kept", kept)
 	return s.CutTail()
 }
 
 // cutPath returns an unused name for bytes cut from a position in a segment.
-func (r *logLoad) cutPath(s *segment.Segment, position int64) (string, error) {
+func (r *loader) cutPath(s *segment.Segment, position int64) (string, error) {
 	path := fmt.Sprintf("%s.%d%s", s.Path(), position, logdir.CutSuffix)
 	for n := 2; ; n++ {
-		if _, err := r.dir.fs.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if _, err := r.Segments.FS.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			return path, nil
 		} else if err != nil {
 			return "", err

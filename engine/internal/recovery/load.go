@@ -1,0 +1,127 @@
+// Package recovery loads one log from its directory. After a crash it completes or undoes what was
+// interrupted, checks what was not known to be synced, cuts a torn tail, and rebuilds what derives from
+// the batches. It keeps whatever it cuts, and gives up on a log whose synced data is damaged.
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine/internal/local"
+	"github.com/millrace-broker/millrace/engine/internal/segments"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/segment"
+)
+
+// Options say what is known of a log beforehand.
+type Options struct {
+	Marks Marks
+	// Clean is set if the log was closed in order.
+	Clean bool
+	// Resumed is set if an interrupted recovery had finished with the log, which then ended at RecoveredEnd.
+	Resumed      bool
+	RecoveredEnd int64
+
+	Compact            bool
+	IndexIntervalBytes int64
+
+	// Recovered counts the segments that are read batch by batch.
+	Recovered *atomic.Int64
+	// SaveProgress, if set, checkpoints marks every ProgressInterval of a long recovery.
+	SaveProgress     func(Marks) error
+	ProgressInterval time.Duration
+}
+
+// Result is what a log's files say. Its marks lie within the log.
+type Result struct {
+	Marks
+	TopicID kafka.TopicID
+	// Incomplete means that the log lacks records which other replicas may have.
+	Incomplete bool
+}
+
+// loader is the loading of one log, which nobody else can see yet.
+type loader struct {
+	local.Log
+	ctx    context.Context
+	opts   Options
+	stored Marks // Options.Marks, as far as they are believed.
+	result Result
+
+	files *partitionFiles
+	saved time.Time // When progress was last saved.
+	// unvouchedFrom is where the log's files may be incomplete after a crash, as far as is known yet.
+	unvouchedFrom int64
+	// producersAt is the offset up to which the producer state is known.
+	producersAt int64
+	lastEpochs  map[*segment.Segment]int32 // Of the segments whose epochs are taken from the checkpoint.
+}
+
+// Load fills a log that has no segments yet, or fails and closes it. If [segments.IsDamage]
+// holds for the error, the log is to be set aside, with the result's marks kept in the checkpoints.
+func Load(ctx context.Context, log local.Log, opts Options) (Result, error) {
+	r := &loader{
+		Log: log, ctx: ctx, opts: opts, stored: opts.Marks,
+		saved: time.Now(), producersAt: -1, lastEpochs: map[*segment.Segment]int32{},
+	}
+	err := r.load()
+	if err == nil {
+		r.result.HighWatermark = max(min(r.stored.HighWatermark, r.end()), r.result.Start)
+		return r.result, nil
+	}
+	log.Close()
+	if segments.IsDamage(err) && !opts.Clean {
+		// The next clean stop must not vouch for a recovery that was given up.
+		err = cmp.Or(r.writeOrder(r.unvouchedFrom), err)
+	}
+	return Result{Marks: r.stored}, err
+}
+
+func (r *loader) load() (err error) {
+	if r.files, err = r.tidy(); err != nil {
+		return err
+	}
+	r.Producers.Snapshots.Add(r.files.Offsets(logdir.SnapshotSuffix)...)
+	var list segments.List
+	for _, base := range r.files.Offsets(segment.LogSuffix) {
+		list = append(list, r.Segments.Segment(base, ""))
+	}
+	r.Segments.SetList(list)
+	epochsRead, err := r.readSideFiles()
+	if err != nil {
+		return err
+	}
+	if len(list) > 0 {
+		if err := r.loadSegments(); err != nil {
+			return err
+		}
+		r.overruleLoneCheckpoint()
+	}
+	if r.losesSynced(r.end()) {
+		return r.endsEarly(r.Segments.Dir(), r.end())
+	}
+	if len(list) == 0 || r.end() < r.stored.Start {
+		r.result.Start = r.stored.Start
+		err = r.RestartAt(r.stored.Start)
+	} else if err = r.checkForLosses(); err == nil {
+		err = r.restoreState(epochsRead)
+	}
+	if err != nil {
+		return err
+	}
+	r.reconcileAbortFlags()
+	return r.closeOrders()
+}
+
+func (r *loader) list() segments.List { return r.Segments.List() }
+
+// end holds once the segments are loaded.
+func (r *loader) end() int64 {
+	if len(r.list()) == 0 {
+		return 0
+	}
+	return r.list().Last().End()
+}
