@@ -189,7 +189,8 @@ func (s *Scheduler) serve() {
 			continue
 		}
 		j := s.due[i]
-		s.due, j.queued = slices.Delete(s.due, i, i+1), false
+		s.due = slices.Delete(s.due, i, i+1)
+		j.queued = false
 		if j.task.Disk {
 			s.onDisk++
 		}

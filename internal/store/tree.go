@@ -99,31 +99,31 @@ func childPaths(ctx context.Context, s Store, parents []string) ([]string, error
 }
 
 // DeleteTree removes the node at path and everything below it; a missing node
-// is no error. A large tree takes several transactions, each of which starts
-// with guard. If a guard fails, the [*OpError] has its index.
-func DeleteTree(ctx context.Context, s Store, path string, guard ...Op) error {
-	const opsPerTxn = 1000
+// is no error. A large tree takes several transactions.
+func DeleteTree(ctx context.Context, s Store, path string) error {
 	for {
 		entries, err := ReadTree(ctx, s, path)
 		if err != nil {
 			return fmt.Errorf("deleting %q: %w", path, err)
 		}
-		txn, size := slices.Clone(guard), 0
-		for i, entry := range slices.Backward(entries) {
-			op := Delete(entry.Path, AnyVersion)
-			txn, size = append(txn, op), size+Size(op)
-			if i > 0 && len(txn) < opsPerTxn && size < MaxTxnBytes/2 {
-				continue
-			}
-			if _, err = s.Multi(ctx, txn...); err != nil {
-				break
-			}
-			txn, size = txn[:len(guard)], 0
+		var deletions []Op
+		for _, entry := range slices.Backward(entries) {
+			deletions = append(deletions, Delete(entry.Path, AnyVersion))
 		}
-		refused, ok := errors.AsType[*OpError](err)
-		if !ok || refused.Index < len(guard) || !errors.Is(err, ErrNoNode) && !errors.Is(err, ErrNotEmpty) {
+		err = ApplyInOrder(ctx, s, deletions)
+		if !errors.Is(err, ErrNoNode) && !errors.Is(err, ErrNotEmpty) {
 			return err
 		}
 		// The tree changed while it was being deleted: list it again.
 	}
+}
+
+// ApplyInOrder applies ops in few transactions, each well within ZooKeeper's size limit. It stops at the first that fails.
+func ApplyInOrder(ctx context.Context, s Store, ops []Op) error {
+	for _, run := range Pack(slices.Collect(slices.Chunk(ops, 1)), MaxTxnBytes/4) {
+		if _, err := s.Multi(ctx, slices.Concat(run...)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }

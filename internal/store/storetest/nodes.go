@@ -183,12 +183,11 @@ func treeHelpers(f fixture) {
 	}
 	f.write(ops...)
 
-	f.wantError("failed guard", store.DeleteTree(f.ctx, f.s, "/a/b", store.Check("/gone", 0)), store.ErrNoNode)
 	entries, err := store.ReadTree(f.ctx, f.s, "/a")
 	if err != nil || len(entries) != 3+children || entries[2].Path != "/a/b/c" || entries[2].Data != nil {
 		f.Fatalf("read %d entries, %v", len(entries), err)
 	}
-	f.check(store.DeleteTree(f.ctx, f.s, "/a/b", store.Check("/a", 0)))
+	f.check(store.DeleteTree(f.ctx, f.s, "/a/b"))
 	f.check(store.DeleteTree(f.ctx, f.s, "/a/b"))
 	if f.exists(f.s, "/a/b") || !f.exists(f.s, "/a") {
 		f.Error("DeleteTree removed the wrong nodes")

@@ -37,7 +37,7 @@ func (snap snapshot) writeTo(ctx context.Context, s store.Store, obsolete []stri
 			ops = append(ops, store.Set(n.path, n.data, held.Stat.Version))
 		}
 	}
-	if err := applyInOrder(ctx, s, ops); err != nil {
+	if err := store.ApplyInOrder(ctx, s, ops); err != nil {
 		return err
 	}
 	if err := raiseBrokerSequence(ctx, s, min(snap.brokerSequence, maxBrokerSequence)); err != nil {
@@ -68,15 +68,5 @@ func raiseBrokerSequence(ctx context.Context, s store.Store, sequence int32) err
 		return err
 	}
 	count := store.Set(znode.BrokerSequencePath, data, store.AnyVersion)
-	return applyInOrder(ctx, s, slices.Repeat([]store.Op{count}, int(sequence-stat.Version)))
-}
-
-// applyInOrder uses few transactions, each well within ZooKeeper's size limit.
-func applyInOrder(ctx context.Context, s store.Store, ops []store.Op) error {
-	for _, run := range store.Pack(slices.Collect(slices.Chunk(ops, 1)), store.MaxTxnBytes/4) {
-		if _, err := s.Multi(ctx, slices.Concat(run...)...); err != nil {
-			return err
-		}
-	}
-	return nil
+	return store.ApplyInOrder(ctx, s, slices.Repeat([]store.Op{count}, int(sequence-stat.Version)))
 }
