@@ -174,7 +174,7 @@ func sizeLimit(f fixture) {
 }
 
 func treeHelpers(f fixture) {
-	const children = 1500 // more than DeleteTree puts in one transaction
+	const children = 3000 // more than DeleteTree puts in one transaction
 	f.check(store.EnsurePath(f.ctx, f.s, "/a/b/c"))
 	f.check(store.EnsurePath(f.ctx, f.s, "/a/b"))
 	var ops []store.Op
