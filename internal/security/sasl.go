@@ -1,7 +1,9 @@
 package security
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"slices"
@@ -86,4 +88,38 @@ func loadModules(from config.JAAS, listener, mechanism string) ([]loginModule, e
 
 func errActingForAnother(name string) error {
 	return fmt.Errorf("%.100q asks to act as another user", name)
+}
+
+// plainServer is the server's side of RFC 4616. Its users are the user_NAME options of its modules.
+type plainServer []loginModule
+
+func (modules plainServer) Step(message []byte) ([]byte, *Identity, error) {
+	parts := strings.SplitN(string(message), "\x00", 4)
+	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
+		return nil, nil, errors.New("the PLAIN message is malformed")
+	}
+	actingFor, name, password := parts[0], parts[1], parts[2]
+	if actingFor != "" && actingFor != name {
+		return nil, nil, errActingForAnother(name)
+	}
+	expected := modules.password(name)
+	// Comparing digests hides the password's length too.
+	want, got := sha256.Sum256([]byte(expected)), sha256.Sum256([]byte(password))
+	switch {
+	case subtle.ConstantTimeCompare(want[:], got[:]) == 1:
+		return nil, &Identity{Principal: UserPrefix + name, secretDigest: want}, nil
+	case expected == "":
+		return nil, nil, fmt.Errorf("%.100q is no PLAIN user", name)
+	}
+	return nil, nil, fmt.Errorf("wrong password for %.100q", UserPrefix+name)
+}
+
+// password returns "" for a name that is no user's.
+func (modules plainServer) password(name string) (password string) {
+	for _, m := range modules {
+		if m.class == plainModule {
+			password = cmp.Or(password, m.options["user_"+name])
+		}
+	}
+	return password
 }

@@ -3,12 +3,17 @@
 package checkcmd
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/preflight"
 )
 
 // New returns "millrace check".
@@ -63,4 +68,108 @@ func report(out *cli.Output, findings []finding) error {
 		verdict = "The broker would start, as far as was checked."
 	}
 	return out.Printf(nil, "%s\n", verdict)
+}
+
+// severity is how much a finding matters.
+type severity string
+
+const (
+	levelOK      severity = "ok"
+	levelSkipped severity = "skipped"
+	levelIgnored severity = "ignored"
+	levelUnknown severity = "unknown"
+	levelWarning severity = "warning"
+	levelBroken  severity = "broken"  // the broker would start, and a part of it would not work
+	levelRefused severity = "refused" // the broker would not start
+)
+
+// finding is one result of a check.
+type finding struct {
+	Level   severity `json:"level"`
+	Subject string   `json:"subject"`
+	Message string   `json:"message"`
+	Keys    []string `json:"keys,omitempty"` // the settings that are refused, unknown or ignored
+}
+
+// checkOptions say how far a check may reach beyond this machine.
+type checkOptions struct {
+	offline bool
+	timeout time.Duration // for ZooKeeper, and again for names
+}
+
+type checker struct {
+	checkOptions
+	review   *config.Review
+	findings []finding
+	subject  string
+
+	// Each step leaves these for the later ones.
+	settings *config.Broker      // with the stored ones, once they have been read
+	running  bool                // a broker holds a log directory
+	identity *preflight.Identity // nil if the directories do not agree
+	brokerID int32
+}
+
+// runChecks returns the findings on a broker's settings, directories, metadata, listeners and their security, in this order.
+func runChecks(ctx context.Context, from config.Sources, options checkOptions) []finding {
+	review := config.Examine(from)
+	c := &checker{checkOptions: options, review: review, settings: review.Settings, brokerID: metaprops.NoBroker, subject: "settings"}
+	c.reportSettings()
+	for _, step := range []struct {
+		subject string
+		needs   []config.Subject
+		run     func(context.Context)
+	}{
+		{"data", []config.Subject{config.DirectoryKeys}, c.checkData},
+		{"metadata", []config.Subject{config.DirectoryKeys, config.ZooKeeperKeys}, c.checkMetadata},
+		{"listeners", []config.Subject{config.ListenerKeys}, c.checkListeners},
+		{"security", []config.Subject{config.ListenerKeys, config.LoginKeys}, c.checkSecurity},
+	} {
+		c.subject = step.subject
+		if !review.Holds(step.needs...) {
+			c.addf(levelSkipped, "it depends on settings that are refused")
+			continue
+		}
+		ctx, cancel := context.WithTimeout(ctx, c.timeout)
+		step.run(ctx)
+		cancel()
+	}
+	return c.findings
+}
+
+func (c *checker) addf(level severity, format string, args ...any) {
+	c.findings = append(c.findings, finding{Level: level, Subject: c.subject, Message: fmt.Sprintf(format, args...)})
+}
+
+// passes records each error that is not nil as a refusal, and reports whether there was none.
+func (c *checker) passes(errs ...error) bool {
+	before := len(c.findings)
+	for _, err := range errs {
+		if err != nil {
+			c.addf(levelRefused, "%v", err)
+		}
+	}
+	return len(c.findings) == before
+}
+
+var noteLevels = map[config.NoteKind]severity{config.Surprising: levelWarning, config.Unknown: levelUnknown, config.Ignored: levelIgnored}
+
+func (c *checker) reportSettings() {
+	for _, err := range c.review.Refused {
+		refusal := finding{Level: levelRefused, Subject: c.subject, Message: err.Error()}
+		if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
+			refusal.Keys = []string{invalid.Key}
+		}
+		c.findings = append(c.findings, refusal)
+	}
+	for _, note := range c.review.Notes {
+		c.findings = append(c.findings, finding{noteLevels[note.Kind], c.subject, note.Text, note.Keys})
+	}
+	switch {
+	case c.review.Refused != nil:
+	case c.settings.Embedded():
+		c.addf(levelOK, "for a broker that stands alone, without ZooKeeper")
+	default:
+		c.addf(levelOK, "for a broker in a cluster")
+	}
 }

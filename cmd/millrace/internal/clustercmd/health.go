@@ -1,15 +1,25 @@
 package clustercmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func newHealth(flags *client.Flags) *cobra.Command {
@@ -56,4 +66,158 @@ func partitionHeadings(last string) []string {
 
 func partitionRow(p client.Partition, last string) []any {
 	return []any{p.Topic, p.Index, cli.Broker(p.Leader), cli.IDs(p.Replicas), cli.IDs(p.InSync), last}
+}
+
+// health is the state of a cluster. As in Kafka's metrics, an offline partition counts as that alone, and one that is
+// under its minimum is under-replicated too.
+type health struct {
+	Healthy         bool           `json:"healthy"`
+	Cluster         string         `json:"clusterId"`
+	Controller      int32          `json:"controller"`
+	Brokers         []brokerHealth `json:"brokers"`
+	Partitions      int            `json:"partitions"`
+	Offline         int            `json:"offline"`
+	UnderMinISR     int            `json:"underMinIsr"`
+	UnderReplicated int            `json:"underReplicated"`
+	NotPreferred    int            `json:"notOnPreferredLeader"`
+	Moving          int            `json:"moving"`
+	Problems        []problem      `json:"problems"`
+}
+
+// The states of a broker.
+const (
+	brokerUp          = "up"
+	brokerDown        = "down"        // it has replicas, and is not registered
+	brokerUnreachable = "unreachable" // it is registered, and does not answer from here
+)
+
+// brokerHealth is the state of a broker, and what it holds.
+type brokerHealth struct {
+	ID       int32  `json:"broker"`
+	State    string `json:"state"`
+	Address  string `json:"address,omitempty"`
+	Rack     string `json:"rack,omitempty"`
+	Replicas int    `json:"replicas"`
+	Leaders  int    `json:"leaders"`
+}
+
+// problem is a partition, and the worst that is wrong with it.
+type problem struct {
+	client.Partition
+	Problem string `json:"problem"`
+}
+
+// readHealth returns the health of the whole cluster.
+func readHealth(ctx context.Context, c *client.Client) (health, error) {
+	view, err := c.View(ctx)
+	if err != nil {
+		return health{}, err
+	}
+	unreachable := unreachableBrokers(ctx, c, view)
+	var moving map[kafka.Partition]placement.Move
+	if view.IsUp(view.Controller) && !unreachable[view.Controller] {
+		if moving, err = listMoves(ctx, c); err != nil {
+			return health{}, err
+		}
+	}
+	minISR, err := minISRs(ctx, c, view)
+	if err != nil {
+		return health{}, err
+	}
+	return assess(view, unreachable, moving, minISR), nil
+}
+
+// unreachableBrokers asks every broker at once. It waits a third of --timeout, to leave time for later requests.
+func unreachableBrokers(ctx context.Context, c *client.Client, view client.View) map[int32]bool {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout()/3)
+	defer cancel()
+	errs := make([]error, len(view.Brokers))
+	var asking sync.WaitGroup
+	for i, b := range view.Brokers {
+		asking.Go(func() {
+			_, errs[i] = c.Broker(int(b.NodeID)).Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+		})
+	}
+	asking.Wait()
+	unreachable := map[int32]bool{}
+	for i, b := range view.Brokers {
+		unreachable[b.NodeID] = errs[i] != nil
+	}
+	return unreachable
+}
+
+// minISRs returns min.insync.replicas for the topics that lack a replica.
+func minISRs(ctx context.Context, c *client.Client, view client.View) (map[settings.Resource]int, error) {
+	var lacking []settings.Resource
+	for _, p := range view.Partitions {
+		if p.Leader >= 0 && len(p.InSync) < len(p.Replicas) {
+			lacking = append(lacking, settings.Topic(p.Topic))
+		}
+	}
+	described, err := settings.Describe(ctx, c, slices.Compact(lacking), "min.insync.replicas")
+	minISR := map[settings.Resource]int{}
+	for topic, found := range described {
+		if len(found) > 0 && found[0].Value != nil {
+			minISR[topic], _ = strconv.Atoi(*found[0].Value) // the broker has checked it
+		}
+	}
+	return minISR, err
+}
+
+func assess(
+	view client.View, unreachable map[int32]bool, moving map[kafka.Partition]placement.Move, minISR map[settings.Resource]int,
+) health {
+	h := health{
+		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, unreachable),
+		Partitions: len(view.Partitions), Moving: len(moving), Problems: []problem{},
+	}
+	for _, p := range view.Partitions {
+		factor := len(p.Replicas)
+		if move, ok := moving[p.Partition]; ok { // a new replica that is still copying is no fault
+			factor = len(move.From)
+		}
+		switch {
+		case p.Leader < 0:
+			h.Offline++
+			h.Problems = append(h.Problems, problem{p, "offline"})
+		case len(p.InSync) < min(factor, minISR[settings.Topic(p.Topic)]):
+			h.UnderMinISR++
+			h.UnderReplicated++
+			h.Problems = append(h.Problems, problem{p, "under-min-isr"})
+		case len(p.InSync) < factor:
+			h.UnderReplicated++
+			h.Problems = append(h.Problems, problem{p, "under-replicated"})
+		}
+		if p.Leader >= 0 && !p.HasPreferredLeader() {
+			h.NotPreferred++
+		}
+	}
+	allUp := !slices.ContainsFunc(h.Brokers, func(b brokerHealth) bool { return b.State != brokerUp })
+	h.Healthy = len(h.Problems) == 0 && view.IsUp(view.Controller) && allUp
+	return h
+}
+
+func brokersOf(view client.View, unreachable map[int32]bool) []brokerHealth {
+	brokers := map[int32]brokerHealth{}
+	for _, up := range view.Brokers {
+		b := brokerHealth{
+			ID: up.NodeID, State: brokerUp,
+			Address: net.JoinHostPort(up.Host, strconv.Itoa(int(up.Port))), Rack: *cmp.Or(up.Rack, new("")),
+		}
+		if unreachable[b.ID] {
+			b.State = brokerUnreachable
+		}
+		brokers[b.ID] = b
+	}
+	for _, p := range view.Partitions {
+		for _, id := range p.Replicas {
+			b := cmp.Or(brokers[id], brokerHealth{ID: id, State: brokerDown})
+			b.Replicas++
+			if id == p.Leader {
+				b.Leaders++
+			}
+			brokers[id] = b
+		}
+	}
+	return slices.SortedFunc(maps.Values(brokers), func(a, b brokerHealth) int { return cmp.Compare(a.ID, b.ID) })
 }
