@@ -1,5 +1,5 @@
-// Package admin checks requests to create, extend and delete topics, and writes
-// them to the store. The controller notices the change there and does the rest.
+// Package admin checks requests to create, extend and delete topics and to change
+// settings, and writes them to the store. The controller notices the change there and does the rest.
 package admin
 
 import (
@@ -13,18 +13,29 @@ import (
 	"github.com/millrace-broker/millrace/internal/assign"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
+
+// Options are an Admin's collaborators.
+type Options struct {
+	// Settings are needed whole, to judge a change to any of them and to describe them.
+	Settings *settings.Broker
+	LogLevel *settings.LogLevel
+	// Adopt applies an entity's stored settings to this broker, ahead of the notification.
+	Adopt    func(context.Context, znode.Entity) error
+	Store    store.Store
+	Metadata *metadata.Cache
+	Logger   *slog.Logger
+}
 
 // Admin is safe for concurrent use.
 type Admin struct {
-	config   func() *config.Broker
-	store    store.Store
-	metadata *metadata.Cache
-	log      *slog.Logger
-	peerLog  *ratelog.Logger
-	started  time.Time
+	opts    Options
+	peerLog *ratelog.Logger
+	started time.Time
 
 	// workers bounds the requests that block on the store. One that waits for
 	// the controller to act holds no place.
@@ -36,9 +47,11 @@ type Admin struct {
 }
 
 // New returns an Admin that runs num.io.threads requests at a time.
-func New(cfg func() *config.Broker, s store.Store, cache *metadata.Cache, log *slog.Logger) *Admin {
-	return &Admin{config: cfg, store: s, metadata: cache, log: log, peerLog: ratelog.New(log), started: time.Now()}
+func New(opts Options) *Admin {
+	return &Admin{opts: opts, peerLog: ratelog.New(opts.Logger), started: time.Now()}
 }
+
+func (a *Admin) config() *config.Broker { return a.opts.Settings.Current() }
 
 // places returns the workers' places. When num.io.threads changes, requests
 // that are under way finish in the old ones.
@@ -68,8 +81,8 @@ func (a *Admin) work(ctx context.Context, do func(context.Context)) {
 // AwaitLeaders returns once the controller has announced that many partitions of a topic, each with a leader.
 func (a *Admin) AwaitLeaders(ctx context.Context, name string, partitions int) error {
 	led := 0
-	err := a.metadata.Await(ctx, func() bool {
-		topic := a.metadata.Topic(name)
+	err := a.opts.Metadata.Await(ctx, func() bool {
+		topic := a.opts.Metadata.Topic(name)
 		for ; led < partitions; led++ {
 			if p := topic.Partition(int32(led)); p == nil || p.Leader < 0 {
 				return false
@@ -85,7 +98,7 @@ func (a *Admin) AwaitLeaders(ctx context.Context, name string, partitions int) e
 
 func (a *Admin) liveBrokers() []assign.Broker {
 	var brokers []assign.Broker
-	for _, live := range a.metadata.Brokers() {
+	for _, live := range a.opts.Metadata.Brokers() {
 		broker := assign.Broker{ID: live.ID}
 		if live.Rack != nil {
 			broker.Rack = *live.Rack

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 func free(int) error { return nil }
@@ -22,14 +23,15 @@ func free(int) error { return nil }
 // newAdmin returns that of a cluster with brokers 1 and 2, and no controller.
 func newAdmin(t *testing.T) *Admin {
 	t.Helper()
-	settings, _, err := config.Load(config.Sources{})
+	static, _, err := config.Load(config.Sources{})
 	wantCode(t, err, nil)
 	tree, cache := embedded.InMemory(), metadata.NewCache()
 	session := tree.Connect()
 	t.Cleanup(func() { wantCode(t, errors.Join(session.Close(), tree.Close()), nil) })
 	wantCode(t, znode.CreateRoots(t.Context(), session), nil)
 	cache.Update(&kmsg.UpdateMetadataRequest{LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: 1}, {ID: 2}}})
-	return New(func() *config.Broker { return settings }, session, cache, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	log := slog.New(slog.NewTextHandler(t.Output(), nil))
+	return New(Options{Settings: settings.NewBroker(static, log), Store: session, Metadata: cache, Logger: log})
 }
 
 func wantCode(t *testing.T, got, want error) {
@@ -42,11 +44,11 @@ func wantCode(t *testing.T, got, want error) {
 // wantStored compares the store with a count of partitions for each topic.
 func wantStored(t *testing.T, a *Admin, want map[string]int) {
 	t.Helper()
-	names, err := znode.TopicNames(t.Context(), a.store)
+	names, err := znode.TopicNames(t.Context(), a.opts.Store)
 	wantCode(t, err, nil)
 	got := map[string]int{}
 	for _, name := range names {
-		topic, err := znode.ReadTopic(t.Context(), a.store, name)
+		topic, err := znode.ReadTopic(t.Context(), a.opts.Store, name)
 		wantCode(t, err, nil)
 		got[name] = len(topic.Partitions)
 	}

@@ -19,10 +19,11 @@ type Change struct {
 	Edits        []kmsg.IncrementalAlterConfigsRequestResourceConfig
 	Replace      bool // settings that no edit names are removed
 	ValidateOnly bool
+	Principal    string // who asks, for the log
 }
 
-// Check says what is wrong with the edits, whatever they are applied to.
-func (c Change) Check() error {
+// check says what is wrong with the edits, whatever they are applied to.
+func (c Change) check() error {
 	named := map[string]bool{}
 	for _, edit := range c.Edits {
 		switch {

@@ -46,7 +46,7 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 	a.awaitStartingBrokers(ctx, topics)
 	a.work(ctx, func(ctx context.Context) {
 		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota()}
-		planner.absent = sync.OnceValue(func() []int32 { return absentBrokers(a.metadata, planner.brokers) })
+		planner.absent = sync.OnceValue(func() []int32 { return absentBrokers(a.opts.Metadata, planner.brokers) })
 		var accepted []*NewTopic
 		var nodes []znode.NewTopic
 		for i := range topics {
@@ -65,10 +65,10 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 				nodes = append(nodes, znode.NewTopic{Name: t.Name, Replicas: t.Replicas, Config: t.Config})
 			}
 		}
-		for i, creation := range znode.CreateTopics(ctx, a.store, nodes) {
+		for i, creation := range znode.CreateTopics(ctx, a.opts.Store, nodes) {
 			t := accepted[i]
 			if t.ID, t.Err = creation.ID, explain(creation.Err); t.Err == nil {
-				a.log.Info("created a topic", "topic", t.Name, "partitions", len(t.Replicas), "replicas", len(t.Replicas[0]))
+				a.opts.Logger.Info("created a topic", "topic", t.Name, "partitions", len(t.Replicas), "replicas", len(t.Replicas[0]))
 			} else {
 				t.withdraw()
 			}
@@ -92,7 +92,7 @@ func (p *planner) plan(t *NewTopic) (err error) {
 	switch {
 	case t.Name == kafka.KRaftTopic:
 		return errcode.New(kerr.InvalidRequest, "the name %s is reserved", t.Name)
-	case p.admin.metadata.Topic(t.Name) != nil:
+	case p.admin.opts.Metadata.Topic(t.Name) != nil:
 		return errcode.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
 	case p.accepted == maxTopicsPerRequest:
 		return errcode.New(kerr.PolicyViolation, "one request creates at most %d topics", maxTopicsPerRequest)
@@ -159,7 +159,7 @@ func (p *planner) claimSpelling(name string) error {
 	spell := func(name string) string { return strings.ReplaceAll(name, ".", "_") }
 	if p.spellings == nil {
 		p.spellings = map[string]string{}
-		for _, topic := range p.admin.metadata.Topics() {
+		for _, topic := range p.admin.opts.Metadata.Topics() {
 			p.spellings[spell(topic.Name)] = topic.Name
 		}
 	}

@@ -30,7 +30,7 @@ func (a *Admin) awaitStartingBrokers(ctx context.Context, topics []NewTopic) {
 	expected := min(config.DefaultReplicationFactor.Of(cfg), config.OffsetsTopicReplicationFactor.Of(cfg))
 	ctx, cancel := context.WithDeadline(ctx, a.started.Add(clusterStartWait))
 	defer cancel()
-	_ = a.metadata.Await(ctx, func() bool { return len(a.metadata.Brokers()) >= expected }) // or else it is that small
+	_ = a.opts.Metadata.Await(ctx, func() bool { return len(a.opts.Metadata.Brokers()) >= expected }) // or else it is that small
 }
 
 // absentBrokers returns those that are down and still have replicas, and so are expected back.

@@ -25,12 +25,12 @@ func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
-	a.promises.recount(a.metadata) // while these topics still show that they were announced
+	a.promises.recount(a.opts.Metadata) // while these topics still show that they were announced
 	var marked []error
-	a.work(ctx, func(ctx context.Context) { marked = znode.MarkForDeletion(ctx, a.store, names...) })
+	a.work(ctx, func(ctx context.Context) { marked = znode.MarkForDeletion(ctx, a.opts.Store, names...) })
 	for i, name := range names {
 		if marked[i] = explain(marked[i]); marked[i] == nil {
-			a.log.Info("deleting a topic", "topic", name)
+			a.opts.Logger.Info("deleting a topic", "topic", name)
 		}
 	}
 	errs := make([]error, len(topics))
@@ -39,8 +39,8 @@ func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic
 		if errs[i] = marked[position]; errs[i] != nil {
 			continue
 		}
-		gone := func() bool { now := a.metadata.Topic(topic.Name); return now == nil || now.ID != topic.ID }
-		if a.metadata.Await(wait, gone) != nil {
+		gone := func() bool { now := a.opts.Metadata.Topic(topic.Name); return now == nil || now.ID != topic.ID }
+		if a.opts.Metadata.Await(wait, gone) != nil {
 			errs[i] = kerr.RequestTimedOut
 		}
 	}
@@ -53,7 +53,7 @@ func (a *Admin) awaitFreeNames(ctx context.Context, names []string) {
 	ctx, cancel := context.WithTimeout(ctx, lingerForName)
 	defer cancel()
 	for delay := time.Millisecond; ; delay *= 2 {
-		marked, err := znode.MarkedForDeletion(ctx, a.store)
+		marked, err := znode.MarkedForDeletion(ctx, a.opts.Store)
 		isMarked := func(name string) bool { _, found := slices.BinarySearch(marked, name); return found }
 		if err != nil || !slices.ContainsFunc(names, isMarked) {
 			return

@@ -28,7 +28,7 @@ type Extension struct {
 // does not wait for the controller.
 func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, validateOnly bool, toll Toll) {
 	a.work(ctx, func(ctx context.Context) {
-		doomed, err := znode.MarkedForDeletion(ctx, a.store)
+		doomed, err := znode.MarkedForDeletion(ctx, a.opts.Store)
 		quota := a.newQuota()
 		for i := range extensions {
 			e := &extensions[i]
@@ -51,7 +51,7 @@ func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, valida
 
 func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validateOnly bool, toll Toll) error {
 	for paid := validateOnly; ; paid = true {
-		topic, err := znode.ReadTopic(ctx, a.store, e.Topic)
+		topic, err := znode.ReadTopic(ctx, a.opts.Store, e.Topic)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (a *Admin) addPartitions(ctx context.Context, topic znode.Topic, added [][]
 	if err != nil {
 		return err
 	}
-	if err = znode.AddPartitions(ctx, a.store, topic, added); err != nil {
+	if err = znode.AddPartitions(ctx, a.opts.Store, topic, added); err != nil {
 		withdraw()
 	}
 	return err
@@ -103,7 +103,7 @@ func (a *Admin) placeAdded(topic znode.Topic, e *Extension, quota *quota) ([][]i
 		return nil, errcode.New(kerr.InvalidReplicaAssignment, "%d partitions are added, but %d are placed", count, len(e.Replicas))
 	}
 	for _, id := range slices.Concat(e.Replicas...) {
-		if a.metadata.Broker(id) == nil {
+		if a.opts.Metadata.Broker(id) == nil {
 			return nil, errcode.New(kerr.InvalidReplicaAssignment, "broker %d is not live", id)
 		}
 	}

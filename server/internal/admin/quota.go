@@ -14,7 +14,7 @@ type quota struct {
 }
 
 func (a *Admin) newQuota() *quota {
-	a.promises.recount(a.metadata)
+	a.promises.recount(a.opts.Metadata)
 	return &quota{&a.promises, a.promises.count(), config.MaxPartitions.Of(a.config())}
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -20,10 +19,10 @@ func (s *Server) describeACLs(_ *call, req *kmsg.DescribeACLsRequest) *kmsg.Desc
 		Type: req.ResourceType, Name: req.ResourceName, PatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, Permission: req.PermissionType,
 	}
-	if err := cmp.Or(unless(s.Policy.ACLs != nil, errNoAuthorizer), filter.Check()); err != nil {
+	if err := cmp.Or(unless(s.ACLs != nil, errNoAuthorizer), filter.Check()); err != nil {
 		return &kmsg.DescribeACLsResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err)}
 	}
-	resp, found := kmsg.NewPtrDescribeACLsResponse(), s.Policy.ACLs.Describe(filter)
+	resp, found := kmsg.NewPtrDescribeACLsResponse(), s.ACLs.Describe(filter)
 	for i, b := range found {
 		if i == 0 || b.ACLPattern != found[i-1].ACLPattern {
 			resp.Resources = append(resp.Resources,
@@ -37,22 +36,17 @@ func (s *Server) describeACLs(_ *call, req *kmsg.DescribeACLsRequest) *kmsg.Desc
 }
 
 func (s *Server) refuseACLChange(c *call) error {
-	return cmp.Or(s.authorizeCluster(c, kmsg.ACLOperationAlter), unless(s.Policy.ACLs != nil, errNoAuthorizer))
+	return cmp.Or(c.authorizeCluster(kmsg.ACLOperationAlter), unless(s.ACLs != nil, errNoAuthorizer))
 }
 
 func (s *Server) createACLs(c *call, req *kmsg.CreateACLsRequest) *kmsg.CreateACLsResponse {
 	creations := make([]acl.Creation, len(req.Creations))
 	for i, ask := range req.Creations {
-		creation, prefixed := &creations[i], ask.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed
-		creation.ACLPattern = znode.ACLPattern{Type: ask.ResourceType, Name: ask.ResourceName, Prefixed: prefixed}
-		creation.ACLEntry = znode.ACLEntry{Principal: ask.Principal, Host: ask.Host, Operation: ask.Operation, Permission: ask.PermissionType}
-		if !prefixed && ask.ResourcePatternType != kmsg.ACLResourcePatternTypeLiteral {
-			creation.Err = errcode.New(kerr.InvalidRequest, "an ACL's pattern is LITERAL or PREFIXED, not %v", ask.ResourcePatternType)
-		}
+		creations[i] = acl.NewCreation(ask)
 	}
 	refusal := s.refuseACLChange(c)
 	if refusal == nil {
-		s.Policy.ACLs.Create(c.ctx, creations)
+		s.ACLs.Create(c.ctx, creations)
 	}
 	resp := kmsg.NewPtrCreateACLsResponse()
 	for i := range creations {
@@ -72,7 +66,7 @@ func (s *Server) deleteACLs(c *call, req *kmsg.DeleteACLsRequest) *kmsg.DeleteAC
 	}
 	refusal := s.refuseACLChange(c)
 	if refusal == nil {
-		s.Policy.ACLs.Delete(c.ctx, deletions)
+		s.ACLs.Delete(c.ctx, deletions)
 	}
 	resp := kmsg.NewPtrDeleteACLsResponse()
 	for i := range deletions {

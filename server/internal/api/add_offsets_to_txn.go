@@ -8,7 +8,7 @@ import (
 )
 
 func (s *Server) addOffsetsToTxn(c *call, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
-	if err := s.authorizeTransactionalCommit(c, req.TransactionalID, req.Group); err != nil {
+	if err := c.authorizeTransactionalCommit(req.TransactionalID, req.Group); err != nil {
 		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: transactionCode(c, err)}
 	}
 	offsets := ledger.Partitions{{Topic: metadata.OffsetsTopic, Index: s.Groups.PartitionOf(req.Group)}}

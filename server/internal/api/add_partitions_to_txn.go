@@ -22,7 +22,7 @@ func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest
 			only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(t))
 		}
 		transactions = append(transactions, only)
-	} else if err := s.authorizeCluster(c, kmsg.ACLOperationClusterAction); err != nil {
+	} else if err := c.authorizeCluster(kmsg.ACLOperationClusterAction); err != nil {
 		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: transactionCode(c, err)}
 	}
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
@@ -74,7 +74,7 @@ func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTr
 func (s *Server) screenPartitions(c *call, id string, partitions ledger.Partitions) (outcomes []error, refused bool) {
 	fromClient := c.Version < firstAddPartitionsBatched
 	if fromClient {
-		if err := s.authorizeTransaction(c, kmsg.ACLOperationWrite, id); err != nil {
+		if err := c.authorizeTransaction(kmsg.ACLOperationWrite, id); err != nil {
 			return slices.Repeat([]error{err}, len(partitions)), true
 		}
 	}
@@ -82,7 +82,7 @@ func (s *Server) screenPartitions(c *call, id string, partitions ledger.Partitio
 	blank := s.Metadata.Blank()
 	for i, p := range partitions {
 		switch {
-		case fromClient && (metadata.IsInternal(p.Topic) || s.authorizeTopic(c, kmsg.ACLOperationWrite, p.Topic) != nil):
+		case fromClient && (metadata.IsInternal(p.Topic) || c.authorizeTopic(kmsg.ACLOperationWrite, p.Topic) != nil):
 			outcomes[i], refused = kerr.TopicAuthorizationFailed, true
 		case blank:
 			outcomes[i], refused = kerr.NotCoordinator, true

@@ -12,7 +12,7 @@ import (
 
 func (s *Server) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
 	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
-	denial := s.authorizeCluster(c, kmsg.ACLOperationAlter)
+	denial := c.authorizeCluster(kmsg.ACLOperationAlter)
 	for _, dir := range req.Dirs {
 		for _, topic := range dir.Topics {
 			answers := kmsg.AlterReplicaLogDirsResponseTopic{Topic: topic.Topic}

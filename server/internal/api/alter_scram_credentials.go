@@ -24,13 +24,13 @@ func (s *Server) alterSCRAMCredentials(c *call, req *kmsg.AlterUserSCRAMCredenti
 	}
 	var refusal error = kerr.NotController
 	if s.Controller.Active() {
-		refusal = s.authorizeCluster(c, kmsg.ACLOperationAlter)
+		refusal = c.authorizeCluster(kmsg.ACLOperationAlter)
 	}
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, user := range slices.Sorted(maps.Keys(byUser)) {
 		err := refusal
 		if err == nil {
-			err = s.Security.Users.Alter(c.ctx, user, byUser[user], c.principal)
+			err = s.Accounts.Users.Alter(c.ctx, user, byUser[user], c.principal)
 		}
 		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{
 			User: user, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),

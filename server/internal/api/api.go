@@ -20,10 +20,10 @@ import (
 
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/admin"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/auth/login"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
@@ -33,56 +33,59 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
+// Settings are those that the handlers go by.
+type Settings struct {
+	// OwnListener is where the broker's requests to itself count as arriving.
+	OwnListener string
+	// MaxEntries bounds the partitions and the like in one request, and MaxHandlingBytes the memory for decoding.
+	MaxEntries                     int
+	MaxHandlingBytes               int64
+	MarkerTimeout, OffsetsTimeout  time.Duration
+	AutoCreateTopics, DeleteTopics bool
+	// VerifyTransactions can change while the broker runs.
+	VerifyTransactions func() bool
+}
+
 // Broker is what the handlers work on.
 type Broker struct {
+	Settings
 	ID           int32
 	ClusterID    string
-	Config       func() *config.Broker
 	Logger       *slog.Logger
 	Engine       *engine.Engine
 	Metadata     *metadata.Cache
 	Replicas     *replica.Manager
+	Fetches      *fetch.Service
 	Control      *control.Receiver
 	Admin        *admin.Admin
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Markers      *txn.MarkerWriter
 	ProducerIDs  *producerid.Source
-	Store        store.Store
-	Security     Security
-	Policy       Policy
-	Settings     Settings
+	Logins       *login.Service
+	Accounts     account.Accounts
+	ACLs         *acl.Authorizer // nil without an authorizer, and then everyone may do everything
+	Quotas       *quota.Clients
 }
 
 // Server answers requests for one broker. It is safe for concurrent use.
 type Server struct {
 	Broker
 	apis     map[kmsg.Key]*declaration
-	fetches  *fetch.Service
-	logins   *login.Service
 	peerLog  *ratelog.Logger
-	markers  *txn.MarkerWriter
 	counters stats.Requests
 }
 
 // New returns the request handlers of a broker.
 func New(broker Broker) *Server {
-	s := &Server{
-		Broker:  broker,
-		apis:    map[kmsg.Key]*declaration{},
-		fetches: &fetch.Service{Config: broker.Config, Replicas: broker.Replicas, Metadata: broker.Metadata},
-		markers: txn.NewMarkerWriter(broker.Replicas, broker.Groups, broker.Logger),
-		logins: &login.Service{
-			Config: broker.Config, Logger: broker.Logger,
-			Listeners: broker.Security.Listeners, Accounts: broker.Security.Accounts(), Logins: broker.Security.Logins,
-		},
-		peerLog: ratelog.New(broker.Logger),
-	}
+	s := &Server{Broker: broker, apis: map[kmsg.Key]*declaration{}, peerLog: ratelog.New(broker.Logger)}
 	for _, api := range declarations() {
 		if api.rule.kind == undeclared {
 			panic(api.key.Name() + " is declared without an authorization rule")
@@ -104,9 +107,11 @@ type call struct {
 	peer     netip.AddrPort
 	rule     rule
 
-	principal string // as "User:name"
-	viaToken  bool   // the principal logged in with a delegation token
-	inProcess bool   // sent by this broker to itself, and so neither judged nor metered
+	acls      *acl.Authorizer // nil if none apply
+	peerLog   *ratelog.Logger // for denials
+	principal string          // as "User:name"
+	viaToken  bool            // the principal logged in with a delegation token
+	inProcess bool            // sent by this broker to itself, and so neither judged nor metered
 
 	stopwatch      stopwatch
 	decoded        time.Duration // by the stopwatch
@@ -134,6 +139,6 @@ func (s *Server) RequestOn(ctx context.Context, conn late.Conn, req kmsg.Request
 		return nil, err
 	}
 	return api.answer(s, &call{
-		Header: header, ctx: ctx, origin: conn, listener: s.Config().InterBrokerListener(), inProcess: true,
+		Header: header, ctx: ctx, origin: conn, listener: s.OwnListener, inProcess: true,
 	}, body)
 }

@@ -40,11 +40,11 @@ var (
 func onCluster(op kmsg.ACLOperation) rule { return rule{wholeCluster, op} }
 
 // refusal returns the response to a request that must not reach its handler, or nil.
-func (s *Server) refusal(c *call, req kmsg.Request) kmsg.Response {
+func (c *call) refusal(req kmsg.Request) kmsg.Response {
 	if c.rule.kind != wholeCluster {
 		return nil
 	}
-	err := s.authorizeCluster(c, c.rule.operation)
+	err := c.authorizeCluster(c.rule.operation)
 	if err == nil {
 		return nil
 	}
@@ -54,66 +54,66 @@ func (s *Server) refusal(c *call, req kmsg.Request) kmsg.Response {
 }
 
 // guarded reports whether ACLs apply to the caller.
-func (s *Server) guarded(c *call) bool { return s.Policy.ACLs != nil && !c.inProcess }
+func (c *call) guarded() bool { return c.acls != nil }
 
 func (c *call) client() acl.Client { return acl.Client{Principal: c.principal, Host: c.peer.Addr()} }
 
 // permits is for filtering a listing and for trying one right before another: it logs nothing.
-func (s *Server) permits(c *call, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
-	return !s.guarded(c) || s.Policy.ACLs.Allows(c.client(), op, kind, name)
+func (c *call) permits(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
+	return !c.guarded() || c.acls.Allows(c.client(), op, kind, name)
 }
 
-func (s *Server) permitsCluster(c *call, op kmsg.ACLOperation) bool {
-	return s.permits(c, op, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+func (c *call) permitsCluster(op kmsg.ACLOperation) bool {
+	return c.permits(op, kmsg.ACLResourceTypeCluster, acl.ClusterName)
 }
 
 // allowed reports whether the caller may do what it asks for, and logs a denial.
-func (s *Server) allowed(c *call, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
-	if s.permits(c, op, kind, name) {
+func (c *call) allowed(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
+	if c.permits(op, kind, name) {
 		return true
 	}
 	// The name may point into a request's buffer, and a log handler may keep it.
-	s.peerLog.Warn("denied "+op.String()+" on a "+kind.String(), "principal", errcode.Clip(c.principal),
+	c.peerLog.Warn("denied "+op.String()+" on a "+kind.String(), "principal", errcode.Clip(c.principal),
 		"host", c.peer.Addr(), "resource", strings.Clone(errcode.Clip(name)), "request", c.Key.Name())
 	return false
 }
 
 // The next four are allowed for one kind of resource, and return Kafka's error for that kind.
 
-func (s *Server) authorizeCluster(c *call, op kmsg.ACLOperation) error {
-	return unless(s.allowed(c, op, kmsg.ACLResourceTypeCluster, acl.ClusterName), kerr.ClusterAuthorizationFailed)
+func (c *call) authorizeCluster(op kmsg.ACLOperation) error {
+	return unless(c.allowed(op, kmsg.ACLResourceTypeCluster, acl.ClusterName), kerr.ClusterAuthorizationFailed)
 }
 
-func (s *Server) authorizeTopic(c *call, op kmsg.ACLOperation, topic string) error {
-	return unless(s.allowed(c, op, kmsg.ACLResourceTypeTopic, topic), kerr.TopicAuthorizationFailed)
+func (c *call) authorizeTopic(op kmsg.ACLOperation, topic string) error {
+	return unless(c.allowed(op, kmsg.ACLResourceTypeTopic, topic), kerr.TopicAuthorizationFailed)
 }
 
-func (s *Server) authorizeGroup(c *call, op kmsg.ACLOperation, group string) error {
-	return unless(s.allowed(c, op, kmsg.ACLResourceTypeGroup, group), kerr.GroupAuthorizationFailed)
+func (c *call) authorizeGroup(op kmsg.ACLOperation, group string) error {
+	return unless(c.allowed(op, kmsg.ACLResourceTypeGroup, group), kerr.GroupAuthorizationFailed)
 }
 
-func (s *Server) authorizeTransaction(c *call, op kmsg.ACLOperation, id string) error {
-	return unless(s.allowed(c, op, kmsg.ACLResourceTypeTransactionalId, id), kerr.TransactionalIDAuthorizationFailed)
+func (c *call) authorizeTransaction(op kmsg.ACLOperation, id string) error {
+	return unless(c.allowed(op, kmsg.ACLResourceTypeTransactionalId, id), kerr.TransactionalIDAuthorizationFailed)
 }
 
 // mayCreate takes the right to create topics from the cluster or from the topic's name.
-func (s *Server) mayCreate(c *call, topic string) bool {
-	return s.permitsCluster(c, kmsg.ACLOperationCreate) || s.allowed(c, kmsg.ACLOperationCreate, kmsg.ACLResourceTypeTopic, topic)
+func (c *call) mayCreate(topic string) bool {
+	return c.permitsCluster(kmsg.ACLOperationCreate) || c.allowed(kmsg.ACLOperationCreate, kmsg.ACLResourceTypeTopic, topic)
 }
 
-func (s *Server) authorizeTransactionalCommit(c *call, transactionalID, group string) error {
-	if err := s.authorizeTransaction(c, kmsg.ACLOperationWrite, transactionalID); err != nil {
+func (c *call) authorizeTransactionalCommit(transactionalID, group string) error {
+	if err := c.authorizeTransaction(kmsg.ACLOperationWrite, transactionalID); err != nil {
 		return err
 	}
-	return s.authorizeGroup(c, kmsg.ACLOperationRead, group)
+	return c.authorizeGroup(kmsg.ACLOperationRead, group)
 }
 
 // authorizeTopicUnless spares a request's topics their own check once the whole of it is denied.
-func (s *Server) authorizeTopicUnless(denial error, c *call, op kmsg.ACLOperation, topic string) error {
+func (c *call) authorizeTopicUnless(denial error, op kmsg.ACLOperation, topic string) error {
 	if denial != nil {
 		return denial
 	}
-	return s.authorizeTopic(c, op, topic)
+	return c.authorizeTopic(op, topic)
 }
 
 func unless(allowed bool, denial error) error {
@@ -121,4 +121,31 @@ func unless(allowed bool, denial error) error {
 		return nil
 	}
 	return denial
+}
+
+// What can be done to each kind of resource, as the bit sets of the authorized-operations fields.
+const (
+	sharedOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+
+	topicOperations   = sharedOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
+	clusterOperations = sharedOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
+	groupOperations   = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDelete
+)
+
+// authorizedOperations returns those of the operations that the caller may do to a resource.
+func (c *call) authorizedOperations(operations int32, kind kmsg.ACLResourceType, name string) int32 {
+	for op := kmsg.ACLOperationRead; op <= kmsg.ACLOperationDescribeTokens; op++ {
+		if operations&(1<<op) != 0 && !c.permits(op, kind, name) {
+			operations &^= 1 << op
+		}
+	}
+	return operations
+}
+
+func (c *call) authorizedClusterOperations() int32 {
+	if c.authorizeCluster(kmsg.ACLOperationDescribe) != nil {
+		return 0
+	}
+	return c.authorizedOperations(clusterOperations, kmsg.ACLResourceTypeCluster, acl.ClusterName)
 }

@@ -33,7 +33,7 @@ func (s *Server) describeClientQuotas(c *call, req *kmsg.DescribeClientQuotasReq
 	var entries []quota.Entry
 	wanted, err := quotaFilter(req)
 	if err == nil {
-		entries, err = s.Policy.Quotas.Describe(c.ctx, wanted)
+		entries, err = s.Quotas.Describe(c.ctx, wanted)
 	}
 	if err != nil {
 		return &kmsg.DescribeClientQuotasResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err)}
@@ -98,7 +98,7 @@ func nameTest(component kmsg.DescribeClientQuotasRequestComponent) (func(quota.N
 }
 
 func (s *Server) alterClientQuotas(c *call, req *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
-	resp, denial := kmsg.NewPtrAlterClientQuotasResponse(), s.authorizeCluster(c, kmsg.ACLOperationAlterConfigs)
+	resp, denial := kmsg.NewPtrAlterClientQuotasResponse(), c.authorizeCluster(kmsg.ACLOperationAlterConfigs)
 	for _, entry := range req.Entries {
 		err := denial
 		if err == nil {
@@ -131,5 +131,5 @@ func (s *Server) alterQuotasOf(c *call, entry kmsg.AlterClientQuotasRequestEntry
 	for i, op := range entry.Ops {
 		changes[i] = quota.Change{Key: op.Key, Value: op.Value, Remove: op.Remove}
 	}
-	return s.Policy.Quotas.Alter(c.ctx, entity, changes, validateOnly)
+	return s.Quotas.Alter(c.ctx, entity, changes, validateOnly)
 }

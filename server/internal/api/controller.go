@@ -22,7 +22,7 @@ func (s *Server) allocateProducerIDs(c *call, req *kmsg.AllocateProducerIDsReque
 }
 
 func (s *Server) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
-	if denial := s.authorizeCluster(c, kmsg.ACLOperationAlter); denial != nil {
+	if denial := c.authorizeCluster(kmsg.ACLOperationAlter); denial != nil {
 		return wire.RefuseElections(req, errcode.Of(denial))
 	}
 	return s.Controller.ElectLeaders(c.ctx, req)

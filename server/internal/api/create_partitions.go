@@ -18,7 +18,7 @@ func (s *Server) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *k
 			extensions[i].Err = errRepeatedTopic
 			continue
 		}
-		extension := admin.Extension{Topic: topic.Topic, Total: int(topic.Count), Err: s.authorizeTopic(c, kmsg.ACLOperationAlter, topic.Topic)}
+		extension := admin.Extension{Topic: topic.Topic, Total: int(topic.Count), Err: c.authorizeTopic(kmsg.ACLOperationAlter, topic.Topic)}
 		if topic.Assignment != nil {
 			extension.Replicas = make([][]int32, len(topic.Assignment))
 		}

@@ -37,7 +37,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 			topics[i].Err = kerr.NotController
 		case mentions[topics[i].Name] > 1:
 			topics[i].Err = errRepeatedTopic
-		case !s.mayCreate(c, topics[i].Name):
+		case !c.mayCreate(topics[i].Name):
 			topics[i].Err = kerr.TopicAuthorizationFailed
 		}
 	}
@@ -51,7 +51,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 		if topic.Err == nil && !req.ValidateOnly {
 			topic.Err = cmp.Or(s.Admin.AwaitLeaders(wait, topic.Name, len(topic.Replicas)), unawaited(req.TimeoutMillis))
 		}
-		resp.Topics = append(resp.Topics, s.createdTopic(c, topic))
+		resp.Topics = append(resp.Topics, c.createdTopic(topic))
 	}
 	return resp
 }
@@ -81,12 +81,12 @@ func newTopic(ask *kmsg.CreateTopicsRequestTopic) admin.NewTopic {
 	return topic
 }
 
-func (s *Server) createdTopic(c *call, topic *admin.NewTopic) kmsg.CreateTopicsResponseTopic {
+func (c *call) createdTopic(topic *admin.NewTopic) kmsg.CreateTopicsResponseTopic {
 	out := kmsg.NewCreateTopicsResponseTopic()
 	out.Topic, out.TopicID = topic.Name, topic.ID
 	out.ErrorCode, out.ErrorMessage = errcode.Of(topic.Err), errcode.Message(topic.Err)
 	out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
-	if !s.permits(c, kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, topic.Name) {
+	if !c.permits(kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, topic.Name) {
 		out.TopicID, out.ConfigErrorCode = kafka.TopicID{}, kerr.TopicAuthorizationFailed.Code
 		return out
 	}

@@ -38,7 +38,7 @@ func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, 
 		if err := s.decode(c, req, body); err != nil {
 			return nil, err
 		}
-		if refusal := s.refusal(c, req); refusal != nil {
+		if refusal := c.refusal(req); refusal != nil {
 			return refusal, nil
 		}
 		c.decoded = c.stopwatch.elapsed()

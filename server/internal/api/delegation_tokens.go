@@ -57,7 +57,7 @@ func (s *Server) issueToken(c *call, owner string, req *kmsg.CreateDelegationTok
 	if err := checkTokenCaller(c); err != nil {
 		return nil, err
 	}
-	if owner != c.principal && !s.allowed(c, kmsg.ACLOperationCreateTokens, kmsg.ACLResourceTypeUser, owner) {
+	if owner != c.principal && !c.allowed(kmsg.ACLOperationCreateTokens, kmsg.ACLResourceTypeUser, owner) {
 		return nil, kerr.DelegationTokenAuthorizationFailed
 	}
 	var renewers []string
@@ -68,14 +68,14 @@ func (s *Server) issueToken(c *call, owner string, req *kmsg.CreateDelegationTok
 	if isOther(owner) || slices.ContainsFunc(renewers, isOther) {
 		return nil, kerr.InvalidPrincipalType
 	}
-	return s.Security.Tokens.Create(c.ctx, owner, c.principal, renewers, req.MaxLifetimeMillis)
+	return s.Accounts.Tokens.Create(c.ctx, owner, c.principal, renewers, req.MaxLifetimeMillis)
 }
 
 func (s *Server) renewDelegationToken(c *call, req *kmsg.RenewDelegationTokenRequest) *kmsg.RenewDelegationTokenResponse {
 	resp := &kmsg.RenewDelegationTokenResponse{}
 	err := checkTokenCaller(c)
 	if err == nil {
-		resp.ExpiryTimestamp, err = s.Security.Tokens.Renew(c.ctx, c.principal, req.HMAC, req.RenewTimeMillis)
+		resp.ExpiryTimestamp, err = s.Accounts.Tokens.Renew(c.ctx, c.principal, req.HMAC, req.RenewTimeMillis)
 	}
 	if err != nil {
 		resp.ErrorCode, resp.ExpiryTimestamp = s.tokenErrorCode(c, err), noTimestamp
@@ -87,7 +87,7 @@ func (s *Server) expireDelegationToken(c *call, req *kmsg.ExpireDelegationTokenR
 	resp := &kmsg.ExpireDelegationTokenResponse{}
 	err := checkTokenCaller(c)
 	if err == nil {
-		resp.ExpiryTimestamp, err = s.Security.Tokens.Expire(c.ctx, c.principal, req.HMAC, req.ExpiryPeriodMillis)
+		resp.ExpiryTimestamp, err = s.Accounts.Tokens.Expire(c.ctx, c.principal, req.HMAC, req.ExpiryPeriodMillis)
 	}
 	if err != nil {
 		resp.ErrorCode, resp.ExpiryTimestamp = s.tokenErrorCode(c, err), noTimestamp
@@ -99,7 +99,7 @@ func (s *Server) describeDelegationToken(c *call, req *kmsg.DescribeDelegationTo
 	if err := checkTokenCaller(c); err != nil {
 		return &kmsg.DescribeDelegationTokenResponse{ErrorCode: errcode.Of(err)}
 	}
-	tokens, err := s.Security.Tokens.All()
+	tokens, err := s.Accounts.Tokens.All()
 	resp := &kmsg.DescribeDelegationTokenResponse{ErrorCode: errcode.Of(err)}
 	asked := map[string]bool{}
 	for _, owner := range req.Owners {
@@ -111,8 +111,8 @@ func (s *Server) describeDelegationToken(c *call, req *kmsg.DescribeDelegationTo
 			continue
 		}
 		if slices.Contains(parties, c.principal) ||
-			s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeDelegationToken, token.ID) ||
-			s.permits(c, kmsg.ACLOperationDescribeTokens, kmsg.ACLResourceTypeUser, token.Owner) {
+			c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeDelegationToken, token.ID) ||
+			c.permits(kmsg.ACLOperationDescribeTokens, kmsg.ACLResourceTypeUser, token.Owner) {
 			resp.TokenDetails = append(resp.TokenDetails, describeToken(token))
 		}
 	}

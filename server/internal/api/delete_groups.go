@@ -10,7 +10,7 @@ func (s *Server) deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) *kmsg.Dele
 	resp := kmsg.NewPtrDeleteGroupsResponse()
 	var ids []string
 	for _, id := range withoutRepeats(req.Groups) {
-		if err := s.authorizeGroup(c, kmsg.ACLOperationDelete, id); err != nil {
+		if err := c.authorizeGroup(kmsg.ACLOperationDelete, id); err != nil {
 			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errcode.Of(err)})
 		} else {
 			ids = append(ids, id)

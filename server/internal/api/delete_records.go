@@ -45,7 +45,7 @@ func (s *Server) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.De
 }
 
 func (s *Server) startDeletion(c *call, id kafka.Partition, offset int64) (*replica.Partition, int64, error) {
-	if err := s.authorizeTopic(c, kmsg.ACLOperationDelete, id.Topic); err != nil {
+	if err := c.authorizeTopic(kmsg.ACLOperationDelete, id.Topic); err != nil {
 		return nil, 0, err
 	}
 	partition, err := s.Replicas.Partition(id)

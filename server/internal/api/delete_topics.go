@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -61,12 +60,12 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Dele
 }
 
 func (s *Server) topicToDelete(c *call, ask *kmsg.DeleteTopicsRequestTopic) (*metadata.Topic, error) {
-	switch enabled := config.DeleteTopicEnable.Of(s.Config()); {
+	switch {
 	case !s.Controller.Active():
 		return nil, kerr.NotController
-	case !enabled && c.Version < firstDeleteTopicsWithDisabledError:
+	case !s.DeleteTopics && c.Version < firstDeleteTopicsWithDisabledError:
 		return nil, kerr.InvalidRequest
-	case !enabled:
+	case !s.DeleteTopics:
 		return nil, kerr.TopicDeletionDisabled
 	}
 	topic, unknown := s.Metadata.TopicByID(ask.TopicID), kerr.UnknownTopicID
@@ -74,13 +73,13 @@ func (s *Server) topicToDelete(c *call, ask *kmsg.DeleteTopicsRequestTopic) (*me
 		topic, unknown = s.Metadata.Topic(*ask.Topic), kerr.UnknownTopicOrPartition
 	}
 	if ask.Topic == nil && topic != nil {
-		if err := s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Name); err != nil {
+		if err := c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Name); err != nil {
 			return nil, err // without the name
 		}
 		ask.Topic = &topic.Name
 	}
 	if ask.Topic != nil {
-		if err := s.authorizeTopic(c, kmsg.ACLOperationDelete, *ask.Topic); err != nil {
+		if err := c.authorizeTopic(kmsg.ACLOperationDelete, *ask.Topic); err != nil {
 			return nil, err
 		}
 	}

@@ -27,7 +27,7 @@ func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) *kms
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = s.authorizedClusterOperations(c)
+		resp.ClusterAuthorizedOperations = c.authorizedClusterOperations()
 	}
 	return resp
 }

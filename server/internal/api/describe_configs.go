@@ -1,46 +1,46 @@
 package api
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 func (s *Server) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	type question struct {
-		configResource
-		keys string
+		resource admin.Resource
+		keys     string
 	}
 	asked := withoutRepeatsBy(req.Resources, func(r kmsg.DescribeConfigsRequestResource) question {
-		return question{configResource{r.ResourceType, r.ResourceName}, strings.Join(r.ConfigNames, ",")}
+		return question{admin.Resource{Kind: r.ResourceType, Name: r.ResourceName}, strings.Join(r.ConfigNames, ",")}
 	})
 	refusals := make([]error, len(asked))
-	var topics []string
+	var admitted []admin.Resource
 	for i, r := range asked {
-		refusals[i] = s.admitResource(c, kmsg.ACLOperationDescribeConfigs, configResource{r.ResourceType, r.ResourceName})
-		if refusals[i] == nil && r.ResourceType == kmsg.ConfigResourceTypeTopic {
-			if refusals[i] = s.Admin.CheckTopic(r.ResourceName); refusals[i] == nil {
-				topics = append(topics, r.ResourceName)
-			}
+		resource := admin.Resource{Kind: r.ResourceType, Name: r.ResourceName}
+		refusals[i] = s.admitResource(c, kmsg.ACLOperationDescribeConfigs, resource)
+		if refusals[i] == nil {
+			admitted = append(admitted, resource)
 		}
 	}
-	settingsOf := s.Admin.TopicSettings(c.ctx, withoutRepeats(topics))
+	described := s.Admin.Describe(c.ctx, withoutRepeats(admitted))
 
 	resp := kmsg.NewPtrDescribeConfigsResponse()
-	described := map[configResource][]config.Entry{}
 	for i, r := range asked {
-		resource, err := configResource{r.ResourceType, r.ResourceName}, refusals[i]
-		if err == nil && described[resource] == nil {
-			described[resource], err = s.entriesOf(c, resource, settingsOf)
-		}
+		d := described[admin.Resource{Kind: r.ResourceType, Name: r.ResourceName}]
+		err := cmp.Or(refusals[i], d.Err)
 		out := kmsg.DescribeConfigsResponseResource{
 			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
 		}
-		for _, entry := range described[resource] {
+		for _, entry := range d.Entries {
 			if len(r.ConfigNames) == 0 || slices.Contains(r.ConfigNames, entry.Name) {
 				out.Configs = append(out.Configs, describedConfig(req, entry))
 			}
@@ -48,24 +48,6 @@ func (s *Server) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *kms
 		resp.Resources = append(resp.Resources, out)
 	}
 	return resp
-}
-
-func (s *Server) entriesOf(c *call, r configResource, settingsOf func(topic string) (*config.Topic, error)) ([]config.Entry, error) {
-	switch {
-	case r.kind == kmsg.ConfigResourceTypeTopic:
-		topic, err := settingsOf(r.name)
-		if err != nil {
-			return nil, err
-		}
-		return topic.Describe(), nil
-	case r.kind == kmsg.ConfigResourceTypeBrokerLogger:
-		return []config.Entry{{
-			Name: rootLogger, Value: new(s.Settings.LogLevel.Name(c.ctx)), Source: int8(kmsg.ConfigSourceDynamicBrokerLoggerConfig),
-		}}, nil
-	case r.level() == config.ClusterLevel:
-		return s.Config().DescribeCluster(), nil
-	}
-	return s.Config().Describe(), nil
 }
 
 func describedConfig(req *kmsg.DescribeConfigsRequest, entry config.Entry) kmsg.DescribeConfigsResponseResourceConfig {
@@ -84,4 +66,24 @@ func describedConfig(req *kmsg.DescribeConfigsRequest, entry config.Entry) kmsg.
 		}
 	}
 	return out
+}
+
+// admitResource says why the caller may not do op to a resource on this broker.
+func (s *Server) admitResource(c *call, op kmsg.ACLOperation, r admin.Resource) error {
+	if r.Kind == kmsg.ConfigResourceTypeTopic {
+		return c.authorizeTopic(op, r.Name)
+	}
+	if err := c.authorizeCluster(op); err != nil {
+		return err
+	}
+	if r.Kind != kmsg.ConfigResourceTypeBroker && r.Kind != kmsg.ConfigResourceTypeBrokerLogger {
+		return errcode.New(kerr.InvalidRequest, "resources of type %d have no settings; topics, brokers and broker loggers do", r.Kind)
+	}
+	if r.Kind == kmsg.ConfigResourceTypeBroker && r.Name == "" {
+		return nil
+	}
+	if id, err := strconv.Atoi(r.Name); err != nil || id != int(s.ID) {
+		return errcode.New(kerr.InvalidRequest, "this is broker %d, and the request is for %q", s.ID, r.Name)
+	}
+	return nil
 }

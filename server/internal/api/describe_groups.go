@@ -10,7 +10,7 @@ func (s *Server) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.
 	resp := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range withoutRepeats(req.Groups) {
 		g := kmsg.NewDescribeGroupsResponseGroup()
-		if err := s.authorizeGroup(c, kmsg.ACLOperationDescribe, id); err != nil {
+		if err := c.authorizeGroup(kmsg.ACLOperationDescribe, id); err != nil {
 			g.Group, g.ErrorCode = id, errcode.Of(err)
 			resp.Groups = append(resp.Groups, g)
 			continue
@@ -18,7 +18,7 @@ func (s *Server) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.
 		d, err := s.Groups.Describe(id)
 		g.Group, g.ErrorCode, g.State, g.ProtocolType, g.Protocol = id, errcode.Of(err), string(d.State), d.ProtocolType, d.Protocol
 		if req.IncludeAuthorizedOperations && err == nil {
-			g.AuthorizedOperations = s.authorizedOperations(c, groupOperations, kmsg.ACLResourceTypeGroup, id)
+			g.AuthorizedOperations = c.authorizedOperations(groupOperations, kmsg.ACLResourceTypeGroup, id)
 		}
 		for _, m := range d.Members {
 			g.Members = append(g.Members, kmsg.DescribeGroupsResponseGroupMember{

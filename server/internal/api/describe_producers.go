@@ -15,7 +15,7 @@ func (s *Server) describeProducers(c *call, req *kmsg.DescribeProducersRequest) 
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		var refusal error = kerr.InvalidTopicException
 		if kafka.CheckTopic(t.Topic) == nil {
-			refusal = s.authorizeTopic(c, kmsg.ACLOperationRead, t.Topic)
+			refusal = c.authorizeTopic(kmsg.ACLOperationRead, t.Topic)
 		}
 		for _, index := range t.Partitions {
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(refusal)}

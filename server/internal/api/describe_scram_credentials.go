@@ -10,9 +10,9 @@ import (
 
 func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	var described []account.Description
-	refusal := s.authorizeCluster(c, kmsg.ACLOperationDescribe)
+	refusal := c.authorizeCluster(kmsg.ACLOperationDescribe)
 	if refusal == nil && len(req.Users) == 0 {
-		described, refusal = s.Security.Users.DescribeAll(c.ctx)
+		described, refusal = s.Accounts.Users.DescribeAll(c.ctx)
 	}
 	mentions := map[string]int{}
 	for _, user := range req.Users {
@@ -25,7 +25,7 @@ func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCr
 		case user.Name != "" && mentions[user.Name] > 1:
 			d.Err = errcode.New(kerr.DuplicateResource, "the request names user %q twice", user.Name)
 		default:
-			d = s.Security.Users.Describe(c.ctx, user.Name)
+			d = s.Accounts.Users.Describe(c.ctx, user.Name)
 		}
 		described = append(described, d)
 	}

@@ -9,7 +9,7 @@ import (
 func (s *Server) describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range withoutRepeats(req.TransactionalIDs) {
-		if err := s.authorizeTransaction(c, kmsg.ACLOperationDescribe, id); err != nil {
+		if err := c.authorizeTransaction(kmsg.ACLOperationDescribe, id); err != nil {
 			resp.TransactionStates = append(resp.TransactionStates,
 				kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)})
 			continue
@@ -20,7 +20,7 @@ func (s *Server) describeTransactions(c *call, req *kmsg.DescribeTransactionsReq
 			state.State, state.TimeoutMillis, state.StartTimestamp = t.State.String(), t.TimeoutMs, t.StartTimeMs
 			state.ProducerID, state.ProducerEpoch = t.Producer.ID, t.Producer.Epoch
 			for _, topic := range t.Partitions.ByTopic() {
-				if !s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Topic) {
+				if !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Topic) {
 					continue
 				}
 				state.Topics = append(state.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic.Topic, Partitions: topic.Partitions})

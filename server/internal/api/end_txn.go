@@ -7,7 +7,7 @@ import (
 )
 
 func (s *Server) endTxn(c *call, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
-	err := s.authorizeTransaction(c, kmsg.ACLOperationWrite, req.TransactionalID)
+	err := c.authorizeTransaction(kmsg.ACLOperationWrite, req.TransactionalID)
 	if err == nil {
 		producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
 		err = s.Transactions.End(c.ctx, c.origin, req.TransactionalID, producer, req.Commit)

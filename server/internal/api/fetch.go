@@ -43,8 +43,8 @@ type exchange struct {
 
 func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.consumer == nil {
-		s.consumer = &consumer{reader: s.fetches.NewReader()}
-		s.consumer.authorize = func(topic string) error { return s.authorizeTopic(&s.call, kmsg.ACLOperationRead, topic) }
+		s.consumer = &consumer{reader: s.Fetches.NewReader()}
+		s.consumer.authorize = func(topic string) error { return s.call.authorizeTopic(kmsg.ACLOperationRead, topic) }
 	}
 	c := s.consumer
 	c.exchange = c.spare.Get()
@@ -108,10 +108,10 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 func (s *session) fetchTerms(bytes quota.Meter) fetch.Terms {
 	terms := fetch.Terms{Withhold: bytes.Overdrawn()}
 	switch {
-	case !s.guarded(&s.call):
+	case !s.call.guarded():
 	case s.consumer.request.ReplicaID < 0:
 		terms.Authorize = s.consumer.authorize
-	case s.authorizeCluster(&s.call, kmsg.ACLOperationClusterAction) != nil:
+	case s.call.authorizeCluster(kmsg.ACLOperationClusterAction) != nil:
 		terms.Denial = kerr.TopicAuthorizationFailed
 	}
 	return terms

@@ -32,7 +32,7 @@ func (s *Server) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *kms
 	lookUp := sync.OnceValues(func() (func(string) int32, error) { return s.coordinatorLookUp(c, req.CoordinatorType) })
 	for _, key := range keys {
 		var leaderOf func(string) int32
-		refusal := s.authorizeCoordinatorKey(c, req.CoordinatorType, key)
+		refusal := c.authorizeCoordinatorKey(req.CoordinatorType, key)
 		if refusal == nil {
 			leaderOf, refusal = lookUp()
 		}
@@ -54,14 +54,14 @@ func (s *Server) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *kms
 	return resp
 }
 
-func (s *Server) authorizeCoordinatorKey(c *call, kind int8, key string) error {
+func (c *call) authorizeCoordinatorKey(kind int8, key string) error {
 	switch {
 	case kind == groupCoordinator:
-		return s.authorizeGroup(c, kmsg.ACLOperationDescribe, key)
+		return c.authorizeGroup(kmsg.ACLOperationDescribe, key)
 	case kind == transactionCoordinator:
-		return s.authorizeTransaction(c, kmsg.ACLOperationDescribe, key)
+		return c.authorizeTransaction(kmsg.ACLOperationDescribe, key)
 	case kind == shareCoordinator && c.Version >= firstFindCoordinatorWithShare:
-		return s.authorizeCluster(c, kmsg.ACLOperationClusterAction)
+		return c.authorizeCluster(kmsg.ACLOperationClusterAction)
 	default:
 		return kerr.InvalidRequest
 	}

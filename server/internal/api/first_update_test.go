@@ -7,16 +7,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 func TestRequestsWaitUnchargedForTheControllersFirstUpdate(t *testing.T) {
-	settings, _, err := config.Load(config.Sources{})
-	if err != nil {
-		t.Fatal(err)
-	}
 	const soon = firstUpdateWait / 4
 	for name, test := range map[string]struct {
 		rule              rule
@@ -29,7 +24,7 @@ func TestRequestsWaitUnchargedForTheControllersFirstUpdate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := &Server{Broker: Broker{Config: func() *config.Broker { return settings }, Metadata: metadata.NewCache()}}
+				s := &Server{Broker: Broker{Metadata: metadata.NewCache()}}
 				defer time.AfterFunc(test.updateAfter, func() {
 					s.Metadata.Update(&kmsg.UpdateMetadataRequest{Version: 8, LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: 1}}})
 				}).Stop()

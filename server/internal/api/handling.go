@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )
@@ -26,17 +25,17 @@ const (
 )
 
 // sizeLimit keeps the decoding of any one request within the memory for that.
-func (d *declaration) sizeLimit(cfg *config.Broker) int {
+func (d *declaration) sizeLimit(maxHandlingBytes int64) int {
 	if d.stream != nil || d.rule == brokersOnly {
 		return d.maxBytes
 	}
-	handling := min(config.MaxRequestHandlingBytes.Of(cfg), fullHandlingBytes)
+	handling := min(maxHandlingBytes, fullHandlingBytes)
 	return max(int(int64(d.maxBytes)*handling/fullHandlingBytes), min(d.maxBytes, small))
 }
 
 // decode reads a request that kmsg knows. The controller's are neither refused nor kept waiting.
 func (s *Server) decode(c *call, req kmsg.Request, body []byte) error {
-	limit := config.MaxRequestPartitions.Of(s.Config())
+	limit := s.MaxEntries
 	counted := c.conn != nil && c.rule != brokersOnly && len(body) > min(freeBodyBytes, limit)
 	if counted {
 		if err := c.conn.Reserve(max(len(body)*expansion, min(len(body), limit)*entryBytes)); err != nil {
@@ -58,7 +57,7 @@ func (s *Server) decode(c *call, req kmsg.Request, body []byte) error {
 
 // decodeStream reads a Produce or Fetch request with decode, which stops at maxPartitions and returns how many it found.
 func (s *session) decodeStream(body []byte, decode func(maxPartitions int) (int, error)) error {
-	limit := config.MaxRequestPartitions.Of(s.Config())
+	limit := s.MaxEntries
 	_, err := decode(min(freeEntries, limit))
 	if errors.Is(err, wire.ErrTooManyPartitions) {
 		if err := s.conn.Reserve(min(len(body), limit) * entryBytes); err != nil {

@@ -9,7 +9,7 @@ import (
 
 func (s *Server) heartbeat(c *call, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	resp := kmsg.NewPtrHeartbeatResponse()
-	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
 	caller := classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}

@@ -19,7 +19,7 @@ func (s *Server) initProducerID(c *call, req *kmsg.InitProducerIDRequest) *kmsg.
 }
 
 func (s *Server) grantProducer(c *call, req *kmsg.InitProducerIDRequest) (granted ledger.Producer, err error) {
-	if err := s.authorizeProducer(c, req.TransactionalID); err != nil {
+	if err := c.authorizeProducer(req.TransactionalID); err != nil {
 		return granted, err
 	}
 	switch {
@@ -35,14 +35,14 @@ func (s *Server) grantProducer(c *call, req *kmsg.InitProducerIDRequest) (grante
 }
 
 // authorizeProducer gives a producer without transactions its id if it may write to any topic.
-func (s *Server) authorizeProducer(c *call, transactionalID *string) error {
+func (c *call) authorizeProducer(transactionalID *string) error {
 	switch {
 	case transactionalID != nil:
-		return s.authorizeTransaction(c, kmsg.ACLOperationWrite, *transactionalID)
-	case s.guarded(c) && s.Policy.ACLs.AllowsAny(c.client(), kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic):
+		return c.authorizeTransaction(kmsg.ACLOperationWrite, *transactionalID)
+	case c.guarded() && c.acls.AllowsAny(c.client(), kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic):
 		return nil
 	default:
-		return s.authorizeCluster(c, kmsg.ACLOperationIdempotentWrite)
+		return c.authorizeCluster(kmsg.ACLOperationIdempotentWrite)
 	}
 }
 

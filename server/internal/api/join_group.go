@@ -18,7 +18,7 @@ const (
 
 func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	resp := kmsg.NewPtrJoinGroupResponse()
-	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
 	join := classic.Join{

@@ -12,7 +12,7 @@ const firstLeaveGroupBatched = 3
 
 func (s *Server) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	resp := kmsg.NewPtrLeaveGroupResponse()
-	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
 	if req.Version < firstLeaveGroupBatched {

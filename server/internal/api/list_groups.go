@@ -17,9 +17,9 @@ func (s *Server) listGroups(c *call, req *kmsg.ListGroupsRequest) *kmsg.ListGrou
 	if resp.ErrorCode = errcode.Of(err); !nameFilter(req.TypesFilter)(classicGroup) {
 		return resp
 	}
-	wanted, seesAll := nameFilter(req.StatesFilter), s.permitsCluster(c, kmsg.ACLOperationDescribe)
+	wanted, seesAll := nameFilter(req.StatesFilter), c.permitsCluster(kmsg.ACLOperationDescribe)
 	for _, l := range listings {
-		if wanted(string(l.State)) && (seesAll || s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, l.ID)) {
+		if wanted(string(l.State)) && (seesAll || c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, l.ID)) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
 				Group: l.ID, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: classicGroup,
 			})

@@ -39,7 +39,7 @@ func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 	resp, lookups := kmsg.NewPtrListOffsetsResponse(), lag.MaxLookups
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
-		denial := s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Topic)
+		denial := c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Topic)
 		for _, p := range topic.Partitions {
 			id := kafka.Partition{Topic: topic.Topic, Index: p.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()

@@ -36,7 +36,7 @@ func (s *session) saslAuthenticate(header wire.Header, body []byte) error {
 		resp.ErrorCode, resp.ErrorMessage = kerr.IllegalSaslState.Code, new("no login is under way on this connection")
 		return s.reply(header, resp)
 	}
-	reply, err := s.login.Step(message, s.mayBeBroker)
+	reply, err := s.login.Step(message)
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: invalid credentials for "+l.Mechanism())
 		return s.failLogin(header, resp, err)
@@ -47,23 +47,13 @@ func (s *session) saslAuthenticate(header wire.Header, body []byte) error {
 
 // serveBareMessage has no way to tell of a failure but to close the connection.
 func (s *session) serveBareMessage(message []byte) error {
-	reply, err := s.login.Step(message, s.mayBeBroker)
+	reply, err := s.login.Step(message)
 	if err != nil {
 		return s.login.Fail(err)
 	}
 	w := s.conn.Writer()
 	w.End(append(w.Begin(), reply...))
 	return nil
-}
-
-// mayBeBroker reports whether the other brokers could be logging in here as principal.
-func (s *session) mayBeBroker(principal string) bool {
-	listener := s.Security.Listeners.Get(s.conn.Listener)
-	if s.Config().Embedded() || !listener.ForBrokers() {
-		return false
-	}
-	asBroker := &call{principal: principal, peer: s.conn.Peer}
-	return listener.LogsInAs(principal) || s.guarded(asBroker) && s.permitsCluster(asBroker, kmsg.ACLOperationClusterAction)
 }
 
 // changesLogins reports whether a request can revoke the login of the connection that it came on.

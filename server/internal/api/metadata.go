@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -33,7 +32,7 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 	switch {
 	case req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0):
 		for _, topic := range s.Metadata.Topics() {
-			if s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
+			if c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
 				resp.Topics = append(resp.Topics, s.describeTopic(c, topic))
 			}
 		}
@@ -41,14 +40,14 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 		resp.Topics = s.describeTopicsByID(c, ids)
 	default:
 		mayCreate := req.AllowAutoTopicCreation || req.Version < firstMetadataWithAutoCreateFlag
-		resp.Topics = s.describeTopicsByName(c, names, mayCreate && config.AutoCreateTopicsEnable.Of(s.Config()))
+		resp.Topics = s.describeTopicsByName(c, names, mayCreate && s.AutoCreateTopics)
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = s.authorizedClusterOperations(c)
+		resp.AuthorizedOperations = c.authorizedClusterOperations()
 	}
 	for i := range resp.Topics {
 		if t := &resp.Topics[i]; req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
-			t.AuthorizedOperations = s.authorizedOperations(c, topicOperations, kmsg.ACLResourceTypeTopic, *t.Topic)
+			t.AuthorizedOperations = c.authorizedOperations(topicOperations, kmsg.ACLResourceTypeTopic, *t.Topic)
 		}
 	}
 	return resp
@@ -88,7 +87,7 @@ func (s *Server) describeTopicsByID(c *call, ids []kafka.TopicID) (topics []kmsg
 		switch topic := s.Metadata.TopicByID(id); {
 		case topic == nil:
 			nameless.TopicID, nameless.ErrorCode = id, kerr.UnknownTopicID.Code
-		case s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Name) != nil:
+		case c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Name) != nil:
 			nameless.TopicID, nameless.ErrorCode = id, kerr.TopicAuthorizationFailed.Code
 		default:
 			topics = append(topics, s.describeTopic(c, topic))
@@ -103,7 +102,7 @@ func (s *Server) describeTopicsByName(c *call, names []string, create bool) (top
 	var missing []string
 	for _, name := range names {
 		switch topic := s.Metadata.Topic(name); {
-		case s.authorizeTopic(c, kmsg.ACLOperationDescribe, name) != nil, topic == nil && create && !s.mayCreate(c, name):
+		case c.authorizeTopic(kmsg.ACLOperationDescribe, name) != nil, topic == nil && create && !c.mayCreate(name):
 			denied := namedTopic(name, kerr.TopicAuthorizationFailed)
 			denied.IsInternal = false
 			topics = append(topics, denied)

@@ -23,9 +23,9 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 	}
 	nowMs := time.Now().UnixMilli()
-	groupDenial := s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)
+	groupDenial := c.authorizeGroup(kmsg.ACLOperationRead, req.Group)
 	for _, topic := range req.Topics {
-		denial := s.authorizeTopicUnless(groupDenial, c, kmsg.ACLOperationRead, topic.Topic)
+		denial := c.authorizeTopicUnless(groupDenial, kmsg.ACLOperationRead, topic.Topic)
 		for _, p := range topic.Partitions {
 			offset := coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs}
 			if p.Timestamp != brokersChoice {

@@ -11,13 +11,13 @@ import (
 
 func (s *Server) offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	resp := kmsg.NewPtrOffsetDeleteResponse()
-	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationDelete, req.Group)); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationDelete, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
 	var partitions, denied []kafka.Partition
 	for _, topic := range req.Topics {
 		list := &partitions
-		if s.authorizeTopic(c, kmsg.ACLOperationRead, topic.Topic) != nil {
+		if c.authorizeTopic(kmsg.ACLOperationRead, topic.Topic) != nil {
 			list = &denied
 		}
 		for _, p := range topic.Partitions {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -49,7 +48,7 @@ func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offset
 
 // rollCallLimit is short for a request so large that others may be waiting for its memory.
 func (s *Server) rollCallLimit(c *call) time.Duration {
-	limit := config.OffsetsCommitTimeout.Of(s.Config())
+	limit := s.OffsetsTimeout
 	if c.conn != nil && c.conn.Reserved() {
 		return min(limit, reservedWaitMs*time.Millisecond)
 	}
@@ -83,7 +82,7 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 
 // visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.
 func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) (offsets []group.Offset, err error) {
-	if err := s.authorizeGroup(c, kmsg.ACLOperationDescribe, id); err != nil {
+	if err := c.authorizeGroup(kmsg.ACLOperationDescribe, id); err != nil {
 		return nil, err
 	}
 	if c.Version == 0 {
@@ -93,11 +92,11 @@ func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, part
 	}
 	if partitions == nil {
 		return slices.DeleteFunc(offsets, func(o group.Offset) bool {
-			return !s.permits(c, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, o.Partition.Topic)
+			return !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, o.Partition.Topic)
 		}), err
 	}
 	for i := range offsets {
-		if denial := s.authorizeTopic(c, kmsg.ACLOperationDescribe, offsets[i].Partition.Topic); denial != nil {
+		if denial := c.authorizeTopic(kmsg.ACLOperationDescribe, offsets[i].Partition.Topic); denial != nil {
 			offsets[i] = group.NoOffset(offsets[i].Partition, denial)
 		}
 	}

@@ -13,11 +13,11 @@ import (
 
 func (s *Server) offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
-	isBroker := s.permitsCluster(c, kmsg.ACLOperationClusterAction)
+	isBroker := c.permitsCluster(kmsg.ACLOperationClusterAction)
 	for _, topic := range req.Topics {
 		var denial error
 		if !isBroker {
-			denial = s.authorizeTopic(c, kmsg.ACLOperationDescribe, topic.Topic)
+			denial = c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Topic)
 		}
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, ask := range topic.Partitions {

@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -87,7 +86,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 			}
 			id.Topic = cloned
 		}
-		if denial := s.authorizeTopicUnless(transactionDenial, &s.call, kmsg.ACLOperationWrite, id.Topic); denial != nil {
+		if denial := s.call.authorizeTopicUnless(transactionDenial, kmsg.ACLOperationWrite, id.Topic); denial != nil {
 			partition, err = nil, denial
 		}
 		if err != nil {
@@ -96,7 +95,7 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
 		p.targets = append(p.targets, id)
 	}
-	if req.HasTransactionalID && config.TransactionPartitionVerificationEnable.Of(s.Config()) {
+	if req.HasTransactionalID && s.VerifyTransactions() {
 		if err := p.verify(first); err != nil {
 			return err
 		}
@@ -126,10 +125,10 @@ func (p *producer) forgetRequest() {
 }
 
 func (s *session) authorizeTransactionalRecords(req *wire.ProduceRequest) error {
-	if !req.HasTransactionalID || !s.guarded(&s.call) || !slices.ContainsFunc(req.Partitions, startsTransactional) {
+	if !req.HasTransactionalID || !s.call.guarded() || !slices.ContainsFunc(req.Partitions, startsTransactional) {
 		return nil
 	}
-	return s.authorizeTransaction(&s.call, kmsg.ACLOperationWrite, req.TransactionalID)
+	return s.call.authorizeTransaction(kmsg.ACLOperationWrite, req.TransactionalID)
 }
 
 func startsTransactional(data wire.ProducePartition) bool {
@@ -185,7 +184,7 @@ func (p *producer) commit() error {
 	watch := startStopwatch(p.requests)
 	p.appender.Append(p.writes, replica.AppendOptions{
 		AllAcks:             p.staged[0].acks == acksAll,
-		RequireVerification: config.TransactionPartitionVerificationEnable.Of(p.Config()),
+		RequireVerification: p.VerifyTransactions(),
 		Client:              p.client,
 	})
 	throttleMs, parked := p.throttle(watch.charge(watch.elapsed())), p.conn.Parked()

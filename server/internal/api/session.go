@@ -30,7 +30,7 @@ type session struct {
 
 // Open returns the session for a new connection.
 func (s *Server) Open(conn *network.Conn) network.Session {
-	return &session{Server: s, conn: conn, login: s.logins.Secure(conn)}
+	return &session{Server: s, conn: conn, login: s.Logins.Secure(conn)}
 }
 
 func (s *session) Admit(size int, key, version int16) (err error) {
@@ -42,7 +42,7 @@ func (s *session) Admit(size int, key, version int16) (err error) {
 	if s.api, err = s.find(kmsg.Key(key), version); err != nil {
 		return err
 	}
-	if limit := s.api.sizeLimit(s.Config()); size > limit {
+	if limit := s.api.sizeLimit(s.MaxHandlingBytes); size > limit {
 		return network.Refuse("request too large", "%d bytes, and the limit for %s is %d", size, s.api.key.Name(), limit)
 	}
 	s.flexible = version >= s.api.firstFlexible
@@ -82,7 +82,7 @@ func (s *session) serveFrame(frame []byte) error {
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
-		principal: s.conn.Principal, viaToken: s.login.ViaToken(),
+		principal: s.conn.Principal, viaToken: s.login.ViaToken(), acls: s.ACLs, peerLog: s.peerLog,
 		origin: late.Conn{
 			Serial: s.conn.Serial, Opened: s.conn.Opened(), Refusals: &s.refusals,
 			Greeted: s.call.conn != nil, // which the first request sets

@@ -18,7 +18,7 @@ func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupR
 		resp.ErrorCode = kerr.InconsistentGroupProtocol.Code
 		return resp
 	}
-	if resp.ErrorCode = errcode.Of(s.authorizeGroup(c, kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
 		return resp
 	}
 	assignments := map[string][]byte{}

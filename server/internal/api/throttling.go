@@ -16,7 +16,7 @@ func (s *Server) meter(c *call, kind quota.Kind) quota.Meter {
 	if c.inProcess {
 		return quota.Meter{}
 	}
-	return s.Policy.Quotas.Meter(kind, c.principal, c.ClientID)
+	return s.Quotas.Meter(kind, c.principal, c.ClientID)
 }
 
 // throttle pauses the connection, and returns the response's throttle_time_ms.
@@ -84,7 +84,7 @@ func (s *session) requestMeter() quota.Meter {
 		return meter
 	}
 	runsCluster := c.rule == brokersOnly || c.Key == kmsg.WriteTxnMarkers
-	if s.login.Proving() || runsCluster && s.permitsCluster(c, kmsg.ACLOperationClusterAction) {
+	if s.login.Proving() || runsCluster && c.permitsCluster(kmsg.ACLOperationClusterAction) {
 		return quota.Meter{}
 	}
 	return meter

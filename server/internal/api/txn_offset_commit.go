@@ -3,15 +3,15 @@ package api
 import (
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
@@ -23,17 +23,19 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 	commit := group.Commit{
 		Conn:  c.origin,
 		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
-		Transaction: &group.Transaction{
-			ProducerID: req.ProducerID, Epoch: req.ProducerEpoch,
-			Verify: func(p *replica.Partition) (engine.VerificationToken, error) {
-				return s.verifyOffsets(c, req, p)
-			},
-		},
+		Transaction: &group.Transaction{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch},
+	}
+	if s.VerifyTransactions() {
+		commit.Transaction.Verify = func(p *replica.Partition) (engine.VerificationToken, error) {
+			producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+			writer := c.writer(req.TransactionalID, producer, firstTxnOffsetCommitWithAbortable)
+			return s.Transactions.VerifyOffsets(c.ctx, writer, c.producingClient(), p)
+		}
 	}
 	nowMs := time.Now().UnixMilli()
-	commitDenial := s.authorizeTransactionalCommit(c, req.TransactionalID, req.Group)
+	commitDenial := c.authorizeTransactionalCommit(req.TransactionalID, req.Group)
 	for _, topic := range req.Topics {
-		denial := s.authorizeTopicUnless(commitDenial, c, kmsg.ACLOperationRead, topic.Topic)
+		denial := c.authorizeTopicUnless(commitDenial, kmsg.ACLOperationRead, topic.Topic)
 		for _, p := range topic.Partitions {
 			commit.Offsets = append(commit.Offsets, group.Offset{
 				Partition: kafka.Partition{Topic: topic.Topic, Index: p.Partition},

@@ -3,13 +3,8 @@ package api
 import (
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
-	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // The first versions whose clients know TRANSACTION_ABORTABLE.
@@ -17,17 +12,6 @@ const (
 	firstProduceWithAbortable         = 11
 	firstTxnOffsetCommitWithAbortable = 4
 )
-
-// verifyOffsets returns the token with which TxnOffsetCommit may write to p,
-// which is zero if it needs none, or the error that a Produce would get.
-func (s *Server) verifyOffsets(c *call, req *kmsg.TxnOffsetCommitRequest, p *replica.Partition) (engine.VerificationToken, error) {
-	if !config.TransactionPartitionVerificationEnable.Of(s.Config()) {
-		return 0, nil
-	}
-	producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
-	writer := c.writer(req.TransactionalID, producer, firstTxnOffsetCommitWithAbortable)
-	return s.Transactions.VerifyOffsets(c.ctx, writer, c.producingClient(), p)
-}
 
 // verify finds out whether the writes from index first on, which are those of the
 // request being staged, belong to its transaction. An error ends the connection.

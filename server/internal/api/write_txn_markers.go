@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -18,11 +17,11 @@ import (
 const markersAtOnce = 4096
 
 func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
-	deadline := time.Now().Add(config.RequestTimeout.Of(s.Config()))
+	deadline := time.Now().Add(s.MarkerTimeout)
 	resp := &kmsg.WriteTxnMarkersResponse{Markers: make([]kmsg.WriteTxnMarkersResponseMarker, len(req.Markers))}
 	var denial error
-	if !s.permitsCluster(c, kmsg.ACLOperationAlter) { // with which an operator aborts a hanging transaction
-		denial = s.authorizeCluster(c, kmsg.ACLOperationClusterAction)
+	if !c.permitsCluster(kmsg.ACLOperationAlter) { // with which an operator aborts a hanging transaction
+		denial = c.authorizeCluster(kmsg.ACLOperationClusterAction)
 	}
 	var due []txn.Marker
 	for i := range req.Markers {
@@ -41,13 +40,13 @@ func (s *Server) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kms
 					})
 				}
 				if len(due) == markersAtOnce {
-					s.markers.Write(c.ctx, c.origin, due, deadline)
+					s.Markers.Write(c.ctx, c.origin, due, deadline)
 					due = due[:0]
 				}
 			}
 		}
 	}
-	s.markers.Write(c.ctx, c.origin, due, deadline)
-	s.markers.Done(c.origin)
+	s.Markers.Write(c.ctx, c.origin, due, deadline)
+	s.Markers.Done(c.origin)
 	return resp
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -31,7 +30,7 @@ func ConversionBytes(cursors []*Cursor) int {
 
 // DownConvert returns each cursor's records in the format that an old Fetch version knows, or sets the cursor's error.
 func (r *Reader) DownConvert(cursors []*Cursor, req *wire.FetchRequest) [][]byte {
-	c := converter{room: convertedBytes, budget: config.MaxDecompressedBytes.Of(r.service.Config())}
+	c := converter{room: convertedBytes, budget: r.service.Settings.MaxDecompressedBytes}
 	if req.Version >= firstFetchWithTimestamps {
 		c.magic = 1
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -39,15 +38,11 @@ func isolationOf(req *wire.FetchRequest) engine.Isolation {
 	}
 }
 
-func (s *Service) followersServeConsumers() bool {
-	return config.ReplicaSelectorClass.Of(s.Config()) == config.RackAwareSelector
-}
-
 func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bool, terms Terms) poll {
 	follower := req.ReplicaID >= 0
 	p := poll{
 		service: s, set: set, byID: byID(req), incremental: incremental, terms: terms,
-		maxBytes: min(int(req.MaxBytes), config.FetchMaxBytes.Of(s.Config())),
+		maxBytes: min(int(req.MaxBytes), s.Settings.MaxBytes),
 		maxWait:  time.Duration(req.MaxWaitMs) * time.Millisecond,
 		template: replica.Read{
 			Isolation:  isolationOf(req),
@@ -59,7 +54,7 @@ func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bo
 	if throttle := &s.Replicas.Throttles().Leader; follower && throttle.Limited() {
 		p.throttle = throttle
 	}
-	if !follower && s.followersServeConsumers() {
+	if !follower && s.Settings.FromFollowers {
 		p.template.Rack = req.Rack
 	}
 	return p

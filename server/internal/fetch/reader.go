@@ -145,7 +145,7 @@ func (r *Reader) dropRepeats(req *wire.FetchRequest) {
 
 func (r *Reader) listen(set *cursorSet, req *wire.FetchRequest) {
 	set.wake = r.wake
-	set.listen(isolationOf(req), r.service.followersServeConsumers())
+	set.listen(isolationOf(req), r.service.Settings.FromFollowers)
 }
 
 func (r *Reader) poll(ctx context.Context, p *poll) {

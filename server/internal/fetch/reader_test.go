@@ -7,14 +7,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/replica/replicatest"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // fixture is a broker that leads partitions 0 and 1 of topic t.
@@ -25,11 +25,11 @@ type fixture struct {
 	partitions []*replica.Partition
 }
 
-func newFixture(t *testing.T, settings ...string) *fixture {
+func newFixture(t *testing.T, overrides ...string) *fixture {
 	t.Helper()
-	b := replicatest.Start(t, settings...)
+	b := replicatest.Start(t, overrides...)
 	return &fixture{
-		Broker: b, t: t, service: &Service{Config: b.Config, Replicas: b.Replicas, Metadata: b.Metadata},
+		Broker: b, t: t, service: &Service{Settings: settings.FetchOf(b.Config), Replicas: b.Replicas, Metadata: b.Metadata},
 		partitions: []*replica.Partition{b.Lead(kafka.Partition{Topic: "t"}, 0), b.Lead(kafka.Partition{Topic: "t", Index: 1}, 0)},
 	}
 }

@@ -11,19 +11,18 @@ package fetch
 import (
 	"sync/atomic"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
+	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 
 // Service is what the readers of one broker share.
 type Service struct {
-	Config   func() *config.Broker
+	Settings settings.Fetch
 	Replicas *replica.Manager
 	Metadata *metadata.Cache
 

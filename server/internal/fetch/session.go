@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
@@ -38,7 +37,7 @@ type session struct {
 
 // openSession returns nil if there is no room for one.
 func (s *Service) openSession(req *wire.FetchRequest) *session {
-	slots := config.MaxIncrementalFetchSessionCacheSlots.Of(s.Config())
+	slots := s.Settings.MaxSessions
 	if req.ReplicaID >= 0 && slots > 0 {
 		slots = math.MaxInt // consumers must not crowd out replication
 	}
@@ -111,7 +110,7 @@ func (s *session) makeRoom() bool {
 	if len(s.cursors) < s.room {
 		return true
 	}
-	limit := config.MaxFetchSessionPartitions.Of(s.service.Config())
+	limit := s.service.Settings.MaxSessionPartitions
 	if s.replicaID >= 0 {
 		limit *= 2 // consumers must not crowd out replication
 	}

@@ -9,14 +9,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/auth/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
@@ -27,6 +29,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/observe/web"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
+	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/settings"
 )
@@ -57,6 +60,7 @@ type Broker struct {
 	live     *settings.Broker // with the dynamic ones laid over them
 	registry *registry
 	log      *slog.Logger
+	logLevel *settings.LogLevel
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
@@ -81,9 +85,11 @@ type Broker struct {
 	replicas     *replica.Manager
 	control      *control.Receiver
 	controller   *controller.Controller
-	security     api.Security
-	policy       api.Policy
-	dynamic      api.Settings
+	listeners    *security.Listeners
+	accounts     account.Accounts
+	logins       *account.Logins
+	acls         *acl.Authorizer // nil without an authorizer
+	quotas       *quota.Clients
 	handlers     *api.Server
 	// wired is closed once every part above exists.
 	wired chan struct{}
@@ -117,10 +123,10 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.log, b.dynamic.LogLevel = settings.NewLogLevel(b.log)
-	b.settings, b.live = static, settings.NewBroker(static, b.log)
+	b.log, b.logLevel = settings.NewLogLevel(b.log)
+	b.settings = static
+	b.live = settings.NewBroker(static, b.log)
 	b.registry = &registry{settings: b.live, log: b.log}
-	b.dynamic.Broker, b.dynamic.Adopt = b.live, b.registry.configChanged
 	b.stopping, b.stop = context.WithCancelCause(context.Background())
 	b.enter(Starting)
 	if err := b.startUp(ctx); err != nil {

@@ -1,8 +1,12 @@
 package node
 
 import (
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -10,15 +14,48 @@ import (
 )
 
 func (b *Broker) startCoordinators() {
-	b.groups = group.Start(group.Options{Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store, Logger: b.log})
+	s := b.settings
+	b.groups = group.Start(b.groupOptions())
 	b.onStop(b.groups.Close)
 	b.lag = lag.New(lag.Options{Positions: b.groups.Positions, Metadata: b.cluster, Connect: b.peers.Broker, Logger: b.log})
 	b.onStop(b.lag.Close)
 	b.transactions = txn.Start(txn.Options{
-		Config: b.config, Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store,
+		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store,
 		ProducerIDs: b.producerIDs, Connect: b.peers.Broker, Logger: b.log,
+		Log: statelog.Settings{
+			Partitions: config.TransactionStateLogNumPartitions.Of(s),
+			LoadBytes:  config.TransactionStateLogLoadBufferSize.Of(s), MaxDecompressedBytes: config.MaxDecompressedBytes.Of(s),
+		},
+		MaxTimeout:     config.TransactionMaxTimeout.Of(s),
+		IDExpiration:   config.TransactionalIDExpiration.Of(s),
+		AbortInterval:  config.TransactionAbortTimedOutTransactionCleanupInterval.Of(s),
+		ExpireInterval: config.TransactionRemoveExpiredTransactionCleanupInterval.Of(s),
+		MaxIDBytes:     config.MaxTransactionalIDBytes.Of(s),
 	})
 	b.onStop(b.transactions.Close)
+}
+
+func (b *Broker) groupOptions() group.Options {
+	s := b.settings
+	return group.Options{
+		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store, Logger: b.log,
+		Rules: classic.Rules{
+			MinSession: config.GroupMinSessionTimeout.Of(s), MaxSession: config.GroupMaxSessionTimeout.Of(s),
+			InitialDelay: config.GroupInitialRebalanceDelay.Of(s), MaxMembers: config.GroupMaxSize.Of(s),
+		},
+		Log: statelog.Settings{
+			Partitions: config.OffsetsTopicNumPartitions.Of(s), Codec: batch.Codec(config.OffsetsTopicCompressionCodec.Of(s)),
+			LoadBytes: config.OffsetsLoadBufferSize.Of(s), MaxDecompressedBytes: config.MaxDecompressedBytes.Of(s),
+			LeaderAckOnly: config.OffsetsCommitRequiredAcks.Of(s) >= 0,
+		},
+		WriteTimeout:           config.OffsetsCommitTimeout.Of(s),
+		Retention:              config.OffsetsRetentionMinutes.Of(s),
+		RetentionCheckInterval: config.OffsetsRetentionCheckInterval.Of(s),
+		MaxMemberBytes:         config.MaxGroupMemberBytes.Of(s),
+		MaxStateBytes:          config.MaxGroupStateBytes.Of(s),
+		MaxMetadataChars:       config.OffsetMetadataMaxBytes.Of(s), // Kafka counts characters
+		TaggedOffsets:          s.InterBrokerProtocol().TaggedOffsets,
+	}
 }
 
 // coordinators tells each coordinator which partitions of its topic this broker leads.

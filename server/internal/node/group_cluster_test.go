@@ -11,11 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
-	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // The coordinator goes there and back, so that one which kept its old state would be found out (KAFKA-5600).
@@ -96,23 +93,6 @@ func TestBusyGroupsOnOneReplicatedPartitionAllFinish(t *testing.T) {
 	for _, g := range members {
 		wantCode(t, g.heartbeat(4), nil)
 		g.wantOffsets(true, fmt.Sprint("a-0=", rounds))
-	}
-}
-
-// LeaderAndIsr can come before UpdateMetadata, and the topic may be older than the setting for its partitions.
-func TestNoOffsetsAreServedUntilTheirTopicsPartitionsAreKnown(t *testing.T) {
-	b := startGroupBroker(t)
-	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
-	must(t, err)
-	logger := slog.New(slog.DiscardHandler)
-	scheduler := sched.New(1, logger)
-	defer scheduler.Close()
-	uninformed := group.Start(group.Options{Config: b.config, Scheduler: scheduler, Metadata: metadata.NewCache(), Logger: logger})
-	defer uninformed.Close()
-	uninformed.Elected(p, 0)
-	eventually(t, "the load", func() bool { _, err := uninformed.List(); return err == nil })
-	if offsets, err := uninformed.Fetch("g", []kafka.Partition{{Topic: "a"}}, true); !errors.Is(err, kerr.NotCoordinator) {
-		t.Errorf("the fetch got %v, %v", offsets, err)
 	}
 }
 

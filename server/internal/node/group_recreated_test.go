@@ -129,7 +129,9 @@ func (b *testBroker) anotherCoordinator(cache *metadata.Cache, s store.Store) *g
 	b.t.Helper()
 	scheduler := sched.New(1, slog.New(slog.DiscardHandler))
 	b.t.Cleanup(scheduler.Close)
-	c := group.Start(group.Options{Config: b.config, Scheduler: scheduler, Metadata: cache, Store: s, Logger: b.log})
+	options := b.groupOptions()
+	options.Scheduler, options.Metadata, options.Store = scheduler, cache, s
+	c := group.Start(options)
 	b.t.Cleanup(c.Close)
 	p, err := b.replicas.Partition(kafka.Partition{Topic: metadata.OffsetsTopic})
 	must(b.t, err)

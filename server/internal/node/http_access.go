@@ -19,8 +19,8 @@ func (b *Broker) newHTTPAccess() *web.Access {
 		return web.NewAccess(b.httpHosts, nil, b.log)
 	}
 	policy := sync.OnceValue(func() *web.Policy {
-		passwords := security.NewPasswords(b.security.Listeners, b.security.Accounts())
-		return &web.Policy{Allows: b.policy.ACLs.Allows, CheckPassword: passwords.Check}
+		passwords := security.NewPasswords(b.listeners, b.accounts)
+		return &web.Policy{Allows: b.acls.Allows, CheckPassword: passwords.Check}
 	})
 	return web.NewAccess(b.httpHosts, func() *web.Policy {
 		if !b.serving() {
@@ -47,7 +47,7 @@ func (b *Broker) httpHosts() []string {
 // secureHTTP comes after the dynamic settings are read, as the key store may be among them.
 func (b *Broker) secureHTTP(context.Context) error {
 	if b.web != nil && config.HTTPSSLEnable.Of(b.settings) {
-		b.web.UseTLS(func() *tls.Config { return b.security.Listeners.Get(config.HTTPSListener).TLS })
+		b.web.UseTLS(func() *tls.Config { return b.listeners.Get(config.HTTPSListener).TLS })
 	}
 	return nil
 }

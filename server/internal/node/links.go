@@ -6,9 +6,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 )
+
+func (b *Broker) newPeers() *peer.Network {
+	s := b.settings
+	return &peer.Network{
+		Self: b.id, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.listeners, Dial: b.options.Dial,
+
+		Listener:         s.InterBrokerListener(),
+		AskVersions:      !s.InterBrokerProtocol().EveryBrokerVerifies,
+		SetupTimeout:     config.SocketConnectionSetupTimeout.Of(s),
+		ControlTimeout:   config.ControllerSocketTimeout.Of(s),
+		FetchTimeout:     config.ReplicaSocketTimeout.Of(s),
+		RequestTimeout:   config.RequestTimeout.Of(s),
+		FetchBufferBytes: config.ReplicaSocketReceiveBufferBytes.Of(s),
+	}
+}
 
 func (b *Broker) controlListener() string {
 	if name := b.settings.ControlPlaneListener(); name != "" {

@@ -3,6 +3,7 @@ package node
 import (
 	"net/http"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/observe/metrics"
 )
 
@@ -11,7 +12,8 @@ var kafkaStates = [...]int{Starting: 1, RecoveringFromUncleanShutdown: 2, Runnin
 
 func (b *Broker) newMetrics() http.Handler {
 	return metrics.Handler(metrics.Broker{
-		Config: b.config, Engine: b.engine, Events: &b.events,
+		MaxSeries: config.MetricsMaxSeries.Of(b.settings), MaxTransactionTimeout: config.TransactionMaxTimeout.Of(b.settings),
+		Engine: b.engine, Events: &b.events,
 		State: func() int { return kafkaStates[b.State()] },
 		Parts: func() *metrics.Parts {
 			if !b.serving() {

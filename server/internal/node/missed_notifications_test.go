@@ -21,7 +21,7 @@ func TestANewSessionMakesUpForMissedNotifications(t *testing.T) {
 	b.grantOnly(rightTo(opRead, kmsg.ACLResourceTypeTopic, placed.Topic))
 	wantCode(t, setCredentials(t, b.handlers, scramCredential(t, "sam", "secret", security.SHA256)), nil)
 	mayRead := func() bool {
-		return b.policy.ACLs.Allows(acl.Client{Principal: "User:alice"}, opRead, kmsg.ACLResourceTypeTopic, placed.Topic)
+		return b.acls.Allows(acl.Client{Principal: "User:alice"}, opRead, kmsg.ACLResourceTypeTopic, placed.Topic)
 	}
 	wantEqual(t, "whether alice may read at first", mayRead(), true)
 
@@ -34,5 +34,5 @@ func TestANewSessionMakesUpForMissedNotifications(t *testing.T) {
 
 	eventually(t, "the longer retention", func() bool { return b.engine.TopicLogs(placed.Topic)[0].Config().Retention == 10_000*time.Hour })
 	eventually(t, "the right to go", func() bool { return !mayRead() })
-	eventually(t, "the user to go", func() bool { _, known := b.security.Users.User(security.SHA256, "sam"); return !known })
+	eventually(t, "the user to go", func() bool { _, known := b.accounts.Users.User(security.SHA256, "sam"); return !known })
 }

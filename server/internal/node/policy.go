@@ -28,12 +28,12 @@ func (b *Broker) startAuthorizer(ctx context.Context) (err error) {
 		}
 		return nil
 	}
-	b.policy.ACLs, err = acl.New(ctx, acl.Options{
+	b.acls, err = acl.New(ctx, acl.Options{
 		Store: b.store, Logger: b.log,
 		SuperUsers: config.SuperUsers.Of(b.settings), OpenByDefault: config.AllowEveryoneIfNoACLFound.Of(b.settings),
 	})
 	if err == nil {
-		b.registry.add(subscriber{name: "ACLs", load: b.policy.ACLs.Load, feeds: acl.Feeds, notified: b.policy.ACLs.Notified})
+		b.registry.add(subscriber{name: "ACLs", load: b.acls.Load, feeds: acl.Feeds, notified: b.acls.Notified})
 	}
 	return err
 }
@@ -41,7 +41,7 @@ func (b *Broker) startAuthorizer(ctx context.Context) (err error) {
 func (b *Broker) startQuotas() {
 	window := b.window(config.ClientQuotaWindow)
 	quotas := quota.New(quota.Options{Store: b.store, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow)})
-	b.policy.Quotas = quotas
+	b.quotas = quotas
 	b.registry.add(subscriber{name: "quotas", load: quotas.Load, kinds: quota.NodeKinds, configChanged: quotas.Refresh})
 	b.onStop(b.scheduler.Schedule(sched.Task{
 		Name: "quota-sweep", Delay: quotaSweepInterval, Period: quotaSweepInterval, Run: func(context.Context) { quotas.ForgetIdle() },
@@ -68,7 +68,7 @@ type connectionPacer struct {
 }
 
 func (p connectionPacer) AdmitAddress(ip netip.Addr) time.Duration {
-	return min(p.broker.policy.Quotas.AdmitAddress(ip), p.longest)
+	return min(p.broker.quotas.AdmitAddress(ip), p.longest)
 }
 
 func (p connectionPacer) Accepted(listener string, exempt bool) (wait time.Duration) {

@@ -22,12 +22,12 @@ const (
 
 // secureListeners comes before the logs are loaded, so that a wrong password is not found only after a long recovery.
 func (b *Broker) secureListeners(context.Context) (err error) {
-	if b.security.Listeners, err = security.NewListeners(b.config().Security()); err != nil {
+	if b.listeners, err = security.NewListeners(b.config().Security()); err != nil {
 		return err
 	}
-	validate := func(next *config.Broker) error { return b.security.Listeners.Validate(next.Security()) }
+	validate := func(next *config.Broker) error { return b.listeners.Validate(next.Security()) }
 	b.registry.add(subscriber{validate: validate, apply: func(next *config.Broker) {
-		if err := b.security.Listeners.Reload(next.Security()); err != nil {
+		if err := b.listeners.Reload(next.Security()); err != nil {
 			b.log.Error("a listener keeps its former certificates or logins", "error", err)
 		}
 	}})
@@ -35,15 +35,18 @@ func (b *Broker) secureListeners(context.Context) (err error) {
 }
 
 func (b *Broker) startAccounts(context.Context) error {
-	users, tokens := account.NewUsers(b.store, b.log), account.NewTokens(b.store, b.settings, b.log)
-	b.security.Users, b.security.Tokens = users, tokens
-	logins := account.NewLogins(b.security.Listeners, b.security.Accounts())
-	b.security.Logins = logins
+	users := account.NewUsers(b.store, b.log)
+	tokens := account.NewTokens(b.store, account.TokenSettings{
+		Secret: config.DelegationTokenSecretKey.Of(b.settings), MaxCount: config.MaxDelegationTokens.Of(b.settings),
+		DefaultPeriod: config.DelegationTokenExpiryTime.Of(b.settings), MaxLifetime: config.DelegationTokenMaxLifetime.Of(b.settings),
+	}, b.log)
+	b.accounts = account.Accounts{Users: users, Tokens: tokens}
+	b.logins = account.NewLogins(b.listeners, b.accounts)
 	b.registry.add(subscriber{
 		name:  "users and delegation tokens",
 		load:  func(ctx context.Context) error { return errors.Join(users.Reload(ctx), tokens.Reload(ctx)) },
 		kinds: []znode.EntityKind{znode.UserKind}, configChanged: users.Refresh,
-		apply: func(*config.Broker) { logins.UsersChanged(b.stopping) }, // after the listeners have reloaded
+		apply: func(*config.Broker) { b.logins.UsersChanged(b.stopping) }, // after the listeners have reloaded
 	})
 	if !tokens.Enabled() {
 		return nil
@@ -56,7 +59,7 @@ func (b *Broker) startAccounts(context.Context) error {
 	b.onStop(b.scheduler.Schedule(sched.Task{Name: "delete-expired-tokens", Delay: period, Period: period, Run: b.deleteExpiredTokens}))
 	b.onStop(b.scheduler.Schedule(sched.Task{
 		Name: "close-ended-tokens", Delay: tokenSweepInterval, Period: tokenSweepInterval,
-		Run: func(context.Context) { logins.CloseEndedTokens() },
+		Run: func(context.Context) { b.logins.CloseEndedTokens() },
 	}))
 	b.onStop(b.scheduler.Schedule(sched.Task{
 		Name: "delete-orphaned-tokens", Delay: orphanRetryInterval, Period: orphanRetryInterval, Run: tokens.DeleteOrphans,
@@ -66,6 +69,6 @@ func (b *Broker) startAccounts(context.Context) error {
 
 func (b *Broker) deleteExpiredTokens(ctx context.Context) {
 	if b.State() == RunningAsBroker && b.controller.Active() {
-		b.security.Tokens.DeleteExpired(ctx)
+		b.accounts.Tokens.DeleteExpired(ctx)
 	}
 }

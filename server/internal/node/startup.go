@@ -10,10 +10,12 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/api"
+	"github.com/millrace-broker/millrace/server/internal/auth/login"
 	"github.com/millrace-broker/millrace/server/internal/control"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
-	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/reconcile"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -77,9 +79,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		return err
 	}
 	b.cluster = metadata.NewCache()
-	b.peers = &peer.Network{
-		Self: b.id, Config: b.config, Metadata: b.cluster, Local: ownHandlers{b}, Security: b.security.Listeners, Dial: b.options.Dial,
-	}
+	b.peers = b.newPeers()
 	b.toController = b.peers.Controller(b.controlListener())
 	b.onStop(b.toController.Close)
 	b.producerIDs = producerid.New(producerid.Options{
@@ -153,12 +153,7 @@ func (b *Broker) controllerOptions() controller.Options {
 }
 
 func (b *Broker) serve(ctx context.Context) error {
-	b.handlers = api.New(api.Broker{
-		ID: b.id, ClusterID: b.clusterID, Config: b.config, Logger: b.log,
-		Store: b.store, Security: b.security, Policy: b.policy, Settings: b.dynamic,
-		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
-		Admin: admin.New(b.config, b.store, b.cluster, b.log), Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
-	})
+	b.handlers = b.newHandlers()
 	close(b.wired)
 	if b.settings.Embedded() {
 		if err := b.awaitOwnPartitions(ctx); err != nil {
@@ -174,6 +169,32 @@ func (b *Broker) serve(ctx context.Context) error {
 		Name: "connection-sweep", Delay: network.SweepInterval, Period: network.SweepInterval, Run: b.sockets.Sweep,
 	}))
 	return nil
+}
+
+func (b *Broker) newHandlers() *api.Server {
+	s := b.settings
+	return api.New(api.Broker{
+		Settings: api.Settings{
+			OwnListener: s.InterBrokerListener(),
+			MaxEntries:  config.MaxRequestPartitions.Of(s), MaxHandlingBytes: config.MaxRequestHandlingBytes.Of(s),
+			MarkerTimeout: config.RequestTimeout.Of(s), OffsetsTimeout: config.OffsetsCommitTimeout.Of(s),
+			AutoCreateTopics: config.AutoCreateTopicsEnable.Of(s), DeleteTopics: config.DeleteTopicEnable.Of(s),
+			VerifyTransactions: func() bool { return config.TransactionPartitionVerificationEnable.Of(b.config()) },
+		},
+		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Accounts: b.accounts, ACLs: b.acls, Quotas: b.quotas,
+		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
+		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
+		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
+		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
+		Admin: admin.New(admin.Options{
+			Settings: b.live, LogLevel: b.logLevel, Adopt: b.registry.configChanged, Store: b.store, Metadata: b.cluster, Logger: b.log,
+		}),
+		Logins: &login.Service{
+			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),
+			MaxRequestBytes: func(listener string) int { return config.SASLServerMaxReceiveSize.For(s, listener) },
+			ACLs:            b.acls, Listeners: b.listeners, Accounts: b.accounts, Logins: b.logins, Logger: b.log,
+		},
+	})
 }
 
 // awaitOwnPartitions spares a lone broker's first clients from hearing that their topics do not exist.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -35,8 +34,15 @@ type Address struct {
 
 // Network makes links.
 type Network struct {
-	Self     int32
-	Config   func() *config.Broker
+	Self int32
+	// Listener is the inter-broker listener.
+	Listener string
+	// AskVersions has links ask which requests a broker serves, where the protocol leaves that open.
+	AskVersions bool
+	// These bound a connection's set-up, unless 0, and the requests of the controller, of a fetcher and of anyone else.
+	SetupTimeout, ControlTimeout, FetchTimeout, RequestTimeout time.Duration
+	FetchBufferBytes                                           int
+
 	Metadata *metadata.Cache
 	// Local answers this broker's requests to itself.
 	Local    kmsg.Requestor
@@ -47,7 +53,7 @@ type Network struct {
 
 // Control returns the link on which the controller instructs a broker.
 func (n *Network) Control(to Address, listener string) Link {
-	return n.connect(to, listener, "controller-"+strconv.Itoa(int(n.Self)), config.ControllerSocketTimeout.Of(n.Config()))
+	return n.connect(to, listener, "controller-"+strconv.Itoa(int(n.Self)), n.ControlTimeout)
 }
 
 // Leader returns the link of a replica fetcher. A response's records are valid
@@ -56,16 +62,15 @@ func (n *Network) Leader(to Address, clientID string) Link {
 	if n.Dial != nil {
 		return n.Dial(to)
 	}
-	cfg := n.Config()
 	return wire.NewClient(wire.ClientOptions{
-		Dial: n.dialer(to, cfg.InterBrokerListener(), config.ReplicaSocketReceiveBufferBytes.Of(cfg)), ClientID: clientID,
-		Timeout: config.ReplicaSocketTimeout.Of(cfg), ReuseBuffer: true,
+		Dial: n.dialer(to, n.Listener, n.FetchBufferBytes), ClientID: clientID,
+		Timeout: n.FetchTimeout, ReuseBuffer: true,
 	})
 }
 
 // Broker returns a link to a broker's inter-broker listener, wherever the controller last said it is.
 func (n *Network) Broker(id int32) Link {
-	return &routed{network: n, listener: n.Config().InterBrokerListener(), choose: func() int32 { return id }}
+	return &routed{network: n, listener: n.Listener, choose: func() int32 { return id }}
 }
 
 // Controller returns a link to the given listener of whichever broker is the controller.
@@ -81,17 +86,16 @@ func (n *Network) connect(to Address, listener, clientID string, timeout time.Du
 		return local{n}
 	}
 	return wire.NewClient(wire.ClientOptions{
-		Dial: n.dialer(to, listener, 0), ClientID: clientID, Timeout: timeout,
-		AskVersions: !n.Config().InterBrokerProtocol().EveryBrokerVerifies, // the one request that the protocol leaves open
+		Dial: n.dialer(to, listener, 0), ClientID: clientID, Timeout: timeout, AskVersions: n.AskVersions,
 	})
 }
 
 func (n *Network) dialer(to Address, listener string, receiveBufferBytes int) func(context.Context) (net.Conn, error) {
 	address := net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port)))
 	return func(ctx context.Context) (net.Conn, error) {
-		if timeout := config.SocketConnectionSetupTimeout.Of(n.Config()); timeout > 0 {
+		if n.SetupTimeout > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
+			ctx, cancel = context.WithTimeout(ctx, n.SetupTimeout)
 			defer cancel()
 		}
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
@@ -73,7 +72,8 @@ func (r *routed) route() (Link, Address, error) {
 			r.link.Close()
 		}
 		clientID := "broker-" + strconv.Itoa(int(r.network.Self))
-		r.address, r.link = address, r.network.connect(address, r.listener, clientID, config.RequestTimeout.Of(r.network.Config()))
+		r.address = address
+		r.link = r.network.connect(address, r.listener, clientID, r.network.RequestTimeout)
 	}
 	return r.link, address, nil
 }

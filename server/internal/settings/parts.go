@@ -42,3 +42,22 @@ func ReplicationOf(c *config.Broker) Replication {
 		},
 	}
 }
+
+// Fetch is for answering Fetch requests.
+type Fetch struct {
+	MaxBytes, MaxDecompressedBytes    int
+	MaxSessions, MaxSessionPartitions int
+	// FromFollowers sends consumers to a replica in their own rack.
+	FromFollowers bool
+}
+
+// FetchOf picks them from c.
+func FetchOf(c *config.Broker) Fetch {
+	return Fetch{
+		MaxBytes:             config.FetchMaxBytes.Of(c),
+		MaxDecompressedBytes: config.MaxDecompressedBytes.Of(c),
+		MaxSessions:          config.MaxIncrementalFetchSessionCacheSlots.Of(c),
+		MaxSessionPartitions: config.MaxFetchSessionPartitions.Of(c),
+		FromFollowers:        config.ReplicaSelectorClass.Of(c) == config.RackAwareSelector,
+	}
+}

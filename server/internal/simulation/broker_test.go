@@ -79,7 +79,7 @@ func (n *machine) start() {
 	broker, err := node.Start(p.ctx, options)
 	n.must(err)
 	p.broker, p.handlers = broker, broker.Handlers()
-	p.fetches = &fetch.Service{Config: p.handlers.Config, Replicas: p.handlers.Replicas, Metadata: p.handlers.Metadata}
+	p.fetches = p.handlers.Fetches
 	p.firstEpoch, n.session.registeredAt = p.broker.Epoch(), time.Now()
 	n.process = p
 }

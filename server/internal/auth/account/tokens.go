@@ -17,7 +17,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -37,10 +36,18 @@ type Token struct {
 	credentials map[security.SCRAM]func() (security.Credential, error)
 }
 
+// TokenSettings are the rules for delegation tokens.
+type TokenSettings struct {
+	Secret   string // empty turns tokens off
+	MaxCount int
+	// DefaultPeriod is how long a token holds unless it is renewed, and MaxLifetime how long at most.
+	DefaultPeriod, MaxLifetime time.Duration
+}
+
 // Tokens holds every delegation token. With tokens turned off it is empty, and refuses requests.
 type Tokens struct {
 	store    store.Store
-	settings *config.Broker
+	settings TokenSettings
 	log      *slog.Logger
 	changed  func() // called without mu
 	// isUser reports whether a principal has a password.
@@ -57,7 +64,7 @@ type Tokens struct {
 }
 
 // NewTokens returns a set that is empty until it is reloaded.
-func NewTokens(s store.Store, settings *config.Broker, log *slog.Logger) *Tokens {
+func NewTokens(s store.Store, settings TokenSettings, log *slog.Logger) *Tokens {
 	return &Tokens{
 		store: s, settings: settings, log: log, changed: func() {}, isUser: func(string) bool { return false },
 		byID: map[string]*Token{}, idByDigest: map[[sha256.Size]byte]string{},
@@ -65,7 +72,7 @@ func NewTokens(s store.Store, settings *config.Broker, log *slog.Logger) *Tokens
 }
 
 // Enabled reports whether tokens are turned on.
-func (t *Tokens) Enabled() bool { return config.DelegationTokenSecretKey.Of(t.settings) != "" }
+func (t *Tokens) Enabled() bool { return t.settings.Secret != "" }
 
 func (t *Tokens) checkEnabled() error {
 	if !t.Enabled() {
@@ -122,7 +129,7 @@ func (t *Tokens) replace(ids []string, stored []znode.Token) {
 }
 
 func (t *Tokens) sign(stored znode.Token) *Token {
-	mac := hmac.New(sha512.New, []byte(config.DelegationTokenSecretKey.Of(t.settings)))
+	mac := hmac.New(sha512.New, []byte(t.settings.Secret))
 	mac.Write([]byte(stored.ID))
 	token := &Token{Token: stored, HMAC: mac.Sum(nil), credentials: map[security.SCRAM]func() (security.Credential, error){}}
 	for _, mechanism := range security.SCRAMs {
@@ -167,19 +174,19 @@ func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers [
 	t.mu.RLock()
 	count := len(t.byID)
 	t.mu.RUnlock()
-	if limit := config.MaxDelegationTokens.Of(t.settings); count >= limit {
+	if limit := t.settings.MaxCount; count >= limit {
 		return nil, errcode.New(kerr.PolicyViolation, "millrace.max.delegation.tokens is %d", limit)
 	}
 	if size := len(owner) + len(strings.Join(renewers, ",")); size > maxPrincipalBytes {
 		return nil, errcode.New(kerr.PolicyViolation, "the names of its owner and renewers take %d bytes, and the limit is %d", size, maxPrincipalBytes)
 	}
-	if longest := config.DelegationTokenMaxLifetime.Of(t.settings).Milliseconds(); lifetimeMs <= 0 || lifetimeMs > longest {
+	if longest := t.settings.MaxLifetime.Milliseconds(); lifetimeMs <= 0 || lifetimeMs > longest {
 		lifetimeMs = longest
 	}
 	now := time.Now().UnixMilli()
 	stored := znode.Token{
 		ID: kafka.NewID(), Owner: owner, Requester: requester, Renewers: renewers,
-		IssuedMs: now, ExpiresMs: now + min(lifetimeMs, t.defaultPeriodMs()), MaxMs: now + lifetimeMs,
+		IssuedMs: now, ExpiresMs: now + min(lifetimeMs, t.settings.DefaultPeriod.Milliseconds()), MaxMs: now + lifetimeMs,
 	}
 	for _, principal := range slices.Compact([]string{owner, requester}) {
 		if t.isUser(principal) {
@@ -193,14 +200,10 @@ func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers [
 	return t.sign(stored), t.Refresh(ctx, stored.ID)
 }
 
-func (t *Tokens) defaultPeriodMs() int64 {
-	return config.DelegationTokenExpiryTime.Of(t.settings).Milliseconds()
-}
-
 // Renew is [Tokens.Expire], except that a negative period means the default one.
 func (t *Tokens) Renew(ctx context.Context, principal string, mac []byte, periodMs int64) (expiresMs int64, err error) {
 	if periodMs < 0 {
-		periodMs = t.defaultPeriodMs()
+		periodMs = t.settings.DefaultPeriod.Milliseconds()
 	}
 	return t.Expire(ctx, principal, mac, periodMs)
 }

@@ -41,6 +41,17 @@ type Creation struct {
 	Err error
 }
 
+// NewCreation returns what a request asks for.
+func NewCreation(ask kmsg.CreateACLsRequestCreation) (c Creation) {
+	prefixed := ask.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed
+	c.ACLPattern = znode.ACLPattern{Type: ask.ResourceType, Name: ask.ResourceName, Prefixed: prefixed}
+	c.ACLEntry = znode.ACLEntry{Principal: ask.Principal, Host: ask.Host, Operation: ask.Operation, Permission: ask.PermissionType}
+	if !prefixed && ask.ResourcePatternType != kmsg.ACLResourcePatternTypeLiteral {
+		c.Err = errcode.New(kerr.InvalidRequest, "an ACL's pattern is LITERAL or PREFIXED, not %v", ask.ResourcePatternType)
+	}
+	return c
+}
+
 // Create stores ACLs, and sets each Err. Creating one that exists succeeds.
 func (a *Authorizer) Create(ctx context.Context, creations []Creation) {
 	added := map[znode.ACLPattern][]znode.ACLEntry{}

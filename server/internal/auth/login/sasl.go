@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/server/internal/auth/account"
@@ -82,7 +81,7 @@ func (l *SASL) Admit(size int, key kmsg.Key) error {
 		expected = key == kmsg.ApiVersions || key == kmsg.SASLHandshake
 	}
 	a.requests++
-	switch limit := config.SASLServerMaxReceiveSize.For(l.service.Config(), l.conn.Listener); {
+	switch limit := l.service.MaxRequestBytes(l.conn.Listener); {
 	case !expected && !a.bare:
 		return network.Refuse("request before login", "%s; check the client's security.protocol", key.Name())
 	case size > limit:
@@ -112,9 +111,8 @@ func (l *SASL) Begin(mechanism string, bare bool) (offered []string, err error) 
 	return offered, nil
 }
 
-// Step answers one message of the mechanism. The last sets the connection's principal,
-// and asks mayBeBroker whether the other brokers could be logging in as that.
-func (l *SASL) Step(message []byte, mayBeBroker func(principal string) bool) (reply []byte, err error) {
+// Step answers one message of the mechanism. The last sets the connection's principal.
+func (l *SASL) Step(message []byte) (reply []byte, err error) {
 	reply, identity, err := l.attempt.exchange.Step(message)
 	if identity == nil {
 		return reply, err
@@ -122,7 +120,7 @@ func (l *SASL) Step(message []byte, mayBeBroker func(principal string) bool) (re
 	if again := !l.expires.IsZero(); again && identity.Principal != l.conn.Principal {
 		return nil, fmt.Errorf("%.100q cannot log in again as %.100q", l.conn.Principal, identity.Principal)
 	}
-	proved := account.Login{Identity: *identity, Mechanism: l.mechanism, OfBroker: mayBeBroker(identity.Principal)}
+	proved := account.Login{Identity: *identity, Mechanism: l.mechanism, OfBroker: l.service.mayBeBroker(l.conn, identity.Principal)}
 	if err := l.service.Logins.Add(l.conn, proved); err != nil {
 		return nil, err
 	}
@@ -137,7 +135,7 @@ func (l *SASL) Step(message []byte, mayBeBroker func(principal string) bool) (re
 
 // Fail returns the error that ends the connection. It takes its time, to slow down guessing and clients that retry at once.
 func (l *SASL) Fail(cause error) error {
-	_ = sched.Sleep(l.conn.Context(), config.FailedAuthenticationDelay.Of(l.service.Config())) // the connection ends either way
+	_ = sched.Sleep(l.conn.Context(), l.service.FailureDelay) // the connection ends either way
 	return &network.RefusalError{Cause: "login failed", Detail: cause}
 }
 

@@ -6,15 +6,24 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/server/internal/auth/account"
+	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )
 
 // Service is what the logins of one broker share.
 type Service struct {
-	Config    func() *config.Broker
+	// Timeout bounds a TLS handshake and a login together, and FailureDelay holds back a refusal.
+	Timeout, FailureDelay time.Duration
+	// MaxRequestBytes returns the largest request that a listener takes before a login.
+	MaxRequestBytes func(listener string) int
+	// Alone is set if there are no other brokers to log in.
+	Alone bool
+
+	ACLs      *acl.Authorizer // nil without an authorizer
 	Listeners *security.Listeners
 	Accounts  account.Accounts
 	Logins    *account.Logins
@@ -50,7 +59,18 @@ func (s *Service) Secure(conn *network.Conn) (sasl *SASL) {
 }
 
 func (s *Service) startTimer(conn *network.Conn) (stop func() bool) {
-	return time.AfterFunc(config.AuthenticationTimeout.Of(s.Config()), func() {
-		conn.End(network.Refuse("authentication too slow", "it did not end within %s", config.AuthenticationTimeout.Key()))
+	return time.AfterFunc(s.Timeout, func() {
+		conn.End(network.Refuse("authentication too slow", "it did not end within millrace.authentication.timeout.ms"))
 	}).Stop
+}
+
+// mayBeBroker reports whether the other brokers could be logging in on conn as principal.
+func (s *Service) mayBeBroker(conn *network.Conn, principal string) bool {
+	listener := s.Listeners.Get(conn.Listener)
+	if s.Alone || !listener.ForBrokers() {
+		return false
+	}
+	client := acl.Client{Principal: principal, Host: conn.Peer.Addr()}
+	return listener.LogsInAs(principal) ||
+		s.ACLs != nil && s.ACLs.Allows(client, kmsg.ACLOperationClusterAction, kmsg.ACLResourceTypeCluster, acl.ClusterName)
 }

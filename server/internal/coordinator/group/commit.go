@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
@@ -46,7 +45,7 @@ type Commit struct {
 type Transaction struct {
 	ProducerID int64
 	Epoch      int16
-	// Verify confirms with its coordinator that the transaction includes the partition.
+	// Verify confirms with its coordinator that the transaction includes the partition. It is nil if that is turned off.
 	Verify func(*replica.Partition) (engine.VerificationToken, error)
 }
 
@@ -68,7 +67,6 @@ func (c *Coordinator) Commit(ctx context.Context, req Commit) {
 
 // screen marks the offsets that cannot be committed, and returns a copy of the rest.
 func (c *Coordinator) screen(offsets []Offset) []Offset {
-	maxMetadata := config.OffsetMetadataMaxBytes.Of(c.opts.Config())
 	accepted := make([]Offset, 0, len(offsets))
 	nowMs := time.Now().UnixMilli()
 	for i := range offsets {
@@ -77,7 +75,7 @@ func (c *Coordinator) screen(offsets []Offset) []Offset {
 		case o.Err != nil:
 		case topic.Partition(o.Partition.Index) == nil:
 			o.Err = kerr.UnknownTopicOrPartition
-		case len(o.Metadata) > math.MaxInt16 || utf8.RuneCountInString(o.Metadata) > maxMetadata: // Kafka counts characters
+		case len(o.Metadata) > math.MaxInt16 || utf8.RuneCountInString(o.Metadata) > c.opts.MaxMetadataChars:
 			o.Err = kerr.OffsetMetadataTooLarge
 		default:
 			o.TopicID, o.WrittenMs = topic.ID, nowMs
@@ -111,7 +109,9 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		}
 		// Nobody checks the sequence, but Kafka's cleaner fails on a negative one when it rewrites the batch.
 		entry.Producer = &batch.Producer{ID: txn.ProducerID, Epoch: txn.Epoch, BaseSequence: 0}
-		entry.RequireVerification = config.TransactionPartitionVerificationEnable.Of(c.opts.Config())
+		entry.RequireVerification = txn.Verify != nil
+	}
+	if entry.RequireVerification {
 		if entry.Verified, err = txn.Verify(s.log.Partition()); err != nil {
 			return statelog.ClientError(err)
 		}

@@ -1,5 +1,5 @@
 // Package group is the group coordinator. It drives the state machines of
-// packages membership and offsets: it gives them the time, stores what they
+// packages classic and offsets: it gives them the time, stores what they
 // decide in __consumer_offsets, and replies afterwards.
 //
 // Offsets change in memory only when their record is replicated, and in the
@@ -22,10 +22,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
-	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
@@ -37,9 +35,20 @@ import (
 // maxGroupBytes is the memory that the members of one group may hold.
 const maxGroupBytes = 64 << 20
 
-// Options are a Coordinator's collaborators.
+// Options are a Coordinator's settings and collaborators.
 type Options struct {
-	Config    func() *config.Broker
+	// The coordinator sets Rules.MaxBytes, Rules.UniqueSuffix and Log.Topic.
+	Rules        classic.Rules
+	Log          statelog.Settings
+	WriteTimeout time.Duration
+	// Retention is how long an unused offset is kept.
+	Retention, RetentionCheckInterval time.Duration
+	// MaxMemberBytes and MaxStateBytes limit the memory of all groups.
+	MaxMemberBytes, MaxStateBytes int64
+	MaxMetadataChars              int
+	// TaggedOffsets is set if every broker can read an offset whose value has a topic id.
+	TaggedOffsets bool
+
 	Scheduler *sched.Scheduler
 	Metadata  *metadata.Cache
 	Store     store.Store
@@ -48,44 +57,26 @@ type Options struct {
 
 // Coordinator runs the groups whose partition of the offsets topic this broker leads.
 type Coordinator struct {
-	opts          Options
-	peerLog       *ratelog.Logger
-	rules         classic.Rules
-	writeTimeout  time.Duration
-	taggedOffsets bool // every broker can read an offset whose value has a topic id
-	shards        *statelog.Registry[*shard]
-	connections   connections
-	stopExpiring  func()
+	opts         Options
+	peerLog      *ratelog.Logger
+	shards       *statelog.Registry[*shard]
+	connections  connections
+	stopExpiring func()
 
-	// The memory of all groups, and its limits.
-	memberBytes, stateBytes       atomic.Int64
-	maxMemberBytes, maxStateBytes int64
+	// The memory of all groups.
+	memberBytes, stateBytes atomic.Int64
 }
 
 // Start returns a coordinator that leads nothing yet.
 func Start(opts Options) *Coordinator {
-	cfg := opts.Config()
-	c := &Coordinator{
-		opts:           opts,
-		peerLog:        ratelog.New(opts.Logger),
-		writeTimeout:   config.OffsetsCommitTimeout.Of(cfg),
-		taggedOffsets:  cfg.InterBrokerProtocol().TaggedOffsets,
-		maxMemberBytes: config.MaxGroupMemberBytes.Of(cfg), maxStateBytes: config.MaxGroupStateBytes.Of(cfg),
-		rules: classic.Rules{
-			MinSession: config.GroupMinSessionTimeout.Of(cfg), MaxSession: config.GroupMaxSessionTimeout.Of(cfg),
-			InitialDelay: config.GroupInitialRebalanceDelay.Of(cfg),
-			MaxMembers:   config.GroupMaxSize.Of(cfg), MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID,
-		},
-	}
+	opts.Rules.MaxBytes = maxGroupBytes
+	opts.Rules.UniqueSuffix = randomUUID
+	opts.Log.Topic = metadata.OffsetsTopic
+	c := &Coordinator{opts: opts, peerLog: ratelog.New(opts.Logger)}
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
-		Settings: statelog.Settings{
-			Topic: metadata.OffsetsTopic, Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
-			LoadBytes: config.OffsetsLoadBufferSize.Of(cfg), Codec: batch.Codec(config.OffsetsTopicCompressionCodec.Of(cfg)),
-			LeaderAckOnly: config.OffsetsCommitRequiredAcks.Of(cfg) >= 0,
-		},
-		Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
+		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
-	period := config.OffsetsRetentionCheckInterval.Of(cfg)
+	period := opts.RetentionCheckInterval
 	c.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "offset-expiration", Delay: period, Period: period, Run: c.expireOffsets})
 	return c
 }
@@ -140,7 +131,7 @@ func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (
 
 // checkStateRoom refuses what would add a group or an offset, once they have used up their memory.
 func (c *Coordinator) checkStateRoom(id string) error {
-	if c.stateBytes.Load() < c.maxStateBytes {
+	if c.stateBytes.Load() < c.opts.MaxStateBytes {
 		return nil
 	}
 	c.peerLog.Warn("refused a new group or offset: millrace.max.group.state.bytes is used up", "group", errcode.Clip(id))
@@ -161,7 +152,7 @@ func await[T any](ctx context.Context, s *shard, answers <-chan T) (answer T, er
 
 // awaitWrite waits for a write for a limited time. One that takes longer may still take effect.
 func (c *Coordinator) awaitWrite(ctx context.Context, s *shard, outcomes <-chan error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.opts.WriteTimeout)
 	defer cancel()
 	outcome, err := await(ctx, s, outcomes)
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/offsets"
@@ -40,7 +39,7 @@ func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 			}
 		})
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.writeTimeout) // for all of them together
+	ctx, cancel := context.WithTimeout(ctx, c.opts.WriteTimeout) // for all of them together
 	defer cancel()
 	for i := range ids {
 		errs[i] = cmp.Or(errs[i], deletions[i].await(ctx))
@@ -85,7 +84,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 		}
 		return nil
 	})
-	ctx, cancel := context.WithTimeout(ctx, c.writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.opts.WriteTimeout)
 	defer cancel()
 	return errs, cmp.Or(err, d.await(ctx))
 }
@@ -111,7 +110,7 @@ func (c *Coordinator) Deleted(removed []metadata.Removed) {
 
 // expireOffsets removes the offsets and groups that are no longer used. What cannot be written is found again next time.
 func (c *Coordinator) expireOffsets(ctx context.Context) {
-	retention := config.OffsetsRetentionMinutes.Of(c.opts.Config())
+	retentionMs := c.opts.Retention.Milliseconds()
 	shards, _ := c.shards.Loaded() // the others have their turn next time
 	for _, s := range shards {
 		for _, id := range s.ids() {
@@ -119,7 +118,7 @@ func (c *Coordinator) expireOffsets(ctx context.Context) {
 				return
 			}
 			s.react(id, func(g *group, now time.Time) {
-				if expired := g.offsets.Expired(now.UnixMilli(), retention.Milliseconds(), usage(g.members)); len(expired) > 0 || g.writes == 0 {
+				if expired := g.offsets.Expired(now.UnixMilli(), retentionMs, usage(g.members)); len(expired) > 0 || g.writes == 0 {
 					s.deleteLocked(g, expired)
 				}
 			})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
@@ -15,8 +14,7 @@ import (
 // loader replays a partition into a shard that nobody else can reach yet.
 type loader struct {
 	*shard
-	began  time.Time
-	budget int
+	began time.Time
 	// records holds each group's latest record of its members, the only one worth decoding.
 	records    map[string][]byte
 	unreadable int
@@ -34,7 +32,7 @@ func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, erro
 
 func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, error) {
 	s := &shard{c: c, ctx: ctx, log: log, groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{}}
-	l := loader{shard: s, began: time.Now(), budget: config.MaxDecompressedBytes.Of(c.opts.Config()), records: map[string][]byte{}}
+	l := loader{shard: s, began: time.Now(), records: map[string][]byte{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := log.Replay(ctx, l.replay); err != nil {
@@ -45,7 +43,7 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 		record, err := coordrecord.DecodeGroup(value)
 		g := s.groupLocked(id, now)
 		if g.recorded = true; !l.skip(err) {
-			g.members = classic.Restore(&c.rules, now, record)
+			g.members = classic.Restore(&c.opts.Rules, now, record)
 		}
 	}
 	for _, g := range s.groups {
@@ -78,7 +76,7 @@ func (l *loader) replay(b batch.Batch) error {
 		}
 		return nil
 	}
-	for record, err := range b.Records(l.budget) {
+	for record, err := range l.log.Records(b) {
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (c *Coordinator) room() int { return int(c.maxMemberBytes - c.memberBytes.Load()) }
+func (c *Coordinator) room() int { return int(c.opts.MaxMemberBytes - c.memberBytes.Load()) }
 
 // Join answers a JoinGroup request. The coordinator sets req.Room.
 func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) classic.Joined {

@@ -20,7 +20,7 @@ func (c *Coordinator) encodeOffsets(group string, offsets []Offset) ([]statelog.
 	records, size := make([]statelog.Record, len(offsets)), 0
 	for i, o := range offsets {
 		record := &records[i]
-		if o.TopicID.Known() && (!c.taggedOffsets || o.Expires()) {
+		if o.TopicID.Known() && (!c.opts.TaggedOffsets || o.Expires()) {
 			record.Headers = []batch.Header{{Key: []byte(topicIDHeader), Value: []byte(o.TopicID.String())}}
 			o.TopicID = kafka.TopicID{}
 		}

@@ -49,7 +49,7 @@ func (s *shard) dropInherited(ctx context.Context, ids ...string) error {
 	if len(asked) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.c.writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.c.opts.WriteTimeout)
 	defer cancel()
 	origins, err := znode.ReadOrigins(ctx, s.c.opts.Store, slices.Collect(maps.Keys(asked)))
 	if err != nil {

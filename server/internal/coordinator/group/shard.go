@@ -83,7 +83,7 @@ func (s *shard) react(id string, do func(*group, time.Time)) {
 func (s *shard) groupLocked(id string, now time.Time) *group {
 	g := s.groups[id]
 	if g == nil {
-		g = &group{id: id, members: classic.New(&s.c.rules, now)}
+		g = &group{id: id, members: classic.New(&s.c.opts.Rules, now)}
 		s.groups[id] = g
 	}
 	return g
@@ -194,7 +194,7 @@ func (s *shard) saveLocked(g *group, save classic.Save, now time.Time) {
 			done(now, err)
 		}
 	}
-	timeout = time.AfterFunc(s.c.writeTimeout, func() {
+	timeout = time.AfterFunc(s.c.opts.WriteTimeout, func() {
 		s.react(g.id, func(_ *group, now time.Time) {
 			tell(now, errcode.New(kerr.RebalanceInProgress, "not replicated within offsets.commit.timeout.ms"))
 		})

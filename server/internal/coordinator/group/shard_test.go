@@ -11,7 +11,10 @@ import (
 
 func TestAGroupsIDTakesRoomForAsLongAsAMemberKeepsIt(t *testing.T) {
 	const maxMemberBytes = 1 << 20
-	c := &Coordinator{maxMemberBytes: maxMemberBytes, rules: classic.Rules{MaxSession: time.Hour, MaxMembers: 1, MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID}}
+	c := &Coordinator{opts: Options{
+		MaxMemberBytes: maxMemberBytes,
+		Rules:          classic.Rules{MaxSession: time.Hour, MaxMembers: 1, MaxBytes: maxGroupBytes, UniqueSuffix: randomUUID},
+	}}
 	s := &shard{c: c, ctx: t.Context(), groups: map[string]*group{}}
 	id := strings.Repeat("g", math.MaxInt16)
 	join := classic.Join{

@@ -29,7 +29,7 @@ func (c *Coordinator) CompleteTransaction(ctx context.Context, partition int32, 
 	})
 	select {
 	case <-applied:
-	case <-time.After(c.writeTimeout): // a long load must not hold up other partitions' markers
+	case <-time.After(c.opts.WriteTimeout): // a long load must not hold up other partitions' markers
 	case <-ctx.Done():
 	}
 }

@@ -32,8 +32,9 @@ type Settings struct {
 	// Partitions is the count that the topic will be created with, if it does not exist.
 	Partitions int
 	// LoadBytes is how much a replay reads at a time.
-	LoadBytes int
-	Codec     batch.Codec
+	LoadBytes            int
+	MaxDecompressedBytes int
+	Codec                batch.Codec
 	// LeaderAckOnly completes appends without waiting for followers.
 	LeaderAckOnly bool
 	// AwaitReplication makes Replay return only once all that it read is replicated,

@@ -3,6 +3,7 @@ package statelog
 import (
 	"context"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -23,6 +24,11 @@ func (l *Log) Replay(ctx context.Context, visit func(batch.Batch) error) error {
 		return err
 	}
 	return l.partition.AwaitHighWatermark(ctx, l.epoch, bounds.End, time.Now().Add(noTimeout))
+}
+
+// Records iterates over a batch that Replay visits.
+func (l *Log) Records(b batch.Batch) iter.Seq2[batch.Record, error] {
+	return b.Records(l.settings.MaxDecompressedBytes)
 }
 
 func (l *Log) scan(ctx context.Context, bounds engine.Bounds, visit func(batch.Batch) error) error {

@@ -20,7 +20,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
@@ -33,9 +32,17 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
-// Options are a Coordinator's collaborators.
+// Options are a Coordinator's settings and collaborators.
 type Options struct {
-	Config    func() *config.Broker
+	// The coordinator sets Log.Topic and Log.AwaitReplication.
+	Log statelog.Settings
+	// MaxTimeout bounds a transaction, and IDExpiration how long an unused transactional id is kept.
+	MaxTimeout, IDExpiration time.Duration
+	// The intervals between looking for transactions and for ids that are overdue.
+	AbortInterval, ExpireInterval time.Duration
+	// MaxIDBytes limits the memory of all transactional ids.
+	MaxIDBytes int64
+
 	Scheduler *sched.Scheduler
 	Metadata  *metadata.Cache
 	// Store has the last word on whether a partition is deleted.
@@ -61,7 +68,8 @@ type Coordinator struct {
 
 // Start returns a coordinator that leads nothing yet.
 func Start(opts Options) *Coordinator {
-	cfg := opts.Config()
+	opts.Log.Topic = metadata.TransactionsTopic
+	opts.Log.AwaitReplication = true // markers must not be written for a decision that the next leader might lack
 	c := &Coordinator{
 		opts:    opts,
 		peerLog: ratelog.New(opts.Logger),
@@ -70,17 +78,10 @@ func Start(opts Options) *Coordinator {
 		verifications: newSender(opts.Connect, sendVerifications),
 	}
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
-		Settings: statelog.Settings{
-			Topic:      metadata.TransactionsTopic,
-			Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
-			LoadBytes:  config.TransactionStateLogLoadBufferSize.Of(cfg),
-			// Markers must not be written for a decision that the next leader might lack.
-			AwaitReplication: true,
-		},
-		Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
+		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
-	c.sweep("transaction-abort", config.TransactionAbortTimedOutTransactionCleanupInterval.Of(cfg), (*shard).abortOverdue)
-	c.sweep("transactional-id-expiration", config.TransactionRemoveExpiredTransactionCleanupInterval.Of(cfg), (*shard).expireIDs)
+	c.sweep("transaction-abort", opts.AbortInterval, (*shard).abortOverdue)
+	c.sweep("transactional-id-expiration", opts.ExpireInterval, (*shard).expireIDs)
 	return c
 }
 
@@ -136,7 +137,7 @@ func (c *Coordinator) checkRoomFor(id string) error {
 		used += s.ledger.Bytes()
 		s.mu.Unlock()
 	}
-	if int64(used) < config.MaxTransactionalIDBytes.Of(c.opts.Config()) {
+	if int64(used) < c.opts.MaxIDBytes {
 		return nil
 	}
 	c.peerLog.Warn("refused a new transactional id: millrace.max.transactional.id.bytes is used up", "id", errcode.Clip(id))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/late"
 )
@@ -28,7 +27,7 @@ const (
 func (c *Coordinator) InitProducer(
 	ctx context.Context, conn late.Conn, id string, current ledger.Producer, timeoutMs int32,
 ) (granted ledger.Producer, err error) {
-	if id != "" && (timeoutMs <= 0 || time.Duration(timeoutMs)*time.Millisecond > config.TransactionMaxTimeout.Of(c.opts.Config())) {
+	if id != "" && (timeoutMs <= 0 || time.Duration(timeoutMs)*time.Millisecond > c.opts.MaxTimeout) {
 		return ledger.NoProducer, kerr.InvalidTransactionTimeout
 	}
 	claim := ledger.Claim{Current: current, TimeoutMs: timeoutMs, FreshID: -1}

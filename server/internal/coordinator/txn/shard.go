@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
@@ -49,7 +48,7 @@ func (s *shard) restore(b batch.Batch) error {
 	if b.IsControl() {
 		return nil
 	}
-	for record, err := range b.Records(config.MaxDecompressedBytes.Of(s.c.opts.Config())) {
+	for record, err := range s.log.Records(b) {
 		if err != nil {
 			return err
 		}
@@ -166,7 +165,7 @@ func (s *shard) abortOverdue(now time.Time) {
 }
 
 func (s *shard) expireIDs(now time.Time) {
-	cutoff := now.Add(-config.TransactionalIDExpiration.Of(s.c.opts.Config()))
+	cutoff := now.Add(-s.c.opts.IDExpiration)
 	room := s.log.MaxEntryBytes()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,7 +20,6 @@ import (
 
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -37,7 +36,8 @@ const (
 
 // Broker is what there is to read from the moment that the broker listens.
 type Broker struct {
-	Config func() *config.Broker
+	MaxSeries             int
+	MaxTransactionTimeout time.Duration
 	// State returns the number that Kafka has for the broker's state.
 	State  func() int
 	Engine *engine.Engine
@@ -97,7 +97,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) write(w io.Writer, caller web.Caller) {
-	p := &page{out: bufio.NewWriterSize(w, bufferBytes), caller: caller, maxSeries: config.MetricsMaxSeries.Of(h.Config())}
+	p := &page{out: bufio.NewWriterSize(w, bufferBytes), caller: caller, maxSeries: h.MaxSeries}
 	h.writeLife(p)
 	writeProcess(p)
 	if parts := h.Parts(); parts != nil {

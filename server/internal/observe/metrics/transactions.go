@@ -6,7 +6,6 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
-	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
@@ -30,7 +29,7 @@ func (h *handler) writeTransactions(p *page, coordinator *txn.Coordinator, repli
 	if f := p.gauge("millrace_transaction_oldest_open_seconds", "The age of the oldest transaction that this broker coordinates."); err == nil {
 		f.addSeconds("", float64(oldestMs)/1000)
 	}
-	h.stalls.write(p, replicas, now, config.TransactionMaxTimeout.Of(h.Config()))
+	h.stalls.write(p, replicas, now, h.MaxTransactionTimeout)
 }
 
 func (s *stalls) write(p *page, replicas []*hosted, now time.Time, maxTimeout time.Duration) {

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -23,10 +23,12 @@ import (
 
 // Broker is a replica manager whose partitions have no other replica. The test plays its controller.
 type Broker struct {
-	Config   func() *config.Broker
-	Metadata *metadata.Cache
-	Replicas *replica.Manager
-	Logger   *slog.Logger
+	Config    *config.Broker
+	Store     store.Store
+	Scheduler *sched.Scheduler
+	Metadata  *metadata.Cache
+	Replicas  *replica.Manager
+	Logger    *slog.Logger
 
 	t *testing.T
 }
@@ -36,31 +38,32 @@ func Start(t *testing.T, overrides ...string) *Broker {
 	t.Helper()
 	cfg, _, err := config.Load(config.Sources{Overrides: overrides})
 	b := &Broker{
-		Config: func() *config.Broker { return cfg }, Metadata: metadata.NewCache(),
+		Config: cfg, Metadata: metadata.NewCache(),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), t: t,
 	}
 	b.must(err)
 	tree := embedded.InMemory()
-	session, scheduler := tree.Connect(), sched.New(2, b.Logger)
-	topics, err := settings.LoadTopics(t.Context(), b.Config, session, b.Logger)
+	b.Store = tree.Connect()
+	b.Scheduler = sched.New(2, b.Logger)
+	topics, err := settings.LoadTopics(t.Context(), func() *config.Broker { return cfg }, b.Store, b.Logger)
 	b.must(err)
 	options := engine.Options{
 		Dirs: []string{t.TempDir()}, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
 		Config: func(topic string) engine.Config { return topics.Get(topic).Log },
 	}
-	sched.Choose(&options, scheduler)
+	sched.Choose(&options, b.Scheduler)
 	logs, err := engine.Open(t.Context(), options)
 	b.must(err)
 	b.Replicas = replica.Start(replica.Options{
 		BrokerEpoch: func() int64 { return 1 }, Replication: settings.ReplicationOf(cfg),
-		Logger: b.Logger, Engine: logs, Scheduler: scheduler,
-		Metadata: b.Metadata, Topics: topics.Get, Store: session, Observer: noObserver{},
+		Logger: b.Logger, Engine: logs, Scheduler: b.Scheduler,
+		Metadata: b.Metadata, Topics: topics.Get, Store: b.Store, Observer: noObserver{},
 	})
 	t.Cleanup(func() {
 		b.Replicas.Close()
 		b.must(logs.Close())
-		scheduler.Close()
-		b.must(errors.Join(session.Close(), tree.Close()))
+		b.Scheduler.Close()
+		b.must(errors.Join(b.Store.Close(), tree.Close()))
 	})
 	return b
 }
