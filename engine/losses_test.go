@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -159,4 +162,30 @@ func TestANewLogThatCannotBeListedHoldsUpNoOther(t *testing.T) {
 	f.kill(func() { f.disk.SetCapacity(1) })
 	f.engine.TakeInventory(nil)
 	f.ok(f.Truncate(2))
+}
+
+func TestACrashWhileFirstSegmentsGoIsNoLoss(t *testing.T) {
+	config := DefaultConfig()
+	config.Delete, config.RetentionBytes = true, 150
+	for name, drop := range map[string]func(*fixture){
+		"a reset":   func(f *fixture) { f.ok(f.Reset(100)) },
+		"retention": (*fixture).retain,
+		"retention on a full disk": func(f *fixture) {
+			f.disk.SetCapacity(1)
+			f.fails(f.dir.enforceRetention(t.Context(), time.Now()), ErrDiskFull)
+			f.disk.SetCapacity(1 << 30)
+		},
+	} {
+		f := threeSegments(t, config)
+		f.restart()
+		rng := rand.New(rand.NewPCG(1, 2))
+		crash := func() []*memfs.FS { return []*memfs.FS{f.disk.Kill(), f.disk.PowerCut(rng)} }
+		for i, disk := range f.crashesDuring(func() { drop(f) }, crash) {
+			disk.SetCapacity(1 << 30)
+			f.disk = disk
+			f.open()
+			equal(t, fmt.Sprint("incomplete after crash ", i, " during ", name), f.Incomplete(), false)
+			f.ok(f.engine.Close())
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -80,7 +81,7 @@ func startUp(t *testing.T, partition string, config engine.Config) (alarmed bool
 		return true, none
 	}
 	log := must(e.Log(orders))
-	return log.Incomplete(), log.Bounds().End
+	return log.Replica().Incomplete(), log.Bounds().End
 }
 
 // repair returns the report, and whether the log was marked incomplete. Both judges must then be content.
@@ -142,6 +143,9 @@ func TestStartUpAndRepairAgreeOnWhatIsLost(t *testing.T) {
 				m.claim(logdir.RecoveryPointCheckpoint, end, end, end, end+80)
 				m.claim(logdir.HighWatermarkCheckpoint, end, end-1, end+80, 0)
 				m.loseSegment()
+				if m.IntN(4) == 0 {
+					m.remove(filepath.Join(m.partition, logdir.EpochCheckpoint))
+				}
 
 				alarmed, _ := startUp(t, m.partition, config)
 				report, marked, repairedEnd := m.repair(t, config)
@@ -197,5 +201,18 @@ func TestStartUpAndRepairAgreeAfterACrash(t *testing.T) {
 		if lost := lostIn(report); alarmed && (len(lost) != 1 || lost[0].First != hit) {
 			t.Errorf("%q: repair reports the loss of %v", m.story, lost)
 		}
+	}
+}
+
+func TestStartUpAndRepairAgreeOnWhichSnapshotIsSound(t *testing.T) {
+	partition, _, end := plainLog(t)
+	// Its checksum holds, but it has a transaction open at an offset that it cannot know of.
+	ahead := producers.EncodeSnapshot([]producers.SnapshotEntry{{ProducerID: 7, LastOffset: end + 5, TxnFirstOffset: 3}})
+	check(os.WriteFile(segment.Path(partition, end, logdir.SnapshotSuffix), ahead, 0o600))
+	if found := damageIn(must(Verify(t.Context(), partition, quick))); len(found) != 1 {
+		t.Errorf("verify finds:%s", describe(found))
+	}
+	if _, bounds := consume(t, partition); bounds.LastStable != end {
+		t.Errorf("start-up believed the snapshot: the bounds are %+v", bounds)
 	}
 }

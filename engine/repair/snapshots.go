@@ -2,7 +2,6 @@ package repair
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
@@ -19,7 +18,7 @@ func (s *survey) checkSnapshots() error {
 		if s.only != "" && s.only != path {
 			continue
 		}
-		_, err := readSnapshot(s.fs, path, offset)
+		_, err := producers.ReadSnapshot(s.fs, path, offset)
 		switch {
 		case s.readWhole() && offset > s.end && len(s.segments) > 0 && !s.dir.live:
 			s.findings = append(s.findings, Finding{File: path, Problem: "it lies beyond the end of the log", Remedy: "remove it"})
@@ -39,41 +38,30 @@ func (s *survey) checkSnapshots() error {
 	return nil
 }
 
-func readSnapshot(fsys vfs.FS, path string, offset int64) ([]producers.SnapshotEntry, error) {
-	data, err := vfs.ReadFile(fsys, path)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := producers.DecodeSnapshot(data)
-	for _, e := range entries {
-		if last := max(e.LastOffset, e.TxnFirstOffset); last >= offset {
-			return nil, fmt.Errorf("%w: producer %d is at offset %d, beyond the snapshot's own", logdir.ErrMalformed, e.ProducerID, last)
-		}
-	}
-	return entries, err
-}
-
 // producersAt replays the log as it now is on disk, from the last good snapshot up to offset.
 func (p *partition) producersAt(offset int64) (state producers.State, err error) {
 	if p, err = (&target{fs: p.fs, dir: p.dir}).open(p.path); err != nil {
 		return state, err
 	}
-	var from int64
-	for _, at := range slices.Backward(p.snapshots) {
-		if at > offset {
-			continue
+	load := func(at int64) (bool, error) {
+		entries, err := producers.ReadSnapshot(p.fs, p.pathOf(at, logdir.SnapshotSuffix), at)
+		if err == nil {
+			state = producers.Restore(entries)
 		}
-		if entries, err := readSnapshot(p.fs, p.pathOf(at, logdir.SnapshotSuffix), at); err == nil {
-			state, from = producers.Restore(entries), at
-			break
-		}
+		return err == nil, nil // Whatever is wrong with it, the batches can stand in.
 	}
+	err = state.Replay(none, offset, p.snapshots, load, func(from, to int64) error { return p.applyBatches(&state, from, to) })
+	return state, err
+}
+
+// applyBatches differs from a broker's scan in that it needs no index and goes on after damage.
+func (p *partition) applyBatches(state *producers.State, from, to int64) error {
 	for _, f := range p.segments[p.floor(from):] {
-		if f.base >= offset || from == offset || err != nil {
+		if max(f.base, from) >= to {
 			break
 		}
-		err = readBatches(p.fs, f, func(_ int64, b batch.Batch) error {
-			if b.LastOffset() >= offset {
+		err := readBatches(p.fs, f, func(_ int64, b batch.Batch) error {
+			if b.LastOffset() >= to {
 				return errStop
 			}
 			if b.LastOffset() >= from {
@@ -81,8 +69,11 @@ func (p *partition) producersAt(offset int64) (state producers.State, err error)
 			}
 			return nil
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return state, err
+	return nil
 }
 
 func (p *partition) rebuildSnapshot(offset int64) error {

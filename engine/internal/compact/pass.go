@@ -72,7 +72,7 @@ func (p *Pass) Run(ctx context.Context, log Log) (progress bool, err error) {
 	cleanedTo := max(p.upTo, p.state.CleanedTo())
 	p.state.set(progressMade{cleanedTo: cleanedTo, horizonMs: p.horizonMs, sparedTo: p.sparedTo})
 	after := p.segments.List()
-	p.segments.WriteGapNote(after.GapsBelow(cleanedTo))
+	after.GapsBelow(cleanedTo).Write(p.segments.FS, p.segments.Dir())
 	p.settings.Logger.Info("compacted a log", "from", p.dirtyFrom, "to", p.upTo, "freed", max(before-after.Size(), 0), "took", time.Since(began))
 	return p.upTo > p.dirtyFrom, nil
 }

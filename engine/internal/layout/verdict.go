@@ -76,8 +76,3 @@ func (f *Files) ConfirmEnd(end, highWatermark int64) bool {
 		0 < highWatermark && highWatermark <= end &&
 		len(f.Orphans) == 0 && len(f.Offsets(logdir.RecoverSuffix)) == 0
 }
-
-// HasOrphanWithin reports whether an index shows that a segment began at an offset in [from, to).
-func (f *Files) HasOrphanWithin(from, to int64) bool {
-	return slices.ContainsFunc(f.Orphans, func(o File) bool { return from <= o.Offset && o.Offset < to })
-}

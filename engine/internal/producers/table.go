@@ -1,13 +1,13 @@
 package producers
 
 import (
+	"errors"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/segments"
-	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -64,38 +64,24 @@ func (t *Table) Clear() {
 // CatchUp brings the state from one offset to a later one, by way of the newest sound snapshot in between.
 // When a replayed batch arrived is not known, and its own timestamp may be anything, so it counts as new.
 func (t *Table) CatchUp(from, to int64) error {
-	for _, offset := range slices.Backward(t.Snapshots.Offsets()) {
-		if offset > to || offset <= from {
-			continue
-		}
-		loaded, err := t.LoadSnapshot(offset)
-		if err != nil {
-			return err
-		}
-		if loaded {
-			from = offset
-			break
-		}
-	}
-	err := t.segments.List().Scan(from, to, func(b batch.Batch) error {
-		t.Record(b, nil, time.Now())
-		return nil
+	return t.Replay(from, to, t.Snapshots.Offsets(), t.LoadSnapshot, func(from, to int64) error {
+		return t.segments.List().Scan(from, to, func(b batch.Batch) error {
+			t.Record(b, nil, time.Now())
+			return nil
+		})
 	})
-	t.SkipTo(to)
-	return err
 }
 
 // LoadSnapshot takes the state from a snapshot, or removes that if it is damaged.
 func (t *Table) LoadSnapshot(offset int64) (loaded bool, err error) {
 	path := t.Snapshots.Path(offset)
-	data, err := vfs.ReadFile(t.segments.FS, path)
-	if err != nil {
-		return false, err
-	}
-	entries, err := DecodeSnapshot(data)
-	if err != nil {
+	entries, err := ReadSnapshot(t.segments.FS, path, offset)
+	if errors.Is(err, logdir.ErrMalformed) {
 		t.logger.Warn("removing a damaged producer snapshot; the log is replayed instead", "offset", offset, "error", err)
 		return false, t.Snapshots.Remove(func(at int64) bool { return at == offset })
+	}
+	if err != nil {
+		return false, err
 	}
 	info, err := t.segments.FS.Stat(path)
 	if err != nil {

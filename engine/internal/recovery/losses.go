@@ -14,32 +14,32 @@ import (
 func (r *loader) checkForLosses() error {
 	r.result.Incomplete = r.files.Incomplete
 	var signs []string
-	if r.headIsMissing() {
-		signs = append(signs, fmt.Sprintf("it starts at offset %d, and nothing deleted what came before", r.list()[0].Base()))
+	list := r.list()
+	evidence := layout.Evidence{Files: &r.files.Files, Start: r.stored.Start, CleanedTo: r.stored.CleanedTo, Compact: r.opts.Compact}
+	// A follower would drop its own copy of the first segments as soon as this log led.
+	if base := list[0].Base(); evidence.FirstExpected(base, r.end(), r.Epochs.History()) < base {
+		signs = append(signs, fmt.Sprintf("it starts at offset %d, and nothing deleted what came before", base))
 	}
-	for i, next := range r.list()[1:] {
-		s := r.list()[i]
-		if s.End() >= next.Base() || next.Base() <= r.stored.Start || next.Base()-s.Base() > segment.MaxSpan {
+	for i, next := range list[1:] {
+		verdict, err := judgeGap(evidence, list[i], next)
+		if err != nil {
+			return err
+		}
+		if verdict == layout.NoLoss {
 			continue
 		}
-		gap := fmt.Sprintf("offsets %d to %d are missing after %s", s.End(), next.Base()-1, s.Path())
-		compacted, err := r.compactionExplains(s, next)
-		switch {
-		case err != nil:
-			return err
-		case compacted && !r.files.HasOrphanWithin(s.End(), next.Base()):
-		case compacted || r.opts.Compact || s.Size() == 0:
-			signs = append(signs, gap)
-		default:
+		gap := fmt.Sprintf("offsets %d to %d are missing after %s", list[i].End(), next.Base()-1, list[i].Path())
+		if verdict == layout.CertainLoss {
 			return fmt.Errorf("%w: %s", segments.ErrMissing, gap)
 		}
+		signs = append(signs, gap)
 	}
-	found, noted := r.list().GapsBelow(r.stored.CleanedTo), segments.GapNote{}
+	found, noted := list.GapsBelow(r.stored.CleanedTo), layout.GapNote{}
 	if r.stored.CleanedTo > 0 {
-		noted = r.Segments.ReadGapNote()
+		noted = layout.ReadGapNote(r.Segments.FS, r.Segments.Dir())
 	}
-	if found.CleanedTo == noted.CleanedTo && found.Missing > noted.Missing {
-		signs = append(signs, fmt.Sprintf("%d offsets have gone from between its compacted segments", found.Missing-noted.Missing))
+	if lost := found.LostSince(noted); lost > 0 {
+		signs = append(signs, fmt.Sprintf("%d offsets have gone from between its compacted segments", lost))
 	}
 	if len(signs) > 0 && !r.result.Incomplete {
 		r.Logger.Error("a log seems to have lost records", "signs", signs)
@@ -50,33 +50,28 @@ func (r *loader) checkForLosses() error {
 		}
 	}
 	if found != noted {
-		r.Segments.WriteGapNote(found)
+		found.Write(r.Segments.FS, r.Segments.Dir())
 	}
 	return nil
 }
 
-// headIsMissing goes by what a broker records before it deletes segments: Millrace the new start, and Kafka the epochs.
-// A follower would drop its own copy of them as soon as this log led.
-func (r *loader) headIsMissing() bool {
-	base := r.list()[0].Base()
-	epochs := r.Epochs.History()
-	return r.stored.Start < base && len(epochs) > 0 && epochs[0].Start < base && r.end() > base
-}
-
-// compactionExplains reports whether a cleaner can have left the gap between two segments. A
-// follower copies its leader's gaps before it has cleaned anything itself, so the batches have a say too.
-func (r *loader) compactionExplains(s, next *segment.Segment) (bool, error) {
-	if next.Base() <= r.stored.CleanedTo {
-		return true, nil
+// judgeGap reads the batches of two neighbouring segments only if the verdict on the gap between them depends on it.
+func judgeGap(evidence layout.Evidence, s, next *segment.Segment) (layout.Verdict, error) {
+	gap := layout.Gap{Base: s.Base(), End: s.End(), Next: next.Base()}
+	verdict := evidence.Judge(gap)
+	gap.Compacted = true
+	ifCompacted := evidence.Judge(gap)
+	if ifCompacted == verdict {
+		return verdict, nil
 	}
 	for _, side := range []*segment.Segment{s, next} {
 		end := side.Base()
 		for b, err := range side.Batches(end) {
 			if err != nil || layout.ShowCompaction(b, end) {
-				return err == nil, err
+				return ifCompacted, err
 			}
 			end = b.LastOffset() + 1
 		}
 	}
-	return false, nil
+	return verdict, nil
 }

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -58,6 +59,15 @@ func (l List) Scan(from, to int64, visit func(batch.Batch) error) error {
 		}
 	}
 	return nil
+}
+
+// GapsBelow returns the note that fits the segments.
+func (l List) GapsBelow(cleanedTo int64) layout.GapNote {
+	note := layout.GapNote{CleanedTo: cleanedTo}
+	for i, next := range l[1:] {
+		note.Add(l[i].End(), next.Base())
+	}
+	return note
 }
 
 // OlderThan reports whether a segment's records are above an age, by their timestamps and by their arrival.
