@@ -22,22 +22,25 @@ const holeGrain = 64
 
 // HoldsBatch reports whether an intact batch of this segment lies anywhere in
 // the tail. In doubt it says yes, since the caller then cuts nothing.
-func (s *Segment) HoldsBatch(t *Tail) (found bool, err error) {
-	err = s.scanFile(func(sc *Scanner) (err error) {
-		found, err = t.batchStartsBefore(sc, sc.size)
-		return err
-	})
-	return found, err
+func (s *Segment) HoldsBatch(t *Tail) (bool, error) {
+	return s.searchTail(t, func(sc *Scanner) (int64, error) { return sc.size, nil })
 }
 
 // HoldsBatchBeforeHole is HoldsBatch for the stretch up to the first sector of zeros.
 // Such sectors are what a power cut leaves, so a yes means that something else did the damage.
-func (s *Segment) HoldsBatchBeforeHole(t *Tail) (found bool, err error) {
+func (s *Segment) HoldsBatchBeforeHole(t *Tail) (bool, error) { return s.searchTail(t, t.firstHole) }
+
+func (s *Segment) searchTail(t *Tail, findEnd func(*Scanner) (int64, error)) (found bool, err error) {
+	budget := 4*t.Bytes + minWaste // Records full of false headers must not make the search quadratic.
 	err = s.scanFile(func(sc *Scanner) error {
-		hole, err := t.firstHole(sc)
-		if err == nil {
-			found, err = t.batchStartsBefore(sc, hole)
+		end, err := findEnd(sc)
+		if err != nil {
+			return err
 		}
+		position, err := sc.Search(t.Damage.Position, end, func(b batch.Batch) bool {
+			return t.Offset <= b.BaseOffset() && b.BaseOffset() < t.limit && sc.wasted <= budget
+		})
+		found = position < end || sc.wasted > budget
 		return err
 	})
 	return found, err
@@ -59,14 +62,6 @@ func (t *Tail) firstHole(sc *Scanner) (int64, error) {
 		position += int64(len(piece))
 	}
 	return sc.size, nil
-}
-
-func (t *Tail) batchStartsBefore(sc *Scanner, end int64) (bool, error) {
-	budget := 4*t.Bytes + minWaste // Records full of false headers must not make the search quadratic.
-	position, err := sc.Search(t.Damage.Position, end, func(b batch.Batch) bool {
-		return t.Offset <= b.BaseOffset() && b.BaseOffset() < t.limit && sc.wasted <= budget
-	})
-	return position < end || sc.wasted > budget, err
 }
 
 // SaveTail copies the tail to a new file, durably but for its name. A tail of

@@ -55,7 +55,10 @@ func (p *partition) draftEdits(f segmentFile, edits []edit, inPlace bool) error 
 		if e.saveAs == "" {
 			continue
 		}
-		if err := p.replace(e.saveAs, func(w io.Writer) error { return p.copyFrom(f, w, e.position, e.size) }); err != nil {
+		if err := p.draft(e.saveAs, func(w io.Writer) error { return p.copyFrom(f, w, e.position, e.size) }); err != nil {
+			return err
+		}
+		if err := p.publish(e.saveAs); err != nil {
 			return err
 		}
 	}
@@ -108,14 +111,6 @@ func (p *partition) draft(path string, write func(io.Writer) error) error {
 		return errors.Join(err, vfs.RemoveIfPresent(p.fs, path+workSuffix))
 	}
 	return nil
-}
-
-// replace durably gives a file new contents.
-func (p *partition) replace(path string, write func(io.Writer) error) error {
-	if err := p.draft(path, write); err != nil {
-		return err
-	}
-	return p.publish(path)
 }
 
 // publish durably gives drafts their names, in order.

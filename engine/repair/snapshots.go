@@ -85,9 +85,5 @@ func (p *partition) rebuildSnapshot(offset int64) error {
 }
 
 func (p *partition) writeSnapshot(offset int64, state *producers.State) error {
-	path := p.pathOf(offset, logdir.SnapshotSuffix)
-	if err := vfs.WriteFile(p.fs, path+workSuffix, producers.EncodeSnapshot(state.Snapshot())); err != nil {
-		return err
-	}
-	return p.publish(path)
+	return vfs.ReplaceFile(p.fs, p.pathOf(offset, logdir.SnapshotSuffix), producers.EncodeSnapshot(state.Snapshot()))
 }

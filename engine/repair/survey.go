@@ -88,10 +88,7 @@ func (s *survey) mend(opts Options) {
 
 // markIncomplete comes before any cut, after which the log looks whole.
 func (p *partition) markIncomplete() error {
-	if err := vfs.WriteFile(p.fs, filepath.Join(p.path, logdir.IncompleteFile), nil); err != nil {
-		return err
-	}
-	return p.fs.SyncDir(p.path)
+	return vfs.ReplaceFile(p.fs, filepath.Join(p.path, logdir.IncompleteFile), nil)
 }
 
 func (s *survey) check(ctx context.Context) error {

@@ -15,8 +15,8 @@ type partitionFiles struct {
 	layout.Files
 	fs  vfs.FS
 	dir string
-	// pinned means that orders to recover must outlive this start.
-	pinned bool
+	// keepMarks means that the .recover files must outlive this start.
+	keepMarks bool
 }
 
 // remove erases the files with a suffix whose offsets doomed selects.

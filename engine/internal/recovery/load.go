@@ -53,8 +53,8 @@ type loader struct {
 
 	files *partitionFiles
 	saved time.Time // When progress was last saved.
-	// unvouchedFrom is where the log's files may be incomplete after a crash, as far as is known yet.
-	unvouchedFrom int64
+	// recoverFrom is where the log's files may be incomplete after a crash, as far as is known yet.
+	recoverFrom int64
 	// producersAt is the offset up to which the producer state is known.
 	producersAt int64
 	lastEpochs  map[*segment.Segment]int32 // Of the segments whose epochs are taken from the checkpoint.
@@ -74,8 +74,8 @@ func Load(ctx context.Context, log local.Log, opts Options) (Result, error) {
 	}
 	log.Close()
 	if segments.IsDamage(err) && !opts.Clean {
-		// The next clean stop must not vouch for a recovery that was given up.
-		err = cmp.Or(r.writeOrder(r.unvouchedFrom), err)
+		// Without a .recover file, the next clean stop would make the unrecovered segments look sound.
+		err = cmp.Or(r.writeRecoverFile(r.recoverFrom), err)
 	}
 	return Result{Marks: r.stored}, err
 }
@@ -113,7 +113,7 @@ func (r *loader) load() (err error) {
 		return err
 	}
 	r.reconcileAbortFlags()
-	return r.closeOrders()
+	return r.removeRecoverFiles()
 }
 
 func (r *loader) list() segments.List { return r.Segments.List() }

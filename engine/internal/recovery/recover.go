@@ -42,8 +42,8 @@ func (r *loader) endsEarly(path string, end int64) error {
 	return fmt.Errorf("%w: %s ends at offset %d, but was synced up to %d", segments.ErrMissing, path, end, r.stored.RecoveryPoint)
 }
 
-// firstUnvouched returns the index of the first segment whose files may be incomplete.
-func (r *loader) firstUnvouched() int {
+// firstToRecover returns the index of the first segment whose files may be incomplete.
+func (r *loader) firstToRecover() int {
 	first := len(r.list())
 	if !r.opts.Clean && !r.alreadyRecovered() {
 		point := r.stored.RecoveryPoint
@@ -53,8 +53,8 @@ func (r *loader) firstUnvouched() int {
 			first--
 		}
 	}
-	if ordered := r.files.Offsets(logdir.RecoverSuffix); len(ordered) > 0 {
-		first = min(first, r.list().Index(ordered[0]))
+	if marked := r.files.Offsets(logdir.RecoverSuffix); len(marked) > 0 {
+		first = min(first, r.list().Index(marked[0]))
 	}
 	return first
 }
@@ -77,10 +77,10 @@ func (r *loader) loadSegments() error {
 			return err
 		}
 	}
-	first := r.firstUnvouched()
-	r.unvouchedFrom = r.list().Last().Base()
+	first := r.firstToRecover()
+	r.recoverFrom = r.list().Last().Base()
 	if first < len(r.list()) {
-		r.unvouchedFrom = r.list()[first].Base()
+		r.recoverFrom = r.list()[first].Base()
 		r.Epochs.TrimEnd(r.list()[first].Base())
 	}
 	for i, s := range r.list() {
@@ -99,7 +99,7 @@ func (r *loader) loadSegments() error {
 		}
 		if segments.IsDamage(err) {
 			r.Logger.Warn("rebuilding a segment's indexes", "cause", err)
-			if err = r.orderRecovery(s); err == nil {
+			if err = r.markForRecovery(s); err == nil {
 				err = r.recoverSegment(i, false)
 			}
 		} else {
@@ -112,13 +112,13 @@ func (r *loader) loadSegments() error {
 	return nil
 }
 
-// orderRecovery makes sure that the next start comes back to a segment, whatever the checkpoints say.
-func (r *loader) orderRecovery(s *segment.Segment) error {
+// markForRecovery makes sure that the next start comes back to a segment, whatever the checkpoints say.
+func (r *loader) markForRecovery(s *segment.Segment) error {
 	r.files.Add(s.Base(), logdir.RecoverSuffix)
-	return r.writeOrder(s.Base())
+	return r.writeRecoverFile(s.Base())
 }
 
-func (r *loader) writeOrder(offset int64) error {
+func (r *loader) writeRecoverFile(offset int64) error {
 	if err := vfs.WriteFile(r.Segments.FS, r.Segments.Path(offset, logdir.RecoverSuffix), nil); err != nil {
 		return err
 	}
@@ -211,20 +211,20 @@ func (r *loader) saveProgress() error {
 	return r.opts.SaveProgress(r.stored)
 }
 
-// keepRecovering leaves an order behind for a segment whose indexes found no room on the disk.
+// keepRecovering leaves a .recover file for a segment whose indexes found no room on the disk.
 func (r *loader) keepRecovering(s *segment.Segment) error {
-	r.files.pinned = true
-	return r.orderRecovery(s)
+	r.files.keepMarks = true
+	return r.markForRecovery(s)
 }
 
-// closeOrders removes the orders to recover, once what they asked for is on disk.
-func (r *loader) closeOrders() error {
-	ordered := r.files.Offsets(logdir.RecoverSuffix)
-	if len(ordered) == 0 {
+// removeRecoverFiles removes the .recover files, once the recovered segments are on disk.
+func (r *loader) removeRecoverFiles() error {
+	marked := r.files.Offsets(logdir.RecoverSuffix)
+	if len(marked) == 0 {
 		return nil
 	}
 	plan := r.Flusher.PlanSeal()
-	if err := plan.Run(); err != nil || plan.Incomplete != nil || r.files.pinned {
+	if err := plan.Run(); err != nil || plan.Incomplete != nil || r.files.keepMarks {
 		return err
 	}
 	return r.files.remove(logdir.RecoverSuffix, anyOffset)

@@ -16,7 +16,7 @@ func (r *loader) judgeEnd(i int, tail *segment.Tail) error {
 	s, later := r.list()[i], r.list()[i+1:]
 	joined := len(later) == 0 || s.End() == later[0].Base()
 	if tail == nil {
-		if joined || r.gapIsVouched(later[0].Base()) {
+		if joined || r.gapIsIntended(later[0].Base()) {
 			return nil
 		}
 		if r.losesSynced(s.End()) {
@@ -32,7 +32,7 @@ func (r *loader) judgeEnd(i int, tail *segment.Tail) error {
 		}
 		if damaged {
 			r.stored.RecoveryPoint = max(r.stored.RecoveryPoint, tail.Offset+1)
-			if err := r.orderRecovery(s); err != nil {
+			if err := r.markForRecovery(s); err != nil {
 				return err
 			}
 			return &tail.Damage
@@ -47,8 +47,8 @@ func (r *loader) judgeEnd(i int, tail *segment.Tail) error {
 	return r.cutTail(s, tail)
 }
 
-// gapIsVouched reports whether missing offsets below base were removed on purpose, and not by a power cut.
-func (r *loader) gapIsVouched(base int64) bool {
+// gapIsIntended reports whether missing offsets below base were removed on purpose, and not by a power cut.
+func (r *loader) gapIsIntended(base int64) bool {
 	return r.opts.Clean || base <= max(r.stored.RecoveryPoint, r.stored.CleanedTo) || r.Producers.Snapshots.Has(base)
 }
 
