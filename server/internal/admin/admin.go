@@ -38,7 +38,7 @@ type Admin struct {
 	started time.Time
 
 	// workers bounds the requests that block on the store. One that waits for
-	// the controller to act holds no place.
+	// the controller to act is not counted.
 	workersMu sync.Mutex
 	workers   chan struct{}
 	// autoCreating holds the names that some request is creating on first use.
@@ -53,9 +53,9 @@ func New(opts Options) *Admin {
 
 func (a *Admin) config() *config.Broker { return a.opts.Settings.Current() }
 
-// places returns the workers' places. When num.io.threads changes, requests
-// that are under way finish in the old ones.
-func (a *Admin) places() chan struct{} {
+// slots returns the semaphore of the workers. When num.io.threads changes, requests
+// that are under way finish under the old one.
+func (a *Admin) slots() chan struct{} {
 	a.workersMu.Lock()
 	defer a.workersMu.Unlock()
 	if count := config.NumIOThreads.Of(a.config()); cap(a.workers) != count {
@@ -64,15 +64,15 @@ func (a *Admin) places() chan struct{} {
 	return a.workers
 }
 
-// work runs do in a worker's place, for request.timeout.ms at most. If no
-// place comes free in time, do runs with a context that has ended.
+// work runs do as one of the workers, for request.timeout.ms at most. If no
+// worker comes free in time, do runs with a context that has ended.
 func (a *Admin) work(ctx context.Context, do func(context.Context)) {
 	ctx, cancel := context.WithTimeout(ctx, config.RequestTimeout.Of(a.config()))
 	defer cancel()
-	places := a.places()
+	slots := a.slots()
 	select {
-	case places <- struct{}{}:
-		defer func() { <-places }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 	}
 	do(ctx)

@@ -81,8 +81,10 @@ func editList(list string, op kmsg.IncrementalAlterConfigOp, items string) strin
 	}
 	var kept []string
 	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); !skipped[item] {
-			kept, skipped[item] = append(kept, item), true
+		item = strings.TrimSpace(item)
+		if !skipped[item] {
+			kept = append(kept, item)
+			skipped[item] = true
 		}
 	}
 	return strings.Join(kept, ",")

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -37,12 +38,12 @@ type NewTopic struct {
 	withdraw func() // takes back the promise of its partitions
 }
 
-// Toll is paid for the partitions of each topic that is about to change. An error keeps it as it is.
-type Toll func(partitions int) error
+// Charge counts the partitions of a topic that is about to change against a quota. An error keeps it as it is.
+type Charge func(partitions int) error
 
 // CreateTopics writes the topics that are in order, or only judges them. It
 // does not wait for the controller.
-func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool, toll Toll) {
+func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool, charge Charge) {
 	a.awaitStartingBrokers(ctx, topics)
 	a.work(ctx, func(ctx context.Context) {
 		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota()}
@@ -57,7 +58,7 @@ func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnl
 			if t.Err != nil || validateOnly {
 				continue
 			}
-			if t.Err = toll(len(t.Replicas)); t.Err == nil {
+			if t.Err = charge(len(t.Replicas)); t.Err == nil {
 				t.withdraw, t.Err = planner.quota.promise(t.Name, len(t.Replicas), len(t.Replicas))
 			}
 			if t.Err == nil {
@@ -182,4 +183,31 @@ func checkReplicas(partitions [][]int32, factor int) error {
 		}
 	}
 	return nil
+}
+
+// AutoCreate creates topics on their first use, with the broker's defaults. For
+// each it returns what the client is told, which at best is to ask again.
+func (a *Admin) AutoCreate(ctx context.Context, names []string, charge Charge) []error {
+	topics := make([]NewTopic, len(names))
+	for i, name := range names {
+		topics[i] = NewTopic{Name: name, Partitions: UseDefault, Factor: UseDefault}
+		if _, busy := a.autoCreating.LoadOrStore(name, struct{}{}); busy {
+			topics[i].Err = kerr.LeaderNotAvailable
+		} else {
+			defer a.autoCreating.Delete(name)
+		}
+	}
+	a.CreateTopics(ctx, topics, false, charge)
+	errs := make([]error, len(names))
+	for i, t := range topics {
+		errs[i] = t.Err
+		switch {
+		case t.Err == nil, errors.Is(t.Err, kerr.TopicAlreadyExists), errors.Is(t.Err, kerr.NotController),
+			errors.Is(t.Err, context.DeadlineExceeded):
+			errs[i] = kerr.LeaderNotAvailable
+		case metadata.IsInternal(t.Name) && !errors.Is(t.Err, kerr.LeaderNotAvailable):
+			a.peerLog.Warn("cannot create an internal topic", "topic", t.Name, "error", t.Err)
+		}
+	}
+	return errs
 }

@@ -29,14 +29,16 @@ func (a *Admin) DeleteTopics(ctx, wait context.Context, topics []*metadata.Topic
 	var marked []error
 	a.work(ctx, func(ctx context.Context) { marked = znode.MarkForDeletion(ctx, a.opts.Store, names...) })
 	for i, name := range names {
-		if marked[i] = explain(marked[i]); marked[i] == nil {
+		marked[i] = explain(marked[i])
+		if marked[i] == nil {
 			a.opts.Logger.Info("deleting a topic", "topic", name)
 		}
 	}
 	errs := make([]error, len(topics))
 	for i, topic := range topics {
 		position, _ := slices.BinarySearch(names, topic.Name)
-		if errs[i] = marked[position]; errs[i] != nil {
+		errs[i] = marked[position]
+		if errs[i] != nil {
 			continue
 		}
 		gone := func() bool { now := a.opts.Metadata.Topic(topic.Name); return now == nil || now.ID != topic.ID }

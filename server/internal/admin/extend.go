@@ -26,7 +26,7 @@ type Extension struct {
 
 // ExtendTopics writes the extensions that are in order, or only judges them. It
 // does not wait for the controller.
-func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, validateOnly bool, toll Toll) {
+func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, validateOnly bool, charge Charge) {
 	a.work(ctx, func(ctx context.Context) {
 		doomed, err := znode.MarkedForDeletion(ctx, a.opts.Store)
 		quota := a.newQuota()
@@ -43,13 +43,13 @@ func (a *Admin) ExtendTopics(ctx context.Context, extensions []Extension, valida
 			case kafka.CheckTopic(e.Topic) != nil:
 				e.Err = kerr.UnknownTopicOrPartition
 			default:
-				e.Err = explain(a.extend(ctx, e, quota, validateOnly, toll))
+				e.Err = explain(a.extend(ctx, e, quota, validateOnly, charge))
 			}
 		}
 	})
 }
 
-func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validateOnly bool, toll Toll) error {
+func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validateOnly bool, charge Charge) error {
 	for paid := validateOnly; ; paid = true {
 		topic, err := znode.ReadTopic(ctx, a.opts.Store, e.Topic)
 		if err != nil {
@@ -57,7 +57,7 @@ func (a *Admin) extend(ctx context.Context, e *Extension, quota *quota, validate
 		}
 		added, err := a.placeAdded(topic, e, quota)
 		if err == nil && !paid {
-			err = toll(len(added))
+			err = charge(len(added))
 		}
 		if err == nil && !validateOnly {
 			err = a.addPartitions(ctx, topic, added, quota)

@@ -22,11 +22,13 @@ func (s *Server) describeACLs(_ *call, req *kmsg.DescribeACLsRequest) *kmsg.Desc
 	if err := cmp.Or(unless(s.ACLs != nil, errNoAuthorizer), filter.Check()); err != nil {
 		return &kmsg.DescribeACLsResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err)}
 	}
-	resp, found := kmsg.NewPtrDescribeACLsResponse(), s.ACLs.Describe(filter)
+	resp := kmsg.NewPtrDescribeACLsResponse()
+	found := s.ACLs.Describe(filter)
 	for i, b := range found {
 		if i == 0 || b.ACLPattern != found[i-1].ACLPattern {
-			resp.Resources = append(resp.Resources,
-				kmsg.DescribeACLsResponseResource{ResourceType: b.Type, ResourceName: b.Name, ResourcePatternType: acl.PatternType(b.ACLPattern)})
+			resp.Resources = append(resp.Resources, kmsg.DescribeACLsResponseResource{
+				ResourceType: b.Type, ResourceName: b.Name, ResourcePatternType: acl.PatternType(b.ACLPattern),
+			})
 		}
 		resource := &resp.Resources[len(resp.Resources)-1]
 		resource.ACLs = append(resource.ACLs,

@@ -17,7 +17,9 @@ const firstAddPartitionsBatched = 4
 func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	transactions := req.Transactions
 	if c.Version < firstAddPartitionsBatched {
-		only := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch}
+		only := kmsg.AddPartitionsToTxnRequestTransaction{
+			TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
+		}
 		for _, t := range req.Topics {
 			only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(t))
 		}
@@ -65,7 +67,8 @@ func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTr
 				Partition: index, ErrorCode: transactionCode(c, outcomes[i]),
 			})
 		}
-		result.Topics, outcomes = append(result.Topics, topic), outcomes[len(t.Partitions):]
+		result.Topics = append(result.Topics, topic)
+		outcomes = outcomes[len(t.Partitions):]
 	}
 	return result
 }

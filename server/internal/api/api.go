@@ -108,7 +108,7 @@ type call struct {
 	rule     rule
 
 	acls      *acl.Authorizer // nil if none apply
-	peerLog   *ratelog.Logger // for denials
+	peerLog   *ratelog.Logger // for what a peer can cause at will
 	principal string          // as "User:name"
 	viaToken  bool            // the principal logged in with a delegation token
 	inProcess bool            // sent by this broker to itself, and so neither judged nor metered
@@ -139,6 +139,6 @@ func (s *Server) RequestOn(ctx context.Context, conn late.Conn, req kmsg.Request
 		return nil, err
 	}
 	return api.answer(s, &call{
-		Header: header, ctx: ctx, origin: conn, listener: s.OwnListener, inProcess: true,
+		Header: header, ctx: ctx, origin: conn, listener: s.OwnListener, inProcess: true, peerLog: s.peerLog,
 	}, body)
 }

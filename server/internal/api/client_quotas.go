@@ -98,7 +98,8 @@ func nameTest(component kmsg.DescribeClientQuotasRequestComponent) (func(quota.N
 }
 
 func (s *Server) alterClientQuotas(c *call, req *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
-	resp, denial := kmsg.NewPtrAlterClientQuotasResponse(), c.authorizeCluster(kmsg.ACLOperationAlterConfigs)
+	resp := kmsg.NewPtrAlterClientQuotasResponse()
+	denial := c.authorizeCluster(kmsg.ACLOperationAlterConfigs)
 	for _, entry := range req.Entries {
 		err := denial
 		if err == nil {

@@ -18,17 +18,20 @@ func (s *Server) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *k
 			extensions[i].Err = errRepeatedTopic
 			continue
 		}
-		extension := admin.Extension{Topic: topic.Topic, Total: int(topic.Count), Err: c.authorizeTopic(kmsg.ACLOperationAlter, topic.Topic)}
+		extension := admin.Extension{
+			Topic: topic.Topic, Total: int(topic.Count), Err: c.authorizeTopic(kmsg.ACLOperationAlter, topic.Topic),
+		}
 		if topic.Assignment != nil {
 			extension.Replicas = make([][]int32, len(topic.Assignment))
 		}
 		for i, placed := range topic.Assignment {
 			extension.Replicas[i] = placed.Replicas
 		}
-		positions[topic.Topic], extensions = len(extensions), append(extensions, extension)
+		positions[topic.Topic] = len(extensions)
+		extensions = append(extensions, extension)
 	}
 	if s.Controller.Active() {
-		s.Admin.ExtendTopics(c.ctx, extensions, req.ValidateOnly, s.mutationToll(c))
+		s.Admin.ExtendTopics(c.ctx, extensions, req.ValidateOnly, s.mutationCharge(c))
 	} else {
 		for i := range extensions {
 			extensions[i].Err = kerr.NotController

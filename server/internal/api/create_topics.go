@@ -32,7 +32,8 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 	active := s.Controller.Active()
 	topics := make([]admin.NewTopic, len(req.Topics))
 	for i := range topics {
-		switch topics[i] = newTopic(&req.Topics[i]); {
+		topics[i] = newTopic(&req.Topics[i])
+		switch {
 		case !active:
 			topics[i].Err = kerr.NotController
 		case mentions[topics[i].Name] > 1:
@@ -41,7 +42,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 			topics[i].Err = kerr.TopicAuthorizationFailed
 		}
 	}
-	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly, s.mutationToll(c))
+	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly, s.mutationCharge(c))
 
 	wait, cancel := c.within(req.TimeoutMillis)
 	defer cancel()

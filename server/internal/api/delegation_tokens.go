@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -22,9 +23,9 @@ func checkTokenCaller(c *call) error {
 }
 
 // tokenErrorCode logs a cause that the code does not tell, as these responses have no message.
-func (s *Server) tokenErrorCode(c *call, err error) int16 {
+func (c *call) tokenErrorCode(err error) int16 {
 	if errcode.Message(err) != nil && !errors.Is(err, c.ctx.Err()) {
-		s.peerLog.Warn("a request about a delegation token failed", "request", c.Key.Name(), "peer", c.peer, "error", err)
+		c.peerLog.Warn("a request about a delegation token failed", "request", c.Key.Name(), "peer", c.peer, "error", err)
 	}
 	return errcode.Of(err)
 }
@@ -46,7 +47,8 @@ func (s *Server) createDelegationToken(c *call, req *kmsg.CreateDelegationTokenR
 	resp.PrincipalType, resp.PrincipalName = splitPrincipal(owner)
 	resp.TokenRequesterPrincipalType, resp.TokenRequesterPrincipalName = splitPrincipal(c.principal)
 	token, err := s.issueToken(c, owner, req)
-	if resp.ErrorCode = s.tokenErrorCode(c, err); err == nil {
+	resp.ErrorCode = c.tokenErrorCode(err)
+	if err == nil {
 		resp.TokenID, resp.HMAC = token.ID, token.HMAC
 		resp.IssueTimestamp, resp.ExpiryTimestamp, resp.MaxTimestamp = token.IssuedMs, token.ExpiresMs, token.MaxMs
 	}
@@ -72,27 +74,25 @@ func (s *Server) issueToken(c *call, owner string, req *kmsg.CreateDelegationTok
 }
 
 func (s *Server) renewDelegationToken(c *call, req *kmsg.RenewDelegationTokenRequest) *kmsg.RenewDelegationTokenResponse {
-	resp := &kmsg.RenewDelegationTokenResponse{}
-	err := checkTokenCaller(c)
-	if err == nil {
-		resp.ExpiryTimestamp, err = s.Accounts.Tokens.Renew(c.ctx, c.principal, req.HMAC, req.RenewTimeMillis)
-	}
-	if err != nil {
-		resp.ErrorCode, resp.ExpiryTimestamp = s.tokenErrorCode(c, err), noTimestamp
-	}
-	return resp
+	expiresMs, code := c.changeExpiry(s.Accounts.Renew, req.HMAC, req.RenewTimeMillis)
+	return &kmsg.RenewDelegationTokenResponse{ErrorCode: code, ExpiryTimestamp: expiresMs}
 }
 
 func (s *Server) expireDelegationToken(c *call, req *kmsg.ExpireDelegationTokenRequest) *kmsg.ExpireDelegationTokenResponse {
-	resp := &kmsg.ExpireDelegationTokenResponse{}
+	expiresMs, code := c.changeExpiry(s.Accounts.Expire, req.HMAC, req.ExpiryPeriodMillis)
+	return &kmsg.ExpireDelegationTokenResponse{ErrorCode: code, ExpiryTimestamp: expiresMs}
+}
+
+func (c *call) changeExpiry(change func(context.Context, string, []byte, int64) (int64, error), mac []byte, periodMs int64,
+) (expiresMs int64, code int16) {
 	err := checkTokenCaller(c)
 	if err == nil {
-		resp.ExpiryTimestamp, err = s.Accounts.Tokens.Expire(c.ctx, c.principal, req.HMAC, req.ExpiryPeriodMillis)
+		expiresMs, err = change(c.ctx, c.principal, mac, periodMs)
 	}
 	if err != nil {
-		resp.ErrorCode, resp.ExpiryTimestamp = s.tokenErrorCode(c, err), noTimestamp
+		return noTimestamp, c.tokenErrorCode(err)
 	}
-	return resp
+	return expiresMs, 0
 }
 
 func (s *Server) describeDelegationToken(c *call, req *kmsg.DescribeDelegationTokenRequest) *kmsg.DescribeDelegationTokenResponse {

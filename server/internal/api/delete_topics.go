@@ -24,24 +24,27 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Dele
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &req.TopicNames[i]})
 	}
 	resp := kmsg.NewPtrDeleteTopicsResponse()
-	if slices.ContainsFunc(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) bool { return t.Topic != nil && kafka.TopicID(t.TopicID).Known() }) {
+	namedTwice := func(t kmsg.DeleteTopicsRequestTopic) bool { return t.Topic != nil && kafka.TopicID(t.TopicID).Known() }
+	if slices.ContainsFunc(req.Topics, namedTwice) {
 		for _, ask := range req.Topics {
 			resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
-				Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: kerr.InvalidRequest.Code, ErrorMessage: new("give each topic by name or by id, not both"),
+				Topic: ask.Topic, TopicID: ask.TopicID,
+				ErrorCode: kerr.InvalidRequest.Code, ErrorMessage: new("give each topic by name or by id, not both"),
 			})
 		}
 		return resp
 	}
 	var doomed []*metadata.Topic
 	var positions []int
-	toll := s.mutationToll(c)
+	charge := s.mutationCharge(c)
 	for i, ask := range req.Topics {
 		topic, err := s.topicToDelete(c, &ask)
 		if err == nil {
-			err = toll(len(topic.Partitions))
+			err = charge(len(topic.Partitions))
 		}
 		if err == nil {
-			doomed, positions = append(doomed, topic), append(positions, i)
+			doomed = append(doomed, topic)
+			positions = append(positions, i)
 		}
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
 			Topic: ask.Topic, TopicID: ask.TopicID, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),

@@ -20,7 +20,9 @@ func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) *kms
 	controller := s.Metadata.Controller()
 	for _, broker := range s.Metadata.Brokers() {
 		if at, ok := broker.Endpoint(c.listener); ok {
-			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: broker.ID, Host: at.Host, Port: at.Port, Rack: broker.Rack})
+			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
+				NodeID: broker.ID, Host: at.Host, Port: at.Port, Rack: broker.Rack,
+			})
 			if broker.ID == controller {
 				resp.ControllerID = controller
 			}

@@ -32,7 +32,8 @@ func (s *Server) describeLogDirs(_ *call, req *kmsg.DescribeLogDirsRequest) *kms
 	resp := kmsg.NewPtrDescribeLogDirsResponse()
 	for _, dir := range s.Engine.Dirs() {
 		out := kmsg.NewDescribeLogDirsResponseDir()
-		if out.Dir = dir.Path; dir.Offline {
+		out.Dir = dir.Path
+		if dir.Offline {
 			out.ErrorCode = kerr.KafkaStorageError.Code
 		} else {
 			out.Topics, out.TotalBytes, out.UsableBytes = byDir[dir.Path], dir.TotalBytes, dir.UsableBytes

@@ -8,7 +8,8 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCredentialsRequest,
+) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	var described []account.Description
 	refusal := c.authorizeCluster(kmsg.ACLOperationDescribe)
 	if refusal == nil && len(req.Users) == 0 {
@@ -33,7 +34,9 @@ func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCr
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
 	resp.ErrorCode, resp.ErrorMessage = errcode.Of(refusal), errcode.Message(refusal)
 	for _, d := range described {
-		result := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: d.User, ErrorCode: errcode.Of(d.Err), ErrorMessage: errcode.Message(d.Err)}
+		result := kmsg.DescribeUserSCRAMCredentialsResponseResult{
+			User: d.User, ErrorCode: errcode.Of(d.Err), ErrorMessage: errcode.Message(d.Err),
+		}
 		for _, info := range d.Credentials {
 			result.CredentialInfos = append(result.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{
 				Mechanism: int8(info.Mechanism), Iterations: int32(info.Iterations),

@@ -23,7 +23,9 @@ func (s *Server) describeTransactions(c *call, req *kmsg.DescribeTransactionsReq
 				if !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Topic) {
 					continue
 				}
-				state.Topics = append(state.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic.Topic, Partitions: topic.Partitions})
+				state.Topics = append(state.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{
+					Topic: topic.Topic, Partitions: topic.Partitions,
+				})
 			}
 		}
 		resp.TransactionStates = append(resp.TransactionStates, state)

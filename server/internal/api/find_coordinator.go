@@ -78,7 +78,7 @@ func (s *Server) coordinatorLookUp(c *call, kind int8) (leaderOf func(key string
 	}
 	topic := s.Metadata.Topic(name)
 	if topic == nil {
-		s.Admin.AutoCreate(c.ctx, []string{name}, s.mutationToll(c)) // which logs a failure; the client asks again in any case
+		s.Admin.AutoCreate(c.ctx, []string{name}, s.mutationCharge(c)) // which logs a failure; the client asks again in any case
 		return nil, kerr.CoordinatorNotAvailable
 	}
 	return func(key string) int32 {

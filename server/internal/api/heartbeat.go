@@ -8,11 +8,9 @@ import (
 )
 
 func (s *Server) heartbeat(c *call, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
-	resp := kmsg.NewPtrHeartbeatResponse()
-	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
-		return resp
+	err := c.authorizeGroup(kmsg.ACLOperationRead, req.Group)
+	if err == nil {
+		err = s.Groups.Heartbeat(req.Group, classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, req.Generation)
 	}
-	caller := classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}
-	resp.ErrorCode = errcode.Of(s.Groups.Heartbeat(req.Group, caller, req.Generation))
-	return resp
+	return &kmsg.HeartbeatResponse{ErrorCode: errcode.Of(err)}
 }

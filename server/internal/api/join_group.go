@@ -18,7 +18,8 @@ const (
 
 func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	resp := kmsg.NewPtrJoinGroupResponse()
-	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if err := c.authorizeGroup(kmsg.ACLOperationRead, req.Group); err != nil {
+		resp.ErrorCode = errcode.Of(err)
 		return resp
 	}
 	join := classic.Join{
@@ -45,7 +46,9 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupR
 		resp.ProtocolType, resp.Protocol = &joined.ProtocolType, &joined.Protocol
 	}
 	for _, m := range joined.Members {
-		resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ProtocolMetadata: m.Metadata})
+		resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{
+			MemberID: m.MemberID, InstanceID: m.InstanceID, ProtocolMetadata: m.Metadata,
+		})
 	}
 	return resp
 }

@@ -28,17 +28,21 @@ func (s *Server) leaderAndISR(c *call, req *kmsg.LeaderAndISRRequest) (*kmsg.Lea
 	from := c.controlOrigin(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch)
 	code, err := controlOutcome(c, s.Control.LeaderAndISR(c.ctx, from, roles, leaders))
 	resp := kmsg.NewPtrLeaderAndISRResponse()
-	if resp.ErrorCode = code; err != nil {
+	resp.ErrorCode = code
+	if err != nil {
 		return resp, err
 	}
 	for i, role := range roles {
-		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: role.Topic, Partition: role.Partition, ErrorCode: cmp.Or(code, errcode.Of(role.Err))}
+		answer := kmsg.LeaderAndISRResponseTopicPartition{
+			Topic: role.Topic, Partition: role.Partition, ErrorCode: cmp.Or(code, errcode.Of(role.Err)),
+		}
 		if i == 0 || role.TopicID != roles[i-1].TopicID {
 			resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: role.TopicID})
 		}
 		// The version picks one of the two forms.
 		byTopic := &resp.Topics[len(resp.Topics)-1]
-		resp.Partitions, byTopic.Partitions = append(resp.Partitions, answer), append(byTopic.Partitions, answer)
+		resp.Partitions = append(resp.Partitions, answer)
+		byTopic.Partitions = append(byTopic.Partitions, answer)
 	}
 	return resp, nil
 }

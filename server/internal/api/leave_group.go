@@ -12,7 +12,8 @@ const firstLeaveGroupBatched = 3
 
 func (s *Server) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	resp := kmsg.NewPtrLeaveGroupResponse()
-	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if err := c.authorizeGroup(kmsg.ACLOperationRead, req.Group); err != nil {
+		resp.ErrorCode = errcode.Of(err)
 		return resp
 	}
 	if req.Version < firstLeaveGroupBatched {
@@ -29,7 +30,9 @@ func (s *Server) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGro
 		resp.ErrorCode = errcode.Of(leavers[0].Err)
 	default:
 		for _, l := range leavers {
-			resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: errcode.Of(l.Err)})
+			resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
+				MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: errcode.Of(l.Err),
+			})
 		}
 	}
 	return resp

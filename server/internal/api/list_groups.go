@@ -14,7 +14,8 @@ const classicGroup = "classic"
 func (s *Server) listGroups(c *call, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	resp := kmsg.NewPtrListGroupsResponse()
 	listings, err := s.Groups.List()
-	if resp.ErrorCode = errcode.Of(err); !nameFilter(req.TypesFilter)(classicGroup) {
+	resp.ErrorCode = errcode.Of(err)
+	if !nameFilter(req.TypesFilter)(classicGroup) {
 		return resp
 	}
 	wanted, seesAll := nameFilter(req.StatesFilter), c.permitsCluster(kmsg.ACLOperationDescribe)

@@ -36,7 +36,8 @@ func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 	}
 	// An answer in v0 can list every segment, so there too a partition gets only one.
 	answered := map[kafka.Partition]bool{}
-	resp, lookups := kmsg.NewPtrListOffsetsResponse(), lag.MaxLookups
+	resp := kmsg.NewPtrListOffsetsResponse()
+	lookups := lag.MaxLookups
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		denial := c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Topic)
@@ -87,7 +88,9 @@ func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id kafka.Partition,
 	if err != nil {
 		return err
 	}
-	query := replica.OffsetQuery{TimestampMs: ask.Timestamp, LeaderEpoch: ask.CurrentLeaderEpoch, LeaderOnly: req.ReplicaID != debuggingReplica}
+	query := replica.OffsetQuery{
+		TimestampMs: ask.Timestamp, LeaderEpoch: ask.CurrentLeaderEpoch, LeaderOnly: req.ReplicaID != debuggingReplica,
+	}
 	if req.ReplicaID != consumerReplica {
 		query.Isolation = engine.ReadToEnd
 	} else if req.IsolationLevel == readCommitted {

@@ -38,7 +38,8 @@ func (s *session) saslAuthenticate(header wire.Header, body []byte) error {
 	}
 	reply, err := s.login.Step(message)
 	if err != nil {
-		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: invalid credentials for "+l.Mechanism())
+		resp.ErrorCode = kerr.SaslAuthenticationFailed.Code
+		resp.ErrorMessage = new("Authentication failed: invalid credentials for " + l.Mechanism())
 		return s.failLogin(header, resp, err)
 	}
 	resp.SASLAuthBytes, resp.SessionLifetimeMillis = reply, l.Lifetime().Milliseconds()

@@ -26,7 +26,9 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 	resp.ClusterID, resp.ControllerID = &s.ClusterID, s.Metadata.Controller()
 	for _, broker := range s.Metadata.Brokers() {
 		if at, ok := broker.Endpoint(c.listener); ok {
-			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: at.Host, Port: at.Port, Rack: broker.Rack})
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{
+				NodeID: broker.ID, Host: at.Host, Port: at.Port, Rack: broker.Rack,
+			})
 		}
 	}
 	switch {
@@ -117,7 +119,7 @@ func (s *Server) describeTopicsByName(c *call, names []string, create bool) (top
 		}
 	}
 	if len(missing) > 0 {
-		for i, err := range s.Admin.AutoCreate(c.ctx, missing, s.mutationToll(c)) {
+		for i, err := range s.Admin.AutoCreate(c.ctx, missing, s.mutationCharge(c)) {
 			topics = append(topics, namedTopic(missing[i], err))
 		}
 	}

@@ -34,7 +34,9 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 			if req.RetentionTimeMillis != brokersChoice {
 				offset.ExpireTimeMs = offsets.ExpireTime(nowMs, req.RetentionTimeMillis)
 			}
-			commit.Offsets = append(commit.Offsets, group.Offset{Partition: kafka.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset, Err: denial})
+			commit.Offsets = append(commit.Offsets, group.Offset{
+				Partition: kafka.Partition{Topic: topic.Topic, Index: p.Partition}, Offset: offset, Err: denial,
+			})
 		}
 	}
 	if req.Version == 0 {
@@ -43,13 +45,15 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 		s.Groups.Commit(c.ctx, commit)
 	}
 
-	resp, outcomes := kmsg.NewPtrOffsetCommitResponse(), commit.Offsets
+	resp := kmsg.NewPtrOffsetCommitResponse()
+	outcomes := commit.Offsets
 	for _, topic := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(topic.Partitions))
 		for i := range answers {
 			answers[i].Partition, answers[i].ErrorCode = outcomes[i].Partition.Index, errcode.Of(outcomes[i].Err)
 		}
-		resp.Topics, outcomes = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers}), outcomes[len(answers):]
+		resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers})
+		outcomes = outcomes[len(answers):]
 	}
 	return resp
 }

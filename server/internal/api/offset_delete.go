@@ -11,7 +11,8 @@ import (
 
 func (s *Server) offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	resp := kmsg.NewPtrOffsetDeleteResponse()
-	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationDelete, req.Group)); resp.ErrorCode != 0 {
+	if err := c.authorizeGroup(kmsg.ACLOperationDelete, req.Group); err != nil {
+		resp.ErrorCode = errcode.Of(err)
 		return resp
 	}
 	var partitions, denied []kafka.Partition
@@ -26,18 +27,22 @@ func (s *Server) offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) *kmsg.Offs
 	}
 	partitions = withoutRepeats(partitions)
 	errs, err := s.Groups.DeleteOffsets(c.ctx, req.Group, partitions)
-	if resp.ErrorCode = errcode.Of(err); err != nil {
+	resp.ErrorCode = errcode.Of(err)
+	if err != nil {
 		return resp
 	}
 	for _, p := range withoutRepeats(denied) {
-		partitions, errs = append(partitions, p), append(errs, kerr.TopicAuthorizationFailed)
+		partitions = append(partitions, p)
+		errs = append(errs, kerr.TopicAuthorizationFailed)
 	}
 	for i, p := range partitions {
 		if i == 0 || p.Topic != partitions[i-1].Topic {
 			resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: p.Topic})
 		}
 		topic := &resp.Topics[len(resp.Topics)-1]
-		topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Index, ErrorCode: errcode.Of(errs[i])})
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{
+			Partition: p.Index, ErrorCode: errcode.Of(errs[i]),
+		})
 	}
 	return resp
 }

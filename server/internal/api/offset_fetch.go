@@ -19,7 +19,8 @@ const (
 )
 
 func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	resp, roll := kmsg.NewPtrOffsetFetchResponse(), s.Replicas.NewRollCall(s.rollCallLimit(c))
+	resp := kmsg.NewPtrOffsetFetchResponse()
+	roll := s.Replicas.NewRollCall(s.rollCallLimit(c))
 	defer func() { c.stopwatch.discount(roll.Waited()) }()
 	if req.Version >= firstOffsetFetchBatched {
 		for _, ask := range withoutRepeatsBy(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
@@ -55,7 +56,8 @@ func (s *Server) rollCallLimit(c *call) time.Duration {
 	return limit
 }
 
-func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
+func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, requireStable bool,
+) kmsg.OffsetFetchResponseGroup {
 	var partitions []kafka.Partition // nil asks for all
 	if ask.Topics != nil {
 		partitions = []kafka.Partition{}
@@ -65,7 +67,13 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 			partitions = append(partitions, kafka.Partition{Topic: topic.Topic, Index: index})
 		}
 	}
-	offsets, err := s.lookUpOffsets(c, roll, ask.Group, withoutRepeats(partitions), requireStable)
+	partitions = withoutRepeats(partitions)
+	offsets, err := s.visibleOffsets(c, roll, ask.Group, partitions, requireStable)
+	if err != nil && c.Version < firstOffsetFetchWithGroupError {
+		for _, p := range partitions {
+			offsets = append(offsets, group.NoOffset(p, err))
+		}
+	}
 	answer := kmsg.OffsetFetchResponseGroup{Group: ask.Group, ErrorCode: errcode.Of(err)}
 	for i := range offsets {
 		o := &offsets[i]
@@ -74,14 +82,16 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 		}
 		topic := &answer.Topics[len(answer.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-			Partition: o.Partition.Index, Offset: o.Offset.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata, ErrorCode: errcode.Of(o.Err),
+			Partition: o.Partition.Index, Offset: o.Offset.Offset, LeaderEpoch: o.LeaderEpoch,
+			Metadata: &o.Metadata, ErrorCode: errcode.Of(o.Err),
 		})
 	}
 	return answer
 }
 
 // visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.
-func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) (offsets []group.Offset, err error) {
+func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool,
+) (offsets []group.Offset, err error) {
 	if err := c.authorizeGroup(kmsg.ACLOperationDescribe, id); err != nil {
 		return nil, err
 	}
@@ -98,16 +108,6 @@ func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, part
 	for i := range offsets {
 		if denial := c.authorizeTopic(kmsg.ACLOperationDescribe, offsets[i].Partition.Topic); denial != nil {
 			offsets[i] = group.NoOffset(offsets[i].Partition, denial)
-		}
-	}
-	return offsets, err
-}
-
-func (s *Server) lookUpOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) ([]group.Offset, error) {
-	offsets, err := s.visibleOffsets(c, roll, id, partitions, requireStable)
-	if err != nil && c.Version < firstOffsetFetchWithGroupError {
-		for _, p := range partitions {
-			offsets = append(offsets, group.NoOffset(p, err))
 		}
 	}
 	return offsets, err

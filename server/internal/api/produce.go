@@ -73,7 +73,9 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	if len(p.staged) == 0 {
 		p.began = stats.Now()
 	}
-	first, cloned, transactionDenial := len(p.writes), "", s.authorizeTransactionalRecords(req)
+	first := len(p.writes)
+	cloned := ""
+	transactionDenial := s.authorizeTransactionalRecords(req)
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
 		id := data.Partition
@@ -194,7 +196,8 @@ func (p *producer) commit() error {
 		reply.throttleMs = max(reply.throttleMs, throttleMs)
 		reply.writes, writes = writes[:reply.count], writes[reply.count:]
 		reply.targets, targets = targets[:reply.count], targets[reply.count:]
-		if parked = parked || !reply.Ready(); parked {
+		parked = parked || !reply.Ready()
+		if parked {
 			p.park(*reply)
 			answered--
 		} else if err := reply.write(p.conn.Writer(), &p.response); err != nil {

@@ -13,7 +13,9 @@ func (s *Server) stopReplica(c *call, req *kmsg.StopReplicaRequest) (*kmsg.StopR
 	var stops []replica.Stop
 	for _, topic := range req.Topics {
 		add := func(index, leaderEpoch int32, remove bool) {
-			stops = append(stops, replica.Stop{Partition: kafka.Partition{Topic: topic.Topic, Index: index}, LeaderEpoch: leaderEpoch, Delete: remove})
+			stops = append(stops, replica.Stop{
+				Partition: kafka.Partition{Topic: topic.Topic, Index: index}, LeaderEpoch: leaderEpoch, Delete: remove,
+			})
 		}
 		if req.Version == 0 {
 			topic.Partitions = []int32{topic.Partition}
@@ -28,7 +30,8 @@ func (s *Server) stopReplica(c *call, req *kmsg.StopReplicaRequest) (*kmsg.StopR
 	from := c.controlOrigin(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch)
 	code, err := controlOutcome(c, s.Control.StopReplica(from, stops))
 	resp := kmsg.NewPtrStopReplicaResponse()
-	if resp.ErrorCode = code; code != 0 || err != nil {
+	resp.ErrorCode = code
+	if code != 0 || err != nil {
 		return resp, err
 	}
 	for _, stop := range stops {

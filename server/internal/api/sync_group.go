@@ -18,7 +18,8 @@ func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupR
 		resp.ErrorCode = kerr.InconsistentGroupProtocol.Code
 		return resp
 	}
-	if resp.ErrorCode = errcode.Of(c.authorizeGroup(kmsg.ACLOperationRead, req.Group)); resp.ErrorCode != 0 {
+	if err := c.authorizeGroup(kmsg.ACLOperationRead, req.Group); err != nil {
+		resp.ErrorCode = errcode.Of(err)
 		return resp
 	}
 	assignments := map[string][]byte{}
@@ -29,7 +30,8 @@ func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupR
 		Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 		ProtocolType: req.ProtocolType, Protocol: req.Protocol, Assignments: assignments,
 	})
-	if resp.ErrorCode = errcode.Of(synced.Err); synced.Err == nil {
+	resp.ErrorCode = errcode.Of(synced.Err)
+	if synced.Err == nil {
 		resp.ProtocolType, resp.Protocol, resp.MemberAssignment = &synced.ProtocolType, &synced.Protocol, synced.Assignment
 	}
 	return resp

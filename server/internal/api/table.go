@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/controller"
 )
 
 // Size caps by kind of request. Decoding can take some thirty times a request's
@@ -26,7 +28,7 @@ func declarations() []declaration {
 		{key: kmsg.LeaderAndISR, newest: 7, maxBytes: large, rule: brokersOnly, answer: orHangUp((*Server).leaderAndISR)},
 		{key: kmsg.StopReplica, newest: 4, maxBytes: large, rule: brokersOnly, answer: orHangUp((*Server).stopReplica)},
 		{key: kmsg.UpdateMetadata, newest: 8, maxBytes: large, rule: brokersOnly, answer: orHangUp((*Server).updateMetadata)},
-		{key: kmsg.ControlledShutdown, newest: 3, maxBytes: small, rule: brokersOnly, answer: always((*Server).controlledShutdown)},
+		{key: kmsg.ControlledShutdown, newest: 3, maxBytes: small, rule: brokersOnly, answer: byController((*controller.Controller).ControlledShutdown)},
 		{key: kmsg.OffsetCommit, newest: 9, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).offsetCommit)},
 		{key: kmsg.OffsetFetch, newest: 9, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetFetch)},
 		{key: kmsg.FindCoordinator, newest: 6, maxBytes: medium, rule: inHandler, answer: always((*Server).findCoordinator)},
@@ -64,19 +66,19 @@ func declarations() []declaration {
 		{key: kmsg.DeleteGroups, newest: 2, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).deleteGroups)},
 		{key: kmsg.ElectLeaders, newest: 2, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).electLeaders)},
 		{key: kmsg.IncrementalAlterConfigs, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).incrementalAlterConfigs)},
-		{key: kmsg.AlterPartitionAssignments, newest: 0, maxBytes: medium, rule: onCluster(kmsg.ACLOperationAlter), answer: always((*Server).alterReassignments)},
-		{key: kmsg.ListPartitionReassignments, newest: 0, maxBytes: medium, rule: onCluster(kmsg.ACLOperationDescribe), answer: always((*Server).listReassignments)},
+		{key: kmsg.AlterPartitionAssignments, newest: 0, maxBytes: medium, rule: onCluster(kmsg.ACLOperationAlter), answer: byController((*controller.Controller).AlterPartitionReassignments)},
+		{key: kmsg.ListPartitionReassignments, newest: 0, maxBytes: medium, rule: onCluster(kmsg.ACLOperationDescribe), answer: byController((*controller.Controller).ListPartitionReassignments)},
 		{key: kmsg.OffsetDelete, newest: 0, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).offsetDelete)},
 		{key: kmsg.DescribeClientQuotas, newest: 1, maxBytes: small, rule: onCluster(kmsg.ACLOperationDescribeConfigs), answer: always((*Server).describeClientQuotas)},
 		{key: kmsg.AlterClientQuotas, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).alterClientQuotas)},
 		{key: kmsg.DescribeUserSCRAMCredentials, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeSCRAMCredentials)},
 		{key: kmsg.AlterUserSCRAMCredentials, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).alterSCRAMCredentials)},
-		{key: kmsg.AlterPartition, newest: 3, maxBytes: large, rule: brokersOnly, answer: always((*Server).alterPartition)},
+		{key: kmsg.AlterPartition, newest: 3, maxBytes: large, rule: brokersOnly, answer: byController((*controller.Controller).AlterPartition)},
 		{key: kmsg.UpdateFeatures, newest: 1, maxBytes: small, rule: onCluster(kmsg.ACLOperationAlter), answer: always((*Server).updateFeatures)},
 		{key: kmsg.DescribeCluster, newest: 1, maxBytes: small, rule: inHandler, answer: always((*Server).describeCluster)},
 		{key: kmsg.DescribeProducers, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeProducers)},
 		{key: kmsg.DescribeTransactions, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeTransactions)},
 		{key: kmsg.ListTransactions, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).listTransactions)},
-		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, rule: brokersOnly, answer: always((*Server).allocateProducerIDs)},
+		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, rule: brokersOnly, answer: byController((*controller.Controller).AllocateProducerIDs)},
 	}
 }

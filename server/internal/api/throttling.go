@@ -93,8 +93,8 @@ func (s *session) requestMeter() quota.Meter {
 // firstWithQuotaError gives the version from which a request is refused in debt, and not only slowed (KIP-599).
 var firstWithQuotaError = map[kmsg.Key]int16{kmsg.CreateTopics: 6, kmsg.DeleteTopics: 5, kmsg.CreatePartitions: 3}
 
-// mutationToll charges the partitions that a request creates or deletes to controller_mutation_rate.
-func (s *Server) mutationToll(c *call) admin.Toll {
+// mutationCharge charges the partitions that a request creates or deletes to controller_mutation_rate.
+func (s *Server) mutationCharge(c *call) admin.Charge {
 	meter := s.meter(c, quota.Mutation)
 	first, explicit := firstWithQuotaError[c.Key]
 	strict := explicit && c.Version >= first

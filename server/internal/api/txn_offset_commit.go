@@ -37,16 +37,15 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 	for _, topic := range req.Topics {
 		denial := c.authorizeTopicUnless(commitDenial, kmsg.ACLOperationRead, topic.Topic)
 		for _, p := range topic.Partitions {
-			commit.Offsets = append(commit.Offsets, group.Offset{
-				Partition: kafka.Partition{Topic: topic.Topic, Index: p.Partition},
-				Offset:    coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs},
-				Err:       denial,
-			})
+			id := kafka.Partition{Topic: topic.Topic, Index: p.Partition}
+			offset := coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs}
+			commit.Offsets = append(commit.Offsets, group.Offset{Partition: id, Offset: offset, Err: denial})
 		}
 	}
 	s.Groups.Commit(c.ctx, commit)
 
-	resp, outcomes := kmsg.NewPtrTxnOffsetCommitResponse(), commit.Offsets
+	resp := kmsg.NewPtrTxnOffsetCommitResponse()
+	outcomes := commit.Offsets
 	for _, topic := range req.Topics {
 		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 		for i := range answers {
@@ -56,7 +55,8 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 			}
 			answers[i].Partition, answers[i].ErrorCode = outcomes[i].Partition.Index, code
 		}
-		resp.Topics, outcomes = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers}), outcomes[len(answers):]
+		resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers})
+		outcomes = outcomes[len(answers):]
 	}
 	return resp
 }

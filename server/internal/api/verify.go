@@ -25,7 +25,9 @@ func (p *producer) verify(first int) error {
 		if err := p.commit(); err != nil {
 			return err
 		}
-		p.writes, p.targets, first = append(p.writes, writes...), append(p.targets, targets...), 0
+		p.writes = append(p.writes, writes...)
+		p.targets = append(p.targets, targets...)
+		first = 0
 		owner, needed = txn.TakeTokens(p.writes, p.call.producingClient())
 	}
 	if !needed {

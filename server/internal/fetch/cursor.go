@@ -83,7 +83,8 @@ func (s *cursorSet) listen(isolation engine.Isolation, servesConsumers bool) {
 	}
 	s.notes |= replica.Appended | replica.RollCalled
 	// A follower can learn the high watermark with the next records, unless consumers wait for it there.
-	if s.wakes = s.notes; !servesConsumers {
+	s.wakes = s.notes
+	if !servesConsumers {
 		s.wakes &^= replica.HighWatermarkMoved
 	}
 }

@@ -100,13 +100,15 @@ func (r *Reader) prepare(req *wire.FetchRequest, incremental bool) (*cursorSet, 
 		}
 	case req.SessionEpoch == newSessionEpoch:
 		r.Close()
-		if r.session = r.service.openSession(req); r.session != nil {
+		r.session = r.service.openSession(req)
+		if r.session != nil {
 			r.listen(&r.session.cursorSet, req)
 		}
 	case r.session != nil && r.session.id == req.SessionID:
 		r.Close()
 	}
-	if r.inSession = r.session != nil && req.SessionEpoch != noSessionEpoch; r.inSession {
+	r.inSession = r.session != nil && req.SessionEpoch != noSessionEpoch
+	if r.inSession {
 		return &r.session.cursorSet, nil
 	}
 	r.listen(&r.single, req)
@@ -135,7 +137,8 @@ func (r *Reader) dropRepeats(req *wire.FetchRequest) {
 		if i, repeated := r.named[p.FetchKey]; repeated {
 			kept[i] = p
 		} else {
-			r.named[p.FetchKey], kept = len(kept), append(kept, p)
+			r.named[p.FetchKey] = len(kept)
+			kept = append(kept, p)
 		}
 	}
 	clear(req.Partitions[len(kept):])

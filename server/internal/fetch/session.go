@@ -133,7 +133,8 @@ func (s *session) finish() {
 	waiting := s.active[:0]
 	for _, c := range s.active {
 		// A follower that is told to cut its log takes no bounds from that answer.
-		if c.told = c.Range.Bounds; c.Err != nil || c.Diverging != nil {
+		c.told = c.Range.Bounds
+		if c.Err != nil || c.Diverging != nil {
 			c.told = untold
 		}
 		switch {

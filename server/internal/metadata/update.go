@@ -83,7 +83,8 @@ func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (
 			known = old.Partitions
 		}
 	}
-	if topic.Partitions, removed = merge(known, update.PartitionStates); len(topic.Partitions) == 0 {
+	topic.Partitions, removed = merge(known, update.PartitionStates)
+	if len(topic.Partitions) == 0 {
 		return removed
 	}
 	c.topics[topic.Name] = topic
@@ -101,7 +102,8 @@ func merge(known []*Partition, updates []kmsg.UpdateMetadataRequestTopicPartitio
 	merged = make([]*Partition, 0, max(len(known), len(updates)))
 	for _, u := range updates {
 		for len(known) > 0 && known[0].Index <= u.Partition {
-			merged, known = append(merged, known[0]), known[1:]
+			merged = append(merged, known[0])
+			known = known[1:]
 		}
 		if last := len(merged) - 1; last >= 0 && merged[last].Index == u.Partition {
 			merged = merged[:last]

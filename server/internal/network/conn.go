@@ -126,7 +126,7 @@ func (c *Conn) serve(session Session) error {
 		}
 		c.turn.end()
 		c.first.endTurn()
-		c.sitOutPause()
+		c.awaitPause()
 	}
 }
 
@@ -156,8 +156,15 @@ func (c *Conn) serveFrames(session Session) error {
 		}
 		c.first.see(frame)
 		err = session.Serve(frame)
-		if c.Unreserve(); err != nil {
+		c.Unreserve()
+		if err != nil {
 			return err
 		}
 	}
 }
+
+// Opened returns when the connection was accepted.
+func (c *Conn) Opened() time.Time { return c.opened }
+
+// PeerHungUp reports whether the peer has closed its end, though requests of its may still be unread.
+func (c *Conn) PeerHungUp() bool { return peerHungUp(c.raw) }

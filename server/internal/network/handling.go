@@ -56,7 +56,8 @@ func (r *reservation) shrink(to int64) {
 		return
 	}
 	r.from.free.Release(r.bytes - to)
-	if r.bytes = to; to == 0 {
+	r.bytes = to
+	if to == 0 {
 		r.held.end()
 	}
 }

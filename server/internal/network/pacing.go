@@ -3,6 +3,8 @@ package network
 import (
 	"net/netip"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // Pacer holds new connections to their rates. It must be safe for concurrent use.
@@ -21,15 +23,16 @@ func (s *Server) pace(c *Conn, l *listener) (hold, wait time.Duration) {
 	if s.pacer == nil {
 		return 0, 0
 	}
-	if hold = s.pacer.AdmitAddress(c.Peer.Addr()); hold > 0 {
+	hold = s.pacer.AdmitAddress(c.Peer.Addr())
+	if hold > 0 {
 		return hold, 0
 	}
 	return 0, s.pacer.Accepted(l.Name, l.Exempt)
 }
 
-// turnAway holds the connection first, which slows a client that would try again at once.
-func (c *Conn) turnAway(hold time.Duration) error {
-	sleep(c.ctx.Done(), hold)
+// refuseAfter holds the connection first, which slows a client that would try again at once.
+func (c *Conn) refuseAfter(hold time.Duration) error {
+	_ = sched.Sleep(c.ctx, hold) // the connection ends either way
 	refusal := Refuse("too many new connections from one address", "its connection_creation_rate is used up")
 	c.End(refusal)
 	return refusal
@@ -47,21 +50,11 @@ func (c *Conn) Pause(d time.Duration) {
 	}
 }
 
-func (c *Conn) sitOutPause() {
+func (c *Conn) awaitPause() {
 	if c.pausedUntil.IsZero() {
 		return
 	}
 	c.in.shed()
-	sleep(c.ctx.Done(), time.Until(c.pausedUntil))
+	_ = sched.Sleep(c.ctx, time.Until(c.pausedUntil)) // the next read finds out
 	c.pausedUntil = time.Time{}
-}
-
-func sleep(interrupt <-chan struct{}, d time.Duration) {
-	if d <= 0 {
-		return
-	}
-	select {
-	case <-time.After(d):
-	case <-interrupt:
-	}
 }

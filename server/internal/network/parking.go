@@ -62,7 +62,8 @@ func (c *Conn) Writer() *Writer {
 func (c *Conn) drain() {
 	var taken []Pending
 	for {
-		if taken = c.parked.take(taken); len(taken) == 0 {
+		taken = c.parked.take(taken)
+		if len(taken) == 0 {
 			return
 		}
 		for _, reply := range taken {

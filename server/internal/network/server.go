@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
@@ -31,12 +33,12 @@ type Server struct {
 	running   sync.WaitGroup
 	accepting atomic.Int32 // how many listeners
 	pacer     Pacer
-	closing   chan struct{}
+	stopped   context.Context
+	stop      context.CancelFunc
 
 	mu       sync.Mutex // guards the fields below
-	census   census
+	counts   connCounts
 	admitted uint64
-	closed   bool
 }
 
 // Listen binds the endpoints. Connections wait in the backlog until Serve is called.
@@ -48,9 +50,9 @@ func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, err
 		pool:      pool{limit: limits.MaxQueuedBytes},
 		allowance: allowance{limit: limits.MaxHandlingBytes, free: semaphore.NewWeighted(limits.MaxHandlingBytes)},
 		backlog:   backlog{limit: limits.MaxUnreadBytes},
-		census:    newCensus(),
-		closing:   make(chan struct{}),
+		counts:    newConnCounts(),
 	}
+	s.stopped, s.stop = context.WithCancel(context.Background())
 	for _, endpoint := range endpoints {
 		l, err := listen(endpoint)
 		if err != nil {
@@ -85,12 +87,7 @@ func (s *Server) Serve(open func(*Conn) Session) {
 
 // Close ends every connection and waits for their sessions. It is safe to repeat.
 func (s *Server) Close() {
-	s.mu.Lock()
-	if !s.closed {
-		close(s.closing)
-	}
-	s.closed = true
-	s.mu.Unlock()
+	s.stop()
 	s.closeListeners()
 	for _, c := range s.connections() {
 		c.End(net.ErrClosed)
@@ -107,7 +104,7 @@ func (s *Server) closeListeners() {
 func (s *Server) connections() []*Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.census.conns))
+	return slices.Collect(maps.Keys(s.counts.conns))
 }
 
 func (s *Server) accept(l *listener, open func(*Conn) Session) {
@@ -131,16 +128,18 @@ func (s *Server) accept(l *listener, open func(*Conn) Session) {
 		s.running.Go(func() {
 			var err error
 			if hold > 0 {
-				err = c.turnAway(hold)
+				err = c.refuseAfter(hold)
 			} else {
 				err = c.run(open(c))
 			}
 			s.mu.Lock()
-			s.census.remove(c)
+			s.counts.remove(c)
 			s.mu.Unlock()
 			s.report(c.Listener, c.Peer, err)
 		})
-		sleep(s.closing, wait)
+		if wait > 0 {
+			_ = sched.Sleep(s.stopped, wait) // the next accept finds out
+		}
 	}
 }
 
@@ -154,10 +153,10 @@ func (s *Server) admit(tcp *net.TCPConn, l *listener) (*Conn, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.stopped.Err() != nil { // asked under the lock, so that Close misses no connection
 		return nil, net.ErrClosed
 	}
-	if refusal := s.census.add(c, &s.limits, &l.Endpoint); refusal != nil {
+	if refusal := s.counts.add(c, &s.limits, &l.Endpoint); refusal != nil {
 		return nil, refusal
 	}
 	s.admitted++

@@ -78,7 +78,8 @@ func (s *socketWriter) writeBuffers(fd uintptr) (done bool) {
 		}
 		for n > 0 {
 			taken := min(n, len(s.buffers[0]))
-			if s.buffers[0] = s.buffers[0][taken:]; len(s.buffers[0]) == 0 {
+			s.buffers[0] = s.buffers[0][taken:]
+			if len(s.buffers[0]) == 0 {
 				s.buffers = s.buffers[1:]
 			}
 			n -= taken
@@ -114,4 +115,33 @@ func (s *socketWriter) failed(err error) bool {
 	}
 	s.err = err
 	return true
+}
+
+// peerLeft reports whether the peer has closed its end, without consuming anything.
+func peerLeft(raw syscall.RawConn) (left bool) {
+	_ = raw.Control(func(fd uintptr) { // fails only if we closed it ourselves
+		n, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		left = (n == 0 && err == nil) || errors.Is(err, unix.ECONNRESET)
+	})
+	return left
+}
+
+// deadline moves a socket's deadline, but not for every request: that costs a timer update.
+type deadline struct {
+	set func(time.Time) error
+	at  time.Time
+}
+
+// extend sets the deadline at least timeout ahead, and at most an eighth more.
+// A timeout that is not positive means none.
+func (d *deadline) extend(timeout time.Duration) {
+	const farOff = 100 * 365 * 24 * time.Hour
+	if timeout <= 0 || timeout > farOff {
+		timeout = farOff
+	}
+	slack := timeout / 8
+	if left := time.Until(d.at); left < timeout || left > timeout+slack {
+		d.at = time.Now().Add(timeout + slack)
+		_ = d.set(d.at) // fails only on a closed socket, which the next call reports
+	}
 }

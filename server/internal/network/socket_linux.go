@@ -2,6 +2,7 @@ package network
 
 import (
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -62,4 +63,13 @@ func (v *vectorWriter) write(fd uintptr, buffers [][]byte, more bool) (int, erro
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+// peerHungUp is peerLeft, but also sees past bytes that are still to be read.
+func peerHungUp(raw syscall.RawConn) (left bool) {
+	_ = raw.Control(func(fd uintptr) { // fails only if we closed it ourselves
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+		left = n > 0 && err == nil
+	})
+	return left
 }

@@ -4,6 +4,7 @@ package network
 
 import (
 	"runtime"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,3 +25,6 @@ func (vectorWriter) write(fd uintptr, buffers [][]byte, _ bool) (int, error) {
 	n, err := unix.Writev(int(fd), buffers)
 	return max(n, 0), err
 }
+
+// peerHungUp cannot see past bytes that are still to be read, as it does on Linux.
+func peerHungUp(raw syscall.RawConn) bool { return peerLeft(raw) }

@@ -107,7 +107,8 @@ func (t *tlsStream) send(plain, room []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	sealed := t.sealed
-	if t.sealed = nil; err != nil || len(sealed) == 0 {
+	t.sealed = nil
+	if err != nil || len(sealed) == 0 {
 		return err
 	}
 	return t.socket.sendBuffers([][]byte{sealed}, false, t.timeout)

@@ -43,7 +43,8 @@ func (w *Writer) encrypt(size int, readAt func([]byte, int64) (int, error)) erro
 			return &RefusalError{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
 		}
 		done += len(part)
-		if w.used += len(part); w.used < sealBytes {
+		w.used += len(part)
+		if w.used < sealBytes {
 			continue
 		}
 		if err := w.sendScratch(); err != nil {

@@ -204,6 +204,11 @@ func (b *Broker) onStop(stop func()) {
 	b.undo = append(b.undo, func() error { stop(); return nil })
 }
 
+// every runs a task once a period, until the broker stops.
+func (b *Broker) every(period time.Duration, name string, run func(context.Context)) {
+	b.onStop(b.scheduler.Schedule(sched.Task{Name: name, Delay: period, Period: period, Run: run}))
+}
+
 func (b *Broker) enter(state State) {
 	b.state.Store(int32(state))
 	b.log.Debug("broker state", "state", state)

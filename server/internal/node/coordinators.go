@@ -8,7 +8,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
-	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
@@ -58,23 +57,17 @@ func (b *Broker) groupOptions() group.Options {
 	}
 }
 
-// coordinators tells each coordinator which partitions of its topic this broker leads.
-type coordinators struct{ broker *Broker }
+// coordinators tells each coordinator, by its topic, which partitions of that this broker leads.
+type coordinators map[string]statelog.Partitions
 
 func (c coordinators) Elected(p *replica.Partition, leaderEpoch int32) {
-	switch p.ID().Topic {
-	case metadata.OffsetsTopic:
-		c.broker.groups.Elected(p, leaderEpoch)
-	case metadata.TransactionsTopic:
-		c.broker.transactions.Elected(p, leaderEpoch)
+	if coordinator := c[p.ID().Topic]; coordinator != nil {
+		coordinator.Elected(p, leaderEpoch)
 	}
 }
 
 func (c coordinators) Resigned(id kafka.Partition) {
-	switch id.Topic {
-	case metadata.OffsetsTopic:
-		c.broker.groups.Resigned(id.Index)
-	case metadata.TransactionsTopic:
-		c.broker.transactions.Resigned(id.Index)
+	if coordinator := c[id.Topic]; coordinator != nil {
+		coordinator.Resigned(id.Index)
 	}
 }

@@ -27,7 +27,7 @@ func (b *Broker) handOver() {
 	for attempt := 1; attempt <= attempts; attempt++ {
 		controller := b.cluster.Controller()
 		remaining, err := b.askToLeave(link)
-		if err == nil && !slices.ContainsFunc(remaining, b.mayFindHeir) {
+		if err == nil && !slices.ContainsFunc(remaining, b.mayFindSuccessor) {
 			return
 		}
 		if err == nil {
@@ -37,16 +37,16 @@ func (b *Broker) handOver() {
 		if attempt < attempts {
 			backoff, cancel := context.WithTimeout(context.Background(), config.ControlledShutdownRetryBackoff.Of(b.settings))
 			_ = b.cluster.Await(backoff, func() bool { // either is worth asking again at once
-				return b.cluster.Controller() != controller || (len(remaining) > 0 && !slices.ContainsFunc(remaining, b.mayFindHeir))
+				return b.cluster.Controller() != controller || (len(remaining) > 0 && !slices.ContainsFunc(remaining, b.mayFindSuccessor))
 			})
 			cancel()
 		}
 	}
 }
 
-// mayFindHeir reports whether waiting can help a partition: this broker still
+// mayFindSuccessor reports whether waiting can help a partition: this broker still
 // leads it, and another replica is online and so may catch up.
-func (b *Broker) mayFindHeir(led stillLed) bool {
+func (b *Broker) mayFindSuccessor(led stillLed) bool {
 	p := b.cluster.Partition(kafka.Partition{Topic: led.Topic, Index: led.Partition})
 	return p != nil && p.Leader == b.id && slices.ContainsFunc(p.Replicas, func(id int32) bool {
 		return id != b.id && b.cluster.Broker(id) != nil && !slices.Contains(p.Offline, id)

@@ -40,7 +40,8 @@ func (b *Broker) status() web.Status {
 	case Starting, RecoveringFromUncleanShutdown:
 		status.Reason, status.Loading = "the broker is starting", new(web.Loading(b.engine.LoadProgress()))
 	case RunningAsBroker:
-		if status.Ready = b.cluster.Broker(b.id) != nil; !status.Ready {
+		status.Ready = b.cluster.Broker(b.id) != nil
+		if !status.Ready {
 			status.Reason = "no controller has announced this broker yet"
 		}
 	default:

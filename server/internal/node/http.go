@@ -3,9 +3,12 @@ package node
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/server/internal/observe/console"
+	"github.com/millrace-broker/millrace/server/internal/observe/metrics"
 	"github.com/millrace-broker/millrace/server/internal/observe/web"
 )
 
@@ -45,4 +48,45 @@ func (b *Broker) bindHTTP(address string, chosen bool) (err error) {
 		b.log.Warn("going on without metrics, health checks and the console; give millrace.http.listener a free port", "error", err)
 	}
 	return nil
+}
+
+func (b *Broker) newConsole() http.Handler {
+	if !config.ConsoleEnable.Of(b.settings) {
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "the console is off; set millrace.console.enable=true", http.StatusNotFound)
+		})
+	}
+	return console.New(console.Options{Status: b.status, Broker: b.consoleParts})
+}
+
+func (b *Broker) consoleParts() *console.Broker {
+	if !b.serving() {
+		return nil
+	}
+	return &console.Broker{
+		ID: b.id, ClusterID: b.clusterID, Metadata: b.cluster, Engine: b.engine, Groups: b.groups, Lag: b.lag,
+		Traffic: &b.replicas.Counters.Traffic, Requests: b.handlers.Requests(),
+	}
+}
+
+// kafkaStates are the numbers by which Kafka's metrics tell the states.
+var kafkaStates = [...]int{
+	Starting: 1, RecoveringFromUncleanShutdown: 2, RunningAsBroker: 3, PendingControlledShutdown: 6, BrokerShuttingDown: 7,
+}
+
+func (b *Broker) newMetrics() http.Handler {
+	return metrics.Handler(metrics.Broker{
+		MaxSeries: config.MetricsMaxSeries.Of(b.settings), MaxTransactionTimeout: config.TransactionMaxTimeout.Of(b.settings),
+		Engine: b.engine, Events: &b.events,
+		State: func() int { return kafkaStates[b.State()] },
+		Parts: func() *metrics.Parts {
+			if !b.serving() {
+				return nil
+			}
+			return &metrics.Parts{
+				Sockets: b.sockets, Requests: b.handlers.Requests(), Metadata: b.cluster, Replicas: b.replicas,
+				Controller: b.controller, Transactions: b.transactions, Lag: b.lag,
+			}
+		},
+	})
 }

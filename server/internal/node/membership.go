@@ -32,7 +32,8 @@ func (m *membership) join(ctx context.Context, startController func()) error {
 	for {
 		m.mu.Lock()
 		err := m.register(ctx)
-		if m.joined = err == nil; m.joined {
+		m.joined = err == nil
+		if m.joined {
 			startController()
 		}
 		m.mu.Unlock()

@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/quota"
@@ -43,9 +41,7 @@ func (b *Broker) startQuotas() {
 	quotas := quota.New(quota.Options{Store: b.store, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow)})
 	b.quotas = quotas
 	b.registry.add(subscriber{name: "quotas", load: quotas.Load, kinds: quota.NodeKinds, configChanged: quotas.Refresh})
-	b.onStop(b.scheduler.Schedule(sched.Task{
-		Name: "quota-sweep", Delay: quotaSweepInterval, Period: quotaSweepInterval, Run: func(context.Context) { quotas.ForgetIdle() },
-	}))
+	b.every(quotaSweepInterval, "quota-sweep", func(context.Context) { quotas.ForgetIdle() })
 	b.sockets.Pace(connectionPacer{b, quota.NewConnections(window), window.Size})
 }
 

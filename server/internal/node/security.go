@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -56,14 +54,9 @@ func (b *Broker) startAccounts(context.Context) error {
 		notified: func(ctx context.Context, _ znode.Feed, id []byte) error { return tokens.Refresh(ctx, string(id)) },
 	})
 	period := config.DelegationTokenExpiryCheckInterval.Of(b.settings)
-	b.onStop(b.scheduler.Schedule(sched.Task{Name: "delete-expired-tokens", Delay: period, Period: period, Run: b.deleteExpiredTokens}))
-	b.onStop(b.scheduler.Schedule(sched.Task{
-		Name: "close-ended-tokens", Delay: tokenSweepInterval, Period: tokenSweepInterval,
-		Run: func(context.Context) { b.logins.CloseEndedTokens() },
-	}))
-	b.onStop(b.scheduler.Schedule(sched.Task{
-		Name: "delete-orphaned-tokens", Delay: orphanRetryInterval, Period: orphanRetryInterval, Run: tokens.DeleteOrphans,
-	}))
+	b.every(period, "delete-expired-tokens", b.deleteExpiredTokens)
+	b.every(tokenSweepInterval, "close-ended-tokens", func(context.Context) { b.logins.CloseEndedTokens() })
+	b.every(orphanRetryInterval, "delete-orphaned-tokens", tokens.DeleteOrphans)
 	return nil
 }
 

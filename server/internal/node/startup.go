@@ -6,7 +6,6 @@ import (
 
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/internal/config"
-	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/api"
@@ -87,7 +86,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		Logger: b.log,
 	})
 	b.startCoordinators()
-	var observer replica.Observer = coordinators{b}
+	var observer replica.Observer = coordinators{metadata.OffsetsTopic: b.groups, metadata.TransactionsTopic: b.transactions}
 	if wrap := b.options.WrapObserver; wrap != nil {
 		observer = wrap(observer)
 	}
@@ -165,9 +164,7 @@ func (b *Broker) serve(ctx context.Context) error {
 	if !b.settings.Embedded() { // where clients have another broker to go to
 		b.onStop(func() { b.sockets.StopAccepting(newcomerGrace) })
 	}
-	b.onStop(b.scheduler.Schedule(sched.Task{
-		Name: "connection-sweep", Delay: network.SweepInterval, Period: network.SweepInterval, Run: b.sockets.Sweep,
-	}))
+	b.every(network.SweepInterval, "connection-sweep", b.sockets.Sweep)
 	return nil
 }
 
@@ -199,15 +196,11 @@ func (b *Broker) newHandlers() *api.Server {
 
 // awaitOwnPartitions spares a lone broker's first clients from hearing that their topics do not exist.
 func (b *Broker) awaitOwnPartitions(ctx context.Context) error {
-	names, err := znode.TopicNames(ctx, b.store)
+	topics, err := reconcile.StoredTopics(ctx, b.store)
 	if err != nil {
 		return err
 	}
 	doomed, err := znode.MarkedForDeletion(ctx, b.store)
-	if err != nil {
-		return err
-	}
-	topics, _, err := znode.ReadTopics(ctx, b.store, names) // the controller logs the malformed ones
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ const (
 	BrokerShuttingDown
 )
 
-var stateNames = map[State]string{
+var stateNames = [...]string{
 	NotRunning:                    "NotRunning",
 	Starting:                      "Starting",
 	RecoveringFromUncleanShutdown: "RecoveringFromUncleanShutdown",

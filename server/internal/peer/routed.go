@@ -81,7 +81,8 @@ func (r *routed) route() (Link, Address, error) {
 func (r *routed) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed = true; r.link != nil {
+	r.closed = true
+	if r.link != nil {
 		r.link.Close()
 	}
 }

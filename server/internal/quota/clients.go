@@ -191,7 +191,8 @@ func (c *Clients) set(e Entity, quotas map[Kind]float64) {
 		_, had := c.rates[s]
 		switch rate, has := quotas[kind]; {
 		case has:
-			if c.rates[s] = rate; !had {
+			c.rates[s] = rate
+			if !had {
 				c.counts[kind].Add(1)
 			}
 		case had:

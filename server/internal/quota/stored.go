@@ -84,7 +84,8 @@ func (c *Clients) installLocked(ctx context.Context, node znode.Entity, config m
 	if old, had := c.installed[node]; had && (old != entity || len(quotas) == 0) {
 		c.set(old, nil)
 	}
-	if c.installed[node] = entity; len(quotas) == 0 {
+	c.installed[node] = entity
+	if len(quotas) == 0 {
 		delete(c.installed, node)
 	}
 }
@@ -146,7 +147,8 @@ func (c *Clients) Alter(ctx context.Context, entity Entity, changes []Change, va
 	}
 	err = znode.UpdateConfig(ctx, c.opts.Store, entity.node(), func(config map[string]string) error {
 		for key, text := range texts {
-			if config[key] = text; text == "" {
+			config[key] = text
+			if text == "" {
 				delete(config, key)
 			}
 		}

@@ -77,7 +77,8 @@ func planEpochs(ctx context.Context, s store.Store, logs map[kafka.Partition]*en
 			if len(topic.Partitions[p.Index].Replicas) > 1 {
 				state.LeaderEpoch += epochGap
 			}
-			partitions, writes = append(partitions, p), append(writes, znode.ReplaceState(p, state))
+			partitions = append(partitions, p)
+			writes = append(writes, znode.ReplaceState(p, state))
 		}
 	}
 	return partitions, writes, err

@@ -37,11 +37,7 @@ func CompareImported(ctx context.Context, s store.Store, logs []*engine.Log, bro
 	if _, asked, err := s.Exists(ctx, znode.LogEndsPath); err != nil || !asked {
 		return err
 	}
-	names, err := znode.TopicNames(ctx, s)
-	if err != nil {
-		return err
-	}
-	topics, _, err := znode.ReadTopics(ctx, s, names) // the controller logs the malformed ones
+	topics, err := StoredTopics(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -75,7 +71,8 @@ func logEnds(logs []*engine.Log, topics []znode.Topic, broker int32) map[kafka.P
 		}
 		last := max(bounds.End-1, bounds.Start) // retention may have emptied it
 		ends[p] = znode.LogEnd{
-			LeaderEpoch: latestEpoch(log), DataEpoch: log.Replica().EpochAt(last), Offset: bounds.End, Incomplete: log.Replica().Incomplete(),
+			LeaderEpoch: latestEpoch(log), DataEpoch: log.Replica().EpochAt(last),
+			Offset: bounds.End, Incomplete: log.Replica().Incomplete(),
 		}
 	}
 	return ends

@@ -17,11 +17,7 @@ import (
 // FindMissing returns, with their topics' ids, the broker's replicas that may have held records and have no log.
 // It is called before the broker registers.
 func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker int32) (map[kafka.Partition]kafka.TopicID, error) {
-	names, err := znode.TopicNames(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	topics, _, err := znode.ReadTopics(ctx, s, names) // the controller logs the malformed ones
+	topics, err := StoredTopics(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +30,8 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 			}
 			id := kafka.Partition{Topic: topic.Name, Index: index}
 			if _, err := logs.Log(id); errors.Is(err, engine.ErrNoLog) {
-				missing[id], partitions = topic.ID, append(partitions, id)
+				missing[id] = topic.ID
+				partitions = append(partitions, id)
 			}
 		}
 	}
@@ -48,4 +45,14 @@ func FindMissing(ctx context.Context, s store.Store, logs *engine.Engine, broker
 		}
 	}
 	return logs.TakeInventory(missing), nil
+}
+
+// StoredTopics reads every topic but the malformed ones, which the controller logs.
+func StoredTopics(ctx context.Context, s store.Store) ([]znode.Topic, error) {
+	names, err := znode.TopicNames(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	topics, _, err := znode.ReadTopics(ctx, s, names)
+	return topics, err
 }

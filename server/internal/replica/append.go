@@ -112,7 +112,8 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 		}
 		if w.Err != nil {
 			p.m.retries.expect()
-			if w.Refused = outcome.log != nil; w.Refused {
+			w.Refused = outcome.log != nil
+			if w.Refused {
 				w.Result.Start = outcome.log.Bounds().Start
 			}
 			continue

@@ -150,7 +150,8 @@ func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more boo
 	}
 	var records engine.Range
 	defer records.Release()
-	if err := current.Read(end, engine.ReadOptions{MaxBytes: moveStepBytes, AtLeastOne: true, Isolation: engine.ReadToEnd}, &records); err != nil {
+	options := engine.ReadOptions{MaxBytes: moveStepBytes, AtLeastOne: true, Isolation: engine.ReadToEnd}
+	if err := current.Read(end, options, &records); err != nil {
 		return false, err
 	}
 	if size := records.Len(); size > 0 {

@@ -34,7 +34,8 @@ func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32)
 	var present bool
 	p.asLeader(func() {
 		end = p.log.Bounds().End
-		if present = p.leaderEpoch == leaderEpoch && p.leader.AllPresent(c.number, end); !present {
+		present = p.leaderEpoch == leaderEpoch && p.leader.AllPresent(c.number, end)
+		if !present {
 			p.leader.CallRoll(c.number, time.Now())
 			p.notifyLocked(RollCalled)
 		}

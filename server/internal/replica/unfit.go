@@ -3,11 +3,10 @@ package replica
 import (
 	"slices"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // handOverIfIncomplete follows a change of the in-sync set. A log that has lost records leads only while it is alone there.
@@ -72,4 +71,23 @@ func (m *Manager) replaceUnfitLocked() {
 	if cleared {
 		m.opts.ReportStorage()
 	}
+}
+
+// DirFailed takes the partitions of one log directory offline, and has the
+// controller move their leadership.
+func (m *Manager) DirFailed(dir string) {
+	m.fitness.anyDirOffline.Store(true)
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if m.stopped.Err() != nil {
+		return
+	}
+	for _, p := range m.partitions.all() {
+		if log, _, _ := p.standing(); log != nil && log.Dir() == dir {
+			p.standDown(kerr.KafkaStorageError)
+			m.releaseLocked(p)
+		}
+	}
+	m.fetchers.flush()
+	m.opts.ReportStorage()
 }

@@ -66,7 +66,8 @@ func (t *Topics) Rebase() []string {
 	}
 	t.defaults, t.unknown = defaults, keepingEverything(defaults)
 	for topic := range t.topics {
-		if t.topics[topic] = defaults; t.overrides[topic] != nil {
+		t.topics[topic] = defaults
+		if t.overrides[topic] != nil {
 			stored, _ := t.config().StoredTopic(t.overrides[topic]) // Refresh has logged what is wrong
 			t.topics[topic] = resolve(stored)
 		}

@@ -69,7 +69,8 @@ func (t *Traffic) Release(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	topic := t.topics[name]
-	if topic.holders--; topic.holders == 0 {
+	topic.holders--
+	if topic.holders == 0 {
 		topic.readInto(&t.departed)
 		delete(t.topics, name)
 	}

@@ -158,9 +158,7 @@ func (t *Tokens) Token(mechanism security.SCRAM, id string) (security.Credential
 // All returns the tokens, oldest first.
 func (t *Tokens) All() (tokens []*Token, err error) {
 	t.mu.RLock()
-	for _, token := range t.byID {
-		tokens = append(tokens, token)
-	}
+	tokens = slices.Collect(maps.Values(t.byID))
 	t.mu.RUnlock()
 	slices.SortFunc(tokens, func(a, b *Token) int { return cmp.Or(cmp.Compare(a.IssuedMs, b.IssuedMs), cmp.Compare(a.ID, b.ID)) })
 	return tokens, t.checkEnabled()

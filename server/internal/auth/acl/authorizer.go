@@ -12,6 +12,7 @@ package acl
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -79,9 +80,7 @@ func (a *Authorizer) Load(ctx context.Context) error {
 		return err
 	}
 	a.mu.RLock()
-	for known := range a.index.lists {
-		stored = append(stored, known)
-	}
+	stored = slices.AppendSeq(stored, maps.Keys(a.index.lists))
 	a.mu.RUnlock()
 	slices.SortFunc(stored, comparePatterns)
 	return a.refresh(ctx, slices.Compact(stored))
@@ -96,7 +95,8 @@ func (a *Authorizer) refresh(ctx context.Context, patterns []znode.ACLPattern) e
 	}
 	lists := make([]*list, len(patterns))
 	for i, p := range patterns {
-		if lists[i] = newList(nodes[p]); nodes[p].Malformed != nil {
+		lists[i] = newList(nodes[p])
+		if nodes[p].Malformed != nil {
 			a.opts.Logger.Error("only super users can use the resources that an unreadable ACL node covers; repair or delete it",
 				"error", nodes[p].Malformed)
 		}

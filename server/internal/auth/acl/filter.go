@@ -53,7 +53,8 @@ func (f *Filter) selectsEntry(e znode.ACLEntry) bool {
 
 func (f *Filter) selectsKindOf(p znode.ACLPattern) bool {
 	return (f.Type == kmsg.ACLResourceTypeAny || f.Type == p.Type) &&
-		(f.PatternType == kmsg.ACLResourcePatternTypeAny || f.PatternType == kmsg.ACLResourcePatternTypeMatch || f.PatternType == PatternType(p))
+		(f.PatternType == kmsg.ACLResourcePatternTypeAny || f.PatternType == kmsg.ACLResourcePatternTypeMatch ||
+			f.PatternType == PatternType(p))
 }
 
 // selected returns the patterns that f selects. Those that it names are among

@@ -104,7 +104,8 @@ func (x *index) set(p znode.ACLPattern, l *list) {
 		delete(x.lists, p)
 		x.countPrefix(p, -1)
 		for client := range old.rights {
-			if delete(x.byPrincipal[client.Principal], p); len(x.byPrincipal[client.Principal]) == 0 {
+			delete(x.byPrincipal[client.Principal], p)
+			if len(x.byPrincipal[client.Principal]) == 0 {
 				delete(x.byPrincipal, client.Principal)
 			}
 		}
@@ -127,7 +128,8 @@ func (x *index) countPrefix(p znode.ACLPattern, change int) {
 		return
 	}
 	length := len(p.Name)
-	if x.prefixCounts[length] += change; x.prefixCounts[length] == 0 {
+	x.prefixCounts[length] += change
+	if x.prefixCounts[length] == 0 {
 		delete(x.prefixCounts, length)
 	}
 	if len(x.prefixCounts) != len(x.prefixLengths) {

@@ -119,7 +119,8 @@ func (a *Authorizer) Delete(ctx context.Context, deletions []Deletion) {
 		return slices.DeleteFunc(entries, func(entry znode.ACLEntry) bool {
 			i := slices.IndexFunc(selectors[p], func(d *Deletion) bool { return d.selectsEntry(entry) })
 			if b := (Binding{p, entry}); i >= 0 && takenBy[b] == nil {
-				takenBy[b], taken = selectors[p][i], append(taken, b)
+				takenBy[b] = selectors[p][i]
+				taken = append(taken, b)
 			}
 			return i >= 0
 		})

@@ -11,6 +11,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -18,18 +19,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/sched"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
-	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // maxGroupBytes is the memory that the members of one group may hold.
@@ -57,11 +56,12 @@ type Options struct {
 
 // Coordinator runs the groups whose partition of the offsets topic this broker leads.
 type Coordinator struct {
-	opts         Options
-	peerLog      *ratelog.Logger
-	shards       *statelog.Registry[*shard]
-	connections  connections
-	stopExpiring func()
+	statelog.Partitions // of shards
+	opts                Options
+	peerLog             *ratelog.Logger
+	shards              *statelog.Registry[*shard]
+	connections         connections
+	stopExpiring        func()
 
 	// The memory of all groups.
 	memberBytes, stateBytes atomic.Int64
@@ -76,6 +76,7 @@ func Start(opts Options) *Coordinator {
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
+	c.Partitions = c.shards
 	period := opts.RetentionCheckInterval
 	c.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "offset-expiration", Delay: period, Period: period, Run: c.expireOffsets})
 	return c
@@ -86,17 +87,6 @@ func randomUUID() string {
 	id := kafka.NewTopicID()
 	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
-
-// Elected loads a partition of the offsets topic.
-func (c *Coordinator) Elected(p *replica.Partition, leaderEpoch int32) {
-	c.shards.Elected(p, leaderEpoch)
-}
-
-// Resigned unloads a partition of the offsets topic.
-func (c *Coordinator) Resigned(partition int32) { c.shards.Resigned(partition) }
-
-// PartitionOf returns the partition of the offsets topic that holds a group.
-func (c *Coordinator) PartitionOf(group string) int32 { return c.shards.PartitionOf(group) }
 
 // Close fails what is waiting, and returns when its goroutines have ended.
 func (c *Coordinator) Close() {
@@ -155,8 +145,5 @@ func (c *Coordinator) awaitWrite(ctx context.Context, s *shard, outcomes <-chan 
 	ctx, cancel := context.WithTimeout(ctx, c.opts.WriteTimeout)
 	defer cancel()
 	outcome, err := await(ctx, s, outcomes)
-	if err != nil {
-		return err
-	}
-	return outcome
+	return cmp.Or(err, outcome)
 }

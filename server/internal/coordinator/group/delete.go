@@ -23,7 +23,8 @@ func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 	errs, deletions := make([]error, len(ids)), make([]deletion, len(ids))
 	for i, id := range ids {
 		s, err := c.shardFor(id)
-		if errs[i] = err; err != nil {
+		errs[i] = err
+		if err != nil {
 			continue
 		}
 		errs[i] = s.update(id, func(g *group, _ time.Time) error {

@@ -32,7 +32,8 @@ func (c *Coordinator) Fetch(id string, partitions []kafka.Partition, requireStab
 
 // FetchConfirmed is Fetch for a client, which must never get an offset older than one it has
 // seen. A coordinator that has been succeeded without knowing would give it one.
-func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool) ([]Offset, error) {
+func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool,
+) ([]Offset, error) {
 	s, err := c.shardFor(id)
 	if err == nil {
 		err = s.log.Confirm(ctx, roll)

@@ -42,7 +42,8 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 	for id, value := range l.records {
 		record, err := coordrecord.DecodeGroup(value)
 		g := s.groupLocked(id, now)
-		if g.recorded = true; !l.skip(err) {
+		g.recorded = true
+		if !l.skip(err) {
 			g.members = classic.Restore(&c.opts.Rules, now, record)
 		}
 	}
@@ -62,7 +63,8 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 // skip counts a record that is from a newer broker or makes no sense. It must not lock out the partition's other groups.
 func (l *loader) skip(err error) bool {
 	if err != nil {
-		if l.unreadable++; l.firstFault == nil {
+		l.unreadable++
+		if l.firstFault == nil {
 			l.firstFault = err
 		}
 	}

@@ -93,7 +93,8 @@ func (c *Coordinator) Leave(id string, leavers []Leaver) error {
 // Describe returns a group's state and members.
 func (c *Coordinator) Describe(id string) (description classic.Description, err error) {
 	_, err = c.update(id, func(g *group, _ time.Time) error {
-		if description.State = classic.Dead; g.exists() {
+		description.State = classic.Dead
+		if g.exists() {
 			description = g.members.Describe()
 		}
 		return nil

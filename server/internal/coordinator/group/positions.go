@@ -67,7 +67,8 @@ func (c *Coordinator) PositionIn(id string, p kafka.Partition) (offset int64, re
 	if err != nil {
 		return 0, false, err
 	}
-	if offset = found[0].Offset.Offset; offset >= 0 {
+	offset = found[0].Offset.Offset
+	if offset >= 0 {
 		return offset, true, nil
 	}
 	_, err = c.update(id, func(g *group, _ time.Time) error {

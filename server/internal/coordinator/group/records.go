@@ -30,7 +30,8 @@ func (c *Coordinator) encodeOffsets(group string, offsets []Offset) ([]statelog.
 		if err := cmp.Or(keyErr, valueErr); err != nil {
 			return nil, err
 		}
-		if size += record.Size(); size > maxCommitBytes {
+		size += record.Size()
+		if size > maxCommitBytes {
 			return nil, statelog.ErrTooLarge
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -93,11 +95,7 @@ func (s *shard) groupLocked(id string, now time.Time) *group {
 func (s *shard) ids() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ids := make([]string, 0, len(s.groups))
-	for id := range s.groups {
-		ids = append(ids, id)
-	}
-	return ids
+	return slices.Collect(maps.Keys(s.groups))
 }
 
 // applyEffectsLocked carries out what the group's state machine asks for.
@@ -166,7 +164,9 @@ func (g *group) disarm() {
 
 // appendLocked queues an entry for a group. Unless it fails, apply gets the
 // outcome under the lock and then, without the lock, so does report.
-func (s *shard) appendLocked(g *group, entry statelog.Entry, apply func(now time.Time, logOffset int64, err error), report func(error)) error {
+func (s *shard) appendLocked(g *group, entry statelog.Entry,
+	apply func(now time.Time, logOffset int64, err error), report func(error),
+) error {
 	entry.Done = func(logOffset int64, err error) {
 		s.react(g.id, func(g *group, now time.Time) {
 			g.writes--

@@ -131,7 +131,8 @@ func (l *Log) Append(entry Entry) error {
 	case size > 0 && l.queuedBytes >= maxQueuedBytes:
 		return errcode.New(kerr.CoordinatorNotAvailable, "too many writes are waiting for the replicas of %s", l.partition.ID())
 	}
-	l.queue, l.queuedBytes = append(l.queue, entry), l.queuedBytes+size
+	l.queue = append(l.queue, entry)
+	l.queuedBytes = l.queuedBytes + size
 	l.wake.Raise()
 	return nil
 }

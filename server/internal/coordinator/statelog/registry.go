@@ -54,6 +54,13 @@ type Options[S any] struct {
 	Unload func(S)
 }
 
+// Partitions is the part of a [Registry] that every coordinator offers to the rest of the broker.
+type Partitions interface {
+	Elected(p *replica.Partition, epoch int32)
+	Resigned(index int32)
+	PartitionOf(id string) int32
+}
+
 // Registry holds the state of each led partition of one topic. It is safe for concurrent use.
 type Registry[S any] struct {
 	opts      Options[S]

@@ -29,7 +29,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
-	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // Options are a Coordinator's settings and collaborators.
@@ -56,14 +55,15 @@ type Options struct {
 // Coordinator runs the transactions whose partition of the state topic this
 // broker leads. It is safe for concurrent use.
 type Coordinator struct {
-	opts          Options
-	peerLog       *ratelog.Logger
-	shards        *statelog.Registry[*shard]
-	markers       *sender
-	verifications *sender
-	connections   connections
-	writers       late.Order[ledger.Producer] // of transactions, in the partitions that this broker leads
-	stopSweeps    []func()
+	statelog.Partitions // of shards
+	opts                Options
+	peerLog             *ratelog.Logger
+	shards              *statelog.Registry[*shard]
+	markers             *sender
+	verifications       *sender
+	connections         connections
+	writers             late.Order[ledger.Producer] // of transactions, in the partitions that this broker leads
+	stopSweeps          []func()
 }
 
 // Start returns a coordinator that leads nothing yet.
@@ -80,6 +80,7 @@ func Start(opts Options) *Coordinator {
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
+	c.Partitions = c.shards
 	c.sweep("transaction-abort", opts.AbortInterval, (*shard).abortOverdue)
 	c.sweep("transactional-id-expiration", opts.ExpireInterval, (*shard).expireIDs)
 	return c
@@ -96,17 +97,6 @@ func (c *Coordinator) sweep(name string, period time.Duration, visit func(*shard
 		},
 	}))
 }
-
-// Elected loads a partition of the state topic.
-func (c *Coordinator) Elected(p *replica.Partition, leaderEpoch int32) {
-	c.shards.Elected(p, leaderEpoch)
-}
-
-// Resigned unloads a partition of the state topic.
-func (c *Coordinator) Resigned(index int32) { c.shards.Resigned(index) }
-
-// PartitionOf returns the partition of the state topic that holds a transactional id.
-func (c *Coordinator) PartitionOf(id string) int32 { return c.shards.PartitionOf(id) }
 
 // Close fails what is waiting, and returns when its goroutines have ended.
 func (c *Coordinator) Close() {

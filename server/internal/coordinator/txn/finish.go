@@ -158,25 +158,23 @@ func sendMarkers(ctx context.Context, leader kmsg.Requestor, calls []*call) erro
 	byProducer := make(map[int64]*call, len(calls))
 	for _, e := range calls {
 		marker := kmsg.WriteTxnMarkersRequestMarker{
-			ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, Committed: e.marker.Commit, CoordinatorEpoch: e.marker.CoordinatorEpoch,
+			ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch,
+			Committed: e.marker.Commit, CoordinatorEpoch: e.marker.CoordinatorEpoch,
 		}
 		for _, t := range e.partitions.ByTopic() {
 			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: t.Topic, Partitions: t.Partitions})
 		}
-		req.Markers, byProducer[e.producer.ID] = append(req.Markers, marker), e
+		req.Markers = append(req.Markers, marker)
+		byProducer[e.producer.ID] = e
 	}
 	resp, err := req.RequestWith(ctx, leader)
 	if err != nil {
 		return err
 	}
 	for _, marker := range resp.Markers {
-		e := byProducer[marker.ProducerID]
-		if e == nil {
-			continue
-		}
 		for _, t := range marker.Topics {
 			for _, p := range t.Partitions {
-				e.answer(kafka.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
+				byProducer[marker.ProducerID].answer(t.Topic, p.Partition, p.ErrorCode)
 			}
 		}
 	}

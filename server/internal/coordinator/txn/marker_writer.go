@@ -58,7 +58,8 @@ func (mw *MarkerWriter) Write(ctx context.Context, conn late.Conn, due []Marker,
 	for i, m := range due {
 		w := &writes[i]
 		if w.Partition, w.Err = mw.replicas.Partition(m.Partition); w.Err == nil {
-			w.Records = batch.NewMarker(m.ProducerID, m.ProducerEpoch, batch.Marker{Commit: m.Committed, CoordinatorEpoch: m.CoordinatorEpoch}, nowMs)
+			marker := batch.Marker{Commit: m.Committed, CoordinatorEpoch: m.CoordinatorEpoch}
+			w.Records = batch.NewMarker(m.ProducerID, m.ProducerEpoch, marker, nowMs)
 		} else {
 			w.Err = kerr.UnknownTopicOrPartition // even if other brokers have it
 		}
@@ -70,7 +71,8 @@ func (mw *MarkerWriter) Write(ctx context.Context, conn late.Conn, due []Marker,
 		if err == nil && m.Partition.Topic == metadata.OffsetsTopic {
 			mw.offsets.CompleteTransaction(ctx, m.Partition.Index, m.ProducerID, m.Committed, writes[i].Result.FirstOffset)
 		}
-		if *m.ErrorCode = errcode.Of(err); !slices.Contains(expectedMarkerCodes, *m.ErrorCode) {
+		*m.ErrorCode = errcode.Of(err)
+		if !slices.Contains(expectedMarkerCodes, *m.ErrorCode) {
 			mw.peerLog.Warn("cannot write a transaction marker", "partition", m.Partition, "producer", m.ProducerID, "error", err)
 			*m.ErrorCode = kerr.KafkaStorageError.Code
 		}

@@ -15,11 +15,11 @@ import (
 const (
 	// maxIDBytes is what the key of a stored record can hold.
 	maxIDBytes = math.MaxInt16
-	// markerPatience is how long a request waits for the transaction before it to
+	// markerTimeout is how long a request waits for the transaction before it to
 	// finish. That usually takes far less than a client's pause between retries.
-	markerPatience = time.Second
-	// storePatience is how long a client waits for its change to be replicated. The change goes on without it.
-	storePatience = 10 * time.Second
+	markerTimeout = time.Second
+	// storeTimeout is how long a client waits for its change to be replicated. The change goes on without it.
+	storeTimeout = 10 * time.Second
 )
 
 // InitProducer grants the next epoch of a transactional id, and so fences whoever
@@ -35,12 +35,12 @@ func (c *Coordinator) InitProducer(
 		granted, change, err = s.guard(id, conn, nowMs).init(claim)
 		return change, err
 	}
-	if err = c.apply(ctx, id, markerPatience, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
+	if err = c.apply(ctx, id, markerTimeout, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
 		if err := c.checkRoomFor(id); err != nil {
 			return ledger.NoProducer, err
 		}
 		if claim.FreshID, err = c.opts.ProducerIDs.Next(ctx); err == nil {
-			err = c.apply(ctx, id, markerPatience, decide)
+			err = c.apply(ctx, id, markerTimeout, decide)
 		}
 	}
 	if err != nil {
@@ -53,7 +53,7 @@ func (c *Coordinator) InitProducer(
 func (c *Coordinator) AddPartitions(
 	ctx context.Context, conn late.Conn, id string, producer ledger.Producer, partitions ledger.Partitions,
 ) error {
-	return c.apply(ctx, id, markerPatience, func(s *shard, nowMs int64) (*ledger.Change, error) {
+	return c.apply(ctx, id, markerTimeout, func(s *shard, nowMs int64) (*ledger.Change, error) {
 		return s.guard(id, conn, nowMs).add(producer, partitions)
 	})
 }
@@ -61,8 +61,8 @@ func (c *Coordinator) AddPartitions(
 // End returns once the decision is stored. The markers follow.
 func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, commit bool) error {
 	// A repeated request that waited could wake up in the producer's next transaction, and end that.
-	const noPatience = 0
-	return c.apply(ctx, id, noPatience, func(s *shard, nowMs int64) (*ledger.Change, error) {
+	const noWait = 0
+	return c.apply(ctx, id, noWait, func(s *shard, nowMs int64) (*ledger.Change, error) {
 		return s.guard(id, conn, nowMs).end(producer, commit)
 	})
 }
@@ -71,9 +71,9 @@ func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, produc
 type decision func(s *shard, nowMs int64) (*ledger.Change, error)
 
 // apply returns a decision's verdict once its change is stored. While that is
-// CONCURRENT_TRANSACTIONS and patience lasts, it decides again after each change to the id.
-func (c *Coordinator) apply(ctx context.Context, id string, patience time.Duration, decide decision) error {
-	giveUp := time.Now().Add(patience)
+// CONCURRENT_TRANSACTIONS and the timeout has not passed, it decides again after each change to the id.
+func (c *Coordinator) apply(ctx context.Context, id string, timeout time.Duration, decide decision) error {
+	giveUp := time.Now().Add(timeout)
 	for {
 		s, err := c.shardFor(id)
 		if err != nil {
@@ -81,7 +81,7 @@ func (c *Coordinator) apply(ctx context.Context, id string, patience time.Durati
 		}
 		stored, changed, verdict := s.decide(id, decide)
 		if stored != nil {
-			if err := await(ctx, stored, storePatience, kerr.CoordinatorNotAvailable); err != nil {
+			if err := await(ctx, stored, storeTimeout, kerr.CoordinatorNotAvailable); err != nil {
 				return err
 			}
 		}
@@ -97,8 +97,8 @@ func (c *Coordinator) apply(ctx context.Context, id string, patience time.Durati
 }
 
 // await returns what arrives on result, or late if nothing does in time.
-func await(ctx context.Context, result <-chan error, patience time.Duration, late error) error {
-	timer := time.NewTimer(patience)
+func await(ctx context.Context, result <-chan error, timeout time.Duration, late error) error {
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	select {
 	case err := <-result:

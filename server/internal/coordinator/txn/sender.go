@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -46,9 +47,13 @@ func (c *call) bytes() int {
 	return n
 }
 
-func (c *call) answer(p kafka.Partition, outcome error) {
-	if i, asked := c.partitions.Index(p); asked {
-		c.outcomes[i] = outcome
+// answer passes over what was not asked, as for a nil call.
+func (c *call) answer(topic string, index int32, code int16) {
+	if c == nil {
+		return
+	}
+	if i, asked := c.partitions.Index(kafka.Partition{Topic: topic, Index: index}); asked {
+		c.outcomes[i] = kerr.ErrorForCode(code)
 	}
 }
 
@@ -134,7 +139,9 @@ func (s *sender) take(l *lane) (calls []*call) {
 		if taken[c.id] || bytes >= maxRequestBytes {
 			return false
 		}
-		calls, taken[c.id], bytes = append(calls, c), true, bytes+c.bytes()
+		calls = append(calls, c)
+		taken[c.id] = true
+		bytes = bytes + c.bytes()
 		return true
 	})
 	return calls

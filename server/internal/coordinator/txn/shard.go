@@ -172,7 +172,8 @@ func (s *shard) expireIDs(now time.Time) {
 	for changes := s.ledger.Expire(cutoff.UnixMilli()); len(changes) > 0; {
 		n, bytes := 0, 0
 		for ; n < len(changes); n++ {
-			if bytes += len(changes[n].ID) + tombstoneOverhead; bytes > room && n > 0 {
+			bytes += len(changes[n].ID) + tombstoneOverhead
+			if bytes > room && n > 0 {
 				break
 			}
 		}

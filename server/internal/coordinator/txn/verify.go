@@ -19,8 +19,8 @@ import (
 const (
 	// verifyVersion is the first AddPartitionsToTxn that can verify. Version 5 is the same on the wire.
 	verifyVersion = 4
-	// verifyPatience bounds how long a producer's connection stands still for a coordinator.
-	verifyPatience = 5 * time.Second
+	// verifyTimeout bounds how long a producer's connection stands still for a coordinator.
+	verifyTimeout = 5 * time.Second
 )
 
 // Confirm says, for each of the partitions, why it is not in the open transaction
@@ -47,8 +47,9 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 	if outcomes := c.Confirm(id, producer, partitions); !errors.Is(outcomes[0], kerr.NotCoordinator) {
 		return outcomes
 	}
-	if state := c.opts.Metadata.Partition(kafka.Partition{Topic: metadata.TransactionsTopic, Index: c.PartitionOf(id)}); state != nil && state.Leader != metadata.NoBroker {
-		ctx, cancel := context.WithTimeout(ctx, verifyPatience)
+	state := c.opts.Metadata.Partition(kafka.Partition{Topic: metadata.TransactionsTopic, Index: c.PartitionOf(id)})
+	if state != nil && state.Leader != metadata.NoBroker {
+		ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 		defer cancel()
 		// The call can outlive the request whose buffer id lies in.
 		e := &call{ctx: ctx, id: strings.Clone(id), producer: producer, partitions: partitions}
@@ -71,9 +72,12 @@ func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []
 			TransactionalID: e.id, ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, VerifyOnly: true,
 		}
 		for _, t := range e.partitions.ByTopic() {
-			question.Topics = append(question.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: t.Topic, Partitions: t.Partitions})
+			question.Topics = append(question.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{
+				Topic: t.Topic, Partitions: t.Partitions,
+			})
 		}
-		req.Transactions, byID[e.id] = append(req.Transactions, question), e
+		req.Transactions = append(req.Transactions, question)
+		byID[e.id] = e
 	}
 	resp, err := req.RequestWith(ctx, coordinator)
 	if errors.Is(err, kerr.UnsupportedVersion) {
@@ -90,13 +94,9 @@ func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []
 		return err
 	}
 	for _, answer := range resp.Transactions {
-		e := byID[answer.TransactionalID]
-		if e == nil {
-			continue
-		}
 		for _, t := range answer.Topics {
 			for _, p := range t.Partitions {
-				e.answer(kafka.Partition{Topic: t.Topic, Index: p.Partition}, kerr.ErrorForCode(p.ErrorCode))
+				byID[answer.TransactionalID].answer(t.Topic, p.Partition, p.ErrorCode)
 			}
 		}
 	}

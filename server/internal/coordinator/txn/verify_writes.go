@@ -48,7 +48,8 @@ func (c *Coordinator) VerifyWrites(ctx context.Context, writer Writer, writes []
 }
 
 // VerifyOffsets returns the token with which a transaction may write offsets to p, which is zero if it needs none.
-func (c *Coordinator) VerifyOffsets(ctx context.Context, writer Writer, client engine.Client, p *replica.Partition) (engine.VerificationToken, error) {
+func (c *Coordinator) VerifyOffsets(ctx context.Context, writer Writer, client engine.Client, p *replica.Partition,
+) (engine.VerificationToken, error) {
 	const noSequence = -1
 	writes := []replica.Write{{Partition: p}}
 	if takeToken(&writes[0], client, writer.Producer, noSequence) {
@@ -99,7 +100,8 @@ func (c *Coordinator) confirmWrites(ctx context.Context, writer Writer, writes [
 	var list []kafka.Partition
 	for i := range writes {
 		if w := &writes[i]; w.Err == nil && w.Verified != 0 {
-			asking, list = append(asking, w), append(list, w.Partition.ID())
+			asking = append(asking, w)
+			list = append(list, w.Partition.ID())
 		}
 	}
 	partitions := ledger.NewPartitions(list)

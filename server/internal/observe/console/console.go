@@ -21,7 +21,8 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
 
-// maxPages is how many pages are worked on at once. The limit on connections does not bound that, as a handler outlasts a client that has left.
+// maxPages is how many pages are worked on at once. The limit on connections does not bound that,
+// as a handler outlasts a client that has left.
 const maxPages = 4
 
 //go:embed assets
@@ -135,4 +136,26 @@ func page[T any](c *console, read func(view, *http.Request) (T, error)) http.Han
 func writeJSON[T any](w http.ResponseWriter, data T) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(data) // it fails only if the client has left
+}
+
+// view is a broker as one caller sees it. What the caller may not describe is as if it did not exist.
+type view struct {
+	*Broker
+	caller web.Caller
+}
+
+// topicNamed returns nil for a topic that is hidden or absent.
+func (v view) topicNamed(name string) *metadata.Topic {
+	if !v.caller.SeesTopic(name) {
+		return nil
+	}
+	return v.Metadata.Topic(name)
+}
+
+// withoutHiddenTopics changes groups, and returns them.
+func (v view) withoutHiddenTopics(groups []lag.Group) []lag.Group {
+	for i, g := range groups {
+		groups[i], _ = g.Split(v.caller.SeesTopic)
+	}
+	return groups
 }

@@ -48,7 +48,8 @@ func (v view) overview(*http.Request) (overview, error) {
 				if rows[id] == nil {
 					rows[id] = &brokerRow{ID: id}
 				}
-				if rows[id].Replicas++; id == p.Leader && rows[id].Live {
+				rows[id].Replicas++
+				if id == p.Leader && rows[id].Live {
 					rows[id].Leads++
 				}
 			}

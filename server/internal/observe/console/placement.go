@@ -13,7 +13,9 @@ type placement struct {
 }
 
 func (b *Broker) placementOf(p *metadata.Partition) placement {
-	return placement{Index: p.Index, Leader: b.leaderOf(p), LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, Offline: p.Offline}
+	return placement{
+		Index: p.Index, Leader: b.leaderOf(p), LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, Offline: p.Offline,
+	}
 }
 
 // leaderOf returns a partition's leader if that is alive. A nil partition has none.

@@ -41,7 +41,9 @@ type logState struct {
 
 func stateOf(log *engine.Log) *logState {
 	bounds := log.Bounds()
-	return &logState{Start: bounds.Start, LastStable: bounds.LastStable, HighWatermark: bounds.HighWatermark, End: bounds.End, Bytes: log.Size()}
+	return &logState{
+		Start: bounds.Start, LastStable: bounds.LastStable, HighWatermark: bounds.HighWatermark, End: bounds.End, Bytes: log.Size(),
+	}
 }
 
 func onlyTrouble(r *http.Request) bool { return r.FormValue("only") == "trouble" }

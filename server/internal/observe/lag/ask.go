@@ -69,7 +69,8 @@ func byPartition(questions []question) (runs [][]question) {
 		for n < len(questions) && questions[n].partition == questions[0].partition {
 			n++
 		}
-		runs, questions = append(runs, questions[:n]), questions[n:]
+		runs = append(runs, questions[:n])
+		questions = questions[n:]
 	}
 	return runs
 }

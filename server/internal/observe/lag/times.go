@@ -60,7 +60,8 @@ func AnswerTimes(log *engine.Log, asked, answer *kmsg.Tags, limit int) int {
 // Compaction can leave a long run of markers before that batch, and then the last one looked at stands in for it.
 func timeOfNextRecords(log *engine.Log, offset int64) int64 {
 	bounds := log.Bounds()
-	if offset = max(offset, bounds.Start); offset >= bounds.HighWatermark {
+	offset = max(offset, bounds.Start)
+	if offset >= bounds.HighWatermark {
 		return nothingToRead
 	}
 	var found engine.Range
@@ -80,7 +81,8 @@ func timeOfNextRecords(log *engine.Log, offset int64) int64 {
 		if !header.IsControl() && header.Count() > 0 {
 			break
 		}
-		if offset = header.LastOffset() + 1; offset >= bounds.HighWatermark {
+		offset = header.LastOffset() + 1
+		if offset >= bounds.HighWatermark {
 			return nothingToRead
 		}
 	}

@@ -105,7 +105,8 @@ func (f *family) limited() *family {
 func (f *family) is(value int64) { f.add("", value) }
 
 func (f *family) add(l labels, value int64) {
-	if f.room--; f.room < 0 {
+	f.room--
+	if f.room < 0 {
 		f.dropped++
 		return
 	}
@@ -113,7 +114,8 @@ func (f *family) add(l labels, value int64) {
 }
 
 func (f *family) addSeconds(l labels, seconds float64) {
-	if f.room--; f.room < 0 {
+	f.room--
+	if f.room < 0 {
 		f.dropped++
 		return
 	}

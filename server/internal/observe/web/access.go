@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -109,3 +112,15 @@ func refuseLogin(w http.ResponseWriter, cause error) {
 	}
 	challenge(w, "The user name or the password is wrong.")
 }
+
+// knownHost reports whether a Host header names this broker. Without that check, any web
+// site could point its own name at the listener's address and read it through a visitor's browser.
+func knownHost(header string, others func() []string) bool {
+	host := canonical((&url.URL{Host: header}).Hostname())
+	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || strings.HasSuffix(host, ".localhost") {
+		return true
+	}
+	return host != "" && slices.ContainsFunc(others(), func(other string) bool { return canonical(other) == host })
+}
+
+func canonical(host string) string { return strings.ToLower(strings.TrimSuffix(host, ".")) }

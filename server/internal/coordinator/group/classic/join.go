@@ -95,7 +95,8 @@ func (g *Group) vet(req *Join) (m *member, err error) {
 	if !req.withinLimits() {
 		return nil, overLimit(kerr.InvalidRequest, "%d protocols, with names and an instance id of %d bytes", maxProtocols, maxNameBytes)
 	}
-	if req.Protocols = distinct(req.Protocols); !g.compatible(req) {
+	req.Protocols = distinct(req.Protocols)
+	if !g.compatible(req) {
 		return nil, kerr.InconsistentGroupProtocol
 	}
 	switch {

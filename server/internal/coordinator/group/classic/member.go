@@ -99,7 +99,8 @@ func (g *Group) add(id string, instanceID *string, profile Profile) *member {
 
 func (g *Group) setProfile(m *member, profile Profile) {
 	for _, protocol := range m.Protocols {
-		if g.offers[protocol.Name]--; g.offers[protocol.Name] == 0 {
+		g.offers[protocol.Name]--
+		if g.offers[protocol.Name] == 0 {
 			delete(g.offers, protocol.Name)
 		}
 	}
@@ -161,7 +162,8 @@ func (m *member) answerSync(answer Synced) {
 func (g *Group) markSynced(m *member) {
 	if m.unsynced {
 		m.unsynced = false
-		if g.unsynced--; g.unsynced == 0 {
+		g.unsynced--
+		if g.unsynced == 0 {
 			g.deadline = time.Time{}
 		}
 	}

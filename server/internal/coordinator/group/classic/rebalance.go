@@ -24,7 +24,8 @@ func (g *Group) rebalance(now time.Time, cause string) {
 			g.touch(now, m)
 		}
 	}
-	if g.deadline = now.Add(g.phaseTimeout()); g.state == Empty {
+	g.deadline = now.Add(g.phaseTimeout())
+	if g.state == Empty {
 		g.gatherUntil = g.deadline
 	}
 	g.enter(now, Preparing, cause)

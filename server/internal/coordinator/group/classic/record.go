@@ -24,7 +24,8 @@ func (g *Group) record(assignment func(*member) []byte) coordrecord.Group {
 			ID: m.id, InstanceID: m.instanceID, ClientID: m.ClientID, ClientHost: m.ClientHost, Assignment: m.assignment,
 			SessionTimeoutMs: int32(m.Session.Milliseconds()), RebalanceTimeoutMs: int32(m.Rebalance.Milliseconds()),
 		}
-		if saved.Subscription, _ = m.metadata(g.protocol); assignment != nil {
+		saved.Subscription, _ = m.metadata(g.protocol)
+		if assignment != nil {
 			saved.Assignment = assignment(m)
 		}
 		record.Members = append(record.Members, saved)
@@ -41,7 +42,8 @@ func Restore(rules *Rules, now time.Time, record coordrecord.Group) *Group {
 	if len(record.Members) == 0 {
 		return g
 	}
-	if g.state = Stable; record.Protocol != nil {
+	g.state = Stable
+	if record.Protocol != nil {
 		g.protocol = *record.Protocol
 	}
 	for _, saved := range record.Members {

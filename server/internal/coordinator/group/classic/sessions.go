@@ -21,7 +21,8 @@ func (s sessions) Swap(i, j int) {
 
 func (s *sessions) Push(x any) {
 	m, _ := x.(*member)
-	m.slot, *s = len(*s), append(*s, m)
+	m.slot = len(*s)
+	*s = append(*s, m)
 }
 
 func (s *sessions) Pop() any {
@@ -33,7 +34,8 @@ func (s *sessions) Pop() any {
 
 func (s *sessions) schedule(m *member, at time.Time) {
 	queued := !m.expires.IsZero()
-	if m.expires = at; queued {
+	m.expires = at
+	if queued {
 		heap.Fix(s, m.slot)
 	} else {
 		heap.Push(s, m)

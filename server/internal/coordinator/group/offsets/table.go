@@ -80,7 +80,8 @@ func (t *Table) findOrAdd(p kafka.Partition) *slot {
 func (t *Table) dropIfUnused(p kafka.Partition, s *slot) {
 	if !s.committed && s.stable() {
 		t.bytes -= slotBytes
-		if delete(t.topics[p.Topic], p.Index); len(t.topics[p.Topic]) == 0 {
+		delete(t.topics[p.Topic], p.Index)
+		if len(t.topics[p.Topic]) == 0 {
 			delete(t.topics, p.Topic)
 			t.bytes -= topicBytes + len(p.Topic)
 		}
@@ -133,7 +134,8 @@ func (t *Table) Stage(producerID int64, p kafka.Partition, offset coordrecord.Of
 	if t.open == nil {
 		t.open = map[int64][]kafka.Partition{}
 	}
-	s.pending, t.open[producerID] = append(s.pending, staged), append(t.open[producerID], p)
+	s.pending = append(s.pending, staged)
+	t.open[producerID] = append(t.open[producerID], p)
 }
 
 // EndTransaction applies a marker, and may do so again or late: what the producer
