@@ -30,7 +30,7 @@ func (s *Server) alterSCRAMCredentials(c *call, req *kmsg.AlterUserSCRAMCredenti
 	for _, user := range slices.Sorted(maps.Keys(byUser)) {
 		err := refusal
 		if err == nil {
-			err = s.Accounts.Users.Alter(c.ctx, user, byUser[user], c.principal)
+			err = s.Users.Alter(c.ctx, user, byUser[user], c.principal)
 		}
 		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{
 			User: user, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),

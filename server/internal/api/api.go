@@ -70,7 +70,8 @@ type Broker struct {
 	Markers      *txn.MarkerWriter
 	ProducerIDs  *producerid.Source
 	Logins       *login.Service
-	Accounts     account.Accounts
+	Users        *account.Users
+	Tokens       *account.Tokens
 	ACLs         *acl.Authorizer // nil without an authorizer, and then everyone may do everything
 	Quotas       *quota.Clients
 }

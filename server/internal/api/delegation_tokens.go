@@ -70,16 +70,16 @@ func (s *Server) issueToken(c *call, owner string, req *kmsg.CreateDelegationTok
 	if isOther(owner) || slices.ContainsFunc(renewers, isOther) {
 		return nil, kerr.InvalidPrincipalType
 	}
-	return s.Accounts.Tokens.Create(c.ctx, owner, c.principal, renewers, req.MaxLifetimeMillis)
+	return s.Tokens.Create(c.ctx, owner, c.principal, renewers, req.MaxLifetimeMillis)
 }
 
 func (s *Server) renewDelegationToken(c *call, req *kmsg.RenewDelegationTokenRequest) *kmsg.RenewDelegationTokenResponse {
-	expiresMs, code := c.changeExpiry(s.Accounts.Renew, req.HMAC, req.RenewTimeMillis)
+	expiresMs, code := c.changeExpiry(s.Tokens.Renew, req.HMAC, req.RenewTimeMillis)
 	return &kmsg.RenewDelegationTokenResponse{ErrorCode: code, ExpiryTimestamp: expiresMs}
 }
 
 func (s *Server) expireDelegationToken(c *call, req *kmsg.ExpireDelegationTokenRequest) *kmsg.ExpireDelegationTokenResponse {
-	expiresMs, code := c.changeExpiry(s.Accounts.Expire, req.HMAC, req.ExpiryPeriodMillis)
+	expiresMs, code := c.changeExpiry(s.Tokens.Expire, req.HMAC, req.ExpiryPeriodMillis)
 	return &kmsg.ExpireDelegationTokenResponse{ErrorCode: code, ExpiryTimestamp: expiresMs}
 }
 
@@ -99,7 +99,7 @@ func (s *Server) describeDelegationToken(c *call, req *kmsg.DescribeDelegationTo
 	if err := checkTokenCaller(c); err != nil {
 		return &kmsg.DescribeDelegationTokenResponse{ErrorCode: errcode.Of(err)}
 	}
-	tokens, err := s.Accounts.Tokens.All()
+	tokens, err := s.Tokens.All()
 	resp := &kmsg.DescribeDelegationTokenResponse{ErrorCode: errcode.Of(err)}
 	asked := map[string]bool{}
 	for _, owner := range req.Owners {

@@ -13,7 +13,7 @@ func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCr
 	var described []account.Description
 	refusal := c.authorizeCluster(kmsg.ACLOperationDescribe)
 	if refusal == nil && len(req.Users) == 0 {
-		described, refusal = s.Accounts.Users.DescribeAll(c.ctx)
+		described, refusal = s.Users.DescribeAll(c.ctx)
 	}
 	mentions := map[string]int{}
 	for _, user := range req.Users {
@@ -26,7 +26,7 @@ func (s *Server) describeSCRAMCredentials(c *call, req *kmsg.DescribeUserSCRAMCr
 		case user.Name != "" && mentions[user.Name] > 1:
 			d.Err = errcode.New(kerr.DuplicateResource, "the request names user %q twice", user.Name)
 		default:
-			d = s.Accounts.Users.Describe(c.ctx, user.Name)
+			d = s.Users.Describe(c.ctx, user.Name)
 		}
 		described = append(described, d)
 	}

@@ -86,7 +86,8 @@ type Broker struct {
 	control      *control.Receiver
 	controller   *controller.Controller
 	listeners    *security.Listeners
-	accounts     account.Accounts
+	users        *account.Users
+	tokens       *account.Tokens
 	logins       *account.Logins
 	acls         *acl.Authorizer // nil without an authorizer
 	quotas       *quota.Clients

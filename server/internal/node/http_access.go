@@ -19,7 +19,7 @@ func (b *Broker) newHTTPAccess() *web.Access {
 		return web.NewAccess(b.httpHosts, nil, b.log)
 	}
 	policy := sync.OnceValue(func() *web.Policy {
-		passwords := security.NewPasswords(b.listeners, b.accounts)
+		passwords := security.NewPasswords(b.listeners, b.accounts())
 		return &web.Policy{Allows: b.acls.Allows, CheckPassword: passwords.Check}
 	})
 	return web.NewAccess(b.httpHosts, func() *web.Policy {

@@ -24,7 +24,7 @@ func (c testCluster) setPassword(user, password string) sasl.Mechanism {
 	tb.Helper()
 	wantCode(tb, setCredentials(tb, ownHandlers{c.controller().Broker}, scramCredential(tb, user, password, security.SHA256)), nil)
 	for _, b := range c { // which also waits for the change
-		must(tb, b.accounts.Users.Refresh(tb.Context(), znode.UserEntity(user)))
+		must(tb, b.users.Refresh(tb.Context(), znode.UserEntity(user)))
 	}
 	return scram.Auth{User: user, Pass: password}.AsSha256Mechanism()
 }
@@ -105,7 +105,7 @@ func TestATokenThatEndsTakesItsConnectionsAlong(t *testing.T) {
 	ann := c[0].dial(t).as(plainLogin("ann"))
 	for _, periodMs := range []int64{-1, 200} {
 		token := createToken(t, ann, -1)
-		must(t, c[1].accounts.Tokens.Refresh(t.Context(), token.TokenID))
+		must(t, c[1].tokens.Refresh(t.Context(), token.TokenID))
 		holder := c[1].dial(t).as(tokenLogin(token))
 		expire := &kmsg.ExpireDelegationTokenRequest{HMAC: token.HMAC, ExpiryPeriodMillis: periodMs}
 		wantCode(t, ask[*kmsg.ExpireDelegationTokenResponse](t, ann, 2, expire).ErrorCode, nil)

@@ -87,7 +87,7 @@ func TestThreeBrokersReplicateOverSASLAndTLS(t *testing.T) {
 	const user, password = "s=a,m ü", "pass, word"
 	wantCode(t, setCredentials(t, admin, scramCredential(t, user, password, security.SHA256), scramCredential(t, user, password, security.SHA512)), nil)
 	for _, b := range c {
-		eventually(t, "the credential to spread", func() bool { _, known := b.accounts.Users.User(security.SHA512, user); return known })
+		eventually(t, "the credential to spread", func() bool { _, known := b.users.User(security.SHA512, user); return known })
 	}
 
 	// The sizes lie around a TLS record and around the buffers on both sides of it.

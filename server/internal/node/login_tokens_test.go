@@ -76,7 +76,7 @@ func TestTokensHoldOnEveryBrokerAndAreDeletedWhenTheyExpire(t *testing.T) {
 	eventually(t, "only the lasting token to be left", func() bool {
 		stored, err := znode.TokenIDs(t.Context(), c[1].store)
 		must(t, err)
-		known, err := c[1].accounts.Tokens.All()
+		known, err := c[1].tokens.All()
 		must(t, err)
 		return len(stored) == 1 && len(known) == 1 && known[0].ID == lasting.TokenID
 	})

@@ -34,5 +34,5 @@ func TestANewSessionMakesUpForMissedNotifications(t *testing.T) {
 
 	eventually(t, "the longer retention", func() bool { return b.engine.TopicLogs(placed.Topic)[0].Config().Retention == 10_000*time.Hour })
 	eventually(t, "the right to go", func() bool { return !mayRead() })
-	eventually(t, "the user to go", func() bool { _, known := b.accounts.Users.User(security.SHA256, "sam"); return !known })
+	eventually(t, "the user to go", func() bool { _, known := b.users.User(security.SHA256, "sam"); return !known })
 }

@@ -33,35 +33,39 @@ func (b *Broker) secureListeners(context.Context) (err error) {
 }
 
 func (b *Broker) startAccounts(context.Context) error {
-	users := account.NewUsers(b.store, b.log)
-	tokens := account.NewTokens(b.store, account.TokenSettings{
+	b.users = account.NewUsers(b.store, b.log)
+	b.tokens = account.NewTokens(b.store, account.TokenSettings{
 		Secret: config.DelegationTokenSecretKey.Of(b.settings), MaxCount: config.MaxDelegationTokens.Of(b.settings),
 		DefaultPeriod: config.DelegationTokenExpiryTime.Of(b.settings), MaxLifetime: config.DelegationTokenMaxLifetime.Of(b.settings),
 	}, b.log)
-	b.accounts = account.Accounts{Users: users, Tokens: tokens}
-	b.logins = account.NewLogins(b.listeners, b.accounts)
+	b.logins = account.NewLogins(b.listeners, b.accounts())
 	b.registry.add(subscriber{
 		name:  "users and delegation tokens",
-		load:  func(ctx context.Context) error { return errors.Join(users.Reload(ctx), tokens.Reload(ctx)) },
-		kinds: []znode.EntityKind{znode.UserKind}, configChanged: users.Refresh,
+		load:  func(ctx context.Context) error { return errors.Join(b.users.Reload(ctx), b.tokens.Reload(ctx)) },
+		kinds: []znode.EntityKind{znode.UserKind}, configChanged: b.users.Refresh,
 		apply: func(*config.Broker) { b.logins.UsersChanged(b.stopping) }, // after the listeners have reloaded
 	})
-	if !tokens.Enabled() {
+	if !b.tokens.Enabled() {
 		return nil
 	}
 	b.registry.add(subscriber{
 		feeds:    []znode.Feed{znode.TokenChanges},
-		notified: func(ctx context.Context, _ znode.Feed, id []byte) error { return tokens.Refresh(ctx, string(id)) },
+		notified: func(ctx context.Context, _ znode.Feed, id []byte) error { return b.tokens.Refresh(ctx, string(id)) },
 	})
 	period := config.DelegationTokenExpiryCheckInterval.Of(b.settings)
 	b.every(period, "delete-expired-tokens", b.deleteExpiredTokens)
 	b.every(tokenSweepInterval, "close-ended-tokens", func(context.Context) { b.logins.CloseEndedTokens() })
-	b.every(orphanRetryInterval, "delete-orphaned-tokens", tokens.DeleteOrphans)
+	b.every(orphanRetryInterval, "delete-orphaned-tokens", b.tokens.DeleteOrphans)
 	return nil
 }
 
 func (b *Broker) deleteExpiredTokens(ctx context.Context) {
 	if b.State() == RunningAsBroker && b.controller.Active() {
-		b.accounts.Tokens.DeleteExpired(ctx)
+		b.tokens.DeleteExpired(ctx)
 	}
+}
+
+// accounts returns what SCRAM logins are checked against.
+func (b *Broker) accounts() account.Accounts {
+	return account.Accounts{Users: b.users, Tokens: b.tokens}
 }

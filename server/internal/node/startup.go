@@ -178,7 +178,7 @@ func (b *Broker) newHandlers() *api.Server {
 			AutoCreateTopics: config.AutoCreateTopicsEnable.Of(s), DeleteTopics: config.DeleteTopicEnable.Of(s),
 			VerifyTransactions: func() bool { return config.TransactionPartitionVerificationEnable.Of(b.config()) },
 		},
-		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Accounts: b.accounts, ACLs: b.acls, Quotas: b.quotas,
+		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Users: b.users, Tokens: b.tokens, ACLs: b.acls, Quotas: b.quotas,
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
@@ -189,7 +189,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Logins: &login.Service{
 			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),
 			MaxRequestBytes: func(listener string) int { return config.SASLServerMaxReceiveSize.For(s, listener) },
-			ACLs:            b.acls, Listeners: b.listeners, Accounts: b.accounts, Logins: b.logins, Logger: b.log,
+			ACLs:            b.acls, Listeners: b.listeners, Accounts: b.accounts(), Logins: b.logins, Logger: b.log,
 		},
 	})
 }

@@ -132,7 +132,7 @@ func (l *Log) Append(entry Entry) error {
 		return errcode.New(kerr.CoordinatorNotAvailable, "too many writes are waiting for the replicas of %s", l.partition.ID())
 	}
 	l.queue = append(l.queue, entry)
-	l.queuedBytes = l.queuedBytes + size
+	l.queuedBytes += size
 	l.wake.Raise()
 	return nil
 }

@@ -141,7 +141,7 @@ func (s *sender) take(l *lane) (calls []*call) {
 		}
 		calls = append(calls, c)
 		taken[c.id] = true
-		bytes = bytes + c.bytes()
+		bytes += c.bytes()
 		return true
 	})
 	return calls
