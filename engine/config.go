@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/segments"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -56,22 +57,21 @@ type Config struct {
 // DefaultConfig returns Kafka's defaults, except that records are kept for ever:
 // nothing is deleted until Retention, RetentionBytes or Compact is set.
 func DefaultConfig() Config {
-	const day = 24 * time.Hour
 	return Config{
-		SegmentBytes:       1 << 30,
-		SegmentAge:         7 * day,
-		SegmentIndexBytes:  10 << 20,
-		IndexIntervalBytes: 4096,
+		SegmentBytes:       logdir.DefaultSegmentBytes,
+		SegmentAge:         logdir.DefaultSegmentAge,
+		SegmentIndexBytes:  logdir.DefaultSegmentIndexBytes,
+		IndexIntervalBytes: logdir.DefaultIndexIntervalBytes,
 		FlushMessages:      math.MaxInt64,
 		FlushInterval:      Forever,
 		Delete:             true,
 		Retention:          -1,
 		RetentionBytes:     -1,
-		FileDeleteDelay:    time.Minute,
-		DeleteRetention:    day,
+		FileDeleteDelay:    logdir.DefaultFileDeleteDelay,
+		DeleteRetention:    logdir.DefaultDeleteRetention,
 		MaxCompactionLag:   Forever,
-		MinCleanableRatio:  0.5,
-		MaxBatchBytes:      1<<20 + batch.PrefixSize,
+		MinCleanableRatio:  logdir.DefaultMinCleanableRatio,
+		MaxBatchBytes:      logdir.DefaultMaxBatchBytes,
 		TimestampBeforeMax: Forever,
 		TimestampAfterMax:  Forever,
 		complete:           true,

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
@@ -99,21 +100,21 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.RecoveryThreads, 2*runtime.GOMAXPROCS(0))
 	setDefault(&o.dirsAtOnce, len(o.Dirs))
 	setDefault(&o.MaxOpenFiles, vfs.DescriptorLimit()/2)
-	setDefault(&o.MaxProducers, 5_000_000)
+	setDefault(&o.MaxProducers, logdir.DefaultMaxProducers)
 	setDefault(&o.MaxMappings, 30_000)
 	setDefault(&o.MaxDecompressedBytes, 128<<20)
-	setDefault(&o.FirstRetentionDelay, 30*time.Second)
-	setDefault(&o.RetentionCheckInterval, 5*time.Minute)
+	setDefault(&o.FirstRetentionDelay, logdir.DefaultFirstRetentionDelay)
+	setDefault(&o.RetentionCheckInterval, logdir.DefaultRetentionCheckInterval)
 	setDefault(&o.FlushCheckInterval, time.Second)
-	setDefault(&o.RecoveryPointCheckpointInterval, time.Minute)
-	setDefault(&o.HighWatermarkCheckpointInterval, 5*time.Second)
-	setDefault(&o.ProducerExpiration, 24*time.Hour)
-	setDefault(&o.ProducerExpirationCheckInterval, 10*time.Minute)
+	setDefault(&o.RecoveryPointCheckpointInterval, logdir.DefaultRecoveryPointCheckpointInterval)
+	setDefault(&o.HighWatermarkCheckpointInterval, logdir.DefaultHighWatermarkCheckpointInterval)
+	setDefault(&o.ProducerExpiration, logdir.DefaultProducerExpiration)
+	setDefault(&o.ProducerExpirationCheckInterval, logdir.DefaultProducerExpirationCheckInterval)
 	o.progressInterval = cmp.Or(o.progressInterval, 5*time.Second)
-	setDefault(&o.Cleaner.Threads, 1)
-	setDefault(&o.Cleaner.DedupeBufferBytes, 128<<20)
-	setDefault(&o.Cleaner.LoadFactor, 0.9)
-	setDefault(&o.Cleaner.Backoff, 15*time.Second)
+	setDefault(&o.Cleaner.Threads, logdir.DefaultCleanerThreads)
+	setDefault(&o.Cleaner.DedupeBufferBytes, logdir.DefaultDedupeBufferBytes)
+	setDefault(&o.Cleaner.LoadFactor, logdir.DefaultCleanerLoadFactor)
+	setDefault(&o.Cleaner.Backoff, logdir.DefaultCleanerBackoff)
 	return o
 }
 

@@ -1,5 +1,11 @@
 package config
 
+import (
+	"fmt"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+)
+
 const (
 	replication section = "Replication"
 	controller  section = "Controller"
@@ -33,7 +39,8 @@ var (
 		"How long a follower waits for its leader's answer.")
 	ReplicaSocketReceiveBufferBytes = declare(replication, "replica.socket.receive.buffer.bytes", nonZero(intFrom(-1)), "65536",
 		"The receive buffer of a follower's socket. -1 lets the kernel size it.").embedded("-1")
-	ReplicaHighWatermarkCheckpointInterval = declare(replication, "replica.high.watermark.checkpoint.interval.ms", millisFrom(1), "5000",
+	ReplicaHighWatermarkCheckpointInterval = declare(replication, "replica.high.watermark.checkpoint.interval.ms", millisFrom(1),
+		fmt.Sprint(logdir.DefaultHighWatermarkCheckpointInterval.Milliseconds()),
 		"How often the high watermarks are saved.")
 	NumReplicaAlterLogDirsThreads = declare(replication, "num.replica.alter.log.dirs.threads", intFrom(1), "",
 		"How many replicas move between log directories at once. If not set, one for each directory.")

@@ -1,5 +1,11 @@
 package config
 
+import (
+	"fmt"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+)
+
 const (
 	groups       section = "Groups and offsets"
 	transactions section = "Producers and transactions"
@@ -39,9 +45,11 @@ var (
 
 // Idempotent and transactional producers.
 var (
-	ProducerIDExpiration = declare(transactions, "producer.id.expiration.ms", intMillisFrom(1), "86400000",
+	ProducerIDExpiration = declare(transactions, "producer.id.expiration.ms", intMillisFrom(1),
+		fmt.Sprint(logdir.DefaultProducerExpiration.Milliseconds()),
 		"How long a partition remembers a silent producer, and so recognizes its retries.").dynamic(clusterWide)
-	ProducerIDExpirationCheckInterval = declare(transactions, "producer.id.expiration.check.interval.ms", intMillisFrom(1), "600000",
+	ProducerIDExpirationCheckInterval = declare(transactions, "producer.id.expiration.check.interval.ms", intMillisFrom(1),
+		fmt.Sprint(logdir.DefaultProducerExpirationCheckInterval.Milliseconds()),
 		"How often expired producers are looked for.")
 	TransactionalIDExpiration = declare(transactions, "transactional.id.expiration.ms", intMillisFrom(1), "604800000",
 		"How long an unused transactional id is remembered.")

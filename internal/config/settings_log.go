@@ -1,9 +1,12 @@
 package config
 
 import (
+	"fmt"
 	"math"
 	"runtime"
 	"strconv"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
 const (
@@ -25,7 +28,7 @@ var (
 	DefaultReplicationFactor = declare(topics, "default.replication.factor", intBetween(1, math.MaxInt16), "3",
 		"Replicas of a topic that is created without a count. While this is not set, a smaller cluster puts one on each broker.").
 		embedded("1").kafkas("1")
-	MessageMaxBytes = declare(topics, "message.max.bytes", intFrom(0), "1048588",
+	MessageMaxBytes = declare(topics, "message.max.bytes", intFrom(0), fmt.Sprint(logdir.DefaultMaxBatchBytes),
 		"The largest record batch, measured after compression.").dynamic(clusterWide)
 	CompressionType = declare(topics, "compression.type", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), "producer",
 		"The codec that batches are stored in. With producer they stay as they arrived, which costs least.").dynamic(clusterWide)
@@ -57,9 +60,9 @@ var (
 		"The directories that hold the data, usually one for each disk.").orElse(logDir)
 	NumRecoveryThreadsPerDataDir = declare(storage, "num.recovery.threads.per.data.dir", intFrom(1), "the number of CPUs",
 		"How many logs of one directory are loaded, recovered or closed at once.").computed(cpuCount).kafkas("1").dynamic(clusterWide)
-	LogSegmentBytes = declare(storage, "log.segment.bytes", intFrom(14), "1073741824",
+	LogSegmentBytes = declare(storage, "log.segment.bytes", intFrom(14), fmt.Sprint(logdir.DefaultSegmentBytes),
 		"The size at which a new segment is begun.").dynamic(clusterWide)
-	logRollHours = declare(storage, "log.roll.hours", hoursFrom(1), "168",
+	logRollHours = declare(storage, "log.roll.hours", hoursFrom(1), fmt.Sprint(logdir.DefaultSegmentAge.Hours()),
 		"log.roll.ms in hours.")
 	LogRoll = declare(storage, "log.roll.ms", millisFrom(1), "",
 		"The age at which a new segment is begun, even if the last is not full.").orElse(logRollHours).dynamic(clusterWide)
@@ -68,9 +71,9 @@ var (
 	LogRollJitter = declare(storage, "log.roll.jitter.ms", millisFrom(0), "",
 		"Up to this much is taken off each segment's age limit at random, so that logs do not all roll together.",
 	).orElse(logRollJitterHours).dynamic(clusterWide)
-	LogIndexSizeMaxBytes = declare(storage, "log.index.size.max.bytes", intFrom(4), "10485760",
+	LogIndexSizeMaxBytes = declare(storage, "log.index.size.max.bytes", intFrom(4), fmt.Sprint(logdir.DefaultSegmentIndexBytes),
 		"The largest index of a segment. A full index begins a new segment.").dynamic(clusterWide)
-	LogIndexIntervalBytes = declare(storage, "log.index.interval.bytes", intFrom(0), "4096",
+	LogIndexIntervalBytes = declare(storage, "log.index.interval.bytes", intFrom(0), fmt.Sprint(logdir.DefaultIndexIntervalBytes),
 		"Bytes of records between two index entries.").dynamic(clusterWide)
 	LogDirReserveBytes = declare(storage, "millrace.log.dir.reserve.bytes", longFrom(-1), "0",
 		"Disk space that producers may not use, so that the broker can still do its own writes on a full disk. "+
@@ -79,7 +82,8 @@ var (
 		"How many log files are kept open. 0 means half of the process's limit on descriptors.")
 	LogMaxMappings = declare(limits, "millrace.log.max.mappings", intFrom(0), "0",
 		"How many log files are kept mapped into memory. 0 means 30000.")
-	LogInitialTaskDelay = declare(storage, "log.initial.task.delay.ms", millisFrom(0), "30000",
+	LogInitialTaskDelay = declare(storage, "log.initial.task.delay.ms", millisFrom(0),
+		fmt.Sprint(logdir.DefaultFirstRetentionDelay.Milliseconds()),
 		"The pause between start-up and the first round of retention, unless log.retention.check.interval.ms is shorter.")
 )
 
@@ -91,7 +95,8 @@ var (
 		"How often logs are checked for data that is due to be synced.")
 	LogFlushInterval = declare(flushing, "log.flush.interval.ms", millisFrom(0), "",
 		"A log is due to be synced this long after its last sync.").orElse(LogFlushSchedulerInterval).dynamic(clusterWide)
-	LogFlushOffsetCheckpointInterval = declare(flushing, "log.flush.offset.checkpoint.interval.ms", intMillisFrom(0), "60000",
+	LogFlushOffsetCheckpointInterval = declare(flushing, "log.flush.offset.checkpoint.interval.ms", intMillisFrom(0),
+		fmt.Sprint(logdir.DefaultRecoveryPointCheckpointInterval.Milliseconds()),
 		"How often the offsets from which recovery would begin are saved.")
 )
 
@@ -107,9 +112,11 @@ var (
 		"A segment is dropped when its newest record is this old. -1 means never.").orElse(logRetentionMinutes).dynamic(clusterWide)
 	LogRetentionBytes = declare(retention, "log.retention.bytes", longFrom(minLong), "-1",
 		"A partition's oldest segments are dropped while this much would remain. -1 means no limit.").dynamic(clusterWide)
-	LogRetentionCheckInterval = declare(retention, "log.retention.check.interval.ms", millisFrom(1), "300000",
+	LogRetentionCheckInterval = declare(retention, "log.retention.check.interval.ms", millisFrom(1),
+		fmt.Sprint(logdir.DefaultRetentionCheckInterval.Milliseconds()),
 		"How often logs are checked for segments to drop.")
-	LogSegmentDeleteDelay = declare(retention, "log.segment.delete.delay.ms", millisFrom(0), "60000",
+	LogSegmentDeleteDelay = declare(retention, "log.segment.delete.delay.ms", millisFrom(0),
+		fmt.Sprint(logdir.DefaultFileDeleteDelay.Milliseconds()),
 		"How long the files of a dropped segment stay on disk.").dynamic(clusterWide)
 )
 
@@ -117,20 +124,25 @@ var (
 var (
 	LogCleanerEnable = declare(compaction, "log.cleaner.enable", boolean, "true",
 		"Whether compaction runs. Without it, compacted topics, the internal ones included, grow without end.")
-	LogCleanerThreads = declare(compaction, "log.cleaner.threads", intFrom(0), "1",
+	LogCleanerThreads = declare(compaction, "log.cleaner.threads", intFrom(0), fmt.Sprint(logdir.DefaultCleanerThreads),
 		"How many logs are compacted at once.").dynamic(clusterWide)
-	LogCleanerBackoff = declare(compaction, "log.cleaner.backoff.ms", millisFrom(0), "15000",
+	LogCleanerBackoff = declare(compaction, "log.cleaner.backoff.ms", millisFrom(0),
+		fmt.Sprint(logdir.DefaultCleanerBackoff.Milliseconds()),
 		"The pause when no log needs compacting.").dynamic(clusterWide)
-	LogCleanerDedupeBufferSize = declare(compaction, "log.cleaner.dedupe.buffer.size", longFrom(1), "134217728",
+	LogCleanerDedupeBufferSize = declare(compaction, "log.cleaner.dedupe.buffer.size", longFrom(1),
+		fmt.Sprint(logdir.DefaultDedupeBufferBytes),
 		"Bytes for the tables of keys, over all cleaner threads.").dynamic(clusterWide).fitted(8)
-	LogCleanerIOBufferLoadFactor = declare(compaction, "log.cleaner.io.buffer.load.factor", ratio, "0.9",
+	LogCleanerIOBufferLoadFactor = declare(compaction, "log.cleaner.io.buffer.load.factor", ratio,
+		fmt.Sprint(logdir.DefaultCleanerLoadFactor),
 		"How full a table of keys may get.").dynamic(clusterWide)
 	LogCleanerIOMaxBytesPerSecond = declare(compaction, "log.cleaner.io.max.bytes.per.second",
 		decimal("a number above 0", math.SmallestNonzeroFloat64, math.MaxFloat64), "1.7976931348623157E308",
 		"How fast compaction may read and write, in all.").dynamic(clusterWide)
-	LogCleanerMinCleanableRatio = declare(compaction, "log.cleaner.min.cleanable.ratio", ratio, "0.5",
+	LogCleanerMinCleanableRatio = declare(compaction, "log.cleaner.min.cleanable.ratio", ratio,
+		fmt.Sprint(logdir.DefaultMinCleanableRatio),
 		"A log is compacted once this share of it has not been.").dynamic(clusterWide)
-	LogCleanerDeleteRetention = declare(compaction, "log.cleaner.delete.retention.ms", millisFrom(0), "86400000",
+	LogCleanerDeleteRetention = declare(compaction, "log.cleaner.delete.retention.ms", millisFrom(0),
+		fmt.Sprint(logdir.DefaultDeleteRetention.Milliseconds()),
 		"How long tombstones and transaction markers outlast their first compaction.").dynamic(clusterWide)
 	LogCleanerMinCompactionLag = declare(compaction, "log.cleaner.min.compaction.lag.ms", millisFrom(0), "0",
 		"Records younger than this are not compacted.").dynamic(clusterWide)

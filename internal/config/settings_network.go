@@ -1,6 +1,11 @@
 package config
 
-import "github.com/millrace-broker/millrace/internal/kafka"
+import (
+	"fmt"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/logdir"
+)
 
 const (
 	network section = "Listeners and sockets"
@@ -76,7 +81,7 @@ var (
 		"The most produce requests of one connection that may await their acknowledgements. At the limit, reading waits.")
 	MaxPartitions = declare(limits, "millrace.max.partitions", intFrom(1), "500000",
 		"The most partitions in the cluster. A request that would create more is refused.").fitted(32 << 10)
-	MaxProducers = declare(limits, "millrace.max.producers", intFrom(1), "5000000",
+	MaxProducers = declare(limits, "millrace.max.producers", intFrom(1), fmt.Sprint(logdir.DefaultMaxProducers),
 		"The most producers that all partitions together remember. "+
 			"Past it, those idle for 15 minutes are forgotten, and then the client with most must wait to add more.",
 	).fitted(2 << 10)

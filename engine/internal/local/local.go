@@ -93,8 +93,8 @@ func (l Log) RestartAt(start int64) error {
 	return nil
 }
 
-// RemoveEpochFile, which syncs the directory, comes before the first segments go without a checkpoint that says so.
-// Otherwise the epochs would show them as missing. Unlike a write it needs no room. The next flush makes the file again.
+// RemoveEpochFile comes before the first segments go without a checkpoint that says so, or the epochs would show them
+// as missing. It syncs the directory, and unlike a write needs no room. The next flush makes the file again.
 func (l Log) RemoveEpochFile() error {
 	l.Epochs.MarkDirty()
 	return errors.Join(vfs.RemoveIfPresent(l.Segments.FS, l.Segments.File(logdir.EpochCheckpoint)), l.Segments.SyncDir())

@@ -62,7 +62,7 @@ func (p *process) deleteRecords() {
 }
 
 // rescue does as the manual says when the last replica in sync has no log. Here that is one that
-// was killed before it made the log, which it cannot tell from having lost it.
+// was killed before it made the log, and has no list of logs to show that.
 func (t *topic) rescue() {
 	hasLog := func(id int32) bool { return t.mirrors[id].log != nil }
 	if p := t.nodes[0].process; p != nil && t.state.Leader == znode.NoLeader && len(t.committed) == 0 && !slices.ContainsFunc(t.state.ISR, hasLog) {
