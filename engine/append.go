@@ -182,7 +182,7 @@ func (l *Log) judge(a *Append, opts AppendOptions, config *Config, now time.Time
 
 func (l *Log) completeLocked(r *AppendResult, config *Config) {
 	r.Start = l.start
-	r.NeedsSync = r.LastOffset+1-l.local.Flusher.Synced() >= max(config.FlushMessages, 1)
+	r.NeedsSync = r.LastOffset+1-l.durable.end >= max(config.FlushMessages, 1)
 }
 
 // write appends runs of batches to the active segment, and only then publishes them.
@@ -216,8 +216,12 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 			}
 		}
 	}
+	journaled := l.addToJournal(runs, bytes, active, config)
 	l.mu.Lock()
 	l.end = active.End()
+	if !journaled {
+		l.durable.unjournaledTo = l.end
+	}
 	l.local.Producers.Publish(&l.stability)
 	l.followLocked()
 	l.mu.Unlock()

@@ -20,6 +20,7 @@ const (
 	TaskHighWatermarkCheckpoint = "high-watermark-checkpoint"
 	TaskFileDeletion            = "file-deletion"
 	TaskProducerExpiry          = "producer-expiry"
+	taskJournalCheckpoint       = "journal-checkpoint"
 	taskCacheSweep              = "file-cache-sweep"
 )
 
@@ -45,6 +46,10 @@ func (e *Engine) startBackground() {
 				// Damage above the recovery point passes for a torn tail, so that is kept as fresh.
 				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
 			})
+		d.every(taskJournalCheckpoint, journalCheckpointInterval, journalCheckpointInterval, func(context.Context, time.Time) error {
+			d.journal.Checkpoint()
+			return nil
+		})
 		d.producerExpirer.Store(
 			d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers))
 		e.background.Go(func() { d.writeBacks.run(e.stop) })

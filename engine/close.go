@@ -38,6 +38,7 @@ func (e *Engine) Close() error {
 
 // close marks the directory clean only if all of it was loaded and is now on disk.
 func (d *directory) close(loaded bool) (err error) {
+	err = d.closeJournal()
 	logs := d.logList()
 	var sealable []*Log
 	for _, l := range logs {
@@ -45,6 +46,7 @@ func (d *directory) close(loaded bool) (err error) {
 			sealable = append(sealable, l)
 		}
 	}
+	d.syncers.Wait()
 	healthy := d.check() == nil
 	if healthy && loaded {
 		err = d.seal(sealable)
@@ -52,7 +54,7 @@ func (d *directory) close(loaded bool) (err error) {
 			d.logger.Warn("the disk is too full for a clean stop; the next start will recover", "error", err)
 			err = nil
 		} else if err == nil && len(sealable) == len(logs) {
-			err = d.markClean()
+			err = d.markClean(logs)
 		}
 	}
 	for _, l := range logs {
@@ -95,7 +97,10 @@ func (d *directory) seal(logs []*Log) error {
 	return d.checkpoint(allCheckpoints...)
 }
 
-func (d *directory) markClean() error {
+func (d *directory) markClean(logs []*Log) error {
+	if err := d.removeJournal(logs); err != nil {
+		return err
+	}
 	for _, file := range allCheckpoints { // As Kafka leaves them: present, if empty.
 		if err := vfs.With(d.fs, d.file(file), os.O_WRONLY|os.O_CREATE, func(vfs.File) error { return nil }); err != nil {
 			return d.fault(err)

@@ -37,7 +37,13 @@ type compactedLog struct{ *Log }
 
 // MakeDurable also checkpoints, as the gaps that a pass makes must lie below the recovery point.
 func (l compactedLog) MakeDurable(last *segment.Segment) error {
-	err := errors.Join(l.Sync(l.Bounds().End), l.flushRolled(), l.dir.checkpoint(logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint))
+	if err := errors.Join(l.syncSegments(l.Bounds().End), l.flushRolled()); err != nil {
+		return err
+	}
+	err := l.asOnlyWriter(l.leaveJournal)
+	if err == nil {
+		err = l.dir.checkpoint(logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint)
+	}
 	if err == nil && l.local.Flusher.RolledBelow(last.Base()+1) {
 		return fmt.Errorf("%w: the segments to compact could not be flushed", ErrDiskFull)
 	}

@@ -26,6 +26,9 @@ type Config struct {
 	SegmentIndexBytes  int64         // segment.index.bytes
 	IndexIntervalBytes int64         // index.interval.bytes
 
+	// Durable keeps the high watermark at what survives a power cut, and makes [Log.Sync] cheap for small
+	// appends to many logs. FlushMessages 1 implies it.
+	Durable       bool          // millrace.durability is disk
 	FlushMessages int64         // flush.messages
 	FlushInterval time.Duration // flush.ms
 
@@ -101,8 +104,7 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// syncsEveryAppend reports whether nothing may be seen or acknowledged before it is on disk.
-func (c *Config) syncsEveryAppend() bool { return c.FlushMessages <= 1 }
+func (c *Config) durable() bool { return c.Durable || c.FlushMessages <= 1 }
 
 func (c *Config) maxSegmentBytes() int64 { return min(c.SegmentBytes, segment.MaxSpan) }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/millrace-broker/millrace/engine/internal/journal"
 	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
@@ -35,6 +36,11 @@ type directory struct {
 
 	producerExpirer atomic.Pointer[sched.Job]
 
+	journal *journal.Journal[*Log] // Nil until the directory is loaded.
+	// syncers are the goroutines that sync segments for StartSync. Each holds one of syncSlots as it does.
+	syncers   sync.WaitGroup
+	syncSlots chan struct{}
+
 	// checkpointMu is held from collecting offsets until they are on disk. It comes before mu.
 	checkpointMu sync.Mutex
 	checkpointed map[string][]byte   // What each checkpoint file holds.
@@ -59,6 +65,7 @@ func newDirectory(e *Engine, path string) *directory {
 	return &directory{
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
 		writeBacks:   writeBacks{due: make(chan segment.WriteBack, 256)},
+		syncSlots:    make(chan struct{}, parallelSegmentSyncs),
 		checkpointed: map[string][]byte{},
 		claimed:      map[Partition]int64{},
 		newLogs:      map[*Log]struct{}{},

@@ -2,27 +2,22 @@ package engine
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/flush"
 )
 
-// Sync returns once the offsets below end are on disk. Callers that wait at the
-// same time share one fsync, and appends go on meanwhile.
-func (l *Log) Sync(end int64) error {
+// syncSegments returns once the segments themselves have the offsets below end on disk.
+func (l *Log) syncSegments(end int64) error {
 	if !l.local.Flusher.Begin(end) {
-		l.follow() // Whoever synced may not have got to that yet.
+		l.noteSynced() // Whoever synced may not have got to that yet.
 		return nil
 	}
 	defer l.local.Flusher.End()
-	if err := l.flush(true); err != nil {
-		return err
+	if l.config.Load().durable() && l.durable.token == 0 && !l.durable.barred && l.check() == nil {
+		return l.joinJournal()
 	}
-	if reached := l.Bounds().End; reached < end {
-		return fmt.Errorf("%w: cannot sync %s up to %d, as it ends at %d", ErrOffsetOutOfRange, l.partition, end, reached)
-	}
-	return nil
+	return l.flush(true)
 }
 
 // flushRolled syncs the segments that have been rolled.
@@ -30,6 +25,7 @@ func (l *Log) flushRolled() error { return l.flushInTurn(false) }
 
 // flushIfDue is the background's share of syncing.
 func (l *Log) flushIfDue(now time.Time) error {
+	l.StartSync() // In case the last attempt failed, or nobody asked.
 	flusher := l.local.Flusher
 	overdue := flusher.Overdue(l.Bounds().End, l.config.Load().FlushInterval, now)
 	if !overdue && !flusher.RolledBelow(flush.Everything) || l.check() != nil {
@@ -53,7 +49,7 @@ func (l *Log) flush(withActive bool) error {
 	if report := l.dir.engine.opts.OnSync; report != nil {
 		defer func(began time.Time) { report(time.Since(began)) }(time.Now())
 	}
-	defer l.follow()
+	defer l.noteSynced()
 	return l.dir.fault(l.local.Flusher.Flush(withActive))
 }
 

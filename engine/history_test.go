@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"testing/synctest"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
@@ -41,6 +42,10 @@ func newHistory(seed uint64, disk *memfs.FS) *history {
 	h.opts = manualOptions(disk, config, "/a", "/b")
 	h.opts.MaxOpenFiles, h.opts.MaxMappings, h.opts.Cleaner.DedupeBufferBytes = pick(h, 1, 100), pick(h, 1, 100), pick[int64](h, 100, 1<<20)
 	h.maxBytes, h.opts.progressInterval = pick(h, 1, 200, 1<<20), pick(h, always, Forever)
+	if config.Durable = seed%4 < 3; config.Durable {
+		h.opts.Config = func(string) Config { return config }
+	}
+	h.opts.maxJournaledBytes, h.opts.journalFileBytes = pick[int64](h, 95, 1<<20), pick[int64](h, 8<<10, 1<<20)
 	return h
 }
 
@@ -89,6 +94,7 @@ func (h *history) next() step {
 
 func (h *history) run(s step) error {
 	h.trace = append(h.trace, s.name)
+	defer synctest.Wait() // For the syncs that it has started.
 	return s.do(h)
 }
 
@@ -175,9 +181,22 @@ func (h *history) write(b batch.Batch, m modelBatch) error {
 		return err
 	case result.FirstOffset != m.first || result.LastOffset != m.last:
 		return fmt.Errorf("appended at %+v, want %d to %d", result, m.first, m.last)
-	case result.NeedsSync:
+	case result.NeedsSync, h.log.Config().Durable && h.rng.IntN(2) == 0:
 		return h.sync()
+	case h.log.Config().Durable:
+		return h.awaitWatermark()
 	}
+	return nil
+}
+
+// awaitWatermark acknowledges as a broker does.
+func (h *history) awaitWatermark() error {
+	h.log.StartSync()
+	synctest.Wait()
+	if h.log.Bounds().HighWatermark < h.end {
+		return errors.New("the high watermark has not reached the end")
+	}
+	h.promised = h.end
 	return nil
 }
 

@@ -140,6 +140,9 @@ func (ld *dirLoad) begin() (err error) {
 	if ld.recovering() {
 		ld.logger.Warn("recovering from an unclean stop", "logs", len(ld.Logs), "already", len(ld.recovered))
 	}
+	if err := ld.openJournal(ld.Logs); err != nil {
+		return err
+	}
 	if !ld.Clean && !ld.recovering() {
 		return nil
 	}

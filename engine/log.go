@@ -51,6 +51,7 @@ type Log struct {
 	// highWatermark and stability together give the last stable offset.
 	highWatermark int64
 	stability     producers.Stability
+	durable       durability
 	unusable      error // Why the log takes no more calls.
 }
 
@@ -78,13 +79,15 @@ func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, 
 	l.compaction.Restore(found.CleanedTo, l.start, config.DeleteRetention)
 	l.compaction.Purges.Presume(l.end)
 	l.dir.setNew(l, !opts.Clean) // After a crash, names may be in the kernel's cache only.
-	if config.syncsEveryAppend() {
-		if err := l.Sync(l.end); err != nil {
+	l.durable.barred = found.StillOrdered
+	l.durable.restart(l.local.Flusher.Synced(), l.end)
+	if config.durable() {
+		if err := l.syncSegments(l.end); err != nil {
 			l.local.Close()
 			return found.Marks, err
 		}
 	}
-	l.follow()
+	l.noteSynced()
 	return found.Marks, nil
 }
 

@@ -61,6 +61,9 @@ type Options struct {
 	dirsAtOnce int
 	// progressInterval is how often a long recovery logs and saves its progress.
 	progressInterval time.Duration
+	// maxJournaledBytes is the size above which an append is synced in its segment, and not written twice.
+	maxJournaledBytes int64
+	journalFileBytes  int64
 }
 
 // fsChoice lets a simulation supply the disk, and a command keep the owners of files.
@@ -110,6 +113,8 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.HighWatermarkCheckpointInterval, logdir.DefaultHighWatermarkCheckpointInterval)
 	setDefault(&o.ProducerExpiration, logdir.DefaultProducerExpiration)
 	setDefault(&o.ProducerExpirationCheckInterval, logdir.DefaultProducerExpirationCheckInterval)
+	setDefault(&o.maxJournaledBytes, 64<<10)
+	setDefault(&o.journalFileBytes, maxJournalFileBytes)
 	o.progressInterval = cmp.Or(o.progressInterval, 5*time.Second)
 	setDefault(&o.Cleaner.Threads, logdir.DefaultCleanerThreads)
 	setDefault(&o.Cleaner.DedupeBufferBytes, logdir.DefaultDedupeBufferBytes)

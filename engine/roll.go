@@ -45,6 +45,9 @@ func (l *Log) roll(base int64) error {
 		return l.dir.fault(err)
 	}
 	l.mu.Lock()
+	if base > l.end {
+		l.durable.unjournaledTo = base
+	}
 	l.end = base
 	l.mu.Unlock()
 	l.dir.flushSoon()

@@ -64,7 +64,7 @@ func (l *Log) AdvanceStart(offset int64) error {
 
 // truncate needs the log exclusively.
 func (l Replica) truncate(offset int64) error {
-	if err := errors.Join(l.prepareToWrite(), l.flush(false)); err != nil {
+	if err := errors.Join(l.prepareToWrite(), l.leaveJournal(), l.flush(false)); err != nil {
 		return err
 	}
 	end, err := l.endBelow(offset)
@@ -112,6 +112,7 @@ func (l Replica) lowerMarksLocked(offset int64) {
 	l.start = min(l.start, offset)
 	l.highWatermark = min(l.highWatermark, offset)
 	l.local.Flusher.SetSynced(min(l.local.Flusher.Synced(), offset))
+	l.durable.restart(l.local.Flusher.Synced(), l.end)
 	l.compaction.Truncate(offset)
 }
 
@@ -159,6 +160,7 @@ func (l Replica) restartAt(start int64) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.start, l.highWatermark, l.end = start, start, start
+		l.durable.restart(start, start)
 		l.compaction.Restore(0, start, 0)
 		l.resetStabilityLocked()
 		return nil

@@ -54,6 +54,11 @@ func (u *upkeep) try(ctx context.Context, work func(context.Context) error) erro
 func (l *Log) exclusively(change func() error) error {
 	l.upkeep.lock()
 	defer l.upkeep.unlock()
+	return l.asOnlyWriter(change)
+}
+
+// asOnlyWriter is exclusively for the holder of upkeep.
+func (l *Log) asOnlyWriter(change func() error) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	l.local.Flusher.Begin(flush.Everything)

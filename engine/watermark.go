@@ -1,7 +1,7 @@
 package engine
 
 // AdvanceHighWatermark moves a leader's high watermark forward, no further than
-// the end or, with Config.FlushMessages 1, than what has been synced.
+// the end or, with Config.Durable, than what is on disk.
 func (l Replica) AdvanceHighWatermark(offset int64) (moved bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -29,16 +29,10 @@ func (l *Log) setHighWatermarkLocked(offset int64) {
 }
 
 func (l *Log) committableLocked() int64 {
-	if l.config.Load().syncsEveryAppend() {
-		return min(l.local.Flusher.Synced(), l.end)
+	if l.config.Load().durable() {
+		return min(l.durable.end, l.end)
 	}
 	return l.end
-}
-
-func (l *Log) follow() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.followLocked()
 }
 
 // followLocked moves the high watermark of a log that has no replicas.

@@ -28,6 +28,9 @@ const (
 	InventoryFile = "millrace-log-inventory"
 )
 
+// JournalFiles are our own. After a crash they may hold acknowledged records that the segments lack.
+var JournalFiles = [2]string{"millrace-journal-0", "millrace-journal-1"}
+
 // CleanShutdownContent is what CleanShutdownFile holds; only its existence counts.
 const CleanShutdownContent = `{"version":0,"brokerEpoch":-1}`
 
@@ -44,6 +47,8 @@ const (
 	RecoverSuffix = ".recover"
 	// AbortFlagSuffix is our own. The empty file says that the segment of the same offset has a .txnindex.
 	AbortFlagSuffix = ".aborts"
+	// JournalTokenSuffix is our own. The empty file says that entries of the journal with that number apply to the log.
+	JournalTokenSuffix = ".journal" + DeletedStage
 	// CutSuffix is our own. The file holds bytes that recovery cut from the log.
 	CutSuffix = ".cut"
 )

@@ -25,6 +25,9 @@ type OS struct{}
 // calls on finding out that a regular file cannot be polled.
 func (OS) Open(path string, flag int) (File, error) {
 	f, err := openFile(path, flag)
+	if flag&Direct != 0 && errors.Is(err, unix.EINVAL) {
+		f, err = openFile(path, flag&^Direct)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -185,4 +188,11 @@ func uninterrupted(call func() error) error {
 			return err
 		}
 	}
+}
+
+func writeThenSync(f File, buffers [][]byte, position int64) error {
+	if err := f.WriteVAt(buffers, position); err != nil {
+		return err
+	}
+	return f.Sync()
 }

@@ -125,3 +125,22 @@ func (r *osRegion) Detach(length int64) error {
 	}
 	return nil
 }
+
+// Direct is a flag for Open that bypasses the page cache where the file system can.
+// Writes must then be whole blocks, from an AlignedBuffer.
+const Direct = unix.O_DIRECT
+
+// WriteSyncedAt takes one call, and on many disks one command.
+func (f *osFile) WriteSyncedAt(buffers [][]byte, position int64) error {
+	size := 0
+	for _, b := range buffers {
+		size += len(b)
+	}
+	if n, err := unix.Pwritev2(f.fd, buffers, position, unix.RWF_DSYNC); err == nil && n == size {
+		return nil
+	} else if errors.Is(err, unix.EIO) {
+		return syncFailure(f.failure("pwritev2", err))
+	}
+	// The plain way brings out the cause of a short write, and works on any kernel.
+	return writeThenSync(f, buffers, position)
+}

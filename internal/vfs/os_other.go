@@ -46,3 +46,10 @@ func (r *osRegion) Detach(length int64) error {
 		return os.NewSyscallError("mmap", err)
 	})
 }
+
+// Direct is a flag for Open that has an effect on Linux only.
+const Direct = 0
+
+func (f *osFile) WriteSyncedAt(buffers [][]byte, position int64) error {
+	return writeThenSync(f, buffers, position)
+}

@@ -46,6 +46,8 @@ type File interface {
 	io.Closer
 	// WriteVAt writes the buffers end to end, with one call if it can.
 	WriteVAt(buffers [][]byte, position int64) error
+	// WriteSyncedAt is WriteVAt that returns once the buffers, though not the rest of the file, are durable.
+	WriteSyncedAt(buffers [][]byte, position int64) error
 	Stat() (Info, error)
 	// Truncate sets the size and gives back space reserved beyond it.
 	Truncate(size int64) error

@@ -120,6 +120,14 @@ func (f *Flusher) Begin(end int64) (myTurn bool) {
 	return true
 }
 
+// TryBegin takes the turn to sync if nobody has it.
+func (f *Flusher) TryBegin() (myTurn bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	myTurn, f.syncing = !f.syncing, true
+	return myTurn
+}
+
 // End gives up the turn.
 func (f *Flusher) End() {
 	f.mu.Lock()
@@ -137,18 +145,13 @@ func (f *Flusher) Behind() bool {
 
 // Flush syncs the rolled segments, and the active one if asked. It needs the turn.
 func (f *Flusher) Flush(withActive bool) error {
+	if !withActive {
+		return f.plan().Run()
+	}
 	active := f.segments.Active() // Taken first: whatever was active before it is in the queue by now.
 	end := active.End()
 	if f.Behind() {
-		p := f.plan()
-		if withActive {
-			active.SyncBatchesIn(&p.Commit)
-			p.end = max(p.end, end)
-		}
-		return p.Run()
-	}
-	if !withActive {
-		return nil
+		return f.PlanAll().Run()
 	}
 	if err := active.Sync(); err != nil {
 		return err

@@ -46,6 +46,16 @@ func (f *Flusher) plan() *Plan {
 	return p
 }
 
+// PlanAll covers the batches of the active segment too. It needs the turn.
+func (f *Flusher) PlanAll() *Plan {
+	active := f.segments.Active() // Taken first, as in Flush.
+	end := active.End()
+	p := f.plan()
+	active.SyncBatchesIn(&p.Commit)
+	p.end = max(p.end, end)
+	return p
+}
+
 // PlanSeal plans to leave the log as a clean stop does. The caller has the log to itself.
 func (f *Flusher) PlanSeal() *Plan {
 	set := f.segments

@@ -63,6 +63,13 @@ func (f *file) WriteVAt(buffers [][]byte, position int64) error {
 	return err
 }
 
+func (f *file) WriteSyncedAt(buffers [][]byte, position int64) error {
+	if err := f.WriteVAt(buffers, position); err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
 func (f *file) Stat() (info vfs.Info, err error) {
 	err = f.call(OpRead, func() error {
 		info = f.node.info()

@@ -1,0 +1,259 @@
+// Package journal makes small appends to many logs durable with one write.
+//
+// The segments stay the truth: an append is written there first, and a copy goes to its
+// directory's journal. Two files are overwritten in turn. When one is full, the logs that have
+// entries in it are synced while the other takes over. After a power cut, [Replay] puts back what
+// the segments have lost. An entry states a fact about a segment's bytes, so it can be replayed any number
+// of times; whoever would make it false first removes the log's [Token].
+package journal
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+// overrun is how many times its size a file may reach while the logs of the other are being synced.
+const overrun = 4
+
+// Options tie a Journal to its directory.
+type Options[Log comparable] struct {
+	FS  vfs.FS
+	Dir string
+	// FileBytes is the size at which the other file takes over.
+	FileBytes int64
+	// CanGrow reports whether the disk can spare so many bytes.
+	CanGrow func(n int64) bool
+
+	// Written is told which entries have reached the disk, and how long that took. The next write waits for it.
+	Written func(entries []Receipt[Log], took time.Duration)
+	// Sync makes durable all that the logs' segments hold. It may run beside Written, and beside itself.
+	Sync func([]Log) error
+	// Failed is told of a failure of the disk, before anybody who waits. The journal takes no more entries.
+	Failed func(error)
+}
+
+// Receipt names an entry.
+type Receipt[Log comparable] struct {
+	Log   Log
+	Token Token
+	End   int64 // The offset after its batches.
+}
+
+// Journal writes one log directory's journal. It is safe for concurrent use.
+type Journal[Log comparable] struct {
+	opts    Options[Log]
+	workers sync.WaitGroup
+
+	// Only the writing goroutine touches these.
+	active     *file[Log]
+	generation uint64
+
+	mu       sync.Mutex // Never held during I/O, and nothing is locked under it.
+	work     sync.Cond
+	finished sync.Cond
+	next     frame[Log] // Takes entries while the one before is written.
+	// Frames are numbered: next is started+1.
+	started, wanted, done uint64
+	running, closed       bool
+	switchWanted          bool
+	// idle is the other file, or nil while its logs are being synced. If that has failed, it still has them.
+	idle *file[Log]
+}
+
+// frame is the entries of one write.
+type frame[Log comparable] struct {
+	data     []byte // Aligned, and begins with room for the header.
+	receipts []Receipt[Log]
+}
+
+// New returns a journal for a directory that has none, and does not touch the disk.
+func New[Log comparable](opts Options[Log]) *Journal[Log] {
+	newFile := func(name string) *file[Log] {
+		return &file[Log]{path: filepath.Join(opts.Dir, name), logs: map[Log]struct{}{}}
+	}
+	j := &Journal[Log]{opts: opts, active: newFile(logdir.JournalFiles[0]), idle: newFile(logdir.JournalFiles[1])}
+	j.generation = rand.Uint64() >> 1 // A client that knew it could make its records look like damage.
+	j.work.L, j.finished.L = &j.mu, &j.mu
+	return j
+}
+
+// Add copies an entry, whose batches are given as runs of size bytes in all, for the next Start or Wait.
+// It never waits: if the disk is too far behind it refuses, and the caller syncs the segment instead.
+func (j *Journal[Log]) Add(log Log, e *Entry, runs [][]byte, size int, end int64) (added bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	f := &j.next
+	need := max(len(f.data), frameHeaderSize) + entryHeaderSize + len(e.Partition.Topic) + size
+	if j.closed || need > maxFrameSize {
+		return false
+	}
+	if need > cap(f.data) {
+		f.data = append(vfs.AlignedBuffer(wholeBlocks(min(2*need, maxFrameSize)))[:0], f.data...)
+	}
+	f.data = e.appendHeader(f.data[:max(len(f.data), frameHeaderSize)], size)
+	for _, run := range runs {
+		f.data = append(f.data, run...)
+	}
+	f.receipts = append(f.receipts, Receipt[Log]{Log: log, Token: e.Token, End: end})
+	return true
+}
+
+// Start has the entries so far written, and does not wait.
+func (j *Journal[Log]) Start() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.startLocked()
+}
+
+func (j *Journal[Log]) startLocked() {
+	if len(j.next.receipts) == 0 || j.closed {
+		return
+	}
+	j.wanted = j.started + 1
+	if !j.running {
+		j.running = true
+		j.workers.Go(j.run)
+	}
+	j.work.Signal()
+}
+
+// Wait returns once the entries so far have been dealt with. Options.Written tells which of them are on disk.
+func (j *Journal[Log]) Wait() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.startLocked()
+	for frame := j.wanted; j.done < frame; {
+		j.finished.Wait()
+	}
+}
+
+// Checkpoint begins to sync the logs that have entries, as if the file were full.
+func (j *Journal[Log]) Checkpoint() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.switchWanted = true
+	j.work.Signal()
+}
+
+// Close waits for the work that has been started, and leaves the files.
+func (j *Journal[Log]) Close() (err error) {
+	j.mu.Lock()
+	j.closed = true
+	j.work.Signal()
+	j.mu.Unlock()
+	j.workers.Wait()
+	for _, f := range []*file[Log]{j.active, j.idle} {
+		if f.handle != nil {
+			err = errors.Join(err, f.handle.Close())
+		}
+	}
+	return err
+}
+
+func (j *Journal[Log]) run() {
+	var taken frame[Log]
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for {
+		j.switchIfDueLocked()
+		if j.started == j.wanted {
+			if j.closed {
+				return
+			}
+			j.work.Wait()
+			continue
+		}
+		taken, j.next = j.next, taken
+		j.started++
+		j.mu.Unlock()
+		j.write(&taken)
+		clear(taken.receipts)
+		taken.data, taken.receipts = taken.data[:0], taken.receipts[:0]
+		j.mu.Lock()
+		j.done++
+		j.finished.Broadcast()
+	}
+}
+
+func (j *Journal[Log]) write(f *frame[Log]) {
+	began := time.Now()
+	err := errNoRoom
+	if j.active.position < overrun*j.opts.FileBytes {
+		sealFrame(f.data, j.generation)
+		padded := f.data[:wholeBlocks(len(f.data))]
+		clear(padded[len(f.data):])
+		err = j.active.write(padded, &j.opts)
+	}
+	logs := j.active.logs
+	if err != nil {
+		logs = map[Log]struct{}{}
+	}
+	for _, r := range f.receipts {
+		logs[r.Log] = struct{}{}
+	}
+	switch {
+	case err == nil:
+		j.opts.Written(f.receipts, time.Since(began))
+	case isPassing(err):
+		j.Checkpoint()
+		_ = j.opts.Sync(slices.Collect(maps.Keys(logs))) // Each log keeps its own account of what is synced.
+	default:
+		j.fail(err)
+	}
+}
+
+// isPassing reports whether err says nothing of the disk's health.
+func isPassing(err error) bool {
+	return errors.Is(err, errNoRoom) || vfs.IsFull(err) || vfs.IsExhausted(err)
+}
+
+func (j *Journal[Log]) fail(err error) {
+	j.opts.Failed(err)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.closed = true
+	j.active.position = math.MaxInt64 // A frame that is already wanted is not written either.
+}
+
+// switchIfDueLocked lets the other file take over, or tries again to free that one.
+func (j *Journal[Log]) switchIfDueLocked() {
+	due := j.switchWanted || j.active.position >= j.opts.FileBytes
+	if !due || j.idle == nil || j.closed {
+		return
+	}
+	full := j.idle
+	if full.position == 0 {
+		full, j.active = j.active, full
+		j.generation++
+	} else if !j.switchWanted {
+		return
+	}
+	j.switchWanted = false
+	if full.position == 0 {
+		j.idle, j.active = j.active, full // There was nothing in either.
+		return
+	}
+	j.idle = nil
+	j.workers.Go(func() { j.free(full) })
+}
+
+func (j *Journal[Log]) free(f *file[Log]) {
+	if j.opts.Sync(slices.Collect(maps.Keys(f.logs))) == nil {
+		if err := f.rewind(); err != nil && !isPassing(err) {
+			j.opts.Failed(err)
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.idle = f
+	j.work.Signal()
+}

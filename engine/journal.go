@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine/internal/flush"
+	"github.com/millrace-broker/millrace/engine/internal/journal"
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+const (
+	maxJournalFileBytes = 32 << 20
+	// journalDiskShare keeps each of the two files small beside a small disk's reserve.
+	journalDiskShare = 256
+	// journalCheckpointInterval bounds how long the segments of a quiet broker lack what its journal has.
+	journalCheckpointInterval = 30 * time.Second
+	// parallelSegmentSyncs bounds the threads that wait for one disk.
+	parallelSegmentSyncs = 32
+)
+
+// openJournal replays what a crash has left, and then starts an empty journal.
+func (d *directory) openJournal(logs []logdir.Found) error {
+	report, err := journal.Replay(d.fs, d.path, logs, d.newCommit())
+	if err != nil {
+		return fmt.Errorf("replay the journal: %w", err)
+	}
+	for _, damage := range report.Damage {
+		d.logger.Error("the journal is damaged, so a power cut may have taken acknowledged records", "damage", damage.String())
+	}
+	for _, o := range report.Logs {
+		if o.Missing > 0 {
+			d.logger.Info("restored records from the journal", "partition", o.Partition.String(), "bytes", o.MissingBytes)
+		}
+	}
+	fileBytes := d.engine.opts.journalFileBytes
+	if space, err := d.fs.Space(d.path); err == nil && space.TotalBytes > 0 {
+		fileBytes = min(fileBytes, max(space.TotalBytes/journalDiskShare, vfs.BlockSize))
+	}
+	d.journal = journal.New(journal.Options[*Log]{
+		FS: d.fs, Dir: d.path, FileBytes: fileBytes, CanGrow: d.canSpare,
+		Written: d.journaled, Sync: d.syncJournaled,
+		Failed: func(err error) { _ = d.fail(err) }, // Every log reports it from now on.
+	})
+	return nil
+}
+
+func (d *directory) journaled(receipts []journal.Receipt[*Log], took time.Duration) {
+	if report := d.engine.opts.OnSync; report != nil {
+		report(took)
+	}
+	for _, r := range receipts {
+		r.Log.noteDurable(r)
+	}
+}
+
+// syncJournaled syncs the segments of logs that have entries, most of them with one commit.
+// It never waits for one log's turn while it has another's.
+func (d *directory) syncJournaled(logs []*Log) error {
+	var free, busy []*Log
+	for _, l := range logs {
+		if l.local.Flusher.TryBegin() {
+			free = append(free, l)
+		} else {
+			busy = append(busy, l)
+		}
+	}
+	err := d.syncInTurn(free)
+	for _, l := range busy {
+		l.local.Flusher.Begin(flush.Everything)
+		err = errors.Join(err, d.syncInTurn([]*Log{l}))
+	}
+	return err
+}
+
+// syncInTurn is given the turn to sync of each log, and ends it.
+func (d *directory) syncInTurn(logs []*Log) error {
+	for _, l := range logs {
+		defer l.local.Flusher.End()
+	}
+	if err := d.check(); err != nil {
+		return err
+	}
+	c, plans := d.newCommit(), map[*Log]*flush.Plan{}
+	for _, l := range logs {
+		switch {
+		case errors.Is(l.check(), ErrClosed):
+			c.SyncDir(d.path) // It has been renamed, and must not come back without its entries.
+		case l.durable.token != 0 && l.local.Flusher.Synced() < l.Bounds().End:
+			plans[l] = l.local.Flusher.PlanAll()
+			c.Merge(&plans[l].Commit)
+		}
+	}
+	commitErr := c.Run()
+	err := d.fault(commitErr)
+	for l, plan := range plans {
+		err = cmp.Or(err, d.fault(plan.Finish(commitErr)))
+		l.noteSynced()
+	}
+	return err
+}
+
+// closeJournal waits for its writes and checkpoints. It comes before the logs are shut, or those would pass for deleted.
+func (d *directory) closeJournal() error {
+	if d.journal == nil {
+		return nil
+	}
+	return d.fault(d.journal.Close())
+}
+
+// removeJournal follows the sealing of all logs.
+func (d *directory) removeJournal(logs []*Log) error {
+	if err := errors.Join(d.fs.SyncDir(d.path), journal.Remove(d.fs, d.path)); err != nil {
+		return d.fault(err)
+	}
+	for _, l := range logs {
+		if token := l.durable.token; token != 0 {
+			_ = d.fs.Remove(token.Path(l.local.Segments.Dir())) // Otherwise the next start does.
+		}
+	}
+	return nil
+}
