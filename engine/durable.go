@@ -49,6 +49,13 @@ func (l Replica) OnDurable(notify func()) {
 	l.durable.onAdvance = notify
 }
 
+// Durable returns the offset below which the log survives a power cut.
+func (l Replica) Durable() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.durable.end
+}
+
 // StartSync begins to make all appends so far durable if the log has Config.Durable, and does not wait.
 // To share one write among many logs, append to all of them first.
 func (l *Log) StartSync() {

@@ -89,8 +89,11 @@ var (
 
 // When data is forced to disk.
 var (
+	Durability = declare(flushing, "millrace.durability", oneOf("disk", "replication"), "disk",
+		"With disk, records are acknowledged under acks=all, and shown to consumers, once they are synced on every in-sync replica. "+
+			"With replication, as in Kafka, once they are in each one's memory.").dynamic(clusterWide)
 	LogFlushIntervalMessages = declare(flushing, "log.flush.interval.messages", longFrom(1), maxLongText,
-		"A log is synced to disk after this many records. With 1, an acknowledged record is on disk.").dynamic(clusterWide)
+		"A log is synced to disk after this many records. With 1, replies under acks=1 wait for the disk too.").dynamic(clusterWide)
 	LogFlushSchedulerInterval = declare(flushing, "log.flush.scheduler.interval.ms", millisFrom(1), maxLongText,
 		"How often logs are checked for data that is due to be synced.")
 	LogFlushInterval = declare(flushing, "log.flush.interval.ms", millisFrom(0), "",

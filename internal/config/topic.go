@@ -58,6 +58,9 @@ func (b *Broker) StoredTopic(overrides map[string]string) (*Topic, []error) {
 	return t, errs
 }
 
+// Broker returns the settings under the topic's own.
+func (t *Topic) Broker() *Broker { return t.broker }
+
 // AllowsUncleanElection reports whether a topic with these stored overrides allows one.
 func (b *Broker) AllowsUncleanElection(overrides map[string]string) bool {
 	topic, _ := b.StoredTopic(overrides) // whoever serves the topic reports the overrides that cannot be used

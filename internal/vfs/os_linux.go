@@ -16,29 +16,22 @@ func lockFile(fd int) error {
 	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
-// WriteVAt makes the call itself because unix.Pwritev allocates beyond eight buffers.
 func (f *osFile) WriteVAt(buffers [][]byte, position int64) error {
 	if len(buffers) == 1 {
 		_, err := f.WriteAt(buffers[0], position)
 		return err
 	}
-	var vectors [128]unix.Iovec
 	for len(buffers) > 0 {
-		group := buffers[:min(len(buffers), len(vectors))]
+		group := buffers[:min(len(buffers), maxVectors)]
 		buffers = buffers[len(group):]
-		for i, b := range group {
-			vectors[i].Base = unsafe.SliceData(b)
-			vectors[i].SetLen(len(b))
-		}
-		n, _, errno := unix.Syscall6(unix.SYS_PWRITEV, uintptr(f.fd), uintptr(unsafe.Pointer(&vectors[0])),
-			uintptr(len(group)), uintptr(position), uintptr(position>>32), 0)
+		n, errno := f.pwritev(unix.SYS_PWRITEV, group, position, 0)
 		if errno == unix.EINTR {
 			n = 0
 		} else if errno != 0 {
 			return f.failure("pwritev", errno)
 		}
 		// Finishing a short write piece by piece brings out its cause.
-		written := int(n)
+		written := n
 		for _, b := range group {
 			if written < len(b) {
 				if _, err := f.WriteAt(b[written:], position+int64(written)); err != nil {
@@ -50,6 +43,21 @@ func (f *osFile) WriteVAt(buffers [][]byte, position int64) error {
 		}
 	}
 	return nil
+}
+
+const maxVectors = 128
+
+// pwritev makes the call itself, because package unix allocates for it.
+func (f *osFile) pwritev(call uintptr, buffers [][]byte, position int64, flags uintptr) (int, unix.Errno) {
+	var vectors [maxVectors]unix.Iovec
+	count := min(len(buffers), maxVectors)
+	for i, b := range buffers[:count] {
+		vectors[i].Base = unsafe.SliceData(b)
+		vectors[i].SetLen(len(b))
+	}
+	n, _, errno := unix.Syscall6(call, uintptr(f.fd), uintptr(unsafe.Pointer(&vectors[0])),
+		uintptr(count), uintptr(position), uintptr(position>>32), flags)
+	return int(n), errno
 }
 
 func (f *osFile) Sync() error {
@@ -136,11 +144,15 @@ func (f *osFile) WriteSyncedAt(buffers [][]byte, position int64) error {
 	for _, b := range buffers {
 		size += len(b)
 	}
-	if n, err := unix.Pwritev2(f.fd, buffers, position, unix.RWF_DSYNC); err == nil && n == size {
-		return nil
-	} else if errors.Is(err, unix.EIO) {
-		return syncFailure(f.failure("pwritev2", err))
+	switch n, errno := f.pwritev(unix.SYS_PWRITEV2, buffers, position, unix.RWF_DSYNC); errno {
+	case 0:
+		if n == size {
+			return nil
+		}
+	case unix.EINTR, unix.ENOSYS, unix.EPERM, unix.EOPNOTSUPP:
+	default:
+		return f.failure("pwritev2", errno)
 	}
-	// The plain way brings out the cause of a short write, and works on any kernel.
+	// The plain way brings out the cause of a short write, and works on an old kernel or in a strict sandbox.
 	return writeThenSync(f, buffers, position)
 }

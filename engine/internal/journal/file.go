@@ -25,6 +25,7 @@ type file[Log comparable] struct {
 	handle   vfs.File // Nil until the first write.
 	size     int64
 	position int64
+	buffers  [2][]byte        // Scratch space for a write.
 	logs     map[Log]struct{} // Those that have entries in it.
 }
 
@@ -35,7 +36,7 @@ func (f *file[Log]) write(frame []byte, opts *Options[Log]) error {
 			return err
 		}
 	}
-	buffers, end := [][]byte{frame}, f.position+int64(len(frame))
+	buffers, end := append(f.buffers[:0], frame), f.position+int64(len(frame))
 	size := f.size
 	if end > size {
 		growth := int64(wholeBlocks(int(min(max(f.size, minGrowth), maxGrowth))))

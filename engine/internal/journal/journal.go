@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -203,7 +204,7 @@ func (j *Journal[Log]) write(f *frame[Log]) {
 	switch {
 	case err == nil:
 		j.opts.Written(f.receipts, time.Since(began))
-	case isPassing(err):
+	case isHarmless(err):
 		j.Checkpoint()
 		_ = j.opts.Sync(slices.Collect(maps.Keys(logs))) // Each log keeps its own account of what is synced.
 	default:
@@ -211,9 +212,10 @@ func (j *Journal[Log]) write(f *frame[Log]) {
 	}
 }
 
-// isPassing reports whether err says nothing of the disk's health.
-func isPassing(err error) bool {
-	return errors.Is(err, errNoRoom) || vfs.IsFull(err) || vfs.IsExhausted(err)
+// isHarmless reports whether err says nothing of the disk's health.
+func isHarmless(err error) bool {
+	unaligned := errors.Is(err, syscall.EINVAL) // The file system wants larger blocks for direct writes.
+	return errors.Is(err, errNoRoom) || vfs.IsFull(err) || vfs.IsExhausted(err) || unaligned
 }
 
 func (j *Journal[Log]) fail(err error) {
@@ -248,7 +250,7 @@ func (j *Journal[Log]) switchIfDueLocked() {
 
 func (j *Journal[Log]) free(f *file[Log]) {
 	if j.opts.Sync(slices.Collect(maps.Keys(f.logs))) == nil {
-		if err := f.rewind(); err != nil && !isPassing(err) {
+		if err := f.rewind(); err != nil && !isHarmless(err) {
 			j.opts.Failed(err)
 		}
 	}

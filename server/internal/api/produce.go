@@ -198,7 +198,7 @@ func (p *producer) commit() error {
 		reply.targets, targets = targets[:reply.count], targets[reply.count:]
 		parked = parked || !reply.Ready()
 		if parked {
-			p.park(*reply)
+			p.park(reply)
 			answered--
 		} else if err := reply.write(p.conn.Writer(), &p.response); err != nil {
 			replica.Await(p.conn.Context(), writes, time.Now()) // what was appended must still be synced
@@ -211,13 +211,9 @@ func (p *producer) commit() error {
 	return nil
 }
 
-func (p *producer) park(reply produceReply) {
-	reply.writes, reply.targets = slices.Clone(reply.writes), slices.Clone(reply.targets)
-	for i := range reply.writes {
-		reply.writes[i].Records = nil
-	}
+func (p *producer) park(reply *produceReply) {
 	reply.began, reply.deadline = p.began, time.Now().Add(reply.timeout)
-	p.conn.Park(&reply)
+	p.conn.Park(reply.parked())
 }
 
 func (p *producer) reset() {

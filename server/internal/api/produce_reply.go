@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -61,11 +62,41 @@ func (r *produceReply) Weight() int {
 
 func (r *produceReply) Ready() bool { return replica.Complete(r.writes) }
 
-func (r *produceReply) Wait(ctx context.Context) { replica.Await(ctx, r.writes, r.deadline) }
+// replier is the scratch space of the goroutine that sends a connection's parked replies.
+type replier struct {
+	waiter   replica.Waiter
+	response wire.ProduceResponse
+}
+
+// parkedReplies are reused, as every reply waits for the disk under acks=all.
+var parkedReplies = sync.Pool{New: func() any { return new(produceReply) }}
+
+// parked returns a copy that outlives the producer's scratch space, until its Reply.
+func (r *produceReply) parked() *produceReply {
+	kept := parkedReplies.Get().(*produceReply)
+	writes, targets := append(kept.writes, r.writes...), append(kept.targets, r.targets...)
+	for i := range writes {
+		writes[i].Records = nil
+	}
+	*kept = *r
+	kept.writes, kept.targets = writes, targets
+	return kept
+}
+
+func (r *produceReply) Wait(ctx context.Context) {
+	r.session.spareReplier.Get().waiter.Await(ctx, r.writes, r.deadline)
+}
 
 func (r *produceReply) Reply(w *network.Writer) error {
 	r.session.counters.Of(kmsg.Produce).Latency.Observe(r.began.Elapsed(), 1)
-	return r.write(w, &wire.ProduceResponse{})
+	err := r.write(w, &r.session.spareReplier.Get().response)
+	if cap(r.writes) <= keptPartitions {
+		clear(r.writes)
+		clear(r.targets)
+		*r = produceReply{writes: r.writes[:0], targets: r.targets[:0]}
+		parkedReplies.Put(r)
+	}
+	return err
 }
 
 // write encodes the reply, with resp as scratch space.

@@ -19,6 +19,7 @@ type session struct {
 	login    *login.SASL // nil without SASL
 
 	spareProducer network.Scratch[producer]
+	spareReplier  network.Scratch[replier]
 	refusals      late.Refusals
 
 	// What Admit found out about the frame that Serve gets next.

@@ -69,6 +69,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = &s.backlog, c.End
 	c.reserved.from = &s.allowance
 	c.parked.changed.L = &c.parked.mu
+	c.parked.drain = c.drain
 	return c, nil
 }
 

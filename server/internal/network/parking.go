@@ -13,18 +13,20 @@ type Pending interface {
 	Ready() bool
 	// Wait returns when the reply can be written, or when ctx ends.
 	Wait(ctx context.Context)
-	// Reply writes the reply. An error ends the connection.
+	// Reply writes the reply, and is the last call. An error ends the connection.
 	Reply(*Writer) error
 }
 
 // parking is a connection's queue of pending replies. While it is not empty, a
 // goroutine of its own drains it and owns the connection's Writer.
 type parking struct {
-	mu       sync.Mutex // guards the fields below
-	changed  sync.Cond
-	queue    []Pending
-	unsent   int // the weight of what is in the queue, or taken from it and not yet written
-	draining bool
+	mu            sync.Mutex // guards the fields below
+	changed       sync.Cond
+	queue         []Pending
+	spare         []Pending // the queue before, kept for its memory
+	queued, taken int       // the weights of what is in the queue, and of what was taken from it and is not yet written
+	drain         func()    // the connection's, made once
+	draining      bool
 }
 
 // Park queues a reply behind those before it, and lets the connection read on.
@@ -33,10 +35,10 @@ func (c *Conn) Park(reply Pending) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.queue = append(p.queue, reply)
-	p.unsent += reply.Weight()
+	p.queued += reply.Weight()
 	if !p.draining {
 		p.draining = true
-		go c.drain()
+		go p.drain()
 	}
 }
 
@@ -60,12 +62,7 @@ func (c *Conn) Writer() *Writer {
 }
 
 func (c *Conn) drain() {
-	var taken []Pending
-	for {
-		taken = c.parked.take(taken)
-		if len(taken) == 0 {
-			return
-		}
+	for taken := c.parked.take(nil); len(taken) > 0; taken = c.parked.take(taken) {
 		for _, reply := range taken {
 			if !reply.Ready() {
 				c.flushParked()
@@ -90,13 +87,16 @@ func (c *Conn) flushParked() {
 func (p *parking) take(written []Pending) []Pending {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, reply := range written {
-		p.unsent -= reply.Weight()
+	if written != nil {
+		clear(written)
+		p.spare = written[:0]
 	}
-	clear(written)
-	taken := p.queue
-	p.queue = written[:0]
-	p.draining = len(taken) > 0
+	p.taken, p.queued = p.queued, 0
+	var taken []Pending
+	p.draining = len(p.queue) > 0
+	if p.draining {
+		taken, p.queue, p.spare = p.queue, p.spare, nil
+	}
 	p.changed.Broadcast()
 	return taken
 }
@@ -104,13 +104,13 @@ func (p *parking) take(written []Pending) []Pending {
 func (p *parking) count() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.unsent
+	return p.queued + p.taken
 }
 
 func (p *parking) waitBelow(limit int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.unsent >= limit {
+	for p.queued+p.taken >= limit {
 		p.changed.Wait()
 	}
 }

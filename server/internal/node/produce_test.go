@@ -92,7 +92,7 @@ func TestEveryVersionOfProduceReachesEveryVersionOfFetch(t *testing.T) {
 		if version < 3 {
 			records = legacyMessage(int8(version/2), value)
 		}
-		result := ask[*kmsg.ProduceResponse](t, conn, version, produceRequest("orders", 0, 1, records)).Topics[0].Partitions[0]
+		result := ask[*kmsg.ProduceResponse](t, conn, version, produceRequest("orders", 0, -1, records)).Topics[0].Partitions[0]
 		wantCode(t, result.ErrorCode, nil)
 		wantEqual(t, "offset", result.BaseOffset, int64(version))
 		want = append(want, value)

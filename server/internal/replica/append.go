@@ -36,7 +36,7 @@ type Write struct {
 
 // AppendOptions apply to all writes of one Append.
 type AppendOptions struct {
-	// AllAcks makes the writes wait for every in-sync replica.
+	// AllAcks makes the writes wait for the high watermark: for every in-sync replica and, by default, for their disks.
 	AllAcks bool
 	// Internal marks a coordinator's writes. They are refused under any leader
 	// epoch but InternalEpoch, unless that is -1.
@@ -54,6 +54,7 @@ type Appender struct {
 	appends []engine.Append
 	chains  map[*Partition]chain
 	next    []int
+	logs    []*engine.Log // Those that were appended to.
 }
 
 // chain links, through Appender.next, the writes that go to one partition.
@@ -88,6 +89,12 @@ func (a *Appender) Append(writes []Write, opts AppendOptions) {
 			}
 		}
 	}
+	// Only now, so that one write to the disk serves them all.
+	for _, log := range a.logs {
+		log.StartSync()
+	}
+	clear(a.logs)
+	a.logs = a.logs[:0]
 	if len(writes) > keptScratchWrites {
 		*a = Appender{}
 	}
@@ -103,6 +110,7 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 	outcome, err := p.append(a.appends, opts)
 	if err == nil {
 		p.countAppended(a.appends)
+		a.logs = append(a.logs, outcome.log)
 	}
 	for i, n := first, 0; i != rest; i, n = a.next[i], n+1 {
 		w := &writes[i]

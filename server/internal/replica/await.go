@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +18,9 @@ const (
 	// recheckInterval notices what no event announces: that a follower for which
 	// the high watermark was waiting has stopped keeping up.
 	recheckInterval = time.Second
+	// diskPatience is how long past its deadline a write waits for the leader's own disk.
+	diskPatience        = 5 * time.Second
+	diskRecheckInterval = 10 * time.Millisecond
 )
 
 // Complete reports whether every write has its final outcome, without waiting.
@@ -29,16 +33,44 @@ func Complete(writes []Write) bool {
 	return true
 }
 
+// Waiter waits for writes. It keeps its scratch space, so one goroutine uses it at a time. The zero value is ready.
+type Waiter struct {
+	watch Watch
+	wake  sched.Signal
+	timer *time.Timer
+}
+
+// Await is [Waiter.Await] for a caller that seldom waits.
+func Await(ctx context.Context, writes []Write, deadline time.Time) {
+	new(Waiter).Await(ctx, writes, deadline)
+}
+
 // Await gives every write its final outcome. It syncs what needs it whatever
 // becomes of ctx, as readers wait for that too; it waits for replicas until
 // ctx ends or the deadline passes.
-func Await(ctx context.Context, writes []Write, deadline time.Time) {
-	syncAll(writes)
+func (wr *Waiter) Await(ctx context.Context, writes []Write, deadline time.Time) {
+	if slices.ContainsFunc(writes, func(w Write) bool { return w.unsynced != nil }) {
+		syncAll(writes)
+	}
 	for i := range writes {
-		if w := &writes[i]; !w.complete() && !w.Partition.await(ctx, deadline, w.complete) {
+		w := &writes[i]
+		if w.complete() || wr.until(ctx, w.Partition, deadline, w.complete) {
+			continue
+		}
+		// As in Kafka, a request's time-out is for the other replicas, and may be 0 where there are none.
+		for limit := deadline.Add(diskPatience); ctx.Err() == nil && w.awaitsDisk() && time.Now().Before(limit); {
+			wr.until(ctx, w.Partition, time.Now().Add(diskRecheckInterval), w.complete)
+		}
+		w.Partition.refreshHighWatermark()
+		if !w.complete() {
 			w.unreplicated, w.Err = false, kerr.RequestTimedOut
 		}
 	}
+}
+
+func (w *Write) awaitsDisk() bool {
+	log, _, _ := w.Partition.standing()
+	return !w.complete() && log.Config().Durable && log.Replica().Durable() <= w.Result.LastOffset
 }
 
 func syncAll(writes []Write) {
@@ -107,13 +139,20 @@ func (p *Partition) AwaitHighWatermark(ctx context.Context, leaderEpoch int32, e
 	return err
 }
 
-// await asks done after each change to the partition, and reports whether it held in time.
+// await is [Waiter.until] for a caller that seldom waits.
 func (p *Partition) await(ctx context.Context, deadline time.Time, done func() bool) bool {
-	var watch Watch
-	wake := sched.NewSignal()
-	watch.Start(p, waker(wake))
-	defer watch.Stop()
-	timer := time.NewTimer(min(recheckInterval, time.Until(deadline)))
+	return new(Waiter).until(ctx, p, deadline, done)
+}
+
+// until asks done after each change to the partition, and reports whether it held in time.
+func (wr *Waiter) until(ctx context.Context, p *Partition, deadline time.Time, done func() bool) bool {
+	if wr.timer == nil {
+		wr.wake, wr.timer = sched.NewSignal(), time.NewTimer(recheckInterval)
+	}
+	wake, timer := wr.wake, wr.timer
+	wr.watch.Start(p, waker(wake))
+	defer wr.watch.Stop()
+	timer.Reset(min(recheckInterval, time.Until(deadline)))
 	defer timer.Stop()
 	for !done() {
 		select {

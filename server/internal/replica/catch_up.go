@@ -114,7 +114,7 @@ func (f *follower) startOver(reason string) error {
 		p.standDownLocked(kerr.KafkaStorageError)
 		return err
 	}
-	p.log = fresh
+	p.setLogLocked(fresh)
 	p.notify(RoleChanged)
 	return nil
 }

@@ -20,11 +20,23 @@ type follower struct {
 	p    *Partition
 	term uint64
 
+	// told is what the leader last said of its log, if the answer agreed with ours.
+	told   leaderBounds
+	isTold bool
+	// mustSync is set when flush.messages calls for a sync.
+	mustSync bool
+
 	// These serve catching up.
 	hold             presumedHold
 	target           int64 // the offset to reach, as the leader last said
 	caughtUp         bool  // it has been reached under this term
 	leaderIncomplete bool  // the leader has said that its log has lost records
+}
+
+type leaderBounds struct {
+	start, highWatermark int64
+	// uncommittedTo is where this log ended before the answer, if its last records were not known to be committed.
+	uncommittedTo int64
 }
 
 func (f *follower) ID() kafka.Partition { return f.p.id }
@@ -36,6 +48,7 @@ func (f *follower) Begin() (inSync bool, err error) {
 }
 
 func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Progress, error) {
+	f.isTold = false
 	cut := fetcher.Progress{Moved: true}
 	if f.hearLeader(answer) {
 		return cut, f.startOver("its leader has lost the records that it holds")
@@ -110,24 +123,34 @@ func (f *follower) replicate(answer *kmsg.FetchResponseTopicPartition) (moved bo
 		}
 		p.Count(stats.ReplicationBytesIn, len(answer.RecordBatches))
 	}
-	p.log.Replica().SetHighWatermark(answer.HighWatermark)
+	f.told, f.isTold = leaderBounds{start: answer.LogStartOffset, highWatermark: answer.HighWatermark}, true
+	if before.HighWatermark < before.End {
+		f.told.uncommittedTo = before.End
+	}
+	moved, err = f.adoptBoundsLocked(before)
+	return moved || p.log.Bounds().End != before.End, err
+}
+
+// adoptBoundsLocked follows the leader as far as the log allows, and reports whether its start has moved.
+func (f *follower) adoptBoundsLocked(before engine.Bounds) (moved bool, err error) {
+	p := f.p
+	p.log.Replica().SetHighWatermark(f.told.highWatermark)
 	after := p.log.Bounds()
 	if after.HighWatermark != before.HighWatermark {
 		p.notify(HighWatermarkMoved)
 	}
-	if start := min(answer.LogStartOffset, after.HighWatermark); start > after.Start {
-		err := p.log.AdvanceStart(start)
-		if err == nil && before.HighWatermark < before.End && before.End <= start {
-			// The leader has forgotten the epochs of these records, so they may have diverged. No crash may bring them back.
-			err = p.m.opts.Engine.Checkpoint()
-		}
-		return true, err
+	start := min(f.told.start, after.HighWatermark)
+	if start <= after.Start {
+		return false, nil
 	}
-	return after.End != before.End, nil
+	err = p.log.AdvanceStart(start)
+	if err == nil && f.told.uncommittedTo > 0 && f.told.uncommittedTo <= start {
+		// The leader has forgotten the epochs of these records, so they may have diverged. No crash may bring them back.
+		err = p.m.opts.Engine.Checkpoint()
+	}
+	return true, err
 }
 
-// copyRecordsLocked syncs if the topic asks for it, because the next fetch tells the
-// leader that the records are safe here.
 func (f *follower) copyRecordsLocked(answer *kmsg.FetchResponseTopicPartition, end int64) (err error) {
 	p := f.p
 	// A deposed leader may truncate and rewrite a file while sendfile is still
@@ -138,9 +161,36 @@ func (f *follower) copyRecordsLocked(answer *kmsg.FetchResponseTopicPartition, e
 	} else {
 		result, err = p.log.Replica().Replicate(answer.RecordBatches, p.leaderEpoch)
 	}
-	if result.NeedsSync {
-		return errors.Join(err, p.log.Sync(p.log.Bounds().End))
+	f.mustSync = f.mustSync || result.NeedsSync
+	return err
+}
+
+func (f *follower) StartSync() {
+	log, _, _ := f.p.standing()
+	log.StartSync()
+}
+
+// Sync waits without the role lock, so that a slow disk holds up no change of role.
+func (f *follower) Sync() error {
+	p := f.p
+	log, _, _ := p.standing()
+	if config := log.Config(); !f.mustSync && !config.Durable && config.FlushMessages > 1 {
+		return nil
 	}
+	err := log.Sync(log.Bounds().End)
+	p.roleMu.RLock()
+	defer p.roleMu.RUnlock()
+	switch {
+	case p.term != f.term:
+		return fetcher.ErrRoleEnded
+	case err != nil && p.log == log: // A log that has moved meanwhile was synced for that.
+		return err
+	}
+	f.mustSync = false
+	if !f.isTold {
+		return nil
+	}
+	_, err = f.adoptBoundsLocked(p.log.Bounds()) // The high watermark could not pass what was not on disk.
 	return err
 }
 

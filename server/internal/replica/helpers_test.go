@@ -240,7 +240,15 @@ func (n *node) write(values ...string) (writes []Write) {
 		writes = append(writes, Write{Partition: n.partition(), Records: batchOf(batch.Builder{}, value)})
 	}
 	new(Appender).Append(writes, AppendOptions{AllAcks: true})
+	awaitDisk(writes[0].Partition)
 	return writes
+}
+
+// awaitDisk waits for the sync that an append has started.
+func awaitDisk(p *Partition) {
+	log, _, _ := p.standing()
+	_ = log.Sync(log.Bounds().End) // A test that fails the disk looks at the write's outcome.
+	p.refreshHighWatermark()
 }
 
 // outcome is what the producer would hear if no follower fetched again.

@@ -241,6 +241,7 @@ func TestReplicatedAppendsAndReadsDoNotAllocate(t *testing.T) {
 		records.SetBaseOffset(0)
 		writes[0] = Write{Partition: p, Records: records}
 		appender.Append(writes[:], AppendOptions{AllAcks: true})
+		awaitDisk(p)
 		for _, offset := range [...]int64{writes[0].Result.FirstOffset, writes[0].Result.LastOffset + 1} {
 			read.Offset = offset
 			must(t, p.Read(&read, &fetched))

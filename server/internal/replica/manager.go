@@ -156,6 +156,7 @@ func (m *Manager) Reconfigure(topic string) {
 	settings := m.opts.Topics(topic)
 	for _, log := range m.opts.Engine.TopicLogs(topic) {
 		log.SetConfig(settings.Log)
+		log.StartSync()
 		if p := m.partitions.get(log.Partition()); p != nil {
 			p.reconfigure(settings)
 		}

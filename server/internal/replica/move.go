@@ -124,7 +124,7 @@ func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
 	}
 	promoted, err := p.m.opts.Engine.PromoteFuture(p.id)
 	if err == nil {
-		p.log = promoted
+		p.setLogLocked(promoted)
 	}
 	return err
 }

@@ -122,9 +122,29 @@ func (p *Partition) standDownLocked(reason error) {
 }
 
 func (p *Partition) takeRoleLocked(log *engine.Log, epoch int32) {
-	p.log, p.leaderEpoch, p.idle = log, epoch, nil
+	p.setLogLocked(log)
+	p.leaderEpoch, p.idle = epoch, nil
 	p.settings = p.m.opts.Topics(p.id.Topic)
 	p.term++
+}
+
+func (p *Partition) setLogLocked(log *engine.Log) {
+	p.log = log
+	log.Replica().OnDurable(p.madeDurable)
+}
+
+// madeDurable does not wait for a change of role, as the other logs on the disk would wait too.
+func (p *Partition) madeDurable() {
+	if !p.roleMu.TryRLock() {
+		go p.refreshHighWatermark()
+		return
+	}
+	defer p.roleMu.RUnlock()
+	if p.leader != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.notifyLocked(p.advanceLocked())
+	}
 }
 
 func (p *Partition) resignLocked() {

@@ -48,6 +48,7 @@ func logConfig(t *config.Topic) engine.Config {
 	c.IndexIntervalBytes = int64(config.TopicIndexIntervalBytes.Of(t))
 	c.SegmentAge = config.TopicSegment.Of(t)
 	c.SegmentJitter = config.TopicSegmentJitter.Of(t)
+	c.Durable = config.Durability.Of(t.Broker()) == "disk"
 	c.FlushMessages = config.TopicFlushMessages.Of(t)
 	c.FlushInterval = config.TopicFlush.Of(t)
 

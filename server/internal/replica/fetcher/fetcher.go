@@ -93,6 +93,7 @@ func (f *fetcher) round(ctx context.Context) error {
 	f.takeChanges(cancel)
 	f.holdLagging()
 	maxWait := f.wakeRested(f.opts.MaxWait)
+	f.syncChanged()
 	req := f.session.request(f.opts.PartitionMaxBytes)
 	if req == nil {
 		f.rest(ctx, max(maxWait, firstBackoff))
@@ -117,6 +118,18 @@ func (f *fetcher) round(ctx context.Context) error {
 	}
 	f.session.advance(resp.SessionID)
 	return f.resetOutOfRange(ctx, f.apply(resp))
+}
+
+// syncChanged waits for the disk to have what the next fetch will acknowledge.
+func (f *fetcher) syncChanged() {
+	for follow := range f.session.changed {
+		follow.StartSync()
+	}
+	for follow := range f.session.changed {
+		if err := follow.Sync(); err != nil {
+			f.reschedule(follow, err)
+		}
+	}
 }
 
 // takeChanges also lets the coming fetch be abandoned for later changes.

@@ -28,6 +28,10 @@ type Replica interface {
 	ID() kafka.Partition
 	// Begin readies the log for the first fetch, and reports whether the replica is in the in-sync set.
 	Begin() (inSync bool, err error)
+	// StartSync begins what Sync waits for, so that the syncs of many replicas overlap.
+	StartSync()
+	// Sync comes before Position. A fetch offset tells the leader that all below it is safe here.
+	Sync() error
 	// Position returns where to fetch from, and the topic's id.
 	Position() (wire.FetchPosition, kafka.TopicID, error)
 	// Apply acts on the leader's answer. After OFFSET_OUT_OF_RANGE, BringInRange follows.
