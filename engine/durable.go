@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/millrace-broker/millrace/engine/internal/journal"
-	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -149,12 +148,12 @@ func (l *Log) noteSynced() { l.noteDurable(journal.Receipt[*Log]{}) }
 // joinJournal is flush for a log that is to use the journal from now on. It needs the turn to sync.
 func (l *Log) joinJournal() error {
 	token, set := journal.NewToken(), l.local.Segments
-	if vfs.WriteFile(set.FS, token.Path(set.Dir()), nil) != nil {
+	if token.Create(set.FS, set.Dir()) != nil {
 		return l.flush(true) // Which meets the error too, if the disk has failed.
 	}
 	l.local.Flusher.NamesChanged()
 	if err := l.flush(true); err != nil {
-		_ = set.FS.Remove(token.Path(set.Dir())) // It is on no entry.
+		_ = token.Remove(set.FS, set.Dir()) // It is on no entry.
 		return err
 	}
 	l.mu.Lock()
@@ -176,7 +175,7 @@ func (l *Log) leaveJournal() error {
 	l.mu.Lock()
 	l.durable.token = 0
 	l.mu.Unlock()
-	if err := errors.Join(set.FS.Remove(token.Path(set.Dir())), set.SyncDir()); err != nil {
+	if err := errors.Join(token.Remove(set.FS, set.Dir()), set.SyncDir()); err != nil {
 		return l.abandon(err)
 	}
 	return nil

@@ -118,7 +118,7 @@ func (d *directory) removeJournal(logs []*Log) error {
 	}
 	for _, l := range logs {
 		if token := l.durable.token; token != 0 {
-			_ = d.fs.Remove(token.Path(l.local.Segments.Dir())) // Otherwise the next start does.
+			_ = token.Remove(d.fs, l.local.Segments.Dir()) // Otherwise the next start does.
 		}
 	}
 	return nil

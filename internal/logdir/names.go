@@ -49,6 +49,8 @@ const (
 	AbortFlagSuffix = ".aborts"
 	// JournalTokenSuffix is our own. The empty file says that entries of the journal with that number apply to the log.
 	JournalTokenSuffix = ".journal" + DeletedStage
+	// JournalRepairTokenSuffix names a second such file, which must be there too. Repairs remove this one.
+	JournalRepairTokenSuffix = ".journal.repair"
 	// CutSuffix is our own. The file holds bytes that recovery cut from the log.
 	CutSuffix = ".cut"
 )

@@ -3,7 +3,6 @@ package journal
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -16,9 +15,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// ErrVersion means that a later release wrote the journal.
-var ErrVersion = errors.New("the journal has a later format")
-
 // Damage is a stretch of a file that cannot be read, although a later write has succeeded.
 type Damage struct {
 	Path             string
@@ -29,9 +25,17 @@ func (d Damage) String() string {
 	return fmt.Sprintf("%d bytes at position %d of %s", d.Length, d.Position, d.Path)
 }
 
+// Stored is an entry as it is found in a file. Its batches are valid until the visit returns.
+type Stored struct {
+	Entry
+	Path string
+	// BatchesAt is the position of the batches in that file.
+	BatchesAt int64
+}
+
 // Scan visits the entries of a log directory's journal in the order written, and changes nothing.
-// An entry's batches are valid until visit returns. A torn last write is no damage, as it was never acknowledged.
-func Scan(fsys vfs.FS, dir string, visit func(Entry) error) (damage []Damage, err error) {
+// A torn last write is no damage, as it was never acknowledged.
+func Scan(fsys vfs.FS, dir string, visit func(Stored) error) (damage []Damage, err error) {
 	var readers []*reader
 	for _, name := range logdir.JournalFiles {
 		path := filepath.Join(dir, name)
@@ -42,115 +46,181 @@ func Scan(fsys vfs.FS, dir string, visit func(Entry) error) (damage []Damage, er
 			return nil, err
 		}
 		defer file.Close() //nolint:errcheck // It is only read.
-		r := &reader{path: path, file: file}
-		if err := r.start(); err != nil {
-			return nil, err
+		r := &reader{fs: fsys, path: path, window: window{file: file}}
+		if found, err := r.start(); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		} else if found {
+			readers = append(readers, r)
 		}
-		readers = append(readers, r)
 	}
 	slices.SortFunc(readers, func(a, b *reader) int { return cmp.Compare(a.generation, b.generation) })
-	for _, r := range readers {
+	for i, r := range readers {
 		if err := r.visitAll(visit); err != nil {
-			return nil, fmt.Errorf("%s: %w", r.path, err)
+			return nil, err
+		}
+		if i+1 < len(readers) {
+			r.noteDamage(r.tornTo) // The other file was written later.
 		}
 		damage = append(damage, r.damage...)
 	}
 	return damage, nil
 }
 
-// reader yields the frames of a file's latest generation. Those of earlier ones lie behind them.
+// reader yields the frames of a file's latest generation. Behind them lies what is left of earlier ones.
+//
+// There, and after damage, a block may begin with a client's bytes. Those cannot pass for a frame, because
+// no client knows the generation or a token.
 type reader struct {
+	fs   vfs.FS
 	path string
-	file vfs.File
+	window
 
-	window   []byte // The file from position on, as far as it has been read.
-	position int64
-	atEnd    bool
-
-	frame      []byte // The next to visit, or nil.
 	generation uint64
+	readTo     int64 // The end of the last frame that was intact.
+	tornTo     int64 // The end of the last one that was not, though its header was.
 	damage     []Damage
 }
 
-// peek returns the next n bytes, or fewer at the end of the file.
-func (r *reader) peek(n int) ([]byte, error) {
-	if len(r.window) < n && !r.atEnd {
-		const readAhead = 1 << 20
-		grown := make([]byte, n+readAhead)
-		kept := copy(grown, r.window)
-		read, err := r.file.ReadAt(grown[kept:], r.position+int64(kept))
-		if r.atEnd = errors.Is(err, io.EOF); err != nil && !r.atEnd {
-			return nil, err
-		}
-		r.window = grown[:kept+read]
-	}
-	return r.window[:min(n, len(r.window))], nil
-}
-
-func (r *reader) skip(n int) {
-	r.window = r.window[min(n, len(r.window)):]
-	r.position += int64(n)
-}
-
-// start finds the first frame, unless the file is marked as spent.
-func (r *reader) start() error {
-	first, err := r.peek(vfs.BlockSize)
+// start learns the generation, unless the file holds nothing.
+func (r *reader) start() (found bool, err error) {
+	first, err := r.peek(frameHeaderSize)
 	if err != nil || bytes.HasPrefix(first, []byte(spentMark)) {
-		return err
+		return false, err
 	}
-	return r.advance()
+	if h, ok := parseHeader(first); ok {
+		r.generation = h.generation
+		return true, nil
+	}
+	if err := checkVersion(first); err != nil {
+		return false, err
+	}
+	return r.findGeneration()
 }
 
-// advance finds the next intact frame, and ends at one of another generation.
-func (r *reader) advance() error {
-	from, first := r.position, r.frame == nil
-	for r.frame = nil; ; r.skip(vfs.BlockSize) {
-		frame, err := r.peek(frameHeaderSize)
-		if err != nil || len(frame) == 0 {
-			return err
+// findGeneration is for a file whose first header is damaged, or was torn. It stops at a frame that names a token.
+func (r *reader) findGeneration() (found bool, err error) {
+	for {
+		h, found, err := r.findHeader()
+		if !found {
+			return false, err
 		}
-		length, ok := frameLength(frame)
-		if !ok {
-			continue
+		frame, err := r.peek(h.length)
+		if err != nil {
+			return false, err
 		}
-		if frame, err = r.peek(length); err != nil {
-			return err
+		if entries, intact := h.entriesOf(frame); intact && r.namesToken(entries) {
+			r.generation = h.generation
+			return true, nil
 		}
-		if len(frame) < length || !isIntact(frame) {
-			continue
-		}
-		generation := binary.BigEndian.Uint64(frame[generationAt:])
-		if !first && generation != r.generation {
-			return nil
-		}
-		if version := binary.BigEndian.Uint16(frame[versionAt:]); version != Version {
-			return fmt.Errorf("%w, version %d: start the release that wrote it, and stop that cleanly", ErrVersion, version)
-		}
-		// Before the first frame there may be a torn one of the next generation.
-		if !first && r.position > from {
-			r.damage = append(r.damage, Damage{Path: r.path, Position: from, Length: r.position - from})
-		}
-		r.frame, r.generation = frame, generation
-		r.skip(wholeBlocks(length))
-		return nil
+		r.skip(wholeBlocks(h.length))
 	}
 }
 
-func (r *reader) visitAll(visit func(Entry) error) error {
-	for r.frame != nil {
-		for rest := r.frame[frameHeaderSize:]; len(rest) > 0; {
-			e, after, err := nextEntry(rest)
-			if err != nil {
-				break // The checksum held, so these are a client's bytes in the shape of a frame.
-			}
-			if err := visit(e); err != nil {
+func (r *reader) namesToken(entries []byte) bool {
+	for e, rest, ok := nextEntry(entries); ok; e, rest, ok = nextEntry(rest) {
+		if _, err := r.fs.Stat(e.Token.Path(filepath.Join(filepath.Dir(r.path), e.Partition.String()))); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// findHeader goes on to the next block that begins with a header, of whatever generation.
+func (r *reader) findHeader() (h header, found bool, err error) {
+	for ; ; r.skip(vfs.BlockSize) {
+		data, err := r.peek(frameHeaderSize)
+		if err != nil || len(data) == 0 {
+			return h, false, err
+		}
+		if h, ok := parseHeader(data); ok {
+			return h, true, nil
+		}
+	}
+}
+
+func (r *reader) visitAll(visit func(Stored) error) error {
+	// A file's earlier generations are just below its latest. A client's guess would be far off.
+	const recent = 1 << 16
+	for {
+		h, found, err := r.findHeader()
+		switch age := r.generation - h.generation; {
+		case !found || (0 < age && age < recent):
+			return err
+		case age != 0:
+			r.skip(vfs.BlockSize)
+		default:
+			if err := r.visitFrame(h, visit); err != nil {
 				return err
 			}
-			rest = after
+			r.skip(wholeBlocks(h.length))
 		}
-		if err := r.advance(); err != nil {
+	}
+}
+
+func (r *reader) visitFrame(h header, visit func(Stored) error) error {
+	frame, err := r.peek(h.length)
+	if err != nil {
+		return err
+	}
+	end := r.position + int64(wholeBlocks(h.length))
+	rest, intact := h.entriesOf(frame)
+	if !intact {
+		r.tornTo = end
+		return nil
+	}
+	r.noteDamage(r.position)
+	for len(rest) > 0 {
+		r.readTo = r.position + int64(h.length-len(rest))
+		e, after, ok := nextEntry(rest)
+		if !ok {
+			r.noteDamage(end)
+			break
+		}
+		rest = after
+		at := r.position + int64(h.length-len(rest)-len(e.Batches))
+		if err := visit(Stored{Entry: e, Path: r.path, BatchesAt: at}); err != nil {
 			return err
 		}
 	}
+	r.readTo = end
 	return nil
+}
+
+// noteDamage reports whatever could not be read below a position.
+func (r *reader) noteDamage(below int64) {
+	if below > r.readTo {
+		r.damage = append(r.damage, Damage{Path: r.path, Position: r.readTo, Length: below - r.readTo})
+	}
+}
+
+// window reads a file forwards, in large pieces.
+type window struct {
+	file     vfs.File
+	position int64
+	buffer   []byte
+	ahead    []byte // The part of buffer that has the file from position on.
+	atEnd    bool
+}
+
+// peek returns the next n bytes, or fewer at the end of the file. They are valid until the next call.
+func (w *window) peek(n int) ([]byte, error) {
+	if len(w.ahead) < n && !w.atEnd {
+		const readAhead = 256 << 10
+		if n > len(w.buffer) {
+			w.buffer = make([]byte, max(2*n, readAhead))
+		}
+		kept := copy(w.buffer, w.ahead)
+		read, err := w.file.ReadAt(w.buffer[kept:], w.position+int64(kept))
+		w.atEnd = errors.Is(err, io.EOF)
+		if err != nil && !w.atEnd {
+			return nil, err
+		}
+		w.ahead = w.buffer[:kept+read]
+	}
+	return w.ahead[:min(n, len(w.ahead))], nil
+}
+
+func (w *window) skip(n int) {
+	w.ahead = w.ahead[min(n, len(w.ahead)):]
+	w.position += int64(n)
 }

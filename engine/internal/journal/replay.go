@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -14,16 +15,32 @@ import (
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // Outcome is what a journal holds for one log.
 type Outcome struct {
 	Partition kafka.Partition
+	Dir       string // Empty if there is no such log.
 	// Present entries were in their segments already, and Missing ones were not.
 	Present, Missing int
 	MissingBytes     int64
+	// FirstMissing and LastMissing bound the offsets of the missing entries.
+	FirstMissing, LastMissing int64
 	// Void entries no longer apply: the log has been cut, compacted, deleted or opened by another broker since.
 	Void int
+}
+
+func (o *Outcome) addMissing(batches []byte) {
+	first := o.MissingBytes == 0
+	o.Missing++
+	o.MissingBytes += int64(len(batches))
+	for b, rest, err := batch.Next(batches); err == nil; b, rest, err = batch.Next(rest) {
+		if first || b.BaseOffset() < o.FirstMissing {
+			o.FirstMissing, first = b.BaseOffset(), false
+		}
+		o.LastMissing = max(o.LastMissing, b.LastOffset())
+	}
 }
 
 // Report is what a journal holds, by partition.
@@ -32,22 +49,35 @@ type Report struct {
 	Damage []Damage
 }
 
+// Patch is bytes that a segment lacks.
+type Patch struct {
+	Path     string
+	Position int64
+	Data     []byte
+}
+
 // Check compares a log directory's journal with its logs, and changes nothing.
-func Check(fsys vfs.FS, dir string, logs []logdir.Found) (Report, error) {
-	return newReplay(fsys, logs, false).run(dir)
+// It shows missing what Replay would write, in that order. A patch's data is valid until missing returns.
+func Check(fsys vfs.FS, dir string, logs []logdir.Found, missing func(Patch) error) (Report, error) {
+	return newComparison(fsys, logs, missing).run(dir)
 }
 
 // Replay durably gives the segments what a power cut has taken from them, and then removes the journal.
 // It comes before anything else changes the logs. Recovery must follow, to rebuild the indexes.
 func Replay(fsys vfs.FS, dir string, logs []logdir.Found, commit *vfs.Commit) (Report, error) {
-	r := newReplay(fsys, logs, true)
-	report, err := r.run(dir)
+	c := newComparison(fsys, logs, func(p Patch) error {
+		return vfs.With(fsys, p.Path, os.O_WRONLY, func(f vfs.File) error {
+			_, err := f.WriteAt(p.Data, p.Position)
+			return err
+		})
+	})
+	report, err := c.run(dir)
 	if err != nil {
 		return report, err
 	}
 	// After the death of a process the entries are present, but only in the kernel's cache.
-	for _, path := range slices.Sorted(maps.Keys(r.touched)) {
-		commit.SyncFile(path)
+	for _, s := range c.segments {
+		commit.SyncFile(s.path)
 	}
 	if err := commit.Run(); err != nil {
 		return report, err
@@ -71,60 +101,63 @@ func Remove(fsys vfs.FS, dir string) error {
 	return fsys.SyncDir(dir)
 }
 
-// replayedFiles bounds the descriptors that a replay holds.
-const replayedFiles = 256
+// maxGatheredBytes bounds the entries that wait to be compared.
+const maxGatheredBytes = 8 << 20
 
-type replay struct {
-	cache   *vfs.Cache
-	write   bool
-	logs    map[kafka.Partition]*replayedLog
-	touched map[string]*replayedSegment
-	found   []byte // Scratch space for what a segment holds.
+// comparison holds entries against their segments. It gathers those that adjoin, as a read for each would take seconds.
+type comparison struct {
+	fs       vfs.FS
+	missing  func(Patch) error
+	logs     map[kafka.Partition]*comparedLog
+	segments []*comparedSegment // Those that an entry applies to.
+	gathered int
+	found    []byte // Scratch space for what a segment holds.
 }
 
-type replayedLog struct {
+type comparedLog struct {
 	Outcome
-	dir   string // Empty if there is no such log.
-	files *layout.Files
+	files    *layout.Files // Nil until an entry names the log.
+	segments map[int64]*comparedSegment
 }
 
-type replayedSegment struct {
-	*vfs.Handle
-	size int64
+type comparedSegment struct {
+	log  *Outcome
+	path string
+	size int64 // With the entries so far.
+
+	// The entries that are gathered lie end to end from position on.
+	position int64
+	batches  []byte
+	lengths  []int
 }
 
-func newReplay(fsys vfs.FS, logs []logdir.Found, write bool) *replay {
-	r := &replay{
-		cache: vfs.NewCache(fsys, replayedFiles, 0), write: write,
-		logs: map[kafka.Partition]*replayedLog{}, touched: map[string]*replayedSegment{},
-	}
+func newComparison(fsys vfs.FS, logs []logdir.Found, missing func(Patch) error) *comparison {
+	c := &comparison{fs: fsys, missing: missing, logs: map[kafka.Partition]*comparedLog{}}
 	for _, found := range logs {
-		r.logs[found.Partition] = &replayedLog{dir: found.Path}
+		c.logs[found.Partition] = &comparedLog{Outcome: Outcome{Partition: found.Partition, Dir: found.Path}}
 	}
-	return r
+	return c
 }
 
-func (r *replay) run(dir string) (report Report, err error) {
-	report.Damage, err = Scan(r.cache, dir, r.apply)
-	for _, s := range r.touched {
-		s.Close()
+func (c *comparison) run(dir string) (report Report, err error) {
+	if report.Damage, err = Scan(c.fs, dir, c.add); err == nil {
+		err = c.compareAll()
 	}
-	for _, p := range slices.SortedFunc(maps.Keys(r.logs), kafka.Partition.Compare) {
-		if o := r.logs[p].Outcome; o != (Outcome{}) {
-			o.Partition = p
+	for _, p := range slices.SortedFunc(maps.Keys(c.logs), kafka.Partition.Compare) {
+		if o := c.logs[p].Outcome; o.Present+o.Missing+o.Void > 0 {
 			report.Logs = append(report.Logs, o)
 		}
 	}
 	return report, err
 }
 
-func (r *replay) apply(e Entry) error {
-	log := r.logs[e.Partition]
+func (c *comparison) add(e Stored) error {
+	log := c.logs[e.Partition]
 	if log == nil {
-		log = &replayedLog{}
-		r.logs[e.Partition] = log
+		log = &comparedLog{Outcome: Outcome{Partition: e.Partition}}
+		c.logs[e.Partition] = log
 	}
-	s, err := r.segmentOf(log, e)
+	s, err := c.segmentOf(log, e.Entry)
 	if err != nil {
 		return err
 	}
@@ -133,53 +166,98 @@ func (r *replay) apply(e Entry) error {
 		log.Void++
 		return nil
 	}
-	f, err := s.Pin()
-	if err != nil {
-		return err
+	if e.Position != s.position+int64(len(s.batches)) {
+		if err := c.compare(s); err != nil {
+			return err
+		}
+		s.position = e.Position
 	}
-	defer s.Unpin()
-	r.found = slices.Grow(r.found[:0], len(e.Batches))[:len(e.Batches)]
-	n, err := f.ReadAt(r.found, e.Position)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if bytes.Equal(r.found[:n], e.Batches) {
-		log.Present++
+	s.batches, s.lengths = append(s.batches, e.Batches...), append(s.lengths, len(e.Batches))
+	s.size = max(s.size, e.Position+int64(len(e.Batches)))
+	c.gathered += len(e.Batches)
+	if c.gathered < maxGatheredBytes {
 		return nil
 	}
-	log.Missing++
-	log.MissingBytes += int64(len(e.Batches))
-	s.size = max(s.size, e.Position+int64(len(e.Batches)))
-	if r.write {
-		_, err = f.WriteAt(e.Batches, e.Position)
-	}
-	return err
+	return c.compareAll()
 }
 
 // segmentOf returns nil if the entry is void.
-func (r *replay) segmentOf(log *replayedLog, e Entry) (*replayedSegment, error) {
-	if log.dir == "" {
+func (c *comparison) segmentOf(log *comparedLog, e Entry) (*comparedSegment, error) {
+	if log.Dir == "" {
 		return nil, nil
 	}
 	if log.files == nil {
-		files, err := layout.List(r.cache, log.dir)
+		files, err := layout.List(c.fs, log.Dir)
 		if err != nil {
 			return nil, err
 		}
-		log.files = &files
+		log.files, log.segments = &files, map[int64]*comparedSegment{}
 	}
-	// A repair leaves an order to recover. A segment's name is on disk before its first entry, so only retention removes it.
-	repaired := len(log.files.Offsets(logdir.RecoverSuffix)) > 0
-	if repaired || !log.files.Has(int64(e.Token), logdir.JournalTokenSuffix) || !log.files.Has(e.Base, segment.LogSuffix) {
+	// A segment's name is on disk before its first entry, so one that is gone was deleted.
+	if !e.Token.isIn(log.files) || !log.files.Has(e.Base, segment.LogSuffix) {
 		return nil, nil
 	}
-	path := segment.Path(log.dir, e.Base, segment.LogSuffix)
-	if r.touched[path] == nil {
-		info, err := r.cache.Stat(path)
-		if err != nil {
-			return nil, err
-		}
-		r.touched[path] = &replayedSegment{Handle: r.cache.Handle(path), size: info.Size}
+	if s := log.segments[e.Base]; s != nil {
+		return s, nil
 	}
-	return r.touched[path], nil
+	path := segment.Path(log.Dir, e.Base, segment.LogSuffix)
+	info, err := c.fs.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &comparedSegment{log: &log.Outcome, path: path, size: info.Size}
+	log.segments[e.Base], c.segments = s, append(c.segments, s)
+	return s, nil
+}
+
+func (c *comparison) compareAll() error {
+	for _, s := range c.segments {
+		if err := c.compare(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compare deals with the entries that are gathered for a segment.
+func (c *comparison) compare(s *comparedSegment) error {
+	position, batches, lengths := s.position, s.batches, s.lengths
+	if len(batches) == 0 {
+		return nil
+	}
+	s.position, s.batches, s.lengths = position+int64(len(batches)), nil, nil
+	c.gathered -= len(batches)
+	found, err := c.read(s.path, position, len(batches))
+	if err != nil {
+		return err
+	}
+	at, from, to := 0, len(batches), 0
+	for _, length := range lengths {
+		end := at + length
+		if end <= len(found) && bytes.Equal(found[at:end], batches[at:end]) {
+			s.log.Present++
+		} else {
+			s.log.addMissing(batches[at:end])
+			from, to = min(from, at), end
+		}
+		at = end
+	}
+	if from >= to {
+		return nil
+	}
+	return c.missing(Patch{Path: s.path, Position: position + int64(from), Data: batches[from:to]})
+}
+
+// read returns fewer bytes at the end of the file.
+func (c *comparison) read(path string, position int64, length int) ([]byte, error) {
+	c.found = slices.Grow(c.found[:0], length)
+	err := vfs.With(c.fs, path, os.O_RDONLY, func(f vfs.File) error {
+		n, err := f.ReadAt(c.found[:length], position)
+		c.found = c.found[:n]
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	return c.found, err
 }
