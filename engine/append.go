@@ -225,6 +225,6 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 	l.local.Producers.Publish(&l.stability)
 	l.followLocked()
 	l.mu.Unlock()
-	l.dir.writeBacks.appended(active, bytes)
+	l.dir.writeBacks.appended(active, bytes, &l.readers)
 	return nil
 }

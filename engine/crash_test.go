@@ -247,6 +247,8 @@ func TestCrashTestCatchesPlantedBugs(t *testing.T) {
 		"no fsync of batches":                   dropping(memfs.OpSync, ".log"),
 		"no fsync of the topic id":              dropping(memfs.OpSync, "partition.metadata"),
 		"no fsync of compaction's output":       dropping(memfs.OpSync, ".log.cleaned"),
+		"an ack before the journal is synced":   dropping(memfs.OpSync, "millrace-journal-0"),
+		"a replay of what was truncated":        dropping(memfs.OpRemove, ".journal.deleted"),
 		"no fsync of the partition's directory": dropping(memfs.OpSyncDir, "t-0"),
 	} {
 		if eachSeed(t, 100, func(seed uint64) error { return runCrashes(seed, bug) }) == nil {

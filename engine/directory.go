@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/engine/internal/journal"
+	"github.com/millrace-broker/millrace/engine/internal/pagecache"
 	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
-	"github.com/millrace-broker/millrace/segment"
 )
 
 // directory is one log directory, and the unit that fails.
@@ -64,7 +64,7 @@ type directory struct {
 func newDirectory(e *Engine, path string) *directory {
 	return &directory{
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
-		writeBacks:   writeBacks{due: make(chan segment.WriteBack, 256)},
+		writeBacks:   writeBacks{due: make(chan writeBack, 256), evictor: pagecache.NewEvictor()},
 		syncSlots:    make(chan struct{}, parallelSegmentSyncs),
 		checkpointed: map[string][]byte{},
 		claimed:      map[Partition]int64{},

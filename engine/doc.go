@@ -32,7 +32,7 @@
 //
 // An append survives the death of the process. It survives a power cut once
 // [Log.Sync] has returned, the segment has been rolled and flushed, or the engine
-// has been closed. Recovery cuts a torn tail and keeps the bytes beside the log;
+// has been closed. With Config.Durable, all below the high watermark does. Recovery cuts a torn tail and keeps the bytes beside the log;
 // a log whose synced data is damaged or cut short is set aside. A failed write or
 // fsync takes its directory offline. A full disk does not.
 package engine

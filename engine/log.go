@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/compact"
 	"github.com/millrace-broker/millrace/engine/internal/local"
+	"github.com/millrace-broker/millrace/engine/internal/pagecache"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
@@ -30,6 +31,7 @@ type Log struct {
 	config     atomic.Pointer[Config]
 	local      local.Log
 	compaction compact.State
+	readers    pagecache.Readers
 	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
 	nameDurable atomic.Bool
 	incomplete  bool // Fixed once the log is served.

@@ -91,11 +91,11 @@ func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 		if offset < bounds.Start || offset > bounds.End {
 			return nil, ErrOffsetOutOfRange
 		}
-		return into.fill(list, offset, opts)
+		return into.fill(l, list, offset, opts)
 	})
 }
 
-func (r *Range) fill(list segments.List, offset int64, opts ReadOptions) (*segment.Segment, error) {
+func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions) (*segment.Segment, error) {
 	q := segment.Query{Offset: offset, Limit: r.Bounds.HighWatermark, MaxBytes: int64(max(opts.MaxBytes, 0)), AtLeastOne: opts.AtLeastOne}
 	switch opts.Isolation {
 	case ReadCommitted:
@@ -118,6 +118,9 @@ func (r *Range) fill(list segments.List, offset int64, opts ReadOptions) (*segme
 		if err != nil {
 			r.Release()
 			return s, err
+		}
+		if r.Len() > 0 {
+			l.dir.writeBacks.evictor.Read(s, r.bytes.Position(), int64(r.Len()), &l.readers)
 		}
 		if clipped || r.Len() > 0 {
 			r.Clipped = clipped

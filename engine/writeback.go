@@ -2,9 +2,11 @@ package engine
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/pagecache"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/segment"
 )
@@ -26,25 +28,34 @@ const (
 // roll nor the kernel's limit on dirty pages meets a large backlog.
 type writeBacks struct {
 	appendedBytes atomic.Int64 // since the last tick
-	due           chan segment.WriteBack
+	due           chan writeBack
+	evictor       *pagecache.Evictor
+}
+
+type writeBack struct {
+	segment.Stretch
+	readers *pagecache.Readers
 }
 
 // appended never blocks: if the disk is that far behind, the kernel catches up by itself.
-func (w *writeBacks) appended(to *segment.Segment, bytes int64) {
+func (w *writeBacks) appended(to *segment.Segment, bytes int64, readers *pagecache.Readers) {
 	w.appendedBytes.Add(bytes)
 	if stretch, due := to.NextWriteBack(); due {
 		select {
-		case w.due <- stretch:
+		case w.due <- writeBack{stretch, readers}:
 		default:
 		}
 	}
 }
 
 func (w *writeBacks) run(stop <-chan struct{}) {
+	var evicting sync.WaitGroup
+	defer evicting.Wait()
+	evicting.Go(func() { w.evictor.Run(stop) })
 	for {
 		select {
 		case first := <-w.due:
-			w.follow([]segment.WriteBack{first}, stop)
+			w.follow([]writeBack{first}, stop)
 		case <-stop:
 			return
 		}
@@ -52,7 +63,7 @@ func (w *writeBacks) run(stop <-chan struct{}) {
 }
 
 // follow keeps pace with a load until it has ended and all of it is on its way.
-func (w *writeBacks) follow(held []segment.WriteBack, stop <-chan struct{}) {
+func (w *writeBacks) follow(held []writeBack, stop <-chan struct{}) {
 	ticker := time.NewTicker(writeBackTick)
 	defer ticker.Stop()
 	w.appendedBytes.Store(0)
@@ -69,8 +80,9 @@ func (w *writeBacks) follow(held []segment.WriteBack, stop <-chan struct{}) {
 		now := time.Now()
 		arrived = w.appendedBytes.Swap(0)
 		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !sched.IsClosed(stop); held = held[1:] {
-			held[0].Start()
-			quota -= held[0].Len()
+			held[0].WriteBack()
+			w.evictor.Written(held[0].Stretch, held[0].readers)
+			quota -= held[0].Length
 		}
 		last = now
 	}

@@ -61,7 +61,12 @@ func (f *osFile) pwritev(call uintptr, buffers [][]byte, position int64, flags u
 }
 
 func (f *osFile) Sync() error {
-	return syncFailure(f.failure("fdatasync", uninterrupted(func() error { return unix.Fdatasync(f.fd) })))
+	err := uninterrupted(func() error { return unix.Fdatasync(f.fd) })
+	if err != nil {
+		// Pages that failed now count as clean. The next process must not read them, and take them for synced.
+		f.Evict(0, 0)
+	}
+	return syncFailure(f.failure("fdatasync", err))
 }
 
 // syncfsReportsErrors is true from Linux 5.8 on.
@@ -95,6 +100,10 @@ func (f *osFile) Reserve(position, length int64) {
 // WriteBack does not wait, so it leaves any write error for the next Sync to report.
 func (f *osFile) WriteBack(position, length int64) {
 	_ = unix.SyncFileRange(f.fd, position, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
+func (f *osFile) Evict(position, length int64) {
+	_ = unix.Fadvise(f.fd, position, length, unix.FADV_DONTNEED)
 }
 
 func (r *osRegion) Resident(length int64) bool {

@@ -32,6 +32,8 @@ func (*osFile) Reserve(_, _ int64) {}
 
 func (*osFile) WriteBack(_, _ int64) {}
 
+func (*osFile) Evict(_, _ int64) {}
+
 func (*osRegion) Resident(int64) bool { return true }
 
 // Detach shows readers zeros for a moment, which a batch's checksum gives away.

@@ -59,6 +59,8 @@ type File interface {
 	Reserve(position, length int64)
 	// WriteBack starts writing a range to disk. It is a hint.
 	WriteBack(position, length int64)
+	// Evict takes a range out of the page cache, as far as it is on disk. It is a hint.
+	Evict(position, length int64)
 	// Map maps a page-aligned range for reading. The range may reach past the
 	// end of the file, and the Region outlives the File.
 	Map(position, length int64) (Region, error)

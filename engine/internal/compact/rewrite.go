@@ -94,7 +94,7 @@ func (p *Pass) drain(out *segment.Segment, buffer []byte) error {
 		return err
 	}
 	if w, due := out.NextWriteBack(); due {
-		w.Start()
+		w.WriteBack()
 	}
 	return p.pay(len(buffer))
 }

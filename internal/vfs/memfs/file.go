@@ -106,6 +106,8 @@ func (*file) Reserve(_, _ int64) {}
 
 func (*file) WriteBack(_, _ int64) {}
 
+func (*file) Evict(_, _ int64) {}
+
 func (*file) Fd() uintptr { return ^uintptr(0) }
 
 func (f *file) Map(position, _ int64) (vfs.Region, error) {
