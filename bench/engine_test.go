@@ -18,13 +18,16 @@ import (
 // Logs start afresh at this size, which keeps a long run in the page cache.
 const engineRunBytes = 512 * mib
 
-func openLogs(b *testing.B, dir string, partitions int) (logs []*engine.Log, closeAll func()) {
+func openLogs(b *testing.B, dir string, partitions int, durable bool) (logs []*engine.Log, closeAll func()) {
 	b.Helper()
+	config := engine.DefaultConfig()
+	config.Durable = durable
 	e, err := engine.Open(b.Context(), engine.Options{Dirs: []string{dir}})
 	must(b, err)
 	for i := range int32(partitions) {
 		log, err := e.Create(kafka.Partition{Topic: topic, Index: i}, kafka.TopicID{1})
 		must(b, err)
+		log.SetConfig(config)
 		logs = append(logs, log)
 	}
 	return logs, func() {
@@ -47,7 +50,7 @@ func measureWrites(b *testing.B, s shape, codec batch.Codec, write func(*engine.
 	records, plainBytes := options.Batch()
 	warmMemory(b, dir, engineRunBytes)
 	open := func() ([]*engine.Log, func()) {
-		logs, closeAll := openLogs(b, dir, s.partitions)
+		logs, closeAll := openLogs(b, dir, s.partitions, false)
 		for _, log := range logs {
 			must(b, write(log, records)) // the first waits for the disk
 		}
@@ -95,35 +98,56 @@ func BenchmarkEngineReplicate(b *testing.B) {
 	}
 }
 
-// BenchmarkEngineGroupCommit has writers of one record each wait for the disk, as with flush.messages=1.
+// BenchmarkEngineGroupCommit has writers append one record to each partition, and wait until all are on disk.
 func BenchmarkEngineGroupCommit(b *testing.B) {
-	for _, count := range []int{1, 64} {
-		b.Run(fmt.Sprint("writers=", count), func(b *testing.B) {
-			logs, closeAll := openLogs(b, b.TempDir(), 1)
-			defer closeAll()
-			log, record, config := logs[0], shape{0, 1}.batch(), engine.DefaultConfig()
-			config.FlushMessages = 1
-			log.SetConfig(config)
-			var begun atomic.Int64
-			var writers errgroup.Group
-			b.ReportAllocs()
-			b.ResetTimer()
-			for range count {
-				writers.Go(func() (err error) {
-					for own := slices.Clone(record); err == nil && begun.Add(1) <= int64(b.N); {
-						own.SetBaseOffset(0)
-						var result engine.AppendResult
-						if result, err = log.Append(own, engine.AppendOptions{}); err == nil {
-							err = log.Sync(result.LastOffset + 1)
-						}
-					}
-					return err
-				})
+	for _, partitions := range []int{1, 100} {
+		for _, writers := range []int{1, 64} {
+			name := fmt.Sprint("partitions=", partitions, "/writers=", writers)
+			b.Run(name, func(b *testing.B) { measureDurableWrites(b, partitions, writers) })
+		}
+	}
+}
+
+func measureDurableWrites(b *testing.B, partitions, count int) {
+	b.Helper()
+	logs, closeAll := openLogs(b, b.TempDir(), partitions, true)
+	defer closeAll()
+	record := shape{0, 1}.batch()
+	must(b, produceDurably(logs, record)) // the first makes files
+	var begun atomic.Int64
+	var writers errgroup.Group
+	b.ReportAllocs()
+	b.ResetTimer()
+	for range count {
+		writers.Go(func() (err error) {
+			for own := slices.Clone(record); err == nil && begun.Add(1) <= int64(b.N); {
+				err = produceDurably(logs, own)
 			}
-			must(b, writers.Wait())
-			b.StopTimer()
+			return err
 		})
 	}
+	must(b, writers.Wait())
+	b.StopTimer()
+	b.ReportMetric(float64(b.N*partitions)/b.Elapsed().Seconds(), "appends/s")
+}
+
+// produceDurably appends to all the logs before it waits for any, as a produce request does.
+func produceDurably(logs []*engine.Log, records batch.Batch) error {
+	ends := make([]int64, 0, 100) // a constant keeps it on the stack
+	for _, log := range logs {
+		records.SetBaseOffset(0)
+		result, err := log.Append(records, engine.AppendOptions{})
+		if err != nil {
+			return err
+		}
+		ends = append(ends, result.LastOffset+1)
+	}
+	for i, log := range logs {
+		if err := log.Sync(ends[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // BenchmarkEngineFetch finds and pins ranges. It copies nothing, as a fetch
@@ -133,7 +157,7 @@ func BenchmarkEngineFetch(b *testing.B) {
 	for _, s := range shapes {
 		b.Run(s.String(), func(b *testing.B) {
 			records := s.batch()
-			logs, closeAll := openLogs(b, b.TempDir(), s.partitions)
+			logs, closeAll := openLogs(b, b.TempDir(), s.partitions, false)
 			defer closeAll()
 			batches := loadedBytes / len(records) / len(logs)
 			for i := range batches * len(logs) {

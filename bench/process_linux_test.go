@@ -23,7 +23,9 @@ const (
 	// profileVariable names a file to which each Millrace process writes a CPU profile.
 	profileVariable = "MILLRACE_BENCH_PROFILE"
 
-	millrace, bare = "millrace", "ceiling"
+	// The kinds of server. The first two acknowledge only what is on disk.
+	millrace, bare                 = "millrace", "ceiling"
+	unsyncedMillrace, unsyncedBare = "unsynced millrace", "unsynced ceiling"
 )
 
 func TestMain(m *testing.M) {
@@ -45,12 +47,17 @@ func TestMain(m *testing.M) {
 // runServer prints its address, and then its usage for each line of input, until the input ends.
 func runServer(kind, dir string, s shape) (err error) {
 	var address string
-	if kind == bare {
-		address, err = ceiling.Start("127.0.0.1:0", dir, connections*s.partitions, 2*roundBytes)
-	} else {
+	switch kind {
+	case bare, unsyncedBare:
+		address, err = ceiling.Start(ceiling.Options{
+			Address: "127.0.0.1:0", Dir: dir, Partitions: connections * s.partitions, Capacity: 2 * roundBytes, Sync: kind == bare,
+		})
+	case millrace:
 		address, err = startMillrace(dir)
-		defer pprof.StopCPUProfile()
+	case unsyncedMillrace:
+		address, err = startMillrace(dir, "millrace.durability=replication")
 	}
+	defer pprof.StopCPUProfile()
 	if err != nil {
 		return err
 	}
@@ -67,8 +74,9 @@ func runServer(kind, dir string, s shape) (err error) {
 	return nil
 }
 
-func startMillrace(dir string) (address string, err error) {
-	broker, err := server.Start(context.Background(), server.Options{Settings: []string{"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + dir}})
+func startMillrace(dir string, settings ...string) (address string, err error) {
+	settings = append(settings, "listeners=PLAINTEXT://127.0.0.1:0", "log.dirs="+dir)
+	broker, err := server.Start(context.Background(), server.Options{Settings: settings})
 	if err != nil {
 		return "", err
 	}

@@ -62,18 +62,23 @@ func fetchLoad(tb testing.TB, kind string, s shape, maxBytes int) round {
 	return p.measure(options, s.roundBytes(maxBytes)*fetchPasses)
 }
 
-func BenchmarkSocketProduce(b *testing.B) { compare(b, produceLoad) }
-func BenchmarkSocketFetch(b *testing.B)   { compare(b, fetchLoad) }
+func BenchmarkSocketProduce(b *testing.B) {
+	b.Run("durability=disk", func(b *testing.B) { compare(b, produceLoad, millrace, bare) })
+	b.Run("durability=replication", func(b *testing.B) { compare(b, produceLoad, unsyncedMillrace, unsyncedBare) })
+}
+
+// BenchmarkSocketFetch reads from the page cache, where servers that do not sync leave all that was written.
+func BenchmarkSocketFetch(b *testing.B) { compare(b, fetchLoad, unsyncedMillrace, unsyncedBare) }
 
 // compare runs Millrace and the ceiling in turn, one round of each for an
 // iteration, and reports the medians. CPU and allocations are the server's.
-func compare(b *testing.B, run trial) {
+func compare(b *testing.B, run trial, broker, ceiling string) {
 	b.Helper()
 	for _, s := range shapes {
 		b.Run(s.String(), func(b *testing.B) {
 			var ours, least []round
 			for b.Loop() {
-				ours, least = append(ours, run(b, millrace, s, roundBytes)), append(least, run(b, bare, s, roundBytes))
+				ours, least = append(ours, run(b, broker, s, roundBytes)), append(least, run(b, ceiling, s, roundBytes))
 			}
 			cpu := func(r round) float64 { return r.cpu.Seconds() / (float64(r.Bytes) / gib) }
 			rate := func(r round) float64 { return float64(r.Bytes) / 1e6 / r.Elapsed.Seconds() }
@@ -109,7 +114,7 @@ func eachLoad(t *testing.T, kind string, bytes int, check func(shape, round)) {
 
 // The load generator checks every reply, so this keeps both servers honest.
 func TestBothServersCarryEachLoad(t *testing.T) {
-	for _, kind := range []string{millrace, bare} {
+	for _, kind := range []string{millrace, bare, unsyncedMillrace, unsyncedBare} {
 		eachLoad(t, kind, mib, func(s shape, r round) {
 			if r.Bytes < mib/2 {
 				t.Errorf("%s, %v: moved only %d bytes", kind, s, r.Bytes)

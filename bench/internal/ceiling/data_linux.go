@@ -24,6 +24,8 @@ type bareLog struct {
 	size    atomic.Int64
 	mapped  []byte
 	pending [][]byte
+	// dropped is how much has left the page cache. It belongs to whoever syncs the log.
+	dropped int64
 	// Batches are all alike, so an offset gives a position without an index.
 	batchBytes, batchRecords int64
 }
@@ -32,6 +34,8 @@ type bareConn struct {
 	conn net.Conn
 	raw  syscall.RawConn
 	logs []*bareLog
+	// journal, which all connections share, is nil unless the server syncs. own is for large batches.
+	journal, own *committer
 
 	produce  wire.ProduceRequest
 	produced wire.ProduceResponse
@@ -42,6 +46,11 @@ type bareConn struct {
 }
 
 func (c *bareConn) serve() error {
+	defer func() {
+		if c.own != nil {
+			c.own.stop()
+		}
+	}()
 	const turnBytes, lookaheadBytes = 256 * kib, kib
 	in := make([]byte, 4<<20)
 	for held, frameBytes := 0, 0; ; {
@@ -116,10 +125,11 @@ func (c *bareConn) serveProduce(header wire.Header, body []byte) error {
 	return nil
 }
 
-func (c *bareConn) endTurn() error {
+func (c *bareConn) endTurn() (err error) {
 	if len(c.out) == 0 {
 		return nil
 	}
+	c.parts = c.parts[:0]
 	for _, p := range c.produced.Partitions {
 		log := c.logs[p.Index]
 		n, err := unix.Pwritev(log.fd, log.pending, log.size.Load())
@@ -127,9 +137,16 @@ func (c *bareConn) endTurn() error {
 			return err
 		}
 		log.size.Add(int64(n))
+		if c.journal != nil {
+			c.parts = append(c.parts, log.pending...)
+		}
 		log.pending = log.pending[:0]
 	}
-	_, err := c.conn.Write(c.out)
+	if len(c.parts) > 0 {
+		err = c.replyOnceSynced(c.parts)
+	} else {
+		_, err = c.conn.Write(c.out)
+	}
 	c.out = c.out[:0]
 	return err
 }

@@ -10,18 +10,41 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
-// Start serves one topic, under any name, until the process ends. All its partitions together have room for capacity bytes.
-func Start(address, dir string, partitions, capacity int) (listening string, err error) {
-	logs := make([]*bareLog, partitions)
+// Options describe a server.
+type Options struct {
+	Address, Dir string
+	// All the partitions together have room for Capacity bytes.
+	Partitions, Capacity int
+	// Sync has it acknowledge only what is on disk.
+	Sync bool
+}
+
+// Start serves one topic, under any name, until the process ends.
+func Start(o Options) (listening string, err error) {
+	logs := make([]*bareLog, o.Partitions)
 	for i := range logs {
-		if logs[i], err = openLog(filepath.Join(dir, fmt.Sprint(i)), capacity/partitions); err != nil {
+		if logs[i], err = openLog(filepath.Join(o.Dir, fmt.Sprint(i)), o.Capacity/o.Partitions); err != nil {
 			return "", err
 		}
 	}
-	listener, err := net.Listen("tcp", address)
+	var shared *committer
+	if o.Sync {
+		j, err := openJournal(filepath.Join(o.Dir, "journal"), logs)
+		if err != nil {
+			return "", err
+		}
+		if shared, err = startCommitter(journalHalf, j.write); err != nil {
+			return "", err
+		}
+		if err := (vfs.OS{}).SyncDir(o.Dir); err != nil {
+			return "", err
+		}
+	}
+	listener, err := net.Listen("tcp", o.Address)
 	if err != nil {
 		return "", err
 	}
@@ -32,7 +55,7 @@ func Start(address, dir string, partitions, capacity int) (listening string, err
 				return
 			}
 			raw, _ := conn.SyscallConn()
-			c := &bareConn{conn: conn, raw: raw, logs: logs}
+			c := &bareConn{conn: conn, raw: raw, logs: logs, journal: shared}
 			go func() { _ = errors.Join(c.serve(), conn.Close()) }() // the client reports a connection that ends early
 		}
 	}()
