@@ -1,6 +1,6 @@
 GO    ?= go
 TAGS  := integration,interop,soak
-BENCH ?= SideBySide
+BENCH ?= Durable|SideBySide
 FUZZ  ?= .
 FUZZTIME ?= 5m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -66,6 +66,6 @@ lint: vet
 	$(call require,golangci-lint)
 	golangci-lint run ./...
 
-bench: ## Millrace beside Apache Kafka, into docs/performance.md; BENCH=. runs the other comparisons too (Linux)
+bench: ## Millrace beside Apache Kafka, into docs/performance.md; BENCH=Durable is the first tables alone, and BENCH=. runs the other comparisons too (Linux)
 	$(call require,java:default-jdk-headless mvn:maven)
 	$(GO) test -tags integration -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./test/compare -write $(BENCHFLAGS)

@@ -28,14 +28,16 @@ var lives = []life{
 	{"4,000 partitions", []goal{named("create, ms", 5), named("stop, ms", 5), named("restart, ms", 20), named("resident MB", 6)}, (*cluster).holdManyPartitions},
 }
 
-func (bench *bench) compareLives(results *table) {
+func (bench *bench) compareLives(results tables, brokers []contestant, lives []life) {
 	for _, l := range lives {
 		for run := 0; run < *coldRuns && chosen(l.name); run++ {
 			fmt.Println(time.Now().Format(time.TimeOnly), l.name)
-			for _, s := range brokerSides() {
-				c := bench.prepare(s, 1)
+			for _, who := range brokers {
+				c := bench.enter(who, 1)
 				for i, value := range l.live(c) {
-					results.add(l.name, l.goals[i], s, value)
+					for _, table := range results.of(who) {
+						table.add(l.name, l.goals[i], who.side, value)
+					}
 				}
 				c.discard()
 			}
@@ -94,7 +96,8 @@ func (c *cluster) awaitServed(o load.Options) {
 }
 
 // restart also requires that nothing is missing, as dropping data would be the quickest way to start.
-func (c *cluster) restart(o load.Options, written round) (ms float64) {
+// Records that were in flight may be there or not.
+func (c *cluster) restart(o load.Options, acknowledged, inFlight int64) (ms float64) {
 	o.Mode = load.Fetch // which does not create a topic that is missing
 	ms = milliseconds(func() {
 		c.brokers[0].Launch()
@@ -104,9 +107,9 @@ func (c *cluster) restart(o load.Options, written round) (ms float64) {
 	defer client.Close()
 	c.poll(func() error {
 		ends, err := kadm.NewClient(client).ListEndOffsets(c.b.Context(), o.Topic)
-		missing := written.Records
+		missing := acknowledged
 		ends.Each(func(end kadm.ListedOffset) { missing -= end.Offset })
-		if err == nil && missing != 0 {
+		if err == nil && (missing > 0 || missing < -inFlight) {
 			err = fmt.Errorf("%d records are missing after the restart", missing)
 		}
 		return err
@@ -121,7 +124,7 @@ func (c *cluster) restartAfterKill() []float64 {
 	c.brokers[0].Kill()
 	// Kafka cannot register again any sooner. All sides wait, so that none starts on a disk still busy with the load.
 	time.Sleep(sessionTimeout + time.Second)
-	return []float64{c.restart(o, written)}
+	return []float64{c.restart(o, written.Records, 0)}
 }
 
 func (c *cluster) holdManyPartitions() []float64 {
@@ -131,5 +134,5 @@ func (c *cluster) holdManyPartitions() []float64 {
 	create := milliseconds(func() { c.awaitServed(o) })
 	written := c.target().measure(o, 0)
 	stop := milliseconds(c.brokers[0].Stop)
-	return []float64{create, stop, c.restart(o, written), c.residentMB()}
+	return []float64{create, stop, c.restart(o, written.Records, 0), c.residentMB()}
 }

@@ -50,10 +50,13 @@ type target struct {
 	b         *testing.B
 	addrs     []string
 	processes []*harness.Process
+	// cluster is nil for the ceiling.
+	cluster  *cluster
+	profiled []*harness.Broker
 }
 
 func (c *cluster) target() target {
-	t := target{b: c.b, addrs: harness.Addrs(c.brokers)}
+	t := target{b: c.b, addrs: harness.Addrs(c.brokers), cluster: c}
 	for _, broker := range c.brokers {
 		t.processes = append(t.processes, broker.Process)
 	}
@@ -81,14 +84,23 @@ func (t target) prepare(options load.Options) *load.Run {
 }
 
 // measure warms that much memory first; see warmMemory.
-func (t target) measure(options load.Options, warmBytes int64) (r round) {
+func (t target) measure(options load.Options, warmBytes int64) round {
 	run := t.prepare(options)
 	defer run.Close()
 	warmMemory(t.b, warmBytes)
+	return t.timed(options, func() load.Result {
+		result, err := run.Measure(t.b.Context(), nil)
+		harness.Check(t.b, err)
+		return result
+	})
+}
+
+// timed returns what work cost the servers.
+func (t target) timed(options load.Options, work func() load.Result) (r round) {
+	defer t.startProfiles(options.Duration)()
 	before := t.spent()
-	result, err := run.Measure(t.b.Context(), nil)
-	harness.Check(t.b, err)
-	r.Result, r.spent = result, t.spent().since(before)
+	r.Result = work()
+	r.spent = t.spent().since(before)
 	for _, p := range t.processes {
 		usage := p.Usage()
 		r.anonymous, r.resident = r.anonymous+usage.Anonymous, r.resident+usage.Resident
@@ -133,10 +145,17 @@ func (c *cluster) discard() {
 }
 
 // startCeiling returns a bare server with room for a load, and how to be rid of it.
-func startCeiling(b *testing.B, binary string, options load.Options) (t target, discard func()) {
-	b.Helper()
+func (bench *bench) startCeiling(m mode, options load.Options) (t target, discard func()) {
+	b := bench.b
 	addr, dir := harness.FreeAddr(b), b.TempDir()
-	p := harness.StartProcess(b, binary, "-listen", addr, "-dir", dir, "-partitions", fmt.Sprint(options.Partitions), "-bytes", fmt.Sprint(2*gib))
+	command := []string{
+		bench.tool("ceiling"), "-listen", addr, "-dir", dir, fmt.Sprint("-sync=", m != notSyncing),
+		"-partitions", fmt.Sprint(options.Partitions), "-bytes", fmt.Sprint(max(options.Bytes, gib) + gib),
+	}
+	if m == syncingSlowly {
+		command = append(bench.slowed(), command...)
+	}
+	p := harness.StartProcess(b, command...)
 	p.AwaitLog("listening")
 	return target{b: b, addrs: []string{addr}, processes: []*harness.Process{p}}, func() {
 		p.Kill()

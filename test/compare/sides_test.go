@@ -18,20 +18,23 @@ import (
 )
 
 var (
-	warmUp    = flag.Duration("warm-up", 2*time.Minute, "the longest that a JVM gets to finish compiling for a workload")
-	rounds    = flag.Int("rounds", 5, "how many rounds are measured")
-	coldRuns  = flag.Int("cold-runs", 3, "how often starting and stopping are measured")
-	roundTime = flag.Duration("round", 2*time.Second, "the longest that a round lasts")
-	only      = flag.String("only", "", "run only the workloads that match this `pattern`")
-	withKafka = flag.Bool("kafka", true, "run Apache Kafka too")
-	write     = flag.Bool("write", false, "put the results in the manual")
+	warmUp       = flag.Duration("warm-up", 2*time.Minute, "the longest that a JVM gets to finish compiling for a workload")
+	rounds       = flag.Int("rounds", 5, "how many rounds are measured")
+	coldRuns     = flag.Int("cold-runs", 3, "how often starting, stopping and the sustained load are measured")
+	roundTime    = flag.Duration("round", 2*time.Second, "the longest that a round lasts")
+	only         = flag.String("only", "", "run only the workloads that match this `pattern`")
+	withKafka    = flag.Bool("kafka", true, "run Apache Kafka too")
+	syncDelay    = flag.Duration("sync-delay", 2*time.Millisecond, "what the second durable table adds to each sync; 0 leaves it out")
+	sustainedGiB = flag.Int64("sustained-gib", 8, "the size of the sustained load; 8 is more than the kernel leaves dirty")
+	profiles     = flag.String("profiles", "", "put a CPU profile of each of Millrace's measured rounds in this `directory`")
+	write        = flag.Bool("write", false, "put the results in the manual")
 )
 
 const kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
 
 func chosen(workload string) bool { return regexp.MustCompile(*only).MatchString(workload) }
 
-// side is a contestant.
+// side is a column of a table.
 type side int
 
 const (
@@ -53,12 +56,30 @@ func brokerSides() []side {
 	return []side{millrace}
 }
 
+// mode is how Millrace and the ceiling treat the disk. Each has a table.
+type mode int
+
+const (
+	syncing mode = iota
+	syncingSlowly
+	notSyncing
+)
+
+// contestant is a side in a mode. Kafka has the same in all.
+type contestant struct {
+	side
+	mode mode
+}
+
+func (c contestant) isKafka() bool { return c.side == kafka3 || c.side == kafka4 }
+
 // tuned is given to every broker. It leaves socket buffers to the kernel, which is Kafka's best, and durability alone.
 // The delay before deleting is also how often Kafka looks for something to delete, so 0 would cost it CPU all the time.
 var tuned = harness.Settings{
 	"socket.send.buffer.bytes": "-1", "socket.receive.buffer.bytes": "-1", "replica.socket.receive.buffer.bytes": "-1",
 	"num.recovery.threads.per.data.dir": "2", "log.segment.delete.delay.ms": "250", "auto.create.topics.enable": "false",
-	"group.initial.rebalance.delay.ms": "0", "offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1",
+	"group.initial.rebalance.delay.ms": "0", "offsets.topic.replication.factor": "1",
+	"transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
 }
 
 // bench starts clusters, those that need it on a ZooKeeper that is already up.
@@ -66,6 +87,19 @@ type bench struct {
 	b        *testing.B
 	zk       *harness.ZooKeeper
 	clusters int
+	tools    map[string]string
+}
+
+// tool builds a program of the bench directory, once, and returns its path.
+func (bench *bench) tool(name string) string {
+	if bench.tools == nil {
+		bench.tools = map[string]string{}
+	}
+	if bench.tools[name] == "" {
+		bench.tools[name] = filepath.Join(bench.b.TempDir(), name)
+		harness.NewCommand(bench.b, "go", "build", "-buildvcs=false", "-o", bench.tools[name], "../../bench/"+name).Must()
+	}
+	return bench.tools[name]
 }
 
 type cluster struct {
@@ -99,6 +133,26 @@ func (bench *bench) prepare(s side, size int) *cluster {
 		broker.FullSpeed = true
 	}
 	harness.MillraceBinary(c.b)
+	return c
+}
+
+// enter is prepare for a contestant.
+func (bench *bench) enter(who contestant, size int) *cluster {
+	c := bench.prepare(who.side, size)
+	if who.isKafka() {
+		return c
+	}
+	for _, broker := range c.brokers {
+		switch who.mode {
+		case syncingSlowly:
+			broker.Wrapper = bench.slowed()
+		case notSyncing:
+			broker.Settings["millrace.durability"] = "replication"
+		}
+		if *profiles != "" {
+			broker.Settings["millrace.http.profiling"] = "true"
+		}
+	}
 	return c
 }
 

@@ -5,6 +5,7 @@ package compare
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -21,7 +22,42 @@ import (
 
 const manual = "../../docs"
 
-type table struct{ rows []*row }
+// tables are filled in one run.
+type tables map[mode]*table
+
+// contestants returns Kafka once, and any other side in each mode.
+func (all tables) contestants(sides ...side) (entered []contestant) {
+	for _, s := range sides {
+		for i, m := range slices.Sorted(maps.Keys(all)) {
+			if who := (contestant{s, m}); i == 0 || !who.isKafka() {
+				entered = append(entered, who)
+			}
+		}
+	}
+	return entered
+}
+
+// of returns the tables that show a contestant.
+func (all tables) of(who contestant) []*table {
+	if who.isKafka() {
+		return slices.Collect(maps.Values(all))
+	}
+	return []*table{all[who.mode]}
+}
+
+func (all tables) salvage(b *testing.B) {
+	b.Helper()
+	for _, m := range slices.Sorted(maps.Keys(all)) {
+		all[m].salvage(b)
+	}
+}
+
+type table struct {
+	caption string
+	rows    []*row
+	// undelayed, for a table with slower syncs, is the one with the same rows that it repeats.
+	undelayed *table
+}
 
 type row struct {
 	workload string
@@ -107,29 +143,54 @@ func (r *row) cell(s side) string {
 	return fmt.Sprintf("%s%s ±%.0f%%", threeDigits(median(values)), mark, 100*spread(values))
 }
 
+// verdict gives the cells for the ratio and its target.
+func (r *row) verdict() (times, target string) {
+	if !math.IsInf(r.timesBetter(), 0) {
+		times = ratio(r.timesBetter())
+	}
+	if r.noisy() {
+		times = tooNoisy
+	}
+	missed := false
+	switch {
+	case r.under > 0:
+		target, missed = "under "+threeDigits(r.under), median(r.values[millrace]) >= r.under
+	case r.times > 0:
+		target, missed = threeDigits(r.times), r.timesBetter() < r.times || r.noisy()
+	}
+	if missed {
+		target += ", **missed**"
+	}
+	return times, target
+}
+
 func (t *table) String() string {
 	var text strings.Builder
+	if t.caption != "" {
+		text.WriteString(t.caption + "\n\n")
+	}
 	line := func(cells ...string) { fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | ")) }
-	line("Workload", "Figure", millrace.String(), kafka3.String(), kafka4.String(), ceiling.String(), "Times better", "Target")
-	text.WriteString("|---|---|--:|--:|--:|--:|--:|--:|\n")
+	heads := []string{"Workload", "Figure", millrace.String(), kafka3.String(), kafka4.String(), ceiling.String(), "Times better", "Target"}
+	if t.undelayed != nil {
+		heads = append(heads, "Of Millrace's figure above")
+	}
+	line(heads...)
+	text.WriteString("|---|---|" + strings.Repeat("--:|", len(heads)-2) + "\n")
 	for i, r := range t.rows {
-		workload, times, target := r.workload, "", ""
+		if len(r.values[millrace]) == 0 { // A run that failed can have Kafka's figure alone.
+			continue
+		}
+		workload := r.workload
 		if i > 0 && t.rows[i-1].workload == workload {
 			workload = ""
 		}
-		if !math.IsInf(r.timesBetter(), 0) {
-			times = ratio(r.timesBetter())
+		times, target := r.verdict()
+		cells := []string{workload, r.name, r.cell(millrace), r.cell(kafka3), r.cell(kafka4), r.cell(ceiling), times, target}
+		if t.undelayed != nil {
+			share := median(r.values[millrace]) / median(t.undelayed.rows[i].values[millrace])
+			cells = append(cells, threeDigits(100*share)+"%")
 		}
-		if r.times > 0 {
-			target = threeDigits(r.times)
-		}
-		if r.noisy() {
-			times = tooNoisy
-		}
-		if r.timesBetter() < r.times || r.noisy() && r.times > 0 {
-			target += ", **missed**"
-		}
-		line(workload, r.name, r.cell(millrace), r.cell(kafka3), r.cell(kafka4), r.cell(ceiling), times, target)
+		line(cells...)
 	}
 	if strings.Contains(text.String(), coldMark) {
 		text.WriteString("\n" + coldMark + " The JVM still spent over a tenth of its time on compiling, which may flatter Millrace.\n")
@@ -176,6 +237,25 @@ func TestTheTableFlattersNobody(t *testing.T) {
 	const want = "| Load | requests/s | 10,000 | 500† | 1,000 |  | 9.99 | 10, **missed** |\n\n† The JVM"
 	if !strings.Contains(results.String(), want) || !bytes.Contains(results.chart(), []byte(">9.99×<")) {
 		t.Errorf("got\n%v\n%s", results, results.chart())
+	}
+}
+
+func TestSlowSyncsShareKafkasFigures(t *testing.T) {
+	results := tables{syncing: new(table)}
+	results[syncingSlowly] = &table{undelayed: results[syncing]}
+	brokers, restart := results.contestants(millrace, kafka3), durableLives[0].goals[0]
+	for i, value := range []float64{150, 300, 600} {
+		for _, table := range results.of(brokers[i]) {
+			table.add("Restart", restart, brokers[i].side, value)
+		}
+	}
+	for m, want := range map[mode]string{
+		syncing:       "| 150 | 600 |  |  | 4 | under 200 |\n",
+		syncingSlowly: "| 300 | 600 |  |  | 2 | under 200, **missed** | 200% |\n",
+	} {
+		if !strings.HasSuffix(results[m].String(), want) {
+			t.Errorf("got\n%v", results[m])
+		}
 	}
 }
 

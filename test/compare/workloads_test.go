@@ -12,6 +12,8 @@ type figure struct {
 	name         string
 	moreIsBetter bool
 	of           func(round) float64
+	// under, if above 0, is a target for Millrace that does not depend on Kafka.
+	under float64
 }
 
 var (
@@ -24,6 +26,10 @@ var (
 	heap          = figure{name: "heap and stacks, MB", of: func(r round) float64 { return float64(r.anonymous) / 1e6 }}
 	deliveryP50   = figure{name: "p50, µs", of: func(r round) float64 { return float64(r.Delivery.P50.Microseconds()) }}
 	deliveryP99   = figure{name: "p99, µs", of: func(r round) float64 { return float64(r.Delivery.P99.Microseconds()) }}
+
+	cpuPerRecord      = figure{name: "CPU µs/record", of: func(r round) float64 { return float64(r.cpu.Microseconds()) / float64(r.Records) }}
+	cpuPerTransaction = figure{name: "CPU µs/transaction", of: cpuPerRequest.of}
+	transactionRate   = figure{name: "transactions/s", moreIsBetter: true, of: requestRate.of}
 )
 
 // goal is a figure, and how many times better than the better Kafka's it should be, or 0 if it is only reported.
@@ -38,6 +44,15 @@ type workload struct {
 	goals  []goal
 	// bare says that the ceiling can take the load.
 	bare bool
+	// run, if set, takes a round in place of the load generator.
+	run func(target, load.Options) round
+	// rounds, if above 0, replaces the flag.
+	rounds int
+}
+
+func (w workload) with(goals ...goal) workload {
+	w.goals = goals
+	return w
 }
 
 // options start from acks=all, 5 requests in flight, and 100-byte records.
@@ -64,34 +79,44 @@ func compressed(codec batch.Codec) func(*load.Options) {
 // longRounds stretches the rounds of workloads in which one stall on a new topic would decide the result.
 const longRounds = 5
 
-var workloads = []workload{
-	{"Produce, 256 KiB batches", shape(2, 1, 256*kib), []goal{{cpuPerGiB, 4}, {machinePerGiB, 0}, {throughput, 2.5}, {heap, 15}}, true},
-	{"Produce, 16 KiB batches", shape(4, 1, 16*kib), []goal{{cpuPerGiB, 4.5}, {machinePerGiB, 0}, {throughput, 3.5}}, true},
-	{"Produce, one record a request", func(o *load.Options) {
+// Both tables have these.
+var (
+	largeBatches   = workload{name: "Produce, 256 KiB batches", change: shape(2, 1, 256*kib), bare: true}
+	mediumBatches  = workload{name: "Produce, 16 KiB batches", change: shape(4, 1, 16*kib), bare: true}
+	manyPartitions = workload{name: "Produce, 100 partitions of 1 KiB", change: shape(2, 100, kib), bare: true}
+	oneRecord      = workload{name: "Produce, one record a request", bare: true, change: func(o *load.Options) {
 		shape(16, 1, 0)(o)
 		o.InFlight = 1
-	}, []goal{{cpuPerRequest, 2.8}, {machinePerAsk, 0}, {requestRate, 2}}, true},
-	{"Produce, 100 partitions of 1 KiB", shape(2, 100, kib), []goal{{cpuPerGiB, 3.5}, {machinePerGiB, 0}}, true},
-	{"Produce, lz4", compressed(batch.LZ4), []goal{{cpuPerGiB, 2.5}}, false},
-	{"Produce, zstd", compressed(batch.Zstd), []goal{{cpuPerGiB, 2}}, false},
-	{"Produce, fsync before each ack", func(o *load.Options) {
-		o.Connections, o.Partitions, o.BatchBytes, o.InFlight, o.TopicSettings = 64, 1, 0, 1, map[string]string{"flush.messages": "1"}
-	}, []goal{{requestRate, 10}}, false},
-	{"Fetch, 1 MiB", func(o *load.Options) {
-		shape(2, 1, 256*kib)(o)
-		o.Mode, o.Bytes = load.Fetch, 0
-	}, []goal{{cpuPerGiB, 1.3}, {throughput, 0}}, true},
-	{"Fetch, 100 partitions of 1 KiB", func(o *load.Options) {
-		shape(2, 100, kib)(o)
-		o.Mode, o.Bytes, o.FetchBytes = load.Fetch, 0, kib
-	}, []goal{{cpuPerGiB, 12}, {throughput, 0}}, true},
-	{"Producer to consumer, paced", func(o *load.Options) {
+	}}
+	paced = workload{name: "Producer to consumer, paced", change: func(o *load.Options) {
 		shape(1, 1, 16*kib)(o)
 		o.Mode, o.Rate, o.Duration = load.EndToEnd, 2000, longRounds*o.Duration
-	}, []goal{{deliveryP50, 1.5}, {deliveryP99, 8}}, false},
+	}}
+)
+
+// workloads have the goals for equal durability.
+var workloads = []workload{
+	largeBatches.with(goal{cpuPerGiB, 4}, goal{machinePerGiB, 0}, goal{throughput, 2.5}, goal{heap, 15}),
+	mediumBatches.with(goal{cpuPerGiB, 4.5}, goal{machinePerGiB, 0}, goal{throughput, 3.5}),
+	oneRecord.with(goal{cpuPerRequest, 2.8}, goal{machinePerAsk, 0}, goal{requestRate, 2}),
+	manyPartitions.with(goal{cpuPerGiB, 3.5}, goal{machinePerGiB, 0}),
+	{name: "Produce, lz4", change: compressed(batch.LZ4), goals: []goal{{cpuPerGiB, 2.5}}},
+	{name: "Produce, zstd", change: compressed(batch.Zstd), goals: []goal{{cpuPerGiB, 2}}},
+	{name: "Produce, fsync before each ack", change: func(o *load.Options) {
+		o.Connections, o.Partitions, o.BatchBytes, o.InFlight, o.TopicSettings = 64, 1, 0, 1, map[string]string{"flush.messages": "1"}
+	}, goals: []goal{{requestRate, 10}}},
+	{name: "Fetch, 1 MiB", change: func(o *load.Options) {
+		shape(2, 1, 256*kib)(o)
+		o.Mode, o.Bytes = load.Fetch, 0
+	}, goals: []goal{{cpuPerGiB, 1.3}, {throughput, 0}}, bare: true},
+	{name: "Fetch, 100 partitions of 1 KiB", change: func(o *load.Options) {
+		shape(2, 100, kib)(o)
+		o.Mode, o.Bytes, o.FetchBytes = load.Fetch, 0, kib
+	}, goals: []goal{{cpuPerGiB, 12}, {throughput, 0}}, bare: true},
+	paced.with(goal{deliveryP50, 1.5}, goal{deliveryP99, 8}),
 }
 
-var replicated = workload{"Three replicas, acks=all", func(o *load.Options) {
+var replicated = workload{name: "Three replicas, acks=all", change: func(o *load.Options) {
 	shape(3, 1, 16*kib)(o)
 	o.Replicas, o.Duration, o.TopicSettings = 3, longRounds*o.Duration, map[string]string{"min.insync.replicas": "2"}
-}, []goal{{cpuPerGiB, 5}, {machinePerGiB, 0}, {throughput, 5}}, false}
+}, goals: []goal{{cpuPerGiB, 5}, {machinePerGiB, 0}, {throughput, 5}}}
