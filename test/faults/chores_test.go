@@ -23,7 +23,7 @@ func (c *cluster) createTopic(topic string) error {
 		configs[key] = &value
 	}
 	return c.administer(func(ctx context.Context, admin *kadm.Client) error {
-		_, err := admin.CreateTopic(ctx, partitionCount, brokerCount, configs, topic)
+		_, err := admin.CreateTopic(ctx, int32(len(partitionsIn(topic))), int16(len(c.nodes)), configs, topic)
 		return err
 	})
 }

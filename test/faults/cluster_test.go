@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,7 +43,9 @@ var hurried = harness.Settings{
 type node struct {
 	*harness.Broker
 	id   int32
-	disk harness.Tmpfs
+	disk harness.Mount
+	// device is what disk is on, or nil for a tmpfs, whose power cannot be cut.
+	device *harness.LoopDisk
 	// fromClients, toZooKeeper and fromPeers carry the connections that are opened in that direction.
 	fromClients *harness.Proxy
 	toZooKeeper []*harness.Proxy
@@ -53,19 +56,28 @@ type node struct {
 
 var logDirs = []string{"a", "b"}
 
+// setup is what differs from one run to another.
+type setup struct {
+	// binary is a build to run in place of the ordinary one.
+	binary string
+	// onTmpfs does without loop devices, and so without power cuts.
+	onTmpfs bool
+	// replication runs the brokers with millrace.durability=replication, and not with the default.
+	replication bool
+}
+
 type cluster struct {
+	setup
 	t     *testing.T
 	zk    *harness.ZooKeeper
 	nodes []*node
 }
 
-// startCluster runs binary, or the ordinary one if that is empty.
-func startCluster(t *testing.T, binary string) *cluster {
+func startCluster(t *testing.T, s setup) *cluster {
 	t.Helper()
-	c := &cluster{t: t, zk: harness.StartEnsemble(t, 3)}
+	c := &cluster{setup: s, t: t, zk: harness.StartEnsemble(t, 3)}
 	for id := range int32(brokerCount) {
 		n := c.newNode(id + 1)
-		n.Binary = binary
 		n.Launch()
 		c.nodes = append(c.nodes, n)
 	}
@@ -77,31 +89,50 @@ func startCluster(t *testing.T, binary string) *cluster {
 	return c
 }
 
+// equip gives a node with a disk its broker, and the link from its clients.
+func (c *cluster) equip(n *node) {
+	n.Broker = harness.NewBroker(c.t, harness.Millrace, harness.Settings{
+		"broker.id": fmt.Sprint(n.id), "auto.create.topics.enable": "false",
+		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
+	})
+	n.Binary, n.Wrapper = c.binary, n.disk.Enter
+	var dirs []string
+	for _, name := range logDirs {
+		dirs = append(dirs, filepath.Join(n.disk.Dir, name))
+	}
+	n.Settings["log.dirs"] = strings.Join(dirs, ",")
+	maps.Copy(n.Settings, hurried)
+	if c.replication {
+		n.Settings["millrace.durability"] = "replication"
+	}
+	n.fromClients = harness.StartProxy(c.t, n.Addr())
+	n.Settings["advertised.listeners"] = "PLAINTEXT://" + n.fromClients.Addr()
+}
+
 func (c *cluster) newNode(id int32) *node {
-	n := &node{id: id, disk: harness.MountTmpfs(c.t, fmt.Sprint("size=", diskBytes))}
-	var servers, dirs []string
+	n := &node{id: id}
+	if c.onTmpfs {
+		n.disk = harness.MountTmpfs(c.t, fmt.Sprint("size=", diskBytes))
+	} else {
+		n.device = harness.MountLoopDisk(c.t, harness.Ext4, diskBytes)
+		n.disk = n.device.Mount
+	}
+	var servers []string
 	for _, server := range c.zk.Servers {
 		link := harness.StartProxy(c.t, server.Addr())
 		n.toZooKeeper, servers = append(n.toZooKeeper, link), append(servers, link.Addr())
 	}
-	for _, name := range logDirs {
-		dirs = append(dirs, filepath.Join(n.disk.Dir, name))
-	}
-	n.Broker = harness.NewBroker(c.t, harness.Millrace, harness.Settings{
-		"broker.id": fmt.Sprint(id), "zookeeper.connect": strings.Join(servers, ","), "log.dirs": strings.Join(dirs, ","),
-		"auto.create.topics.enable": "false", "min.insync.replicas": "2",
-		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
+	c.equip(n)
+	maps.Copy(n.Settings, harness.Settings{
+		"zookeeper.connect": strings.Join(servers, ","), "min.insync.replicas": "2",
 		"inter.broker.listener.name": "PEERS", "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,PEERS:PLAINTEXT",
 	})
-	n.Wrapper = n.disk.Enter
-	maps.Copy(n.Settings, hurried)
 	peerAddr := harness.FreeAddr(c.t)
 	for range brokerCount {
 		n.fromPeers = append(n.fromPeers, harness.StartProxy(c.t, peerAddr))
 	}
-	n.fromClients = harness.StartProxy(c.t, n.Addr())
 	n.Settings["listeners"] += ",PEERS://" + peerAddr
-	n.Settings["advertised.listeners"] = "PLAINTEXT://" + n.fromClients.Addr() + ",PEERS://" + startSwitch(c.t, n.fromPeers)
+	n.Settings["advertised.listeners"] += ",PEERS://" + startSwitch(c.t, n.fromPeers)
 	return n
 }
 
@@ -144,7 +175,7 @@ func (c *cluster) health() error {
 		}
 		view, err := n.view(c.t.Context())
 		if err == nil {
-			err = complete(view)
+			err = c.complete(view)
 		}
 		if err != nil {
 			return fmt.Errorf("broker %d: %w", n.id, err)
@@ -153,8 +184,8 @@ func (c *cluster) health() error {
 	return nil
 }
 
-func complete(view *kmsg.MetadataResponse) (err error) {
-	if len(view.Brokers) < brokerCount || view.ControllerID < 0 {
+func (c *cluster) complete(view *kmsg.MetadataResponse) (err error) {
+	if len(view.Brokers) < len(c.nodes) || view.ControllerID < 0 {
 		return fmt.Errorf("%d brokers, and controller %d", len(view.Brokers), view.ControllerID)
 	}
 	for _, topic := range view.Topics {
@@ -166,4 +197,9 @@ func complete(view *kmsg.MetadataResponse) (err error) {
 		}
 	}
 	return err
+}
+
+// others returns every broker but one.
+func (c *cluster) others(n *node) []*node {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
 }

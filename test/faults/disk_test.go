@@ -5,10 +5,8 @@ package faults
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/test/internal/history"
@@ -56,41 +54,6 @@ func (n *node) storedBatches(p history.Partition) (stored []history.Batch, err e
 		stored = append(stored, history.Batch{LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(), CRC: b.CRC()})
 	}
 	return stored, err
-}
-
-// loseTail does to a dead broker's replica what a power cut may: it cuts the last segment somewhere above the recovery point.
-func (n *node) loseTail(p history.Partition, random *rand.Rand) (lost history.Forgetting, err error) {
-	lost = history.Forgetting{Partition: p, Broker: n.id}
-	paths := n.segments(p)
-	if len(paths) == 0 {
-		return lost, nil
-	}
-	path := paths[len(paths)-1]
-	batches, err := wholeBatches(path)
-	synced, pointErr := recoveryPoint(filepath.Dir(filepath.Dir(path)), p)
-	if err = errors.Join(err, pointErr); err != nil || len(batches) == 0 {
-		return lost, err
-	}
-	first, position := random.IntN(len(batches)), 0
-	for i, b := range batches {
-		if i >= first && b.BaseOffset() >= synced {
-			lost.From, lost.To = b.BaseOffset(), batches[len(batches)-1].LastOffset()+1
-			return lost, os.Truncate(path, int64(position+random.IntN(b.Size())))
-		}
-		position += b.Size()
-	}
-	return lost, nil
-}
-
-func recoveryPoint(logDir string, p history.Partition) (offset int64, err error) {
-	checkpoint, err := os.ReadFile(filepath.Join(logDir, "recovery-point-offset-checkpoint"))
-	if errors.Is(err, os.ErrNotExist) {
-		return 0, nil
-	}
-	if _, rest, listed := strings.Cut(string(checkpoint), fmt.Sprintf("\n%s %d ", p.Topic, p.Index)); listed {
-		_, err = fmt.Sscan(rest, &offset)
-	}
-	return offset, err
 }
 
 func (n *node) wipe() (err error) {

@@ -27,6 +27,8 @@ type fault struct {
 	last bool
 	// scripted is for a fault that is over when inflict returns.
 	scripted bool
+	// cutsPower is for a fault that needs loop devices.
+	cutsPower bool
 }
 
 var faults = []fault{
@@ -68,8 +70,10 @@ var faults = []fault{
 		return func() { harness.Check(r.t, os.Remove(ballast)) }
 	}},
 	{name: "fail a log directory", inflict: failLogDir},
-	{name: "cut the power", inflict: func(r *run, n *node) func() { return r.killAndDestroy(n, false) }, last: true},
-	{name: "wipe the disk", inflict: func(r *run, n *node) func() { return r.killAndDestroy(n, true) }, last: true},
+	{name: "cut the power", inflict: cutPowerToOne, cutsPower: true},
+	{name: "cut the power to all brokers", inflict: cutPowerToAll, cutsPower: true, alone: true},
+	{name: "cut the power to all, and start the slowest first", inflict: cutPowerBehindOneDisk, cutsPower: true, alone: true},
+	{name: "wipe the disk", inflict: wipeDisk, last: true},
 	scripted("deliver an EndTxn late", delayEndTxn),
 	scripted("deliver a TxnOffsetCommit late", delayTxnOffsetCommit),
 	scripted("deliver a WriteTxnMarkers late", delayMarkers),
@@ -88,10 +92,12 @@ func killAll(r *run, _ *node) func() {
 	for _, n := range r.nodes {
 		n.Kill()
 	}
-	return func() {
-		for _, i := range r.random.Perm(brokerCount) {
-			r.nodes[i].Launch()
-		}
+	return func() { r.launchInAnyOrder(r.nodes) }
+}
+
+func (r *run) launchInAnyOrder(nodes []*node) {
+	for _, i := range r.random.Perm(len(nodes)) {
+		nodes[i].Launch()
 	}
 }
 
@@ -139,32 +145,15 @@ func (r *run) breakLinks(links []*harness.Proxy) (heal func()) {
 	}
 }
 
-// killAndDestroy brings a broker back without its unsynced tails, or with nothing. No protocol survives that where
-// the broker is the last in sync. There only the ledger's tail goes, and the history says so.
-func (r *run) killAndDestroy(n *node, wipe bool) (end func()) {
+// wipeDisk brings a broker back with nothing, unless it is the last in sync somewhere: no protocol survives that.
+func wipeDisk(r *run, n *node) (end func()) {
 	partitions := r.replicas(n)
 	n.Kill()
 	return func() {
-		defer n.Launch()
-		var irreplaceable []history.Partition
-		if r.compound {
-			irreplaceable = r.lastInSync(n, partitions)
-		}
-		if wipe && len(irreplaceable) == 0 {
+		if !r.compound || len(r.lastInSync(n, partitions)) == 0 {
 			harness.Check(r.t, n.wipe())
-			return
 		}
-		for _, p := range partitions {
-			last := slices.Contains(irreplaceable, p)
-			if last && p.Topic != ledger {
-				continue
-			}
-			lost, err := n.loseTail(p, r.random)
-			harness.Check(r.t, err)
-			if last {
-				r.load.record(func(h *history.History) { h.Forgotten = append(h.Forgotten, lost) })
-			}
-		}
+		n.Launch()
 	}
 }
 

@@ -18,11 +18,9 @@ import (
 )
 
 // partitions lists those that last the whole run.
-func (*run) partitions() (all []history.Partition) {
-	for _, topic := range []string{ledger, accounts, expiring, compacted, "__consumer_offsets", "__transaction_state"} {
-		for index := range int32(partitionCount) {
-			all = append(all, history.Partition{Topic: topic, Index: index})
-		}
+func (r *run) partitions() (all []history.Partition) {
+	for _, topic := range append([]string{"__consumer_offsets", "__transaction_state"}, r.topics...) {
+		all = append(all, partitionsIn(topic)...)
 	}
 	return all
 }
@@ -31,8 +29,8 @@ func (*run) partitions() (all []history.Partition) {
 func (r *run) recordFinalState() error {
 	r.load.stop()
 	r.load.clients.Wait()
-	for topic, settings := range topicSettings {
-		if err := r.recordLogs(topic, settings); err != nil {
+	for _, topic := range r.topics {
+		if err := r.recordLogs(topic, topicSettings[topic]); err != nil {
 			return err
 		}
 	}
@@ -112,7 +110,7 @@ func listEnds(ctx context.Context, admin *kadm.Client, topic string) (map[histor
 	if err := errors.Join(endErr, stableErr, ends.Error(), stable.Error()); err != nil {
 		return nil, err
 	}
-	if len(ends[name]) != partitionCount || len(stable[name]) != partitionCount {
+	if count := len(partitionsIn(topic)); len(ends[name]) != count || len(stable[name]) != count {
 		return nil, fmt.Errorf("the ends of %s are %v and %v", topic, ends, stable)
 	}
 	logs := map[history.Partition]*history.Log{}

@@ -22,11 +22,13 @@ const longestFault = 2 * sessionTimeout
 var kindPattern = flag.String("kinds", "", "inflict only the kinds of fault whose names match this regular expression")
 
 // chosenKinds returns the faults that -kinds leaves.
-func chosenKinds(t *testing.T) []fault {
+func (s setup) chosenKinds(t *testing.T) []fault {
 	t.Helper()
 	pattern, err := regexp.Compile(*kindPattern)
 	harness.Check(t, err)
-	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !pattern.MatchString(f.name) })
+	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
+		return !pattern.MatchString(f.name) || f.cutsPower && s.onTmpfs
+	})
 	if len(kinds) == 0 {
 		t.Fatalf("no kind of fault matches %q", pattern)
 	}
@@ -36,6 +38,7 @@ func chosenKinds(t *testing.T) []fault {
 // run is a cluster under load. The seed decides the faults, though not how the processes interleave.
 type run struct {
 	*cluster
+	topics []string
 	load   *workload
 	random *rand.Rand
 
@@ -46,14 +49,16 @@ type run struct {
 	stall     error
 }
 
-func startRun(t *testing.T, seed uint64, binary string) *run {
-	t.Helper()
-	r := &run{cluster: startCluster(t, binary), random: rand.New(rand.NewPCG(seed, 0))}
-	harness.Eventually(t, "the cluster to form", r.health)
-	for _, topic := range []string{ledger, accounts, expiring, compacted, scratch} {
-		harness.Check(t, r.createTopic(topic))
+// startRun loads the usual topics, and any more.
+func startRun(c *cluster, seed uint64, more ...string) *run {
+	c.t.Helper()
+	r := &run{cluster: c, random: rand.New(rand.NewPCG(seed, 0))}
+	r.topics = append([]string{ledger, accounts, expiring, compacted}, more...)
+	harness.Eventually(c.t, "the cluster to form", r.health)
+	for _, topic := range append([]string{scratch}, r.topics...) {
+		harness.Check(c.t, r.createTopic(topic))
 	}
-	r.load = startWorkload(r.cluster)
+	r.load = startWorkload(c, r.topics)
 	r.awaitRecovery()
 	return r
 }
@@ -72,7 +77,7 @@ func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
 	finish := during.begin(r)
 	r.compound = len(chosen) > 1
 	var ends []func()
-	for i, victim := range r.random.Perm(brokerCount)[:len(chosen)] {
+	for i, victim := range r.random.Perm(len(r.nodes))[:len(chosen)] {
 		f := chosen[i]
 		r.t.Logf("%s %s: broker %d, for %v, during %s", time.Now().Format("15:04:05.000"), f.name, victim+1, hold, during.name)
 		if end := f.inflict(r, r.nodes[victim]); f.last {
@@ -91,7 +96,7 @@ func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
 
 // inflict goes through the kinds of fault in a random order, again and again, until there have been count.
 func (r *run) inflict(count int) {
-	kinds := chosenKinds(r.t)
+	kinds := r.chosenKinds(r.t)
 	var deck []int
 	for r.inflicted < count && r.stall == nil {
 		for len(deck) < 2 {
@@ -110,19 +115,18 @@ func (r *run) inflict(count int) {
 	}
 }
 
-// verdict ends the run, and returns the anomalies that no known limit allows.
+// verdict ends the run, and returns its anomalies.
 func (r *run) verdict() (bugs []history.Anomaly) {
 	if r.stall == nil {
 		r.stall = r.recordFinalState()
 	}
-	var allowed []history.Anomaly
 	r.load.record(func(h *history.History) {
 		h.Stall = r.stall
-		bugs, allowed = history.Check(h)
-		r.t.Logf("%d faults, %d writes, %d transactions, %d reads, %d offset calls: %d anomalies, and %d that limits allow",
-			r.inflicted, len(h.Writes), len(h.Transactions), len(h.Reads), len(h.Commits), len(bugs), len(allowed))
+		bugs = history.Check(h)
+		r.t.Logf("%d faults, %d writes, %d transactions, %d reads, %d offset calls: %d anomalies",
+			r.inflicted, len(h.Writes), len(h.Transactions), len(h.Reads), len(h.Commits), len(bugs))
 	})
-	r.show(append(allowed, bugs...))
+	r.show(bugs)
 	for _, n := range r.nodes {
 		if strings.Contains(n.Log(), "DATA RACE") {
 			r.t.Errorf("broker %d has a data race", n.id)
@@ -131,24 +135,38 @@ func (r *run) verdict() (bugs []history.Anomaly) {
 	return bugs
 }
 
-// show logs the first few anomalies of each kind and cause.
+// show logs the first few anomalies of each kind.
 func (r *run) show(anomalies []history.Anomaly) {
-	shown := map[history.Anomaly]int{}
+	shown := map[history.Kind]int{}
 	for _, a := range anomalies {
-		like := history.Anomaly{Kind: a.Kind, Limit: a.Limit}
-		if shown[like]++; shown[like] <= 3 {
+		shown[a.Kind]++
+		if shown[a.Kind] <= 3 {
 			r.t.Log(a)
 		}
 	}
 }
 
-func survive(t *testing.T, seed uint64, count int, binary string) {
-	t.Helper()
-	r := startRun(t, seed, binary)
-	r.inflict(count)
+func (r *run) requireNoAnomaly() {
+	r.t.Helper()
 	if bugs := r.verdict(); len(bugs) > 0 {
-		t.Errorf("seed %d: %d anomalies", seed, len(bugs))
+		r.t.Errorf("%d anomalies", len(bugs))
 	}
 }
 
-func TestOneFaultOfEachKindLosesNothing(t *testing.T) { survive(t, 0, len(chosenKinds(t)), "") }
+func survive(t *testing.T, seed uint64, count int, s setup) {
+	t.Helper()
+	t.Logf("seed %d, with %+v", seed, s)
+	r := startRun(startCluster(t, s), seed)
+	r.inflict(count)
+	r.requireNoAnomaly()
+}
+
+// TestOneFaultOfEachKindLosesNothing also runs without root. The soak does not, and so never lacks its power cuts.
+func TestOneFaultOfEachKindLosesNothing(t *testing.T) {
+	var s setup
+	if err := harness.CanMountLoopDisk(); err != nil {
+		s.onTmpfs = true
+		t.Run("power cuts", func(t *testing.T) { t.Skip(err) })
+	}
+	survive(t, 0, len(s.chosenKinds(t)), s)
+}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,17 +60,7 @@ func (s *script) partition(index int32) history.Partition {
 	return history.Partition{Topic: s.topic, Index: index}
 }
 
-func (s *script) ownPartitions() (all []history.Partition) {
-	for index := range int32(partitionCount) {
-		all = append(all, s.partition(index))
-	}
-	return all
-}
-
-// others returns every broker but one.
-func (s *script) others(n *node) []*node {
-	return slices.DeleteFunc(slices.Clone(s.nodes), func(other *node) bool { return other == n })
-}
+func (s *script) ownPartitions() []history.Partition { return partitionsIn(s.topic) }
 
 // createLedBy creates the topic on every broker, with one as the preferred leader of all its partitions.
 func (s *script) createLedBy(leader *node, settings harness.Settings) {

@@ -26,13 +26,13 @@ func TestSoak(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			survive(t, seed, *faultsPerSeed, "")
+			survive(t, seed, *faultsPerSeed, setup{})
 		})
 	}
 }
 
 func TestFaultsUnderTheRaceDetector(t *testing.T) {
-	survive(t, *firstSeed, *faultsPerSeed, build(t, "-race"))
+	survive(t, *firstSeed, *faultsPerSeed, setup{binary: build(t, "-race")})
 }
 
 func build(t *testing.T, flags ...string) (binary string) {
@@ -50,21 +50,28 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 		exposure func(*run, *node) func()
 		want     history.Kind
 	}{
-		"acknowledging before replication": {isolate, history.Lost},
-		"truncating to the high watermark": {killAll, history.Lost},
-		"skipping duplicate detection":     {loseReplies, history.Duplicated},
-		"ignoring an abort marker":         {kill, history.AbortedRead},
+		"acknowledging before replication":       {isolate, history.Lost},
+		"truncating to the high watermark":       {killAll, history.Lost},
+		"skipping duplicate detection":           {loseReplies, history.Duplicated},
+		"ignoring an abort marker":               {kill, history.AbortedRead},
+		"acknowledging before the leader's sync": {cutPowerBehindOneDisk, history.Lost},
+		"fetching before the follower's sync":    {cutPowerBehindOneDisk, history.Lost},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startRun(t, *firstSeed, build(t, "-overlay", plant(t, name)))
+			r := startRun(startCluster(t, setup{binary: build(t, "-overlay", plant(t, name))}), *firstSeed)
 			for range 2 {
 				r.round(chores[0], longestFault, fault{name: "the exposing fault", inflict: test.exposure})
 			}
-			if !slices.ContainsFunc(r.verdict(), func(a history.Anomaly) bool { return a.Kind == test.want }) {
-				t.Errorf("the checker reported no %s", test.want)
-			}
+			r.requireAnomaly(test.want)
 		})
+	}
+}
+
+func (r *run) requireAnomaly(want history.Kind) {
+	r.t.Helper()
+	if !slices.ContainsFunc(r.verdict(), func(a history.Anomaly) bool { return a.Kind == want }) {
+		r.t.Errorf("the checker reported no %s", want)
 	}
 }
 

@@ -20,10 +20,13 @@ import (
 const (
 	// ledger keeps everything, and accounts too but is written in transactions.
 	ledger, accounts, expiring, compacted = "ledger", "accounts", "expiring", "compacted"
+	// wide has many partitions. bulky has, among its small records, some that are too large for the journal.
+	wide, bulky = "wide", "bulky"
 
-	partitionCount = 3
-	keyCount       = 20
-	recordInterval = 15 * time.Millisecond
+	partitionCount     = 3
+	widePartitionCount = 48
+	keyCount           = 20
+	recordInterval     = 15 * time.Millisecond
 )
 
 var topicSettings = map[string]harness.Settings{
@@ -34,6 +37,17 @@ var topicSettings = map[string]harness.Settings{
 		"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1",
 		"segment.bytes": "8192", "delete.retention.ms": "200",
 	},
+}
+
+func partitionsIn(topic string) (all []history.Partition) {
+	count := int32(partitionCount)
+	if topic == wide {
+		count = widePartitionCount
+	}
+	for index := range count {
+		all = append(all, history.Partition{Topic: topic, Index: index})
+	}
+	return all
 }
 
 // workload is the clients of a run, which record every call.
@@ -49,22 +63,27 @@ type workload struct {
 	successes map[string]int // by kind of call
 }
 
-func startWorkload(c *cluster) *workload {
+func startWorkload(c *cluster, topics []string) *workload {
 	w := &workload{cluster: c, successes: map[string]int{}}
 	w.history.Transactions, w.history.Logs = map[history.TransactionID]history.Outcome{}, map[history.Partition]history.Log{}
 	w.calls = c.t.Context()
 	w.more, w.stop = context.WithCancel(w.calls)
 	c.t.Cleanup(w.clients.Wait)
-	for _, topic := range []string{ledger, expiring, compacted} {
-		for index := range int32(partitionCount) {
-			p := history.Partition{Topic: topic, Index: index}
-			w.start("writes to "+p.String(), func(job string) error { return w.produce(job, p) })
+	for _, topic := range topics {
+		switch topic {
+		case accounts:
+			w.start("teller-a", w.transact)
+			w.start("teller-b", w.transact)
+		case wide:
+			w.start("writes to "+topic, func(job string) error { return w.produce(job, partitionsIn(topic)...) })
+		default:
+			for _, p := range partitionsIn(topic) {
+				w.start("writes to "+p.String(), func(job string) error { return w.produce(job, p) })
+			}
 		}
 	}
-	w.start("teller-a", w.transact)
-	w.start("teller-b", w.transact)
 	w.start("commits", w.commit)
-	w.start("reads", w.consume)
+	w.start("reads", func(job string) error { return w.consume(job, topics) })
 	return w
 }
 
@@ -123,7 +142,7 @@ func (w *workload) send(client *kgo.Client, write history.Write, done func(offse
 	w.record(func(h *history.History) { index, h.Writes = len(h.Writes), append(h.Writes, write) })
 	record := &kgo.Record{
 		Topic: write.Partition.TopicName(), Partition: write.Partition.Index, Key: []byte(write.Key),
-		Value: fmt.Appendf(nil, "%q %-100d", write.Value.Writer, write.Value.Number),
+		Value: fmt.Appendf(nil, "%q %-*d", write.Value.Writer, paddedSize(write), write.Value.Number),
 	}
 	if write.Tombstone {
 		record.Value, record.Headers = nil, []kgo.RecordHeader{{Key: "value", Value: record.Value}}
@@ -132,6 +151,13 @@ func (w *workload) send(client *kgo.Client, write history.Write, done func(offse
 		w.record(func(h *history.History) { h.Writes[index].Acknowledged, h.Writes[index].Offset = err == nil, r.Offset })
 		done(r.Offset, err)
 	})
+}
+
+func paddedSize(write history.Write) int {
+	if write.Partition.Topic == bulky && write.Value.Number%16 == 0 {
+		return 100 << 10
+	}
+	return 100
 }
 
 // recordOf is the reverse of send. A value that nobody sent stays recognisable as that.
@@ -160,20 +186,22 @@ func nthKey(number int) (key string, tombstone bool) {
 	}
 }
 
-func (w *workload) produce(job string, p history.Partition) error {
+func (w *workload) produce(job string, partitions ...history.Partition) error {
 	client, err := w.newProducer()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	for number := 0; w.pause(recordInterval); number++ {
-		write := history.Write{Partition: p, Value: history.Value{Writer: job, Number: number}}
-		write.Key, write.Tombstone = nthKey(number)
-		w.send(client, write, func(_ int64, err error) {
-			if err == nil {
-				w.succeeded(job)
-			}
-		})
+		for i, p := range partitions {
+			write := history.Write{Partition: p, Value: history.Value{Writer: job, Number: number*len(partitions) + i}}
+			write.Key, write.Tombstone = nthKey(number)
+			w.send(client, write, func(_ int64, err error) {
+				if err == nil {
+					w.succeeded(job)
+				}
+			})
+		}
 	}
 	ctx, cancel := context.WithTimeout(w.calls, harness.Patience)
 	defer cancel()
@@ -279,9 +307,9 @@ func (w *workload) commit(job string) error {
 	return nil
 }
 
-func (w *workload) consume(job string) error {
+func (w *workload) consume(job string, topics []string) error {
 	client, err := kgo.NewClient(w.cluster.options(
-		kgo.ConsumeTopics(ledger, accounts, expiring, compacted), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.ConsumeTopics(topics...), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(200*time.Millisecond))...)
 	if err != nil {
 		return err

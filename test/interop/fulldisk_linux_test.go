@@ -18,7 +18,7 @@ import (
 
 const smallDiskBytes = 64 << 20
 
-func newBrokerOn(t *testing.T, disk harness.Tmpfs) *harness.Broker {
+func newBrokerOn(t *testing.T, disk harness.Mount) *harness.Broker {
 	t.Helper()
 	broker := harness.NewBroker(t, harness.Millrace, harness.Settings{"log.dirs": disk.Dir, "log.segment.bytes": "4194304"})
 	broker.Wrapper = disk.Enter

@@ -6,14 +6,14 @@ import (
 	"slices"
 )
 
-// Check returns the anomalies of a history: the bugs, and apart from them those that known limits allow.
-func Check(h *History) (bugs, allowed []Anomaly) {
+// Check returns the anomalies of a history. Nothing excuses one.
+func Check(h *History) []Anomaly {
 	c := &checker{History: h, writes: map[Value]Write{}, final: map[Value]bool{}, seen: map[Value]bool{}}
 	c.checkSightings()
 	c.checkOrder()
 	c.checkCommits()
 	if h.Stall != nil {
-		c.report(NoRecovery, "", "%v", h.Stall)
+		c.report(NoRecovery, "%v", h.Stall)
 	} else {
 		c.checkSurvival()
 		c.checkDeletions()
@@ -23,14 +23,7 @@ func Check(h *History) (bugs, allowed []Anomaly) {
 	}
 	c.checkTransactions()
 	slices.SortFunc(c.found, func(a, b Anomaly) int { return cmp.Compare(a.String(), b.String()) })
-	for _, a := range slices.Compact(c.found) {
-		if a.Limit == "" {
-			bugs = append(bugs, a)
-		} else {
-			allowed = append(allowed, a)
-		}
-	}
-	return bugs, allowed
+	return slices.Compact(c.found)
 }
 
 type checker struct {
@@ -41,8 +34,8 @@ type checker struct {
 	found  []Anomaly
 }
 
-func (c *checker) report(kind Kind, limit, format string, args ...any) {
-	c.found = append(c.found, Anomaly{Kind: kind, Detail: fmt.Sprintf(format, args...), Limit: limit})
+func (c *checker) report(kind Kind, format string, args ...any) {
+	c.found = append(c.found, Anomaly{Kind: kind, Detail: fmt.Sprintf(format, args...)})
 }
 
 // checkSightings requires acknowledgements, reads and final logs to agree on which value is where.
@@ -54,15 +47,15 @@ func (c *checker) checkSightings() {
 	values, offsets := map[place]Value{}, map[Value]int64{}
 	sight := func(p Partition, r Record) {
 		if w, sent := c.writes[r.Value]; !sent || w.Partition != p {
-			c.report(Phantom, "", "%s has %q at %d", p, r.Value, r.Offset)
+			c.report(Phantom, "%s has %q at %d", p, r.Value, r.Offset)
 			return
 		}
 		if other, taken := values[place{p, r.Offset}]; taken && other != r.Value {
-			c.report(Conflict, c.forgotten(p, r.Offset), "%s has had %q and %q at %d", p, other, r.Value, r.Offset)
+			c.report(Conflict, "%s has had %q and %q at %d", p, other, r.Value, r.Offset)
 		}
 		if other, placed := offsets[r.Value]; placed && other != r.Offset {
 			first, second := min(other, r.Offset), max(other, r.Offset)
-			c.report(Duplicated, c.forgotten(p, first, second), "%s has had %q at %d and %d", p, r.Value, first, second)
+			c.report(Duplicated, "%s has had %q at %d and %d", p, r.Value, first, second)
 		}
 		values[place{p, r.Offset}], offsets[r.Value] = r.Value, r.Offset
 	}
@@ -97,8 +90,7 @@ func (c *checker) checkOrder() {
 		}
 		s := stream{w.Value.Writer, w.Partition}
 		if earlier, ok := last[s]; ok && earlier.Offset > w.Offset {
-			c.report(Reordered, c.forgotten(w.Partition, earlier.Offset),
-				"%s took %q at %d, and then %q at %d", w.Partition, earlier.Value, earlier.Offset, w.Value, w.Offset)
+			c.report(Reordered, "%s took %q at %d, and then %q at %d", w.Partition, earlier.Value, earlier.Offset, w.Value, w.Offset)
 		}
 		last[s] = w
 	}
@@ -117,7 +109,7 @@ func (c *checker) checkSurvival() {
 		trimmed := log.Trimmed && offset < log.Start
 		compacted := log.Compacted && (w.Tombstone || max(newest[k].Offset, deleted[k]) > offset)
 		if !c.final[w.Value] && !trimmed && !compacted && !log.withholds(offset) {
-			c.report(Lost, c.forgotten(w.Partition, offset), "%s had %q at %d", w.Partition, w.Value, offset)
+			c.report(Lost, "%s had %q at %d", w.Partition, w.Value, offset)
 		}
 	}
 	for _, w := range c.Writes {
@@ -136,13 +128,13 @@ func (c *checker) checkSurvival() {
 func (c *checker) checkConsumers() {
 	for _, r := range c.Reads {
 		if r.Offset <= r.Previous {
-			c.report(Reordered, c.forgotten(r.Partition, r.Previous), "a consumer of %s got %d after %d", r.Partition, r.Offset, r.Previous)
+			c.report(Reordered, "a consumer of %s got %d after %d", r.Partition, r.Offset, r.Previous)
 			continue
 		}
 		records := c.Logs[r.Partition].Records
 		next, _ := slices.BinarySearchFunc(records, r.Previous+1, func(r Record, offset int64) int { return cmp.Compare(r.Offset, offset) })
 		if next < len(records) && records[next].Offset < r.Offset {
-			c.report(Skipped, "", "a consumer of %s went from %d to %d, past %d", r.Partition, r.Previous, r.Offset, records[next].Offset)
+			c.report(Skipped, "a consumer of %s went from %d to %d, past %d", r.Partition, r.Previous, r.Offset, records[next].Offset)
 		}
 	}
 }
@@ -155,12 +147,12 @@ func (c *checker) checkTransactions() {
 		}
 		shown[w.Transaction] = w.Value
 		if c.Transactions[w.Transaction] == Aborted {
-			c.report(AbortedRead, "", "%q in %s", w.Value, w.Partition)
+			c.report(AbortedRead, "%q in %s", w.Value, w.Partition)
 		}
 	}
 	for _, w := range c.Writes {
 		if other, visible := shown[w.Transaction]; visible && c.Stall == nil && !c.final[w.Value] {
-			c.report(PartialRead, "", "%q was read, but not %q in %s", other, w.Value, w.Partition)
+			c.report(PartialRead, "%q was read, but not %q in %s", other, w.Value, w.Partition)
 		}
 	}
 }
@@ -169,7 +161,7 @@ func (c *checker) checkTransactions() {
 func (c *checker) checkStability() {
 	for p, log := range c.Logs {
 		if log.Stable < log.End {
-			c.report(Stuck, "", "%s is stable up to %d, and ends at %d", p, log.Stable, log.End)
+			c.report(Stuck, "%s is stable up to %d, and ends at %d", p, log.Stable, log.End)
 		}
 	}
 }

@@ -77,8 +77,8 @@ func kindsOf(anomalies []Anomaly) (kinds []Kind) {
 func TestCheck(t *testing.T) {
 	first := TransactionID{"t", 1}
 	for name, c := range map[string]struct {
-		change        func(*History)
-		bugs, allowed []Kind
+		change func(*History)
+		bugs   []Kind
 	}{
 		"nothing wrong":                {change: func(*History) {}},
 		"a failed write that landed":   {change: func(h *History) { h.add(plain, Record{3, Value{"a", 3}}) }},
@@ -127,26 +127,10 @@ func TestCheck(t *testing.T) {
 		"a replica with other bytes":        {change: func(h *History) { h.Logs[plain].Replicas[2][1].CRC++ }, bugs: []Kind{Diverged}},
 		"a replica that stays behind":       {change: func(h *History) { h.Logs[plain].Replicas[2] = nil }, bugs: []Kind{Diverged}},
 		"no recovery":                       {change: func(h *History) { h.Stall, h.Logs = errors.New("no leader"), nil }, bugs: []Kind{NoRecovery}},
-		"a loss by the last in-sync replica": {change: func(h *History) {
-			h.keepFirst(plain, 2)
-			h.Forgotten = []Forgetting{{Partition: plain, From: 2, To: 3}}
-		}, allowed: []Kind{Lost}},
-		"a loss of more than that replica lost": {change: func(h *History) {
-			h.keepFirst(plain, 1)
-			h.Forgotten = []Forgetting{{Partition: plain, From: 2, To: 3}}
-		}, bugs: []Kind{Lost}, allowed: []Kind{Lost}},
-		"a tombstone after its values":     {change: func(h *History) { h.deleteKey(true, 0, 1, 2, 3) }},
-		"a tombstone gone with its values": {change: func(h *History) { h.deleteKey(true) }},
-		"a tombstone gone before a value":  {change: func(h *History) { h.deleteKey(true, 2) }, bugs: []Kind{Resurrected}},
-		"a tombstone that the last in-sync replica lost": {change: func(h *History) {
-			h.deleteKey(true, 2)
-			h.Forgotten = []Forgetting{{Partition: plain, From: 3, To: 4}}
-		}, allowed: []Kind{Resurrected}},
-		"a tombstone gone beside such a loss": {change: func(h *History) {
-			h.deleteKey(true, 2)
-			h.Forgotten = []Forgetting{{Partition: plain, From: 4, To: 9}}
-		}, bugs: []Kind{Resurrected}},
-		"a deletion that failed": {change: func(h *History) { h.deleteKey(false, 2) }},
+		"a tombstone after its values":      {change: func(h *History) { h.deleteKey(true, 0, 1, 2, 3) }},
+		"a tombstone gone with its values":  {change: func(h *History) { h.deleteKey(true) }},
+		"a tombstone gone before a value":   {change: func(h *History) { h.deleteKey(true, 2) }, bugs: []Kind{Resurrected}},
+		"a deletion that failed":            {change: func(h *History) { h.deleteKey(false, 2) }},
 		"a key written again after its deletion, and lost": {change: func(h *History) {
 			h.deleteKey(true)
 			h.Writes = append(h.Writes, Write{Partition: plain, Value: Value{"a", 4}, Acknowledged: true, Offset: 4})
@@ -169,8 +153,8 @@ func TestCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := sound()
 			c.change(h)
-			if bugs, allowed := Check(h); !slices.Equal(kindsOf(bugs), c.bugs) || !slices.Equal(kindsOf(allowed), c.allowed) {
-				t.Errorf("found %v and allowed %v; want %v and %v", bugs, allowed, c.bugs, c.allowed)
+			if bugs := Check(h); !slices.Equal(kindsOf(bugs), c.bugs) {
+				t.Errorf("found %v, want %v", bugs, c.bugs)
 			}
 		})
 	}

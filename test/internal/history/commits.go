@@ -19,9 +19,9 @@ func (c *checker) checkCommits() {
 				floor = call.Offset
 			case call.Offset == floor:
 			case c.committedToNamesake(call):
-				c.report(Inherited, "", "the group is at %d in %s", call.Offset, p)
+				c.report(Inherited, "the group is at %d in %s", call.Offset, p)
 			default:
-				c.report(CommitMovedBack, "", "the group is at %d after %d in %s", call.Offset, floor, p)
+				c.report(CommitMovedBack, "the group is at %d after %d in %s", call.Offset, floor, p)
 			}
 		}
 	}

@@ -19,8 +19,7 @@ type History struct {
 
 	Logs map[Partition]Log
 	// Stall says what was still wrong when the test gave up waiting for recovery.
-	Stall     error
-	Forgotten []Forgetting
+	Stall error
 }
 
 // Partition names a partition. Topics that were given the same name in turn count as different:
@@ -114,11 +113,4 @@ type Batch struct {
 	LastOffset  int64
 	LeaderEpoch int32
 	CRC         uint32
-}
-
-// Forgetting is the last in-sync replica's loss of unsynced offsets, from From up to but not including To.
-type Forgetting struct {
-	Partition Partition
-	Broker    int32
-	From, To  int64
 }

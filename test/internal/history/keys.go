@@ -35,7 +35,7 @@ func (c *checker) checkDeletions() {
 	deleted := c.newestTombstones()
 	for k, r := range c.newestRecords() {
 		if at := deleted[k]; r.Offset < at && !c.writes[r.Value].Tombstone && !c.Logs[k.partition].withholds(at) {
-			c.report(Resurrected, c.forgotten(k.partition, at), "%s has %q at %d, though its key was deleted at %d", k.partition, r.Value, r.Offset, at)
+			c.report(Resurrected, "%s has %q at %d, though its key was deleted at %d", k.partition, r.Value, r.Offset, at)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 func (c *checker) checkReplicas() {
 	for p, log := range c.Logs {
 		if err := log.Divergence(); err != nil {
-			c.report(Diverged, "", "%s: %v", p, err)
+			c.report(Diverged, "%s: %v", p, err)
 		}
 	}
 }

@@ -34,6 +34,11 @@ var Bugs = map[string]Bug{
 	"skipping duplicate detection":     {producers + "check.go", "p.find(b); duplicate {", "p.find(b); false {"},
 	"ignoring an abort marker":         {"engine/read.go", "if !s.HasAborts() {", "if true {"},
 
+	"acknowledging before the leader's sync": {
+		"engine/watermark.go", "offset = min(offset, l.committableLocked());", "offset = min(offset, l.end);",
+	},
+	"fetching before the follower's sync": {replica + "fetcher/fetcher.go", "err := follow.Sync();", "err := error(nil);"},
+
 	// These are named after the scenario of the simulation that finds each.
 	"damaged-log":        {"engine/replica.go", "return l.incomplete", "return false"},
 	"long-absence":       {"engine/catchup.go", "l.sourceHold != from.Hold.ID", "false"},

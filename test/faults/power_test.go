@@ -1,0 +1,75 @@
+//go:build integration && linux
+
+package faults
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// stallTime is how long a disk may have been stalling when its power goes. It is too short to shrink an in-sync set.
+const stallTime = 400 * time.Millisecond
+
+// cutPower ends the brokers at one instant, and leaves each disk with what had reached its device.
+// A sync takes these disks so little time that few cuts would fall between an early answer and its
+// sync. So the disks of some brokers stall first.
+func cutPower(nodes, stalling []*node) {
+	var releases []func()
+	for _, n := range stalling {
+		releases = append(releases, n.HoldSyncs())
+	}
+	if len(stalling) > 0 {
+		time.Sleep(stallTime)
+	}
+	for _, n := range nodes {
+		n.Signal(syscall.SIGKILL) // first, as a broker without power does not live to see its disk fail
+	}
+	for _, n := range nodes {
+		n.device.CutPower()
+	}
+	for _, release := range releases {
+		release()
+	}
+	for _, n := range nodes {
+		n.Wait()
+		n.device.RestorePower()
+	}
+}
+
+// someOf returns each of the nodes or not, by chance.
+func (r *run) someOf(nodes ...*node) []*node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(*node) bool { return r.random.IntN(2) == 0 })
+}
+
+func cutPowerToOne(r *run, n *node) (end func()) {
+	cutPower([]*node{n}, r.someOf(n))
+	return n.Launch
+}
+
+func cutPowerToAll(r *run, _ *node) (end func()) {
+	cutPower(r.nodes, r.someOf(r.nodes...))
+	return func() { r.launchInAnyOrder(r.nodes) }
+}
+
+// cutPowerBehindOneDisk cuts all power while one disk stalls. The broker with the shortest logs is thus the first back.
+func cutPowerBehindOneDisk(r *run, n *node) (end func()) {
+	cutPower(r.nodes, []*node{n})
+	return func() { r.returnFirst(n) }
+}
+
+// returnFirst starts the brokers, which are all down, and lets one be alone until it is the controller.
+func (r *run) returnFirst(n *node) {
+	n.Launch()
+	harness.Eventually(r.t, fmt.Sprint("broker ", n.id, " to be alone"), func() error {
+		view, err := n.view(r.t.Context())
+		if err == nil && (view.ControllerID != n.id || len(view.Brokers) != 1) {
+			err = fmt.Errorf("%d brokers, and controller %d", len(view.Brokers), view.ControllerID)
+		}
+		return err
+	})
+	r.launchInAnyOrder(r.others(n))
+}
