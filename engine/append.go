@@ -204,11 +204,12 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 	if err := active.Append(runs, config.IndexIntervalBytes); err != nil {
 		return l.dir.fault(err)
 	}
-	epoch := int32(-1)
+	epoch, batches := int32(-1), int64(0)
 	for _, run := range runs {
 		for len(run) > 0 {
 			b := batch.Batch(run[:batch.Batch(run).Size()])
 			run = run[len(b):]
+			batches++
 			l.local.Producers.Record(b, active, now)
 			if b.LeaderEpoch() != epoch {
 				epoch = b.LeaderEpoch()
@@ -216,6 +217,7 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 			}
 		}
 	}
+	l.addBacklog(bytes, batches)
 	journaled := l.addToJournal(runs, bytes, active, config)
 	l.mu.Lock()
 	l.end = active.End()

@@ -21,12 +21,15 @@ const (
 	TaskFileDeletion            = "file-deletion"
 	TaskProducerExpiry          = "producer-expiry"
 	taskJournalCheckpoint       = "journal-checkpoint"
+	taskResumePoints            = "resume-points"
 	taskCacheSweep              = "file-cache-sweep"
 )
 
 const (
 	reapInterval  = time.Second
 	sweepInterval = 30 * time.Second
+	// resumeInterval matters only after a failure: it is appends that make a resume point due.
+	resumeInterval = time.Minute
 )
 
 // startBackground gives each directory its own tasks, so that a slow disk holds up no other.
@@ -50,6 +53,7 @@ func (e *Engine) startBackground() {
 			d.journal.Checkpoint()
 			return nil
 		})
+		e.resumers.jobs = append(e.resumers.jobs, d.every(taskResumePoints, 0, resumeInterval, d.saveResumePoints))
 		d.producerExpirer.Store(
 			d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers))
 		e.background.Go(func() { d.writeBacks.run(e.stop) })

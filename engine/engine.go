@@ -23,6 +23,7 @@ type Engine struct {
 	tuning    tuning
 	loading   loadCounters
 	inventory inventory
+	resumers  resumers
 	producers *producers.Limit
 
 	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.

@@ -73,6 +73,7 @@ var (
 		{name: "compaction", weight: 8, do: (*history).compact},
 		{name: "flush", weight: 4, do: func(h *history) error { return h.log.dir.flushDue(context.Background(), time.Now()) }},
 		{name: "checkpoint", weight: 5, do: func(h *history) error { return h.engine.Checkpoint() }},
+		{name: "resume point", weight: 10, do: func(h *history) error { return h.log.saveResumePoint() }},
 		{name: "erase", weight: 2, do: func(h *history) error { return h.log.dir.reap(context.Background(), time.Now()) }},
 		{name: "wait", weight: 5, do: func(*history) error { time.Sleep(time.Minute); return nil }},
 		{name: "restart", weight: 3, do: (*history).restart},

@@ -59,6 +59,8 @@ func (l *Log) exclusively(change func() error) error {
 
 // asOnlyWriter is exclusively for the holder of upkeep.
 func (l *Log) asOnlyWriter(change func() error) error {
+	l.local.Resume.Lock()
+	defer l.local.Resume.Unlock()
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	l.local.Flusher.Begin(flush.Everything)

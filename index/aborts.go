@@ -53,6 +53,26 @@ func (x *Aborts) Load(endOffset int64) error {
 	if _, err := x.load(make([]byte, 2*AbortEntrySize)); err != nil {
 		return err
 	}
+	return x.check(endOffset)
+}
+
+// LoadFirst is Load for the file's first n entries. CutFile must precede the next Write.
+func (x *Aborts) LoadFirst(n int, endOffset int64) error {
+	if _, err := x.loadFirst(n); err != nil {
+		return err
+	}
+	return x.check(endOffset)
+}
+
+// CutFile drops what the file holds beyond the index's entries, and the file itself if there are none.
+func (x *Aborts) CutFile() error {
+	if x.Len() == 0 {
+		return x.Clear()
+	}
+	return x.table.CutFile()
+}
+
+func (x *Aborts) check(endOffset int64) error {
 	next, ordered := x.base, true
 	err := x.scanFrom(0, func(e AbortEntry) bool {
 		ordered = next <= e.LastOffset && e.LastOffset < endOffset

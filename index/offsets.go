@@ -45,6 +45,15 @@ func (x *Offsets) Load(logSize int64) (OffsetEntry, error) {
 	return last, err
 }
 
+// LoadFirst is Load for the file's first n entries, which are believed. CutFile must precede the next Write.
+func (x *Offsets) LoadFirst(n int) (OffsetEntry, error) {
+	last, err := x.loadFirst(n)
+	if err != nil || n == 0 {
+		return OffsetEntry{Offset: x.base}, err
+	}
+	return DecodeOffsetEntry(last, x.base), nil
+}
+
 // Add appends an entry, whose offset must be the highest yet.
 func (x *Offsets) Add(e OffsetEntry) {
 	var entry [OffsetEntrySize]byte

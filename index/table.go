@@ -15,6 +15,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/bits"
 	"os"
@@ -144,6 +145,36 @@ func (t *table) load(buffer []byte) (last []byte, err error) {
 		err = t.corrupt("it is missing")
 	}
 	return last, err
+}
+
+// loadFirst adopts the file's first n entries, whatever follows them, and returns the last of them.
+func (t *table) loadFirst(n int) (last []byte, err error) {
+	t.exists, t.written = n > 0, n
+	return t.LastWritten()
+}
+
+// LastWritten returns the last entry that has been written to the file, or nil if there is none.
+func (t *table) LastWritten() ([]byte, error) {
+	if t.written == 0 {
+		return nil, nil
+	}
+	entry := make([]byte, t.entrySize)
+	err := t.handle.Borrow(func(f vfs.File) error {
+		_, err := f.ReadAt(entry, int64((t.written-1)*t.entrySize))
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		return nil, t.corrupt("it lacks entries that were written")
+	}
+	return entry, err
+}
+
+// CutFile drops what the file holds beyond the index's entries. It makes an empty file if there is none.
+func (t *table) CutFile() error {
+	if !t.exists {
+		return t.Create()
+	}
+	return t.handle.Truncate(int64(t.written * t.entrySize))
 }
 
 func (t *table) corrupt(why string) error {

@@ -53,6 +53,15 @@ func (x *Times) Load(endOffset int64) (TimeEntry, error) {
 	return last, err
 }
 
+// LoadFirst adopts the file's first n entries, which are believed. CutFile must precede the next Write.
+func (x *Times) LoadFirst(n int) error {
+	last, err := x.loadFirst(n)
+	if err == nil {
+		x.latestMs = x.decode(last, n).TimestampMs
+	}
+	return err
+}
+
 // Add appends an entry if its timestamp is the largest yet.
 func (x *Times) Add(e TimeEntry) {
 	if e.TimestampMs <= noTimestamp || x.Len() > 0 && e.TimestampMs <= x.latestMs {

@@ -63,6 +63,7 @@ func (s *Segment) entryDue(b batch.Batch, position, indexedAt, indexInterval int
 }
 
 func (e *extent) grow(b batch.Batch) {
+	e.lastBatch = e.size
 	e.size += int64(b.Size())
 	e.end = b.LastOffset() + 1
 	// A batch that compaction has emptied has no record for a time to lead to, and Kafka's tools report an entry for it.

@@ -55,10 +55,22 @@ func (s *Segment) Rebuild(limit, indexInterval int64, visit func(batch.Batch) er
 	}
 	s.hasAborts.Store(false)
 	s.indexedAt = 0
-	e := s.emptyExtent()
+	return s.checkFrom(s.emptyExtent(), limit, indexInterval, visit)
+}
+
+// Resume is Rebuild for the batches that follow what LoadPrefix has adopted.
+func (s *Segment) Resume(limit, indexInterval int64, visit func(batch.Batch) error) (*Tail, error) {
+	if err := errors.Join(s.offsets.CutFile(), s.times.CutFile(), s.aborts.CutFile()); err != nil {
+		return nil, err
+	}
+	return s.checkFrom(s.extent, limit, indexInterval, visit)
+}
+
+// checkFrom extends the segment and its indexes, which reach as far as e, by the rest of the file.
+func (s *Segment) checkFrom(e extent, limit, indexInterval int64, visit func(batch.Batch) error) (*Tail, error) {
 	var tail *Tail
 	scan := func(sc *Scanner) error {
-		doubted := s.base
+		doubted := e.end
 		for e.size < sc.size {
 			b, err := sc.BatchAt(e.size)
 			if err == nil {

@@ -4,7 +4,7 @@
 // when to roll, when to sync, and what to do about damage.
 //
 // One goroutine at a time may change a segment. Readers may run beside Append,
-// Seal and Rename, but not beside Truncate, Rebuild, Reindex or Close.
+// Seal and Rename, but not beside Truncate, Rebuild, Resume, Reindex or Close.
 // A [Range] stays readable through all of those.
 //
 // Nothing survives a crash unless it went through a [vfs.Commit].
@@ -53,9 +53,10 @@ type Segment struct {
 
 // extent is how far a segment reaches.
 type extent struct {
-	size   int64
-	end    int64 // The offset after the last batch.
-	newest index.TimeEntry
+	size      int64
+	end       int64 // The offset after the last batch.
+	lastBatch int64 // Its position.
+	newest    index.TimeEntry
 }
 
 // mark says that the first batch to reach offset is at position.

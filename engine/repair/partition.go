@@ -49,7 +49,7 @@ type partition struct {
 	segments  []segmentFile
 	snapshots []int64
 	cuts      []string
-	leftovers []string // of an interrupted repair
+	leftovers []string // of an interrupted repair, and the resume point, which a change would outdate
 	swapping  bool     // a compaction was interrupted while replacing segments
 }
 
@@ -98,7 +98,7 @@ func (p *partition) classify() error {
 				p.clean = false
 			case strings.HasSuffix(suffix, logdir.CutSuffix):
 				p.cuts = append(p.cuts, path)
-			case strings.HasSuffix(suffix, workSuffix):
+			case strings.HasSuffix(suffix, workSuffix), suffix == logdir.ResumeSuffix:
 				p.leftovers = append(p.leftovers, path)
 			case strings.HasSuffix(suffix, logdir.SwapStage):
 				p.swapping = true

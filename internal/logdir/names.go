@@ -51,6 +51,8 @@ const (
 	JournalTokenSuffix = ".journal" + DeletedStage
 	// JournalRepairTokenSuffix names a second such file, which must be there too. Repairs remove this one.
 	JournalRepairTokenSuffix = ".journal.repair"
+	// ResumeSuffix is our own, and follows offset 0. The file says where recovery may begin inside a segment.
+	ResumeSuffix = ".resume" + DeletedStage
 	// CutSuffix is our own. The file holds bytes that recovery cut from the log.
 	CutSuffix = ".cut"
 )

@@ -31,6 +31,7 @@ type Flusher struct {
 	mu         sync.Mutex // Never held during I/O, and nothing is locked under it.
 	lastSync   time.Time
 	syncing    bool
+	insisting  int // How many wait in Begin(Everything).
 	syncEnded  sync.Cond
 	rolled     []rolledSegment // Oldest first.
 	namesDirty bool            // The partition's directory needs a sync.
@@ -107,10 +108,15 @@ func (f *Flusher) ForgetRemoved() {
 }
 
 // Begin waits for the turn to sync, and gives up once offsets below end are synced.
+// Those who never give up go first, or a steady load of syncs would keep them waiting for ever.
 func (f *Flusher) Begin(end int64) (myTurn bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.syncing && f.Synced() < end {
+	if end == Everything {
+		f.insisting++
+		defer func() { f.insisting-- }()
+	}
+	for (f.syncing || end != Everything && f.insisting > 0) && f.Synced() < end {
 		f.syncEnded.Wait()
 	}
 	if f.Synced() >= end {

@@ -56,6 +56,15 @@ func (f *Flusher) PlanAll() *Plan {
 	return p
 }
 
+// PlanSideFiles covers the rolled segments and the leader epochs. It needs the turn.
+func (f *Flusher) PlanSideFiles() *Plan {
+	p := f.plan()
+	if !p.epochs {
+		p.addEpochs()
+	}
+	return p
+}
+
 // PlanSeal plans to leave the log as a clean stop does. The caller has the log to itself.
 func (f *Flusher) PlanSeal() *Plan {
 	set := f.segments

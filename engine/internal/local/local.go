@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/flush"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/engine/internal/resume"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -20,6 +21,7 @@ type Log struct {
 	Epochs    *epochs.Cache
 	Producers *producers.Table
 	Flusher   *flush.Flusher
+	Resume    *resume.File
 	Logger    *slog.Logger
 }
 
@@ -27,7 +29,10 @@ type Log struct {
 func New(fsys *vfs.Cache, dir string, limit *producers.Limit, logger *slog.Logger) Log {
 	set, cache := segments.New(fsys, dir), &epochs.Cache{}
 	table := producers.NewTable(set, limit, logger)
-	return Log{Segments: set, Epochs: cache, Producers: table, Flusher: flush.New(set, cache, table), Logger: logger}
+	return Log{
+		Segments: set, Epochs: cache, Producers: table, Flusher: flush.New(set, cache, table),
+		Resume: resume.NewFile(set), Logger: logger,
+	}
 }
 
 // Roll starts a new segment, and leaves the old one for the next flush.
@@ -44,10 +49,28 @@ func (l Log) Roll(base int64) error {
 	return nil
 }
 
+// DraftResumePoint describes the log as it is now, and returns the syncs of indexes that the point needs.
+// It returns no point for an empty active segment, as the roll does as much. The caller is the log's writer.
+func (l Log) DraftResumePoint() (*resume.Point, *vfs.Commit, error) {
+	active := l.Segments.Active()
+	if active.Size() == 0 {
+		return nil, nil, nil
+	}
+	prefix, err := active.WritePrefix()
+	if err != nil {
+		return nil, nil, err
+	}
+	indexes := &vfs.Commit{FS: l.Segments.FS}
+	for _, path := range active.Paths()[1:] { // By name, as the segment may be closed by then.
+		indexes.SyncFile(path)
+	}
+	return &resume.Point{Prefix: prefix, Producers: l.Producers.Snapshot()}, indexes, nil
+}
+
 // Truncate durably drops the batch that holds offset and all after it. The caller has the log to itself.
 func (l Log) Truncate(offset int64) error {
 	snapshots := &l.Producers.Snapshots
-	if err := snapshots.DropAbove(offset); err != nil {
+	if err := errors.Join(l.Resume.DropAbove(offset), snapshots.DropAbove(offset)); err != nil {
 		return err
 	}
 	if err := l.Segments.Truncate(offset); err != nil {
@@ -58,13 +81,14 @@ func (l Log) Truncate(offset int64) error {
 	if err := errors.Join(snapshots.DropAbove(last.End()), last.Sync()); err != nil {
 		return err
 	}
+	l.Resume.Add(last.Size()) // The point may be gone.
 	l.Producers.Clear()
 	return l.Producers.CatchUp(-1, last.End())
 }
 
 // RestartAt durably replaces every segment by an empty one. The caller has the log to itself.
 func (l Log) RestartAt(start int64) error {
-	if err := l.Producers.Snapshots.Remove(func(int64) bool { return true }); err != nil {
+	if err := errors.Join(l.Resume.Drop(), l.Producers.Snapshots.Remove(func(int64) bool { return true })); err != nil {
 		return err
 	}
 	for _, s := range l.Segments.List() {

@@ -87,7 +87,12 @@ func (t *Table) LoadSnapshot(offset int64) (loaded bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	t.Disown()
-	t.State = RestoreAt(entries, offset, info.ModTime.UnixMilli())
+	t.Restore(entries, offset, info.ModTime)
 	return true, nil
+}
+
+// Restore takes the state from a snapshot of the batches below offset.
+func (t *Table) Restore(entries []SnapshotEntry, offset int64, written time.Time) {
+	t.Disown()
+	t.State = RestoreAt(entries, offset, written.UnixMilli())
 }

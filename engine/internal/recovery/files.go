@@ -62,8 +62,8 @@ func (r *loader) tidy() (*partitionFiles, error) {
 	}
 	p := &partitionFiles{Files: files, fs: r.Segments.FS, dir: r.Segments.Dir()}
 	for suffix := range p.Suffixes() {
-		if strings.HasSuffix(suffix, logdir.DeletedStage) || suffix == logdir.SnapshotSuffix+vfs.TempSuffix ||
-			suffix == logdir.JournalRepairTokenSuffix {
+		deleted := strings.HasSuffix(suffix, logdir.DeletedStage) && suffix != logdir.ResumeSuffix
+		if deleted || suffix == logdir.SnapshotSuffix+vfs.TempSuffix || suffix == logdir.JournalRepairTokenSuffix {
 			if err := p.remove(suffix, anyOffset); err != nil {
 				return nil, err
 			}

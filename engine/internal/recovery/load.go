@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/local"
+	"github.com/millrace-broker/millrace/engine/internal/resume"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -60,6 +61,10 @@ type loader struct {
 	// producersAt is the offset up to which the producer state is known.
 	producersAt int64
 	lastEpochs  map[*segment.Segment]int32 // Of the segments whose epochs are taken from the checkpoint.
+
+	point       *resume.Point    // Nil unless the log has one.
+	resumed     *segment.Segment // The one that is checked only from the point on, if any.
+	checkedWork int64            // As resume.Work counts it.
 }
 
 // Load fills a log that has no segments yet, or fails and closes it. If [segments.IsDamage]
@@ -97,6 +102,9 @@ func (r *loader) load() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := r.readResumePoint(); err != nil {
+		return err
+	}
 	if len(list) > 0 {
 		if err := r.loadSegments(); err != nil {
 			return err
@@ -107,12 +115,15 @@ func (r *loader) load() (err error) {
 		return r.endsEarly(r.Segments.Dir(), r.end())
 	}
 	if len(list) == 0 || r.end() < r.stored.Start {
-		r.result.Start = r.stored.Start
+		r.result.Start, r.point = r.stored.Start, nil
 		err = r.RestartAt(r.stored.Start)
 	} else if err = r.checkForLosses(); err == nil {
 		err = r.restoreState(epochsRead)
 	}
 	if err != nil {
+		return err
+	}
+	if err := r.settleResumePoint(); err != nil {
 		return err
 	}
 	r.reconcileAbortFlags()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/resume"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -77,11 +78,14 @@ func (r *loader) loadSegments() error {
 			return err
 		}
 	}
-	first := r.firstToRecover()
+	first, err := r.resumeFrom(r.firstToRecover())
+	if err != nil {
+		return err
+	}
 	r.recoverFrom = r.list().Last().Base()
 	if first < len(r.list()) {
 		r.recoverFrom = r.list()[first].Base()
-		r.Epochs.TrimEnd(r.list()[first].Base())
+		r.Epochs.TrimEnd(r.checkedFrom(r.list()[first]))
 	}
 	for i, s := range r.list() {
 		if i == len(r.list()) {
@@ -125,7 +129,7 @@ func (r *loader) writeRecoverFile(offset int64) error {
 	return r.Segments.SyncDir()
 }
 
-// recoverSegment checks every batch of the ith segment and rebuilds what derives from them.
+// recoverSegment checks the batches of the ith segment and rebuilds what derives from them.
 func (r *loader) recoverSegment(i int, withEpochs bool) error {
 	base := r.list()[i].Base()
 	if !r.files.Has(base, segment.AbortIndexSuffix) {
@@ -148,16 +152,14 @@ func (r *loader) recoverSegment(i int, withEpochs bool) error {
 
 func (r *loader) rebuildSegment(i int, withEpochs bool) error {
 	s := r.list()[i]
-	if err := r.Producers.CatchUp(r.producersAt, s.Base()); err != nil {
+	check, err := r.checkerFor(s)
+	if err != nil {
 		return err
 	}
-	limit := int64(math.MaxInt64)
-	if i+1 < len(r.list()) {
-		limit = r.list()[i+1].Base()
-	}
-	batches := 0
-	tail, err := s.Rebuild(limit, r.opts.IndexIntervalBytes, func(b batch.Batch) error {
-		r.Producers.Record(b, s, time.Now())
+	limit, now, batches := r.limitOf(i), time.Now(), 0
+	tail, err := check(limit, r.opts.IndexIntervalBytes, func(b batch.Batch) error {
+		r.checkedWork += resume.Work(int64(len(b)), 1)
+		r.Producers.Record(b, s, now)
 		if withEpochs {
 			r.Epochs.Assign(b.LeaderEpoch(), b.BaseOffset())
 		} else {
@@ -195,6 +197,14 @@ func (r *loader) rebuildSegment(i int, withEpochs bool) error {
 		return err
 	}
 	return r.saveProgress()
+}
+
+// limitOf returns the offset that the batches of the ith segment must stay below.
+func (r *loader) limitOf(i int) int64 {
+	if i+1 < len(r.list()) {
+		return r.list()[i+1].Base()
+	}
+	return math.MaxInt64
 }
 
 // saveProgress now and then moves the recovery point past the segments that are done.
