@@ -47,7 +47,7 @@ func (s Selection) holdsAny(b batch.Batch) bool {
 // Item is one thing that [Dump] found: a batch, an entry of a side file, or damage.
 type Item struct {
 	File  string
-	Topic string // "" unless the file lies in a partition's directory
+	Topic string // "" unless the file is a journal, or lies in a partition's directory
 	// Position is in bytes, and -1 for the entries of text files and snapshots.
 	Position int64
 	// Batch is valid only during the call. Its CRC holds.
@@ -73,7 +73,9 @@ func Dump(ctx context.Context, path string, selection Selection, opts Options, v
 	if err != nil {
 		return err
 	}
-	if kind := kindOf(t.file); t.file != "" && kind != logFile {
+	if kind := kindOf(t.file); kind == journalFile {
+		return t.dumpJournal(ctx, selection, visit)
+	} else if t.file != "" && kind != logFile {
 		d := sideDump{fs: t.fs, path: t.file, selection: selection, visit: visit}
 		return d.dump(kind)
 	}

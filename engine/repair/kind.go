@@ -22,12 +22,16 @@ const (
 	epochCheckpoint
 	metadataFile
 	offsetCheckpoint
+	journalFile
 )
 
 var kindsByExtension = map[string]fileKind{
 	segment.LogSuffix: logFile, logdir.CutSuffix: logFile, segment.OffsetIndexSuffix: offsetIndexFile,
 	segment.TimeIndexSuffix: timeIndexFile, segment.AbortIndexSuffix: abortIndexFile, logdir.SnapshotSuffix: snapshotFile,
 }
+
+// ofLogDir reports whether files of this kind lie at the top of a log directory.
+func (k fileKind) ofLogDir() bool { return k == offsetCheckpoint || k == journalFile }
 
 // kindOf goes by a file's name, whatever stage of being replaced it is in.
 func kindOf(path string) fileKind {
@@ -42,6 +46,8 @@ func kindOf(path string) fileKind {
 		return metadataFile
 	case slices.Contains(checkpointNames, name):
 		return offsetCheckpoint
+	case slices.Contains(logdir.JournalFiles[:], name):
+		return journalFile
 	}
 	return kindsByExtension[filepath.Ext(name)]
 }

@@ -24,6 +24,8 @@ type Summary struct {
 	// The first record's timestamp and the largest; -1 if there is none.
 	FirstTimeMs int64 `json:"firstTimeMs"`
 	MaxTimeMs   int64 `json:"maxTimeMs"`
+	// Journaled spans the records that only the directory's journal has. The other fields count them.
+	Journaled *Span `json:"journaledOffsets,omitempty"`
 }
 
 // List describes each partition of a log directory, or each segment of a
@@ -37,14 +39,18 @@ func List(ctx context.Context, path string, opts Options) ([]Summary, error) {
 	if t.file != "" && kindOf(t.file) != logFile {
 		return nil, fmt.Errorf("%s is not a segment: dump it instead", t.file)
 	}
+	j, err := t.previewJournal()
+	errs := []error{err}
 	var summaries []Summary
-	var errs []error
 	for _, path := range t.partitions {
 		if ctx.Err() != nil {
 			return summaries, ctx.Err()
 		}
 		more, err := t.list(path)
-		summaries = append(summaries, more...)
+		for _, s := range more {
+			s.Journaled = j.missingIn(path, Span{s.Start, s.End - 1})
+			summaries = append(summaries, s)
+		}
 		errs = append(errs, err)
 	}
 	return summaries, errors.Join(errs...)

@@ -1,8 +1,12 @@
 // Package repair examines and mends logs while no broker is using them. It works
 // on a log directory, one partition or one file, written by Millrace or by Kafka.
 //
-// [List], [Dump] and [Verify] only read. [Repair], [TrimBefore] and [TrimFrom]
-// hold the directory's lock, as a broker would.
+// [List], [Dump], [Verify] and [CheckJournal] only read. [Repair], [TrimBefore],
+// [TrimFrom] and [ApplyJournal] hold the directory's lock, as a broker would.
+//
+// After a crash the directory's journal may have records that the segments lack.
+// Whatever changes a log first applies all of it. List, Verify and dry runs see
+// the logs as they will be then, and Dump shows the files as they are.
 //
 // Repair keeps every intact batch at its offset. What it cuts it first saves
 // beside the segment, and an empty batch takes the place of the lost offsets, so
@@ -12,6 +16,7 @@
 // is marked, and its broker copies it again if another replica is in sync.
 //
 // Partitions are handled in parallel, each in memory that does not grow with its size.
+// Records that only the journal has are held in memory.
 package repair
 
 import (
@@ -20,6 +25,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -73,7 +79,9 @@ type Finding struct {
 	Offsets  *Span  `json:"offsets,omitempty"`
 	// Lost means that the records at Offsets are beyond repair. Where compaction
 	// had been at work, some of those offsets may have held none.
-	Lost    bool   `json:"lost,omitempty"`
+	Lost bool `json:"lost,omitempty"`
+	// Journal means that the directory's journal is to be applied. The records at Offsets, if any, are only there.
+	Journal bool   `json:"journal,omitempty"`
 	Problem string `json:"problem"`
 	// Remedy is what Repair does about it, and SavedAs where it keeps the old bytes.
 	Remedy   string `json:"remedy,omitempty"`
@@ -99,23 +107,30 @@ func Verify(ctx context.Context, path string, opts Options) (Report, error) {
 		return Report{}, err
 	}
 	t.dir.live = t.held()
-	return t.examine(ctx, opts, false)
+	j, err := t.previewJournal()
+	if err != nil {
+		j.Findings = []Finding{{File: t.dir.path, Damage: true, Problem: "its journal cannot be read: " + err.Error()}}
+	}
+	return t.examine(ctx, opts, false, t.concerning(j.Findings))
 }
 
 // Repair mends what [Verify] finds. A partition that cannot be mended does not
 // hold up the others; the report is valid beside an error, and marks what was done.
 func Repair(ctx context.Context, path string, opts Options) (report Report, err error) {
 	err = exclusively(path, opts, func(t *target) error {
-		if t.file != "" && kindOf(t.file) != offsetCheckpoint {
+		if t.file != "" && !kindOf(t.file).ofLogDir() {
 			return fmt.Errorf("the files of a partition depend on each other: repair the whole of %s", t.partitions[0])
 		}
-		report, err = t.examine(ctx, opts, true)
+		j, err := t.applyJournal(opts)
+		if err == nil {
+			report, err = t.examine(ctx, opts, true, j.Findings)
+		}
 		return err
 	})
 	return report, err
 }
 
-func (t *target) examine(ctx context.Context, opts Options, mend bool) (Report, error) {
+func (t *target) examine(ctx context.Context, opts Options, mend bool, ofJournal []Finding) (Report, error) {
 	var top plan
 	if t.dir.live {
 		top.note(t.dir.path, "a broker is using this directory, so files may change while they are checked")
@@ -146,7 +161,7 @@ func (t *target) examine(ctx context.Context, opts Options, mend bool) (Report, 
 	}
 	errs := []error{group.Wait(), top.err}
 
-	report := Report{Partitions: len(surveys), Findings: append([]Finding{}, top.findings...)}
+	report := Report{Partitions: len(surveys), Findings: append([]Finding{}, slices.Concat(ofJournal, top.findings)...)}
 	for _, s := range surveys {
 		report.Segments += len(s.files)
 		report.Batches += s.batches

@@ -38,11 +38,12 @@ func resolve(fsys vfs.FS, path string) (*target, error) {
 	} else if err != nil { // It exists but is no directory.
 		t.file, path = path, filepath.Dir(path)
 		if kindOf(t.file) == unknownFile {
-			return nil, fmt.Errorf("%s is not a segment, an index, a snapshot or a checkpoint, to judge by its name", t.file)
+			return nil, fmt.Errorf("%s is not a segment, an index, a snapshot, a checkpoint or a journal, to judge by its name",
+				t.file)
 		}
 	}
 	switch {
-	case kindOf(t.file) == offsetCheckpoint:
+	case kindOf(t.file).ofLogDir():
 		t.dir, err = openLogDir(fsys, path)
 	case t.file == "" && !slices.ContainsFunc(entries, isPartitionFile) && slices.ContainsFunc(entries, isLogDirEntry):
 		t.wholeDir, t.partitions = true, partitionsIn(path, entries)
@@ -64,7 +65,7 @@ func isPartitionFile(e vfs.Entry) bool {
 
 func isLogDirFile(e vfs.Entry) bool {
 	return e.Name == logdir.LockFile || e.Name == logdir.CleanShutdownFile || e.Name == "meta.properties" ||
-		slices.Contains(checkpointNames, e.Name)
+		slices.Contains(checkpointNames, e.Name) || kindOf(e.Name) == journalFile
 }
 
 func isLogDirEntry(e vfs.Entry) bool { return isLogDirFile(e) || isPartitionDir(e) }

@@ -23,6 +23,8 @@ type Trimmed struct {
 	End   int64 `json:"endOffset"`
 	// Open lists the transactions that have no marker once the tail is gone.
 	Open []OpenTxn `json:"openTransactions,omitempty"`
+	// Journal is what was found in the directory's journal, which was applied first.
+	Journal []Finding `json:"journal,omitempty"`
 }
 
 // OpenTxn is a transaction without a marker.
@@ -48,6 +50,10 @@ func trim(path string, opts Options, do func(*partition, *Trimmed) error) (resul
 		if t.wholeDir || t.file != "" {
 			return fmt.Errorf("%s is not a partition's directory; each partition has offsets of its own", path)
 		}
+		j, err := t.applyJournal(opts)
+		if err != nil {
+			return err
+		}
 		p, err := t.open(t.partitions[0])
 		if err != nil {
 			return err
@@ -59,7 +65,7 @@ func trim(path string, opts Options, do func(*partition, *Trimmed) error) (resul
 		if err = errors.Join(err, p.changeable()); err != nil {
 			return err
 		}
-		result = Trimmed{Path: p.path, Start: p.start(), End: last.End}
+		result = Trimmed{Path: p.path, Start: p.start(), End: last.End, Journal: j.Findings}
 		return do(p, &result)
 	})
 	return result, err

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -19,10 +20,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server"
 )
 
@@ -32,6 +37,8 @@ import (
 //	mkdir              makes the directories that follow
 //	znode DIR PATH     saves what follows in the embedded store
 //	env NAME VALUE
+//	crash DIR [cut]    leaves a log directory as a kill does, or a power cut
+//	later DIR          gives it the journal of a later release
 //
 // $TAKEN is an address in use, and valid.p12, expiring.p12 and expired.p12 are keystores.
 func TestScripts(t *testing.T) {
@@ -39,7 +46,11 @@ func TestScripts(t *testing.T) {
 		Commands: []func() *cobra.Command{New},
 		Setup:    setUp,
 		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
-			"check": checkAndStart, "mkdir": makeDirs, "znode": saveZnode,
+			"check": checkAndStart, "mkdir": makeDirs, "znode": saveZnode, "crash": crash,
+			"later": func(s *clitest.Script, d *datadriven.TestData) string {
+				s.Check(os.WriteFile(filepath.Join(d.CmdArgs[0].Key, logdir.JournalFiles[0]), []byte("MRJL\x00\x02"), 0o644))
+				return ""
+			},
 			"env": func(s *clitest.Script, d *datadriven.TestData) string {
 				s.T.Setenv(d.CmdArgs[0].Key, d.CmdArgs[1].Key)
 				return ""
@@ -129,6 +140,28 @@ func snapshot(s *clitest.Script) map[string]string {
 func makeDirs(s *clitest.Script, d *datadriven.TestData) string {
 	for dir := range strings.FieldsSeq(d.Input) {
 		s.Check(os.MkdirAll(dir, 0o755))
+	}
+	return ""
+}
+
+func crash(s *clitest.Script, d *datadriven.TestData) string {
+	live, copied := s.T.TempDir(), d.CmdArgs[0].Key
+	durable := func(string) engine.Config { return engine.Config{Durable: true} }
+	e, err := engine.Open(s.T.Context(), engine.Options{Dirs: []string{live}, Config: durable})
+	s.Check(err)
+	defer func() { s.Check(e.Close()) }()
+	log, err := e.Create(engine.Partition{Topic: copied}, engine.TopicID{1})
+	s.Check(err)
+	var b batch.Builder
+	b.Add(time.Now().UnixMilli(), nil, []byte("an order"))
+	one := b.Build()
+	for end := range int64(2) { // The first is synced in its segment.
+		_, err := log.Append(slices.Clone(one), engine.AppendOptions{})
+		s.Check(errors.Join(err, log.Sync(end+1)))
+	}
+	s.Check(os.CopyFS(copied, os.DirFS(live)))
+	if d.HasArg("cut") {
+		s.Check(os.Truncate(segment.Path(filepath.Join(copied, copied+"-0"), 0, segment.LogSuffix), int64(len(one))))
 	}
 	return ""
 }

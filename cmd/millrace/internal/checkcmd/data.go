@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/engine/repair"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/metaprops"
@@ -22,6 +23,7 @@ type directory struct {
 	missing          bool
 	lockLeft, locked bool
 	unusable         error
+	journal          repair.Journal
 }
 
 func (c *checker) checkData(context.Context) {
@@ -45,7 +47,10 @@ func (c *checker) checkData(context.Context) {
 	var listings []logdir.Listing
 	for _, d := range dirs {
 		c.running = c.running || d.locked
-		if d.unusable != nil {
+		if errors.Is(d.unusable, repair.ErrJournalVersion) {
+			c.addf(ifUnusable, "log directory %s cannot be used: %v", d.path, d.unusable)
+			continue
+		} else if d.unusable != nil {
 			c.addf(ifUnusable, "log directory %s cannot be used (%v): make it writable, or choose another in log.dirs", d.path, d.unusable)
 			continue
 		}
@@ -77,6 +82,10 @@ func (d *directory) inspect() (err error) {
 		return err
 	}
 	d.Listing, err = logdir.List(vfs.OS{}, d.path)
+	if err != nil || d.locked {
+		return err
+	}
+	d.journal, err = repair.CheckJournal(d.path, repair.Options{})
 	return err
 }
 
@@ -99,6 +108,7 @@ func (c *checker) describe(d directory) {
 	default:
 		c.addf(levelOK, "%s", holds)
 	}
+	c.describeJournal(d.journal)
 	for _, log := range d.Logs {
 		// A running broker may have deleted it since.
 		if err := vfs.CheckWritable(log.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -106,6 +116,23 @@ func (c *checker) describe(d directory) {
 			break
 		}
 	}
+}
+
+func (c *checker) describeJournal(j repair.Journal) {
+	for _, f := range j.Findings {
+		if f.Damage {
+			c.addf(levelWarning, "%s: %s", f.File, f.Problem)
+		}
+	}
+	if j.Present+j.Missing == 0 {
+		return
+	}
+	state := "is not empty"
+	if j.Missing > 0 {
+		state = "has " + cli.Bytes(j.MissingBytes) + " of records that the segments lack"
+	}
+	c.addf(levelWarning, "the journal of %s %s; start-up would apply it, but before Kafka or an earlier release starts, "+
+		"run `millrace log apply %[1]s`", j.Path, state)
 }
 
 func (c *checker) checkIdentity(dirs []string) {

@@ -17,7 +17,8 @@ func dumpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dump PATH",
 		Short: "Print batches, records or a side file",
-		Long: `Print the batches of a log directory, a partition or a segment; or the entries of an index, a snapshot or a checkpoint.
+		Long: `Print the batches of a log directory, a partition or a segment; or the entries of an index, a snapshot, a checkpoint
+or a file of the journal. A segment is shown as it is, without the records that only the journal has.
 
 Damage is shown where it lies, and the dump goes on after it; the exit status is then 1. The records of __consumer_offsets
 and __transaction_state are decoded. Ranges include both ends. A time is like 2025-03-01T12:00:00Z or 2025-03-01 (UTC

@@ -19,7 +19,7 @@ func New() *cobra.Command {
 
 PATH is a log directory (an entry of log.dirs), one partition's directory in it, or one file.`,
 	}
-	cmd.AddCommand(listCommand(), dumpCommand(), verifyCommand(), repairCommand(), trimCommand())
+	cmd.AddCommand(listCommand(), dumpCommand(), verifyCommand(), repairCommand(), trimCommand(), applyCommand())
 	return cmd
 }
 

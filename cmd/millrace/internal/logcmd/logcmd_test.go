@@ -36,11 +36,16 @@ func must[T any](v T, err error) T {
 //	legacy FILE    write a segment of old messages
 //	join           make the directory that of a cluster's broker
 //	hold           open the directory as a broker does
+//	crash DIR      copy a running broker's directory, whose journal has three appends to each of two partitions
+//	shorten FILE BYTES
 func TestGolden(t *testing.T) {
 	clitest.Suite{
-		Commands:   []func() *cobra.Command{New},
-		Setup:      func(s *clitest.Script) { populate(s.T) },
-		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"flip": step, "remove": step, "legacy": step, "join": step, "hold": step},
+		Commands: []func() *cobra.Command{New},
+		Setup:    func(s *clitest.Script) { populate(s.T) },
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
+			"flip": step, "remove": step, "legacy": step, "join": step, "hold": step, "crash": step, "shorten": step,
+		},
+		Scrub: map[string]string{`(token=|"token":")\d{20}`: "${1}TOKEN"},
 	}.Run(t)
 }
 
@@ -59,6 +64,10 @@ func step(s *clitest.Script, d *datadriven.TestData) string {
 		wrapped.Add(startMs+1, nil, []byte("wrapped"))
 		data := must(batch.DownConvert(nil, plain.Build(), 0, 0, 0))
 		check(os.WriteFile(d.CmdArgs[0].Key, must(batch.DownConvert(data, wrapped.Build(), 1, 0, 1<<10)), 0o644))
+	case "crash":
+		crash(s.T, d.CmdArgs[0].Key)
+	case "shorten":
+		check(os.Truncate(d.CmdArgs[0].Key, int64(must(strconv.Atoi(d.CmdArgs[1].Key)))))
 	case "join":
 		check(metaprops.Write(vfs.OS{}, "data", metaprops.File{BrokerID: 1, ClusterID: "cluster"}))
 	case "hold":
@@ -69,6 +78,24 @@ func step(s *clitest.Script, d *datadriven.TestData) string {
 }
 
 const startMs = 1_740_830_400_000 // 2025-03-01T12:00:00Z
+
+func crash(t *testing.T, copied string) {
+	t.Helper()
+	config, dir := engine.DefaultConfig(), t.TempDir()
+	config.Durable, config.SegmentAge, config.Retention = true, engine.Forever, -1
+	e := must(engine.Open(t.Context(), engine.Options{Dirs: []string{dir}, Config: func(string) engine.Config { return config }}))
+	defer func() { check(e.Close()) }()
+	for index := range int32(2) {
+		log := must(e.Create(kafka.Partition{Topic: "orders", Index: index}, kafka.TopicID{1}))
+		for i := range int64(4) { // The first is synced in its segment.
+			var b batch.Builder
+			b.Add(startMs+i, nil, fmt.Append(nil, "order ", i))
+			must(log.Append(b.Build(), engine.AppendOptions{}))
+			check(log.Sync(i + 1))
+		}
+	}
+	check(os.CopyFS(copied, os.DirFS(dir)))
+}
 
 func populate(t *testing.T) {
 	t.Helper()

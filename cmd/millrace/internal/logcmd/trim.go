@@ -17,7 +17,9 @@ func trimCommand() *cobra.Command {
 		Long: `Drop a partition's oldest or newest records, for instance to free a full disk. No copy is kept. The broker must be stopped.
 
 --before frees whole segments, and moves the log's start to the offset. --from drops the whole batch that holds the offset,
-and all after it; those offsets will be used again. It is safe to interrupt either and run it again.`,
+and all after it; those offsets will be used again. It is safe to interrupt either and run it again.
+
+The log directory's journal is applied first, for all of its partitions.`,
 	}
 	before := cmd.Flags().Int64("before", 0, "drop the records below this `offset`")
 	from := cmd.Flags().Int64("from", 0, "drop the records at and above this `offset`")
@@ -43,6 +45,9 @@ and all after it; those offsets will be used again. It is safe to interrupt eith
 			}
 			if t.Dropped != nil {
 				what = t.Dropped.String()
+			}
+			for _, f := range t.Journal {
+				printFinding(w, f, true)
 			}
 			for _, txn := range t.Open {
 				fmt.Fprintf(w, "note: the transaction that producer %d began at offset %d is left without a marker\n",

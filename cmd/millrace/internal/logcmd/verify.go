@@ -25,7 +25,8 @@ func verifyCommand() *cobra.Command {
 		Short: "Look for damage, changing nothing",
 		Long: `Check every batch's CRC and offsets, and hold the indexes, snapshots, leader epochs and checkpoints against the batches.
 
-Nothing is changed. The exit status is 1 if there is damage; a note is not damage.`,
+Nothing is changed. The exit status is 1 if there is damage; a note is not damage. Nor are records that only the log
+directory's journal has: they get a note, and are checked with the rest.`,
 	}
 	return onPath(cmd, func(path string, out *cli.Output) error {
 		bar := cli.NewProgress(cmd)
@@ -34,7 +35,7 @@ Nothing is changed. The exit status is 1 if there is damage; a note is not damag
 		if err != nil {
 			return err
 		}
-		if err := printReport(out, report, false); err != nil || damaged(report) == 0 {
+		if err := printReport(out, report, false); err != nil || damaged(report.Findings) == 0 {
 			return err
 		}
 		return errors.New("damage found; `millrace log repair --dry-run` shows what a repair would do")
@@ -48,7 +49,8 @@ func repairCommand() *cobra.Command {
 		Long: `Mend what verify finds in a log directory or a partition. The broker must be stopped.
 
 Every intact batch stays at its offset. Damaged bytes are moved to a .cut file beside the segment, and side files are
-rebuilt. It is safe to interrupt a repair and run it again.
+rebuilt. The log directory's journal is applied first, for all of its partitions. It is safe to interrupt a repair and
+run it again.
 
 In a cluster, a partition that would lose records is left as it is.
 ` + replicaAdvice,
@@ -87,8 +89,8 @@ func dryRunFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("dry-run", false, "show what would change, and change nothing")
 }
 
-func damaged(report repair.Report) (n int) {
-	for _, f := range report.Findings {
+func damaged(findings []repair.Finding) (n int) {
+	for _, f := range findings {
 		if f.Damage {
 			n++
 		}
@@ -110,7 +112,7 @@ func printReport(out *cli.Output, report repair.Report, remedies bool) error {
 			}
 		}
 		verdict := "no damage"
-		if n := damaged(report); n > 0 {
+		if n := damaged(report.Findings); n > 0 {
 			verdict = cli.Count(n, "fault", "faults")
 			if remedies {
 				verdict += fmt.Sprintf(", %d repaired", repaired)
@@ -139,6 +141,9 @@ func printFinding(w io.Writer, f repair.Finding, remedy bool) {
 		place += " lost"
 	}
 	fmt.Fprintf(w, "%s: %s: %s\n", label, place, f.Problem)
+	if !remedy && f.Journal && f.Offsets == nil {
+		fmt.Fprintf(w, "  %s\n", applyAdvice(f.File))
+	}
 	if !remedy || f.Remedy == "" {
 		return
 	}
