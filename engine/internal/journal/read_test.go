@@ -47,7 +47,7 @@ func frameOf(generation uint64, entries ...Entry) []byte {
 		frame = append(e.appendHeader(frame, len(e.Batches)), e.Batches...)
 	}
 	sealFrame(frame, generation)
-	return append(frame, make([]byte, wholeBlocks(len(frame))-len(frame))...)
+	return slices.Concat(frame, make([]byte, wholeBlocks(len(frame))-len(frame)))
 }
 
 // framesOf gives each letter a frame, and its place in the alphabet as its position.

@@ -27,7 +27,9 @@ func NewToken() Token {
 // Path returns the name of the file that a broker removes.
 func (t Token) Path(dir string) string { return segment.Path(dir, int64(t), logdir.JournalTokenSuffix) }
 
-func (t Token) repairPath(dir string) string { return segment.Path(dir, int64(t), logdir.JournalRepairTokenSuffix) }
+func (t Token) repairPath(dir string) string {
+	return segment.Path(dir, int64(t), logdir.JournalRepairTokenSuffix)
+}
 
 // Create makes the token's files in a partition's directory, or none. It syncs nothing.
 func (t Token) Create(fsys vfs.FS, dir string) error {

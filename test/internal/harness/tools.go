@@ -43,14 +43,21 @@ func lookUp(program, debianPackage string) (string, error) {
 	return path, nil
 }
 
-// prepare calls build with the path of .tools/name, while no other test
-// process does, and returns that path.
-func prepare(name string, build func(root, path string) error) (string, error) {
+func repositoryRoot() (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the repository: %w", err)
 	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
+}
+
+// prepare calls build with the path of .tools/name, while no other test
+// process does, and returns that path.
+func prepare(name string, build func(root, path string) error) (string, error) {
+	root, err := repositoryRoot()
+	if err != nil {
+		return "", err
+	}
 	path := filepath.Join(root, ".tools", name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err

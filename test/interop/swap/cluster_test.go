@@ -26,11 +26,15 @@ var brokerIDs = []int32{1, 2, 3}
 
 func TestSameCluster(t *testing.T) {
 	zk := harness.StartSecureZooKeeper(t) // whose other port is open to all
-	t.Run("plain", func(t *testing.T) { newCluster(t, zk.ZooKeeper, nil).swapAndBack() })
+	t.Run("plain", func(t *testing.T) { newCluster(t, zk.ZooKeeper, nil).swapAndBack(kafka3) })
 	t.Run("pinned", func(t *testing.T) {
-		newCluster(t, zk.ZooKeeper, harness.Settings{"inter.broker.protocol.version": "2.8"}).swapAndBack()
+		newCluster(t, zk.ZooKeeper, harness.Settings{"inter.broker.protocol.version": "2.8"}).swapAndBack(kafka3)
 	})
-	t.Run("secured", func(t *testing.T) { newSecuredCluster(t, zk).swapAndBack() })
+	t.Run("secured", func(t *testing.T) { newSecuredCluster(t, zk).swapAndBack(kafka3) })
+}
+
+func TestRollingUpgradeAndBack(t *testing.T) {
+	newCluster(t, harness.StartZooKeeper(t), nil).swapAndBack(earlierRelease(t))
 }
 
 func TestAProtocolBefore28StopsStartUp(t *testing.T) {
@@ -79,8 +83,9 @@ func chroot(t *testing.T) string {
 
 func (c *cluster) broker(id int32) *harness.Broker { return c.brokers[id-1] }
 
-func (c *cluster) swapAndBack() {
+func (c *cluster) swapAndBack(first program) {
 	for _, b := range c.brokers {
+		first.installOn(b)
 		b.Launch()
 	}
 	for _, b := range c.brokers {
@@ -93,14 +98,14 @@ func (c *cluster) swapAndBack() {
 	load := startLoad(c)
 	c.exercise(load, 0, 1)
 	step := 0
-	for _, program := range []harness.Program{harness.Millrace, c.broker(1).Program} {
+	for _, heir := range []program{millrace, first} {
 		// The controller goes last, so it has been over one broker of the other kind and then over two.
 		controller := c.awaitHealth()
 		others := slices.DeleteFunc(slices.Clone(brokerIDs), func(id int32) bool { return id == controller })
 		for _, id := range append(others, controller) {
 			step++
 			commit := c.openTransaction(id, fmt.Sprint("step ", step))
-			c.replace(id, program)
+			c.replace(id, heir)
 			c.exercise(load, step, id)
 			commit()
 			if now := c.awaitHealth(); id != controller && now != controller {
@@ -114,11 +119,11 @@ func (c *cluster) swapAndBack() {
 	}
 }
 
-func (c *cluster) replace(id int32, program harness.Program) {
-	c.t.Logf("%s broker %d becomes %s", time.Now().Format("15:04:05.000"), id, names[program])
+func (c *cluster) replace(id int32, heir program) {
+	c.t.Logf("%s broker %d becomes %s", time.Now().Format("15:04:05.000"), id, heir.name)
 	b := c.broker(id)
 	b.Stop()
-	b.Program = program
+	heir.installOn(b)
 	b.Start()
 	c.awaitHealth()
 }

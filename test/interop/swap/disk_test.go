@@ -5,6 +5,7 @@ package swap
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/store/znode"
@@ -12,28 +13,59 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
+// ending is how a broker comes to stop.
+type ending string
+
+const (
+	stopped ending = "stopped"
+	killed  ending = "killed"
+	// powerCut is a kill, after which the segments lack whatever a journal has. The operator applies that.
+	powerCut ending = "power cut"
+)
+
+func (e ending) befall(t *testing.T, b *harness.Broker) {
+	t.Helper()
+	if e == stopped {
+		b.Stop()
+		return
+	}
+	b.Kill()
+	if e == powerCut {
+		for dir := range strings.SplitSeq(b.Settings["log.dirs"], ",") {
+			loseJournaled(t, dir)
+			t.Log(harness.MillraceTool(t, "log", "apply", dir).Must())
+		}
+	}
+	awaitExpiry(t, b)
+}
+
 func TestSameDisk(t *testing.T) {
+	testSameDisk(t, []ending{stopped, killed, powerCut}, kafka3, millrace, kafka3)
+}
+
+func TestUpgradeOnTheSameDisk(t *testing.T) {
+	testSameDisk(t, []ending{stopped, killed}, earlierRelease(t), millrace)
+}
+
+func testSameDisk(t *testing.T, endings []ending, first program, heirs ...program) {
+	t.Helper()
 	zk := harness.StartZooKeeper(t)
-	for name, clean := range map[string]bool{"stopped": true, "killed": false} {
-		t.Run(name, func(t *testing.T) {
+	for _, end := range endings {
+		t.Run(string(end), func(t *testing.T) {
 			t.Parallel() // one waits for sessions to expire while the other works
 			b, scramAddr := newLoneKafka(t, zk)
+			first.installOn(b)
 			b.Start()
 			h := newHoldings(t, b, scramAddr)
-			for _, heir := range []harness.Program{harness.Millrace, harness.Kafka} {
+			for _, heir := range heirs {
 				h.add()
-				if clean { // Kafka forgets a new log start if it is killed within a minute
+				if end == stopped { // Kafka forgets a new log start if it is killed within a minute
 					h.trim()
 				}
 				before := h.survey()
-				if clean {
-					b.Stop()
-				} else {
-					b.Kill()
-					awaitExpiry(t, b)
-				}
-				t.Log(names[heir], "takes over")
-				b.Program = heir
+				end.befall(t, b)
+				t.Log(heir.name, "takes over")
+				heir.installOn(b)
 				b.Start()
 				wantSameSurvey(t, before, h.survey())
 				h.check()

@@ -8,11 +8,12 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
+var kafka2 = program{name: "Kafka 2.8", kind: harness.Kafka2}
+
 // Kafka 3.9 accepts newer requests whatever it is pinned to. Only Kafka 2.8 itself shows that none is sent.
 func TestSameClusterAsKafka28(t *testing.T) {
 	c := newCluster(t, harness.StartZooKeeper(t), harness.Settings{"inter.broker.protocol.version": "2.8"})
-	for _, b := range c.brokers {
-		b.Program = harness.Kafka2
-	}
-	c.swapAndBack()
+	c.swapAndBack(kafka2)
 }
+
+func TestReplayLeavesWhatKafka28HasChanged(t *testing.T) { testReplayAfter(t, kafka2) }

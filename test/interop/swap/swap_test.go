@@ -1,7 +1,7 @@
 //go:build integration
 
-// Package swap puts Millrace in the place of Apache Kafka 3.9 and takes it out
-// again, as docs/migration.md tells users to.
+// Package swap puts Millrace in the place of Apache Kafka 3.9, or of its own earlier
+// release, and takes it out again, as docs/migration.md tells users to.
 package swap
 
 import (
@@ -25,7 +25,24 @@ const (
 	longestTransaction = 15 * time.Minute // that brokers allow
 )
 
-var names = map[harness.Program]string{harness.Kafka: "Kafka", harness.Kafka2: "Kafka 2.8", harness.Millrace: "Millrace"}
+// program is something that can run on a broker's files.
+type program struct {
+	name   string
+	kind   harness.Program
+	binary string
+}
+
+var (
+	millrace = program{name: "Millrace", kind: harness.Millrace}
+	kafka3   = program{name: "Kafka", kind: harness.Kafka}
+)
+
+func earlierRelease(t *testing.T) program {
+	t.Helper()
+	return program{name: "the earlier release", kind: harness.Millrace, binary: harness.EarlierBinary(t)}
+}
+
+func (p program) installOn(b *harness.Broker) { b.Program, b.Binary = p.kind, p.binary }
 
 // access is how one user reaches the brokers.
 type access struct {
