@@ -47,7 +47,8 @@ func (e *Engine) startBackground() {
 		d.every(TaskHighWatermarkCheckpoint, o.HighWatermarkCheckpointInterval, o.HighWatermarkCheckpointInterval,
 			func(context.Context, time.Time) error {
 				// Damage above the recovery point passes for a torn tail, so that is kept as fresh.
-				return d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
+				err := d.checkpoint(logdir.HighWatermarkCheckpoint, logdir.LogStartCheckpoint, logdir.RecoveryPointCheckpoint)
+				return errors.Join(err, d.renewPromise())
 			})
 		d.every(taskJournalCheckpoint, journalCheckpointInterval, journalCheckpointInterval, func(context.Context, time.Time) error {
 			d.journal.Checkpoint()

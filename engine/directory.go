@@ -28,6 +28,10 @@ type directory struct {
 	// crashed means that a lock file was left behind.
 	crashed bool
 
+	promise promise
+	// unclean means that acknowledged records may have been lost; see Engine.StoppedUncleanly.
+	unclean atomic.Bool
+
 	failure    atomic.Pointer[error]
 	space      space
 	writeBacks writeBacks
@@ -115,6 +119,9 @@ func (d *directory) logCount() int {
 }
 
 func (d *directory) add(l *Log) {
+	if !l.config.Load().durable() {
+		defer d.withdrawPromise(func() {}) // One may have been made since the log got its settings.
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.logs[l.partition] = l

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/millrace-broker/millrace/engine/internal/epochs"
+import (
+	"iter"
+
+	"github.com/millrace-broker/millrace/engine/internal/epochs"
+)
 
 // BeginEpoch records that this replica leads from the present end on, even if it never writes.
 func (l Replica) BeginEpoch(epoch int32) error {
@@ -20,6 +24,18 @@ func (l Replica) BeginEpoch(epoch int32) error {
 func (l Replica) LatestEpoch() (int32, bool) {
 	history := l.local.Epochs.History()
 	return history.Latest(), len(history) > 0
+}
+
+// Epochs yields the newest leader epochs, up to limit of them, in rising order and with the offset at which each began.
+func (l Replica) Epochs(limit int) iter.Seq2[int32, int64] {
+	history := l.local.Epochs.History()
+	return func(yield func(int32, int64) bool) {
+		for _, e := range history[max(len(history)-limit, 0):] {
+			if !yield(e.Epoch, e.Start) {
+				return
+			}
+		}
+	}
 }
 
 // EpochEnd returns the newest leader epoch that is not above epoch, and the

@@ -123,6 +123,9 @@ func (e *Engine) replace(current, future *Log) error {
 			return future.dir.fault(err)
 		}
 	}
+	if err := future.setShortfall(current.Replica().Shortfall()); err != nil {
+		return err
+	}
 	future.inherit(current)
 	if err := future.dir.checkpoint(allCheckpoints...); err != nil {
 		return err

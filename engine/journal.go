@@ -30,6 +30,7 @@ func (d *directory) openJournal(logs []logdir.Found) error {
 	}
 	for _, damage := range report.Damage {
 		d.logger.Error("the journal is damaged, so a power cut may have taken acknowledged records", "damage", damage.String())
+		d.noteUnclean()
 	}
 	for _, o := range report.Logs {
 		if o.Missing > 0 {

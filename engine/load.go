@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -46,6 +45,7 @@ func (e *Engine) Load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	e.judgeLastStop(loads)
 	if e.opts.OnRecovery != nil && slices.ContainsFunc(loads, (*dirLoad).recovering) {
 		e.opts.OnRecovery()
 	}
@@ -150,11 +150,11 @@ func (ld *dirLoad) begin() (err error) {
 	return ld.removeDurably(logdir.CleanShutdownFile)
 }
 
-func (ld *dirLoad) removeDurably(name string) error {
-	if err := ld.fs.Remove(ld.file(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (d *directory) removeDurably(name string) error {
+	if err := vfs.RemoveIfPresent(d.fs, d.file(name)); err != nil {
 		return err
 	}
-	return ld.fs.SyncDir(ld.path)
+	return d.fs.SyncDir(d.path)
 }
 
 func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
@@ -257,7 +257,10 @@ func (ld *dirLoad) finish() error {
 	if _, _, err := ld.measureSpace(0); err != nil {
 		return err
 	}
-	return ignoreFull(ld.checkpoint(allCheckpoints...))
+	if err := ignoreFull(ld.checkpoint(allCheckpoints...)); err != nil {
+		return err
+	}
+	return ld.renewPromise()
 }
 
 // reconcile accounts for the logs of failed directories, and completes interrupted moves.

@@ -34,7 +34,8 @@ type Log struct {
 	readers    pagecache.Readers
 	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
 	nameDurable atomic.Bool
-	incomplete  bool // Fixed once the log is served.
+	incomplete  bool                      // Fixed once the log is served.
+	shortfall   atomic.Pointer[Shortfall] // Nil for none.
 
 	// The locks are taken in this order: upkeep, appendMu, the flusher's turn, the segments' readers, the directory's, mu.
 	upkeep upkeep
@@ -77,6 +78,10 @@ func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, 
 	}
 	l.topicID, l.incomplete = found.TopicID, found.Incomplete
 	l.start, l.highWatermark, l.end = found.Start, found.HighWatermark, l.active().End()
+	if err := l.loadShortfall(opts.Marks.HighWatermark); err != nil {
+		l.local.Close()
+		return opts.Marks, err
+	}
 	l.resetStabilityLocked()
 	l.compaction.Restore(found.CleanedTo, l.start, config.DeleteRetention)
 	l.compaction.Purges.Presume(l.end)
@@ -110,7 +115,14 @@ func (l *Log) TopicID() TopicID {
 func (l *Log) Config() Config { return *l.config.Load() }
 
 // SetConfig puts new settings in force.
-func (l *Log) SetConfig(c Config) { l.config.Store(new(c.withDefaults())) }
+func (l *Log) SetConfig(c Config) {
+	c = c.withDefaults()
+	if c.durable() {
+		l.config.Store(&c)
+	} else {
+		l.dir.withdrawPromise(func() { l.config.Store(&c) })
+	}
+}
 
 // Size returns the bytes of all batches.
 func (l *Log) Size() int64 { return l.list().Size() }
