@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"sync/atomic"
 	"time"
@@ -162,9 +163,11 @@ func (t target) serveGroups(o load.Options) round {
 		var clients errgroup.Group
 		consume(&clients, result.Records)
 		began, produced := time.Now(), kgo.AbortingFirstErrPromise(producer)
-		value := make([]byte, o.RecordBytes)
+		random := rand.NewChaCha8([32]byte{})
 		for i := range result.Records {
 			time.Sleep(time.Until(began.Add(o.Duration * time.Duration(i) / time.Duration(result.Records))))
+			value := make([]byte, o.RecordBytes)
+			_, _ = random.Read(value) // so that the client's compression leaves the records their size
 			producer.Produce(ctx, &kgo.Record{Key: fmt.Append(nil, i), Value: value}, produced.Promise())
 		}
 		harness.Check(t.b, errors.Join(produced.Err(), clients.Wait()))

@@ -54,7 +54,9 @@ func restartUnderLoad(name string, w workload) life {
 		case <-time.After(2 * *roundTime):
 		}
 		c.brokers[0].Kill()
-		<-ended // with the loss of its connections
+		if <-ended == nil {
+			c.b.Fatal("the load did not notice the broker's death")
+		}
 		records, _ := o.Batch()
 		inFlight := int64(o.InFlight*o.Partitions) * int64(records.Count())
 		return []float64{c.restart(o, acknowledged.Records, inFlight)}
