@@ -35,7 +35,7 @@ func (d *directory) syncNewLogs(l *Log) error {
 
 func (d *directory) planNewLogSync(c *vfs.Commit, logs []*Log) {
 	for _, l := range logs {
-		if l.TopicID().Known() {
+		if l.TopicID().Known() && l.Size() == 0 { // Otherwise it was synced before the first record.
 			c.SyncFile(l.local.Segments.File(logdir.MetadataFile))
 		}
 		c.SyncDir(l.local.Segments.Dir())

@@ -18,7 +18,7 @@ import (
 
 const (
 	// resumeCheckWork is how much is appended between two looks at the logs' backlogs.
-	resumeCheckWork = resume.LogBudget / 2
+	resumeCheckWork = resume.LogBudget / 4
 	// parallelResumePoints lets the points keep up with many logs on a disk whose syncs are slow.
 	parallelResumePoints = 8
 )

@@ -9,8 +9,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/millrace-broker/millrace/engine/internal/resume"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -280,4 +283,29 @@ func TestCrashAtEveryCallOfAResumePoint(t *testing.T) {
 			t.Errorf("a point without an fsync of the %s file went unnoticed", suffix)
 		}
 	}
+}
+
+func TestPointsAreSavedBesideEveryOtherChange(t *testing.T) {
+	config := compacting()
+	config.Durable, config.SegmentBytes, config.Delete, config.RetentionBytes = true, 1000, true, 3000
+	f := newFixture(t, config)
+	stop := make(chan struct{})
+	var saver errgroup.Group
+	saver.Go(func() (err error) {
+		for err == nil && !sched.IsClosed(stop) {
+			err = f.saveResumePoint()
+		}
+		return err
+	})
+	for range 50 {
+		f.fill(20)
+		f.ok(errors.Join(f.Truncate(f.Bounds().End-3), f.Sync(f.Bounds().End)))
+		f.clean()
+		f.retain()
+	}
+	close(stop)
+	f.ok(errors.Join(saver.Wait(), f.engine.Checkpoint()))
+	want := f.state()
+	f.kill()
+	equal(t, "state", f.state(), want)
 }

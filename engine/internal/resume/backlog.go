@@ -9,7 +9,7 @@ import (
 // Recovery's work is counted in bytes. It checks several GiB a second from memory, and about one from a disk.
 const (
 	// LogBudget is the work at which a log is due a point, whatever the others have.
-	LogBudget = 32 << 20
+	LogBudget = 64 << 20
 	// TotalBudget is the work that all logs together may leave.
 	TotalBudget = 192 << 20
 	// minWork takes about as long as opening a log does. A point for less would slow down appends and not speed up a start.

@@ -64,8 +64,8 @@ func due(backlogs []*Backlog) []*Backlog {
 }
 
 func TestTheBacklogIsBoundedWithFewPoints(t *testing.T) {
-	const step, appended = LogBudget / 2, 8 << 30
-	for logs, maxPointsPerGiB := range map[int]int{1: 32, 4: 32, 100: 300, 5000: 2048} {
+	const step, appended = LogBudget / 4, 8 << 30
+	for logs, maxPointsPerGiB := range map[int]int{1: 16, 4: 16, 100: 300, 5000: 2048} {
 		backlogs := make([]*Backlog, logs)
 		for i := range backlogs {
 			backlogs[i] = &Backlog{}
