@@ -109,6 +109,9 @@ func (ld *dirLoad) run(ctx context.Context) error {
 		err = group.Wait()
 	}
 	if err == nil {
+		err = ld.syncRecovered()
+	}
+	if err == nil {
 		err = ld.finish()
 	}
 	switch {
@@ -240,6 +243,27 @@ func (ld *dirLoad) saveProgress() error {
 	}
 	ld.unsaved = nil
 	return ignoreFull(err)
+}
+
+// syncRecovered puts on disk what a killed process has left in the kernel's cache, so that durable logs can show it.
+// That is mostly waiting, so it runs for many more logs at once than recovery does.
+func (ld *dirLoad) syncRecovered() error {
+	var group errgroup.Group
+	group.SetLimit(parallelSegmentSyncs)
+	for _, l := range ld.logList() {
+		if !l.config.Load().durable() || l.local.Flusher.Synced() >= l.end {
+			continue
+		}
+		group.Go(func() error {
+			l.local.Flusher.NamesChanged()
+			if err := l.syncSegments(l.end); err != nil {
+				return fmt.Errorf("load %s: %w", l.partition, err)
+			}
+			ld.setNew(l, l.Size() == 0) // A topic id is durable before the first record, and now the names are too.
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // finish withdraws, before anything is appended, whatever the files claim beyond what was found.

@@ -37,7 +37,8 @@ type Log struct {
 	incomplete  bool                      // Fixed once the log is served.
 	shortfall   atomic.Pointer[Shortfall] // Nil for none.
 
-	// The locks are taken in this order: upkeep, appendMu, the flusher's turn, the segments' readers, the directory's, mu.
+	// The locks are taken in this order: upkeep, the resume point's, appendMu, the flusher's turn,
+	// the segments' readers, the directory's, mu.
 	upkeep upkeep
 
 	// appendMu makes its holder the writer of the segments and the producers.
@@ -88,12 +89,6 @@ func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, 
 	l.dir.setNew(l, !opts.Clean) // After a crash, names may be in the kernel's cache only.
 	l.durable.barred = found.StillOrdered
 	l.durable.restart(l.local.Flusher.Synced(), l.end)
-	if config.durable() {
-		if err := l.syncSegments(l.end); err != nil {
-			l.local.Close()
-			return found.Marks, err
-		}
-	}
 	l.noteSynced()
 	return found.Marks, nil
 }

@@ -8,7 +8,9 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -303,5 +305,44 @@ func FuzzLoad(f *testing.F) {
 			g.fill(1)
 		}
 		equal(t, "offline", g.engine.Dirs()[0].Offline, false)
+	})
+}
+
+func TestARestartWaitsForFewSyncs(t *testing.T) {
+	const logs, syncTime = 64, 2 * time.Millisecond
+	synctest.Test(t, func(t *testing.T) {
+		config := DefaultConfig()
+		config.Durable = true
+		f := newFixture(t, config)
+		appendToAll := func() {
+			for i := range int32(logs) {
+				f.Log = f.create(Partition{Topic: "t", Index: i})
+				f.fill(1)
+			}
+			for _, l := range f.engine.Logs() {
+				f.ok(l.Sync(l.Bounds().End))
+			}
+		}
+		appendToAll()
+		appendToAll()
+		f.disk = f.disk.Kill()
+		var syncs atomic.Int64
+		f.disk.SetHook(func(op memfs.Op, path string) error {
+			if op == memfs.OpSync || op == memfs.OpSyncDir {
+				time.Sleep(syncTime)
+			}
+			if (op == memfs.OpSync || op == memfs.OpSyncDir) && strings.HasPrefix(path, "/a/t-") {
+				syncs.Add(1)
+			}
+			return nil
+		})
+		began := time.Now()
+		f.restart()
+		appendToAll()
+		if waited := time.Since(began) / syncTime; waited > 20 {
+			t.Errorf("the first acknowledgements waited for %d syncs in a row", waited)
+		}
+		// One after the journal's replay, and one each for the batches and the names after recovery.
+		equal(t, "syncs for each log", syncs.Load()/logs, 3)
 	})
 }
