@@ -71,7 +71,7 @@ func TestACleanStopLeavesNoJournal(t *testing.T) {
 	f.commit(f.Log, "a=1")
 	f.commit(f.Log, "b=2")
 	left := func() int { return len(f.names("/a", "*journal*")) + len(f.names("/a/t-0", "*journal*")) }
-	equal(t, "a file and a token", left(), 2)
+	equal(t, "a file, and the two of a token", left(), 3)
 	f.ok(f.engine.Close())
 	equal(t, "files left", left(), 0)
 }
