@@ -102,7 +102,7 @@ func TestAPointThatIsAtOddsWithTheFilesIsIgnored(t *testing.T) {
 		return func(f *fixture) { f.edit(path, change) }
 	}
 	remove := func(path string) func(*fixture) { return func(f *fixture) { f.ok(f.disk.Remove(path)) } }
-	zero := func(data []byte) []byte { return make([]byte, 1200) }
+	zero := func([]byte) []byte { return make([]byte, 1200) }
 	for name, harm := range map[string]func(*fixture){
 		"torn":                        edit(resumeFile, cutOff(1)),
 		"a preallocated offset index": edit(logFile(0, ".index"), zero),
