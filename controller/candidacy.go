@@ -136,6 +136,8 @@ func (c *candidacy) checkStillController(ctx context.Context) error {
 const (
 	rebalanceTask       = "auto-leader-rebalance-task"
 	firstRebalanceDelay = 5 * time.Second
+	// electionTick is how often elections that wait are told the time.
+	electionTick = time.Second
 )
 
 // term is what exists while this broker is the controller. Only the event loop touches it.
@@ -143,6 +145,8 @@ type term struct {
 	machine *machine.Machine
 	driver  *driver.Driver
 	senders *senders
+	// electionsOver is nil unless a caller waits for it to be closed.
+	electionsOver chan struct{}
 }
 
 // serve is the event loop of a term. It returns why the term has ended.
@@ -152,7 +156,7 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 
 	t := &term{machine: machine.New(machine.Settings{
 		Broker: c.BrokerID, Epoch: won.Epoch, Listener: c.Listener, Protocol: c.Protocol, DeleteTopics: c.DeleteTopics,
-		NewTopicID: kafka.NewTopicID, Log: c.Logger, OnUncleanElection: c.OnUncleanElection,
+		ElectionWait: c.ElectionWait, NewTopicID: kafka.NewTopicID, Log: c.Logger, OnUncleanElection: c.OnUncleanElection,
 	})}
 	storeChanged, rebalanceDue := sched.NewSignal(), sched.NewSignal()
 	t.driver, err = driver.Open(ctx, driver.Options{
@@ -171,8 +175,21 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 		})()
 	}
 
+	defer t.announceElectionsOver()
+
+	var tick <-chan time.Time
 	for err = t.catchUp(ctx); err == nil; {
+		if tick == nil && t.machine.Waiting() {
+			tick = time.After(electionTick)
+		}
+		if t.electionsOver != nil && !t.machine.Electing() {
+			t.announceElectionsOver()
+		}
 		select {
+		case <-tick:
+			tick = nil
+			t.machine.Waited(electionTick)
+			err = t.persist(ctx)
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-c.controllerChanged:
@@ -190,6 +207,21 @@ func (c *candidacy) serve(ctx context.Context, won znode.Term) (err error) {
 		}
 	}
 	return err
+}
+
+// awaitElections returns a channel that is closed once the elections that operators have asked for are over, or the term is.
+func (t *term) awaitElections() <-chan struct{} {
+	if t.electionsOver == nil {
+		t.electionsOver = make(chan struct{})
+	}
+	return t.electionsOver
+}
+
+func (t *term) announceElectionsOver() {
+	if t.electionsOver != nil {
+		close(t.electionsOver)
+		t.electionsOver = nil
+	}
 }
 
 func (t *term) answered(answer machine.Answer) {

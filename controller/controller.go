@@ -42,6 +42,8 @@ type Settings struct {
 	Protocol       kafka.Protocol
 	DeleteTopics   bool
 	RequestTimeout time.Duration // For a broker's answer.
+	// ElectionWait is for the replicas that are away, when none of those present is trusted.
+	ElectionWait time.Duration
 	// Every RebalanceInterval, unless it is 0, a broker gets back its preferred partitions if others
 	// lead more than ImbalancePercent of them.
 	RebalanceInterval time.Duration

@@ -44,7 +44,25 @@ func (c *Controller) AllocateProducerIDs(ctx context.Context, req *kmsg.Allocate
 // ElectLeaders holds preferred or unclean elections. It returns when the brokers have heard of the
 // new leaders, so that the caller's next Metadata request shows them.
 func (c *Controller) ElectLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
-	resp, refused := askAndDeliver(ctx, c, decide((*machine.Machine).ElectLeaders, req))
+	type elections struct {
+		reply func() *kmsg.ElectLeadersResponse
+		over  <-chan struct{} // An unclean one first asks the replicas about their logs.
+	}
+	begun, refused := ask(ctx, c, func(ctx context.Context, t *term) (elections, error) {
+		reply := t.machine.ElectLeaders(req)
+		return elections{reply: reply, over: t.awaitElections()}, t.persist(ctx)
+	})
+	if refused != nil {
+		return wire.RefuseElections(req, refused.Code)
+	}
+	select {
+	case <-begun.over:
+	case <-ctx.Done():
+		return wire.RefuseElections(req, kerr.RequestTimedOut.Code)
+	}
+	resp, refused := askAndDeliver(ctx, c, func(context.Context, *term) (*kmsg.ElectLeadersResponse, error) {
+		return begun.reply(), nil
+	})
 	if refused != nil {
 		resp = wire.RefuseElections(req, refused.Code)
 	}

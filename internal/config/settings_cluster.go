@@ -56,6 +56,8 @@ var (
 		"How long the controller and a broker wait for each other's answers.")
 	UncleanLeaderElectionEnable = declare(controller, "unclean.leader.election.enable", boolean, "false",
 		"Whether a replica that is out of sync may lead when no other can. That loses acknowledged records.").dynamic(clusterWide)
+	ElectionWait = declare(controller, "millrace.election.wait.ms", millisFrom(0), "300000",
+		"How long a partition waits for replicas that are away, when all that are back may have lost records. The longest log then leads.")
 	AutoLeaderRebalanceEnable = declare(controller, "auto.leader.rebalance.enable", boolean, "true",
 		"Whether leadership returns to each partition's first replica by itself.")
 	LeaderImbalanceCheckInterval = declare(controller, "leader.imbalance.check.interval.seconds", secondsFrom(1), "300",

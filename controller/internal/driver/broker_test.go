@@ -7,6 +7,8 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // modelBroker answers control requests by the rules of a Kafka 3.9 broker.
@@ -15,6 +17,9 @@ type modelBroker struct {
 	epoch      int64
 	firstEpoch int64
 	stopping   bool
+	says       znode.Broker                 // What its registration states beyond Kafka's keys.
+	deaf       bool                         // It is registered, and answers nothing.
+	ends       map[kafka.Partition]modelEnd // They survive a restart.
 
 	logs     map[kafka.Partition]kafka.TopicID // The topic id of each log. They survive a restart.
 	failed   map[kafka.Partition]bool
@@ -23,14 +28,22 @@ type modelBroker struct {
 	peers    []int32
 }
 
+// modelEnd is what a broker says of a log's end.
+type modelEnd struct {
+	offset int64
+	denied bool
+	wire.LogReport
+}
+
 func newModelBroker(session store.Store, epoch int64, earlierLife *modelBroker) *modelBroker {
 	b := &modelBroker{
 		session: session, epoch: epoch, firstEpoch: epoch, logs: map[kafka.Partition]kafka.TopicID{}, failed: map[kafka.Partition]bool{},
 		replicas: map[kafka.Partition]kmsg.LeaderAndISRRequestTopicPartition{},
 		metadata: map[kafka.Partition]kmsg.UpdateMetadataRequestTopicPartition{},
+		ends:     map[kafka.Partition]modelEnd{},
 	}
 	if earlierLife != nil {
-		b.logs = earlierLife.logs
+		b.logs, b.ends = earlierLife.logs, earlierLife.ends
 	}
 	return b
 }
@@ -55,8 +68,33 @@ func (b *modelBroker) handle(req kmsg.Request) kmsg.Response {
 			return &kmsg.StopReplicaResponse{ErrorCode: stale}
 		}
 		return b.stopReplica(req)
+	case *kmsg.ListOffsetsRequest:
+		return b.listOffsets(req)
 	}
 	panic("not a control request")
+}
+
+func (b *modelBroker) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
+	resp := &kmsg.ListOffsetsResponse{}
+	for _, topic := range req.Topics {
+		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			p := kafka.Partition{Topic: topic.Topic, Index: asked.Partition}
+			end := b.ends[p]
+			answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Index, Offset: end.offset}
+			switch {
+			case end.denied:
+				answer.ErrorCode = kerr.TopicAuthorizationFailed.Code
+			case b.failed[p]:
+				answer.ErrorCode = kerr.KafkaStorageError.Code
+			case b.says.LastStop != znode.StopUnstated:
+				end.AddTo(&answer.UnknownTags)
+			}
+			answers.Partitions = append(answers.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, answers)
+	}
+	return resp
 }
 
 func (b *modelBroker) updateMetadata(req *kmsg.UpdateMetadataRequest) kmsg.Response {

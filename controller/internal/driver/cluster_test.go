@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
@@ -29,6 +30,8 @@ type cluster struct {
 	admin   store.Store
 	brokers map[int32]*modelBroker // Live or not.
 	lastID  byte
+	// outlasted has the earlier members of each ISR that has only one now.
+	outlasted map[kafka.Partition][]int32
 
 	deleteTopics, unclean bool
 
@@ -52,6 +55,7 @@ func newCluster(tb testing.TB) *cluster {
 	tb.Helper()
 	tree := embedded.InMemory()
 	c := &cluster{t: tb, ctx: tb.Context(), tree: tree, admin: tree.Connect(), brokers: map[int32]*modelBroker{}, deleteTopics: true}
+	c.outlasted = map[kafka.Partition][]int32{}
 	tb.Cleanup(func() { c.must(tree.Close()) })
 	c.must(znode.CreateRoots(c.ctx, c.admin))
 	return c
@@ -74,22 +78,39 @@ func (c *cluster) newID() kafka.TopicID {
 }
 
 // start begins a new life of a broker, ending the present one if there is one.
-func (c *cluster) start(id int32) {
-	session, epoch := c.register(id, 0)
+func (c *cluster) start(id int32) { c.startAs(id, znode.Broker{LastStop: znode.StopIntact, MinISR: 1}) }
+
+func (c *cluster) startAs(id int32, says znode.Broker) {
+	session, epoch := c.register(id, says)
 	c.brokers[id] = newModelBroker(session, epoch, c.brokers[id])
+	c.brokers[id].says = says
+}
+
+// greeted has a broker withdraw the report of an unclean stop, as it does once a controller has addressed it.
+func (c *cluster) greeted(id int32) {
+	if b := c.brokers[id]; b.says.LastStop == znode.StopUnclean {
+		b.says.LastStop = znode.StopIntact
+		c.must(znode.UpdateBroker(c.ctx, b.session, registration(id, b.says)))
+	}
+}
+
+func registration(id int32, says znode.Broker) znode.Broker {
+	says.ID = id
+	says.Endpoints = []znode.Endpoint{{Listener: "PLAINTEXT", Host: "host" + strconv.Itoa(int(id)), Port: 9092, Protocol: "PLAINTEXT"}}
+	return says
 }
 
 // renew gives a broker a new session without restarting it.
 func (c *cluster) renew(id int32) {
 	b := c.brokers[id]
-	b.session, b.epoch = c.register(id, b.firstEpoch)
+	b.says.FirstEpoch = b.firstEpoch
+	b.session, b.epoch = c.register(id, b.says)
 }
 
-func (c *cluster) register(id int32, firstEpoch int64) (store.Store, int64) {
+func (c *cluster) register(id int32, says znode.Broker) (store.Store, int64) {
 	c.kill(id)
 	session := c.tree.Connect()
-	endpoint := znode.Endpoint{Listener: "PLAINTEXT", Host: "host" + strconv.Itoa(int(id)), Port: 9092, Protocol: "PLAINTEXT"}
-	epoch, err := znode.RegisterBroker(c.ctx, session, znode.Broker{ID: id, Endpoints: []znode.Endpoint{endpoint}, FirstEpoch: firstEpoch}, 0)
+	epoch, err := znode.RegisterBroker(c.ctx, session, registration(id, says), 0)
 	c.must(err)
 	return session, epoch
 }
@@ -134,7 +155,7 @@ func (c *cluster) elect() {
 	}))
 	c.machine = machine.New(machine.Settings{
 		Broker: 1, Epoch: term.Epoch, Listener: "PLAINTEXT", DeleteTopics: c.deleteTopics, NewTopicID: c.newID, Log: log,
-		Protocol: latestProtocol,
+		Protocol: latestProtocol, ElectionWait: time.Minute,
 	})
 	c.tap = &tappedStore{Store: c.admin, cluster: c, fence: term.Fence()}
 	c.woken = sched.NewSignal()
@@ -199,11 +220,14 @@ func (c *cluster) catchUp() bool {
 // deliver gives a broker its next request, and reports whether there was one.
 func (c *cluster) deliver(id int32) bool {
 	q, b := c.queues[id], c.brokers[id]
-	if q == nil || len(q.envelopes) == 0 || !b.live() {
+	if q == nil || len(q.envelopes) == 0 || !b.live() || b.deaf {
 		return false
 	}
 	req := q.envelopes[0].Request
 	q.envelopes = q.envelopes[1:]
+	if q.epoch == b.epoch {
+		c.greeted(id)
+	}
 	c.machine.Answered(machine.Answer{Broker: id, BrokerEpoch: q.epoch, Request: req, Response: b.handle(req)})
 	return c.persist()
 }

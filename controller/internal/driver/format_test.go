@@ -58,6 +58,13 @@ func formatRequest(req kmsg.Request) string {
 					list("adding", p.AddingReplicas)+list("removing", p.RemovingReplicas)+when("new", p.IsNew)+when("recovering", p.LeaderRecoveryState == 1))
 			}
 		}
+	case *kmsg.ListOffsetsRequest:
+		lines = append(lines, "ListOffsets")
+		for _, topic := range req.Topics {
+			for _, p := range topic.Partitions {
+				lines = append(lines, fmt.Sprintf("%s-%d", topic.Topic, p.Partition))
+			}
+		}
 	case *kmsg.StopReplicaRequest:
 		lines = append(lines, "StopReplica")
 		for _, topic := range req.Topics {

@@ -16,6 +16,14 @@ func (c *cluster) checkStep(p kafka.Partition, before znode.State, existed bool,
 	var broken string
 	elected := after.Leader != znode.NoLeader && after.Leader != before.Leader
 	joined := slices.ContainsFunc(after.ISR, func(id int32) bool { return !slices.Contains(before.ISR, id) })
+	// The controller alone remembers those that a leader has outlasted without hearing of it.
+	recalled := slices.Contains(c.outlasted[p], after.Leader)
+	heir := slices.Contains(before.Eligible, after.Leader) || recalled
+	if len(after.ISR) > 1 {
+		delete(c.outlasted, p)
+	} else {
+		c.outlasted[p] = slices.Concat(c.outlasted[p], before.ISR, before.Eligible)
+	}
 	switch {
 	case len(after.ISR) == 0:
 		broken = "the ISR is empty"
@@ -28,14 +36,22 @@ func (c *cluster) checkStep(p kafka.Partition, before znode.State, existed bool,
 		broken = "the leader epoch jumped"
 	case after.Leader != before.Leader && after.LeaderEpoch == before.LeaderEpoch:
 		broken = "the leader changed within an epoch"
-	case elected && !slices.Contains(before.ISR, after.Leader) && !after.Recovering:
+	case elected && !slices.Contains(before.ISR, after.Leader) && !after.Recovering && !heir:
 		broken = "an unclean leader is not recovering"
-	case joined && after.LeaderEpoch != before.LeaderEpoch && !after.Recovering:
+	case slices.Contains(before.Unsure, after.Leader) && !after.Recovering && c.replicated(p):
+		broken = "a replica that stopped uncleanly leads without a comparison"
+	case joined && after.LeaderEpoch != before.LeaderEpoch && !after.Recovering && (!heir || len(after.ISR) > 1):
 		broken = "the controller added to the ISR by itself"
 	}
 	if broken != "" {
 		c.t.Fatalf("%s: %s: %+v became %+v\n%s", p, broken, before, after, &c.transcript)
 	}
+}
+
+func (c *cluster) replicated(p kafka.Partition) bool {
+	topic, err := znode.ReadTopic(c.ctx, c.admin, p.Topic)
+	c.must(err)
+	return len(topic.Partitions[p.Index].Replicas) > 1
 }
 
 // checkStored holds for every request: it tells nothing that is not in the store.
@@ -99,14 +115,16 @@ func (c *cluster) checkPartitionAtRest(p kafka.Partition, topicID kafka.TopicID,
 		c.t.Fatalf("%s with %+v and %+v: %s %+v\n%s", p, assignment, state, problem, args, &c.transcript)
 	}
 	staying := slices.DeleteFunc(c.online(p, assignment.Replicas), func(id int32) bool { return c.brokers[id].stopping })
-	inSync := c.online(p, state.ISR)
+	inSync := slices.DeleteFunc(c.online(p, state.ISR), func(id int32) bool { return slices.Contains(state.Unsure, id) })
 	lagging := func(id int32) bool { return !slices.Contains(assignment.Removing, id) && !slices.Contains(inSync, id) }
 	switch {
 	case !exists && len(staying) > 0:
 		fail("it has a replica but no state")
 	case !exists:
 		return
-	case state.Leader == znode.NoLeader && len(inSync) > 0:
+	case state.Leader == znode.NoLeader && len(inSync) > 0,
+		state.Leader == znode.NoLeader && slices.ContainsFunc(staying, func(id int32) bool { return slices.Contains(state.Eligible, id) }),
+		state.Leader == znode.NoLeader && len(state.Unsure) > 0 && len(staying) == len(assignment.Replicas):
 		fail("it could have a leader")
 	case state.Leader != znode.NoLeader && len(inSync) < len(state.ISR):
 		fail("its ISR has a member that is offline")

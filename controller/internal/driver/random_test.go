@@ -114,8 +114,12 @@ func (h *history) step() {
 
 func (h *history) fault() {
 	switch id, p := h.broker(), h.partition(); h.rng.IntN(12) {
-	case 0, 1, 2, 3:
-		h.do("start %d", id)
+	case 0, 1:
+		h.do("start %d min-isr=2", id)
+	case 2:
+		h.do("start %d stop=unclean", id)
+	case 3:
+		h.do("start %d stop=unstated", id)
 	case 4:
 		h.do("kill %d", id)
 	case 5:
@@ -155,6 +159,7 @@ func (h *history) operate() {
 	case action == 6:
 		h.do("leaders unclean %s", p)
 	case action == 7:
+		h.do("pass 40")
 		h.do("rebalance 10")
 	case action == 8 && h.rng.IntN(2) == 0:
 		h.do("write /admin/delete_topics/%s", p.Topic)

@@ -32,8 +32,10 @@ func TestLargeTopic(t *testing.T) {
 	}
 	expectFewTxns("creation", func() { c.must(c.createTopic("t", slices.Repeat([][]int32{{1, 2}}, partitions)...)) })
 	expectFewTxns("controlled shutdown", func() { c.run("shutdown 1") })
-	if requests := strings.Count(c.transcript.String(), "LeaderAndIsr"); requests != 1 {
-		t.Errorf("the leaderships moved in %d batches", requests)
+	for _, id := range []string{"1", "2"} {
+		if requests := strings.Count(c.transcript.String(), "to ["+id+"]: LeaderAndIsr"); requests != 1 {
+			t.Errorf("broker %s heard of the new leaders in %d batches", id, requests)
+		}
 	}
 	c.checkAtRest()
 

@@ -1,14 +1,17 @@
 package driver_test
 
 import (
+	"cmp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/datadriven"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // TestScripts runs the scenarios in testdata; -rewrite regenerates their output. A "do" block
@@ -16,6 +19,10 @@ import (
 // output is the controller's warnings, writes, requests and replies. "setup" is "do" without output.
 //
 //	start 1 2 | kill 1 2           brokers register anew, or lose their session
+//	start 1 [stop=unclean|unstated] [min-isr=N]  unstated is as Kafka; by default the logs are intact
+//	hang 1                         a broker answers nothing, and stays registered
+//	log 1 t-0 END [epochs=EPOCH@START,...] [committed=N] [is=incomplete|replaced|denied]
+//	pass SECONDS                   time passes
 //	renew 1 2                      brokers register anew without a restart
 //	topic t 1,2 2,1                create a topic, with these replicas per partition
 //	config t key=value             change a topic's settings
@@ -91,9 +98,17 @@ func (c *cluster) parseList(text string) []int32 {
 func (c command) changeCluster() (known bool) {
 	switch c.name {
 	case "start":
-		for _, id := range c.words {
-			c.start(c.parseNumber(id))
+		says := znode.Broker{LastStop: znode.Stop(cmp.Or(c.options["stop"], "intact")), MinISR: int(c.option("min-isr", 1))}
+		if says.LastStop == "unstated" {
+			says = znode.Broker{}
 		}
+		for _, id := range c.words {
+			c.startAs(c.parseNumber(id), says)
+		}
+	case "hang":
+		c.brokers[c.parseNumber(c.words[0])].deaf = true
+	case "log":
+		c.describeLog()
 	case "renew":
 		for _, id := range c.words {
 			c.renew(c.parseNumber(id))
@@ -122,6 +137,17 @@ func (c command) changeCluster() (known bool) {
 		return false
 	}
 	return true
+}
+
+func (c command) describeLog() {
+	is := c.options["is"]
+	end := modelEnd{offset: int64(c.parseNumber(c.words[2])), denied: is == "denied"}
+	end.Committed, end.Incomplete, end.Replaced = c.option("committed", 0), is == "incomplete", is == "replaced"
+	for entry := range strings.SplitSeq(cmp.Or(c.options["epochs"], "0@0"), ",") {
+		epoch, offset, _ := strings.Cut(entry, "@")
+		end.Epochs = append(end.Epochs, wire.EpochStart{Epoch: c.parseNumber(epoch), Offset: int64(c.parseNumber(offset))})
+	}
+	c.brokers[c.parseNumber(c.words[0])].ends[c.parsePartition(c.words[1])] = end
 }
 
 func (c command) changeStore() (known bool) {
@@ -166,6 +192,12 @@ func (c command) request() (known bool) {
 	handle := map[string]func(){
 		"shutdown": c.shutdown, "isr": c.alterISR, "leaders": c.electLeaders,
 		"move": c.move, "moves": c.listMoves, "ids": c.allocateIDs,
+		"pass": func() {
+			if c.machine.Waiting() {
+				c.machine.Waited(time.Duration(c.parseNumber(c.words[0])) * time.Second)
+				c.persist()
+			}
+		},
 		"rebalance": func() {
 			c.machine.Rebalance(int(c.parseNumber(c.words[0])))
 			c.persist()
@@ -250,6 +282,9 @@ func (c command) electLeaders() {
 	reply := c.machine.ElectLeaders(req)
 	if !c.persist() {
 		return
+	}
+	if c.machine.Electing() {
+		c.quiesce()
 	}
 	resp := reply()
 	c.printf("reply: %s", formatCode(resp.ErrorCode, nil))

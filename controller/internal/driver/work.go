@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -52,9 +53,26 @@ func (d *Driver) readPolicies(ctx context.Context, topics []string) error {
 	for _, topic := range topics {
 		// An unreadable config may be one that forbids what the broker's default allows.
 		overrides, read := configs[topic]
-		d.Machine.PolicyRead(topic, (read || len(skipped) == 0) && d.UncleanAllowed(overrides))
+		policy := machine.Policy{MinISR: 1}
+		if read || len(skipped) == 0 {
+			policy = machine.Policy{Unclean: d.UncleanAllowed(overrides), MinISR: ownMinISR(overrides)}
+		}
+		d.Machine.PolicyRead(topic, policy)
 	}
 	return nil
+}
+
+// ownMinISR returns 0 for a topic without the setting, and for an unusable value the one that promises least.
+func ownMinISR(overrides map[string]string) int {
+	text, set := overrides["min.insync.replicas"]
+	if !set {
+		return 0
+	}
+	minISR, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	if err != nil {
+		return 1
+	}
+	return max(int(minISR), 1)
 }
 
 func (d *Driver) writeStates(ctx context.Context, writes machine.WriteStates) error {

@@ -23,6 +23,7 @@ func (m *Machine) Answered(answer Answer) {
 	if b == nil || b.Epoch != answer.BrokerEpoch {
 		return
 	}
+	b.heardFrom()
 	var code int16
 	switch resp := answer.Response.(type) {
 	case *kmsg.UpdateMetadataResponse:
@@ -32,6 +33,8 @@ func (m *Machine) Answered(answer Answer) {
 		if code == 0 {
 			m.replicasInstructed(b, resp)
 		}
+	case *kmsg.ListOffsetsResponse:
+		m.endsReported(b, answer.Request, resp)
 	case *kmsg.StopReplicaResponse:
 		req, matches := answer.Request.(*kmsg.StopReplicaRequest)
 		code = resp.ErrorCode
@@ -86,6 +89,7 @@ func (m *Machine) replicaInstructed(b *broker, p *partition, code int16) {
 	default:
 		return
 	}
+	p.comparison.forget(b.ID)
 	m.touched.add(p)
 	m.outbox.published.add(p)
 }

@@ -14,6 +14,7 @@ type broker struct {
 	znode.Broker
 	stopping bool            // It has asked for a controlled shutdown.
 	failed   set[*partition] // Replicas for which it has reported that it cannot open the log.
+	probed   set[*partition] // Those that it leads alone, and cannot have heard so before its next answer.
 
 	// What Drain is to send it.
 	uninformed        bool // It needs every partition's metadata.
@@ -68,9 +69,9 @@ func (m *Machine) BrokersRead(registered []znode.Broker) {
 			m.join(r)
 		case known.Rack != r.Rack || !slices.Equal(known.Endpoints, r.Endpoints):
 			m.log.Info("broker changed its registration", "id", r.ID)
-			known.Broker = r
 			m.outbox.brokersChanged = true
 		}
+		m.updateRegistration(r)
 	}
 	for _, b := range sortedValues(m.brokers) {
 		if !present.has(b.ID) {
@@ -80,17 +81,25 @@ func (m *Machine) BrokersRead(registered []znode.Broker) {
 	}
 }
 
+func (m *Machine) updateRegistration(r znode.Broker) {
+	b := m.brokers[r.ID]
+	if r.MinISR != b.MinISR {
+		for p := range m.hosted[r.ID] {
+			m.touched.add(p)
+		}
+	}
+	b.Broker, m.lastSeen[r.ID] = r, r
+}
+
 func (m *Machine) join(registration znode.Broker) {
 	b := &broker{Broker: registration}
 	m.brokers[b.ID] = b
 	m.outbox.brokersChanged = true
 	m.Resync(b.ID)
-	restarted := m.runningSince[b.ID] != b.RunningSince()
-	m.runningSince[b.ID] = b.RunningSince()
+	restarted := m.lastSeen[b.ID].RunningSince() != b.RunningSince()
 	for p := range m.hosted[b.ID] {
-		if restarted && slices.Contains(p.state.ISR, b.ID) {
-			p.restarted = append(p.restarted, b.ID)
-		}
+		p.noteStart(b, restarted)
+		p.comparison.forget(b.ID)
 		m.touched.add(p)
 		m.outbox.published.add(p)
 		if slices.Contains(p.undeleted, b.ID) {

@@ -44,6 +44,7 @@ func (m *Machine) withdraw(t *topic) {
 	for _, p := range t.partitions {
 		delete(m.unread, p)
 		delete(m.moving, p)
+		m.endComparison(p)
 		m.moveList.drop(p.name())
 	}
 }

@@ -14,7 +14,8 @@
 // Invariants:
 //   - Requests are rendered from what has been stored, so no broker learns of a decision that a
 //     later controller could not read. Nothing else needs to survive a crash.
-//   - A leader comes from the ISR, unless the election is unclean, and the ISR is never emptied.
+//   - A leader is a replica that is trusted to have every committed record (claims.go), or else the one
+//     with the longest log (comparison.go). The ISR is never emptied.
 //   - Every change that the controller itself makes raises the leader epoch.
 //   - A partition's leader epoch is raised before its assignment is changed, because brokers
 //     ignore an assignment that comes with an epoch they have seen.

@@ -13,6 +13,7 @@ func (m *Machine) decide(p *partition) (znode.State, bool) {
 		return m.firstState(p)
 	}
 	if !p.served() {
+		m.endComparison(p)
 		return znode.State{}, false
 	}
 	if p.state.ControllerEpoch > m.settings.Epoch {
@@ -24,6 +25,7 @@ func (m *Machine) decide(p *partition) (znode.State, bool) {
 	next.Version++
 	if change := p.isrChange; change != nil && change.version == p.state.Version {
 		next.ISR, next.Recovering = change.isr, change.recovering
+		m.carryOver(p, &next)
 		return next, true
 	}
 	// A proposal that another write overtook is refused, and its leader makes no other until it gets a new epoch.
@@ -46,36 +48,33 @@ func (m *Machine) firstState(p *partition) (znode.State, bool) {
 	return znode.State{Leader: isr[0], ISR: isr}, true
 }
 
-// elect sets the leader, the ISR and the recovery state.
+// elect sets all of a state but its epochs.
 func (m *Machine) elect(p *partition, next *znode.State) {
-	replicas := p.planned().Replicas
 	if survivors := m.survivors(p); len(survivors) > 0 {
-		next.ISR = survivors
-		if p.prefer && slices.Contains(survivors, replicas[0]) || !slices.Contains(survivors, next.Leader) {
-			next.Leader = within(replicas, survivors)[0]
+		next.ISR, next.Leader = survivors, m.leaderAmong(p, survivors)
+	} else if heirs := within(m.candidates(p), m.claimsOf(p).trusted); len(heirs) > 0 {
+		// The others may be copying their logs anew, so they rejoin as any follower does.
+		next.ISR, next.Leader, next.Recovering = heirs[:1], heirs[0], false
+	} else if winner, found := m.compare(p); found {
+		next.Leader, next.ISR, next.Recovering = winner, []int32{winner}, m.Protocol().LeaderRecovery
+		next.Eligible, next.Unsure = nil, nil // Its log is the truth from now on.
+		delete(m.brokers[winner].failed, p)
+		return
+	} else {
+		// Nothing is committed without a leader, so the members that went down together all stay complete.
+		// The others leave, as a controller that compares no logs would elect them.
+		next.Leader = znode.NoLeader
+		if down := keep(within(next.ISR, p.planned().Replicas), func(id int32) bool { return m.brokers[id] == nil }); len(down) > 0 {
+			next.ISR = down
 		}
-		return
 	}
-	if substitute, ok := m.substitute(p); ok && (p.unclean || m.uncleanAllowed[p.topic.name]) {
-		next.Leader, next.ISR, next.Recovering = substitute, []int32{substitute}, m.Protocol().LeaderRecovery
-		delete(m.brokers[substitute].failed, p)
-		return
-	}
-	// Nothing is committed without a leader, so the members that went down together all stay
-	// complete, and whichever returns first can lead. Only a failed disk rules one out.
-	next.Leader = znode.NoLeader
-	if down := keep(within(next.ISR, replicas), func(id int32) bool { return m.brokers[id] == nil }); len(down) > 0 {
-		next.ISR = down
-	}
+	m.carryOver(p, next)
 }
 
-// survivors returns the ISR members that should stay in it. Members that have restarted or are
-// shutting down stay only if there is nobody better.
+// survivors returns the ISR members that should stay in it. Members that are shutting down
+// stay only if there is nobody better.
 func (m *Machine) survivors(p *partition) []int32 {
-	members := keep(within(p.state.ISR, p.planned().Replicas), func(id int32) bool { return m.online(p, id) })
-	if steady := without(members, p.restarted); len(steady) > 0 {
-		members = steady
-	}
+	members := keep(within(p.state.ISR, m.claimsOf(p).trusted), func(id int32) bool { return m.online(p, id) })
 	if staying := keep(members, func(id int32) bool { return m.eligible(p, id) }); len(staying) > 0 {
 		return staying
 	}
@@ -85,34 +84,41 @@ func (m *Machine) survivors(p *partition) []int32 {
 	return members
 }
 
-// substitute returns the replica that an unclean election would choose. One that a reassignment
-// is still filling comes last, and one whose assignment has yet to be stored does not count.
-func (m *Machine) substitute(p *partition) (int32, bool) {
-	assignment := p.planned()
-	candidates := keep(within(assignment.Replicas, p.assignment.Replicas), func(id int32) bool { return m.eligible(p, id) })
-	if len(candidates) == 0 {
-		// An only replica that has lost its log may go on empty, if an operator asks for it.
-		only := p.assignment.Replicas[0]
-		return only, p.unclean && len(p.assignment.Replicas) == 1 && m.brokers[only] != nil && !m.brokers[only].stopping
+// leaderAmong passes over members that have just restarted, if it can.
+func (m *Machine) leaderAmong(p *partition, members []int32) int32 {
+	replicas := p.planned().Replicas
+	if steady := without(members, p.restarted); len(steady) > 0 {
+		members = steady
 	}
-	if existing := without(candidates, assignment.Adding); len(existing) > 0 {
-		return existing[0], true
+	if p.prefer && slices.Contains(members, replicas[0]) || !slices.Contains(members, p.state.Leader) {
+		return within(replicas, members)[0]
 	}
-	return candidates[0], true
+	return p.state.Leader
 }
 
-// needsPolicy reports whether only an unclean election could give the partition a leader.
+// Policy is what a topic's settings say about elections.
+type Policy struct {
+	Unclean bool // A replica that was not in sync may lead.
+	MinISR  int  // The topic's own min.insync.replicas, or 0 if it has none.
+}
+
+// needsPolicy reports whether a replica has left the ISR or is about to.
 func (m *Machine) needsPolicy(p *partition) bool {
-	if !p.served() || p.unclean || len(m.survivors(p)) > 0 {
+	if !p.served() {
 		return false
 	}
-	_, possible := m.substitute(p)
-	return possible
+	if len(p.state.Eligible)+len(p.state.Unsure)+len(p.unheard.all()) > 0 {
+		return true
+	}
+	if p.isrChange != nil {
+		return len(without(p.state.ISR, p.isrChange.isr)) > 0
+	}
+	return len(m.survivors(p)) < len(p.state.ISR)
 }
 
 // PolicyRead answers [ReadPolicies] for one topic.
-func (m *Machine) PolicyRead(topic string, uncleanAllowed bool) {
-	m.uncleanAllowed[topic] = uncleanAllowed
+func (m *Machine) PolicyRead(topic string, policy Policy) {
+	m.policies[topic] = policy
 }
 
 // DefaultsChanged is [Machine.ConfigChanged] for every topic.
@@ -122,14 +128,15 @@ func (m *Machine) DefaultsChanged() {
 	}
 }
 
-// ConfigChanged reports that a topic's settings have changed, which may allow an unclean election.
+// ConfigChanged reports that a topic's settings have changed, which may allow an unclean election,
+// or let a leader commit without the replicas that are eligible.
 func (m *Machine) ConfigChanged(topic string) {
 	t := m.topics[topic]
 	if t == nil {
 		return
 	}
 	for _, p := range t.partitions {
-		if p.state.Leader == znode.NoLeader {
+		if p.state.Leader == znode.NoLeader || len(p.state.Eligible)+len(p.state.Unsure) > 0 {
 			m.touched.add(p)
 		}
 	}

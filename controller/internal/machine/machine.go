@@ -2,6 +2,7 @@ package machine
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
@@ -15,6 +16,7 @@ type Settings struct {
 	Listener     string // The inter-broker listener, on which followers reach leaders.
 	DeleteTopics bool   // delete.topic.enable
 	Protocol     kafka.Protocol
+	ElectionWait time.Duration // For replicas that are away, when none of those present is trusted.
 	NewTopicID   func() kafka.TopicID
 	Log          *slog.Logger
 
@@ -33,9 +35,10 @@ type Machine struct {
 	topicsByID map[kafka.TopicID]*topic
 	moving     set[*partition]
 	moveList   moveList
+	comparing  set[*partition]
 
-	// runningSince outlasts a broker's registration, to tell a new session from a restart.
-	runningSince map[int32]int64
+	// lastSeen outlasts a broker's registration, to tell a new session from a restart.
+	lastSeen map[int32]znode.Broker
 
 	// What Next has yet to look at.
 	unreadTopics set[*topic]
@@ -44,8 +47,8 @@ type Machine struct {
 	unwritten    set[*topic]
 	erased       set[*topic]
 
-	// uncleanAllowed is forgotten at each Drain, so that no election rests on an old setting.
-	uncleanAllowed map[string]bool
+	// policies are forgotten at each Drain, so that no election rests on an old setting.
+	policies map[string]Policy
 
 	outbox outbox
 }
@@ -53,16 +56,16 @@ type Machine struct {
 // New returns a machine that knows of no broker and no topic.
 func New(settings Settings) *Machine {
 	return &Machine{
-		settings:       settings,
-		log:            settings.Log,
-		brokers:        map[int32]*broker{},
-		runningSince:   map[int32]int64{},
-		hosted:         byBroker{},
-		evicted:        byBroker{},
-		topics:         map[string]*topic{},
-		topicsByID:     map[kafka.TopicID]*topic{},
-		uncleanAllowed: map[string]bool{},
-		outbox:         outbox{first: true},
+		settings:   settings,
+		log:        settings.Log,
+		brokers:    map[int32]*broker{},
+		lastSeen:   map[int32]znode.Broker{},
+		hosted:     byBroker{},
+		evicted:    byBroker{},
+		topics:     map[string]*topic{},
+		topicsByID: map[kafka.TopicID]*topic{},
+		policies:   map[string]Policy{},
+		outbox:     outbox{first: true},
 	}
 }
 
@@ -78,7 +81,7 @@ type (
 	ReadTopics []string
 	// ReadStates is answered with [Machine.StatesRead].
 	ReadStates []kafka.Partition
-	// ReadPolicies asks whether topics allow unclean elections. It is answered with [Machine.PolicyRead] for each.
+	// ReadPolicies asks for the settings of topics. It is answered with [Machine.PolicyRead] for each.
 	ReadPolicies []string
 	// WriteStates is answered with [Machine.StateWritten] for each.
 	WriteStates []StateWrite

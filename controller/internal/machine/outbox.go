@@ -16,6 +16,8 @@ type outbox struct {
 	published      set[*partition] // For UpdateMetadata.
 	created        set[*partition] // No broker has a log for these yet.
 	abandoned      set[*partition] // Of topics whose node was removed.
+	asking         set[*partition] // Their replicas may have to be asked how far their logs go.
+	compared       int             // How many comparisons have just begun.
 	leaderless     int             // How many partitions have just lost their leader.
 }
 
@@ -32,7 +34,7 @@ type Output struct {
 	// Brokers lists the live brokers if they have changed, and is nil otherwise. What is still
 	// queued for another broker, or for an earlier epoch of one of these, is void.
 	Brokers []znode.Broker
-	// Envelopes must reach each broker in this order.
+	// Envelopes must reach each broker in this order, each once [Machine.Answered] has had the answer to the one before.
 	Envelopes []Envelope
 }
 
@@ -57,18 +59,26 @@ func (m *Machine) instruct(p *partition, id int32) {
 func (m *Machine) Drain() Output {
 	box := m.outbox
 	m.outbox = outbox{}
-	clear(m.uncleanAllowed)
+	clear(m.policies)
 	if box.leaderless > 0 {
 		m.log.Warn("partitions have no leader, because no in-sync replica is online", "count", box.leaderless)
+	}
+	if box.compared > 0 {
+		m.log.Warn("comparing the logs of partitions that have no trusted replica online",
+			"count", box.compared, "longest_wait", m.settings.ElectionWait)
 	}
 	r := &renderer{Machine: m, live: sortedValues(m.brokers), created: box.created}
 
 	// Brokers must know each other before they are told whom to follow.
 	introduced := r.introduce(box.first)
 	r.dismiss(box.abandoned.take(byPartition))
+	asking := box.asking.take(byPartition)
 	for _, b := range r.live {
 		misplaced := func(p *partition) bool { return !p.served() || !slices.Contains(p.assignment.Replicas, b.ID) }
-		r.leaderAndISR(b, slices.DeleteFunc(b.lead.take(byPartition), misplaced))
+		instructed := slices.DeleteFunc(b.lead.take(byPartition), misplaced)
+		r.probe(b, instructed, introduced)
+		r.leaderAndISR(b, instructed)
+		r.askForEnds(b, asking)
 	}
 	published := slices.DeleteFunc(box.published.take(byPartition), unpublishable)
 	if len(published) > 0 || box.brokersChanged && !introduced {

@@ -25,6 +25,9 @@ type partition struct {
 	condition  condition
 	state      znode.State
 
+	unheard    claims      // Of replicas that left the ISR to a leader which has yet to hear of it.
+	comparison *comparison // Nil unless logs are being compared.
+
 	undeleted []int32 // Replicas that have yet to confirm the topic's deletion.
 
 	// What the next write of the state node is to take into account.
@@ -36,11 +39,12 @@ type partition struct {
 
 // intent is cleared by the write that honours it, or by finding that no write is needed.
 type intent struct {
-	restarted []int32    // ISR members that have started anew, and so may have lost data.
-	prefer    bool       // Give leadership to the first replica.
-	unclean   bool       // An operator allows an unclean election.
-	newEpoch  bool       // Raise the leader epoch even if nothing else changes.
-	isrChange *isrChange // The leader's own proposal.
+	restarted        []int32    // ISR members that have started anew.
+	stoppedUncleanly []int32    // Replicas that may have lost records.
+	prefer           bool       // Give leadership to the first replica.
+	unclean          bool       // An operator allows an unclean election.
+	newEpoch         bool       // Raise the leader epoch even if nothing else changes.
+	isrChange        *isrChange // The leader's own proposal.
 }
 
 func (p *partition) name() kafka.Partition {

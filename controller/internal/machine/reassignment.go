@@ -40,16 +40,25 @@ func (m *Machine) move(p *partition, replicas []int32) refusal {
 	if err := znode.CheckReplicas(wanted.Replicas); err != nil {
 		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("Cannot reassign: with the old replicas, %v.", err)}
 	}
-	complete := m.survivors(p)
-	if len(complete) == 0 {
-		complete = p.state.ISR
-	}
-	if p.condition == stored && len(within(complete, wanted.Replicas)) == 0 {
+	if complete, kept := m.keepsComplete(p, wanted.Replicas); p.condition == stored && !kept {
 		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("This would delete the only replicas that are in sync, %v.", complete)}
 	}
 	p.wanted, p.newEpoch = &wanted, true
 	m.touched.add(p)
 	return refusal{}
+}
+
+// keepsComplete returns the replicas that are the last to have every committed record, and whether enough of them stay.
+func (m *Machine) keepsComplete(p *partition, staying []int32) (complete []int32, kept bool) {
+	if complete = m.survivors(p); len(complete) > 0 {
+		return complete, len(within(complete, staying)) > 0
+	}
+	c := m.claimsOf(p)
+	if len(within(p.state.ISR, staying)) == 0 {
+		return p.state.ISR, false
+	}
+	// Any of them may turn out to be the only one, as those that are away can return unsure too.
+	return c.all(), len(without(c.all(), staying)) == 0
 }
 
 func (m *Machine) finishMoveIfCaughtUp(p *partition) {

@@ -36,13 +36,21 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
 	return values
 }
 
-// keep returns the brokers that pass the test. If all do, that is ids itself.
-func keep(ids []int32, test func(int32) bool) []int32 {
-	fails := func(id int32) bool { return !test(id) }
-	if !slices.ContainsFunc(ids, fails) {
-		return ids
+// keep returns the elements that pass the test. If all do, that is list itself.
+func keep[T any](list []T, test func(T) bool) []T {
+	fails := func(element T) bool { return !test(element) }
+	if !slices.ContainsFunc(list, fails) {
+		return list
 	}
-	return slices.DeleteFunc(slices.Clone(ids), fails)
+	return slices.DeleteFunc(slices.Clone(list), fails)
+}
+
+// union lists each broker once, in the order of its first appearance.
+func union(first []int32, others ...[]int32) []int32 {
+	for _, ids := range others {
+		first = append(slices.Clip(first), without(ids, first)...)
+	}
+	return first
 }
 
 func without(ids, others []int32) []int32 {

@@ -47,26 +47,30 @@ func (m *Machine) StatesRead(asked ReadStates, states map[kafka.Partition]znode.
 }
 
 func sameDecision(a, b znode.State) bool {
-	return a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch && a.Recovering == b.Recovering && slices.Equal(a.ISR, b.ISR)
+	return a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch && a.Recovering == b.Recovering &&
+		slices.Equal(a.ISR, b.ISR) && sameMembers(a.Eligible, b.Eligible) && sameMembers(a.Unsure, b.Unsure)
 }
 
 // adopt takes over a state that someone else has written.
 func (m *Machine) adopt(p *partition, state znode.State) {
 	first := p.condition != stored
+	newEpoch := first || state.LeaderEpoch != p.state.LeaderEpoch
+	if first || state.Version != p.state.Version {
+		p.unheard = claims{}
+		m.endComparison(p)
+	}
+	p.condition, p.state = stored, state
 	if first {
 		// A broker that started after the state was written restarted while no controller was looking.
-		// One that only renewed its session stays: the member that seems steady may be a dead one whose
-		// session has yet to expire. A sole replica has no follower to diverge from, so it keeps its epoch.
-		for _, id := range state.ISR {
-			if b := m.brokers[id]; b != nil && b.RunningSince() > state.Written && len(p.assignment.Replicas) > 1 {
-				p.restarted = append(p.restarted, id)
+		// A sole replica has no follower to diverge from, so it keeps its epoch.
+		for _, id := range p.assignment.Replicas {
+			if b := m.brokers[id]; b != nil && len(p.assignment.Replicas) > 1 {
+				p.noteStart(b, b.RunningSince() > state.Written)
 			}
 		}
 		// A Java controller stores a reassignment before it raises the epoch, and may have died in between.
 		p.newEpoch = p.newEpoch || isMoving(p.assignment)
 	}
-	newEpoch := first || state.LeaderEpoch != p.state.LeaderEpoch
-	p.condition, p.state = stored, state
 	m.outbox.published.add(p)
 	if newEpoch {
 		m.announce(p)
@@ -77,7 +81,7 @@ func (m *Machine) adopt(p *partition, state znode.State) {
 func (m *Machine) planStates() Work {
 	var undecided set[*topic]
 	for p := range m.touched {
-		if _, known := m.uncleanAllowed[p.topic.name]; !known && m.needsPolicy(p) {
+		if _, known := m.policies[p.topic.name]; !known && m.needsPolicy(p) {
 			undecided.add(p.topic)
 		}
 	}
@@ -125,6 +129,14 @@ func (m *Machine) StateWritten(write StateWrite, err error) {
 // commit takes note that the machine's own decision is in the store.
 func (m *Machine) commit(p *partition, state znode.State) {
 	previous, created := p.state, p.condition != stored
+	claimed, exhaustive := m.claimsOf(p), p.comparison != nil && p.comparison.exhaustive
+	p.unheard = claims{}
+	if state.LeaderEpoch != previous.LeaderEpoch {
+		p.unheard = claimed.outlasting(state)
+	}
+	if state.Leader != znode.NoLeader {
+		m.endComparison(p)
+	}
 	p.condition, p.state, p.attempts = stored, state, 0
 	m.log.Debug("partition state changed", "partition", p.name(),
 		"leader", state.Leader, "leader_epoch", state.LeaderEpoch, "isr", state.ISR)
@@ -146,14 +158,18 @@ func (m *Machine) commit(p *partition, state znode.State) {
 	if b := m.brokers[previous.Leader]; b != nil {
 		b.lead.add(p) // Even one that is shutting down must learn that it no longer leads.
 	}
-	if state.Leader != znode.NoLeader && !slices.Contains(previous.ISR, state.Leader) {
+	switch {
+	case state.Leader == znode.NoLeader:
+		if previous.Leader != znode.NoLeader {
+			m.outbox.leaderless++
+		}
+	case exhaustive && !slices.Contains(claimed.trusted, state.Leader):
+		m.log.Warn("elected the longest log, as no replica was sure to be complete", "partition", p.name(), "leader", state.Leader)
+	case !slices.Contains(union(without(previous.ISR, claimed.unsure), claimed.trusted), state.Leader):
 		m.log.Warn("elected a leader that was not in sync; acknowledged records may be lost",
 			"partition", p.name(), "leader", state.Leader, "previous_isr", previous.ISR)
 		if m.settings.OnUncleanElection != nil {
 			m.settings.OnUncleanElection()
 		}
-	}
-	if state.Leader == znode.NoLeader && previous.Leader != znode.NoLeader {
-		m.outbox.leaderless++
 	}
 }

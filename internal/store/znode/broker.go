@@ -39,7 +39,21 @@ type Broker struct {
 	// FirstEpoch is the epoch of the process's first registration, if this is a later one. Kafka
 	// neither writes nor reads it.
 	FirstEpoch int64
+	// LastStop and MinISR, the broker's default for min.insync.replicas, are ours too. They are zero if not stated.
+	LastStop Stop
+	MinISR   int
 }
+
+// Stop says what a broker's last stop may have done to its logs.
+type Stop string
+
+// A broker that does not say, as Kafka, may have lost records in any restart.
+const (
+	StopUnstated Stop = ""
+	// StopIntact means that nothing acknowledged is lost, or that a controller has dealt with it.
+	StopIntact  Stop = "intact"
+	StopUnclean Stop = "unclean"
+)
 
 // RunningSince returns the earliest zxid since which the broker is known not to have restarted.
 func (b Broker) RunningSince() int64 { return cmp.Or(b.FirstEpoch, b.Epoch) }
@@ -72,13 +86,16 @@ type brokerJSON struct {
 	Features  map[string]FeatureRange `json:"features"`
 
 	FirstEpoch int64 `json:"millrace_first_epoch,omitempty"`
+	LastStop   Stop  `json:"millrace_last_stop,omitempty"`
+	MinISR     int   `json:"millrace_min_isr,omitempty"`
 }
 
 // Encode returns the contents of a registration made at the given time.
 func (b Broker) Encode(now time.Time) []byte {
 	contents := brokerJSON{
 		Version: 5, Port: -1, Endpoints: []string{}, Protocols: map[string]string{},
-		JMXPort: -1, Timestamp: timestamp(now), Rack: b.Rack, Features: b.Features, FirstEpoch: b.FirstEpoch,
+		JMXPort: -1, Timestamp: timestamp(now), Rack: b.Rack, Features: b.Features,
+		FirstEpoch: b.FirstEpoch, LastStop: b.LastStop, MinISR: b.MinISR,
 	}
 	if contents.Features == nil {
 		contents.Features = map[string]FeatureRange{}
@@ -114,7 +131,7 @@ func decodeBroker(data []byte) (Broker, error) {
 	for listener, protocol := range contents.Protocols {
 		protocolOf[strings.ToUpper(listener)] = strings.ToUpper(protocol)
 	}
-	broker := Broker{Rack: contents.Rack, FirstEpoch: contents.FirstEpoch}
+	broker := Broker{Rack: contents.Rack, FirstEpoch: contents.FirstEpoch, LastStop: contents.LastStop, MinISR: contents.MinISR}
 	if len(contents.Features) > 0 {
 		broker.Features = contents.Features
 	}

@@ -65,6 +65,12 @@ func Controller(ctx context.Context, s store.Store) (broker int32, ours bool, er
 	return broker, stat.EphemeralOwner != 0 && stat.EphemeralOwner == s.Session(), err
 }
 
+// ControllerEpoch returns that of the latest controller.
+func ControllerEpoch(ctx context.Context, s store.Store) (int32, error) {
+	epoch, _, err := read(ctx, s, ControllerEpochPath, decodeEpoch)
+	return epoch, err
+}
+
 // Elect stands for controller, and reports whether this broker won.
 func Elect(ctx context.Context, s store.Store, broker int32) (term Term, won bool, err error) {
 	claim := encodeJSON(controllerJSON{Version: 2, Broker: &broker, Timestamp: timestamp(time.Now()), KRaftEpoch: -1})

@@ -17,9 +17,12 @@ type State struct {
 	LeaderEpoch     int32
 	ControllerEpoch int32
 	ISR             []int32
-	Recovering      bool  // The leader was elected uncleanly and has not yet reported recovery.
-	Version         int32 // Set by readers: the node's version, which is the partition epoch.
-	Written         int64 // Set by readers: the zxid of the node's last change.
+	// Eligible replicas have left the ISR, but nothing has been committed since. Unsure ones, in the ISR or not,
+	// would be as complete if they had not stopped uncleanly. Kafka ignores both lists, and drops them when it writes.
+	Eligible, Unsure []int32
+	Recovering       bool  // The leader was elected uncleanly and has not yet reported recovery.
+	Version          int32 // Set by readers: the node's version, which is the partition epoch.
+	Written          int64 // Set by readers: the zxid of the node's last change.
 }
 
 type stateJSON struct {
@@ -29,6 +32,9 @@ type stateJSON struct {
 	ControllerEpoch int32   `json:"controller_epoch"`
 	ISR             []int32 `json:"isr"`
 	RecoveryState   int8    `json:"leader_recovery_state,omitempty"`
+
+	Eligible []int32 `json:"millrace_eligible,omitempty"`
+	Unsure   []int32 `json:"millrace_unsure,omitempty"`
 }
 
 // RecoveryState returns Recovering as Kafka's number, in the node and on the wire.
@@ -43,7 +49,7 @@ func (s State) RecoveryState() int8 {
 func (s State) Encode() []byte {
 	return encodeJSON(stateJSON{
 		Version: 1, Leader: &s.Leader, LeaderEpoch: &s.LeaderEpoch, ControllerEpoch: s.ControllerEpoch,
-		ISR: nonNil(s.ISR), RecoveryState: s.RecoveryState(),
+		ISR: nonNil(s.ISR), RecoveryState: s.RecoveryState(), Eligible: s.Eligible, Unsure: s.Unsure,
 	})
 }
 
@@ -56,12 +62,13 @@ func decodeState(data []byte) (State, error) {
 		return State{}, malformed("leader, leader_epoch or isr is missing")
 	case *contents.Leader < NoLeader || *contents.LeaderEpoch < 0:
 		return State{}, malformed("leader or leader_epoch is out of range")
-	case len(contents.ISR) > maxReplicas:
-		return State{}, malformed("the ISR is longer than %d", maxReplicas)
+	case max(len(contents.ISR), len(contents.Eligible), len(contents.Unsure)) > maxReplicas:
+		return State{}, malformed("the ISR or another list of replicas is longer than %d", maxReplicas)
 	}
 	return State{
 		Leader: *contents.Leader, LeaderEpoch: *contents.LeaderEpoch, ControllerEpoch: contents.ControllerEpoch,
 		ISR: contents.ISR, Recovering: contents.RecoveryState == 1,
+		Eligible: append([]int32(nil), contents.Eligible...), Unsure: append([]int32(nil), contents.Unsure...),
 	}, nil
 }
 

@@ -9,15 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 const (
-	consumerReplica, debuggingReplica = -1, -2
-	anyLeaderEpoch                    = -1
-	readCommitted                     = 1
+	consumerReplica = -1
+	anyLeaderEpoch  = -1
+	readCommitted   = 1
 
 	firstListOffsetsWithUnavailable = 5
 )
@@ -37,10 +38,14 @@ func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOf
 	// An answer in v0 can list every segment, so there too a partition gets only one.
 	answered := map[kafka.Partition]bool{}
 	resp := kmsg.NewPtrListOffsetsResponse()
+	isController := req.ReplicaID == wire.DebuggingReplica && c.permitsCluster(kmsg.ACLOperationClusterAction)
 	lookups := lag.MaxLookups
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
-		denial := c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Topic)
+		var denial error
+		if !isController {
+			denial = c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Topic)
+		}
 		for _, p := range topic.Partitions {
 			id := kafka.Partition{Topic: topic.Topic, Index: p.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
@@ -89,7 +94,7 @@ func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id kafka.Partition,
 		return err
 	}
 	query := replica.OffsetQuery{
-		TimestampMs: ask.Timestamp, LeaderEpoch: ask.CurrentLeaderEpoch, LeaderOnly: req.ReplicaID != debuggingReplica,
+		TimestampMs: ask.Timestamp, LeaderEpoch: ask.CurrentLeaderEpoch, LeaderOnly: req.ReplicaID != wire.DebuggingReplica,
 	}
 	if req.ReplicaID != consumerReplica {
 		query.Isolation = engine.ReadToEnd
@@ -102,6 +107,11 @@ func (s *Server) listOffset(req *kmsg.ListOffsetsRequest, id kafka.Partition,
 	}
 	found, err := partition.Offset(query)
 	answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.TimestampMs, found.LeaderEpoch
+	if err == nil && !query.LeaderOnly && ask.Timestamp == replica.Latest {
+		if report, found := partition.LogReport(); found {
+			report.AddTo(&answer.UnknownTags)
+		}
+	}
 	if errors.Is(err, kerr.OffsetNotAvailable) && req.Version < firstListOffsetsWithUnavailable {
 		return kerr.LeaderNotAvailable
 	}

@@ -37,6 +37,8 @@ type Options struct {
 	Replicas    Replicas
 	// Deleted is told of partitions that have left the cluster. It must not block for long.
 	Deleted func([]metadata.Removed)
+	// Greeted is told when a controller first addresses a registration of this broker. It must not block.
+	Greeted func(controllerEpoch int32)
 	Logger  *slog.Logger
 }
 

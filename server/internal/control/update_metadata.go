@@ -22,6 +22,9 @@ func (r *Receiver) UpdateMetadata(from Origin, req *kmsg.UpdateMetadataRequest) 
 	return r.inOrder(kmsg.UpdateMetadata, from, partitions, func() error {
 		// Between one controller and one registration no request is lost, but what was queued when either changed is.
 		if from.ControllerEpoch != r.lastUpdate.ControllerEpoch || from.BrokerEpoch != r.lastUpdate.BrokerEpoch {
+			if r.opts.Greeted != nil {
+				r.opts.Greeted(from.ControllerEpoch)
+			}
 			if known := r.opts.Metadata.Topics(); len(known) > 0 {
 				r.running.Go(func() { r.dropDeletedTopics(known) })
 			}

@@ -84,6 +84,7 @@ type Broker struct {
 	transactions *txn.Coordinator
 	replicas     *replica.Manager
 	control      *control.Receiver
+	membership   *membership
 	controller   *controller.Controller
 	listeners    *security.Listeners
 	users        *account.Users

@@ -226,7 +226,7 @@ func TestTheOldCopyOutlivesOneFromALeaderThatLostRecords(t *testing.T) {
 	c := missPurge(t)
 	c[0].stop()
 	must(t, os.WriteFile(filepath.Join(c[0].dir, placed.String(), logdir.IncompleteFile), nil, 0o600))
-	c[0].start()
+	c[0].startWithoutWaiting()
 	c.awaitPlaced(1, 1)
 	c[1].start()
 	c.awaitPlaced(2, 1, 2)

@@ -90,7 +90,7 @@ func TestARepairedLastReplicaLeadsUntilAnotherIsInSync(t *testing.T) {
 
 	c[0].stop()
 	c[0].repairLogs()
-	c[0].start()
+	c[0].startWithoutWaiting()
 	c.awaitPlaced(1, 1)
 	c.wantConsumed("a", "b", "d", "e")
 
@@ -108,7 +108,7 @@ func TestALastReplicaWithoutItsFirstSegmentDoesNotEraseTheOthers(t *testing.T) {
 	c[1].stop()
 	c[0].stop()
 	c[0].removeSegment(0)
-	c[0].start()
+	c[0].startWithoutWaiting()
 	c.awaitPlaced(1, 1)
 	c[1].start()
 	c.awaitPlaced(2, 1, 2)
@@ -127,7 +127,7 @@ func TestAFollowerKeepsTheRecordsThatLieBeforeAHeadlessLeadersStart(t *testing.T
 			for _, base := range lost {
 				c[0].removeSegment(base)
 			}
-			c[0].start()
+			c[0].startWithoutWaiting()
 			c.awaitPlaced(1, 1)
 			c[1].start()
 			c.awaitPlaced(2, 1, 2)

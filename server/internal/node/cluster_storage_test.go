@@ -153,13 +153,13 @@ func TestALeaderThatComesBackEmptyDoesNotEraseTheOthers(t *testing.T) {
 			c.awaitPlaced(2, 1, 2)
 			c[0].awaitServed(0, "a")
 		},
-		"an empty directory gives it up": func(t *testing.T, c testCluster) {
+		"an empty directory loses to their longer logs": func(t *testing.T, c testCluster) {
 			t.Helper()
 			must(t, os.Mkdir(filepath.Join(c[0].dir, placed.String()), 0o700))
 			c[0].restartWith()
-			c.awaitPlaced(1, 1, 2)
-			c[0].writePlaced("b")
-			c[1].awaitServed(0, "b")
+			c.awaitPlaced(2, 1, 2)
+			c[1].writePlaced("b")
+			c[0].awaitServed(0, "a", "b")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -20,11 +20,44 @@ type membership struct {
 
 	mu        sync.Mutex // orders the first registration and the session's events, and guards the fields below
 	joined    bool
-	announced []znode.Endpoint
+	announced znode.Broker
+	// lastStop is unclean until a controller has acted on that.
+	lastStop znode.Stop
 	// firstEpoch tells a new controller that a later registration is no restart.
 	firstEpoch int64
 	// stopWaiting ends the wait of standLater. It is nil before the first.
 	stopWaiting context.CancelFunc
+}
+
+func newMembership(b *Broker, lostLogs bool) *membership {
+	if lostLogs || b.engine.StoppedUncleanly() {
+		return &membership{broker: b, lastStop: znode.StopUnclean}
+	}
+	return &membership{broker: b, lastStop: znode.StopIntact}
+}
+
+// greeted ends the report of an unclean stop. A controller addresses a broker only once it has
+// stored what follows from its registration, unless it has been replaced and does not know.
+func (m *membership) greeted(controllerEpoch int32) {
+	b := m.broker
+	m.mu.Lock()
+	unclean := m.lastStop == znode.StopUnclean
+	m.mu.Unlock()
+	if !unclean {
+		return
+	}
+	current, err := znode.ControllerEpoch(b.stopping, b.store)
+	for err != nil && sched.Sleep(b.stopping, storeRetryDelay) == nil {
+		current, err = znode.ControllerEpoch(b.stopping, b.store)
+	}
+	if err != nil || current != controllerEpoch {
+		return
+	}
+	_ = b.engine.ForgetUncleanStop() // A disk that fails is reported, and is then merely not trusted.
+	m.mu.Lock()
+	m.lastStop = znode.StopIntact
+	m.mu.Unlock()
+	m.announce()
 }
 
 // join registers for the first time, and then starts the controller.
@@ -104,18 +137,21 @@ func (m *membership) register(ctx context.Context) error {
 	}
 	// A registration that a crash left behind lasts one session time-out. ZooKeeper may have rounded that up.
 	patience := 2*config.ZookeeperSessionTimeout.Of(b.settings) + 5*time.Second
-	self.FirstEpoch = m.firstEpoch
+	self.FirstEpoch, self.LastStop = m.firstEpoch, m.lastStop
 	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
 	if err == nil {
 		b.epoch.Store(epoch)
-		m.announced, m.firstEpoch = self.Endpoints, cmp.Or(m.firstEpoch, epoch)
+		m.announced, m.firstEpoch = self, cmp.Or(m.firstEpoch, epoch)
 	}
 	return err
 }
 
 func (m *membership) registration(settings *config.Broker) (znode.Broker, error) {
 	endpoints, err := m.broker.advertised(settings)
-	return znode.Broker{ID: m.broker.id, Endpoints: endpoints, Rack: config.BrokerRack.Of(settings)}, err
+	return znode.Broker{
+		ID: m.broker.id, Endpoints: endpoints, Rack: config.BrokerRack.Of(settings),
+		MinISR: config.MinInsyncReplicas.Of(settings),
+	}, err
 }
 
 // followSettings keeps the registration and the controller in step with the dynamic settings.
@@ -147,13 +183,14 @@ func (m *membership) announce() {
 	defer m.mu.Unlock()
 	b := m.broker
 	self, err := m.registration(b.config()) // read under the lock, so that the newest always wins
-	if err == nil && !slices.Equal(self.Endpoints, m.announced) {
-		self.FirstEpoch = m.firstEpoch
+	self.FirstEpoch, self.LastStop = m.firstEpoch, m.lastStop
+	was := m.announced
+	if err == nil && (!slices.Equal(self.Endpoints, was.Endpoints) || self.MinISR != was.MinISR || self.LastStop != was.LastStop) {
 		err = znode.UpdateBroker(b.stopping, b.store, self)
 	}
 	if err == nil {
-		m.announced = self.Endpoints
+		m.announced = self
 	} else if !errors.Is(err, store.ErrSessionExpired) && b.stopping.Err() == nil { // the next session registers anew
-		b.log.Error("cannot announce the new advertised.listeners", "error", err)
+		b.log.Error("cannot update the broker's registration", "error", err)
 	}
 }

@@ -135,6 +135,7 @@ func TestMetricsFollowAPartitionThroughFailures(t *testing.T) {
 	follower.stop()
 	c.awaitPlaced(leader.id, leader.id)
 	leader.stop()
+	follower.dir = t.TempDir() // or it would still be eligible
 	follower.start()
 	controller.awaitMetrics(series{
 		controllerMetric + "activecontrollercount": 1, controllerMetric + "activebrokercount": 2, controllerMetric + "offlinepartitionscount": 1,

@@ -77,6 +77,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	b.membership = newMembership(b, len(missing) > 0)
 	b.cluster = metadata.NewCache()
 	b.peers = b.newPeers()
 	b.toController = b.peers.Controller(b.controlListener())
@@ -102,6 +103,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 	b.control = control.New(control.Options{
 		BrokerEpoch: b.epoch.Load, Engine: b.engine, Metadata: b.cluster, Topics: b.topics, Store: b.store,
 		Replicas: b.replicas, Deleted: b.groups.Deleted, Logger: b.log,
+		Greeted: func(controllerEpoch int32) { b.background.Go(func() { b.membership.greeted(controllerEpoch) }) },
 	})
 	b.onStop(b.control.Close)
 	return nil
@@ -125,9 +127,8 @@ func (b *Broker) catchUpWithLogs(ctx context.Context) error {
 
 // join registers the broker and stands for controller.
 func (b *Broker) join(ctx context.Context) error {
-	membership := &membership{broker: b}
-	b.onStop(b.store.OnSession(membership.onSession))
-	return membership.join(ctx, func() {
+	b.onStop(b.store.OnSession(b.membership.onSession))
+	return b.membership.join(ctx, func() {
 		b.controller = controller.Start(b.controllerOptions())
 		b.onStop(b.controller.Close)
 	})
@@ -139,6 +140,7 @@ func (b *Broker) controllerOptions() controller.Options {
 		Protocol:         b.settings.InterBrokerProtocol(),
 		DeleteTopics:     config.DeleteTopicEnable.Of(b.settings),
 		RequestTimeout:   config.ControllerSocketTimeout.Of(b.settings),
+		ElectionWait:     config.ElectionWait.Of(b.settings),
 		ImbalancePercent: config.LeaderImbalancePerBrokerPercentage.Of(b.settings),
 	}
 	if config.AutoLeaderRebalanceEnable.Of(b.settings) {

@@ -32,10 +32,12 @@ type fitness struct {
 	missing       Missing
 	anyDirOffline atomic.Bool
 	unfit         map[kafka.Partition]struct{} // guarded by the manager's controlMu
+	rejoining     map[kafka.Partition]struct{} // likewise; see tookRole
 }
 
 func newFitness(opts Options) *fitness {
-	f := &fitness{broker: opts.BrokerID, engine: opts.Engine, missing: opts.Missing, unfit: map[kafka.Partition]struct{}{}}
+	f := &fitness{broker: opts.BrokerID, engine: opts.Engine, missing: opts.Missing}
+	f.unfit, f.rejoining = map[kafka.Partition]struct{}{}, map[kafka.Partition]struct{}{}
 	f.anyDirOffline.Store(slices.ContainsFunc(f.engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
 	for _, id := range f.engine.Damaged() {
 		f.mark(id)
@@ -73,8 +75,10 @@ func (f *fitness) check(ctx context.Context, role *Role) error {
 				errLogMissing, mount)
 		}
 		return fmt.Errorf("%w, so leading would erase the other replicas; if none of those is in sync, %s, hold an unclean "+
-			"election to go on from one, or create the directory %s and restart to go on empty", errLogMissing, mount, role.ID())
-	case err == nil || !slices.Contains(f.engine.Damaged(), role.ID()):
+			"election to go on from one, or create the directory %s and restart to give it up", errLogMissing, mount, role.ID())
+	case err == nil:
+		return f.checkShort(log, role)
+	case !slices.Contains(f.engine.Damaged(), role.ID()):
 		return nil
 	case only:
 		return fmt.Errorf("%w; it has no other replica, so stop the broker and run `millrace log repair` on it", err)

@@ -118,7 +118,8 @@ func (m *Manager) takeRole(role *Role) error {
 		return nil
 	}
 	m.peerLog.Warn("cannot host a partition", "partition", p.id, "error", err)
-	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing) || errors.Is(err, errLogIncomplete)
+	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing) ||
+		errors.Is(err, errLogIncomplete) || errors.Is(err, errLogShort)
 	if errors.Is(err, engine.ErrTopicIDMismatch) {
 		// The log belongs to a deleted topic of the same name, and must never be served as this one.
 		p.standDown(kerr.NotLeaderForPartition)
@@ -132,7 +133,20 @@ func (m *Manager) openLog(role *Role) (*engine.Log, error) {
 	if err := m.fitness.check(m.stopped, role); err != nil {
 		return nil, err
 	}
-	return m.opts.Engine.Create(role.ID(), role.TopicID)
+	_, err := m.opts.Engine.Log(role.ID())
+	held := m.fitness.missing.includes(role) || !slices.Contains(role.ISR, m.opts.BrokerID) // or it was never made
+	replaces := errors.Is(err, engine.ErrNoLog) && !role.IsNew && held
+	log, err := m.opts.Engine.Create(role.ID(), role.TopicID)
+	switch {
+	case err != nil:
+		return nil, err
+	case role.Leader == m.opts.BrokerID:
+		return log, m.acceptLoss(log)
+	case replaces:
+		return log, log.Replica().MarkReplaced()
+	default:
+		return log, nil
+	}
 }
 
 // announceLocked tells the fetchers of a role that was just taken, or failed, and the observer if it is not to lead.
@@ -146,6 +160,9 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 		return
 	}
 	m.fitness.clear(p.id)
+	if log, _, _ := p.standing(); log != nil {
+		m.fitness.tookRole(log, role)
+	}
 	m.mover.resume(p)
 	if role.Leader == m.opts.BrokerID {
 		m.fetchers.unassign(p)

@@ -1,0 +1,120 @@
+package machine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
+)
+
+// claims are the replicas that were given every committed record (KIP-966): the members of the ISR,
+// and those that have left it if nothing can have been committed since.
+type claims struct {
+	trusted []int32 // They still have the records.
+	unsure  []int32 // They have stopped uncleanly since, and may have lost some.
+}
+
+func (c claims) all() []int32 { return union(c.trusted, c.unsure) }
+
+func (c claims) only(test func(int32) bool) claims {
+	return claims{trusted: keep(c.trusted, test), unsure: keep(c.unsure, test)}
+}
+
+func (c claims) outside(isr []int32) claims {
+	return c.only(func(id int32) bool { return !slices.Contains(isr, id) })
+}
+
+// claimsOf goes by the stored state, and by what has happened since it was written.
+func (m *Machine) claimsOf(p *partition) claims {
+	state := p.state
+	if !m.commitsNothing(p, state) {
+		state.Eligible, state.Unsure = nil, nil
+	}
+	c := claims{trusted: union(state.ISR, state.Eligible, p.unheard.trusted)}
+	if len(p.assignment.Replicas) > 1 { // An only replica has none to be compared with.
+		c.unsure = union(state.Unsure, p.unheard.unsure, within(c.trusted, p.stoppedUncleanly))
+		c.trusted = without(c.trusted, c.unsure)
+	}
+	return c.only(func(id int32) bool {
+		failed := m.brokers[id] != nil && !m.online(p, id)
+		return slices.Contains(p.planned().Replicas, id) && !failed
+	})
+}
+
+// commitsNothing reports whether a state keeps the high watermark still: it has no leader, or one that is
+// short of min.insync.replicas. Only a leader that registers its default for that is known to wait.
+func (m *Machine) commitsNothing(p *partition, state znode.State) bool {
+	if state.Leader == znode.NoLeader {
+		return true
+	}
+	minISR := math.MaxInt // For a leader that was gone before this term, the stored lists stand.
+	if leader, seen := m.lastSeen[state.Leader]; seen {
+		minISR = leader.MinISR
+	}
+	if own := m.policies[p.topic.name].MinISR; own > 0 && minISR > 0 {
+		minISR = own
+	}
+	return len(state.ISR) < min(minISR, len(p.assignment.Replicas), len(p.planned().Replicas))
+}
+
+// carryOver puts into the next state the claims that outlast it.
+func (m *Machine) carryOver(p *partition, next *znode.State) {
+	next.Eligible, next.Unsure = nil, nil
+	if !m.commitsNothing(p, *next) {
+		return
+	}
+	c := m.claimsOf(p)
+	left := c.outside(next.ISR)
+	next.Eligible, next.Unsure = left.trusted, left.unsure
+	if next.Leader == znode.NoLeader {
+		// A member whose disk has failed has no claim now, but stays in the ISR if it is the last.
+		next.Unsure = union(c.unsure, within(next.ISR, union(p.state.Unsure, p.stoppedUncleanly)))
+	}
+}
+
+// A dead broker counts as live until its session expires, so it can be left alone in the ISR. It commits
+// nothing before it hears of that, and it is told only after it has answered something else. Until it
+// does, the replicas that it has outlasted keep their claims, in partition.unheard.
+
+// outlasting returns the claims that hold until the leader hears of a state that the controller has chosen.
+func (c claims) outlasting(next znode.State) claims {
+	if len(next.ISR) == 1 && slices.Contains(c.trusted, next.Leader) {
+		return c.outside(next.ISR)
+	}
+	return claims{}
+}
+
+// probe sends a broker a request to answer first, if it is about to hear that it leads alone.
+func (r *renderer) probe(b *broker, partitions []*partition, introduced bool) {
+	needed := false
+	for _, p := range partitions {
+		if p.state.Leader == b.ID && len(p.unheard.all()) > 0 {
+			b.probed.add(p)
+			needed = true
+		}
+	}
+	if needed && !introduced {
+		r.updateMetadata([]*broker{b}, nil)
+	}
+}
+
+// heardFrom follows any answer, which lets the sender go on to the next request.
+func (b *broker) heardFrom() {
+	for p := range b.probed {
+		p.unheard = claims{}
+	}
+	b.probed = nil
+}
+
+// noteStart records what a broker's registration means for one of its replicas.
+func (p *partition) noteStart(b *broker, restarted bool) {
+	if restarted && slices.Contains(p.state.ISR, b.ID) {
+		p.restarted = append(p.restarted, b.ID)
+	}
+	if b.LastStop == znode.StopIntact || b.LastStop == znode.StopUnstated && !restarted {
+		return
+	}
+	id := []int32{b.ID}
+	p.stoppedUncleanly = union(p.stoppedUncleanly, id)
+	p.unheard = claims{trusted: without(p.unheard.trusted, id), unsure: union(p.unheard.unsure, within(p.unheard.trusted, id))}
+}
