@@ -50,7 +50,6 @@ type process struct {
 	running     sync.WaitGroup
 	pausedUntil time.Time
 	leaving     bool
-	firstEpoch  int64
 
 	broker       *node.Broker
 	handlers     *api.Server
@@ -80,12 +79,13 @@ func (n *machine) start() {
 	n.must(err)
 	p.broker, p.handlers = broker, broker.Handlers()
 	p.fetches = p.handlers.Fetches
-	p.firstEpoch, n.session.registeredAt = p.broker.Epoch(), time.Now()
+	n.session.registeredAt = time.Now()
 	n.process = p
 }
 
 func (n *machine) settings() []string {
 	own := []string{fmt.Sprint("broker.id=", n.id), fmt.Sprintf("listeners=PLAINTEXT://broker%d.invalid:9092", n.id)}
+	own = append(own, "millrace.durability="+n.durability)
 	if n.producerExpiration > 0 {
 		own = append(own, fmt.Sprint("producer.id.expiration.ms=", n.producerExpiration.Milliseconds()))
 	}

@@ -61,11 +61,15 @@ func (p *process) deleteRecords() {
 	}
 }
 
-// rescue does as the manual says when the last replica in sync has no log. Here that is one that
-// was killed before it made the log, and has no list of logs to show that.
+// rescue does as the manual says when no replica that was last in sync has kept its log.
+// The election is unclean, and must lose nothing all the same.
 func (t *topic) rescue() {
-	hasLog := func(id int32) bool { return t.mirrors[id].log != nil }
-	if p := t.nodes[0].process; p != nil && t.state.Leader == znode.NoLeader && len(t.committed) == 0 && !slices.ContainsFunc(t.state.ISR, hasLog) {
+	hasLog := func(id int32) bool {
+		log := t.mirrors[id].log
+		return log != nil && !log.Replica().Shortfall().Replaced
+	}
+	last := slices.Concat(t.state.ISR, t.state.Eligible, t.state.Unsure)
+	if p := t.nodes[0].process; p != nil && t.state.Leader == znode.NoLeader && !slices.ContainsFunc(last, hasLog) {
 		t.note("an operator holds an unclean election")
 		p.ask(&kmsg.ElectLeadersRequest{Version: 2, ElectionType: 1}, func() {})
 	}

@@ -26,7 +26,7 @@ func damagedLog(w *world) {
 	w.suffer(slices.Concat(faults, damages))
 	w.recover()
 	for _, id := range w.topic.state.ISR {
-		if lacking := w.topic.firstLacking(id); lacking >= 0 && !w.topic.forfeit {
+		if lacking := w.topic.firstLacking(id); lacking >= 0 {
 			w.broken("broker %d is in sync, at rest, without the committed offset %d", id, lacking)
 		}
 	}

@@ -25,6 +25,7 @@ type fault struct {
 var faults = []fault{
 	{"is killed", 4, (*process).kill},
 	{"loses power", 2, (*process).losePower},
+	{"loses power, as all others do", 2, (*process).blackOut},
 	{"loses its disk", 2, (*process).loseDisk},
 	{"shuts down", 2, (*process).shutDown},
 	{"is paused", 3, (*process).pause},
@@ -67,12 +68,24 @@ func (p *process) kill() { p.crash(nil) }
 
 func (p *process) losePower() {
 	rng := rand.New(rand.NewPCG(p.rng.Uint64(), 0))
-	p.crash(func(disk *memfs.FS) *memfs.FS { return disk.PowerCut(rng) })
+	p.kill()
+	p.disk = p.disk.PowerCut(rng)
+	if p.durability == "replication" && p.topic != nil {
+		p.topic.damaged[p.id] = true
+	}
+}
+
+func (p *process) blackOut() {
+	for _, n := range p.nodes {
+		if n.process != nil {
+			n.process.losePower()
+		}
+	}
 }
 
 func (p *process) loseDisk() { p.crash(func(*memfs.FS) *memfs.FS { return memfs.New() }) }
 
-// crash ends the process, and starts another later. The damage is done only if the replica is not the last in sync.
+// crash ends the process, and starts another later. The damage is done only if another replica in sync has everything.
 func (p *process) crash(damage func(*memfs.FS) *memfs.FS) {
 	n, downtime := p.machine, p.upTo(longestOutage)
 	p.halt()
@@ -84,7 +97,7 @@ func (p *process) crash(damage func(*memfs.FS) *memfs.FS) {
 		if damage != nil && n.topic.canSpare(n) {
 			n.note("%d has lost data", n.id)
 			n.disk = damage(n.disk)
-			n.topic.damagedAt[n.id] = time.Now()
+			n.topic.damaged[n.id] = true
 		}
 		n.start()
 	})

@@ -28,14 +28,15 @@ type topic struct {
 	committed []string // by offset: what was acknowledged, or seen below a high watermark
 	acks      int
 
-	// damagedAt is set for a replica that has lost data and not yet copied it again.
-	damagedAt [brokerCount]time.Time
-	// forfeit is set once no sound replica was left to elect, which is beyond what replication promises.
-	forfeit bool
+	// damaged is set for a replica that may have lost data, and has not yet copied it again. In disk mode a power cut does not count.
+	damaged [brokerCount]bool
+	// lost has the committed values that no replica has kept, which only replication mode allows.
+	lost map[string]bool
 }
 
 func (w *world) createTopic() {
 	t := &topic{world: w, id: kafka.TopicID{1}, state: znode.State{Leader: znode.NoLeader}, leaders: map[int32]int32{}, lastLed: map[*process]int32{}}
+	t.lost = map[string]bool{}
 	if w.topic != nil {
 		t.id[0] = w.topic.id[0] + 1
 	}
@@ -76,7 +77,7 @@ func (w *world) topicIsGone() bool {
 
 // check runs after every step.
 func (t *topic) check() {
-	if t.deleting || t.forfeit {
+	if t.deleting {
 		return
 	}
 	changed := t.readState()
@@ -134,6 +135,9 @@ func (t *topic) checkLog(id int) {
 }
 
 func (t *topic) commit(offset int64, value string) {
+	if t.lost[value] {
+		return
+	}
 	for int64(len(t.committed)) <= offset {
 		t.committed = append(t.committed, "")
 	}
@@ -144,7 +148,7 @@ func (t *topic) commit(offset int64, value string) {
 }
 
 func (t *topic) acknowledged(log *engine.Log, offset int64, value string) {
-	if log.TopicID() == t.id && !t.deleting && !t.forfeit {
+	if log.TopicID() == t.id && !t.deleting {
 		t.note("%q is acknowledged at %d", value, offset)
 		t.acks++
 		t.commit(offset, value)
@@ -162,47 +166,61 @@ func (t *topic) firstLacking(id int32) int {
 	return -1
 }
 
-// checkElectable holds every member of the stored in-sync set to all that is committed. One that has
-// lost data is a member until the controller hears of its restart, and elected sees that it does not lead.
+// checkElectable holds every replica that the stored state trusts to all that is committed. One that has
+// lost data is trusted until the controller hears of its restart, and elected sees that it does not lead.
 func (t *topic) checkElectable() {
 	for _, n := range t.nodes {
-		member, damagedAt := slices.Contains(t.state.ISR, n.id), t.damagedAt[n.id]
 		switch lacking := t.firstLacking(n.id); {
-		case damagedAt.IsZero():
-			if member && lacking >= 0 {
+		case !t.damaged[n.id]:
+			if t.trusts(n.id) && lacking >= 0 {
 				t.broken("broker %d is electable without the committed offset %d", n.id, lacking)
 			}
 		case lacking < 0 && n.process != nil && t.mirrors[n.id].log != nil:
-			t.damagedAt[n.id] = time.Time{}
-		case member && !t.hasSoundMember(n, damagedAt):
-			t.note("only %d, which has lost data, is left in sync", n.id)
-			t.forfeit = true
-			return
+			t.damaged[n.id] = false
+		case t.durability == "replication":
+			t.excuseLostTail()
 		}
 	}
 }
 
-// hasSoundMember reports whether another member has all its data, and has been registered since the given time
-// and running since the state was stored. To a new controller, a later start is one more restart.
-func (t *topic) hasSoundMember(besides *machine, since time.Time) bool {
-	return slices.ContainsFunc(t.state.ISR, func(id int32) bool {
-		n := t.nodes[id]
-		return n != besides && t.damagedAt[id].IsZero() && n.session.live() && n.session.registeredAt.Before(since) &&
-			n.session.owner.firstEpoch < t.state.Written
-	})
+func (t *topic) trusts(id int32) bool {
+	return slices.Contains(t.state.Eligible, id) || slices.Contains(t.state.ISR, id) && !slices.Contains(t.state.Unsure, id)
+}
+
+// excuseLostTail forgets the committed records beyond the best replica's. One that is down counts with what it last had.
+func (t *topic) excuseLostTail() {
+	kept := 0
+	for _, id := range t.assignment().Replicas {
+		lacking := t.firstLacking(id)
+		if lacking < 0 {
+			return
+		}
+		kept = max(kept, lacking)
+	}
+	t.note("LOST on every replica: the offsets from %d on", kept)
+	for _, value := range t.committed[kept:] {
+		t.lost[value] = true
+	}
+	t.committed = t.committed[:kept]
 }
 
 func (t *topic) canSpare(n *machine) bool {
-	return t.state.Written != 0 && (!slices.Contains(t.state.ISR, n.id) || t.hasSoundMember(n, time.Now()))
+	return slices.ContainsFunc(t.state.ISR, func(id int32) bool { return id != n.id && !t.damaged[id] && t.trusts(id) })
+}
+
+func (t *topic) assignment() znode.Assignment {
+	node, err := znode.ReadTopic(t.t.Context(), t.admin, partition.Topic)
+	if !errors.Is(err, store.ErrNoNode) {
+		t.must(err)
+	}
+	return node.Partitions[partition.Index]
 }
 
 func (t *topic) elected(p *process, log *engine.Log, epoch int32) {
 	if log.TopicID() != t.id || t.deleting {
 		return
 	}
-	if t.checkElectable(); t.forfeit {
-		return
-	}
+	t.checkElectable()
 	t.note("%d leads epoch %d", p.id, epoch)
 	if other, taken := t.leaders[epoch]; taken && other != p.id {
 		t.broken("brokers %d and %d have both led epoch %d", other, p.id, epoch)
@@ -227,11 +245,7 @@ func (t *topic) unrest() error {
 			return errors.New("a replica lags")
 		}
 	}
-	node, err := znode.ReadTopic(t.t.Context(), t.admin, partition.Topic)
-	if !errors.Is(err, store.ErrNoNode) {
-		t.must(err)
-	}
-	assignment := node.Partitions[partition.Index]
+	assignment := t.assignment()
 	if len(assignment.Adding)+len(assignment.Removing) > 0 || len(assignment.Replicas) != len(t.state.ISR) {
 		return errors.New("a replica is out of sync, or the reassignment has not ended")
 	}

@@ -22,11 +22,6 @@ const (
 	timeToRecover = time.Minute
 )
 
-type outcome struct {
-	history string
-	forfeit bool
-}
-
 // scenario is a workload with its faults. What it leaves to chance, the seed decides.
 type scenario struct {
 	brokers int32
@@ -39,21 +34,21 @@ var replication = scenario{brokerCount, func(w *world) {
 	w.recover()
 }}
 
-func (s scenario) simulate(t *testing.T, seed uint64) (result outcome) {
+func (s scenario) simulate(t *testing.T, seed uint64) (history string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, seed, s.brokers)
 		defer w.close()
 		w.startBrokers()
 		s.play(w)
-		result = outcome{w.history.String(), w.topic != nil && w.topic.forfeit}
+		history = w.history.String()
 	})
-	return result
+	return history
 }
 
 func (s scenario) replay(t *testing.T, seed uint64) {
 	t.Helper()
-	if first, again := s.simulate(t, seed).history, s.simulate(t, seed).history; first != again {
+	if first, again := s.simulate(t, seed), s.simulate(t, seed); first != again {
 		t.Fatalf("seed %d gave two histories:\n%s", seed, cmp.Diff(first, again))
 	}
 }
@@ -72,7 +67,7 @@ func (w *world) suffer(faults []fault) {
 	w.trouble = []int{0, 2, 5, 15}[w.rng.IntN(4)]
 	w.every(600*time.Millisecond, "", untilEnd(w.produce))
 	w.every(time.Second+w.upTo(3*time.Second), "", untilEnd(func() { w.inflict(faults, w.topic.state.Leader) }))
-	w.run(timeOfFaults, func() bool { return w.topic.forfeit })
+	w.run(timeOfFaults, func() bool { return false })
 	w.trouble = 0
 	w.note("the faults end")
 }
@@ -80,7 +75,7 @@ func (w *world) suffer(faults []fault) {
 // recover wants the cluster to come to rest, then to take a write, and to come to rest again.
 func (w *world) recover() {
 	await := func(problem func() error) {
-		if !w.run(timeToRecover, func() bool { return w.topic.forfeit || problem() == nil }) {
+		if !w.run(timeToRecover, func() bool { return problem() == nil }) {
 			w.topic.broken("%v after the faults have ended: %v; the state is %+v", timeToRecover, problem(), w.topic.state)
 		}
 	}
@@ -106,19 +101,18 @@ func (w *world) recover() {
 }
 
 func TestSeeds(t *testing.T) {
-	var forfeits, faults, acks uint64
+	var losses, faults, acks uint64
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			result := replication.simulate(t, seed)
-			faults += uint64(strings.Count(result.history, "FAULT"))
-			acks += uint64(strings.Count(result.history, "is acknowledged"))
-			if result.forfeit {
-				forfeits++
-			}
+			history := replication.simulate(t, seed)
+			faults += uint64(strings.Count(history, "FAULT"))
+			acks += uint64(strings.Count(history, "is acknowledged"))
+			losses += uint64(strings.Count(history, "LOST"))
 		})
 	}
-	t.Logf("%d seeds, %d faults, %d acknowledged records; %d seeds ended early, with no sound replica in sync", *seedCount, faults, acks, forfeits)
-	if !t.Failed() && *seedCount >= 100 && (forfeits > *seedCount/10 || acks < *seedCount*5) {
+	t.Logf("%d seeds, %d faults, %d acknowledged records; %d tails lost on every replica, in replication mode",
+		*seedCount, faults, acks, losses)
+	if !t.Failed() && *seedCount >= 100 && acks < *seedCount*5 {
 		t.Error("the seeds prove too little")
 	}
 }

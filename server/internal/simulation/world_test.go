@@ -33,6 +33,8 @@ type world struct {
 	nodes []*machine
 	topic *topic // nil where a client judges the brokers by their answers
 
+	// durability is millrace.durability, which is disk for odd seeds.
+	durability string
 	// producerExpiration is how long logs remember an idle producer. Zero is the default.
 	producerExpiration time.Duration
 	// segmentBytes is the topic's segment.bytes. Zero is the default.
@@ -68,6 +70,7 @@ type posting struct {
 func newWorld(t *testing.T, seed uint64, brokers int32) *world {
 	t.Helper()
 	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), tree: embedded.InMemory(), bell: sched.NewSignal()}
+	w.durability = []string{"replication", "disk"}[seed%2]
 	w.admin = w.tree.Connect()
 	w.must(znode.CreateRoots(t.Context(), w.admin))
 	for id := range brokers {

@@ -18,6 +18,7 @@ type Bug struct {
 const (
 	replica     = "server/internal/replica/"
 	coordinator = "server/internal/coordinator/"
+	machine     = "controller/internal/machine/"
 	producers   = "engine/internal/producers/"
 )
 
@@ -28,11 +29,13 @@ var Bugs = map[string]Bug{
 		replica + "partition.go", "if err := log.Replica().BeginEpoch(epoch);",
 		"_ = log.Replica().Truncate(log.Bounds().HighWatermark); if err := log.Replica().BeginEpoch(epoch);",
 	},
-	"not waiting for a joining member": {replica + "isr/isr.go", " || l.proposes(f.ID) || l.aboutToJoin(f, now)", ""},
-	"not noticing divergence":          {replica + "read.go", "epoch < at.LastFetchedEpoch || end < at.Offset", "false"},
-	"trusting a restarted member":      {"controller/internal/machine/election.go", "len(steady) > 0", "false"},
-	"skipping duplicate detection":     {producers + "check.go", "p.find(b); duplicate {", "p.find(b); false {"},
-	"ignoring an abort marker":         {"engine/read.go", "if !s.HasAborts() {", "if true {"},
+	"not waiting for a joining member":    {replica + "isr/isr.go", " || l.proposes(f.ID) || l.aboutToJoin(f, now)", ""},
+	"not noticing divergence":             {replica + "read.go", "epoch < at.LastFetchedEpoch || end < at.Offset", "false"},
+	"trusting a restarted member":         {machine + "claims.go", "b.LastStop == znode.StopIntact ||", "true ||"},
+	"electing the first log to report":    {machine + "comparison.go", "claimed && liveReported && len(m.awaited(p, best)) == 0", "true"},
+	"keeping a replica eligible too long": {machine + "claims.go", "len(state.ISR) < min(minISR,", "len(state.ISR) <= min(minISR,"},
+	"skipping duplicate detection":        {producers + "check.go", "p.find(b); duplicate {", "p.find(b); false {"},
+	"ignoring an abort marker":            {"engine/read.go", "if !s.HasAborts() {", "if true {"},
 
 	"acknowledging before the leader's sync": {
 		"engine/watermark.go", "offset = min(offset, l.committableLocked());", "offset = min(offset, l.end);",
