@@ -15,8 +15,6 @@ import (
 type durability struct {
 	// token is what the log's entries in the journal carry. Setting it takes the turn to sync, and removing it appendMu too.
 	token journal.Token
-	// barred logs have an order to recover, which would make their entries void.
-	barred bool
 
 	unjournaledTo int64 // The end of the last append that is not in the journal.
 	journaledTo   int64 // The end of the last one that is on disk there.

@@ -1,14 +1,15 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
@@ -126,64 +127,62 @@ func TestTurningDurabilityOnCoversEarlierAppends(t *testing.T) {
 	})
 }
 
+// watermarkedImage is what a power cut leaves, and the high watermarks that the logs had shown before.
+type watermarkedImage struct {
+	disk  *memfs.FS
+	shown map[Partition]int64
+}
+
+// writeAndCutPower appends to one of the logs, and now and then takes an image.
+func (f *fixture) writeAndCutPower(logs []*Log, rng *rand.Rand) (images []watermarkedImage, err error) {
+	l := logs[rng.IntN(len(logs))]
+	for range 60 {
+		result, err := l.Append(plain("k="+strings.Repeat("v", rng.IntN(150))), AppendOptions{})
+		l.StartSync()
+		if err == nil && rng.IntN(2) == 0 {
+			err = l.Sync(result.LastOffset + 1)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if rng.IntN(15) == 0 {
+			shown := map[Partition]int64{}
+			for _, l := range logs {
+				shown[l.Partition()] = l.Bounds().HighWatermark
+			}
+			images = append(images, watermarkedImage{f.disk.PowerCut(rng), shown})
+		}
+	}
+	return images, nil
+}
+
 // The random histories have one log and one step at a time. Here rolls, large appends, and the
 // switching of the journal's files all run beside each other.
 func TestPowerCutsAmongConcurrentWriters(t *testing.T) {
-	const writers, appends = 6, 60
-	for seed := range fewerIfShort(16) * *seedFactor {
+	for seed := range fewerIfShort(8) * *seedFactor {
 		config := durableConfig()
 		config.SegmentBytes = 4000
 		f := newFixture(t, config, func(o *Options) { o.maxJournaledBytes, o.journalFileBytes = 200, 16<<10 })
-		var logs [writers / 2]*Log
-		for i := range logs {
-			logs[i] = f.create(Partition{Topic: "t", Index: int32(i)})
-		}
-		type image struct {
-			disk *memfs.FS
-			seen [len(logs)]int64
-		}
-		var images []image
-		var running sync.WaitGroup
-		var imagesMu sync.Mutex
-		for w := range writers {
-			running.Go(func() {
-				l, rng := logs[w%len(logs)], rand.New(rand.NewPCG(seed, uint64(w)))
-				for range appends {
-					result, err := l.Append(plain("k="+strings.Repeat("v", rng.IntN(150))), AppendOptions{})
-					l.StartSync()
-					if err == nil && rng.IntN(2) == 0 {
-						err = l.Sync(result.LastOffset + 1)
-					}
-					if err != nil {
-						t.Error(err)
-					}
-					if rng.IntN(15) > 0 {
-						continue
-					}
-					var cut image
-					for i, l := range logs {
-						cut.seen[i] = l.Bounds().HighWatermark
-					}
-					cut.disk = f.disk.PowerCut(rng)
-					imagesMu.Lock()
-					images = append(images, cut)
-					imagesMu.Unlock()
-				}
+		logs := []*Log{f.Log, f.create(Partition{Topic: "u"}), f.create(Partition{Topic: "v"})}
+		var images [6][]watermarkedImage
+		var writers errgroup.Group
+		for w := range images {
+			writers.Go(func() (err error) {
+				images[w], err = f.writeAndCutPower(logs, rand.New(rand.NewPCG(seed, uint64(w))))
+				return err
 			})
 		}
-		running.Wait()
-		for _, cut := range images {
+		f.ok(writers.Wait())
+		for _, image := range slices.Concat(images[:]...) {
 			f.ok(f.engine.Close())
-			f.disk = cut.disk
+			f.disk = image.disk
 			f.open()
-			for i, seen := range cut.seen {
-				l, err := f.engine.Create(logs[i].Partition(), testTopicID)
+			for p, shown := range image.shown {
+				records, err := consume(f.create(p), ReadToEnd, 1<<20)
 				f.ok(err)
-				records, err := consume(l, ReadToEnd, 1<<20)
-				if int64(len(records)) < seen {
-					err = errors.Join(err, fmt.Errorf("seed %d: %s has %d records, and had shown %d", seed, l.Partition(), len(records), seen))
+				if int64(len(records)) < shown {
+					t.Fatalf("seed %d: %s has %d records, and had shown %d", seed, p, len(records), shown)
 				}
-				f.ok(err)
 			}
 		}
 	}

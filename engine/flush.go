@@ -14,7 +14,7 @@ func (l *Log) syncSegments(end int64) error {
 		return nil
 	}
 	defer l.local.Flusher.End()
-	if l.config.Load().durable() && l.durable.token == 0 && !l.durable.barred && l.check() == nil {
+	if l.config.Load().durable() && l.durable.token == 0 && l.check() == nil {
 		return l.joinJournal()
 	}
 	return l.flush(true)

@@ -87,7 +87,6 @@ func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, 
 	l.compaction.Restore(found.CleanedTo, l.start, config.DeleteRetention)
 	l.compaction.Purges.Presume(l.end)
 	l.dir.setNew(l, !opts.Clean) // After a crash, names may be in the kernel's cache only.
-	l.durable.barred = found.StillOrdered
 	l.durable.restart(l.local.Flusher.Synced(), l.end)
 	l.noteSynced()
 	return found.Marks, nil

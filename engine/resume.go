@@ -31,9 +31,13 @@ type resumers struct {
 
 func (r *resumers) appended(work int64) {
 	if r.work.Add(work)%resumeCheckWork < work {
-		for _, j := range r.jobs {
-			j.Wake()
-		}
+		r.wake()
+	}
+}
+
+func (r *resumers) wake() {
+	for _, j := range r.jobs {
+		j.Wake()
 	}
 }
 
@@ -50,7 +54,8 @@ func (d *directory) saveResumePoints(ctx context.Context, _ time.Time) error {
 	var group errgroup.Group
 	group.SetLimit(parallelResumePoints)
 	for _, l := range resume.Due(d.logList(), backlog, resume.TotalBudget/int64(len(d.engine.dirs))) {
-		if ctx.Err() == nil {
+		// A point syncs its log, which would slow a burst that need not wait for the disk.
+		if ctx.Err() == nil && (l.config.Load().durable() || !d.writeBacks.inBurst.Load()) {
 			group.Go(l.saveResumePoint)
 		}
 	}

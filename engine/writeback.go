@@ -28,6 +28,8 @@ const (
 // roll nor the kernel's limit on dirty pages meets a large backlog.
 type writeBacks struct {
 	appendedBytes atomic.Int64 // since the last tick
+	inBurst       atomic.Bool  // while write-back is put off
+	afterBurst    func()
 	due           chan writeBack
 	evictor       *pagecache.Evictor
 }
@@ -79,7 +81,11 @@ func (w *writeBacks) follow(held []writeBack, stop <-chan struct{}) {
 		}
 		now := time.Now()
 		arrived = w.appendedBytes.Swap(0)
-		for quota := load.quota(arrived, now.Sub(last)); quota > 0 && len(held) > 0 && !sched.IsClosed(stop); held = held[1:] {
+		quota := load.quota(arrived, now.Sub(last))
+		if w.inBurst.Swap(quota == 0) && quota > 0 {
+			w.afterBurst()
+		}
+		for ; quota > 0 && len(held) > 0 && !sched.IsClosed(stop); held = held[1:] {
 			held[0].WriteBack()
 			w.evictor.Written(held[0].Stretch, held[0].readers)
 			quota -= held[0].Length

@@ -42,8 +42,6 @@ type Result struct {
 	TopicID kafka.TopicID
 	// Incomplete means that the log lacks records which other replicas may have.
 	Incomplete bool
-	// StillOrdered means that the next start must recover the log again, as its indexes found no room.
-	StillOrdered bool
 }
 
 // loader is the loading of one log, which nobody else can see yet.
@@ -77,7 +75,6 @@ func Load(ctx context.Context, log local.Log, opts Options) (Result, error) {
 	err := r.load()
 	if err == nil {
 		r.result.HighWatermark = max(min(r.stored.HighWatermark, r.end()), r.result.Start)
-		r.result.StillOrdered = len(r.files.Offsets(logdir.RecoverSuffix)) > 0
 		return r.result, nil
 	}
 	log.Close()
