@@ -36,6 +36,14 @@ func (e *Engine) Checkpoint() error {
 	})
 }
 
+// SaveStart makes the log's start durable. One write serves all the logs of a directory whose starts have moved.
+func (l Replica) SaveStart() error {
+	if l.savedStart.Load() == l.Bounds().Start {
+		return nil
+	}
+	return l.dir.checkpoint(logdir.LogStartCheckpoint)
+}
+
 // checkpoint brings the named files up to date, and writes only those that would change.
 func (d *directory) checkpoint(files ...string) error {
 	d.checkpointMu.Lock()
@@ -75,6 +83,11 @@ func (d *directory) checkpoint(files ...string) error {
 		d.claim(marks)
 	}
 	maps.Copy(d.checkpointed, written)
+	if slices.Contains(files, logdir.LogStartCheckpoint) {
+		for _, l := range logs {
+			l.savedStart.Store(marks[l.partition].Start)
+		}
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for p := range departed {

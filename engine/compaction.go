@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/millrace-broker/millrace/engine/internal/compact"
-	"github.com/millrace-broker/millrace/engine/internal/flush"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -40,7 +39,7 @@ func (l compactedLog) MakeDurable(last *segment.Segment) error {
 	if err := errors.Join(l.syncSegments(l.Bounds().End), l.flushRolled()); err != nil {
 		return err
 	}
-	err := l.asOnlyWriter(l.leaveJournal)
+	err := l.inTurn(l.leaveJournal)
 	if err == nil {
 		err = l.dir.checkpoint(logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint)
 	}
@@ -93,8 +92,8 @@ func (l compactedLog) swap(out *segment.Segment, group segments.List) error {
 		return err
 	}
 	set.AddAbortFlag(out)
-	l.local.Flusher.Begin(flush.Everything)
-	err := l.local.Producers.Snapshots.Remove(func(offset int64) bool { return out.Base() < offset && offset <= group.Last().Base() })
-	l.local.Flusher.End()
+	err := l.inTurn(func() error {
+		return l.local.Producers.Snapshots.Remove(func(offset int64) bool { return out.Base() < offset && offset <= group.Last().Base() })
+	})
 	return errors.Join(err, set.SyncDir())
 }

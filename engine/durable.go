@@ -13,7 +13,7 @@ import (
 
 // durability is which of the two each offset is waiting for. It is guarded by Log.mu.
 type durability struct {
-	// token is what the log's entries in the journal carry. Setting it takes the turn to sync, and removing it appendMu too.
+	// token is what the log's entries in the journal carry. Changing it takes the turn to sync too.
 	token journal.Token
 
 	unjournaledTo int64 // The end of the last append that is not in the journal.
@@ -79,7 +79,7 @@ func (l *Log) needsSegmentSyncLocked() bool {
 func (l *Log) syncUnjournaled() {
 	for more := true; more; {
 		l.dir.syncSlots <- struct{}{}
-		err := l.syncSegments(l.Bounds().End)
+		err := l.syncSegments(l.active().End())
 		<-l.dir.syncSlots
 
 		l.mu.Lock()
@@ -141,6 +141,20 @@ func (l *Log) noteDurable(receipt journal.Receipt[*Log]) {
 	}
 }
 
+func (l *Log) noteUnjournaled(receipt journal.Receipt[*Log]) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if receipt.Token == l.durable.token {
+		l.durable.unjournaledTo = max(l.durable.unjournaledTo, receipt.End)
+	}
+}
+
+func (l *Log) setToken(token journal.Token) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.durable.token = token
+}
+
 func (l *Log) noteSynced() { l.noteDurable(journal.Receipt[*Log]{}) }
 
 // joinJournal is flush for a log that is to use the journal from now on. It needs the turn to sync.
@@ -154,25 +168,24 @@ func (l *Log) joinJournal() error {
 		_ = token.Remove(set.FS, set.Dir()) // It is on no entry.
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.durable.token = token
+	l.setToken(token)
 	return nil
 }
 
 // leaveJournal comes before any change to the segments but an append, and makes the log's entries void.
-// It needs appendMu and the turn to sync.
+// It needs the turn to sync. Appends go on, and are synced in their segment.
 func (l *Log) leaveJournal() error {
 	token, set := l.durable.token, l.local.Segments
 	if token == 0 {
 		return nil
 	}
+	l.setToken(0) // Whatever has been given the token is in the segment by now, so the flush covers it.
 	if err := l.flush(true); err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.durable.token, l.durable.unjournaledTo = token, l.active().End() // Receipts were ignored meanwhile.
 		return err
 	}
-	l.mu.Lock()
-	l.durable.token = 0
-	l.mu.Unlock()
 	if err := errors.Join(token.Remove(set.FS, set.Dir()), set.SyncDir()); err != nil {
 		return l.abandon(err)
 	}

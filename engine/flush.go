@@ -35,9 +35,14 @@ func (l *Log) flushIfDue(now time.Time) error {
 }
 
 func (l *Log) flushInTurn(withActive bool) error {
+	return l.inTurn(func() error { return l.flush(withActive) })
+}
+
+// inTurn runs work with the turn to sync.
+func (l *Log) inTurn(work func() error) error {
 	l.local.Flusher.Begin(flush.Everything)
 	defer l.local.Flusher.End()
-	return l.flush(withActive)
+	return work()
 }
 
 // flush syncs the rolled segments, and the active one if asked. The caller has the turn

@@ -43,7 +43,7 @@ func (d *directory) openJournal(logs []logdir.Found) error {
 	}
 	d.journal = journal.New(journal.Options[*Log]{
 		FS: d.fs, Dir: d.path, FileBytes: fileBytes, CanGrow: d.canSpare,
-		Written: d.journaled, Sync: d.syncJournaled,
+		Written: d.journaled, Unwritten: syncInstead, Sync: d.syncJournaled,
 		Failed: func(err error) { _ = d.fail(err) }, // Every log reports it from now on.
 	})
 	return nil
@@ -55,6 +55,15 @@ func (d *directory) journaled(receipts []journal.Receipt[*Log], took time.Durati
 	}
 	for _, r := range receipts {
 		r.Log.noteDurable(r)
+	}
+}
+
+func syncInstead(receipts []journal.Receipt[*Log]) {
+	for _, r := range receipts {
+		r.Log.noteUnjournaled(r)
+	}
+	for _, r := range receipts {
+		r.Log.StartSync()
 	}
 }
 
@@ -87,10 +96,11 @@ func (d *directory) syncInTurn(logs []*Log) error {
 	}
 	c, plans := d.newCommit(), map[*Log]*flush.Plan{}
 	for _, l := range logs {
-		switch {
-		case errors.Is(l.check(), ErrClosed):
+		switch err := l.check(); {
+		case errors.Is(err, ErrClosed):
 			c.SyncDir(d.path) // It has been renamed, and must not come back without its entries.
-		case l.durable.token != 0 && l.local.Flusher.Synced() < l.Bounds().End:
+		case err != nil && l.durable.token == 0: // It was abandoned after it had left the journal.
+		case l.local.Flusher.Synced() < l.active().End(): // An entry may be written before the log's own end has moved.
 			plans[l] = l.local.Flusher.PlanAll()
 			c.Merge(&plans[l].Commit)
 		}

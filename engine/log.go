@@ -34,6 +34,7 @@ type Log struct {
 	readers    pagecache.Readers
 	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
 	nameDurable atomic.Bool
+	savedStart  atomic.Int64              // What the checkpoint file has.
 	incomplete  bool                      // Fixed once the log is served.
 	shortfall   atomic.Pointer[Shortfall] // Nil for none.
 

@@ -91,20 +91,22 @@ func (l *Log) dropBelow(marks recovery.Marks, checkpointed bool) error {
 	if l.list().Index(start) == 0 {
 		return nil
 	}
-	if err := l.flushRolled(); err != nil { // The start may have moved since the flush.
-		return err
-	}
-	l.appendMu.Lock()
-	l.local.Flusher.Begin(flush.Everything)
-	defer l.local.Flusher.End()
 	list := l.list()
 	n := list.Index(min(start, l.Bounds().Start))
 	dropped, first := list[:n], list[n].Base()
-	if n > 0 {
-		l.local.Segments.Replace(dropped)
+	// Appends must not wait for the turn to sync, so it is never awaited under appendMu.
+	if err := l.inTurn(func() error {
+		err := l.flush(false) // The start may have moved since the last.
+		if err == nil {
+			l.local.Flusher.KeepRolled(first, flush.Everything)
+		}
+		return err
+	}); err != nil || n == 0 {
+		return err
 	}
+	l.appendMu.Lock()
+	l.local.Segments.Replace(dropped)
 	l.local.Epochs.TrimStart(first)
-	l.local.Flusher.ForgetRemoved()
 	l.appendMu.Unlock()
 
 	if !checkpointed {
@@ -121,10 +123,10 @@ func (l *Log) dropBelow(marks recovery.Marks, checkpointed bool) error {
 			return l.dir.fault(err)
 		}
 	}
-	if n > 0 {
-		l.local.Logger.Info("deleted segments below the log start", "segments", n, "start", start)
-	}
-	return l.dir.fault(l.local.Producers.Snapshots.Remove(func(offset int64) bool { return offset < first }))
+	l.local.Logger.Info("deleted segments below the log start", "segments", n, "start", start)
+	return l.inTurn(func() error {
+		return l.dir.fault(l.local.Producers.Snapshots.Remove(func(offset int64) bool { return offset < first }))
+	})
 }
 
 // discard renames a segment's files as deleted, and has them erased after the configured delay.

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"sync"
-
-	"github.com/millrace-broker/millrace/engine/internal/flush"
 )
 
 // upkeep is a lock that retention and compaction hold as they work, and give up when it is wanted.
@@ -54,18 +52,9 @@ func (u *upkeep) try(ctx context.Context, work func(context.Context) error) erro
 func (l *Log) exclusively(change func() error) error {
 	l.upkeep.lock()
 	defer l.upkeep.unlock()
-	return l.asOnlyWriter(change)
-}
-
-// asOnlyWriter is exclusively for the holder of upkeep.
-func (l *Log) asOnlyWriter(change func() error) error {
-	l.local.Resume.Lock()
-	defer l.local.Resume.Unlock()
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	l.local.Flusher.Begin(flush.Everything)
-	defer l.local.Flusher.End()
-	return change()
+	return l.inTurn(change)
 }
 
 // tryUpkeep runs work unless the log is busy or out of service. Its context ends when somebody needs the log.

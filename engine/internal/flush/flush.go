@@ -97,13 +97,12 @@ func (f *Flusher) RolledBelow(offset int64) bool {
 	return len(f.rolled) > 0 && f.rolled[0].segment.Base() < offset
 }
 
-// ForgetRemoved drops from the queue what is no longer a closed segment of the log. It needs the turn.
-func (f *Flusher) ForgetRemoved() {
-	list := f.segments.List()
+// KeepRolled drops from the queue all but the segments that end above from and no later than to. It needs the turn.
+func (f *Flusher) KeepRolled(from, to int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.rolled = slices.DeleteFunc(slices.Clone(f.rolled), func(r rolledSegment) bool {
-		return r.next <= list[0].Base() || r.next > list.Last().Base()
+		return r.next <= from || r.next > to
 	})
 }
 

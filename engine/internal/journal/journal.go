@@ -36,7 +36,9 @@ type Options[Log comparable] struct {
 
 	// Written is told which entries have reached the disk, and how long that took. The next write waits for it.
 	Written func(entries []Receipt[Log], took time.Duration)
-	// Sync makes durable all that the logs' segments hold. It may run beside Written, and beside itself.
+	// Unwritten is told of entries that found no room. Their segments must be synced before any later entry counts.
+	Unwritten func(entries []Receipt[Log])
+	// Sync makes durable all that the logs' segments hold. It runs beside the writes.
 	Sync func([]Log) error
 	// Failed is told of a failure of the disk, before anybody who waits. The journal takes no more entries.
 	Failed func(error)
@@ -127,7 +129,7 @@ func (j *Journal[Log]) startLocked() {
 	j.work.Signal()
 }
 
-// Wait returns once the entries so far have been dealt with. Options.Written tells which of them are on disk.
+// Wait returns once the entries so far have been dealt with. Options.Written and Unwritten tell how.
 func (j *Journal[Log]) Wait() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -194,19 +196,15 @@ func (j *Journal[Log]) write(f *frame[Log]) {
 		clear(padded[len(f.data):])
 		err = j.active.write(padded, &j.opts)
 	}
-	logs := j.active.logs
-	if err != nil {
-		logs = map[Log]struct{}{}
-	}
-	for _, r := range f.receipts {
-		logs[r.Log] = struct{}{}
-	}
 	switch {
 	case err == nil:
+		for _, r := range f.receipts {
+			j.active.logs[r.Log] = struct{}{}
+		}
 		j.opts.Written(f.receipts, time.Since(began))
 	case isHarmless(err):
+		j.opts.Unwritten(f.receipts)
 		j.Checkpoint()
-		_ = j.opts.Sync(slices.Collect(maps.Keys(logs))) // Each log keeps its own account of what is synced.
 	default:
 		j.fail(err)
 	}

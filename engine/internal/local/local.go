@@ -76,7 +76,7 @@ func (l Log) Truncate(offset int64) error {
 	if err := l.Segments.Truncate(offset); err != nil {
 		return err
 	}
-	l.Flusher.ForgetRemoved()
+	l.Flusher.KeepRolled(0, l.Segments.Active().Base())
 	last := l.Segments.Active()
 	if err := errors.Join(snapshots.DropAbove(last.End()), last.Sync()); err != nil {
 		return err
@@ -112,7 +112,7 @@ func (l Log) RestartAt(start int64) error {
 	l.Segments.Changed = true
 	l.Producers.Clear()
 	l.Epochs.Set(nil, true)
-	l.Flusher.ForgetRemoved()
+	l.Flusher.KeepRolled(start, start)
 	l.Flusher.SetSynced(start)
 	return nil
 }

@@ -32,10 +32,6 @@ func (s *Server) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.De
 		}
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: answers})
 	}
-	if len(started) > 0 {
-		// So that a crash cannot bring the records back. A directory that fails here goes offline, which its partitions report.
-		_ = s.Engine.Checkpoint()
-	}
 	deadline := time.Now().Add(time.Duration(req.TimeoutMillis) * time.Millisecond)
 	for _, d := range started {
 		low, err := d.partition.AwaitDeletion(c.ctx, d.offset, deadline)

@@ -36,9 +36,16 @@ func (p *Partition) DeleteRecords(offset int64) (int64, error) {
 	return offset, nil
 }
 
-// AwaitDeletion waits until no live replica holds anything below offset, and
+// AwaitDeletion waits until no live replica holds anything below offset, even after a crash, and
 // returns the lowest log start among them.
 func (p *Partition) AwaitDeletion(ctx context.Context, offset int64, deadline time.Time) (lowWatermark int64, err error) {
+	log, err := p.Log(noEpoch)
+	if err == nil {
+		err = log.Replica().SaveStart()
+	}
+	if err != nil {
+		return -1, err
+	}
 	done := func() bool {
 		lowWatermark, err = -1, kerr.NotLeaderForPartition
 		p.asLeader(func() { lowWatermark, err = p.lowWatermarkLocked(), nil })

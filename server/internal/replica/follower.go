@@ -187,11 +187,16 @@ func (f *follower) Sync() error {
 		return err
 	}
 	f.mustSync = false
-	if !f.isTold {
-		return nil
+	if f.isTold { // The high watermark could not pass what was not on disk.
+		if _, err := f.adoptBoundsLocked(p.log.Bounds()); err != nil {
+			return err
+		}
 	}
-	_, err = f.adoptBoundsLocked(p.log.Bounds()) // The high watermark could not pass what was not on disk.
-	return err
+	// The fetch also acknowledges the start, to DeleteRecords. Without room for that, copying goes on.
+	if err := p.log.Replica().SaveStart(); !errors.Is(err, engine.ErrDiskFull) {
+		return err
+	}
+	return nil
 }
 
 // rewind cuts or resets the log, with readers and the mover kept out.

@@ -86,6 +86,7 @@ func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment
 	if err := log.Replica().BeginEpoch(epoch); err != nil {
 		return err
 	}
+	log.StartSync() // As a follower it may have copied records that it had yet to sync.
 	if epoch > 0 && (p.leader == nil || epoch > p.leaderEpoch+1) {
 		p.tookOver = time.Now()
 	}

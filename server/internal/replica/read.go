@@ -80,6 +80,9 @@ func (p *Partition) readLocked(read *Read, into *Fetched) error {
 	if into.Diverging, err = p.divergenceLocked(&read.FetchPosition); err != nil {
 		return err
 	}
+	if into.Diverging == nil && read.Follower >= 0 {
+		into.Diverging = p.lostTailLocked(read)
+	}
 	if into.Diverging == nil && read.Rack != "" && p.leader != nil {
 		into.Preferred = p.nearestLocked(read.Rack, read.Offset)
 	}
@@ -131,6 +134,18 @@ func (p *Partition) divergenceLocked(at *wire.FetchPosition) (*wire.EpochEnd, er
 	default:
 		return nil, nil
 	}
+}
+
+// lostTailLocked finds records that a follower copied before this leader lost them in a power cut. Their epoch does not
+// give them away if the leader has got it again, as it does from Kafka's controller when all brokers restart.
+func (p *Partition) lostTailLocked(read *Read) *wire.EpochEnd {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	firstFetch := p.leader.Follower(read.Follower).End == isr.Unknown
+	if firstFetch && read.LastFetchedEpoch == p.leaderEpoch && read.Offset > p.leader.EpochStart {
+		return &wire.EpochEnd{Epoch: p.leaderEpoch, EndOffset: p.leader.EpochStart}
+	}
+	return nil
 }
 
 func (p *Partition) noteFollowerLocked(read *Read, into *Fetched) error {

@@ -36,7 +36,7 @@ const maxGroupBytes = 64 << 20
 
 // Options are a Coordinator's settings and collaborators.
 type Options struct {
-	// The coordinator sets Rules.MaxBytes, Rules.UniqueSuffix and Log.Topic.
+	// The coordinator sets Rules.MaxBytes, Rules.UniqueSuffix, Log.Topic and Log.AwaitReplication.
 	Rules        classic.Rules
 	Log          statelog.Settings
 	WriteTimeout time.Duration
@@ -72,6 +72,7 @@ func Start(opts Options) *Coordinator {
 	opts.Rules.MaxBytes = maxGroupBytes
 	opts.Rules.UniqueSuffix = randomUUID
 	opts.Log.Topic = metadata.OffsetsTopic
+	opts.Log.AwaitReplication = true // no offset is shown that a power cut or the next leader could take back
 	c := &Coordinator{opts: opts, peerLog: ratelog.New(opts.Logger)}
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
