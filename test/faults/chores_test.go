@@ -42,11 +42,16 @@ var chores = []chore{
 
 // reassign moves each partition of a topic to two or three of the brokers.
 func (r *run) reassign() (finish func() error) {
-	topic := []string{ledger, accounts, expiring, compacted}[r.random.IntN(len(topicSettings))]
+	topic := r.topics[r.random.IntN(len(r.topics))]
+	return r.move(topic, 2)
+}
+
+// move gives each partition of a topic at least so many replicas, on brokers chosen by chance.
+func (r *run) move(topic string, fewest int) (finish func() error) {
 	var moves kadm.AlterPartitionAssignmentsReq
 	for index := range int32(partitionCount) {
 		var ids []int32
-		for _, i := range r.random.Perm(brokerCount)[:2+r.random.IntN(2)] {
+		for _, i := range r.random.Perm(brokerCount)[:fewest+r.random.IntN(brokerCount-fewest+1)] {
 			ids = append(ids, r.nodes[i].id)
 		}
 		moves.Assign(topic, index, ids)

@@ -3,18 +3,11 @@
 package faults
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"time"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
-	"github.com/millrace-broker/millrace/internal/store/znode"
-	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 	"github.com/millrace-broker/millrace/test/internal/harness"
-	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
 // fault breaks something at or around a broker, and returns how that ends.
@@ -23,12 +16,14 @@ type fault struct {
 	inflict func(r *run, victim *node) (end func())
 	// alone is for a fault that takes in more than its victim.
 	alone bool
-	// last is for a fault that can end only when ZooKeeper is back.
-	last bool
 	// scripted is for a fault that is over when inflict returns.
 	scripted bool
 	// cutsPower is for a fault that needs loop devices.
 	cutsPower bool
+	// needsSyncs is for a fault that only what was synced survives.
+	needsSyncs bool
+	// wipes is for a fault that takes synced records too.
+	wipes bool
 }
 
 var faults = []fault{
@@ -71,9 +66,10 @@ var faults = []fault{
 	}},
 	{name: "fail a log directory", inflict: failLogDir},
 	{name: "cut the power", inflict: cutPowerToOne, cutsPower: true},
-	{name: "cut the power to all brokers", inflict: cutPowerToAll, cutsPower: true, alone: true},
-	{name: "cut the power to all, and start the slowest first", inflict: cutPowerBehindOneDisk, cutsPower: true, alone: true},
-	{name: "wipe the disk", inflict: wipeDisk, last: true},
+	{name: "cut the power to all brokers", inflict: cutPowerToAll, cutsPower: true, needsSyncs: true, alone: true},
+	{name: "cut the power behind a slow disk", inflict: cutPowerBehindOneDisk, cutsPower: true, needsSyncs: true, alone: true},
+	{name: "cut the power to two, and kill the third", inflict: cutPowerToAllButOne, cutsPower: true, alone: true},
+	{name: "wipe the disk", inflict: wipeDisk, wipes: true},
 	scripted("deliver an EndTxn late", delayEndTxn),
 	scripted("deliver a TxnOffsetCommit late", delayTxnOffsetCommit),
 	scripted("deliver a WriteTxnMarkers late", delayMarkers),
@@ -145,47 +141,8 @@ func (r *run) breakLinks(links []*harness.Proxy) (heal func()) {
 	}
 }
 
-// wipeDisk brings a broker back with nothing, unless it is the last in sync somewhere: no protocol survives that.
 func wipeDisk(r *run, n *node) (end func()) {
-	partitions := r.replicas(n)
 	n.Kill()
-	return func() {
-		if !r.compound || len(r.lastInSync(n, partitions)) == 0 {
-			harness.Check(r.t, n.wipe())
-		}
-		n.Launch()
-	}
-}
-
-// replicas lists the partitions on a broker's disk.
-func (r *run) replicas(n *node) []history.Partition {
-	return slices.DeleteFunc(r.partitions(), func(p history.Partition) bool { return len(n.segments(p)) == 0 })
-}
-
-// lastInSync waits until the controller has dealt with a dead broker, and returns where it had to be left in sync.
-func (r *run) lastInSync(n *node, partitions []history.Partition) (last []history.Partition) {
-	var names []kafka.Partition
-	for _, p := range partitions {
-		names = append(names, kafka.Partition(p))
-	}
-	harness.Eventually(r.t, fmt.Sprint("the controller to drop broker ", n.id), func() (err error) {
-		session, err := zookeeper.Connect(r.t.Context(), zookeeper.Options{Connect: r.zk.Connect(), SessionTimeout: 10 * time.Second})
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, session.Close()) }()
-		states, _, err := znode.ReadStates(r.t.Context(), session, names)
-		last = nil
-		for p, state := range states {
-			if !slices.Contains(state.ISR, n.id) {
-				continue
-			}
-			if len(state.ISR) > 1 || state.Leader != znode.NoLeader {
-				return fmt.Errorf("%s has leader %d, and %v in sync", p, state.Leader, state.ISR)
-			}
-			last = append(last, history.Partition(p))
-		}
-		return err
-	})
-	return last
+	harness.Check(r.t, n.wipe())
+	return n.Launch
 }

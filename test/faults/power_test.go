@@ -3,11 +3,15 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
@@ -25,9 +29,7 @@ func cutPower(nodes, stalling []*node) {
 	if len(stalling) > 0 {
 		time.Sleep(stallTime)
 	}
-	for _, n := range nodes {
-		n.Signal(syscall.SIGKILL) // first, as a broker without power does not live to see its disk fail
-	}
+	killAtOnce(nodes) // first, as a broker without power does not live to see its disk fail
 	for _, n := range nodes {
 		n.device.CutPower()
 	}
@@ -37,6 +39,15 @@ func cutPower(nodes, stalling []*node) {
 	for _, n := range nodes {
 		n.Wait()
 		n.device.RestorePower()
+	}
+}
+
+// killAtOnce does not wait for the brokers to end, and passes over those that have.
+func killAtOnce(nodes []*node) {
+	for _, n := range nodes {
+		if n.Running() {
+			n.Signal(syscall.SIGKILL)
+		}
 	}
 }
 
@@ -59,6 +70,38 @@ func cutPowerToAll(r *run, _ *node) (end func()) {
 func cutPowerBehindOneDisk(r *run, n *node) (end func()) {
 	cutPower(r.nodes, []*node{n})
 	return func() { r.returnFirst(n) }
+}
+
+// cutPowerToAllButOne ends all brokers uncleanly. Only one keeps what it had not synced, and another is the first back.
+func cutPowerToAllButOne(r *run, survivor *node) (end func()) {
+	for _, topic := range r.topics {
+		harness.Eventually(r.t, topic+" to be on every broker", r.move(topic, brokerCount))
+	}
+	harness.Eventually(r.t, "every replica to be in sync", r.health)
+	killAtOnce(r.nodes)
+	for _, n := range r.nodes {
+		n.Wait()
+	}
+	victims := r.others(survivor)
+	if !r.inSyncEverywhere(survivor) {
+		victims = victims[:1] // it has just fallen behind, so it cannot stand for both
+	}
+	r.t.Logf("%d brokers lose power", len(victims))
+	cutPower(victims, nil)
+	return func() { r.returnFirst(victims[r.random.IntN(len(victims))]) }
+}
+
+// inSyncEverywhere asks ZooKeeper, whose answer is final while no broker runs.
+func (r *run) inSyncEverywhere(n *node) bool {
+	var names []kafka.Partition
+	for _, p := range r.partitions() {
+		names = append(names, kafka.Partition(p))
+	}
+	session, err := zookeeper.Connect(r.t.Context(), zookeeper.Options{Connect: r.zk.Connect(), SessionTimeout: 10 * time.Second})
+	harness.Check(r.t, err)
+	states, _, err := znode.ReadStates(r.t.Context(), session, names)
+	harness.Check(r.t, errors.Join(err, session.Close()))
+	return !slices.ContainsFunc(names, func(p kafka.Partition) bool { return !slices.Contains(states[p].ISR, n.id) })
 }
 
 // returnFirst starts the brokers, which are all down, and lets one be alone until it is the controller.

@@ -27,12 +27,18 @@ func (s setup) chosenKinds(t *testing.T) []fault {
 	pattern, err := regexp.Compile(*kindPattern)
 	harness.Check(t, err)
 	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
-		return !pattern.MatchString(f.name) || f.cutsPower && s.onTmpfs
+		return !pattern.MatchString(f.name) || f.cutsPower && s.onTmpfs || f.needsSyncs && s.replication
 	})
 	if len(kinds) == 0 {
 		t.Fatalf("no kind of fault matches %q", pattern)
 	}
 	return kinds
+}
+
+// mayOverlap reports whether two faults can strike together. Each record is on two replicas, so one may lose it.
+func (s setup) mayOverlap(a, b fault) bool {
+	losesRecords := func(f fault) bool { return f.wipes || f.cutsPower && s.replication }
+	return !a.alone && !b.alone && (!losesRecords(a) || !losesRecords(b))
 }
 
 // run is a cluster under load. The seed decides the faults, though not how the processes interleave.
@@ -43,10 +49,8 @@ type run struct {
 	random *rand.Rand
 
 	scratchLife int
-	// compound says that the round has more than one fault.
-	compound  bool
-	inflicted int
-	stall     error
+	inflicted   int
+	stall       error
 }
 
 // startRun loads the usual topics, and any more.
@@ -75,20 +79,15 @@ func (r *run) awaitRecovery(checks ...func() error) {
 // round begins a chore, has one fault or two overlap with it for a while, and waits for recovery.
 func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
 	finish := during.begin(r)
-	r.compound = len(chosen) > 1
 	var ends []func()
 	for i, victim := range r.random.Perm(len(r.nodes))[:len(chosen)] {
 		f := chosen[i]
 		r.t.Logf("%s %s: broker %d, for %v, during %s", time.Now().Format("15:04:05.000"), f.name, victim+1, hold, during.name)
-		if end := f.inflict(r, r.nodes[victim]); f.last {
-			ends = append(ends, end)
-		} else {
-			ends = append([]func(){end}, ends...)
-		}
+		ends = append(ends, f.inflict(r, r.nodes[victim]))
 		r.inflicted++
 		time.Sleep(hold / time.Duration(len(chosen)))
 	}
-	for _, end := range ends {
+	for _, end := range slices.Backward(ends) {
 		end()
 	}
 	r.awaitRecovery(r.health, finish)
@@ -103,7 +102,7 @@ func (r *run) inflict(count int) {
 			deck = append(deck, r.random.Perm(len(kinds))...)
 		}
 		chosen := []fault{kinds[deck[0]]}
-		if second := kinds[deck[1]]; r.random.IntN(3) > 0 && !chosen[0].alone && !second.alone {
+		if second := kinds[deck[1]]; r.random.IntN(3) > 0 && r.mayOverlap(chosen[0], second) {
 			chosen = append(chosen, second)
 		}
 		deck = deck[len(chosen):]

@@ -22,12 +22,19 @@ var (
 	faultsPerSeed = flag.Int("faults", 25, "how many faults each seed inflicts")
 )
 
+// TestSoak runs each seed with the default durability, and every fourth again with millrace.durability=replication.
 func TestSoak(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+	soak := func(name string, seed uint64, s setup) {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			survive(t, seed, *faultsPerSeed, setup{})
+			survive(t, seed, *faultsPerSeed, s)
 		})
+	}
+	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+		soak(fmt.Sprint(seed), seed, setup{})
+		if seed%4 == 0 {
+			soak(fmt.Sprint(seed, "-replication"), seed, setup{replication: true})
+		}
 	}
 }
 
