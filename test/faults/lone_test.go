@@ -4,6 +4,7 @@ package faults
 
 import (
 	"flag"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,7 +42,11 @@ func cutLoneBroker(t *testing.T, kind harness.FileSystem, s setup, cuts int) *ru
 
 func TestALoneBrokerLosesNothingToPowerCuts(t *testing.T) {
 	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
-		cutLoneBroker(t, kind, setup{}, *loneCuts).requireNoAnomaly()
+		r := cutLoneBroker(t, kind, setup{}, *loneCuts)
+		r.requireNoAnomaly()
+		if !strings.Contains(r.nodes[0].Log(), "restored records from the journal") {
+			t.Error("no cut left a record in the journal alone")
+		}
 	})
 }
 
