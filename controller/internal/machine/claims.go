@@ -11,7 +11,7 @@ import (
 // and those that have left it if nothing can have been committed since.
 type claims struct {
 	trusted []int32 // They still have the records.
-	unsure  []int32 // They have stopped uncleanly since, and may have lost some.
+	unsure  []int32 // They have stopped uncleanly since, or their disk has failed, so they may have lost some.
 }
 
 func (c claims) all() []int32 { return union(c.trusted, c.unsure) }
@@ -31,14 +31,13 @@ func (m *Machine) claimsOf(p *partition) claims {
 		state.Eligible, state.Unsure = nil, nil
 	}
 	c := claims{trusted: union(state.ISR, state.Eligible, p.unheard.trusted)}
+	failed := keep(c.trusted, func(id int32) bool { return m.brokers[id] != nil && !m.online(p, id) })
 	if len(p.assignment.Replicas) > 1 { // An only replica has none to be compared with.
-		c.unsure = union(state.Unsure, p.unheard.unsure, within(c.trusted, p.stoppedUncleanly))
-		c.trusted = without(c.trusted, c.unsure)
+		// A disk that has failed may return with its records.
+		c.unsure = union(state.Unsure, p.unheard.unsure, within(c.trusted, p.stoppedUncleanly), failed)
 	}
-	return c.only(func(id int32) bool {
-		failed := m.brokers[id] != nil && !m.online(p, id)
-		return slices.Contains(p.planned().Replicas, id) && !failed
-	})
+	c.trusted = without(c.trusted, union(c.unsure, failed))
+	return c.only(func(id int32) bool { return slices.Contains(p.planned().Replicas, id) })
 }
 
 // commitsNothing reports whether a state keeps the high watermark still: it has no leader, or one that is
@@ -67,7 +66,7 @@ func (m *Machine) carryOver(p *partition, next *znode.State) {
 	left := c.outside(next.ISR)
 	next.Eligible, next.Unsure = left.trusted, left.unsure
 	if next.Leader == znode.NoLeader {
-		// A member whose disk has failed has no claim now, but stays in the ISR if it is the last.
+		// An only replica whose disk has failed has no claim now, but stays in the ISR.
 		next.Unsure = union(c.unsure, within(next.ISR, union(p.state.Unsure, p.stoppedUncleanly)))
 	}
 }
