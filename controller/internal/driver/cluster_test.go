@@ -78,9 +78,7 @@ func (c *cluster) newID() kafka.TopicID {
 }
 
 // start begins a new life of a broker, ending the present one if there is one.
-func (c *cluster) start(id int32) { c.startAs(id, znode.Broker{LastStop: znode.StopIntact, MinISR: 1}) }
-
-func (c *cluster) startAs(id int32, says znode.Broker) {
+func (c *cluster) start(id int32, says znode.Broker) {
 	session, epoch := c.register(id, says)
 	c.brokers[id] = newModelBroker(session, epoch, c.brokers[id])
 	c.brokers[id].says = says

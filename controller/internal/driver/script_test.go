@@ -103,7 +103,7 @@ func (c command) changeCluster() (known bool) {
 			says = znode.Broker{}
 		}
 		for _, id := range c.words {
-			c.startAs(c.parseNumber(id), says)
+			c.start(c.parseNumber(id), says)
 		}
 	case "hang":
 		c.brokers[c.parseNumber(c.words[0])].deaf = true

@@ -77,13 +77,14 @@ func furthest(reports []report) report {
 	})
 }
 
-// continues reports whether a log has all of another. Without epochs, only a loss of committed records shows that.
+// continues reports whether a log has all of another. Without epochs, that is known
+// only if the other is empty or has lost committed records.
 func (r report) continues(other report) bool {
 	if r.end < other.end {
 		return false
 	}
 	if !r.detailed || !other.detailed {
-		return other.end < max(r.Committed, other.Committed)
+		return other.end == 0 || other.end < max(r.Committed, other.Committed)
 	}
 	ours, theirs := r.epochAt(other.end-1), other.epochAt(other.end-1)
 	return ours == theirs || ours == noEpoch || theirs == noEpoch

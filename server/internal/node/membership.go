@@ -183,7 +183,7 @@ func (m *membership) announce() {
 	defer m.mu.Unlock()
 	b := m.broker
 	self, err := m.registration(b.config()) // read under the lock, so that the newest always wins
-	self.FirstEpoch, self.LastStop = m.firstEpoch, m.lastStop
+	self.FirstEpoch, self.LastStop = m.announced.FirstEpoch, m.lastStop
 	was := m.announced
 	if err == nil && (!slices.Equal(self.Endpoints, was.Endpoints) || self.MinISR != was.MinISR || self.LastStop != was.LastStop) {
 		err = znode.UpdateBroker(b.stopping, b.store, self)

@@ -189,13 +189,19 @@ func (t *topic) trusts(id int32) bool {
 
 // excuseLostTail forgets the committed records beyond the best replica's. One that is down counts with what it last had.
 func (t *topic) excuseLostTail() {
-	kept := 0
-	for _, id := range t.assignment().Replicas {
+	kept, replicas := 0, t.assignment().Replicas
+	for _, id := range replicas {
 		lacking := t.firstLacking(id)
 		if lacking < 0 {
 			return
 		}
 		kept = max(kept, lacking)
+	}
+	for _, id := range replicas {
+		// A log with a hole may go further than the best, and no election can keep the records of both.
+		if log := t.mirrors[id].log; log != nil && log.Replica().Incomplete() && t.mirrors[id].bounds.End > int64(kept) {
+			kept = min(kept, t.firstLacking(id))
+		}
 	}
 	t.note("LOST on every replica: the offsets from %d on", kept)
 	for _, value := range t.committed[kept:] {
