@@ -175,6 +175,14 @@ func TestACrashWhileFirstSegmentsGoIsNoLoss(t *testing.T) {
 			f.fails(f.dir.enforceRetention(t.Context(), time.Now()), ErrDiskFull)
 			f.disk.SetCapacity(1 << 30)
 		},
+		"retention that erases at once, as an append has found the disk full": func(f *fixture) {
+			f.disk.SetCapacity(1)
+			f.dir.space.allowance.Store(0)
+			_, err := f.Append(plain("a=b"), AppendOptions{})
+			f.fails(err, ErrDiskFull)
+			f.fails(f.dir.enforceRetention(t.Context(), time.Now()), ErrDiskFull)
+			f.disk.SetCapacity(1 << 30)
+		},
 	} {
 		f := threeSegments(t, config)
 		f.restart()

@@ -138,8 +138,9 @@ func TestStartUpAndRepairAgreeOnWhatIsLost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			original, config, end := build(t)
-			for seed := range uint64(seeds) {
+			for seed := range uint64(2 * seeds) {
 				m := newMishap(t, original, seed)
+				m.claim(logdir.LogStartCheckpoint, 0, 0, end/2, end, end+40, end+120)
 				m.claim(logdir.RecoveryPointCheckpoint, end, end, end, end+80)
 				m.claim(logdir.HighWatermarkCheckpoint, end, end-1, end+80, 0)
 				m.loseSegment()
@@ -147,13 +148,13 @@ func TestStartUpAndRepairAgreeOnWhatIsLost(t *testing.T) {
 					m.remove(filepath.Join(m.partition, logdir.EpochCheckpoint))
 				}
 
-				alarmed, _ := startUp(t, m.partition, config)
+				alarmed, startUpEnd := startUp(t, m.partition, config)
 				report, marked, repairedEnd := m.repair(t, config)
 				if alarmed != marked {
 					t.Errorf("%q: start-up is alarmed: %v; repair marks the log: %v%s", m.story, alarmed, marked, describe(report.Findings))
 				}
-				if repairedEnd < end || !marked && repairedEnd != end {
-					t.Errorf("%q: the repair moved the end from %d to %d", m.story, end, repairedEnd)
+				if repairedEnd < end || !marked && (repairedEnd != end || startUpEnd != end) {
+					t.Errorf("%q: start-up moved the end from %d to %d, and repair to %d", m.story, end, startUpEnd, repairedEnd)
 				}
 			}
 		})
@@ -214,5 +215,57 @@ func TestStartUpAndRepairAgreeOnWhichSnapshotIsSound(t *testing.T) {
 	}
 	if _, bounds := consume(t, partition); bounds.LastStable != end {
 		t.Errorf("start-up believed the snapshot: the bounds are %+v", bounds)
+	}
+}
+
+// Kafka records a deletion in the history of epochs, and usually not in the checkpoint of starts.
+func TestAnIndexLeftBelowTheFirstSegmentIsNoLoss(t *testing.T) {
+	original, config, end := plainLog(t)
+	for seed := range uint64(4) {
+		m := newMishap(t, original, seed)
+		m.remove(logs(m.partition)[0])
+		base, _, _ := segment.ParseName(filepath.Base(logs(m.partition)[0]))
+		check(os.WriteFile(filepath.Join(m.partition, logdir.EpochCheckpoint), fmt.Appendf(nil, "0\n1\n0 %d\n", base), 0o600))
+		m.claim(logdir.RecoveryPointCheckpoint, end+int64(seed%2)*80)
+
+		alarmed, _ := startUp(t, m.partition, config)
+		if report, marked, _ := m.repair(t, config); alarmed || marked {
+			t.Errorf("%q: start-up is alarmed: %v; repair marks the log: %v%s", m.story, alarmed, marked, describe(report.Findings))
+		}
+	}
+}
+
+func TestDeletedRecordsStayDeletedWhenTheLastSegmentIsLost(t *testing.T) {
+	original, config, end := plainLog(t)
+	for _, synced := range []int64{end, 0} {
+		m := newMishap(t, original, 0)
+		m.claim(logdir.LogStartCheckpoint, end)
+		m.claim(logdir.RecoveryPointCheckpoint, synced)
+		segments := logs(m.partition)
+		check(os.Truncate(segments[len(segments)-1], 0))
+
+		_, marked, _ := m.repair(t, config)
+		if got, bounds := consume(t, m.partition); marked || len(got) > 0 || bounds.Start != end || bounds.End != end {
+			t.Errorf("%q: a consumer reads %d records in %+v; repair marks the log: %v", m.story, len(got), bounds, marked)
+		}
+	}
+}
+
+func TestAStartBeyondTheEndCostsNoRecord(t *testing.T) {
+	original, _, end := plainLog(t)
+	for name, then := range map[string]func(*mishap){
+		"a missing index":    func(m *mishap) { m.remove(segment.Path(m.partition, 0, segment.OffsetIndexSuffix)) },
+		"no recovery point":  func(m *mishap) { m.claim(logdir.RecoveryPointCheckpoint, 0) },
+		"a wrong one":        func(m *mishap) { m.claim(logdir.RecoveryPointCheckpoint, end+80) },
+		"a trim of the tail": func(m *mishap) { must(TrimFrom(m.partition, end-3, quick)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMishap(t, original, 0)
+			m.claim(logdir.LogStartCheckpoint, end+40)
+			then(m)
+			if got, bounds := consume(t, m.partition); int64(len(got)) < end-3 {
+				t.Errorf("a consumer reads %d records in %+v", len(got), bounds)
+			}
+		})
 	}
 }

@@ -53,7 +53,7 @@ func (g *segmentSurvey) syncedEnd() int64 {
 	case g.cut != nil:
 		// A follower's truncation can leave these two too high, so alone they prove no loss.
 		return slices.Max(append([]int64{end, highWatermark}, g.snapshots...))
-	case g.dir.live || (g.clean && g.listing.ConfirmEnd(g.end, highWatermark)):
+	case g.dir.live || (g.clean && g.cleanStop().OverrulesRecoveryPoint(g.end)):
 		return none // Everything but the recovery point says that the log ends here.
 	}
 	return end
@@ -106,7 +106,7 @@ func (s *survey) checkHead() {
 // checkGapNote finds a compacted segment that went missing with its indexes. Which gap it left is not known.
 func (s *survey) checkGapNote() {
 	lost := s.gaps.LostSince(layout.ReadGapNote(s.fs, s.path))
-	if lost == 0 || !s.readWhole() || s.dir.live || s.swapping {
+	if lost == 0 || !s.readWhole() || s.dir.live || s.swapping || s.start() > s.end {
 		return
 	}
 	s.damage(Finding{

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 const (
@@ -44,6 +45,8 @@ type partition struct {
 	checkpointed bool
 	// clean means that no recovery is due, so a broker will trust every file.
 	clean bool
+	// wrongStart means that its entry in the checkpoint of starts is overruled, as a broker would have it.
+	wrongStart bool
 
 	listing   layout.Files
 	segments  []segmentFile
@@ -77,7 +80,23 @@ func (t *target) open(path string) (*partition, error) {
 			limit = f.base
 		}
 	}
-	return p, nil
+	return p, p.judgeStart()
+}
+
+// judgeStart comes before all else, as nothing that is missing below the start counts as lost.
+func (p *partition) judgeStart() error {
+	stop := p.cleanStop()
+	if !p.clean || p.swapping || len(p.segments) == 0 || !stop.DoubtsStart() {
+		return nil
+	}
+	last := p.segments[len(p.segments)-1]
+	end := last.base
+	err := readBatches(p.fs, last, func(_ int64, b batch.Batch) error {
+		end = b.LastOffset() + 1
+		return nil
+	})
+	p.wrongStart = stop.OverrulesStart(end)
+	return err
 }
 
 func (p *partition) classify() error {
@@ -121,12 +140,21 @@ func (p *partition) setCheckpoint(name string, offset int64) error {
 	return p.dir.setOffset(p.fs, name, p.name, offset)
 }
 
-func (p *partition) evidence() layout.Evidence {
-	return layout.Evidence{
-		Files:     &p.listing,
-		Start:     max(p.checkpoint(logdir.LogStartCheckpoint), 0),
-		CleanedTo: max(p.checkpoint(logdir.CleanerCheckpoint), 0),
+func (p *partition) cleanStop() layout.CleanStop {
+	return layout.CleanStop{
+		Files:         &p.listing,
+		Start:         p.checkpoint(logdir.LogStartCheckpoint),
+		HighWatermark: p.checkpoint(logdir.HighWatermarkCheckpoint),
+		RecoveryPoint: max(p.checkpoint(logdir.RecoveryPointCheckpoint), 0),
 	}
+}
+
+func (p *partition) evidence() layout.Evidence {
+	e := layout.Evidence{Files: &p.listing, CleanedTo: max(p.checkpoint(logdir.CleanerCheckpoint), 0)}
+	if !p.wrongStart {
+		e.Start = max(p.checkpoint(logdir.LogStartCheckpoint), 0)
+	}
+	return e
 }
 
 // start returns the lowest offset that a consumer may read.

@@ -37,14 +37,18 @@ func (s *survey) checkCheckpoints() {
 		})
 		s.then(func() error { return s.setCheckpoint(name, instead) })
 	}
-	if synced > s.end {
-		beyond(logdir.RecoveryPointCheckpoint, synced, s.end)
+	if s.wrongStart {
+		beyond(logdir.LogStartCheckpoint, s.checkpoint(logdir.LogStartCheckpoint), s.start())
+	} else if s.start() > s.end {
+		s.note(s.path, "it ends at offset %d, below its start; a broker erases it and goes on at %d", s.end, s.start())
 	}
-	// A broker would erase the whole log. After a crash that is right: the tail that was deleted had not been synced.
-	if start := s.checkpoint(logdir.LogStartCheckpoint); start > s.end && s.clean {
-		beyond(logdir.LogStartCheckpoint, start, s.segments[0].base)
+	if synced > s.nextOffset() {
+		beyond(logdir.RecoveryPointCheckpoint, synced, s.nextOffset())
 	}
 }
+
+// nextOffset returns the one that a broker will give out next. A log that has lost a deleted tail goes on at its start.
+func (s *survey) nextOffset() int64 { return max(s.end, s.start()) }
 
 func (s *survey) checkMetadata() error {
 	path := filepath.Join(s.path, logdir.MetadataFile)

@@ -20,7 +20,7 @@ func (s *survey) checkSnapshots() error {
 		}
 		_, err := producers.ReadSnapshot(s.fs, path, offset)
 		switch {
-		case s.readWhole() && offset > s.end && len(s.segments) > 0 && !s.dir.live:
+		case s.readWhole() && offset > s.nextOffset() && len(s.segments) > 0 && !s.dir.live:
 			s.findings = append(s.findings, Finding{File: path, Problem: "it lies beyond the end of the log", Remedy: "remove it"})
 			s.then(func() error { return s.remove(path) })
 		case errors.Is(err, logdir.ErrMalformed):

@@ -163,8 +163,12 @@ func (p *partition) trimFrom(offset int64, t *Trimmed, dryRun bool) error {
 
 func (p *partition) lowerCheckpoints(end int64) error {
 	for _, name := range checkpointNames {
-		if p.checkpoint(name) > end {
-			if err := p.setCheckpoint(name, end); err != nil {
+		limit := end
+		if name == logdir.LogStartCheckpoint {
+			limit = min(end, p.start()) // A wrong start that became the end would delete every record.
+		}
+		if p.checkpoint(name) > limit {
+			if err := p.setCheckpoint(name, limit); err != nil {
 				return err
 			}
 		}

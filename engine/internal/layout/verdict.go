@@ -54,25 +54,53 @@ func (e Evidence) Judge(g Gap) Verdict {
 }
 
 // FirstExpected returns where a log whose segments hold [base, end) should start. If that is below base,
-// its first segments went missing. A broker that deletes them takes their indexes too, and first
-// records it: Millrace in the checkpoint of starts, and Kafka in the history of epochs.
+// its first segments went missing. A broker that deletes them first records it: Millrace in the checkpoint
+// of starts, and Kafka in the history of epochs. An index below base is no sign, as a crash during a
+// deletion can leave any of a segment's files.
 func (e Evidence) FirstExpected(base, end int64, history epochs.History) int64 {
 	first := base
-	if len(e.Orphans) > 0 {
-		first = min(first, e.Orphans[0].Offset)
-	}
 	if len(history) > 0 && end > base {
 		first = min(first, history[0].Start)
 	}
 	return max(first, e.Start)
 }
 
-// ConfirmEnd reports whether the files of a clean stop agree that the log ends at end, whatever its
-// recovery point says. Checkpoints have no checksum, and one wrong digit must not cost a log.
-// A high watermark of 0 or less is one that is not known.
-func (f *Files) ConfirmEnd(end, highWatermark int64) bool {
-	snapshots := f.Offsets(logdir.SnapshotSuffix)
-	return len(snapshots) > 0 && slices.Max(snapshots) == end &&
-		0 < highWatermark && highWatermark <= end &&
-		len(f.Orphans) == 0 && len(f.Offsets(logdir.RecoverSuffix)) == 0
+// CleanStop is what the files say of a log that was closed in order, when Start <= HighWatermark <= end
+// and RecoveryPoint == end held. Checkpoints have no checksum, and one wrong digit must not cost a log.
+type CleanStop struct {
+	*Files
+	// An entry of 0 or less is one that is not known.
+	Start, HighWatermark, RecoveryPoint int64
+}
+
+// OverrulesRecoveryPoint reports whether the recovery point lies beyond the end because it is wrong.
+// Otherwise such a log has lost its tail.
+func (c CleanStop) OverrulesRecoveryPoint(end int64) bool {
+	return c.RecoveryPoint > end && c.confirmsEnd(end)
+}
+
+// OverrulesStart reports whether the start lies beyond the end because it is wrong. Otherwise such
+// a log has lost its tail, and all that is left of it had been deleted.
+func (c CleanStop) OverrulesStart(end int64) bool {
+	beyondRecoveryPoint := end <= c.RecoveryPoint && c.RecoveryPoint < c.Start
+	return c.Start > end && (beyondRecoveryPoint || c.confirmsEnd(end))
+}
+
+// DoubtsStart is false if OverrulesStart is so for every end, which a caller then need not find.
+func (c CleanStop) DoubtsStart() bool {
+	return c.Start > max(min(c.RecoveryPoint, c.newestSnapshot()), 0)
+}
+
+// confirmsEnd reports whether the log ends at end by all but its start and recovery point.
+func (c CleanStop) confirmsEnd(end int64) bool {
+	lostSegment := slices.ContainsFunc(c.Orphans, func(o File) bool { return o.Offset >= end })
+	return c.newestSnapshot() == end && 0 < c.HighWatermark && c.HighWatermark <= end && !lostSegment
+}
+
+// newestSnapshot returns its offset, or -1.
+func (c CleanStop) newestSnapshot() int64 {
+	if snapshots := c.Offsets(logdir.SnapshotSuffix); len(snapshots) > 0 {
+		return slices.Max(snapshots)
+	}
+	return -1
 }

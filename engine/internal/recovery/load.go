@@ -103,10 +103,14 @@ func (r *loader) load() (err error) {
 		return err
 	}
 	if len(list) > 0 {
+		// Loading adds a .recover file for a bad index, which says nothing of how the log was closed.
+		clean := r.opts.Clean && len(r.files.Offsets(logdir.RecoverSuffix)) == 0
 		if err := r.loadSegments(); err != nil {
 			return err
 		}
-		r.overruleLoneCheckpoint()
+		if clean {
+			r.overruleCheckpoints()
+		}
 	}
 	if r.losesSynced(r.end()) {
 		return r.endsEarly(r.Segments.Dir(), r.end())

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/engine/internal/resume"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -14,24 +15,20 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
-// overruleLoneCheckpoint ignores an entry beyond the end when the other files of a clean stop
-// agree with the log.
-func (r *loader) overruleLoneCheckpoint() {
-	if !r.opts.Clean || len(r.files.Offsets(logdir.RecoverSuffix)) > 0 {
-		return
+// overruleCheckpoints ignores the entries beyond the end that the other files of a clean stop contradict.
+func (r *loader) overruleCheckpoints() {
+	m, end := &r.stored, r.end()
+	stop := layout.CleanStop{Files: &r.files.Files, Start: m.Start, HighWatermark: m.HighWatermark, RecoveryPoint: m.RecoveryPoint}
+	ignore := func(file string) {
+		r.Logger.Warn("ignoring a checkpoint entry beyond the end of the log", "file", file, "offset", *m.In(file), "end", end)
+		*m.In(file) = 0
 	}
-	m := &r.stored
-	var file string
-	switch {
-	case m.Start > r.end() && m.RecoveryPoint == r.end():
-		file = logdir.LogStartCheckpoint
-	case m.RecoveryPoint > r.end() && r.files.ConfirmEnd(r.end(), m.HighWatermark):
-		file = logdir.RecoveryPointCheckpoint
-	default:
-		return
+	if stop.OverrulesStart(end) {
+		ignore(logdir.LogStartCheckpoint)
 	}
-	r.Logger.Warn("ignoring a checkpoint entry beyond the end of the log", "file", file, "offset", *m.In(file), "end", r.end())
-	*m.In(file) = 0
+	if stop.OverrulesRecoveryPoint(end) {
+		ignore(logdir.RecoveryPointCheckpoint)
+	}
 }
 
 // losesSynced reports whether a log that ended here would give out offsets that were synced before.
