@@ -20,17 +20,17 @@ type Vault struct {
 	secret, oldSecret string
 }
 
-// NewVault returns the Vault that the static settings describe.
-func NewVault(static *config.Broker) Vault {
+// NewVault returns the Vault that a broker's static settings describe.
+func NewVault(settings config.PasswordEncoder) Vault {
 	return Vault{
 		scheme: Scheme{
-			KeyFactory: config.PasswordEncoderKeyFactoryAlgorithm.Of(static),
-			Cipher:     config.PasswordEncoderCipherAlgorithm.Of(static),
-			KeyBits:    config.PasswordEncoderKeyLength.Of(static),
-			Iterations: config.PasswordEncoderIterations.Of(static),
+			KeyFactory: settings.KeyFactory,
+			Cipher:     settings.Cipher,
+			KeyBits:    settings.KeyBits,
+			Iterations: settings.Iterations,
 		},
-		secret:    config.PasswordEncoderSecret.Of(static),
-		oldSecret: config.PasswordEncoderOldSecret.Of(static),
+		secret:    settings.Secret,
+		oldSecret: settings.OldSecret,
 	}
 }
 

@@ -83,7 +83,7 @@ func logInAgainAfterACut(t *testing.T, ensemble *harness.SecureZooKeeper) {
 		"millrace.jaas.file=" + harness.ZooKeeperLogin(t),
 	}})
 	harness.Check(t, err)
-	s, err := zookeeper.ConnectAsBroker(t.Context(), settings, nil)
+	s, err := zookeeper.ConnectAsBroker(t.Context(), settings.ZooKeeper(), nil)
 	harness.Check(t, err)
 	defer func() { harness.Check(t, s.Close()) }()
 	session, changed := s.Session(), make(chan struct{}, 8)

@@ -16,7 +16,7 @@ import (
 )
 
 // ConnectAsBroker is [Connect] with [BrokerOptions].
-func ConnectAsBroker(ctx context.Context, settings *config.Broker, log *slog.Logger) (*Store, error) {
+func ConnectAsBroker(ctx context.Context, settings config.ZooKeeper, log *slog.Logger) (*Store, error) {
 	options, err := BrokerOptions(settings)
 	if err != nil {
 		return nil, err
@@ -26,19 +26,19 @@ func ConnectAsBroker(ctx context.Context, settings *config.Broker, log *slog.Log
 }
 
 // BrokerOptions returns the options that a broker's settings and its JAAS file give.
-func BrokerOptions(settings *config.Broker) (options Options, err error) {
+func BrokerOptions(settings config.ZooKeeper) (options Options, err error) {
 	options = Options{
-		Connect:        config.ZookeeperConnect.Of(settings),
-		SessionTimeout: config.ZookeeperSessionTimeout.Of(settings),
-		ConnectTimeout: config.ZookeeperConnectionTimeout.Of(settings),
-		MaxInFlight:    config.ZookeeperMaxInFlightRequests.Of(settings),
-		SetACL:         config.ZookeeperSetACL.Of(settings),
+		Connect:        settings.Connect,
+		SessionTimeout: settings.SessionTimeout,
+		ConnectTimeout: settings.ConnectTimeout,
+		MaxInFlight:    settings.MaxInFlight,
+		SetACL:         settings.SetACL,
 	}
-	if options.TLS, err = security.NewClientTLS(settings.ZooKeeperTLS()); err != nil {
+	if options.TLS, err = security.NewClientTLS(settings.TLS); err != nil {
 		return Options{}, err
 	}
-	if config.ZookeeperSASLClient.Of(settings) {
-		options.Login, err = security.ZooKeeperLogin(config.JAASFile.Of(settings), config.ZookeeperSASLClientConfig.Of(settings))
+	if settings.SASL {
+		options.Login, err = security.ZooKeeperLogin(settings.JAASFile, settings.JAASSection)
 		if err != nil {
 			return Options{}, err
 		}

@@ -23,7 +23,7 @@ func (b *Broker) openStore(ctx context.Context) error {
 		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
 			b.log.Warn(preflight.StaleStore)
 		}
-		session, err := zookeeper.ConnectAsBroker(ctx, b.settings, b.log)
+		session, err := zookeeper.ConnectAsBroker(ctx, b.settings.ZooKeeper(), b.log)
 		if err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ type Broker struct {
 
 // NewBroker returns a Broker that has only the static settings.
 func NewBroker(static *config.Broker, log *slog.Logger) *Broker {
-	b := &Broker{vault: password.NewVault(static), log: log, turn: make(chan struct{}, 1)}
+	b := &Broker{vault: password.NewVault(static.PasswordEncoder()), log: log, turn: make(chan struct{}, 1)}
 	b.current.Store(static)
 	return b
 }

@@ -40,7 +40,7 @@ func (c *checker) checkZooKeeper(ctx context.Context) {
 	if stale, _ := embedded.Exists(c.settings.LogDirs()); stale {
 		c.addf(levelWarning, "%s", preflight.StaleStore)
 	}
-	options, err := zookeeper.BrokerOptions(c.settings)
+	options, err := zookeeper.BrokerOptions(c.settings.ZooKeeper())
 	if !c.passes(err) {
 		return
 	}
@@ -92,7 +92,8 @@ func (c *checker) checkStore(ctx context.Context, s store.Store) {
 
 // readStoredSettings lets the later steps see what start-up would, such as a keystore that was replaced while the broker ran.
 func (c *checker) readStoredSettings(ctx context.Context, s store.Store) {
-	settings, leftOut, err := password.NewVault(c.settings).Overlay(ctx, s, c.settings, znode.BrokerEntity(c.brokerID))
+	vault := password.NewVault(c.settings.PasswordEncoder())
+	settings, leftOut, err := vault.Overlay(ctx, s, c.settings, znode.BrokerEntity(c.brokerID))
 	if !c.passes(err) {
 		return
 	}

@@ -34,7 +34,7 @@ func openStore(ctx context.Context, settings *config.Broker, log *slog.Logger) (
 	// A broker waits for ZooKeeper without limit, but a command should not.
 	ctx, cancel := context.WithTimeout(ctx, config.ZookeeperConnectionTimeout.Of(settings))
 	defer cancel()
-	s, err := zookeeper.ConnectAsBroker(ctx, settings, log)
+	s, err := zookeeper.ConnectAsBroker(ctx, settings.ZooKeeper(), log)
 	if err != nil {
 		return brokerStore{}, err
 	}
