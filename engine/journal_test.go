@@ -44,7 +44,7 @@ func failJournalAndFallback(t *testing.T) *fixture {
 	for range 3 { // The cache gives up its descriptors, as it does under pressure.
 		f.engine.fs.Sweep()
 	}
-	f.disk.SetHook(func(op memfs.Op, path string) error {
+	f.disk.SetHook(func(op memfs.Op, _ string) error {
 		if op == memfs.OpOpen || op == memfs.OpCreate || op == memfs.OpSyncDir {
 			return syscall.EMFILE
 		}

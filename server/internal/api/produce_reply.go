@@ -74,7 +74,9 @@ var parkedReplies = sync.Pool{New: func() any { return new(produceReply) }}
 // parked returns a copy that outlives the producer's scratch space, until its Reply.
 func (r *produceReply) parked() *produceReply {
 	kept := parkedReplies.Get().(*produceReply)
-	writes, targets := append(kept.writes, r.writes...), append(kept.targets, r.targets...)
+	writes, targets := kept.writes, kept.targets
+	writes = append(writes, r.writes...)
+	targets = append(targets, r.targets...)
 	for i := range writes {
 		writes[i].Records = nil
 	}
