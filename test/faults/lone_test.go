@@ -42,6 +42,7 @@ func cutLoneBroker(t *testing.T, kind harness.FileSystem, s setup, cuts int) *ru
 
 func TestALoneBrokerLosesNothingToPowerCuts(t *testing.T) {
 	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
+		t.Helper()
 		r := cutLoneBroker(t, kind, setup{}, *loneCuts)
 		r.requireNoAnomaly()
 		if !strings.Contains(r.nodes[0].Log(), "restored records from the journal") {
@@ -53,6 +54,7 @@ func TestALoneBrokerLosesNothingToPowerCuts(t *testing.T) {
 // TestALoneBrokerThatDoesNotSyncLosesRecords shows that the cuts take what was not synced.
 func TestALoneBrokerThatDoesNotSyncLosesRecords(t *testing.T) {
 	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
+		t.Helper()
 		cutLoneBroker(t, kind, setup{replication: true}, 1).requireAnomaly(history.Lost)
 	})
 }

@@ -27,6 +27,7 @@ func onEachFileSystem(t *testing.T, test func(*testing.T, harness.FileSystem)) {
 func TestACutLeavesTheDiskOfOneInstant(t *testing.T) {
 	const files = 32
 	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
+		t.Helper()
 		disk := harness.MountLoopDisk(t, kind, loneDiskBytes)
 		path := func(count uint64) string { return filepath.Join(disk.Outside, fmt.Sprint(count%files)) }
 		cached := filepath.Join(disk.Outside, "cached")
