@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// maxJournaledBytes is about where writing an append twice costs as much as syncing its segment.
+	maxJournaledBytes   = 128 << 10
 	maxJournalFileBytes = 32 << 20
 	// journalDiskShare keeps each of the two files small beside a small disk's reserve.
 	journalDiskShare = 256

@@ -113,7 +113,7 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.HighWatermarkCheckpointInterval, logdir.DefaultHighWatermarkCheckpointInterval)
 	setDefault(&o.ProducerExpiration, logdir.DefaultProducerExpiration)
 	setDefault(&o.ProducerExpirationCheckInterval, logdir.DefaultProducerExpirationCheckInterval)
-	setDefault(&o.maxJournaledBytes, 64<<10)
+	setDefault(&o.maxJournaledBytes, maxJournaledBytes)
 	setDefault(&o.journalFileBytes, maxJournalFileBytes)
 	o.progressInterval = cmp.Or(o.progressInterval, 5*time.Second)
 	setDefault(&o.Cleaner.Threads, logdir.DefaultCleanerThreads)

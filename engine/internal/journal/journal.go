@@ -13,6 +13,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -175,6 +176,7 @@ func (j *Journal[Log]) run() {
 			j.work.Wait()
 			continue
 		}
+		j.gatherLocked()
 		taken, j.next = j.next, taken
 		j.started++
 		j.mu.Unlock()
@@ -256,4 +258,19 @@ func (j *Journal[Log]) free(f *file[Log]) {
 	defer j.mu.Unlock()
 	j.idle = f
 	j.work.Signal()
+}
+
+// gatherLocked lets the goroutines that are ready go first, for as long as they bring entries.
+// A write costs far more CPU than an entry, and would keep them from this processor meanwhile.
+func (j *Journal[Log]) gatherLocked() {
+	const rounds = 4
+	for range rounds {
+		before := len(j.next.receipts)
+		j.mu.Unlock()
+		runtime.Gosched()
+		j.mu.Lock()
+		if len(j.next.receipts) == before {
+			return
+		}
+	}
 }
