@@ -19,6 +19,7 @@ type writer struct {
 	log      *Log
 	builder  batch.Builder
 	appender replica.Appender
+	waiter   replica.Waiter
 	writes   []replica.Write
 }
 
@@ -33,7 +34,7 @@ func (w *writer) write(ctx context.Context, entries []Entry) {
 		opts.RequireVerification = opts.RequireVerification || entries[i].RequireVerification
 	}
 	w.appender.Append(w.writes, opts)
-	replica.Await(ctx, w.writes, now.Add(noTimeout))
+	w.waiter.Await(ctx, w.writes, now.Add(noTimeout))
 	for i := range entries {
 		if err := ClientError(w.writes[i].Err); err != nil {
 			entries[i].Done(-1, err)
