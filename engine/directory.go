@@ -119,6 +119,7 @@ func (d *directory) logCount() int {
 }
 
 func (d *directory) add(l *Log) {
+	defer d.keepWitness()
 	if !l.config.Load().durable() {
 		defer d.withdrawPromise(func() {}) // One may have been made since the log got its settings.
 	}
@@ -135,6 +136,7 @@ func (d *directory) setUnloaded(p Partition, marks recovery.Marks) {
 }
 
 func (d *directory) forget(p Partition) {
+	defer d.keepWitness()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.logs, p)

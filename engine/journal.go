@@ -26,7 +26,7 @@ const (
 
 // openJournal replays what a crash has left, and then starts an empty journal.
 func (d *directory) openJournal(logs []logdir.Found) error {
-	report, err := journal.Replay(d.fs, d.path, logs, d.newCommit())
+	report, err := journal.Apply(d.fs, d.path, logs, d.newCommit())
 	if err != nil {
 		return fmt.Errorf("replay the journal: %w", err)
 	}
@@ -39,6 +39,9 @@ func (d *directory) openJournal(logs []logdir.Found) error {
 			d.logger.Info("restored records from the journal", "partition", o.Partition.String(), "bytes", o.MissingBytes)
 		}
 	}
+	if err := d.emptyJournal(); err != nil { // Only now that its damage is on record.
+		return fmt.Errorf("empty the journal: %w", err)
+	}
 	fileBytes := d.engine.opts.journalFileBytes
 	if space, err := d.fs.Space(d.path); err == nil && space.TotalBytes > 0 {
 		fileBytes = min(fileBytes, max(space.TotalBytes/journalDiskShare, vfs.BlockSize))
@@ -49,6 +52,18 @@ func (d *directory) openJournal(logs []logdir.Found) error {
 		Failed: func(err error) { _ = d.fail(err) }, // Every log reports it from now on.
 	})
 	return nil
+}
+
+// emptyJournal leaves the files of a replicated engine in place, so that the next start can tell if they were lost.
+func (d *directory) emptyJournal() error {
+	if !d.engine.opts.Replicated {
+		return journal.Remove(d.fs, d.path)
+	}
+	err := journal.Reset(d.path, d.newCommit())
+	if vfs.IsFull(err) { // It must still start. A crash then counts as unclean.
+		return journal.Remove(d.fs, d.path)
+	}
+	return err
 }
 
 func (d *directory) journaled(receipts []journal.Receipt[*Log], took time.Duration) {
@@ -129,6 +144,7 @@ func (d *directory) removeJournal(logs []*Log) error {
 	if err := errors.Join(d.fs.SyncDir(d.path), journal.Remove(d.fs, d.path)); err != nil {
 		return d.fault(err)
 	}
+	d.dismissWitness()
 	for _, l := range logs {
 		if token := l.durable.token; token != 0 {
 			_ = token.Remove(d.fs, l.local.Segments.Dir()) // Otherwise the next start does.

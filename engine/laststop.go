@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-broker/millrace/engine/internal/journal"
 	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -13,7 +14,8 @@ import (
 
 // A crash costs no acknowledged record if every log was durable when it came. So a replicated engine keeps
 // logdir.DurableFile in a directory for as long as that is so. Other programs leave the file where it is,
-// but remove the journal's tokens from every log: it counts only while one of those is left.
+// but remove the journal's tokens from every log: it counts only while one of those is left,
+// and while the journal itself is.
 
 // promise is a directory's logdir.DurableFile.
 type promise struct {
@@ -22,6 +24,9 @@ type promise struct {
 	made bool
 	// withdrawals fences an attempt to make it that began while all logs were durable.
 	withdrawals uint64
+	// witness is a log with a token that is on no entry, so that one is left whatever is written, cut or compacted.
+	witness *Log
+	token   journal.Token
 }
 
 // withdrawPromise has serve put a log that is not durable into service, once the file is gone.
@@ -41,6 +46,7 @@ func (d *directory) withdrawPromise(serve func()) {
 
 // renewPromise makes the file if it is due, after syncing what was acknowledged without it.
 func (d *directory) renewPromise() error {
+	defer d.keepWitness()
 	p := &d.promise
 	p.mu.Lock()
 	made, withdrawals := p.made, p.withdrawals
@@ -67,6 +73,46 @@ func (d *directory) renewPromise() error {
 	return ignoreFull(err)
 }
 
+// keepWitness follows the making of the promise, and any change to the set of logs.
+func (d *directory) keepWitness() {
+	p := &d.promise
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.made || p.witness != nil && d.holds(p.witness) {
+		return
+	}
+	p.witness = nil
+	logs := d.logList()
+	if len(logs) == 0 {
+		return
+	}
+	l := slices.MaxFunc(logs, func(a, b *Log) int { return a.partition.Compare(b.partition) })
+	token, dir := journal.NewToken(), l.local.Segments.Dir()
+	if token.Create(d.fs, dir) != nil {
+		return // The disk is full or the log is being deleted, and the next round tries again.
+	}
+	p.witness, p.token = l, token
+	if err := d.fs.SyncDir(dir); !errors.Is(err, fs.ErrNotExist) {
+		_ = d.fault(err) // A disk that fails is reported.
+	}
+}
+
+// dismissWitness is for a clean stop.
+func (d *directory) dismissWitness() {
+	p := &d.promise
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.witness != nil {
+		_ = p.token.Remove(d.fs, p.witness.local.Segments.Dir()) // Otherwise the next start does.
+	}
+}
+
+func (d *directory) holds(l *Log) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.logs[l.partition] == l
+}
+
 func (d *directory) createDurably(name string) error {
 	if err := vfs.WriteFile(d.fs, d.file(name), nil); err != nil {
 		return d.fault(err)
@@ -91,10 +137,18 @@ func (e *Engine) judgeLastStop(loads []*dirLoad) {
 			continue
 		}
 		ld.promise.made = ld.has(logdir.DurableFile)
-		if intact := ld.Clean || ld.promise.made && ours; !intact || ld.has(logdir.UncleanFile) {
+		if intact := ld.Clean || ld.promise.made && ours && ld.keptJournal(); !intact || ld.has(logdir.UncleanFile) {
 			ld.noteUnclean()
 		}
 	}
+}
+
+func (ld *dirLoad) keptJournal() bool {
+	kept := journal.Exists(ld.fs, ld.path)
+	if !kept {
+		ld.logger.Error("the journal is missing or blank, so a power cut may have taken acknowledged records")
+	}
+	return kept
 }
 
 func (ld *dirLoad) hasToken() bool {

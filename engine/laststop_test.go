@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
@@ -64,6 +65,20 @@ func (f *fixture) damageJournal() {
 	f.ok(file.Close())
 }
 
+func (f *fixture) removeJournalFile() {
+	f.ok(f.disk.Remove(filepath.Join("/a", logdir.JournalFiles[0])))
+}
+
+func (f *fixture) overwriteJournal(data []byte) {
+	f.ok(vfs.WriteFile(f.disk, filepath.Join("/a", logdir.JournalFiles[0]), data))
+}
+
+func (f *fixture) hasToken(p Partition) bool {
+	files, err := layout.List(f.disk, filepath.Join("/a", p.String()))
+	f.ok(err)
+	return len(files.Offsets(logdir.JournalTokenSuffix)) > 0
+}
+
 func TestWhichStopsAreUnclean(t *testing.T) {
 	const disk, replication, intact, unclean = true, false, false, true
 	for name, test := range map[string]struct {
@@ -84,6 +99,20 @@ func TestWhichStopsAreUnclean(t *testing.T) {
 		"another program's crash":   {disk, func(f *fixture) { f.kill(f.loadElsewhere) }, unclean},
 		"a damaged journal":         {disk, func(f *fixture) { f.commitSome(); f.kill(f.damageJournal) }, unclean},
 		"a new disk":                {disk, func(f *fixture) { f.restart(func() { f.disk = memfs.New() }) }, unclean},
+		"a kill while idle":         {disk, func(f *fixture) { f.restart(); f.kill() }, intact},
+		"a power cut while idle":    {disk, func(f *fixture) { f.restart(); f.losePower() }, intact},
+		"a kill after a truncation": {disk, func(f *fixture) { f.ok(f.Reset(10)); f.kill() }, intact},
+		"a kill after a deletion": {disk, func(f *fixture) {
+			other := Partition{Topic: "other"}
+			_, err := f.engine.Create(other, TopicID{2})
+			f.ok(err)
+			f.ok(f.engine.Delete(f.Partition()))
+			equal(f.t, "a token is left", f.hasToken(other), true)
+			f.kill()
+		}, intact},
+		"a removed journal":  {disk, func(f *fixture) { f.kill(f.removeJournalFile) }, unclean},
+		"an emptied journal": {disk, func(f *fixture) { f.kill(func() { f.overwriteJournal(nil) }) }, unclean},
+		"a zeroed journal":   {disk, func(f *fixture) { f.kill(func() { f.overwriteJournal(make([]byte, 8*vfs.BlockSize)) }) }, unclean},
 		"durable only from this start on": {replication, func(f *fixture) {
 			f.opts.Config = func(string) Config { return withDurability(true) }
 			f.kill()
@@ -135,4 +164,34 @@ func TestShortfallOutlastsRestarts(t *testing.T) {
 	f.ok(f.MarkReplaced())
 	f.restart()
 	equal(t, "shortfall", f.Shortfall(), Shortfall{Replaced: true})
+}
+
+// Wherever the power fails while the journal is applied and made anew, the next start judges as this one would have.
+func TestAPowerCutDuringReplayChangesNoVerdict(t *testing.T) {
+	for _, damaged := range []bool{false, true} {
+		f := newMember(t, true)
+		f.commitSome()
+		var cuts []*memfs.FS
+		f.kill(func() {
+			if damaged {
+				f.damageJournal()
+				f.ok(vfs.With(f.disk, filepath.Join("/a", logdir.JournalFiles[0]), os.O_RDWR, vfs.File.Sync))
+			}
+			disk := f.disk
+			disk.SetHook(func(op memfs.Op, path string) error {
+				if op.Changes() && (strings.Contains(path, "millrace-journal") || strings.Contains(path, logdir.UncleanFile)) {
+					for seed := range uint64(8) {
+						cuts = append(cuts, disk.PowerCut(rand.New(rand.NewPCG(seed, uint64(len(cuts))))))
+					}
+				}
+				return nil
+			})
+		})
+		f.disk.SetHook(nil)
+		equal(t, "some cuts", len(cuts) > 0, true)
+		for _, cut := range cuts {
+			f.restart(func() { f.disk = cut })
+			equal(t, "unclean", f.engine.StoppedUncleanly(), damaged)
+		}
+	}
 }

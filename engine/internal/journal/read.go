@@ -66,6 +66,22 @@ func Scan(fsys vfs.FS, dir string, visit func(Stored) error) (damage []Damage, e
 	return damage, nil
 }
 
+// Exists reports whether both files are there and begin as a journal's do. After [Reset], no crash can change that.
+func Exists(fsys vfs.FS, dir string) bool {
+	const mark = "MRJ" // What magic and spentMark share, and so what a torn write leaves.
+	for _, name := range logdir.JournalFiles {
+		start := make([]byte, len(mark))
+		err := vfs.With(fsys, filepath.Join(dir, name), os.O_RDONLY, func(f vfs.File) error {
+			_, err := f.ReadAt(start, 0)
+			return err
+		})
+		if err != nil || string(start) != mark {
+			return false
+		}
+	}
+	return true
+}
+
 // reader yields the frames of a file's latest generation. Behind them lies what is left of earlier ones.
 //
 // There, and after damage, a block may begin with a client's bytes. Those cannot pass for a frame, because

@@ -62,9 +62,18 @@ func Check(fsys vfs.FS, dir string, logs []logdir.Found, missing func(Patch) err
 	return newComparison(fsys, logs, missing).run(dir)
 }
 
-// Replay durably gives the segments what a power cut has taken from them, and then removes the journal.
-// It comes before anything else changes the logs. Recovery must follow, to rebuild the indexes.
+// Replay is Apply and then Remove.
 func Replay(fsys vfs.FS, dir string, logs []logdir.Found, commit *vfs.Commit) (Report, error) {
+	report, err := Apply(fsys, dir, logs, commit)
+	if err != nil {
+		return report, err
+	}
+	return report, Remove(fsys, dir)
+}
+
+// Apply durably gives the segments what a power cut has taken from them. Remove or Reset must follow before
+// anything else changes the logs, and then recovery, to rebuild the indexes.
+func Apply(fsys vfs.FS, dir string, logs []logdir.Found, commit *vfs.Commit) (Report, error) {
 	c := newComparison(fsys, logs, func(p Patch) error {
 		return vfs.With(fsys, p.Path, os.O_WRONLY, func(f vfs.File) error {
 			_, err := f.WriteAt(p.Data, p.Position)
@@ -79,10 +88,19 @@ func Replay(fsys vfs.FS, dir string, logs []logdir.Found, commit *vfs.Commit) (R
 	for _, s := range c.segments {
 		commit.SyncFile(s.path)
 	}
-	if err := commit.Run(); err != nil {
-		return report, err
+	return report, commit.Run()
+}
+
+// Reset is Remove, but leaves both files without entries. At no moment is either one missing or blank, so [Exists] holds.
+func Reset(dir string, commit *vfs.Commit) error {
+	block := make([]byte, vfs.BlockSize)
+	copy(block, spentMark)
+	for _, name := range logdir.JournalFiles {
+		if err := commit.Replace(filepath.Join(dir, name), block); err != nil {
+			return err
+		}
 	}
-	return report, Remove(fsys, dir)
+	return commit.Run()
 }
 
 // Remove durably erases a journal whose entries are all on disk in their segments.
