@@ -82,6 +82,10 @@ func (m *Machine) replicaInstructed(b *broker, p *partition, code int16) {
 		// It works again, and must catch up like any follower. The last ISR member is not believed:
 		// it would lead with whatever it has now.
 		delete(b.failed, p)
+	case code == 0 && failed && p.awaitsComparison(b.ID) && !b.retried.has(p):
+		// It refused to lead, as a short log does, but can be compared. Only once, as it may refuse again if it wins.
+		delete(b.failed, p)
+		b.retried.add(p)
 	case code == kerr.InconsistentTopicID.Code && !failed:
 		m.log.Error("a broker holds the log of an earlier topic with this name; if its replica stays offline, remove that directory",
 			"id", b.ID, "partition", p.name())

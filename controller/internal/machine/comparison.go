@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
@@ -46,6 +47,11 @@ func (m *Machine) candidates(p *partition) []int32 {
 	assignment := p.planned()
 	live := keep(within(assignment.Replicas, p.assignment.Replicas), func(id int32) bool { return m.eligible(p, id) })
 	return union(without(live, assignment.Adding), live)
+}
+
+// awaitsComparison reports whether the stored state lets a replica lead only after its log has been compared.
+func (p *partition) awaitsComparison(id int32) bool {
+	return p.state.Leader == znode.NoLeader && slices.Contains(p.state.Unsure, id) && len(p.assignment.Replicas) > 1
 }
 
 // compare begins, continues or ends a comparison, and returns the replica that is to lead.
@@ -101,13 +107,14 @@ func (m *Machine) judge(p *partition, candidates []int32, unclean bool) (winner 
 	}
 }
 
-// awaited returns the replicas that are away, and may return with a longer log than the best so far.
+// awaited returns the replicas that are away, or whose disk is, and may return with a longer log than the best so far.
 func (m *Machine) awaited(p *partition, best report) []int32 {
 	rivals := m.claimsOf(p).all()
-	if best.detailed { // Without its epochs, nothing shows that a replica with no claim has more of the same log.
+	// Without the epochs of a log that has records, nothing shows that a replica with no claim has more of the same.
+	if best.detailed || best.end == 0 {
 		rivals = within(p.planned().Replicas, p.assignment.Replicas)
 	}
-	return keep(rivals, func(id int32) bool { return m.brokers[id] == nil || m.brokers[id].stopping })
+	return keep(rivals, func(id int32) bool { return !m.eligible(p, id) })
 }
 
 func (m *Machine) endComparison(p *partition) {

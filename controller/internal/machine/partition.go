@@ -110,5 +110,6 @@ func (m *Machine) unhost(p *partition, id int32) {
 	m.hosted.remove(id, p)
 	if b := m.brokers[id]; b != nil {
 		delete(b.failed, p)
+		delete(b.retried, p)
 	}
 }

@@ -27,6 +27,8 @@ var commonSettings = []string{
 	"zookeeper.connect=127.0.0.1:1",    // never dialled: the simulated store stands in
 	"controlled.shutdown.enable=false", // shutDown asks for that, so that a kill can interrupt it
 	"replica.lag.time.max.ms=2502", "replica.fetch.wait.max.ms=997", "zookeeper.session.timeout.ms=1999",
+	// A replica that has lost its disk is awaited for this long. It outlasts the faults, and ends within timeToRecover.
+	"millrace.election.wait.ms=30011",
 	"replica.high.watermark.checkpoint.interval.ms=1709", "log.cleaner.backoff.ms=601",
 	"producer.id.expiration.check.interval.ms=1303",
 	"replica.fetch.max.bytes=200", "auto.leader.rebalance.enable=false",

@@ -61,12 +61,15 @@ func (p *process) deleteRecords() {
 	}
 }
 
-// rescue does as the manual says when no replica that was last in sync has kept its log.
+// rescue does as the manual says when no replica that was last in sync has kept its log,
+// or none has kept all of it and another cannot be opened.
 // The election is unclean, and must lose nothing all the same.
 func (t *topic) rescue() {
+	// A short log waits for good for one that cannot be opened, as that may be mended.
+	unopened := !t.deleting && slices.ContainsFunc(t.assignment().Replicas, func(id int32) bool { return t.mirrors[id].log == nil })
 	hasLog := func(id int32) bool {
 		log := t.mirrors[id].log
-		return log != nil && !log.Replica().Shortfall().Replaced
+		return log != nil && !log.Replica().Shortfall().Replaced && (!unopened || log.Replica().Shortfall().HighWatermark == 0)
 	}
 	last := slices.Concat(t.state.ISR, t.state.Eligible, t.state.Unsure)
 	if p := t.nodes[0].process; p != nil && t.state.Leader == znode.NoLeader && !slices.ContainsFunc(last, hasLog) {

@@ -71,7 +71,7 @@ func (p *process) losePower() {
 	p.kill()
 	p.disk = p.disk.PowerCut(rng)
 	if p.durability == "replication" && p.topic != nil {
-		p.topic.damaged[p.id] = true
+		p.topic.damage(p.id)
 	}
 }
 
@@ -97,7 +97,7 @@ func (p *process) crash(damage func(*memfs.FS) *memfs.FS) {
 		if damage != nil && n.topic.canSpare(n) {
 			n.note("%d has lost data", n.id)
 			n.disk = damage(n.disk)
-			n.topic.damaged[n.id] = true
+			n.topic.damage(n.id)
 		}
 		n.start()
 	})

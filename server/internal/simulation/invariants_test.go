@@ -30,8 +30,10 @@ type topic struct {
 
 	// damaged is set for a replica that may have lost data, and has not yet copied it again. In disk mode a power cut does not count.
 	damaged [brokerCount]bool
-	// lost has the committed values that no replica has kept, which only replication mode allows.
+	// lost has the committed values that no leader need have, which only replication mode allows.
 	lost map[string]bool
+	// stranded has, by offset, those of them that a replica still holds, and must not erase.
+	stranded [brokerCount]map[int64]string
 }
 
 func (w *world) createTopic() {
@@ -127,6 +129,7 @@ func (t *topic) checkLog(id int) {
 	if m.bounds.Start > m.bounds.HighWatermark || m.bounds.HighWatermark > m.bounds.End {
 		t.broken("the bounds of broker %d are out of order: %+v", id, m.bounds)
 	}
+	t.checkStranded(id)
 	for offset := m.bounds.Start; offset < m.bounds.HighWatermark; offset++ {
 		if value := m.values[offset]; value != "" { // checkElectable judges a gap
 			t.commit(offset, value)
@@ -197,12 +200,14 @@ func (t *topic) excuseLostTail() {
 		}
 		kept = max(kept, lacking)
 	}
+	best := kept
 	for _, id := range replicas {
-		// A log with a hole may go further than the best, and no election can keep the records of both.
+		// A log with a hole may go further than the best, and no election can serve the records of both.
 		if log := t.mirrors[id].log; log != nil && log.Replica().Incomplete() && t.mirrors[id].bounds.End > int64(kept) {
 			kept = min(kept, t.firstLacking(id))
 		}
 	}
+	t.strand(kept, best)
 	t.note("LOST on every replica: the offsets from %d on", kept)
 	for _, value := range t.committed[kept:] {
 		t.lost[value] = true
