@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/reconcile"
 )
 
 // membership keeps the broker registered, from one session of the store to the next.
@@ -36,8 +37,7 @@ func newMembership(b *Broker, lostLogs bool) *membership {
 	return &membership{broker: b, lastStop: znode.StopIntact}
 }
 
-// greeted ends the report of an unclean stop. A controller addresses a broker only once it has
-// stored what follows from its registration, unless it has been replaced and does not know.
+// greeted ends the report of an unclean stop, if no later controller needs it.
 func (m *membership) greeted(controllerEpoch int32) {
 	b := m.broker
 	m.mu.Lock()
@@ -46,11 +46,11 @@ func (m *membership) greeted(controllerEpoch int32) {
 	if !unclean {
 		return
 	}
-	current, err := znode.ControllerEpoch(b.stopping, b.store)
+	settled, err := reconcile.UncleanStopSettled(b.stopping, b.store, b.id, controllerEpoch)
 	for err != nil && sched.Sleep(b.stopping, storeRetryDelay) == nil {
-		current, err = znode.ControllerEpoch(b.stopping, b.store)
+		settled, err = reconcile.UncleanStopSettled(b.stopping, b.store, b.id, controllerEpoch)
 	}
-	if err != nil || current != controllerEpoch {
+	if err != nil || !settled {
 		return
 	}
 	_ = b.engine.ForgetUncleanStop() // A disk that fails is reported, and is then merely not trusted.

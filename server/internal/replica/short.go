@@ -10,16 +10,18 @@ import (
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
-// A log that was found to end below its own high watermark is short. Our controller elects it only after comparing
-// it with the others, and marks it as recovering. Kafka's would simply elect it, so the replica itself refuses.
+// A log that was found to end below its own high watermark is short, as is one made in place of a lost one.
+// Our controller elects it only after comparing it with the others, and marks it as recovering.
+// Kafka's would simply elect it, so the replica itself refuses.
 
 var errLogShort = errors.New("its log has lost committed records that another replica may have")
+
+func isShort(log *engine.Log) bool { return log.Replica().Shortfall() != engine.Shortfall{} }
 
 // checkShort says why a short log must refuse a role.
 func (f *fitness) checkShort(log *engine.Log, role *Role) error {
 	_, rejoining := f.rejoining[role.ID()]
-	short := log.Replica().Shortfall().HighWatermark > 0
-	if !short || rejoining || role.Leader != f.broker || len(role.Replicas) == 1 || role.LeaderRecoveryState != 0 {
+	if !isShort(log) || rejoining || role.Leader != f.broker || len(role.Replicas) == 1 || role.LeaderRecoveryState != 0 {
 		return nil
 	}
 	return fmt.Errorf("%w; if none of those is in sync, hold an unclean election to go on from one, "+
@@ -28,7 +30,7 @@ func (f *fitness) checkShort(log *engine.Log, role *Role) error {
 
 // tookRole notes when a short log follows from outside the in-sync set. Only catching up can make it electable again.
 func (f *fitness) tookRole(log *engine.Log, role *Role) {
-	if log.Replica().Shortfall().HighWatermark == 0 {
+	if !isShort(log) {
 		delete(f.rejoining, role.ID())
 	} else if role.Leader >= 0 && !slices.Contains(role.ISR, f.broker) {
 		f.rejoining[role.ID()] = struct{}{}

@@ -50,3 +50,16 @@ func TestAShortLogIsWholeOnceItHasCaughtUp(t *testing.T) {
 		wantEqual(t, "shortfall", short.stored().Replica().Shortfall(), engine.Shortfall{})
 	})
 }
+
+func TestAReplacedLogLeadsOnlyIfItWasChosenAsItIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, 1)
+		tell(role(0, 1), n)
+		must(t, n.stored().Replica().MarkReplaced())
+		n.restart()
+		wantError(t, n.take(role(1, 1)), kerr.KafkaStorageError)
+		chosen := role(2, 1)
+		chosen.LeaderRecoveryState = 1
+		must(t, n.take(chosen))
+	})
+}
