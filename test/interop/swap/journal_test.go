@@ -160,8 +160,9 @@ func loseJournaled(t *testing.T, dir string) {
 		slices.SortFunc(entries, func(a, b journalEntry) int { return int(b.LogPosition - a.LogPosition) })
 		for _, e := range entries {
 			end := e.LogPosition + e.Bytes
+			isItsToken := func(path string) bool { return strings.HasPrefix(filepath.Base(path), e.Token) }
 			switch {
-			case len(tokens) == 0 || !strings.HasPrefix(filepath.Base(tokens[0]), e.Token): // It was synced when it left the journal.
+			case !slices.ContainsFunc(tokens, isItsToken): // It was synced when it left the journal.
 			case end == int64(len(data)):
 				data = data[:e.LogPosition]
 			default:
