@@ -98,6 +98,7 @@ var differences = []*difference{
 	inField("A partition that a Fetch cannot read", `^Fetch`, `AbortedTransactions: list -> null|RecordBatches: null -> list`),
 	inOutcome("Fetch sessions", `from another connection|Topic=x+$`, `^\.ErrorCode: 0 -> FETCH_SESSION_ID_NOT_FOUND`),
 	inOutcome("ListOffsets by time after DeleteRecords", `^ListOffsets.*, by time$`, `\.Offset: -1 -> \d`),
+	inField("ListOffsets with replica id -2", `^ListOffsets.*(ReplicaID=-2|debugging)$`, `UnknownTags\[19795\]: absent ->`),
 	inOutcome("A partition named twice in ListOffsets v0", `^ListOffsets v0:.* twice$`, `ErrorCode: 0 -> INVALID_REQUEST`),
 
 	inOutcome("Replica assignments", `^CreateTopics.*(ReplicaAssignment twice|Replicas=-1)$`, `ErrorCode: 0 -> INVALID_REPLICA_ASSIGNMENT`),
