@@ -86,7 +86,7 @@ func playProduce(c *conn) {
 	unanswered.Acks = 0
 	c.send(c.versioned(unanswered))
 	c.received++
-	c.must(produce(t, 0, plain)) // Consumers get a record once it is on disk, and this reply waits for that.
+	c.ask("after acks=0", produce(t, 0, plain)) // Consumers get a record once it is on disk, and this reply waits for that.
 	c.ask("what was stored", fetch(t, 0, 0))
 	unanswered.Topics[0].Topic = unknownName
 	c.ask("acks=0 fails", unanswered)
