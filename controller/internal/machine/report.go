@@ -49,6 +49,14 @@ func longest(reports []report) report {
 	if slices.ContainsFunc(reports, sound) {
 		reports = keep(reports, func(r report) bool { return !r.Incomplete })
 	}
+	// A crash can take the epochs of a log whose records were all deleted. A log that ends below it would use their offsets again.
+	var floor int64
+	for _, r := range reports {
+		if r.claims && r.detailed && r.lastEpoch() == noEpoch {
+			floor = max(floor, min(r.end, r.Committed))
+		}
+	}
+	reports = keep(reports, func(r report) bool { return r.end >= floor })
 	claimants := keep(reports, report.hasClaim)
 	if len(claimants) == 0 {
 		return furthest(reports)
