@@ -4,9 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 func TestADeletionIsOnTheFollowersDiskWhenItIsAcknowledged(t *testing.T) {
@@ -47,4 +50,28 @@ func TestAFollowerDropsWhatItsLeaderLostInTheSameEpoch(t *testing.T) {
 		must(t, a.outcome(writes))
 		b.wantValues("first", "acknowledged")
 	})
+}
+
+func TestALogThatFoundNoRoomIsAskedForAgain(t *testing.T) {
+	disk := memfs.New()
+	n := &node{t: t, id: 1, dirs: []string{"/a"}, disk: disk}
+	n.start()
+	defer n.stop()
+	disk.SetHook(func(op memfs.Op, _ string) error {
+		if op == memfs.OpMkdir {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	roles := []Role{role(0, 1)}
+	must(t, n.TakeRoles(roles, leaders))
+	wantEqual(t, "logs on a full disk", len(n.opts.Engine.Logs()), 0)
+	disk.SetHook(nil)
+	must(t, n.opts.Scheduler.RunNow("isr-expiration"))
+	wantEqual(t, "reports", n.storageReports, 1)
+
+	must(t, n.TakeRoles([]Role{role(0, 1)}, leaders))
+	wantEqual(t, "logs once there is room", len(n.opts.Engine.Logs()), 1)
+	must(t, n.opts.Scheduler.RunNow("isr-expiration"))
+	wantEqual(t, "reports after that", n.storageReports, 1)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/vfs"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -91,6 +92,7 @@ type node struct {
 	toLeader, toController chan call
 	openLinks              atomic.Int32
 	storageReports         int
+	disk                   vfs.FS                    // nil for the real one
 	leads                  map[kafka.Partition]int32 // as its observer was told
 	stop                   func()
 }
@@ -120,6 +122,7 @@ func (n *node) start() {
 		Config: func(topic string) engine.Config { return topics.Get(topic).Log },
 	}
 	sched.Choose(&options, scheduler)
+	vfs.Choose(&options, n.disk)
 	logs, err := engine.Open(t.Context(), options)
 	must(t, err)
 	must(t, znode.CreateRoots(t.Context(), session))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/vfs"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -118,6 +119,9 @@ func (m *Manager) takeRole(role *Role) error {
 		return nil
 	}
 	m.peerLog.Warn("cannot host a partition", "partition", p.id, "error", err)
+	if errors.Is(err, engine.ErrDiskFull) || vfs.IsExhausted(err) {
+		m.lackedRoom.Store(true)
+	}
 	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing) ||
 		errors.Is(err, errLogIncomplete) || errors.Is(err, errLogShort)
 	if errors.Is(err, engine.ErrTopicIDMismatch) {

@@ -81,6 +81,8 @@ type Manager struct {
 	throttles  quota.Replication
 	retries    retryWatch
 	rollCalls  atomic.Uint64
+	// lackedRoom is set when a log could not be made for want of space or descriptors, which may pass.
+	lackedRoom atomic.Bool
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu sync.Mutex
@@ -107,8 +109,15 @@ func Start(opts Options) *Manager {
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
 	period := opts.MaxLag / 2
-	m.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.expireFollowers})
+	m.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.checkReplicas})
 	return m
+}
+
+func (m *Manager) checkReplicas(ctx context.Context) {
+	m.expireFollowers(ctx)
+	if m.lackedRoom.Swap(false) {
+		m.opts.ReportStorage() // the controller sends the roles again, which it would not do unasked
+	}
 }
 
 // Leave says that the broker is about to stop. From then on it does not copy a
