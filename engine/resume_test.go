@@ -3,8 +3,10 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -308,4 +310,33 @@ func TestPointsAreSavedBesideEveryOtherChange(t *testing.T) {
 	want := f.state()
 	f.kill()
 	equal(t, "state", f.state(), want)
+}
+
+func TestAChangeWaitsForAPointThatIsBeingSaved(t *testing.T) {
+	for name, change := range map[string]func(*fixture) error{
+		"deletion":   func(f *fixture) error { return f.engine.Delete(f.partition) },
+		"truncation": func(f *fixture) error { return f.Truncate(3) },
+		"reset":      func(f *fixture) error { return f.Reset(3) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, denseIndexes())
+			f.fill(10)
+			var begin sync.Once
+			changed := make(chan error, 1)
+			f.disk.SetHook(func(op memfs.Op, path string) error {
+				if op == memfs.OpCreate && path == resumeFile {
+					begin.Do(func() {
+						go func() { changed <- change(f) }()
+						time.Sleep(20 * time.Millisecond) // A chance to overtake.
+					})
+				}
+				return nil
+			})
+			f.ok(f.saveResumePoint())
+			f.ok(errors.Join(<-changed, f.dir.check()))
+			if _, err := f.disk.Stat(resumeFile); !errors.Is(err, fs.ErrNotExist) {
+				t.Errorf("the point has outlived its records: %v", err)
+			}
+		})
+	}
 }

@@ -52,6 +52,8 @@ func (u *upkeep) try(ctx context.Context, work func(context.Context) error) erro
 func (l *Log) exclusively(change func() error) error {
 	l.upkeep.lock()
 	defer l.upkeep.unlock()
+	l.local.Resume.Lock()
+	defer l.local.Resume.Unlock()
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	return l.inTurn(change)

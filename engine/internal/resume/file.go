@@ -17,7 +17,7 @@ import (
 type File struct {
 	Backlog
 
-	// Mutex is held from drafting a point until it is saved, and by whoever changes the log other than by an append.
+	// Mutex is held from drafting a point until it is saved, and by whoever cuts, renames or closes the log.
 	// It comes after the log's upkeep and before its other locks, and guards end.
 	sync.Mutex
 	segments *segments.Set
