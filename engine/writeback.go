@@ -22,6 +22,12 @@ const (
 	maxLullBytes = burstBytesPerSecond / 4
 
 	writeBackTick = 25 * time.Millisecond
+
+	// A sync waits behind whatever the disk has been sent. So a load below gentleBytesPerSecond,
+	// which leaves the time for it, is written back in slices.
+	gentleBytesPerSecond = 64 << 20
+	sliceBytes           = 256 << 10
+	slicePause           = 2 * time.Millisecond
 )
 
 // writeBacks sends a directory's appends to the disk early, so that neither a
@@ -85,12 +91,28 @@ func (w *writeBacks) follow(held []writeBack, stop <-chan struct{}) {
 		if w.inBurst.Swap(quota == 0) && quota > 0 {
 			w.afterBurst()
 		}
+		gentle := arrived > 0 && float64(arrived) < now.Sub(last).Seconds()*gentleBytesPerSecond
+		if gentle {
+			quota = min(quota, 1) // One stretch takes several ticks, and the load may change meanwhile.
+		}
 		for ; quota > 0 && len(held) > 0 && !sched.IsClosed(stop); held = held[1:] {
-			held[0].WriteBack()
+			if gentle {
+				trickle(held[0].Stretch, stop)
+			} else {
+				held[0].WriteBack()
+			}
 			w.evictor.Written(held[0].Stretch, held[0].readers)
 			quota -= held[0].Length
 		}
 		last = now
+	}
+}
+
+func trickle(s segment.Stretch, stop <-chan struct{}) {
+	for end := s.Position + s.Length; s.Position < end && !sched.IsClosed(stop); s.Position += sliceBytes {
+		s.Length = min(sliceBytes, end-s.Position)
+		s.WriteBack()
+		time.Sleep(slicePause)
 	}
 }
 

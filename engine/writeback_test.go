@@ -14,7 +14,7 @@ import (
 // writeBackCounter is a disk that counts the bytes that it is asked to write back.
 type writeBackCounter struct {
 	vfs.FS
-	bytes atomic.Int64
+	bytes, calls atomic.Int64
 }
 
 type countedFile struct {
@@ -30,7 +30,10 @@ func (d *writeBackCounter) Open(path string, flag int) (vfs.File, error) {
 	return countedFile{file, d}, nil
 }
 
-func (f countedFile) WriteBack(_, length int64) { f.disk.bytes.Add(length) }
+func (f countedFile) WriteBack(_, length int64) {
+	f.disk.bytes.Add(length)
+	f.disk.calls.Add(1)
+}
 
 func TestAppendsAreWrittenBackOnceTheirBurstHasPassed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -61,6 +64,23 @@ func TestAppendsAreWrittenBackOnceTheirBurstHasPassed(t *testing.T) {
 		f.ok(e.Close())
 		equal(t, "the wait of a stop for what is held", time.Since(began), 0)
 	})
+}
+
+func TestOnlyAGentleLoadIsWrittenBackInSlices(t *testing.T) {
+	for pause, want := range map[time.Duration]int64{10 * time.Millisecond: sliceBytes, 2 * time.Millisecond: 8 << 20} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := &writeBackCounter{FS: memfs.New()}
+			e, err := Open(t.Context(), manualOptions(disk, DefaultConfig(), "/a"))
+			f := &fixture{t: t, engine: e}
+			f.ok(err)
+			f.Log = f.create(testPartition)
+			for records := batchOf(256 << 10); disk.bytes.Load() < 8<<20; time.Sleep(pause) {
+				f.repeat(records, 1)
+			}
+			f.ok(e.Close())
+			equal(t, "bytes a call", disk.bytes.Load()/disk.calls.Load(), want)
+		})
+	}
 }
 
 func TestWriteBackYieldsOnlyToAShortBurst(t *testing.T) {
