@@ -44,6 +44,9 @@ func TestSmallAppendsToManyLogsShareOneSync(t *testing.T) {
 		logs = append(logs, f.create(Partition{Topic: "t", Index: i}))
 		f.commit(logs[i], "a=1")
 	}
+	grower := f.create(Partition{Topic: "grower"})
+	f.commit(grower, "a=1")
+	f.commit(grower, "b=2") // The journal's first write makes room for more.
 	var synced []string
 	f.disk.SetHook(func(op memfs.Op, path string) error {
 		if op == memfs.OpSync {

@@ -13,42 +13,40 @@ const (
 	// spentMark begins a file whose entries are all on disk in their segments. It only saves a reader's time.
 	spentMark = "MRJ-spent"
 
-	// A write that makes a file longer must also sync its size, so it adds zeros for later writes to overwrite.
+	// A write that makes a file longer must also sync its size, so the file is given zeros for many to overwrite.
 	minGrowth, maxGrowth = 16 << 10, 1 << 20
 )
 
 var errNoRoom = errors.New("the journal cannot grow")
 
-// file is one of the two that are written in turn. One goroutine uses it at a time.
+// file is one of the two that are written in turn.
 type file[Log comparable] struct {
-	path     string
-	handle   vfs.File // Nil until the first write.
-	size     int64
-	position int64
-	buffers  [2][]byte        // Scratch space for a write.
-	logs     map[Log]struct{} // Those that have entries in it.
+	path   string
+	handle vfs.File // Nil until the first write.
+	extent
+	generation uint64
+	position   int64            // Where the next frame goes. Those from confirmed on are being written, or have failed.
+	logs       map[Log]struct{} // Those that have entries in it.
 }
 
-// write durably adds a frame, which is padded to whole blocks.
-func (f *file[Log]) write(frame []byte, opts *Options[Log]) error {
+// reaches reports whether the file need not grow for a frame. It always goes on behind its frames, so a cut shows.
+func (f *file[Log]) reaches(end int64) bool { return end < f.size }
+
+// grow durably adds zeros from end on, where the next frame will end.
+func (f *file[Log]) grow(end int64, opts *Options[Log]) error {
 	if f.handle == nil {
 		if err := f.create(opts.FS); err != nil {
 			return err
 		}
 	}
-	buffers, end := append(f.buffers[:0], frame), f.position+int64(len(frame))
-	size := f.size
-	if end > size {
-		growth := int64(wholeBlocks(int(min(max(f.size, minGrowth), maxGrowth))))
-		if !opts.CanGrow(end + growth - f.size) {
-			return errNoRoom
-		}
-		buffers, size = append(buffers, zeros()[:growth]), end+growth
+	growth := int64(wholeBlocks(int(min(max(f.size, minGrowth), maxGrowth))))
+	if !opts.CanGrow(end + growth - f.size) {
+		return errNoRoom
 	}
-	if err := f.handle.WriteSyncedAt(buffers, f.position); err != nil {
+	if err := f.handle.WriteSyncedAt([][]byte{zeros()[:growth]}, end); err != nil {
 		return err
 	}
-	f.position, f.size = end, size
+	f.size = end + growth
 	return nil
 }
 
@@ -66,10 +64,17 @@ func (f *file[Log]) create(fsys vfs.FS) error {
 	return nil
 }
 
+// conclude adds a frame without entries, which confirms all before it.
+func (f *file[Log]) conclude() error {
+	block := vfs.AlignedBuffer(vfs.BlockSize)
+	sealFrame(block[:frameHeaderSize], f.generation, f.extent)
+	return f.handle.WriteSyncedAt([][]byte{block}, f.confirmed)
+}
+
 // rewind makes the file ready for the next generation, once its logs are synced.
 func (f *file[Log]) rewind() error {
 	clear(f.logs)
-	f.position = 0
+	f.position, f.confirmed = 0, 0
 	block := vfs.AlignedBuffer(vfs.BlockSize)
 	copy(block, spentMark)
 	return f.handle.WriteSyncedAt([][]byte{block}, 0)

@@ -13,7 +13,8 @@ import (
 
 // A file is a run of frames, each of which begins at a multiple of vfs.BlockSize. Numbers are big-endian.
 //
-//	frame:  magic "MRJL" | version u16 | length u32 | generation u64 | entries' crc32c | header's crc32c | entries
+//	frame:  magic "MRJL" | version u16 | length u32 | generation u64 | confirmed u32 | size u32 |
+//	        entries' crc32c | header's crc32c | entries
 //	entry:  token i64 | segment base i64 | position i64 | partition i32 | length u32 | topic length u8 | topic | batches
 //
 // A frame's length includes its header. Every version begins a file with the magic and its number.
@@ -25,9 +26,11 @@ const (
 	versionAt       = 4
 	lengthAt        = 6
 	generationAt    = 10
-	entriesCRCAt    = 18
-	headerCRCAt     = 22
-	frameHeaderSize = 26
+	confirmedAt     = 18
+	sizeAt          = 22
+	entriesCRCAt    = 26
+	headerCRCAt     = 30
+	frameHeaderSize = 34
 	entryHeaderSize = 33
 
 	// maxFrameSize bounds what waits in memory for one write, and what a reader allocates.
@@ -84,11 +87,19 @@ func nextEntry(data []byte) (e Entry, rest []byte, ok bool) {
 	return e, rest[topicLength+length:], true
 }
 
+// extent is what was known to be on disk of a file when a frame's write began. It is stored in blocks.
+type extent struct {
+	confirmed int64 // The end of the frames before which none was missing.
+	size      int64
+}
+
 // sealFrame fills in the header of a frame whose entries are in place.
-func sealFrame(frame []byte, generation uint64) {
+func sealFrame(frame []byte, generation uint64, known extent) {
 	copy(frame, signature)
 	binary.BigEndian.PutUint32(frame[lengthAt:], uint32(len(frame)))
 	binary.BigEndian.PutUint64(frame[generationAt:], generation)
+	binary.BigEndian.PutUint32(frame[confirmedAt:], uint32(known.confirmed/vfs.BlockSize))
+	binary.BigEndian.PutUint32(frame[sizeAt:], uint32(known.size/vfs.BlockSize))
 	binary.BigEndian.PutUint32(frame[entriesCRCAt:], crc32.Checksum(frame[frameHeaderSize:], castagnoli))
 	binary.BigEndian.PutUint32(frame[headerCRCAt:], headerCRC(frame))
 }
@@ -103,6 +114,7 @@ type header struct {
 	length     int
 	generation uint64
 	entriesCRC uint32
+	extent
 }
 
 func parseHeader(data []byte) (h header, ok bool) {
@@ -111,6 +123,8 @@ func parseHeader(data []byte) (h header, ok bool) {
 	}
 	h.length = int(min(binary.BigEndian.Uint32(data[lengthAt:]), maxFrameSize+1))
 	h.generation = binary.BigEndian.Uint64(data[generationAt:])
+	h.confirmed = int64(binary.BigEndian.Uint32(data[confirmedAt:])) * vfs.BlockSize
+	h.size = int64(binary.BigEndian.Uint32(data[sizeAt:])) * vfs.BlockSize
 	h.entriesCRC = binary.BigEndian.Uint32(data[entriesCRCAt:])
 	return h, frameHeaderSize <= h.length && h.length <= maxFrameSize
 }

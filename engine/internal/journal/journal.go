@@ -9,22 +9,14 @@ package journal
 
 import (
 	"errors"
-	"maps"
-	"math"
 	"math/rand/v2"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
-
-// overrun is how many times its size a file may reach while the logs of the other are being synced.
-const overrun = 4
 
 // Options tie a Journal to its directory.
 type Options[Log comparable] struct {
@@ -35,7 +27,7 @@ type Options[Log comparable] struct {
 	// CanGrow reports whether the disk can spare so many bytes.
 	CanGrow func(n int64) bool
 
-	// Written is told which entries have reached the disk, and how long that took. The next write waits for it.
+	// Written is told which entries have reached the disk, and how long that took. The calls come one at a time, in order.
 	Written func(entries []Receipt[Log], took time.Duration)
 	// Unwritten is told of entries that found no room. Their segments must be synced before any later entry counts.
 	Unwritten func(entries []Receipt[Log])
@@ -57,17 +49,18 @@ type Journal[Log comparable] struct {
 	opts    Options[Log]
 	workers sync.WaitGroup
 
-	// Only the writing goroutine touches these.
-	active     *file[Log]
-	generation uint64
+	active *file[Log] // Changed only by the goroutine that starts the writes, while none is under way.
 
 	mu       sync.Mutex // Never held during I/O, and nothing is locked under it.
 	work     sync.Cond
 	finished sync.Cond
-	next     frame[Log] // Takes entries while the one before is written.
+	next     *frame[Log] // Takes entries while those before are written.
 	// Frames are numbered: next is started+1.
 	started, wanted, done uint64
 	running, closed       bool
+	failed                bool // The disk has, so a frame that is already wanted is not written either.
+	pace                  pace
+	spare                 []*frame[Log]
 	switchWanted          bool
 	// idle is the other file, or nil while its logs are being synced. If that has failed, it still has them.
 	idle *file[Log]
@@ -77,6 +70,12 @@ type Journal[Log comparable] struct {
 type frame[Log comparable] struct {
 	data     []byte // Aligned, and begins with room for the header.
 	receipts []Receipt[Log]
+
+	// These are set when its write begins.
+	number   uint64
+	position int64
+	known    extent
+	buffers  [1][]byte // Scratch space for the write.
 }
 
 // New returns a journal for a directory that has none, and does not touch the disk.
@@ -85,7 +84,8 @@ func New[Log comparable](opts Options[Log]) *Journal[Log] {
 		return &file[Log]{path: filepath.Join(opts.Dir, name), logs: map[Log]struct{}{}}
 	}
 	j := &Journal[Log]{opts: opts, active: newFile(logdir.JournalFiles[0]), idle: newFile(logdir.JournalFiles[1])}
-	j.generation = rand.Uint64() >> 1 // A client that knew it could make its records look like damage.
+	j.next = &frame[Log]{}
+	j.active.generation = rand.Uint64() >> 1 // A client that knew it could make its records look like damage.
 	j.work.L, j.finished.L = &j.mu, &j.mu
 	return j
 }
@@ -95,7 +95,7 @@ func New[Log comparable](opts Options[Log]) *Journal[Log] {
 func (j *Journal[Log]) Add(log Log, e *Entry, runs [][]byte, size int, end int64) (added bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	f := &j.next
+	f := j.next
 	need := max(len(f.data), frameHeaderSize) + entryHeaderSize + len(e.Partition.Topic) + size
 	if j.closed || need > maxFrameSize {
 		return false
@@ -135,7 +135,12 @@ func (j *Journal[Log]) Wait() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.startLocked()
-	for frame := j.wanted; j.done < frame; {
+	j.awaitLocked(j.wanted)
+}
+
+// awaitLocked returns once the frames up to a number have been dealt with.
+func (j *Journal[Log]) awaitLocked(number uint64) {
+	for j.done < number {
 		j.finished.Wait()
 	}
 }
@@ -161,116 +166,4 @@ func (j *Journal[Log]) Close() (err error) {
 		}
 	}
 	return err
-}
-
-func (j *Journal[Log]) run() {
-	var taken frame[Log]
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for {
-		j.switchIfDueLocked()
-		if j.started == j.wanted {
-			if j.closed {
-				return
-			}
-			j.work.Wait()
-			continue
-		}
-		j.gatherLocked()
-		taken, j.next = j.next, taken
-		j.started++
-		j.mu.Unlock()
-		j.write(&taken)
-		clear(taken.receipts)
-		taken.data, taken.receipts = taken.data[:0], taken.receipts[:0]
-		j.mu.Lock()
-		j.done++
-		j.finished.Broadcast()
-	}
-}
-
-func (j *Journal[Log]) write(f *frame[Log]) {
-	began := time.Now()
-	err := errNoRoom
-	if j.active.position < overrun*j.opts.FileBytes {
-		sealFrame(f.data, j.generation)
-		padded := f.data[:wholeBlocks(len(f.data))]
-		clear(padded[len(f.data):])
-		err = j.active.write(padded, &j.opts)
-	}
-	switch {
-	case err == nil:
-		for _, r := range f.receipts {
-			j.active.logs[r.Log] = struct{}{}
-		}
-		j.opts.Written(f.receipts, time.Since(began))
-	case isHarmless(err):
-		j.opts.Unwritten(f.receipts)
-		j.Checkpoint()
-	default:
-		j.fail(err)
-	}
-}
-
-// isHarmless reports whether err says nothing of the disk's health.
-func isHarmless(err error) bool {
-	unaligned := errors.Is(err, syscall.EINVAL) // The file system wants larger blocks for direct writes.
-	return errors.Is(err, errNoRoom) || vfs.IsFull(err) || vfs.IsExhausted(err) || unaligned
-}
-
-func (j *Journal[Log]) fail(err error) {
-	j.opts.Failed(err)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.closed = true
-	j.active.position = math.MaxInt64 // A frame that is already wanted is not written either.
-}
-
-// switchIfDueLocked lets the other file take over, or tries again to free that one.
-func (j *Journal[Log]) switchIfDueLocked() {
-	due := j.switchWanted || j.active.position >= j.opts.FileBytes
-	if !due || j.idle == nil || j.closed {
-		return
-	}
-	full := j.idle
-	if full.position == 0 {
-		full, j.active = j.active, full
-		j.generation++
-	} else if !j.switchWanted {
-		return
-	}
-	j.switchWanted = false
-	if full.position == 0 {
-		j.idle, j.active = j.active, full // There was nothing in either.
-		return
-	}
-	j.idle = nil
-	j.workers.Go(func() { j.free(full) })
-}
-
-func (j *Journal[Log]) free(f *file[Log]) {
-	if j.opts.Sync(slices.Collect(maps.Keys(f.logs))) == nil {
-		if err := f.rewind(); err != nil && !isHarmless(err) {
-			j.opts.Failed(err)
-		}
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.idle = f
-	j.work.Signal()
-}
-
-// gatherLocked lets the goroutines that are ready go first, for as long as they bring entries.
-// A write costs far more CPU than an entry, and would keep them from this processor meanwhile.
-func (j *Journal[Log]) gatherLocked() {
-	const rounds = 4
-	for range rounds {
-		before := len(j.next.receipts)
-		j.mu.Unlock()
-		runtime.Gosched()
-		j.mu.Lock()
-		if len(j.next.receipts) == before {
-			return
-		}
-	}
 }

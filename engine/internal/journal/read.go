@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// Damage is a stretch of a file that cannot be read, although a later write has succeeded.
+// Damage is a stretch of a file that cannot be read, although a later write says that it was on disk.
 type Damage struct {
 	Path             string
 	Position, Length int64
@@ -34,7 +34,7 @@ type Stored struct {
 }
 
 // Scan visits the entries of a log directory's journal in the order written, and changes nothing.
-// A torn last write is no damage, as it was never acknowledged.
+// The writes that were under way at a crash may be torn. That is no damage, as they were never acknowledged.
 func Scan(fsys vfs.FS, dir string, visit func(Stored) error) (damage []Damage, err error) {
 	var readers []*reader
 	for _, name := range logdir.JournalFiles {
@@ -54,14 +54,15 @@ func Scan(fsys vfs.FS, dir string, visit func(Stored) error) (damage []Damage, e
 		}
 	}
 	slices.SortFunc(readers, func(a, b *reader) int { return cmp.Compare(a.generation, b.generation) })
-	for i, r := range readers {
+	for _, r := range readers {
 		if err := r.visitAll(visit); err != nil {
 			return nil, err
 		}
-		if i+1 < len(readers) {
-			r.noteDamage(r.tornTo) // The other file was written later.
+		info, err := r.file.Stat()
+		if err != nil {
+			return nil, err
 		}
-		damage = append(damage, r.damage...)
+		damage = append(damage, r.damage(info.Size)...)
 	}
 	return damage, nil
 }
@@ -93,8 +94,8 @@ type reader struct {
 
 	generation uint64
 	readTo     int64 // The end of the last frame that was intact.
-	tornTo     int64 // The end of the last one that was not, though its header was.
-	damage     []Damage
+	known      extent
+	unread     []Damage // The stretches between intact frames.
 }
 
 // start learns the generation, unless the file holds nothing.
@@ -179,17 +180,18 @@ func (r *reader) visitFrame(h header, visit func(Stored) error) error {
 		return err
 	}
 	end := r.position + int64(wholeBlocks(h.length))
+	r.known = extent{max(r.known.confirmed, h.confirmed), max(r.known.size, h.size)}
 	rest, intact := h.entriesOf(frame)
 	if !intact {
-		r.tornTo = end
 		return nil
 	}
-	r.noteDamage(r.position)
+	r.noteUnread(r.position)
 	for len(rest) > 0 {
 		r.readTo = r.position + int64(h.length-len(rest))
 		e, after, ok := nextEntry(rest)
 		if !ok {
-			r.noteDamage(end)
+			r.noteUnread(end)
+			r.known.confirmed = max(r.known.confirmed, end) // No torn write leaves a checksum that holds.
 			break
 		}
 		rest = after
@@ -202,11 +204,20 @@ func (r *reader) visitFrame(h header, visit func(Stored) error) error {
 	return nil
 }
 
-// noteDamage reports whatever could not be read below a position.
-func (r *reader) noteDamage(below int64) {
+func (r *reader) noteUnread(below int64) {
 	if below > r.readTo {
-		r.damage = append(r.damage, Damage{Path: r.path, Position: r.readTo, Length: below - r.readTo})
+		r.unread = append(r.unread, Damage{Path: r.path, Position: r.readTo, Length: below - r.readTo})
 	}
+}
+
+// damage follows the last frame, and returns what the file has lost of all that its frames say it had.
+func (r *reader) damage(size int64) []Damage {
+	r.noteUnread(min(r.known.confirmed, size))
+	lost := slices.DeleteFunc(r.unread, func(d Damage) bool { return d.Position >= r.known.confirmed })
+	if size < r.known.size {
+		lost = append(lost, Damage{Path: r.path, Position: size, Length: r.known.size - size})
+	}
+	return lost
 }
 
 // window reads a file forwards, in large pieces.

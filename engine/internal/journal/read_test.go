@@ -41,21 +41,32 @@ func entryAt(position int64, content string) Entry {
 	return Entry{Partition: ordersLog[0].Partition, Token: ordersToken, Position: position, Batches: []byte(content)}
 }
 
+// frameOf is a file's first frame.
 func frameOf(generation uint64, entries ...Entry) []byte {
+	return frameAfter(extent{}, generation, entries...)
+}
+
+func frameAfter(known extent, generation uint64, entries ...Entry) []byte {
 	frame := make([]byte, frameHeaderSize)
 	for _, e := range entries {
 		frame = append(e.appendHeader(frame, len(e.Batches)), e.Batches...)
 	}
-	sealFrame(frame, generation)
+	sealFrame(frame, generation, known)
 	return slices.Concat(frame, make([]byte, wholeBlocks(len(frame))-len(frame)))
 }
 
 // framesOf gives each letter a frame, and its place in the alphabet as its position.
 func framesOf(generation uint64, letters string) (file []byte) {
 	for _, letter := range letters {
-		file = append(file, frameOf(generation, entryAt(int64(letter-'a'), string(letter)))...)
+		file = followedBy(file, generation, letter)
 	}
 	return file
+}
+
+// followedBy adds a frame whose write began when all before it was on disk.
+func followedBy(file []byte, generation uint64, letter rune) []byte {
+	known := extent{confirmed: int64(len(file))}
+	return slices.Concat(file, frameAfter(known, generation, entryAt(int64(letter-'a'), string(letter))))
 }
 
 // diskWith durably holds a log with a token and one segment, and the journal's files.
@@ -93,12 +104,12 @@ func withBitFlipped(data []byte, bit int) []byte {
 
 func TestTheFormatIsTheManuals(t *testing.T) {
 	e := Entry{Partition: kafka.Partition{Topic: "ab", Index: 4}, Token: 1, Base: 2, Position: 3, Batches: []byte("xyz")}
-	frame := frameOf(5, e)
+	frame := frameAfter(extent{confirmed: 6 * 4096, size: 7 * 4096}, 5, e)
 	entry := "0000000000000001" + "0000000000000002" + "0000000000000003" + "00000004" + "00000003" + "02" + "6162" + "78797a"
 	table := crc32.MakeTable(crc32.Castagnoli)
-	want := fmt.Sprintf("4d524a4c"+"0001"+"00000040"+"0000000000000005"+"%08x%08x%s",
-		crc32.Checksum(frame[26:64], table), crc32.Checksum(frame[:22], table), entry)
-	if got := fmt.Sprintf("%x", frame[:64]); got != want || len(frame) != 4096 {
+	want := fmt.Sprintf("4d524a4c"+"0001"+"00000048"+"0000000000000005"+"00000006"+"00000007"+"%08x%08x%s",
+		crc32.Checksum(frame[34:72], table), crc32.Checksum(frame[:30], table), entry)
+	if got := fmt.Sprintf("%x", frame[:72]); got != want || len(frame) != 4096 {
 		t.Errorf("got %s in %d bytes, want %s", got, len(frame), want)
 	}
 }
@@ -108,21 +119,23 @@ func TestScanYieldsTheLatestGenerationsInOrder(t *testing.T) {
 	stale := framesOf(latestGeneration-2, "xy")
 	spent := slices.Clone(older)
 	copy(spent, spentMark)
+	overlapping := frameAfter(extent{confirmed: int64(len(newer))}, latestGeneration, entryAt(4, "e"))
 	large := strings.Repeat("z", maxFrameSize-frameHeaderSize-entryHeaderSize-len("orders"))
 	for name, tc := range map[string]struct {
 		files [][]byte
 		want  string
 	}{
-		"no files":             {nil, ""},
-		"empty and zeros":      {[][]byte{nil, make([]byte, 3*vfs.BlockSize)}, ""},
-		"in order":             {[][]byte{older, newer}, "abcd"},
-		"the other way":        {[][]byte{newer, older}, "abcd"},
-		"stale frames":         {[][]byte{slices.Concat(newer, stale)}, "cd"},
-		"spent":                {[][]byte{spent, newer}, "cd"},
-		"torn entries":         {[][]byte{older, withBitFlipped(newer, 8*(vfs.BlockSize+frameHeaderSize))}, "abc"},
-		"torn in the header":   {[][]byte{newer[:vfs.BlockSize+9]}, "c"},
-		"torn after it":        {[][]byte{newer[:vfs.BlockSize+40]}, "c"},
-		"the largest of sizes": {[][]byte{slices.Concat(newer, frameOf(latestGeneration, entryAt(0, large)), newer)}, "cd" + large + "cd"},
+		"no files":               {nil, ""},
+		"empty and zeros":        {[][]byte{nil, make([]byte, 3*vfs.BlockSize)}, ""},
+		"in order":               {[][]byte{older, newer}, "abcd"},
+		"the other way":          {[][]byte{newer, older}, "abcd"},
+		"stale frames":           {[][]byte{slices.Concat(newer, stale)}, "cd"},
+		"spent":                  {[][]byte{spent, newer}, "cd"},
+		"torn entries":           {[][]byte{older, withBitFlipped(newer, 8*(vfs.BlockSize+frameHeaderSize))}, "abc"},
+		"torn in the header":     {[][]byte{newer[:vfs.BlockSize+9]}, "c"},
+		"torn among overlapping": {[][]byte{slices.Concat(newer, make([]byte, vfs.BlockSize), overlapping)}, "cde"},
+		"torn after it":          {[][]byte{newer[:vfs.BlockSize+48]}, "c"},
+		"the largest of sizes":   {[][]byte{slices.Concat(newer, frameOf(latestGeneration, entryAt(0, large)), newer)}, "cd" + large + "cd"},
 	} {
 		if got, damage := scanned(t, tc.files...); got != tc.want || damage != nil {
 			t.Errorf("%s: got %.20q and damage %v, want %.20q", name, got, damage, tc.want)
@@ -148,12 +161,14 @@ func TestOtherDamageIsReported(t *testing.T) {
 	zeroed := framesOf(latestGeneration, "abc")
 	clear(zeroed[:vfs.BlockSize])
 	rotten := withBitFlipped(framesOf(latestGeneration-1, "ab"), 8*(vfs.BlockSize+frameHeaderSize))
+	rotten = append(rotten, frameAfter(extent{confirmed: int64(len(rotten))}, latestGeneration-1)...)
 	for name, tc := range map[string]struct {
 		files [][]byte
 		want  string
 	}{
 		"the first block is lost":   {[][]byte{zeroed}, "bc"},
 		"the end of the older file": {[][]byte{rotten, framesOf(latestGeneration, "c")}, "ac"},
+		"the file is cut":           {[][]byte{frameAfter(extent{size: 2 * vfs.BlockSize}, latestGeneration, entryAt(0, "a"))}, "a"},
 		"a malformed entry":         {[][]byte{frameOf(latestGeneration, entryAt(0, "a"), entryAt(-1, "b"))}, "a"},
 	} {
 		if got, damage := scanned(t, tc.files...); got != tc.want || len(damage) != 1 {
@@ -209,8 +224,8 @@ func TestRecordsInTheShapeOfFramesDoNothing(t *testing.T) {
 			"in a torn first frame":    {headless, "", 0},
 			"in a torn last frame":     {slices.Concat(framesOf(latestGeneration, "a"), headless), "a", 0},
 			"in a stale frame":         {slices.Concat(framesOf(latestGeneration, "a"), hiding(latestGeneration-2, forged)[vfs.BlockSize:]), "a", 0},
-			"in a damaged first frame": {slices.Concat(headless, framesOf(latestGeneration, "b")), "b", 1},
-			"in a damaged middle one":  {slices.Concat(framesOf(latestGeneration, "a"), headless, framesOf(latestGeneration, "b")), "ab", 1},
+			"in a damaged first frame": {followedBy(headless, latestGeneration, 'b'), "b", 1},
+			"in a damaged middle one":  {followedBy(slices.Concat(framesOf(latestGeneration, "a"), headless), latestGeneration, 'b'), "ab", 1},
 		} {
 			if got, damage := scanned(t, tc.file); got != tc.want || len(damage) != tc.damage {
 				t.Errorf("%s %s: got %.20q and damage %v", name, place, got, damage)
@@ -222,7 +237,7 @@ func TestRecordsInTheShapeOfFramesDoNothing(t *testing.T) {
 // Every block claims to begin the largest frame. The reader must not check each claim, nor look inside the first.
 func TestNoByteIsCheckedTwice(t *testing.T) {
 	claim := frameOf(latestGeneration, entryAt(0, strings.Repeat("z", maxFrameSize-vfs.BlockSize/2)))[:vfs.BlockSize]
-	file := slices.Concat(bytes.Repeat(claim, maxFrameSize/vfs.BlockSize), framesOf(latestGeneration, "a"))
+	file := followedBy(bytes.Repeat(claim, maxFrameSize/vfs.BlockSize), latestGeneration, 'a')
 	copy(file[2*vfs.BlockSize:], framesOf(latestGeneration, "x"))
 	if got, damage := scanned(t, file); got != "a" || len(damage) != 1 || damage[0].Length != maxFrameSize {
 		t.Errorf("got %q and damage %v", got, damage)
@@ -236,7 +251,7 @@ func FuzzReplay(f *testing.F) {
 	f.Add([]byte("MRJL\x00\x02"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sealed := append(make([]byte, frameHeaderSize), data...)
-		sealFrame(sealed, latestGeneration)
+		sealFrame(sealed, latestGeneration, extent{})
 		for _, file := range [][]byte{data, sealed} {
 			mem := diskWith(t, "ab", file)
 			_, view, err := Preview(mem, dataDir, ordersLog)
