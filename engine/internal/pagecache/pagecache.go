@@ -28,6 +28,9 @@ const (
 	readerPeriod = 250 * time.Millisecond
 	// probeAhead lies beyond the kernel's read-ahead, so a page there is cached only if it was before.
 	probeAhead = 2 * segment.StretchBytes
+	// warmTime is how long a segment is taken to be cached once a probe has found it so. A probe for
+	// every stretch would cost a reader from memory a fifth of its speed.
+	warmTime = 50 * time.Millisecond
 )
 
 // place is a position in a log.
@@ -43,6 +46,9 @@ type Readers struct {
 	// periods has the earliest read of the present period, and of the one before.
 	periods   [2]period
 	evictedTo place
+	// The segment with warmBase is not probed before warmUntil.
+	warmBase  int64
+	warmUntil time.Time
 }
 
 type period struct {
@@ -75,10 +81,22 @@ func (r *Readers) release(end place, now time.Time) bool {
 	return true
 }
 
+func (r *Readers) foundWarm(base int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.warmBase, r.warmUntil = base, time.Now().Add(warmTime)
+}
+
+func (r *Readers) isWarm(base int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return base == r.warmBase && time.Now().Before(r.warmUntil)
+}
+
 type cached struct {
 	segment.Stretch
-	readers *Readers // Nil for a stretch that is being read.
-	since   time.Time
+	readers *Readers
+	since   time.Time // When it was written. Zero for one that is about to be read.
 }
 
 // queue holds the latest stretches.
@@ -113,8 +131,8 @@ func (e *Evictor) Read(s *segment.Segment, position, length int64, readers *Read
 		readers.note(place{s.Base(), position}, time.Now())
 	}
 	for next := (position/segment.StretchBytes + 1) * segment.StretchBytes; next <= position+length; next += segment.StretchBytes {
-		if ahead := s.Stretch(next+probeAhead, segment.StretchBytes); ahead.Length > 0 {
-			e.hint(cached{Stretch: ahead})
+		if ahead := s.Stretch(next+probeAhead, segment.StretchBytes); ahead.Length > 0 && !readers.isWarm(s.Base()) {
+			e.hint(cached{Stretch: ahead, readers: readers})
 		}
 	}
 }
@@ -132,10 +150,13 @@ func (e *Evictor) Run(stop <-chan struct{}) {
 	for {
 		select {
 		case s := <-e.hints:
-			if s.readers != nil {
+			switch {
+			case !s.since.IsZero():
 				tail.push(s, TailBytes, evictIfHurried)
-			} else if s.Cold() {
+			case s.Cold():
 				cold.push(s, ColdBytes, cached.Evict)
+			default:
+				s.readers.foundWarm(s.Base)
 			}
 		case <-stop:
 			return

@@ -18,6 +18,7 @@ type disk struct {
 	vfs.Region
 	resident bool
 	evicted  int64
+	probes   int
 }
 
 type file struct {
@@ -26,7 +27,6 @@ type file struct {
 }
 
 func (d *disk) Open(string, int) (vfs.File, error)  { return file{disk: d}, nil }
-func (d *disk) Resident(int64) bool                 { return d.resident }
 func (*disk) Close() error                          { return nil }
 func (file) Close() error                           { return nil }
 func (file) Stat() (vfs.Info, error)                { return vfs.Info{}, nil }
@@ -35,10 +35,14 @@ func (file) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
 func (f file) Evict(_, length int64)                { f.evicted += length }
 func (f file) Map(_, _ int64) (vfs.Region, error)   { return f.disk, nil }
 
+func (d *disk) Resident(int64) bool {
+	d.probes++
+	return d.resident
+}
+
 // withSegment runs test on a segment of 1.5 GiB, and returns how many MiB were evicted.
-func withSegment(t *testing.T, resident bool, test func(*Evictor, *segment.Segment)) int64 {
+func withSegment(t *testing.T, d *disk, test func(*Evictor, *segment.Segment)) int64 {
 	t.Helper()
-	d := &disk{resident: resident}
 	synctest.Test(t, func(t *testing.T) {
 		s := segment.New(vfs.NewCache(d, 10, 10), "/", 0, "")
 		var builder batch.Builder
@@ -67,7 +71,7 @@ func TestOnlyAHeavyLoadThatNobodyAwaitsIsEvicted(t *testing.T) {
 		"a reader that keeps up":   {500, 64 * mib, 1024},
 		"a reader beyond the tail": {500, TailBytes + 64*mib, 0},
 	} {
-		got := withSegment(t, true, func(e *Evictor, s *segment.Segment) {
+		got := withSegment(t, &disk{resident: true}, func(e *Evictor, s *segment.Segment) {
 			var readers Readers
 			for at := int64(0); at < written; at += segment.StretchBytes {
 				if c.lag != none {
@@ -86,7 +90,8 @@ func TestOnlyAHeavyLoadThatNobodyAwaitsIsEvicted(t *testing.T) {
 
 func TestAReaderEvictsOnlyWhatItHasFetchedFromTheDisk(t *testing.T) {
 	for resident, wantMiB := range map[bool]int64{true: 0, false: 1024 - ColdBytes/mib} {
-		got := withSegment(t, resident, func(e *Evictor, s *segment.Segment) {
+		d := &disk{resident: resident}
+		got := withSegment(t, d, func(e *Evictor, s *segment.Segment) {
 			var readers Readers
 			for at := int64(0); at < 1024*mib; at += mib {
 				e.Read(s, at, mib, &readers)
@@ -95,6 +100,9 @@ func TestAReaderEvictsOnlyWhatItHasFetchedFromTheDisk(t *testing.T) {
 		})
 		if got != wantMiB {
 			t.Errorf("resident %v: %d MiB were evicted, want %d", resident, got, wantMiB)
+		}
+		if most := int(1024*time.Millisecond/warmTime) + 1; resident && d.probes > most {
+			t.Errorf("a reader from memory caused %d probes, want at most %d", d.probes, most)
 		}
 	}
 }
