@@ -68,7 +68,9 @@ type directory struct {
 func newDirectory(e *Engine, path string) *directory {
 	return &directory{
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
-		writeBacks:   writeBacks{due: make(chan writeBack, 256), evictor: pagecache.NewEvictor(), afterBurst: e.resumers.wake},
+		writeBacks: writeBacks{
+			due: make(chan writeBack, 256), loaded: sched.NewSignal(), evictor: pagecache.NewEvictor(), afterBurst: e.resumers.wake,
+		},
 		syncSlots:    make(chan struct{}, parallelSegmentSyncs),
 		checkpointed: map[string][]byte{},
 		claimed:      map[Partition]int64{},

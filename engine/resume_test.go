@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
+	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -194,6 +195,22 @@ func TestAppendsBringAboutAPointInTheBackground(t *testing.T) {
 		f.restart(func() { f.ok(f.disk.Remove("/a/busy-0/" + f.names("/a/busy-0", "*.resume*")[0])) })
 		synctest.Wait()
 		equal(t, "points after a start", len(f.names("/a/busy-0", "*.resume*")), 1)
+	})
+}
+
+func TestABurstToManyLogsPutsOffTheirPoints(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, DefaultConfig(), func(o *Options) { o.schedulerChoice = schedulerChoice{} })
+		f.dir.writeBacks.appended(f.active(), segment.StretchBytes, &f.readers) // No segment has a stretch of it.
+		time.Sleep(writeBackTick / 2)
+		f.dir.writeBacks.appendedBytes.Add(burstBytesPerSecond / 10)
+		time.Sleep(writeBackTick)
+		f.fill(1)
+		f.addBacklog(resume.LogBudget, 0)
+		synctest.Wait()
+		equal(t, "points during the burst", len(f.names("/a/t-0", "*.resume*")), 0)
+		time.Sleep(time.Second)
+		equal(t, "points after it", len(f.names("/a/t-0", "*.resume*")), 1)
 	})
 }
 

@@ -37,6 +37,7 @@ type writeBacks struct {
 	inBurst       atomic.Bool  // while write-back is put off
 	afterBurst    func()
 	due           chan writeBack
+	loaded        sched.Signal // A burst to many logs must be noticed long before one of them has a stretch.
 	evictor       *pagecache.Evictor
 }
 
@@ -47,7 +48,9 @@ type writeBack struct {
 
 // appended never blocks: if the disk is that far behind, the kernel catches up by itself.
 func (w *writeBacks) appended(to *segment.Segment, bytes int64, readers *pagecache.Readers) {
-	w.appendedBytes.Add(bytes)
+	if total := w.appendedBytes.Add(bytes); total >= segment.StretchBytes && total-bytes < segment.StretchBytes {
+		w.loaded.Raise()
+	}
 	if stretch, due := to.NextWriteBack(); due {
 		select {
 		case w.due <- writeBack{stretch, readers}:
@@ -64,6 +67,8 @@ func (w *writeBacks) run(stop <-chan struct{}) {
 		select {
 		case first := <-w.due:
 			w.follow([]writeBack{first}, stop)
+		case <-w.loaded:
+			w.follow(nil, stop)
 		case <-stop:
 			return
 		}
@@ -74,6 +79,7 @@ func (w *writeBacks) run(stop <-chan struct{}) {
 func (w *writeBacks) follow(held []writeBack, stop <-chan struct{}) {
 	ticker := time.NewTicker(writeBackTick)
 	defer ticker.Stop()
+	defer w.noteBurst(false)
 	w.appendedBytes.Store(0)
 	load := burstGauge{ahead: headStartBytes}
 	for last, arrived := time.Now(), int64(1); arrived > 0 || len(held) > 0; {
@@ -88,9 +94,7 @@ func (w *writeBacks) follow(held []writeBack, stop <-chan struct{}) {
 		now := time.Now()
 		arrived = w.appendedBytes.Swap(0)
 		quota := load.quota(arrived, now.Sub(last))
-		if w.inBurst.Swap(quota == 0) && quota > 0 {
-			w.afterBurst()
-		}
+		w.noteBurst(quota == 0)
 		gentle := arrived > 0 && float64(arrived) < now.Sub(last).Seconds()*gentleBytesPerSecond
 		if gentle {
 			quota = min(quota, 1) // One stretch takes several ticks, and the load may change meanwhile.
@@ -105,6 +109,12 @@ func (w *writeBacks) follow(held []writeBack, stop <-chan struct{}) {
 			quota -= held[0].Length
 		}
 		last = now
+	}
+}
+
+func (w *writeBacks) noteBurst(on bool) {
+	if w.inBurst.Swap(on) && !on {
+		w.afterBurst()
 	}
 }
 
