@@ -80,7 +80,7 @@ func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, 
 	}
 	l.topicID, l.incomplete = found.TopicID, found.Incomplete
 	l.start, l.highWatermark, l.end = found.Start, found.HighWatermark, l.active().End()
-	if err := l.loadShortfall(opts.Marks.HighWatermark); err != nil {
+	if err := l.loadShortfall(found.Short, opts.Marks.HighWatermark); err != nil {
 		l.local.Close()
 		return opts.Marks, err
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"io/fs"
 	"strconv"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -46,15 +45,16 @@ func (l Replica) ClearShortfall() error {
 }
 
 // loadShortfall comes before the checkpoints are lowered to what was found.
-func (l *Log) loadShortfall(checkpointed int64) error {
+func (l *Log) loadShortfall(marked bool, checkpointed int64) error {
 	var s Shortfall
-	switch text, err := vfs.ReadFile(l.dir.fs, l.local.Segments.File(logdir.ShortFile)); {
-	case err == nil:
+	if marked {
+		text, err := vfs.ReadFile(l.dir.fs, l.local.Segments.File(logdir.ShortFile))
+		if err != nil {
+			return err
+		}
 		mark, err := strconv.ParseInt(string(text), 10, 64)
 		s = Shortfall{HighWatermark: max(mark, 0), Replaced: err != nil}
 		l.shortfall.Store(&s)
-	case !errors.Is(err, fs.ErrNotExist):
-		return err
 	}
 	if l.end >= checkpointed {
 		return nil

@@ -28,8 +28,8 @@ type File struct {
 
 // Files is the listing of a partition's directory. Names that it does not know are left out.
 type Files struct {
-	// Incomplete is set if the directory has logdir.IncompleteFile.
-	Incomplete bool
+	// These are set if the directory has logdir.IncompleteFile, and logdir.ShortFile.
+	Incomplete, Short bool
 	// Orphans are the indexes whose segment was neither there nor being deleted, by rising offset.
 	Orphans []File
 
@@ -45,6 +45,7 @@ func List(fsys vfs.FS, dir string) (Files, error) {
 			f.Add(offset, suffix)
 		}
 		f.Incomplete = f.Incomplete || entry.Name == logdir.IncompleteFile
+		f.Short = f.Short || entry.Name == logdir.ShortFile
 	}
 	for _, suffix := range IndexSuffixes {
 		for _, base := range f.Offsets(suffix) {

@@ -42,6 +42,8 @@ type Result struct {
 	TopicID kafka.TopicID
 	// Incomplete means that the log lacks records which other replicas may have.
 	Incomplete bool
+	// Short means that the log has a logdir.ShortFile.
+	Short bool
 }
 
 // loader is the loading of one log, which nobody else can see yet.
@@ -74,6 +76,7 @@ func Load(ctx context.Context, log local.Log, opts Options) (Result, error) {
 	}
 	err := r.load()
 	if err == nil {
+		r.result.Short = r.files.Short
 		r.result.HighWatermark = max(min(r.stored.HighWatermark, r.end()), r.result.Start)
 		return r.result, nil
 	}
