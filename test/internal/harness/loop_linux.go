@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -89,6 +90,16 @@ func (d *LoopDisk) RestorePower() {
 	d.unmount()
 	d.runOnDevice(d.kind.check)
 	d.mount()
+}
+
+// Freeze has every write to the file system wait, as on a device that hangs, until thaw or the end of the test.
+func (d *LoopDisk) Freeze() (thaw func()) {
+	d.tb.Helper()
+	d.run(d.tb, "mountpoint", d.Dir) // Or the file system beneath would be frozen.
+	d.run(d.tb, "fsfreeze", "--freeze", d.Dir)
+	thaw = sync.OnceFunc(func() { d.run(d.tb, "fsfreeze", "--unfreeze", d.Dir) })
+	d.tb.Cleanup(thaw)
+	return thaw
 }
 
 func (d *LoopDisk) mount() {
