@@ -33,6 +33,7 @@ type directory struct {
 	unclean atomic.Bool
 
 	failure    atomic.Pointer[error]
+	stall      stall
 	space      space
 	writeBacks writeBacks
 	flusher    atomic.Pointer[sched.Job]

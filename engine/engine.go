@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/sched"
@@ -133,9 +134,11 @@ type DirInfo struct {
 	Path                    string
 	Offline                 bool
 	TotalBytes, UsableBytes int64
+	// Stalled is how long the disk has not answered, once that is Options.StallTimeout or more. Otherwise it is 0.
+	Stalled time.Duration
 }
 
-// Dirs describes the directories, in the order of Options.Dirs.
+// Dirs describes the directories, in the order of Options.Dirs. It waits a second at most for a disk, and not for one that is stalled.
 func (e *Engine) Dirs() []DirInfo {
 	infos := make([]DirInfo, len(e.dirs))
 	for i, d := range e.dirs {
@@ -143,9 +146,9 @@ func (e *Engine) Dirs() []DirInfo {
 		if infos[i].Offline {
 			continue
 		}
-		if s, err := d.fs.Space(d.path); err == nil {
-			infos[i].TotalBytes, infos[i].UsableBytes = s.TotalBytes, s.UsableBytes
-		}
+		s := d.sizes()
+		infos[i].TotalBytes, infos[i].UsableBytes = s.TotalBytes, s.UsableBytes
+		infos[i].Stalled = d.stalledFor()
 	}
 	return infos
 }
