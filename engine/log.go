@@ -32,6 +32,7 @@ type Log struct {
 	local      local.Log
 	compaction compact.State
 	readers    pagecache.Readers
+	damage     damageState
 	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
 	nameDurable atomic.Bool
 	savedStart  atomic.Int64              // What the checkpoint file has.

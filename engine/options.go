@@ -27,6 +27,8 @@ type Options struct {
 	OnSync func(took time.Duration)
 	// OnDirFailure is called once per failed directory, on a goroutine of its own.
 	OnDirFailure func(dir string, err error)
+	// OnDamage is called when what Log.Damage returns has changed. It must not block.
+	OnDamage func(*Log)
 
 	// RecoveryThreads is how many logs of one directory load at once. Default: twice the CPUs.
 	RecoveryThreads int
