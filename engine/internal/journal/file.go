@@ -25,6 +25,7 @@ type file[Log comparable] struct {
 	handle vfs.File // Nil until the first write.
 	extent
 	generation uint64
+	firstBlock []byte           // As it was written in this generation.
 	position   int64            // Where the next frame goes. Those from confirmed on are being written, or have failed.
 	logs       map[Log]struct{} // Those that have entries in it.
 }
@@ -76,6 +77,7 @@ func (f *file[Log]) rewind() error {
 	clear(f.logs)
 	f.position, f.confirmed = 0, 0
 	block := vfs.AlignedBuffer(vfs.BlockSize)
+	copy(block, f.firstBlock) // Only one sector changes, so a torn write leaves either the mark or the frame.
 	copy(block, spentMark)
 	return f.handle.WriteSyncedAt([][]byte{block}, 0)
 }

@@ -156,14 +156,13 @@ func (r *reader) findHeader() (h header, found bool, err error) {
 }
 
 func (r *reader) visitAll(visit func(Stored) error) error {
-	// A file's earlier generations are just below its latest. A client's guess would be far off.
-	const recent = 1 << 16
+	// It reads to the end, as a write that the disk has lost leaves an earlier generation's frame among the latest.
 	for {
 		h, found, err := r.findHeader()
-		switch age := r.generation - h.generation; {
-		case !found || (0 < age && age < recent):
+		switch {
+		case !found:
 			return err
-		case age != 0:
+		case h.generation != r.generation:
 			r.skip(vfs.BlockSize)
 		default:
 			if err := r.visitFrame(h, visit); err != nil {

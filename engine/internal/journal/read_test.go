@@ -160,16 +160,19 @@ func TestEveryFlippedBitBeforeTheLastFrameIsReported(t *testing.T) {
 func TestOtherDamageIsReported(t *testing.T) {
 	zeroed := framesOf(latestGeneration, "abc")
 	clear(zeroed[:vfs.BlockSize])
+	reused := framesOf(latestGeneration, "abc")
+	copy(reused[vfs.BlockSize:], framesOf(latestGeneration-2, "x"))
 	rotten := withBitFlipped(framesOf(latestGeneration-1, "ab"), 8*(vfs.BlockSize+frameHeaderSize))
 	rotten = append(rotten, frameAfter(extent{confirmed: int64(len(rotten))}, latestGeneration-1)...)
 	for name, tc := range map[string]struct {
 		files [][]byte
 		want  string
 	}{
-		"the first block is lost":   {[][]byte{zeroed}, "bc"},
-		"the end of the older file": {[][]byte{rotten, framesOf(latestGeneration, "c")}, "ac"},
-		"the file is cut":           {[][]byte{frameAfter(extent{size: 2 * vfs.BlockSize}, latestGeneration, entryAt(0, "a"))}, "a"},
-		"a malformed entry":         {[][]byte{frameOf(latestGeneration, entryAt(0, "a"), entryAt(-1, "b"))}, "a"},
+		"the first block is lost":       {[][]byte{zeroed}, "bc"},
+		"the end of the older file":     {[][]byte{rotten, framesOf(latestGeneration, "c")}, "ac"},
+		"a lost write in a reused file": {[][]byte{reused}, "ac"},
+		"the file is cut":               {[][]byte{frameAfter(extent{size: 2 * vfs.BlockSize}, latestGeneration, entryAt(0, "a"))}, "a"},
+		"a malformed entry":             {[][]byte{frameOf(latestGeneration, entryAt(0, "a"), entryAt(-1, "b"))}, "a"},
 	} {
 		if got, damage := scanned(t, tc.files...); got != tc.want || len(damage) != 1 {
 			t.Errorf("%s: got %q and damage %v", name, got, damage)

@@ -118,6 +118,9 @@ func (j *Journal[Log]) write(f *frame[Log]) {
 	sealFrame(f.data, file.generation, f.known)
 	f.buffers[0] = f.data[:f.length()]
 	clear(f.buffers[0][len(f.data):])
+	if f.position == 0 {
+		file.firstBlock = append(file.firstBlock[:0], f.data[:vfs.BlockSize]...)
+	}
 	err := file.handle.WriteSyncedAt(f.buffers[:], f.position)
 	j.finish(f, err, time.Since(began))
 }

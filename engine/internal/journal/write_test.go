@@ -182,3 +182,19 @@ func TestTheLastFrameOfAFullFileIsConfirmed(t *testing.T) {
 		t.Errorf("got damage %v", damage)
 	}
 }
+
+func TestSpendingAFileChangesOnlyItsMark(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, path := newRecorder(t, 1<<30), filepath.Join(dataDir, logdir.JournalFiles[0])
+		r.add(0, vfs.BlockSize)
+		r.Wait()
+		before, err := vfs.ReadFile(r.disk, path)
+		r.Checkpoint()
+		synctest.Wait()
+		after, errAfter := vfs.ReadFile(r.disk, path)
+		noError(t, err, errAfter)
+		if want := spentMark + string(before[len(spentMark):vfs.BlockSize]); string(after[:vfs.BlockSize]) != want {
+			t.Error("a torn write of the first block could pass for damage")
+		}
+	})
+}
