@@ -59,7 +59,12 @@ func (l *Log) retire(role logdir.Role) error {
 	if err := l.dir.check(); err != nil {
 		return err
 	}
-	_ = l.shut() // A log that is out of service can be deleted like any other.
+	return l.exclusively(func() error { return l.retireExclusive(role) })
+}
+
+// retireExclusive shuts and renames in one turn, as the journal drops the entries of a log that is shut.
+func (l *Log) retireExclusive(role logdir.Role) error {
+	_ = l.shutExclusive() // A log that is out of service can be deleted like any other.
 	l.local.Close()
 	l.dir.setNew(l, false)
 	return l.dir.retire(l.partition, l.local.Segments.Dir(), role)

@@ -130,11 +130,11 @@ func (e *Engine) replace(current, future *Log) error {
 	if err := future.dir.checkpoint(allCheckpoints...); err != nil {
 		return err
 	}
+	if err := current.leaveJournal(); err != nil { // If it is abandoned below, its files are closed and cannot be synced.
+		return err
+	}
 	// The old name goes first. A crash in between leaves the future log alone, and the next start promotes it.
-	_ = current.shutExclusive() // It was in service a moment ago.
-	current.local.Close()
-	current.dir.setNew(current, false)
-	if err := current.dir.retire(current.partition, current.local.Segments.Dir(), logdir.Deleted); err != nil {
+	if err := current.retireExclusive(logdir.Deleted); err != nil {
 		return current.abandon(err)
 	}
 	if err := e.fs.SyncDir(current.dir.path); err != nil {

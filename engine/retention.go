@@ -110,7 +110,7 @@ func (l *Log) dropBelow(marks recovery.Marks, checkpointed bool) error {
 	l.appendMu.Unlock()
 
 	if !checkpointed {
-		if err := l.local.RemoveEpochFile(); err != nil {
+		if err := l.inTurn(l.local.RemoveEpochFile); err != nil { // After any flush that has the old epochs.
 			return l.dir.fault(err)
 		}
 	}

@@ -36,12 +36,20 @@ func (l Replica) ClearShortfall() error {
 	if l.shortfall.Load() == nil {
 		return nil
 	}
-	set := l.local.Segments
-	if err := errors.Join(vfs.RemoveIfPresent(set.FS, set.File(logdir.ShortFile)), set.SyncDir()); err != nil {
-		return l.dir.fault(err)
+	if err := l.Sync(l.Bounds().End); err != nil { // Or a power cut could leave it short, and not marked.
+		return err
 	}
-	l.shortfall.Store(nil)
-	return nil
+	return l.inTurn(func() error { // Which keeps the directory from being renamed.
+		if err := l.check(); err != nil {
+			return err
+		}
+		set := l.local.Segments
+		if err := errors.Join(vfs.RemoveIfPresent(set.FS, set.File(logdir.ShortFile)), set.SyncDir()); err != nil {
+			return l.dir.fault(err)
+		}
+		l.shortfall.Store(nil)
+		return nil
+	})
 }
 
 // loadShortfall comes before the checkpoints are lowered to what was found.

@@ -97,6 +97,11 @@ func (e *Engine) retireSuperseded(p Partition, role logdir.Role) error {
 		if d == nil {
 			return nil
 		}
+		if l, err := e.Log(p); err == nil { // The new copy must outlast a power cut first.
+			if err := l.Sync(l.Bounds().End); err != nil {
+				return err
+			}
+		}
 		return d.retireSuperseded(p, role)
 	})
 }

@@ -122,13 +122,14 @@ func (f *follower) startOver(reason string) error {
 // retireSuperseded ends the keeping of a follower's old log, and of what it had lost, once the new one has caught up.
 func (f *follower) retireSuperseded() {
 	m := f.p.m
-	f.caughtUp = true
 	log, _, _ := f.p.standing()
 	retire := m.opts.Engine.DropSuperseded
 	if f.leaderIncomplete {
 		retire = m.opts.Engine.KeepSuperseded // it may have what the leader lost
 	}
-	if err := errors.Join(retire(f.p.id), log.Replica().ClearShortfall()); err != nil && m.stopped.Err() == nil {
+	err := errors.Join(retire(f.p.id), log.Replica().ClearShortfall())
+	f.caughtUp = err == nil
+	if err != nil && m.stopped.Err() == nil {
 		m.peerLog.Warn("cannot tidy up after a log has caught up", "partition", f.p.id, "error", err)
 	}
 }
