@@ -103,6 +103,11 @@ func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions)
 	case ReadToEnd:
 		q.Limit = r.Bounds.End
 	}
+	if q.MaxBytes == 0 && !q.AtLeastOne { // A fetch that has used up its budget opens no more files.
+		r.Clipped = offset < q.Limit
+		r.More = r.Clipped
+		return nil, nil
+	}
 	// Compaction can leave a segment with nothing at or after the offset.
 	for i := list.Index(offset); i < len(list) && max(offset, list[i].Base()) < q.Limit; i++ {
 		s := list[i]

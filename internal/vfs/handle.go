@@ -41,6 +41,9 @@ func (h *Handle) Moved(path string) {
 func (h *Handle) Rename(path string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if path == h.path {
+		return nil
+	}
 	if err := h.cache.Rename(h.path, path); err != nil {
 		return err
 	}
@@ -66,6 +69,9 @@ func (h *Handle) Pin() (File, error) {
 		h.cache.files.add(h)
 	}
 	h.pins++
+	if h.pins == 1 {
+		h.cache.pinned.Add(1)
+	}
 	h.fileUsed = true
 	f := h.file
 	h.mu.Unlock()
@@ -76,11 +82,17 @@ func (h *Handle) Pin() (File, error) {
 }
 
 // Unpin undoes one Pin.
-func (h *Handle) Unpin() {
+func (h *Handle) Unpin() { h.unpin(true) }
+
+// unpin closes the file unless it is wanted and the cache has room for it.
+func (h *Handle) unpin(keep bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.pins--
-	if h.closed {
+	if h.pins == 0 {
+		h.cache.pinned.Add(-1)
+	}
+	if files := &h.cache.files; !keep || h.closed || files.size() > files.limit {
 		h.closeFileLocked()
 	}
 }
@@ -94,14 +106,7 @@ func (h *Handle) Borrow(use func(File) error) error {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.pins--
-		if !cached || h.closed {
-			h.closeFileLocked()
-		}
-	}()
+	defer h.unpin(cached)
 	return use(f)
 }
 
@@ -145,6 +150,17 @@ func (h *Handle) closeFileLocked() {
 	_ = h.file.Close() // Only a sync vouches for data, and it reports failed writes.
 	h.file = nil
 	h.cache.files.remove(h)
+}
+
+// closeIfIdle reports whether it freed a descriptor. It does not wait, as the caller may hold another handle's lock.
+func (h *Handle) closeIfIdle() bool {
+	if !h.mu.TryLock() {
+		return false
+	}
+	defer h.mu.Unlock()
+	idle := h.file != nil && h.pins == 0
+	h.closeFileLocked()
+	return idle
 }
 
 func (h *Handle) evictFile() {

@@ -87,7 +87,8 @@ func (m *FS) call(op Op, path string, do func() error) error {
 		return nil
 	}
 	err = &fs.PathError{Op: string(op), Path: path, Err: err}
-	if op == OpSync || op == OpSyncDir {
+	// A directory is opened to be synced, and it is the opening that lacks a descriptor.
+	if op == OpSync || op == OpSyncDir && !vfs.IsExhausted(err) {
 		return fmt.Errorf("%w: %w", vfs.ErrSync, err)
 	}
 	return err

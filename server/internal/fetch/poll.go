@@ -25,6 +25,9 @@ type poll struct {
 	template           replica.Read
 	terms              Terms
 	throttle           *quota.Throttle // the leader's, if it has a rate and the reader is a follower
+
+	first      int     // where in the active cursors reading begins
+	passedOver *Cursor // the first whose records were left out for want of files, if any
 }
 
 func isolationOf(req *wire.FetchRequest) engine.Isolation {
@@ -64,12 +67,21 @@ func (s *Service) newPoll(req *wire.FetchRequest, set *cursorSet, incremental bo
 func (p *poll) read() (complete bool) {
 	p.set.absorbChanges()
 	total, available, unknown := 0, 0, 0
-	for _, c := range p.set.active {
+	files := p.newFileShare()
+	for i := range p.set.active {
+		c := p.set.active[(p.first+i)%len(p.set.active)]
 		// A follower backs off by itself, and often hears of a new topic just before its leader.
 		mayBeUnknown := p.template.Follower < 0 && (c.Err != nil || p.template.Arrived)
 		limit := max(0, min(int(c.MaxBytes), p.maxBytes-total))
 		// The first batch is sent whatever its size, or a consumer could never pass it (KIP-74).
-		p.readCursor(c, limit, total == 0)
+		if files.allowsAnother() {
+			p.readCursor(c, limit, total == 0)
+			files.count(c)
+		} else {
+			p.readCursor(c, 0, false)
+			files.passOver(c)
+			limit = 0
+		}
 		total += c.Range.Len()
 		available += c.Range.Len()
 		switch {
@@ -87,6 +99,8 @@ func (p *poll) read() (complete bool) {
 		}
 	}
 	p.template.Arrived = false
+	p.passedOver = files.passedOver
+	complete = complete || p.passedOver != nil && total > 0 // Waiting would add nothing.
 	return complete || p.terms.Withhold || available >= p.minBytes || unknown == p.set.size
 }
 

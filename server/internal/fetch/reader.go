@@ -28,6 +28,7 @@ type Reader struct {
 	// rollCall was the latest when the last reply was made, so the next request is sent after it.
 	rollCall uint64
 	rotation int // where down-conversion starts
+	turn     turn
 
 	*workspace // from Fetch until Finish
 	spare      network.Scratch[workspace]
@@ -67,7 +68,11 @@ func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms)
 	if req.ReplicaID >= 0 && terms.Denial == nil {
 		r.service.Replicas.Fetching(req.ReplicaID)
 	}
+	if !r.inSession {
+		p.first = r.turn.find(set.active)
+	}
 	r.poll(ctx, &p)
+	r.turn.give(p.passedOver)
 	r.rollCall = r.service.Replicas.LatestRollCall()
 	p.charge()
 	for _, c := range set.active {

@@ -49,7 +49,8 @@ func Start(t *testing.T, overrides ...string) *Broker {
 	b.must(err)
 	options := engine.Options{
 		Dirs: []string{t.TempDir()}, Replicated: true, Cleaner: engine.CleanerOptions{Disabled: true},
-		Config: func(topic string) engine.Config { return topics.Get(topic).Log },
+		MaxOpenFiles: config.LogMaxOpenFiles.Of(cfg),
+		Config:       func(topic string) engine.Config { return topics.Get(topic).Log },
 	}
 	sched.Choose(&options, b.Scheduler)
 	logs, err := engine.Open(t.Context(), options)
