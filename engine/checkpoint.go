@@ -65,6 +65,9 @@ func (d *directory) checkpoint(files ...string) error {
 	written := map[string][]byte{}
 	for _, file := range files {
 		if data := encodeCheckpoint(file, marks); !bytes.Equal(data, d.checkpointed[file]) {
+			if file == logdir.LogStartCheckpoint {
+				d.forgetStartsCopy()
+			}
 			if err := c.Replace(d.file(file), data); err != nil {
 				return d.fault(err)
 			}
@@ -86,6 +89,9 @@ func (d *directory) checkpoint(files ...string) error {
 	if slices.Contains(files, logdir.LogStartCheckpoint) {
 		for _, l := range logs {
 			l.savedStart.Store(marks[l.partition].Start)
+		}
+		if err := d.copyStarts(); err != nil {
+			return err
 		}
 	}
 	d.mu.Lock()
@@ -146,6 +152,11 @@ func (d *directory) readCheckpoints() (map[Partition]recovery.Marks, error) {
 		}
 		if intact {
 			d.checkpointed[file] = offsets.Encode()
+		}
+		if file == logdir.LogStartCheckpoint {
+			if offsets, err = d.verifyStarts(offsets, intact); err != nil {
+				return nil, err
+			}
 		}
 		for p, offset := range offsets {
 			m := marks[p]

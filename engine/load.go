@@ -22,6 +22,8 @@ type dirLoad struct {
 	*directory
 	logdir.Listing
 	marks map[Partition]recovery.Marks
+	// startsVerified is set if a checksum has covered the starts among the marks.
+	startsVerified bool
 	// recovered has the end offsets of logs that need no recovery although the stop was unclean.
 	recovered logdir.Offsets
 
@@ -131,6 +133,7 @@ func (ld *dirLoad) begin() (err error) {
 	if ld.marks, err = ld.readCheckpoints(); err != nil {
 		return err
 	}
+	ld.startsVerified = ld.hasStartsCopy()
 	if ld.recovered, _, err = ld.readOffsets(logdir.RecoveredCheckpoint); err != nil {
 		return err
 	}
@@ -171,7 +174,7 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	l := newLog(ld.directory, f.Partition, f.Path)
 	marks, err := l.load(ctx, recovery.Options{
 		Marks: ld.marks[f.Partition], Clean: ld.Clean, Resumed: resumed, RecoveredEnd: recoveredEnd,
-		ProgressInterval: ld.engine.opts.progressInterval,
+		StartVerified: ld.startsVerified, ProgressInterval: ld.engine.opts.progressInterval,
 		SaveProgress: func(marks recovery.Marks) error {
 			ld.setUnloaded(f.Partition, marks)
 			return ignoreFull(ld.checkpoint(logdir.RecoveryPointCheckpoint))

@@ -33,10 +33,11 @@ func newMishap(t *testing.T, original string, seed uint64) *mishap {
 
 func (m *mishap) tell(what ...any) { m.story = append(m.story, fmt.Sprint(what...)) }
 
-// claim puts one of the offsets into a checkpoint.
+// claim puts one of the offsets into a checkpoint, as Kafka would: no copy is left that could overrule it.
 func (m *mishap) claim(file string, offsets ...int64) int64 {
 	offset := offsets[m.IntN(len(offsets))]
 	m.tell(file, "=", offset)
+	check(os.RemoveAll(filepath.Join(m.partition, "..", file+vfs.TempSuffix)))
 	check(os.WriteFile(filepath.Join(m.partition, "..", file), logdir.Offsets{orders: offset}.Encode(), 0o600))
 	return offset
 }

@@ -32,6 +32,8 @@ type logDir struct {
 	clean bool             // the broker stopped in good order
 	live  bool             // a broker is writing to it
 	bad   map[string]error // checkpoints that are missing or malformed
+	// wrongStarts means that the checkpoint of starts is overruled by its copy.
+	wrongStarts bool
 
 	mu          sync.Mutex // Partitions are handled in parallel.
 	checkpoints map[string]logdir.Offsets
@@ -52,7 +54,7 @@ func openLogDir(fsys vfs.FS, path string) (*logDir, error) {
 			d.bad[name] = err
 		}
 	}
-	return d, nil
+	return d, d.verifyStarts(fsys)
 }
 
 // offset returns a partition's entry in a checkpoint, or none.
@@ -80,7 +82,8 @@ func (d *logDir) setOffset(fsys vfs.FS, name string, p engine.Partition, offset 
 }
 
 // check looks at the checkpoints as files; their entries are checked with the partitions.
-func (d *logDir) check(fsys vfs.FS, only string) (plan plan) {
+func (d *logDir) check(fsys vfs.FS, only string) plan {
+	plan := d.checkStarts(fsys, only)
 	for _, name := range checkpointNames {
 		path, err := filepath.Join(d.path, name), d.bad[name]
 		if err == nil || (only != "" && only != path) {

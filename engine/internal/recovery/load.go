@@ -20,6 +20,8 @@ import (
 // Options say what is known of a log beforehand.
 type Options struct {
 	Marks Marks
+	// StartVerified is set if a checksum has covered Marks.Start.
+	StartVerified bool
 	// Clean is set if the log was closed in order.
 	Clean bool
 	// Resumed is set if an interrupted recovery had finished with the log, which then ended at RecoveredEnd.
@@ -119,8 +121,7 @@ func (r *loader) load() (err error) {
 		return r.endsEarly(r.Segments.Dir(), r.end())
 	}
 	if len(list) == 0 || r.end() < r.stored.Start {
-		r.result.Start, r.point = r.stored.Start, nil
-		err = r.RestartAt(r.stored.Start)
+		err = r.restartAtStart()
 	} else if err = r.checkForLosses(); err == nil {
 		err = r.restoreState(epochsRead)
 	}
@@ -132,6 +133,26 @@ func (r *loader) load() (err error) {
 	}
 	r.reconcileAbortFlags()
 	return r.removeRecoverFiles()
+}
+
+// restartAtStart empties a log that ends below its start. All that is left of it had been deleted, unless the start
+// is wrong. So the batches are erased only if it is known to be right.
+func (r *loader) restartAtStart() error {
+	if !r.opts.StartVerified {
+		for _, s := range r.list() {
+			if s.Size() == 0 {
+				continue
+			}
+			kept, err := r.keepSegment(s)
+			if err != nil {
+				return err
+			}
+			r.Logger.Error("cutting a segment of a log that ends below its checkpointed start; "+
+				"if its records were not deleted, that checkpoint is wrong", "start", r.stored.Start, "end", r.end(), "kept", kept)
+		}
+	}
+	r.result.Start, r.point = r.stored.Start, nil
+	return r.RestartAt(r.stored.Start)
 }
 
 func (r *loader) list() segments.List { return r.Segments.List() }

@@ -76,20 +76,26 @@ func (r *loader) cutSegmentsAfter(i int) error {
 		return err
 	}
 	for _, s := range slices.Backward(r.list()[i+1:]) {
-		kept, err := r.cutPath(s, 0)
+		kept, err := r.keepSegment(s)
 		if err != nil {
 			return err
 		}
 		r.Logger.Warn("cutting a segment that follows a torn one", "kept", kept)
-		if err := r.Segments.FS.Rename(s.Path(), kept); err != nil {
-			return err
-		}
 	}
 	r.Segments.SetList(r.list()[:i+1])
 	if _, err := r.tidy(); err != nil { // Their indexes are orphans now.
 		return err
 	}
 	return r.Segments.SyncDir()
+}
+
+// keepSegment renames a segment's batches, so that they are no part of the log, and returns the new name.
+func (r *loader) keepSegment(s *segment.Segment) (string, error) {
+	kept, err := r.cutPath(s, 0)
+	if err != nil {
+		return "", err
+	}
+	return kept, r.Segments.FS.Rename(s.Path(), kept)
 }
 
 func (r *loader) cutTail(s *segment.Segment, tail *segment.Tail) error {
