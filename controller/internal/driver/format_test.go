@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/controller/internal/machine"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // printRequests prints requests in order. A run of equal ones is printed once.
@@ -55,7 +56,8 @@ func formatRequest(req kmsg.Request) string {
 			for _, p := range topic.PartitionStates {
 				lines = append(lines, fmt.Sprintf("%s-%d id=%d leader=%d epoch=%d version=%d isr=%v replicas=%v",
 					topic.Topic, p.Partition, topic.TopicID[15], p.Leader, p.LeaderEpoch, p.ZKVersion, p.ISR, p.Replicas)+
-					list("adding", p.AddingReplicas)+list("removing", p.RemovingReplicas)+when("new", p.IsNew)+when("recovering", p.LeaderRecoveryState == 1))
+					list("adding", p.AddingReplicas)+list("removing", p.RemovingReplicas)+when("new", p.IsNew)+when("recovering", p.LeaderRecoveryState == 1)+
+					when("held", wire.HasEligible(&p.UnknownTags)))
 			}
 		}
 	case *kmsg.ListOffsetsRequest:

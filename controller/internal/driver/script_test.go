@@ -261,7 +261,8 @@ func (c command) alterISR() {
 		c.printf("reply: %s %s", p, formatCode(resp.Topics[0].Partitions[0].ErrorCode, nil))
 	default:
 		r := resp.Topics[0].Partitions[0]
-		c.printf("reply: %s leader=%d epoch=%d version=%d isr=%v%s", p, r.LeaderID, r.LeaderEpoch, r.PartitionEpoch, r.ISR, when("recovering", r.LeaderRecoveryState == 1))
+		c.printf("reply: %s leader=%d epoch=%d version=%d isr=%v%s", p, r.LeaderID, r.LeaderEpoch, r.PartitionEpoch, r.ISR,
+			when("recovering", r.LeaderRecoveryState == 1)+when("held", wire.HasEligible(&r.UnknownTags)))
 	}
 }
 
