@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
@@ -34,9 +35,9 @@ func (s Selection) holdsAny(b batch.Batch) bool {
 		return false
 	}
 	if b.MaxTimestamp() <= s.UntilMs {
-		return b.LastOffset() <= s.Offsets.Last || firstOffset(b) <= s.Offsets.Last
+		return b.LastOffset() <= s.Offsets.Last || salvage.FirstOffset(b) <= s.Offsets.Last
 	}
-	for record, err := range b.Records(decompressionBudget) {
+	for record, err := range b.Records(salvage.DecompressionBudget) {
 		if err != nil || s.Holds(record.Offset, record.Timestamp) {
 			return true
 		}
@@ -94,7 +95,7 @@ func Dump(ctx context.Context, path string, selection Selection, opts Options, v
 		}
 	}
 	for _, d := range dumps {
-		err := readMetered(ctx, t.fs, d.file, none, meter, func(p *piece) error { return d.show(p, selection, visit) })
+		err := readMetered(ctx, t.fs, d.file, none, meter, func(p *salvage.Piece) error { return d.show(p, selection, visit) })
 		if err != nil {
 			return err
 		}
@@ -107,18 +108,18 @@ type logDump struct {
 	topic string
 }
 
-func (d logDump) show(p *piece, selection Selection, visit func(Item) error) error {
-	if b := p.batch; b != nil && !selection.holdsAny(b) {
+func (d logDump) show(p *salvage.Piece, selection Selection, visit func(Item) error) error {
+	if b := p.Batch; b != nil && !selection.holdsAny(b) {
 		if b.LastOffset() > selection.Offsets.Last {
 			return errStop
 		}
 		return nil
 	}
-	item := Item{File: d.file.path, Topic: d.topic, Position: p.position, Batch: p.batch}
-	if p.batch == nil {
-		item.Problem = p.problem()
-	} else if p.fault != nil {
-		item.Problem = p.fault.Error()
+	item := Item{File: d.file.path, Topic: d.topic, Position: p.Position, Batch: p.Batch}
+	if p.Batch == nil {
+		item.Problem = problemOf(p)
+	} else if p.Fault != nil {
+		item.Problem = p.Fault.Error()
 	}
 	return visit(item)
 }

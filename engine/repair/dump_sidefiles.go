@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -38,15 +39,15 @@ func (d *sideDump) complain(position int64, problem error) {
 
 func (d *sideDump) dump(kind fileKind) error {
 	if size, isIndex := entrySizes[kind]; isIndex {
-		e := openEntries(d.fs, d.path, size)
-		defer e.close()
-		for d.err == nil && e.advance() {
-			d.showIndexEntry(kind, e.position, e.current)
+		e := salvage.OpenEntries(d.fs, d.path, size)
+		defer e.Close()
+		for d.err == nil && e.Advance() {
+			d.showIndexEntry(kind, e.Position, e.Current)
 		}
-		if e.torn {
-			d.complain(e.used, errTornEntry)
+		if e.Torn {
+			d.complain(e.Used, salvage.ErrTornEntry)
 		}
-		return cmp.Or(e.err, d.err)
+		return cmp.Or(e.Err, d.err)
 	}
 	data, err := vfs.ReadFile(d.fs, d.path)
 	if err != nil {

@@ -40,7 +40,7 @@ func (s *survey) checkEpochs() error {
 	switch {
 	case errors.Is(err, logdir.ErrMalformed):
 		found = &Finding{Problem: err.Error()}
-	case ignoreMissing(err) != nil:
+	case vfs.IgnoreMissing(err) != nil:
 		return err
 	default:
 		found = s.compareEpochs(stored, right)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -108,7 +109,7 @@ func summarize(fsys vfs.FS, f segmentFile) (Summary, error) {
 		if b.Count() == 0 {
 			return nil
 		}
-		for record, err := range b.Records(decompressionBudget) {
+		for record, err := range b.Records(salvage.DecompressionBudget) {
 			if err == nil {
 				s.FirstTimeMs = record.Timestamp
 			}
@@ -127,9 +128,9 @@ func summarize(fsys vfs.FS, f segmentFile) (Summary, error) {
 	tail := f
 	tail.end = none
 	for _, from := range []int64{position, 0} {
-		err = readFrom(fsys, tail, from, none, func(p *piece) error {
-			if p.batch != nil {
-				s.End, s.MaxTimeMs = p.batch.LastOffset()+1, max(s.MaxTimeMs, p.batch.MaxTimestamp())
+		err = readFrom(fsys, tail, from, none, func(p *salvage.Piece) error {
+			if p.Batch != nil {
+				s.End, s.MaxTimeMs = p.Batch.LastOffset()+1, max(s.MaxTimeMs, p.Batch.MaxTimestamp())
 			}
 			return nil
 		})
@@ -148,11 +149,11 @@ func indexedTail(fsys vfs.FS, f segmentFile) (position, maxMs int64, err error) 
 	if f.loose {
 		return 0, batch.NoTimestamp, nil
 	}
-	offsets, err := lastEntry(fsys, f.sibling(segment.OffsetIndexSuffix), index.OffsetEntrySize)
+	offsets, err := salvage.LastEntry(fsys, f.sibling(segment.OffsetIndexSuffix), index.OffsetEntrySize)
 	if offsets == nil || err != nil {
 		return 0, batch.NoTimestamp, err
 	}
-	times, err := lastEntry(fsys, f.sibling(segment.TimeIndexSuffix), index.TimeEntrySize)
+	times, err := salvage.LastEntry(fsys, f.sibling(segment.TimeIndexSuffix), index.TimeEntrySize)
 	if times == nil || err != nil {
 		return 0, batch.NoTimestamp, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/layout"
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -17,7 +18,7 @@ import (
 // checkEnd deals with damage at the end of a segment, and with offsets that are
 // missing after it.
 func (g *segmentSurvey) checkEnd(later []segmentFile) error {
-	if g.cut != nil && g.file.last && g.dir.live && errors.Is(g.cut.fault, errTorn) {
+	if g.cut != nil && g.file.last && g.dir.live && errors.Is(g.cut.Fault, salvage.ErrTorn) {
 		g.cut = nil // It is being written.
 	}
 	due := g.file.end
@@ -66,12 +67,12 @@ func (g *segmentSurvey) isLoss(next segmentFile) (bool, error) {
 		return false, nil
 	}
 	end := next.base
-	err := read(g.fs, next, func(p *piece) error {
-		if p.batch == nil || gap.Compacted {
+	err := read(g.fs, next, func(p *salvage.Piece) error {
+		if p.Batch == nil || gap.Compacted {
 			return errStop
 		}
-		gap.Compacted = layout.ShowCompaction(p.batch, end)
-		end = p.batch.LastOffset() + 1
+		gap.Compacted = layout.ShowCompaction(p.Batch, end)
+		end = p.Batch.LastOffset() + 1
 		return nil
 	})
 	return g.evidence().Judge(gap) != layout.NoLoss, err
@@ -125,28 +126,28 @@ func (g *segmentSurvey) endCut(resume int64) error {
 	cut := g.cut
 	g.cut = nil
 	var content cutContent
-	if err := g.copyFrom(g.file, &content, cut.position, cut.size); err != nil {
+	if err := g.copyFrom(g.file, &content, cut.Position, cut.Size); err != nil {
 		return err
 	}
-	found := Finding{File: g.file.path, Position: &cut.position, Problem: cut.problem()}
+	found := Finding{File: g.file.path, Position: &cut.Position, Problem: problemOf(cut)}
 	first, name := batch.Batch(content.header[:]), "bytes"
 	switch {
 	case resume > g.end:
 		found.Offsets, found.Lost = &Span{g.end, resume - 1}, true
-	case cut.position+cut.size == g.file.size && first.Plausible() && first.BaseOffset() == g.end && g.file.limit == noLimit:
+	case cut.Position+cut.Size == g.file.size && first.Plausible() && first.BaseOffset() == g.end && g.file.limit == noLimit:
 		found.Offsets, found.Lost = &Span{g.end, first.LastOffset()}, true // never synced, but for all we know acknowledged
 	}
 	if found.Lost {
 		name = fmt.Sprintf("offsets-%d-%d", found.Offsets.First, found.Offsets.Last)
 	}
 	if !content.nonZero {
-		found.Problem = plural(cut.size, "zero byte") + " in place of a batch"
+		found.Problem = plural(cut.Size, "zero byte") + " in place of a batch"
 	} else {
 		// The checksum gives the same bytes the same name in a rerun, and other bytes another.
 		found.SavedAs = g.pathOf(g.file.base, fmt.Sprintf(".%s.%08x%s", name, content.crc, logdir.CutSuffix))
 	}
-	oneDataBatch := first.Plausible() && int64(first.Size()) == cut.size && !first.IsControl() && cut.size != markerSize
-	g.lose(found, edit{position: cut.position, size: cut.size, saveAs: found.SavedAs}, resume, !oneDataBatch)
+	oneDataBatch := first.Plausible() && int64(first.Size()) == cut.Size && !first.IsControl() && cut.Size != markerSize
+	g.lose(found, edit{position: cut.Position, size: cut.Size, saveAs: found.SavedAs}, resume, !oneDataBatch)
 	return nil
 }
 

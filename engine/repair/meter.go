@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -30,12 +31,12 @@ func (m *meter) add(bytes int64) {
 const meterStep = 8 << 20
 
 // readMetered is read for a long job, which shows progress and can be cancelled.
-func readMetered(ctx context.Context, fsys vfs.FS, f segmentFile, epoch int32, m *meter, visit func(*piece) error) error {
+func readMetered(ctx context.Context, fsys vfs.FS, f segmentFile, epoch int32, m *meter, visit func(*salvage.Piece) error) error {
 	var metered int64
-	err := readFrom(fsys, f, 0, epoch, func(p *piece) error {
-		if p.position-metered >= meterStep {
-			m.add(p.position - metered)
-			metered = p.position
+	err := readFrom(fsys, f, 0, epoch, func(p *salvage.Piece) error {
+		if p.Position-metered >= meterStep {
+			m.add(p.Position - metered)
+			metered = p.Position
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}

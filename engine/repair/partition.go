@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/engine/internal/layout"
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -32,9 +33,11 @@ type segmentFile struct {
 	loose bool  // not one of a log's segments, so it has no indexes
 }
 
-func (f segmentFile) sibling(suffix string) string {
-	return strings.TrimSuffix(f.path, segment.LogSuffix) + suffix
+func (f segmentFile) known() salvage.File {
+	return salvage.File{Path: f.path, Size: f.size, Base: f.base, Limit: f.limit, End: f.end}
 }
+
+func (f segmentFile) sibling(suffix string) string { return f.known().Sibling(suffix) }
 
 // partition is the listing of one partition's directory.
 type partition struct {

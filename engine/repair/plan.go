@@ -1,6 +1,10 @@
 package repair
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
+)
 
 // plan is what is wrong with one partition, or with the checkpoints, and the
 // steps that put it right.
@@ -32,4 +36,16 @@ func (p *plan) carryOut() {
 	}
 }
 
-const missing = "the file is missing"
+const missing = salvage.Missing
+
+// toRebuild returns the finding for a bad index.
+func toRebuild(fault *salvage.IndexFault) Finding {
+	found := Finding{File: fault.Path, Problem: fault.Problem, Remedy: "rebuild it"}
+	if fault.Position != none {
+		found.Position = &fault.Position
+	}
+	if fault.First != none {
+		found.Offsets = &Span{fault.First, fault.Last}
+	}
+	return found
+}

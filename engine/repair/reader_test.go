@@ -24,8 +24,8 @@ func simple(offset int64) batch.Batch {
 	return build(offset, batch.None, fmt.Append(nil, "value ", offset))
 }
 
-// salvage repairs a partition of one segment, and returns the batches with records that it then has.
-func salvage(t *testing.T, data []byte) (kept []batch.Batch) {
+// readPast repairs a partition of one segment, and returns the batches with records that it then has.
+func readPast(t *testing.T, data []byte) (kept []batch.Batch) {
 	t.Helper()
 	mem := inMemory(map[string]string{firstLog: string(data)})
 	opts := Options{fs: mem}
@@ -80,7 +80,7 @@ func TestBatchInsideAValueIsNotTakenForOne(t *testing.T) {
 			if !damage(outer, bytes.Index(outer, value)) {
 				want = slices.Delete(want, 1, 2)
 			}
-			if got := salvage(t, slices.Concat(simple(0), outer, simple(4), simple(5))); !sameBatches(got, want) {
+			if got := readPast(t, slices.Concat(simple(0), outer, simple(4), simple(5))); !sameBatches(got, want) {
 				t.Errorf("%s, %s: kept %v, want %v", valueName, damageName, offsetsOf(got), offsetsOf(want))
 			}
 		}
@@ -91,7 +91,7 @@ func TestTornBatchHidesWhatItHolds(t *testing.T) {
 	for _, value := range [][]byte{simple(2), slices.Concat([]byte("envelope"), simple(1), []byte("envelope"))} {
 		outer := build(1, batch.None, value, value)
 		for n := range outer {
-			if got := salvage(t, slices.Concat(simple(0), outer[:n])); len(got) != 1 {
+			if got := readPast(t, slices.Concat(simple(0), outer[:n])); len(got) != 1 {
 				t.Fatalf("torn after %d bytes: kept %v", n, offsetsOf(got))
 			}
 		}
@@ -125,7 +125,7 @@ func TestEveryBitOfAHeader(t *testing.T) {
 		if bit/8 > batch.MagicPosition { // under the CRC, or the CRC itself
 			want = slices.Delete(slices.Clone(want), 2, 3)
 		}
-		if got := salvage(t, data); !sameBatches(got, want) {
+		if got := readPast(t, data); !sameBatches(got, want) {
 			t.Errorf("bit %d of byte %d: kept %v, want %v", bit%8, bit/8, offsetsOf(got), offsetsOf(want))
 		}
 	}
@@ -152,7 +152,7 @@ func TestRandomDamageLosesOnlyWhatItTouches(t *testing.T) {
 			original = original[len(b):]
 		}
 		// Records are compared, since a compressor may leave a wrapped message intact, and findable.
-		written, kept := recordsOf(batches), recordsOf(salvage(t, data))
+		written, kept := recordsOf(batches), recordsOf(readPast(t, data))
 		for offset, value := range kept {
 			if written[offset] != value {
 				t.Fatalf("seed %d: a record appeared at offset %d", seed, offset)
@@ -191,7 +191,7 @@ func TestWrongOffsetInACompactedLog(t *testing.T) {
 		for _, offset := range tc.stored {
 			data = append(data, simple(offset)...)
 		}
-		if got := offsetsOf(salvage(t, data)); !slices.Equal(got, tc.want) {
+		if got := offsetsOf(readPast(t, data)); !slices.Equal(got, tc.want) {
 			t.Errorf("%s: kept %v, want %v", name, got, tc.want)
 		}
 	}
@@ -203,7 +203,7 @@ func FuzzRepair(f *testing.F) {
 	f.Add([]byte(slices.Concat(mixedLog(rng, 6, false)...)))
 	f.Add([]byte(slices.Concat(mixedLog(rng, 6, true)...)))
 	f.Add([]byte(slices.Concat(simple(0), build(1, batch.None, simple(1)), simple(2), simple(3))))
-	f.Fuzz(func(t *testing.T, data []byte) { salvage(t, data) })
+	f.Fuzz(func(t *testing.T, data []byte) { readPast(t, data) })
 }
 
 // FuzzSideFiles puts any bytes in place of each side file of a sound partition.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -34,7 +35,7 @@ type survey struct {
 
 func (t *target) newSurvey(path string, m *meter) *survey {
 	s := &survey{only: t.file, meter: m, epoch: none}
-	s.txns = txnCheck{lastMarker: map[int64]int64{}, unresolved: map[int64]*doubt{}}
+	s.txns = txnCheck{unresolved: map[int64]*doubt{}}
 	s.partition, s.err = t.open(path)
 	if s.err == nil {
 		switch kindOf(t.file) {
@@ -143,8 +144,8 @@ type segmentSurvey struct {
 	*survey
 	file      segmentFile
 	active    bool // its side files may lag behind it, or be padded
-	indexes   []indexCheck
-	cut       *piece // damage that has not yet ended
+	indexes   []salvage.IndexCheck
+	cut       *salvage.Piece // damage that has not yet ended
 	edits     []edit
 	compacted bool // compaction has been here, so gaps prove nothing
 }
@@ -156,9 +157,9 @@ func (s *survey) checkSegment(ctx context.Context, f segmentFile, later []segmen
 	}
 	s.end = max(s.end, f.base)
 	if !f.loose {
-		g.indexes = []indexCheck{newOffsetCheck(s.fs, f), newTimeCheck(s.fs, f)}
+		g.indexes = salvage.CheckIndexes(s.fs, f.known())
 		for _, x := range g.indexes {
-			defer x.close()
+			defer x.Close()
 		}
 		if err := s.txns.open(s.partition, f); err != nil {
 			return err
@@ -174,31 +175,31 @@ func (s *survey) checkSegment(ctx context.Context, f segmentFile, later []segmen
 	return g.conclude()
 }
 
-func (g *segmentSurvey) take(p *piece) error {
-	b := p.batch
+func (g *segmentSurvey) take(p *salvage.Piece) error {
+	b := p.Batch
 	switch {
 	case b == nil && g.cut == nil:
 		g.cut = new(*p)
 		return nil
 	case b == nil:
-		g.cut.size += p.size
+		g.cut.Size += p.Size
 		return nil
 	case g.cut != nil:
-		if err := g.endCut(max(firstOffset(b), g.end)); err != nil {
+		if err := g.endCut(max(salvage.FirstOffset(b), g.end)); err != nil {
 			return err
 		}
 	}
-	if p.fault != nil {
+	if p.Fault != nil {
 		g.damage(Finding{
-			File: g.file.path, Position: new(p.position), Offsets: &Span{b.BaseOffset(), b.LastOffset()},
-			Problem: p.fault.Error(), Remedy: "put the header right; no record is lost",
+			File: g.file.path, Position: new(p.Position), Offsets: &Span{b.BaseOffset(), b.LastOffset()},
+			Problem: p.Fault.Error(), Remedy: "put the header right; no record is lost",
 		})
 		const uncovered = batch.MagicPosition + 1
-		g.edits = append(g.edits, edit{position: p.position, size: uncovered, with: slices.Clone(b[:uncovered])})
+		g.edits = append(g.edits, edit{position: p.Position, size: uncovered, with: slices.Clone(b[:uncovered])})
 	}
 	g.compacted = g.compacted || layout.ShowCompaction(b, g.end)
 	for _, x := range g.indexes {
-		x.see(p.position, b)
+		x.See(p.Position, b)
 	}
 	g.batches++
 	g.see(b)
@@ -209,7 +210,7 @@ func (g *segmentSurvey) take(p *piece) error {
 func (s *survey) see(b batch.Batch) {
 	s.end, s.epoch = b.LastOffset()+1, b.LeaderEpoch()
 	if layout.IsStandIn(b) {
-		s.txns.lastLoss = b.LastOffset()
+		s.txns.LastLoss = b.LastOffset()
 		return
 	}
 	s.hasProducers = s.hasProducers || b.ProducerID() > batch.NoProducerID
@@ -223,15 +224,14 @@ func (s *survey) see(b batch.Batch) {
 func (g *segmentSurvey) conclude() error {
 	stale := len(g.edits) > 0
 	for _, x := range g.indexes {
-		fault, err := x.finish(g.active)
+		fault, err := x.Finish(g.active)
 		if err != nil {
 			return err
 		}
 		// Indexes cannot be judged by a damaged log, unless they are what was asked about.
-		if fault != nil && (len(g.edits) == 0 || g.only == fault.File) {
-			fault.Remedy = "rebuild it"
+		if fault != nil && (len(g.edits) == 0 || g.only == fault.Path) {
 			stale = true
-			g.damage(*fault)
+			g.damage(toRebuild(fault))
 		}
 	}
 	p, f, edits := g.partition, g.file, g.edits // The steps must not keep g, with its buffers, alive.
@@ -239,10 +239,9 @@ func (g *segmentSurvey) conclude() error {
 		g.then(func() error { return p.applyEdits(f, edits) })
 	}
 	// With only this segment read, transactions that began before it are unknown.
-	if aborts, fault := g.txns.finish(g.active); fault != nil && len(g.files) == len(g.segments) {
-		fault.Remedy = "rebuild it"
-		if len(edits) == 0 || g.only == fault.File {
-			g.damage(*fault)
+	if aborts, fault := g.txns.Finish(g.active); fault != nil && len(g.files) == len(g.segments) {
+		if len(edits) == 0 || g.only == fault.Path {
+			g.damage(toRebuild(fault))
 		}
 		g.then(func() error { return p.writeAborts(f, aborts) })
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -205,7 +206,7 @@ func (p *partition) cutTail(last int, size, end int64) error {
 }
 
 func (p *partition) trimSideFiles(f segmentFile, end int64) error {
-	aborts, _, err := readAborts(p.fs, f.sibling(segment.AbortIndexSuffix))
+	aborts, _, err := salvage.ReadAborts(p.fs, f.sibling(segment.AbortIndexSuffix))
 	if err != nil {
 		return err
 	}
@@ -223,5 +224,5 @@ func (p *partition) trimSideFiles(f segmentFile, end int64) error {
 	if errors.Is(err, logdir.ErrMalformed) { // A broker rebuilds it.
 		return nil
 	}
-	return ignoreMissing(err)
+	return vfs.IgnoreMissing(err)
 }

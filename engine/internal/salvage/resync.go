@@ -1,4 +1,4 @@
-package repair
+package salvage
 
 import (
 	"encoding/binary"
@@ -26,7 +26,8 @@ const (
 	searchAhead = 8 << 20
 )
 
-var errTorn = errors.New("the file ends inside a batch")
+// ErrTorn is the fault of a last batch that is not all there.
+var ErrTorn = errors.New("the file ends inside a batch")
 
 // run is a chain of headers, each where the one before says it ends.
 type run struct {
@@ -40,7 +41,7 @@ type run struct {
 
 // search is the state of looking for the end of one damaged place.
 type search struct {
-	*reader
+	*Reader
 	start        int64
 	declaredEnd  int64 // start, unless the damaged header seems to have kept its length
 	declaredNext int64 // likewise, the offset after its last
@@ -50,7 +51,7 @@ type search struct {
 }
 
 // delimit fills in the piece for the damage at the reader's position.
-func (r *reader) delimit(p *piece, cause error) error {
+func (r *Reader) delimit(p *Piece, cause error) error {
 	h, err := r.scanner.HeaderAt(r.position)
 	if err != nil {
 		return err
@@ -58,7 +59,7 @@ func (r *reader) delimit(p *piece, cause error) error {
 	damaged := batch.Batch(h[:])
 	modern := slices.Clone(damaged)
 	modern.SetFraming(damaged.Size(), 2)
-	s := search{reader: r, start: r.position, declaredEnd: r.position}
+	s := search{Reader: r, start: r.position, declaredEnd: r.position}
 	s.readings = []*segment.Checksum{{Header: modern}}
 	if uint8(damaged.Magic()) < 2 {
 		s.readings = append(s.readings, &segment.Checksum{Header: slices.Clone(damaged)})
@@ -73,27 +74,27 @@ func (r *reader) delimit(p *piece, cause error) error {
 	if err != nil {
 		return err
 	}
-	*p = piece{position: s.start, size: end - s.start, fault: cause}
+	*p = Piece{Position: s.start, Size: end - s.start, Fault: cause}
 	switch {
 	case proven != nil:
-		data, err := r.scanner.BytesAt(p.position, p.size)
+		data, err := r.scanner.BytesAt(p.Position, p.Size)
 		if err != nil {
 			return err
 		}
-		p.batch = slices.Clone(data)
-		p.batch.SetFraming(len(data), proven.Magic())
-		p.fault = fmt.Errorf("the header gives %d bytes and magic %d, but the CRC proves %d and %d",
+		p.Batch = slices.Clone(data)
+		p.Batch.SetFraming(len(data), proven.Magic())
+		p.Fault = fmt.Errorf("the header gives %d bytes and magic %d, but the CRC proves %d and %d",
 			damaged.Size(), uint8(damaged.Magic()), len(data), proven.Magic())
-	case errors.Is(cause, batch.ErrPartial) && end == r.file.size:
-		p.fault = errTorn
+	case errors.Is(cause, batch.ErrPartial) && end == r.file.Size:
+		p.Fault = ErrTorn
 	case errors.Is(cause, batch.ErrPartial):
-		p.fault = fmt.Errorf("%w: its length, %d, reaches beyond the file", batch.ErrCorrupt, damaged.Size())
+		p.Fault = fmt.Errorf("%w: its length, %d, reaches beyond the file", batch.ErrCorrupt, damaged.Size())
 	}
 	return nil
 }
 
 // seemsHeader tolerates damage to whatever the CRC of a magic 2 batch covers.
-func (r *reader) seemsHeader(b batch.Batch) bool {
+func (r *Reader) seemsHeader(b batch.Batch) bool {
 	if first := b.BaseOffset(); !r.fits(first, 1) || first-r.next > segment.MaxSpan {
 		return false
 	}
@@ -104,15 +105,15 @@ func (r *reader) seemsHeader(b batch.Batch) bool {
 func (s *search) findEnd() (end int64, proven batch.Batch, err error) {
 	var held []run
 	for from := s.start + 1; ; {
-		position, err := s.nextCandidate(from, s.file.size)
+		position, err := s.nextCandidate(from, s.file.Size)
 		if err != nil {
 			return 0, nil, err
 		}
 		if proven, err := s.prove(position); proven != nil || err != nil {
 			return position, proven, err
 		}
-		if position == s.file.size {
-			return s.choose(held, run{position: position, floor: s.file.limit}), nil, nil
+		if position == s.file.Size {
+			return s.choose(held, run{position: position, floor: s.file.Limit}), nil, nil
 		}
 		found, nested, err := s.examine(position)
 		enclosed := position < s.declaredEnd && found.end <= s.declaredEnd
@@ -145,7 +146,7 @@ func (s *search) choose(held []run, anchor run) int64 {
 // nextCandidate returns the position of the first intact batch in [from, to) whose offsets fit,
 // or else to. At the declared end a header is enough.
 func (s *search) nextCandidate(from, to int64) (int64, error) {
-	if from <= s.declaredEnd && s.declaredEnd < to && s.declaredEnd+batch.MinSize <= s.file.size {
+	if from <= s.declaredEnd && s.declaredEnd < to && s.declaredEnd+batch.MinSize <= s.file.Size {
 		h, err := s.scanner.HeaderAt(s.declaredEnd)
 		if err != nil {
 			return 0, err
@@ -185,14 +186,14 @@ func (s *search) examine(position int64) (found run, nested bool, err error) {
 		if count == 1 {
 			found.first, found.last, found.floor = b.BaseOffset(), b.LastOffset(), b.BaseOffset()
 		}
-		if !s.seemsHeader(b) || found.end+int64(b.Size()) > s.file.size {
+		if !s.seemsHeader(b) || found.end+int64(b.Size()) > s.file.Size {
 			break
 		}
 		if count == 2 {
 			found.floor = max(found.floor, b.BaseOffset()-(found.last-found.first+1))
 		}
 		found.end += int64(b.Size())
-		found.convincing = found.end == s.file.size || found.end-position >= convincingBytes ||
+		found.convincing = found.end == s.file.Size || found.end-position >= convincingBytes ||
 			(position == s.declaredEnd && count == convincingBatches)
 	}
 	if position == s.declaredEnd && found.convincing {
