@@ -17,6 +17,8 @@ var (
 	ErrEndpointTaken = errors.New("another live broker advertises this address")
 )
 
+var errIDTaken = fmt.Errorf("%w; stop it or change broker.id", ErrBrokerIDTaken)
+
 // RegisterBroker announces a broker for the length of the session, and returns its epoch.
 //
 // A registration left by a crashed process lasts until its session times out, and until then looks
@@ -28,7 +30,9 @@ func RegisterBroker(ctx context.Context, s store.Store, b Broker, patience time.
 	}
 	epoch, err = tryRegister(ctx, s, b)
 	if errors.Is(err, ErrBrokerIDTaken) {
-		epoch, err = registerOnceFree(ctx, s, b, patience)
+		if err = AwaitBrokerID(ctx, s, b.ID, patience); err == nil {
+			epoch, err = tryRegister(ctx, s, b)
+		}
 	}
 	if err != nil {
 		return 0, fmt.Errorf("register broker %d: %w", b.ID, err)
@@ -87,30 +91,34 @@ func tryRegister(ctx context.Context, s store.Store, b Broker) (epoch int64, err
 		case exists && stat.EphemeralOwner == s.Session():
 			return stat.Czxid, nil
 		case exists:
-			return 0, fmt.Errorf("%w; stop it or change broker.id", ErrBrokerIDTaken)
+			return 0, errIDTaken
 		}
 	}
 }
 
-func registerOnceFree(ctx context.Context, s store.Store, b Broker, patience time.Duration) (epoch int64, err error) {
+// AwaitBrokerID waits, as [RegisterBroker] does, until no other session has registered the id.
+func AwaitBrokerID(ctx context.Context, s store.Store, id int32, patience time.Duration) error {
 	changed := sched.NewSignal()
-	cancel, err := s.WatchData(ctx, BrokerPath(b.ID), changed.Raise)
+	cancel, err := s.WatchData(ctx, BrokerPath(id), changed.Raise)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer cancel()
 	giveUp := time.After(patience)
-	for {
-		epoch, err = tryRegister(ctx, s, b)
-		if !errors.Is(err, ErrBrokerIDTaken) {
-			return epoch, err
+	for overdue := false; ; {
+		stat, exists, err := s.Exists(ctx, BrokerPath(id))
+		switch {
+		case err != nil || !exists || stat.EphemeralOwner == s.Session():
+			return err
+		case overdue:
+			return errIDTaken
 		}
 		select {
 		case <-changed:
 		case <-giveUp:
-			return tryRegister(ctx, s, b)
+			overdue = true
 		case <-ctx.Done():
-			return 0, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -64,7 +65,7 @@ func (m *membership) greeted(controllerEpoch int32) {
 func (m *membership) join(ctx context.Context, startController func()) error {
 	for {
 		m.mu.Lock()
-		err := m.register(ctx)
+		err := m.registerFirst(ctx)
 		m.joined = err == nil
 		if m.joined {
 			startController()
@@ -129,16 +130,32 @@ func (m *membership) standLater() {
 	}()
 }
 
+// patience is for a registration that a crash left behind. That lasts one session time-out, which ZooKeeper may round up.
+func (m *membership) patience() time.Duration {
+	return 2*config.ZookeeperSessionTimeout.Of(m.broker.settings) + 5*time.Second
+}
+
+// registerFirst ends the leader epochs of the broker's last life before it registers. It waits for the id to
+// be free before that, as a second broker with the same id must not disturb the first.
+func (m *membership) registerFirst(ctx context.Context) error {
+	b := m.broker
+	if err := znode.AwaitBrokerID(ctx, b.store, b.id, m.patience()); err != nil {
+		return fmt.Errorf("register broker %d: %w", b.id, err)
+	}
+	if err := reconcile.RenewEpochs(ctx, b.store, b.id); err != nil {
+		return err
+	}
+	return m.register(ctx)
+}
+
 func (m *membership) register(ctx context.Context) error {
 	b := m.broker
 	self, err := m.registration(b.config())
 	if err != nil {
 		return err
 	}
-	// A registration that a crash left behind lasts one session time-out. ZooKeeper may have rounded that up.
-	patience := 2*config.ZookeeperSessionTimeout.Of(b.settings) + 5*time.Second
 	self.FirstEpoch, self.LastStop = m.firstEpoch, m.lastStop
-	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
+	epoch, err := znode.RegisterBroker(ctx, b.store, self, m.patience())
 	if err == nil {
 		b.epoch.Store(epoch)
 		m.announced, m.firstEpoch = self, cmp.Or(m.firstEpoch, epoch)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -40,17 +39,9 @@ func controllerReadsLastStop(ctx context.Context, s store.Store) (bool, error) {
 
 // isEligible reports whether any partition's state lists the broker as an eligible replica.
 func isEligible(ctx context.Context, s store.Store, broker int32) (bool, error) {
-	topics, err := StoredTopics(ctx, s)
+	hosted, err := hostedOn(ctx, s, broker, 1)
 	if err != nil {
 		return false, err
-	}
-	var hosted []kafka.Partition
-	for _, topic := range topics {
-		for index, assignment := range topic.Partitions {
-			if slices.Contains(assignment.Replicas, broker) {
-				hosted = append(hosted, kafka.Partition{Topic: topic.Name, Index: index})
-			}
-		}
 	}
 	states, _, err := znode.ReadStates(ctx, s, hosted)
 	for _, state := range states {
