@@ -163,15 +163,27 @@ const maxDeliveryWait = 2 * time.Second
 // askAndDeliver is ask, followed by a wait for the brokers to answer the resulting requests.
 func askAndDeliver[Resp any](ctx context.Context, c *Controller, q question[Resp]) (Resp, *kerr.Error) {
 	var awaitDelivery func(context.Context)
+	var probing bool
 	resp, refused := ask(ctx, c, func(ctx context.Context, t *term) (Resp, error) {
 		resp, err := q(ctx, t)
-		awaitDelivery = t.senders.delivery()
+		awaitDelivery, probing = t.senders.delivery(), t.machine.Probing()
 		return resp, err
 	})
-	if refused == nil {
-		ctx, cancel := context.WithTimeout(ctx, maxDeliveryWait)
-		defer cancel()
-		awaitDelivery(ctx)
+	if refused != nil {
+		return resp, refused
 	}
-	return resp, refused
+	ctx, cancel := context.WithTimeout(ctx, maxDeliveryWait)
+	defer cancel()
+	awaitDelivery(ctx)
+	if !probing {
+		return resp, nil
+	}
+	// The answers have let further requests out, to leaders that are alone in sync.
+	awaitRest, ended := ask(ctx, c, func(_ context.Context, t *term) (func(context.Context), error) {
+		return t.senders.delivery(), nil
+	})
+	if ended == nil {
+		awaitRest(ctx)
+	}
+	return resp, nil
 }

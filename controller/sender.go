@@ -220,7 +220,8 @@ func (s *sender) attempt(ctx context.Context, link Link, broker znode.Broker, re
 		_ = sched.Sleep(ctx, resendDelay) // run finds out if it was cut short
 		return
 	}
-	recovered := s.answered()
+	done, recovered := s.answered()
+	defer done.release() // Last, so that whoever waits for it comes to the event loop after the answer.
 	if recovered {
 		s.senders.log.Info("reached a broker again", "id", broker.ID)
 	}
@@ -249,14 +250,14 @@ func (s *sender) failed() (first bool) {
 	return first
 }
 
-// answered removes the first request, and reports whether the attempt before had failed.
-func (s *sender) answered() (recovered bool) {
+// answered removes and returns the first request, and reports whether the attempt before had failed.
+func (s *sender) answered() (first queuedRequest, recovered bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queue[0].release()
+	first = s.queue[0]
 	s.queue[0] = queuedRequest{}
 	s.queue = s.queue[1:]
 	recovered = s.failing
 	s.failing = false
-	return recovered
+	return first, recovered
 }

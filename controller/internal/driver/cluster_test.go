@@ -30,8 +30,6 @@ type cluster struct {
 	admin   store.Store
 	brokers map[int32]*modelBroker // Live or not.
 	lastID  byte
-	// outlasted has the earlier members of each ISR that has only one now.
-	outlasted map[kafka.Partition][]int32
 
 	deleteTopics, unclean bool
 
@@ -55,7 +53,6 @@ func newCluster(tb testing.TB) *cluster {
 	tb.Helper()
 	tree := embedded.InMemory()
 	c := &cluster{t: tb, ctx: tb.Context(), tree: tree, admin: tree.Connect(), brokers: map[int32]*modelBroker{}, deleteTopics: true}
-	c.outlasted = map[kafka.Partition][]int32{}
 	tb.Cleanup(func() { c.must(tree.Close()) })
 	c.must(znode.CreateRoots(c.ctx, c.admin))
 	return c
@@ -197,7 +194,7 @@ func (c *cluster) accept(output machine.Output, err error) bool {
 	}
 	c.printRequests(output.Envelopes)
 	for _, e := range output.Envelopes {
-		c.checkStored(e.Request)
+		c.checkStored(e.To, e.Request)
 		c.queues[e.To].envelopes = append(c.queues[e.To].envelopes, e)
 	}
 	return true

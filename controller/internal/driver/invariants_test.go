@@ -16,14 +16,7 @@ func (c *cluster) checkStep(p kafka.Partition, before znode.State, existed bool,
 	var broken string
 	elected := after.Leader != znode.NoLeader && after.Leader != before.Leader
 	joined := slices.ContainsFunc(after.ISR, func(id int32) bool { return !slices.Contains(before.ISR, id) })
-	// The controller alone remembers those that a leader has outlasted without hearing of it.
-	recalled := slices.Contains(c.outlasted[p], after.Leader)
-	heir := slices.Contains(before.Eligible, after.Leader) || recalled
-	if len(after.ISR) > 1 {
-		delete(c.outlasted, p)
-	} else {
-		c.outlasted[p] = slices.Concat(c.outlasted[p], before.ISR, before.Eligible)
-	}
+	heir := slices.Contains(before.Eligible, after.Leader) || slices.Contains(before.Outlasted, after.Leader)
 	switch {
 	case len(after.ISR) == 0:
 		broken = "the ISR is empty"
@@ -55,7 +48,7 @@ func (c *cluster) replicated(p kafka.Partition) bool {
 }
 
 // checkStored holds for every request: it tells nothing that is not in the store.
-func (c *cluster) checkStored(req kmsg.Request) {
+func (c *cluster) checkStored(to int32, req kmsg.Request) {
 	instruction, ok := req.(*kmsg.LeaderAndISRRequest)
 	if !ok {
 		return
@@ -67,6 +60,10 @@ func (c *cluster) checkStored(req kmsg.Request) {
 			state, found := c.state(p)
 			if !found || state.Version < sent.ZKVersion || state.Version == sent.ZKVersion && (state.Leader != sent.Leader || !slices.Equal(state.ISR, sent.ISR)) {
 				c.t.Fatalf("%s: sent %+v, but stored %+v\n%s", p, sent, state, &c.transcript)
+			}
+			current := state.Version == sent.ZKVersion && state.ControllerEpoch == instruction.ControllerEpoch
+			if current && to == sent.Leader && len(state.Outlasted)+len(state.OutlastedUnsure) > 0 {
+				c.t.Fatalf("%s: the leader is told of %+v\n%s", p, state, &c.transcript)
 			}
 			if err == nil && (node.ID != topic.TopicID || !slices.Equal(node.Partitions[p.Index].Replicas, sent.Replicas)) {
 				c.t.Fatalf("%s: sent %+v, but stored %+v\n%s", p, sent, node, &c.transcript)

@@ -23,7 +23,7 @@ func (m *Machine) Answered(answer Answer) {
 	if b == nil || b.Epoch != answer.BrokerEpoch {
 		return
 	}
-	b.heardFrom()
+	m.heardFrom(b)
 	var code int16
 	switch resp := answer.Response.(type) {
 	case *kmsg.UpdateMetadataResponse:

@@ -15,7 +15,7 @@ type broker struct {
 	stopping bool            // It has asked for a controlled shutdown.
 	failed   set[*partition] // Replicas for which it has reported that it cannot open the log.
 	retried  set[*partition] // Those that had failed, and were let into a comparison.
-	probed   set[*partition] // Those that it leads alone, and cannot have heard so before its next answer.
+	probed   set[*partition] // Those that it leads alone, which it is told after its next answer.
 
 	// What Drain is to send it.
 	uninformed        bool // It needs every partition's metadata.

@@ -4,7 +4,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // claims are the replicas that were given every committed record (KIP-966): the members of the ISR,
@@ -30,11 +33,11 @@ func (m *Machine) claimsOf(p *partition) claims {
 	if !m.commitsNothing(p, state) {
 		state.Eligible, state.Unsure = nil, nil
 	}
-	c := claims{trusted: union(state.ISR, state.Eligible, p.unheard.trusted)}
+	c := claims{trusted: union(state.ISR, state.Eligible, state.Outlasted)}
 	failed := keep(c.trusted, func(id int32) bool { return m.brokers[id] != nil && !m.online(p, id) })
 	if len(p.assignment.Replicas) > 1 { // An only replica has none to be compared with.
 		// A disk that has failed may return with its records.
-		c.unsure = union(state.Unsure, p.unheard.unsure, within(c.trusted, p.stoppedUncleanly), failed)
+		c.unsure = union(state.Unsure, state.OutlastedUnsure, within(c.trusted, p.stoppedUncleanly), failed)
 	}
 	c.trusted = without(c.trusted, union(c.unsure, failed))
 	return c.only(func(id int32) bool { return slices.Contains(p.planned().Replicas, id) })
@@ -56,6 +59,14 @@ func (m *Machine) commitsNothing(p *partition, state znode.State) bool {
 	return len(state.ISR) < min(minISR, len(p.assignment.Replicas), len(p.planned().Replicas))
 }
 
+// markEligible tells a leader to commit nothing while a state lists replicas outside the ISR. It cannot
+// work that out itself, as a change of min.insync.replicas may reach it sooner or later than the controller.
+func markEligible(state znode.State, tags *kmsg.Tags) {
+	if len(state.Eligible)+len(state.Unsure) > 0 {
+		wire.MarkEligible(tags)
+	}
+}
+
 // carryOver puts into the next state the claims that outlast it.
 func (m *Machine) carryOver(p *partition, next *znode.State) {
 	next.Eligible, next.Unsure = nil, nil
@@ -71,40 +82,6 @@ func (m *Machine) carryOver(p *partition, next *znode.State) {
 	}
 }
 
-// A dead broker counts as live until its session expires, so it can be left alone in the ISR. It commits
-// nothing before it hears of that, and it is told only after it has answered something else. Until it
-// does, the replicas that it has outlasted keep their claims, in partition.unheard.
-
-// outlasting returns the claims that hold until the leader hears of a state that the controller has chosen.
-func (c claims) outlasting(next znode.State) claims {
-	if len(next.ISR) == 1 && slices.Contains(c.trusted, next.Leader) {
-		return c.outside(next.ISR)
-	}
-	return claims{}
-}
-
-// probe sends a broker a request to answer first, if it is about to hear that it leads alone.
-func (r *renderer) probe(b *broker, partitions []*partition, introduced bool) {
-	needed := false
-	for _, p := range partitions {
-		if p.state.Leader == b.ID && len(p.unheard.all()) > 0 {
-			b.probed.add(p)
-			needed = true
-		}
-	}
-	if needed && !introduced {
-		r.updateMetadata([]*broker{b}, nil)
-	}
-}
-
-// heardFrom follows any answer, which lets the sender go on to the next request.
-func (b *broker) heardFrom() {
-	for p := range b.probed {
-		p.unheard = claims{}
-	}
-	b.probed = nil
-}
-
 // noteStart records what a broker's registration means for one of its replicas.
 func (p *partition) noteStart(b *broker, restarted bool) {
 	if restarted && slices.Contains(p.state.ISR, b.ID) {
@@ -113,7 +90,5 @@ func (p *partition) noteStart(b *broker, restarted bool) {
 	if b.LastStop == znode.StopIntact || b.LastStop == znode.StopUnstated && !restarted {
 		return
 	}
-	id := []int32{b.ID}
-	p.stoppedUncleanly = union(p.stoppedUncleanly, id)
-	p.unheard = claims{trusted: without(p.unheard.trusted, id), unsure: union(p.unheard.unsure, within(p.unheard.trusted, id))}
+	p.stoppedUncleanly = union(p.stoppedUncleanly, []int32{b.ID})
 }

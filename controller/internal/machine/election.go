@@ -23,6 +23,7 @@ func (m *Machine) decide(p *partition) (znode.State, bool) {
 	}
 	next := p.state
 	next.Version++
+	next.Outlasted, next.OutlastedUnsure = nil, nil
 	if change := p.isrChange; change != nil && change.version == p.state.Version {
 		next.ISR, next.Recovering = change.isr, change.recovering
 		m.carryOver(p, &next)
@@ -32,8 +33,9 @@ func (m *Machine) decide(p *partition) (znode.State, bool) {
 	p.newEpoch = p.newEpoch || p.isrChange != nil
 	m.finishMoveIfCaughtUp(p)
 	m.elect(p, &next)
+	m.listOutlasted(p, &next)
 	if sameDecision(next, p.state) && !p.newEpoch && !slices.Contains(p.restarted, next.Leader) {
-		return znode.State{}, false
+		return next, m.outlastedChange(p.state, next) // A leader that has not heard of its epoch needs no other.
 	}
 	next.LeaderEpoch++
 	return next, true
@@ -107,7 +109,7 @@ func (m *Machine) needsPolicy(p *partition) bool {
 	if !p.served() {
 		return false
 	}
-	if len(p.state.Eligible)+len(p.state.Unsure)+len(p.unheard.all()) > 0 {
+	if len(p.state.Eligible)+len(p.state.Unsure)+len(outlasted(p.state)) > 0 {
 		return true
 	}
 	if p.isrChange != nil {

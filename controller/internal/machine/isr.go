@@ -22,6 +22,7 @@ func (c *isrChange) accept(state znode.State) {
 	c.result.LeaderID, c.result.LeaderEpoch = state.Leader, state.LeaderEpoch
 	c.result.ISR, c.result.LeaderRecoveryState = state.ISR, state.RecoveryState()
 	c.result.PartitionEpoch = state.Version
+	markEligible(state, &c.result.UnknownTags)
 }
 
 // AlterPartition stores the ISRs that a leader proposes. The leader epoch stays, and the leader

@@ -76,8 +76,7 @@ func (m *Machine) Drain() Output {
 	for _, b := range r.live {
 		misplaced := func(p *partition) bool { return !p.served() || !slices.Contains(p.assignment.Replicas, b.ID) }
 		instructed := slices.DeleteFunc(b.lead.take(byPartition), misplaced)
-		r.probe(b, instructed, introduced)
-		r.leaderAndISR(b, instructed)
+		r.leaderAndISR(b, r.probe(b, instructed, introduced))
 		r.askForEnds(b, asking)
 	}
 	published := slices.DeleteFunc(box.published.take(byPartition), unpublishable)

@@ -25,7 +25,6 @@ type partition struct {
 	condition  condition
 	state      znode.State
 
-	unheard    claims      // Of replicas that left the ISR to a leader which has yet to hear of it.
 	comparison *comparison // Nil unless logs are being compared.
 
 	undeleted []int32 // Replicas that have yet to confirm the topic's deletion.
@@ -44,6 +43,7 @@ type intent struct {
 	prefer           bool       // Give leadership to the first replica.
 	unclean          bool       // An operator allows an unclean election.
 	newEpoch         bool       // Raise the leader epoch even if nothing else changes.
+	leaderAnswered   bool       // The leader may be told that it has outlasted the others.
 	isrChange        *isrChange // The leader's own proposal.
 }
 

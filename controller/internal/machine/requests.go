@@ -72,12 +72,16 @@ func (r *renderer) leaderAndISR(to *broker, partitions []*partition) {
 func (r *renderer) replicaState(p *partition, replica int32) kmsg.LeaderAndISRRequestTopicPartition {
 	// IsNew lets a broker with a failed directory create the log, which cannot have been in there.
 	filling := slices.Contains(p.assignment.Adding, replica) && !slices.Contains(p.state.ISR, replica)
-	return kmsg.LeaderAndISRRequestTopicPartition{
+	state := kmsg.LeaderAndISRRequestTopicPartition{
 		Partition: p.index, ControllerEpoch: p.state.ControllerEpoch,
 		Leader: p.state.Leader, LeaderEpoch: p.state.LeaderEpoch, ISR: p.state.ISR, ZKVersion: p.state.Version,
 		Replicas: p.assignment.Replicas, AddingReplicas: p.assignment.Adding, RemovingReplicas: p.assignment.Removing,
 		IsNew: filling || r.created.has(p), LeaderRecoveryState: p.state.RecoveryState(),
 	}
+	if replica == p.state.Leader {
+		markEligible(p.state, &state.UnknownTags)
+	}
+	return state
 }
 
 func (r *renderer) appendLeader(leaders []kmsg.LeaderAndISRRequestLiveLeader, leader *broker) []kmsg.LeaderAndISRRequestLiveLeader {

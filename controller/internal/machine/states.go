@@ -38,7 +38,7 @@ func (m *Machine) StatesRead(asked ReadStates, states map[kafka.Partition]znode.
 		case !exists && p.condition != malformed:
 			p.condition = absent
 		case !exists:
-		case doubtful != nil && doubtful.Version == state.Version && sameDecision(*doubtful, state):
+		case doubtful != nil && doubtful.Version == state.Version && sameDecision(*doubtful, state) && sameOutlasted(*doubtful, state):
 			m.commit(p, *doubtful)
 		default:
 			m.adopt(p, state)
@@ -56,10 +56,9 @@ func (m *Machine) adopt(p *partition, state znode.State) {
 	first := p.condition != stored
 	newEpoch := first || state.LeaderEpoch != p.state.LeaderEpoch
 	if first || state.Version != p.state.Version {
-		p.unheard = claims{}
 		m.endComparison(p)
 	}
-	p.condition, p.state = stored, state
+	p.condition, p.state = stored, m.withoutVoidLists(state)
 	if first {
 		// A broker that started after the state was written restarted while no controller was looking.
 		// A sole replica has no follower to diverge from, so it keeps its epoch.
@@ -130,10 +129,6 @@ func (m *Machine) StateWritten(write StateWrite, err error) {
 func (m *Machine) commit(p *partition, state znode.State) {
 	previous, created := p.state, p.condition != stored
 	claimed, exhaustive := m.claimsOf(p), p.comparison != nil && p.comparison.exhaustive
-	p.unheard = claims{}
-	if state.LeaderEpoch != previous.LeaderEpoch {
-		p.unheard = claimed.outlasting(state)
-	}
 	if state.Leader != znode.NoLeader {
 		m.endComparison(p)
 	}
@@ -150,6 +145,10 @@ func (m *Machine) commit(p *partition, state znode.State) {
 		return
 	}
 	p.intent = intent{}
+	if !created && state.LeaderEpoch == previous.LeaderEpoch { // Only the outlasted replicas have changed.
+		m.instruct(p, state.Leader)
+		return
+	}
 	m.announce(p)
 	if created {
 		m.outbox.created.add(p)

@@ -20,9 +20,13 @@ type State struct {
 	// Eligible replicas have left the ISR, but nothing has been committed since. Unsure ones, in the ISR or not,
 	// would be as complete if they had not stopped uncleanly. Kafka ignores both lists, and drops them when it writes.
 	Eligible, Unsure []int32
-	Recovering       bool  // The leader was elected uncleanly and has not yet reported recovery.
-	Version          int32 // Set by readers: the node's version, which is the partition epoch.
-	Written          int64 // Set by readers: the zxid of the node's last change.
+	// Outlasted replicas have left the ISR to a leader that has not been told so yet, and are otherwise as Eligible and
+	// Unsure ones. Kafka's controller tells a leader at once, so the lists hold only through the term after ControllerEpoch.
+	Outlasted, OutlastedUnsure []int32
+
+	Recovering bool  // The leader was elected uncleanly and has not yet reported recovery.
+	Version    int32 // Set by readers: the node's version, which is the partition epoch.
+	Written    int64 // Set by readers: the zxid of the node's last change.
 }
 
 type stateJSON struct {
@@ -35,6 +39,9 @@ type stateJSON struct {
 
 	Eligible []int32 `json:"millrace_eligible,omitempty"`
 	Unsure   []int32 `json:"millrace_unsure,omitempty"`
+
+	Outlasted       []int32 `json:"millrace_outlasted,omitempty"`
+	OutlastedUnsure []int32 `json:"millrace_outlasted_unsure,omitempty"`
 }
 
 // RecoveryState returns Recovering as Kafka's number, in the node and on the wire.
@@ -50,6 +57,7 @@ func (s State) Encode() []byte {
 	return encodeJSON(stateJSON{
 		Version: 1, Leader: &s.Leader, LeaderEpoch: &s.LeaderEpoch, ControllerEpoch: s.ControllerEpoch,
 		ISR: nonNil(s.ISR), RecoveryState: s.RecoveryState(), Eligible: s.Eligible, Unsure: s.Unsure,
+		Outlasted: s.Outlasted, OutlastedUnsure: s.OutlastedUnsure,
 	})
 }
 
@@ -62,13 +70,15 @@ func decodeState(data []byte) (State, error) {
 		return State{}, malformed("leader, leader_epoch or isr is missing")
 	case *contents.Leader < NoLeader || *contents.LeaderEpoch < 0:
 		return State{}, malformed("leader or leader_epoch is out of range")
-	case max(len(contents.ISR), len(contents.Eligible), len(contents.Unsure)) > maxReplicas:
+	case max(len(contents.ISR), len(contents.Eligible), len(contents.Unsure)) > maxReplicas,
+		max(len(contents.Outlasted), len(contents.OutlastedUnsure)) > maxReplicas:
 		return State{}, malformed("the ISR or another list of replicas is longer than %d", maxReplicas)
 	}
 	return State{
 		Leader: *contents.Leader, LeaderEpoch: *contents.LeaderEpoch, ControllerEpoch: contents.ControllerEpoch,
 		ISR: contents.ISR, Recovering: contents.RecoveryState == 1,
 		Eligible: append([]int32(nil), contents.Eligible...), Unsure: append([]int32(nil), contents.Unsure...),
+		Outlasted: append([]int32(nil), contents.Outlasted...), OutlastedUnsure: append([]int32(nil), contents.OutlastedUnsure...),
 	}, nil
 }
 
