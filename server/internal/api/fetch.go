@@ -1,6 +1,8 @@
 package api
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -87,6 +89,9 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		c.response.Partitions = append(c.response.Partitions, result)
 		size += result.RecordsLen
 		c.countSent(cursor, result.RecordsLen)
+		if result.RecordsLen > 0 {
+			cursor.Sending(c.request.ReplicaID >= 0)
+		}
 	}
 	c.response.ThrottleMs = s.throttle(max(bytes.Charge(float64(size)), watch.charge(watch.elapsed()-c.reader.Waited())))
 
@@ -102,13 +107,27 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	// From here on it is up to the peer how long the memory is held.
 	w.Holds(len(cursors) * entryBytes)
 	s.conn.Unreserve()
-	return w.Flush()
+	return reportUnreadable(w.Flush(), cursors)
+}
+
+// reportUnreadable passes on the outcome of a send, and tells the partition whose records made it fail.
+func reportUnreadable(err error, cursors []*fetch.Cursor) error {
+	if failure, unreadable := errors.AsType[*network.UnreadableError](err); unreadable {
+		for _, cursor := range cursors {
+			if failure.Concerns(&cursor.Range) {
+				cursor.Partition.SendFailed(cursor.Offset, failure)
+			}
+		}
+	}
+	return err
 }
 
 func (s *session) fetchTerms(bytes quota.Meter) fetch.Terms {
 	terms := fetch.Terms{Withhold: bytes.Overdrawn()}
 	switch {
 	case !s.call.guarded():
+	case s.consumer.request.ReplicaID == wire.DebuggingReplica && s.call.permitsCluster(kmsg.ACLOperationClusterAction):
+		// A broker that mends its replica needs no more rights than one that follows.
 	case s.consumer.request.ReplicaID < 0:
 		terms.Authorize = s.consumer.authorize
 	case s.call.authorizeCluster(kmsg.ACLOperationClusterAction) != nil:

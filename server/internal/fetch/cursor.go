@@ -25,6 +25,9 @@ type Cursor struct {
 	active bool        // in set.active
 	gone   bool        // dropped from its session
 	told   engine.Bounds
+	// sentFrom is the offset of its last records, if sent is set.
+	sentFrom int64
+	sent     bool
 }
 
 // Changed queues the cursor to be read, and wakes its fetch if the change may complete it.
@@ -41,6 +44,15 @@ func (c *Cursor) Changed(change replica.Change) {
 	if change&set.wakes != 0 {
 		set.wake.Raise()
 	}
+}
+
+// Sending notes that the cursor's records go out. A reader that refuses them asks for the same offset again,
+// often with a new cursor, so the partition does the counting.
+func (c *Cursor) Sending(toFollower bool) {
+	if !c.sent || c.sentFrom == c.Offset {
+		c.Partition.Served(c.Offset, c.Range.Len(), toFollower)
+	}
+	c.sent, c.sentFrom = true, c.Offset
 }
 
 // redirected reports whether the client is told to go elsewhere, or to cut its log.

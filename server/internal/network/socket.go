@@ -12,8 +12,6 @@ import (
 // maxBuffersPerWrite is IOV_MAX.
 const maxBuffersPerWrite = 1024
 
-const causeUnreadable = "records changed or became unreadable while being sent"
-
 // socketWriter makes the system calls that send a reply. It keeps its progress
 // in fields and its callbacks as method values, so that a send allocates nothing.
 type socketWriter struct {
@@ -28,7 +26,8 @@ type socketWriter struct {
 	err      error
 	buffers  [][]byte
 	more     bool
-	file     uintptr
+	file     FileRange // nil while it sends buffers
+	fd       uintptr
 	position int64
 	left     int
 }
@@ -47,8 +46,9 @@ func (s *socketWriter) sendBuffers(buffers [][]byte, more bool, timeout time.Dur
 	return s.run(s.stepBuffers, timeout)
 }
 
-func (s *socketWriter) sendFile(file uintptr, position int64, size int, timeout time.Duration) error {
-	s.file, s.position, s.left = file, position, size
+func (s *socketWriter) sendFile(file FileRange, timeout time.Duration) error {
+	s.file, s.left = file, file.Len()
+	s.fd, s.position = file.File()
 	return s.run(s.stepFile, timeout)
 }
 
@@ -56,14 +56,14 @@ func (s *socketWriter) run(step func(uintptr) bool, timeout time.Duration) error
 	s.timeout, s.err = timeout, nil
 	s.deadline.extend(timeout)
 	err := s.raw.Write(step)
-	s.buffers = nil
+	defer func() { s.buffers, s.file = nil, nil }()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return Refuse("reply not read", "the peer took nothing within connections.max.idle.ms")
 	case err != nil:
 		return err
 	case errors.Is(s.err, unix.EFAULT), errors.Is(s.err, unix.EIO):
-		return &RefusalError{Cause: causeUnreadable, Detail: s.err}
+		return unreadable(s.file, s.err)
 	default:
 		return s.err
 	}
@@ -91,7 +91,7 @@ func (s *socketWriter) writeBuffers(fd uintptr) (done bool) {
 func (s *socketWriter) writeFile(fd uintptr) (done bool) {
 	for s.left > 0 {
 		position := s.position // Linux advances it and macOS does not
-		n, err := unix.Sendfile(int(fd), int(s.file), &position, s.left)
+		n, err := unix.Sendfile(int(fd), int(s.fd), &position, s.left)
 		if n > 0 {
 			s.position += int64(n)
 			s.left -= n
@@ -100,7 +100,7 @@ func (s *socketWriter) writeFile(fd uintptr) (done bool) {
 			return s.failed(err)
 		}
 		if err == nil && n == 0 {
-			return s.failed(Refuse(causeUnreadable, "the segment was truncated"))
+			return s.failed(unreadable(s.file, errors.New("the segment was truncated")))
 		}
 	}
 	return true

@@ -2,7 +2,6 @@ package network
 
 import (
 	"encoding/binary"
-	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -111,8 +110,7 @@ func (w *Writer) sendRange(data FileRange) error {
 		if err := w.sendGathered(true); err != nil {
 			return err
 		}
-		fd, position := data.File()
-		return w.socket.sendFile(fd, position, size, w.timeout)
+		return w.socket.sendFile(data, w.timeout)
 	}
 	if mapped := data.Mapped(); mapped != nil {
 		w.gather(mapped)
@@ -128,7 +126,7 @@ func (w *Writer) sendRange(data FileRange) error {
 	}
 	copied := w.scratch.bytes[w.used : w.used+size]
 	if n, err := data.ReadAt(copied, 0); n < size {
-		return &RefusalError{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
+		return unreadable(data, err)
 	}
 	w.used += size
 	w.gather(copied)

@@ -1,8 +1,6 @@
 package network
 
-import (
-	"fmt"
-)
+import "io"
 
 // plainSixteenths of a scratch buffer are encrypted for one write. Once sealed, they fit its second half.
 const plainSixteenths = 7
@@ -17,15 +15,15 @@ func (w *Writer) flushTLS() error {
 	w.takeScratch(min(scratchBytes, roundUp(size*16/plainSixteenths+1)))
 	sent := 0
 	for _, s := range w.splices {
-		if err := w.encrypt(s.at-sent, copier(w.buf[sent:]).ReadAt); err != nil {
+		if err := w.encrypt(s.at-sent, copier(w.buf[sent:])); err != nil {
 			return err
 		}
-		if err := w.encrypt(s.data.Len(), s.data.ReadAt); err != nil {
+		if err := w.encrypt(s.data.Len(), s.data); err != nil {
 			return err
 		}
 		sent = s.at
 	}
-	if err := w.encrypt(len(w.buf)-sent, copier(w.buf[sent:]).ReadAt); err != nil {
+	if err := w.encrypt(len(w.buf)-sent, copier(w.buf[sent:])); err != nil {
 		return err
 	}
 	return w.sendScratch()
@@ -35,12 +33,12 @@ type copier []byte
 
 func (c copier) ReadAt(p []byte, from int64) (int, error) { return copy(p, c[from:]), nil }
 
-func (w *Writer) encrypt(size int, readAt func([]byte, int64) (int, error)) error {
+func (w *Writer) encrypt(size int, from io.ReaderAt) error {
 	sealBytes := len(w.scratch.bytes) / 16 * plainSixteenths
 	for done := 0; done < size; {
 		part := w.scratch.bytes[w.used:min(sealBytes, w.used+size-done)]
-		if n, err := readAt(part, int64(done)); n < len(part) {
-			return &RefusalError{Cause: causeUnreadable, Detail: fmt.Errorf("read records: %w", err)}
+		if n, err := from.ReadAt(part, int64(done)); n < len(part) {
+			return unreadable(from, err)
 		}
 		done += len(part)
 		w.used += len(part)

@@ -96,7 +96,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		Replication: settings.ReplicationOf(b.settings), Fetchers: config.NumReplicaFetchers.Of(b.config()),
 		Engine: b.engine, Scheduler: b.scheduler, Metadata: b.cluster, Topics: b.topics.Get,
 		Store: b.store, Missing: missing,
-		Controller: b.toController, ConnectLeader: b.peers.Leader,
+		Controller: b.toController, ConnectLeader: b.peers.Leader, ConnectPeer: b.peers.Broker,
 		ReportStorage: b.reportStorage, Observer: observer,
 	})
 	b.onStop(b.replicas.Close)

@@ -50,6 +50,7 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 		OnRecovery:   func() { b.enter(RecoveringFromUncleanShutdown) },
 		OnSync:       func(took time.Duration) { b.events.Syncs.Observe(took, 1) },
 		OnDirFailure: b.dirFailed,
+		OnDamage:     b.damageChanged,
 
 		RecoveryThreads:      config.NumRecoveryThreadsPerDataDir.Of(s),
 		ReserveBytes:         config.LogDirReserveBytes.Of(s),
@@ -99,6 +100,15 @@ func (b *Broker) dirFailed(dir string, cause error) {
 		b.stop(fmt.Errorf("%s was the last working log directory: %w", dir, cause))
 	default:
 		b.replicas.DirFailed(dir)
+	}
+}
+
+// damageChanged must not block. Damage that is found before the broker is wired is seen when the replica takes its role.
+func (b *Broker) damageChanged(log *engine.Log) {
+	select {
+	case <-b.wired:
+		b.replicas.DamageChanged(log.Partition())
+	default:
 	}
 }
 

@@ -31,12 +31,13 @@ type fitness struct {
 	engine        *engine.Engine
 	missing       Missing
 	anyDirOffline atomic.Bool
-	unfit         map[kafka.Partition]struct{} // guarded by the manager's controlMu
-	rejoining     map[kafka.Partition]struct{} // likewise; see tookRole
+	unfit         map[kafka.Partition]struct{}   // guarded by the manager's controlMu
+	rejoining     map[kafka.Partition]struct{}   // likewise; see tookRole
+	withdrawing   map[kafka.Partition]withdrawal // likewise
 }
 
 func newFitness(opts Options) *fitness {
-	f := &fitness{broker: opts.BrokerID, engine: opts.Engine, missing: opts.Missing}
+	f := &fitness{broker: opts.BrokerID, engine: opts.Engine, missing: opts.Missing, withdrawing: map[kafka.Partition]withdrawal{}}
 	f.unfit, f.rejoining = map[kafka.Partition]struct{}{}, map[kafka.Partition]struct{}{}
 	f.anyDirOffline.Store(slices.ContainsFunc(f.engine.Dirs(), func(d engine.DirInfo) bool { return d.Offline }))
 	for _, id := range f.engine.Damaged() {
@@ -51,11 +52,15 @@ func (f *fitness) mark(id kafka.Partition) { f.unfit[id] = struct{}{} }
 func (f *fitness) clear(id kafka.Partition) bool {
 	_, marked := f.unfit[id]
 	delete(f.unfit, id)
+	delete(f.withdrawing, id)
 	return marked
 }
 
 // check says why this broker must refuse a role, and what to do about it.
 func (f *fitness) check(ctx context.Context, role *Role) error {
+	if f.withdraws(role) {
+		return errLogDamaged
+	}
 	if role.leadsAlone(f.broker) { // as after an unclean election, which may find it copying anew
 		if err := f.engine.Reinstate(ctx, role.ID(), role.TopicID); err != nil {
 			return fmt.Errorf("cannot put back the old copy of its log: %w", err)
@@ -88,14 +93,16 @@ func (f *fitness) check(ctx context.Context, role *Role) error {
 }
 
 // whySetAside returns what to log once the replica's log has made way for a new one, or "" if it need not.
-func (f *fitness) whySetAside(id kafka.Partition, topicID kafka.TopicID) string {
+func (f *fitness) whySetAside(id kafka.Partition, topicID kafka.TopicID, leader int32) string {
 	_, unfit := f.unfit[id]
+	w := f.withdrawing[id]
 	switch log, err := f.engine.Log(id); {
 	case err == nil && ofAnotherTopic(log, topicID):
 		return "set the log of an earlier topic of this name aside, to copy the present one from the leader"
 	case err == nil && log.Replica().Incomplete():
 		return "set a log that has lost records aside, to copy it again from the leader"
-	case unfit && err != nil && !errors.Is(err, engine.ErrNoLog):
+	case unfit && err != nil && !errors.Is(err, engine.ErrNoLog),
+		err == nil && w.recopy && w.source == leader && len(log.Damage()) > 0:
 		return "set a damaged log aside, to copy it again from the leader"
 	default:
 		return ""

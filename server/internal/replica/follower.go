@@ -2,7 +2,9 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
@@ -67,9 +70,9 @@ func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Prog
 	case errors.Is(err, engine.ErrStaleCopy):
 		return cut, f.startOver("its leader may have removed tombstones or transaction markers that it lacks")
 	case err != nil:
-		return fetcher.Progress{}, err
+		return fetcher.Progress{}, f.nameRefused(answer, err)
 	case !moved && len(answer.RecordBatches) > 0:
-		return fetcher.Progress{}, errors.New("none of the records that the leader sent could be taken")
+		return fetcher.Progress{}, f.nameRefused(answer, errors.New("none of the records that the leader sent could be taken"))
 	}
 	log, _, _ := f.p.standing()
 	end := log.Bounds().End
@@ -77,6 +80,16 @@ func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Prog
 		f.retireSuperseded()
 	}
 	return fetcher.Progress{Moved: moved, Copied: true, Lagging: end < answer.HighWatermark}, nil
+}
+
+// nameRefused adds to an error where in the leader's answer it arose.
+func (f *follower) nameRefused(answer *kmsg.FetchResponseTopicPartition, err error) error {
+	log, _, _ := f.p.standing()
+	end := log.Bounds().End
+	if _, fault := fetcher.SoundBatches(answer.RecordBatches, end, math.MaxInt64); errors.Is(fault, batch.ErrCorrupt) {
+		return fmt.Errorf("the leader's log may be damaged: refused %w", fault)
+	}
+	return fmt.Errorf("at offset %d: %w", end, err)
 }
 
 func (f *follower) BringInRange(start, end int64) error {

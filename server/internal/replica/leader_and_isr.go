@@ -85,7 +85,11 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.ISR)
 	p := m.partitions.getOrAdd(id, m)
 	log, epoch, idle := p.standing()
-	if log == nil || (idle != nil && role.LeaderEpoch >= epoch) {
+	withdraws := m.fitness.withdraws(role)
+	if !withdraws {
+		delete(m.fitness.withdrawing, id)
+	}
+	if log == nil || ((idle != nil || withdraws) && role.LeaderEpoch >= epoch) {
 		return p, nil
 	}
 	switch {
@@ -123,7 +127,7 @@ func (m *Manager) takeRole(role *Role) error {
 		m.lackedRoom.Store(true)
 	}
 	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing) ||
-		errors.Is(err, errLogIncomplete) || errors.Is(err, errLogShort)
+		errors.Is(err, errLogIncomplete) || errors.Is(err, errLogShort) || errors.Is(err, errLogDamaged)
 	if errors.Is(err, engine.ErrTopicIDMismatch) {
 		// The log belongs to a deleted topic of the same name, and must never be served as this one.
 		p.standDown(kerr.NotLeaderForPartition)
@@ -166,6 +170,7 @@ func (m *Manager) announceLocked(role *Role, leaders map[int32]peer.Address) {
 	m.fitness.clear(p.id)
 	if log, _, _ := p.standing(); log != nil {
 		m.fitness.tookRole(log, role)
+		m.healer.review(p, len(log.Damage()) > 0)
 	}
 	m.mover.resume(p)
 	if role.Leader == m.opts.BrokerID {

@@ -40,6 +40,8 @@ type Options struct {
 	Controller kmsg.Requestor
 	// ConnectLeader opens the link on which one fetcher copies from a leader.
 	ConnectLeader func(leader peer.Address, clientID string) peer.Link
+	// ConnectPeer opens a link to another replica's broker, from which damage is mended.
+	ConnectPeer func(broker int32) peer.Link
 	// ReportStorage asks the controller to look again at which replicas here are offline.
 	ReportStorage func()
 	Observer      Observer
@@ -69,6 +71,8 @@ type Manager struct {
 	log      *slog.Logger
 	peerLog  *ratelog.Logger
 	reporter *reporter
+	healer   *healer
+	rechecks chan recheck
 	stop     context.CancelFunc
 	stopped  context.Context
 	running  sync.WaitGroup
@@ -108,6 +112,8 @@ func Start(opts Options) *Manager {
 	m.mover = newLogMover(m.stopped, &m.running, &m.opts)
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
+	m.healer, m.rechecks = newHealer(m), make(chan recheck, queuedRechecks)
+	m.running.Go(func() { m.runRechecks(m.stopped) })
 	period := opts.MaxLag / 2
 	m.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.checkReplicas})
 	return m
@@ -134,6 +140,7 @@ func (m *Manager) Close() {
 	m.stop()
 	m.stopExpiring()
 	m.stopWatching()
+	m.healer.close()
 	m.controlMu.Lock()
 	for _, p := range m.partitions.all() {
 		p.standDown(kerr.NotLeaderForPartition)

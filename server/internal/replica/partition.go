@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -23,6 +24,10 @@ type Partition struct {
 	id      kafka.Partition
 	m       *Manager
 	traffic *stats.Topic
+
+	healing                          atomic.Int32              // a Healing
+	probeUntil                       atomic.Pointer[time.Time] // see SendFailed
+	consumerRepeats, followerRepeats repeats
 
 	// roleMu guards the fields below. Appends and reads hold it shared; a change
 	// of role, a truncation and the swap of a moved log hold it alone.

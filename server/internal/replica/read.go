@@ -97,8 +97,7 @@ func (p *Partition) readLocked(read *Read, into *Fetched) error {
 			return err
 		}
 	}
-	options := engine.ReadOptions{MaxBytes: int(read.MaxBytes), AtLeastOne: read.AtLeastOne, Isolation: read.Isolation}
-	return p.log.Read(read.Offset, options, &into.Range)
+	return p.readLogLocked(read, &into.Range)
 }
 
 // hideLostStartLocked keeps a follower from dropping its first records because this log has lost them.

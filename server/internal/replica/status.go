@@ -26,6 +26,7 @@ type Status struct {
 	// Offline is set if that is because its log cannot be used.
 	Offline bool
 	Leads   bool
+	Healing Healing
 
 	// The rest is known only to a leader.
 	UnderReplicated, UnderMinISR, AtMinISR bool
@@ -47,9 +48,9 @@ func (p *Partition) status() Status {
 	p.roleMu.RLock()
 	defer p.roleMu.RUnlock()
 	if p.idle != nil {
-		return Status{ID: p.id, Offline: errors.Is(p.idle, kerr.KafkaStorageError)}
+		return Status{ID: p.id, Offline: errors.Is(p.idle, kerr.KafkaStorageError), Healing: p.Healing()}
 	}
-	s := Status{ID: p.id, Log: p.log, Leads: p.leader != nil}
+	s := Status{ID: p.id, Log: p.log, Leads: p.leader != nil, Healing: p.Healing()}
 	if !s.Leads {
 		return s
 	}

@@ -13,8 +13,10 @@ func (p *Partition) ThrottledAsLeader() bool {
 	return p.currentSettings().LeaderThrottled.Has(p.id.Index, p.m.opts.BrokerID)
 }
 
-func (f *follower) Throttled() bool {
-	return f.p.currentSettings().FollowerThrottled.Has(f.p.id.Index, f.p.m.opts.BrokerID)
+func (f *follower) Throttled() bool { return f.p.throttledAsFollower() }
+
+func (p *Partition) throttledAsFollower() bool {
+	return p.currentSettings().FollowerThrottled.Has(p.id.Index, p.m.opts.BrokerID)
 }
 
 func (p *Partition) currentSettings() *settings.Topic {

@@ -38,7 +38,7 @@ func (m *Manager) clearIfReplaceableLocked(id kafka.Partition, topicID kafka.Top
 	if leader < 0 || slices.Contains(inSync, m.opts.BrokerID) {
 		return false
 	}
-	if message := m.fitness.whySetAside(id, topicID); message != "" {
+	if message := m.fitness.whySetAside(id, topicID, leader); message != "" {
 		return m.setAsideLocked(id, message)
 	}
 	return m.fitness.clear(id)
@@ -64,7 +64,13 @@ func (m *Manager) replaceUnfitLocked() {
 	for id := range m.fitness.unfit {
 		topic := m.opts.Metadata.Topic(id.Topic)
 		state := topic.Partition(id.Index)
-		if state != nil && m.partitions.get(id) != nil && m.clearIfReplaceableLocked(id, topic.ID, state.Leader, state.ISR) {
+		if state == nil || m.partitions.get(id) == nil {
+			continue
+		}
+		if _, withdrew := m.fitness.withdrawing[id]; withdrew && state.Leader < 0 {
+			m.fitness.clear(id) // those that it made way for have gone
+			cleared = true
+		} else if m.clearIfReplaceableLocked(id, topic.ID, state.Leader, state.ISR) {
 			cleared = true
 		}
 	}

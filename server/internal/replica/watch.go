@@ -16,6 +16,7 @@ const (
 	RoleChanged
 	RollCalled
 	AttendanceChanged // a follower has answered a roll call, or the set of those who must has changed
+	Healed            // the log is rid of its damage
 )
 
 // Watcher hears of changes. Changed runs under the partition's lock: it must

@@ -17,7 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
-// A load that fails is tried again, at intervals that double.
+// A load that fails is tried again, at intervals that double, and as soon as a damaged log has healed.
 const (
 	firstLoadRetry = time.Second
 	lastLoadRetry  = 5 * time.Minute
@@ -223,10 +223,24 @@ func (t *term[S]) endLocked() {
 	}
 }
 
+// healedWatcher is raised when a partition's log is rid of its damage.
+type healedWatcher sched.Signal
+
+func (w healedWatcher) Changed(change replica.Change) {
+	if change&replica.Healed != 0 {
+		sched.Signal(w).Raise()
+	}
+}
+
 func (r *Registry[S]) run(ctx context.Context, t *term[S]) {
+	healed := sched.NewSignal()
+	var watch replica.Watch
+	watch.Start(t.log.partition, healedWatcher(healed))
+	defer watch.Stop()
 	for pause := firstLoadRetry; ctx.Err() == nil; pause = min(2*pause, lastLoadRetry) {
 		state, err := r.opts.Load(ctx, t.log)
 		if err == nil {
+			watch.Stop()
 			r.publish(ctx, t, state, nil)
 			t.log.serve(ctx)
 			t.log.end()
@@ -237,9 +251,12 @@ func (r *Registry[S]) run(ctx context.Context, t *term[S]) {
 			r.opts.Logger.Error("cannot load a coordinator's partition", "partition", t.log.partition.ID(), "error", err, "retry", pause)
 		}
 		r.publish(ctx, t, state, kerr.CoordinatorNotAvailable)
-		if sched.Sleep(ctx, pause) == nil {
-			r.publish(ctx, t, state, kerr.CoordinatorLoadInProgress)
+		select {
+		case <-healed:
+		case <-time.After(pause):
+		case <-ctx.Done():
 		}
+		r.publish(ctx, t, state, kerr.CoordinatorLoadInProgress)
 	}
 	t.log.end()
 }

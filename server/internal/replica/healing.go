@@ -1,0 +1,147 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+)
+
+// A healing that fails is tried again, at intervals that double.
+const (
+	firstHealRetry = 50 * time.Millisecond
+	lastHealRetry  = 15 * time.Second
+)
+
+// healing rids one partition of its damage. The replica keeps its log and goes on serving what
+// is intact, so replicas that are damaged at different offsets mend each other.
+type healing struct {
+	m    *Manager
+	p    *Partition
+	wake sched.Signal
+
+	failingSince time.Time
+	// yielded is set once it has given up leadership. It does not for the same damage
+	// again, or replicas that are all damaged would pass leadership round for ever.
+	yielded bool
+	whole   wholeUpTo
+}
+
+// run returns once the log has no damage or is gone.
+func (h *healing) run(ctx context.Context) {
+	defer h.p.notify(Healed)
+	defer h.enter(NotHealing)
+	h.failingSince, h.yielded, h.whole = time.Time{}, false, wholeUpTo{}
+	for pause := firstHealRetry; ctx.Err() == nil; pause = min(2*pause, lastHealRetry) {
+		log, _, idle := h.p.standing()
+		if log == nil || len(log.Damage()) == 0 || h.m.partitions.get(h.p.id) != h.p {
+			return
+		}
+		if h.p.Healing() == NotHealing {
+			h.enter(Mending)
+		}
+		if state := h.m.opts.Metadata.Partition(h.p.id); idle == nil && state != nil && h.attempt(ctx, log, state) {
+			continue
+		}
+		select {
+		case <-h.wake:
+			pause = firstHealRetry
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// enter reports whether the stage is a new one.
+func (h *healing) enter(stage Healing) bool { return h.p.healing.Swap(int32(stage)) != int32(stage) }
+
+// attempt reports whether all the damage that was known has been mended.
+func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.Partition) bool {
+	if len(state.Replicas) == 1 {
+		h.giveUp(NoPeer, log, errors.New("it has no other replica"))
+		return false
+	}
+	select {
+	case h.m.healer.slots <- struct{}{}:
+		defer func() { <-h.m.healer.slots }()
+	case <-ctx.Done():
+		return false
+	}
+	peers := h.m.newSources(h.p, log, state)
+	defer peers.close()
+
+	var failure error
+	for _, d := range log.Damage() {
+		if !h.yielded && state.Leader == h.m.opts.BrokerID && peers.betterLeaderFor(ctx, d) {
+			h.yielded = h.m.withdraw(h.p, withdrawal{})
+		}
+		err := peers.mend(ctx, d)
+		if err == nil {
+			h.m.log.Info("mended a damaged log from another replica", "partition", h.p.id, "offsets", offsetsOf(d))
+		} else if failure == nil || errors.Is(err, engine.ErrCannotMend) {
+			failure = fmt.Errorf("offsets %s: %w", offsetsOf(d), err)
+		}
+	}
+	if failure == nil {
+		h.failingSince = time.Time{}
+		h.enter(Mending)
+		return true
+	}
+	if errors.Is(failure, engine.ErrCannotMend) {
+		err := h.recopy(ctx, peers, state)
+		if err == nil {
+			return false
+		}
+		failure = fmt.Errorf("%w; nor can the whole log be copied: %w", failure, err)
+	}
+	if ctx.Err() == nil {
+		h.noteFailure(log, failure)
+	}
+	return false
+}
+
+// recopy has the log set aside and copied again, but only from a replica that was seen to have every batch.
+func (h *healing) recopy(ctx context.Context, peers *sources, state *metadata.Partition) error {
+	source := state.Leader
+	if source == h.m.opts.BrokerID {
+		i := slices.IndexFunc(state.ISR, func(id int32) bool { return id != source })
+		if i < 0 {
+			return errors.New("no other replica is in sync")
+		}
+		source = state.ISR[i]
+	}
+	if err := peers.checkWhole(ctx, source, &h.whole); err != nil {
+		return err
+	}
+	h.enter(Recopying)
+	h.m.withdraw(h.p, withdrawal{recopy: true, source: source})
+	return nil
+}
+
+func (h *healing) noteFailure(log *engine.Log, failure error) {
+	if h.failingSince.IsZero() {
+		h.failingSince = time.Now()
+	}
+	if time.Since(h.failingSince) >= h.m.opts.MaxLag {
+		h.giveUp(NoPeerHasIt, log, failure)
+		return
+	}
+	h.enter(Mending)
+	h.m.peerLog.Warn("cannot mend a damaged log yet; retrying", "partition", h.p.id, "error", failure)
+}
+
+func (h *healing) giveUp(stage Healing, log *engine.Log, cause error) {
+	if damage := log.Damage(); len(damage) > 0 && h.enter(stage) {
+		h.m.log.Error("a log is damaged and cannot be mended; the rest of it is still served",
+			"partition", h.p.id, "offsets", offsetsOf(damage[0]), "stretches", len(damage), "error", cause,
+			"remedy", "to give those records up, stop the broker and run `millrace log repair --accept-loss "+filepath.Dir(damage[0].Path)+"`")
+	}
+}
+
+func offsetsOf(d engine.Damage) string { return fmt.Sprintf("%d to %d", d.From, d.To-1) }

@@ -1,0 +1,174 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/peer"
+	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
+)
+
+// healBytesPerSecond paces one healing. The follower's throttle applies too, where it is set.
+const healBytesPerSecond = 32 << 20
+
+// sources are the other replicas of a damaged log, for one attempt at healing it.
+type sources struct {
+	p     *Partition
+	log   *engine.Log
+	peers []source // the live ones, with those in sync first
+}
+
+type source struct {
+	id     int32
+	inSync bool
+	link   peer.Link
+}
+
+func (m *Manager) newSources(p *Partition, log *engine.Log, state *metadata.Partition) *sources {
+	s := &sources{p: p, log: log}
+	for _, id := range slices.Concat(state.ISR, state.Replicas) {
+		if id != m.opts.BrokerID && m.opts.Metadata.Broker(id) != nil && s.find(id) < 0 {
+			s.peers = append(s.peers, source{id: id, inSync: slices.Contains(state.ISR, id), link: m.opts.ConnectPeer(id)})
+		}
+	}
+	return s
+}
+
+func (s *sources) find(id int32) int {
+	return slices.IndexFunc(s.peers, func(peer source) bool { return peer.id == id })
+}
+
+func (s *sources) close() {
+	for _, peer := range s.peers {
+		peer.link.Close()
+	}
+}
+
+// read is [fetcher.Peer.Read], throttled.
+func (s *sources) read(ctx context.Context, from source, offset int64) (batches []batch.Batch, highWatermark int64, err error) {
+	m := s.p.m
+	reader := fetcher.Peer{Fetcher: m.opts.Fetcher, Link: from.link, Partition: s.p.id, TopicID: s.log.TopicID()}
+	if batches, highWatermark, err = reader.Read(ctx, offset); err != nil {
+		return nil, 0, err
+	}
+	size := 0
+	for _, b := range batches {
+		size += len(b)
+	}
+	if s.p.throttledAsFollower() {
+		m.throttles.Follower.Count(size, true)
+		_ = m.throttles.Follower.Wait(ctx) // the sleep fails as well
+	}
+	return batches, highWatermark, sched.Sleep(ctx, time.Duration(size)*time.Second/healBytesPerSecond)
+}
+
+// betterLeaderFor reports whether an in-sync peer answers, and can serve what the damage keeps this leader from serving.
+func (s *sources) betterLeaderFor(ctx context.Context, d engine.Damage) bool {
+	committed := s.log.Bounds().HighWatermark
+	return slices.ContainsFunc(s.peers, func(peer source) bool {
+		if !peer.inSync {
+			return false
+		}
+		// What was never committed no peer need have: under another leader it is cut off.
+		batches, _, err := s.read(ctx, peer, min(d.From, committed))
+		return err == nil && (len(batches) > 0 || d.To > committed)
+	})
+}
+
+// mend gives each peer in turn the first word, as the engine may refuse one's batches and take another's.
+func (s *sources) mend(ctx context.Context, d engine.Damage) error {
+	err := errors.New("no other replica is live")
+	for first := range s.peers {
+		order := slices.Concat(s.peers[first:], s.peers[:first])
+		err = s.log.Replica().Mend(ctx, d, func(offset int64) ([]byte, error) { return s.fetchFromAny(ctx, order, offset) })
+		if !errors.Is(err, engine.ErrCannotMend) {
+			break
+		}
+	}
+	return err
+}
+
+// fetchFromAny moves the peer that answers to the front of order, so that those which failed are not waited for again.
+func (s *sources) fetchFromAny(ctx context.Context, order []source, offset int64) ([]byte, error) {
+	var failures []error
+	for i, peer := range order {
+		records, err := s.fetch(ctx, peer, offset)
+		if err == nil {
+			order[0], order[i] = order[i], order[0]
+			return records, nil
+		}
+		failures = append(failures, fmt.Errorf("broker %d: %w", peer.id, err))
+	}
+	return nil, errors.Join(failures...)
+}
+
+// fetch takes only batches of this log's own history. One epoch has one leader, which gives each offset out once.
+func (s *sources) fetch(ctx context.Context, from source, offset int64) (records []byte, err error) {
+	batches, _, err := s.read(ctx, from, offset)
+	if err != nil {
+		return nil, err
+	}
+	if len(batches) == 0 {
+		return nil, fmt.Errorf("it has not committed offset %d", offset)
+	}
+	for _, b := range batches {
+		if err = checkEpoch(s.log, b); err != nil {
+			break
+		}
+		records = append(records, b...)
+	}
+	if len(records) == 0 {
+		return nil, fmt.Errorf("%w: %w", engine.ErrCannotMend, err)
+	}
+	return records, nil
+}
+
+// checkEpoch compares the leader epoch of a batch, which no checksum covers, with a log's history.
+func checkEpoch(log *engine.Log, b batch.Batch) error {
+	if ours := log.Replica().EpochAt(b.LastOffset()); ours != noEpoch && b.LeaderEpoch() != noEpoch && ours != b.LeaderEpoch() {
+		return fmt.Errorf("the batch at offset %d is of leader epoch %d, where this log has %d", b.BaseOffset(), b.LeaderEpoch(), ours)
+	}
+	return nil
+}
+
+// wholeUpTo is how far a broker's replica has been read without a fault.
+type wholeUpTo struct {
+	broker int32
+	offset int64
+}
+
+// checkWhole reads a peer's log to its high watermark, from where the last check of that peer got to.
+func (s *sources) checkWhole(ctx context.Context, id int32, whole *wholeUpTo) error {
+	i := s.find(id)
+	if i < 0 {
+		return errors.New("no live replica leads")
+	}
+	if whole.broker != id {
+		*whole = wholeUpTo{broker: id}
+	}
+	bounds, compacted := s.log.Bounds(), s.log.Config().Compact
+	whole.offset = max(whole.offset, bounds.Start)
+	for whole.offset < bounds.HighWatermark {
+		batches, _, err := s.read(ctx, s.peers[i], whole.offset)
+		if err != nil {
+			return fmt.Errorf("broker %d, offset %d: %w", id, whole.offset, err)
+		}
+		before := whole.offset
+		for _, b := range batches {
+			if compacted || b.BaseOffset() <= whole.offset {
+				whole.offset = b.LastOffset() + 1
+			}
+		}
+		if whole.offset == before {
+			return fmt.Errorf("broker %d lacks offset %d", id, whole.offset)
+		}
+	}
+	return nil
+}

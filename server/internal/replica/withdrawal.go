@@ -1,0 +1,39 @@
+package replica
+
+import (
+	"errors"
+	"slices"
+)
+
+var errLogDamaged = errors.New("its log is damaged, so it makes way for a replica that is in sync")
+
+// A withdrawal takes a damaged replica out of the in-sync set, and so out of the lead. Kafka's controller
+// has no request for that, but both kinds drop a replica that refuses its role with a storage error.
+// The replica serves until the role comes, so nothing stops while there is no controller to move it.
+// Once it is out it takes a role again.
+type withdrawal struct {
+	// recopy has the log set aside then, if source leads.
+	recopy bool
+	source int32
+}
+
+// withdraw reports false if the partition has no role to give up.
+func (m *Manager) withdraw(p *Partition, w withdrawal) bool {
+	m.controlMu.Lock()
+	defer m.controlMu.Unlock()
+	if _, _, idle := p.standing(); idle != nil {
+		return false
+	}
+	if old, pending := m.fitness.withdrawing[p.id]; !pending || old != w {
+		m.fitness.withdrawing[p.id] = w
+		m.opts.ReportStorage() // the controller sends the role again
+	}
+	return true
+}
+
+// withdraws reports whether a role is to be refused. The last member of the in-sync set stays, damaged or not.
+func (f *fitness) withdraws(role *Role) bool {
+	w, pending := f.withdrawing[role.ID()]
+	replaceable := slices.Contains(role.ISR, f.broker) && len(role.ISR) > 1
+	return pending && replaceable && (role.Leader == f.broker || w.recopy && role.Leader == w.source)
+}
