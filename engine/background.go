@@ -22,6 +22,7 @@ const (
 	TaskProducerExpiry          = "producer-expiry"
 	taskJournalCheckpoint       = "journal-checkpoint"
 	taskResumePoints            = "resume-points"
+	taskInterruptedChanges      = "interrupted-changes"
 	taskCacheSweep              = "file-cache-sweep"
 )
 
@@ -42,6 +43,7 @@ func (e *Engine) startBackground() {
 		d.every(TaskRetention, min(o.RetentionCheckInterval, o.FirstRetentionDelay), o.RetentionCheckInterval, d.enforceRetention)
 		d.flusher.Store(d.every(TaskFlush, 0, o.FlushCheckInterval, d.flushDue))
 		d.reaper.Store(d.every(TaskFileDeletion, reapInterval, reapInterval, d.reap))
+		d.every(taskInterruptedChanges, finishInterval, finishInterval, d.finishInterrupted)
 		d.every(TaskRecoveryPointCheckpoint, o.RecoveryPointCheckpointInterval, o.RecoveryPointCheckpointInterval,
 			func(context.Context, time.Time) error { return d.checkpoint(allCheckpoints...) })
 		d.every(TaskHighWatermarkCheckpoint, o.HighWatermarkCheckpointInterval, o.HighWatermarkCheckpointInterval,

@@ -55,7 +55,9 @@ func (d *directory) checkpoint(files ...string) error {
 	logs, marks, departed := slices.Collect(maps.Values(d.logs)), maps.Clone(d.unloaded), maps.Clone(d.departed)
 	d.mu.Unlock()
 	for _, l := range logs {
-		marks[l.partition] = l.marks()
+		m := l.marks()
+		marks[l.partition] = m
+		l.savedPoint.Store(min(l.savedPoint.Load(), m.RecoveryPoint))
 	}
 	c := d.newCommit()
 	if len(departed) > 0 {
@@ -86,6 +88,11 @@ func (d *directory) checkpoint(files ...string) error {
 		d.claim(marks)
 	}
 	maps.Copy(d.checkpointed, written)
+	if slices.Contains(files, logdir.RecoveryPointCheckpoint) {
+		for _, l := range logs {
+			l.savedPoint.Store(marks[l.partition].RecoveryPoint)
+		}
+	}
 	if slices.Contains(files, logdir.LogStartCheckpoint) {
 		for _, l := range logs {
 			l.savedStart.Store(marks[l.partition].Start)

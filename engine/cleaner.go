@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -32,47 +31,73 @@ func newCleaner(e *Engine, opts CleanerOptions) *cleaner {
 // run compacts, the dirtiest log first, for as long as that gets somewhere.
 func (c *cleaner) run(ctx context.Context) {
 	for progress := true; progress && ctx.Err() == nil; {
-		progress = false
-		for _, l := range c.candidates() {
-			progress = c.compact(ctx, l) || progress
-		}
+		progress = c.round(ctx)
 	}
 }
 
-func (c *cleaner) candidates() []*Log {
-	ratios := map[*Log]float64{}
-	c.engine.mu.RLock()
-	logs := slices.Collect(maps.Values(c.engine.current))
-	c.engine.mu.RUnlock()
+// round gives each log one pass, and reports whether the cleaned part of any has grown.
+// The logs share their checkpoints, as each of those takes time in proportion to all logs.
+func (c *cleaner) round(ctx context.Context) (progress bool) {
+	logs := c.candidates()
 	for _, l := range logs {
-		if l.config.Load().Compact {
-			ratios[l] = compact.DirtyShare(l.closedSegments(), l.compaction.CleanedTo())
+		c.attempt(ctx, l, func(context.Context) error { return l.closeIfAged(time.Now()) })
+	}
+	cleaned := map[*directory]bool{}
+	for _, l := range dirtiestFirst(logs) {
+		c.attempt(ctx, l, func(ctx context.Context) error {
+			grown, err := c.compact(ctx, l)
+			cleaned[l.dir] = cleaned[l.dir] || grown
+			return err
+		})
+	}
+	for _, d := range c.engine.dirs {
+		if cleaned[d] {
+			progress = true
+			_ = d.checkpoint(logdir.CleanerCheckpoint) // The scheduled one makes up for it, and reports what fails.
 		}
 	}
-	return slices.SortedFunc(maps.Keys(ratios), func(a, b *Log) int {
-		return cmp.Or(cmp.Compare(ratios[b], ratios[a]), a.partition.Compare(b.partition))
+	return progress
+}
+
+// candidates returns the compacted logs that are not set aside.
+func (c *cleaner) candidates() []*Log {
+	now := time.Now()
+	return slices.DeleteFunc(c.engine.Logs(), func(l *Log) bool {
+		retryAt, _ := l.compaction.Failure()
+		return !l.config.Load().Compact || now.Before(retryAt)
 	})
 }
 
-// compact makes one pass over a log if it needs one and is not busy, and reports whether its cleaned part grew.
-func (c *cleaner) compact(ctx context.Context, l *Log) (progress bool) {
-	err := l.tryUpkeep(ctx, func(ctx context.Context) error {
-		pass, err := c.plan(l, time.Now())
-		if pass == nil {
-			return err
-		}
-		if progress, err = pass.Run(ctx, compactedLog{l}); err != nil {
-			return err
-		}
-		return l.dir.checkpoint(logdir.CleanerCheckpoint)
-	})
+func dirtiestFirst(logs []*Log) []*Log {
+	ratios := map[*Log]float64{}
+	for _, l := range logs {
+		ratios[l] = compact.DirtyShare(l.closedSegments(), l.compaction.CleanedTo())
+	}
+	slices.SortStableFunc(logs, func(a, b *Log) int { return cmp.Compare(ratios[b], ratios[a]) })
+	return logs
+}
+
+// attempt runs work unless the log is busy, and sets the log aside if it fails.
+func (c *cleaner) attempt(ctx context.Context, l *Log, work func(context.Context) error) {
+	if ctx.Err() != nil {
+		return
+	}
+	err := l.tryUpkeep(ctx, work)
 	if err == nil || errors.Is(err, context.Canceled) {
-		return progress
+		return
 	}
 	err = l.dir.fault(err)
 	pause := l.compaction.Fail(err, c.opts.Backoff)
 	l.local.Logger.Error("compaction failed; setting the log aside", "retry_in", pause, "error", err)
-	return false
+}
+
+// compact makes one pass over a log if it needs one, and reports whether its cleaned part grew.
+func (c *cleaner) compact(ctx context.Context, l *Log) (grown bool, err error) {
+	pass, err := c.plan(l, time.Now())
+	if pass == nil {
+		return false, err
+	}
+	return pass.Run(ctx, compactedLog{l})
 }
 
 // plan returns the pass that a log needs, or nil.
@@ -80,9 +105,6 @@ func (c *cleaner) plan(l *Log, now time.Time) (*compact.Pass, error) {
 	config := l.config.Load()
 	if retryAt, _ := l.compaction.Failure(); !config.Compact || now.Before(retryAt) {
 		return nil, nil
-	}
-	if err := l.rollIfAged(now); err != nil {
-		return nil, err
 	}
 	bounds := l.Bounds()
 	return l.compaction.Plan(l.local.Segments, bounds.Start, bounds.LastStable, compact.Settings{

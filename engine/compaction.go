@@ -39,14 +39,21 @@ func (l compactedLog) MakeDurable(last *segment.Segment) error {
 	if err := errors.Join(l.syncSegments(l.Bounds().End), l.flushRolled()); err != nil {
 		return err
 	}
-	err := l.inTurn(l.leaveJournal)
-	if err == nil {
-		err = l.dir.checkpoint(logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint)
+	if err := l.inTurn(l.leaveJournal); err != nil {
+		return err
 	}
-	if err == nil && l.local.Flusher.RolledBelow(last.Base()+1) {
+	list := l.list()
+	next := list[list.Index(last.Base())+1].Base()
+	// A checkpoint lists every log, and as a rule one that was written for another will do.
+	if l.savedPoint.Load() < next || l.savedStart.Load() != l.Bounds().Start {
+		if err := l.dir.checkpoint(logdir.RecoveryPointCheckpoint, logdir.LogStartCheckpoint); err != nil {
+			return err
+		}
+	}
+	if l.local.Flusher.RolledBelow(next) {
 		return fmt.Errorf("%w: the segments to compact could not be flushed", ErrDiskFull)
 	}
-	return err
+	return l.ensureSnapshot(next)
 }
 
 func (l compactedLog) LiveProducers() []producers.SnapshotEntry {
@@ -57,43 +64,24 @@ func (l compactedLog) LiveProducers() []producers.SnapshotEntry {
 
 func (l compactedLog) AdmitBytes(n int64) error { return l.dir.admit(n, claimBackground) }
 
-// Swap leaves a failure to the next start, which completes it as it would after a crash.
-func (l compactedLog) Swap(out *segment.Segment, group segments.List) error {
-	if err := l.swap(out, group); err != nil {
-		out.Close()
-		return l.abandon(err)
-	}
-	return nil
-}
-
-// swap follows Kafka's protocol, so that either broker can finish it: the output
+// Swap follows Kafka's protocol, so that either broker can finish it after a crash: the output
 // becomes .swap, the inputs go, and the output takes its plain names.
-func (l compactedLog) swap(out *segment.Segment, group segments.List) error {
+func (l compactedLog) Swap(out *segment.Segment, group segments.List) error {
 	set := l.local.Segments
-	if err := out.Rename(set.Dir(), logdir.SwapStage, nil); err != nil {
-		return err
-	}
-	if err := set.SyncDir(); err != nil {
-		return err
-	}
+	// Readers go on meanwhile: each file's handle follows its name.
 	l.appendMu.Lock()
 	set.Replace(group, out)
 	l.appendMu.Unlock()
+	steps := []func() error{func() error { return out.Rename(set.Dir(), logdir.SwapStage, nil) }, set.SyncDir}
 	for _, s := range group {
-		if err := l.discard(s); err != nil {
-			return err
-		}
+		steps = append(steps, func() error { return l.discard(s) })
 	}
-	if err := set.SyncDir(); err != nil {
-		return err
-	}
-	// Readers go on meanwhile: each file's handle follows its name.
-	if err := out.Rename(set.Dir(), "", set.SyncDir); err != nil {
-		return err
-	}
-	set.AddAbortFlag(out)
-	err := l.inTurn(func() error {
-		return l.local.Producers.Snapshots.Remove(func(offset int64) bool { return out.Base() < offset && offset <= group.Last().Base() })
+	steps = append(steps, set.SyncDir, func() error { return out.Rename(set.Dir(), "", set.SyncDir) }, func() error {
+		set.AddAbortFlag(out)
+		return set.SyncDir()
 	})
-	return errors.Join(err, set.SyncDir())
+	if err := l.carryOut(steps...); err != nil {
+		return err
+	}
+	return l.removeSnapshots(func(offset int64) bool { return out.Base() < offset && offset <= group.Last().Base() })
 }

@@ -74,12 +74,15 @@ func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log
 	if err := d.fs.Mkdir(l.local.Segments.Dir()); err != nil {
 		return nil, d.fault(err)
 	}
+	metadata := l.local.Segments.File(logdir.MetadataFile)
 	err := l.active().Create()
 	if err == nil && topicID.Known() {
-		err = vfs.WriteFile(d.fs, l.local.Segments.File(logdir.MetadataFile), logdir.EncodeMetadata(topicID))
+		err = vfs.WriteFile(d.fs, metadata, logdir.EncodeMetadata(topicID))
 	}
 	if err != nil {
-		if undo := d.fs.RemoveAll(l.local.Segments.Dir()); undo != nil {
+		// File by file, which takes no descriptor.
+		undo := errors.Join(l.active().Remove(), vfs.RemoveIfPresent(d.fs, metadata), d.fs.Remove(l.local.Segments.Dir()))
+		if undo != nil {
 			return nil, d.fail(errors.Join(err, undo))
 		}
 		return nil, d.fault(err)

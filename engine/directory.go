@@ -32,6 +32,9 @@ type directory struct {
 	// unclean means that acknowledged records may have been lost; see Engine.StoppedUncleanly.
 	unclean atomic.Bool
 
+	// interrupted is set while a log may be waiting to finish a change.
+	interrupted atomic.Bool
+
 	failure    atomic.Pointer[error]
 	stall      stall
 	space      space

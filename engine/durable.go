@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/millrace-broker/millrace/engine/internal/journal"
@@ -186,8 +185,5 @@ func (l *Log) leaveJournal() error {
 		l.durable.token, l.durable.unjournaledTo = token, l.active().End() // Receipts were ignored meanwhile.
 		return err
 	}
-	if err := errors.Join(token.Remove(set.FS, set.Dir()), set.SyncDir()); err != nil {
-		return l.abandon(err)
-	}
-	return nil
+	return l.carryOut(func() error { return token.Remove(set.FS, set.Dir()) }, set.SyncDir)
 }

@@ -40,6 +40,9 @@ func (e *Engine) CreateFuture(p Partition, dir string) (future *Log, err error) 
 		if err != nil {
 			return err
 		}
+		if err := current.check(); err != nil { // It may still have the name of a future log.
+			return err
+		}
 		d := e.dirAt(dir)
 		if d == nil || d == current.dir {
 			return fmt.Errorf("cannot move %s to %s, which is not another of the log directories", p, dir)
@@ -137,10 +140,10 @@ func (e *Engine) replace(current, future *Log) error {
 	if err := current.retireExclusive(logdir.Deleted); err != nil {
 		return current.abandon(err)
 	}
-	if err := e.fs.SyncDir(current.dir.path); err != nil {
+	if err := e.promote(future, func() error { return current.dir.fault(e.fs.SyncDir(current.dir.path)) }); err != nil {
 		return current.abandon(err)
 	}
-	return e.promote(future)
+	return nil
 }
 
 // inherit takes over what replication does not carry.
@@ -155,15 +158,20 @@ func (l *Log) inherit(from *Log) {
 	l.setHighWatermarkLocked(bounds.HighWatermark)
 }
 
-// promote gives a future log its plain name. Nothing else may be writing to it.
-func (e *Engine) promote(future *Log) error {
+// promote gives a future log its plain name, after any other steps. Nothing else may be writing to it.
+// A shortage does not call the move off: the log is the current one, and serves once it has its name.
+func (e *Engine) promote(future *Log, steps ...func() error) error {
 	d, p := future.dir, future.partition
-	if err := future.local.Segments.Rename(d.file(p.String())); err != nil {
-		return future.abandon(err)
+	steps = append(steps,
+		func() error { return future.local.Segments.Rename(d.file(p.String())) },
+		func() error { return d.fs.SyncDir(d.path) },
+	)
+	if err := future.carryOut(steps...); err != nil && !IsShortage(err) {
+		return err
 	}
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.setCurrentLocked(future)
 	delete(e.future, p)
-	e.mu.Unlock()
-	return d.fault(d.fs.SyncDir(d.path))
+	return nil
 }

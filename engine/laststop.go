@@ -37,7 +37,11 @@ func (d *directory) withdrawPromise(serve func()) {
 	p.withdrawals++
 	if p.made {
 		p.made = false
-		if err := d.removeDurably(logdir.DurableFile); err != nil {
+		err := d.removeDurably(logdir.DurableFile)
+		if vfs.IsExhausted(err) && !d.has(logdir.DurableFile) {
+			err = d.lock.File.SyncAll() // It is slower, but needs no descriptor.
+		}
+		if err != nil {
 			_ = d.fail(err) // It acknowledges nothing more.
 		}
 	}

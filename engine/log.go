@@ -36,6 +36,7 @@ type Log struct {
 	// nameDurable is set once the directory and its topic id are durable, as they must be before any data.
 	nameDurable atomic.Bool
 	savedStart  atomic.Int64              // What the checkpoint file has.
+	savedPoint  atomic.Int64              // The recovery point that the checkpoint file has at least.
 	incomplete  bool                      // Fixed once the log is served.
 	shortfall   atomic.Pointer[Shortfall] // Nil for none.
 

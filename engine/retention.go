@@ -1,14 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/flush"
 	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -94,6 +97,11 @@ func (l *Log) dropBelow(marks recovery.Marks, checkpointed bool) error {
 	list := l.list()
 	n := list.Index(min(start, l.Bounds().Start))
 	dropped, first := list[:n], list[n].Base()
+	if n > 0 {
+		if err := cmp.Or(l.flushRolled(), l.ensureSnapshot(first)); err != nil {
+			return err
+		}
+	}
 	// Appends must not wait for the turn to sync, so it is never awaited under appendMu.
 	if err := l.inTurn(func() error {
 		err := l.flush(false) // The start may have moved since the last.
@@ -109,24 +117,24 @@ func (l *Log) dropBelow(marks recovery.Marks, checkpointed bool) error {
 	l.local.Epochs.TrimStart(first)
 	l.appendMu.Unlock()
 
-	if !checkpointed {
-		if err := l.inTurn(l.local.RemoveEpochFile); err != nil { // After any flush that has the old epochs.
-			return l.dir.fault(err)
+	var steps []func() error
+	for _, s := range dropped {
+		steps = append(steps, func() error { return l.discard(s) })
+		if !checkpointed || marks.RecoveryPoint < first {
+			steps = append(steps, l.local.Segments.SyncDir)
 		}
 	}
-	for _, s := range dropped {
-		err := l.discard(s)
-		if err == nil && (!checkpointed || marks.RecoveryPoint < first) {
-			err = l.local.Segments.SyncDir()
+	if !checkpointed {
+		// In turn, to come after any flush that has the old epochs.
+		if err := l.inTurn(l.local.RemoveEpochFile); err != nil {
+			return l.interrupt(err, slices.Insert(steps, 0, l.local.RemoveEpochFile))
 		}
-		if err != nil {
-			return l.dir.fault(err)
-		}
+	}
+	if err := l.carryOut(steps...); err != nil {
+		return err
 	}
 	l.local.Logger.Info("deleted segments below the log start", "segments", n, "start", start)
-	return l.inTurn(func() error {
-		return l.dir.fault(l.local.Producers.Snapshots.Remove(func(offset int64) bool { return offset < first }))
-	})
+	return l.removeSnapshots(func(offset int64) bool { return offset < first })
 }
 
 // discard renames a segment's files as deleted, and has them erased after the configured delay.
@@ -135,7 +143,9 @@ func (l *Log) discard(s *segment.Segment) error {
 	if l.dir.isFull() {
 		return s.Remove()
 	}
-	if err := s.Rename(l.local.Segments.Dir(), logdir.DeletedStage, nil); err != nil {
+	if err := s.Rename(l.local.Segments.Dir(), logdir.DeletedStage, nil); vfs.IsFull(err) {
+		return s.Remove() // There is no room even for a longer name.
+	} else if err != nil {
 		return err
 	}
 	l.dir.eraseLater(l.config.Load().FileDeleteDelay, s.Paths()...)

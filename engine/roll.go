@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/flush"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -37,6 +38,14 @@ func (l *Log) rollIfAged(now time.Time) error {
 		return nil
 	}
 	return l.roll(l.end)
+}
+
+// closeIfAged is rollIfAged that leaves no rolled segment unflushed.
+func (l *Log) closeIfAged(now time.Time) error {
+	if err := l.rollIfAged(now); err != nil || !l.local.Flusher.RolledBelow(flush.Everything) {
+		return err
+	}
+	return l.flushRolled()
 }
 
 // roll starts a new segment. The old one is synced in the background.

@@ -77,10 +77,12 @@ func (l Replica) truncate(offset int64) error {
 	if err := l.lowerCheckpoints(end); err != nil {
 		return err
 	}
-	if err := l.cut(offset); err != nil {
-		return l.abandon(err)
-	}
-	return nil
+	return l.withoutReaders(func() error { return l.cut(offset) })
+}
+
+// withoutReaders is carryOut for steps that take bytes away. No reader sees the log half changed.
+func (l Replica) withoutReaders(steps ...func() error) error {
+	return l.local.Segments.WithoutReaders(func() error { return l.carryOut(steps...) })
 }
 
 // endBelow returns where a cut at offset leaves the end, and heals the index that the cut will go by.
@@ -117,18 +119,16 @@ func (l Replica) lowerMarksLocked(offset int64) {
 }
 
 func (l Replica) cut(offset int64) error {
-	return l.local.Segments.WithoutReaders(func() error {
-		if err := l.local.Truncate(offset); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.end = l.active().End()
-		l.lowerMarksLocked(l.end)
-		l.local.Epochs.TrimEnd(l.end)
-		l.resetStabilityLocked()
-		return nil
-	})
+	if err := l.local.Truncate(offset); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.end = l.active().End()
+	l.lowerMarksLocked(l.end)
+	l.local.Epochs.TrimEnd(l.end)
+	l.resetStabilityLocked()
+	return nil
 }
 
 func (l *Log) resetStabilityLocked() {
@@ -143,26 +143,21 @@ func (l Replica) reset(start int64) error {
 		return err
 	}
 	// With nothing claimed above it, the name of the new segment is enough to make the start durable.
-	if err := l.lowerCheckpoints(start); err != nil {
-		return l.abandon(err)
-	}
-	if err := l.restartAt(start); err != nil {
-		return l.abandon(err)
-	}
-	return nil
+	return l.withoutReaders(
+		func() error { return l.lowerCheckpoints(start) },
+		func() error { return l.restartAt(start) },
+	)
 }
 
 func (l Replica) restartAt(start int64) error {
-	return l.local.Segments.WithoutReaders(func() error {
-		if err := l.local.RestartAt(start); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.start, l.highWatermark, l.end = start, start, start
-		l.durable.restart(start, start)
-		l.compaction.Restore(0, start, 0)
-		l.resetStabilityLocked()
-		return nil
-	})
+	if err := l.local.RestartAt(start); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.start, l.highWatermark, l.end = start, start, start
+	l.durable.restart(start, start)
+	l.compaction.Restore(0, start, 0)
+	l.resetStabilityLocked()
+	return nil
 }

@@ -105,7 +105,7 @@ func (s *Segment) SaveTail(t *Tail, path string) (saved bool, err error) {
 
 // CutTail durably drops whatever the file holds after the last good batch.
 func (s *Segment) CutTail() error {
-	if err := s.cutFile(); err != nil {
+	if err := s.cutFile(s.size); err != nil {
 		return err
 	}
 	return s.Sync()

@@ -1,8 +1,6 @@
 package segment
 
-import "errors"
-
-// Truncate drops the batch that holds offset and all after it.
+// Truncate drops the batch that holds offset and all after it. After an error it may be called again.
 func (s *Segment) Truncate(offset int64) error {
 	if offset >= s.end {
 		return nil
@@ -22,14 +20,20 @@ func (s *Segment) Truncate(offset int64) error {
 	if newest.TimestampMs >= left.newest.TimestampMs {
 		left.newest = newest
 	}
+	if err := s.aborts.Truncate(left.end); err != nil {
+		return err
+	}
+	if err := s.cutFile(left.size); err != nil {
+		return err
+	}
 	s.indexedAt = last.Position
 	s.setExtent(left)
-	return errors.Join(s.aborts.Truncate(left.end), s.cutFile())
+	return nil
 }
 
-// cutFile drops what the file holds beyond the segment's size.
-func (s *Segment) cutFile() error {
-	return s.keepingModTime(func() error { return s.log.Truncate(s.size) })
+// cutFile drops what the file holds beyond size.
+func (s *Segment) cutFile(size int64) error {
+	return s.keepingModTime(func() error { return s.log.Truncate(size) })
 }
 
 // EndBelow returns what End would be after Truncate(offset).

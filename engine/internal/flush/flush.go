@@ -41,7 +41,7 @@ type Flusher struct {
 type rolledSegment struct {
 	segment  *segment.Segment
 	next     int64  // The base of the segment after it.
-	snapshot []byte // The producer state at next.
+	snapshot []byte // The producer state at next, or nil if none was due.
 }
 
 // New returns a Flusher for which nothing is synced.
@@ -76,7 +76,7 @@ func (f *Flusher) Overdue(end int64, interval time.Duration, now time.Time) bool
 
 // Rolled queues a sealed segment with the present producer state, before the one at next becomes active.
 func (f *Flusher) Rolled(s *segment.Segment, next int64) {
-	rolled := rolledSegment{segment: s, next: next, snapshot: producers.EncodeSnapshot(f.producers.Snapshot())}
+	rolled := rolledSegment{segment: s, next: next, snapshot: f.producers.SnapshotAtRoll(s.Size())}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.rolled = append(f.rolled, rolled)

@@ -41,7 +41,9 @@ func (f *Flusher) plan() *Plan {
 		p.addEpochs()
 	}
 	for _, r := range rolled {
-		p.addSnapshot(r.next, r.snapshot)
+		if r.snapshot != nil {
+			p.addSnapshot(r.next, r.snapshot)
+		}
 	}
 	return p
 }

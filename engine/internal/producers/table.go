@@ -21,6 +21,7 @@ type Table struct {
 	segments *segments.Set
 	logger   *slog.Logger
 	ended    []endedTxn // Since Publish.
+	pace     snapshotPace
 
 	limit   *Limit
 	counted atomic.Int64 // The table's part of Limit.total.
@@ -74,8 +75,7 @@ func (t *Table) CatchUp(from, to int64) error {
 
 // LoadSnapshot takes the state from a snapshot, or removes that if it is damaged.
 func (t *Table) LoadSnapshot(offset int64) (loaded bool, err error) {
-	path := t.Snapshots.Path(offset)
-	entries, err := ReadSnapshot(t.segments.FS, path, offset)
+	state, err := t.Snapshots.read(offset)
 	if errors.Is(err, logdir.ErrMalformed) {
 		t.logger.Warn("removing a damaged producer snapshot; the log is replayed instead", "offset", offset, "error", err)
 		return false, t.Snapshots.Remove(func(at int64) bool { return at == offset })
@@ -83,11 +83,8 @@ func (t *Table) LoadSnapshot(offset int64) (loaded bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	info, err := t.segments.FS.Stat(path)
-	if err != nil {
-		return false, err
-	}
-	t.Restore(entries, offset, info.ModTime)
+	t.Disown()
+	t.State = state
 	return true, nil
 }
 

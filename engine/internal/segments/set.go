@@ -90,18 +90,16 @@ func (s *Set) Replace(old List, with ...*segment.Segment) {
 }
 
 // Truncate drops the batch that holds offset and all after it, within WithoutReaders.
-// It goes from the newest on, so that a crash leaves a prefix of the log.
+// It goes from the newest on, so that a crash leaves a prefix of the log. After an error it may be called again.
 func (s *Set) Truncate(offset int64) error {
 	all := s.List()
-	keep := all.Index(offset) + 1
 	s.Changed = true
-	s.SetList(slices.Clone(all[:keep]))
-	defer all[keep:].Close()
-	for _, dropped := range slices.Backward(all[keep:]) {
-		s.RemoveAbortFlag(dropped)
-		if err := errors.Join(dropped.Remove(), s.SyncDir()); err != nil {
+	for last := len(all) - 1; last > all.Index(offset); last-- {
+		s.RemoveAbortFlag(all[last])
+		if err := errors.Join(all[last].Remove(), s.SyncDir()); err != nil {
 			return err
 		}
+		s.SetList(slices.Clip(all[:last]))
 	}
 	return s.Active().Truncate(offset)
 }

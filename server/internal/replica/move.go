@@ -9,13 +9,18 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 // moveStepBytes is what one step copies, and so about what appends wait for at the swap.
 const moveStepBytes = 1 << 20
+
+// moveRetryDelay is the pause after a move has lacked space or descriptors.
+const moveRetryDelay = time.Second
 
 // mover is what a move goes by among the replicas that copy a log.
 const mover = -1
@@ -63,7 +68,11 @@ func (lm *logMover) resume(p *Partition) {
 		case <-ctx.Done():
 			return
 		}
-		if err := p.moveTo(ctx, future); err == nil {
+		err := p.moveTo(ctx, future)
+		for engine.IsShortage(err) && sched.Sleep(ctx, moveRetryDelay) == nil {
+			err = p.moveTo(ctx, future)
+		}
+		if err == nil {
 			lm.log.Info("moved a log", "partition", p.id, "dir", future.Dir())
 		} else if ctx.Err() == nil {
 			lm.log.Error("cannot move a log; it stays where it is", "partition", p.id, "dir", future.Dir(), "error", err)
