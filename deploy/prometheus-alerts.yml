@@ -52,10 +52,40 @@ groups:
         annotations: {summary: "{{ $labels.instance }} has elected a leader that was not in sync. Records may be lost."}
 
       - alert: MillraceStorageOffline
-        expr: kafka_log_logmanager_offlinelogdirectorycount > 0 or kafka_server_replicamanager_offlinereplicacount > 0
+        expr: kafka_log_logmanager_offlinelogdirectorycount > 0 or kafka_server_replicamanager_offlinereplicacount > 0 or millrace_faults{kind=~"directory-offline|abandoned|set-aside|offline"} > 0
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} has a failed log directory or a damaged log."}
+        annotations: {summary: "{{ $labels.instance }} has a failed log directory, or a log that it cannot serve."}
+
+      - alert: MillraceDiskStalled
+        expr: millrace_faults{kind=~"stalled"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "A disk of {{ $labels.instance }} does not answer."}
+
+      - alert: MillraceDiskFull
+        expr: millrace_faults{kind=~"disk-full"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "A disk of {{ $labels.instance }} is full, and producers are refused."}
+
+      - alert: MillraceLogDamaged
+        expr: millrace_faults{kind=~"damaged"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has {{ $value }} damaged stretches that no other replica has mended."}
+
+      - alert: MillraceRecordsLost
+        expr: millrace_faults{kind=~"incomplete|short"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} logs on {{ $labels.instance }} are {{ $labels.kind }}, and have not been copied again."}
+
+      - alert: MillraceFollowerStuck
+        expr: millrace_faults{kind=~"stuck"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} followers on {{ $labels.instance }} cannot copy their next batch."}
 
       - alert: MillraceDiskFilling
         expr: millrace_log_dir_free_bytes / millrace_log_dir_capacity_bytes < 0.15

@@ -29,6 +29,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -59,17 +60,7 @@ func (o Options) fileSystem() vfs.FS {
 }
 
 // Span is a range of offsets, both ends included.
-type Span struct {
-	First int64 `json:"first"`
-	Last  int64 `json:"last"`
-}
-
-func (s Span) String() string {
-	if s.First == s.Last {
-		return fmt.Sprint("offset ", s.First)
-	}
-	return fmt.Sprint("offsets ", s.First, " to ", s.Last)
-}
+type Span = kafka.Span
 
 // Finding is damage to a file or, if Damage is false, something worth knowing.
 type Finding struct {

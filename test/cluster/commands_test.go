@@ -183,7 +183,9 @@ func TestCommandsDrainAndRebalanceACluster(t *testing.T) {
 	o.run("config set --topic orders min.insync.replicas=2", 0)
 	o.broker(3).Stop()
 	o.awaitDropped(o.broker(3), "orders")
-	o.await("cluster health", 1, "3 down - 4 0", "under-min-isr", "0 offline, 4 under min ISR, 4 under-replicated")
+	o.await("cluster health", 1, "3 down - 4 0", "under-min-isr", "0 offline, 4 under min ISR, 4 under-replicated",
+		"broker 3: no-answer")
+	o.run("log verify --topic orders", 1, "broker 3: no-answer", "Checked 8 replicas on 2 brokers", "not every replica could be checked")
 	o.awaitMembers()
 	o.run("cluster rebalance", 0, "broker 3 is down")
 	o.run("cluster drain 3 --execute", 0, "Finished 4 moves.")

@@ -32,6 +32,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/observe/faults"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
@@ -82,11 +83,13 @@ type Server struct {
 	apis     map[kmsg.Key]*declaration
 	peerLog  *ratelog.Logger
 	counters stats.Requests
+	faults   *faults.Source
 }
 
 // New returns the request handlers of a broker.
 func New(broker Broker) *Server {
 	s := &Server{Broker: broker, apis: map[kmsg.Key]*declaration{}, peerLog: ratelog.New(broker.Logger)}
+	s.faults = &faults.Source{Engine: s.Engine, Replicas: s.Replicas, Metadata: s.Metadata, Started: time.Now()}
 	for _, api := range declarations() {
 		if api.rule.kind == undeclared {
 			panic(api.key.Name() + " is declared without an authorization rule")

@@ -3,15 +3,48 @@ package api
 import (
 	"slices"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/health"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/observe/faults"
 )
 
-func (s *Server) describeLogDirs(_ *call, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+// Faults returns where the answers on health come from.
+func (s *Server) Faults() *faults.Source { return s.faults }
+
+func (s *Server) describeLogDirs(c *call, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	switch question, err := health.QuestionIn(&req.UnknownTags); {
+	case err != nil:
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: kerr.InvalidRequest.Code}
+	case question != nil:
+		return s.describeHealth(c, question)
+	default:
+		return s.describeDirs(req)
+	}
+}
+
+func (s *Server) describeHealth(c *call, question *health.Question) *kmsg.DescribeLogDirsResponse {
+	resp := kmsg.NewPtrDescribeLogDirsResponse()
+	var progress *health.ScrubProgress
+	if question.Scrub != nil {
+		if err := c.authorizeCluster(kmsg.ACLOperationAlter); err != nil {
+			resp.ErrorCode = errcode.Of(err)
+			return resp
+		}
+		progress = s.faults.Scrub(*question.Scrub, question.Topics)
+	}
+	// After the progress, so that it has all that a finished scrub has found.
+	report := s.faults.Report(question.Topics...)
+	report.Scrub = progress
+	report.AddTo(&resp.UnknownTags)
+	return resp
+}
+
+func (s *Server) describeDirs(req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
 	byDir := map[string][]kmsg.DescribeLogDirsResponseDirTopic{}
 	add := func(log *engine.Log, lag int64, future bool) {
 		id, topics := log.Partition(), byDir[log.Dir()]

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-broker/millrace/internal/health"
 	"github.com/millrace-broker/millrace/server/internal/observe/web"
 )
 
@@ -40,9 +41,15 @@ func (b *Broker) status() web.Status {
 	case Starting, RecoveringFromUncleanShutdown:
 		status.Reason, status.Loading = "the broker is starting", new(web.Loading(b.engine.LoadProgress()))
 	case RunningAsBroker:
-		status.Ready = b.cluster.Broker(b.id) != nil
-		if !status.Ready {
+		status.Faults = b.handlers.Faults().Report().Counts
+		status.Degraded = len(status.Faults) > 0
+		switch {
+		case b.cluster.Broker(b.id) == nil:
 			status.Reason = "no controller has announced this broker yet"
+		case status.Faults[health.DirOffline]+status.Faults[health.Stalled] >= len(b.settings.LogDirs()):
+			status.Reason = "every log directory is stalled or offline"
+		default:
+			status.Ready = true
 		}
 	default:
 		status.Reason = "the broker is stopping"

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
@@ -54,6 +55,7 @@ type testBroker struct {
 	dir      string
 	settings []string
 	logged   *logBuffer // of the current life
+	disk     vfs.FS     // nil for the machine's
 
 	tree    *embedded.Tree // shared by a cluster; nil for a lone broker
 	session *embedded.Conn
@@ -88,6 +90,7 @@ func (b *testBroker) tryStart() (err error) {
 			"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + b.dir, "group.initial.rebalance.delay.ms=0",
 			"offsets.topic.num.partitions=3", "transaction.state.log.num.partitions=3",
 		}, b.settings)},
+		Disk:   b.disk,
 		Logger: slog.New(slog.NewTextHandler(b.logged, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
 	if b.tree != nil {

@@ -65,7 +65,7 @@ func (b *Broker) consoleParts() *console.Broker {
 	}
 	return &console.Broker{
 		ID: b.id, ClusterID: b.clusterID, Metadata: b.cluster, Engine: b.engine, Groups: b.groups, Lag: b.lag,
-		Traffic: &b.replicas.Counters.Traffic, Requests: b.handlers.Requests(),
+		Faults: b.handlers.Faults(), Traffic: &b.replicas.Counters.Traffic, Requests: b.handlers.Requests(),
 	}
 }
 
@@ -85,7 +85,7 @@ func (b *Broker) newMetrics() http.Handler {
 			}
 			return &metrics.Parts{
 				Sockets: b.sockets, Requests: b.handlers.Requests(), Metadata: b.cluster, Replicas: b.replicas,
-				Controller: b.controller, Transactions: b.transactions, Lag: b.lag,
+				Controller: b.controller, Transactions: b.transactions, Lag: b.lag, Faults: b.handlers.Faults(),
 			}
 		},
 	})

@@ -22,6 +22,7 @@ type Client struct {
 	*kgo.Client
 	Admin *kadm.Client
 	route *Route
+	wrap  func(net.Conn) net.Conn // nil, or what each connection passes through
 
 	mu       sync.Mutex
 	failures map[string]error // by address, for brokers whose last dial failed
@@ -36,14 +37,19 @@ func (f *Flags) Connect(cmd *cobra.Command, options ...kgo.Opt) (*Client, error)
 	if err := route.Check(cmd.Context()); err != nil {
 		return nil, err
 	}
-	return route.open(options)
+	return route.open(nil, options)
 }
 
 // WithOptions returns a second client of the same cluster, for options that depend on what the first has learned.
-func (c *Client) WithOptions(options ...kgo.Opt) (*Client, error) { return c.route.open(options) }
+func (c *Client) WithOptions(options ...kgo.Opt) (*Client, error) { return c.route.open(nil, options) }
 
-func (r *Route) open(options []kgo.Opt) (_ *Client, err error) {
-	c := &Client{route: r, failures: make(map[string]error)}
+// WithConns is [Client.WithOptions] for a client whose connections pass through wrap, above TLS.
+func (c *Client) WithConns(wrap func(net.Conn) net.Conn, options ...kgo.Opt) (*Client, error) {
+	return c.route.open(wrap, options)
+}
+
+func (r *Route) open(wrap func(net.Conn) net.Conn, options []kgo.Opt) (_ *Client, err error) {
+	c := &Client{route: r, wrap: wrap, failures: make(map[string]error)}
 	common := []kgo.Opt{
 		kgo.SeedBrokers(r.Seeds...), kgo.ClientID(r.clientID), kgo.Dialer(c.dial), kgo.DisableClientMetrics(),
 		kgo.RetryTimeout(r.Timeout), kgo.RequestTimeoutOverhead(min(r.Timeout, 15*time.Minute)),
@@ -62,6 +68,9 @@ func (r *Route) open(options []kgo.Opt) (_ *Client, err error) {
 
 func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	conn, err := c.route.dial(ctx, address)
+	if err == nil && c.wrap != nil {
+		conn = c.wrap(conn)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {

@@ -101,7 +101,7 @@ func defineStores(s *clitest.Script) {
 
 func TestExplainNamesUnreachableBrokers(t *testing.T) {
 	closed := clitest.Suite{}.Start(t).Addr
-	c, err := (&Route{Seeds: []string{closed}, Timeout: time.Minute}).open(nil)
+	c, err := (&Route{Seeds: []string{closed}, Timeout: time.Minute}).open(nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

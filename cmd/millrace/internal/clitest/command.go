@@ -33,10 +33,18 @@ func (s *Script) addressed(root *cobra.Command, args []string) []string {
 	says := func(arg string) bool {
 		return strings.HasPrefix(arg, "--brokers") || strings.HasPrefix(arg, "--bootstrap-server") || strings.Contains(arg, "servers")
 	}
-	if cmd, _, err := root.Find(args); err != nil || cmd.Flag("brokers") == nil || slices.ContainsFunc(args, says) {
+	cmd, _, err := root.Find(args)
+	if err != nil || cmd.Flag("brokers") == nil || slices.ContainsFunc(args, says) {
+		return args
+	}
+	if cmd.CommandPath() == "millrace log verify" && !slices.ContainsFunc(args, asksBrokers) { // it reads files, and dials nothing
 		return args
 	}
 	return append(slices.Clone(args), "--brokers="+s.Addr)
+}
+
+func asksBrokers(arg string) bool {
+	return strings.HasPrefix(arg, "--topic") || strings.HasPrefix(arg, "--command-config")
 }
 
 // Transcript runs command lines, and returns each with what it printed and any exit status but 0.

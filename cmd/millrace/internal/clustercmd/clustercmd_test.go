@@ -14,14 +14,23 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/configcmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
 )
 
 // What takes several brokers is tested in test/cluster.
 func TestScripts(t *testing.T) {
+	var disk dataBroker
 	clitest.Suite{
-		Commands:   []func() *cobra.Command{New, configcmd.New, topiccmd.New},
-		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{"identify": identify, "gone": gone},
+		Commands: []func() *cobra.Command{New, configcmd.New, topiccmd.New, logcmd.New, recordcmd.Produce, recordcmd.Consume},
+		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
+			"identify": identify, "gone": gone, "serve": disk.serve, "stop": disk.stop, "spoil": spoil, "rename": rename,
+		},
+		Scrub: map[string]string{
+			`(damaged|set-aside): [^\n]*?( \(.millrace cluster|\n)`: "$1: CAUSE$2", `"cause":"[^"]*"`: `"cause":"CAUSE"`,
+			`crc -?[0-9a-f]+\b`: "crc X", `has \d+ bytes left`: "has N bytes left", `(?m)^(damage|note|  done): .*\n`: "",
+		},
 	}.Run(t)
 }
 

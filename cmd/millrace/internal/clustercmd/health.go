@@ -10,26 +10,27 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clustercmd/placement"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/settings"
+	"github.com/millrace-broker/millrace/internal/health"
 	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 func newHealth(flags *client.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "health",
-		Short: "Show the brokers, and the partitions that are in trouble",
-		Long: `Show the brokers, and the partitions that are in trouble.
+		Short: "Show the brokers, and the partitions, logs and disks that are in trouble",
+		Long: `Show the brokers, the partitions that are in trouble, and the faults of logs and disks, each with the next step.
 
 The exit status is 1 if a partition is offline, under min.insync.replicas or under-replicated, if there is no controller,
-or if a broker cannot be reached. A new replica that a move is still copying is no fault.`,
+if a broker does not answer, or if it reports a fault. A new replica that a move is still copying is no fault.
+Of its faults, Apache Kafka reports only failed directories.`,
 		Example: `  millrace cluster health
   until millrace cluster health > /dev/null; do sleep 5; done   # between the restarts of two brokers`,
 		Args: cobra.NoArgs,
@@ -48,13 +49,14 @@ or if a broker cannot be reached. A new replica that a move is still copying is 
 	return cmd
 }
 
-func printHealth(w io.Writer, h health) error {
+func printHealth(w io.Writer, h clusterHealth) error {
 	fmt.Fprintf(w, "Cluster %s, controller %s\n\n", h.Cluster, cli.Broker(h.Controller))
 	err := errors.Join(
 		section(w, h.Brokers, []string{"BROKER", "STATE", "RACK", "REPLICAS", "LEADERS", "ADDRESS"}, func(b brokerHealth) []any {
 			return []any{b.ID, b.State, b.Rack, b.Replicas, b.Leaders, b.Address}
 		}),
 		section(w, h.Problems, partitionHeadings("PROBLEM"), func(p problem) []any { return partitionRow(p.Partition, p.Problem) }))
+	h.Print(w)
 	fmt.Fprintf(w, "%s: %d offline, %d under min ISR, %d under-replicated, %d being moved, %d not on the preferred leader.\n",
 		cli.Count(h.Partitions, "partition", "partitions"), h.Offline, h.UnderMinISR, h.UnderReplicated, h.Moving, h.NotPreferred)
 	return err
@@ -68,9 +70,9 @@ func partitionRow(p client.Partition, last string) []any {
 	return []any{p.Topic, p.Index, cli.Broker(p.Leader), cli.IDs(p.Replicas), cli.IDs(p.InSync), last}
 }
 
-// health is the state of a cluster. As in Kafka's metrics, an offline partition counts as that alone, and one that is
+// clusterHealth is the state of a cluster. As in Kafka's metrics, an offline partition counts as that alone, and one that is
 // under its minimum is under-replicated too.
-type health struct {
+type clusterHealth struct {
 	Healthy         bool           `json:"healthy"`
 	Cluster         string         `json:"clusterId"`
 	Controller      int32          `json:"controller"`
@@ -82,6 +84,7 @@ type health struct {
 	NotPreferred    int            `json:"notOnPreferredLeader"`
 	Moving          int            `json:"moving"`
 	Problems        []problem      `json:"problems"`
+	client.Findings
 }
 
 // The states of a broker.
@@ -108,42 +111,52 @@ type problem struct {
 }
 
 // readHealth returns the health of the whole cluster.
-func readHealth(ctx context.Context, c *client.Client) (health, error) {
+func readHealth(ctx context.Context, c *client.Client) (clusterHealth, error) {
 	view, err := c.View(ctx)
 	if err != nil {
-		return health{}, err
+		return clusterHealth{}, err
 	}
-	unreachable := unreachableBrokers(ctx, c, view)
+	answers := askBrokers(ctx, c, view)
+	unreachable := map[int32]bool{}
+	for _, answer := range answers {
+		if errors.Is(answer.Err, kerr.ClusterAuthorizationFailed) {
+			return clusterHealth{}, fmt.Errorf("ask broker %d for its faults: %w", answer.Broker, answer.Err)
+		}
+		unreachable[answer.Broker] = answer.Err != nil
+	}
 	var moving map[kafka.Partition]placement.Move
 	if view.IsUp(view.Controller) && !unreachable[view.Controller] {
 		if moving, err = listMoves(ctx, c); err != nil {
-			return health{}, err
+			return clusterHealth{}, err
 		}
 	}
 	minISR, err := minISRs(ctx, c, view)
 	if err != nil {
-		return health{}, err
+		return clusterHealth{}, err
 	}
-	return assess(view, unreachable, moving, minISR), nil
+	h := assess(view, unreachable, moving, minISR)
+	h.addFindings(answers)
+	return h, nil
 }
 
-// unreachableBrokers asks every broker at once. It waits a third of --timeout, to leave time for later requests.
-func unreachableBrokers(ctx context.Context, c *client.Client, view client.View) map[int32]bool {
+// askBrokers waits a third of --timeout, to leave time for later requests.
+func askBrokers(ctx context.Context, c *client.Client, view client.View) []client.HealthAnswer {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout()/3)
 	defer cancel()
-	errs := make([]error, len(view.Brokers))
-	var asking sync.WaitGroup
-	for i, b := range view.Brokers {
-		asking.Go(func() {
-			_, errs[i] = c.Broker(int(b.NodeID)).Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
-		})
+	return c.AskHealth(ctx, view.Brokers.NodeIDs(), func(int32) health.Question { return health.Question{} })
+}
+
+func (h *clusterHealth) addFindings(answers []client.HealthAnswer) {
+	h.Findings = client.NewFindings()
+	for _, b := range h.Brokers {
+		if b.State == brokerDown {
+			h.AddDown(b.ID)
+		}
 	}
-	asking.Wait()
-	unreachable := map[int32]bool{}
-	for i, b := range view.Brokers {
-		unreachable[b.NodeID] = errs[i] != nil
+	for _, answer := range answers {
+		h.Add(answer)
 	}
-	return unreachable
+	h.Healthy = h.Healthy && h.Total() == 0
 }
 
 // minISRs returns min.insync.replicas for the topics that lack a replica.
@@ -166,8 +179,8 @@ func minISRs(ctx context.Context, c *client.Client, view client.View) (map[setti
 
 func assess(
 	view client.View, unreachable map[int32]bool, moving map[kafka.Partition]placement.Move, minISR map[settings.Resource]int,
-) health {
-	h := health{
+) clusterHealth {
+	h := clusterHealth{
 		Cluster: view.ID, Controller: view.Controller, Brokers: brokersOf(view, unreachable),
 		Partitions: len(view.Partitions), Moving: len(moving), Problems: []problem{},
 	}

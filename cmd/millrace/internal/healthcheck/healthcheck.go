@@ -45,10 +45,11 @@ KAFKA_MILLRACE_HTTP_LISTENER, or is 127.0.0.1:9404.`,
 			}
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("no answer within %v", timeout))
 			defer cancel()
-			if err := ask(ctx, address); err != nil {
+			verdict, err := ask(ctx, address)
+			if err != nil {
 				return fmt.Errorf("%s is not ready: %w", address, err)
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "ready")
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), verdict)
 			return err
 		},
 	}
@@ -85,30 +86,34 @@ func listenerAddress(args, environ []string) (string, error) {
 	return address, nil
 }
 
-func ask(ctx context.Context, address string) error {
+// ask returns what to print of a broker that is ready.
+func ask(ctx context.Context, address string) (string, error) {
 	readyz := url.URL{Scheme: "http", Host: address, Path: "/readyz"}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, readyz.String(), nil)
 	if err != nil {
-		return err
+		return "", err
 	}
 	// A bare transport takes no proxy from the environment, and follows no redirect.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer func() { _ = response.Body.Close() }()
 
 	var status struct {
-		Ready  bool   `json:"ready"`
-		Reason string `json:"reason"`
+		Ready    bool   `json:"ready"`
+		Reason   string `json:"reason"`
+		Degraded bool   `json:"degraded"`
 	}
 	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&status)
-	switch {
-	case err == nil && status.Ready && response.StatusCode == http.StatusOK:
-		return nil
+	switch ready := err == nil && status.Ready && response.StatusCode == http.StatusOK; {
+	case ready && status.Degraded:
+		return "ready, but degraded: `millrace cluster health` lists the faults", nil
+	case ready:
+		return "ready", nil
 	case err == nil && status.Reason != "":
-		return fmt.Errorf("it says %q", status.Reason)
+		return "", fmt.Errorf("it says %q", status.Reason)
 	default:
-		return fmt.Errorf("its answer, with HTTP status %d, is not that of a Millrace broker", response.StatusCode)
+		return "", fmt.Errorf("its answer, with HTTP status %d, is not that of a Millrace broker", response.StatusCode)
 	}
 }

@@ -72,7 +72,8 @@ func TestABrokerWithTLSAndACLsNeedsNoCertificateOrLogin(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(ask(t.Context(), broker.HTTPAddr()), broker.Close()); err != nil {
+	_, err = ask(t.Context(), broker.HTTPAddr())
+	if err := errors.Join(err, broker.Close()); err != nil {
 		t.Error(err)
 	}
 }

@@ -14,7 +14,7 @@ import (
 func New() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "log",
-		Short: "Examine and repair log files while no broker uses them",
+		Short: "Examine and repair log files",
 		Long: `Examine and repair log files, written by Millrace or by Apache Kafka.
 
 PATH is a log directory (an entry of log.dirs), one partition's directory in it, or one file.`,
@@ -23,15 +23,20 @@ PATH is a log directory (an entry of log.dirs), one partition's directory in it,
 	return cmd
 }
 
-// onPath makes cmd take one path and --json, and buffers its output with control characters escaped.
+// onPath makes cmd take one path and --json, and buffers its output.
 func onPath(cmd *cobra.Command, run func(path string, out *cli.Output) error) *cobra.Command {
 	out := cli.NewOutput(cmd)
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		buffered := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
-		cmd.SetOut(cli.Escaping(buffered))
-		err := run(args[0], out)
-		return cmp.Or(buffered.Flush(), err)
+		return buffered(cmd, func() error { return run(args[0], out) })
 	}
 	return cmd
+}
+
+// buffered runs a command with its output buffered, and control characters escaped.
+func buffered(cmd *cobra.Command, run func() error) error {
+	w := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
+	cmd.SetOut(cli.Escaping(w))
+	err := run()
+	return cmp.Or(w.Flush(), err)
 }

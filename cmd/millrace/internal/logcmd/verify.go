@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/engine/repair"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
@@ -21,25 +22,52 @@ the log directory, and this broker will copy it again. If none does, run the rep
 
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "verify PATH",
+		Use:   "verify [PATH]",
 		Short: "Look for damage, changing nothing",
 		Long: `Check every batch's CRC and offsets, and hold the indexes, snapshots, leader epochs and checkpoints against the batches.
 
 Nothing is changed. The exit status is 1 if there is damage; a note is not damage. Nor are records that only the log
-directory's journal has: they get a note, and are checked with the rest.`,
+directory's journal has: they get a note, and are checked with the rest.
+
+With --brokers, --command-config or --topic in place of PATH, the running brokers scrub their replicas now, and mend from
+each other what they can. That takes the right to alter the cluster. The exit status is 1 if a fault remains, or if a broker
+could not check its logs, as Apache Kafka cannot.`,
+		Example: `  millrace log verify data
+  millrace log verify --brokers localhost:9092
+  millrace log verify --topic orders --json`,
 	}
-	return onPath(cmd, func(path string, out *cli.Output) error {
-		bar := cli.NewProgress(cmd)
-		report, err := repair.Verify(cmd.Context(), path, repair.Options{Progress: bar.Update})
-		bar.Clear()
-		if err != nil {
-			return err
+	cluster := client.AddFlags(cmd)
+	topics := cmd.Flags().StringSlice("topic", nil, "have the brokers check only these `topics`")
+	cli.CompleteFlag(cmd, "topic", cluster.Complete(client.TopicNames))
+	out := cli.NewOutput(cmd)
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		given := cmd.Flags().Changed
+		switch online := given("brokers") || given("command-config") || given("topic"); {
+		case online == (len(args) > 0):
+			return cli.Usagef("give either a PATH, or --brokers to have running brokers check their logs")
+		case given("topic") && len(*topics) == 0:
+			return cli.Usagef("--topic is empty")
+		case online:
+			return verifyOnline(cmd, cluster, *topics, out)
+		default:
+			return buffered(cmd, func() error { return verifyFiles(cmd, args[0], out) })
 		}
-		if err := printReport(out, report, false); err != nil || damaged(report.Findings) == 0 {
-			return err
-		}
-		return errors.New("damage found; `millrace log repair --dry-run` shows what a repair would do")
-	})
+	}
+	return cmd
+}
+
+func verifyFiles(cmd *cobra.Command, path string, out *cli.Output) error {
+	bar := cli.NewProgress(cmd)
+	report, err := repair.Verify(cmd.Context(), path, repair.Options{Progress: bar.Update})
+	bar.Clear()
+	if err != nil {
+		return err
+	}
+	if err := printReport(out, report, false); err != nil || damaged(report.Findings) == 0 {
+		return err
+	}
+	return errors.New("damage found; `millrace log repair --dry-run` shows what a repair would do")
 }
 
 func repairCommand() *cobra.Command {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
@@ -39,6 +40,7 @@ type consumer struct {
 
 	printed   int64
 	positions positions
+	obstacles obstacles
 }
 
 // Consume returns `millrace consume`.
@@ -61,7 +63,7 @@ is committed, and no more. A pipe or a file gets the exact bytes; on a terminal,
   millrace consume photos --from -1 --count 1 --delimiter '' > cat.jpg`,
 		Args: cobra.ExactArgs(1),
 	}
-	c := &consumer{cmd: cmd, cluster: client.AddFlags(cmd)}
+	c := &consumer{cmd: cmd, cluster: client.AddFlags(cmd), obstacles: obstacles{}}
 	flags := cmd.Flags()
 	c.from.AddFlag(cmd, "from", "where to begin (default start)")
 	flags.Int32SliceVar(&c.partitions, "partition", nil, "read only these `partitions`, such as 0,2")
@@ -132,11 +134,12 @@ func (c *consumer) connect() (*client.Client, error) {
 	ctx, cancel := admin.WithTimeout(c.cmd.Context())
 	defer cancel()
 	if err := c.locate(ctx, admin); err != nil {
-		return nil, admin.Explain(err)
+		return nil, errors.Join(admin.Explain(err), brokersFaults(ctx, admin, c.topic))
 	}
 	options := []kgo.Opt{
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(c.isolation()), kgo.FetchMaxWait(idleAfter),
 		kgo.KeepControlRecords(), // a partition may end in one
+		kgo.KeepRetryableFetchErrors(),
 	}
 	if c.group != "" {
 		return admin.WithOptions(append(options, c.groupOptions()...)...)
@@ -238,6 +241,7 @@ func (c *consumer) finished() bool { return c.hasEnough() || c.exit && c.positio
 func (c *consumer) handle(reader *client.Client, fetches kgo.Fetches) (int, error) {
 	var done []*kgo.Record
 	for r := range fetches.RecordsAll() {
+		delete(c.obstacles, r.Partition)
 		if c.hasEnough() && !r.Attrs.IsControl() {
 			break
 		}
@@ -268,6 +272,9 @@ func (c *consumer) failure(fetches kgo.Fetches) error {
 	if failures[0].Topic == "" && c.group != "" {
 		return c.groupError(failures[0].Err)
 	}
+	if _, coded := errors.AsType[*kerr.Error](failures[0].Err); !coded && failures[0].Partition >= 0 && failures[0].Topic != "" {
+		return c.partitionError(failures[0].Partition, failures[0].Err)
+	}
 	return client.TopicError(c.topic, failures[0].Err, "")
 }
 
@@ -277,5 +284,6 @@ func (c *consumer) tolerates(failure kgo.FetchError) bool {
 		cli.Notef(c.cmd, "warning: %v", failure.Err)
 		return true
 	}
-	return errors.Is(failure.Err, context.DeadlineExceeded) || errors.Is(failure.Err, context.Canceled) || c.rejoinsAfter(failure.Err)
+	idle := errors.Is(failure.Err, context.DeadlineExceeded) || errors.Is(failure.Err, context.Canceled)
+	return idle || c.rejoinsAfter(failure.Err) || c.obstacles.note(failure)
 }

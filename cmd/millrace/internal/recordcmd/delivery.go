@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
 )
 
@@ -57,7 +58,7 @@ func (p *producer) summarize(c *client.Client, n counts, stopped error) (int64, 
 	}
 	if open := n.sent - n.completed; open > 0 {
 		late := fmt.Errorf("nothing was acknowledged for %v (--timeout)", c.Timeout())
-		stopped = errors.Join(stopped, late, c.Unreachable(), p.findUnwritable(c))
+		stopped = errors.Join(stopped, p.describeRefusals(), late, c.Unreachable(), p.findUnwritable(c))
 		outcome += fmt.Sprintf(", and %d more may have been", open)
 	}
 	if stopped != nil {
@@ -67,14 +68,26 @@ func (p *producer) summarize(c *client.Client, n counts, stopped error) (int64, 
 }
 
 func (p *producer) describeFailure(c *client.Client, number int64, err error) error {
-	if _, refused := errors.AsType[*kerr.Error](err); !refused {
+	code, coded := errors.AsType[*kerr.Error](err)
+	if !coded {
 		return fmt.Errorf("%s: %w", p.name(number), c.Explain(err))
 	}
-	message := ""
-	if errors.Is(err, kerr.InvalidRecord) { // kgo drops the broker's error message
-		message = "a record is not valid there, such as one without a key in a compacted topic"
+	refused := fmt.Sprint("the batch that begins with ", p.name(number))
+	if at, ok := errors.AsType[*recordError](err); ok {
+		if said := p.refusals.latest()[at.partition]; errors.Is(said, code) {
+			return fmt.Errorf("partition %v refused %s: %w", kafka.Partition{Topic: p.topic, Index: at.partition}, refused, said)
+		}
 	}
-	return fmt.Errorf("the broker refused the batch that begins with %s: %w", p.name(number), client.Refusal(err, message))
+	return fmt.Errorf("the broker refused %s: %w", refused, client.Refusal(err, ""))
+}
+
+// describeRefusals returns the errors that kgo is retrying, or nil.
+func (p *producer) describeRefusals() error {
+	latest := p.refusals.latest()
+	for index, err := range latest {
+		latest[index] = fmt.Errorf("partition %v refuses records: %w", kafka.Partition{Topic: p.topic, Index: index}, err)
+	}
+	return firstFew(latest)
 }
 
 func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *deliveryTracker) {
@@ -93,7 +106,12 @@ func (p *producer) send(c *client.Client, entries iter.Seq2[entry, error], t *de
 			cli.Notef(p.cmd, "warning: %s is not UTF-8; such lines are sent byte for byte", p.name(e.number))
 		}
 		e.Partition = p.partition
-		c.Produce(c.Context(), e.Record, func(_ *kgo.Record, err error) { t.complete(e.number, err) })
+		c.Produce(c.Context(), e.Record, func(r *kgo.Record, err error) {
+			if err != nil {
+				err = &recordError{err, r.Partition}
+			}
+			t.complete(e.number, err)
+		})
 	}
 }
 
@@ -105,10 +123,11 @@ func (p *producer) findUnwritable(c *client.Client) error {
 	if err != nil {
 		return nil // the caller reports the time-out
 	}
-	if p.acks != -1 {
-		return firstUnwritable(topic, 0)
+	needed := 0
+	if p.acks == -1 {
+		needed = topicSetting(ctx, c, p.topic, config.TopicMinInsyncReplicas.Key(), config.MinInsyncReplicas.Default())
 	}
-	return firstUnwritable(topic, topicSetting(ctx, c, p.topic, config.TopicMinInsyncReplicas.Key(), config.MinInsyncReplicas.Default()))
+	return errors.Join(firstUnwritable(topic, needed), brokersFaults(ctx, c, p.topic))
 }
 
 func firstUnwritable(topic kadm.TopicDetail, needed int) error {
@@ -123,6 +142,14 @@ func firstUnwritable(topic kadm.TopicDetail, needed int) error {
 	}
 	return nil
 }
+
+// recordError is the failure of a record, with the partition for which it was meant.
+type recordError struct {
+	error
+	partition int32
+}
+
+func (e *recordError) Unwrap() error { return e.error }
 
 // counts say what became of the records that were sent.
 type counts struct {

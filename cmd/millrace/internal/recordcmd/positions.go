@@ -72,6 +72,16 @@ func (p *positions) advance(index int32, offset int64) bool {
 	return offset < p.ranges[index].End
 }
 
+// at returns a partition's next offset, or unknown.
+func (p *positions) at(index int32) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if offset, ours := p.next[index]; ours {
+		return offset
+	}
+	return unknown
+}
+
 // unfinished returns the next offsets of the partitions that have not come to their end.
 func (p *positions) unfinished() (next map[int32]int64, joining bool) {
 	p.mu.Lock()

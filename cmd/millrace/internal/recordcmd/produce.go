@@ -35,6 +35,8 @@ type producer struct {
 	partition               int32
 	codec                   batch.Codec
 	acks                    int
+
+	refusals refusals
 }
 
 // Produce returns `millrace produce`.
@@ -176,7 +178,8 @@ func (p *producer) connect() (*client.Client, int, error) {
 	case 1:
 		options = append(options, kgo.DisableIdempotentWrite(), kgo.RequiredAcks(kgo.LeaderAck()))
 	}
-	writer, err := c.WithOptions(options...)
+	p.refusals.byPartition = map[int32]error{}
+	writer, err := c.WithConns(p.refusals.watch, options...)
 	return writer, maxBytes, err
 }
 

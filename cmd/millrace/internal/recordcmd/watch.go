@@ -1,6 +1,7 @@
 package recordcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,9 @@ func (w *watch) check(ctx context.Context, records int) error {
 		return nil
 	}
 	if w.exit && time.Since(w.lastRecord) > w.reader.Timeout() {
-		return fmt.Errorf("stopped before the end, after %s: %w", cli.Count(w.printed, "record", "records"), context.DeadlineExceeded)
+		cause := cmp.Or(w.describeObstacles(0), context.DeadlineExceeded)
+		stopped := fmt.Errorf("stopped before the end, after %s: %w", cli.Count(w.printed, "record", "records"), cause)
+		return errors.Join(stopped, brokersFaults(ctx, w.reader, w.topic))
 	}
 	brief, cancel := context.WithTimeout(ctx, checkInterval)
 	defer cancel()
@@ -60,13 +63,13 @@ func (w *watch) check(ctx context.Context, records int) error {
 		w.addPartitions(topic)
 	}
 	w.missing = errors.Is(err, kerr.UnknownTopicOrPartition)
-	w.warnIfUnreachable()
+	w.warnIfHeldUp()
 	return nil
 }
 
-func (w *watch) warnIfUnreachable() {
+func (w *watch) warnIfHeldUp() {
 	warning := ""
-	if err := w.reader.Unreachable(); err != nil && !w.exit {
+	if err := cmp.Or(w.reader.Unreachable(), w.describeObstacles(idleAfter)); err != nil && !w.exit {
 		warning = err.Error()
 	}
 	if warning != "" && warning != w.lastWarning {
@@ -79,6 +82,7 @@ func (w *watch) addPartitions(topic kadm.TopicDetail) {
 	for index := range topic.Partitions {
 		if _, known := w.positions.starts[index]; !known {
 			w.positions.starts[index] = 0
+			w.positions.resume(index, 0)
 			w.reader.AddConsumePartitions(map[string]map[int32]kgo.Offset{w.topic: {index: kgo.NewOffset().AtStart()}})
 		}
 	}

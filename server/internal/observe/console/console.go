@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/observe/faults"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/observe/web"
 	"github.com/millrace-broker/millrace/server/internal/stats"
@@ -47,6 +48,7 @@ type Broker struct {
 	Engine    *engine.Engine
 	Groups    *group.Coordinator
 	Lag       *lag.Monitor
+	Faults    *faults.Source
 	Traffic   *stats.Traffic
 	Requests  *stats.Requests
 }

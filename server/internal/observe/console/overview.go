@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+
+	storage "github.com/millrace-broker/millrace/internal/health"
 )
 
 type overview struct {
@@ -13,6 +15,9 @@ type overview struct {
 	Controller int32        `json:"controller"`
 	Brokers    []*brokerRow `json:"brokers"`
 	Topics     int          `json:"topics"`
+	// Faults are this broker's. UnlistedFaults counts those that are hidden from the caller, or too many.
+	Faults         []storage.Fault `json:"faults"`
+	UnlistedFaults int             `json:"unlistedFaults"`
 }
 
 type brokerRow struct {
@@ -29,6 +34,7 @@ type brokerRow struct {
 func (v view) overview(*http.Request) (overview, error) {
 	topics := v.Metadata.Topics()
 	data := overview{Controller: v.Metadata.Controller(), Topics: len(topics), Brokers: []*brokerRow{}}
+	data.Faults, data.UnlistedFaults = v.faults()
 	rows := map[int32]*brokerRow{}
 	for _, live := range v.Metadata.Brokers() {
 		row := &brokerRow{ID: live.ID, Live: true}
@@ -59,4 +65,16 @@ func (v view) overview(*http.Request) (overview, error) {
 		data.Brokers = append(data.Brokers, rows[id])
 	}
 	return data, nil
+}
+
+// faults lists none to a caller who may not see the cluster, as their texts hold paths.
+func (v view) faults() (listed []storage.Fault, unlisted int) {
+	report := v.Faults.Report()
+	listed = []storage.Fault{}
+	for _, f := range report.Faults {
+		if v.caller.SeesCluster() && (f.Partition == nil || v.caller.SeesTopic(f.Topic)) {
+			listed = append(listed, f)
+		}
+	}
+	return listed, report.Unlisted() + len(report.Faults) - len(listed)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
+	"github.com/millrace-broker/millrace/server/internal/observe/faults"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/observe/web"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -55,6 +56,7 @@ type Parts struct {
 	Controller   *controller.Controller
 	Transactions *txn.Coordinator
 	Lag          *lag.Monitor
+	Faults       *faults.Source
 }
 
 // Events counts what the broker's parts report through callbacks. The zero value is ready.
@@ -113,6 +115,7 @@ func (h *handler) write(w io.Writer, caller web.Caller) {
 		writeTraffic(p, &parts.Replicas.Counters.Traffic)
 		writeRequests(p, parts)
 		h.writeStorage(p, replicas)
+		writeFaults(p, parts.Faults.Report())
 		h.writeTransactions(p, parts.Transactions, replicas, now)
 		measuring.Wait()
 		writeGroups(p, groups, left)

@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/millrace-broker/millrace/internal/health"
 )
 
 const (
@@ -86,6 +88,10 @@ type Status struct {
 	Ready bool   `json:"ready"`
 	// Reason says why the broker is not ready.
 	Reason string `json:"reason,omitempty"`
+	// Degraded is set if a log or a directory has a fault. The broker is ready all the same, for its other partitions.
+	Degraded bool `json:"degraded,omitempty"`
+	// Faults counts those by kind.
+	Faults map[health.Kind]int `json:"faults,omitempty"`
 	// Loading is set while the logs are being loaded or recovered.
 	Loading *Loading `json:"loading,omitempty"`
 }

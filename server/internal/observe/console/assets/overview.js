@@ -2,8 +2,8 @@
 
 import { chart } from './chart.js';
 import { html } from './dom.js';
-import { bytes, count, duration, latency, roughly, unknown } from './format.js';
-import { badge, card, figures, heading, muted, named, table } from './parts.js';
+import { bytes, count, duration, latency, plural, roughly, unknown } from './format.js';
+import { badge, card, figures, heading, muted, named, note, table } from './parts.js';
 
 const perSecond = (format) => (value) => (value == null ? unknown : `${format(value)}/s`);
 
@@ -37,6 +37,25 @@ const brokerColumns = (cluster, status) => [
   { title: 'Replicas', numeric: true, cell: (b) => count(b.replicas) },
 ];
 
+const faultColumns = [
+  { title: 'Fault', cell: (f) => badge(f.kind, 'bad') },
+  {
+    title: 'Where',
+    wide: true,
+    cell: (f) => [
+      f.topic && html('div', {}, named(`${f.topic}-${f.partition}`), f.offsets && `, offsets ${f.offsets.first} to ${f.offsets.last}`),
+      f.directory && html('div', {}, muted(named(f.directory))),
+    ],
+  },
+  { title: 'Cause', wide: true, cell: (f) => named(f.cause, 1100) },
+  { title: 'Next step', wide: true, cell: (f) => named(f.next, 1100) },
+];
+
+const faults = ({ faults: listed, unlistedFaults }, status) => listed.length + unlistedFaults > 0 &&
+  card(`Faults on broker ${status.broker}`,
+    listed.length > 0 && table('Faults', faultColumns, listed),
+    unlistedFaults > 0 && note(`Not shown here: ${plural(unlistedFaults, 'fault')}.`));
+
 export function overview(cluster, status) {
   const live = cluster.brokers.filter((b) => b.live).length;
   const trouble = (label, n, tone) => ({ label, value: count(n), tone: n > 0 && tone, href: n > 0 && '#/topics?only=trouble' });
@@ -49,6 +68,7 @@ export function overview(cluster, status) {
       { label: 'Partitions', value: count(cluster.partitions) },
       trouble('Under-replicated', cluster.underReplicated, 'warn'),
       trouble('Offline', cluster.offline, 'bad')),
+    faults(cluster, status),
     html('section', {}, html('h2', {}, `Traffic on broker ${status.broker}`), charts()),
     card('Brokers', table('Brokers', brokerColumns(cluster, status), cluster.brokers)),
   ];

@@ -1,0 +1,43 @@
+// Package faults makes the one list of what is wrong with a broker's logs and directories, from which the health
+// routes, the metrics, the console and the commands all draw. It keeps no state, and never waits for a disk.
+package faults
+
+import (
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/health"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/replica"
+)
+
+// Source is the parts of a broker that know of faults.
+type Source struct {
+	Engine   *engine.Engine
+	Replicas *replica.Manager
+	Metadata *metadata.Cache
+	// Started is when this run of the broker began.
+	Started time.Time
+}
+
+// Report lists the faults of the directories, and those of the replicas of these topics, or else of all.
+func (s *Source) Report(topics ...string) health.Report {
+	wanted := map[string]bool{}
+	for _, topic := range topics {
+		wanted[topic] = true
+	}
+	report := health.Collect(func(yield func(health.Fault) bool) {
+		for f := range s.Engine.Faults() {
+			if (len(wanted) == 0 || f.Partition == nil || wanted[f.Topic]) && !yield(f) {
+				return
+			}
+		}
+	})
+	for i, f := range report.Faults {
+		f = s.advise(f)
+		f.Cause, f.Next = errcode.Clip(f.Cause), errcode.Clip(f.Next)
+		report.Faults[i] = f
+	}
+	return report
+}
