@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/wire"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -115,6 +116,7 @@ func (m *Manager) takeRole(role *Role) error {
 		err = p.lead(log, role.LeaderEpoch, isr.Assignment{
 			Self: m.opts.BrokerID, Replicas: role.Replicas, ISR: role.ISR, Adding: len(role.AddingReplicas),
 			PartitionEpoch: role.ZKVersion, Recovering: role.LeaderRecoveryState != 0,
+			OthersEligible: wire.HasEligible(&role.UnknownTags),
 		})
 	} else if err == nil {
 		role.term = p.follow(log, role.LeaderEpoch)

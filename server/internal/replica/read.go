@@ -136,7 +136,7 @@ func (p *Partition) divergenceLocked(at *wire.FetchPosition) (*wire.EpochEnd, er
 }
 
 // lostTailLocked finds records that a follower copied before this leader lost them in a power cut. Their epoch does not
-// give them away if the leader has got it again, as it does from Kafka's controller when all brokers restart.
+// give them away if the leader has got it again, which a starting broker prevents unless it cannot read the state.
 func (p *Partition) lostTailLocked(read *Read) *wire.EpochEnd {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/replica/isr"
 )
 
@@ -59,6 +60,7 @@ func (m *Manager) expireFollowers(context.Context) {
 		p.asLeader(func() {
 			p.proposeLocked(p.leader.ProposeRecovered()) // if the first report was refused
 			p.proposeLocked(p.leader.ProposeShrink(p.log.Bounds().End, time.Now()))
+			p.proposeLocked(p.leader.ProposeUnchanged(p.settings.MinISR))
 			p.notifyLocked(p.advanceLocked())
 		})
 	}
@@ -178,7 +180,7 @@ func (rep *report) answer(verdict *kmsg.AlterPartitionResponseTopicPartition) (f
 		case !p.leader.Awaits(rep.proposal):
 		case err == nil && verdict.LeaderEpoch == rep.leaderEpoch && verdict.PartitionEpoch >= rep.proposal.PartitionEpoch:
 			p.m.Counters.countISRChange(p.leader.InSyncCount(), len(verdict.ISR))
-			p.leader.Confirm(verdict.ISR, verdict.PartitionEpoch, time.Now())
+			p.leader.Confirm(verdict.ISR, verdict.PartitionEpoch, wire.HasEligible(&verdict.UnknownTags), time.Now())
 			p.m.log.Info("in-sync replicas changed", "partition", p.id, "isr", verdict.ISR)
 		case errors.Is(err, kerr.IneligibleReplica), errors.Is(err, kerr.OperationNotAttempted):
 			p.leader.Withdraw(time.Now())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -36,6 +37,7 @@ var faults = []fault{
 	{"asks for a reassignment", 3, (*process).reassign},
 	{"asks for the preferred leader", 2, (*process).electPreferred},
 	{"deletes records", 1, (*process).deleteRecords},
+	{"changes min.insync.replicas", 3, (*process).changeMinISR},
 	{"deletes the topic", 1, func(p *process) { p.topic.delete() }},
 }
 
@@ -145,6 +147,22 @@ func (p *process) unseatController() {
 	if _, err := p.admin.Multi(p.ctx, store.Delete(znode.ControllerPath, store.AnyVersion)); !errors.Is(err, store.ErrNoNode) {
 		p.must(err)
 	}
+}
+
+// changeMinISR reaches each broker when its watch fires, and the controller whenever it reads the setting.
+func (p *process) changeMinISR() {
+	if !p.topic.deleting {
+		p.must(znode.SetConfig(p.ctx, p.admin, znode.TopicEntity(partition.Topic), p.someConfig(3)))
+	}
+}
+
+func (w *world) someConfig(highestMinISR int) map[string]string {
+	config := map[string]string{"min.insync.replicas": strconv.Itoa(1 + w.rng.IntN(highestMinISR))}
+	if w.segmentBytes > 0 {
+		config["segment.bytes"] = strconv.Itoa(w.segmentBytes)
+	}
+	w.note("the topic gets %v", config)
+	return config
 }
 
 func (p *process) reassign() {

@@ -3,7 +3,6 @@ package simulation
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -42,14 +41,10 @@ func (w *world) createTopic() {
 	if w.topic != nil {
 		t.id[0] = w.topic.id[0] + 1
 	}
-	replicas, minISR := w.someReplicas(), strconv.Itoa(1+w.rng.IntN(2))
-	w.note("topic %d is created on %v with min.insync.replicas=%s", t.id[0], replicas, minISR)
-	config := map[string]string{"min.insync.replicas": minISR}
-	if w.segmentBytes > 0 {
-		config["segment.bytes"] = strconv.Itoa(w.segmentBytes)
-	}
+	replicas := w.someReplicas()
+	w.note("topic %d is created on %v", t.id[0], replicas)
 	_, err := znode.CreateTopic(w.t.Context(), w.admin, znode.NewTopic{
-		Name: partition.Topic, ID: t.id, Replicas: [][]int32{replicas}, Config: config,
+		Name: partition.Topic, ID: t.id, Replicas: [][]int32{replicas}, Config: w.someConfig(2),
 	})
 	w.must(err)
 	w.topic = t
@@ -187,6 +182,11 @@ func (t *topic) checkElectable() {
 }
 
 func (t *topic) trusts(id int32) bool {
+	if slices.Contains(t.state.Outlasted, id) {
+		current, err := znode.ControllerEpoch(t.t.Context(), t.admin)
+		t.must(err)
+		return current <= t.state.ControllerEpoch+1
+	}
 	return slices.Contains(t.state.Eligible, id) || slices.Contains(t.state.ISR, id) && !slices.Contains(t.state.Unsure, id)
 }
 

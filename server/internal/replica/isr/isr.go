@@ -27,6 +27,8 @@ type Assignment struct {
 	Adding int
 	// Recovering is set after an unclean election, until the leader reports otherwise.
 	Recovering bool
+	// OthersEligible is set if the controller may elect replicas that are outside the in-sync set.
+	OthersEligible bool
 }
 
 // Leader is the state of one leader epoch.
@@ -41,6 +43,7 @@ type Leader struct {
 	committed      []int32
 	partitionEpoch int32
 	recovering     bool
+	othersEligible bool
 	proposal       *Proposal // awaiting the controller's answer
 	rollCall       uint64    // the number of the latest
 }
@@ -67,7 +70,7 @@ func (f *Follower) LostRecords() bool { return f.lostRecords }
 func NewLeader(a Assignment, logEnd int64, maxLag time.Duration, now time.Time) *Leader {
 	l := &Leader{
 		EpochStart: logEnd, self: a.Self, maxLag: maxLag, adding: a.Adding,
-		committed: a.ISR, partitionEpoch: a.PartitionEpoch, recovering: a.Recovering,
+		committed: a.ISR, partitionEpoch: a.PartitionEpoch, recovering: a.Recovering, othersEligible: a.OthersEligible,
 	}
 	for _, id := range a.Replicas {
 		if id == a.Self || l.Follower(id) != nil {
@@ -153,8 +156,11 @@ func (l *Leader) Fetched(fetch Fetch, highWatermark, leaderEnd int64, now time.T
 // HighWatermark returns the offset up to which records are safe, or false if
 // too few replicas are in sync to say. It also waits for a follower that keeps
 // up and is about to join, which could otherwise never reach a moving mark.
+//
+// A change of minISR reaches leader and controller separately, so it also goes by the controller's word:
+// nothing is safe while a replica that may lack it can be elected.
 func (l *Leader) HighWatermark(leaderEnd int64, minISR int, now time.Time) (int64, bool) {
-	if !l.Enough(minISR) {
+	if !l.Enough(minISR) || l.othersEligible {
 		return 0, false
 	}
 	mark := leaderEnd

@@ -34,6 +34,15 @@ func (l *Leader) ProposeRecovered() *Proposal {
 	return l.propose(l.committed, Unknown, Unknown)
 }
 
+// ProposeUnchanged returns a proposal of the present set, if only eligible replicas hold the high watermark, or
+// else nil. Its answer tells whether there still are any: a controller that knows of none sends no new epoch.
+func (l *Leader) ProposeUnchanged(minISR int) *Proposal {
+	if !l.othersEligible || !l.Enough(minISR) || l.proposal != nil {
+		return nil
+	}
+	return l.propose(l.committed, Unknown, Unknown)
+}
+
 // ProposeJoin returns a proposal that adds a follower, or nil if it has not
 // earned one. A new leader's high watermark may lag behind what its predecessor
 // acknowledged, so the follower must reach the start of this epoch as well.
@@ -62,11 +71,12 @@ func (l *Leader) ProposeShrink(leaderEnd int64, now time.Time) *Proposal {
 func (l *Leader) Awaits(p *Proposal) bool { return l.proposal == p }
 
 // Confirm takes the set that the controller has stored in answer to the open proposal.
-func (l *Leader) Confirm(isr []int32, partitionEpoch int32, now time.Time) {
+func (l *Leader) Confirm(isr []int32, partitionEpoch int32, othersEligible bool, now time.Time) {
 	if f := l.Follower(l.proposal.Joining); f != nil {
 		f.caughtUpAt, f.calledAt = now, now // it gets the same time to keep up as any member
 	}
 	l.committed, l.partitionEpoch, l.recovering, l.proposal = isr, partitionEpoch, false, nil
+	l.othersEligible = othersEligible
 }
 
 // Withdraw drops the open proposal. Only an answer that proves the controller

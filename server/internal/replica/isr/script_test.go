@@ -75,7 +75,7 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		s.leader.ProposeRecovered()
 		s.leader.ProposeShrink(s.end, s.now)
 	case "confirm":
-		s.leader.Confirm(s.leader.proposal.ISR, s.leader.proposal.PartitionEpoch+1, s.now)
+		s.leader.Confirm(s.leader.proposal.ISR, s.leader.proposal.PartitionEpoch+1, false, s.now)
 	case "refuse":
 		s.leader.Withdraw(s.now)
 	default:
