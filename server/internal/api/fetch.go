@@ -89,7 +89,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		c.response.Partitions = append(c.response.Partitions, result)
 		size += result.RecordsLen
 		c.countSent(cursor, result.RecordsLen)
-		if result.RecordsLen > 0 {
+		if cursor.Range.Len() > 0 { // also if they could not be converted
 			cursor.Sending(c.request.ReplicaID >= 0)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -197,4 +198,19 @@ func TestAFailedSendCostsTheNextFetchOnlyItsPartition(t *testing.T) {
 			b.awaitLog("a log is damaged and cannot be mended")
 		})
 	}
+}
+
+func TestAReplicaIsMendedWithAFollowersRights(t *testing.T) {
+	b := startBroker(t, guardedSettings...)
+	b.createTopic("orders", 1)
+	fetchAs := func(replicaID int32) int16 {
+		req := fetchRequest("orders", 0)
+		req.ReplicaID = replicaID
+		return ask[*kmsg.FetchResponse](t, b.connectAsUser("alice"), 12, req).Topics[0].Partitions[0].ErrorCode
+	}
+	b.grantOnly(clusterRight(kmsg.ACLOperationDescribe))
+	wantCode(t, fetchAs(wire.DebuggingReplica), kerr.TopicAuthorizationFailed)
+	b.grantOnly(clusterRight(kmsg.ACLOperationClusterAction))
+	wantCode(t, fetchAs(wire.DebuggingReplica), nil)
+	wantCode(t, fetchAs(-1), kerr.TopicAuthorizationFailed)
 }

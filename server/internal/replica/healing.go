@@ -61,7 +61,7 @@ func (h *healing) run(ctx context.Context) {
 // enter reports whether the stage is a new one.
 func (h *healing) enter(stage Healing) bool { return h.p.healing.Swap(int32(stage)) != int32(stage) }
 
-// attempt reports whether all the damage that was known has been mended.
+// attempt reports whether it made progress and met no failure.
 func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.Partition) bool {
 	if len(state.Replicas) == 1 {
 		h.giveUp(NoPeer, log, errors.New("it has no other replica"))
@@ -77,23 +77,21 @@ func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.
 	defer peers.close()
 
 	var failure error
-	for _, d := range log.Damage() {
+	damage := log.Damage()
+	for _, d := range damage {
 		if !h.yielded && state.Leader == h.m.opts.BrokerID && peers.betterLeaderFor(ctx, d) {
 			h.yielded = h.m.withdraw(h.p, withdrawal{})
 		}
-		err := peers.mend(ctx, d)
-		if err == nil {
-			h.m.log.Info("mended a damaged log from another replica", "partition", h.p.id, "offsets", offsetsOf(d))
-		} else if failure == nil || errors.Is(err, engine.ErrCannotMend) {
-			failure = fmt.Errorf("offsets %s: %w", offsetsOf(d), err)
+		if err := peers.mend(ctx, d); err != nil && !needsWholeCopy(failure) {
+			failure = err
 		}
 	}
 	if failure == nil {
 		h.failingSince = time.Time{}
 		h.enter(Mending)
-		return true
+		return !slices.Equal(damage, log.Damage())
 	}
-	if errors.Is(failure, engine.ErrCannotMend) {
+	if needsWholeCopy(failure) {
 		err := h.recopy(ctx, peers, state)
 		if err == nil {
 			return false
@@ -104,6 +102,11 @@ func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.
 		h.noteFailure(log, failure)
 	}
 	return false
+}
+
+// needsWholeCopy reports whether a peer's batches did not fit, or the disk did not keep them where they belong.
+func needsWholeCopy(err error) bool {
+	return errors.Is(err, engine.ErrCannotMend) || errors.Is(err, engine.ErrCorruptLog)
 }
 
 // recopy has the log set aside and copied again, but only from a replica that was seen to have every batch.
@@ -137,11 +140,12 @@ func (h *healing) noteFailure(log *engine.Log, failure error) {
 }
 
 func (h *healing) giveUp(stage Healing, log *engine.Log, cause error) {
-	if damage := log.Damage(); len(damage) > 0 && h.enter(stage) {
-		h.m.log.Error("a log is damaged and cannot be mended; the rest of it is still served",
-			"partition", h.p.id, "offsets", offsetsOf(damage[0]), "stretches", len(damage), "error", cause,
-			"remedy", "to give those records up, stop the broker and run `millrace log repair --accept-loss "+filepath.Dir(damage[0].Path)+"`")
+	damage := log.Damage()
+	if len(damage) == 0 || !h.enter(stage) {
+		return
 	}
+	first := damage[0]
+	h.m.log.Error("a log is damaged and cannot be mended; the rest of it is still served",
+		"partition", h.p.id, "offsets", fmt.Sprintf("%d to %d", first.From, first.To-1), "stretches", len(damage), "error", cause,
+		"remedy", "to give those records up, stop the broker and run `millrace log repair --accept-loss "+filepath.Dir(first.Path)+"`")
 }
-
-func offsetsOf(d engine.Damage) string { return fmt.Sprintf("%d to %d", d.From, d.To-1) }

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // moveStepBytes is what one step copies, and so about what appends wait for at the swap.
@@ -166,9 +167,13 @@ func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more boo
 	if size := records.Len(); size > 0 {
 		*buffer = slices.Grow((*buffer)[:0], size)[:size]
 		if _, err := io.ReadFull(io.NewSectionReader(&records, 0, int64(size)), *buffer); err != nil {
+			current.Replica().Suspect(end)
 			return false, err
 		}
 		_, err := future.Replica().CatchUp(*buffer, math.MaxInt32, p.m.sourceOf(current, mover, end))
+		if errors.Is(err, batch.ErrCorrupt) {
+			current.Replica().Suspect(end)
+		}
 		if errors.Is(err, engine.ErrStaleCopy) {
 			return true, future.Replica().Reset(source.Start)
 		} else if err != nil {

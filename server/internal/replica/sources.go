@@ -52,11 +52,12 @@ func (s *sources) close() {
 }
 
 // read is [fetcher.Peer.Read], throttled.
-func (s *sources) read(ctx context.Context, from source, offset int64) (batches []batch.Batch, highWatermark int64, err error) {
+func (s *sources) read(ctx context.Context, from source, offset int64) ([]batch.Batch, error) {
 	m := s.p.m
 	reader := fetcher.Peer{Fetcher: m.opts.Fetcher, Link: from.link, Partition: s.p.id, TopicID: s.log.TopicID()}
-	if batches, highWatermark, err = reader.Read(ctx, offset); err != nil {
-		return nil, 0, err
+	batches, err := reader.Read(ctx, offset)
+	if err != nil {
+		return nil, err
 	}
 	size := 0
 	for _, b := range batches {
@@ -66,7 +67,7 @@ func (s *sources) read(ctx context.Context, from source, offset int64) (batches 
 		m.throttles.Follower.Count(size, true)
 		_ = m.throttles.Follower.Wait(ctx) // the sleep fails as well
 	}
-	return batches, highWatermark, sched.Sleep(ctx, time.Duration(size)*time.Second/healBytesPerSecond)
+	return batches, sched.Sleep(ctx, time.Duration(size)*time.Second/healBytesPerSecond)
 }
 
 // betterLeaderFor reports whether an in-sync peer answers, and can serve what the damage keeps this leader from serving.
@@ -77,12 +78,13 @@ func (s *sources) betterLeaderFor(ctx context.Context, d engine.Damage) bool {
 			return false
 		}
 		// What was never committed no peer need have: under another leader it is cut off.
-		batches, _, err := s.read(ctx, peer, min(d.From, committed))
+		batches, err := s.read(ctx, peer, min(d.From, committed))
 		return err == nil && (len(batches) > 0 || d.To > committed)
 	})
 }
 
-// mend gives each peer in turn the first word, as the engine may refuse one's batches and take another's.
+// mend gives each peer in turn the first word, as the engine takes only the very batches that were
+// lost, and so none that another leader epoch or another compaction has made.
 func (s *sources) mend(ctx context.Context, d engine.Damage) error {
 	err := errors.New("no other replica is live")
 	for first := range s.peers {
@@ -99,43 +101,17 @@ func (s *sources) mend(ctx context.Context, d engine.Damage) error {
 func (s *sources) fetchFromAny(ctx context.Context, order []source, offset int64) ([]byte, error) {
 	var failures []error
 	for i, peer := range order {
-		records, err := s.fetch(ctx, peer, offset)
+		batches, err := s.read(ctx, peer, offset)
+		if err == nil && len(batches) == 0 {
+			err = fmt.Errorf("it has not committed offset %d", offset)
+		}
 		if err == nil {
 			order[0], order[i] = order[i], order[0]
-			return records, nil
+			return slices.Concat(batches...), nil
 		}
 		failures = append(failures, fmt.Errorf("broker %d: %w", peer.id, err))
 	}
 	return nil, errors.Join(failures...)
-}
-
-// fetch takes only batches of this log's own history. One epoch has one leader, which gives each offset out once.
-func (s *sources) fetch(ctx context.Context, from source, offset int64) (records []byte, err error) {
-	batches, _, err := s.read(ctx, from, offset)
-	if err != nil {
-		return nil, err
-	}
-	if len(batches) == 0 {
-		return nil, fmt.Errorf("it has not committed offset %d", offset)
-	}
-	for _, b := range batches {
-		if err = checkEpoch(s.log, b); err != nil {
-			break
-		}
-		records = append(records, b...)
-	}
-	if len(records) == 0 {
-		return nil, fmt.Errorf("%w: %w", engine.ErrCannotMend, err)
-	}
-	return records, nil
-}
-
-// checkEpoch compares the leader epoch of a batch, which no checksum covers, with a log's history.
-func checkEpoch(log *engine.Log, b batch.Batch) error {
-	if ours := log.Replica().EpochAt(b.LastOffset()); ours != noEpoch && b.LeaderEpoch() != noEpoch && ours != b.LeaderEpoch() {
-		return fmt.Errorf("the batch at offset %d is of leader epoch %d, where this log has %d", b.BaseOffset(), b.LeaderEpoch(), ours)
-	}
-	return nil
 }
 
 // wholeUpTo is how far a broker's replica has been read without a fault.
@@ -156,7 +132,7 @@ func (s *sources) checkWhole(ctx context.Context, id int32, whole *wholeUpTo) er
 	bounds, compacted := s.log.Bounds(), s.log.Config().Compact
 	whole.offset = max(whole.offset, bounds.Start)
 	for whole.offset < bounds.HighWatermark {
-		batches, _, err := s.read(ctx, s.peers[i], whole.offset)
+		batches, err := s.read(ctx, s.peers[i], whole.offset)
 		if err != nil {
 			return fmt.Errorf("broker %d, offset %d: %w", id, whole.offset, err)
 		}

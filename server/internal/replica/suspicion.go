@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/bits"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -170,4 +172,12 @@ func (p *Partition) damagedLocked(read *Read, cause error) error {
 		m.peerLog.Warn("cannot serve damaged records until they are mended", "partition", p.id, "offset", read.Offset, "error", cause)
 	}
 	return errcode.New(kerr.KafkaStorageError, "%v", cause)
+}
+
+// checkEpoch compares the leader epoch of a batch, which no checksum covers, with a log's history.
+func checkEpoch(log *engine.Log, b batch.Batch) error {
+	if ours := log.Replica().EpochAt(b.LastOffset()); ours != noEpoch && b.LeaderEpoch() != noEpoch && ours != b.LeaderEpoch() {
+		return fmt.Errorf("the batch at offset %d is of leader epoch %d, where this log has %d", b.BaseOffset(), b.LeaderEpoch(), ours)
+	}
+	return nil
 }

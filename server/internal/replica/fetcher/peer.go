@@ -26,21 +26,21 @@ type Peer struct {
 	TopicID   kafka.TopicID
 }
 
-// Read returns whole batches with sound checksums, from the one that reaches offset on, and the
-// peer's high watermark. There are none only if that is not above offset.
-func (p *Peer) Read(ctx context.Context, offset int64) (batches []batch.Batch, highWatermark int64, err error) {
+// Read returns whole batches with sound checksums, from the one that reaches offset on.
+// There are none only if the peer's high watermark is not above offset.
+func (p *Peer) Read(ctx context.Context, offset int64) ([]batch.Batch, error) {
 	answer, err := p.fetch(ctx, offset)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	batches, err = SoundBatches(answer.RecordBatches, offset, answer.HighWatermark)
+	batches, err := SoundBatches(answer.RecordBatches, offset, answer.HighWatermark)
 	switch {
 	case len(batches) > 0 || offset >= answer.HighWatermark:
-		return batches, answer.HighWatermark, nil
+		return batches, nil
 	case err != nil:
-		return nil, 0, fmt.Errorf("its copy is damaged too: %w", err)
+		return nil, fmt.Errorf("its copy is damaged too: %w", err)
 	default:
-		return nil, 0, errors.New("it sent no records")
+		return nil, errors.New("it sent no records")
 	}
 }
 
