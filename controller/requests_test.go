@@ -101,11 +101,12 @@ func (c *cluster) displace() *broker {
 	c.createTopic("t", []int32{2, 1})
 	synctest.Wait()
 	c.stop(second)
+	synctest.Wait() // A leader that is alone is told after a second write.
 	c.register(2)
 	resp := first.AlterPartition(c.tb.Context(), &kmsg.AlterPartitionRequest{
 		BrokerID: 1, BrokerEpoch: first.epoch,
 		Topics: []kmsg.AlterPartitionRequestTopic{{
-			Topic: "t", Partitions: []kmsg.AlterPartitionRequestTopicPartition{{LeaderEpoch: 1, PartitionEpoch: 1, NewISR: []int32{1, 2}}},
+			Topic: "t", Partitions: []kmsg.AlterPartitionRequestTopicPartition{{LeaderEpoch: 1, PartitionEpoch: 2, NewISR: []int32{1, 2}}},
 		}},
 	})
 	must(c.tb, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))

@@ -13,7 +13,7 @@ func TestARestartedLeaderNeverRegistersWithItsOldEpoch(t *testing.T) {
 	c.place(1, 2)
 	c[0].writePlaced("first")
 	session := c[0].tree.Connect()
-	defer session.Close()
+	defer func() { must(t, session.Close()) }()
 	stored := func() znode.State {
 		states, _, err := znode.ReadStates(t.Context(), session, []kafka.Partition{placed})
 		must(t, err)
