@@ -33,6 +33,13 @@ func (l Replica) Producers() []Producer {
 	return list
 }
 
+// ProducerCount returns how many producers the log remembers.
+func (l Replica) ProducerCount() int {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	return l.local.Producers.Len()
+}
+
 // Client is who sends a batch. At Options.MaxProducers, the clients with most producers get no more.
 type Client struct {
 	Principal string

@@ -180,13 +180,12 @@ func (s *Segment) FindTime(timestampMs, fromOffset int64, budget int) (found bat
 		if b.MaxTimestamp() < timestampMs {
 			continue
 		}
-		for r, err := range b.Records(budget) {
-			if err != nil {
-				return found, 0, false, err
-			}
-			if r.Timestamp >= timestampMs && r.Offset >= fromOffset {
-				return batch.Record{Offset: r.Offset, Timestamp: r.Timestamp}, b.LeaderEpoch(), true, nil
-			}
+		r, err := b.FindTime(timestampMs, fromOffset, budget)
+		if err != nil {
+			return found, 0, false, err
+		}
+		if r != nil {
+			return *r, b.LeaderEpoch(), true, nil
 		}
 	}
 	return found, 0, false, nil

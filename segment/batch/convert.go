@@ -1,5 +1,7 @@
 package batch
 
+import "slices"
+
 // DownConvert appends b to dst in a format no newer than toMagic, for a consumer
 // that knows no other. It keeps the codec and drops what the old formats lack:
 // headers, markers and, in magic 0, timestamps. Records below fromOffset are
@@ -27,13 +29,20 @@ func DownConvert(dst []byte, b Batch, toMagic int8, fromOffset int64, budget int
 func appendLegacy(dst []byte, b Batch, toMagic int8, fromOffset int64, budget int) ([]byte, error) {
 	w := newLegacyWriter(b, toMagic)
 	defer w.messages.release()
+	plain := w.codec == None
+	if plain { // the messages need no wrapper, and so no copy
+		w.messages = &buffer{bytes: slices.Grow(dst, len(b))}
+	}
 	for record, err := range b.Records(budget) {
 		if err != nil {
 			return dst, err
 		}
-		if w.codec != None || record.Offset >= fromOffset {
+		if !plain || record.Offset >= fromOffset {
 			w.add(&record)
 		}
+	}
+	if plain {
+		return w.messages.bytes, nil
 	}
 	return w.appendTo(dst), nil
 }

@@ -14,18 +14,33 @@ func TestOnlyAnOutsizedConversionWaitsForItsTurn(t *testing.T) {
 			t.Errorf("converting %d bytes gave %d, %v", valueBytes, len(out), err)
 		}
 	}
-	for range cap(outsized) {
-		outsized <- struct{}{}
+	if !turns.TryAcquire(int64(cores)) {
+		t.Fatal("a turn is taken")
 	}
 	convert(100)
 	var freed atomic.Bool
 	time.AfterFunc(200*time.Millisecond, func() {
 		freed.Store(true)
-		for range cap(outsized) {
-			<-outsized
-		}
+		turns.Release(int64(cores))
 	})
 	if convert(ordinaryBudget + 1); !freed.Load() {
 		t.Error("it went ahead while every turn was taken")
+	}
+}
+
+func TestABatchThatNeedsMoreThanACoresPartRunsAlone(t *testing.T) {
+	budget := 2 * ordinaryBudget * cores
+	_, err := inTurn(LZ4, budget, func(given int) (struct{}, error) {
+		if given < budget {
+			return struct{}{}, ErrTooLarge
+		}
+		if turns.TryAcquire(1) {
+			turns.Release(1)
+			t.Error("another batch could expand beside it")
+		}
+		return struct{}{}, nil
+	})
+	if err != nil {
+		t.Error(err)
 	}
 }

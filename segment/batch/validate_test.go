@@ -202,9 +202,13 @@ func TestValidateUpConverts(t *testing.T) {
 
 func TestValidateOutsizedBatch(t *testing.T) {
 	sent := encode(LZ4, []plain{{Value: make([]byte, ordinaryBudget)}})
-	if got, err := Validate(sent, clientRules()); err != nil || len(got) != len(sent) || len(outsized) != 0 {
+	if got, err := Validate(sent, clientRules()); err != nil || len(got) != len(sent) {
 		t.Error(err)
 	}
+	if !turns.TryAcquire(int64(cores)) {
+		t.Fatal("it has kept its turn")
+	}
+	turns.Release(int64(cores))
 }
 
 // FuzzValidate repairs the CRC so that mutations reach the records, and checks
