@@ -100,8 +100,8 @@ func defaultCell(d *definition) string {
 	if d.embedded != "" {
 		cell += "; alone: `" + d.embedded + "`"
 	}
-	if d.memoryDivisor > 0 {
-		cell += fmt.Sprintf("; at most [memory](limits.md#memory) / %d", d.memoryDivisor)
+	if shares[d.key].percent > 0 {
+		cell += "; at most its [share of the memory](limits.md#memory)"
 	}
 	if d.kafkas != "" {
 		cell += " (Kafka: `" + d.kafkas + "`)"

@@ -2,34 +2,62 @@ package config
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 )
 
+// TestMain keeps the defaults from depending on the machine.
+func TestMain(m *testing.M) {
+	memoryBudget = func() int64 { return 1 << 40 }
+	m.Run()
+}
+
+func withBudget(t *testing.T, bytes int64) {
+	original := memoryBudget
+	t.Cleanup(func() { memoryBudget = original })
+	memoryBudget = func() int64 { return bytes }
+}
+
+func described(b *Broker, key string) string {
+	entries := b.Describe()
+	return *entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Name == key })].Value
+}
+
+func TestTheDefaultsTogetherFitTheBudget(t *testing.T) {
+	for _, budget := range []int64{128 << 20, 384e6, 1536 << 20, 12 << 30} {
+		withBudget(t, budget)
+		b, total := mustLoad(t), 0.0
+		for key, s := range shares {
+			limit, err := strconv.ParseFloat(described(b, key), 64)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if !s.borrowed {
+				total += limit * s.unitBytes
+			}
+		}
+		if total > 0.951*float64(budget) {
+			t.Errorf("the defaults take %.0f bytes of %d", total, budget)
+		}
+	}
+}
+
 func TestDefaultsFitTheMemoryLimit(t *testing.T) {
-	defer func(original func() int64) { memoryLimit = original }(memoryLimit)
-	for limit, want := range map[int64]int{1: 16 << 20, 384 << 20: 48 << 20, 8 << 30: 100 << 20} {
-		memoryLimit = func() int64 { return limit }
-		b := mustLoad(t)
-		equal(t, SocketRequestMaxBytes.Of(b), want)
+	for budget, want := range map[int64]int{1: 5_368_708, 384e6: 15_360_000, 8 << 30: 100 << 20} {
+		withBudget(t, budget)
+		equal(t, SocketRequestMaxBytes.Of(mustLoad(t)), want)
 		equal(t, SocketRequestMaxBytes.Of(mustLoad(t, "socket.request.max.bytes=200000000")), 200_000_000)
 	}
-
-	memoryLimit = func() int64 { return 384 << 20 }
-	entries := mustLoad(t).Describe()
-	described := entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Name == MaxPartitions.Key() })]
-	equal(t, *described.Value, "12288")
 }
 
 func TestFewerConnectionsFitWithTLS(t *testing.T) {
-	defer func(original func() int64) { memoryLimit = original }(memoryLimit)
-	memoryLimit = func() int64 { return 384 << 20 }
+	withBudget(t, 384e6)
 	const withTLS = "listeners=PLAINTEXT://:9092,SASL_SSL://:9093"
-	equal(t, MaxConnections.Of(mustLoad(t)), 12288)
-	equal(t, MaxConnections.Of(mustLoad(t, withTLS)), 4096)
+	equal(t, MaxConnections.Of(mustLoad(t)), 1500)
+	equal(t, MaxConnections.Of(mustLoad(t, withTLS)), 625)
 	equal(t, MaxConnections.Of(mustLoad(t, withTLS, "max.connections=20000")), 20000)
-	entries := mustLoad(t, withTLS).Describe()
-	equal(t, *entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Name == MaxConnections.Key() })].Value, "4096")
+	equal(t, described(mustLoad(t, withTLS), MaxConnections.Key()), "625")
 
-	memoryLimit = func() int64 { return 64 << 30 }
+	withBudget(t, 64<<30)
 	equal(t, MaxConnections.Of(mustLoad(t, withTLS)), 100_000)
 }

@@ -47,8 +47,6 @@ type definition struct {
 	kafkas   string        // Kafka's default, where ours differs
 	computed func() string // finds the default on this machine; standard then only describes it
 	fallback *definition   // the broker setting that supplies the value when this one has none
-
-	memoryDivisor int64 // if set, the default is at most the memory limit divided by it
 }
 
 // defaultText returns the text that stands in when the user gives none, or "".
@@ -56,7 +54,7 @@ func (d *definition) defaultText(embedded bool) string {
 	switch {
 	case d.computed != nil:
 		return d.computed()
-	case d.memoryDivisor > 0:
+	case shares[d.key].percent > 0:
 		return d.fittedDefault()
 	case embedded && d.embedded != "":
 		return d.embedded

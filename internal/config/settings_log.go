@@ -134,7 +134,7 @@ var (
 		"The pause when no log needs compacting.").dynamic(clusterWide)
 	LogCleanerDedupeBufferSize = declare(compaction, "log.cleaner.dedupe.buffer.size", longFrom(1),
 		fmt.Sprint(logdir.DefaultDedupeBufferBytes),
-		"Bytes for the tables of keys, over all cleaner threads.").dynamic(clusterWide).fitted(8)
+		"Bytes for the tables of keys, over all cleaner threads.").dynamic(clusterWide)
 	LogCleanerIOBufferLoadFactor = declare(compaction, "log.cleaner.io.buffer.load.factor", ratio,
 		fmt.Sprint(logdir.DefaultCleanerLoadFactor),
 		"How full a table of keys may get.").dynamic(clusterWide)

@@ -47,19 +47,20 @@ var (
 // What clients may make the broker hold.
 var (
 	SocketRequestMaxBytes = declare(limits, "socket.request.max.bytes", intFrom(1), "104857600",
-		"The largest request. A larger one closes its connection.").fitted(8)
+		"The largest request. A larger one closes its connection.")
 	QueuedMaxRequestBytes = declare(limits, "queued.max.request.bytes", longFrom(minLong), "536870912",
 		"Memory for requests being read or handled; when it is used up, reading waits. -1 means no limit. "+
-			"The default grows to socket.request.max.bytes if that is larger.").kafkas("-1").fitted(6)
+			"The default grows to socket.request.max.bytes if that is larger.").kafkas("-1")
 	MaxRequestHandlingBytes = declare(limits, "millrace.max.request.handling.bytes", longFrom(1<<20), "1073741824",
 		"Memory that large requests are decoded into and answered from; when it is used up, they wait. "+
-			"Less than 1 GiB also lowers the size limits of requests other than Produce and Fetch.").fitted(4)
+			"Less than 1 GiB also lowers the size limits of requests other than Produce and Fetch.")
 	MaxUnreadReplyBytes = declare(limits, "millrace.max.unread.reply.bytes", longFrom(1), "2147483648",
-		"Memory for replies that wait for their clients to read them. Past it, those that have read nothing for longest are disconnected.",
-	).fitted(8)
+		"Memory for replies that wait for their clients to read them. Past it, those that have read nothing for longest are disconnected.")
+	MaxWaitingRequestBytes = declare(limits, "millrace.max.waiting.request.bytes", longFrom(1), "2147483648",
+		"Memory for requests that wait for replicas, the disk or records. Past it, those that have waited longest are disconnected.")
 	MaxConnections = declare(limits, "max.connections", intFrom(0), "100000",
 		"The most connections to this broker. With the prefix listener.name.NAME. it limits one listener as well.",
-	).kafkas(maxIntText).dynamic(clusterWide).perListener().fitted(32 << 10)
+	).kafkas(maxIntText).dynamic(clusterWide).perListener()
 	MaxConnectionsPerIP = declare(limits, "max.connections.per.ip", intFrom(0), maxIntText,
 		"The most connections from one address.").dynamic(clusterWide)
 	maxConnectionsPerIPOverrides = declare(limits, "max.connections.per.ip.overrides", connectionLimits, "",
@@ -71,27 +72,26 @@ var (
 	MaxIncrementalFetchSessionCacheSlots = declare(limits, "max.incremental.fetch.session.cache.slots", intFrom(0), "1000",
 		"The most fetch sessions. Clients beyond it send full fetch requests.")
 	MaxFetchSessionPartitions = declare(limits, "millrace.max.fetch.session.partitions", intFrom(0), "500000",
-		"The most partitions in all fetch sessions; followers may use as many again. Clients beyond it send full fetch requests.",
-	).fitted(8 << 10)
+		"The most partitions in all fetch sessions; followers may use as many again. Clients beyond it send full fetch requests.")
 	MaxDecompressedBytes = declare(limits, "millrace.max.decompressed.bytes", intFrom(1), "268435456",
-		"The most that one compressed batch may expand to.").fitted(16)
+		"The most that one compressed batch may expand to.")
 	MaxRequestPartitions = declare(limits, "millrace.max.request.partitions", intFrom(1), "200000",
-		"The most partitions, topics, groups or other entries that one request may name.").fitted(8 << 10)
+		"The most partitions, topics, groups or other entries that one request may name.")
 	MaxInflightRequests = declare(limits, "millrace.max.inflight.requests", intFrom(1), "1024",
 		"The most produce requests of one connection that may await their acknowledgements. At the limit, reading waits.")
 	MaxPartitions = declare(limits, "millrace.max.partitions", intFrom(1), "500000",
-		"The most partitions in the cluster. A request that would create more is refused.").fitted(32 << 10)
+		"The most partitions in the cluster. A request that would create more is refused.")
 	MaxProducers = declare(limits, "millrace.max.producers", intFrom(1), fmt.Sprint(logdir.DefaultMaxProducers),
 		"The most producers that all partitions together remember. "+
-			"Past it, those idle for 15 minutes are forgotten, and then the client with most must wait to add more.",
-	).fitted(2 << 10)
+			"Past it, those idle for 15 minutes are forgotten, and then the client with most must wait to add more.")
 	MaxTransactionalIDBytes = declare(limits, "millrace.max.transactional.id.bytes", longFrom(1), "1073741824",
-		"Memory for transactional ids. When it is used up, new ones are refused.").fitted(16)
+		"Memory for transactional ids. When it is used up, new ones are refused, and more partitions for large transactions.")
 	MaxGroupMemberBytes = declare(limits, "millrace.max.group.member.bytes", longFrom(1), "536870912",
-		"Memory for the members of all groups. When it is used up, new members are refused.").fitted(8)
+		"Memory for the members of all groups. When it is used up, new members are refused.")
+	MaxStoredMetadataBytes = declare(limits, "millrace.max.stored.metadata.bytes", longFrom(1), "2147483648",
+		"Memory for the ACLs, users, quotas and long settings that clients put in the metadata store. Past it, more are refused.")
 	MaxGroupStateBytes = declare(limits, "millrace.max.group.state.bytes", longFrom(1), "4294967296",
-		"Memory for groups and their committed offsets. When it is used up, new groups and offsets for further partitions are refused.",
-	).fitted(8)
+		"Memory for groups and their committed offsets. When it is used up, new groups and offsets for further partitions are refused.")
 	RequestReadTimeout = declare(limits, "millrace.request.read.timeout.ms", millisFrom(1), "30000",
 		"A peer that stalls for this long in the middle of sending a request is disconnected.")
 )
