@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,7 +38,8 @@ func (r Resource) level() config.Level {
 
 // Description is a resource's settings, or why they cannot be given.
 type Description struct {
-	Entries []config.Entry
+	// Entries is a function because they take kilobytes for each resource. The caller must not change them.
+	Entries func() []config.Entry
 	Err     error
 }
 
@@ -54,13 +56,14 @@ func (a *Admin) Describe(ctx context.Context, resources []Resource) map[Resource
 				topics = append(topics, r.Name)
 			}
 		case r.Kind == kmsg.ConfigResourceTypeBrokerLogger:
-			d.Entries = []config.Entry{{
+			root := config.Entry{
 				Name: rootLogger, Value: new(a.opts.LogLevel.Name(ctx)), Source: int8(kmsg.ConfigSourceDynamicBrokerLoggerConfig),
-			}}
+			}
+			d.Entries = func() []config.Entry { return []config.Entry{root} }
 		case r.level() == config.ClusterLevel:
-			d.Entries = a.config().DescribeCluster()
+			d.Entries = a.config().DescribeCluster
 		default:
-			d.Entries = a.config().Describe()
+			d.Entries = a.config().Describe
 		}
 		described[r] = d
 	}
@@ -72,6 +75,12 @@ func (a *Admin) Describe(ctx context.Context, resources []Resource) map[Resource
 
 func (a *Admin) describeTopics(ctx context.Context, topics []string, into map[Resource]Description) {
 	overrides, malformed, err := znode.TopicConfigs(ctx, a.opts.Store, topics)
+	broker := a.config()
+	describe := func(stored map[string]string) []config.Entry {
+		effective, _ := broker.StoredTopic(stored) // package settings logs what is unusable
+		return effective.Describe()
+	}
+	defaults := sync.OnceValue(func() []config.Entry { return describe(nil) })
 	for _, topic := range topics {
 		var d Description
 		switch stored, read := overrides[topic]; {
@@ -79,9 +88,10 @@ func (a *Admin) describeTopics(ctx context.Context, topics []string, into map[Re
 			d.Err = err
 		case !read && len(malformed) > 0:
 			d.Err = errcode.New(kerr.UnknownServerError, "the stored settings are unreadable; replace them with AlterConfigs")
+		case len(stored) == 0:
+			d.Entries = defaults
 		default:
-			effective, _ := a.config().StoredTopic(stored) // package settings logs what is unusable
-			d.Entries = effective.Describe()
+			d.Entries = func() []config.Entry { return describe(stored) }
 		}
 		into[Resource{kmsg.ConfigResourceTypeTopic, topic}] = d
 	}

@@ -47,6 +47,7 @@ type Settings struct {
 	// MaxEntries bounds the partitions and the like in one request, and MaxHandlingBytes the memory for decoding.
 	MaxEntries                     int
 	MaxHandlingBytes               int64
+	MaxRequestBytes                int
 	MarkerTimeout, OffsetsTimeout  time.Duration
 	AutoCreateTopics, DeleteTopics bool
 	// VerifyTransactions can change while the broker runs.

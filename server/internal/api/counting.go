@@ -14,6 +14,9 @@ func (s *Server) Requests() *stats.Requests { return &s.counters }
 
 // countAnswer counts a request that was answered with a message of kmsg's.
 func (s *session) countAnswer(resp kmsg.Response, began stats.Moment) {
+	if lazy, ok := resp.(*configsResponse); ok {
+		resp = &lazy.DescribeConfigsResponse
+	}
 	counters := s.counters.Of(s.call.Key)
 	counters.Latency.Observe(began.Elapsed(), 1)
 	s.api.errorCodes().count(reflect.ValueOf(resp).Elem(), counters)

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -14,6 +15,9 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
+// createdTopicBytes is about what it takes to answer for a new topic, with all its settings.
+const createdTopicBytes = 8 << 10
+
 var errRepeatedTopic = errcode.New(kerr.InvalidRequest, "the request names this topic more than once")
 
 // within returns a context for the time-out that a request carries.
@@ -24,7 +28,7 @@ func (c *call) within(timeoutMs int32) (context.Context, context.CancelFunc) {
 // unawaited is the outcome of a change that the client will not wait for, however fast the controller is.
 func unawaited(timeoutMs int32) error { return unless(timeoutMs > 0, kerr.RequestTimedOut) }
 
-func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) (*kmsg.CreateTopicsResponse, error) {
 	mentions := map[string]int{}
 	for _, topic := range req.Topics {
 		mentions[topic.Topic]++
@@ -46,15 +50,27 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Crea
 
 	wait, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
-	resp := kmsg.NewPtrCreateTopicsResponse()
+	described := 0
 	for i := range topics {
 		topic := &topics[i]
 		if topic.Err == nil && !req.ValidateOnly {
 			topic.Err = cmp.Or(s.Admin.AwaitLeaders(wait, topic.Name, len(topic.Replicas)), unawaited(req.TimeoutMillis))
 		}
-		resp.Topics = append(resp.Topics, c.createdTopic(topic))
+		if topic.Err == nil {
+			described++
+		}
 	}
-	return resp
+	// The topics that were created count toward millrace.max.partitions, and the others take little.
+	if !req.ValidateOnly {
+		if err := c.reserveLater(described*createdTopicBytes, (len(topics)-described)*entryBytes); err != nil {
+			return nil, err
+		}
+	}
+	resp := kmsg.NewPtrCreateTopicsResponse()
+	for i := range topics {
+		resp.Topics = append(resp.Topics, c.createdTopic(&topics[i]))
+	}
+	return resp, nil
 }
 
 func newTopic(ask *kmsg.CreateTopicsRequestTopic) admin.NewTopic {
@@ -95,7 +111,9 @@ func (c *call) createdTopic(topic *admin.NewTopic) kmsg.CreateTopicsResponseTopi
 		return out
 	}
 	out.NumPartitions, out.ReplicationFactor = int32(len(topic.Replicas)), int16(len(topic.Replicas[0]))
-	for _, entry := range topic.Settings.Describe() {
+	entries := topic.Settings.Describe()
+	out.Configs = slices.Grow(out.Configs, len(entries))
+	for _, entry := range entries {
 		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: entry.Source, IsSensitive: entry.Sensitive,
 		})

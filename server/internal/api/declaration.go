@@ -35,16 +35,16 @@ type answerer func(s *Server, c *call, body []byte) (kmsg.Response, error)
 // orHangUp adapts a handler that has no response for some requests.
 func orHangUp[Req kmsg.Request, Resp kmsg.Response](handle func(*Server, *call, Req) (Resp, error)) answerer {
 	return func(s *Server, c *call, body []byte) (kmsg.Response, error) {
-		req, _ := c.Key.Request().(Req)
-		req.SetVersion(c.Version)
-		if err := s.decode(c, req, body); err != nil {
+		s.awaitFirstUpdate(c)
+		decoded, err := s.decode(c, body)
+		if err != nil {
 			return nil, err
 		}
+		req, _ := decoded.(Req)
 		if refusal := c.refusal(req); refusal != nil {
 			return refusal, nil
 		}
 		c.decoded = c.stopwatch.elapsed()
-		s.awaitFirstUpdate(c)
 		resp, err := handle(s, c, req)
 		if err != nil {
 			return nil, err

@@ -43,6 +43,11 @@ type exchange struct {
 	response wire.FetchResponse
 }
 
+// room is how many partitions it has memory for, which an earlier request may have left it.
+func (e *exchange) room() int {
+	return max(cap(e.request.Partitions), cap(e.request.Forgotten), cap(e.response.Partitions))
+}
+
 func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.consumer == nil {
 		s.consumer = &consumer{reader: s.Fetches.NewReader()}
@@ -66,8 +71,12 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		bytes, requests = s.meter(&s.call, quota.Fetch), s.meter(&s.call, quota.Request)
 		c.request.MaxBytes = bytes.Portion(c.request.MaxBytes)
 	}
-	watch := startStopwatch(requests)
-	sessionID, cursors, err := c.reader.Fetch(s.conn.Context(), &c.request, s.fetchTerms(bytes))
+	watch, terms := startStopwatch(requests), s.fetchTerms(bytes)
+	defer s.conn.WaitsWith(0)
+	if follower := c.request.ReplicaID >= 0 && terms.Denial == nil; !follower && !s.conn.Reserved() {
+		s.conn.WaitsWith(c.room() * entryBytes)
+	}
+	sessionID, cursors, err := c.reader.Fetch(s.conn.Context(), &c.request, terms)
 	if err == nil {
 		defer c.reader.Finish()
 	}
@@ -75,7 +84,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 
 	var converted [][]byte
 	if header.Version < firstFetchWithBatches {
-		if err := s.conn.Reserve(fetch.ConversionBytes(cursors) + len(cursors)*entryBytes); err != nil {
+		if err := s.call.reserveLater(fetch.ConversionBytes(cursors), len(cursors)*entryBytes); err != nil {
 			return err
 		}
 		converted = c.reader.DownConvert(cursors, &c.request)
@@ -99,15 +108,17 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	frame := wire.AppendResponseHeader(w.Begin(), kmsg.Fetch, header.CorrelationID, s.flexible)
 	w.End(c.response.AppendTo(frame, header.Version, func(dst []byte, i int) []byte {
 		if converted != nil {
-			return append(dst, converted[i]...)
+			dst = append(dst, converted[i]...)
+			converted[i] = nil
+			return dst
 		}
 		w.Splice(dst, &cursors[i].Range)
 		return dst
 	}))
 	// From here on it is up to the peer how long the memory is held.
 	w.Holds(len(cursors) * entryBytes)
-	s.conn.Unreserve()
-	return reportUnreadable(w.Flush(), cursors)
+	s.conn.WaitsWith(0)
+	return reportUnreadable(s.conn.Flush(), cursors)
 }
 
 // reportUnreadable passes on the outcome of a send, and tells the partition whose records made it fail.
@@ -186,7 +197,7 @@ func (c *consumer) reset() {
 	clear(c.response.Partitions)
 	c.request.Rack = ""
 	c.response = wire.FetchResponse{Partitions: c.response.Partitions[:0]}
-	if max(cap(c.request.Partitions), cap(c.request.Forgotten), cap(c.response.Partitions)) > keptPartitions {
+	if c.room() > keptPartitions {
 		*c.exchange = exchange{}
 	}
 	c.exchange = nil

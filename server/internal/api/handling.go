@@ -13,7 +13,7 @@ import (
 
 // A request takes far more memory once decoded than on the wire. So a large one
 // first reserves the most that its size allows, and after decoding keeps only
-// what its entries need: its partitions, topics, groups and so on.
+// what its entries need (its partitions, topics, groups and so on) and its answer.
 const (
 	// expansion is the most memory that decoding takes for each byte.
 	expansion = 64
@@ -21,6 +21,8 @@ const (
 	entryBytes = 640
 	// Requests within these need no reservation. The limit on connections bounds them instead.
 	freeBodyBytes, freeEntries = 4 << 10, 256
+	// uncountedBodyBytes cannot name more than the free entries.
+	uncountedBodyBytes = freeEntries
 	// fullHandlingBytes is the least millrace.max.request.handling.bytes at which the size caps hold in full.
 	fullHandlingBytes = 2 * medium * expansion
 )
@@ -34,26 +36,76 @@ func (d *declaration) sizeLimit(maxHandlingBytes int64) int {
 	return max(int(int64(d.maxBytes)*handling/fullHandlingBytes), min(d.maxBytes, small))
 }
 
-// decode reads a request that kmsg knows. The controller's are neither refused nor kept waiting.
-func (s *Server) decode(c *call, req kmsg.Request, body []byte) error {
-	limit := s.MaxEntries
-	counted := c.conn != nil && c.rule != brokersOnly && len(body) > min(freeBodyBytes, limit)
-	if counted {
-		if err := c.conn.Reserve(max(len(body)*expansion, min(len(body), limit)*entryBytes)); err != nil {
-			return err
-		}
+// decode reads a request that kmsg knows, and reserves what it costs to answer.
+// The controller's are neither refused nor kept waiting.
+func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
+	if c.conn == nil || c.rule == brokersOnly {
+		return c.read(body)
 	}
+	decoding := 0
+	if len(body) > min(freeBodyBytes, s.MaxEntries) {
+		decoding = max(len(body)*expansion, min(len(body), s.MaxEntries)*entryBytes)
+	}
+	if err := c.reserve(decoding); err != nil {
+		return nil, err
+	}
+	req, err := c.read(body)
+	if err != nil {
+		return nil, err
+	}
+	entries := 0
+	if len(body) > min(uncountedBodyBytes, s.MaxEntries) {
+		entries = countEntries(reflect.ValueOf(req).Elem())
+	}
+	if entries > s.MaxEntries {
+		return nil, tooManyEntries(c.Header, s.MaxEntries)
+	}
+	cost := chargeable(entries*entryBytes + s.answerBytes(req))
+	if c.conn.TryReserve(cost) {
+		return req, nil
+	}
+	// Nothing counts what a request holds while it is in line, so it waits undecoded.
+	if err := c.reserve(max(decoding, cost)); err != nil {
+		return nil, err
+	}
+	req, err = c.read(body)
+	c.conn.TryReserve(cost) // which is no more than it has
+	return req, err
+}
+
+func (c *call) read(body []byte) (kmsg.Request, error) {
+	req := c.Key.Request()
+	req.SetVersion(c.Version)
 	if err := wire.ReadBody(req, body); err != nil {
-		return malformed(c.Header, err)
+		return nil, malformed(c.Header, err)
 	}
-	if !counted {
+	return req, nil
+}
+
+// reserve charges no request quota for the wait.
+func (c *call) reserve(bytes int) error {
+	before := c.stopwatch.elapsed()
+	err := c.conn.Reserve(bytes)
+	c.stopwatch.discount(c.stopwatch.elapsed() - before)
+	return err
+}
+
+// reserveLater is for a handler that knows the cost of its answer only once it has waited, and by then holds memory.
+func (c *call) reserveLater(answerBytes, heldBytes int) error {
+	if c.conn == nil {
 		return nil
 	}
-	entries := countEntries(reflect.ValueOf(req).Elem())
-	if entries > limit {
-		return tooManyEntries(c.Header, limit)
+	c.conn.WaitsWith(heldBytes)
+	defer c.conn.WaitsWith(0)
+	return c.reserve(chargeable(answerBytes + heldBytes))
+}
+
+// chargeable lets the requests of an ordinary small client pass the line.
+func chargeable(bytes int) int {
+	if bytes <= freeEntries*entryBytes {
+		return 0
 	}
-	return c.reserveFor(entries)
+	return bytes
 }
 
 // decodeStream reads a Produce or Fetch request with decode, which stops at maxPartitions and returns how many it found.
@@ -66,7 +118,7 @@ func (s *session) decodeStream(body []byte, decode func(maxPartitions int) (int,
 		}
 		var entries int
 		if entries, err = decode(limit); err == nil {
-			return s.call.reserveFor(entries)
+			return s.conn.Reserve(chargeable(entries * entryBytes)) // which is less, as an entry takes at least a byte
 		}
 	}
 	switch {
@@ -77,14 +129,6 @@ func (s *session) decodeStream(body []byte, decode func(maxPartitions int) (int,
 	default:
 		return nil
 	}
-}
-
-// reserveFor never waits, because an entry takes at least a byte of the request.
-func (c *call) reserveFor(entries int) error {
-	if entries <= freeEntries {
-		entries = 0
-	}
-	return c.conn.Reserve(entries * entryBytes)
 }
 
 func tooManyEntries(header wire.Header, limit int) error {

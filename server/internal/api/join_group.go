@@ -16,11 +16,11 @@ const (
 	firstJoinGroupToSkipAssignment = 9
 )
 
-func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) (*kmsg.JoinGroupResponse, error) {
 	resp := kmsg.NewPtrJoinGroupResponse()
 	if err := c.authorizeGroup(kmsg.ACLOperationRead, req.Group); err != nil {
 		resp.ErrorCode = errcode.Of(err)
-		return resp
+		return resp, nil
 	}
 	join := classic.Join{
 		Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID},
@@ -45,12 +45,14 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupR
 	if joined.Err == nil {
 		resp.ProtocolType, resp.Protocol = &joined.ProtocolType, &joined.Protocol
 	}
+	textBytes := 0
 	for _, m := range joined.Members {
+		textBytes += len(m.MemberID) + len(textOf(m.InstanceID)) + len(m.Metadata)
 		resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{
 			MemberID: m.MemberID, InstanceID: m.InstanceID, ProtocolMetadata: m.Metadata,
 		})
 	}
-	return resp
+	return resp, c.reserveLater(copies*textBytes, len(joined.Members)*itemBytes)
 }
 
 // textOf reads a null string as an empty one.

@@ -32,8 +32,10 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 		}
 	}
 	switch {
-	case req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0):
-		for _, topic := range s.Metadata.Topics() {
+	case asksForAllTopics(req):
+		topics := s.Metadata.Topics()
+		resp.Topics = slices.Grow(resp.Topics, len(topics))
+		for _, topic := range topics {
 			if c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
 				resp.Topics = append(resp.Topics, s.describeTopic(c, topic))
 			}
@@ -53,6 +55,10 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResp
 		}
 	}
 	return resp
+}
+
+func asksForAllTopics(req *kmsg.MetadataRequest) bool {
+	return req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0)
 }
 
 func isByID(ask kmsg.MetadataRequestTopic) bool {

@@ -23,8 +23,8 @@ import (
 const (
 	firstProduceWithStorageError = 4
 
-	// A parked reply counts as one more request for each weightBytes that it holds.
-	weightBytes      = 16 << 10
+	spareWrites      = 16
+	parkedReplyBytes = 160
 	parkedWriteBytes = 192 // about a write and its target, without the topic's name
 )
 
@@ -52,12 +52,12 @@ type produceReply struct {
 	targets       []kafka.Partition
 }
 
-func (r *produceReply) Weight() int {
-	held := 0
+func (r *produceReply) Bytes() int {
+	held := parkedReplyBytes + (cap(r.writes)-len(r.writes))*parkedWriteBytes
 	for _, id := range r.targets {
 		held += parkedWriteBytes + len(id.Topic)
 	}
-	return 1 + held/weightBytes
+	return held
 }
 
 func (r *produceReply) Ready() bool { return replica.Complete(r.writes) }
@@ -75,6 +75,9 @@ var parkedReplies = sync.Pool{New: func() any { return new(produceReply) }}
 func (r *produceReply) parked() *produceReply {
 	kept := parkedReplies.Get().(*produceReply)
 	writes, targets := kept.writes, kept.targets
+	if cap(writes) > 4*len(r.writes)+spareWrites { // a small reply must not wait in the room of a large one
+		writes, targets = nil, nil
+	}
 	writes = append(writes, r.writes...)
 	targets = append(targets, r.targets...)
 	for i := range writes {

@@ -108,7 +108,10 @@ func (s *session) serveCall(header wire.Header, body []byte) error {
 	}
 	s.chargeRequest(resp)
 	s.countAnswer(resp, began)
-	return s.reply(header, resp)
+	if err := s.reply(header, resp); err != nil || !s.conn.Reserved() {
+		return err
+	}
+	return s.conn.Flush()
 }
 
 func (s *session) reply(header wire.Header, resp kmsg.Response) error {

@@ -12,15 +12,15 @@ import (
 
 const firstSyncGroupWithProtocol = 5
 
-func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) (*kmsg.SyncGroupResponse, error) {
 	resp := kmsg.NewPtrSyncGroupResponse()
 	if req.Version >= firstSyncGroupWithProtocol && (req.ProtocolType == nil || req.Protocol == nil) {
 		resp.ErrorCode = kerr.InconsistentGroupProtocol.Code
-		return resp
+		return resp, nil
 	}
 	if err := c.authorizeGroup(kmsg.ACLOperationRead, req.Group); err != nil {
 		resp.ErrorCode = errcode.Of(err)
-		return resp
+		return resp, nil
 	}
 	assignments := map[string][]byte{}
 	for _, a := range req.GroupAssignment {
@@ -34,5 +34,5 @@ func (s *Server) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupR
 	if synced.Err == nil {
 		resp.ProtocolType, resp.Protocol, resp.MemberAssignment = &synced.ProtocolType, &synced.Protocol, synced.Assignment
 	}
-	return resp
+	return resp, c.reserveLater(len(synced.Assignment), 0)
 }

@@ -20,12 +20,23 @@ const (
 
 // ConversionBytes is the most memory that it takes to convert the cursors' records and reply with them.
 func ConversionBytes(cursors []*Cursor) int {
-	stored := 0
+	stored, largest := 0, 0
 	for _, cursor := range cursors {
 		stored += cursor.Range.Len()
+		largest = max(largest, firstBatchBytes(&cursor.Range))
 	}
-	// The records are held as they are converted, and again in the reply, and both grow by doubling.
-	return 4 * min(stored, convertedBytes)
+	// The records are held as they are read, as they are converted, and again in the reply.
+	return 3 * min(stored, convertedBytes+largest)
+}
+
+func firstBatchBytes(records *engine.Range) int {
+	if records.Len() <= convertedBytes {
+		return records.Len()
+	}
+	var header [batch.MinSize]byte
+	_, _ = records.ReadAt(header[:], 0) // the conversion meets the error too
+	size, _ := batch.Size(header[:])
+	return size
 }
 
 // DownConvert returns each cursor's records in the format that an old Fetch version knows, or sets the cursor's error.
@@ -59,7 +70,7 @@ type converter struct {
 
 func (c *converter) convert(records *engine.Range, fromOffset int64) (out []byte, err error) {
 	for position := 0; c.room > len(out); position += len(c.entry) {
-		if err = c.readEntry(records, position); err == nil {
+		if err = c.readEntry(records, position, len(out) == 0); err == nil {
 			out, err = batch.DownConvert(out, c.entry, c.magic, fromOffset, c.budget)
 		}
 		if err != nil {
@@ -74,7 +85,7 @@ func (c *converter) convert(records *engine.Range, fromOffset int64) (out []byte
 	return nil, err
 }
 
-func (c *converter) readEntry(records *engine.Range, position int) error {
+func (c *converter) readEntry(records *engine.Range, position int, first bool) error {
 	read := func(size int) error {
 		if position+size > records.Len() {
 			return batch.ErrPartial
@@ -89,6 +100,9 @@ func (c *converter) readEntry(records *engine.Range, position int) error {
 	size, err := batch.Size(c.entry)
 	if err != nil {
 		return err
+	}
+	if size > convertedBytes && !first {
+		return batch.ErrPartial // it comes first in the next response, where ConversionBytes counts it
 	}
 	return read(size)
 }

@@ -90,6 +90,16 @@ func (c *Cache) Topics() []*Topic {
 	return topics
 }
 
+// TopicCount returns the number of topics, and the length of all their names.
+func (c *Cache) TopicCount() (topics, nameBytes int) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for name := range c.topics {
+		nameBytes += len(name)
+	}
+	return len(c.topics), nameBytes
+}
+
 // PartitionCount returns the number of partitions in the cluster.
 func (c *Cache) PartitionCount() int {
 	c.mu.RLock()

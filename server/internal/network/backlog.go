@@ -1,53 +1,73 @@
 package network
 
 import (
-	"container/list"
 	"sync"
 	"sync/atomic"
 )
 
-// backlog is the memory of replies that wait for their peers to read. A reply
-// exists before anyone knows that it must wait, so holding it back would save
-// nothing: past the limit, the peers that have read nothing for longest are dropped.
+// backlog is the memory of replies that cannot be sent yet. It is in use before anyone
+// knows that they must wait, so holding them back would save nothing: past the limit,
+// the connections that have made no progress for longest are dropped.
 type backlog struct {
-	limit int64 // not positive means none
+	limit   int64 // not positive means none
+	refusal *RefusalError
 
-	mu      sync.Mutex // guards the fields below
-	bytes   int64
-	waiting list.List // of *unsent; the one that last got on is last
+	mu    sync.Mutex // guards the fields below
+	bytes int64
+	ring  unsent // its next is the idlest; container/list would allocate for each wait
 }
 
-// unsent is one connection's part of the backlog.
+func newBacklog(limit int64, refusal *RefusalError) *backlog {
+	b := &backlog{limit: limit, refusal: refusal}
+	b.ring.previous, b.ring.next = &b.ring, &b.ring
+	return b
+}
+
+// unsent is one connection's part of a backlog.
 type unsent struct {
 	backlog *backlog
 	abort   func(error)
-	// bytes is what the replies being sent hold. They count only once the socket is full.
+	// bytes is what the replies hold. They count only once they are blocked.
 	bytes  atomic.Int64
 	listed atomic.Bool
+	// reserved is set while a reservation counts them instead.
+	reserved atomic.Bool
 
 	// The backlog's mutex guards these.
-	place   *list.Element
-	counted int64
+	previous, next *unsent
+	counted        int64
 }
 
-// blocked is called each time that the socket fills up.
+// blocked is called each time that the replies must wait, as when the socket fills up.
 func (u *unsent) blocked() {
 	b, bytes := u.backlog, u.bytes.Load()
-	if bytes <= keptReplyBytes || b.limit <= 0 {
+	if bytes <= keptReplyBytes || b.limit <= 0 || u.reserved.Load() {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.removeLocked(u)
-	for b.bytes+bytes > b.limit && b.waiting.Len() > 0 {
-		idlest, _ := b.waiting.Front().Value.(*unsent)
+	for b.bytes+bytes > b.limit && b.ring.next != &b.ring {
+		idlest := b.ring.next
 		b.removeLocked(idlest)
 		// Closing a socket waits for its writer, which may be waiting for the lock.
-		go idlest.abort(Refuse("reply not read", "replies that wait to be read have used up millrace.max.unread.reply.bytes"))
+		go idlest.abort(b.refusal)
 	}
-	u.place, u.counted = b.waiting.PushBack(u), bytes
+	u.previous, u.next = b.ring.previous, &b.ring
+	u.previous.next, u.next.previous = u, u
+	u.counted = bytes
 	b.bytes += bytes
 	u.listed.Store(true)
+}
+
+// hold says that replies which hold bytes are waiting.
+func (u *unsent) hold(bytes int) {
+	if bytes > keptReplyBytes {
+		u.bytes.Store(int64(bytes))
+		u.blocked()
+	} else if u.listed.Load() {
+		u.sent()
+	}
 }
 
 // sent is called once the replies hold nothing any more.
@@ -61,9 +81,15 @@ func (u *unsent) sent() {
 }
 
 func (b *backlog) removeLocked(u *unsent) {
-	if u.place != nil {
-		b.waiting.Remove(u.place)
-		b.bytes, u.place = b.bytes-u.counted, nil
-		u.listed.Store(false)
+	if u.next == nil {
+		return
 	}
+	u.previous.next, u.next.previous = u.next, u.previous
+	u.previous, u.next = nil, nil
+	b.bytes -= u.counted
+	u.listed.Store(false)
 }
+
+// WaitsWith says how much memory the request being served holds while it waits without a reservation.
+// The connection may be ended to free that. No reply must be parked, and a call with 0 must follow.
+func (c *Conn) WaitsWith(bytes int) { c.parked.held.hold(bytes) }

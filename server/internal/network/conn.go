@@ -66,7 +66,8 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c.in.timeout.set, c.in.readStep = tcp.SetReadDeadline, c.in.readOnce
 	c.out.pool, c.out.timeout = &s.pool, s.limits.IdleTimeout
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
-	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = &s.backlog, c.End
+	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = s.unread, c.End
+	c.parked.held.backlog, c.parked.held.abort = s.waiting, c.End
 	c.reserved.from = &s.allowance
 	c.parked.changed.L = &c.parked.mu
 	c.parked.drain = c.drain

@@ -8,7 +8,7 @@
 // them, in order, while the first goes on reading.
 //
 // An idle connection holds no request buffer, and the size that a frame claims
-// reserves nothing until much of it has arrived. Three budgets bound the memory
+// reserves nothing until much of it has arrived. Four limits bound the memory
 // of all connections: for frames (pool), for handling them (allowance), and for
-// replies that are not read (backlog).
+// replies that are not ready or not read (a backlog each).
 package network

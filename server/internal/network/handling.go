@@ -2,8 +2,15 @@ package network
 
 import (
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
+)
+
+// A reply keeps its reservation for as long as it takes to read it at 20 MB a second, and a little more.
+const (
+	leastReadingTime   = 250 * time.Millisecond
+	readingTimePerByte = 50 * time.Nanosecond
 )
 
 // allowance is the memory that requests may take beyond their own bytes: what
@@ -21,28 +28,70 @@ type reservation struct {
 	held  holdTimer
 }
 
-// Reserve sets how much memory the request being served may take beyond its own
-// bytes, until Serve returns. To ask for more than before waits in line, and
-// fails only if the connection ends. Nobody gets more than half of all there is,
-// so that the line does not stop for one request that is slow to finish.
+// Reserve sets how much memory the request being served may take beyond its own bytes, until Serve returns.
+// If that is not free it waits in line, and fails only if the connection ends. While it waits it has no
+// reservation, or all could wait for each other, so the caller should first let go of what it can.
 func (c *Conn) Reserve(bytes int) error {
-	r := &c.reserved
-	want := min(int64(bytes), max(r.from.limit/2, 0))
-	if want <= r.bytes {
-		r.shrink(want)
+	if c.TryReserve(bytes) {
 		return nil
 	}
-	r.shrink(0) // those who waited while they held some could all wait for each other
-	if !r.from.free.TryAcquire(want) {
-		r.from.waiting.Add(1)
-		defer r.from.waiting.Add(-1)
-		if err := r.from.free.Acquire(c.ctx, want); err != nil {
-			return err
-		}
+	r := &c.reserved
+	r.shrink(0)
+	want := r.from.portion(bytes)
+	r.from.waiting.Add(1)
+	defer r.from.waiting.Add(-1)
+	if err := r.from.free.Acquire(c.ctx, want); err != nil {
+		return err
 	}
-	r.bytes = want
-	r.held.begin()
+	r.grow(want)
 	return nil
+}
+
+// TryReserve is Reserve without the wait. If it fails, the reservation stays as it was.
+func (c *Conn) TryReserve(bytes int) bool {
+	r := &c.reserved
+	switch want := r.from.portion(bytes); {
+	case want <= r.bytes:
+		r.shrink(want)
+	case r.from.free.TryAcquire(want - r.bytes):
+		r.grow(want)
+	default:
+		return false
+	}
+	return true
+}
+
+// portion is what a request gets that asks for bytes. Two of the largest never
+// run together, and a quarter is left to the others while one is slow to finish.
+func (a *allowance) portion(bytes int) int64 { return min(int64(bytes), max(a.limit/4*3, 0)) }
+
+// Flush sends the collected replies, and ends the reservation. That counts them for as long as a
+// peer may need to read them, so new requests wait and no reader is dropped. After that they join
+// the unread replies, so a peer that reads nothing does not stop the line.
+func (c *Conn) Flush() error {
+	w, r := c.Writer(), &c.reserved
+	if r.bytes == 0 {
+		return w.Flush()
+	}
+	replies := &w.socket.unsent
+	kept := min(r.bytes, replies.bytes.Load()+int64(cap(w.buf)))
+	r.shrink(kept)
+	replies.reserved.Store(true)
+	handedOver := make(chan struct{})
+	timer := time.AfterFunc(leastReadingTime+time.Duration(kept)*readingTimePerByte, func() {
+		defer close(handedOver)
+		replies.reserved.Store(false)
+		replies.blocked()
+		r.shrink(0)
+	})
+	err := w.Flush()
+	if !timer.Stop() {
+		<-handedOver
+	}
+	replies.reserved.Store(false)
+	replies.sent()
+	r.shrink(0)
+	return err
 }
 
 // Reserved reports whether the connection has a reservation.
@@ -50,6 +99,11 @@ func (c *Conn) Reserved() bool { return c.reserved.bytes > 0 }
 
 // Unreserve ends the reservation.
 func (c *Conn) Unreserve() { c.reserved.shrink(0) }
+
+func (r *reservation) grow(to int64) {
+	r.bytes = to
+	r.held.begin()
+}
 
 func (r *reservation) shrink(to int64) {
 	if to == r.bytes {

@@ -10,9 +10,9 @@ type Limits struct {
 	MaxRequestBytes int
 	// MaxQueuedBytes bounds all request buffers together; not positive means no bound.
 	MaxQueuedBytes int64
-	// MaxHandlingBytes bounds what connections Reserve, and MaxUnreadBytes the
-	// replies that wait for their peers. Not positive means no bound.
-	MaxHandlingBytes, MaxUnreadBytes int64
+	// MaxHandlingBytes bounds what connections Reserve, MaxUnreadBytes the replies that wait for their
+	// peers, and MaxWaitingBytes those that wait for anything else. Not positive means no bound.
+	MaxHandlingBytes, MaxUnreadBytes, MaxWaitingBytes int64
 	// MaxSockets is how many descriptors connections may take, on any listener; not positive means all.
 	MaxSockets int
 	// Pending replies that weigh MaxParked together stop a connection's reading.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -46,7 +49,7 @@ func TestReservationsWaitInLineAndHogsAreDropped(t *testing.T) {
 	const hogs = 1
 	reserved := make(chan *Conn, 3)
 	s := startServer(t, func(l *Limits) { l.MaxHandlingBytes, l.StallTimeout = 1000, time.Hour }, func(c *Conn, frame []byte) error {
-		if err := c.Reserve(1 << 30); err != nil {
+		if err := c.Reserve(500); err != nil {
 			return err
 		}
 		if reserved <- c; frame[0] == hogs {
@@ -95,4 +98,56 @@ func TestUnreadRepliesMakeRoomForNewerOnes(t *testing.T) {
 		_, err := io.CopyN(io.Discard, clients[i], sizePrefixBytes+replyBytes)
 		must(t, err)
 	}
+}
+
+func TestRequestsThatAskForMoreDoNotWaitForEachOther(t *testing.T) {
+	var holding sync.WaitGroup
+	holding.Add(2)
+	s := startServer(t, func(l *Limits) { l.MaxHandlingBytes = 1000 }, func(c *Conn, frame []byte) error {
+		first := c.Reserve(500)
+		holding.Done()
+		holding.Wait()
+		return errors.Join(first, c.Reserve(1<<30), replyWithChecksum(c, frame))
+	})
+	frame := make([]byte, minFrameBytes)
+	one, other := send(t, s, framed(frame)), send(t, s, framed(frame))
+	must(t, errors.Join(expect(one, checksum(frame)), expect(other, checksum(frame))))
+}
+
+func TestAReplyKeepsItsReservationForAWhileAndThenCountsAsUnread(t *testing.T) {
+	const replyBytes = 16 << 20
+	var previous atomic.Pointer[Conn]
+	served := make(chan struct{}, 2)
+	limit := func(l *Limits) { l.MaxHandlingBytes, l.MaxUnreadBytes = replyBytes, 4*replyBytes }
+	s := startServer(t, limit, func(c *Conn, _ []byte) error {
+		if err := c.Reserve(replyBytes); err != nil {
+			return err
+		}
+		if before := previous.Swap(c); before != nil && !before.out.socket.unsent.listed.Load() {
+			t.Error("a request was served while nothing counted the reply before it")
+		}
+		served <- struct{}{}
+		w := c.Writer()
+		w.End(append(w.Begin(), make([]byte, replyBytes)...))
+		return c.Flush()
+	})
+	for range 2 {
+		send(t, s, framed(make([]byte, minFrameBytes)))
+		<-served
+	}
+}
+
+func TestParkedRepliesOfAllConnectionsShareALimit(t *testing.T) {
+	const frameBytes = 5 * minFrameBytes // whose reply holds 4 times weightBytes
+	parked := make(chan *Conn, 1)
+	s := startServer(t, func(l *Limits) { l.MaxWaitingBytes = 10 * weightBytes }, func(c *Conn, frame []byte) error {
+		c.Park(gated{make(chan struct{}), slices.Clone(frame)})
+		parked <- c
+		return nil
+	})
+	for range 3 {
+		send(t, s, framed(make([]byte, frameBytes)))
+		<-parked
+	}
+	eventually(t, "one connection to end", func() bool { return len(s.connections()) == 2 })
 }

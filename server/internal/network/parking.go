@@ -5,10 +5,13 @@ import (
 	"sync"
 )
 
+// weightBytes is how much a pending reply must hold to count once more toward Limits.MaxParked.
+const weightBytes = 16 << 10
+
 // Pending is a reply that cannot be written yet.
 type Pending interface {
-	// Weight is what the reply counts toward Limits.MaxParked. It never changes.
-	Weight() int
+	// Bytes is about how much memory the reply holds.
+	Bytes() int
 	// Ready reports whether Wait would return at once.
 	Ready() bool
 	// Wait returns when the reply can be written, or when ctx ends.
@@ -27,6 +30,9 @@ type parking struct {
 	queued, taken int       // the weights of what is in the queue, and of what was taken from it and is not yet written
 	drain         func()    // the connection's, made once
 	draining      bool
+
+	queuedBytes, takenBytes int
+	held                    unsent // of both, give or take weightBytes
 }
 
 // Park queues a reply behind those before it, and lets the connection read on.
@@ -35,7 +41,12 @@ func (c *Conn) Park(reply Pending) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.queue = append(p.queue, reply)
-	p.queued += reply.Weight()
+	bytes := reply.Bytes()
+	p.queued += 1 + bytes/weightBytes
+	p.queuedBytes += bytes
+	if total := p.queuedBytes + p.takenBytes; total-int(p.held.bytes.Load()) > weightBytes {
+		p.held.hold(total)
+	}
 	if !p.draining {
 		p.draining = true
 		go p.drain()
@@ -92,6 +103,8 @@ func (p *parking) take(written []Pending) []Pending {
 		p.spare = written[:0]
 	}
 	p.taken, p.queued = p.queued, 0
+	p.takenBytes, p.queuedBytes = p.queuedBytes, 0
+	p.held.hold(p.takenBytes)
 	var taken []Pending
 	p.draining = len(p.queue) > 0
 	if p.draining {

@@ -28,7 +28,8 @@ type Server struct {
 	peerLog   *ratelog.Logger
 	pool      pool
 	allowance allowance
-	backlog   backlog
+	unread    *backlog // of replies that wait for their peers
+	waiting   *backlog // of those that wait for replicas, the disk or records
 	listeners []*listener
 	running   sync.WaitGroup
 	accepting atomic.Int32 // how many listeners
@@ -49,8 +50,11 @@ func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, err
 		peerLog:   ratelog.New(log),
 		pool:      pool{limit: limits.MaxQueuedBytes},
 		allowance: allowance{limit: limits.MaxHandlingBytes, free: semaphore.NewWeighted(limits.MaxHandlingBytes)},
-		backlog:   backlog{limit: limits.MaxUnreadBytes},
-		counts:    newConnCounts(),
+		unread: newBacklog(limits.MaxUnreadBytes,
+			Refuse("reply not read", "replies that wait to be read have used up millrace.max.unread.reply.bytes")),
+		waiting: newBacklog(limits.MaxWaitingBytes,
+			Refuse("request waited too long", "requests that wait have used up millrace.max.waiting.request.bytes")),
+		counts: newConnCounts(),
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	for _, endpoint := range endpoints {

@@ -58,7 +58,7 @@ func startServer(t *testing.T, adjust func(*Limits), serve func(*Conn, []byte) e
 		if s.Close(); s.pool.lent != 0 || slices.Contains(s.pool.overdrawn[:], true) {
 			t.Errorf("the pool is still owed %d bytes", s.pool.lent)
 		}
-		if s.backlog.bytes != 0 || !s.allowance.free.TryAcquire(limits.MaxHandlingBytes) {
+		if s.unread.bytes != 0 || s.waiting.bytes != 0 || !s.allowance.free.TryAcquire(limits.MaxHandlingBytes) {
 			t.Error("a closed connection is still counted as holding memory")
 		}
 	})
@@ -258,7 +258,7 @@ type gated struct {
 	payload []byte
 }
 
-func (g gated) Weight() int { return len(g.payload) / minFrameBytes }
+func (g gated) Bytes() int { return (len(g.payload)/minFrameBytes - 1) * weightBytes }
 
 func (g gated) Ready() bool {
 	select {

@@ -73,7 +73,8 @@ type Broker struct {
 	sockets      *network.Server
 	web          *web.Server // nil without an HTTP listener
 	store        store.Store
-	storeDir     string // the log directory that holds the embedded store
+	cappedStore  store.Store // the same, for writes on behalf of clients
+	storeDir     string      // the log directory that holds the embedded store
 	topics       *settings.Topics
 	cluster      *metadata.Cache
 	peers        *peer.Network

@@ -37,7 +37,7 @@ func (b *Broker) startCoordinators() {
 func (b *Broker) groupOptions() group.Options {
 	s := b.settings
 	return group.Options{
-		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store, Logger: b.log,
+		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.cappedStore, Logger: b.log,
 		Rules: classic.Rules{
 			MinSession: config.GroupMinSessionTimeout.Of(s), MaxSession: config.GroupMaxSessionTimeout.Of(s),
 			InitialDelay: config.GroupInitialRebalanceDelay.Of(s), MaxMembers: config.GroupMaxSize.Of(s),

@@ -27,6 +27,7 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 		MaxQueuedBytes:      config.QueuedMaxRequestBytes.Of(s),
 		MaxHandlingBytes:    config.MaxRequestHandlingBytes.Of(s),
 		MaxUnreadBytes:      config.MaxUnreadReplyBytes.Of(s),
+		MaxWaitingBytes:     config.MaxWaitingRequestBytes.Of(s),
 		MaxSockets:          socketsAllowed(vfs.DescriptorLimit(), config.LogMaxOpenFiles.Of(s)),
 		MaxParked:           config.MaxInflightRequests.Of(s),
 		MaxConnections:      config.MaxConnections.Of(s),

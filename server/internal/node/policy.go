@@ -27,7 +27,7 @@ func (b *Broker) startAuthorizer(ctx context.Context) (err error) {
 		return nil
 	}
 	b.acls, err = acl.New(ctx, acl.Options{
-		Store: b.store, Logger: b.log,
+		Store: b.cappedStore, Logger: b.log,
 		SuperUsers: config.SuperUsers.Of(b.settings), OpenByDefault: config.AllowEveryoneIfNoACLFound.Of(b.settings),
 	})
 	if err == nil {
@@ -38,7 +38,9 @@ func (b *Broker) startAuthorizer(ctx context.Context) (err error) {
 
 func (b *Broker) startQuotas() {
 	window := b.window(config.ClientQuotaWindow)
-	quotas := quota.New(quota.Options{Store: b.store, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow)})
+	quotas := quota.New(quota.Options{
+		Store: b.cappedStore, Logger: b.log, Window: window, MutationWindow: b.window(config.ControllerQuotaWindow),
+	})
 	b.quotas = quotas
 	b.registry.add(subscriber{name: "quotas", load: quotas.Load, kinds: quota.NodeKinds, configChanged: quotas.Refresh})
 	b.every(quotaSweepInterval, "quota-sweep", func(context.Context) { quotas.ForgetIdle() })

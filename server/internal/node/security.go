@@ -33,8 +33,8 @@ func (b *Broker) secureListeners(context.Context) (err error) {
 }
 
 func (b *Broker) startAccounts(context.Context) error {
-	b.users = account.NewUsers(b.store, b.log)
-	b.tokens = account.NewTokens(b.store, account.TokenSettings{
+	b.users = account.NewUsers(b.cappedStore, b.log)
+	b.tokens = account.NewTokens(b.cappedStore, account.TokenSettings{
 		Secret: config.DelegationTokenSecretKey.Of(b.settings), MaxCount: config.MaxDelegationTokens.Of(b.settings),
 		DefaultPeriod: config.DelegationTokenExpiryTime.Of(b.settings), MaxLifetime: config.DelegationTokenMaxLifetime.Of(b.settings),
 	}, b.log)

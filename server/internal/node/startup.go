@@ -176,7 +176,8 @@ func (b *Broker) newHandlers() *api.Server {
 		Settings: api.Settings{
 			OwnListener: s.InterBrokerListener(),
 			MaxEntries:  config.MaxRequestPartitions.Of(s), MaxHandlingBytes: config.MaxRequestHandlingBytes.Of(s),
-			MarkerTimeout: config.RequestTimeout.Of(s), OffsetsTimeout: config.OffsetsCommitTimeout.Of(s),
+			MaxRequestBytes: config.SocketRequestMaxBytes.Of(s),
+			MarkerTimeout:   config.RequestTimeout.Of(s), OffsetsTimeout: config.OffsetsCommitTimeout.Of(s),
 			AutoCreateTopics: config.AutoCreateTopicsEnable.Of(s), DeleteTopics: config.DeleteTopicEnable.Of(s),
 			VerifyTransactions: func() bool { return config.TransactionPartitionVerificationEnable.Of(b.config()) },
 		},
@@ -186,7 +187,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{
-			Settings: b.live, LogLevel: b.logLevel, Adopt: b.registry.configChanged, Store: b.store, Metadata: b.cluster, Logger: b.log,
+			Settings: b.live, LogLevel: b.logLevel, Adopt: b.registry.configChanged, Store: b.cappedStore, Metadata: b.cluster, Logger: b.log,
 		}),
 		Logins: &login.Service{
 			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -62,4 +63,49 @@ func TestASessionIsChargedForTheMostPartitionsItHasHad(t *testing.T) {
 	holder.Close()
 	consumer := b.connect()
 	eventually(t, "the room to come back", func() bool { return open(consumer, -1, 0, 0, 0) != 0 })
+}
+
+func TestAFullCoordinatorLetsOnlySmallTransactionsGrow(t *testing.T) {
+	b := startBroker(t, "millrace.max.transactional.id.bytes=2000")
+	b.createTopic("wide", 5)
+	p := startTxnProducer(testCluster{b}, strings.Repeat("k", 2000))
+	wantCode(t, p.tryAdd(3, "wide", 0, 1, 2, 3)[0], nil)
+	wantCode(t, p.tryAdd(3, "wide", 4)[0], kerr.CoordinatorNotAvailable)
+	b.awaitLog("refused a transaction more partitions")
+	wantCode(t, p.tryAdd(3, "wide", 3)[0], nil)
+}
+
+func TestWideLongPollsShareALimit(t *testing.T) {
+	b := startBroker(t, "millrace.max.waiting.request.bytes=100000")
+	b.createTopic("wide", 100)
+	ended := make(chan error, 2)
+	for range 2 {
+		conn, poll := b.connect(), fetchRequest("wide", make([]int64, 100)...)
+		poll.Version, poll.MinBytes, poll.MaxWaitMillis = 12, 1, longWait
+		go func() {
+			_, err := conn.Request(t.Context(), poll)
+			ended <- err
+		}()
+	}
+	b.awaitLog("millrace.max.waiting.request.bytes")
+	wantEqual(t, "the first to end is dropped", <-ended != nil, true)
+	mustProduce(t, b.connect(), "wide", 0, "a")
+	must(t, <-ended)
+}
+
+func TestDescribeConfigsStopsAtTheMemoryForHandling(t *testing.T) {
+	b := startBroker(t, "millrace.max.request.handling.bytes=1048576")
+	b.createTopic("orders", 1, "leader.replication.throttled.replicas="+strings.Repeat("0:9,", 8000)+"0:9")
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	for i := range 200 {
+		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "orders",
+			ConfigNames: []string{"leader.replication.throttled.replicas", fmt.Sprint(i)},
+		})
+	}
+	for _, version := range []int16{0, 4} {
+		resources := ask[*kmsg.DescribeConfigsResponse](t, b.connect(), version, req).Resources
+		wantEqual(t, "settings", len(resources[1].Configs), 1)
+		wantCode(t, resources[199].ErrorCode, kerr.PolicyViolation)
+	}
 }

@@ -3,9 +3,11 @@ package node
 import (
 	"context"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+	"github.com/millrace-broker/millrace/server/internal/storecap"
 )
 
 func (b *Broker) openStore(ctx context.Context) error {
@@ -29,6 +31,7 @@ func (b *Broker) openStore(ctx context.Context) error {
 		}
 		b.store = session
 	}
+	b.cappedStore = storecap.New(b.store, config.MaxStoredMetadataBytes.Of(b.settings))
 	b.undo = append(b.undo, b.store.Close)
 	b.onStop(b.background.Wait)
 	return nil

@@ -175,6 +175,16 @@ func (c *Clients) hash(n Name) uint64 {
 	return maphash.String(c.seed, n.Text)
 }
 
+// Count returns how many quotas there are, and the length of their entities' names.
+func (c *Clients) Count() (quotas, textBytes int) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for s := range c.rates {
+		textBytes += len(s.User.Text) + len(s.Client.Text) + len(s.IP.Text)
+	}
+	return len(c.rates), textBytes
+}
+
 // ForgetIdle drops the accounts of clients that have long been silent.
 func (c *Clients) ForgetIdle() {
 	c.mu.Lock()

@@ -164,6 +164,20 @@ func (t *Tokens) All() (tokens []*Token, err error) {
 	return tokens, t.checkEnabled()
 }
 
+// Count returns how many principals the tokens name, and the length of those names.
+func (t *Tokens) Count() (principals, textBytes int) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, token := range t.byID {
+		principals += 2 + len(token.Renewers)
+		textBytes += len(token.Owner) + len(token.Requester)
+		for _, renewer := range token.Renewers {
+			textBytes += len(renewer)
+		}
+	}
+	return principals, textBytes
+}
+
 // Create issues a token. A lifetime that is not positive asks for the longest.
 func (t *Tokens) Create(ctx context.Context, owner, requester string, renewers []string, lifetimeMs int64) (*Token, error) {
 	if err := t.checkEnabled(); err != nil {

@@ -98,6 +98,16 @@ func (u *Users) User(mechanism security.SCRAM, name string) (security.Credential
 	return credential, found
 }
 
+// Count returns how many credentials there are, and the length of their users' names and salts.
+func (u *Users) Count() (credentials, textBytes int) {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	for key, credential := range u.credentials {
+		textBytes += len(key.user.Name) + len(credential.Salt)
+	}
+	return len(u.credentials), textBytes
+}
+
 func (u *Users) hasUser(name string) bool {
 	return slices.ContainsFunc(security.SCRAMs, func(mechanism security.SCRAM) bool {
 		_, found := u.User(mechanism, name)

@@ -26,6 +26,9 @@ import (
 // ClusterName is the name of the one resource of type CLUSTER.
 const ClusterName = "kafka-cluster"
 
+// nodesPerRead bounds the nodes that are in memory both as they are stored and as lists.
+const nodesPerRead = 1000
+
 // Client is who asks, and from where.
 type Client struct {
 	Principal string
@@ -89,16 +92,18 @@ func (a *Authorizer) Load(ctx context.Context) error {
 func (a *Authorizer) refresh(ctx context.Context, patterns []znode.ACLPattern) error {
 	a.refreshing.Lock()
 	defer a.refreshing.Unlock()
-	nodes, err := znode.ReadACLs(ctx, a.opts.Store, patterns)
-	if err != nil {
-		return err
-	}
-	lists := make([]*list, len(patterns))
-	for i, p := range patterns {
-		lists[i] = newList(nodes[p])
-		if nodes[p].Malformed != nil {
-			a.opts.Logger.Error("only super users can use the resources that an unreadable ACL node covers; repair or delete it",
-				"error", nodes[p].Malformed)
+	lists := make([]*list, 0, len(patterns))
+	for some := range slices.Chunk(patterns, nodesPerRead) {
+		nodes, err := znode.ReadACLs(ctx, a.opts.Store, some)
+		if err != nil {
+			return err
+		}
+		for _, p := range some {
+			lists = append(lists, newList(nodes[p]))
+			if nodes[p].Malformed != nil {
+				a.opts.Logger.Error("only super users can use the resources that an unreadable ACL node covers; repair or delete it",
+					"error", nodes[p].Malformed)
+			}
 		}
 	}
 	a.mu.Lock()

@@ -93,6 +93,8 @@ type index struct {
 	// A name is looked up once for each length that some prefix has.
 	prefixLengths []int // ascending
 	prefixCounts  map[int]int
+
+	entries, textBytes int // of all lists
 }
 
 func newIndex() index {
@@ -103,6 +105,7 @@ func (x *index) set(p znode.ACLPattern, l *list) {
 	if old := x.lists[p]; old != nil {
 		delete(x.lists, p)
 		x.countPrefix(p, -1)
+		x.countEntries(p, old, -1)
 		for client := range old.rights {
 			delete(x.byPrincipal[client.Principal], p)
 			if len(x.byPrincipal[client.Principal]) == 0 {
@@ -115,11 +118,19 @@ func (x *index) set(p znode.ACLPattern, l *list) {
 	}
 	x.lists[p] = l
 	x.countPrefix(p, 1)
+	x.countEntries(p, l, 1)
 	for client := range l.rights {
 		if x.byPrincipal[client.Principal] == nil {
 			x.byPrincipal[client.Principal] = map[znode.ACLPattern]*list{}
 		}
 		x.byPrincipal[client.Principal][p] = l
+	}
+}
+
+func (x *index) countEntries(p znode.ACLPattern, l *list, change int) {
+	x.entries += change * len(l.entries)
+	for _, entry := range l.entries {
+		x.textBytes += change * (len(p.Name) + len(entry.Principal) + len(entry.Host))
 	}
 }
 

@@ -17,6 +17,16 @@ import (
 // storeTimeout bounds a change while the store is out of reach.
 const storeTimeout = 30 * time.Second
 
+// Count returns how many ACLs there are, and the length of their names. A nil Authorizer has none.
+func (a *Authorizer) Count() (acls, textBytes int) {
+	if a == nil {
+		return 0, 0
+	}
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	return a.index.entries, a.index.textBytes
+}
+
 // Describe returns the ACLs that a filter selects, ordered by pattern.
 func (a *Authorizer) Describe(filter Filter) (found []Binding) {
 	a.mu.RLock()

@@ -14,8 +14,10 @@ package txn
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -120,18 +122,35 @@ func (c *Coordinator) checkRoomFor(id string) error {
 	if _, err := c.Describe(id); err == nil {
 		return nil
 	}
-	shards, _ := c.shards.Loaded() // one that is loading counts soon enough
-	used := 0
-	for _, s := range shards {
-		s.mu.Lock()
-		used += s.ledger.Bytes()
-		s.mu.Unlock()
-	}
-	if int64(used) < c.opts.MaxIDBytes {
+	if int64(c.Bytes()) < c.opts.MaxIDBytes {
 		return nil
 	}
 	c.peerLog.Warn("refused a new transactional id: millrace.max.transactional.id.bytes is used up", "id", errcode.Clip(id))
 	return kerr.CoordinatorNotAvailable
+}
+
+// checkRoomToAdd refuses a transaction more than a few partitions once the memory is used up.
+// Those few are counted with each id, so a flood does not stop small transactions.
+func (c *Coordinator) checkRoomToAdd(id string, added ledger.Partitions) error {
+	t, err := c.Describe(id)
+	if err != nil || len(t.Partitions)+len(added) <= ledger.PrepaidPartitions {
+		return nil
+	}
+	repeated := !slices.ContainsFunc(added, func(p kafka.Partition) bool { return !t.Partitions.Contains(p) })
+	if repeated || int64(c.Bytes()) < c.opts.MaxIDBytes {
+		return nil
+	}
+	c.peerLog.Warn("refused a transaction more partitions: millrace.max.transactional.id.bytes is used up", "id", errcode.Clip(id))
+	return kerr.CoordinatorNotAvailable
+}
+
+// Bytes returns about how much memory the transactional ids take.
+func (c *Coordinator) Bytes() (used int) {
+	shards, _ := c.shards.Loaded() // one that is loading counts soon enough
+	for _, s := range shards {
+		used += s.ledger.Bytes()
+	}
+	return used
 }
 
 // Describe returns the state of a transactional id.

@@ -53,6 +53,9 @@ func (c *Coordinator) InitProducer(
 func (c *Coordinator) AddPartitions(
 	ctx context.Context, conn late.Conn, id string, producer ledger.Producer, partitions ledger.Partitions,
 ) error {
+	if err := c.checkRoomToAdd(id, partitions); err != nil {
+		return err
+	}
 	return c.apply(ctx, id, markerTimeout, func(s *shard, nowMs int64) (*ledger.Change, error) {
 		return s.guard(id, conn, nowMs).add(producer, partitions)
 	})

@@ -15,6 +15,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 )
@@ -69,7 +70,7 @@ type Change struct {
 type Ledger struct {
 	txns  map[string]*Txn
 	busy  map[string]struct{}
-	bytes int
+	bytes atomic.Int64
 }
 
 // New returns an empty ledger.
@@ -118,12 +119,12 @@ func (l *Ledger) Marked(id string, done Partitions) {
 	l.set(id, &next)
 }
 
-// Bytes returns about how much memory the ids take.
-func (l *Ledger) Bytes() int { return l.bytes }
+// Bytes returns about how much memory the ids take. Unlike the rest, it is safe for concurrent use.
+func (l *Ledger) Bytes() int { return int(l.bytes.Load()) }
 
 // set forgets the id if t is nil.
 func (l *Ledger) set(id string, t *Txn) {
-	l.bytes += t.bytes(id) - l.txns[id].bytes(id)
+	l.bytes.Add(int64(t.Bytes(id) - l.txns[id].Bytes(id)))
 	if t == nil {
 		delete(l.txns, id)
 	} else {
@@ -131,12 +132,22 @@ func (l *Ledger) set(id string, t *Txn) {
 	}
 }
 
-func (t *Txn) bytes(id string) int {
-	const txnBytes, partitionBytes = 256, 32
+// PrepaidPartitions is how many partitions an id is counted as having at least.
+const PrepaidPartitions = 4
+
+// Bytes returns about how much memory the state of an id takes.
+func (t *Txn) Bytes(id string) int {
+	const txnBytes, partitionBytes = 256, 64
 	if t == nil {
 		return 0
 	}
-	return txnBytes + len(id) + partitionBytes*len(t.Partitions)
+	bytes := txnBytes + len(id) + partitionBytes*max(len(t.Partitions), PrepaidPartitions)
+	for i, p := range t.Partitions {
+		if i >= PrepaidPartitions && p.Topic != t.Partitions[i-1].Topic {
+			bytes += len(p.Topic)
+		}
+	}
+	return bytes
 }
 
 func (l *Ledger) isBusy(id string) bool {
