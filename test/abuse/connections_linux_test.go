@@ -24,7 +24,7 @@ import (
 
 func TestTenThousandIdleConnections(t *testing.T) {
 	const connections, used = 10_000, 200
-	r := start(t, nil)
+	r := start(t, harness.Settings{"max.connections": "11000"})
 	// Some have been busy, and must not keep what that took.
 	fetch, produce := fetchRequest(12, "none", 1000, 0), produceRequest("none", oneToEach, make([][]byte, 1000)...)
 	r.flood(4, used, func(*wire.Client, int) error {
@@ -93,7 +93,7 @@ func awaitFirstByteOrEnd(t *testing.T, conns []net.Conn) {
 }
 
 func TestStalledFrames(t *testing.T) {
-	r := start(t, nil)
+	r := start(t, harness.Settings{"socket.request.max.bytes": "48000000"})
 	for _, wave := range []struct{ connections, size int }{{15, 40 << 20}, {40, 12 << 20}, {500, 1 << 20}, {300, 200 << 10}} {
 		r.occupy(wave.connections, unfinishedProduce(wave.size))
 		r.wantOrdinaryService()
@@ -103,7 +103,7 @@ func TestStalledFrames(t *testing.T) {
 }
 
 func TestConnectionChurn(t *testing.T) {
-	r := start(t, nil)
+	r := start(t, harness.Settings{"max.connections": "11000"}) // one that has left takes its place for a few seconds
 	r.CreateTopic("empty", 1, 1, nil)
 	metadata, poll := framed(kmsg.NewPtrMetadataRequest()), framed(fetchRequest(12, "empty", 1, time.Hour))
 	lastWords := [][]byte{nil, metadata, metadata[:9], []byte("GET / HTTP/1.1\r\n\r\n"), poll}

@@ -81,14 +81,27 @@ func (r *rig) finish() {
 		}
 		return nil
 	})
+	r.t.Logf("before %+v, after %+v", r.before, after)
+	r.stop()
+}
+
+// stop is finish for a test that leaves what it has stored.
+func (r *rig) stop() {
+	r.t.Helper()
 	r.wantOrdinaryService()
+	r.wantPeakWithinMemory()
+	r.abusers.leave()
+	r.ordinary.stop()
+	r.Stop()
+}
+
+func (r *rig) wantPeakWithinMemory() {
+	r.t.Helper()
 	peak := r.Usage().PeakResident
-	r.t.Logf("peak of %d MB; before %+v, after %+v", peak/1e6, r.before, after)
+	r.t.Logf("peak of %d MB", peak/1e6)
 	if peak > memoryBytes {
 		r.t.Errorf("resident memory reached %d MB", peak/1e6)
 	}
-	r.ordinary.stop()
-	r.Stop()
 }
 
 type footprint struct{ heapBytes, residentBytes, goroutines, descriptors int }
