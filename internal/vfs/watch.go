@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"path/filepath"
 	"sync/atomic"
 	"time"
 )
@@ -37,58 +38,77 @@ func (w *Watch) Advance() bool {
 	return true
 }
 
-// Watched returns fsys with every call that may wait for the disk counted by w.
-func Watched(fsys FS, w *Watch) FS { return watchedFS{fsys, w} }
-
-type watchedFS struct {
-	fs    FS
-	watch *Watch
+// Watched returns fsys with every call that may wait for the disk counted by the watch of its directory.
+func Watched(fsys FS, dirs map[string]*Watch) FS {
+	w := watchedFS{fs: fsys, dirs: map[string]*Watch{}, elsewhere: new(Watch)}
+	for dir, watch := range dirs {
+		w.dirs[filepath.Clean(dir)] = watch
+	}
+	return w
 }
 
-func (w watchedFS) file(f File, err error) (File, error) {
-	if err != nil {
-		return nil, err
+type watchedFS struct {
+	fs        FS
+	dirs      map[string]*Watch
+	elsewhere *Watch
+}
+
+// of returns the watch of the nearest directory at or above path.
+func (w watchedFS) of(path string) *Watch {
+	for below := ""; path != below; below, path = path, filepath.Dir(path) {
+		if watch := w.dirs[path]; watch != nil {
+			return watch
+		}
 	}
-	return &watchedFile{f, w.watch}, nil
+	return w.elsewhere
 }
 
 func (w watchedFS) Open(path string, flag int) (File, error) {
-	defer w.watch.Begin().End()
-	return w.file(w.fs.Open(path, flag))
+	watch := w.of(path)
+	defer watch.Begin().End()
+	return watch.file(w.fs.Open(path, flag))
 }
 
 func (w watchedFS) Lock(path string) (File, error) {
-	defer w.watch.Begin().End()
-	return w.file(w.fs.Lock(path))
+	watch := w.of(path)
+	defer watch.Begin().End()
+	return watch.file(w.fs.Lock(path))
+}
+
+func (w *Watch) file(f File, err error) (File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &watchedFile{f, w}, nil
 }
 
 func (w watchedFS) Mkdir(path string) error {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.Mkdir(path)
 }
 
 func (w watchedFS) ReadDir(path string) ([]Entry, error) {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.ReadDir(path)
 }
 
 func (w watchedFS) Stat(path string) (Info, error) {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.Stat(path)
 }
 
 func (w watchedFS) SetModTime(path string, t time.Time) error {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.SetModTime(path, t)
 }
 
 func (w watchedFS) Rename(from, to string) error {
-	defer w.watch.Begin().End()
+	defer w.of(from).Begin().End()
 	return w.fs.Rename(from, to)
 }
 
 func (w watchedFS) Remove(path string) error {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.Remove(path)
 }
 
@@ -96,12 +116,12 @@ func (w watchedFS) Remove(path string) error {
 func (w watchedFS) RemoveAll(path string) error { return w.fs.RemoveAll(path) }
 
 func (w watchedFS) SyncDir(path string) error {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.SyncDir(path)
 }
 
 func (w watchedFS) Space(path string) (Space, error) {
-	defer w.watch.Begin().End()
+	defer w.of(path).Begin().End()
 	return w.fs.Space(path)
 }
 

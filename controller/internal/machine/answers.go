@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 const firstLeaderAndISRByTopicID = 5
@@ -75,6 +77,9 @@ func (m *Machine) replicasInstructed(b *broker, resp *kmsg.LeaderAndISRResponse)
 }
 
 func (m *Machine) replicaInstructed(b *broker, p *partition, code int16) {
+	if code == 0 && p.state.Leader != znode.NoLeader {
+		delete(b.retried, p) // It has taken a role since, so it may be compared again after its disk's next stall.
+	}
 	switch failed := b.failed.has(p); {
 	case code == kerr.KafkaStorageError.Code && !failed:
 		b.failed.add(p)
@@ -120,7 +125,7 @@ func (m *Machine) replicasStopped(b *broker, req *kmsg.StopReplicaRequest, resp 
 		}
 	}
 	if failures > 0 {
-		m.log.Warn("a broker could not delete replicas; the deletion resumes when it restarts",
+		m.log.Warn("a broker could not delete replicas; the deletion resumes when its disk answers or it restarts",
 			"id", b.ID, "count", failures, "error", kerr.ErrorForCode(cause))
 	}
 }

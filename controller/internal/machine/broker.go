@@ -103,12 +103,6 @@ func (m *Machine) join(registration znode.Broker) {
 		p.comparison.forget(b.ID)
 		m.touched.add(p)
 		m.outbox.published.add(p)
-		if slices.Contains(p.undeleted, b.ID) {
-			b.erase.add(p)
-		}
-	}
-	for p := range m.evicted[b.ID] {
-		b.erase.add(p)
 	}
 }
 
@@ -130,11 +124,21 @@ func (m *Machine) Resync(id int32) {
 	}
 }
 
-// ProbeReplicas reports that a broker has lost a log directory. It is sent the state of all its
-// replicas, and its answer tells which of them are affected.
+// ProbeReplicas reports that a broker has lost a log directory, or got one back. It is sent the state of all its
+// replicas, and its answer tells which of them are affected. It is also asked again for the deletions that it owes.
 func (m *Machine) ProbeReplicas(id int32) {
+	b := m.brokers[id]
+	if b == nil {
+		return
+	}
 	for p := range m.hosted[id] {
 		m.instruct(p, id)
+		if slices.Contains(p.undeleted, id) {
+			b.erase.add(p)
+		}
+	}
+	for p := range m.evicted[id] {
+		b.erase.add(p)
 	}
 }
 
