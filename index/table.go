@@ -32,6 +32,8 @@ const (
 	// runLength is how many entries gather in memory before a write is due.
 	runLength  = 128
 	minMapping = 64 << 10
+	// searchedAtOnce is the size of a page.
+	searchedAtOnce = 4 << 10
 )
 
 var be = binary.BigEndian
@@ -222,10 +224,31 @@ func (t *table) floor(k key, target int64, entry []byte) (n int, err error) {
 	}
 	defer m.Release()
 	err = vfs.Guard(func() error {
-		n = search(m.Slice(0, int64(written*t.entrySize)))
-		return nil
+		view := m.View()
+		// It halves the entries until they span two pages at most, so that only those it looks at are read from the disk.
+		low, high := 0, written
+		for (high-low)*t.entrySize > searchedAtOnce {
+			middle := (low + high) / 2
+			probe, err := t.slice(&view, middle, middle+1)
+			if err != nil {
+				return err
+			}
+			if k.of(probe) > target {
+				high = middle
+			} else {
+				low = middle
+			}
+		}
+		rest, err := t.slice(&view, low, high)
+		n = low + search(rest)
+		return err
 	})
 	return n, err
+}
+
+// slice returns the entries in [from, to).
+func (t *table) slice(view *vfs.View, from, to int) ([]byte, error) {
+	return view.Slice(int64(from*t.entrySize), int64(to*t.entrySize))
 }
 
 // copyFrom copies as many entries as it readily can into buffer, starting with the ith.
@@ -243,8 +266,10 @@ func (t *table) copyFrom(i int, buffer []byte) (n int, err error) {
 	}
 	defer m.Release()
 	err = vfs.Guard(func() error {
-		n = copy(buffer, m.Slice(int64(i*t.entrySize), int64(written*t.entrySize)))
-		return nil
+		view := m.View()
+		entries, err := t.slice(&view, i, min(written, i+len(buffer)/t.entrySize))
+		n = copy(buffer, entries)
+		return err
 	})
 	return n, err
 }

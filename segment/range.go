@@ -20,12 +20,14 @@ type Range struct {
 // Len returns the number of bytes.
 func (r *Range) Len() int { return int(r.end - r.start) }
 
-// Mapped returns the bytes if they are in mapped memory, and otherwise nil.
+// Mapped returns the bytes if they are in mapped memory, and otherwise nil. They are to be used at once.
 func (r *Range) Mapped() []byte {
 	if r.mapping == nil {
 		return nil
 	}
-	return r.mapping.Slice(r.start, r.end)
+	view := r.mapping.View()
+	data, _ := view.Slice(r.start, r.end) // Reading them in any other way meets the error again.
+	return data
 }
 
 // File returns the descriptor and position of a Range that is not empty.
@@ -44,8 +46,10 @@ func (r *Range) ReadAt(p []byte, off int64) (n int, err error) {
 		n, err = r.file.ReadAt(part, r.start+off)
 	} else {
 		err = vfs.Guard(func() error {
-			n = copy(part, r.Mapped()[off:])
-			return nil
+			view := r.mapping.View()
+			data, err := view.Slice(r.start+off, r.start+off+int64(len(part)))
+			n = copy(part, data)
+			return err
 		})
 	}
 	if err == nil && n < len(p) {

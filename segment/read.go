@@ -35,7 +35,7 @@ func (s *Segment) Read(q Query, into *Range) (clipped bool, err error) {
 		return false, err
 	}
 	*into = Range{log: s.log, file: f, mapping: s.mappingAt(from.Position, e.size)}
-	w := walker{segment: s, file: f, size: e.size, mapping: into.mapping}
+	w := walker{segment: s, file: f, size: e.size, mapped: into.mapping.View()}
 	err = vfs.Guard(func() (err error) {
 		if start < 0 {
 			if start, err = w.seek(from, q.Offset); err != nil {

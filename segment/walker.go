@@ -33,7 +33,7 @@ type walker struct {
 	segment *Segment
 	file    vfs.File
 	size    int64
-	mapping *vfs.Mapping // May be nil.
+	mapped  vfs.View // May cover nothing.
 
 	buffer     *headerBuffer
 	start, end int64 // What buffer holds.
@@ -59,8 +59,11 @@ func (w *walker) header(position int64) (batch.Batch, error) {
 	end := min(position+batch.HeaderSize, w.size)
 	var data []byte
 	switch {
-	case w.mapping != nil && w.mapping.Covers(position, end):
-		data = w.mapping.Slice(position, end)
+	case w.mapped.Covers(position, end):
+		var err error
+		if data, err = w.mapped.Slice(position, end); err != nil {
+			return nil, err
+		}
 	case position < w.start || end > w.end:
 		if w.buffer == nil {
 			w.buffer = headerBuffers.Get().(*headerBuffer)

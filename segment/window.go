@@ -42,7 +42,7 @@ func (s *Segment) mappingAt(position, size int64) *vfs.Mapping {
 	if p.misses.Add(1) < missesToMap {
 		return nil
 	}
-	// A page fault would stall a whole scheduler thread, so only resident data is mapped.
+	// Only resident data is mapped, as the file reads ahead better than a mapping does.
 	m, _ := s.log.Map(start, start+windowStep+windowOverlap, size) // The file serves as well.
 	if m == nil {
 		p.misses.Store(-coldBackOff)

@@ -7,11 +7,12 @@ import (
 	"syscall"
 )
 
-// Mapping is a mapped range of a Handle's file, valid until Release.
+// Mapping is a mapped range of a Handle's file, valid until Release. It is read through a [View].
 type Mapping struct {
 	handle     *Handle
 	region     Region
 	start, end int64
+	loaded     loadedPages
 	refs       int // Guarded by handle.mu.
 }
 
@@ -31,7 +32,7 @@ func (h *Handle) Mapped(start, end int64) *Mapping {
 // Map maps [start, end) in place of the file's present mapping; start is
 // page-aligned. If any byte below resident is not in memory it returns nil.
 func (h *Handle) Map(start, end, resident int64) (*Mapping, error) {
-	m := &Mapping{handle: h, start: start, end: end, refs: 1}
+	m := &Mapping{handle: h, start: start, end: end, loaded: newLoadedPages(end - start), refs: 1}
 	err := h.Borrow(func(f File) (err error) {
 		m.region, err = f.Map(start, end-start)
 		return err
@@ -82,9 +83,6 @@ func (h *Handle) evictMapping() {
 // Covers reports whether [start, end) of the file is mapped.
 func (m *Mapping) Covers(start, end int64) bool { return m.start <= start && end <= m.end }
 
-// Slice returns [start, end) of the file. Touch it under [Guard].
-func (m *Mapping) Slice(start, end int64) []byte { return m.region.Slice(start-m.start, end-start) }
-
 // Release gives up the caller's reference.
 func (m *Mapping) Release() {
 	m.handle.mu.Lock()
@@ -101,6 +99,9 @@ func (m *Mapping) releaseLocked() {
 	m.handle.live = slices.DeleteFunc(m.handle.live, func(other *Mapping) bool { return other == m })
 }
 
+// errFault means that the disk cannot supply a mapped page, or that the file no longer has it.
+var errFault = fmt.Errorf("read a mapped file: %w", syscall.EIO)
+
 // Guard runs read, which touches mapped memory. A page that the disk cannot
 // supply becomes an I/O error instead of ending the process.
 func Guard(read func() error) (err error) {
@@ -108,7 +109,7 @@ func Guard(read func() error) (err error) {
 	defer func() {
 		r := recover()
 		if _, isFault := r.(interface{ Addr() uintptr }); isFault {
-			err = fmt.Errorf("read a mapped file: %w", syscall.EIO)
+			err = errFault
 		} else if r != nil {
 			panic(r)
 		}

@@ -173,6 +173,19 @@ func (r *osRegion) Slice(position, length int64) []byte {
 	return r.data[position : position+length : position+length]
 }
 
+// pages returns a range, from the start of its first page.
+func (r *osRegion) pages(position, length int64) []byte {
+	return r.data[position-position%int64(os.Getpagesize()) : position+length]
+}
+
+// loadByLocking is Load where there is no call for it. If the process may lock no memory, a page fault has to do.
+func loadByLocking(pages []byte) error {
+	if unix.Mlock(pages) != nil {
+		return nil
+	}
+	return os.NewSyscallError("munlock", unix.Munlock(pages))
+}
+
 func (r *osRegion) Close() error { return r.data.Unmap() }
 
 func syncFailure(err error) error {

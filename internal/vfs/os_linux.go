@@ -106,6 +106,18 @@ func (f *osFile) Evict(position, length int64) {
 	_ = unix.Fadvise(f.fd, position, length, unix.FADV_DONTNEED)
 }
 
+func (r *osRegion) Load(position, length int64) error {
+	pages := r.pages(position, length)
+	err := uninterrupted(func() error { return unix.Madvise(pages, unix.MADV_POPULATE_READ) })
+	switch {
+	case errors.Is(err, unix.EFAULT), errors.Is(err, unix.EHWPOISON):
+		return errFault
+	case err != nil: // Before Linux 5.14, or in a strict sandbox.
+		return loadByLocking(pages)
+	}
+	return nil
+}
+
 func (r *osRegion) Resident(length int64) bool {
 	page := int64(os.Getpagesize())
 	var states [512]byte
@@ -127,6 +139,9 @@ func (r *osRegion) Resident(length int64) bool {
 
 // Detach moves the copy over the mapping in one step, so readers see no gap.
 func (r *osRegion) Detach(length int64) error {
+	if err := r.Load(0, length); err != nil {
+		return err
+	}
 	size := uintptr(len(r.data))
 	private, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {

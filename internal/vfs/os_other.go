@@ -34,10 +34,17 @@ func (*osFile) WriteBack(_, _ int64) {}
 
 func (*osFile) Evict(_, _ int64) {}
 
+func (r *osRegion) Load(position, length int64) error {
+	return loadByLocking(r.pages(position, length))
+}
+
 func (*osRegion) Resident(int64) bool { return true }
 
 // Detach shows readers zeros for a moment, which a batch's checksum gives away.
 func (r *osRegion) Detach(length int64) error {
+	if err := r.Load(0, length); err != nil {
+		return err
+	}
 	return Guard(func() error {
 		saved := slices.Clone(r.data[:length])
 		_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&r.data[0]), uintptr(len(r.data)),

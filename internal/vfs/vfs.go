@@ -72,6 +72,8 @@ type File interface {
 type Region interface {
 	// Slice returns bytes that must lie within the file.
 	Slice(position, length int64) []byte
+	// Load brings bytes that lie within the file into memory. It waits in a system call, not in a page fault.
+	Load(position, length int64) error
 	// Resident reports whether the first length bytes can be read without I/O.
 	Resident(length int64) bool
 	// Detach replaces the mapping by a private copy of its first length bytes,

@@ -95,7 +95,9 @@ func TestAMappingSeesWritesAndSurvivesTruncation(t *testing.T) {
 		ok(t, err)
 		defer m.Release()
 		ok(t, h.Borrow(func(f vfs.File) error { return f.WriteVAt([][]byte{want}, 0) }))
-		got := m.Slice(0, int64(len(want)))
+		view := m.View()
+		got, err := view.Slice(0, int64(len(want)))
+		ok(t, err)
 		if ok(t, h.Truncate(0)); !bytes.Equal(got, want) || h.Mapped(0, 1) != nil {
 			t.Error("the old mapping changed, or is still on offer")
 		}
@@ -104,13 +106,17 @@ func TestAMappingSeesWritesAndSurvivesTruncation(t *testing.T) {
 
 func TestGuardTurnsAFaultIntoAnError(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f")
-	ok(t, vfs.WriteFile(vfs.OS{}, path, nil))
+	ok(t, vfs.WriteFile(vfs.OS{}, path, []byte("x")))
 	h := vfs.NewCache(vfs.OS{}, 1, 1).Handle(path)
 	defer h.Close()
 	m, err := h.Map(0, 1<<20, 0)
 	ok(t, err)
 	defer m.Release()
-	fails(t, vfs.Guard(func() error { return fmt.Errorf("read %d", m.Slice(0, 1)[0]) }), syscall.EIO)
+	view := m.View()
+	data, err := view.Slice(0, 1)
+	ok(t, err)
+	ok(t, os.Truncate(path, 0))
+	fails(t, vfs.Guard(func() error { return fmt.Errorf("read %d", data[0]) }), syscall.EIO)
 }
 
 func TestTheCacheEvictsOnlyWhatIsIdle(t *testing.T) {

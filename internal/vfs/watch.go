@@ -183,10 +183,29 @@ func (f *watchedFile) Evict(position, length int64) {
 
 func (f *watchedFile) Map(position, length int64) (Region, error) {
 	defer f.watch.Begin().End()
-	return f.File.Map(position, length)
+	region, err := f.File.Map(position, length)
+	if err != nil {
+		return nil, err
+	}
+	return watchedRegion{region, f.watch}, nil
 }
 
 func (f *watchedFile) Close() error {
 	defer f.watch.Begin().End()
 	return f.File.Close()
+}
+
+type watchedRegion struct {
+	Region
+	watch *Watch
+}
+
+func (r watchedRegion) Load(position, length int64) error {
+	defer r.watch.Begin().End()
+	return r.Region.Load(position, length)
+}
+
+func (r watchedRegion) Detach(length int64) error {
+	defer r.watch.Begin().End()
+	return r.Region.Detach(length)
 }

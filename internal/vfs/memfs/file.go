@@ -141,6 +141,8 @@ func (r *region) Slice(position, length int64) []byte {
 	return slices.Clip(data)[r.start+position : r.start+position+length]
 }
 
+func (*region) Load(_, _ int64) error { return nil }
+
 func (*region) Resident(int64) bool { return true }
 
 func (r *region) Detach(int64) error {

@@ -26,6 +26,7 @@ type socketWriter struct {
 	err      error
 	buffers  [][]byte
 	more     bool
+	waited   bool      // for the peer, in this send
 	file     FileRange // nil while it sends buffers
 	fd       uintptr
 	position int64
@@ -53,7 +54,7 @@ func (s *socketWriter) sendFile(file FileRange, timeout time.Duration) error {
 }
 
 func (s *socketWriter) run(step func(uintptr) bool, timeout time.Duration) error {
-	s.timeout, s.err = timeout, nil
+	s.timeout, s.err, s.waited = timeout, nil, false
 	s.deadline.extend(timeout)
 	err := s.raw.Write(step)
 	defer func() { s.buffers, s.file = nil, nil }()
@@ -72,7 +73,7 @@ func (s *socketWriter) run(step func(uintptr) bool, timeout time.Duration) error
 func (s *socketWriter) writeBuffers(fd uintptr) (done bool) {
 	for len(s.buffers) > 0 {
 		count := min(len(s.buffers), maxBuffersPerWrite)
-		n, err := s.vector.write(fd, s.buffers[:count], s.more || count < len(s.buffers))
+		n, err := s.vector.write(fd, s.buffers[:count], s.more || count < len(s.buffers), s.waited)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return s.failed(err)
 		}
@@ -111,6 +112,7 @@ func (s *socketWriter) failed(err error) bool {
 	if errors.Is(err, unix.EAGAIN) {
 		s.deadline.extend(s.timeout)
 		s.unsent.blocked()
+		s.waited = true
 		return false
 	}
 	s.err = err

@@ -37,14 +37,16 @@ func (s *socketWriter) cork(in bool) {
 }
 
 // vectorWriter calls sendmsg itself, because the wrappers allocate a vector for each call.
-// It could wait for the disk only on mapped records, whose window was resident when it was mapped and is in use.
 type vectorWriter struct {
 	iovecs []unix.Iovec
 }
 
 // write sends some prefix of buffers. With more set the kernel holds a short
 // tail back, so that a header shares its packet with the records that follow.
-func (v *vectorWriter) write(fd uintptr, buffers [][]byte, more bool) (int, error) {
+//
+// Mapped records were in memory when they were gathered. After a wait for the peer they may have
+// to come from the disk again, so a late call is one that the scheduler is told of.
+func (v *vectorWriter) write(fd uintptr, buffers [][]byte, more, late bool) (int, error) {
 	v.iovecs = v.iovecs[:0]
 	for _, b := range buffers {
 		iovec := unix.Iovec{Base: &b[0]}
@@ -57,7 +59,13 @@ func (v *vectorWriter) write(fd uintptr, buffers [][]byte, more bool) (int, erro
 	if more {
 		flags |= unix.MSG_MORE
 	}
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+	var n uintptr
+	var errno unix.Errno
+	if late {
+		n, _, errno = unix.Syscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+	} else {
+		n, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+	}
 	clear(v.iovecs)
 	if errno != 0 {
 		return 0, errno
