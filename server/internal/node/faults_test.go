@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/health"
@@ -216,6 +217,64 @@ func TestFaultOfAFullDisk(t *testing.T) {
 	wantEqual(t, "the directory", b.awaitFault(health.DiskFull, "MillraceDiskFull", "free some space").Dir, b.dir)
 	disk.SetCapacity(0)
 	b.awaitNoFault()
+}
+
+func TestALeaderOnAFullDiskMakesWay(t *testing.T) {
+	c := startCluster(t, 2, quickFollowers...)
+	disk := c[0].useMemoryDisk("millrace.log.dir.reserve.bytes=10000000")
+	c.place(1, 2)
+	c[0].writePlaced("first")
+	disk.SetCapacity(9_000_000)
+	c[0].awaitFault(health.DiskFull, "MillraceDiskFull", "")
+	wantCode(t, produce(t, c[0].connect(), placed.Topic, 0, plainBatch("refused")).ErrorCode, kerr.KafkaStorageError)
+	c.awaitPlaced(2, 1, 2)
+	c[1].writePlaced("second") // a follower may use half of the reserve
+	c[0].awaitServed(0, "first", "second")
+}
+
+func TestFaultOfAnAbandonedLogWhoseLeadershipMoves(t *testing.T) {
+	c := startCluster(t, 2, slices.Concat(quickFollowers, eagerCompaction)...)
+	disk := c[0].useMemoryDisk()
+	disk.SetHook(func(op memfs.Op, path string) error {
+		if op == memfs.OpRename && strings.Contains(path, ".swap") {
+			return batch.ErrCorrupt // it is no shortage, and says nothing of the rest of the disk
+		}
+		return nil
+	})
+	c.place(1, 2)
+	c.compactUntil("leadership to move", func() bool { return c[0].cluster.Partition(placed).Leader == 2 })
+	c.awaitPlaced(2, 2)
+	c[0].awaitFault(health.Abandoned, "MillraceStorageOffline", "restart the broker")
+}
+
+func TestFaultOfAMissingLog(t *testing.T) {
+	b := placeAlone(t)
+	b.stop()
+	must(t, os.RemoveAll(b.placedFile("")))
+	b.start()
+	fault := b.awaitFault(health.Offline, "MillraceStorageOffline", "mount the disk")
+	wantEqual(t, "the partition", *fault.Partition, placed)
+	wantCode(t, testCluster{b}.elect(uncleanElection), nil)
+	b.awaitNoFault()
+}
+
+func TestFaultOfAFollowerThatCannotCopy(t *testing.T) {
+	c := startCluster(t, 2, append([]string{"replica.fetch.backoff.ms=10"}, quickFollowers...)...)
+	disk := c[1].useMemoryDisk()
+	c.place(1, 2)
+	c[0].writePlaced("first")
+	disk.SetHook(func(op memfs.Op, path string) error {
+		if op == memfs.OpWrite && strings.HasSuffix(path, ".log") {
+			return syscall.ENOMEM
+		}
+		return nil
+	})
+	must(t, c.client(kgo.DisableIdempotentWrite(), kgo.RequiredAcks(kgo.LeaderAck())).
+		ProduceSync(t.Context(), &kgo.Record{Topic: placed.Topic, Value: []byte("second")}).FirstErr())
+	fault := c[1].awaitFault(health.Stuck, "MillraceFollowerStuck", "millrace log verify --topic placed")
+	wantEqual(t, "offsets", fault.Offsets, &kafka.Span{First: 1, Last: 1})
+	disk.SetHook(nil)
+	c[1].awaitNoFault()
 }
 
 // compactUntil writes to a compacted topic that rolls at every batch.

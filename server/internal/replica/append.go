@@ -120,6 +120,7 @@ func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (r
 		}
 		if w.Err != nil {
 			p.m.retries.expect()
+			p.noteFailedWrite(w.Err)
 			w.Refused = outcome.log != nil
 			if w.Refused {
 				w.Result.Start = outcome.log.Bounds().Start

@@ -21,10 +21,15 @@ func newFetchers(m *Manager) *fetchers {
 }
 
 func (f *fetchers) assign(p *Partition, leader peer.Address, term uint64) {
-	f.staged = append(f.staged, fetcher.Assignment{ID: p.id, Replica: &follower{p: p, term: term}, Leader: leader})
+	watched := &watchedFollower{follower: &follower{p: p, term: term}, leader: leader.ID}
+	p.troubles.follower.Store(watched)
+	f.staged = append(f.staged, fetcher.Assignment{ID: p.id, Replica: watched, Leader: leader})
 }
 
-func (f *fetchers) unassign(p *Partition) { f.staged = append(f.staged, fetcher.Assignment{ID: p.id}) }
+func (f *fetchers) unassign(p *Partition) {
+	p.troubles.follower.Store(nil)
+	f.staged = append(f.staged, fetcher.Assignment{ID: p.id})
+}
 
 func (f *fetchers) flush() {
 	f.pool.Assign(f.staged, f.perLeader)

@@ -121,6 +121,7 @@ func (m *Manager) takeRole(role *Role) error {
 	} else if err == nil {
 		role.term = p.follow(log, role.LeaderEpoch)
 	}
+	p.troubles.noteRole(err)
 	if err == nil {
 		return nil
 	}
@@ -129,7 +130,7 @@ func (m *Manager) takeRole(role *Role) error {
 		m.lackedRoom.Store(true)
 	}
 	role.unfit = errors.Is(err, engine.ErrTopicIDMismatch) || errors.Is(err, errLogMissing) ||
-		errors.Is(err, errLogIncomplete) || errors.Is(err, errLogShort) || errors.Is(err, errLogDamaged)
+		errors.Is(err, errLogIncomplete) || errors.Is(err, errLogShort) || errors.Is(err, errWithdrawn)
 	if errors.Is(err, engine.ErrTopicIDMismatch) {
 		// The log belongs to a deleted topic of the same name, and must never be served as this one.
 		p.standDown(kerr.NotLeaderForPartition)

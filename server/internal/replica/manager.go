@@ -87,6 +87,8 @@ type Manager struct {
 	rollCalls  atomic.Uint64
 	// lackedRoom is set when a log could not be made for want of space or descriptors, which may pass.
 	lackedRoom atomic.Bool
+	// reviewDue has the replicas looked over for logs that cannot be written to.
+	reviewDue sched.Signal
 
 	// controlMu orders the controller's requests and directory events, and guards the fields below.
 	controlMu sync.Mutex
@@ -110,6 +112,8 @@ func Start(opts Options) *Manager {
 	m.partitions = partitionSet{traffic: &m.Counters.Traffic, byID: map[kafka.Partition]*Partition{}}
 	m.fetchers = newFetchers(m)
 	m.mover = newLogMover(m.stopped, &m.running, &m.opts)
+	m.reviewDue = sched.NewSignal()
+	m.running.Go(func() { m.reviewUnwritable(m.stopped) })
 	m.reporter = newReporter(m)
 	m.running.Go(func() { m.reporter.run(m.stopped) })
 	m.healer, m.rechecks = newHealer(m), make(chan recheck, queuedRechecks)
@@ -121,6 +125,7 @@ func Start(opts Options) *Manager {
 
 func (m *Manager) checkReplicas(ctx context.Context) {
 	m.expireFollowers(ctx)
+	m.reviewDue.Raise() // for the logs that nobody writes to
 	if m.lackedRoom.Swap(false) {
 		m.opts.ReportStorage() // the controller sends the roles again, which it would not do unasked
 	}

@@ -28,6 +28,7 @@ type Partition struct {
 	healing                          atomic.Int32              // a Healing
 	probeUntil                       atomic.Pointer[time.Time] // see SendFailed
 	consumerRepeats, followerRepeats repeats
+	troubles                         troubles
 
 	// roleMu guards the fields below. Appends and reads hold it shared; a change
 	// of role, a truncation and the swap of a moved log hold it alone.

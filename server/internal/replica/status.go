@@ -44,9 +44,20 @@ func (m *Manager) Statuses() []Status {
 	return statuses
 }
 
+// status gives the last that it read if the role is changing, since a change may be waiting for a stalled disk.
 func (p *Partition) status() Status {
-	p.roleMu.RLock()
-	defer p.roleMu.RUnlock()
+	if p.roleMu.TryRLock() {
+		s := p.statusLocked()
+		p.roleMu.RUnlock()
+		p.troubles.status.Store(&s)
+	}
+	if last := p.troubles.status.Load(); last != nil {
+		return *last
+	}
+	return Status{ID: p.id}
+}
+
+func (p *Partition) statusLocked() Status {
 	if p.idle != nil {
 		return Status{ID: p.id, Offline: errors.Is(p.idle, kerr.KafkaStorageError), Healing: p.Healing()}
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-var errLogDamaged = errors.New("its log is damaged, so it makes way for a replica that is in sync")
+var errWithdrawn = errors.New("its log is damaged or its disk is full, so it makes way for a replica that is in sync")
 
-// A withdrawal takes a damaged replica out of the in-sync set, and so out of the lead. Kafka's controller
+// A withdrawal takes a replica whose log is damaged, or whose disk is full, out of the in-sync set, and so out of the lead. Kafka's controller
 // has no request for that, but both kinds drop a replica that refuses its role with a storage error.
 // The replica serves until the role comes, so nothing stops while there is no controller to move it.
 // Once it is out it takes a role again.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/millrace-broker/millrace/internal/health"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
@@ -52,9 +53,16 @@ func (s *Source) adviseOnLoss(f health.Fault) string {
 		return "bring another replica into sync; this one is then copied again from it"
 	case alone:
 		return "no other replica has the records; to give them up, " + repair
+	case f.Kind == health.Damaged && s.noPeerHas(*f.Partition):
+		return "no replica that is up has the records; bring the others back or, to give the records up, " + repair
 	case f.Kind == health.Damaged:
-		return "it is mended from another replica by itself; if this stays, bring the other replicas back, or else " + repair
+		return "wait: it is being mended from another replica"
 	default:
 		return copyAnew + "give up records with `millrace cluster elect " + f.Topic + " --unclean`"
 	}
+}
+
+func (s *Source) noPeerHas(id kafka.Partition) bool {
+	p, err := s.Replicas.Partition(id)
+	return err != nil || p.Healing().Stuck()
 }

@@ -3,10 +3,13 @@
 package faults
 
 import (
+	"errors"
+	"iter"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/health"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -28,7 +31,7 @@ func (s *Source) Report(topics ...string) health.Report {
 		wanted[topic] = true
 	}
 	report := health.Collect(func(yield func(health.Fault) bool) {
-		for f := range s.Engine.Faults() {
+		for f := range s.all() {
 			if (len(wanted) == 0 || f.Partition == nil || wanted[f.Topic]) && !yield(f) {
 				return
 			}
@@ -40,4 +43,31 @@ func (s *Source) Report(topics ...string) health.Report {
 		report.Faults[i] = f
 	}
 	return report
+}
+
+// all leaves out a replica's refusal of its role where the engine has given the reason for it.
+func (s *Source) all() iter.Seq[health.Fault] {
+	return func(yield func(health.Fault) bool) {
+		stalledDirs, faultyLogs := map[string]bool{}, map[kafka.Partition]bool{}
+		for f := range s.Engine.Faults() {
+			if f.Kind == health.Stalled {
+				stalledDirs[f.Dir] = true
+			} else if f.Partition != nil && f.Kind != health.Uncleanable {
+				faultyLogs[*f.Partition] = true
+			}
+			if !yield(f) {
+				return
+			}
+		}
+		for f := range s.Replicas.Faults() {
+			log, err := s.Engine.Log(*f.Partition)
+			if err == nil {
+				f.Dir = log.Dir()
+			}
+			explained := errors.Is(err, engine.ErrOffline) || stalledDirs[f.Dir] || f.Kind == health.Offline && faultyLogs[*f.Partition]
+			if !explained && !yield(f) {
+				return
+			}
+		}
+	}
 }

@@ -240,13 +240,18 @@ var transient = []error{
 	kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.InconsistentTopicID,
 }
 
+// IsTransient reports whether an error passes once both ends have heard from the controller.
+func IsTransient(err error) bool {
+	return slices.ContainsFunc(transient, func(known error) bool { return errors.Is(err, known) })
+}
+
 // reschedule has the next fetch carry a partition's new position or, after an error, rests the partition.
 func (f *fetcher) reschedule(follow *following, err error) {
 	if err == nil {
 		f.session.update(follow)
 		return
 	}
-	if !slices.ContainsFunc(transient, func(known error) bool { return errors.Is(err, known) }) {
+	if !IsTransient(err) {
 		f.opts.Log.Warn("cannot copy a partition; retrying", "partition", follow.ID(), "leader", f.leader.ID, "error", err)
 	}
 	follow.backoff = f.nextBackoff(follow.backoff)
