@@ -254,6 +254,14 @@ func TestDroppedProducersNoLongerCount(t *testing.T) {
 	}
 }
 
+func TestAFollowerRemembersAllThatTwoLeadersLetIn(t *testing.T) {
+	leader := newFixture(t, DefaultConfig())
+	leader.flood(0, 2*producerLimitInTests*5/4, named("flood"))
+	f := newFixture(t, DefaultConfig(), fewProducers)
+	f.ok(copyLog(f.Log, leader.Log))
+	equal(t, "the first producer is remembered", f.add(idempotent(0, 0, 0, "k=v")).Duplicate, true)
+}
+
 func TestAFollowerRefusesNoProducerAndStaysBounded(t *testing.T) {
 	const flood = 3000
 	leader := newFixture(t, DefaultConfig())
@@ -267,7 +275,7 @@ func TestAFollowerRefusesNoProducerAndStaysBounded(t *testing.T) {
 	equal(t, "producers of another log", len(quiet.Replica().Producers()), 1)
 	for range 2 {
 		equal(t, "bounds", f.Bounds(), leader.Bounds())
-		equal(t, "the limit holds", len(f.Producers()) <= 2*producerLimitInTests, true)
+		equal(t, "the limit holds", len(f.Producers()) <= 3*producerLimitInTests, true)
 		equal(t, "all that a leader lets in are remembered", f.add(idempotent(flood-producerLimitInTests, 0, 0, "k=v")).Duplicate, true)
 		f.kill()
 	}

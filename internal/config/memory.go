@@ -36,8 +36,8 @@ var shares = map[string]share{
 	"millrace.max.decompressed.bytes": {percent: 10, unitBytes: 1.6},
 	// Followers may use as many again.
 	"millrace.max.fetch.session.partitions": {percent: 2, unitBytes: 2 * 400},
-	// A quarter more may be let in, and a broker also remembers those of the leaders that it follows.
-	"millrace.max.producers":              {percent: 5, unitBytes: 4 * 200},
+	// A quarter more may be let in, and a broker remembers three times as many for the leaders that it follows.
+	"millrace.max.producers":              {percent: 5, unitBytes: 4.25 * 200},
 	"millrace.max.transactional.id.bytes": {percent: 2, unitBytes: 1},
 	"millrace.max.group.member.bytes":     {percent: 3, unitBytes: 1},
 	"millrace.max.group.state.bytes":      {percent: 3, unitBytes: 1},

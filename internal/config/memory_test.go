@@ -1,8 +1,11 @@
 package config
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -60,4 +63,18 @@ func TestFewerConnectionsFitWithTLS(t *testing.T) {
 
 	withBudget(t, 64<<30)
 	equal(t, MaxConnections.Of(mustLoad(t, withTLS)), 100_000)
+}
+
+func TestTheManualHasEveryShare(t *testing.T) {
+	page, err := os.ReadFile("../../docs/limits.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	withBudget(t, 384e6)
+	for key, s := range shares {
+		cells := fmt.Sprintf("| `%s` | %d%% | %s |", key, s.percent, described(mustLoad(t), key))
+		if !s.borrowed && !strings.Contains(strings.ReplaceAll(string(page), ",", ""), cells) {
+			t.Errorf("docs/limits.md lacks a row with %s", cells)
+		}
+	}
 }

@@ -16,8 +16,9 @@ const (
 	// crowdedExpiryInterval is how often idle producers are sought while there is no room.
 	crowdedExpiryInterval = 10 * time.Second
 	// copiedPerAdmitted is how many times the limit the logs remember of producers that other
-	// leaders let in. With three replicas, a broker follows twice as many partitions as it leads.
-	copiedPerAdmitted = 2
+	// leaders let in. With three replicas, a broker follows twice as many partitions as it leads,
+	// and each leader lets in up to a quarter more than the limit.
+	copiedPerAdmitted = 3
 	// leastShare is how many of those a log may remember, however many the others do.
 	leastShare = 16
 )
