@@ -59,6 +59,7 @@ func (e *Engine) startBackground() {
 		e.resumers.jobs = append(e.resumers.jobs, d.every(taskResumePoints, 0, resumeInterval, d.saveResumePoints))
 		d.producerExpirer.Store(
 			d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers))
+		d.startScrubbing()
 		e.background.Go(func() { d.writeBacks.run(e.stop) })
 	}
 	e.schedule(sched.Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})

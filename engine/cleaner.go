@@ -59,12 +59,12 @@ func (c *cleaner) round(ctx context.Context) (progress bool) {
 	return progress
 }
 
-// candidates returns the compacted logs that are not set aside.
+// candidates returns the compacted logs that are neither set aside nor damaged.
 func (c *cleaner) candidates() []*Log {
 	now := time.Now()
 	return slices.DeleteFunc(c.engine.Logs(), func(l *Log) bool {
 		retryAt, _ := l.compaction.Failure()
-		return !l.config.Load().Compact || now.Before(retryAt)
+		return !l.config.Load().Compact || now.Before(retryAt) || len(l.Damage()) > 0
 	})
 }
 
@@ -86,7 +86,7 @@ func (c *cleaner) attempt(ctx context.Context, l *Log, work func(context.Context
 	if err == nil || errors.Is(err, context.Canceled) {
 		return
 	}
-	err = l.dir.fault(err)
+	err = l.readFault(err)
 	pause := l.compaction.Fail(err, c.opts.Backoff)
 	l.local.Logger.Error("compaction failed; setting the log aside", "retry_in", pause, "error", err)
 }

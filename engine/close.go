@@ -38,6 +38,7 @@ func (e *Engine) Close() error {
 
 // close marks the directory clean only if all of it was loaded and is now on disk.
 func (d *directory) close(loaded bool) (err error) {
+	d.scrubbing.Close(d.check() == nil)
 	err = d.closeJournal()
 	logs := d.logList()
 	var sealable []*Log

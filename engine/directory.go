@@ -39,6 +39,7 @@ type directory struct {
 	stall      stall
 	space      space
 	writeBacks writeBacks
+	scrubbing  scrubbing
 	flusher    atomic.Pointer[sched.Job]
 	reaper     atomic.Pointer[sched.Job]
 
@@ -70,7 +71,7 @@ type directory struct {
 }
 
 func newDirectory(e *Engine, path string) *directory {
-	return &directory{
+	d := &directory{
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
 		writeBacks: writeBacks{
 			due: make(chan writeBack, 256), loaded: sched.NewSignal(), evictor: pagecache.NewEvictor(), afterBurst: e.resumers.wake,
@@ -83,6 +84,8 @@ func newDirectory(e *Engine, path string) *directory {
 		unloaded:     map[Partition]recovery.Marks{},
 		departed:     map[Partition]struct{}{},
 	}
+	d.scrubbing.Scrubber = d.newScrubber()
+	return d
 }
 
 func (d *directory) file(name string) string { return filepath.Join(d.path, name) }

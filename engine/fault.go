@@ -31,7 +31,7 @@ func (d *directory) fault(err error) error {
 	case vfs.IsFull(err):
 		d.space.allowance.Store(0)
 		return fmt.Errorf("%w: %w", ErrDiskFull, err)
-	case segments.IsDamage(err), isBadBatch(err): // Not wrapped, or the caller's own batch would get the blame.
+	case segments.IsDamage(err), segments.IsUnreadable(err), isBadBatch(err): // Not wrapped, or the caller's own batch would get the blame.
 		return fmt.Errorf("%w: %s; `millrace log verify` tells more", ErrCorruptLog, err.Error())
 	}
 	return d.fail(err)

@@ -52,6 +52,11 @@ type Options struct {
 	ProducerExpiration              time.Duration // Default: 1 day.
 	ProducerExpirationCheckInterval time.Duration // Default: 10 minutes.
 
+	// ScrubInterval is how often each log is read from the disk and checked. Default: a week. Negative: only when asked.
+	ScrubInterval time.Duration
+	// ScrubBytesPerSecond bounds what that reads of each directory. Default: 4 MiB.
+	ScrubBytesPerSecond int64
+
 	Cleaner CleanerOptions
 
 	fsChoice
@@ -117,6 +122,8 @@ func (o Options) withDefaults() Options {
 	setDefault(&o.ProducerExpirationCheckInterval, logdir.DefaultProducerExpirationCheckInterval)
 	setDefault(&o.maxJournaledBytes, maxJournaledBytes)
 	setDefault(&o.journalFileBytes, maxJournalFileBytes)
+	o.ScrubInterval = cmp.Or(o.ScrubInterval, logdir.DefaultScrubInterval)
+	setDefault(&o.ScrubBytesPerSecond, logdir.DefaultScrubBytesPerSecond)
 	o.progressInterval = cmp.Or(o.progressInterval, 5*time.Second)
 	setDefault(&o.Cleaner.Threads, logdir.DefaultCleanerThreads)
 	setDefault(&o.Cleaner.DedupeBufferBytes, logdir.DefaultDedupeBufferBytes)

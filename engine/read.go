@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -43,9 +44,10 @@ type Range struct {
 	Aborted []AbortedTxn
 	// More means that readable data lies beyond the range.
 	More bool
-	// Clipped means that it is MaxBytes that leaves that data out, and not the end of a segment.
+	// Clipped means that it is MaxBytes or damage that leaves that data out, and not the end of a segment.
 	Clipped bool
 
+	log   *Log
 	from  int64 // The offset that was asked for.
 	bytes segment.Range
 }
@@ -61,7 +63,19 @@ func (r *Range) Mapped() []byte { return r.bytes.Mapped() }
 func (r *Range) File() (fd uintptr, position int64) { return r.bytes.File() }
 
 // ReadAt implements io.ReaderAt, counting from the start of the range.
-func (r *Range) ReadAt(p []byte, off int64) (int, error) { return r.bytes.ReadAt(p, off) }
+func (r *Range) ReadAt(p []byte, off int64) (int, error) {
+	n, err := r.bytes.ReadAt(p, off)
+	return n, r.fault(err)
+}
+
+// fault has the segment checked if its bytes cannot be read.
+func (r *Range) fault(err error) error {
+	if !segments.IsDamage(err) && !segments.IsUnreadable(err) {
+		return err
+	}
+	r.log.Replica().Suspect(r.from)
+	return fmt.Errorf("%w: %w", ErrCorruptLog, err)
+}
 
 // Batches yields the batches in order, each with its checksum and offsets checked
 // and valid until the next. It ends after yielding an error, which matches
@@ -69,11 +83,8 @@ func (r *Range) ReadAt(p []byte, off int64) (int, error) { return r.bytes.ReadAt
 func (r *Range) Batches() iter.Seq2[batch.Batch, error] {
 	return func(yield func(batch.Batch, error) bool) {
 		err := r.bytes.Scan(r.from, func(b batch.Batch) bool { return yield(b, nil) })
-		if segments.IsDamage(err) {
-			err = fmt.Errorf("%w: %w", ErrCorruptLog, err)
-		}
 		if err != nil {
-			yield(nil, err)
+			yield(nil, r.fault(err))
 		}
 	}
 }
@@ -82,10 +93,11 @@ func (r *Range) Batches() iter.Seq2[batch.Batch, error] {
 func (r *Range) Release() { r.bytes.Release() }
 
 // Read releases into and fills it, starting with the first batch that reaches
-// offset. The bounds are filled in on ErrOffsetOutOfRange too.
+// offset. The bounds are filled in on ErrOffsetOutOfRange too. It stops before
+// known Damage, and fails with ErrCorruptLog at an offset inside it.
 func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 	into.Release()
-	into.from = offset
+	into.log, into.from = l, offset
 	return l.reading(func(list segments.List, bounds Bounds) (*segment.Segment, error) {
 		into.Bounds, into.Aborted, into.More, into.Clipped = bounds, into.Aborted[:0], false, false
 		if offset < bounds.Start || offset > bounds.End {
@@ -118,7 +130,10 @@ func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions)
 			continue
 		}
 		if err == nil && r.Len() > 0 && opts.Isolation == ReadCommitted {
-			err = r.listAborted(list[i:], q)
+			var culprit *segment.Segment
+			if culprit, err = r.listAborted(list[i:], q); err != nil {
+				s = culprit
+			}
 		}
 		if err != nil {
 			r.Release()
@@ -157,7 +172,8 @@ func holdsBatchesBelow(list segments.List, limit int64) bool {
 }
 
 // listAborted finds the aborted transactions that overlap the range, which lies in the first segment.
-func (r *Range) listAborted(list segments.List, q segment.Query) error {
+// With an error it names the segment at fault.
+func (r *Range) listAborted(list segments.List, q segment.Query) (*segment.Segment, error) {
 	bound, complete := int64(-1), false
 	for _, s := range list {
 		if !s.HasAborts() {
@@ -166,7 +182,7 @@ func (r *Range) listAborted(list segments.List, q segment.Query) error {
 		var err error
 		if bound < 0 {
 			if bound, err = list[0].OffsetBound(&r.bytes); err != nil {
-				return err
+				return list[0], err
 			}
 			bound = min(bound, q.Limit)
 		}
@@ -177,18 +193,29 @@ func (r *Range) listAborted(list segments.List, q segment.Query) error {
 			complete = e.LastStable >= bound
 			return !complete
 		})
-		if err != nil || complete {
-			return err
+		if err != nil {
+			return s, fmt.Errorf("%w: %w", errListingAborts, err)
+		}
+		if complete {
+			break
 		}
 	}
-	return nil
+	return nil, nil
 }
 
+var errListingAborts = errors.New("list aborted transactions")
+
+// maxReindexings lets one read mend the indexes of its segment, and those of aborts in two more.
+const maxReindexings = 3
+
 // reading runs read on one consistent view of the log. With an error, read
-// names the segment at fault, if any; a bad index there is rebuilt for a second try.
+// names the segment at fault, if any; a bad index there is rebuilt for another try.
 func (l *Log) reading(read func(segments.List, Bounds) (*segment.Segment, error)) error {
 	suspect, err := l.readOnce(read)
-	if suspect != nil && errors.Is(err, index.ErrCorrupt) {
+	for range maxReindexings {
+		if suspect == nil || !errors.Is(err, index.ErrCorrupt) {
+			break
+		}
 		if err = l.reindex(suspect, err); err == nil {
 			suspect, err = l.readOnce(read)
 		}
@@ -196,7 +223,7 @@ func (l *Log) reading(read func(segments.List, Bounds) (*segment.Segment, error)
 	if err == nil || suspect == nil {
 		return err
 	}
-	return fmt.Errorf("read %s: %w", l.partition, l.dir.fault(err))
+	return fmt.Errorf("read %s: %w", l.partition, l.readFault(err))
 }
 
 func (l *Log) readOnce(read func(segments.List, Bounds) (*segment.Segment, error)) (*segment.Segment, error) {
@@ -212,21 +239,40 @@ func (l *Log) readOnce(read func(segments.List, Bounds) (*segment.Segment, error
 }
 
 func (l *Log) reindex(s *segment.Segment, cause error) error {
+	version := s.Version()
 	return l.exclusively(func() error {
-		if l.check() != nil || l.list().At(s.Base()) != s {
+		switch {
+		case l.check() != nil || l.list().At(s.Base()) != s || s.Version() != version: // Another reader has been first.
 			return nil
+		case errors.Is(cause, errListingAborts):
+			return l.rebuildAborts(s, cause)
 		}
 		return l.rebuildIndex(s, cause)
 	})
 }
 
-// rebuildIndex needs the log exclusively.
+// rebuildIndex needs the log exclusively. On a full disk the new entries serve from memory.
 func (l *Log) rebuildIndex(s *segment.Segment, cause error) error {
 	return l.local.Segments.WithoutReaders(func() error {
 		rebuilt, err := s.Reindex(l.config.Load().IndexIntervalBytes)
 		if rebuilt {
-			l.local.Logger.Warn("rebuilt an offset index", "cause", cause)
+			l.local.Logger.Warn("rebuilt an offset index and a time index", "cause", cause)
+		}
+		if vfs.IsFull(err) {
+			return nil
 		}
 		return err
 	})
+}
+
+// rebuildAborts needs the log exclusively.
+func (l *Log) rebuildAborts(s *segment.Segment, cause error) error {
+	if len(s.Holes()) > 0 {
+		return fmt.Errorf("%w: %s; it can be rebuilt once %s is mended", ErrCorruptLog, cause.Error(), s.Path())
+	}
+	if err := l.local.RebuildAborts(s); err != nil && !vfs.IsFull(err) {
+		return err
+	}
+	l.local.Logger.Warn("rebuilt an index of aborted transactions", "cause", cause)
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -64,7 +65,7 @@ func (l *Log) expire(now time.Time) error {
 			}
 			expired, err := segments.OlderThan(s, config.Retention, now)
 			if err != nil {
-				return l.dir.fault(err)
+				return l.readFault(err)
 			}
 			if !expired {
 				break
@@ -143,8 +144,8 @@ func (l *Log) discard(s *segment.Segment) error {
 	if l.dir.isFull() {
 		return s.Remove()
 	}
-	if err := s.Rename(l.local.Segments.Dir(), logdir.DeletedStage, nil); vfs.IsFull(err) {
-		return s.Remove() // There is no room even for a longer name.
+	if err := s.Rename(l.local.Segments.Dir(), logdir.DeletedStage, nil); vfs.IsFull(err) || errors.Is(err, fs.ErrNotExist) {
+		return s.Remove() // There is no room even for a longer name, or somebody has removed one of the files.
 	} else if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ func (l *Log) ensureSnapshot(base int64) error {
 		return nil
 	}
 	data, err := snapshots.Replay(base)
-	if segments.IsDamage(err) || isBadBatch(err) {
+	if segments.IsDamage(err) || segments.IsUnreadable(err) || isBadBatch(err) {
 		l.local.Logger.Warn("cannot take a producer snapshot; a restart may forget idle producers", "offset", base, "error", err)
 		return nil
 	} else if err != nil {

@@ -10,7 +10,8 @@ import (
 )
 
 // Truncate durably drops the batch that holds offset and all after it, and the
-// leader epochs that begin at or after the new end.
+// leader epochs that begin at or after the new end. Damage that reaches offset goes whole. It fails
+// with ErrCorruptLog if there is Damage a little below, which has to be mended first.
 func (l Replica) Truncate(offset int64) error {
 	if offset < 0 {
 		return fmt.Errorf("%w: cannot truncate %s to %d", ErrOffsetOutOfRange, l.partition, offset)
@@ -64,6 +65,10 @@ func (l *Log) AdvanceStart(offset int64) error {
 
 // truncate needs the log exclusively.
 func (l Replica) truncate(offset int64) error {
+	offset, err := l.cutAround(offset)
+	if err != nil {
+		return err
+	}
 	if err := errors.Join(l.prepareToWrite(), l.leaveJournal(), l.flush(false)); err != nil {
 		return err
 	}
@@ -71,7 +76,7 @@ func (l Replica) truncate(offset int64) error {
 	if segments.IsDamage(err) {
 		return l.abandon(err)
 	} else if err != nil {
-		return l.dir.fault(err)
+		return l.readFault(err)
 	}
 	// The checkpoints go first: after a crash they must not vouch for offsets that are gone.
 	if err := l.lowerCheckpoints(end); err != nil {

@@ -87,19 +87,40 @@ func (x *Aborts) check(endOffset int64) error {
 
 // Add appends an entry, whose marker must be the latest yet.
 func (x *Aborts) Add(e AbortEntry) {
-	var entry [AbortEntrySize]byte
-	be.PutUint64(entry[2:], uint64(e.ProducerID))
-	be.PutUint64(entry[10:], uint64(e.FirstOffset))
-	be.PutUint64(entry[18:], uint64(e.LastOffset))
-	be.PutUint64(entry[26:], uint64(e.LastStable))
-	x.add(entry[:])
+	x.add(EncodeAborts(e))
+}
+
+// EncodeAborts returns the bytes of a .txnindex file.
+func EncodeAborts(entries ...AbortEntry) []byte {
+	data := make([]byte, 0, len(entries)*AbortEntrySize)
+	for _, e := range entries {
+		data = be.AppendUint16(data, 0) // The version.
+		for _, field := range [...]int64{e.ProducerID, e.FirstOffset, e.LastOffset, e.LastStable} {
+			data = be.AppendUint64(data, uint64(field))
+		}
+	}
+	return data
+}
+
+// Replace durably gives the index other entries.
+func (x *Aborts) Replace(entries []AbortEntry) error {
+	if len(entries) == 0 {
+		return x.Clear()
+	}
+	return x.replace(EncodeAborts(entries...))
 }
 
 // Scan visits the entries whose marker is at or after offset, until visit returns false.
 func (x *Aborts) Scan(offset int64, visit func(AbortEntry) bool) error {
-	first, err := x.floor(abortKey, offset-1, nil)
+	var before [AbortEntrySize]byte
+	first, err := x.floor(abortKey, offset-1, before[:])
 	if err != nil {
 		return err
+	}
+	if first > 0 { // Zeros in place of entries would lead the search past those that are wanted.
+		if _, err := DecodeAbortEntry(before[:]); err != nil {
+			return fmt.Errorf("%s: %w", x.handle.Path(), err)
+		}
 	}
 	return x.scanFrom(first, visit)
 }

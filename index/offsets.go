@@ -62,6 +62,9 @@ func (x *Offsets) Add(e OffsetEntry) {
 	x.add(entry[:])
 }
 
+// Replace durably takes over the entries of a draft that was never written.
+func (x *Offsets) Replace(draft *Offsets) error { return x.replace(draft.tail) }
+
 // Floor returns the last entry at or before offset, or else the segment's start.
 func (x *Offsets) Floor(offset int64) (OffsetEntry, error) {
 	var entry [OffsetEntrySize]byte

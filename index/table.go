@@ -8,7 +8,7 @@
 // the log.
 //
 // One goroutine at a time may change an index. Look-ups may run beside Add and
-// Write, but not beside Truncate, Clear or Close.
+// Write, but not beside Truncate, Clear, Replace or Close.
 package index
 
 import (
@@ -83,10 +83,29 @@ func (t *table) Create() error {
 // Clear empties the index and removes its file.
 func (t *table) Clear() error {
 	t.keep(0)
-	path := t.handle.Path()
+	t.letGo()
+	return vfs.RemoveIfPresent(t.cache, t.handle.Path())
+}
+
+// letGo forgets the file, and any descriptor or mapping of it.
+func (t *table) letGo() {
 	t.handle.Close()
-	t.handle, t.exists = t.cache.Handle(path), false
-	return vfs.RemoveIfPresent(t.cache, path)
+	t.handle, t.exists = t.cache.Handle(t.handle.Path()), false
+}
+
+// replace gives the index other entries, and its file too in one durable step. If that fails they are in memory.
+func (t *table) replace(entries []byte) error {
+	t.letGo()
+	t.mu.Lock()
+	t.written, t.tail = 0, entries
+	t.mu.Unlock()
+	if err := vfs.ReplaceFile(t.cache, t.handle.Path(), entries); err != nil {
+		return errors.Join(err, vfs.RemoveIfPresent(t.cache, t.handle.Path())) // The next start must not believe it.
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.exists, t.written, t.tail = true, t.Len(), nil
+	return nil
 }
 
 // Write moves the entries in memory to the file. After a failure they are still
@@ -95,7 +114,8 @@ func (t *table) Write() error {
 	if len(t.tail) == 0 {
 		return nil
 	}
-	if !t.exists {
+	existed := t.exists
+	if !existed {
 		if err := vfs.WriteFile(t.cache, t.handle.Path(), nil); err != nil {
 			return err
 		}
@@ -105,6 +125,11 @@ func (t *table) Write() error {
 		_, err := f.WriteAt(t.tail, int64(t.written*t.entrySize))
 		return err
 	})
+	if existed && errors.Is(err, fs.ErrNotExist) {
+		// Somebody has removed the file. What it held reads as zeros, which mislead no look-up, until it is rebuilt.
+		t.exists = false
+		return t.Write()
+	}
 	if err != nil {
 		return err
 	}
@@ -160,9 +185,14 @@ func (t *table) LastWritten() ([]byte, error) {
 	if t.written == 0 {
 		return nil, nil
 	}
+	return t.entryAt(t.written - 1)
+}
+
+// entryAt reads one of the entries that have been written.
+func (t *table) entryAt(i int) ([]byte, error) {
 	entry := make([]byte, t.entrySize)
 	err := t.handle.Borrow(func(f vfs.File) error {
-		_, err := f.ReadAt(entry, int64((t.written-1)*t.entrySize))
+		_, err := f.ReadAt(entry, int64(i*t.entrySize))
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
@@ -218,13 +248,7 @@ func (t *table) floor(k key, target int64, entry []byte) (n int, err error) {
 	if inTail > 0 || written == 0 {
 		return written + inTail, nil
 	}
-	m, err := t.mapping(written)
-	if err != nil {
-		return 0, err
-	}
-	defer m.Release()
-	err = vfs.Guard(func() error {
-		view := m.View()
+	err = t.view(written, func(view vfs.View) error {
 		// It halves the entries until they span two pages at most, so that only those it looks at are read from the disk.
 		low, high := 0, written
 		for (high-low)*t.entrySize > searchedAtOnce {
@@ -260,13 +284,7 @@ func (t *table) copyFrom(i int, buffer []byte) (n int, err error) {
 		return copy(buffer, t.tail[min((i-written)*t.entrySize, len(t.tail)):]), nil
 	}
 	t.mu.Unlock()
-	m, err := t.mapping(written)
-	if err != nil {
-		return 0, err
-	}
-	defer m.Release()
-	err = vfs.Guard(func() error {
-		view := m.View()
+	err = t.view(written, func(view vfs.View) error {
 		entries, err := t.slice(&view, i, min(written, i+len(buffer)/t.entrySize))
 		n = copy(buffer, entries)
 		return err
@@ -274,11 +292,27 @@ func (t *table) copyFrom(i int, buffer []byte) (n int, err error) {
 	return n, err
 }
 
+// view lends use the file's first n entries. A file that is missing, cut or unreadable gives ErrCorrupt.
+func (t *table) view(n int, use func(vfs.View) error) error {
+	m, err := t.mapping(n)
+	if err == nil {
+		defer m.Release()
+		err = vfs.Guard(func() error { return use(m.View()) })
+	}
+	if err == nil || vfs.IsExhausted(err) || errors.Is(err, fs.ErrClosed) || errors.Is(err, ErrCorrupt) {
+		return err
+	}
+	return t.corrupt(err.Error())
+}
+
 // mapping covers the first n entries, with room for the file to double.
 func (t *table) mapping(n int) (*vfs.Mapping, error) {
 	size := int64(n * t.entrySize)
 	if m := t.handle.Mapped(0, size); m != nil {
 		return m, nil
+	}
+	if _, err := t.entryAt(n - 1); err != nil { // A mapping would show zeros for what is cut from its last page.
+		return nil, err
 	}
 	return t.handle.Map(0, max(int64(1)<<bits.Len64(uint64(size)), minMapping), 0)
 }

@@ -74,6 +74,12 @@ func (x *Times) Add(e TimeEntry) {
 	x.latestMs = e.TimestampMs
 }
 
+// Replace durably takes over the entries of a draft that was never written.
+func (x *Times) Replace(draft *Times) error {
+	x.latestMs = draft.latestMs
+	return x.replace(draft.tail)
+}
+
 // Floor returns the last entry at or before timestampMs, or else timestamp -1 at the segment's start.
 func (x *Times) Floor(timestampMs int64) (TimeEntry, error) {
 	var entry [TimeEntrySize]byte

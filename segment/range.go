@@ -52,7 +52,10 @@ func (r *Range) ReadAt(p []byte, off int64) (n int, err error) {
 			return err
 		})
 	}
-	if err == nil && n < len(p) {
+	if err != nil {
+		return n, unreadable(r.log, readFailure(r.log.Path(), r.start+off, err))
+	}
+	if n < len(p) {
 		err = io.EOF
 	}
 	return n, err
@@ -69,7 +72,7 @@ func (r *Range) Scan(offset int64, visit func(batch.Batch) bool) error {
 	for position := r.start; position < r.end; {
 		b, err := sc.BatchAt(position)
 		if err != nil {
-			return err
+			return unreadable(r.log, err)
 		}
 		if b.LastOffset() < offset {
 			cause := fmt.Errorf("%w: it ends at offset %d where %d was due", batch.ErrCorrupt, b.LastOffset(), offset)

@@ -14,8 +14,23 @@ type Query struct {
 	AtLeastOne bool
 }
 
-// Read fills an empty Range and reports whether MaxBytes left something out.
+// Read fills an empty Range and reports whether MaxBytes or a hole left something out.
 func (s *Segment) Read(q Query, into *Range) (clipped bool, err error) {
+	hole := s.firstHole(func(h Hole) bool { return q.Offset < h.To && h.From < q.Limit })
+	if hole != nil {
+		if hole.From <= max(q.Offset, s.base) {
+			return false, s.holeError(hole)
+		}
+		q.Limit = hole.From
+	}
+	clipped, err = s.read(q, into)
+	if err != nil {
+		return false, unreadable(s.log, err)
+	}
+	return clipped || hole != nil, nil
+}
+
+func (s *Segment) read(q Query, into *Range) (clipped bool, err error) {
 	s.mu.Lock()
 	e := s.extent
 	start, stop := s.knownPositionLocked(q.Offset), s.knownPositionLocked(q.Limit)
@@ -148,7 +163,7 @@ func (s *Segment) OffsetBound(r *Range) (int64, error) {
 		return whole.end, nil
 	}
 	e, found, err := s.offsets.After(r.end)
-	if !found {
+	if !found || e.Position < r.end { // The index may have been cut under its mapping.
 		return s.End(), err
 	}
 	return e.Offset + 1, err

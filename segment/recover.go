@@ -118,35 +118,6 @@ func (s *Segment) scanFile(use func(*Scanner) error) error {
 	})
 }
 
-// Reindex replaces an offset index that a look-up found to be wrong. If the
-// batches are at fault it changes nothing. It tries only once, as it reads them all.
-func (s *Segment) Reindex(indexInterval int64) (rebuilt bool, err error) {
-	if s.reindexed {
-		return false, nil
-	}
-	s.reindexed = true
-	var entries []index.OffsetEntry
-	var position, indexedAt int64
-	for b, err := range s.Batches(s.base) {
-		if err != nil {
-			return false, err
-		}
-		if s.entryDue(b, position, indexedAt, indexInterval) {
-			entries = append(entries, index.OffsetEntry{Offset: b.LastOffset(), Position: position})
-			indexedAt = position
-		}
-		position += int64(len(b))
-	}
-	if err := s.offsets.Clear(); err != nil {
-		return false, err
-	}
-	for _, e := range entries {
-		s.offsets.Add(e)
-	}
-	s.indexedAt = indexedAt
-	return true, s.offsets.Seal()
-}
-
 // ScanEnd returns the offset after the file's last batch, without the help of an index.
 func (s *Segment) ScanEnd() (int64, error) {
 	info, err := s.cache.Stat(s.Path())

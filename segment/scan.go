@@ -23,7 +23,7 @@ const (
 var scanBuffers = sync.Pool{New: func() any { return new([scanBufferSize]byte) }}
 
 // Batches yields the batches from the one that holds offset, each with its
-// checksum checked and valid until the next. It ends after yielding an error.
+// checksum and offsets checked and valid until the next. It ends after yielding an error, as it does at a hole.
 func (s *Segment) Batches(offset int64) iter.Seq2[batch.Batch, error] {
 	return func(yield func(batch.Batch, error) bool) {
 		e := s.snapshot()
@@ -37,24 +37,40 @@ func (s *Segment) Batches(offset int64) iter.Seq2[batch.Batch, error] {
 					return err
 				}
 			}
-			sc := NewScanner(w.file, s.Path(), e.size)
-			defer sc.Release()
-			for position < e.size {
-				b, err := sc.BatchAt(position)
-				if err != nil {
-					return err
-				}
-				position += int64(len(b))
-				if !yield(b, nil) {
-					break
-				}
-			}
-			return nil
+			return w.scan(position, e.end, false, func(_ int64, b batch.Batch) bool { return yield(b, nil) })
 		})
 		if err != nil {
 			yield(nil, err)
 		}
 	}
+}
+
+// scan visits the batches from position on, which must end by the given offset, until visit returns false.
+func (w *walker) scan(position, end int64, skipHoles bool, visit func(position int64, b batch.Batch) bool) error {
+	sc := NewScanner(w.file, w.segment.Path(), w.size)
+	defer sc.Release()
+	for next := w.segment.base; position < w.size; {
+		if h := w.segment.holeAt(position); h != nil {
+			if !skipHoles {
+				return w.segment.holeError(h)
+			}
+			position = h.End
+			continue
+		}
+		b, err := sc.BatchAt(position)
+		if err != nil {
+			return err
+		}
+		if err := checkOrder(b, next, end); err != nil {
+			return sc.damage(position, err)
+		}
+		at := position
+		next, position = b.LastOffset()+1, position+int64(len(b))
+		if !visit(at, b) {
+			break
+		}
+	}
+	return nil
 }
 
 // Scanner reads batches with pread, which unlike a mapping is fast on cold data too.

@@ -4,8 +4,8 @@
 // when to roll, when to sync, and what to do about damage.
 //
 // One goroutine at a time may change a segment. Readers may run beside Append,
-// Seal and Rename, but not beside Truncate, Rebuild, Resume, Reindex or Close.
-// A [Range] stays readable through all of those.
+// Seal and Rename, but not beside Truncate, Rebuild, Resume, Reindex, ReplaceAborts,
+// SetHoles, Restore or Close. A [Range] stays readable through all of those.
 //
 // Nothing survives a crash unless it went through a [vfs.Commit].
 package segment
@@ -14,6 +14,7 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,15 +41,17 @@ type Segment struct {
 	reservedTo    int64
 	writeBackFrom int64
 	firstMs       int64 // The first batch's timestamp, once known.
-	reindexed     bool
+	unindexable   bool  // Reindex has met a bad batch.
 
 	hasAborts atomic.Bool
+	version   atomic.Uint64
 	window    windowPolicy
 
 	mu sync.Mutex // Never held during I/O. The writer reads without it.
 	extent
 	marks    [8]mark // Where the latest appends began and the latest reads ended, which is where most reads begin.
 	nextMark int
+	holes    []Hole // Readers need no lock for it, as it does not change beside them.
 }
 
 // extent is how far a segment reaches.
@@ -97,9 +100,15 @@ func (s *Segment) emptyExtent() extent {
 // setExtent forgets whatever was known about the bytes of the file.
 func (s *Segment) setExtent(e extent) {
 	s.reservedTo, s.writeBackFrom, s.firstMs = e.size, e.size, math.MinInt64
+	s.version.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.extent = e
+	s.holes = slices.DeleteFunc(slices.Clone(s.holes), func(h Hole) bool { return h.End > e.size })
+	s.forgetMarksLocked()
+}
+
+func (s *Segment) forgetMarksLocked() {
 	for i := range s.marks {
 		s.marks[i] = mark{offset: s.base}
 	}
@@ -120,6 +129,12 @@ func (s *Segment) End() int64 { return s.snapshot().end }
 // Size returns the bytes of batches.
 func (s *Segment) Size() int64 { return s.snapshot().size }
 
+// Reach returns Size and End as of one moment.
+func (s *Segment) Reach() (size, end int64) {
+	e := s.snapshot()
+	return e.size, e.end
+}
+
 // Newest returns the largest timestamp and the offset of the first batch that has it.
 func (s *Segment) Newest() index.TimeEntry { return s.snapshot().newest }
 
@@ -129,7 +144,7 @@ func (s *Segment) Path() string { return s.log.Path() }
 // ModTime returns when the last batch was appended, or the time given to Backdate since.
 func (s *Segment) ModTime() (time.Time, error) {
 	info, err := s.cache.Stat(s.Path())
-	return info.ModTime, err
+	return info.ModTime, unreadable(s.log, err)
 }
 
 // Backdate sets ModTime. If that fails, as for a file of another user, the segment only seems younger.
@@ -137,11 +152,9 @@ func (s *Segment) Backdate(t time.Time) { _ = s.cache.SetModTime(s.Path(), t) }
 
 // keepingModTime runs a change to the file that appends nothing.
 func (s *Segment) keepingModTime(change func() error) error {
-	modified, err := s.ModTime()
-	if err != nil {
-		return err
+	if modified, err := s.ModTime(); err == nil { // The change meets any error that matters.
+		defer s.Backdate(modified)
 	}
-	defer s.Backdate(modified)
 	return change()
 }
 
@@ -199,6 +212,7 @@ func (s *Segment) Rename(dir, stage string, between func() error) error {
 
 // Moved records that the files now have these names, as after their directory was renamed.
 func (s *Segment) Moved(dir, stage string) {
+	s.version.Add(1)
 	s.log.Moved(Path(dir, s.base, LogSuffix+stage))
 	s.offsets.Moved(Path(dir, s.base, OffsetIndexSuffix+stage))
 	s.times.Moved(Path(dir, s.base, TimeIndexSuffix+stage))

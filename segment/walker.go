@@ -16,11 +16,32 @@ type DamageError struct {
 	Path     string
 	Position int64
 	Cause    error
+	Known    bool // The damage is one of the segment's holes.
 }
 
 // Error implements error.
 func (d *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %v", d.Path, d.Position, d.Cause)
+}
+
+// ReadError is a failure to open or read a segment's batches. It says nothing of what the file holds.
+type ReadError struct {
+	Path string
+	Err  error
+}
+
+// Error implements error.
+func (r *ReadError) Error() string { return r.Err.Error() }
+
+// Unwrap returns the file system's error.
+func (r *ReadError) Unwrap() error { return r.Err }
+
+// unreadable wraps an error that the file of batches has given. It leaves those that name another culprit.
+func unreadable(log *vfs.Handle, err error) error {
+	if _, damaged := errors.AsType[*DamageError](err); err == nil || damaged || errors.Is(err, index.ErrCorrupt) {
+		return err
+	}
+	return &ReadError{Path: log.Path(), Err: err}
 }
 
 // headerBuffer holds the default index interval and one more header.
@@ -41,11 +62,11 @@ type walker struct {
 
 // walk lends use a walker over the first size bytes.
 func (s *Segment) walk(size int64, use func(*walker) error) error {
-	return s.log.Borrow(func(f vfs.File) error {
+	return unreadable(s.log, s.log.Borrow(func(f vfs.File) error {
 		w := walker{segment: s, file: f, size: size}
 		defer w.release()
 		return use(&w)
-	})
+	}))
 }
 
 func (w *walker) release() {
@@ -95,7 +116,7 @@ func readFailure(path string, position int64, err error) error {
 	return err
 }
 
-// locate returns the position of the first batch that reaches offset, or the size.
+// locate returns the position of the first batch or hole that reaches offset, or the size.
 func (w *walker) locate(offset int64) (int64, error) {
 	from, err := w.segment.offsets.Floor(offset)
 	if err != nil {
@@ -111,6 +132,13 @@ func (w *walker) seek(from index.OffsetEntry, offset int64) (int64, error) {
 	}
 	position := from.Position
 	for position < w.size {
+		if h := w.segment.holeAt(position); h != nil {
+			if offset < h.To {
+				return h.Position, nil
+			}
+			position = h.End
+			continue
+		}
 		b, err := w.header(position)
 		if err != nil {
 			return 0, err
@@ -125,7 +153,7 @@ func (w *walker) seek(from index.OffsetEntry, offset int64) (int64, error) {
 
 // check makes sure that an entry leads to a batch, and not to one beyond its offset.
 func (w *walker) check(e index.OffsetEntry) error {
-	if e.Position == 0 {
+	if e.Position == 0 || w.segment.holeAt(e.Position) != nil {
 		return nil
 	}
 	if e.Position > 0 && e.Position < w.size {
@@ -153,6 +181,10 @@ func (s *Segment) measure(last index.OffsetEntry, size int64) (e extent, leaderE
 			return err
 		}
 		for e.size < size {
+			if h := s.holeAt(e.size); h != nil {
+				e.size, e.end, leaderEpoch = h.End, h.To, -1
+				continue
+			}
 			b, err := w.header(e.size)
 			if err != nil {
 				return err

@@ -78,6 +78,11 @@ var (
 	LogDirReserveBytes = declare(storage, "millrace.log.dir.reserve.bytes", longFrom(-1), "0",
 		"Disk space that producers may not use, so that the broker can still do its own writes on a full disk. "+
 			"0 means 5% of the disk, up to 1 GiB, and -1 none.")
+	ScrubInterval = declare(storage, "millrace.scrub.interval.ms", millisFrom(0), fmt.Sprint(logdir.DefaultScrubInterval.Milliseconds()),
+		"How often each log is read from the disk and checked for damage. 0 means only when asked, or after a failed read.")
+	ScrubMaxBytesPerSecond = declare(storage, "millrace.scrub.max.bytes.per.second", longFrom(1024),
+		fmt.Sprint(logdir.DefaultScrubBytesPerSecond),
+		"How fast that reads each log directory. The default covers 2.5 TB in a week.")
 	LogMaxOpenFiles = declare(limits, "millrace.log.max.open.files", intFrom(0), "0",
 		"How many log files are kept open. 0 means half of the process's limit on descriptors.")
 	LogMaxMappings = declare(limits, "millrace.log.max.mappings", intFrom(0), "0",

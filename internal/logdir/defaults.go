@@ -19,6 +19,8 @@ const (
 	DefaultHighWatermarkCheckpointInterval = 5 * time.Second
 	DefaultProducerExpiration              = 24 * time.Hour
 	DefaultProducerExpirationCheckInterval = 10 * time.Minute
+	DefaultScrubInterval                   = 7 * 24 * time.Hour
+	DefaultScrubBytesPerSecond             = 4 << 20
 	DefaultCleanerThreads                  = 1
 	DefaultDedupeBufferBytes               = 128 << 20
 	DefaultCleanerLoadFactor               = 0.9

@@ -28,8 +28,8 @@ type File struct {
 
 // Files is the listing of a partition's directory. Names that it does not know are left out.
 type Files struct {
-	// These are set if the directory has logdir.IncompleteFile, and logdir.ShortFile.
-	Incomplete, Short bool
+	// These are set if the directory has logdir.IncompleteFile, logdir.ShortFile and logdir.DamageFile.
+	Incomplete, Short, Damaged bool
 	// Orphans are the indexes whose segment was neither there nor being deleted, by rising offset.
 	Orphans []File
 
@@ -45,6 +45,7 @@ func List(fsys vfs.FS, dir string) (Files, error) {
 			f.Add(offset, suffix)
 		}
 		f.Incomplete = f.Incomplete || entry.Name == logdir.IncompleteFile
+		f.Damaged = f.Damaged || entry.Name == logdir.DamageFile
 		f.Short = f.Short || entry.Name == logdir.ShortFile
 	}
 	for _, suffix := range IndexSuffixes {

@@ -36,6 +36,15 @@ func (t *Table) SnapshotAtRoll(segmentBytes int64) []byte {
 // Replay returns the contents of the snapshot at an offset that has none, from an earlier one and the batches since.
 // It may run beside the log's writer. The caller keeps segments from being removed.
 func (f *SnapshotFiles) Replay(offset int64) ([]byte, error) {
+	state, err := f.StateAt(offset)
+	if err != nil {
+		return nil, err
+	}
+	return EncodeSnapshot(state.Snapshot()), nil
+}
+
+// StateAt returns the state that Replay encodes.
+func (f *SnapshotFiles) StateAt(offset int64) (*State, error) {
 	var state State
 	load := func(at int64) (bool, error) {
 		restored, err := f.read(at)
@@ -52,10 +61,7 @@ func (f *SnapshotFiles) Replay(offset int64) ([]byte, error) {
 			return nil
 		})
 	})
-	if err != nil {
-		return nil, err
-	}
-	return EncodeSnapshot(state.Snapshot()), nil
+	return &state, err
 }
 
 // read returns the state in a snapshot. If that is not sound, the error matches logdir.ErrMalformed.

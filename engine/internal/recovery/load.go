@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/engine/internal/local"
 	"github.com/millrace-broker/millrace/engine/internal/resume"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
@@ -46,6 +47,8 @@ type Result struct {
 	Incomplete bool
 	// Short means that the log has a logdir.ShortFile.
 	Short bool
+	// Damage is what the log's note says. The segments have the holes that still fit them.
+	Damage layout.DamageNote
 }
 
 // loader is the loading of one log, which nobody else can see yet.
@@ -100,6 +103,9 @@ func (r *loader) load() (err error) {
 		list = append(list, r.Segments.Segment(base, ""))
 	}
 	r.Segments.SetList(list)
+	if r.files.Damaged {
+		r.result.Damage = layout.ReadDamageNote(r.Segments.FS, r.Segments.Dir())
+	}
 	epochsRead, err := r.readSideFiles()
 	if err != nil {
 		return err

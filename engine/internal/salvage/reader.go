@@ -83,7 +83,8 @@ func (r *Reader) Read(p *Piece) error {
 		}
 	}
 	b = p.Batch
-	if b != nil && (b.BaseOffset() != r.next || b.LeaderEpoch() != r.epoch || !r.fits(b.BaseOffset(), span(b))) {
+	newEpoch := b != nil && b.LeaderEpoch() != r.epoch && !r.file.KeepEpochs
+	if newEpoch || b != nil && (b.BaseOffset() != r.next || !r.fits(b.BaseOffset(), span(b))) {
 		if err := r.crossCheck(p); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -86,4 +87,10 @@ var ErrMissing = errors.New("synced records are missing")
 func IsDamage(err error) bool {
 	_, damaged := errors.AsType[*segment.DamageError](err)
 	return damaged || errors.Is(err, index.ErrCorrupt) || errors.Is(err, ErrMissing)
+}
+
+// IsUnreadable reports whether err is a failure to read one segment's batches, and not for want of descriptors.
+func IsUnreadable(err error) bool {
+	_, failed := errors.AsType[*segment.ReadError](err)
+	return failed && !vfs.IsExhausted(err)
 }

@@ -33,7 +33,7 @@ func (s *Set) RollDue(b batch.Batch, pending int64, policy RollPolicy, now time.
 		return s.AgedOut(policy, now), nil
 	case err == nil:
 		return b.MaxTimestamp()-firstMs > s.maxAge(policy).Milliseconds(), nil
-	case IsDamage(err):
+	case IsDamage(err), IsUnreadable(err):
 		return true, nil // Appends go on in a new segment when the old one cannot be read.
 	default:
 		return false, err

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -66,6 +67,8 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 		HighWatermarkCheckpointInterval: config.ReplicaHighWatermarkCheckpointInterval.Of(s),
 		ProducerExpiration:              config.ProducerIDExpiration.Of(s),
 		ProducerExpirationCheckInterval: config.ProducerIDExpirationCheckInterval.Of(s),
+		ScrubInterval:                   cmp.Or(config.ScrubInterval.Of(s), -1),
+		ScrubBytesPerSecond:             config.ScrubMaxBytesPerSecond.Of(s),
 		Cleaner: engine.CleanerOptions{
 			Disabled:          !config.LogCleanerEnable.Of(s) || config.LogCleanerThreads.Of(s) == 0,
 			Threads:           config.LogCleanerThreads.Of(s),

@@ -1,0 +1,265 @@
+package scrub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+
+	"github.com/millrace-broker/millrace/engine/internal/epochs"
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// maxHoles bounds what is remembered of one segment. The last hole takes in all that lie beyond it.
+const maxHoles = 32
+
+// Target is a segment as it was at one moment.
+type Target struct {
+	Segment *segment.Segment
+	Version uint64
+	File    salvage.File
+	// Closed means that its indexes are complete, and are to be checked.
+	Closed bool
+	// IndexBytes has, by suffix, how much the broker counts on finding in each of those.
+	IndexBytes map[string]int64
+	// Next is where the segment after it begins. For the active one it is above every offset.
+	Next int64
+	// Epochs is what the batches' leader epochs are held against, if anything.
+	Epochs epochs.History
+}
+
+// NewTarget describes the ith of a log's segments. The caller keeps them from being cut or renamed meanwhile.
+func NewTarget(list []*segment.Segment, i int) Target {
+	s := list[i]
+	t := Target{Segment: s, Version: s.Version(), Closed: i+1 < len(list), Next: math.MaxInt64}
+	if t.Closed {
+		t.Next, t.IndexBytes = list[i+1].Base(), s.IndexBytes()
+	}
+	size, end := s.Reach()
+	t.File = salvage.File{Path: s.Path(), Size: size, Base: s.Base(), Limit: end, End: end, KeepEpochs: true}
+	return t
+}
+
+// Findings are what is wrong with a Target, unless it has changed while it was read.
+type Findings struct {
+	Holes []segment.Hole
+	// Short means that the file of batches is missing or cut.
+	Short bool
+	// BadIndex and BadAborts say what is wrong with the sparse indexes, and with that of aborted transactions.
+	// Neither can be judged where there are holes.
+	BadIndex, BadAborts error
+}
+
+// Clean reports whether nothing is wrong.
+func (f *Findings) Clean() bool {
+	return len(f.Holes) == 0 && !f.Short && f.BadIndex == nil && f.BadAborts == nil
+}
+
+// Check reads a whole segment from the disk, as fast as it can.
+func Check(ctx context.Context, fsys vfs.FS, t Target) (Findings, error) {
+	c := &check{Target: t, disk: &uncached{FS: fsys}}
+	defer c.close()
+	_, err := c.advance(ctx, math.MaxInt64)
+	return c.found, err
+}
+
+// check is the reading of one segment, which can be left and taken up again. It holds no lock.
+type check struct {
+	Target
+	disk  *uncached
+	found Findings
+
+	file    vfs.File // Nil until the check has begun.
+	source  tolerant
+	reader  *salvage.Reader
+	indexes []salvage.IndexCheck
+	aborts  salvage.AbortCheck
+
+	// Where the last intact batch ends.
+	position, next int64
+	// cause is what is wrong with the bytes from there on, or nil.
+	cause error
+	// last is that batch. It is damage if its epoch is wrong and those of both its neighbours are right:
+	// a run of batches that contradict the history speaks against the history.
+	last                    segment.Hole
+	lastWrong, earlierWrong bool
+}
+
+// advance reads about so many bytes, and reports whether that was the rest.
+func (c *check) advance(ctx context.Context, bytes int64) (done bool, err error) {
+	c.disk.ctx = ctx
+	if c.file == nil {
+		if err := c.begin(); err != nil || c.file == nil {
+			return true, err
+		}
+	}
+	var p salvage.Piece
+	for before := c.disk.cost; c.reader.More(); {
+		if c.disk.cost-before >= bytes {
+			return false, nil
+		}
+		if err := c.reader.Read(&p); err != nil {
+			return true, err
+		}
+		c.take(&p)
+	}
+	c.endBatches()
+	return true, c.endIndexes()
+}
+
+// begin opens the files by name: a descriptor that the broker holds would not show that one is gone.
+func (c *check) begin() error {
+	c.next = c.File.Base
+	f, err := c.disk.Open(c.File.Path, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) || blamesFile(err) {
+		c.found.Short, c.cause = !blamesFile(err), err
+		c.endHole(c.File.Size, c.File.End)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	c.file, c.source = f, tolerant{file: f}
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	present := c.File
+	if info.Size < present.Size {
+		c.found.Short, present.Size, present.End = true, info.Size, -1
+	}
+	c.reader = salvage.NewReader(&c.source, present, 0, epochs.None)
+	if !c.Closed {
+		return nil
+	}
+	c.indexes = salvage.CheckIndexes(c.disk, c.File)
+	err = c.aborts.Open(c.disk, c.File.Sibling(segment.AbortIndexSuffix))
+	if blamesFile(err) {
+		c.found.BadAborts, err = err, nil
+	}
+	return err
+}
+
+func (c *check) take(p *salvage.Piece) {
+	b := p.Batch
+	if p.Fault != nil {
+		c.cause = cmp.Or(c.cause, p.Fault)
+		return
+	}
+	c.judgeLastEpoch(b)
+	if c.cause != nil {
+		c.endHole(p.Position, salvage.FirstOffset(b))
+	}
+	c.last = segment.Hole{From: c.next, To: b.LastOffset() + 1, Position: p.Position, End: p.Position + p.Size}
+	c.position, c.next = c.last.End, c.last.To
+	for _, x := range c.indexes {
+		x.See(p.Position, b)
+	}
+	if c.Closed && b.IsTransactional() {
+		c.aborts.See(b)
+	}
+}
+
+// judgeLastEpoch is given the batch that follows the last one, or nil at the end.
+func (c *check) judgeLastEpoch(following batch.Batch) {
+	wrong := following != nil && contradicts(c.Epochs, following)
+	if c.lastWrong && !c.earlierWrong && !wrong {
+		c.last.Cause = fmt.Sprintf("the batch's leader epoch is not %d, as the log's history says", c.Epochs.At(c.last.To-1))
+		c.add(c.last)
+	}
+	c.earlierWrong, c.lastWrong = c.lastWrong, wrong
+}
+
+// contradicts reports whether a batch has another leader epoch than the history gives it. No checksum covers the epoch.
+func contradicts(history epochs.History, b batch.Batch) bool {
+	known := history.At(b.BaseOffset())
+	return known != epochs.None && b.LeaderEpoch() != epochs.None && b.LeaderEpoch() != known
+}
+
+// endBatches makes sure that the segment reaches as far as the log believes, and so joins the next.
+func (c *check) endBatches() {
+	c.judgeLastEpoch(nil)
+	switch {
+	case c.found.Short:
+		c.cause = fmt.Errorf("the file was cut short of its %d bytes", c.File.Size)
+	case c.cause == nil && c.next != c.File.End && c.File.Size > 0:
+		c.cause = fmt.Errorf("the last batch ends at offset %d, where %d was due", c.next-1, c.File.End-1)
+		c.position, c.next = c.last.Position, c.last.From
+	case c.cause == nil:
+		return
+	}
+	c.endHole(c.File.Size, c.File.End)
+}
+
+// endHole ends the damage that follows the last intact batch.
+func (c *check) endHole(position, offset int64) {
+	cause := cmp.Or(c.source.failure, c.cause)
+	c.add(segment.Hole{From: c.next, To: offset, Position: c.position, End: position, Cause: cause.Error()})
+	c.cause, c.source.failure = nil, nil
+}
+
+func (c *check) add(h segment.Hole) {
+	holes := c.found.Holes
+	switch n := len(holes); {
+	case h.From >= h.To || h.Position >= h.End: // An empty segment has nothing to lose.
+	case n == maxHoles || n > 0 && holes[n-1].End >= h.Position:
+		holes[n-1].To, holes[n-1].End = h.To, h.End
+	default:
+		c.found.Holes = append(holes, h)
+	}
+}
+
+func (c *check) endIndexes() error {
+	if !c.Closed || len(c.found.Holes) > 0 {
+		c.found.BadAborts = nil
+		return nil
+	}
+	for _, x := range c.indexes {
+		fault, err := x.Finish(false)
+		if err != nil && !blamesFile(err) {
+			return err
+		}
+		c.found.BadIndex = cmp.Or(c.found.BadIndex, err, describe(fault))
+	}
+	_, fault := c.aborts.Finish(false)
+	c.found.BadIndex = cmp.Or(c.found.BadIndex, c.checkSize(segment.OffsetIndexSuffix), c.checkSize(segment.TimeIndexSuffix))
+	c.found.BadAborts = cmp.Or(c.found.BadAborts, describe(fault), c.checkSize(segment.AbortIndexSuffix))
+	return nil
+}
+
+// checkSize finds an index that was cut between two entries, which may still agree with the batches.
+func (c *check) checkSize(suffix string) error {
+	path, want := c.File.Sibling(suffix), c.IndexBytes[suffix]
+	if want == 0 {
+		return nil
+	}
+	info, err := c.disk.Stat(path)
+	if err == nil && info.Size < want {
+		return fmt.Errorf("%s was cut short of its %d bytes", path, want)
+	}
+	return err
+}
+
+func describe(fault *salvage.IndexFault) error {
+	if fault == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", fault.Path, fault.Problem)
+}
+
+func (c *check) close() {
+	if c.file != nil {
+		_ = c.file.Close() // It was only read.
+	}
+	if c.reader != nil {
+		c.reader.Release()
+	}
+	for _, x := range c.indexes {
+		x.Close()
+	}
+}
