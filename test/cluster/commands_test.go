@@ -185,6 +185,9 @@ func TestCommandsDrainAndRebalanceACluster(t *testing.T) {
 	o.awaitDropped(o.broker(3), "orders")
 	o.await("cluster health", 1, "3 down - 4 0", "under-min-isr", "0 offline, 4 under min ISR, 4 under-replicated",
 		"broker 3: no-answer")
+	input := filepath.Join(t.TempDir(), "input")
+	harness.Check(t, os.WriteFile(input, []byte("refused\n"), 0o600))
+	o.await("produce orders --partition 0 --timeout 3s --file "+input, 1, "partition orders-0 refuses records", "NOT_ENOUGH_REPLICAS")
 	o.run("log verify --topic orders", 1, "broker 3: no-answer", "Checked 8 replicas on 2 brokers", "not every replica could be checked")
 	o.awaitMembers()
 	o.run("cluster rebalance", 0, "broker 3 is down")

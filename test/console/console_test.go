@@ -10,6 +10,8 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -151,6 +153,19 @@ func TestPages(t *testing.T) {
 	if want := []float64{1, 3, 4}; !slices.Equal(percentiles, want) {
 		t.Errorf("got percentiles %v, want %v", percentiles, want)
 	}
+}
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	broker, origin := startBroker(t)
+	broker.CreateTopic("orders", 1, 1, nil)
+	harness.Check(t, broker.Client().ProduceSync(t.Context(), orders(1)...).FirstErr())
+	broker.Stop()
+	harness.Check(t, os.WriteFile(filepath.Join(broker.LogDir(), "orders-0", "millrace-incomplete"), nil, 0o600))
+	broker.Start()
+	b := openBrowser(t, origin, false)
+	b.see("Degraded", "Faults on broker", "incomplete", "orders-0", "no other replica has the records")
+	b.inspect("faults")
 }
 
 // A real recovery is over before a browser can look, so a proxy answers for the broker during it.

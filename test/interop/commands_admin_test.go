@@ -67,7 +67,7 @@ func (c commands) moveReplicas(zk *harness.ZooKeeper) {
 	c.run("produce moved --partition 0", "kept\n", "Produced")
 	harness.StartBroker(c.t, harness.Millrace, harness.Settings{"broker.id": "2", "zookeeper.connect": zk.Connect()})
 	c.await("cluster health", `\n2 +up`)
-	c.run("log verify --topic moved", "", "broker 1: not-checked: it is Apache Kafka")
+	c.run("log verify --topic moved", "", "millrace: not every replica could be checked, as Apache Kafka cannot")
 	only := " --topic moved --journal " + filepath.Join(c.t.TempDir(), "moves.json")
 	c.await("cluster rebalance --execute"+only, "Finished 1 move")
 	c.await("cluster drain 2"+only, `moved +\d +2 +1 `)

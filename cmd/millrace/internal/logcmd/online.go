@@ -181,7 +181,9 @@ func (r onlineReport) verdict() error {
 	switch {
 	case has(health.Damaged, health.SetAside):
 		return errors.New("damage found")
-	case has(cannotScrub, client.NoAnswer, health.DirOffline, health.Stalled, health.Abandoned):
+	case has(cannotScrub):
+		return errors.New("not every replica could be checked, as Apache Kafka cannot scrub its logs")
+	case has(client.NoAnswer, health.DirOffline, health.Stalled, health.Abandoned):
 		return errors.New("not every replica could be checked")
 	case r.Total() > 0:
 		return errors.New("faults found")

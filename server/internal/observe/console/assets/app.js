@@ -91,7 +91,7 @@ function standing() {
   if (failure) return badge('Disconnected', 'bad');
   if (!status) return badge('Connecting');
   if (paused) return badge('Paused');
-  if (status.ready) return badge('Running', 'good');
+  if (status.ready) return status.degraded ? badge('Degraded', 'warn') : badge('Running', 'good');
   if (status.state === 'RunningAsBroker') return badge('Not ready', 'warn');
   return badge({ Starting: 'Starting', RecoveringFromUncleanShutdown: 'Recovering' }[status.state] ?? 'Stopping', 'warn');
 }

@@ -2,7 +2,7 @@
 
 import { chart } from './chart.js';
 import { html } from './dom.js';
-import { bytes, count, duration, latency, plural, roughly, unknown } from './format.js';
+import { bytes, count, duration, latency, plural, printable, roughly, unknown } from './format.js';
 import { badge, card, figures, heading, muted, named, note, table } from './parts.js';
 
 const perSecond = (format) => (value) => (value == null ? unknown : `${format(value)}/s`);
@@ -37,6 +37,8 @@ const brokerColumns = (cluster, status) => [
   { title: 'Replicas', numeric: true, cell: (b) => count(b.replicas) },
 ];
 
+const sentence = (text) => html('div', { class: 'sentence' }, printable(text, Infinity));
+
 const faultColumns = [
   { title: 'Fault', cell: (f) => badge(f.kind, 'bad') },
   {
@@ -47,8 +49,8 @@ const faultColumns = [
       f.directory && html('div', {}, muted(named(f.directory))),
     ],
   },
-  { title: 'Cause', wide: true, cell: (f) => named(f.cause, 1100) },
-  { title: 'Next step', wide: true, cell: (f) => named(f.next, 1100) },
+  { title: 'Cause', wide: true, cell: (f) => sentence(f.cause) },
+  { title: 'Next step', wide: true, cell: (f) => sentence(f.next) },
 ];
 
 const faults = ({ faults: listed, unlistedFaults }, status) => listed.length + unlistedFaults > 0 &&
