@@ -41,7 +41,8 @@ func (l Replica) SaveStart() error {
 	if l.savedStart.Load() == l.Bounds().Start {
 		return nil
 	}
-	return l.dir.checkpoint(logdir.LogStartCheckpoint)
+	// Deleting records is the way out of a full disk.
+	return l.dir.lock.Ballast.SpendOn(func() error { return l.dir.checkpoint(logdir.LogStartCheckpoint) })
 }
 
 // checkpoint brings the named files up to date, and writes only those that would change.

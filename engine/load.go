@@ -287,7 +287,10 @@ func (ld *dirLoad) finish() error {
 	if err := ignoreFull(ld.checkpoint(allCheckpoints...)); err != nil {
 		return err
 	}
-	return ld.renewPromise()
+	if err := ld.renewPromise(); err != nil {
+		return err
+	}
+	return ld.keepBallast()
 }
 
 // reconcile accounts for the logs of failed directories, and completes interrupted moves.

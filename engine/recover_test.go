@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -202,7 +203,7 @@ func TestAnInterruptedRecoveryResumes(t *testing.T) {
 	f.restart()
 	equal(t, "logs recovered again", rebuilt.Load(), 2)
 	equal(t, "records", f.count(), 3)
-	equal(t, "progress files", len(f.names("/a", "millrace-*")), 0)
+	equal(t, "progress files", len(f.names("/a", logdir.RecoveredCheckpoint+"*")), 0)
 }
 
 func TestRecoveryResumesWithinALongLog(t *testing.T) {

@@ -78,7 +78,7 @@ func (l *Log) expire(now time.Time) error {
 	defer l.appendMu.Unlock()
 	var err error
 	if active := l.active(); start >= l.end && active.Size() > 0 {
-		err = l.roll(l.end)
+		err = l.dir.lock.Ballast.SpendOn(func() error { return l.roll(l.end) })
 	} else if start > bounds.Start {
 		start = min(start, active.Base()) // It has been appended to meanwhile.
 	}

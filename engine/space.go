@@ -82,6 +82,15 @@ func (d *directory) measureSpace(n int64) (usable, reserve int64, err error) {
 	return s.UsableBytes, reserve, nil
 }
 
+// keepBallast sets the ballast aside, as far as there is room for it.
+func (d *directory) keepBallast() error {
+	s, err := d.fs.Space(d.path)
+	if err == nil {
+		d.lock.Ballast.Keep(s)
+	}
+	return d.fault(err)
+}
+
 // releaseReservation gives back the space that the active segment has set aside.
 func (l *Log) releaseReservation() error {
 	l.appendMu.Lock()

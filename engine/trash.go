@@ -45,6 +45,9 @@ func (d *directory) reap(ctx context.Context, now time.Time) error {
 		return err
 	}
 	var errs []error
+	if d.isFull() { // Whoever deletes records or lowers a retention now cannot wait for the next round.
+		errs = append(errs, ignoreFull(d.enforceRetention(ctx, now)))
+	}
 	for _, path := range d.takeTrash(now) {
 		if ctx.Err() != nil {
 			return nil // The next start finds the rest by name.
@@ -59,5 +62,5 @@ func (d *directory) reap(ctx context.Context, now time.Time) error {
 			errs = append(errs, l.releaseReservation())
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(errors.Join(errs...), d.keepBallast())
 }

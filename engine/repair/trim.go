@@ -37,38 +37,50 @@ type OpenTxn struct {
 // TrimBefore drops a partition's records below offset, as DeleteRecords would.
 // Space is freed by whole segments, before anything is written.
 func TrimBefore(path string, offset int64, opts Options) (Trimmed, error) {
-	return trim(path, opts, func(p *partition, t *Trimmed) error { return p.trimBefore(offset, t, opts.DryRun) })
+	return trim(path, opts, func(p *partition, t *Trimmed, dryRun bool) error { return p.trimBefore(offset, t, dryRun) })
 }
 
 // TrimFrom drops the batch that holds offset and everything after it. Their
 // offsets will be used again.
 func TrimFrom(path string, offset int64, opts Options) (Trimmed, error) {
-	return trim(path, opts, func(p *partition, t *Trimmed) error { return p.trimFrom(offset, t, opts.DryRun) })
+	return trim(path, opts, func(p *partition, t *Trimmed, dryRun bool) error { return p.trimFrom(offset, t, dryRun) })
 }
 
-func trim(path string, opts Options, do func(*partition, *Trimmed) error) (result Trimmed, err error) {
+// trimmer drops one end of a partition, and describes that in t.
+type trimmer func(p *partition, t *Trimmed, dryRun bool) error
+
+func trim(path string, opts Options, do trimmer) (result Trimmed, err error) {
 	err = exclusively(path, opts, func(t *target) error {
 		if t.wholeDir || t.file != "" {
 			return fmt.Errorf("%s is not a partition's directory; each partition has offsets of its own", path)
 		}
 		j, err := t.applyJournal(opts)
-		if err != nil {
-			return err
+		switch {
+		case vfs.IsFull(err):
+			result, err = t.trimToFit(opts, do)
+		case err == nil:
+			result, err = t.trim(do, opts.DryRun)
+			result.Journal = j.Findings
 		}
-		p, err := t.open(t.partitions[0])
-		if err != nil {
-			return err
-		}
-		if len(p.segments) == 0 {
-			return fmt.Errorf("%s has no segments", p.path)
-		}
-		last, err := summarize(p.fs, p.segments[len(p.segments)-1])
-		if err = errors.Join(err, p.changeable()); err != nil {
-			return err
-		}
-		result = Trimmed{Path: p.path, Start: p.start(), End: last.End, Journal: j.Findings}
-		return do(p, &result)
+		return err
 	})
+	return result, err
+}
+
+func (t *target) trim(do trimmer, dryRun bool) (Trimmed, error) {
+	p, err := t.open(t.partitions[0])
+	if err != nil {
+		return Trimmed{}, err
+	}
+	if len(p.segments) == 0 {
+		return Trimmed{}, fmt.Errorf("%s has no segments", p.path)
+	}
+	last, err := summarize(p.fs, p.segments[len(p.segments)-1])
+	if err = errors.Join(err, p.changeable()); err != nil {
+		return Trimmed{}, err
+	}
+	result := Trimmed{Path: p.path, Start: p.start(), End: last.End}
+	err = do(p, &result, dryRun)
 	return result, err
 }
 
@@ -100,7 +112,7 @@ func (p *partition) trimBefore(offset int64, t *Trimmed, dryRun bool) error {
 				return err
 			}
 		}
-		if err := errors.Join(p.remove(f.sibling(logdir.SnapshotSuffix)), p.removeSegment(f)); err != nil {
+		if err := p.removeWithSnapshot(f); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,6 @@
 // Package logdir knows what a log directory holds besides segments: the names
 // of files and partition directories, the lock, the checkpoint files and
-// partition.metadata, all as Kafka 3.9 has them. It keeps no state.
+// partition.metadata, all as Kafka 3.9 has them.
 package logdir
 
 import (
@@ -26,6 +26,8 @@ const (
 	RecoveredCheckpoint = "millrace-recovered-checkpoint"
 	// InventoryFile is our own. It lists the logs of all the broker's directories that may hold records.
 	InventoryFile = "millrace-log-inventory"
+	// BallastFile is our own; see Ballast.
+	BallastFile = "millrace-ballast"
 )
 
 // JournalFiles are our own. After a crash they may hold acknowledged records that the segments lack.

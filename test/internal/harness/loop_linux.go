@@ -30,6 +30,10 @@ var (
 		Name: "xfs", debianPackage: "xfsprogs", mountOptions: "defaults",
 		make: []string{"mkfs.xfs", "-q"}, check: []string{"xfs_repair", "-n"},
 	}
+	Btrfs = FileSystem{
+		Name: "btrfs", debianPackage: "btrfs-progs", mountOptions: "compress=zstd",
+		make: []string{"mkfs.btrfs", "-q"}, check: []string{"btrfs", "check", "--readonly"},
+	}
 )
 
 // LoopDisk is a real file system whose power can be cut. Its loop device has an image in memory, and
