@@ -75,6 +75,17 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} has {{ $value }} damaged stretches that no other replica has mended."}
 
+      - alert: MillraceDamageFound
+        expr: increase(millrace_scrub_damage_found_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has found damage in its logs. Even if that is mended, a disk may be failing."}
+
+      - alert: MillraceScrubOverdue
+        expr: millrace_scrub_oldest_pass_age_seconds > 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "A log on {{ $labels.instance }} has not been scrubbed for {{ $value | humanizeDuration }}."}
+
       - alert: MillraceRecordsLost
         expr: millrace_faults{kind=~"incomplete|short"} > 0
         for: 10m

@@ -25,6 +25,8 @@ type Damage struct {
 // damageState is what a log remembers of damage, beside the holes that its segments know.
 type damageState struct {
 	scrub scrub.State
+	// firstSeen stands in for the last pass of a log that has had none; see ScrubStatus.
+	firstSeen atomic.Pointer[time.Time]
 	// present is set while a segment has holes, or the rest says so.
 	present atomic.Bool
 
@@ -70,6 +72,7 @@ func (l *Log) publishDamage() (err error) {
 	if all := l.Damage(); !slices.Equal(all, state.announced) {
 		for _, d := range all {
 			if !slices.Contains(state.announced, d) {
+				l.dir.scrubbing.found.Add(1)
 				l.local.Logger.Error("a log is damaged", "from", d.From, "to", d.To-1, "segment", d.Path, "cause", d.Cause)
 			}
 		}

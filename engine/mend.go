@@ -109,6 +109,7 @@ func (m *mending) run(ctx context.Context, fetch func(offset int64) ([]byte, err
 			return fmt.Errorf("%w: they are still damaged: %s", ErrCorruptLog, d.Cause)
 		}
 	}
+	m.dir.scrubbing.mended.Add(1)
 	m.local.Logger.Info("mended a log", "from", m.patch.From, "to", m.patch.Hole.To-1, "bytes", m.size)
 	return nil
 }

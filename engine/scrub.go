@@ -63,6 +63,8 @@ func (l Replica) suspectSegment(base int64) {
 type scrubbing struct {
 	*scrub.Scrubber
 	job atomic.Pointer[sched.Job]
+	// These count damaged stretches.
+	found, mended atomic.Int64
 }
 
 func (d *directory) newScrubber() *scrub.Scrubber {

@@ -30,6 +30,13 @@ func (s *State) Progress() Progress {
 	return s.progress
 }
 
+// Wanted reports whether a pass that was asked for is yet to end.
+func (s *State) Wanted() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.requested || s.urgent
+}
+
 func (s *State) change(edit func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

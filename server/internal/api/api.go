@@ -90,7 +90,7 @@ type Server struct {
 // New returns the request handlers of a broker.
 func New(broker Broker) *Server {
 	s := &Server{Broker: broker, apis: map[kmsg.Key]*declaration{}, peerLog: ratelog.New(broker.Logger)}
-	s.faults = &faults.Source{Engine: s.Engine, Replicas: s.Replicas, Metadata: s.Metadata, Started: time.Now()}
+	s.faults = &faults.Source{Engine: s.Engine, Replicas: s.Replicas, Metadata: s.Metadata}
 	for _, api := range declarations() {
 		if api.rule.kind == undeclared {
 			panic(api.key.Name() + " is declared without an authorization rule")

@@ -165,8 +165,38 @@ func TestFaultOfDamageThatAScrubFinds(t *testing.T) {
 	wantEqual(t, "found as the scrub ends", b.scrubNow().Counts, map[health.Kind]int{health.Damaged: 1})
 	fault := b.awaitFault(health.Damaged, "MillraceLogDamaged", "millrace log repair --accept-loss "+b.placedFile(""))
 	wantEqual(t, "the place", []any{fault.Dir, *fault.Partition, fault.Offsets.First}, []any{b.dir, placed, int64(1)})
+	b.awaitMetrics(series{"millrace_scrub_damage_found_total": 1, "millrace_scrub_damage_mended_total": 0})
 	other, _ := askHealth(t, b.connect(), health.Question{Topics: []string{"other"}})
 	wantEqual(t, "faults of another topic", other.Faults, []health.Fault{})
+}
+
+func TestAScrubCountsTheDamageThatIsMended(t *testing.T) {
+	c := startCluster(t, 2, append([]string{withHTTP}, quickFollowers...)...)
+	c.place(1, 2)
+	c[0].writePlaced("first", "second", "third")
+	c[1].rot("second")
+	ticket := c[1].scrubNow().Scrub.Ticket
+	c[1].awaitMetrics(series{"millrace_scrub_damage_found_total": 1, "millrace_scrub_damage_mended_total": 1})
+	report, _ := askHealth(t, c[1].connect(), health.Question{Scrub: &ticket})
+	wantEqual(t, "mended, and faults", []int{int(report.Scrub.Mended), len(report.Faults)}, []int{1, 0})
+}
+
+func TestAScrubTakesInANewLogAndResetsTheAgeOfTheOldestPass(t *testing.T) {
+	const age = "millrace_scrub_oldest_pass_age_seconds"
+	b := placeAlone(t, "millrace.scrub.interval.ms=0")
+	b.awaitAtLeast(age, 1)
+	before := b.engine.ScrubStatus().OldestPass
+	began := time.Now()
+	question := health.Question{Scrub: &b.scrubNow().Scrub.Ticket}
+	if after := b.engine.ScrubStatus().OldestPass; after > time.Since(began) {
+		t.Errorf("the oldest pass went from %v to %v", before, after)
+	}
+	b.createTopic("later", 1)
+	link := b.connect()
+	eventually(t, "both logs to be checked", func() bool {
+		report, _ := askHealth(t, link, question)
+		return report.Scrub.LogsDone == 2
+	})
 }
 
 func TestFaultOfALogThatIsSetAsideAndThenRepaired(t *testing.T) {

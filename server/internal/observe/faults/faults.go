@@ -5,7 +5,6 @@ package faults
 import (
 	"errors"
 	"iter"
-	"time"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/health"
@@ -20,8 +19,6 @@ type Source struct {
 	Engine   *engine.Engine
 	Replicas *replica.Manager
 	Metadata *metadata.Cache
-	// Started is when this run of the broker began.
-	Started time.Time
 }
 
 // Report lists the faults of the directories, and those of the replicas of these topics, or else of all.

@@ -6,25 +6,27 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/health"
-	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // Scrub says how far the check of these topics' logs, or else of all, has come since the ticket was given.
-// It starts one if the ticket is not of this run of the broker.
+// It asks for the checks that are lacking, so a scrub outlasts a restart, and takes in a log that is moved or copied anew.
 func (s *Source) Scrub(ticket health.ScrubTicket, topics []string) *health.ScrubProgress {
-	logs := s.logsOf(topics)
-	if now := time.Now().UnixNano(); ticket.BeganNs < s.Started.UnixNano() || ticket.BeganNs > now {
-		ticket = health.ScrubTicket{BeganNs: now}
-		s.startScrub(logs)
+	now, mended := time.Now().UnixNano(), s.Engine.ScrubStatus().Mended
+	fresh := ticket.BeganNs <= 0 || ticket.BeganNs > now // the second if the clock was set back
+	if fresh {
+		ticket = health.ScrubTicket{BeganNs: now, Mended: mended}
 	}
-	progress := &health.ScrubProgress{Ticket: ticket, Logs: len(logs)}
+	progress := &health.ScrubProgress{Ticket: ticket, Mended: max(mended-ticket.Mended, 0)}
 	began := time.Unix(0, ticket.BeganNs)
-	for _, log := range logs {
-		size := log.Size()
+	for _, log := range s.logsOf(topics) {
+		size, underWay := log.Size(), log.Scrubbing()
+		progress.Logs++
 		progress.Bytes += size
 		if !log.Scrubbed().Before(began) {
 			progress.LogsDone++
 			progress.BytesDone += size
+		} else if fresh || !underWay {
+			s.Engine.Scrub(log.Partition())
 		}
 	}
 	return progress
@@ -36,14 +38,4 @@ func (s *Source) logsOf(topics []string) []*engine.Log {
 		_, found := slices.BinarySearch(topics, log.Partition().Topic)
 		return len(topics) > 0 && !found
 	})
-}
-
-func (s *Source) startScrub(logs []*engine.Log) {
-	partitions := make([]kafka.Partition, len(logs))
-	for i, log := range logs {
-		partitions[i] = log.Partition()
-	}
-	if len(partitions) > 0 { // none would mean all
-		s.Engine.Scrub(partitions...)
-	}
 }

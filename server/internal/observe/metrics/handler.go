@@ -116,6 +116,7 @@ func (h *handler) write(w io.Writer, caller web.Caller) {
 		writeRequests(p, parts)
 		h.writeStorage(p, replicas)
 		writeFaults(p, parts.Faults.Report())
+		writeScrubbing(p, h.Engine.ScrubStatus())
 		h.writeTransactions(p, parts.Transactions, replicas, now)
 		measuring.Wait()
 		writeGroups(p, groups, left)
