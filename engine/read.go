@@ -29,6 +29,8 @@ type ReadOptions struct {
 	// AtLeastOne returns a first batch that is above MaxBytes whole, instead of nothing.
 	AtLeastOne bool
 	Isolation  Isolation
+	// EmptyBatches keeps a read from passing over batches without records. ReadToEnd never does.
+	EmptyBatches bool
 }
 
 // AbortedTxn tells a consumer to skip a producer's records from FirstOffset to its next marker.
@@ -125,7 +127,8 @@ func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions)
 		s := list[i]
 		clipped, err := s.Read(q, &r.bytes)
 		// kafka-go starts the partition again when it is sent nothing but empty batches. Followers need each one.
-		if err == nil && !clipped && opts.Isolation != ReadToEnd && holdsBatchesBelow(list[i+1:], q.Limit) && r.isEmptyBatches() {
+		skipsEmpty := opts.Isolation != ReadToEnd && !opts.EmptyBatches
+		if err == nil && !clipped && skipsEmpty && holdsBatchesBelow(list[i+1:], q.Limit) && r.isEmptyBatches() {
 			r.Release()
 			continue
 		}

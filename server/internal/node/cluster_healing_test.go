@@ -94,7 +94,13 @@ func (c testCluster) readPlaced(count int) (values []string) {
 	tb.Helper()
 	eventually(tb, "a consumer to get every record", func() bool {
 		leader := c[0].cluster.Partition(placed).Leader
-		answer := c[leader-1].fetchPlaced(fetchRequest(placed.Topic, int64(len(values))))
+		link := c[leader-1].connect()
+		defer link.Close()
+		resp, err := fetchRequest(placed.Topic, int64(len(values))).RequestWith(tb.Context(), link)
+		if err != nil {
+			return false // the send failed
+		}
+		answer := resp.Topics[0].Partitions[0]
 		if answer.ErrorCode == kerr.CorruptMessage.Code {
 			tb.Fatal("an application would be told of damage that a peer can mend")
 		}
@@ -107,17 +113,50 @@ func (c testCluster) readPlaced(count int) (values []string) {
 }
 
 func TestAStuckConsumerLeadsToTheHealingOfALeadersOldSegment(t *testing.T) {
-	c := placeNineValues(t, 3, []int32{1, 2, 3})
-	whole := c[0].stored(placed)
-	c[0].overwrite(placed, "value-01")
+	for name, spoil := range map[string]func(b *testBroker){
+		"eight bytes": func(b *testBroker) { b.overwrite(placed, "value-01") },
+		"cut":         func(b *testBroker) { must(b.t, os.Truncate(b.segments(placed)[1], 100)) },
+		"emptied":     func(b *testBroker) { must(b.t, os.Truncate(b.segments(placed)[1], 0)) },
+		"removed": func(b *testBroker) {
+			b.awaitServed(0, nineValues[:3]...) // which closes the second segment's file
+			must(b.t, os.Remove(b.segments(placed)[1]))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := placeNineValues(t, 3, []int32{1, 2, 3}, "millrace.log.max.open.files=1")
+			whole := c[0].stored(placed)
+			spoil(c[0])
 
-	wantEqual(t, "values", c.readPlaced(9), nineValues)
-	c.awaitPlaced(2, 1, 2, 3)
-	c.awaitHealed(placed, whole)
-	c[0].awaitHealing(replica.NotHealing)
+			wantEqual(t, "values", c.readPlaced(9), nineValues)
+			c.awaitPlaced(2, 1, 2, 3)
+			c.awaitHealed(placed, whole)
+			c[0].awaitHealing(replica.NotHealing)
+			wantEqual(t, "logs set aside", len(c[0].strays()), 0)
+			wantCode(t, c.elect(preferredElection), nil)
+			c.awaitPlaced(1, 1, 2, 3)
+			wantEqual(t, "values from the healed leader", c.readPlaced(9), nineValues)
+		})
+	}
+}
+
+func TestALogThatIsCompactedDifferentlyIsCopiedWholeAndKept(t *testing.T) {
+	c := startCluster(t, 2, quickCompaction...)
+	c[0].restartWith("log.cleaner.enable=false")
+	c.place(1, 2)
+	c[0].writeKeyed("deleted=old-value", "kept=1", "deleted")
+	eventually(t, "the follower to compact", func() bool {
+		c[0].writeKeyed("filler=x")
+		return !bytes.Contains(c[1].stored(placed), []byte("old-value"))
+	})
+	c[0].overwrite(placed, "old-value")
+	c[0].engine.Scrub()
+
+	c[0].awaitLog("set a damaged log aside")
+	c.awaitPlaced(2, 1, 2)
+	wantEqual(t, "logs set aside", len(c[0].strays()), 1)
 	wantCode(t, c.elect(preferredElection), nil)
-	c.awaitPlaced(1, 1, 2, 3)
-	wantEqual(t, "values from the healed leader", c.readPlaced(9), nineValues)
+	c.awaitPlaced(1, 1, 2)
+	wantEqual(t, "values", slices.DeleteFunc(c[0].committedValues(), func(v string) bool { return v == "deleted=" }), []string{"kept=1"})
 }
 
 func TestAStuckFollowerLeadsToHealingAndItsReassignmentEnds(t *testing.T) {
@@ -159,6 +198,50 @@ func TestADamagedCoordinatorMovesAndItsGroupsKeepTheirOffsets(t *testing.T) {
 		return g.tryCommit(g.commitRequest("a", 5)) == nil
 	})
 	g.wantOffsets(true, "a-0=5")
+}
+
+func TestOnlyTheDamagedStretchIsFetchedAndTwoDamagedReplicasMendEachOther(t *testing.T) {
+	c := placeNineValues(t, 2, []int32{1, 2})
+	whole := c[0].stored(placed)
+	c[0].overwrite(placed, "value-01")
+	c[1].overwrite(placed, "value-02")
+	c[0].engine.Scrub()
+	c[1].engine.Scrub()
+
+	c.awaitHealed(placed, whole)
+	wantEqual(t, "values", c.readPlaced(9), nineValues)
+	wantEqual(t, "logs set aside", len(c[0].strays())+len(c[1].strays()), 0)
+}
+
+func TestLeadershipStaysPutWhenNoReplicaHasTheStretch(t *testing.T) {
+	c := placeNineValues(t, 2, []int32{1, 2}, "replica.lag.time.max.ms=500")
+	for _, b := range c {
+		b.overwrite(placed, "value-01")
+		b.engine.Scrub()
+	}
+	for _, b := range c {
+		b.awaitHealing(replica.NoPeerHasIt)
+		wantEqual(t, "logs set aside", len(b.strays()), 0)
+	}
+	wantEqual(t, "leader epoch", c[0].cluster.Partition(placed).LeaderEpoch, 0)
+	wantCode(t, c[0].fetchPlaced(fetchRequest(placed.Topic, 1)).ErrorCode, kerr.CorruptMessage)
+}
+
+func TestASoleReplicaServesWhatIsIntactAndSaysWhatToDo(t *testing.T) {
+	c := placeNineValues(t, 2, []int32{1})
+	c[0].overwrite(placed, "value-01")
+	wantCode(t, c.reassign(2), nil)
+	c[0].awaitLog("a reassignment to it cannot end")
+	wantCode(t, c.reassign(), nil)
+
+	c[0].awaitHealing(replica.NoPeer)
+	c[0].awaitLog(`partition=placed-0 offsets="1 to 1"`)
+	c[0].awaitLog("millrace log repair --accept-loss " + filepath.Join(c[0].dir, placed.String()))
+	wantCode(t, c[0].fetchPlaced(fetchRequest(placed.Topic, 1)).ErrorCode, kerr.CorruptMessage)
+	c[0].awaitServed(0, "value-00")
+	c[0].awaitServed(2, "value-02")
+	c[0].writePlaced("later")
+	c[0].awaitServed(9, "later")
 }
 
 func TestASoleCoordinatorServesNoOffsetsFromADamagedLog(t *testing.T) {

@@ -1,12 +1,14 @@
 package replica
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -66,4 +68,30 @@ func TestARepeatedOffsetIsCheckedSoonAndThenSeldom(t *testing.T) {
 	if len(checks) != 5 || checks[0] != firstSuspectRepeat {
 		t.Errorf("checked at counts %v", checks)
 	}
+}
+
+// peerWithoutRecords is an in-sync follower that has nothing beyond the high watermark.
+type peerWithoutRecords struct{ highWatermark int64 }
+
+func (p peerWithoutRecords) Request(context.Context, kmsg.Request) (kmsg.Response, error) {
+	return fetchResponse(0, answerWith(p.highWatermark)), nil
+}
+
+func (peerWithoutRecords) Close() {}
+
+func TestAPeerWithoutTheRecordsLeadsBetterOnlyIfTheyWereNeverCommitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, 1)
+		tell(role(0, 1), n)
+		n.write("committed")
+		tell(role(1, 1, 2), n)
+		n.write("uncommitted")
+		peers := sources{p: n.partition(), log: n.stored(), peers: []source{{id: 2, inSync: true, link: peerWithoutRecords{1}}}}
+		if peers.betterLeaderFor(t.Context(), engine.Damage{From: 0, To: 1}) {
+			t.Error("it gives way to a peer that cannot serve the records either")
+		}
+		if !peers.betterLeaderFor(t.Context(), engine.Damage{From: 1, To: 2}) {
+			t.Error("it leads on with records that no follower can copy")
+		}
+	})
 }

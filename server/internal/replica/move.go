@@ -167,7 +167,6 @@ func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more boo
 	if size := records.Len(); size > 0 {
 		*buffer = slices.Grow((*buffer)[:0], size)[:size]
 		if _, err := io.ReadFull(io.NewSectionReader(&records, 0, int64(size)), *buffer); err != nil {
-			current.Replica().Suspect(end)
 			return false, err
 		}
 		_, err := future.Replica().CatchUp(*buffer, math.MaxInt32, p.m.sourceOf(current, mover, end))

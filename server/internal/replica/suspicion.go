@@ -13,12 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 // Records go from the file to the socket unchecked. So a replica learns of damage
-// from a read or a send that fails, and from a reader that keeps coming back for the same offset.
+// from a send that fails, and from a reader that keeps coming back for the same offset. The engine sees to failed reads.
 
 const (
 	// firstSuspectRepeat is above what a retry or two of a healthy reader come to.
@@ -123,7 +124,10 @@ func (p *Partition) SendFailed(offset int64, cause error) {
 
 // readLogLocked is [engine.Log.Read], with what a failure calls for.
 func (p *Partition) readLogLocked(read *Read, into *engine.Range) error {
-	options := engine.ReadOptions{MaxBytes: int(read.MaxBytes), AtLeastOne: read.AtLeastOne, Isolation: read.Isolation}
+	options := engine.ReadOptions{
+		MaxBytes: int(read.MaxBytes), AtLeastOne: read.AtLeastOne, Isolation: read.Isolation,
+		EmptyBatches: read.Follower == wire.DebuggingReplica, // it may be mending its own replica
+	}
 	err := p.log.Read(read.Offset, options, into)
 	if err == nil {
 		if err = p.probe(into); err == nil {
@@ -154,13 +158,6 @@ func (p *Partition) probe(records *engine.Range) error {
 // damage that is about to be mended. They hand CORRUPT_MESSAGE to the application.
 func (p *Partition) damagedLocked(read *Read, cause error) error {
 	m := p.m
-	known := false
-	for _, d := range p.log.Damage() {
-		known = known || d.From <= read.Offset && read.Offset < d.To
-	}
-	if !known {
-		p.log.Replica().Suspect(read.Offset)
-	}
 	if read.Follower >= 0 {
 		m.peerLog.Warn("a follower cannot copy past damage in this log; it stays out of sync, and a reassignment to it cannot end",
 			"partition", p.id, "follower", read.Follower, "offset", read.Offset, "error", cause)

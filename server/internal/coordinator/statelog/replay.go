@@ -42,20 +42,21 @@ func (l *Log) scan(ctx context.Context, bounds engine.Bounds, visit func(batch.B
 	defer r.Release()
 	for next := bounds.Start; next < bounds.End && ctx.Err() == nil; {
 		if err := l.read(next, &r); err != nil {
-			return l.suspect(next, fmt.Errorf("read at offset %d: %w", next, err))
+			return fmt.Errorf("read at offset %d: %w", next, err)
 		}
 		if r.Len() == 0 {
 			break // compaction has left nothing further
 		}
 		for b, err := range r.Batches() {
 			if err == nil && b.LastOffset() >= r.Bounds.End { // no checksum covers it, and the rest would be skipped
+				l.suspect(next)
 				err = fmt.Errorf("%w: it claims offset %d, beyond the end of the log", engine.ErrCorruptLog, b.LastOffset())
 			}
 			if err == nil && b.Count() > 0 {
 				err = visit(b)
 			}
 			if err != nil {
-				return l.suspect(next, fmt.Errorf("batch at offset %d: %w", next, err))
+				return fmt.Errorf("batch at offset %d: %w", next, err)
 			}
 			next = b.LastOffset() + 1
 		}
@@ -63,12 +64,11 @@ func (l *Log) scan(ctx context.Context, bounds engine.Bounds, visit func(batch.B
 	return ctx.Err()
 }
 
-// suspect has the log checked where a replay failed, which leads to its healing if it is damaged. It returns cause.
-func (l *Log) suspect(offset int64, cause error) error {
-	if log, err := l.partition.Log(l.epoch); err == nil && len(log.Damage()) == 0 {
+// suspect has the log checked at an offset, which leads to its healing if it is damaged.
+func (l *Log) suspect(offset int64) {
+	if log, err := l.partition.Log(l.epoch); err == nil {
 		log.Replica().Suspect(offset)
 	}
-	return cause
 }
 
 // read looks the log up each time, as a move to another directory replaces it.
