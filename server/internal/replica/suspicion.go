@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
@@ -113,7 +112,7 @@ func firstFault(log *engine.Log, offset int64, bytes int) (int64, error) {
 }
 
 // SendFailed reports that records from offset on could not be read while they were being sent. That cost the reader its
-// connection, and with it its other partitions. For a while reads try the bytes first, and so fail for this partition alone.
+// connection, and with it its other partitions. For a while reads check the batches first, and so fail for this partition alone.
 func (p *Partition) SendFailed(offset int64, cause error) {
 	p.probeUntil.Store(new(time.Now().Add(probeFor)))
 	p.m.peerLog.Warn("cannot read records that were being sent", "partition", p.id, "offset", offset, "error", cause)
@@ -149,9 +148,12 @@ func (p *Partition) probe(records *engine.Range) error {
 		p.probeUntil.CompareAndSwap(until, nil)
 		return nil
 	}
-	size := int64(records.Len())
-	_, err := io.CopyN(io.Discard, io.NewSectionReader(records, 0, size), size)
-	return err
+	for _, err := range records.Batches() {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // damagedLocked chooses a reader's error. Clients retry a storage error in silence, which suits
