@@ -56,7 +56,7 @@ func (l Replica) ClearShortfall() error {
 func (l *Log) loadShortfall(marked bool, checkpointed int64) error {
 	var s Shortfall
 	if marked {
-		text, err := vfs.ReadFile(l.dir.fs, l.local.Segments.File(logdir.ShortFile))
+		text, err := logdir.ReadText(l.dir.fs, l.local.Segments.File(logdir.ShortFile))
 		if err != nil {
 			return err
 		}

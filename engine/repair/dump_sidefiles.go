@@ -2,6 +2,7 @@ package repair
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,7 @@ type sideDump struct {
 	selection Selection
 	visit     func(Item) error
 	err       error // visit's
+	problems  int
 }
 
 func (d *sideDump) show(position int64, kind string, fields ...Field) {
@@ -33,6 +35,7 @@ func (d *sideDump) show(position int64, kind string, fields ...Field) {
 
 func (d *sideDump) complain(position int64, problem error) {
 	if d.err == nil && problem != nil {
+		d.problems++
 		d.err = d.visit(Item{File: d.path, Position: position, Problem: problem.Error()})
 	}
 }
@@ -42,6 +45,10 @@ func (d *sideDump) dump(kind fileKind) error {
 		e := salvage.OpenEntries(d.fs, d.path, size)
 		defer e.Close()
 		for d.err == nil && e.Advance() {
+			if d.problems == salvage.MaxMalformed {
+				d.complain(e.Position, errors.New("the rest is not shown, as so many entries are malformed"))
+				break
+			}
 			d.showIndexEntry(kind, e.Position, e.Current)
 		}
 		if e.Torn {
@@ -49,7 +56,11 @@ func (d *sideDump) dump(kind fileKind) error {
 		}
 		return cmp.Or(e.Err, d.err)
 	}
-	data, err := vfs.ReadFile(d.fs, d.path)
+	read := logdir.ReadText
+	if kind == snapshotFile {
+		read = producers.ReadSnapshotFile
+	}
+	data, err := read(d.fs, d.path)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (s *survey) checkEpochs() error {
 func (p *partition) epochsPath() string { return filepath.Join(p.path, logdir.EpochCheckpoint) }
 
 func (p *partition) readEpochs() (epochs.History, error) {
-	data, err := vfs.ReadFile(p.fs, p.epochsPath())
+	data, err := logdir.ReadText(p.fs, p.epochsPath())
 	if err != nil {
 		return nil, err
 	}

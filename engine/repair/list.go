@@ -63,7 +63,7 @@ func (t *target) list(path string) ([]Summary, error) {
 		return nil, err
 	}
 	var topicID string
-	if data, err := vfs.ReadFile(p.fs, filepath.Join(path, logdir.MetadataFile)); err == nil {
+	if data, err := logdir.ReadText(p.fs, filepath.Join(path, logdir.MetadataFile)); err == nil {
 		if id, err := logdir.DecodeMetadata(data); err == nil {
 			topicID = id.String()
 		}

@@ -2,8 +2,10 @@ package repair
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -44,7 +46,7 @@ func openLogDir(fsys vfs.FS, path string) (*logDir, error) {
 	_, err := fsys.Stat(filepath.Join(path, logdir.CleanShutdownFile))
 	d.clean = err == nil
 	for _, name := range checkpointNames {
-		data, err := vfs.ReadFile(fsys, filepath.Join(path, name))
+		data, err := logdir.ReadText(fsys, filepath.Join(path, name))
 		if err == nil {
 			d.checkpoints[name], err = logdir.DecodeOffsets(data)
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -103,11 +105,16 @@ func (d *logDir) check(fsys vfs.FS, only string) plan {
 	return plan
 }
 
-// keepCopy saves a small file that is about to be replaced.
+// keepCopy saves a file that is about to be replaced.
 func keepCopy(fsys vfs.FS, path string) error {
-	data, err := vfs.ReadFile(fsys, path)
+	err := vfs.With(fsys, path, os.O_RDONLY, func(f vfs.File) error {
+		return vfs.WriteSynced(fsys, path+malformedSuffix, io.NewSectionReader(f, 0, maxKeptBytes))
+	})
 	if err != nil {
 		return err
 	}
-	return vfs.ReplaceFile(fsys, path+malformedSuffix, data)
+	return fsys.SyncDir(filepath.Dir(path))
 }
+
+// maxKeptBytes keeps a copy of garbage from filling the disk.
+const maxKeptBytes = 64 << 20

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 // readWhole reports whether the survey has seen every batch, and so knows where the log ends.
@@ -52,7 +51,7 @@ func (s *survey) nextOffset() int64 { return max(s.end, s.start()) }
 
 func (s *survey) checkMetadata() error {
 	path := filepath.Join(s.path, logdir.MetadataFile)
-	data, err := vfs.ReadFile(s.fs, path)
+	data, err := logdir.ReadText(s.fs, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if s.checkpointed {

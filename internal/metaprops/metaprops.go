@@ -13,6 +13,7 @@ import (
 
 	"github.com/magiconair/properties"
 
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -36,7 +37,7 @@ func Path(dir string) string { return filepath.Join(dir, name) }
 
 // Read returns the file of a log directory, if it has one.
 func Read(fsys vfs.FS, dir string) (file File, found bool, err error) {
-	data, err := vfs.ReadFile(fsys, Path(dir))
+	data, err := logdir.ReadText(fsys, Path(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{BrokerID: NoBroker}, false, nil
 	}

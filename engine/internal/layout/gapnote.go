@@ -37,7 +37,7 @@ func (n GapNote) Write(fsys vfs.FS, dir string) {
 
 // ReadGapNote returns the zero note if a partition's directory has no sound one.
 func ReadGapNote(fsys vfs.FS, dir string) (n GapNote) {
-	data, _ := vfs.ReadFile(fsys, filepath.Join(dir, logdir.GapFile))
+	data, _ := logdir.ReadText(fsys, filepath.Join(dir, logdir.GapFile))
 	err := logdir.DecodeTable(data, 2, func(fields []string) bool {
 		var cleanedErr, missingErr error
 		n.CleanedTo, cleanedErr = strconv.ParseInt(fields[0], 10, 64)

@@ -37,7 +37,7 @@ func decodeStartsCopy(data []byte) (starts logdir.Offsets, sound bool) {
 
 // ReadStartsCopy returns the starts in a log directory's copy, if it has a sound one.
 func ReadStartsCopy(fsys vfs.FS, dir string) (starts logdir.Offsets, sound bool, err error) {
-	data, err := vfs.ReadFile(fsys, filepath.Join(dir, StartsCopy))
+	data, err := logdir.ReadText(fsys, filepath.Join(dir, StartsCopy))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, false, err
 	}

@@ -51,17 +51,26 @@ func EncodeSnapshot(entries []SnapshotEntry) []byte {
 	return data
 }
 
+// checkSnapshotHeader is given the start of a snapshot of that size.
+func checkSnapshotHeader(data []byte, size int64) error {
+	switch {
+	case size < snapshotHeaderSize:
+		return fmt.Errorf("%w: a snapshot cannot be %d bytes long", logdir.ErrMalformed, size)
+	case be.Uint16(data) != snapshotVersion:
+		return fmt.Errorf("%w: unknown snapshot version %d", logdir.ErrMalformed, be.Uint16(data))
+	case int64(be.Uint32(data[6:]))*snapshotEntrySize != size-snapshotHeaderSize:
+		return fmt.Errorf("%w: the snapshot's size does not match its count", logdir.ErrMalformed)
+	}
+	return nil
+}
+
 // DecodeSnapshot reads a .snapshot file. Its errors match logdir.ErrMalformed.
 func DecodeSnapshot(data []byte) ([]SnapshotEntry, error) {
-	switch {
-	case len(data) < snapshotHeaderSize:
-		return nil, fmt.Errorf("%w: a snapshot cannot be %d bytes long", logdir.ErrMalformed, len(data))
-	case be.Uint16(data) != snapshotVersion:
-		return nil, fmt.Errorf("%w: unknown snapshot version %d", logdir.ErrMalformed, be.Uint16(data))
-	case be.Uint32(data[2:]) != crc32.Checksum(data[6:], castagnoli):
+	if err := checkSnapshotHeader(data, int64(len(data))); err != nil {
+		return nil, err
+	}
+	if be.Uint32(data[2:]) != crc32.Checksum(data[6:], castagnoli) {
 		return nil, fmt.Errorf("%w: the snapshot's checksum does not match", logdir.ErrMalformed)
-	case int64(be.Uint32(data[6:]))*snapshotEntrySize != int64(len(data)-snapshotHeaderSize):
-		return nil, fmt.Errorf("%w: the snapshot's size does not match its count", logdir.ErrMalformed)
 	}
 	entries := make([]SnapshotEntry, be.Uint32(data[6:]))
 	for i := range entries {

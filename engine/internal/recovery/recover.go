@@ -8,7 +8,9 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/engine/internal/resume"
+	"github.com/millrace-broker/millrace/engine/internal/salvage"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
+	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
@@ -146,14 +148,14 @@ func (r *loader) recoverSegment(i int, withEpochs bool) error {
 		return r.rebuildSegment(i, withEpochs)
 	}
 	path := r.Segments.Path(base, segment.AbortIndexSuffix)
-	aborts, err := vfs.ReadFile(r.Segments.FS, path)
+	aborts, _, err := salvage.ReadAborts(r.Segments.FS, path)
 	if err != nil {
 		return err
 	}
 	err = r.rebuildSegment(i, withEpochs)
 	if segments.IsDamage(err) {
 		// If the damaged batch is an abort marker, only the old index can tell a repair so.
-		if err := vfs.ReplaceFile(r.Segments.FS, path, aborts); err != nil && !vfs.IsFull(err) {
+		if err := vfs.ReplaceFile(r.Segments.FS, path, index.EncodeAborts(aborts...)); err != nil && !vfs.IsFull(err) {
 			return err
 		}
 	}

@@ -7,13 +7,12 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // readSideFiles reads the topic id and the leader epochs, and reports whether the epochs could be understood.
 func (r *loader) readSideFiles() (epochsRead bool, err error) {
-	data, err := vfs.ReadFile(r.Segments.FS, r.Segments.File(logdir.MetadataFile))
+	data, err := logdir.ReadText(r.Segments.FS, r.Segments.File(logdir.MetadataFile))
 	if err == nil {
 		if r.result.TopicID, err = logdir.DecodeMetadata(data); err != nil {
 			r.Logger.Warn("ignoring a damaged partition.metadata; the log will take the next topic id it is given", "error", err)
@@ -21,7 +20,7 @@ func (r *loader) readSideFiles() (epochsRead bool, err error) {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
-	data, err = vfs.ReadFile(r.Segments.FS, r.Segments.File(logdir.EpochCheckpoint))
+	data, err = logdir.ReadText(r.Segments.FS, r.Segments.File(logdir.EpochCheckpoint))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}

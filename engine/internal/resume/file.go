@@ -33,7 +33,11 @@ func (f *File) path() string { return f.segments.Path(0, logdir.ResumeSuffix) }
 // Read adopts a file that exists. If it holds no point, the error matches logdir.ErrMalformed.
 func (f *File) Read() (*Point, error) {
 	f.end = math.MaxInt64
-	data, err := vfs.ReadFile(f.segments.FS, f.path())
+	var data []byte
+	err := vfs.With(f.segments.FS, f.path(), os.O_RDONLY, func(file vfs.File) (err error) {
+		data, err = read(file)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -47,6 +48,22 @@ func (p *Point) encode() []byte {
 	data = append(data, snapshot...)
 	binary.BigEndian.PutUint32(data, crc32.Checksum(data[crcSize:], castagnoli))
 	return data
+}
+
+// read returns the bytes for decode, and no more of them than the headers account for.
+func read(f vfs.File) ([]byte, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	var h header
+	data := make([]byte, min(info.Size, int64(binary.Size(h))))
+	if _, err := f.ReadAt(data, 0); err != nil {
+		return nil, err
+	}
+	n, _ := binary.Decode(data, binary.BigEndian, &h) // If it is cut short, so is what decode gets.
+	snapshot, err := producers.ReadSnapshotAt(f, int64(n), min(int64(h.SnapshotBytes), info.Size-int64(n)))
+	return append(data, snapshot...), err
 }
 
 // decode returns errors that match logdir.ErrMalformed.
