@@ -9,7 +9,6 @@ import (
 
 	"github.com/millrace-broker/millrace/engine/internal/recovery"
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 var allCheckpoints = []string{
@@ -177,7 +176,7 @@ func (d *directory) readCheckpoints() (map[Partition]recovery.Marks, error) {
 }
 
 func (d *directory) readOffsets(file string) (offsets logdir.Offsets, intact bool, err error) {
-	data, err := vfs.ReadFile(d.fs, d.file(file))
+	data, err := logdir.ReadText(d.fs, d.file(file))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, false, err
 	}
