@@ -45,7 +45,9 @@ func TestManySearchesAndConversionsOfAHugeRecord(t *testing.T) {
 	const topic, recordBytes = "huge", 45_000_000
 	r := start(t, harness.Settings{"socket.request.max.bytes": "48000000"})
 	r.CreateTopic(topic, 1, 1, harness.Settings{"max.message.bytes": "48000000"})
-	written, err := produceRequest(topic, allToFirst, batchOf(batch.Builder{}, make([]byte, recordBytes))).RequestWith(t.Context(), r.connect())
+	write := produceRequest(topic, allToFirst, batchOf(batch.Builder{}, make([]byte, recordBytes)))
+	write.Acks, write.TimeoutMillis = -1, int32(harness.Patience.Milliseconds())
+	written, err := write.RequestWith(t.Context(), r.connect())
 	harness.Check(t, err)
 	harness.Check(t, kerr.ErrorForCode(written.Topics[0].Partitions[0].ErrorCode))
 

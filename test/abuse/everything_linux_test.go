@@ -183,6 +183,7 @@ func TestEveryLimitAtOnce(t *testing.T) {
 	r.fillStore()
 	r.wantOrdinaryService()
 
+	began := time.Now()
 	session := fetchRequest(12, wideTopic, widePartitions, 0)
 	session.SessionEpoch = 0
 	bomb := produceRequest(largeTopic, allToFirst, batchOf(batch.Builder{Codec: batch.Zstd}, make([]byte, 100<<20)))
@@ -203,8 +204,9 @@ func TestEveryLimitAtOnce(t *testing.T) {
 	} {
 		r.AwaitLog(limit)
 		r.wantOrdinaryService()
+		t.Logf("%s after %v", limit, time.Since(began))
 	}
 	awaitFirstByteOrEnd(t, answered)
-	t.Logf("with everything full: %+v", r.footprint())
+	t.Logf("with everything full, after %v: %+v", time.Since(began), r.footprint())
 	r.stop()
 }

@@ -225,3 +225,19 @@ func TestCompressionBombs(t *testing.T) {
 	r.AwaitLog("expand beyond the limit")
 	r.finish()
 }
+
+func TestBatchesJustTooSmallToBeBombsFromEveryConnection(t *testing.T) {
+	const topic, connections = "expanding", 1400
+	r := start(t, nil)
+	r.CreateTopic(topic, 1, 1, nil)
+	records := batchOf(batch.Builder{Codec: batch.Zstd}, make([]byte, 4<<20-100))
+	conns, request := r.occupy(connections, nil), framed(produceRequest(topic, allToFirst, records))
+	r.Pause() // so that all arrive at once
+	for _, conn := range conns {
+		_, err := conn.Write(request)
+		harness.Check(t, err)
+	}
+	r.Resume()
+	awaitFirstByteOrEnd(t, conns)
+	r.finish()
+}

@@ -61,6 +61,9 @@ func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
 		return nil, tooManyEntries(c.Header, s.MaxEntries)
 	}
 	cost := chargeable(entries*entryBytes + s.answerBytes(req))
+	if cost == 0 {
+		c.conn.WaitsWith(entries * entryBytes) // its handler may wait for long
+	}
 	if c.conn.TryReserve(cost) {
 		return req, nil
 	}
