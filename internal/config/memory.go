@@ -27,8 +27,9 @@ var shares = map[string]share{
 	"max.connections":          {percent: 16, unitBytes: 40 << 10},
 	"queued.max.request.bytes": {percent: 5, unitBytes: 1},
 	// One request may overdraw the queue, and is copied as its buffer grows.
-	"socket.request.max.bytes":            {percent: 6, unitBytes: 1.5},
-	"millrace.max.request.handling.bytes": {percent: 10, unitBytes: 1},
+	"socket.request.max.bytes": {percent: 6, unitBytes: 1.5},
+	// Other brokers have a fifth on top.
+	"millrace.max.request.handling.bytes": {percent: 12, unitBytes: 1.2},
 	"millrace.max.request.partitions":     {percent: 5, unitBytes: 640, borrowed: true},
 	"millrace.max.waiting.request.bytes":  {percent: 2, unitBytes: 1},
 	"millrace.max.unread.reply.bytes":     {percent: 3, unitBytes: 1},

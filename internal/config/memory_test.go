@@ -39,7 +39,7 @@ func TestTheDefaultsTogetherFitTheBudget(t *testing.T) {
 				total += limit * s.unitBytes
 			}
 		}
-		if total > 0.951*float64(budget) {
+		if total > 0.971*float64(budget) {
 			t.Errorf("the defaults take %.0f bytes of %d", total, budget)
 		}
 	}

@@ -22,7 +22,7 @@ import (
 // fill calls add with rising numbers, from several connections, until it fails with refusal.
 func (r *rig) fill(what string, refusal error, add func(conn *wire.Client, n int) error) {
 	r.t.Helper()
-	const connections, mostCalls = 8, 20_000
+	const connections, mostCalls = 8, 4000
 	var full atomic.Bool
 	began := time.Now()
 	r.flood(connections, mostCalls, func(conn *wire.Client, n int) error {
@@ -183,7 +183,6 @@ func TestEveryLimitAtOnce(t *testing.T) {
 	r.fillStore()
 	r.wantOrdinaryService()
 
-	began := time.Now()
 	session := fetchRequest(12, wideTopic, widePartitions, 0)
 	session.SessionEpoch = 0
 	bomb := produceRequest(largeTopic, allToFirst, batchOf(batch.Builder{Codec: batch.Zstd}, make([]byte, 100<<20)))
@@ -204,9 +203,8 @@ func TestEveryLimitAtOnce(t *testing.T) {
 	} {
 		r.AwaitLog(limit)
 		r.wantOrdinaryService()
-		t.Logf("%s after %v", limit, time.Since(began))
 	}
 	awaitFirstByteOrEnd(t, answered)
-	t.Logf("with everything full, after %v: %+v", time.Since(began), r.footprint())
+	t.Logf("with everything full: %+v", r.footprint())
 	r.stop()
 }

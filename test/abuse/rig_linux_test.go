@@ -98,9 +98,9 @@ func (r *rig) stop() {
 func (r *rig) wantPeakWithinMemory() {
 	r.t.Helper()
 	peak := r.Usage().PeakResident
-	r.t.Logf("peak of %d MB", peak/1e6)
+	r.t.Logf("peak of %d MB, after %v of CPU time", peak/1e6, r.CPU())
 	if peak > memoryBytes {
-		r.t.Errorf("resident memory reached %d MB", peak/1e6)
+		r.t.Fatalf("resident memory reached %d MB", peak/1e6)
 	}
 }
 

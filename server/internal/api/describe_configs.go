@@ -111,7 +111,7 @@ func configsReplyBytes(req *kmsg.DescribeConfigsRequest) (bytes int) {
 	const topicSettings, brokerSettings, longValueBytes = 36, 320, 32 << 10
 	settingBytes := 48
 	if req.IncludeSynonyms {
-		settingBytes += 48
+		settingBytes += 28
 	}
 	if req.IncludeDocumentation {
 		settingBytes += 128

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -42,6 +43,10 @@ func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
 	if c.conn == nil || c.rule == brokersOnly {
 		return c.read(body)
 	}
+	fromBroker := c.fromBroker()
+	if fromBroker {
+		c.conn.ReserveAsBroker()
+	}
 	decoding := 0
 	if len(body) > min(freeBodyBytes, s.MaxEntries) {
 		decoding = max(len(body)*expansion, min(len(body), s.MaxEntries)*entryBytes)
@@ -61,7 +66,7 @@ func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
 		return nil, tooManyEntries(c.Header, s.MaxEntries)
 	}
 	cost := chargeable(entries*entryBytes + s.answerBytes(req))
-	if cost == 0 {
+	if cost == 0 && !fromBroker {
 		c.conn.WaitsWith(entries * entryBytes) // its handler may wait for long
 	}
 	if c.conn.TryReserve(cost) {
@@ -74,6 +79,14 @@ func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
 	req, err = c.read(body)
 	c.conn.TryReserve(cost) // which is no more than it has
 	return req, err
+}
+
+// fromBroker reports whether a request is another broker's, before it is decoded. Kafka's fetchers have
+// such client ids too. Whoever poses as a broker gains only the other line, and needs the right to.
+func (c *call) fromBroker() bool {
+	claimed := strings.HasPrefix(c.ClientID, "broker-") || strings.HasPrefix(c.ClientID, "controller-") ||
+		c.Key == kmsg.WriteTxnMarkers || c.Key == kmsg.AddPartitionsToTxn && c.Version >= firstAddPartitionsBatched
+	return claimed && c.permitsCluster(kmsg.ACLOperationClusterAction)
 }
 
 func (c *call) read(body []byte) (kmsg.Request, error) {
@@ -116,6 +129,9 @@ func (s *session) decodeStream(body []byte, decode func(maxPartitions int) (int,
 	limit := s.MaxEntries
 	_, err := decode(min(freeEntries, limit))
 	if errors.Is(err, wire.ErrTooManyPartitions) {
+		if s.call.fromBroker() {
+			s.conn.ReserveAsBroker()
+		}
 		if err := s.conn.Reserve(min(len(body), limit) * entryBytes); err != nil {
 			return err
 		}

@@ -68,7 +68,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
 	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = s.unread, c.End
 	c.parked.held.backlog, c.parked.held.abort = s.waiting, c.End
-	c.reserved.from = &s.allowance
+	c.reserved.all, c.reserved.from = &s.allowances, s.allowances.clients
 	c.parked.changed.L = &c.parked.mu
 	c.parked.drain = c.drain
 	return c, nil

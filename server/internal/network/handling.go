@@ -21,8 +21,24 @@ type allowance struct {
 	waiting atomic.Int32
 }
 
-// reservation is one connection's part of the allowance.
+func newAllowance(limit int64) *allowance {
+	return &allowance{limit: limit, free: semaphore.NewWeighted(limit)}
+}
+
+// allowances keep the requests of other brokers out of the clients' line.
+type allowances struct{ clients, brokers *allowance }
+
+func newAllowances(limit int64) allowances {
+	return allowances{clients: newAllowance(limit), brokers: newAllowance(limit / 5)}
+}
+
+func (a allowances) exhausted() bool {
+	return a.clients.waiting.Load() > 0 || a.brokers.waiting.Load() > 0
+}
+
+// reservation is one connection's part of an allowance.
 type reservation struct {
+	all   *allowances
 	from  *allowance
 	bytes int64
 	held  holdTimer
@@ -97,8 +113,14 @@ func (c *Conn) Flush() error {
 // Reserved reports whether the connection has a reservation.
 func (c *Conn) Reserved() bool { return c.reserved.bytes > 0 }
 
+// ReserveAsBroker has the request being served take from the memory for other brokers. It must have no reservation yet.
+func (c *Conn) ReserveAsBroker() { c.reserved.from = c.reserved.all.brokers }
+
 // Unreserve ends the reservation.
-func (c *Conn) Unreserve() { c.reserved.shrink(0) }
+func (c *Conn) Unreserve() {
+	c.reserved.shrink(0)
+	c.reserved.from = c.reserved.all.clients
+}
 
 func (r *reservation) grow(to int64) {
 	r.bytes = to

@@ -12,6 +12,7 @@ type Limits struct {
 	MaxQueuedBytes int64
 	// MaxHandlingBytes bounds what connections Reserve, MaxUnreadBytes the replies that wait for their
 	// peers, and MaxWaitingBytes those that wait for anything else. Not positive means no bound.
+	// Other brokers have a fifth of MaxHandlingBytes on top, to themselves.
 	MaxHandlingBytes, MaxUnreadBytes, MaxWaitingBytes int64
 	// MaxSockets is how many descriptors connections may take, on any listener; not positive means all.
 	MaxSockets int

@@ -65,7 +65,7 @@ func TestReservationsWaitInLineAndHogsAreDropped(t *testing.T) {
 	must(t, errors.Join(first.Context().Err(), second.Context().Err()))
 
 	third := send(t, s, framed(modest))
-	eventually(t, "a request to wait", func() bool { return s.allowance.waiting.Load() == 1 })
+	eventually(t, "a request to wait", func() bool { return s.allowances.clients.waiting.Load() == 1 })
 	s.sweepAt(time.Now().Add(4 * time.Hour))
 	must(t, expect(third, checksum(modest)))
 	wantRefused(t, first, "request held memory that others wait for")

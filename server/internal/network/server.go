@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
@@ -23,19 +21,19 @@ const acceptRetryDelay = 50 * time.Millisecond
 
 // Server accepts connections and runs a Session on each.
 type Server struct {
-	limits    Limits
-	log       *slog.Logger
-	peerLog   *ratelog.Logger
-	pool      pool
-	allowance allowance
-	unread    *backlog // of replies that wait for their peers
-	waiting   *backlog // of those that wait for replicas, the disk or records
-	listeners []*listener
-	running   sync.WaitGroup
-	accepting atomic.Int32 // how many listeners
-	pacer     Pacer
-	stopped   context.Context
-	stop      context.CancelFunc
+	limits     Limits
+	log        *slog.Logger
+	peerLog    *ratelog.Logger
+	pool       pool
+	allowances allowances
+	unread     *backlog // of replies that wait for their peers
+	waiting    *backlog // of those that wait for replicas, the disk or records
+	listeners  []*listener
+	running    sync.WaitGroup
+	accepting  atomic.Int32 // how many listeners
+	pacer      Pacer
+	stopped    context.Context
+	stop       context.CancelFunc
 
 	mu       sync.Mutex // guards the fields below
 	counts   connCounts
@@ -45,11 +43,11 @@ type Server struct {
 // Listen binds the endpoints. Connections wait in the backlog until Serve is called.
 func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, error) {
 	s := &Server{
-		limits:    limits,
-		log:       log,
-		peerLog:   ratelog.New(log),
-		pool:      pool{limit: limits.MaxQueuedBytes},
-		allowance: allowance{limit: limits.MaxHandlingBytes, free: semaphore.NewWeighted(limits.MaxHandlingBytes)},
+		limits:     limits,
+		log:        log,
+		peerLog:    ratelog.New(log),
+		pool:       pool{limit: limits.MaxQueuedBytes},
+		allowances: newAllowances(limits.MaxHandlingBytes),
 		unread: newBacklog(limits.MaxUnreadBytes,
 			Refuse("reply not read", "replies that wait to be read have used up millrace.max.unread.reply.bytes")),
 		waiting: newBacklog(limits.MaxWaitingBytes,

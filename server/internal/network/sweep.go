@@ -24,7 +24,7 @@ var errPeerLeft = errors.New("the peer left while its request was waiting")
 func (s *Server) Sweep(context.Context) { s.sweepAt(time.Now()) }
 
 func (s *Server) sweepAt(now time.Time) {
-	noBuffers, noAllowance := s.pool.exhausted(), s.allowance.waiting.Load() > 0
+	noBuffers, noAllowance := s.pool.exhausted(), s.allowances.exhausted()
 	overdue := func(age time.Duration) bool { return s.limits.StallTimeout > 0 && age > s.limits.StallTimeout }
 	for _, c := range s.connections() {
 		serving, arriving := c.turn.age(now), c.in.arrival.age(now)

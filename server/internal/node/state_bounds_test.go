@@ -1,13 +1,18 @@
 package node
 
 import (
+	"context"
 	"fmt"
+	"math"
+	"net"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -108,4 +113,28 @@ func TestDescribeConfigsStopsAtTheMemoryForHandling(t *testing.T) {
 		wantEqual(t, "settings", len(resources[1].Configs), 1)
 		wantCode(t, resources[199].ErrorCode, kerr.PolicyViolation)
 	}
+}
+
+func TestAFollowerDoesNotWaitBehindTheRequestsOfClients(t *testing.T) {
+	b := startBroker(t, "millrace.max.request.handling.bytes=1048576")
+	// This one takes most of the memory, and then waits for a broker that never comes.
+	stuck := topicSpec("stuck", -1, -1)
+	stuck.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{9}}}
+	topics := append(slices.Repeat([]kmsg.CreateTopicsRequestTopic{topicSpec("again", 1, 1)}, 2000), stuck)
+	hog, ended := b.connect(), make(chan error)
+	go func() {
+		_, err := hog.Request(t.Context(), &kmsg.CreateTopicsRequest{Version: 4, Topics: topics, TimeoutMillis: math.MaxInt32})
+		ended <- err
+	}()
+	b.awaitLog("topic=stuck")
+
+	dial := func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", b.Addr()) }
+	follower := wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: "broker-2-fetcher-0", Timeout: testPatience})
+	defer follower.Close()
+	wide := fetchRequest("none", make([]int64, 1000)...)
+	wide.ReplicaID = 2
+	ask[*kmsg.FetchResponse](t, follower, 12, wide)
+	wantEqual(t, "the client was dropped first", strings.Contains(b.logged.String(), "request held memory"), false)
+	b.stop()
+	<-ended
 }
