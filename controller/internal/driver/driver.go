@@ -43,12 +43,14 @@ type Driver struct {
 	unwatch       []func()
 	brokerWatches watchSet
 	topicWatches  watchSet
+	configChanges znode.FeedReader
 	lastConfig    int64 // The sequence number of the last config change seen.
 }
 
 // Open arms the watches. The first [Driver.CatchUp] then reads everything.
 func Open(ctx context.Context, options Options) (*Driver, error) {
 	d := &Driver{Options: options, brokerWatches: watchSet{}, topicWatches: watchSet{}, lastConfig: -1}
+	d.configChanges.Feed = znode.ConfigChanges
 	err := d.enableFeatures(ctx)
 	if err == nil {
 		err = d.watchRoots(ctx)

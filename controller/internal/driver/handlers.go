@@ -153,7 +153,7 @@ func (d *Driver) isrsChanged(ctx context.Context, _ changes) ([]store.Op, error)
 
 // configsChanged leaves the notifications in place, as every broker needs to see them.
 func (d *Driver) configsChanged(ctx context.Context, _ changes) ([]store.Op, error) {
-	notifications, err := znode.ConfigChanges.After(ctx, d.Store, d.lastConfig)
+	notifications, err := d.configChanges.After(ctx, d.Store, d.lastConfig)
 	for _, n := range notifications {
 		d.lastConfig = n.Sequence
 		// The broker's own listener reports the malformed ones.

@@ -14,7 +14,9 @@ import (
 const (
 	// notificationLifetime is how long every listener has to see a notification.
 	notificationLifetime = 15 * time.Minute
-	listenerRetryDelay   = time.Second
+	// purgeInterval spaces out the purges, as each lists the whole feed.
+	purgeInterval      = time.Minute
+	listenerRetryDelay = time.Second
 )
 
 // WatchNotifications calls handle with the data of each notification in a feed, one at a time and
@@ -25,7 +27,7 @@ const (
 func WatchNotifications(ctx context.Context, s store.Store, feed Feed, log *slog.Logger,
 	handle func(ctx context.Context, data []byte) error,
 ) (stop func(), err error) {
-	l := &listener{store: s, feed: feed, log: log, handle: handle, handled: -1}
+	l := &listener{store: s, feed: feed, reader: FeedReader{Feed: feed}, log: log, handle: handle, handled: -1}
 	changed := sched.NewSignal()
 	unwatch, err := s.WatchChildren(ctx, feed.Root, changed.Raise)
 	if err != nil {
@@ -51,6 +53,8 @@ func WatchNotifications(ctx context.Context, s store.Store, feed Feed, log *slog
 type listener struct {
 	store   store.Store
 	feed    Feed
+	reader  FeedReader
+	purged  time.Time
 	log     *slog.Logger
 	handle  func(context.Context, []byte) error
 	handled int64 // The sequence number of the last notification handled.
@@ -78,7 +82,7 @@ func (l *listener) run(ctx context.Context, changed sched.Signal) {
 }
 
 func (l *listener) catchUp(ctx context.Context) error {
-	notifications, err := l.feed.After(ctx, l.store, l.handled)
+	notifications, err := l.reader.After(ctx, l.store, l.handled)
 	if err != nil || len(notifications) == 0 {
 		return err
 	}
@@ -92,12 +96,16 @@ func (l *listener) catchUp(ctx context.Context) error {
 		}
 		l.handled = n.Sequence
 	}
+	if time.Since(l.purged) < purgeInterval {
+		return nil
+	}
+	l.purged = time.Now()
 	return l.feed.purge(ctx, l.store)
 }
 
 // purge deletes the notifications that have outlived their use.
 func (f Feed) purge(ctx context.Context, s store.Store) error {
-	listed, err := f.list(ctx, s)
+	listed, _, err := f.list(ctx, s)
 	if err != nil {
 		return err
 	}

@@ -37,13 +37,18 @@ type Notification struct {
 
 // After returns the notifications numbered above sequence, oldest first. Pass -1 for all.
 func (f Feed) After(ctx context.Context, s store.Store, sequence int64) ([]Notification, error) {
-	listed, err := f.list(ctx, s)
+	listed, _, err := f.list(ctx, s)
 	if err != nil {
 		return nil, err
 	}
+	return readAfter(ctx, s, listed, sequence)
+}
+
+// readAfter returns, with their data, those of the notifications that are numbered above sequence and still exist.
+func readAfter(ctx context.Context, s store.Store, listed []Notification, sequence int64) ([]Notification, error) {
 	listed = slices.DeleteFunc(listed, func(n Notification) bool { return n.Sequence <= sequence })
 	var found []Notification
-	_, err = readEach(ctx, s, listed, func(n Notification) string { return n.Path }, func(n Notification, node store.Node) error {
+	_, err := readEach(ctx, s, listed, func(n Notification) string { return n.Path }, func(n Notification, node store.Node) error {
 		n.Data = node.Data
 		found = append(found, n)
 		return nil
@@ -51,10 +56,9 @@ func (f Feed) After(ctx context.Context, s store.Store, sequence int64) ([]Notif
 	return found, err
 }
 
-// list returns the notifications without their data, oldest first. It ignores other children.
-func (f Feed) list(ctx context.Context, s store.Store) ([]Notification, error) {
+// list returns the notifications without their data, oldest first, and the number of all children.
+func (f Feed) list(ctx context.Context, s store.Store) (listed []Notification, children int, err error) {
 	names, err := Children(ctx, s, f.Root)
-	var listed []Notification
 	for _, name := range names {
 		number, prefixed := strings.CutPrefix(name, f.Prefix)
 		if sequence, err := strconv.ParseUint(number, 10, 63); prefixed && err == nil {
@@ -62,7 +66,7 @@ func (f Feed) list(ctx context.Context, s store.Store) ([]Notification, error) {
 		}
 	}
 	slices.SortFunc(listed, func(a, b Notification) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	return listed, err
+	return listed, len(names), err
 }
 
 type logDirEventJSON struct {
