@@ -10,7 +10,9 @@ const eligibleTag = catchUpTag + 2
 func MarkEligible(tags *kmsg.Tags) { tags.Set(eligibleTag, nil) }
 
 // HasEligible reports whether the tags hold the field.
-func HasEligible(tags *kmsg.Tags) (found bool) {
-	tags.Each(func(tag uint32, _ []byte) { found = found || tag == eligibleTag })
+func HasEligible(tags *kmsg.Tags) bool { return hasTag(tags, eligibleTag) }
+
+func hasTag(tags *kmsg.Tags, wanted uint32) (found bool) {
+	tags.Each(func(tag uint32, _ []byte) { found = found || tag == wanted })
 	return found
 }

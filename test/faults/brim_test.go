@@ -30,9 +30,11 @@ type brimBroker struct {
 	disk *harness.LoopDisk
 }
 
-func onEachFillableDisk(t *testing.T, topic harness.Settings, test func(*testing.T, brimBroker)) {
+var fillable = []harness.FileSystem{harness.Ext4, harness.XFS, harness.Btrfs}
+
+func onEachDisk(t *testing.T, kinds []harness.FileSystem, topic harness.Settings, test func(*testing.T, brimBroker)) {
 	t.Helper()
-	for _, kind := range []harness.FileSystem{harness.Ext4, harness.XFS, harness.Btrfs} {
+	for _, kind := range kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			disk := harness.MountLoopDisk(t, kind, brimDiskBytes)
 			b := brimBroker{t: t, disk: disk, Broker: harness.NewBroker(t, harness.Millrace, harness.Settings{
@@ -93,7 +95,7 @@ func (b brimBroker) wantOffsets(start, end int64) {
 var smallSegments = harness.Settings{"segment.bytes": "4194304"}
 
 func TestABrokerRestartsOnADiskThatIsFullToTheBrim(t *testing.T) {
-	onEachFillableDisk(t, smallSegments, func(t *testing.T, b brimBroker) {
+	onEachDisk(t, fillable, smallSegments, func(t *testing.T, b brimBroker) {
 		t.Helper()
 		for _, stop := range []func(){b.Stop, b.Kill} { // The other program takes what the first start has freed.
 			stop()
@@ -105,7 +107,7 @@ func TestABrokerRestartsOnADiskThatIsFullToTheBrim(t *testing.T) {
 }
 
 func TestALogCanBeTrimmedOnADiskThatIsFullToTheBrim(t *testing.T) {
-	onEachFillableDisk(t, smallSegments, func(t *testing.T, b brimBroker) {
+	onEachDisk(t, fillable, smallSegments, func(t *testing.T, b brimBroker) {
 		t.Helper()
 		b.Stop()
 		b.fillToTheBrim()
@@ -119,7 +121,7 @@ func TestALogCanBeTrimmedOnADiskThatIsFullToTheBrim(t *testing.T) {
 
 // The records are all in the active segment, so a new one must be made before any can go.
 func TestDeletingRecordsFreesADiskThatIsFullToTheBrim(t *testing.T) {
-	onEachFillableDisk(t, nil, func(t *testing.T, b brimBroker) {
+	onEachDisk(t, fillable, nil, func(t *testing.T, b brimBroker) {
 		t.Helper()
 		b.fillToTheBrim()
 		b.AwaitLog("the disk is full")
@@ -132,8 +134,9 @@ func TestDeletingRecordsFreesADiskThatIsFullToTheBrim(t *testing.T) {
 	})
 }
 
+// Btrfs overwrites nothing in place, so there the store refuses the topic to begin with.
 func TestATopicCreatedOnAFullDiskComesOnlineWhenSpaceReturns(t *testing.T) {
-	onEachFillableDisk(t, nil, func(t *testing.T, b brimBroker) {
+	onEachDisk(t, []harness.FileSystem{harness.Ext4, harness.XFS}, nil, func(t *testing.T, b brimBroker) {
 		t.Helper()
 		taken := b.fillToTheBrim()
 		b.AwaitLog("the disk is full")

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/wire"
 )
 
 const firstLeaderAndISRByTopicID = 5
@@ -57,7 +58,7 @@ func (m *Machine) replicasInstructed(b *broker, resp *kmsg.LeaderAndISRResponse)
 			return
 		}
 		if p := t.partitions[result.Partition]; p != nil && slices.Contains(p.assignment.Replicas, b.ID) {
-			m.replicaInstructed(b, p, result.ErrorCode)
+			m.replicaInstructed(b, p, result)
 		}
 	}
 	if m.Protocol().LeaderAndISR < firstLeaderAndISRByTopicID {
@@ -76,13 +77,17 @@ func (m *Machine) replicasInstructed(b *broker, resp *kmsg.LeaderAndISRResponse)
 	}
 }
 
-func (m *Machine) replicaInstructed(b *broker, p *partition, code int16) {
+func (m *Machine) replicaInstructed(b *broker, p *partition, result kmsg.LeaderAndISRResponseTopicPartition) {
+	code := result.ErrorCode
+	relieved := b.shortages.answered(p, code, wire.HasShortage(&result.UnknownTags), b.failed.has(p))
 	if code == 0 && p.state.Leader != znode.NoLeader {
 		delete(b.retried, p) // It has taken a role since, so it may be compared again after its disk's next stall.
 	}
 	switch failed := b.failed.has(p); {
 	case code == kerr.KafkaStorageError.Code && !failed:
 		b.failed.add(p)
+	case relieved && failed:
+		delete(b.failed, p)
 	case code == 0 && failed && !slices.Contains(p.state.ISR, b.ID):
 		// It works again, and must catch up like any follower. The last ISR member is not believed:
 		// it would lead with whatever it has now.

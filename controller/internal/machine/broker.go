@@ -12,10 +12,11 @@ import (
 // broker is one registration of a live broker. The next replaces it, and so clears all of this.
 type broker struct {
 	znode.Broker
-	stopping bool            // It has asked for a controlled shutdown.
-	failed   set[*partition] // Replicas for which it has reported that it cannot open the log.
-	retried  set[*partition] // Those that had failed, and were let into a comparison.
-	probed   set[*partition] // Those that it leads alone, which it is told after its next answer.
+	stopping  bool            // It has asked for a controlled shutdown.
+	failed    set[*partition] // Replicas for which it has reported that it cannot open the log.
+	retried   set[*partition] // Those that had failed, and were let into a comparison.
+	probed    set[*partition] // Those that it leads alone, which it is told after its next answer.
+	shortages shortages
 
 	// What Drain is to send it.
 	uninformed        bool // It needs every partition's metadata.
@@ -131,6 +132,7 @@ func (m *Machine) ProbeReplicas(id int32) {
 	if b == nil {
 		return
 	}
+	b.shortages.probe()
 	for p := range m.hosted[id] {
 		m.instruct(p, id)
 		if slices.Contains(p.undeleted, id) {

@@ -111,5 +111,6 @@ func (m *Machine) unhost(p *partition, id int32) {
 	if b := m.brokers[id]; b != nil {
 		delete(b.failed, p)
 		delete(b.retried, p)
+		delete(b.shortages, p)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -35,6 +36,9 @@ func (s *Server) leaderAndISR(c *call, req *kmsg.LeaderAndISRRequest) (*kmsg.Lea
 	for i, role := range roles {
 		answer := kmsg.LeaderAndISRResponseTopicPartition{
 			Topic: role.Topic, Partition: role.Partition, ErrorCode: cmp.Or(code, errcode.Of(role.Err)),
+		}
+		if role.RefusedForShortage() {
+			wire.MarkShortage(&answer.UnknownTags)
 		}
 		if i == 0 || role.TopicID != roles[i-1].TopicID {
 			resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: role.TopicID})
