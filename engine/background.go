@@ -60,10 +60,16 @@ func (e *Engine) startBackground() {
 		d.producerExpirer.Store(
 			d.every(TaskProducerExpiry, o.ProducerExpirationCheckInterval, o.ProducerExpirationCheckInterval, d.expireProducers))
 		d.startScrubbing()
-		e.background.Go(func() { d.writeBacks.run(e.stop) })
+		d.writingBack.Go(func() { d.writeBacks.run(e.stop) })
 	}
-	e.schedule(sched.Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: func(context.Context) { e.fs.Sweep() }})
+	e.schedule(sched.Task{Name: taskCacheSweep, Delay: sweepInterval, Period: sweepInterval, Disk: true, Run: e.sweepCache})
 	e.startCleaner()
+	e.stopWatching = e.watchStalls()
+}
+
+// sweepCache pauses while any directory is stalled, as closing one of its files could wait.
+func (e *Engine) sweepCache(ctx context.Context) {
+	_ = e.unlessStalled(ctx, anyDir, func(context.Context) error { e.fs.Sweep(); return nil })
 }
 
 func (e *Engine) schedule(t sched.Task) *sched.Job {
@@ -78,7 +84,6 @@ func (e *Engine) stopBackground() {
 		e.scheduler.Close()
 	}
 	close(e.stop)
-	e.background.Wait()
 }
 
 func (d *directory) every(name string, delay, period time.Duration, run func(context.Context, time.Time) error) *sched.Job {
@@ -86,8 +91,9 @@ func (d *directory) every(name string, delay, period time.Duration, run func(con
 		if d.check() != nil {
 			return
 		}
-		// A failed or full disk has been logged already.
-		if err := run(ctx, time.Now()); err != nil && d.check() == nil && !d.isFull() && !errors.Is(err, ErrClosed) {
+		err := d.unlessStalled(ctx, func(ctx context.Context) error { return run(ctx, time.Now()) })
+		// A failed, full or stalled disk has been logged already.
+		if err != nil && d.check() == nil && !d.isFull() && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrStalled) {
 			d.logger.Warn("a background task failed and will be tried again", "task", name, "error", err)
 		}
 	}})

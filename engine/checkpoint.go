@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -29,10 +30,14 @@ func (e *Engine) Checkpoint() error {
 	return e.whileRunning(func() error {
 		var errs []error
 		for _, d := range e.liveDirs() {
-			errs = append(errs, d.checkpoint(allCheckpoints...))
+			errs = append(errs, d.checkpointUnlessStalled(allCheckpoints...))
 		}
 		return errors.Join(errs...)
 	})
+}
+
+func (d *directory) checkpointUnlessStalled(files ...string) error {
+	return d.unlessStalled(context.Background(), func(context.Context) error { return d.checkpoint(files...) })
 }
 
 // SaveStart makes the log's start durable. One write serves all the logs of a directory whose starts have moved.

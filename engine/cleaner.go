@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -42,18 +43,20 @@ func (c *cleaner) round(ctx context.Context) (progress bool) {
 	for _, l := range logs {
 		c.attempt(ctx, l, func(context.Context) error { return l.closeIfAged(time.Now()) })
 	}
-	cleaned := map[*directory]bool{}
+	var cleaned sync.Map // The directories. A pass that a stall has left behind may add one late.
 	for _, l := range dirtiestFirst(logs) {
 		c.attempt(ctx, l, func(ctx context.Context) error {
 			grown, err := c.compact(ctx, l)
-			cleaned[l.dir] = cleaned[l.dir] || grown
+			if grown {
+				cleaned.Store(l.dir, true)
+			}
 			return err
 		})
 	}
 	for _, d := range c.engine.dirs {
-		if cleaned[d] {
+		if _, found := cleaned.Load(d); found {
 			progress = true
-			_ = d.checkpoint(logdir.CleanerCheckpoint) // The scheduled one makes up for it, and reports what fails.
+			_ = d.checkpointUnlessStalled(logdir.CleanerCheckpoint) // The scheduled one makes up for it, and reports what fails.
 		}
 	}
 	return progress
@@ -82,8 +85,8 @@ func (c *cleaner) attempt(ctx context.Context, l *Log, work func(context.Context
 	if ctx.Err() != nil {
 		return
 	}
-	err := l.tryUpkeep(ctx, work)
-	if err == nil || errors.Is(err, context.Canceled) {
+	err := l.dir.unlessStalled(ctx, func(ctx context.Context) error { return l.tryUpkeep(ctx, work) })
+	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, ErrStalled) {
 		return
 	}
 	err = l.readFault(err)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 
 // Close stops the background work, syncs every log, marks the directories clean
 // and unlocks them. Calls that are in progress finish or fail with ErrClosed.
+// It does not wait for a stalled directory: that gives ErrStalled, and is closed if its disk ever answers.
 func (e *Engine) Close() error {
 	e.life.Lock()
 	defer e.life.Unlock()
@@ -23,17 +25,49 @@ func (e *Engine) Close() error {
 	}
 	loaded := e.state == running
 	e.state = closed
+	defer e.stopWatching()
+	e.awaitWork()
 	e.stopBackground()
 	errs := make([]error, len(e.dirs))
 	var group errgroup.Group
 	group.SetLimit(e.opts.dirsAtOnce)
 	for i, d := range e.dirs {
 		group.Go(func() error {
-			errs[i] = d.close(loaded)
+			errs[i] = d.closeUnlessStalled(loaded)
 			return nil
 		})
 	}
 	return errors.Join(group.Wait(), errors.Join(errs...))
+}
+
+// awaitWork waits for the calls in progress, but for those that need a stalled directory.
+func (e *Engine) awaitWork() {
+	if e.unlessStalled(context.Background(), anyDir, func(context.Context) error { e.working.Wait(); return nil }) == nil {
+		return
+	}
+	for _, p := range e.nameLocks.locked() {
+		_ = e.UnlessStalled(p, func() error { // Closing the directory reports the stall.
+			e.nameLocks.lock(p)
+			e.nameLocks.unlock(p)
+			return nil
+		})
+	}
+}
+
+func (d *directory) closeUnlessStalled(loaded bool) error {
+	earlier, closed := d.stall.workLeftBehind(), make(chan error, 1)
+	go func() {
+		for _, done := range earlier {
+			<-done
+		}
+		d.writingBack.Wait()
+		closed <- d.close(loaded)
+	}()
+	err := d.unlessStalled(context.Background(), func(context.Context) error { return <-closed })
+	if errors.Is(err, ErrStalled) {
+		return fmt.Errorf("%w; the next start will recover it", err)
+	}
+	return err
 }
 
 // close marks the directory clean only if all of it was loaded and is now on disk.

@@ -48,6 +48,10 @@ func (e *Engine) place(p Partition) (*directory, error) {
 	if len(dirs) == 0 {
 		return nil, fmt.Errorf("%w: no log directory is left for %s", ErrOffline, p)
 	}
+	if !slices.ContainsFunc(dirs, func(d *directory) bool { return !d.isStalled() }) {
+		return nil, dirs[0].stallError()
+	}
+	dirs = slices.DeleteFunc(dirs, (*directory).isStalled)
 	if slices.Contains(dirs, preferred) {
 		return preferred, nil
 	}
@@ -63,6 +67,7 @@ func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log
 	if !p.Valid() || len(name) > logdir.MaxNameLength {
 		return nil, fmt.Errorf("%.300q cannot name a log: it is too long, or has characters other than letters, digits, '.', '_' and '-'", name)
 	}
+	defer d.noteCreating(p)()
 	for _, other := range d.engine.liveDirs() {
 		if err := other.clearDeparted(p, d); err != nil {
 			return nil, err

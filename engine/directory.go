@@ -36,7 +36,8 @@ type directory struct {
 	interrupted atomic.Bool
 
 	failure    atomic.Pointer[error]
-	stall      stall
+	stall      stallWatch
+	sizing     sizing
 	space      space
 	writeBacks writeBacks
 	scrubbing  scrubbing
@@ -49,6 +50,8 @@ type directory struct {
 	// syncers are the goroutines that sync segments for StartSync. Each holds one of syncSlots as it does.
 	syncers   sync.WaitGroup
 	syncSlots chan struct{}
+	// writingBack is the goroutine that runs writeBacks.
+	writingBack sync.WaitGroup
 
 	// checkpointMu is held from collecting offsets until they are on disk. It comes before mu.
 	checkpointMu sync.Mutex
@@ -66,11 +69,13 @@ type directory struct {
 	unloaded map[Partition]recovery.Marks
 	// departed has partitions that are gone but may still be in the checkpoint files.
 	departed map[Partition]struct{}
+	// creating has the partitions whose new log, here or elsewhere, has to wait for this disk.
+	creating map[Partition]struct{}
 	trash    []trash
 	strays   []string // The names of the directories in it that are no logs.
 }
 
-func newDirectory(e *Engine, path string) *directory {
+func newDirectory(e *Engine, path string, calls *vfs.Watch) *directory {
 	d := &directory{
 		engine: e, path: path, fs: e.fs, logger: e.opts.Logger.With("dir", path),
 		writeBacks: writeBacks{
@@ -83,7 +88,9 @@ func newDirectory(e *Engine, path string) *directory {
 		logs:         map[Partition]*Log{},
 		unloaded:     map[Partition]recovery.Marks{},
 		departed:     map[Partition]struct{}{},
+		creating:     map[Partition]struct{}{},
 	}
+	d.stall.calls, d.stall.next = calls, newStall(d)
 	d.scrubbing.Scrubber = d.newScrubber()
 	return d
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -27,15 +26,17 @@ type Engine struct {
 	resumers  resumers
 	producers *producers.Limit
 
-	// life is locked by Load and Close, and read-locked by whatever adds or removes a log.
-	life       sync.RWMutex
-	state      engineState
-	jobs       []*sched.Job
-	stop       chan struct{}
-	background sync.WaitGroup
+	// life is locked by Load and Close, and read-locked to join working.
+	life  sync.RWMutex
+	state engineState
+	jobs  []*sched.Job
+	stop  chan struct{}
+	// working counts the calls that add or remove a log, or write to every directory.
+	working      sync.WaitGroup
+	stopWatching func()
 
 	// nameLocks serialise changes to one partition's directories. They come after life.
-	nameLocks [64]sync.Mutex
+	nameLocks nameLocks
 
 	mu        sync.RWMutex // Never held during I/O.
 	current   map[Partition]*Log
@@ -82,9 +83,10 @@ func Lock(opts Options) (*Engine, error) {
 	if err := checkDirs(opts.Dirs); err != nil {
 		return nil, err
 	}
+	disk, watches := watchedDisk(&opts)
 	e := &Engine{
-		opts: opts, fs: vfs.NewCache(opts.fs, opts.MaxOpenFiles, opts.MaxMappings), scheduler: sched.Chosen(opts.schedulerChoice),
-		stop:    make(chan struct{}),
+		opts: opts, fs: vfs.NewCache(disk, opts.MaxOpenFiles, opts.MaxMappings), scheduler: sched.Chosen(opts.schedulerChoice),
+		stop: make(chan struct{}), stopWatching: func() {},
 		current: map[Partition]*Log{}, future: map[Partition]*Log{}, absent: map[Partition]absentLog{},
 		preferred: map[Partition]*directory{}, byTopic: map[string]map[int32]*Log{},
 	}
@@ -92,7 +94,7 @@ func Lock(opts Options) (*Engine, error) {
 	e.Tune(opts)
 	failures := map[*directory]error{}
 	for _, path := range opts.Dirs {
-		d := newDirectory(e, path)
+		d := newDirectory(e, path, watches[path])
 		e.dirs = append(e.dirs, d)
 		err := d.acquire()
 		switch {
@@ -158,22 +160,28 @@ func (e *Engine) liveDirs() []*directory {
 }
 
 func (e *Engine) whileRunning(do func() error) error {
+	if err := e.beginWork(); err != nil {
+		return err
+	}
+	defer e.working.Done()
+	return do()
+}
+
+func (e *Engine) beginWork() error {
 	e.life.RLock()
 	defer e.life.RUnlock()
 	if e.state != running {
 		return fmt.Errorf("%w: the engine is not running", ErrClosed)
 	}
-	return do()
+	e.working.Add(1)
+	return nil
 }
-
-var nameSeed = maphash.MakeSeed()
 
 // changing runs change while nothing else adds, moves or removes the partition.
 func (e *Engine) changing(p Partition, change func() error) error {
 	return e.whileRunning(func() error {
-		lock := &e.nameLocks[maphash.Comparable(nameSeed, p)%uint64(len(e.nameLocks))]
-		lock.Lock()
-		defer lock.Unlock()
+		e.nameLocks.lock(p)
+		defer e.nameLocks.unlock(p)
 		return change()
 	})
 }

@@ -1,13 +1,19 @@
 package engine
 
 import (
+	"context"
 	"iter"
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 )
 
 // BeginEpoch records that this replica leads from the present end on, even if it never writes.
+// It fails with ErrStalled rather than wait behind a write to a stalled directory.
 func (l Replica) BeginEpoch(epoch int32) error {
+	return l.dir.unlessStalled(context.Background(), func(context.Context) error { return l.beginEpoch(epoch) })
+}
+
+func (l *Log) beginEpoch(epoch int32) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	l.mu.Lock()

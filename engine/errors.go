@@ -16,6 +16,8 @@ var (
 	ErrClosed = errors.New("log is closed")
 	// ErrDiskFull means that nothing was written for lack of space. A later attempt may succeed.
 	ErrDiskFull = errors.New("disk is full")
+	// ErrStalled means that a log directory does not answer. The work may still be done, once it does.
+	ErrStalled = errors.New("log directory is stalled")
 	// ErrCorruptLog means that a read met damaged bytes.
 	ErrCorruptLog = errors.New("log is corrupt")
 	// ErrOffsetOutOfRange means that an offset lies outside the log's bounds.

@@ -26,7 +26,7 @@ func (d *directory) fault(err error) error {
 	case errors.Is(err, vfs.ErrSync):
 		return d.fail(err)
 	case errors.Is(err, ErrOffline), errors.Is(err, ErrClosed), errors.Is(err, ErrDiskFull), errors.Is(err, ErrCorruptLog),
-		vfs.IsExhausted(err):
+		errors.Is(err, ErrStalled), vfs.IsExhausted(err):
 		return err
 	case vfs.IsFull(err):
 		d.space.allowance.Store(0)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io/fs"
@@ -110,11 +111,14 @@ func (inv *inventory) delist(p Partition) {
 	delete(inv.topics, p)
 }
 
-// writeInventoryLocked fails only for the required directory: one that is full must not stop the others.
+// writeInventoryLocked fails only for the required directory: one that is full or stalled must not stop the others.
 func (e *Engine) writeInventoryLocked(topics logdir.Offsets, required *directory) (failure error) {
 	data := topics.Encode()
 	for _, d := range e.liveDirs() {
-		if err := d.fault(vfs.ReplaceFile(d.fs, d.file(logdir.InventoryFile), data)); d == required {
+		err := d.unlessStalled(context.Background(), func(context.Context) error {
+			return d.fault(vfs.ReplaceFile(d.fs, d.file(logdir.InventoryFile), data))
+		})
+		if d == required {
 			failure = err
 		}
 	}

@@ -112,14 +112,21 @@ func (l *Log) TopicID() TopicID {
 // Config returns a copy of the settings in force.
 func (l *Log) Config() Config { return *l.config.Load() }
 
-// SetConfig puts new settings in force.
+// SetConfig puts new settings in force. A log in a stalled directory may stay durable until it is called again.
 func (l *Log) SetConfig(c Config) {
 	c = c.withDefaults()
-	if c.durable() {
+	if old := l.config.Load(); c.durable() || old != nil && !old.durable() {
 		l.config.Store(&c)
-	} else {
-		l.dir.withdrawPromise(func() { l.config.Store(&c) })
+		return
 	}
+	// The log stays durable until the disk has taken that change, and the other settings do not wait for it.
+	meanwhile := c
+	meanwhile.Durable = true
+	l.config.Store(&meanwhile)
+	_ = l.dir.unlessStalled(context.Background(), func(context.Context) error {
+		l.dir.withdrawPromise(func() { l.config.CompareAndSwap(&meanwhile, &c) })
+		return nil
+	})
 }
 
 // Size returns the bytes of all batches.

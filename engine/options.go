@@ -30,6 +30,8 @@ type Options struct {
 	// OnDamage is called when what Log.Damage returns has changed. It must not block.
 	OnDamage func(*Log)
 
+	// StallTimeout is how long a call into a directory may take before that counts as stalled. Default: for ever.
+	StallTimeout time.Duration
 	// RecoveryThreads is how many logs of one directory load at once. Default: twice the CPUs.
 	RecoveryThreads int
 	// ReserveBytes of each disk are kept from producers. Default: 5%, up to 1 GiB. Negative: none.

@@ -83,6 +83,9 @@ var (
 	ScrubMaxBytesPerSecond = declare(storage, "millrace.scrub.max.bytes.per.second", longFrom(1024),
 		fmt.Sprint(logdir.DefaultScrubBytesPerSecond),
 		"How fast that reads each log directory. The default covers 2.5 TB in a week.")
+	LogDirStallTimeout = declare(storage, "millrace.log.dir.stall.timeout.ms", millisFrom(0), "30000",
+		"A log directory that has not answered a call for this long is stalled, and gives up its partitions until it does. "+
+			"0 means never.")
 	LogMaxOpenFiles = declare(limits, "millrace.log.max.open.files", intFrom(0), "0",
 		"How many log files are kept open. 0 means half of the process's limit on descriptors.")
 	LogMaxMappings = declare(limits, "millrace.log.max.mappings", intFrom(0), "0",

@@ -35,6 +35,7 @@ var translations = []struct {
 	{engine.ErrCorruptLog, kerr.CorruptMessage},
 	{engine.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
 	{engine.ErrOffline, kerr.KafkaStorageError},
+	{engine.ErrStalled, kerr.KafkaStorageError},
 	{engine.ErrDiskFull, kerr.KafkaStorageError},
 	{engine.ErrClosed, kerr.NotLeaderForPartition},
 	{engine.ErrNoLog, kerr.NotLeaderForPartition},

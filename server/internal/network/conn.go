@@ -133,10 +133,12 @@ func (c *Conn) serve(session Session) error {
 }
 
 func (c *Conn) takeTurn(session Session) error {
+	c.in.serving.Store(c.in.buf)
 	err := c.serveFrames(session)
 	if endErr := session.EndTurn(); err == nil {
 		err = endErr
 	}
+	c.in.serving.Store(nil)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ type reservation struct {
 	from  *allowance
 	bytes int64
 	held  holdTimer
+	// counted is what it has of the allowance: bytes, unless it has been written off.
+	counted atomic.Int64
 }
 
 // Reserve sets how much memory the request being served may take beyond its own bytes, until Serve returns.
@@ -123,6 +125,7 @@ func (c *Conn) Unreserve() {
 }
 
 func (r *reservation) grow(to int64) {
+	r.counted.Add(to - r.bytes)
 	r.bytes = to
 	r.held.begin()
 }
@@ -131,9 +134,19 @@ func (r *reservation) shrink(to int64) {
 	if to == r.bytes {
 		return
 	}
-	r.from.free.Release(r.bytes - to)
+	r.release(to)
 	r.bytes = to
 	if to == 0 {
 		r.held.end()
+	}
+}
+
+// release gives back all but keep bytes. Any goroutine may call it.
+func (r *reservation) release(keep int64) {
+	for counted := r.counted.Load(); counted > keep; counted = r.counted.Load() {
+		if r.counted.CompareAndSwap(counted, keep) {
+			r.from.free.Release(counted - keep)
+			return
+		}
 	}
 }

@@ -26,6 +26,8 @@ type Limits struct {
 	// StallTimeout closes one that stops in the middle of a request, or whose
 	// request holds memory for that long while others wait for some.
 	StallTimeout time.Duration
+	// DiskStalled, if set, reports whether requests may be waiting for a disk that does not answer.
+	DiskStalled func() bool
 	// Socket buffer sizes; not positive leaves them to the kernel.
 	SendBufferBytes, ReceiveBufferBytes int
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/bits"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -38,6 +39,8 @@ func tierOf(frameBytes int) (tier int) {
 type buffer struct {
 	bytes     []byte
 	overdraft *bool // the one of the pool's overdrawn flags that it holds, if any
+	// writtenOff means that it no longer counts, nor does its overdraft. The pool's lock guards it.
+	writtenOff bool
 }
 
 // pool lends request buffers within queued.max.request.bytes.
@@ -107,7 +110,7 @@ func (p *pool) reserve(ctx context.Context, old *buffer, size, tier int) (overdr
 	defer p.mu.Unlock()
 	for overdraft == nil && !p.fitsLocked(size, tier) {
 		switch {
-		case old.overdraft != nil:
+		case old.overdraft != nil && !old.writtenOff:
 			overdraft, old.overdraft = old.overdraft, nil
 		case !p.overdrawn[tier]:
 			overdraft, p.overdrawn[tier] = &p.overdrawn[tier], true
@@ -148,17 +151,35 @@ func (p *pool) put(b *buffer) {
 	size := len(b.bytes)
 	if p.counts(size) {
 		p.mu.Lock()
-		p.lent -= int64(size)
-		if b.overdraft != nil {
-			*b.overdraft, b.overdraft = false, nil
-		}
-		if p.returned != nil {
-			close(p.returned)
-			p.returned = nil
-		}
+		p.uncountLocked(b)
+		b.overdraft, b.writtenOff = nil, false
 		p.mu.Unlock()
 	}
 	p.recycle(b)
+}
+
+// writeOff stops counting a buffer that is still in use. Its user clears the pointer before it puts the buffer back.
+func (p *pool) writeOff(inUse *atomic.Pointer[buffer]) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if b := inUse.Load(); b != nil && p.counts(len(b.bytes)) {
+		p.uncountLocked(b)
+		b.writtenOff = true
+	}
+}
+
+func (p *pool) uncountLocked(b *buffer) {
+	if b.writtenOff {
+		return
+	}
+	p.lent -= int64(len(b.bytes))
+	if b.overdraft != nil {
+		*b.overdraft = false
+	}
+	if p.returned != nil {
+		close(p.returned)
+		p.returned = nil
+	}
 }
 
 func (p *pool) counts(size int) bool { return p.limit > 0 && size > freeBufferBytes }

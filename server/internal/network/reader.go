@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +43,9 @@ type frameReader struct {
 	tls     *tlsStream // nil for plaintext
 	bare    bool       // frames have no request header
 	wide    bool       // turns are of wideTurnBytes
+
+	// serving is buf while its frames are being served, for the sweep.
+	serving atomic.Pointer[buffer]
 
 	buf        *buffer // nil while nothing is buffered
 	start, end int     // the bytes of buf not yet handed out

@@ -12,6 +12,8 @@ const (
 	SweepInterval = time.Second
 	// pressedStallTimeout is the most time for each progressBytes of a frame while others wait for memory.
 	pressedStallTimeout = 2 * time.Second
+	// stuckTimeout is how long a request may sit on memory that others wait for, while a disk is stalled.
+	stuckTimeout = time.Second
 	// orphanTimeout is how long a request waits before anyone looks whether its peer is still there.
 	orphanTimeout = 5 * time.Second
 )
@@ -25,11 +27,14 @@ func (s *Server) Sweep(context.Context) { s.sweepAt(time.Now()) }
 
 func (s *Server) sweepAt(now time.Time) {
 	noBuffers, noAllowance := s.pool.exhausted(), s.allowances.exhausted()
+	diskStalled := (noBuffers || noAllowance) && s.limits.DiskStalled != nil && s.limits.DiskStalled()
 	overdue := func(age time.Duration) bool { return s.limits.StallTimeout > 0 && age > s.limits.StallTimeout }
 	for _, c := range s.connections() {
 		serving, arriving := c.turn.age(now), c.in.arrival.age(now)
 		buffered, reserved := c.in.held.age(now), c.reserved.held.age(now)
 		switch {
+		case diskStalled && serving > stuckTimeout && max(buffered, reserved) > stuckTimeout:
+			c.writeOff()
 		// What a peer sent before it left may be records that want no reply, so those get more time.
 		case serving > orphanTimeout && peerLeft(c.raw), overdue(serving) && peerHungUp(c.raw):
 			c.End(errPeerLeft)
@@ -41,6 +46,14 @@ func (s *Server) sweepAt(now time.Time) {
 			c.End(refuseHolder("millrace.max.request.handling.bytes"))
 		}
 	}
+}
+
+// writeOff ends a connection whose goroutine may never return, and stops counting what that holds.
+// A stalled disk gets no new requests, so it can double this memory at most.
+func (c *Conn) writeOff() {
+	c.End(Refuse("request held memory that others wait for", "while a log directory is stalled"))
+	c.in.pool.writeOff(&c.in.serving)
+	c.reserved.release(0)
 }
 
 func refuseHolder(setting string) *RefusalError {

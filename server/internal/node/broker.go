@@ -196,8 +196,9 @@ func (b *Broker) runUntilStopped() {
 func (b *Broker) unwind() (err error) {
 	b.enter(BrokerShuttingDown)
 	for _, undo := range slices.Backward(b.undo) {
-		err = errors.Join(err, undo())
+		err = errors.Join(err, b.stopUnlessStalled(undo))
 	}
+	err = errors.Join(err, b.closeStorage())
 	b.enter(NotRunning)
 	return err
 }

@@ -35,6 +35,7 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 		PerIPOverrides:      overrides,
 		IdleTimeout:         config.ConnectionsMaxIdle.Of(s),
 		StallTimeout:        config.RequestReadTimeout.Of(s),
+		DiskStalled:         b.anyDirStalled,
 		SendBufferBytes:     config.SocketSendBufferBytes.Of(s),
 		ReceiveBufferBytes:  config.SocketReceiveBufferBytes.Of(s),
 	}, b.log)

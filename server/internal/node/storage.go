@@ -31,15 +31,22 @@ func (b *Broker) lockDirectories(context.Context) (err error) {
 		b.log.Warn(preflight.TemporaryLogs)
 	}
 	b.scheduler = sched.New(config.BackgroundThreads.Of(b.settings), b.log)
-	b.onStop(b.scheduler.Close)
 	options := b.engineOptions(b.settings)
 	vfs.Choose(&options, b.options.Disk)
 	sched.Choose(&options, b.scheduler)
-	if b.engine, err = engine.Lock(options); err != nil {
-		return err
+	b.engine, err = engine.Lock(options)
+	return err
+}
+
+// closeStorage undoes lockDirectories. The engine knows which directories it must not wait for.
+func (b *Broker) closeStorage() (err error) {
+	if b.engine != nil {
+		err = b.engine.Close()
 	}
-	b.undo = append(b.undo, b.engine.Close)
-	return nil
+	if b.scheduler != nil {
+		_ = b.stopUnlessStalled(func() error { b.scheduler.Close(); return nil })
+	}
+	return err
 }
 
 func (b *Broker) engineOptions(s *config.Broker) engine.Options {
@@ -53,6 +60,7 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 		OnDirFailure: b.dirFailed,
 		OnDamage:     b.damageChanged,
 
+		StallTimeout:         config.LogDirStallTimeout.Of(s),
 		RecoveryThreads:      config.NumRecoveryThreadsPerDataDir.Of(s),
 		ReserveBytes:         config.LogDirReserveBytes.Of(s),
 		MaxOpenFiles:         config.LogMaxOpenFiles.Of(s),

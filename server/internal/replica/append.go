@@ -143,7 +143,9 @@ type appendOutcome struct {
 }
 
 func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendOutcome, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return appendOutcome{}, err
+	}
 	defer p.roleMu.RUnlock()
 	epoch := int32(noEpoch)
 	if opts.Internal {
@@ -167,6 +169,9 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 		LeaderEpoch: p.leaderEpoch, Internal: opts.Internal, RequireVerification: opts.RequireVerification,
 		Client: opts.Client, MayOvertake: p.m.retries.expected(),
 	})
+	if p.roleMu.suspended.Load() { // another replica may have begun to lead while this waited for the disk
+		return appendOutcome{}, errStalled
+	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -111,7 +111,9 @@ func (w *Write) complete() bool {
 }
 
 func (p *Partition) replicated(leadership uint64, offset int64) (bool, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return false, err
+	}
 	defer p.roleMu.RUnlock()
 	switch {
 	case p.leadership != leadership:

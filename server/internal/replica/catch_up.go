@@ -102,13 +102,15 @@ func (f *follower) startOver(reason string) error {
 	}
 	m.mover.pause(p)
 	defer m.mover.resume(p)
-	p.roleMu.Lock()
+	if p.roleMu.Lock() != nil {
+		return fetcher.ErrRoleEnded
+	}
 	defer p.roleMu.Unlock()
 	if p.term != f.term {
 		return fetcher.ErrRoleEnded
 	}
 	m.log.Warn("copying a log anew", "reason", reason, "partition", p.id, "end", p.log.Bounds().End)
-	fresh, err := m.opts.Engine.StartOver(p.id)
+	fresh, err := m.logUnlessStalled(p.id, func() (*engine.Log, error) { return m.opts.Engine.StartOver(p.id) })
 	if err != nil {
 		m.opts.ReportStorage() // the controller sends the role again, which opens whatever log there is
 		p.standDownLocked(kerr.KafkaStorageError)

@@ -15,7 +15,9 @@ const UpToHighWatermark = -1
 // DeleteRecords moves the leader's log start to offset, and returns the offset
 // that it resolved to. Followers learn of it with their next fetch.
 func (p *Partition) DeleteRecords(offset int64) (int64, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return 0, err
+	}
 	defer p.roleMu.RUnlock()
 	if err := p.checkLocked(noEpoch, true); err != nil {
 		return 0, err

@@ -8,6 +8,7 @@
 //   - A write is acknowledged to acks=all only once the high watermark has
 //     passed it, under the leadership that appended it.
 //   - A damaged log is set aside only after another replica was read to its end.
+//   - Nobody waits for the role lock of a partition whose directory is stalled.
 //   - Watchers are only signalled. Whoever waits completes its own request on
 //     its own goroutine, so no request is completed under a partition's lock.
 //

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/health"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
@@ -28,7 +29,7 @@ type troubles struct {
 }
 
 func (t *troubles) noteRole(err error) {
-	if err == nil || errors.Is(err, errWithdrawn) { // which lasts only until the next role
+	if err == nil || errors.Is(err, errWithdrawn) || errors.Is(err, engine.ErrStalled) { // which pass by themselves
 		t.refusal.Store(nil)
 	} else {
 		t.refusal.Store(&err)

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/replica/fetcher"
 )
@@ -44,7 +45,21 @@ func (m *Manager) SetFetchers(perLeader int) {
 		return
 	}
 	m.fetchers.perLeader = perLeader
-	for id, leader := range m.fetchers.pool.Leaders() {
+	m.followAnewLocked(m.fetchers.pool.Leaders())
+}
+
+// restartFetchersLocked puts new fetchers in place of all, as any may be waiting for a stalled disk.
+func (m *Manager) restartFetchersLocked() {
+	leaders := m.fetchers.pool.Leaders()
+	for id := range leaders {
+		m.fetchers.staged = append(m.fetchers.staged, fetcher.Assignment{ID: id})
+	}
+	m.fetchers.flush()
+	m.followAnewLocked(leaders)
+}
+
+func (m *Manager) followAnewLocked(leaders map[kafka.Partition]peer.Address) {
+	for id, leader := range leaders {
 		if p := m.partitions.get(id); p != nil {
 			if term, serving := p.nextTerm(); serving {
 				m.fetchers.assign(p, leader, term)

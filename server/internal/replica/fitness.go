@@ -62,7 +62,8 @@ func (f *fitness) check(ctx context.Context, role *Role) error {
 		return errWithdrawn
 	}
 	if role.leadsAlone(f.broker) { // as after an unclean election, which may find it copying anew
-		if err := f.engine.Reinstate(ctx, role.ID(), role.TopicID); err != nil {
+		id, topicID := role.ID(), role.TopicID
+		if err := f.engine.UnlessStalled(id, func() error { return f.engine.Reinstate(ctx, id, topicID) }); err != nil {
 			return fmt.Errorf("cannot put back the old copy of its log: %w", err)
 		}
 	}

@@ -107,7 +107,9 @@ func (f *follower) BringInRange(start, end int64) error {
 
 func (f *follower) Position() (at wire.FetchPosition, topicID kafka.TopicID, err error) {
 	p := f.p
-	p.roleMu.RLock()
+	if p.roleMu.RLock() != nil {
+		return at, topicID, fetcher.ErrRoleEnded
+	}
 	defer p.roleMu.RUnlock()
 	if p.term != f.term {
 		return at, topicID, fetcher.ErrRoleEnded
@@ -124,7 +126,9 @@ func (f *follower) Position() (at wire.FetchPosition, topicID kafka.TopicID, err
 // whether the follower's position has changed.
 func (f *follower) replicate(answer *kmsg.FetchResponseTopicPartition) (moved bool, err error) {
 	p := f.p
-	p.roleMu.RLock()
+	if p.roleMu.RLock() != nil {
+		return false, fetcher.ErrRoleEnded
+	}
 	defer p.roleMu.RUnlock()
 	if p.term != f.term {
 		return false, fetcher.ErrRoleEnded
@@ -191,7 +195,9 @@ func (f *follower) Sync() error {
 		return nil
 	}
 	err := log.Sync(log.Bounds().End)
-	p.roleMu.RLock()
+	if p.roleMu.RLock() != nil {
+		return fetcher.ErrRoleEnded
+	}
 	defer p.roleMu.RUnlock()
 	switch {
 	case p.term != f.term:
@@ -215,7 +221,9 @@ func (f *follower) Sync() error {
 // rewind cuts or resets the log, with readers and the mover kept out.
 func (f *follower) rewind(cut func(*engine.Log) error) error {
 	p := f.p
-	p.roleMu.Lock()
+	if p.roleMu.Lock() != nil {
+		return fetcher.ErrRoleEnded
+	}
 	defer p.roleMu.Unlock()
 	if p.term != f.term {
 		return fetcher.ErrRoleEnded

@@ -74,6 +74,7 @@ func (m *Manager) TakeRoles(roles []Role, leaders map[int32]peer.Address) error 
 			m.opts.Observer.Elected(role.partition, role.LeaderEpoch)
 		}
 	}
+	m.keepIrreplaceable(roles)
 	return nil
 }
 
@@ -99,8 +100,11 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 	case role.LeaderEpoch > epoch:
 		return p, nil
 	case role.LeaderEpoch == epoch && role.TopicID.Known() && !log.TopicID().Known():
-		_, err := m.opts.Engine.Create(id, role.TopicID)
-		return nil, err
+		topicID := role.TopicID
+		return nil, m.opts.Engine.UnlessStalled(id, func() error {
+			_, err := m.opts.Engine.Create(id, topicID)
+			return err
+		})
 	default:
 		return nil, kerr.StaleControllerEpoch
 	}
@@ -119,11 +123,15 @@ func (m *Manager) takeRole(role *Role) error {
 			OthersEligible: wire.HasEligible(&role.UnknownTags),
 		})
 	} else if err == nil {
-		role.term = p.follow(log, role.LeaderEpoch)
+		role.term, err = p.follow(log, role.LeaderEpoch)
 	}
 	p.troubles.noteRole(err)
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, engine.ErrStalled) { // it has been logged for the directory
+		p.standDown(errStalled)
+		return err
 	}
 	m.peerLog.Warn("cannot host a partition", "partition", p.id, "error", err)
 	if errors.Is(err, engine.ErrDiskFull) || vfs.IsExhausted(err) {
@@ -141,9 +149,18 @@ func (m *Manager) takeRole(role *Role) error {
 }
 
 func (m *Manager) openLog(role *Role) (*engine.Log, error) {
+	if role.partition.roleMu.suspended.Load() {
+		return nil, errStalled
+	}
 	if err := m.fitness.check(m.stopped, role); err != nil {
 		return nil, err
 	}
+	asked := *role // the work may outlast the request
+	return m.logUnlessStalled(role.ID(), func() (*engine.Log, error) { return m.createLog(&asked) })
+}
+
+// createLog needs nothing that controlMu guards.
+func (m *Manager) createLog(role *Role) (*engine.Log, error) {
 	_, err := m.opts.Engine.Log(role.ID())
 	held := m.fitness.missing.includes(role) || !slices.Contains(role.ISR, m.opts.BrokerID) // or it was never made
 	replaces := errors.Is(err, engine.ErrNoLog) && !role.IsNew && held

@@ -118,6 +118,9 @@ func Start(opts Options) *Manager {
 	m.running.Go(func() { m.reporter.run(m.stopped) })
 	m.healer, m.rechecks = newHealer(m), make(chan recheck, queuedRechecks)
 	m.running.Go(func() { m.runRechecks(m.stopped) })
+	for _, dir := range opts.Engine.Dirs() {
+		m.running.Go(func() { m.followStalls(dir.Path) })
+	}
 	period := opts.MaxLag / 2
 	m.stopExpiring = opts.Scheduler.Schedule(sched.Task{Name: "isr-expiration", Delay: period, Period: period, Run: m.checkReplicas})
 	return m

@@ -55,7 +55,7 @@ func newLogMover(stopped context.Context, running *sync.WaitGroup, opts *Options
 func (lm *logMover) resume(p *Partition) {
 	lm.pause(p)
 	future := lm.engine.Future(p.id)
-	if future == nil {
+	if future == nil || lm.moves[p] != nil {
 		return
 	}
 	ctx, stop := context.WithCancel(lm.stopped)
@@ -81,12 +81,15 @@ func (lm *logMover) resume(p *Partition) {
 	})
 }
 
-// pause returns once no move of p is running. The future log stays.
+// pause returns once no move of p is running, or p is suspended. The future log stays.
 func (lm *logMover) pause(p *Partition) {
 	if mv := lm.moves[p]; mv != nil {
-		delete(lm.moves, p)
 		mv.stop()
-		<-mv.done
+		select {
+		case <-mv.done:
+			delete(lm.moves, p)
+		case <-p.roleMu.interruption():
+		}
 	}
 }
 
@@ -106,7 +109,9 @@ func (p *Partition) catchUp(ctx context.Context, future *engine.Log, buffer *[]b
 	throttle := &p.m.throttles.LogDirs
 	for throttle.Wait(ctx) == nil {
 		*buffer = (*buffer)[:0]
-		p.roleMu.RLock()
+		if err := p.roleMu.RLock(); err != nil {
+			return err
+		}
 		more, err := p.copyStepLocked(future, buffer)
 		p.roleMu.RUnlock()
 		throttle.Count(len(*buffer), true)
@@ -121,7 +126,9 @@ func (p *Partition) catchUp(ctx context.Context, future *engine.Log, buffer *[]b
 }
 
 func (p *Partition) swapTo(future *engine.Log, buffer *[]byte) error {
-	p.roleMu.Lock()
+	if err := p.roleMu.Lock(); err != nil {
+		return err
+	}
 	defer p.roleMu.Unlock()
 	if p.idle != nil {
 		return p.idle

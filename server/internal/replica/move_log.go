@@ -23,7 +23,7 @@ func (m *Manager) MoveLog(id kafka.Partition, dir string) error {
 		return kerr.ReplicaNotAvailable
 	case i < 0:
 		return kerr.LogDirNotFound
-	case dirs[i].Offline:
+	case dirs[i].Offline, dirs[i].Stalled > 0:
 		return kerr.KafkaStorageError
 	}
 	dir = dirs[i].Path
@@ -43,8 +43,8 @@ func (m *Manager) MoveLog(id kafka.Partition, dir string) error {
 	defer m.mover.resume(p)
 	if log.Dir() == dir {
 		log.Replica().ReleaseHold(mover)
-		return m.opts.Engine.DeleteFuture(id)
+		return m.opts.Engine.UnlessStalled(id, func() error { return m.opts.Engine.DeleteFuture(id) })
 	}
-	_, err := m.opts.Engine.CreateFuture(id, dir)
+	_, err := m.logUnlessStalled(id, func() (*engine.Log, error) { return m.opts.Engine.CreateFuture(id, dir) })
 	return err
 }

@@ -43,7 +43,9 @@ func readableEnd(bounds engine.Bounds, isolation engine.Isolation) int64 {
 
 // Offset answers a query, with NoOffset if nothing matches.
 func (p *Partition) Offset(query OffsetQuery) (engine.TimedOffset, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return NoOffset, err
+	}
 	defer p.roleMu.RUnlock()
 	if err := p.checkLocked(query.LeaderEpoch, query.LeaderOnly); err != nil {
 		return NoOffset, err
@@ -87,7 +89,9 @@ func (p *Partition) Offset(query OffsetQuery) (engine.TimedOffset, error) {
 // SegmentOffsets answers the first version of ListOffsets: up to limit offsets,
 // newest first, at which segments begin that were last written before the time.
 func (p *Partition) SegmentOffsets(query OffsetQuery, limit int) ([]int64, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return nil, err
+	}
 	defer p.roleMu.RUnlock()
 	if err := p.checkLocked(noEpoch, query.LeaderOnly); err != nil {
 		return nil, err

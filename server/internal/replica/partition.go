@@ -32,7 +32,7 @@ type Partition struct {
 
 	// roleMu guards the fields below. Appends and reads hold it shared; a change
 	// of role, a truncation and the swap of a moved log hold it alone.
-	roleMu      sync.RWMutex
+	roleMu      roleLock
 	log         *engine.Log
 	settings    *settings.Topic
 	leaderEpoch int32
@@ -41,6 +41,10 @@ type Partition struct {
 	term        uint64      // rises with each change of role, and fences the fetchers
 	tookOver    time.Time   // see TookOver
 	leadership  uint64      // rises when leadership is lost, and fences parked writes
+
+	// These repeat log and leaderEpoch, for when roleMu is suspended.
+	lastLog   atomic.Pointer[engine.Log]
+	lastEpoch atomic.Int32
 
 	mu      sync.Mutex // guards *leader and watches
 	watches []*Watch
@@ -51,7 +55,9 @@ func (p *Partition) ID() kafka.Partition { return p.id }
 
 // Log returns the log, if this broker leads the partition at leaderEpoch; -1 accepts any.
 func (p *Partition) Log(leaderEpoch int32) (*engine.Log, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return nil, err
+	}
 	defer p.roleMu.RUnlock()
 	if err := p.checkLocked(leaderEpoch, true); err != nil {
 		return nil, err
@@ -61,7 +67,9 @@ func (p *Partition) Log(leaderEpoch int32) (*engine.Log, error) {
 
 // TookOver returns when this broker last became the leader where another may have led before, or zero if it never has.
 func (p *Partition) TookOver() time.Time {
-	p.roleMu.RLock()
+	if p.roleMu.RLock() != nil {
+		return time.Time{}
+	}
 	defer p.roleMu.RUnlock()
 	return p.tookOver
 }
@@ -87,7 +95,9 @@ func (p *Partition) checkLocked(leaderEpoch int32, leaderOnly bool) error {
 // lead begins a leader epoch. The log records it even if nothing is written in
 // it, so that followers can tell where the one before ended.
 func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment) error {
-	p.roleMu.Lock()
+	if err := p.roleMu.Lock(); err != nil {
+		return err
+	}
 	defer p.roleMu.Unlock()
 	if err := log.Replica().BeginEpoch(epoch); err != nil {
 		return err
@@ -107,17 +117,21 @@ func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment
 }
 
 // follow ends any leadership, and returns the term under which a fetcher may write.
-func (p *Partition) follow(log *engine.Log, epoch int32) (term uint64) {
-	p.roleMu.Lock()
+func (p *Partition) follow(log *engine.Log, epoch int32) (term uint64, err error) {
+	if err := p.roleMu.Lock(); err != nil {
+		return 0, err
+	}
 	defer p.roleMu.Unlock()
 	p.takeRoleLocked(log, epoch)
 	p.resignLocked()
-	return p.term
+	return p.term, nil
 }
 
 // standDown makes the partition answer everything with reason, until it gets a role again.
 func (p *Partition) standDown(reason error) {
-	p.roleMu.Lock()
+	if p.roleMu.Lock() != nil {
+		return // it does when it resumes
+	}
 	defer p.roleMu.Unlock()
 	p.standDownLocked(reason)
 }
@@ -131,12 +145,14 @@ func (p *Partition) standDownLocked(reason error) {
 func (p *Partition) takeRoleLocked(log *engine.Log, epoch int32) {
 	p.setLogLocked(log)
 	p.leaderEpoch, p.idle = epoch, nil
+	p.lastEpoch.Store(epoch)
 	p.settings = p.m.opts.Topics(p.id.Topic)
 	p.term++
 }
 
 func (p *Partition) setLogLocked(log *engine.Log) {
 	p.log = log
+	p.lastLog.Store(log)
 	log.Replica().OnDurable(p.madeDurable)
 }
 
@@ -161,7 +177,9 @@ func (p *Partition) resignLocked() {
 }
 
 func (p *Partition) reconfigure(settings *settings.Topic) {
-	p.roleMu.Lock()
+	if p.roleMu.Lock() != nil {
+		return // its next role brings them
+	}
 	p.settings = settings
 	p.roleMu.Unlock()
 	p.refreshHighWatermark()
@@ -169,7 +187,9 @@ func (p *Partition) reconfigure(settings *settings.Topic) {
 
 // standing returns what decides whether a request of the controller is news.
 func (p *Partition) standing() (log *engine.Log, leaderEpoch int32, idle error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return p.lastLog.Load(), p.lastEpoch.Load(), err
+	}
 	defer p.roleMu.RUnlock()
 	return p.log, p.leaderEpoch, p.idle
 }
@@ -197,7 +217,9 @@ func (p *Partition) refreshHighWatermark() {
 
 // asLeader runs do with both locks held, if the partition leads.
 func (p *Partition) asLeader(do func()) {
-	p.roleMu.RLock()
+	if p.roleMu.RLock() != nil {
+		return
+	}
 	defer p.roleMu.RUnlock()
 	if p.leader != nil {
 		p.mu.Lock()
@@ -208,7 +230,9 @@ func (p *Partition) asLeader(do func()) {
 
 // nextTerm shuts out the fetcher that has written so far, and leaves the role as it is.
 func (p *Partition) nextTerm() (term uint64, serving bool) {
-	p.roleMu.Lock()
+	if p.roleMu.Lock() != nil {
+		return 0, false
+	}
 	defer p.roleMu.Unlock()
 	p.term++
 	return p.term, p.idle == nil

@@ -40,6 +40,7 @@ func (s *partitionSet) getOrAdd(id kafka.Partition, m *Manager) *Partition {
 	p := s.byID[id]
 	if p == nil {
 		p = &Partition{id: id, m: m, traffic: s.traffic.Hold(id.Topic), leaderEpoch: noEpoch, idle: kerr.NotLeaderForPartition}
+		p.lastEpoch.Store(noEpoch)
 		s.byID[id] = p
 	}
 	return p

@@ -54,7 +54,10 @@ type Fetched struct {
 
 // Read fills into, whose range must have been released. It takes no append lock.
 func (p *Partition) Read(read *Read, into *Fetched) error {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		into.CatchUp, into.Diverging, into.Preferred, into.OutOfSync, into.Called = nil, nil, metadata.NoBroker, false, false
+		return err
+	}
 	defer p.roleMu.RUnlock()
 	into.CatchUp = nil
 	err := p.readLocked(read, into)

@@ -58,7 +58,9 @@ func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32)
 func (c *RollCall) Waited() time.Duration { return c.waited }
 
 func (p *Partition) allPresent(leaderEpoch int32, number uint64, end int64) (bool, error) {
-	p.roleMu.RLock()
+	if err := p.roleMu.RLock(); err != nil {
+		return false, err
+	}
 	defer p.roleMu.RUnlock()
 	if err := p.checkLocked(leaderEpoch, true); err != nil {
 		return false, err

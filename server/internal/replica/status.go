@@ -46,6 +46,9 @@ func (m *Manager) Statuses() []Status {
 
 // status gives the last that it read if the role is changing, since a change may be waiting for a stalled disk.
 func (p *Partition) status() Status {
+	if p.roleMu.suspended.Load() {
+		return Status{ID: p.id, Offline: true, Healing: p.Healing()}
+	}
 	if p.roleMu.TryRLock() {
 		s := p.statusLocked()
 		p.roleMu.RUnlock()

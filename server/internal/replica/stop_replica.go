@@ -44,7 +44,9 @@ func (m *Manager) stopLocked(stop *Stop) error {
 		return nil
 	}
 	// A log that no request has mentioned since start-up is deleted too: its topic went while we were down.
-	if err := m.opts.Engine.Delete(stop.Partition); err != nil && !errors.Is(err, engine.ErrNoLog) {
+	id := stop.Partition
+	err := m.opts.Engine.UnlessStalled(id, func() error { return m.opts.Engine.Delete(id) })
+	if err != nil && !errors.Is(err, engine.ErrNoLog) {
 		return err
 	}
 	m.fitness.clear(stop.Partition)

@@ -20,7 +20,9 @@ func (p *Partition) throttledAsFollower() bool {
 }
 
 func (p *Partition) currentSettings() *settings.Topic {
-	p.roleMu.RLock()
+	if p.roleMu.RLock() != nil {
+		return p.m.opts.Topics(p.id.Topic)
+	}
 	defer p.roleMu.RUnlock()
 	return p.settings
 }

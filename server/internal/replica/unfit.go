@@ -48,7 +48,7 @@ func (m *Manager) setAsideLocked(id kafka.Partition, message string) bool {
 	if p := m.partitions.get(id); p != nil {
 		m.retireLocked(p)
 	}
-	if err := m.opts.Engine.Discard(id); err != nil {
+	if err := m.opts.Engine.UnlessStalled(id, func() error { return m.opts.Engine.Discard(id) }); err != nil {
 		m.peerLog.Warn("cannot set a log aside", "partition", id, "error", err)
 		return false
 	}

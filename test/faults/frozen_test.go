@@ -1,0 +1,106 @@
+//go:build integration && soak && linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/test/internal/harness"
+)
+
+// frozenPartitions are spread over both directories of the first broker.
+const frozenPartitions = 8
+
+// TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile freezes one of a broker's two directories.
+func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
+	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
+		t.Helper()
+		const topic = "frozen"
+		disk, sound := harness.MountLoopDisk(t, kind, 512<<20), t.TempDir()
+		brokers := harness.StartCluster(t, harness.StartZooKeeper(t), harness.Settings{
+			"millrace.log.dir.stall.timeout.ms": "1500", "auto.leader.rebalance.enable": "false",
+		}, harness.Millrace, harness.Millrace)
+		b := brokers[0]
+		b.Stop()
+		b.Wrapper, b.Settings["log.dirs"] = disk.Enter, sound+","+filepath.Join(disk.Dir, "data")
+		b.Start()
+		b.CreateTopic(topic, frozenPartitions, 2, nil)
+		client := harness.NewClient(t, harness.Addrs(brokers), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		onDisk := func(partition int32) bool {
+			_, err := os.Stat(filepath.Join(sound, fmt.Sprint(topic, "-", partition)))
+			return err != nil
+		}
+		writeToAll(t, client, topic)
+
+		thaw := disk.Freeze()
+		awaitInSyncBut(t, client, topic, onDisk) // only the probe has met the stall
+		writeToAll(t, client, topic)
+		thaw()
+		awaitInSyncBut(t, client, topic, func(int32) bool { return false })
+
+		thaw = disk.Freeze()
+		writeToAll(t, client, topic) // these meet it first
+		awaitInSyncBut(t, client, topic, onDisk)
+		b.Signal(syscall.SIGTERM)
+		b.AwaitLog("broker stopped")
+		_, err := os.Stat(filepath.Join(sound, logdir.CleanShutdownFile))
+		harness.Check(t, err)
+		thaw() // The kernel keeps a process until its calls have returned.
+		if b.Wait() == 0 {
+			t.Error("the exit status does not show that a directory was left open")
+		}
+
+		b.Start()
+		awaitInSyncBut(t, client, topic, func(int32) bool { return false })
+		ends, err := kadm.NewClient(client).ListEndOffsets(t.Context(), topic)
+		harness.Check(t, errors.Join(err, ends.Error()))
+		ends.Each(func(end kadm.ListedOffset) {
+			if end.Offset != 3 {
+				t.Errorf("partition %d has %d records of 3", end.Partition, end.Offset)
+			}
+		})
+	})
+}
+
+func writeToAll(t *testing.T, client *kgo.Client, topic string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	var records []*kgo.Record
+	for partition := range int32(frozenPartitions) {
+		records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte("value")})
+	}
+	harness.Check(t, client.ProduceSync(ctx, records...).FirstErr())
+}
+
+// awaitInSyncBut waits until the first broker is in sync for just the partitions that are not out.
+func awaitInSyncBut(t *testing.T, client *kgo.Client, topic string, out func(partition int32) bool) {
+	t.Helper()
+	harness.Eventually(t, "the in-sync sets", func() error {
+		req := kmsg.NewPtrMetadataRequest()
+		req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+		resp, err := req.RequestWith(t.Context(), client)
+		if err != nil {
+			return err
+		}
+		for _, p := range resp.Topics[0].Partitions {
+			if p.ErrorCode != 0 || slices.Contains(p.ISR, 1) == out(p.Partition) {
+				return fmt.Errorf("partition %d has %v in sync, and error %d", p.Partition, p.ISR, p.ErrorCode)
+			}
+		}
+		return kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	})
+}
