@@ -15,9 +15,7 @@ import (
 type HealthAnswer struct {
 	health.Report
 	Broker int32
-	// Basic is set if the broker does not know the question, as Apache Kafka does not. It tells only of failed directories.
-	Basic bool
-	Err   error
+	Err    error
 }
 
 // AskHealth asks several brokers at once, and returns their answers in the same order.
@@ -49,7 +47,7 @@ func (a *HealthAnswer) read(resp *kmsg.DescribeLogDirsResponse) error {
 		a.Report = *report
 		return nil
 	}
-	a.Basic = true
+	// The broker does not know the question, as Apache Kafka does not, and tells only of failed directories.
 	a.Report = health.Collect(func(yield func(health.Fault) bool) {
 		for _, dir := range resp.Dirs {
 			if dir.ErrorCode == kerr.KafkaStorageError.Code && !yield(failedDir(dir.Dir)) {

@@ -1,6 +1,8 @@
 package clustercmd
 
 import (
+	"context"
+	"fmt"
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -51,5 +53,16 @@ func TestAClusterNeedsItsControllerAndBrokers(t *testing.T) {
 	view.Controller = -1
 	if assess(view, nil, nil, nil).Healthy {
 		t.Error("healthy without a controller")
+	}
+}
+
+func TestBrokersThatDoNotAnswerAreFindings(t *testing.T) {
+	view := client.View{Controller: 1, Brokers: kadm.BrokerDetails{{NodeID: 1}, {NodeID: 2}}}
+	view.Partitions = []client.Partition{{Leader: 1, Replicas: []int32{1, 3}, InSync: []int32{1}}}
+	h := assess(view, map[int32]bool{2: true}, nil, nil)
+	h.addFindings([]client.HealthAnswer{{Broker: 1}, {Broker: 2, Err: context.DeadlineExceeded}})
+	want := "[broker 3: no-answer: it has replicas, and is down broker 2: no-answer: it is registered, and did not answer in time]"
+	if got := fmt.Sprint(h.Faults); got != want {
+		t.Errorf("got %s", got)
 	}
 }
