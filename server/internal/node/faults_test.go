@@ -26,13 +26,13 @@ import (
 )
 
 // askHealth returns nil with an error code.
-func askHealth(t testing.TB, to kmsg.Requestor, question health.Question) (*health.Report, int16) {
-	t.Helper()
+func askHealth(tb testing.TB, to kmsg.Requestor, question health.Question) (*health.Report, int16) {
+	tb.Helper()
 	req := kmsg.NewPtrDescribeLogDirsRequest()
 	question.AddTo(&req.UnknownTags)
-	resp := ask[*kmsg.DescribeLogDirsResponse](t, to, 4, req)
+	resp := ask[*kmsg.DescribeLogDirsResponse](tb, to, 4, req)
 	report, err := health.ReportIn(&resp.UnknownTags)
-	must(t, err)
+	must(tb, err)
 	return report, resp.ErrorCode
 }
 
@@ -77,10 +77,10 @@ var (
 )
 
 // firingAlerts evaluates the rules of the form "a > 0 or b{label=~...} > 0".
-func firingAlerts(t testing.TB, s scraped) (firing []string) {
-	t.Helper()
+func firingAlerts(tb testing.TB, s scraped) (firing []string) {
+	tb.Helper()
 	rules, err := os.ReadFile(alertRules)
-	must(t, err)
+	must(tb, err)
 	for _, rule := range alertRule.FindAllStringSubmatch(string(rules), -1) {
 		for term := range strings.SplitSeq(rule[2], " or ") {
 			if parts := aboveZero.FindStringSubmatch(term); parts != nil && s.anyAboveZero(parts[1], parts[2], parts[3]) {

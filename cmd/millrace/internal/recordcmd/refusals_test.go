@@ -17,7 +17,7 @@ func answerFrame(version, code int16) []byte {
 	resp := kmsg.ProduceResponse{Version: version, Topics: []kmsg.ProduceResponseTopic{{
 		Partitions: []kmsg.ProduceResponseTopicPartition{{Partition: 3, ErrorCode: code, ErrorMessage: new("disk is full")}},
 	}}}
-	frame := make([]byte, 8) // the size and the correlation id
+	frame := binary.BigEndian.AppendUint64(nil, 0) // the size and the correlation id
 	if resp.IsFlexible() {
 		frame = append(frame, 0)
 	}
