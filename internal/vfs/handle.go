@@ -163,8 +163,11 @@ func (h *Handle) closeIfIdle() bool {
 	return idle
 }
 
+// evictFile passes over a handle that is locked, as its holder may be waiting for a stalled disk.
 func (h *Handle) evictFile() {
-	h.mu.Lock()
+	if !h.mu.TryLock() {
+		return
+	}
 	defer h.mu.Unlock()
 	if !h.fileUsed {
 		h.closeFileLocked()

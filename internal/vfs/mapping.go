@@ -71,8 +71,11 @@ func (h *Handle) dropMappingLocked() {
 	}
 }
 
+// evictMapping passes over a handle that is locked, as evictFile does.
 func (h *Handle) evictMapping() {
-	h.mu.Lock()
+	if !h.mu.TryLock() {
+		return
+	}
 	defer h.mu.Unlock()
 	if !h.mappingUsed {
 		h.dropMappingLocked()

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,8 +43,11 @@ type reservation struct {
 	from  *allowance
 	bytes int64
 	held  holdTimer
-	// counted is what it has of the allowance: bytes, unless it has been written off.
-	counted atomic.Int64
+
+	mu sync.Mutex // guards the fields below, which the sweep may change
+	// counted is what it has of countedIn: bytes, unless it has been written off.
+	counted   int64
+	countedIn *allowance
 }
 
 // Reserve sets how much memory the request being served may take beyond its own bytes, until Serve returns.
@@ -125,7 +129,9 @@ func (c *Conn) Unreserve() {
 }
 
 func (r *reservation) grow(to int64) {
-	r.counted.Add(to - r.bytes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counted, r.countedIn = r.counted+to-r.bytes, r.from
 	r.bytes = to
 	r.held.begin()
 }
@@ -143,10 +149,10 @@ func (r *reservation) shrink(to int64) {
 
 // release gives back all but keep bytes. Any goroutine may call it.
 func (r *reservation) release(keep int64) {
-	for counted := r.counted.Load(); counted > keep; counted = r.counted.Load() {
-		if r.counted.CompareAndSwap(counted, keep) {
-			r.from.free.Release(counted - keep)
-			return
-		}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.counted > keep {
+		r.countedIn.free.Release(r.counted - keep)
+		r.counted = keep
 	}
 }
