@@ -63,6 +63,8 @@ func (m *mending) begin(d Damage) error {
 		for _, h := range m.segment.Holes() {
 			if h.From < d.To && max(d.From, bounds.Start) < h.To {
 				m.patch = scrub.Patch{Hole: h, From: max(h.From, bounds.Start), Epochs: m.local.Epochs.History()}
+				compacted := m.config.Load().Compact || m.compaction.CleanedTo() > 0
+				m.patch.MayGrow = !compacted && m.segment != list.Last() && h.End == m.segment.Size()
 				return nil, m.createDraft()
 			}
 		}
@@ -97,12 +99,23 @@ func (m *mending) run(ctx context.Context, fetch func(offset int64) ([]byte, err
 	if err := m.overwrite(position); err != nil {
 		return err
 	}
+	grown := position+m.size > m.patch.Hole.End
+	if grown {
+		if err := m.lengthen(position + m.size); err != nil {
+			return err
+		}
+	}
 	// The hole stays until the disk has shown that it holds the batches. That also checks the indexes.
 	for err = scrub.ErrChanged; errors.Is(err, scrub.ErrChanged); {
 		err = m.recheck(ctx)
 	}
 	if err != nil {
 		return err
+	}
+	if grown {
+		if err := m.reindex(m.segment, errors.New("the segment has grown")); err != nil {
+			return m.readFault(err)
+		}
 	}
 	for _, d := range m.Damage() {
 		if d.From < m.patch.Hole.To && m.patch.From < d.To {
@@ -114,16 +127,33 @@ func (m *mending) run(ctx context.Context, fetch func(offset int64) ([]byte, err
 	return nil
 }
 
+// isPending reports whether the hole is still in the log. It needs the log's upkeep.
+func (m *mending) isPending() bool {
+	s := m.segment
+	return m.check() == nil && m.list().At(s.Base()) == s && slices.Contains(s.Holes(), m.patch.Hole)
+}
+
+func (m *mending) lengthen(size int64) error {
+	return m.exclusively(func() error {
+		if !m.isPending() {
+			return m.check()
+		}
+		return m.local.Segments.WithoutReaders(func() error {
+			m.segment.Lengthen(size)
+			return nil
+		})
+	})
+}
+
 // overwrite does nothing if the hole has gone meanwhile.
 func (m *mending) overwrite(position int64) error {
 	m.upkeep.lock()
 	defer m.upkeep.unlock()
-	s := m.segment
-	if err := m.check(); err != nil || m.list().At(s.Base()) != s || !slices.Contains(s.Holes(), m.patch.Hole) {
-		return err
+	if !m.isPending() {
+		return m.check()
 	}
 	m.keepDamagedBytes()
-	err := s.Overwrite(position, io.NewSectionReader(m.draft, 0, m.size))
+	err := m.segment.Overwrite(position, io.NewSectionReader(m.draft, 0, m.size))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // The check that follows finds the file gone, and makes it again.
 	}

@@ -196,6 +196,26 @@ func TestDamageIsFoundServedAroundAndMended(t *testing.T) {
 	}
 }
 
+func TestStartUpServesAroundDamageInAClosedSegment(t *testing.T) {
+	for name, want := range map[string]string{"a last header": "11-11", "a cut in a batch": "10-11"} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newScrubFixture(t)
+				contents, peer := f.contents(ReadToEnd), f.copyAsPeer()
+				f.restart(func() { harms[name].do(f) })
+				for range 2 {
+					equal(t, "logs set aside", len(f.engine.Damaged()), 0)
+					equal(t, "damage", f.damaged(), want)
+					f.servesAround()
+					f.settle()
+					f.kill()
+				}
+				f.mendThroughCrashes(peer, contents)
+			})
+		})
+	}
+}
+
 func TestAnyFlippedBitIsFoundAndMended(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, smallSegments(), replicated, unthrottled)
@@ -215,6 +235,30 @@ func TestAnyFlippedBitIsFoundAndMended(t *testing.T) {
 	})
 }
 
+// mendThroughCrashes mends the log, and then again each disk that a crash during that could have left.
+func (f *fixture) mendThroughCrashes(peer func(int64) ([]byte, error), want string) {
+	f.t.Helper()
+	var crashed []*memfs.FS
+	random := rand.New(rand.NewPCG(1, 2))
+	f.disk.SetHook(func(op memfs.Op, _ string) error {
+		if op.Changes() {
+			crashed = append(crashed, f.disk.PowerCut(random), f.disk.Kill())
+		}
+		return nil
+	})
+	f.ok(f.mendAll(peer))
+	f.disk.SetHook(nil)
+	equal(f.t, "contents", f.contents(ReadToEnd), want)
+	for _, f.disk = range crashed {
+		f.restart()
+		equal(f.t, "logs set aside", len(f.engine.Damaged()), 0)
+		f.settle()
+		f.ok(f.mendAll(peer))
+		equal(f.t, "contents after a crash", f.contents(ReadToEnd), want)
+		equal(f.t, "drafts", len(f.names("/a/t-0", "*.draft*")), 0)
+	}
+}
+
 func TestMendingSurvivesAPowerCutAtEveryCall(t *testing.T) {
 	for name, harm := range harms {
 		t.Run(name, func(t *testing.T) {
@@ -224,25 +268,7 @@ func TestMendingSurvivesAPowerCutAtEveryCall(t *testing.T) {
 				f.ok(f.engine.Checkpoint())
 				harm.do(f)
 				f.scrub()
-				var cuts []*memfs.FS
-				random := rand.New(rand.NewPCG(1, 2))
-				f.disk.SetHook(func(op memfs.Op, _ string) error {
-					if op.Changes() {
-						cuts = append(cuts, f.disk.PowerCut(random), f.disk.Kill())
-					}
-					return nil
-				})
-				f.ok(f.mendAll(peer))
-				f.disk.SetHook(nil)
-				for _, disk := range cuts {
-					f.disk = disk
-					f.restart()
-					equal(t, "logs set aside", len(f.engine.Damaged()), 0)
-					f.settle()
-					f.ok(f.mendAll(peer))
-					equal(t, "contents", f.contents(ReadToEnd), want)
-					equal(t, "drafts", len(f.names("/a/t-0", "*.draft*")), 0)
-				}
+				f.mendThroughCrashes(peer, want)
 			})
 		})
 	}
@@ -251,6 +277,9 @@ func TestMendingSurvivesAPowerCutAtEveryCall(t *testing.T) {
 func TestMendTakesOnlyTheBatchesThatWereLost(t *testing.T) {
 	f := newScrubFixture(t)
 	peer := f.copyAsPeer()
+	config := f.Config()
+	config.Compact = true
+	f.SetConfig(config)
 	harms["a cut between batches"].do(f)
 	f.scrub()
 	before := f.bytesOf(logFile(6, ".log"))

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -55,6 +56,33 @@ func (s *Segment) firstHole(match func(Hole) bool) *Hole {
 func (s *Segment) holeError(h *Hole) error {
 	cause := fmt.Errorf("offsets %d to %d cannot be read: %s", h.From, h.To-1, h.Cause)
 	return &DamageError{Path: s.Path(), Position: h.Position, Cause: cause, Known: true}
+}
+
+// LoadAround is Load for a segment with holes. It reads every header, and Reindex comes next.
+func (s *Segment) LoadAround(holes []Hole, hasAbortIndex bool) (leaderEpoch int32, err error) {
+	info, err := s.cache.Stat(s.Path())
+	if err != nil {
+		return 0, err
+	}
+	s.SetHoles(holes)
+	e, leaderEpoch, err := s.measure(index.OffsetEntry{}, info.Size)
+	if err == nil && hasAbortIndex {
+		err = s.aborts.Load(e.end)
+	}
+	if err != nil {
+		return 0, err
+	}
+	s.hasAborts.Store(hasAbortIndex)
+	s.setExtent(e)
+	return leaderEpoch, nil
+}
+
+// Lengthen follows an Overwrite beyond the end of a closed segment. The hole at its end grows with it.
+func (s *Segment) Lengthen(size int64) {
+	holes, e := slices.Clone(s.holes), s.extent
+	holes[len(holes)-1].End, e.size = size, size
+	s.setExtent(e)
+	s.SetHoles(holes)
 }
 
 // Overwrite durably puts other bytes in a hole. Readers and appends may run beside it.

@@ -5,7 +5,7 @@
 //
 // One goroutine at a time may change a segment. Readers may run beside Append,
 // Seal and Rename, but not beside Truncate, Rebuild, Resume, Reindex, ReplaceAborts,
-// SetHoles, Restore or Close. A [Range] stays readable through all of those.
+// SetHoles, Lengthen, Restore or Close. A [Range] stays readable through all of those.
 //
 // Nothing survives a crash unless it went through a [vfs.Commit].
 package segment

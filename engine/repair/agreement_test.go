@@ -70,7 +70,7 @@ func (m *mishap) loseSegment() {
 	}
 }
 
-// startUp returns whether a broker, given a copy of the log, sets it aside or marks it incomplete; and else its end.
+// startUp returns whether a broker, given a copy of the log, sets it aside, finds damage or marks it incomplete; and else its end.
 func startUp(t *testing.T, partition string, config engine.Config) (alarmed bool, end int64) {
 	t.Helper()
 	dirs := []string{filepath.Dir(duplicate(t, partition))}
@@ -82,7 +82,7 @@ func startUp(t *testing.T, partition string, config engine.Config) (alarmed bool
 		return true, none
 	}
 	log := must(e.Log(orders))
-	return log.Replica().Incomplete(), log.Bounds().End
+	return log.Replica().Incomplete() || len(log.Damage()) > 0, log.Bounds().End
 }
 
 // repair returns the report, and whether the log was marked incomplete. Both judges must then be content.

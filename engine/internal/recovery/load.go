@@ -1,6 +1,7 @@
 // Package recovery loads one log from its directory. After a crash it completes or undoes what was
 // interrupted, checks what was not known to be synced, cuts a torn tail, and rebuilds what derives from
-// the batches. It keeps whatever it cuts, and gives up on a log whose synced data is damaged.
+// the batches. It keeps whatever it cuts, and serves a log around damage in a closed segment
+// whose indexes and producers it need not derive. It gives up on a log whose synced data is damaged otherwise.
 package recovery
 
 import (

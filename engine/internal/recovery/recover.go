@@ -96,7 +96,7 @@ func (r *loader) loadSegments() error {
 			}
 			continue
 		}
-		epoch, err := r.loadSegment(s)
+		epoch, err := r.loadSegment(i)
 		if err == nil && i+1 < len(r.list()) && s.End() > r.list()[i+1].Base() {
 			err = &segment.DamageError{Path: s.Path(), Position: s.Size(), Cause: errors.New("it overlaps the next segment")}
 		}
@@ -114,18 +114,6 @@ func (r *loader) loadSegments() error {
 		}
 	}
 	return nil
-}
-
-// loadSegment adopts a segment that needs no recovery, with the holes that are noted for it.
-func (r *loader) loadSegment(s *segment.Segment) (lastEpoch int32, err error) {
-	if len(r.result.Damage) > 0 {
-		info, err := r.Segments.FS.Stat(s.Path())
-		if err != nil {
-			return 0, err
-		}
-		s.SetHoles(r.result.Damage.HolesOf(s.Base(), info.Size))
-	}
-	return s.Load(r.files.Has(s.Base(), segment.AbortIndexSuffix) || r.files.Has(s.Base(), logdir.AbortFlagSuffix))
 }
 
 // markForRecovery makes sure that the next start comes back to a segment, whatever the checkpoints say.

@@ -30,8 +30,9 @@ type Target struct {
 	IndexBytes map[string]int64
 	// Next is where the segment after it begins. For the active one it is above every offset.
 	Next int64
-	// Epochs is what the batches' leader epochs are held against, if anything.
-	Epochs epochs.History
+	// Epochs is what the leader epochs of the batches below EpochsEnd are held against.
+	Epochs    epochs.History
+	EpochsEnd int64
 }
 
 // NewTarget describes the ith of a log's segments. The caller keeps them from being cut or renamed meanwhile.
@@ -119,7 +120,7 @@ func (c *check) begin() error {
 	f, err := c.disk.Open(c.File.Path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) || blamesFile(err) {
 		c.found.Short, c.cause = !blamesFile(err), err
-		c.endHole(c.File.Size, c.File.End)
+		c.endHole(c.File.Size, c.File.Limit)
 		return nil
 	} else if err != nil {
 		return err
@@ -167,7 +168,7 @@ func (c *check) take(p *salvage.Piece) {
 
 // judgeLastEpoch is given the batch that follows the last one, or nil at the end.
 func (c *check) judgeLastEpoch(following batch.Batch) {
-	wrong := following != nil && contradicts(c.Epochs, following)
+	wrong := following != nil && following.LastOffset() < c.EpochsEnd && contradicts(c.Epochs, following)
 	if c.lastWrong && !c.earlierWrong && !wrong {
 		c.last.Cause = fmt.Sprintf("the batch's leader epoch is not %d, as the log's history says", c.Epochs.At(c.last.To-1))
 		c.add(c.last)
@@ -187,13 +188,13 @@ func (c *check) endBatches() {
 	switch {
 	case c.found.Short:
 		c.cause = fmt.Errorf("the file was cut short of its %d bytes", c.File.Size)
-	case c.cause == nil && c.next != c.File.End && c.File.Size > 0:
+	case c.cause == nil && c.next < c.File.End && c.File.Size > 0:
 		c.cause = fmt.Errorf("the last batch ends at offset %d, where %d was due", c.next-1, c.File.End-1)
 		c.position, c.next = c.last.Position, c.last.From
 	case c.cause == nil:
 		return
 	}
-	c.endHole(c.File.Size, c.File.End)
+	c.endHole(c.File.Size, c.File.Limit)
 }
 
 // endHole ends the damage that follows the last intact batch.

@@ -26,6 +26,9 @@ type Patch struct {
 	// From is the first offset that is wanted. It is above the hole's if the log starts inside that.
 	From   int64
 	Epochs epochs.History
+	// MayGrow is for a hole at the end of a file that may have been cut, in a log that was never compacted.
+	// Batches from which nothing was removed may then be longer than the hole.
+	MayGrow bool
 
 	size    int64
 	next    int64 // The offset after the last batch taken.
@@ -53,10 +56,22 @@ func (p *Patch) Fill(ctx context.Context, draft io.Writer, fetch func(offset int
 		}
 	}
 	// Without the size to go by, only batches from which nothing was removed are known to be right.
-	if lost := p.Hole.End - p.Hole.Position; p.size != lost && (!p.partial || p.thinned) {
+	switch lost := p.Hole.End - p.Hole.Position; {
+	case p.size == lost, p.size > lost && !p.thinned:
+		return p.Hole.Position, nil
+	case p.partial && !p.thinned:
+		return p.Hole.End - p.size, nil
+	default:
 		return 0, fmt.Errorf("%w: they have %d bytes, not %d", ErrDiffers, p.size, lost)
 	}
-	return p.Hole.End - p.size, nil
+}
+
+// room returns how many bytes the batches may have.
+func (p *Patch) room() int64 {
+	if p.MayGrow && !p.partial {
+		return max(p.Hole.End, segment.MaxSpan) - p.Hole.Position
+	}
+	return p.Hole.End - p.Hole.Position
 }
 
 func (p *Patch) takeAll(data []byte, draft io.Writer) error {
@@ -94,8 +109,8 @@ func (p *Patch) take(b batch.Batch, draft io.Writer) error {
 		return fmt.Errorf("%w: one has offsets %d to %d", ErrDiffers, first, b.LastOffset())
 	case contradicts(p.Epochs, b):
 		return fmt.Errorf("%w: one has leader epoch %d, not %d", ErrDiffers, b.LeaderEpoch(), p.Epochs.At(b.BaseOffset()))
-	case p.size+int64(len(b)) > p.Hole.End-p.Hole.Position:
-		return fmt.Errorf("%w: they have more than %d bytes", ErrDiffers, p.Hole.End-p.Hole.Position)
+	case p.size+int64(len(b)) > p.room():
+		return fmt.Errorf("%w: they have more than %d bytes", ErrDiffers, p.room())
 	}
 	p.thinned = p.thinned || layout.Thinned(b, p.next) || layout.IsStandIn(b)
 	p.size, p.next = p.size+int64(len(b)), b.LastOffset()+1
