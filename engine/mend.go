@@ -36,7 +36,7 @@ const (
 // Only the damaged bytes are written, in place and once all of the replacement has been checked. So a crash at any
 // moment leaves no more damage than there was, and the indexes, the journal and the producers' state stay true.
 func (l Replica) Mend(ctx context.Context, d Damage, fetch func(offset int64) ([]byte, error)) error {
-	m := mending{scrubbedLog: scrubbedLog{l.Log}}
+	m := mending{scrubbedLog: scrubbedLog(l)}
 	defer m.close()
 	err := m.begin(d)
 	if err == nil && m.draft != nil {

@@ -55,7 +55,7 @@ func (l Replica) Suspect(offset int64) {
 }
 
 func (l Replica) suspectSegment(base int64) {
-	l.dir.scrubbing.Suspect(scrubbedLog{l.Log}, base)
+	l.dir.scrubbing.Suspect(scrubbedLog(l), base)
 	l.dir.scrubbing.wake()
 }
 

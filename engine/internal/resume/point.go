@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -63,7 +64,7 @@ func read(f vfs.File) ([]byte, error) {
 	}
 	n, _ := binary.Decode(data, binary.BigEndian, &h) // If it is cut short, so is what decode gets.
 	snapshot, err := producers.ReadSnapshotAt(f, int64(n), min(int64(h.SnapshotBytes), info.Size-int64(n)))
-	return append(data, snapshot...), err
+	return slices.Concat(data, snapshot), err
 }
 
 // decode returns errors that match logdir.ErrMalformed.

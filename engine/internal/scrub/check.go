@@ -211,7 +211,7 @@ func (c *check) add(h segment.Hole) {
 	case n == maxHoles || n > 0 && holes[n-1].End >= h.Position:
 		holes[n-1].To, holes[n-1].End = h.To, h.End
 	default:
-		c.found.Holes = append(holes, h)
+		c.found.Holes = append(c.found.Holes, h)
 	}
 }
 
