@@ -16,7 +16,7 @@ type Selection struct {
 
 // Everything selects all offsets and all times.
 func Everything() Selection {
-	return Selection{Offsets: Span{math.MinInt64, math.MaxInt64}, SinceMs: math.MinInt64, UntilMs: math.MaxInt64}
+	return Selection{Offsets: Span{First: math.MinInt64, Last: math.MaxInt64}, SinceMs: math.MinInt64, UntilMs: math.MaxInt64}
 }
 
 // Holds reports whether a record is selected.

@@ -23,7 +23,7 @@ func (c *epochCheck) see(b batch.Batch) {
 	if last := len(c.stretches) - 1; last >= 0 && c.stretches[last].epoch == b.LeaderEpoch() {
 		c.stretches[last].Last = b.LastOffset()
 	} else if b.LeaderEpoch() >= 0 {
-		c.stretches = append(c.stretches, stretch{b.LeaderEpoch(), Span{b.BaseOffset(), b.LastOffset()}})
+		c.stretches = append(c.stretches, stretch{b.LeaderEpoch(), Span{First: b.BaseOffset(), Last: b.LastOffset()}})
 	}
 }
 

@@ -137,7 +137,7 @@ func describeJournal(dir string, report journal.Report) Journal {
 		j.Void += o.Void
 		if o.Missing > 0 {
 			j.Findings = append(j.Findings, Finding{
-				File: o.Dir, Journal: true, Offsets: &Span{o.FirstMissing, o.LastMissing},
+				File: o.Dir, Journal: true, Offsets: &Span{First: o.FirstMissing, Last: o.LastMissing},
 				Problem: "only the journal has " + plural(o.MissingBytes, "byte") + " of these records",
 				Remedy:  "put them back",
 			})
@@ -178,7 +178,7 @@ func (j Journal) missingIn(partition string, offsets Span) *Span {
 		if f.Offsets == nil || !f.isAbout(partition) {
 			continue
 		}
-		if both := (Span{max(offsets.First, f.Offsets.First), min(offsets.Last, f.Offsets.Last)}); both.First <= both.Last {
+		if both := (Span{First: max(offsets.First, f.Offsets.First), Last: min(offsets.Last, f.Offsets.Last)}); both.First <= both.Last {
 			return &both
 		}
 	}

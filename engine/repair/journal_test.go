@@ -53,7 +53,7 @@ func TestReadersCountWhatOnlyTheJournalHas(t *testing.T) {
 	partition := powerCut(t)
 	dir, link := filepath.Dir(partition), filepath.Join(t.TempDir(), orders.String())
 	check(os.Symlink(partition, link))
-	before, onlyThere := contents(dir), Span{6, crashedRecords - 1}
+	before, onlyThere := contents(dir), Span{First: 6, Last: crashedRecords - 1}
 	t.Chdir(partition)
 	for _, path := range []string{dir, partition, logs(partition)[0], link, "."} {
 		report := must(Verify(t.Context(), path, quick))
@@ -65,7 +65,7 @@ func TestReadersCountWhatOnlyTheJournalHas(t *testing.T) {
 		}
 	}
 	dry := Options{DryRun: true}
-	if trimmed := must(TrimFrom(partition, 24, dry)); *trimmed.Dropped != (Span{24, crashedRecords - 1}) {
+	if trimmed := must(TrimFrom(partition, 24, dry)); *trimmed.Dropped != (Span{First: 24, Last: crashedRecords - 1}) {
 		t.Errorf("a trim would drop %v", trimmed.Dropped)
 	}
 	must(Repair(t.Context(), dir, dry))

@@ -49,7 +49,7 @@ func List(ctx context.Context, path string, opts Options) ([]Summary, error) {
 		}
 		more, err := t.list(path)
 		for _, s := range more {
-			s.Journaled = j.missingIn(path, Span{s.Start, s.End - 1})
+			s.Journaled = j.missingIn(path, Span{First: s.Start, Last: s.End - 1})
 			summaries = append(summaries, s)
 		}
 		errs = append(errs, err)

@@ -41,7 +41,7 @@ func (g *segmentSurvey) checkEnd(later []segmentFile) error {
 		}
 		problem = fmt.Sprintf("the next segment starts at offset %d: one is missing, or this one was cut short", due)
 	}
-	gone := Finding{File: g.file.path, Position: new(g.file.size), Offsets: &Span{g.end, due - 1}, Lost: true, Problem: problem}
+	gone := Finding{File: g.file.path, Position: new(g.file.size), Offsets: &Span{First: g.end, Last: due - 1}, Lost: true, Problem: problem}
 	g.lose(gone, edit{position: g.file.size}, due, true)
 	return nil
 }
@@ -96,7 +96,7 @@ func (s *survey) checkHead() {
 		return
 	}
 	s.damage(Finding{
-		File: s.pathOf(first, segment.LogSuffix), Offsets: &Span{first, base - 1}, Lost: true,
+		File: s.pathOf(first, segment.LogSuffix), Offsets: &Span{First: first, Last: base - 1}, Lost: true,
 		Problem: missing, Remedy: "start the log after the lost offsets",
 	})
 	if s.checkpointed {
@@ -133,9 +133,9 @@ func (g *segmentSurvey) endCut(resume int64) error {
 	first, name := batch.Batch(content.header[:]), "bytes"
 	switch {
 	case resume > g.end:
-		found.Offsets, found.Lost = &Span{g.end, resume - 1}, true
+		found.Offsets, found.Lost = &Span{First: g.end, Last: resume - 1}, true
 	case cut.Position+cut.Size == g.file.size && first.Plausible() && first.BaseOffset() == g.end && g.file.limit == noLimit:
-		found.Offsets, found.Lost = &Span{g.end, first.LastOffset()}, true // never synced, but for all we know acknowledged
+		found.Offsets, found.Lost = &Span{First: g.end, Last: first.LastOffset()}, true // never synced, but for all we know acknowledged
 	}
 	if found.Lost {
 		name = fmt.Sprintf("offsets-%d-%d", found.Offsets.First, found.Offsets.Last)
@@ -179,7 +179,7 @@ func (g *segmentSurvey) lose(found Finding, e edit, resume int64, mayHoldMarkers
 		skipTo(marker.BaseOffset())
 		marker.SetLeaderEpoch(g.epoch)
 		g.findings = append(g.findings, Finding{
-			File: g.file.path, Offsets: &Span{g.end, g.end}, Remedy: "write it anew from the index of aborted transactions",
+			File: g.file.path, Offsets: &Span{First: g.end, Last: g.end}, Remedy: "write it anew from the index of aborted transactions",
 			Problem: fmt.Sprintf("the abort marker of producer %d was lost", marker.ProducerID()),
 		})
 		add(marker)

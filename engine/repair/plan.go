@@ -45,7 +45,7 @@ func toRebuild(fault *salvage.IndexFault) Finding {
 		found.Position = &fault.Position
 	}
 	if fault.First != none {
-		found.Offsets = &Span{fault.First, fault.Last}
+		found.Offsets = &Span{First: fault.First, Last: fault.Last}
 	}
 	return found
 }

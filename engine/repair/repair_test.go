@@ -35,7 +35,7 @@ func TestDamageTable(t *testing.T) {
 			dir, lost := filepath.Dir(partition), damage.Apply(t, partition)
 			var wantLost []Span
 			if lost.End > 0 {
-				wantLost = []Span{{lost.First, lost.End - 1}}
+				wantLost = []Span{{First: lost.First, Last: lost.End - 1}}
 			}
 
 			before := contents(dir)
@@ -125,7 +125,7 @@ func TestUnsyncedTailIsCutAsABrokerWould(t *testing.T) {
 	b.Add(epochMs, nil, []byte("never acknowledged"))
 	torn := b.Build()[:70]
 	editFile(logs(partition)[len(logs(partition))-1], func(data []byte) []byte { return append(data, torn...) })
-	if lost := lostIn(must(Repair(t.Context(), dir, quick))); !slices.Equal(lost, []Span{{bounds.End, bounds.End}}) {
+	if lost := lostIn(must(Repair(t.Context(), dir, quick))); !slices.Equal(lost, []Span{{First: bounds.End, Last: bounds.End}}) {
 		t.Errorf("lost %v", lost)
 	}
 	if _, got := consume(t, partition); got != bounds {

@@ -21,7 +21,7 @@ func (s *survey) checkCheckpoints() {
 	if len(s.segments) == 0 {
 		if synced > s.start() && synced < noLimit {
 			s.damage(Finding{
-				File: s.path, Offsets: &Span{s.start(), synced - 1}, Lost: true,
+				File: s.path, Offsets: &Span{First: s.start(), Last: synced - 1}, Lost: true,
 				Problem: "it has no segments", Remedy: "start an empty one after the lost offsets",
 			})
 			s.then(func() error { return s.createSegment(synced) })

@@ -191,7 +191,7 @@ func (g *segmentSurvey) take(p *salvage.Piece) error {
 	}
 	if p.Fault != nil {
 		g.damage(Finding{
-			File: g.file.path, Position: new(p.Position), Offsets: &Span{b.BaseOffset(), b.LastOffset()},
+			File: g.file.path, Position: new(p.Position), Offsets: &Span{First: b.BaseOffset(), Last: b.LastOffset()},
 			Problem: p.Fault.Error(), Remedy: "put the header right; no record is lost",
 		})
 		const uncovered = batch.MagicPosition + 1

@@ -98,7 +98,7 @@ func (p *partition) trimBefore(offset int64, t *Trimmed, dryRun bool) error {
 		offset = p.segments[len(doomed)].base
 	}
 	if offset > t.Start {
-		t.Dropped, t.Start = &Span{t.Start, offset - 1}, offset
+		t.Dropped, t.Start = &Span{First: t.Start, Last: offset - 1}, offset
 	}
 	for _, f := range doomed {
 		t.FreedBytes += f.size
@@ -145,7 +145,7 @@ func (p *partition) trimFrom(offset int64, t *Trimmed, dryRun bool) error {
 		return err
 	}
 	if end < t.End {
-		t.Dropped = &Span{end, t.End - 1}
+		t.Dropped = &Span{First: end, Last: t.End - 1}
 	}
 	t.Start, t.End = min(t.Start, end), end
 	t.FreedBytes = f.size - size

@@ -38,7 +38,7 @@ func TestTrimMakesRoomForWhatOnlyTheJournalHas(t *testing.T) {
 		t.Fatal("an offset beyond the end was accepted")
 	}
 	got := must(TrimBefore(memPartition, last.Offset, opts))
-	if got.Start != last.Offset || got.End != end || *got.Dropped != (Span{0, last.Offset - 1}) {
+	if got.Start != last.Offset || got.End != end || *got.Dropped != (Span{First: 0, Last: last.Offset - 1}) {
 		t.Errorf("got %+v, want offsets %d to %d left", got, last.Offset, end)
 	}
 	if size := must(disk.Stat(filepath.Join("/data", name))).Size; size != last.Size {

@@ -18,11 +18,11 @@ func TestTrim(t *testing.T) {
 		want   Trimmed
 	}{
 		"before the start":     {TrimBefore, 0, Trimmed{End: end}},
-		"before a record":      {TrimBefore, 400, Trimmed{Dropped: &Span{0, 399}, Start: 400, End: end}},
-		"before the end":       {TrimBefore, end, Trimmed{Dropped: &Span{0, end - 1}, Start: end, End: end}},
-		"from the start":       {TrimFrom, 0, Trimmed{Dropped: &Span{0, end - 1}}},
-		"from inside a batch":  {TrimFrom, 400, Trimmed{Dropped: &Span{399, end - 1}, End: 399}},
-		"from before a marker": {TrimFrom, 13, Trimmed{Dropped: &Span{13, end - 1}, End: 13, Open: []OpenTxn{{100, 7}}}},
+		"before a record":      {TrimBefore, 400, Trimmed{Dropped: &Span{First: 0, Last: 399}, Start: 400, End: end}},
+		"before the end":       {TrimBefore, end, Trimmed{Dropped: &Span{First: 0, Last: end - 1}, Start: end, End: end}},
+		"from the start":       {TrimFrom, 0, Trimmed{Dropped: &Span{First: 0, Last: end - 1}}},
+		"from inside a batch":  {TrimFrom, 400, Trimmed{Dropped: &Span{First: 399, Last: end - 1}, End: 399}},
+		"from before a marker": {TrimFrom, 13, Trimmed{Dropped: &Span{First: 13, Last: end - 1}, End: 13, Open: []OpenTxn{{100, 7}}}},
 		"from beyond the end":  {TrimFrom, end + 5, Trimmed{End: end}},
 	} {
 		t.Run(name, func(t *testing.T) {
