@@ -16,6 +16,7 @@ func TestMain(m *testing.M) {
 }
 
 func withBudget(t *testing.T, bytes int64) {
+	t.Helper()
 	original := memoryBudget
 	t.Cleanup(func() { memoryBudget = original })
 	memoryBudget = func() int64 { return bytes }

@@ -27,7 +27,7 @@ func (r *rig) askAtOnce(connections int, req kmsg.Request, leastBytes int) {
 		if err != nil {
 			return err
 		}
-		defer conn.Close()
+		defer func() { _ = conn.Close() }() // so that its place is free for the next
 		var size int32
 		_, err = conn.Write(frame)
 		err = errors.Join(err, conn.SetReadDeadline(time.Now().Add(harness.Patience)), binary.Read(conn, binary.BigEndian, &size))

@@ -1,6 +1,7 @@
 package storecap
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -33,27 +34,27 @@ func newStore(t *testing.T) store.Store {
 	return s
 }
 
-func setACLs(t *testing.T, s store.Store, n int, entries ...znode.ACLEntry) error {
+func setACLs(ctx context.Context, s store.Store, n int, entries ...znode.ACLEntry) error {
 	pattern := znode.ACLPattern{Type: kmsg.ACLResourceTypeTopic, Name: fmt.Sprint(n)}
 	replace := func(znode.ACLPattern, []znode.ACLEntry) []znode.ACLEntry { return entries }
-	return znode.UpdateACLs(t.Context(), s, []znode.ACLPattern{pattern}, replace)[pattern]
+	return znode.UpdateACLs(ctx, s, []znode.ACLPattern{pattern}, replace)[pattern]
 }
 
-func addACL(t *testing.T, s store.Store, n int) error {
-	return setACLs(t, s, n, znode.ACLEntry{
+func addACL(ctx context.Context, s store.Store, n int) error {
+	return setACLs(ctx, s, n, znode.ACLEntry{
 		Principal: "User:a", Host: "*", Operation: kmsg.ACLOperationRead, Permission: kmsg.ACLPermissionTypeAllow,
 	})
 }
 
-func commit(t *testing.T, s store.Store, n int) error {
-	return znode.SetConsumerOffset(t.Context(), s, fmt.Sprint(n), kafka.Partition{Topic: "t"}, 0)
+func commit(ctx context.Context, s store.Store, n int) error {
+	return znode.SetConsumerOffset(ctx, s, fmt.Sprint(n), kafka.Partition{Topic: "t"}, 0)
 }
 
 // fill returns how many were added.
-func fill(t *testing.T, s store.Store, add func(*testing.T, store.Store, int) error) (n int) {
+func fill(t *testing.T, s store.Store, add func(context.Context, store.Store, int) error) (n int) {
 	t.Helper()
 	for ; n < 1000; n++ {
-		if err := add(t, s, n); err != nil {
+		if err := add(t.Context(), s, n); err != nil {
 			want(t, err, kerr.PolicyViolation)
 			break
 		}
@@ -68,20 +69,20 @@ func TestEachKindHasItsOwnPart(t *testing.T) {
 	s := New(newStore(t), limit)
 	fill(t, s, addACL)
 	fill(t, s, commit)
-	fill(t, s, func(t *testing.T, s store.Store, n int) error {
-		return znode.SetConfig(t.Context(), s, znode.UserEntity(fmt.Sprint(n)), map[string]string{"producer_byte_rate": "1"})
+	fill(t, s, func(ctx context.Context, s store.Store, n int) error {
+		return znode.SetConfig(ctx, s, znode.UserEntity(fmt.Sprint(n)), map[string]string{"producer_byte_rate": "1"})
 	})
-	fill(t, s, func(t *testing.T, s store.Store, n int) error {
+	fill(t, s, func(ctx context.Context, s store.Store, n int) error {
 		long := map[string]string{"any": strings.Repeat("v", 1000*n)}
-		return znode.SetConfig(t.Context(), s, znode.Entity{Kind: znode.BrokerKind, Name: "1"}, long)
+		return znode.SetConfig(ctx, s, znode.Entity{Kind: znode.BrokerKind, Name: "1"}, long)
 	})
 	want(t, znode.SetConsumerOffset(t.Context(), s, "0", kafka.Partition{Topic: "t"}, 1<<62), nil)
 }
 
 func TestChangesThatAddNothingAreCappedByTheirNotifications(t *testing.T) {
 	s, user := New(newStore(t), limit), znode.UserEntity("a")
-	fill(t, s, func(t *testing.T, s store.Store, n int) error {
-		return znode.SetConfig(t.Context(), s, user, map[string]string{"producer_byte_rate": fmt.Sprint(n % 2)})
+	fill(t, s, func(ctx context.Context, s store.Store, n int) error {
+		return znode.SetConfig(ctx, s, user, map[string]string{"producer_byte_rate": fmt.Sprint(n % 2)})
 	})
 	want(t, znode.SetConfig(t.Context(), s, user, nil), nil)
 }
@@ -91,13 +92,13 @@ func TestAStorePastTheLimitCanBeCutDownAndThenGrowsAgain(t *testing.T) {
 		uncapped := newStore(t)
 		count := fill(t, New(uncapped, limit), addACL)
 		s := New(uncapped, limit*3/4)
-		want(t, addACL(t, s, count), kerr.PolicyViolation)
+		want(t, addACL(t.Context(), s, count), kerr.PolicyViolation)
 		want(t, store.DeleteTree(t.Context(), uncapped, "/kafka-acl/User"), nil)
 		want(t, znode.CreateACLRoots(t.Context(), s), nil)
 		for n := range count / 3 {
-			want(t, setACLs(t, s, n), nil)
+			want(t, setACLs(t.Context(), s, n), nil)
 		}
 		time.Sleep(recountInterval)
-		want(t, addACL(t, s, count), nil)
+		want(t, addACL(t.Context(), s, count), nil)
 	})
 }
