@@ -249,6 +249,36 @@ func TestFaultOfAFullDisk(t *testing.T) {
 	b.awaitNoFault()
 }
 
+func TestFaultOfAStalledDirectory(t *testing.T) {
+	c := startCluster(t, 1)
+	b, disk := c[0], c[0].useStallingDisk()
+	c.placeIn(stallingDir, placed.Topic, 1)
+	b.awaitWritten(placed.Topic, "before")
+	disk.freeze()
+	stuck := b.produceLater(placed.Topic, plainBatch("stuck"))
+	wantEqual(t, "the directory", b.awaitFault(health.Stalled, "MillraceDiskStalled", "look at the device").Dir, stallingDir)
+	disk.thaw()
+	<-stuck
+	b.awaitNoFault()
+}
+
+func TestABrokerWhoseOnlyDirectoryStallsIsAliveAndNotReady(t *testing.T) {
+	c := startCluster(t, 1)
+	b, disk := c[0], c[0].useStallingDisk("log.dirs="+stallingDir)
+	c.placeIn(stallingDir, placed.Topic, 1)
+	b.awaitWritten(placed.Topic, "before")
+	disk.freeze()
+	stuck := b.produceLater(placed.Topic, plainBatch("stuck"))
+	b.awaitStalled(true)
+	ready, status := b.readiness()
+	alive, _ := httpGet(t, b.HTTPAddr(), "/healthz")
+	wantEqual(t, "/healthz and /readyz", []int{alive, ready}, []int{http.StatusOK, http.StatusServiceUnavailable})
+	wantEqual(t, "the reason", status.Reason, "every log directory is stalled or offline")
+	disk.thaw()
+	<-stuck
+	b.awaitNoFault()
+}
+
 func TestALeaderOnAFullDiskMakesWay(t *testing.T) {
 	c := startCluster(t, 2, quickFollowers...)
 	disk := c[0].useMemoryDisk("millrace.log.dir.reserve.bytes=10000000")
