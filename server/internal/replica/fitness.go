@@ -58,7 +58,7 @@ func (f *fitness) clear(id kafka.Partition) bool {
 
 // check says why this broker must refuse a role, and what to do about it.
 func (f *fitness) check(ctx context.Context, role *Role) error {
-	if f.withdraws(role) {
+	if role.withdrawn {
 		return errWithdrawn
 	}
 	if role.leadsAlone(f.broker) { // as after an unclean election, which may find it copying anew

@@ -30,6 +30,7 @@ type Role struct {
 	partition *Partition // set if the role is news
 	term      uint64
 	unfit     bool
+	withdrawn bool // decided beforehand, as roles are taken while later ones are still being judged
 }
 
 // ID names the partition.
@@ -87,11 +88,11 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.ISR)
 	p := m.partitions.getOrAdd(id, m)
 	log, epoch, idle := p.standing()
-	withdraws := m.fitness.withdraws(role)
-	if !withdraws {
+	role.withdrawn = m.fitness.withdraws(role)
+	if !role.withdrawn {
 		delete(m.fitness.withdrawing, id)
 	}
-	if log == nil || ((idle != nil || withdraws) && role.LeaderEpoch >= epoch) {
+	if log == nil || ((idle != nil || role.withdrawn) && role.LeaderEpoch >= epoch) {
 		return p, nil
 	}
 	switch {
