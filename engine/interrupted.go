@@ -61,10 +61,11 @@ func (l *Log) interrupt(cause error, left []func() error) error {
 	return i
 }
 
-func (l *Log) interruption() (i *interruption) {
+// interruption returns nil unless the log waits to finish a change.
+func (l *Log) interruption() *interruption {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	errors.As(l.unusable, &i)
+	i, _ := errors.AsType[*interruption](l.unusable)
 	return i
 }
 

@@ -122,6 +122,7 @@ func (f *fixture) outcome() string {
 
 // runInterrupted returns the state after a change that met a shortage at its nth call, and that call.
 func runInterrupted(t *testing.T, change func(*fixture) error, s shortage, n int) (state, at string) {
+	t.Helper()
 	f := newInterruptibleFixture(t)
 	first := s.beginAt(f.disk, n)
 	defer func() {
