@@ -128,10 +128,11 @@ func (d *directory) logList() []*Log {
 	return slices.Collect(maps.Values(d.logs))
 }
 
+// logCount includes those being made, so that partitions which are created together are spread too.
 func (d *directory) logCount() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.logs)
+	return len(d.logs) + len(d.creating)
 }
 
 func (d *directory) add(l *Log) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -39,32 +40,27 @@ func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
 		b.Start()
 		b.CreateTopic(topic, frozenPartitions, 2, nil)
 		client := harness.NewClient(t, harness.Addrs(brokers), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-		onDisk := func(partition int32) bool {
-			_, err := os.Stat(filepath.Join(sound, fmt.Sprint(topic, "-", partition)))
-			return err != nil
-		}
-		writeToAll(t, client, topic)
+		onDisk := outside(sound, topic)
+		writeToAllBut(t, client, topic, noPartition)
 
 		thaw := disk.Freeze()
 		awaitInSyncBut(t, client, topic, onDisk) // only the probe has met the stall
-		writeToAll(t, client, topic)
+		writeToAllBut(t, client, topic, noPartition)
 		thaw()
-		awaitInSyncBut(t, client, topic, func(int32) bool { return false })
+		awaitInSyncBut(t, client, topic, noPartition)
 
 		thaw = disk.Freeze()
-		writeToAll(t, client, topic) // these meet it first
+		writeToAllBut(t, client, topic, noPartition) // these meet it first
 		awaitInSyncBut(t, client, topic, onDisk)
 		b.Signal(syscall.SIGTERM)
-		b.AwaitLog("broker stopped")
-		_, err := os.Stat(filepath.Join(sound, logdir.CleanShutdownFile))
-		harness.Check(t, err)
+		awaitCleanStop(t, sound)
 		thaw() // The kernel keeps a process until its calls have returned.
 		if b.Wait() == 0 {
 			t.Error("the exit status does not show that a directory was left open")
 		}
 
 		b.Start()
-		awaitInSyncBut(t, client, topic, func(int32) bool { return false })
+		awaitInSyncBut(t, client, topic, noPartition)
 		ends, err := kadm.NewClient(client).ListEndOffsets(t.Context(), topic)
 		harness.Check(t, errors.Join(err, ends.Error()))
 		ends.Each(func(end kadm.ListedOffset) {
@@ -75,13 +71,66 @@ func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
 	})
 }
 
-func writeToAll(t *testing.T, client *kgo.Client, topic string) {
+func TestALoneBrokerServesOnWhileTheDirectoryOfItsMetadataIsFrozen(t *testing.T) {
+	const topic = "frozen"
+	disk, sound := harness.MountLoopDisk(t, harness.Ext4, 512<<20), t.TempDir()
+	b := harness.NewBroker(t, harness.Millrace, harness.Settings{
+		"millrace.log.dir.stall.timeout.ms": "1500", "log.dirs": filepath.Join(disk.Dir, "data") + "," + sound,
+	})
+	b.Wrapper = disk.Enter
+	b.Start()
+	b.CreateTopic(topic, frozenPartitions, 1, nil)
+	client := b.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	writeToAllBut(t, client, topic, noPartition)
+
+	thaw := disk.Freeze()
+	b.AwaitLog("is stalled")
+	writeToAllBut(t, client, topic, outside(sound, topic))
+	thaw()
+	writeToAllBut(t, client, topic, noPartition)
+
+	thaw = disk.Freeze()
+	go func() { _, _ = kadm.NewClient(client).CreateTopic(t.Context(), 1, 1, nil, "stuck") }() // It waits for the store.
+	harness.Eventually(t, "the second stall", func() error {
+		if strings.Count(b.Log(), "a log directory is stalled") < 2 {
+			return errors.New("it is not logged")
+		}
+		return nil
+	})
+	b.Signal(syscall.SIGTERM)
+	awaitCleanStop(t, sound)
+	b.AwaitLog("broker stopped")
+	thaw()
+	b.Wait()
+}
+
+func awaitCleanStop(t *testing.T, dir string) {
+	t.Helper()
+	harness.Eventually(t, "a clean stop of "+dir, func() error {
+		_, err := os.Stat(filepath.Join(dir, logdir.CleanShutdownFile))
+		return err
+	})
+}
+
+func noPartition(int32) bool { return false }
+
+// outside selects the partitions that are not in a log directory.
+func outside(dir, topic string) func(partition int32) bool {
+	return func(partition int32) bool {
+		_, err := os.Stat(filepath.Join(dir, fmt.Sprint(topic, "-", partition)))
+		return err != nil
+	}
+}
+
+func writeToAllBut(t *testing.T, client *kgo.Client, topic string, out func(partition int32) bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	defer cancel()
 	var records []*kgo.Record
 	for partition := range int32(frozenPartitions) {
-		records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte("value")})
+		if !out(partition) {
+			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte("value")})
+		}
 	}
 	harness.Check(t, client.ProduceSync(ctx, records...).FirstErr())
 }

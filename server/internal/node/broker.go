@@ -186,7 +186,11 @@ func (b *Broker) runUntilStopped() {
 		b.err = cause
 	} else if config.ControlledShutdownEnable.Of(b.settings) {
 		b.enter(PendingControlledShutdown)
-		b.handOver()
+		if b.settings.Embedded() { // with no successor to wait for, and a controller that may be waiting for the disk
+			_ = b.stopUnlessStalled(func() error { b.handOver(); return nil })
+		} else {
+			b.handOver()
+		}
 	}
 	b.err = errors.Join(b.err, b.unwind())
 	b.log.Info("broker stopped", "id", b.id)

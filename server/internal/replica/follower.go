@@ -69,6 +69,8 @@ func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Prog
 	switch {
 	case errors.Is(err, engine.ErrStaleCopy):
 		return cut, f.startOver("its leader may have removed tombstones or transaction markers that it lacks")
+	case errors.Is(err, fetcher.ErrRoleEnded): // another fetcher may have copied the same records since
+		return fetcher.Progress{}, err
 	case err != nil:
 		return fetcher.Progress{}, f.nameRefused(answer, err)
 	case !moved && len(answer.RecordBatches) > 0:
