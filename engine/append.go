@@ -202,7 +202,7 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 	}
 	l.local.Segments.Changed = true
 	if err := active.Append(runs, config.IndexIntervalBytes); err != nil {
-		return l.dir.fault(err)
+		return l.readFault(err)
 	}
 	epoch, batches := int32(-1), int64(0)
 	for _, run := range runs {

@@ -60,7 +60,7 @@ func (e *Engine) TakeInventory(absent map[Partition]TopicID) (lost map[Partition
 func (e *Engine) readInventory() (listed logdir.Offsets, complete bool) {
 	listed, complete = logdir.Offsets{}, true
 	for _, d := range e.dirs {
-		data, err := vfs.ReadFile(d.fs, d.file(logdir.InventoryFile))
+		data, err := logdir.ReadText(d.fs, d.file(logdir.InventoryFile))
 		var topics logdir.Offsets
 		if err == nil {
 			topics, err = logdir.DecodeOffsets(data)

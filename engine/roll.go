@@ -51,7 +51,7 @@ func (l *Log) closeIfAged(now time.Time) error {
 // roll starts a new segment. The old one is synced in the background.
 func (l *Log) roll(base int64) error {
 	if err := l.local.Roll(base); err != nil {
-		return l.dir.fault(err)
+		return l.readFault(err)
 	}
 	l.mu.Lock()
 	if base > l.end {

@@ -396,6 +396,18 @@ func TestARemovedFileIsSavedFromItsDescriptor(t *testing.T) {
 	equal(t, "records", f.count(), 22)
 }
 
+func TestAnAppendToARemovedFileFailsOnlyUntilThatIsNoticed(t *testing.T) {
+	f := newScrubFixture(t)
+	f.engine.fs.Sweep()
+	f.engine.fs.Sweep()
+	f.ok(f.disk.Remove(logFile(18, ".log")))
+	f.refused(plain("k=v"), AppendOptions{}, ErrCorruptLog)
+	f.settle()
+	f.fill(1)
+	equal(t, "damage", f.damaged(), "18-19")
+	f.servesAround()
+}
+
 func TestRetentionGetsPastRemovedFiles(t *testing.T) {
 	f := newScrubFixture(t)
 	f.ok(errors.Join(f.disk.Remove(logFile(0, ".index")), f.disk.Remove(logFile(6, ".log")), f.AdvanceStart(12)))

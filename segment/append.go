@@ -16,7 +16,7 @@ import (
 func (s *Segment) Append(runs [][]byte, indexInterval int64) error {
 	f, err := s.log.Pin()
 	if err != nil {
-		return err
+		return s.removed(err)
 	}
 	defer s.log.Unpin()
 	if err := f.WriteVAt(runs, s.size); err != nil {

@@ -33,6 +33,6 @@ func (s *Segment) Unreserve() error {
 	}
 	s.reservedTo = s.size
 	return s.keepingModTime(func() error {
-		return s.log.Borrow(func(f vfs.File) error { return f.Truncate(s.size) })
+		return s.removed(s.log.Borrow(func(f vfs.File) error { return f.Truncate(s.size) }))
 	})
 }

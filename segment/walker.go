@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
 
 	"github.com/millrace-broker/millrace/index"
@@ -42,6 +43,14 @@ func unreadable(log *vfs.Handle, err error) error {
 		return err
 	}
 	return &ReadError{Path: log.Path(), Err: err}
+}
+
+// removed wraps the error of a write that found no file of batches. That is the segment's fault, and not the disk's.
+func (s *Segment) removed(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return unreadable(s.log, err)
+	}
+	return err
 }
 
 // headerBuffer holds the default index interval and one more header.
