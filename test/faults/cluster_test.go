@@ -37,6 +37,7 @@ var hurried = harness.Settings{
 	"log.cleaner.backoff.ms": "500", "log.segment.delete.delay.ms": "500", "log.flush.offset.checkpoint.interval.ms": "1000",
 	"offsets.topic.segment.bytes": "32768", "transaction.state.log.segment.bytes": "32768",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+	"millrace.scrub.interval.ms":                                  "2000", "millrace.log.dir.stall.timeout.ms": "1500",
 }
 
 // node is a broker with everything around it that can be broken.

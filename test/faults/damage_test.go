@@ -9,16 +9,23 @@ import (
 	"strings"
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/history"
 )
+
+// fillSegments gives every replica of a new partition several segments, and returns its end.
+func (s *script) fillSegments(leader *node) (p history.Partition, end int64) {
+	s.createLedBy(leader, harness.Settings{"segment.bytes": "1024"})
+	w, p := s.newWriter("writer"), s.partition(0)
+	for range 30 {
+		end = w.put(p, "") + 1
+	}
+	s.awaitHealth()
+	return p, end
+}
 
 // stopWithSegments fills several segments, stops a broker that has them, and returns the path of a middle one.
 func (s *script) stopWithSegments(victim *node) (middle string) {
-	s.createLedBy(victim, harness.Settings{"segment.bytes": "1024"})
-	w, p := s.newWriter("writer"), s.partition(0)
-	for range 20 {
-		w.put(p, "")
-	}
-	s.awaitHealth()
+	p, _ := s.fillSegments(victim)
 	victim.Stop()
 	paths := victim.segments(p)
 	if len(paths) < 3 {
@@ -27,13 +34,8 @@ func (s *script) stopWithSegments(victim *node) (middle string) {
 	return paths[1+s.random.IntN(len(paths)-2)]
 }
 
-// loseSegment removes a segment with its indexes, so that only the gap in the offsets tells of it.
 func loseSegment(s *script, victim *node) {
-	files, err := filepath.Glob(strings.TrimSuffix(s.stopWithSegments(victim), "log") + "*")
-	harness.Check(s.t, err)
-	for _, path := range files {
-		harness.Check(s.t, os.Remove(path))
-	}
+	harness.Check(s.t, removeFiles(s.random, s.stopWithSegments(victim), nil))
 	s.returnAsLeader(victim)
 }
 

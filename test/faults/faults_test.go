@@ -18,8 +18,8 @@ type fault struct {
 	alone bool
 	// scripted is for a fault that is over when inflict returns.
 	scripted bool
-	// cutsPower is for a fault that needs loop devices.
-	cutsPower bool
+	// cutsPower and freezes are for faults that need loop devices.
+	cutsPower, freezes bool
 	// needsSyncs is for a fault that only what was synced survives.
 	needsSyncs bool
 	// wipes is for a fault that takes synced records too.
@@ -70,6 +70,11 @@ var faults = []fault{
 	{name: "cut the power behind a slow disk", inflict: cutPowerBehindOneDisk, cutsPower: true, needsSyncs: true, alone: true},
 	{name: "cut the power to two, and kill the third", inflict: cutPowerToAllButOne, cutsPower: true, alone: true},
 	{name: "wipe the disk", inflict: wipeDisk, wipes: true},
+	{name: "stall the disk", inflict: func(_ *run, n *node) func() { return n.device.Freeze() }, freezes: true},
+	rot("rot: flip a bit", flipBit, ledger, accounts, compacted, "__consumer_offsets", "__transaction_state"),
+	rot("rot: cut a segment", cutFile, ledger, accounts),
+	rot("rot: remove a segment", removeFiles, ledger, accounts),
+	scripted("rot: two replicas, and read", rotTwoReplicas),
 	scripted("deliver an EndTxn late", delayEndTxn),
 	scripted("deliver a TxnOffsetCommit late", delayTxnOffsetCommit),
 	scripted("deliver a WriteTxnMarkers late", delayMarkers),

@@ -27,7 +27,7 @@ func (s setup) chosenKinds(t *testing.T) []fault {
 	pattern, err := regexp.Compile(*kindPattern)
 	harness.Check(t, err)
 	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
-		return !pattern.MatchString(f.name) || f.cutsPower && s.onTmpfs || f.needsSyncs && s.replication
+		return !pattern.MatchString(f.name) || (f.cutsPower || f.freezes) && s.onTmpfs || f.needsSyncs && s.replication
 	})
 	if len(kinds) == 0 {
 		t.Fatalf("no kind of fault matches %q", pattern)
@@ -51,6 +51,7 @@ type run struct {
 	scratchLife int
 	inflicted   int
 	stall       error
+	wounds      []wound // those not yet seen to have healed
 }
 
 // startRun loads the usual topics, and any more.
@@ -90,7 +91,7 @@ func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
 	for _, end := range slices.Backward(ends) {
 		end()
 	}
-	r.awaitRecovery(r.health, finish)
+	r.awaitRecovery(r.health, finish, r.healing)
 }
 
 // inflict goes through the kinds of fault in a random order, again and again, until there have been count.
@@ -165,7 +166,7 @@ func TestOneFaultOfEachKindLosesNothing(t *testing.T) {
 	var s setup
 	if err := harness.CanMountLoopDisk(); err != nil {
 		s.onTmpfs = true
-		t.Run("power cuts", func(t *testing.T) { t.Skip(err) })
+		t.Run("power cuts and stalls", func(t *testing.T) { t.Skip(err) })
 	}
 	survive(t, 0, len(s.chosenKinds(t)), s)
 }

@@ -317,14 +317,21 @@ func (w *workload) consume(job string, topics []string) error {
 	defer client.Close()
 	next := map[history.Partition]int64{}
 	for w.pause(recordInterval) {
-		for r := range client.PollFetches(w.more).RecordsAll() {
-			p := history.Partition{Topic: r.Topic, Index: r.Partition}
-			w.record(func(h *history.History) {
-				h.Reads = append(h.Reads, history.Read{Partition: p, Record: recordOf(r), Previous: next[p] - 1})
-				w.successes[job]++
-			})
-			next[p] = r.Offset + 1
+		fetches := client.PollFetches(w.more)
+		if w.recordReads(fetches, next); fetches.NumRecords() > 0 {
+			w.succeeded(job)
 		}
 	}
 	return nil
+}
+
+// recordReads keeps in next the offset after the consumer's last record of each partition.
+func (w *workload) recordReads(fetches kgo.Fetches, next map[history.Partition]int64) {
+	for r := range fetches.RecordsAll() {
+		p := history.Partition{Topic: r.Topic, Index: r.Partition}
+		w.record(func(h *history.History) {
+			h.Reads = append(h.Reads, history.Read{Partition: p, Record: recordOf(r), Previous: next[p] - 1})
+		})
+		next[p] = r.Offset + 1
+	}
 }
