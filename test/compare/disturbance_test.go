@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-broker/millrace/bench/load"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
@@ -37,6 +39,10 @@ func BenchmarkDisturbance(b *testing.B) {
 	c.brokers[0].Settings["log.retention.check.interval.ms"], c.brokers[0].Settings["log.cleaner.backoff.ms"] = "200", "50"
 	defer c.start().discard()
 	cold, segmentBytes := holdLog(c, 2, gib), fmt.Sprint(8*mib)
+	scrubbed := load.Defaults()
+	scrubbed.Topic, scrubbed.Partitions, scrubbed.Connections, scrubbed.Duration = "scrubbed", 1, 1, 0
+	scrubbed.Bytes = int64(roundTime.Seconds() * logdir.DefaultScrubBytesPerSecond)
+	c.target().measure(scrubbed, 0)
 	disturbances := []disturbance{
 		{"quiet", nil, func(string) func() { return func() { time.Sleep(*roundTime) } }},
 		{"busy-core", nil, func(string) func() { return c.keepACoreBusy }},
@@ -46,7 +52,9 @@ func BenchmarkDisturbance(b *testing.B) {
 		})},
 		{"cold-read", nil, func(string) func() { return c.readCold(cold) }},
 		{"compaction", nil, func(string) func() { return c.compact() }},
+		{"scrub", nil, func(string) func() { return c.scrub(scrubbed) }},
 	}
+	disturbances = slices.DeleteFunc(disturbances, func(d disturbance) bool { return !chosen(d.name) })
 	p99s := make([][]float64, len(disturbances))
 	for range *rounds {
 		for i, d := range disturbances {
@@ -139,6 +147,13 @@ func (c *cluster) readCold(o load.Options) func() {
 			c.b.Errorf("only %d of %d bytes came from the disk", read, o.Bytes)
 		}
 	}
+}
+
+// scrub returns work that has the broker check a topic at its default rate.
+func (c *cluster) scrub(o load.Options) func() {
+	c.sync(o.Topic)
+	verify := harness.MillraceTool(c.b, "log", "verify", "--brokers", c.brokers[0].Addr(), "--topic", o.Topic)
+	return func() { verify.Must() }
 }
 
 func (c *cluster) bytesFromDisk() int64 {
