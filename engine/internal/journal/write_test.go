@@ -29,6 +29,7 @@ type recorder struct {
 }
 
 func newRecorder(t *testing.T, fileBytes int64) *recorder {
+	t.Helper()
 	r := &recorder{disk: diskWith(t, "")}
 	r.Journal = New(Options[int]{
 		FS: r.disk, Dir: dataDir, FileBytes: fileBytes, CanGrow: func(int64) bool { return true },
