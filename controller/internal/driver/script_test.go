@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/wire"
@@ -24,6 +25,7 @@ import (
 //	log 1 t-0 END [epochs=EPOCH@START,...] [committed=N] [is=incomplete|replaced|denied]
 //	pass SECONDS                   time passes
 //	renew 1 2                      brokers register anew without a restart
+//	raise-epoch t-0                its leader does so before it registers
 //	topic t 1,2 2,1                create a topic, with these replicas per partition
 //	config t key=value             change a topic's settings
 //	write PATH DATA | remove PATH  change znodes directly; a path ending in "_" is sequential
@@ -160,6 +162,12 @@ func (c command) changeStore() (known bool) {
 		c.must(c.createTopic(c.words[0], replicas...))
 	case "config":
 		c.must(znode.SetConfig(c.ctx, c.admin, znode.TopicEntity(c.words[0]), c.options))
+	case "raise-epoch": // As a leader does that is starting.
+		p := c.parsePartition(c.words[0])
+		state, _ := c.state(p)
+		state.LeaderEpoch++
+		_, err := znode.ReplaceStates(c.ctx, c.admin, map[kafka.Partition]znode.State{p: state})
+		c.must(err)
 	case "write":
 		path, data := c.words[0], []byte(strings.Join(c.words[1:], " "))
 		op := store.Create(path, data, store.Sequential)

@@ -59,6 +59,20 @@ func (m *Machine) commitsNothing(p *partition, state znode.State) bool {
 	return len(state.ISR) < min(minISR, len(p.assignment.Replicas), len(p.planned().Replicas))
 }
 
+// withoutVoidLists drops the lists if a controller has come between their writer and this one. That may have been
+// Kafka's, which lets a leader commit and leaves the node as it is. Without a leader, nothing was committed.
+func (m *Machine) withoutVoidLists(state znode.State) znode.State {
+	if age := m.settings.Epoch - state.ControllerEpoch; age != 0 && age != 1 && state.Leader != znode.NoLeader {
+		state.Eligible, state.Unsure, state.Outlasted, state.OutlastedUnsure = nil, nil, nil, nil
+	}
+	return state
+}
+
+// listsExpire reports whether a state must be written in this term, for the next controller to believe its eligible replicas.
+func (m *Machine) listsExpire(state znode.State) bool {
+	return state.Leader != znode.NoLeader && len(state.Eligible)+len(state.Unsure) > 0 && state.ControllerEpoch != m.settings.Epoch
+}
+
 // markEligible tells a leader to commit nothing while a state lists replicas outside the ISR. It cannot
 // work that out itself, as a change of min.insync.replicas may reach it sooner or later than the controller.
 func markEligible(state znode.State, tags *kmsg.Tags) {

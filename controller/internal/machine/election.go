@@ -34,7 +34,7 @@ func (m *Machine) decide(p *partition) (znode.State, bool) {
 	m.finishMoveIfCaughtUp(p)
 	m.elect(p, &next)
 	m.listOutlasted(p, &next)
-	if sameDecision(next, p.state) && !p.newEpoch && !slices.Contains(p.restarted, next.Leader) {
+	if sameDecision(next, p.state) && !p.newEpoch && !m.listsExpire(p.state) && !slices.Contains(p.restarted, next.Leader) {
 		return next, m.outlastedChange(p.state, next) // A leader that has not heard of its epoch needs no other.
 	}
 	next.LeaderEpoch++

@@ -32,15 +32,6 @@ func (m *Machine) outlastedChange(stored, next znode.State) bool {
 	return len(outlasted(stored)) > 0 && (!sameOutlasted(stored, next) || stored.ControllerEpoch != m.settings.Epoch)
 }
 
-// withoutVoidLists drops the lists if a controller has come between their writer and this one.
-// That may have been Kafka's, which tells the leader and leaves the node as it is.
-func (m *Machine) withoutVoidLists(state znode.State) znode.State {
-	if age := m.settings.Epoch - state.ControllerEpoch; age != 0 && age != 1 {
-		state.Outlasted, state.OutlastedUnsure = nil, nil
-	}
-	return state
-}
-
 // probe returns the partitions of which a broker may be told. In place of the others it sends a request to answer.
 func (r *renderer) probe(b *broker, partitions []*partition, introduced bool) []*partition {
 	var told []*partition

@@ -60,11 +60,11 @@ func (m *Machine) adopt(p *partition, state znode.State) {
 	}
 	p.condition, p.state = stored, m.withoutVoidLists(state)
 	if first {
-		// A broker that started after the state was written restarted while no controller was looking.
+		// A broker that started after the state was decided on restarted while no controller was looking.
 		// A sole replica has no follower to diverge from, so it keeps its epoch.
 		for _, id := range p.assignment.Replicas {
 			if b := m.brokers[id]; b != nil && len(p.assignment.Replicas) > 1 {
-				p.noteStart(b, b.RunningSince() > state.Written)
+				p.noteStart(b, b.RunningSince() > state.Decided)
 			}
 		}
 		// A Java controller stores a reassignment before it raises the epoch, and may have died in between.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/millrace-broker/millrace/internal/kafka"
-
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
@@ -60,13 +58,5 @@ func ReserveProducerIDs(ctx context.Context, s store.Store, broker int32, used i
 		if _, err := s.Multi(ctx, store.Set(ProducerIDBlockPath, block.Encode(), version)); !errors.Is(err, store.ErrBadVersion) {
 			return block.Last + 1, err
 		}
-	}
-}
-
-// ReplaceState returns the writes with which a broker changes a state that it has read, and tells the controller.
-func ReplaceState(p kafka.Partition, state State) []store.Op {
-	return []store.Op{
-		store.Set(StatePath(p), state.Encode(), state.Version),
-		ISRChanges.Append(encodeJSON(listJSON[kafka.Partition]{Version: 1, Partitions: []kafka.Partition{p}})),
 	}
 }

@@ -21,12 +21,14 @@ type State struct {
 	// would be as complete if they had not stopped uncleanly. Kafka ignores both lists, and drops them when it writes.
 	Eligible, Unsure []int32
 	// Outlasted replicas have left the ISR to a leader that has not been told so yet, and are otherwise as Eligible and
-	// Unsure ones. Kafka's controller tells a leader at once, so the lists hold only through the term after ControllerEpoch.
+	// Unsure ones. Kafka's controller heeds none of the lists, so under a leader they hold only through the term after ControllerEpoch.
 	Outlasted, OutlastedUnsure []int32
 
 	Recovering bool  // The leader was elected uncleanly and has not yet reported recovery.
 	Version    int32 // Set by readers: the node's version, which is the partition epoch.
 	Written    int64 // Set by readers: the zxid of the node's last change.
+	// Decided is set by readers. It is Written, but for the changes of [ReplaceStates], which do not ask who has restarted.
+	Decided int64
 }
 
 type stateJSON struct {
@@ -42,6 +44,8 @@ type stateJSON struct {
 
 	Outlasted       []int32 `json:"millrace_outlasted,omitempty"`
 	OutlastedUnsure []int32 `json:"millrace_outlasted_unsure,omitempty"`
+
+	Decided int64 `json:"millrace_decided_zxid,omitempty"`
 }
 
 // RecoveryState returns Recovering as Kafka's number, in the node and on the wire.
@@ -53,11 +57,13 @@ func (s State) RecoveryState() int8 {
 }
 
 // Encode returns the node's contents.
-func (s State) Encode() []byte {
+func (s State) Encode() []byte { return s.encode(0) }
+
+func (s State) encode(decided int64) []byte {
 	return encodeJSON(stateJSON{
 		Version: 1, Leader: &s.Leader, LeaderEpoch: &s.LeaderEpoch, ControllerEpoch: s.ControllerEpoch,
 		ISR: nonNil(s.ISR), RecoveryState: s.RecoveryState(), Eligible: s.Eligible, Unsure: s.Unsure,
-		Outlasted: s.Outlasted, OutlastedUnsure: s.OutlastedUnsure,
+		Outlasted: s.Outlasted, OutlastedUnsure: s.OutlastedUnsure, Decided: decided,
 	})
 }
 
@@ -76,7 +82,7 @@ func decodeState(data []byte) (State, error) {
 	}
 	return State{
 		Leader: *contents.Leader, LeaderEpoch: *contents.LeaderEpoch, ControllerEpoch: contents.ControllerEpoch,
-		ISR: contents.ISR, Recovering: contents.RecoveryState == 1,
+		ISR: contents.ISR, Recovering: contents.RecoveryState == 1, Decided: contents.Decided,
 		Eligible: append([]int32(nil), contents.Eligible...), Unsure: append([]int32(nil), contents.Unsure...),
 		Outlasted: append([]int32(nil), contents.Outlasted...), OutlastedUnsure: append([]int32(nil), contents.OutlastedUnsure...),
 	}, nil
@@ -94,6 +100,9 @@ func ReadStates(
 			return err
 		}
 		state.Version, state.Written = node.Stat.Version, node.Stat.Mzxid
+		if state.Decided <= 0 || state.Decided > state.Written { // An import brings the zxids of another store.
+			state.Decided = state.Written
+		}
 		states[p] = state
 		return nil
 	})

@@ -99,7 +99,7 @@ func (m *membership) onSession(event store.SessionEvent) {
 		return
 	}
 	for {
-		switch err := m.register(b.stopping); {
+		switch err := m.register(b.stopping, m.patience()); {
 		case err == nil:
 			b.log.Info("registered again", "epoch", b.epoch.Load())
 			m.standLater()
@@ -145,17 +145,17 @@ func (m *membership) registerFirst(ctx context.Context) error {
 	if err := reconcile.RenewEpochs(ctx, b.store, b.id); err != nil {
 		return err
 	}
-	return m.register(ctx)
+	return m.register(ctx, 0) // Whoever has taken the id since may lead in the renewed epochs, so its end is not awaited.
 }
 
-func (m *membership) register(ctx context.Context) error {
+func (m *membership) register(ctx context.Context, patience time.Duration) error {
 	b := m.broker
 	self, err := m.registration(b.config())
 	if err != nil {
 		return err
 	}
 	self.FirstEpoch, self.LastStop = m.firstEpoch, m.lastStop
-	epoch, err := znode.RegisterBroker(ctx, b.store, self, m.patience())
+	epoch, err := znode.RegisterBroker(ctx, b.store, self, patience)
 	if err == nil {
 		b.epoch.Store(epoch)
 		m.announced, m.firstEpoch = self, cmp.Or(m.firstEpoch, epoch)

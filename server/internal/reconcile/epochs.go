@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -32,31 +31,32 @@ func RaiseEpochs(ctx context.Context, s store.Store, logs []*engine.Log, logger 
 		}
 	}
 	for len(byPartition) > 0 {
-		partitions, writes, err := planEpochs(ctx, s, byPartition)
+		raised, err := planEpochs(ctx, s, byPartition)
 		if err != nil {
 			return fmt.Errorf("compare the logs' leader epochs with the metadata: %w", err)
 		}
-		overtaken := map[kafka.Partition]*engine.Log{}
-		for i, outcome := range s.MultiEach(ctx, writes) {
-			switch p := partitions[i]; {
-			case errors.Is(outcome.Err, store.ErrBadVersion):
-				overtaken[p] = byPartition[p]
-			case outcome.Err == nil:
-				logger.Warn("raised a leader epoch, as the metadata is older than the log", "partition", p.String())
-			case !errors.Is(outcome.Err, store.ErrNoNode): // which means that the topic has been deleted
-				return fmt.Errorf("raise the leader epoch of %s: %w", p, outcome.Err)
-			}
+		overtaken, err := znode.ReplaceStates(ctx, s, raised)
+		if err != nil {
+			return fmt.Errorf("raise leader epochs above those of the logs: %w", err)
 		}
-		byPartition = overtaken
+		again := map[kafka.Partition]*engine.Log{}
+		for _, p := range overtaken {
+			again[p] = byPartition[p]
+			delete(raised, p)
+		}
+		for p := range raised {
+			logger.Warn("raised a leader epoch, as the metadata is older than the log", "partition", p.String())
+		}
+		byPartition = again
 	}
 	return nil
 }
 
-// planEpochs returns the partitions whose state is behind their log, and a transaction for each.
-func planEpochs(ctx context.Context, s store.Store, logs map[kafka.Partition]*engine.Log) ([]kafka.Partition, [][]store.Op, error) {
+// planEpochs returns a new state for each partition whose own is behind its log.
+func planEpochs(ctx context.Context, s store.Store, logs map[kafka.Partition]*engine.Log) (map[kafka.Partition]znode.State, error) {
 	states, _, err := znode.ReadStates(ctx, s, slices.Collect(maps.Keys(logs))) // the controller logs the malformed ones
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	behind := map[string][]kafka.Partition{}
 	for p, state := range states {
@@ -65,8 +65,7 @@ func planEpochs(ctx context.Context, s store.Store, logs map[kafka.Partition]*en
 		}
 	}
 	topics, _, err := znode.ReadTopics(ctx, s, slices.Sorted(maps.Keys(behind)))
-	var partitions []kafka.Partition
-	var writes [][]store.Op
+	raised := map[kafka.Partition]znode.State{}
 	for _, topic := range topics {
 		for _, p := range behind[topic.Name] {
 			if logs[p].TopicID().Conflicts(topic.ID) {
@@ -77,11 +76,10 @@ func planEpochs(ctx context.Context, s store.Store, logs map[kafka.Partition]*en
 			if len(topic.Partitions[p.Index].Replicas) > 1 {
 				state.LeaderEpoch += epochGap
 			}
-			partitions = append(partitions, p)
-			writes = append(writes, znode.ReplaceState(p, state))
+			raised[p] = state
 		}
 	}
-	return partitions, writes, err
+	return raised, err
 }
 
 // Ahead reports whether a log of the given topic has seen a later leader epoch than the one named.

@@ -14,6 +14,7 @@ import (
 
 // RenewEpochs raises the leader epoch of each replicated partition whose stored leader is a broker that is starting.
 // It is called once the broker's earlier registration is gone, and before it makes a new one.
+// It fails with [znode.ErrBrokerIDTaken], and raises no more, if another process registers the id meanwhile.
 //
 // Followers copy records that their leader has yet to sync. If it lost those in a power cut and went on in the same
 // epoch, nothing would tell them from the records that take their offsets. Kafka's controller allows that: it keeps
@@ -29,7 +30,7 @@ func RenewEpochs(ctx context.Context, s store.Store, broker int32) error {
 	return nil
 }
 
-// renewEpochs returns the partitions whose state someone else has written meanwhile.
+// renewEpochs returns the partitions to try again.
 func renewEpochs(
 	ctx context.Context, s store.Store, broker int32, partitions []kafka.Partition,
 ) (overtaken []kafka.Partition, err error) {
@@ -37,24 +38,18 @@ func renewEpochs(
 	if err != nil {
 		return nil, err
 	}
-	var led []kafka.Partition
-	var writes [][]store.Op
-	for _, p := range partitions {
-		if state, found := states[p]; found && state.Leader == broker && state.LeaderEpoch < math.MaxInt32 {
+	renewed := map[kafka.Partition]znode.State{}
+	for p, state := range states {
+		if state.Leader == broker && state.LeaderEpoch < math.MaxInt32 {
 			state.LeaderEpoch++
-			led = append(led, p)
-			writes = append(writes, znode.ReplaceState(p, state))
+			renewed[p] = state
 		}
 	}
-	for i, outcome := range s.MultiEach(ctx, writes) {
-		switch err := outcome.Err; {
-		case errors.Is(err, store.ErrBadVersion):
-			overtaken = append(overtaken, led[i])
-		case err != nil && !errors.Is(err, store.ErrNoNode): // which means that the topic has been deleted
-			return nil, fmt.Errorf("write the state of %s: %w", led[i], err)
-		}
+	overtaken, err = znode.ReplaceStates(ctx, s, renewed, znode.WhileUnregistered(broker)...)
+	if errors.Is(err, store.ErrNodeExists) {
+		return nil, znode.ErrBrokerIDTaken
 	}
-	return overtaken, nil
+	return overtaken, err
 }
 
 // hostedOn returns, in order, those of a broker's partitions that have at least so many replicas.
