@@ -73,7 +73,9 @@ func (d *directory) checkpoint(files ...string) error {
 	for _, file := range files {
 		if data := encodeCheckpoint(file, marks); !bytes.Equal(data, d.checkpointed[file]) {
 			if file == logdir.LogStartCheckpoint {
-				d.forgetStartsCopy()
+				if err := d.releaseStartsCopy(); err != nil {
+					return d.fault(err)
+				}
 			}
 			if err := c.Replace(d.file(file), data); err != nil {
 				return d.fault(err)

@@ -73,6 +73,11 @@ func (d *logDir) offset(name string, p engine.Partition) int64 {
 func (d *logDir) setOffset(fsys vfs.FS, name string, p engine.Partition, offset int64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if name == logdir.LogStartCheckpoint { // Replacing it overwrites the copy.
+		if err := d.restoreStarts(fsys); err != nil {
+			return err
+		}
+	}
 	changed := logdir.Offsets{}
 	maps.Copy(changed, d.checkpoints[name])
 	changed[p] = offset

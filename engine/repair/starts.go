@@ -3,7 +3,6 @@ package repair
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"path/filepath"
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
@@ -11,19 +10,29 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// verifyStarts goes by the copy of the checkpoint of starts where the two differ, as a broker does.
+// verifyStarts lets the copy overrule a damaged checkpoint of starts, as a broker does.
 func (d *logDir) verifyStarts(fsys vfs.FS) error {
 	const name = logdir.LogStartCheckpoint
-	starts, sound, err := layout.ReadStartsCopy(fsys, d.path)
-	if err != nil || !sound {
+	wellFormed := d.bad[name] == nil || errors.Is(d.bad[name], fs.ErrNotExist)
+	starts, err := layout.VerifyStarts(fsys, d.path, d.checkpoints[name], wellFormed)
+	if vfs.IsExhausted(err) { // Otherwise a copy that cannot be read counts as none.
 		return err
 	}
-	malformed := d.bad[name] != nil && !errors.Is(d.bad[name], fs.ErrNotExist)
-	if malformed || !maps.Equal(d.checkpoints[name], starts) {
-		d.checkpoints[name], d.wrongStarts = starts, true
+	if starts.Overruled {
+		d.checkpoints[name], d.wrongStarts = starts.Offsets, true
 		delete(d.bad, name)
 	}
 	return nil
+}
+
+// restoreStarts mends a checkpoint that the copy has overruled. It needs mu.
+func (d *logDir) restoreStarts(fsys vfs.FS) error {
+	if !d.wrongStarts {
+		return nil
+	}
+	err := layout.RestoreStarts(fsys, d.path, d.checkpoints[logdir.LogStartCheckpoint])
+	d.wrongStarts = err != nil
+	return err
 }
 
 // checkStarts plans the restoring of a checkpoint of starts that differs from its copy.
@@ -36,7 +45,7 @@ func (d *logDir) checkStarts(fsys vfs.FS, only string) (plan plan) {
 	plan.then(func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		return layout.RestoreStarts(fsys, d.path, d.checkpoints[logdir.LogStartCheckpoint])
+		return d.restoreStarts(fsys)
 	})
 	return plan
 }
