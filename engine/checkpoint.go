@@ -143,10 +143,7 @@ func encodeCheckpoint(file string, marks map[Partition]recovery.Marks) []byte {
 
 // clearDeparted keeps an old log, or its entries, from coming back beside a new one of the same name.
 func (d *directory) clearDeparted(p Partition, into *directory) error {
-	d.mu.Lock()
-	_, listed := d.departed[p]
-	d.mu.Unlock()
-	if !listed {
+	if !d.hasDeparted(p) {
 		return nil
 	}
 	if err := d.checkpoint(); !errors.Is(err, ErrDiskFull) || d == into {

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"context"
 	"errors"
+	"slices"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -14,6 +16,29 @@ func (e *Engine) Delete(p Partition) error {
 		return err
 	}
 	return e.DropSuperseded(p)
+}
+
+// SyncDeletions keeps a power cut from bringing back the deleted logs of these partitions.
+// It takes one sync for each directory that had any.
+func (e *Engine) SyncDeletions(partitions []Partition) error {
+	return e.whileRunning(func() error {
+		var errs []error
+		for _, d := range e.liveDirs() {
+			if slices.ContainsFunc(partitions, d.hasDeparted) {
+				sync := func(context.Context) error { return d.fault(d.fs.SyncDir(d.path)) }
+				errs = append(errs, d.unlessStalled(context.Background(), sync))
+			}
+		}
+		return errors.Join(errs...)
+	})
+}
+
+// hasDeparted reports whether the partition's log has left the directory since its last checkpoint.
+func (d *directory) hasDeparted(p Partition) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, listed := d.departed[p]
+	return listed
 }
 
 // Discard gives up on a partition's log, damaged or not, so that Create starts an

@@ -30,7 +30,24 @@ func (m *Manager) StopReplicas(stops []Stop) error {
 		stops[i].Err = m.stopLocked(&stops[i])
 	}
 	m.fetchers.flush()
+	m.syncDeletions(stops)
 	return nil
+}
+
+// syncDeletions comes before the answer, after which the controller never asks again.
+// A log that came back would keep a later topic of the same name offline.
+func (m *Manager) syncDeletions(stops []Stop) {
+	var deleted []*Stop
+	var partitions []kafka.Partition
+	for i := range stops {
+		if stop := &stops[i]; stop.Delete && stop.Err == nil {
+			deleted, partitions = append(deleted, stop), append(partitions, stop.Partition)
+		}
+	}
+	err := m.opts.Engine.SyncDeletions(partitions)
+	for _, stop := range deleted {
+		stop.Err = err
+	}
 }
 
 func (m *Manager) stopLocked(stop *Stop) error {
