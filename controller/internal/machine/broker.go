@@ -98,6 +98,7 @@ func (m *Machine) join(registration znode.Broker) {
 	m.brokers[b.ID] = b
 	m.outbox.brokersChanged = true
 	m.Resync(b.ID)
+	m.repeatDeletions(b)
 	restarted := m.lastSeen[b.ID].RunningSince() != b.RunningSince()
 	for p := range m.hosted[b.ID] {
 		p.noteStart(b, restarted)
@@ -121,25 +122,33 @@ func (m *Machine) leave(id int32) {
 func (m *Machine) Resync(id int32) {
 	if b := m.brokers[id]; b != nil {
 		b.uninformed = true
-		m.ProbeReplicas(id)
+		m.instructAll(b)
 	}
 }
 
 // ProbeReplicas reports that a broker has lost a log directory, or got one back. It is sent the state of all its
 // replicas, and its answer tells which of them are affected. It is also asked again for the deletions that it owes.
 func (m *Machine) ProbeReplicas(id int32) {
-	b := m.brokers[id]
-	if b == nil {
-		return
+	if b := m.brokers[id]; b != nil {
+		m.instructAll(b)
+		m.repeatDeletions(b)
 	}
+}
+
+func (m *Machine) instructAll(b *broker) {
 	b.shortages.probe()
-	for p := range m.hosted[id] {
-		m.instruct(p, id)
-		if slices.Contains(p.undeleted, id) {
+	for p := range m.hosted[b.ID] {
+		m.instruct(p, b.ID)
+	}
+}
+
+func (m *Machine) repeatDeletions(b *broker) {
+	for p := range m.hosted[b.ID] {
+		if slices.Contains(p.undeleted, b.ID) {
 			b.erase.add(p)
 		}
 	}
-	for p := range m.evicted[id] {
+	for p := range m.evicted[b.ID] {
 		b.erase.add(p)
 	}
 }
