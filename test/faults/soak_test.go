@@ -85,7 +85,7 @@ func (r *run) requireAnomaly(want history.Kind) {
 func TestTheSimulationFindsPlantedBugs(t *testing.T) {
 	for _, bug := range []string{
 		"acknowledging before replication", "not waiting for a joining member", "not noticing divergence", "trusting a restarted member",
-		"electing the first log to report", "committing without eligible replicas",
+		"electing the first log to report", "committing without eligible replicas", "going by min.insync.replicas alone",
 	} {
 		t.Run(bug, func(t *testing.T) { simulate(t, bug, "TestSeeds$") })
 	}

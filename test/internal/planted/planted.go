@@ -34,6 +34,7 @@ var Bugs = map[string]Bug{
 	"trusting a restarted member":          {machine + "claims.go", "b.LastStop == znode.StopIntact ||", "true ||"},
 	"electing the first log to report":     {machine + "comparison.go", "claimed && liveReported && len(m.awaited(p, best)) == 0", "true"},
 	"committing without eligible replicas": {replica + "isr/isr.go", "!l.Enough(minISR) || l.othersEligible", "false"},
+	"going by min.insync.replicas alone":   {replica + "isr/isr.go", " || l.othersEligible {", " {"},
 	"skipping duplicate detection":         {producers + "check.go", "p.find(b); duplicate {", "p.find(b); false {"},
 	"ignoring an abort marker":             {"engine/read.go", "if !s.HasAborts() {", "if true {"},
 
