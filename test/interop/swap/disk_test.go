@@ -4,6 +4,7 @@ package swap
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,6 +65,10 @@ func testSameDisk(t *testing.T, endings []ending, first program, heirs ...progra
 				}
 				before := h.survey()
 				end.befall(t, b)
+				if heir == kafka3 { // It must cope with the copy that Millrace leaves under the name of its temporary file.
+					_, err := os.Stat(filepath.Join(strings.Split(b.Settings["log.dirs"], ",")[0], "log-start-offset-checkpoint.tmp"))
+					harness.Check(t, err)
+				}
 				t.Log(heir.name, "takes over")
 				heir.installOn(b)
 				b.Start()
