@@ -21,6 +21,7 @@ type ledTopic struct {
 }
 
 func newLedTopic(t *testing.T, count int32) *ledTopic {
+	t.Helper()
 	tree := embedded.InMemory()
 	l := &ledTopic{Store: tree.Connect(), t: t}
 	t.Cleanup(func() { l.must(errors.Join(l.Close(), tree.Close())) })
