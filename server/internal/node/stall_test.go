@@ -204,6 +204,7 @@ func TestABrokerIsManagedAsUsualBesideAStalledDirectory(t *testing.T) {
 	c[:1].awaitPlaced(1, 1)
 
 	disk.thaw()
+	b.awaitStalled(false)
 	b.awaitWritten("caught", "after")
 	eventually(t, "the deletion", func() bool {
 		_, err := b.engine.Log(kafka.Partition{Topic: "doomed"})
