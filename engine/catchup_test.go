@@ -63,7 +63,8 @@ func TestTombstonesWaitForAReplicaThatIsCatchingUp(t *testing.T) {
 
 		// The tombstone came with a horizon that has passed. A copy of this copy may have just read its value.
 		follower.rollNow()
-		newCleaner(follower.engine, follower.engine.opts.Cleaner).compact(t.Context(), follower.Log)
+		_, err := newCleaner(follower.engine, follower.engine.opts.Cleaner).compact(t.Context(), follower.Log)
+		follower.ok(err)
 		equal(t, "the follower's first pass", follower.contents(ReadToEnd), "1:b=1 2:c=1 3:a 4:z=1")
 		follower.clean()
 		equal(t, "the follower's second pass", follower.contents(ReadToEnd), "1:b=1 2:c=1 4:z=1")

@@ -22,6 +22,8 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
+const frozenTopic = "frozen"
+
 // frozenPartitions are spread over both directories of the first broker.
 const frozenPartitions = 8
 
@@ -29,7 +31,6 @@ const frozenPartitions = 8
 func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
 	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
 		t.Helper()
-		const topic = "frozen"
 		disk, sound := harness.MountLoopDisk(t, kind, 512<<20), t.TempDir()
 		brokers := harness.StartCluster(t, harness.StartZooKeeper(t), harness.Settings{
 			"millrace.log.dir.stall.timeout.ms": "1500", "auto.leader.rebalance.enable": "false",
@@ -38,20 +39,20 @@ func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
 		b.Stop()
 		b.Wrapper, b.Settings["log.dirs"] = disk.Enter, sound+","+filepath.Join(disk.Dir, "data")
 		b.Start()
-		b.CreateTopic(topic, frozenPartitions, 2, nil)
+		b.CreateTopic(frozenTopic, frozenPartitions, 2, nil)
 		client := harness.NewClient(t, harness.Addrs(brokers), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-		onDisk := outside(sound, topic)
-		writeToAllBut(t, client, topic, noPartition)
+		onDisk := outside(sound)
+		writeToAllBut(t, client, noPartition)
 
 		thaw := disk.Freeze()
-		awaitInSyncBut(t, client, topic, onDisk) // only the probe has met the stall
-		writeToAllBut(t, client, topic, noPartition)
+		awaitInSyncBut(t, client, onDisk) // only the probe has met the stall
+		writeToAllBut(t, client, noPartition)
 		thaw()
-		awaitInSyncBut(t, client, topic, noPartition)
+		awaitInSyncBut(t, client, noPartition)
 
 		thaw = disk.Freeze()
-		writeToAllBut(t, client, topic, noPartition) // these meet it first
-		awaitInSyncBut(t, client, topic, onDisk)
+		writeToAllBut(t, client, noPartition) // these meet it first
+		awaitInSyncBut(t, client, onDisk)
 		b.Signal(syscall.SIGTERM)
 		awaitCleanStop(t, sound)
 		thaw() // The kernel keeps a process until its calls have returned.
@@ -60,8 +61,8 @@ func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
 		}
 
 		b.Start()
-		awaitInSyncBut(t, client, topic, noPartition)
-		ends, err := kadm.NewClient(client).ListEndOffsets(t.Context(), topic)
+		awaitInSyncBut(t, client, noPartition)
+		ends, err := kadm.NewClient(client).ListEndOffsets(t.Context(), frozenTopic)
 		harness.Check(t, errors.Join(err, ends.Error()))
 		ends.Each(func(end kadm.ListedOffset) {
 			if end.Offset != 3 {
@@ -72,22 +73,21 @@ func TestAFrozenFileSystemCostsOnlyItsOwnReplicasForAWhile(t *testing.T) {
 }
 
 func TestALoneBrokerServesOnWhileTheDirectoryOfItsMetadataIsFrozen(t *testing.T) {
-	const topic = "frozen"
 	disk, sound := harness.MountLoopDisk(t, harness.Ext4, 512<<20), t.TempDir()
 	b := harness.NewBroker(t, harness.Millrace, harness.Settings{
 		"millrace.log.dir.stall.timeout.ms": "1500", "log.dirs": filepath.Join(disk.Dir, "data") + "," + sound,
 	})
 	b.Wrapper = disk.Enter
 	b.Start()
-	b.CreateTopic(topic, frozenPartitions, 1, nil)
+	b.CreateTopic(frozenTopic, frozenPartitions, 1, nil)
 	client := b.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	writeToAllBut(t, client, topic, noPartition)
+	writeToAllBut(t, client, noPartition)
 
 	thaw := disk.Freeze()
 	b.AwaitLog("is stalled")
-	writeToAllBut(t, client, topic, outside(sound, topic))
+	writeToAllBut(t, client, outside(sound))
 	thaw()
-	writeToAllBut(t, client, topic, noPartition)
+	writeToAllBut(t, client, noPartition)
 
 	thaw = disk.Freeze()
 	go func() { _, _ = kadm.NewClient(client).CreateTopic(t.Context(), 1, 1, nil, "stuck") }() // It waits for the store.
@@ -115,32 +115,32 @@ func awaitCleanStop(t *testing.T, dir string) {
 func noPartition(int32) bool { return false }
 
 // outside selects the partitions that are not in a log directory.
-func outside(dir, topic string) func(partition int32) bool {
+func outside(dir string) func(partition int32) bool {
 	return func(partition int32) bool {
-		_, err := os.Stat(filepath.Join(dir, fmt.Sprint(topic, "-", partition)))
+		_, err := os.Stat(filepath.Join(dir, fmt.Sprint(frozenTopic, "-", partition)))
 		return err != nil
 	}
 }
 
-func writeToAllBut(t *testing.T, client *kgo.Client, topic string, out func(partition int32) bool) {
+func writeToAllBut(t *testing.T, client *kgo.Client, out func(partition int32) bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	defer cancel()
 	var records []*kgo.Record
 	for partition := range int32(frozenPartitions) {
 		if !out(partition) {
-			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte("value")})
+			records = append(records, &kgo.Record{Topic: frozenTopic, Partition: partition, Value: []byte("value")})
 		}
 	}
 	harness.Check(t, client.ProduceSync(ctx, records...).FirstErr())
 }
 
 // awaitInSyncBut waits until the first broker is in sync for just the partitions that are not out.
-func awaitInSyncBut(t *testing.T, client *kgo.Client, topic string, out func(partition int32) bool) {
+func awaitInSyncBut(t *testing.T, client *kgo.Client, out func(partition int32) bool) {
 	t.Helper()
 	harness.Eventually(t, "the in-sync sets", func() error {
 		req := kmsg.NewPtrMetadataRequest()
-		req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+		req.Topics = []kmsg.MetadataRequestTopic{{Topic: new(frozenTopic)}}
 		resp, err := req.RequestWith(t.Context(), client)
 		if err != nil {
 			return err

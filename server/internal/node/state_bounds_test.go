@@ -136,5 +136,5 @@ func TestAFollowerDoesNotWaitBehindTheRequestsOfClients(t *testing.T) {
 	ask[*kmsg.FetchResponse](t, follower, 12, wide)
 	wantEqual(t, "the client was dropped first", strings.Contains(b.logged.String(), "request held memory"), false)
 	b.stop()
-	<-ended
+	t.Log("the hog ended with:", <-ended)
 }
