@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,7 @@ type Partition struct {
 	leaderEpoch int32
 	idle        error       // why it serves nothing; nil while it leads or follows
 	leader      *isr.Leader // nil unless it leads; mu guards what it points to
+	interrupted *isr.Leader // what leader was when the partition stood down, until it has a role again
 	term        uint64      // rises with each change of role, and fences the fetchers
 	tookOver    time.Time   // see TookOver
 	leadership  uint64      // rises when leadership is lost, and fences parked writes
@@ -106,11 +108,17 @@ func (p *Partition) lead(log *engine.Log, epoch int32, assignment isr.Assignment
 	if epoch > 0 && (p.leader == nil || epoch > p.leaderEpoch+1) {
 		p.tookOver = time.Now()
 	}
+	var open *isr.Proposal
+	if before := cmp.Or(p.leader, p.interrupted); before != nil && epoch == p.leaderEpoch && log == p.log {
+		p.leader, open = before.Resume(assignment, log.Bounds().End, time.Now())
+	} else {
+		p.leader = isr.NewLeader(assignment, log.Bounds().End, p.m.opts.MaxLag, time.Now())
+	}
 	p.takeRoleLocked(log, epoch)
-	p.leader = isr.NewLeader(assignment, log.Bounds().End, p.m.opts.MaxLag, time.Now())
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.proposeLocked(open)
 	p.proposeLocked(p.leader.ProposeRecovered())
 	p.notifyLocked(RoleChanged | p.advanceLocked())
 	return nil
@@ -137,14 +145,14 @@ func (p *Partition) standDown(reason error) {
 }
 
 func (p *Partition) standDownLocked(reason error) {
-	p.idle = reason
+	p.idle, p.interrupted = reason, cmp.Or(p.leader, p.interrupted)
 	p.term++
 	p.resignLocked()
 }
 
 func (p *Partition) takeRoleLocked(log *engine.Log, epoch int32) {
 	p.setLogLocked(log)
-	p.leaderEpoch, p.idle = epoch, nil
+	p.leaderEpoch, p.idle, p.interrupted = epoch, nil, nil
 	p.lastEpoch.Store(epoch)
 	p.settings = p.m.opts.Topics(p.id.Topic)
 	p.term++

@@ -85,6 +85,18 @@ func NewLeader(a Assignment, logEnd int64, maxLag time.Duration, now time.Time) 
 	return l
 }
 
+// Resume is NewLeader for a broker that is given l's epoch again. It keeps what the assignment may not show yet:
+// a later set, and the open proposal, which the controller can still store and which the caller must send again.
+func (l *Leader) Resume(a Assignment, logEnd int64, now time.Time) (*Leader, *Proposal) {
+	if a.PartitionEpoch > l.partitionEpoch {
+		return NewLeader(a, logEnd, l.maxLag, now), nil
+	}
+	a.ISR, a.PartitionEpoch, a.Recovering, a.OthersEligible = l.committed, l.partitionEpoch, l.recovering, l.othersEligible
+	next := NewLeader(a, logEnd, l.maxLag, now)
+	next.proposal = l.proposal
+	return next, l.proposal
+}
+
 // Followers returns the other replicas, which the caller must not change.
 func (l *Leader) Followers() []Follower { return l.followers }
 
