@@ -86,6 +86,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A log on {{ $labels.instance }} has not been scrubbed for {{ $value | humanizeDuration }}."}
 
+      - alert: MillraceScrubFailing
+        expr: millrace_faults{kind=~"unscrubbed"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} logs on {{ $labels.instance }} have a segment that cannot be checked."}
+
       - alert: MillraceRecordsLost
         expr: millrace_faults{kind=~"incomplete|short"} > 0
         for: 10m

@@ -1,18 +1,23 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
+	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/engine/internal/scrub"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -29,6 +34,8 @@ type damageState struct {
 	firstSeen atomic.Pointer[time.Time]
 	// present is set while a segment has holes, or the rest says so.
 	present atomic.Bool
+	// unsealed is set while sealAboveHoles has yet to succeed.
+	unsealed atomic.Bool
 
 	// The log's upkeep guards these.
 	noted     layout.DamageNote // What the file holds.
@@ -65,7 +72,10 @@ func (l *Log) publishDamage() (err error) {
 	state, note := &l.damage, l.holes()
 	state.present.Store(true)
 	if !slices.Equal(note, state.noted) {
-		if err = note.Write(l.dir.fs, l.local.Segments.Dir()); err == nil {
+		if err = l.checkPresent(); err == nil {
+			err = note.Write(l.dir.fs, l.local.Segments.Dir())
+		}
+		if err == nil {
 			state.noted = note
 		}
 	}
@@ -86,8 +96,12 @@ func (l *Log) publishDamage() (err error) {
 }
 
 // publishDamage tells of the damage that retention, truncation and deleted records have taken away.
+// It also makes up for the notes and seals that have failed.
 func (d *directory) publishDamage(ctx context.Context, _ time.Time) (err error) {
 	for _, l := range d.logList() {
+		if l.damage.unsealed.Load() && l.check() == nil {
+			err = errors.Join(err, l.exclusively(l.sealAgain))
+		}
 		if l.damage.present.Load() {
 			err = errors.Join(err, l.tryUpkeep(ctx, func(context.Context) error { return l.publishDamage() }))
 		}
@@ -104,25 +118,75 @@ func (l *Log) loadDamage(noted layout.DamageNote) {
 	}
 }
 
-// cutAround returns where a truncation to offset has to cut: before any damage that it falls in. It fails if the
-// producers' state could not be replayed up to there. The log would have to drop intact records to go on.
-func (l *Log) cutAround(offset int64) (int64, error) {
+// holeBelow returns the last hole that begins below offset, if the producers' state cannot be replayed up to there.
+func (l *Log) holeBelow(offset int64) (hole segment.Hole, inTheWay bool) {
 	if !l.damage.present.Load() {
-		return offset, nil
+		return hole, false
 	}
 	for _, h := range slices.Backward(l.holes()) {
-		if h.From < offset && offset <= h.To {
-			offset = h.From
+		if h.From < offset {
+			spares := func(snapshot int64) bool { return h.To <= snapshot && snapshot <= offset }
+			return h.Hole, !slices.ContainsFunc(l.local.Producers.Snapshots.Offsets(), spares)
 		}
 	}
-	for _, d := range l.Damage() {
-		spared := slices.ContainsFunc(l.local.Producers.Snapshots.Offsets(), func(at int64) bool { return d.To <= at && at <= offset })
-		if d.To <= offset && !spared {
-			return 0, fmt.Errorf("%w: %s cannot be truncated to %d until offsets %d to %d are mended",
-				ErrCorruptLog, l.partition, offset, d.From, d.To-1)
+	return hole, false
+}
+
+// truncateAbove is truncate with a hole in the way. It never cuts below offset instead: any record there may be
+// committed, whatever a follower's high watermark says, and the log would show no sign of the loss.
+func (l Replica) truncateAbove(h segment.Hole, offset int64) error {
+	start := l.Bounds().Start
+	if offset <= start {
+		return l.reset(offset)
+	}
+	if h.To > start {
+		return fmt.Errorf("%w: %s cannot be truncated to %d until offsets %d to %d are mended",
+			ErrCorruptLog, l.partition, offset, max(h.From, start), h.To-1)
+	}
+	// Deleted records cannot be mended, so producers that have written nothing since are forgotten.
+	snapshots := &l.local.Producers.Snapshots
+	if err := vfs.ReplaceFile(l.dir.fs, snapshots.Path(h.To), producers.EncodeSnapshot(nil)); err != nil {
+		return l.dir.fault(err)
+	}
+	snapshots.Add(h.To)
+	return l.truncate(offset)
+}
+
+// sealAboveHoles leaves recovery no reason to read a damaged segment, which it could not get past.
+// If it fails, directory.publishDamage tries again. It needs the log exclusively.
+func (l *Log) sealAboveHoles() error {
+	l.damage.unsealed.Store(true)
+	if len(l.active().Holes()) > 0 {
+		if err := l.roll(l.end); err != nil {
+			return err
 		}
 	}
-	return offset, nil
+	if err := cmp.Or(l.flush(true), l.seal()); err != nil {
+		return err
+	}
+	err := l.dir.checkpoint(logdir.RecoveryPointCheckpoint)
+	l.damage.unsealed.Store(err != nil)
+	return err
+}
+
+func (l *Log) sealAgain() error {
+	if err := l.checkPresent(); err != nil {
+		return err
+	}
+	return ignoreFull(l.sealAboveHoles())
+}
+
+// checkPresent takes the log out of service if somebody has removed its directory, before a write there can take
+// the whole log directory offline. The caller keeps the engine from renaming it.
+func (l *Log) checkPresent() error {
+	if err := l.check(); err != nil {
+		return err
+	}
+	dir := l.local.Segments.Dir()
+	if _, err := l.dir.fs.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return l.abandon(fmt.Errorf("%w: %s was moved or removed", ErrCorruptLog, dir))
+	}
+	return nil
 }
 
 // readFault is directory.fault for work that reads segments. It has the one that failed checked.

@@ -84,6 +84,9 @@ func (l *Log) faults() (faults []Fault) {
 	if lostTo, end := l.Replica().Shortfall().HighWatermark, l.Bounds().End; end < lostTo {
 		add(health.Short, &kafka.Span{First: end, Last: lostTo - 1}, "its log has lost committed records from its end")
 	}
+	if err := l.damage.scrub.Failure(); err != nil {
+		add(health.Unscrubbed, nil, err.Error())
+	}
 	if err := l.CompactionError(); err != nil && l.config.Load().Compact {
 		add(health.Uncleanable, nil, err.Error())
 	}

@@ -74,6 +74,9 @@ func (m *mending) begin(d Damage) error {
 }
 
 func (m *mending) createDraft() (err error) {
+	if err := m.checkPresent(); err != nil {
+		return err
+	}
 	path := m.local.Segments.Path(rand.Int64N(math.MaxInt64), logdir.DraftStage)
 	if m.draft, err = m.dir.fs.Open(path, os.O_RDWR|os.O_CREATE|os.O_EXCL); err == nil {
 		err = m.dir.fs.Remove(path)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -143,6 +142,9 @@ func (l scrubbedLog) Report(t scrub.Target, found scrub.Findings) error {
 		if !l.isCurrent(t) {
 			return scrub.ErrChanged
 		}
+		if err := l.checkPresent(); err != nil {
+			return err
+		}
 		err := l.setHoles(t.Segment, found)
 		if err == nil && found.BadIndex != nil {
 			err = l.rebuildIndex(t.Segment, found.BadIndex)
@@ -181,6 +183,9 @@ func (l scrubbedLog) setHoles(s *segment.Segment, found scrub.Findings) error {
 			}
 		}
 		s.SetHoles(found.Holes)
+		if len(found.Holes) > 0 {
+			l.damage.unsealed.Store(true) // In case the next step fails.
+		}
 		if !found.Short {
 			return nil
 		}
@@ -190,19 +195,5 @@ func (l scrubbedLog) setHoles(s *segment.Segment, found scrub.Findings) error {
 	if err != nil || len(found.Holes) == 0 {
 		return err
 	}
-	return ignoreFull(l.sealAbove(s))
-}
-
-// sealAbove leaves recovery no reason to read a damaged segment, which it could not get past.
-// It needs the log exclusively.
-func (l *Log) sealAbove(damaged *segment.Segment) error {
-	if damaged == l.active() {
-		if err := l.roll(l.end); err != nil {
-			return err
-		}
-	}
-	if err := cmp.Or(l.flush(true), l.seal()); err != nil {
-		return err
-	}
-	return l.dir.checkpoint(logdir.RecoveryPointCheckpoint)
+	return ignoreFull(l.sealAboveHoles())
 }

@@ -342,7 +342,8 @@ func TestDamageLeavesTheListWithItsRecords(t *testing.T) {
 
 	f.fails(f.Truncate(17), ErrCorruptLog)
 	f.ok(f.Truncate(19))
-	f.ok(f.Truncate(14))
+	f.fails(f.Truncate(14), ErrCorruptLog)
+	f.ok(f.Truncate(13))
 	equal(t, "end", f.Bounds().End, 13)
 	f.ok(f.AdvanceStart(3))
 	equal(t, "damage above the start", f.damaged(), "3-4")

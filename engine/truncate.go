@@ -10,8 +10,8 @@ import (
 )
 
 // Truncate durably drops the batch that holds offset and all after it, and the
-// leader epochs that begin at or after the new end. Damage that reaches offset goes whole. It fails
-// with ErrCorruptLog if there is Damage a little below, which has to be mended first.
+// leader epochs that begin at or after the new end. It fails with ErrCorruptLog, and changes
+// nothing, if offset lies inside Damage or a little above it. That has to be mended first.
 func (l Replica) Truncate(offset int64) error {
 	if offset < 0 {
 		return fmt.Errorf("%w: cannot truncate %s to %d", ErrOffsetOutOfRange, l.partition, offset)
@@ -22,6 +22,9 @@ func (l Replica) Truncate(offset int64) error {
 	return l.exclusively(func() error {
 		if offset < l.list()[0].Base() {
 			return l.reset(offset)
+		}
+		if h, inTheWay := l.holeBelow(offset); inTheWay {
+			return l.truncateAbove(h, offset)
 		}
 		return l.truncate(offset)
 	})
@@ -65,10 +68,6 @@ func (l *Log) AdvanceStart(offset int64) error {
 
 // truncate needs the log exclusively.
 func (l Replica) truncate(offset int64) error {
-	offset, err := l.cutAround(offset)
-	if err != nil {
-		return err
-	}
 	if err := errors.Join(l.prepareToWrite(), l.leaveJournal(), l.flush(false)); err != nil {
 		return err
 	}
@@ -82,7 +81,18 @@ func (l Replica) truncate(offset int64) error {
 	if err := l.lowerCheckpoints(end); err != nil {
 		return err
 	}
-	return l.withoutReaders(func() error { return l.cut(offset) })
+	err = l.withoutReaders(func() error { return l.cut(offset) })
+	if len(l.list().At(offset).Holes()) == 0 {
+		return err
+	}
+	if err != nil { // The cut may yet be finished.
+		l.damage.unsealed.Store(true)
+		return err
+	}
+	if err := l.sealAboveHoles(); !IsShortage(err) {
+		return err
+	}
+	return nil
 }
 
 // withoutReaders is carryOut for steps that take bytes away. No reader sees the log half changed.

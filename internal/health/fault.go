@@ -29,11 +29,14 @@ const (
 	Incomplete  Kind = "incomplete"  // Its log has lost records from the start or the middle.
 	Short       Kind = "short"       // Its log has lost committed records from the end.
 	Stuck       Kind = "stuck"       // As a follower, it fails again and again at one offset.
+	Unscrubbed  Kind = "unscrubbed"  // A segment of its log could not be checked.
 	Uncleanable Kind = "uncleanable" // Its last compaction failed.
 )
 
 // Kinds has every kind, the worst first.
-var Kinds = []Kind{DirOffline, Stalled, DiskFull, Abandoned, SetAside, Offline, Damaged, Incomplete, Short, Stuck, Uncleanable}
+var Kinds = []Kind{
+	DirOffline, Stalled, DiskFull, Abandoned, SetAside, Offline, Damaged, Incomplete, Short, Stuck, Unscrubbed, Uncleanable,
+}
 
 // ReplaceDisk is the next step for a directory that is offline, on any kind of broker.
 const ReplaceDisk = "repair or replace the disk, and restart the broker"

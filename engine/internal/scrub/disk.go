@@ -29,13 +29,19 @@ type uncached struct {
 	ctx    context.Context // Reads fail once it has ended.
 	buffer []byte
 	cost   int64 // The bytes read so far.
+	// blamed is set once an open or a read has failed with an error that blames the file.
+	blamed bool
 }
 
 // Open implements vfs.FS, for reading only.
 func (u *uncached) Open(path string, _ int) (vfs.File, error) {
 	u.cost += openCost
 	f, err := u.FS.Open(path, os.O_RDONLY|vfs.Direct)
+	if blamesFile(err) { // As with a read, one failure condemns nothing.
+		f, err = u.FS.Open(path, os.O_RDONLY|vfs.Direct)
+	}
 	if err != nil {
+		u.blamed = u.blamed || blamesFile(err)
 		return nil, err
 	}
 	return &uncachedFile{File: f, disk: u}, nil
@@ -66,6 +72,7 @@ func (f *uncachedFile) ReadAt(p []byte, position int64) (n int, err error) {
 			err = io.EOF // After a short read, package os asks for the rest, which does not begin at a block.
 		}
 		if err != nil && n < len(p) {
+			u.blamed = u.blamed || blamesFile(err)
 			return n, err
 		}
 	}

@@ -80,6 +80,8 @@ type Scrubber struct {
 	// No read of either kind is made before these.
 	routineAt, urgentAt time.Time
 
+	rechecks rechecks
+
 	saved   time.Time
 	unsaved bool
 }
@@ -97,7 +99,9 @@ type job struct {
 }
 
 // New returns a Scrubber, and does not touch the disk.
-func New(opts Options) *Scrubber { return &Scrubber{opts: opts, suspected: map[suspect]bool{}} }
+func New(opts Options) *Scrubber {
+	return &Scrubber{opts: opts, suspected: map[suspect]bool{}, rechecks: rechecks{}}
+}
 
 // Start takes up the passes that the last process left. It comes before the first Step.
 func (s *Scrubber) Start() {
@@ -129,6 +133,9 @@ func (s *Scrubber) Request(l Log) {
 
 // Step does a little work, if any is due. If there is more, it says how long to wait before the next call.
 func (s *Scrubber) Step(ctx context.Context) (pause time.Duration, more bool) {
+	for _, due := range s.rechecks.takeDue() {
+		s.Suspect(due.log, due.base)
+	}
 	suspectsLeft := s.beginSuspect()
 	if s.urgent != nil {
 		s.stepUrgent(ctx)
@@ -157,6 +164,9 @@ func (s *Scrubber) beginSuspect() (waiting bool) {
 		delete(s.suspected, next)
 		s.mu.Unlock()
 		s.urgent = s.newJob(next.log, next.base)
+		if s.urgent == nil || s.urgent.File.Base != next.base {
+			s.rechecks.forget(next)
+		}
 	}
 	return false
 }
@@ -181,10 +191,10 @@ func (s *Scrubber) stepUrgent(ctx context.Context) {
 	switch {
 	case errors.Is(err, ErrChanged):
 		s.Suspect(j.log, j.File.Base)
-	case err != nil:
+	case passes(ctx, err):
 		s.Suspect(j.log, j.File.Base)
 		s.urgentAt = time.Now().Add(retryDelay)
-	case slices.Equal(known, j.found.Holes):
+	case err != nil, slices.Equal(known, j.found.Holes):
 		s.urgentAt = time.Now().Add(falseAlarmFactor*time.Since(j.began) + minCalm)
 	}
 }
@@ -211,7 +221,7 @@ func (s *Scrubber) stepRoutine(ctx context.Context) bool {
 	s.routine = nil
 	switch state := j.log.State(); {
 	case errors.Is(err, ErrChanged):
-	case err != nil:
+	case passes(ctx, err):
 		state.change(func() { state.retryAt = now.Add(retryDelay) })
 		s.queue = s.queue[1:]
 	default:
@@ -293,10 +303,32 @@ func (s *Scrubber) advance(ctx context.Context, j *job, bytes int64) (done bool,
 	} else if j.Segment.Version() != j.Version {
 		err = ErrChanged
 	}
-	if err != nil && !errors.Is(err, ErrChanged) && ctx.Err() == nil {
+	if errors.Is(err, ErrChanged) || ctx.Err() != nil {
+		return true, err
+	}
+	if err != nil {
 		s.opts.Logger.Warn("a segment could not be scrubbed, and will be tried again", "segment", j.File.Path, "error", err)
 	}
+	if !passes(ctx, err) {
+		s.noteOutcome(j, err)
+	}
 	return true, err
+}
+
+// passes reports whether an error says nothing of the segment, so that a pass waits and does not go on without it.
+func passes(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || vfs.IsExhausted(err))
+}
+
+// noteOutcome has a segment checked again if it could not be, or if its holes may come from a passing error.
+func (s *Scrubber) noteOutcome(j *job, err error) {
+	key := suspect{j.log, j.File.Base}
+	if err == nil && (!j.disk.blamed || len(j.found.Holes) == 0) {
+		s.rechecks.forget(key)
+		return
+	}
+	j.log.State().setFailure(key.base, err)
+	s.rechecks.postpone(key)
 }
 
 // Close releases the files that are being read. If asked, it saves how far the passes have come.

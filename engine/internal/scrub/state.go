@@ -1,6 +1,8 @@
 package scrub
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -20,7 +22,9 @@ type State struct {
 	// requested means that somebody has asked for a pass. It takes one that begins later to answer that.
 	requested bool
 	urgent    bool      // The present pass is such an answer.
-	retryAt   time.Time // After a failure.
+	retryAt   time.Time // After a shortage.
+	// failures has, by base offset, why segments could not be checked.
+	failures map[int64]error
 }
 
 // Progress returns how far the log has been scrubbed.
@@ -35,6 +39,30 @@ func (s *State) Wanted() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.requested || s.urgent
+}
+
+// Failure says why the first of the segments that could not be checked could not. It is nil if there are none.
+func (s *State) Failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.failures) == 0 {
+		return nil
+	}
+	return s.failures[slices.Min(slices.Collect(maps.Keys(s.failures)))]
+}
+
+// setFailure takes nil for a segment that has been checked, or is gone.
+func (s *State) setFailure(base int64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		delete(s.failures, base)
+		return
+	}
+	if s.failures == nil {
+		s.failures = map[int64]error{}
+	}
+	s.failures[base] = err
 }
 
 func (s *State) change(edit func()) {

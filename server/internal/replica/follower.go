@@ -47,7 +47,7 @@ func (f *follower) ID() kafka.Partition { return f.p.id }
 func (f *follower) Begin() (inSync bool, err error) {
 	opts := &f.p.m.opts
 	state := opts.Metadata.Partition(f.p.id)
-	return state != nil && slices.Contains(state.ISR, opts.BrokerID), f.rewind(truncateWithoutEpochs)
+	return state != nil && slices.Contains(state.ISR, opts.BrokerID), f.rewind(f.truncateWithoutEpochs)
 }
 
 func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Progress, error) {
@@ -62,7 +62,7 @@ func (f *follower) Apply(answer *kmsg.FetchResponseTopicPartition) (fetcher.Prog
 	if diverging := answer.DivergingEpoch; diverging.Epoch >= 0 && diverging.EndOffset >= 0 {
 		// The leader's high watermark says nothing of records that it does not share.
 		return cut, f.rewind(func(log *engine.Log) error {
-			return truncateDiverged(log, wire.EpochEnd{Epoch: diverging.Epoch, EndOffset: diverging.EndOffset})
+			return f.truncate(log, divergence(log, wire.EpochEnd{Epoch: diverging.Epoch, EndOffset: diverging.EndOffset}))
 		})
 	}
 	moved, err := f.replicate(answer)
@@ -98,7 +98,7 @@ func (f *follower) BringInRange(start, end int64) error {
 	return f.rewind(func(log *engine.Log) error {
 		switch ours := log.Bounds(); {
 		case ours.End > end:
-			return log.Replica().Truncate(end)
+			return f.truncate(log, end)
 		case ours.End < start:
 			return log.Replica().Reset(start)
 		default:
@@ -245,22 +245,34 @@ func (f *follower) rewind(cut func(*engine.Log) error) error {
 	return err
 }
 
-// truncateDiverged cuts a log where it leaves another, of which it knows the
+// truncate tells the healing of a cut that damage stands in the way of. The fetcher asks for it again and again.
+func (f *follower) truncate(log *engine.Log, offset int64) error {
+	err := log.Replica().Truncate(offset)
+	if !errors.Is(err, engine.ErrCorruptLog) {
+		f.p.refusedCut.Store(nil)
+	} else if f.p.refusedCut.Swap(&offset) == nil {
+		f.p.m.healer.review(f.p, true)
+	}
+	return err
+}
+
+// divergence returns where a log leaves another, of which it knows the
 // nearest epoch and that epoch's end. If that epoch is not one of its own, the
 // next round asks about an earlier one, until the two agree (KIP-279).
-func truncateDiverged(log *engine.Log, theirs wire.EpochEnd) error {
+func divergence(log *engine.Log, theirs wire.EpochEnd) int64 {
 	end := min(theirs.EndOffset, log.Bounds().End)
 	if _, ours := log.Replica().EpochEnd(theirs.Epoch); ours >= 0 {
 		end = min(end, ours)
 	}
-	return log.Replica().Truncate(end)
+	return end
 }
 
 // truncateWithoutEpochs falls back on the high watermark for a log so old that it has no epochs.
-func truncateWithoutEpochs(log *engine.Log) error {
+func (f *follower) truncateWithoutEpochs(log *engine.Log) error {
+	f.p.refusedCut.Store(nil) // That was for another leader.
 	bounds := log.Bounds()
 	if _, hasEpochs := log.Replica().LatestEpoch(); hasEpochs || bounds.HighWatermark == bounds.End {
 		return nil
 	}
-	return log.Replica().Truncate(bounds.HighWatermark)
+	return f.truncate(log, bounds.HighWatermark)
 }

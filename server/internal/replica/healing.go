@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/millrace-broker/millrace/engine"
@@ -67,10 +69,9 @@ func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.
 		h.giveUp(NoPeer, log, errors.New("it has no other replica"))
 		return false
 	}
-	select {
-	case h.m.healer.slots <- struct{}{}:
-		defer func() { <-h.m.healer.slots }()
-	case <-ctx.Done():
+	ctx, release := h.takeSlot(ctx)
+	defer release()
+	if ctx.Err() != nil {
 		return false
 	}
 	peers := h.m.newSources(h.p, log, state)
@@ -91,7 +92,7 @@ func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.
 		h.enter(Mending)
 		return !slices.Equal(damage, log.Damage())
 	}
-	if needsWholeCopy(failure) {
+	if needsWholeCopy(failure) || h.holdsUpCut(damage, state) {
 		err := h.recopy(ctx, peers, state)
 		if err == nil {
 			return false
@@ -102,6 +103,49 @@ func (h *healing) attempt(ctx context.Context, log *engine.Log, state *metadata.
 		h.noteFailure(log, failure)
 	}
 	return false
+}
+
+// takeSlot waits for one. If the partition's directory stalls, it ends the context and frees the slot, as a
+// call into the disk cannot be taken back. The context has also ended if there is no slot.
+func (h *healing) takeSlot(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	select {
+	case h.m.healer.slots <- struct{}{}:
+	case <-ctx.Done():
+		return ctx, cancel
+	}
+	var holding sync.WaitGroup
+	holding.Go(func() {
+		_ = h.m.opts.Engine.UnlessStalled(h.p.id, func() error { // A stall is reported elsewhere.
+			<-ctx.Done()
+			return nil
+		})
+		cancel()
+		<-h.m.healer.slots
+	})
+	return ctx, func() {
+		cancel()
+		holding.Wait()
+	}
+}
+
+// noCut is above every offset.
+const noCut = math.MaxInt64
+
+// refusedCut returns the offset that a follower cannot truncate to for its damage, or noCut.
+func (h *healing) refusedCut(state *metadata.Partition) int64 {
+	if cut := h.p.refusedCut.Load(); cut != nil && state.Leader != h.m.opts.BrokerID {
+		return *cut
+	}
+	return noCut
+}
+
+// holdsUpCut reports whether a follower would wait in vain for mending to let it truncate. No peer has the part
+// of a stretch that has diverged, and the leader may not commit the rest while this follower stands still.
+func (h *healing) holdsUpCut(damage []engine.Damage, state *metadata.Partition) bool {
+	cut := h.refusedCut(state)
+	diverged := slices.ContainsFunc(damage, func(d engine.Damage) bool { return d.From < cut && cut < d.To })
+	return diverged || cut != noCut && h.p.Healing() == NoPeerHasIt
 }
 
 // needsWholeCopy reports whether a peer's batches did not fit, or the disk did not keep them where they belong.
@@ -119,7 +163,7 @@ func (h *healing) recopy(ctx context.Context, peers *sources, state *metadata.Pa
 		}
 		source = state.ISR[i]
 	}
-	if err := peers.checkWhole(ctx, source, &h.whole); err != nil {
+	if err := peers.checkWhole(ctx, source, h.refusedCut(state), &h.whole); err != nil {
 		return err
 	}
 	h.enter(Recopying)

@@ -159,7 +159,7 @@ func (p *Partition) copyStepLocked(future *engine.Log, buffer *[]byte) (more boo
 		case epochEnd < 0:
 			return true, future.Replica().Reset(source.Start)
 		case epoch < last || epochEnd < end:
-			return true, truncateDiverged(future, wire.EpochEnd{Epoch: epoch, EndOffset: epochEnd})
+			return true, future.Replica().Truncate(divergence(future, wire.EpochEnd{Epoch: epoch, EndOffset: epochEnd}))
 		}
 	}
 	if end > source.End { // only in a log too old to have epochs

@@ -27,6 +27,7 @@ type Partition struct {
 	traffic *stats.Topic
 
 	healing                          atomic.Int32              // a Healing
+	refusedCut                       atomic.Pointer[int64]     // see follower.truncate
 	probeUntil                       atomic.Pointer[time.Time] // see SendFailed
 	consumerRepeats, followerRepeats repeats
 	troubles                         troubles

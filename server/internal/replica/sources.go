@@ -120,8 +120,8 @@ type wholeUpTo struct {
 	offset int64
 }
 
-// checkWhole reads a peer's log to its high watermark, from where the last check of that peer got to.
-func (s *sources) checkWhole(ctx context.Context, id int32, whole *wholeUpTo) error {
+// checkWhole reads a peer's log to this one's high watermark or to limit, from where the last check of that peer got to.
+func (s *sources) checkWhole(ctx context.Context, id int32, limit int64, whole *wholeUpTo) error {
 	i := s.find(id)
 	if i < 0 {
 		return errors.New("no live replica leads")
@@ -131,7 +131,7 @@ func (s *sources) checkWhole(ctx context.Context, id int32, whole *wholeUpTo) er
 	}
 	bounds, compacted := s.log.Bounds(), s.log.Config().Compact
 	whole.offset = max(whole.offset, bounds.Start)
-	for whole.offset < bounds.HighWatermark {
+	for whole.offset < min(bounds.HighWatermark, limit) {
 		batches, err := s.read(ctx, s.peers[i], whole.offset)
 		if err != nil {
 			return fmt.Errorf("broker %d, offset %d: %w", id, whole.offset, err)

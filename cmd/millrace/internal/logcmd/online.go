@@ -183,7 +183,7 @@ func (r onlineReport) verdict() error {
 		return errors.New("damage found")
 	case has(cannotScrub):
 		return errors.New("not every replica could be checked, as Apache Kafka cannot scrub its logs")
-	case has(client.NoAnswer, health.DirOffline, health.Stalled, health.Abandoned):
+	case has(client.NoAnswer, health.DirOffline, health.Stalled, health.Abandoned, health.Unscrubbed):
 		return errors.New("not every replica could be checked")
 	case r.Total() > 0:
 		return errors.New("faults found")

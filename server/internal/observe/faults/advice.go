@@ -30,6 +30,8 @@ func (s *Source) advise(f health.Fault) health.Fault {
 		}
 	case health.Stuck:
 		f.Next = "look for a full disk here, and for damage at the leader with `millrace log verify --topic " + f.Topic + "`"
+	case health.Unscrubbed:
+		f.Next = "remove the cause; the segment is checked again within an hour, or now with `millrace log verify --topic " + f.Topic + "`"
 	case health.Uncleanable:
 		f.Next = "remove the cause, and compaction tries again by itself; until then the log grows"
 	default:

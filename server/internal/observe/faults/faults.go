@@ -49,7 +49,7 @@ func (s *Source) all() iter.Seq[health.Fault] {
 		for f := range s.Engine.Faults() {
 			if f.Kind == health.Stalled {
 				stalledDirs[f.Dir] = true
-			} else if f.Partition != nil && f.Kind != health.Uncleanable {
+			} else if f.Partition != nil && f.Kind != health.Uncleanable && f.Kind != health.Unscrubbed {
 				faultyLogs[*f.Partition] = true
 			}
 			if !yield(f) {
