@@ -33,7 +33,10 @@ func WatchNotifications(ctx context.Context, s store.Store, feed Feed, log *slog
 	if err != nil {
 		return nil, fmt.Errorf("watch %s: %w", feed.Root, err)
 	}
-	if err := l.catchUp(ctx); err != nil {
+	if err = l.catchUp(ctx); err == nil && l.handled >= 0 {
+		err = feed.purge(ctx, s)
+	}
+	if err != nil {
 		unwatch()
 		return nil, err
 	}
@@ -54,22 +57,30 @@ type listener struct {
 	store   store.Store
 	feed    Feed
 	reader  FeedReader
-	purged  time.Time
 	log     *slog.Logger
 	handle  func(context.Context, []byte) error
 	handled int64 // The sequence number of the last notification handled.
 }
 
 func (l *listener) run(ctx context.Context, changed sched.Signal) {
+	// A full feed gets no new notifications, so purging must not wait for one.
+	purges := time.NewTicker(purgeInterval)
+	defer purges.Stop()
 	var retry <-chan time.Time
 	for {
+		purgeDue := false
 		select {
 		case <-changed:
 		case <-retry:
+		case <-purges.C:
+			purgeDue = true
 		case <-ctx.Done():
 			return
 		}
 		err := l.catchUp(ctx)
+		if err == nil && purgeDue {
+			err = l.feed.purge(ctx, l.store)
+		}
 		if ctx.Err() != nil || errors.Is(err, store.ErrClosed) {
 			return
 		}
@@ -83,7 +94,7 @@ func (l *listener) run(ctx context.Context, changed sched.Signal) {
 
 func (l *listener) catchUp(ctx context.Context) error {
 	notifications, err := l.reader.After(ctx, l.store, l.handled)
-	if err != nil || len(notifications) == 0 {
+	if err != nil {
 		return err
 	}
 	for _, n := range notifications {
@@ -96,11 +107,7 @@ func (l *listener) catchUp(ctx context.Context) error {
 		}
 		l.handled = n.Sequence
 	}
-	if time.Since(l.purged) < purgeInterval {
-		return nil
-	}
-	l.purged = time.Now()
-	return l.feed.purge(ctx, l.store)
+	return nil
 }
 
 // purge deletes the notifications that have outlived their use.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -100,5 +101,22 @@ func TestAStorePastTheLimitCanBeCutDownAndThenGrowsAgain(t *testing.T) {
 		}
 		time.Sleep(recountInterval)
 		want(t, addACL(t.Context(), s, count), nil)
+	})
+}
+
+func TestAFullFeedEmptiesWithTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		uncapped := newStore(t)
+		ignore := func(context.Context, []byte) error { return nil }
+		stop, err := znode.WatchNotifications(t.Context(), uncapped, znode.ConfigChanges, slog.Default(), ignore)
+		want(t, err, nil)
+		defer stop()
+		change := func(ctx context.Context, s store.Store, n int) error {
+			return znode.SetConfig(ctx, s, znode.UserEntity("a"), map[string]string{"producer_byte_rate": fmt.Sprint(n % 2)})
+		}
+		s := New(uncapped, limit)
+		refused := fill(t, s, change)
+		time.Sleep(17 * time.Minute)
+		want(t, change(t.Context(), s, refused), nil)
 	})
 }
