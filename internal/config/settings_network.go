@@ -57,7 +57,7 @@ var (
 	MaxUnreadReplyBytes = declare(limits, "millrace.max.unread.reply.bytes", longFrom(1), "2147483648",
 		"Memory for replies that wait for their clients to read them. Past it, those that have read nothing for longest are disconnected.")
 	MaxWaitingRequestBytes = declare(limits, "millrace.max.waiting.request.bytes", longFrom(1), "2147483648",
-		"Memory for requests that wait for replicas, the disk or records. Past it, those that have waited longest are disconnected.")
+		"Memory for requests that wait for replicas, the disk or records. When it is used up, long polls are answered early and reading waits.")
 	MaxConnections = declare(limits, "max.connections", intFrom(0), "100000",
 		"The most connections to this broker. With the prefix listener.name.NAME. it limits one listener as well.",
 	).kafkas(maxIntText).dynamic(clusterWide).perListener()

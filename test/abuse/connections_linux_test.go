@@ -103,7 +103,7 @@ func TestStalledFrames(t *testing.T) {
 }
 
 func TestConnectionChurn(t *testing.T) {
-	r := start(t, harness.Settings{"max.connections": "11000"}) // one that has left takes its place for a few seconds
+	r := start(t, nil)
 	r.CreateTopic("empty", 1, 1, nil)
 	metadata, poll := framed(kmsg.NewPtrMetadataRequest()), framed(fetchRequest(12, "empty", 1, time.Hour))
 	lastWords := [][]byte{nil, metadata, metadata[:9], []byte("GET / HTTP/1.1\r\n\r\n"), poll}

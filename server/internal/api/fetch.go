@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,6 +24,11 @@ const (
 
 	// reservedWaitMs cuts the long poll of a request that holds memory which others may be waiting for.
 	reservedWaitMs = 1000
+	// earlyAnswerPause is how long a consumer's next request stays unread after a long poll was cut short for
+	// want of memory. That wait takes none, and keeps the consumer from asking in a busy loop.
+	earlyAnswerPause = 250 * time.Millisecond
+	// spareEntries is the room that a long poll may keep beyond twice what it names.
+	spareEntries = 64
 )
 
 // noAborted is an empty list, which a read_committed consumer gets in place of null.
@@ -34,7 +40,9 @@ type consumer struct {
 	*exchange // during a request
 	spare     network.Scratch[exchange]
 
-	authorize func(topic string) error // made once, so that a fetch allocates nothing
+	// These are made once, so that a fetch allocates nothing.
+	authorize func(topic string) error
+	mayWait   func() (<-chan struct{}, bool)
 }
 
 // exchange is a request and its response.
@@ -48,9 +56,54 @@ func (e *exchange) room() int {
 	return max(cap(e.request.Partitions), cap(e.request.Forgotten), cap(e.response.Partitions))
 }
 
+// entries is how many partitions the request names.
+func (e *exchange) entries() int { return max(len(e.request.Partitions), len(e.request.Forgotten)) }
+
+// trim lets go of the room that a larger request has left.
+func (e *exchange) trim() {
+	if e.room() > 2*e.entries()+spareEntries {
+		e.request.Partitions = append([]wire.FetchPartition(nil), e.request.Partitions...)
+		e.request.Forgotten = append([]wire.FetchKey(nil), e.request.Forgotten...)
+		e.response.Partitions = nil
+	}
+}
+
+// mayPoll counts what a consumer's request holds while it waits for records. A session's partitions have their own limit.
+func (s *session) mayPoll() (giveWay <-chan struct{}, ok bool) {
+	s.consumer.trim()
+	return s.conn.TryPollWith(s.consumer.entries() * entryBytes)
+}
+
+// pauseAfterEarlyAnswer spends some of what is left of a long poll's wait before the next request.
+func (s *session) pauseAfterEarlyAnswer() {
+	c, setting := s.consumer, "millrace.max.waiting.request.bytes"
+	if s.conn.Reserved() {
+		setting = "millrace.max.request.handling.bytes"
+	}
+	s.peerLog.Warn("answered a long poll early: "+setting+" is used up", "peer", s.conn.Peer)
+	left := time.Duration(c.request.MaxWaitMs)*time.Millisecond - c.reader.Waited()
+	s.conn.Pause(min(left, earlyAnswerPause))
+}
+
+// downConvert returns no records if there is no memory even to wait for some. The consumer then asks again.
+func (s *session) downConvert(cursors []*fetch.Cursor) ([][]byte, error) {
+	err := s.call.reserveLater(fetch.ConversionBytes(cursors), len(cursors)*entryBytes)
+	if errors.Is(err, errNoRoomToWait) {
+		for _, cursor := range cursors {
+			cursor.Range.Release()
+		}
+		s.conn.Pause(earlyAnswerPause)
+		return make([][]byte, len(cursors)), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.consumer.reader.DownConvert(cursors, &s.consumer.request), nil
+}
+
 func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.consumer == nil {
-		s.consumer = &consumer{reader: s.Fetches.NewReader()}
+		s.consumer = &consumer{reader: s.Fetches.NewReader(), mayWait: s.mayPoll}
 		s.consumer.authorize = func(topic string) error { return s.call.authorizeTopic(kmsg.ACLOperationRead, topic) }
 	}
 	c := s.consumer
@@ -58,7 +111,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	defer c.reset()
 	if err := s.decodeStream(body, func(maxPartitions int) (int, error) {
 		err := c.request.Decode(body, header.Version, maxPartitions)
-		return max(len(c.request.Partitions), len(c.request.Forgotten)), err
+		return c.entries(), err
 	}); err != nil {
 		return err
 	}
@@ -72,9 +125,8 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		c.request.MaxBytes = bytes.Portion(c.request.MaxBytes)
 	}
 	watch, terms := startStopwatch(requests), s.fetchTerms(bytes)
-	defer s.conn.WaitsWith(0)
-	if follower := c.request.ReplicaID >= 0 && terms.Denial == nil; !follower && !s.conn.Reserved() {
-		s.conn.WaitsWith(c.room() * entryBytes)
+	if follower := c.request.ReplicaID >= 0 && terms.Denial == nil; !follower {
+		terms.MayWait = c.mayWait
 	}
 	sessionID, cursors, err := c.reader.Fetch(s.conn.Context(), &c.request, terms)
 	if err == nil {
@@ -84,10 +136,9 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 
 	var converted [][]byte
 	if header.Version < firstFetchWithBatches {
-		if err := s.call.reserveLater(fetch.ConversionBytes(cursors), len(cursors)*entryBytes); err != nil {
+		if converted, err = s.downConvert(cursors); err != nil {
 			return err
 		}
-		converted = c.reader.DownConvert(cursors, &c.request)
 	}
 	size := 0
 	for i, cursor := range cursors {
@@ -101,6 +152,9 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 		if cursor.Range.Len() > 0 { // also if they could not be converted
 			cursor.Sending(c.request.ReplicaID >= 0)
 		}
+	}
+	if size == 0 && c.reader.CutShort() {
+		s.pauseAfterEarlyAnswer()
 	}
 	c.response.ThrottleMs = s.throttle(max(bytes.Charge(float64(size)), watch.charge(watch.elapsed()-c.reader.Waited())))
 
@@ -117,7 +171,7 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	}))
 	// From here on it is up to the peer how long the memory is held.
 	w.Holds(len(cursors) * entryBytes)
-	s.conn.WaitsWith(0)
+	s.conn.EndWait()
 	return reportUnreadable(s.conn.Flush(), cursors)
 }
 

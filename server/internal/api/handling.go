@@ -20,6 +20,8 @@ const (
 	expansion = 64
 	// entryBytes is about what an entry takes until it is answered.
 	entryBytes = 640
+	// leastEntryBytes is the least that a partition takes in a Produce or Fetch request: its index.
+	leastEntryBytes = 4
 	// Requests within these need no reservation. The limit on connections bounds them instead.
 	freeBodyBytes, freeEntries = 4 << 10, 256
 	// uncountedBodyBytes cannot name more than the free entries.
@@ -27,6 +29,9 @@ const (
 	// fullHandlingBytes is the least millrace.max.request.handling.bytes at which the size caps hold in full.
 	fullHandlingBytes = 2 * medium * expansion
 )
+
+var errNoRoomToWait = network.Refuse("no memory for a request to wait with",
+	"millrace.max.request.handling.bytes and millrace.max.waiting.request.bytes are both used up")
 
 // sizeLimit keeps the decoding of any one request within the memory for that.
 func (d *declaration) sizeLimit(maxHandlingBytes int64) int {
@@ -49,7 +54,7 @@ func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
 	}
 	decoding := 0
 	if len(body) > min(freeBodyBytes, s.MaxEntries) {
-		decoding = max(len(body)*expansion, min(len(body), s.MaxEntries)*entryBytes)
+		decoding = len(body) * expansion
 	}
 	if err := c.reserve(decoding); err != nil {
 		return nil, err
@@ -66,8 +71,9 @@ func (s *Server) decode(c *call, body []byte) (kmsg.Request, error) {
 		return nil, tooManyEntries(c.Header, s.MaxEntries)
 	}
 	cost := chargeable(entries*entryBytes + s.answerBytes(req))
-	if cost == 0 && !fromBroker {
-		c.conn.WaitsWith(entries * entryBytes) // its handler may wait for long
+	// Its handler may wait for long, so even a small request joins the line if there is no memory for that.
+	if cost == 0 && !fromBroker && !c.conn.TryWaitWith(entries*entryBytes) {
+		cost = entries * entryBytes
 	}
 	if c.conn.TryReserve(cost) {
 		return req, nil
@@ -108,12 +114,15 @@ func (c *call) reserve(bytes int) error {
 
 // reserveLater is for a handler that knows the cost of its answer only once it has waited, and by then holds memory.
 func (c *call) reserveLater(answerBytes, heldBytes int) error {
-	if c.conn == nil {
+	cost := chargeable(answerBytes + heldBytes)
+	if c.conn == nil || c.conn.TryReserve(cost) {
 		return nil
 	}
-	c.conn.WaitsWith(heldBytes)
-	defer c.conn.WaitsWith(0)
-	return c.reserve(chargeable(answerBytes + heldBytes))
+	if !c.conn.TryWaitWith(heldBytes) {
+		return errNoRoomToWait
+	}
+	defer c.conn.EndWait()
+	return c.reserve(cost)
 }
 
 // chargeable lets the requests of an ordinary small client pass the line.
@@ -132,12 +141,12 @@ func (s *session) decodeStream(body []byte, decode func(maxPartitions int) (int,
 		if s.call.fromBroker() {
 			s.conn.ReserveAsBroker()
 		}
-		if err := s.conn.Reserve(min(len(body), limit) * entryBytes); err != nil {
+		if err := s.conn.Reserve(min(len(body)/leastEntryBytes, limit) * entryBytes); err != nil {
 			return err
 		}
 		var entries int
 		if entries, err = decode(limit); err == nil {
-			return s.conn.Reserve(chargeable(entries * entryBytes)) // which is less, as an entry takes at least a byte
+			return s.conn.Reserve(chargeable(entries * entryBytes)) // which is no more
 		}
 	}
 	switch {

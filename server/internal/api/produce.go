@@ -111,7 +111,8 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	if req.Acks != acksNone {
 		p.requests = s.meter(&s.call, quota.Request)
 	}
-	if s.conn.Reserved() || len(p.writes) >= keptPartitions/2 { // a reservation ends with its request
+	// A reservation ends with its request.
+	if s.conn.Reserved() || len(p.writes) >= keptPartitions/2 || s.conn.ParkingFull() {
 		return p.commit()
 	}
 	return nil

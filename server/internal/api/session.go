@@ -103,7 +103,7 @@ func (s *session) serveCall(header wire.Header, body []byte) error {
 	began := stats.Now()
 	s.call.stopwatch = startStopwatch(s.requestMeter())
 	resp, err := s.answer(header, body)
-	s.conn.WaitsWith(0)
+	s.conn.EndWait()
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ const (
 	noSessionEpoch  = -1
 	// Scratch space that an unusually large request has grown is not kept.
 	keptCursors = 1024
+	// A request is charged for its own partitions, so it gets room for no more than twice those and spareCursors.
+	spareCursors = 16
 )
 
 // Reader serves the fetches of one connection, one at a time.
@@ -34,6 +36,7 @@ type Reader struct {
 	spare      network.Scratch[workspace]
 	inSession  bool
 	waited     time.Duration
+	cutShort   bool
 }
 
 // workspace is what one request needs.
@@ -52,12 +55,15 @@ func byID(req *wire.FetchRequest) bool { return req.Version >= wire.FirstFetchWi
 // enough to send or the wait is over. They are valid until Finish, which must
 // follow unless there is an error. An error is the whole response's.
 func (r *Reader) Fetch(ctx context.Context, req *wire.FetchRequest, terms Terms) (sessionID int32, answers []*Cursor, err error) {
-	r.waited = 0
+	r.waited, r.cutShort = 0, false
 	if terms.Denial != nil && req.SessionEpoch == newSessionEpoch {
 		req.SessionEpoch = noSessionEpoch // whoever only poses as a follower gets none of the room kept for those
 	}
 	incremental := req.SessionEpoch != newSessionEpoch && req.SessionEpoch != noSessionEpoch
 	r.workspace = r.spare.Get()
+	if cap(r.scratch) > 2*len(req.Partitions)+spareCursors {
+		*r.workspace = workspace{}
+	}
 	set, err := r.prepare(req, incremental)
 	if err != nil {
 		r.releaseWorkspace()
@@ -160,6 +166,11 @@ func (r *Reader) poll(ctx context.Context, p *poll) {
 	if p.read() || p.maxWait <= 0 {
 		return
 	}
+	giveWay, ok := p.terms.mayWait()
+	if !ok {
+		r.cutShort = true
+		return
+	}
 	if r.timer == nil {
 		r.timer = time.NewTimer(p.maxWait)
 	}
@@ -177,6 +188,8 @@ func (r *Reader) poll(ctx context.Context, p *poll) {
 		case <-r.wake:
 		case <-r.timer.C:
 			last = true
+		case <-giveWay:
+			last, r.cutShort = true, true
 		case <-ctx.Done():
 			last = true
 		}
@@ -188,6 +201,9 @@ func (r *Reader) poll(ctx context.Context, p *poll) {
 
 // Waited returns how long the last Fetch waited for records.
 func (r *Reader) Waited() time.Duration { return r.waited }
+
+// CutShort reports whether Terms.MayWait ended the last Fetch's wait, or allowed it none.
+func (r *Reader) CutShort() bool { return r.cutShort }
 
 // Finish releases what the last Fetch returned.
 func (r *Reader) Finish() {

@@ -13,6 +13,16 @@ type Terms struct {
 	Authorize func(topic string) error
 	// Withhold has the request answered at once, and without records.
 	Withhold bool
+	// MayWait, if set, is asked before the request waits for records. It is answered
+	// with what there is if it may not, or once giveWay is closed.
+	MayWait func() (giveWay <-chan struct{}, ok bool)
+}
+
+func (t *Terms) mayWait() (giveWay <-chan struct{}, ok bool) {
+	if t.MayWait == nil {
+		return nil, true
+	}
+	return t.MayWait()
 }
 
 func (p *poll) authorize(c *Cursor) error {

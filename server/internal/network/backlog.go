@@ -60,16 +60,6 @@ func (u *unsent) blocked() {
 	u.listed.Store(true)
 }
 
-// hold says that replies which hold bytes are waiting.
-func (u *unsent) hold(bytes int) {
-	if bytes > keptReplyBytes {
-		u.bytes.Store(int64(bytes))
-		u.blocked()
-	} else if u.listed.Load() {
-		u.sent()
-	}
-}
-
 // sent is called once the replies hold nothing any more.
 func (u *unsent) sent() {
 	u.bytes.Store(0)
@@ -89,7 +79,3 @@ func (b *backlog) removeLocked(u *unsent) {
 	b.bytes -= u.counted
 	u.listed.Store(false)
 }
-
-// WaitsWith says how much memory the request being served holds while it waits without a reservation.
-// The connection may be ended to free that. No reply must be parked, and a call with 0 must follow.
-func (c *Conn) WaitsWith(bytes int) { c.parked.held.hold(bytes) }

@@ -49,6 +49,7 @@ type Conn struct {
 	// pausedUntil is zero unless the peer is throttled.
 	pausedUntil time.Time
 	reserved    reservation
+	waiting     waitingPart // of the request being served
 	first       firstRequest
 
 	// turn lasts while the connection is not being read, because frames are being served.
@@ -67,7 +68,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c.out.pool, c.out.timeout = &s.pool, s.limits.IdleTimeout
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
 	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = s.unread, c.End
-	c.parked.held.backlog, c.parked.held.abort = s.waiting, c.End
+	c.parked.held.of, c.waiting.of = &s.waiting, &s.waiting
 	c.reserved.all, c.reserved.from = &s.allowances, s.allowances.clients
 	c.parked.changed.L = &c.parked.mu
 	c.parked.drain = c.drain
@@ -145,6 +146,10 @@ func (c *Conn) takeTurn(session Session) error {
 	if !c.Parked() {
 		return c.out.Flush()
 	}
+	if c.parked.overdrawn {
+		c.in.shed()
+		c.awaitParkingRoom()
+	}
 	if limit := c.in.limits.MaxParked; c.parked.count() >= limit {
 		c.in.shed()
 		c.parked.waitBelow(limit)
@@ -160,6 +165,10 @@ func (c *Conn) serveFrames(session Session) error {
 		}
 		c.first.see(frame)
 		err = session.Serve(frame)
+		if c.parked.overdrawn && err == nil {
+			c.awaitParkingRoom() // with its reservation, which is all that bounds the reply to a wide request
+		}
+		c.EndWait()
 		c.Unreserve()
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,32 @@ type allowance struct {
 	limit   int64 // not positive means none
 	free    *semaphore.Weighted
 	waiting atomic.Int32
+
+	mu     sync.Mutex    // guards queued
+	queued chan struct{} // closed when the next request joins the line; nil until someone asks for it
+}
+
+// contended returns a channel that is closed when a request joins the line. It fails if one is there already.
+func (a *allowance) contended() (queued <-chan struct{}, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.queued == nil {
+		a.queued = make(chan struct{})
+	}
+	return a.queued, a.waiting.Load() == 0
+}
+
+// await waits in line for bytes, and has the long polls that sleep on some give way.
+func (a *allowance) await(ctx context.Context, bytes int64) error {
+	a.waiting.Add(1)
+	defer a.waiting.Add(-1)
+	a.mu.Lock()
+	if a.queued != nil {
+		close(a.queued)
+		a.queued = nil
+	}
+	a.mu.Unlock()
+	return a.free.Acquire(ctx, bytes)
 }
 
 func newAllowance(limit int64) *allowance {
@@ -60,9 +87,7 @@ func (c *Conn) Reserve(bytes int) error {
 	r := &c.reserved
 	r.shrink(0)
 	want := r.from.portion(bytes)
-	r.from.waiting.Add(1)
-	defer r.from.waiting.Add(-1)
-	if err := r.from.free.Acquire(c.ctx, want); err != nil {
+	if err := r.from.await(c.ctx, want); err != nil {
 		return err
 	}
 	r.grow(want)

@@ -138,16 +138,45 @@ func TestAReplyKeepsItsReservationForAWhileAndThenCountsAsUnread(t *testing.T) {
 }
 
 func TestParkedRepliesOfAllConnectionsShareALimit(t *testing.T) {
-	const frameBytes = 5 * minFrameBytes // whose reply holds 4 times weightBytes
-	parked := make(chan *Conn, 1)
+	heavy := make([]byte, 5*minFrameBytes) // whose reply holds 4 times weightBytes
+	gate, served := make(chan struct{}), make(chan bool, 4)
 	s := startServer(t, func(l *Limits) { l.MaxWaitingBytes = 10 * weightBytes }, func(c *Conn, frame []byte) error {
-		c.Park(gated{make(chan struct{}), slices.Clone(frame)})
-		parked <- c
+		reply := gated{gate, slices.Clone(frame)}
+		ready := reply.Ready()
+		c.Park(reply)
+		served <- ready
 		return nil
 	})
-	for range 3 {
-		send(t, s, framed(make([]byte, frameBytes)))
-		<-parked
+	var conns []net.Conn
+	for _, frames := range []int{1, 1, 2} {
+		conns = append(conns, send(t, s, slices.Repeat(framed(heavy), frames)))
+		<-served
 	}
-	eventually(t, "one connection to end", func() bool { return len(s.connections()) == 2 })
+	time.Sleep(50 * time.Millisecond) // a chance to read on, which must not be taken
+	close(gate)
+	if !<-served {
+		t.Error("a request was served while the limit was reached")
+	}
+	for _, conn := range append(conns, conns[2]) {
+		must(t, expect(conn, heavy))
+	}
+	eventually(t, "the memory to be free", func() bool { return s.waiting.bytes.Load() == 0 })
+}
+
+func TestAPeerThatHasLeftGivesItsPlaceToANewOne(t *testing.T) {
+	const waits = 1
+	arrived := make(chan struct{})
+	s := startServer(t, func(l *Limits) { l.MaxConnections = 1 }, func(c *Conn, frame []byte) error {
+		if frame[0] == waits {
+			close(arrived)
+			<-c.Context().Done()
+		}
+		return replyWithChecksum(c, frame)
+	})
+	leaving := send(t, s, framed([]byte{waits, 0, 0, 0, 0, 0, 0, 0}))
+	<-arrived
+	must(t, leaving.Close())
+	eventually(t, "its end to arrive", func() bool { return peerLeft(s.connections()[0].raw) })
+	frame := make([]byte, minFrameBytes)
+	must(t, expect(send(t, s, framed(frame)), checksum(frame)))
 }

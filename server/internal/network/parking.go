@@ -32,7 +32,10 @@ type parking struct {
 	draining      bool
 
 	queuedBytes, takenBytes int
-	held                    unsent // of both, give or take weightBytes
+	held                    waitingPart // of both, give or take weightBytes
+
+	// overdrawn says that a reply was parked past the limit for all connections. Only the connection's goroutine uses it.
+	overdrawn bool
 }
 
 // Park queues a reply behind those before it, and lets the connection read on.
@@ -44,8 +47,9 @@ func (c *Conn) Park(reply Pending) {
 	bytes := reply.Bytes()
 	p.queued += 1 + bytes/weightBytes
 	p.queuedBytes += bytes
-	if total := p.queuedBytes + p.takenBytes; total-int(p.held.bytes.Load()) > weightBytes {
-		p.held.hold(total)
+	if total := p.queuedBytes + p.takenBytes; total-p.held.counted > weightBytes {
+		p.held.set(total)
+		p.overdrawn = c.ParkingFull()
 	}
 	if !p.draining {
 		p.draining = true
@@ -104,7 +108,7 @@ func (p *parking) take(written []Pending) []Pending {
 	}
 	p.taken, p.queued = p.queued, 0
 	p.takenBytes, p.queuedBytes = p.queuedBytes, 0
-	p.held.hold(p.takenBytes)
+	p.held.set(p.takenBytes)
 	var taken []Pending
 	p.draining = len(p.queue) > 0
 	if p.draining {
@@ -124,6 +128,18 @@ func (p *parking) waitBelow(limit int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.queued+p.taken >= limit {
+		p.changed.Wait()
+	}
+}
+
+// awaitParkingRoom stops the serving until there is room again, or the connection's replies are too few to count.
+// Closing it instead would have its peer send again what has been appended.
+func (c *Conn) awaitParkingRoom() {
+	p := &c.parked
+	p.overdrawn = false
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.held.counted > 0 && c.ParkingFull() {
 		p.changed.Wait()
 	}
 }

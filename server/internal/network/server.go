@@ -27,7 +27,7 @@ type Server struct {
 	pool       pool
 	allowances allowances
 	unread     *backlog // of replies that wait for their peers
-	waiting    *backlog // of those that wait for replicas, the disk or records
+	waiting    waitingMemory
 	listeners  []*listener
 	running    sync.WaitGroup
 	accepting  atomic.Int32 // how many listeners
@@ -50,9 +50,8 @@ func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, err
 		allowances: newAllowances(limits.MaxHandlingBytes),
 		unread: newBacklog(limits.MaxUnreadBytes,
 			Refuse("reply not read", "replies that wait to be read have used up millrace.max.unread.reply.bytes")),
-		waiting: newBacklog(limits.MaxWaitingBytes,
-			Refuse("request waited too long", "requests that wait have used up millrace.max.waiting.request.bytes")),
-		counts: newConnCounts(),
+		waiting: waitingMemory{limit: limits.MaxWaitingBytes},
+		counts:  newConnCounts(),
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	for _, endpoint := range endpoints {
@@ -110,6 +109,7 @@ func (s *Server) connections() []*Conn {
 }
 
 func (s *Server) accept(l *listener, open func(*Conn) Session) {
+	departures := departures{server: s}
 	for {
 		tcp, err := l.tcp.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
@@ -121,6 +121,9 @@ func (s *Server) accept(l *listener, open func(*Conn) Session) {
 			continue
 		}
 		c, err := s.admit(tcp, l)
+		if _, full := errors.AsType[*RefusalError](err); full && departures.clear() {
+			c, err = s.admit(tcp, l)
+		}
 		if err != nil {
 			s.report(l.Name, addrPort(tcp.RemoteAddr()), err)
 			_ = tcp.Close() // nothing was written

@@ -58,7 +58,7 @@ func startServer(t *testing.T, adjust func(*Limits), serve func(*Conn, []byte) e
 		if s.Close(); s.pool.lent != 0 || slices.Contains(s.pool.overdrawn[:], true) {
 			t.Errorf("the pool is still owed %d bytes", s.pool.lent)
 		}
-		if s.unread.bytes != 0 || s.waiting.bytes != 0 || !s.allowances.clients.free.TryAcquire(limits.MaxHandlingBytes) {
+		if s.unread.bytes != 0 || s.waiting.bytes.Load() != 0 || !s.allowances.clients.free.TryAcquire(limits.MaxHandlingBytes) {
 			t.Error("a closed connection is still counted as holding memory")
 		}
 	})

@@ -80,24 +80,6 @@ func TestAFullCoordinatorLetsOnlySmallTransactionsGrow(t *testing.T) {
 	wantCode(t, p.tryAdd(3, "wide", 3)[0], nil)
 }
 
-func TestWideLongPollsShareALimit(t *testing.T) {
-	b := startBroker(t, "millrace.max.waiting.request.bytes=100000")
-	b.createTopic("wide", 100)
-	ended := make(chan error, 2)
-	for range 2 {
-		conn, poll := b.connect(), fetchRequest("wide", make([]int64, 100)...)
-		poll.Version, poll.MinBytes, poll.MaxWaitMillis = 12, 1, longWait
-		go func() {
-			_, err := conn.Request(t.Context(), poll)
-			ended <- err
-		}()
-	}
-	b.awaitLog("millrace.max.waiting.request.bytes")
-	wantEqual(t, "the first to end is dropped", <-ended != nil, true)
-	mustProduce(t, b.connect(), "wide", 0, "a")
-	must(t, <-ended)
-}
-
 func TestDescribeConfigsStopsAtTheMemoryForHandling(t *testing.T) {
 	b := startBroker(t, "millrace.max.request.handling.bytes=1048576")
 	b.createTopic("orders", 1, "leader.replication.throttled.replicas="+strings.Repeat("0:9,", 8000)+"0:9")
