@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
@@ -571,4 +572,15 @@ func TestScrubbingReportsNothingThatTheLogItselfChanges(t *testing.T) {
 			equal(t, f.output.String(), strings.Contains(f.output.String(), complaint), false)
 		}
 	})
+}
+
+func TestARemovedSnapshotFailsNoDirectory(t *testing.T) {
+	f := newFixture(t, DefaultConfig())
+	f.add(transactional(1, 0, "k=open"))
+	f.rollNow()
+	f.ok(f.flushRolled())
+	f.fill(3)
+	f.ok(f.disk.Remove(logFile(1, logdir.SnapshotSuffix)))
+	f.ok(f.Truncate(2))
+	equal(t, "producers, as replayed", len(f.Producers()), 1)
 }

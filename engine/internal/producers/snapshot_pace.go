@@ -2,6 +2,9 @@ package producers
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -64,10 +67,12 @@ func (f *SnapshotFiles) StateAt(offset int64) (*State, error) {
 	return &state, err
 }
 
-// read returns the state in a snapshot. If that is not sound, the error matches logdir.ErrMalformed.
+// read returns the state in a snapshot. If that is gone, unreadable or not sound, the error matches logdir.ErrMalformed.
 func (f *SnapshotFiles) read(offset int64) (State, error) {
 	entries, err := ReadSnapshot(f.segments.FS, f.Path(offset), offset)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) {
+		return State{}, fmt.Errorf("%w: %s", logdir.ErrMalformed, err.Error())
+	} else if err != nil {
 		return State{}, err
 	}
 	info, err := f.segments.FS.Stat(f.Path(offset))
