@@ -117,6 +117,9 @@ func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions)
 	case ReadToEnd:
 		q.Limit = r.Bounds.End
 	}
+	// A replica keeps what it reads. One that is in sync reads only what has just been written.
+	catchingUp := opts.Isolation == ReadToEnd && offset < r.Bounds.HighWatermark
+	q.CheckEnds = l.dir.engine.opts.Replicated && (catchingUp || opts.EmptyBatches)
 	if q.MaxBytes == 0 && !q.AtLeastOne { // A fetch that has used up its budget opens no more files.
 		r.Clipped = offset < q.Limit
 		r.More = r.Clipped

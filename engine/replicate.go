@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -39,6 +40,9 @@ func (l Replica) replicate(records []byte, maxLeaderEpoch int32, from *Source) (
 	if len(records) > 0 && result.FirstOffset < l.end {
 		return nothingAppended, fmt.Errorf("%w: a batch at %d cannot follow the end of %s at %d",
 			ErrOffsetOutOfRange, result.FirstOffset, l.partition, l.end)
+	}
+	if err := l.checkEpochs(records); err != nil {
+		return nothingAppended, err
 	}
 	if from != nil && len(records) > 0 {
 		if err := l.admitCatchUp(records, from, config); err != nil {
@@ -84,6 +88,27 @@ func replicable(records []byte, maxLeaderEpoch int32) ([]byte, error) {
 	}
 	return records[:len(records)-len(rest)], nil
 }
+
+// checkEpochs refuses a batch whose leader epoch, which no checksum covers, is out of order with both its neighbours:
+// it would rewrite the history. Epochs that fall and stay down are taken, as Kafka takes them. It needs appendMu.
+func (l Replica) checkEpochs(records []byte) error {
+	if len(records) == 0 {
+		return nil
+	}
+	before, b := l.local.Epochs.At(l.end-1), batch.Batch(records)
+	for len(b) > b.Size() {
+		following := b[b.Size():]
+		if epochs.OutOfOrder(before, b.LeaderEpoch(), following.LeaderEpoch()) {
+			return fmt.Errorf("%w: the one at offset %d has leader epoch %d, between %d and %d",
+				batch.ErrCorrupt, b.BaseOffset(), b.LeaderEpoch(), before, following.LeaderEpoch())
+		}
+		before, b = b.LeaderEpoch(), following
+	}
+	return nil
+}
+
+// Compacted reports whether the log is compacted, or has been under an earlier policy.
+func (l Replica) Compacted() bool { return l.config.Load().Compact || l.compaction.CleanedTo() > 0 }
 
 // startWithin moves an empty log back to the start of a batch that straddles its end,
 // which is what the leader sends when its own log starts in the middle of one.

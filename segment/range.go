@@ -78,6 +78,11 @@ func (r *Range) Scan(offset int64, visit func(batch.Batch) bool) error {
 			cause := fmt.Errorf("%w: it ends at offset %d where %d was due", batch.ErrCorrupt, b.LastOffset(), offset)
 			return sc.damage(position, cause)
 		}
+		if position > r.start {
+			if err := CheckOrder(b, offset); err != nil {
+				return sc.damage(position, err)
+			}
+		}
 		if !visit(b) {
 			break
 		}

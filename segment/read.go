@@ -12,6 +12,8 @@ type Query struct {
 	MaxBytes      int64
 	// AtLeastOne returns a first batch that is above MaxBytes whole, instead of nothing.
 	AtLeastOne bool
+	// CheckEnds has the offsets of the first and last batches checked even if that takes further reads.
+	CheckEnds bool
 }
 
 // Read fills an empty Range and reports whether MaxBytes or a hole left something out.
@@ -64,8 +66,13 @@ func (s *Segment) read(q Query, into *Range) (clipped bool, err error) {
 			s.remember(mark{offset: q.Limit, position: stop})
 		}
 		into.start = start
-		into.end, err = w.clip(q, start, stop)
-		return err
+		if into.end, err = w.clip(q, start, stop); err != nil || !q.CheckEnds || into.end <= start {
+			return err
+		}
+		if err := w.checkFirst(start, q.Offset); err != nil {
+			return err
+		}
+		return w.checkLast(start, into.end, e)
 	})
 	w.release()
 	clipped = into.end < stop
@@ -87,7 +94,7 @@ func (w *walker) clip(q Query, start, stop int64) (int64, error) {
 	if stop-start <= q.MaxBytes || stop <= start {
 		return stop, nil
 	}
-	first, err := w.header(start)
+	first, err := w.first(start, q.Offset)
 	if err != nil {
 		return 0, err
 	}
@@ -115,16 +122,30 @@ func (w *walker) lastBoundary(at mark, limit int64) (mark, error) {
 		if entry.Position > at.position && w.check(entry) == nil {
 			if b, err := w.header(entry.Position); err == nil {
 				at = mark{offset: b.BaseOffset(), position: entry.Position}
+				if b.LastOffset() != entry.Offset { // Nothing vouches for its offset, so no read may go by this mark.
+					at.offset = -1
+				}
 			}
 		}
 	}
+	afterGap := int64(-1) // The position of the last batch taken, if it follows a gap.
 	for limit-at.position >= batch.MinSize {
 		// What lies before a bad header is served, and the read that starts there reports it.
 		b, err := w.header(at.position)
 		if err != nil || at.position+int64(b.Size()) > limit {
 			break
 		}
+		if err := w.checkFollows(b, at.position, at.offset); err != nil {
+			return at, err
+		}
+		afterGap = -1
+		if b.BaseOffset() > at.offset {
+			afterGap = at.position
+		}
 		at = mark{offset: b.LastOffset() + 1, position: at.position + int64(b.Size())}
+	}
+	if afterGap >= 0 {
+		return at, w.checkPrecedes(afterGap)
 	}
 	return at, nil
 }

@@ -139,23 +139,31 @@ func (w *walker) seek(from index.OffsetEntry, offset int64) (int64, error) {
 	if err := w.check(from); err != nil {
 		return 0, err
 	}
-	position := from.Position
+	position, next := from.Position, w.segment.base
 	for position < w.size {
 		if h := w.segment.holeAt(position); h != nil {
 			if offset < h.To {
 				return h.Position, nil
 			}
-			position = h.End
+			position, next = h.End, h.To
 			continue
 		}
 		b, err := w.header(position)
-		if err != nil {
+		if err == nil {
+			err = w.checkFollows(b, position, next)
+		}
+		switch {
+		case err != nil:
 			return 0, err
+		case b.LastOffset() < offset:
+			position, next = position+int64(b.Size()), b.LastOffset()+1
+		case b.BaseOffset() == next || position > 0 && position == from.Position: // The entry vouches for its batch.
+			return position, nil
+		case from.Position > 0 && from.Offset == offset && b.BaseOffset() > offset && !b.IsWrapper():
+			return 0, w.badEntry(from)
+		default:
+			return position, w.checkPrecedes(position)
 		}
-		if b.LastOffset() >= offset {
-			break
-		}
-		position += int64(b.Size())
 	}
 	return position, nil
 }
@@ -174,6 +182,10 @@ func (w *walker) check(e index.OffsetEntry) error {
 			return err
 		}
 	}
+	return w.badEntry(e)
+}
+
+func (w *walker) badEntry(e index.OffsetEntry) error {
 	return fmt.Errorf("%w of %s: no batch for offset %d at byte %d", index.ErrCorrupt, w.segment.Path(), e.Offset, e.Position)
 }
 

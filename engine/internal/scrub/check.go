@@ -33,6 +33,15 @@ type Target struct {
 	// Epochs is what the leader epochs of the batches below EpochsEnd are held against.
 	Epochs    epochs.History
 	EpochsEnd int64
+
+	// The nearest batches in other segments. They are read only to judge the epoch of a batch at this one's edge.
+	before, after place
+}
+
+// place is where a batch lies. The zero place stands for none.
+type place struct {
+	path     string
+	position int64
 }
 
 // NewTarget describes the ith of a log's segments. The caller keeps them from being cut or renamed meanwhile.
@@ -41,6 +50,12 @@ func NewTarget(list []*segment.Segment, i int) Target {
 	t := Target{Segment: s, Version: s.Version(), Closed: i+1 < len(list), Next: math.MaxInt64}
 	if t.Closed {
 		t.Next, t.IndexBytes = list[i+1].Base(), s.IndexBytes()
+	}
+	if i > 0 && list[i-1].Size() > 0 {
+		t.before = place{list[i-1].Path(), list[i-1].LastPosition()}
+	}
+	if t.Closed && list[i+1].Size() > 0 {
+		t.after = place{path: list[i+1].Path()}
 	}
 	size, end := s.Reach()
 	t.File = salvage.File{Path: s.Path(), Size: size, Base: s.Base(), Limit: end, End: end, KeepEpochs: true}
@@ -86,10 +101,11 @@ type check struct {
 	position, next int64
 	// cause is what is wrong with the bytes from there on, or nil.
 	cause error
-	// last is that batch. It is damage if its epoch is wrong and those of both its neighbours are right:
-	// a run of batches that contradict the history speaks against the history.
+	// last is that batch. It is damage if its epoch is out of order with its neighbours, and the history bears that out.
+	// The history alone is not enough, as its file has no checksum either.
 	last                    segment.Hole
-	lastWrong, earlierWrong bool
+	lastContradicts         bool
+	lastEpoch, earlierEpoch int32
 }
 
 // advance reads about so many bytes, and reports whether that was the rest.
@@ -168,12 +184,52 @@ func (c *check) take(p *salvage.Piece) {
 
 // judgeLastEpoch is given the batch that follows the last one, or nil at the end.
 func (c *check) judgeLastEpoch(following batch.Batch) {
-	wrong := following != nil && following.LastOffset() < c.EpochsEnd && contradicts(c.Epochs, following)
-	if c.lastWrong && !c.earlierWrong && !wrong {
-		c.last.Cause = fmt.Sprintf("the batch's leader epoch is not %d, as the log's history says", c.Epochs.At(c.last.To-1))
+	if c.lastHasWrongEpoch(following) {
+		c.last.Cause = fmt.Sprintf("the batch's leader epoch, %d, is out of order", c.lastEpoch)
 		c.add(c.last)
 	}
-	c.earlierWrong, c.lastWrong = c.lastWrong, wrong
+	if following == nil {
+		return
+	}
+	c.lastContradicts = contradicts(c.Epochs, following)
+	c.earlierEpoch, c.lastEpoch = c.lastEpoch, following.LeaderEpoch()
+}
+
+func (c *check) lastHasWrongEpoch(following batch.Batch) bool {
+	if len(c.Epochs) == 0 || c.last.End == 0 || c.last.To > c.EpochsEnd {
+		return false
+	}
+	before, after := c.earlierEpoch, c.Epochs.Latest() // No batch is newer than the log's latest epoch.
+	if c.last.Position == 0 {
+		before = c.epochAt(c.before, epochs.None)
+	}
+	// A history that was built from a lowered epoch agrees with it, and has lost the epoch before it.
+	lowered := c.lastEpoch < before && c.Epochs.At(c.last.From-1) < before
+	if !c.lastContradicts && !lowered {
+		return false
+	}
+	if following != nil {
+		after = following.LeaderEpoch()
+	} else {
+		after = c.epochAt(c.after, after)
+	}
+	return epochs.OutOfOrder(before, c.lastEpoch, after)
+}
+
+// epochAt returns the leader epoch of a batch in another segment, or else the fallback. That segment has its own check.
+func (c *check) epochAt(p place, fallback int32) int32 {
+	if p.path == "" {
+		return fallback
+	}
+	header := make(batch.Batch, batch.HeaderSize)
+	err := vfs.With(c.disk, p.path, os.O_RDONLY, func(f vfs.File) error {
+		_, err := f.ReadAt(header, p.position)
+		return err
+	})
+	if err != nil || !header.Plausible() {
+		return fallback
+	}
+	return header.LeaderEpoch()
 }
 
 // contradicts reports whether a batch has another leader epoch than the history gives it. No checksum covers the epoch.

@@ -191,9 +191,11 @@ func (f *fetcher) apply(resp *kmsg.FetchResponse) (outOfRange []*following) {
 			if follow == nil {
 				continue
 			}
+			received := len(answer.RecordBatches)
+			answer.RecordBatches = withoutDoubtfulEnd(answer.RecordBatches, answer.HighWatermark)
 			progress, err := follow.Apply(answer)
 			if progress.Copied {
-				f.noteCopied(follow, len(answer.RecordBatches), progress.Lagging)
+				f.noteCopied(follow, received, progress.Lagging)
 			}
 			if errors.Is(err, kerr.OffsetOutOfRange) {
 				outOfRange = append(outOfRange, follow)
