@@ -118,6 +118,7 @@ func (s *sources) fetchFromAny(ctx context.Context, order []source, offset int64
 type wholeUpTo struct {
 	broker int32
 	offset int64
+	gaps   peerGaps
 }
 
 // checkWhole reads a peer's log to this one's high watermark or to limit, from where the last check of that peer got to.
@@ -129,22 +130,27 @@ func (s *sources) checkWhole(ctx context.Context, id int32, limit int64, whole *
 	if whole.broker != id {
 		*whole = wholeUpTo{broker: id}
 	}
-	bounds, compacted := s.log.Bounds(), s.log.Config().Compact
+	bounds, compacted := s.log.Bounds(), s.log.Replica().Compacted()
 	whole.offset = max(whole.offset, bounds.Start)
 	for whole.offset < min(bounds.HighWatermark, limit) {
 		batches, err := s.read(ctx, s.peers[i], whole.offset)
 		if err != nil {
 			return fmt.Errorf("broker %d, offset %d: %w", id, whole.offset, err)
 		}
-		before := whole.offset
-		for _, b := range batches {
-			if compacted || b.BaseOffset() <= whole.offset {
-				whole.offset = b.LastOffset() + 1
-			}
-		}
-		if whole.offset == before {
+		if len(batches) == 0 {
 			return fmt.Errorf("broker %d lacks offset %d", id, whole.offset)
 		}
+		for _, b := range batches {
+			if !compacted {
+				if err := whole.gaps.see(s.log, whole.offset, b); err != nil {
+					return fmt.Errorf("broker %d: %w", id, err)
+				}
+			}
+			whole.offset = b.LastOffset() + 1
+		}
+	}
+	if offset, lost := whole.gaps.firstLost(); lost && !compacted {
+		return fmt.Errorf("broker %d lacks offset %d", id, offset)
 	}
 	return nil
 }
