@@ -9,11 +9,12 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A reply keeps its reservation for as long as it takes to read it at 20 MB a second, and a little more.
-const (
-	leastReadingTime   = 250 * time.Millisecond
-	readingTimePerByte = 50 * time.Nanosecond
-)
+// readingTime is how long a reply keeps its reservation: enough to read it at 20 MB a second, and a little more.
+// The least time lets a reader on a busy machine get its turn.
+func readingTime(bytes int64) time.Duration {
+	const least, slack, perByte = time.Second, 250 * time.Millisecond, 50 * time.Nanosecond
+	return max(least, slack+time.Duration(bytes)*perByte)
+}
 
 // allowance is the memory that requests may take beyond their own bytes: what
 // they are decoded into, and what their replies are built from.
@@ -125,7 +126,7 @@ func (c *Conn) Flush() error {
 	r.shrink(kept)
 	replies.reserved.Store(true)
 	handedOver := make(chan struct{})
-	timer := time.AfterFunc(leastReadingTime+time.Duration(kept)*readingTimePerByte, func() {
+	timer := time.AfterFunc(readingTime(kept), func() {
 		defer close(handedOver)
 		replies.reserved.Store(false)
 		replies.blocked()

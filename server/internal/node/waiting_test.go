@@ -126,7 +126,7 @@ func TestAPauseOfTheDiskClosesNoProducer(t *testing.T) {
 	for range producers {
 		conn, err := net.Dial("tcp", b.Addr())
 		must(t, err)
-		defer conn.Close()
+		t.Cleanup(func() { _ = conn.Close() })
 		must(t, conn.SetDeadline(time.Now().Add(testPatience)))
 		_, err = conn.Write(slices.Repeat(new(kmsg.RequestFormatter).AppendRequest(nil, req, 1), requests))
 		must(t, err)
