@@ -141,7 +141,7 @@ func TestAFlippedOffsetThatOverlapsOnlyAPartOfItsNeighbourIsFound(t *testing.T) 
 	for _, to := range []byte{3, 5} {
 		f := newFixture(t, DefaultConfig(), replicated, unthrottled)
 		for offset := int64(0); offset < 12; offset += 4 {
-			b := batch.Batch(plain(records...))
+			b := plain(records...)
 			b.SetBaseOffset(offset)
 			_, err := f.Replicate(b, 0)
 			f.ok(err)

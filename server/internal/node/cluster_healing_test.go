@@ -139,7 +139,9 @@ func TestAStuckConsumerLeadsToTheHealingOfALeadersOldSegment(t *testing.T) {
 	}
 }
 
-func TestALogThatIsCompactedDifferentlyIsCopiedWholeAndKept(t *testing.T) {
+// compactOnlyTheFollower leaves "old-value" in the leader's log alone.
+func compactOnlyTheFollower(t *testing.T) testCluster {
+	t.Helper()
 	c := startCluster(t, 2, quickCompaction...)
 	c[0].restartWith("log.cleaner.enable=false")
 	c.place(1, 2)
@@ -148,6 +150,11 @@ func TestALogThatIsCompactedDifferentlyIsCopiedWholeAndKept(t *testing.T) {
 		c[0].writeKeyed("filler=x")
 		return !bytes.Contains(c[1].stored(placed), []byte("old-value"))
 	})
+	return c
+}
+
+func TestALogThatIsCompactedDifferentlyIsCopiedWholeAndKept(t *testing.T) {
+	c := compactOnlyTheFollower(t)
 	c[0].overwrite(placed, "old-value")
 	c[0].engine.Scrub()
 

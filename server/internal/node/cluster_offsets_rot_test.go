@@ -26,14 +26,7 @@ func TestANewReplicaDoesNotCopyAFlippedOffset(t *testing.T) {
 }
 
 func TestAFormerlyCompactedLogIsCopiedWhole(t *testing.T) {
-	c := startCluster(t, 2, quickCompaction...)
-	c[0].restartWith("log.cleaner.enable=false")
-	c.place(1, 2)
-	c[0].writeKeyed("deleted=old-value", "kept=1", "deleted")
-	eventually(t, "the follower to compact", func() bool {
-		c[0].writeKeyed("filler=x")
-		return !bytes.Contains(c[1].stored(placed), []byte("old-value"))
-	})
+	c := compactOnlyTheFollower(t)
 	log, err := c[0].engine.Log(placed)
 	must(t, err)
 	config := log.Config()
