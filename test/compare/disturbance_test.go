@@ -62,7 +62,9 @@ func BenchmarkDisturbance(b *testing.B) {
 			fmt.Printf("  %s: p99 %v, max %v, over %v\n", d.name, r.Reply.P99, r.Reply.Max, r.Elapsed.Round(time.Millisecond))
 			p99s[i] = append(p99s[i], float64(r.Reply.P99.Microseconds()))
 		}
-		c.deleteTopic(keyedTopic)
+		if chosen("compaction") {
+			c.deleteTopic(keyedTopic)
+		}
 	}
 	b.ReportMetric(0, "ns/op")
 	for i, d := range disturbances {
