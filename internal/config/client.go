@@ -10,11 +10,10 @@ import (
 
 // Client is what a Kafka client.properties says about how to connect.
 type Client struct {
-	Servers   string // bootstrap.servers, as written
-	ID        string
-	TLS       *TLS   // nil for none
-	Mechanism string // of SASL; empty for no login
-	JAAS      JAAS
+	Servers string // bootstrap.servers, as written
+	ID      string
+	TLS     *TLS       // nil for none
+	SASL    *Mechanism // nil for no login
 	// Others are the keys that have no effect.
 	Others []string
 }
@@ -27,8 +26,8 @@ const (
 )
 
 // LoadClient reads a client.properties. Of environ, KAFKA_OPTS may name a JAAS file, and config providers may read the rest.
-// The warnings are about keys that look misspelled.
-func LoadClient(path string, environ []string) (*Client, []string, error) {
+// mechanisms are those that it may choose from. The warnings are about keys that look misspelled.
+func LoadClient(path string, environ, mechanisms []string) (*Client, []string, error) {
 	l := loader{given: make(map[string]given)}
 	if options, ok := lookUpEnv(environ, "KAFKA_OPTS"); ok {
 		fromOptions := loader{given: make(map[string]given)}
@@ -40,11 +39,11 @@ func LoadClient(path string, environ []string) (*Client, []string, error) {
 	if err := l.addFile(path); err != nil {
 		return nil, nil, err
 	}
-	c, err := l.loadClient(environ)
+	c, err := l.loadClient(environ, mechanisms)
 	return c, l.warnings(), err
 }
 
-func (l *loader) loadClient(environ []string) (*Client, error) {
+func (l *loader) loadClient(environ, mechanisms []string) (*Client, error) {
 	known := clientKeys()
 	c, used := new(Client), make(map[string]given)
 	for _, key := range sortedKeys(l.given) {
@@ -66,7 +65,7 @@ func (l *loader) loadClient(environ []string) (*Client, error) {
 		err = resolveReferences(used, providers)
 	}
 	if err == nil {
-		err = c.read(used)
+		err = c.read(used, mechanisms)
 	}
 	if err != nil {
 		return nil, err
@@ -74,39 +73,41 @@ func (l *loader) loadClient(environ []string) (*Client, error) {
 	return c, nil
 }
 
-func (c *Client) read(settings map[string]given) error {
+func (c *Client) read(settings map[string]given, mechanisms []string) error {
 	g := settings[protocolKey]
 	protocol, err := pick(cmp.Or(g.text, kafka.Plaintext), kafka.SecurityProtocols...)
 	if err != nil {
 		return g.invalid(protocolKey, "use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, alone on the line and without quotation marks")
-	}
-	if strings.HasPrefix(protocol, "SASL") {
-		if err := c.readMechanism(settings); err != nil {
-			return err
-		}
 	}
 	shared, err := resolve(layer{SourceStatic, settings}) // the remaining keys mean what they do to a broker
 	if err != nil {
 		return err
 	}
 	c.Servers, c.ID = settings[serversKey].text, settings[clientIDKey].text
-	c.JAAS = JAAS{SASLJAASConfig.Of(shared), JAASFile.Of(shared)}
+	if strings.HasPrefix(protocol, "SASL") {
+		name, err := chooseMechanism(settings, mechanisms)
+		if err != nil {
+			return err
+		}
+		c.SASL = new(shared.mechanism("", name))
+	}
 	if strings.HasSuffix(protocol, "SSL") {
 		c.TLS = shared.listenerTLS("")
 	}
 	return nil
 }
 
-func (c *Client) readMechanism(settings map[string]given) (err error) {
-	const choice = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
+func chooseMechanism(settings map[string]given, mechanisms []string) (string, error) {
 	mechanism := settings[mechanismKey]
+	name, err := pick(cmp.Or(mechanism.text, "GSSAPI"), mechanisms...)
+	if err == nil {
+		return name, nil
+	}
+	choice := "one of " + strings.Join(mechanisms, ", ")
 	if mechanism.text == "" {
-		return settings[protocolKey].invalid(protocolKey, "without sasl.mechanism this means Kerberos, which Millrace lacks; set that to "+choice)
+		return "", settings[protocolKey].invalid(protocolKey, "without sasl.mechanism this means Kerberos, which Millrace lacks; set that to "+choice)
 	}
-	if c.Mechanism, err = pick(mechanism.text, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"); err != nil {
-		return mechanism.invalid(mechanismKey, "Millrace lacks this mechanism; use "+choice)
-	}
-	return nil
+	return "", mechanism.invalid(mechanismKey, "Millrace lacks this mechanism; use "+choice)
 }
 
 func clientKeys() []string {

@@ -25,7 +25,7 @@ type TLS struct {
 // JAAS says where login modules are: in the text of sasl.jaas.config, or else in a file. Both may be empty.
 type JAAS struct{ Text, File string }
 
-// Mechanism is a SASL mechanism that a listener enables.
+// Mechanism is a SASL mechanism that a listener enables, or that a client logs in with.
 type Mechanism struct {
 	Name       string // in upper case
 	JAAS       JAAS
@@ -41,6 +41,7 @@ type ListenerSecurity struct {
 	SASL            bool
 	Mechanisms      []Mechanism
 	BrokerMechanism string // with which this broker logs in to others
+	MaxRequestBytes int    // before a login; zero leaves it to the mechanism
 
 	TLS                             *TLS // nil for none
 	ClientAuth, MappingRules        string
@@ -64,10 +65,10 @@ func (b *Broker) securityOf(l Listener) ListenerSecurity {
 		AllowDNChanges: SSLAllowDNChanges.Of(b), AllowSANChanges: SSLAllowSANChanges.Of(b),
 	}
 	for _, name := range SASLEnabledMechanisms.For(b, l.Name) {
-		text, _ := SASLJAASConfig.Prefixed(b, l.Name+"."+name)
-		s.Mechanisms = append(s.Mechanisms, Mechanism{
-			Name: strings.ToUpper(name), JAAS: JAAS{text, JAASFile.Of(b)}, MaxSession: ConnectionsMaxReauth.ForMechanism(b, l.Name, name),
-		})
+		s.Mechanisms = append(s.Mechanisms, b.mechanism(l.Name, name))
+	}
+	if _, own := SASLServerMaxReceiveSize.Prefixed(b, l.Name); own || b.isSet(SASLServerMaxReceiveSize.def) {
+		s.MaxRequestBytes = SASLServerMaxReceiveSize.For(b, l.Name)
 	}
 	if strings.HasSuffix(l.Protocol, "SSL") {
 		s.TLS = b.listenerTLS(l.Name)
@@ -77,6 +78,19 @@ func (b *Broker) securityOf(l Listener) ListenerSecurity {
 		s.ClientAuth, _ = SSLClientAuth.Prefixed(b, l.Name)
 	}
 	return s
+}
+
+// mechanism gathers the settings of one of a listener's mechanisms or, without a listener, of a client's.
+func (b *Broker) mechanism(listener, name string) Mechanism {
+	text, _ := SASLJAASConfig.Prefixed(b, listener+"."+name)
+	if listener == "" {
+		text = SASLJAASConfig.Of(b)
+	}
+	return Mechanism{
+		Name:       strings.ToUpper(name),
+		JAAS:       JAAS{text, JAASFile.Of(b)},
+		MaxSession: ConnectionsMaxReauth.ForMechanism(b, listener, name),
+	}
 }
 
 func (b *Broker) listenerTLS(name string) *TLS {

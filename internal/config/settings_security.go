@@ -63,7 +63,7 @@ var (
 // How peers log in.
 var (
 	SASLEnabledMechanisms = declareForListener(saslSection, "sasl.enabled.mechanisms", anyList, "GSSAPI",
-		"The mechanisms of SASL listeners. It must be set, to some of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.")
+		"The mechanisms of SASL listeners. The page on security lists them.")
 	SASLMechanismInterBrokerProtocol = declare(saslSection, "sasl.mechanism.inter.broker.protocol", anyText, "GSSAPI",
 		"The mechanism with which brokers log in to each other.").dynamic(perBroker)
 	SASLJAASConfig = declareForListener(saslSection, "sasl.jaas.config", password, "",

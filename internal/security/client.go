@@ -2,7 +2,6 @@ package security
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -20,28 +18,27 @@ import (
 
 const loginRequestTimeout = 30 * time.Second
 
-// ownLogin returns the options of the module that names a user to log in as.
-func (m *mechanism) ownLogin() (options map[string]string, found bool) {
-	if m.name == plainMechanism {
-		return findLogin(m.modules, plainModule)
-	}
-	return findLogin(m.modules, scramModule)
+const errNoPassword noLoginError = "a username and a password"
+
+// passwordLogin is the [ownLogin] of PLAIN and SCRAM.
+type passwordLogin struct {
+	sasl.Mechanism
+	user string
 }
 
-// newLogin returns how this broker logs in to others, or nil if its modules name no user.
-func newLogin(m *mechanism) sasl.Mechanism {
-	hash, isSCRAM := ParseSCRAM(m.name)
-	options, found := m.ownLogin()
-	auth := scram.Auth{User: options["username"], Pass: options["password"], IsToken: strings.EqualFold(options["tokenauth"], "true")}
-	switch {
-	case !found:
-		return nil
-	case !isSCRAM:
-		return plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism()
-	case hash == SHA256:
-		return auth.AsSha256Mechanism()
+func (l passwordLogin) principal() string { return UserPrefix + l.user }
+
+func (m SCRAM) loadLogin(s mechanismSettings, _ ownLogin) (ownLogin, error) {
+	options, found := findLogin(s.modules, scramModule)
+	if !found {
+		return nil, errNoPassword
 	}
-	return auth.AsSha512Mechanism()
+	auth := scram.Auth{User: options["username"], Pass: options["password"]}
+	auth.IsToken = strings.EqualFold(options["tokenauth"], "true")
+	if m == SHA256 {
+		return passwordLogin{auth.AsSha256Mechanism(), auth.User}, nil
+	}
+	return passwordLogin{auth.AsSha512Mechanism(), auth.User}, nil
 }
 
 // Connect secures a connection to this listener on another broker, and logs in. The
@@ -97,7 +94,8 @@ func (c *loggedIn) converse(ctx context.Context, broker kmsg.Requestor) (lifetim
 		return 0, &MechanismError{err, offer.SupportedMechanisms}
 	}
 	session, message, err := c.mechanism.Authenticate(ctx, c.host)
-	for done := false; err == nil && !done; {
+	// A session may be done and still have a last message, as with GSSAPI. Only the reply to that tells the outcome.
+	for done := false; err == nil && (!done || len(message) > 0); {
 		var reply *kmsg.SASLAuthenticateResponse
 		if reply, err = (&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}).RequestWith(ctx, broker); err != nil {
 			return 0, err
@@ -107,6 +105,9 @@ func (c *loggedIn) converse(ctx context.Context, broker kmsg.Requestor) (lifetim
 		}
 		const longestMs = 1 << 40 // keeps the product below from overflowing
 		lifetime = time.Duration(min(reply.SessionLifetimeMillis, longestMs)) * time.Millisecond
+		if done {
+			break
+		}
 		done, message, err = session.Challenge(reply.SASLAuthBytes)
 	}
 	return lifetime, err
@@ -130,18 +131,19 @@ type Client struct {
 // NewClient reads the stores and the login that a client.properties names.
 func NewClient(cfg *config.Client) (c Client, err error) {
 	c.TLS, err = NewClientTLS(cfg.TLS)
-	if err != nil || cfg.Mechanism == "" {
+	if err != nil || cfg.SASL == nil {
 		return c, err
 	}
-	modules, err := readModules(cfg.JAAS, "sasl.jaas.config", "KafkaClient")
+	entry, err := findMechanism(cfg.SASL.Name)
+	if err != nil {
+		return c, fmt.Errorf("sasl.mechanism is %w", err)
+	}
+	modules, err := readModules(cfg.SASL.JAAS, "sasl.jaas.config", "KafkaClient")
 	if err != nil {
 		return c, err
 	}
-	c.Login = newLogin(&mechanism{name: cfg.Mechanism, modules: modules})
-	if c.Login == nil {
-		return c, errors.New("sasl.jaas.config must give a username and a password")
-	}
-	return c, nil
+	c.Login, err = entry.loadLogin(mechanismSettings{Mechanism: *cfg.SASL, modules: modules}, nil)
+	return c, err
 }
 
 // LogIn logs in on conn, if c has a login. The result is for one request at a time, each in one Write, unless

@@ -3,6 +3,7 @@ package security
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -24,10 +25,12 @@ type loginModule struct {
 // checkModules refuses the classes that Millrace cannot stand in for.
 func checkModules(modules []loginModule) error {
 	for _, m := range modules {
+		known := slices.ContainsFunc(mechanismTable, func(entry mechanismEntry) bool { return entry.module == m.class })
 		switch {
+		case known || m.class == digestModule:
 		case strings.Contains(m.class, "Krb5"):
 			return fmt.Errorf("%.100q asks for Kerberos, which Millrace lacks", m.class)
-		case m.class != plainModule && m.class != scramModule && m.class != digestModule:
+		default:
 			return fmt.Errorf("%.100q is a login module that Millrace lacks", m.class)
 		}
 	}

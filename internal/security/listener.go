@@ -3,7 +3,6 @@ package security
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -12,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -24,12 +21,12 @@ type Listener struct {
 	// TLS is for accepted connections; nil if they are not encrypted.
 	TLS *tls.Config
 
-	forBrokers   bool
-	rules        mappingRules
-	mechanisms   []mechanism
-	client       *ClientTLS
-	login        sasl.Mechanism
-	ownPrincipal string
+	forBrokers      bool
+	rules           mappingRules
+	mechanisms      []mechanism
+	client          *ClientTLS
+	login           ownLogin // nil if the broker has none
+	maxRequestBytes int      // zero leaves it to the mechanism
 }
 
 // LoadListener reads the files that a listener's settings name. It fails with an error for SASL, one for TLS, or both.
@@ -42,7 +39,8 @@ func LoadListener(settings config.ListenerSecurity) (*Listener, []error) {
 }
 
 func (l *Listener) loadSASL(s config.ListenerSecurity) (err error) {
-	l.mechanisms, err = loadMechanisms(s.Name, s.Mechanisms)
+	l.maxRequestBytes = s.MaxRequestBytes
+	l.mechanisms, err = l.loadMechanisms(s)
 	if err != nil || !s.ForBrokers {
 		return err
 	}
@@ -51,11 +49,16 @@ func (l *Listener) loadSASL(s config.ListenerSecurity) (err error) {
 	if m == nil {
 		return fmt.Errorf("sasl.mechanism.inter.broker.protocol is %.40q; set it to one of %s", name, strings.Join(l.Mechanisms(), ", "))
 	}
-	options, _ := m.ownLogin()
-	l.ownPrincipal = UserPrefix + options["username"]
-	l.login = newLogin(m)
-	if l.login == nil && s.DialsBrokers {
-		return fmt.Errorf("brokers log in to each other here, so the JAAS module for %s needs a username and a password", name)
+	if l.login != nil && l.login.Name() != name {
+		l.login = nil
+	}
+	l.login, err = m.loadLogin(m.settings, l.login)
+	missing, isMissing := errors.AsType[noLoginError](err)
+	switch {
+	case !isMissing:
+		return err
+	case s.DialsBrokers:
+		return fmt.Errorf("brokers log in to each other here, so the JAAS module for %s needs %s", name, string(missing))
 	}
 	return nil
 }
@@ -153,7 +156,7 @@ func (l *Listener) ForBrokers() bool { return l.forBrokers }
 
 // LogsInAs reports whether this broker logs in to the others as principal.
 func (l *Listener) LogsInAs(principal string) bool {
-	return l.login != nil && principal == l.ownPrincipal
+	return l.login != nil && principal == l.login.principal()
 }
 
 // UsesSASL reports whether peers must log in.
@@ -181,10 +184,15 @@ func (l *Listener) Begin(name string, accounts Accounts) (exchange Exchange, max
 	if m == nil {
 		return nil, 0, false
 	}
-	if scram, ok := ParseSCRAM(name); ok {
-		return &scramServer{mechanism: scram, accounts: accounts}, m.maxSession, true
+	return m.begin(accounts), m.settings.MaxSession, true
+}
+
+// MaxRequestBytes returns the largest request of a login with a mechanism, which is "" before the handshake.
+func (l *Listener) MaxRequestBytes(mechanism string) int {
+	if m := l.mechanism(mechanism); m != nil {
+		return cmp.Or(l.maxRequestBytes, m.maxRequestBytes)
 	}
-	return plainServer(m.modules), m.maxSession, true
+	return cmp.Or(l.maxRequestBytes, passwordRequestBytes)
 }
 
 // The reasons why a login no longer holds.
@@ -202,32 +210,13 @@ func (l *Listener) Recheck(mechanism string, proved Identity, accounts Accounts)
 	if m == nil {
 		return errMechanismOff
 	}
-	scram, isSCRAM := ParseSCRAM(mechanism)
-	if proved.Token != "" {
-		if _, _, valid := accounts.Token(scram, proved.Token); !valid {
-			return errTokenEnded
-		}
-		return nil
-	}
-	name := strings.TrimPrefix(proved.Principal, UserPrefix)
-	secret := []byte(plainServer(m.modules).password(name))
-	if isSCRAM {
-		credential, _ := accounts.User(scram, name)
-		secret = credential.StoredKey
-	}
-	switch {
-	case len(secret) == 0:
-		return errUserGone
-	case sha256.Sum256(secret) != proved.secretDigest:
-		return ErrPasswordChanged
-	}
-	return nil
+	return m.recheck(proved, accounts)
 }
 
 // HasPLAINUser reports whether any listener has a password for a user.
 func (ls *Listeners) HasPLAINUser(name string) bool {
 	for _, l := range ls.byName {
-		if m := l.Load().mechanism(plainMechanism); m != nil && plainServer(m.modules).password(name) != "" {
+		if m := l.Load().mechanism(plainMechanism); m != nil && plainServer(m.settings.modules).password(name) != "" {
 			return true
 		}
 	}

@@ -1,8 +1,10 @@
 package security
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -57,4 +59,31 @@ func (ls *Listeners) Reload(next []config.ListenerSecurity) (failures error) {
 		failures = errors.Join(failures, errors.Join(errs...))
 	}
 	return failures
+}
+
+// Refresh does the background work of the mechanisms that is due, such as fetching keys. Call it every second or so.
+func (ls *Listeners) Refresh(ctx context.Context, failed func(listener string, err error)) {
+	var running sync.WaitGroup // so that a server that hangs does not hold up the work with others
+	for name := range ls.byName {
+		for _, r := range ls.Get(name).refreshers() {
+			running.Go(func() {
+				if err := r.refresh(ctx); err != nil && ctx.Err() == nil {
+					failed(name, err)
+				}
+			})
+		}
+	}
+	running.Wait()
+}
+
+func (l *Listener) refreshers() (all []refresher) {
+	for _, m := range l.mechanisms {
+		if r, ok := m.acceptor.(refresher); ok {
+			all = append(all, r)
+		}
+	}
+	if r, ok := l.login.(refresher); ok {
+		all = append(all, r)
+	}
+	return all
 }

@@ -53,7 +53,7 @@ type userCredential struct {
 
 // Check returns nil if password is the user's. Its other errors than [ErrBusy] are for the log.
 func (p *Passwords) Check(ctx context.Context, user, password string) error {
-	if p.matchesPlain(user, password) {
+	if p.matchesPlain(ctx, user, password) {
 		return nil
 	}
 	credentials := p.credentials(user)
@@ -82,10 +82,10 @@ func (p *Passwords) Check(ctx context.Context, user, password string) error {
 	return fmt.Errorf("%.100q is no PLAIN or SCRAM user, or the password is wrong", user)
 }
 
-func (p *Passwords) matchesPlain(user, password string) bool {
+func (p *Passwords) matchesPlain(ctx context.Context, user, password string) bool {
 	for name := range p.listeners.byName {
 		if exchange, _, enabled := p.listeners.Get(name).Begin(plainMechanism, p.accounts); enabled {
-			if _, proved, _ := exchange.Step([]byte("\x00" + user + "\x00" + password)); proved != nil {
+			if _, proved, _ := exchange.Step(ctx, []byte("\x00"+user+"\x00"+password)); proved != nil {
 				return true
 			}
 		}

@@ -27,7 +27,7 @@ func passwordsOfAnn(t *testing.T) (*Passwords, *oneUser) {
 		t.Fatal(err)
 	}
 	var listener atomic.Pointer[Listener]
-	listener.Store(&Listener{mechanisms: []mechanism{{name: SHA256.String()}}})
+	listener.Store(&Listener{mechanisms: []mechanism{{mechanismEntry: &mechanismEntry{name: SHA256.String()}}}})
 	ann := &oneUser{credential: credential}
 	return NewPasswords(&Listeners{byName: map[string]*atomic.Pointer[Listener]{"A": &listener}}, ann), ann
 }

@@ -25,13 +25,13 @@ func TestASCRAMProofCannotBeUsedAgain(t *testing.T) {
 	var proof []byte
 	for _, fresh := range []bool{true, false} {
 		server := &scramServer{mechanism: SHA256, accounts: anyName(credential)}
-		challenge, _, err := server.Step(first)
+		challenge, _, err := server.Step(t.Context(), first)
 		must(t, err)
 		if fresh {
 			_, proof, err = client.Challenge(challenge)
 			must(t, err)
 		}
-		if _, identity, err := server.Step(proof); (identity != nil) != fresh {
+		if _, identity, err := server.Step(t.Context(), proof); (identity != nil) != fresh {
 			t.Errorf("fresh is %t, and the server says %v, %v", fresh, identity, err)
 		}
 	}
@@ -64,7 +64,7 @@ func FuzzLoginMessages(f *testing.F) {
 				if server.nonce != "" {
 					message = strings.ReplaceAll(message, "r=abc", "r="+server.nonce)
 				}
-				if _, identity, _ := exchange.Step([]byte(message)); identity != nil {
+				if _, identity, _ := exchange.Step(t.Context(), []byte(message)); identity != nil {
 					t.Errorf("%v got in without a password", identity)
 				}
 			}

@@ -1,6 +1,7 @@
 package security
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -33,7 +34,24 @@ var (
 	saslNames         = strings.NewReplacer("=2C", ",", "=3D", "=")
 )
 
-func (s *scramServer) Step(message []byte) ([]byte, *Identity, error) {
+func (m SCRAM) loadAcceptor(mechanismSettings, acceptor) (acceptor, error) { return m, nil }
+
+func (m SCRAM) begin(accounts Accounts) Exchange {
+	return &scramServer{mechanism: m, accounts: accounts}
+}
+
+func (m SCRAM) recheck(proved Identity, accounts Accounts) error {
+	if proved.DelegationToken == "" {
+		credential, _ := accounts.User(m, proved.user())
+		return proved.checkSecret(credential.StoredKey)
+	}
+	if _, _, valid := accounts.Token(m, proved.DelegationToken); !valid {
+		return errTokenEnded
+	}
+	return nil
+}
+
+func (s *scramServer) Step(_ context.Context, message []byte) ([]byte, *Identity, error) {
 	if s.nonce == "" {
 		reply, err := s.challenge(string(message))
 		return []byte(reply), nil, err

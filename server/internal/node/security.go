@@ -14,6 +14,8 @@ import (
 const (
 	// tokenSweepInterval is the longest that a connection outlasts its token's expiry.
 	tokenSweepInterval = time.Second
+	// loginRefreshInterval is how often the mechanisms look whether keys, tokens or tickets are due.
+	loginRefreshInterval = time.Second
 	// orphanRetryInterval is how soon a deleted user's token is tried again, if the store did not delete it.
 	orphanRetryInterval = 10 * time.Second
 )
@@ -45,6 +47,7 @@ func (b *Broker) startAccounts(context.Context) error {
 		kinds: []znode.EntityKind{znode.UserKind}, configChanged: b.users.Refresh,
 		apply: func(*config.Broker) { b.logins.UsersChanged(b.stopping) }, // after the listeners have reloaded
 	})
+	b.every(loginRefreshInterval, "refresh-logins", b.refreshLogins)
 	if !b.tokens.Enabled() {
 		return nil
 	}
@@ -57,6 +60,12 @@ func (b *Broker) startAccounts(context.Context) error {
 	b.every(tokenSweepInterval, "close-ended-tokens", func(context.Context) { b.logins.CloseEndedTokens() })
 	b.every(orphanRetryInterval, "delete-orphaned-tokens", b.tokens.DeleteOrphans)
 	return nil
+}
+
+func (b *Broker) refreshLogins(ctx context.Context) {
+	b.listeners.Refresh(ctx, func(listener string, err error) {
+		b.log.Warn("cannot refresh what logins need; will try again", "listener", listener, "error", err)
+	})
 }
 
 func (b *Broker) deleteExpiredTokens(ctx context.Context) {

@@ -191,8 +191,7 @@ func (b *Broker) newHandlers() *api.Server {
 		}),
 		Logins: &login.Service{
 			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),
-			MaxRequestBytes: func(listener string) int { return config.SASLServerMaxReceiveSize.For(s, listener) },
-			ACLs:            b.acls, Listeners: b.listeners, Accounts: b.accounts(), Logins: b.logins, Logger: b.log,
+			ACLs: b.acls, Listeners: b.listeners, Accounts: b.accounts(), Logins: b.logins, Logger: b.log,
 		},
 	})
 }

@@ -82,7 +82,7 @@ func (f *Flags) Route(cmd *cobra.Command) (*Route, error) {
 }
 
 func (r *Route) readFile(cmd *cobra.Command, path string) error {
-	settings, warnings, err := config.LoadClient(path, os.Environ())
+	settings, warnings, err := config.LoadClient(path, os.Environ(), security.MechanismNames())
 	for _, warning := range warnings {
 		cli.Notef(cmd, "warning: %s", warning)
 	}

@@ -76,7 +76,7 @@ func (l *Logins) tokensChanged() {
 
 // CloseEndedTokens closes the connections of tokens that no longer hold. As tokens expire, it must be called regularly.
 func (l *Logins) CloseEndedTokens() {
-	l.closeRevoked(func(login Login) bool { return login.Token != "" })
+	l.closeRevoked(func(login Login) bool { return login.DelegationToken != "" })
 }
 
 func (l *Logins) closeRevoked(affected func(Login) bool) {

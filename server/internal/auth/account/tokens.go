@@ -151,7 +151,7 @@ func (t *Tokens) Token(mechanism security.SCRAM, id string) (security.Credential
 		return security.Credential{}, security.Identity{}, false
 	}
 	credential, err := token.credentials[mechanism]()
-	identity := security.Identity{Principal: token.Owner, Token: token.ID, TokenExpiry: time.UnixMilli(token.ExpiresMs)}
+	identity := security.Identity{Principal: token.Owner, DelegationToken: token.ID, Expiry: time.UnixMilli(token.ExpiresMs)}
 	return credential, identity, err == nil
 }
 

@@ -51,7 +51,7 @@ func (l *SASL) Proving() bool { return l != nil && l.attempt != nil }
 func (l *SASL) Bare() bool { return l.Proving() && l.attempt.bare }
 
 // ViaToken reports whether the peer logged in with a delegation token.
-func (l *SASL) ViaToken() bool { return l != nil && l.proved.Token != "" }
+func (l *SASL) ViaToken() bool { return l != nil && l.proved.DelegationToken != "" }
 
 // MayBegin reports whether a handshake is in order: for the first login, or to renew one that expires (KIP-368).
 func (l *SASL) MayBegin() bool { return l != nil && (l.Proving() || !l.expires.IsZero()) }
@@ -81,7 +81,7 @@ func (l *SASL) Admit(size int, key kmsg.Key) error {
 		expected = key == kmsg.ApiVersions || key == kmsg.SASLHandshake
 	}
 	a.requests++
-	switch limit := l.service.MaxRequestBytes(l.conn.Listener); {
+	switch limit := l.service.Listeners.Get(l.conn.Listener).MaxRequestBytes(l.mechanism); {
 	case !expected && !a.bare:
 		return network.Refuse("request before login", "%s; check the client's security.protocol", key.Name())
 	case size > limit:
@@ -113,7 +113,7 @@ func (l *SASL) Begin(mechanism string, bare bool) (offered []string, err error) 
 
 // Step answers one message of the mechanism. The last sets the connection's principal.
 func (l *SASL) Step(message []byte) (reply []byte, err error) {
-	reply, identity, err := l.attempt.exchange.Step(message)
+	reply, identity, err := l.attempt.exchange.Step(l.conn.Context(), message)
 	if identity == nil {
 		return reply, err
 	}

@@ -18,8 +18,6 @@ import (
 type Service struct {
 	// Timeout bounds a TLS handshake and a login together, and FailureDelay holds back a refusal.
 	Timeout, FailureDelay time.Duration
-	// MaxRequestBytes returns the largest request that a listener takes before a login.
-	MaxRequestBytes func(listener string) int
 	// Alone is set if there are no other brokers to log in.
 	Alone bool
 
