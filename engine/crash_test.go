@@ -300,6 +300,26 @@ func TestAKilledCompactionAndThenAPowerCut(t *testing.T) {
 	f.killThenCutPower(f.clean, func() { equal(t, "records", f.contents(ReadToEnd), want) })
 }
 
+func TestALogWhoseRecordsWereAllDeletedKeepsItsEpochThroughAPowerCut(t *testing.T) {
+	f := newFixture(t, DefaultConfig(), replicated)
+	f.ok(f.BeginEpoch(6))
+	f.fill(3)
+	f.AdvanceHighWatermark(3)
+	f.ok(f.AdvanceStart(3))
+	f.retain()
+	f.restart()
+	equal(t, "first segment", f.list()[0].Base(), 3)
+	f.fill(1) // for the cut to take, or tear
+	var cuts []*memfs.FS
+	for seed := range uint64(20) {
+		cuts = append(cuts, f.disk.PowerCut(rand.New(rand.NewPCG(seed, 1))))
+	}
+	for _, f.disk = range cuts {
+		f.restart()
+		equal(t, "epoch", f.EpochAt(3), 6)
+	}
+}
+
 func TestAKilledResetAndThenAPowerCut(t *testing.T) {
 	f := newFixture(t, DefaultConfig())
 	f.fill(1)

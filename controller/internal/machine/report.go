@@ -95,7 +95,12 @@ func (r report) continues(other report) bool {
 		return other.end == 0 || other.end < max(r.Committed, other.Committed)
 	}
 	ours, theirs := r.epochAt(other.end-1), other.epochAt(other.end-1)
-	return ours == theirs || ours == noEpoch || theirs == noEpoch
+	if ours == noEpoch || theirs != noEpoch {
+		return ours == theirs || ours == noEpoch
+	}
+	// The other's records were all deleted. Left is the epoch in force at its end, if that.
+	epoch := other.epochAt(other.end)
+	return ours <= epoch && epoch <= r.epochAt(other.end) || other.end <= r.Committed || other.end < other.Committed
 }
 
 // lacksCommitted reports whether a log ends below what a replica with a claim knows to have been committed.

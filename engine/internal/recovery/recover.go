@@ -84,7 +84,8 @@ func (r *loader) loadSegments() error {
 	r.recoverFrom = r.list().Last().Base()
 	if first < len(r.list()) {
 		r.recoverFrom = r.list()[first].Base()
-		r.Epochs.TrimEnd(r.checkedFrom(r.list()[first]))
+		// The epoch at the very start stays: if all records were deleted, an election has nothing else to go by.
+		r.Epochs.TrimEnd(max(r.checkedFrom(r.list()[first]), r.list()[0].Base()+1))
 	}
 	for i, s := range r.list() {
 		if i == len(r.list()) {
