@@ -42,6 +42,8 @@ type machine struct {
 	disk    *memfs.FS
 	process *process // nil while it is down
 	session *session // which may outlast the process
+	// fetching has its fetches that a leader may yet hear, whichever process sent them.
+	fetching []*exchange
 }
 
 // process is one life of a broker.

@@ -174,7 +174,7 @@ func (t *topic) checkElectable() {
 				t.broken("broker %d is electable without the committed offset %d", n.id, lacking)
 			}
 		case lacking < 0 && n.process != nil && t.mirrors[n.id].log != nil:
-			t.damaged[n.id] = false
+			t.damaged[n.id] = n.vouchesForEarlierLife()
 		case t.durability == "replication":
 			t.excuseLostTail()
 		}

@@ -101,14 +101,19 @@ func (x *exchange) send() {
 		}
 		delay = w.upTo(time.Second)
 	}
+	if kmsg.Key(x.request.Key()) == kmsg.Fetch {
+		x.from.fetching = append(x.from.fetching, x)
+	}
 	w.after(delay, target, x.name, func() {
 		if target == nil || target.ctx.Err() != nil {
+			x.heard()
 			x.finish(nil)
 			return
 		}
 		target.running.Go(func() {
 			resp := target.serve(x)
 			w.post(fmt.Sprint(x.name, " served on ", x.conn.Serial), func() {
+				x.heard()
 				if target.ctx.Err() != nil || x.unlucky() {
 					resp = nil
 				}
@@ -116,6 +121,15 @@ func (x *exchange) send() {
 			})
 		})
 	})
+}
+
+func (x *exchange) heard() {
+	x.from.fetching = slices.DeleteFunc(x.from.fetching, func(other *exchange) bool { return other == x })
+}
+
+// vouchesForEarlierLife reports whether a fetch is under way whose offset speaks of a log that may be gone.
+func (n *machine) vouchesForEarlierLife() bool {
+	return slices.ContainsFunc(n.fetching, func(x *exchange) bool { return x.from != n.process })
 }
 
 // finish tells the sender the outcome, unless it has had one.
