@@ -49,6 +49,8 @@ type Broker struct {
 	Settings Settings
 	// Wrapper precedes the command line, and must exec it: prlimit, nsenter.
 	Wrapper []string
+	// JavaOptions, such as -Dname=value, are given to either program; see [WithJavaOptions].
+	JavaOptions []string
 	// Binary is a build of Millrace to run in place of the ordinary one.
 	Binary string
 	// FullSpeed runs Kafka as its start script does, for measurements, and has it log only warnings.
@@ -134,7 +136,7 @@ func (b *Broker) PropertiesFile() string {
 // Launch starts the process and does not wait for it.
 func (b *Broker) Launch() {
 	b.tb.Helper()
-	b.launch(slices.Concat(b.Wrapper, b.command()))
+	b.launch(slices.Concat(b.Wrapper, WithJavaOptions(b.JavaOptions, b.command()...)))
 }
 
 const httpListener = "millrace.http.listener"

@@ -24,6 +24,8 @@ const (
 	UserPassword = "user-secret"
 )
 
+const jaasFileOption = "-Djava.security.auth.login.config="
+
 // zooKeeperPassword is not ASCII, which DIGEST-MD5 treats specially.
 const zooKeeperUser, zooKeeperPassword = "kafka", "zoo-sécret"
 
@@ -50,7 +52,7 @@ func StartSecureZooKeeper(tb testing.TB) *SecureZooKeeper {
 		"ssl.keyStore.location": zk.Authority.Issue("zookeeper").KeyStore(securitytest.JKS), "ssl.keyStore.type": "JKS",
 		"ssl.trustStore.location": zk.Authority.TrustStore(securitytest.JKS), "ssl.trustStore.type": "JKS",
 		"ssl.keyStore.password": securitytest.Password, "ssl.trustStore.password": securitytest.Password,
-	}, "-Djava.security.auth.login.config="+securitytest.WriteFile(tb, jaas))
+	}, jaasFileOption+securitytest.WriteFile(tb, jaas))
 	return zk
 }
 
@@ -121,8 +123,7 @@ func (b *Broker) Secure(zk *SecureZooKeeper) (addrs map[string]string) {
 		"listener.name.sasl_ssl.plain.sasl.jaas.config":         fmt.Sprintf("%s user_%s=%q;", JAASModule("PLAIN", PlainUser, UserPassword), PlainUser, UserPassword),
 		"sasl.enabled.mechanisms":                               "SCRAM-SHA-512",
 	})
-	option := "-Djava.security.auth.login.config=" + ZooKeeperLogin(b.tb)
-	b.Wrapper = append(b.Wrapper, "env", "KAFKA_OPTS="+option, "JAVA_TOOL_OPTIONS="+option)
+	b.JavaOptions = append(b.JavaOptions, jaasFileOption+ZooKeeperLogin(b.tb))
 	return addrs
 }
 

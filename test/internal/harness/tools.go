@@ -129,6 +129,16 @@ func NewCommandWithin(tb testing.TB, limit time.Duration, command ...string) *Co
 	return &Command{Cmd: exec.CommandContext(ctx, command[0], command[1:]...), tb: tb}
 }
 
+// WithJavaOptions returns a command line that has options both where Kafka's scripts and Millrace look for them,
+// and where the JVM does.
+func WithJavaOptions(options []string, command ...string) []string {
+	if len(options) == 0 {
+		return command
+	}
+	joined := strings.Join(options, " ")
+	return append([]string{"env", "KAFKA_OPTS=" + joined, "JAVA_TOOL_OPTIONS=" + joined}, command...)
+}
+
 // KafkaTool prepares one of Kafka 3.9's tools, given by its main class.
 func KafkaTool(tb testing.TB, class string, args ...string) *Command {
 	tb.Helper()
