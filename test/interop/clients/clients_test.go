@@ -23,7 +23,7 @@ func TestClients(t *testing.T) {
 		"confluent-kafka": func(t *testing.T) []string { t.Helper(); return pythonDriver(t, "confluent_driver.py") },
 		"kafka-python":    func(t *testing.T) []string { t.Helper(); return pythonDriver(t, "kafka_python_driver.py") },
 		"kafkajs":         kafkaJSDriver,
-		"sarama":          saramaDriver,
+		"sarama":          func(t *testing.T) []string { t.Helper(); return goDriver(t, "sarama") },
 	}
 	for name, commandLine := range drivers {
 		t.Run(name, func(t *testing.T) {
@@ -33,7 +33,7 @@ func TestClients(t *testing.T) {
 	}
 	t.Run("franz-go", func(t *testing.T) {
 		t.Parallel()
-		tellStory(t, addr, "franz-go", franzDriver{addr})
+		tellStory(t, addr, "franz-go", franzDriver{addr: addr})
 	})
 	t.Run("kcat", func(t *testing.T) {
 		t.Parallel()
@@ -63,10 +63,11 @@ func kafkaJSDriver(t *testing.T) []string {
 	return []string{node, filepath.Join(dir, "driver.js")}
 }
 
-// saramaDriver builds a module of its own, which keeps sarama out of the broker's.
-func saramaDriver(t *testing.T) []string {
+// goDriver builds a module of its own, which keeps its libraries out of the broker's.
+func goDriver(t *testing.T, name string) []string {
 	t.Helper()
-	dir := harness.Install(t, "sarama", []string{"testdata/sarama/go.mod", "testdata/sarama/go.sum", "testdata/sarama/driver.go"},
-		[]string{"go", "build", "-buildvcs=false", "-o", "driver"})
+	sources, err := filepath.Glob(filepath.Join("testdata", name, "*"))
+	harness.Check(t, err)
+	dir := harness.Install(t, name, sources, []string{"go", "build", "-buildvcs=false", "-o", "driver"})
 	return []string{filepath.Join(dir, "driver")}
 }

@@ -19,13 +19,16 @@ import (
 )
 
 // franzDriver is the [driver] of franz-go.
-type franzDriver struct{ addr string }
+type franzDriver struct {
+	addr    string
+	options []kgo.Opt
+}
 
 func (d franzDriver) Ask(tb testing.TB, words ...string) []string {
 	tb.Helper()
 	ctx, cancel := context.WithTimeout(tb.Context(), harness.Patience)
 	defer cancel()
-	c := &franzCommand{tb: tb, ctx: ctx, addr: d.addr}
+	c := &franzCommand{franzDriver: d, tb: tb, ctx: ctx}
 	switch command, args := words[0], words[1:]; command {
 	case "produce":
 		c.produce(args[0], args[1], args[2:])
@@ -43,9 +46,9 @@ func (d franzDriver) Ask(tb testing.TB, words ...string) []string {
 
 // franzCommand is one command being carried out.
 type franzCommand struct {
+	franzDriver
 	tb     testing.TB
 	ctx    context.Context
-	addr   string
 	answer []string
 }
 
@@ -60,7 +63,8 @@ func (c *franzCommand) number(word string) int {
 }
 
 func (c *franzCommand) client(options ...kgo.Opt) *kgo.Client {
-	return harness.NewClient(c.tb, []string{c.addr}, append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	return harness.NewClient(c.tb, []string{c.addr}, append(options, c.options...)...)
 }
 
 func (c *franzCommand) send(client *kgo.Client, topic string, texts []string) (records []*kgo.Record) {

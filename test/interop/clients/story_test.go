@@ -33,6 +33,7 @@ import (
 //	members GROUP                   the client id of each member
 //	groups                          each group's name
 //	delete-group GROUP
+//	metric NAME                     that metric of the admin client; Java only
 //
 // A record is PARTITION,KEY,VALUE,HEADER, where the last is the value of the header "h".
 type driver interface {

@@ -10,12 +10,13 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.serialization.*;
 
-/** Works the Java client, of either release, by the commands in story_test.go. */
+/** Works the Java client, of either release, by the commands in story_test.go. Its arguments are the address and any settings. */
 public class Driver {
-    static String address;
+    static final Map<String, String> common = new HashMap<>();
 
     public static void main(String[] args) throws Exception {
-        address = args[0];
+        common.put("bootstrap.servers", args[0]);
+        Arrays.stream(args).skip(1).map(setting -> setting.split("=", 2)).forEach(pair -> common.put(pair[0], pair[1]));
         var input = new BufferedReader(new InputStreamReader(System.in));
         try (var admin = Admin.create(settings(Map.of()))) {
             for (String line; (line = input.readLine()) != null; System.out.println(".")) {
@@ -50,13 +51,15 @@ public class Driver {
                 .forEach(member -> System.out.println(member.clientId()));
             case "groups" -> admin.listConsumerGroups().all().get().forEach(group -> System.out.println(group.groupId()));
             case "delete-group" -> admin.deleteConsumerGroups(List.of(name)).all().get();
+            case "metric" -> admin.metrics().values().stream().filter(metric -> metric.metricName().name().equals(name))
+                .forEach(metric -> System.out.println(((Number) metric.metricValue()).longValue()));
             default -> throw new IllegalArgumentException("unknown command " + command);
         }
     }
 
     static Map<String, Object> settings(Map<String, String> own) {
         var all = new HashMap<String, Object>(own);
-        all.put("bootstrap.servers", address);
+        all.putAll(common);
         return all;
     }
 

@@ -25,8 +25,8 @@ def send(producer, topic, records):
 
 
 class Driver:
-    def __init__(self, address):
-        self.settings = {"bootstrap.servers": address}
+    def __init__(self, address, *settings):
+        self.settings = {"bootstrap.servers": address} | dict(setting.split("=", 1) for setting in settings)
         self.admin = AdminClient(self.settings)
 
     def create(self, topic, partitions):
@@ -93,4 +93,4 @@ class Driver:
         result(self.admin.delete_consumer_groups([group]))
 
 
-serve(Driver(sys.argv[1]))
+serve(Driver(*sys.argv[1:]))
