@@ -6,12 +6,12 @@ FUZZTIME ?= 5m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo devel)
 
-LINUX_TOOLS := git curl strace mount unshare:util-linux nsenter:util-linux ip:iproute2
+LINUX_TOOLS := git curl strace mount unshare:util-linux nsenter:util-linux ip:iproute2 krb5kdc:krb5-kdc kadmin.local:krb5-admin-server
 
 # Fails, naming every tool of the list that is not on PATH. An entry is tool or tool:where-to-get-it.
 define require
 @missing=0; for entry in $(1); do \
-	command -v "$${entry%%:*}" >/dev/null || { echo "$@ needs $${entry%%:*}: install $${entry#*:}" >&2; missing=1; }; \
+	PATH="$$PATH:/usr/sbin" command -v "$${entry%%:*}" >/dev/null || { echo "$@ needs $${entry%%:*}: install $${entry#*:}" >&2; missing=1; }; \
 done; exit $$missing
 endef
 
