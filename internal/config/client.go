@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,17 +26,14 @@ const (
 	mechanismKey = "sasl.mechanism"
 )
 
-// LoadClient reads a client.properties. Of environ, KAFKA_OPTS may name a JAAS file, and config providers may read the rest.
+// LoadClient reads a client.properties. environ may name a JAAS file and a krb5.conf, and config providers may read it.
 // mechanisms are those that it may choose from. The warnings are about keys that look misspelled.
 func LoadClient(path string, environ, mechanisms []string) (*Client, []string, error) {
 	l := loader{given: make(map[string]given)}
-	if options, ok := lookUpEnv(environ, "KAFKA_OPTS"); ok {
-		fromOptions := loader{given: make(map[string]given)}
-		fromOptions.addEnvironment([]string{"KAFKA_OPTS=" + options})
-		if g, ok := fromOptions.given[JAASFile.Key()]; ok {
-			l.given[JAASFile.Key()] = g
-		}
-	}
+	options, _ := lookUpEnv(environ, "KAFKA_OPTS")
+	l.addJavaProperties(options)
+	l.addKerberosVariable(environ)
+	maps.DeleteFunc(l.given, func(key string, _ given) bool { return key != JAASFile.Key() && key != kerberosProfile.Key() })
 	if err := l.addFile(path); err != nil {
 		return nil, nil, err
 	}
@@ -100,19 +98,16 @@ func (c *Client) read(settings map[string]given, mechanisms []string) error {
 func chooseMechanism(settings map[string]given, mechanisms []string) (string, error) {
 	mechanism := settings[mechanismKey]
 	name, err := pick(cmp.Or(mechanism.text, "GSSAPI"), mechanisms...)
-	if err == nil {
-		return name, nil
+	if err != nil {
+		return "", mechanism.invalid(mechanismKey, "Millrace lacks this mechanism; use one of "+strings.Join(mechanisms, ", "))
 	}
-	choice := "one of " + strings.Join(mechanisms, ", ")
-	if mechanism.text == "" {
-		return "", settings[protocolKey].invalid(protocolKey, "without sasl.mechanism this means Kerberos, which Millrace lacks; set that to "+choice)
-	}
-	return "", mechanism.invalid(mechanismKey, "Millrace lacks this mechanism; use "+choice)
+	return name, nil
 }
 
 func clientKeys() []string {
 	return []string{
 		serversKey, clientIDKey, protocolKey, mechanismKey, SASLJAASConfig.Key(), JAASFile.Key(),
+		kerberosServiceName.Key(), kerberosProfile.Key(),
 		SSLKeystoreLocation.Key(), SSLKeystorePassword.Key(), SSLKeyPassword.Key(), SSLKeystoreKey.Key(),
 		SSLKeystoreCertificateChain.Key(), SSLTruststoreLocation.Key(), SSLTruststorePassword.Key(),
 		SSLTruststoreCertificates.Key(), SSLEnabledProtocols.Key(), SSLCipherSuites.Key(), SSLEndpointIdentificationAlgorithm.Key(),
@@ -135,6 +130,8 @@ func clientRefusal(key string) string {
 		return librdkafka + mechanismKey
 	case "sasl.username", "sasl.password":
 		return librdkafka + SASLJAASConfig.Key()
+	case "sasl.kerberos.keytab", "sasl.kerberos.principal":
+		return librdkafka + "a Krb5LoginModule in " + SASLJAASConfig.Key()
 	case "ssl.ca.location", "ssl.ca.pem":
 		return librdkafka + SSLTruststoreLocation.Key()
 	case "ssl.key.location", "ssl.certificate.location", "ssl.key.pem", "ssl.certificate.pem":

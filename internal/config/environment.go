@@ -42,6 +42,7 @@ func (l *loader) addEnvironment(environ []string) {
 			l.set(envKey(name[len(prefix):]), text, variableOrigin(name))
 		}
 	}
+	l.addKerberosVariable(environ)
 	slices.Sort(forJVM)
 	l.reportIgnoredKeys("they configure Kafka's start scripts", forJVM)
 }
@@ -51,6 +52,7 @@ func variableOrigin(name string) string { return "environment variable " + print
 // javaProperties are the system properties that Kafka takes security settings from, in lower case.
 var javaProperties = map[string]string{
 	"java.security.auth.login.config": JAASFile.Key(),
+	"java.security.krb5.conf":         kerberosProfile.Key(),
 	"zookeeper.client.secure":         ZookeeperSSLClientEnable.Key(),
 }
 
@@ -66,6 +68,7 @@ func (l *loader) addJavaProperties(options string) (taken, left int) {
 		if key == JAASFile.Key() { // Java allows a second equals sign, and a URL
 			text = strings.TrimPrefix(strings.Trim(text, `="'`), "file:")
 		}
+		text = strings.Trim(text, `"'`)
 		if _, set := l.given[key]; key == "" || set {
 			left++
 		} else {

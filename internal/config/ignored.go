@@ -36,7 +36,11 @@ var ignoredGroups = []ignoredGroup{
 		"ssl.protocol", "ssl.provider", "ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation",
 		"zookeeper.ssl.protocol",
 	}},
-	{"they matter only with Kerberos or OAuth, which Millrace lacks", []string{"sasl.kerberos.*", "sasl.login.*", "sasl.oauthbearer.*"}},
+	{"Kerberos tickets are renewed from the keytab when a login needs them", []string{
+		"sasl.kerberos.kinit.cmd", "sasl.kerberos.ticket.renew.window.factor", "sasl.kerberos.ticket.renew.jitter",
+		"sasl.kerberos.min.time.before.relogin",
+	}},
+	{"they matter only with OAuth, which Millrace lacks", []string{"sasl.login.*", "sasl.oauthbearer.*"}},
 	{"they matter only with tiered storage, which is off", []string{
 		"remote.log.*", "remote.fetch.max.wait.ms", "rsm.config.*", "rlmm.config.*", "log.local.retention.ms", "log.local.retention.bytes",
 	}},

@@ -30,6 +30,7 @@ type Mechanism struct {
 	Name       string // in upper case
 	JAAS       JAAS
 	MaxSession time.Duration
+	Kerberos   Kerberos
 }
 
 // ListenerSecurity is how a listener is secured.
@@ -90,6 +91,7 @@ func (b *Broker) mechanism(listener, name string) Mechanism {
 		Name:       strings.ToUpper(name),
 		JAAS:       JAAS{text, JAASFile.Of(b)},
 		MaxSession: ConnectionsMaxReauth.ForMechanism(b, listener, name),
+		Kerberos:   b.kerberos(listener, name),
 	}
 }
 

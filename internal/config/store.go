@@ -14,6 +14,7 @@ type ZooKeeper struct {
 	// SASL has the broker log in with JAASSection of JAASFile, if there is one.
 	SASL                  bool
 	JAASFile, JAASSection string
+	Kerberos              Kerberos
 }
 
 // ZooKeeper returns what zookeeper.* asks for.
@@ -28,6 +29,7 @@ func (b *Broker) ZooKeeper() ZooKeeper {
 		SASL:           ZookeeperSASLClient.Of(b),
 		JAASFile:       JAASFile.Of(b),
 		JAASSection:    ZookeeperSASLClientConfig.Of(b),
+		Kerberos:       Kerberos{Profile: kerberosProfile.Of(b), ServiceName: zookeeperServiceName.Of(b)},
 	}
 }
 

@@ -1,6 +1,7 @@
 package security
 
 import (
+	"context"
 	"crypto/md5"
 	"crypto/rand"
 	"crypto/subtle"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/sasl"
 	"golang.org/x/text/encoding/charmap"
 )
 
@@ -17,6 +19,27 @@ const zooKeeperDigestURI = "zookeeper/zk-sasl-md5"
 
 // DigestLogin is the client's side of DIGEST-MD5 (RFC 2831), ZooKeeper's only SASL mechanism besides Kerberos.
 type DigestLogin struct{ user, password string }
+
+// Name returns the mechanism's.
+func (*DigestLogin) Name() string { return "DIGEST-MD5" }
+
+// Authenticate begins a login, with an empty message.
+func (d *DigestLogin) Authenticate(context.Context, string) (sasl.Session, []byte, error) {
+	return &digestSession{login: d}, nil, nil
+}
+
+type digestSession struct {
+	login  *DigestLogin
+	verify func(proof []byte) error // nil before the challenge
+}
+
+func (s *digestSession) Challenge(message []byte) (done bool, response []byte, err error) {
+	if s.verify != nil {
+		return true, nil, s.verify(message)
+	}
+	response, s.verify, err = s.login.Respond(message)
+	return false, response, err
+}
 
 // Respond answers the server's challenge. verify checks, by the server's last message, that it knows the password too.
 func (d *DigestLogin) Respond(challenge []byte) (response []byte, verify func(proof []byte) error, err error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -26,11 +25,7 @@ type loginModule struct {
 func checkModules(modules []loginModule) error {
 	for _, m := range modules {
 		known := slices.ContainsFunc(mechanismTable, func(entry mechanismEntry) bool { return entry.module == m.class })
-		switch {
-		case known || m.class == digestModule:
-		case strings.Contains(m.class, "Krb5"):
-			return fmt.Errorf("%.100q asks for Kerberos, which Millrace lacks", m.class)
-		default:
+		if !known && m.class != digestModule {
 			return fmt.Errorf("%.100q is a login module that Millrace lacks", m.class)
 		}
 	}
@@ -71,19 +66,6 @@ func readJAASSection(path string, names ...string) ([]loginModule, error) {
 		}
 	}
 	return nil, nil
-}
-
-// ZooKeeperLogin returns the login for ZooKeeper from a section of the JAAS file, or nil if it has none.
-func ZooKeeperLogin(path, section string) (*DigestLogin, error) {
-	modules, err := readJAASSection(path, section)
-	if len(modules) == 0 {
-		return nil, err
-	}
-	options, found := findLogin(modules, digestModule)
-	if !found {
-		return nil, fmt.Errorf("section %s of the JAAS file needs a username and a password for ZooKeeper", section)
-	}
-	return &DigestLogin{options["username"], options["password"]}, nil
 }
 
 // findLogin returns the options of a module with a username and a password, of the given class if there is a choice.

@@ -72,7 +72,8 @@ func TestAJAASFileIsReadHoweverItIsSaved(t *testing.T) {
 				t.Errorf("%s, %s: %v\n%s", form, listener, err, diff)
 			}
 		}
-		if login, err := ZooKeeperLogin(path, config.ZookeeperSASLClientConfig.Default()); err != nil || *login != (DigestLogin{"kafka", "zoo"}) {
+		login, err := ZooKeeperLogin(config.ZooKeeper{JAASFile: path, JAASSection: config.ZookeeperSASLClientConfig.Default()})
+		if digest, ok := login.(*DigestLogin); err != nil || !ok || *digest != (DigestLogin{"kafka", "zoo"}) {
 			t.Errorf("%s: the login to ZooKeeper is %v, %v", form, login, err)
 		}
 	}
@@ -85,7 +86,7 @@ func TestAFaultyJAASFileIsExplained(t *testing.T) {
 		"KafkaServer { " + plainModule + " required password=“hunter2”; };":       "curly",
 		"KafkaServer { " + plainModule + " password=hunter2; };":                  "expected required",
 		"KafkaServer { " + plainModule + ` required password="${hunter2}"; };`:    "system property",
-		"KafkaServer { com.sun.security.auth.module.Krb5LoginModule required; };": "Kerberos",
+		"KafkaServer { com.ibm.security.auth.module.Krb5LoginModule required; };": "a login module that Millrace lacks",
 		"KafkaServer { com.example.Ldap required; };":                             "com.example.Ldap",
 		"KafkaServer {}; KafkaServer {};":                                         "used twice",
 		"/* KafkaServer":                                                          "comment is not closed",

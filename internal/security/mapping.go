@@ -50,14 +50,33 @@ func parseMappingRule(text string) (rule mappingRule, rest string, err error) {
 	if strings.HasPrefix(rest, "L") || strings.HasPrefix(rest, "U") {
 		rule.letterCase, rest = rest[:1], rest[1:]
 	}
-	if rule.pattern, err = regexp.Compile(pattern); err == nil {
-		rule.whole, err = regexp.Compile("^(?:" + pattern + ")$")
+	if rule.pattern, err = compilePattern(pattern); err == nil {
+		rule.whole, err = compilePattern("^(?:" + pattern + ")$")
 	}
 	if err != nil {
-		return rule, "", fmt.Errorf("%w; patterns have RE2's syntax, without look-around or back-references", err)
+		return rule, "", err
 	}
 	rule.template = expandTemplate(replacement, rule.pattern.NumSubexp())
 	return rule, rest, nil
+}
+
+func compilePattern(pattern string) (*regexp.Regexp, error) {
+	compiled, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%w; patterns have RE2's syntax, without look-around or back-references", err)
+	}
+	return compiled, nil
+}
+
+// changeCase applies a rule's L or U.
+func changeCase(user, letterCase string) string {
+	switch letterCase {
+	case "L":
+		return strings.ToLower(user)
+	case "U":
+		return strings.ToUpper(user)
+	}
+	return user
 }
 
 func cutAtSlash(text string) (before, after string, found bool) {
@@ -101,14 +120,7 @@ func (rules mappingRules) apply(name string) (string, error) {
 		if !rule.whole.MatchString(name) {
 			continue
 		}
-		user := rule.pattern.ReplaceAllString(name, rule.template)
-		switch rule.letterCase {
-		case "L":
-			user = strings.ToLower(user)
-		case "U":
-			user = strings.ToUpper(user)
-		}
-		return user, nil
+		return changeCase(rule.pattern.ReplaceAllString(name, rule.template), rule.letterCase), nil
 	}
 	return "", fmt.Errorf("none of ssl.principal.mapping.rules matches %q", name)
 }

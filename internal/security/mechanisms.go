@@ -20,6 +20,7 @@ var mechanismTable = []mechanismEntry{
 	{plainMechanism, plainModule, passwordRequestBytes, loadPlainAcceptor, loadPlainLogin},
 	{SHA256.String(), scramModule, passwordRequestBytes, SHA256.loadAcceptor, SHA256.loadLogin},
 	{SHA512.String(), scramModule, passwordRequestBytes, SHA512.loadAcceptor, SHA512.loadLogin},
+	{GSSAPI, kerberosModule, ticketRequestBytes, loadGSSAPIAcceptor, loadGSSAPILogin},
 }
 
 // mechanismEntry is all that sets one mechanism apart. Its functions may read files, but they do not use the network,

@@ -10,10 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/sasl"
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/security/kerberos"
 )
 
 // The pause between dials doubles with each round of the servers that fails.
@@ -29,7 +31,7 @@ type dialer struct {
 	warning rate.Sometimes
 	contact contact
 	tls     *security.ClientTLS
-	login   *security.DigestLogin
+	login   sasl.Mechanism
 	giveUp  func(error) // ends a session that cannot open
 	onError func(error) // may be nil
 
@@ -81,7 +83,11 @@ func (d *dialer) dial(_, server string, _ time.Duration) (net.Conn, error) {
 		}
 	}
 	d.failures++
-	conn, err := d.connect(server)
+	var conn net.Conn
+	login, err := d.beginLogin(server)
+	if err == nil {
+		conn, err = d.connect(server)
+	}
 	if err != nil {
 		d.report(server, err)
 		return nil, err
@@ -92,7 +98,7 @@ func (d *dialer) dial(_, server string, _ time.Duration) (net.Conn, error) {
 		return nil, errors.Join(err, conn.Close())
 	}
 	d.link = newLink(conn, d.timeout, d.restoresWatches.Load(), &d.contact, func(err error) { d.report(server, err) })
-	d.link.login = d.login
+	d.link.login = login
 	return d.link, nil
 }
 
@@ -119,7 +125,8 @@ func (d *dialer) connect(server string) (conn net.Conn, err error) {
 
 func (d *dialer) report(server string, err error) {
 	// A session that is open outlasts one server with the wrong passwords.
-	if opening := !d.restoresWatches.Load(); opening && errors.Is(err, errLoginRefused) {
+	refused := errors.Is(err, errLoginRefused) || errors.Is(err, kerberos.ErrRefused)
+	if opening := !d.restoresWatches.Load(); opening && refused {
 		d.giveUp(err)
 		d.stop()
 	}

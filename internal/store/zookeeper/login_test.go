@@ -20,7 +20,8 @@ func FuzzLoginReplies(f *testing.F) {
 	f.Add(slices.Concat(challenge, frame(saslXID, 0, 0, 0, 1<<32-1)))
 	f.Add(frame(saslXID, 0, 0, 1<<32-115))
 	f.Fuzz(func(t *testing.T, replies []byte) {
-		l := &link{Conn: deafServer{}, login: new(security.DigestLogin), in: bufio.NewReader(bytes.NewReader(replies))}
+		session, _, _ := new(security.DigestLogin).Authenticate(t.Context(), "")
+		l := &link{Conn: deafServer{}, login: &login{Session: session}, in: bufio.NewReader(bytes.NewReader(replies))}
 		if l.logIn() == nil {
 			t.Error("a server that cannot know our nonce has proved itself")
 		}

@@ -38,7 +38,7 @@ func BrokerOptions(settings config.ZooKeeper) (options Options, err error) {
 		return Options{}, err
 	}
 	if settings.SASL {
-		options.Login, err = security.ZooKeeperLogin(settings.JAASFile, settings.JAASSection)
+		options.Login, err = security.ZooKeeperLogin(settings)
 		if err != nil {
 			return Options{}, err
 		}

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/sasl"
+
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
@@ -39,7 +41,7 @@ type Options struct {
 	MaxInFlight int
 	// TLS, if set, secures every connection, and Login proves who we are on each.
 	TLS   *security.ClientTLS
-	Login *security.DigestLogin
+	Login sasl.Mechanism
 	// SetACL keeps those with another identity from changing new nodes, and from reading secret ones.
 	SetACL bool
 	// LeaveChroot keeps Connect from creating the chroot. Nothing is found under one that is missing.

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/wire"
 )
 
@@ -51,6 +52,9 @@ func (s *session) serveBareMessage(message []byte) error {
 	reply, err := s.login.Step(message)
 	if err != nil {
 		return s.login.Fail(err)
+	}
+	if !s.login.Proving() && s.login.Mechanism() == security.GSSAPI {
+		return nil // unlike those of other mechanisms, its last message gets no answer
 	}
 	w := s.conn.Writer()
 	w.End(append(w.Begin(), reply...))

@@ -20,6 +20,9 @@ const maxLoginRequests = 10
 // maxGreetingBytes bounds ApiVersions before a login. It holds three names, and tagged fields are dear to decode.
 const maxGreetingBytes = 2 << 10
 
+// kerberosTokenTag is the first byte of a Kerberos token, and of no request.
+const kerberosTokenTag = 0x60
+
 // SASL is where a connection to a SASL listener stands. It belongs to the connection's goroutine.
 // A connection to another listener has a nil one, on which Proving, Bare, ViaToken, MayBegin and Close work.
 type SASL struct {
@@ -75,6 +78,12 @@ func (l *SASL) Admit(size int, key kmsg.Key) error {
 			return network.Refuse("login expired", "%.200q did not log in again in time", l.conn.Principal)
 		}
 		return nil
+	}
+	if l.mechanism == "" && key>>8 == kerberosTokenTag {
+		// Sarama, like clients from before the handshake, begins with its ticket.
+		if _, err := l.Begin(security.GSSAPI, true); err != nil {
+			return l.Fail(err)
+		}
 	}
 	expected := key == kmsg.SASLAuthenticate
 	if a.exchange == nil {
