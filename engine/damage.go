@@ -17,7 +17,6 @@ import (
 	"github.com/millrace-broker/millrace/engine/internal/segments"
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/logdir"
-	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -137,19 +136,30 @@ func (l *Log) holeBelow(offset int64) (hole segment.Hole, inTheWay bool) {
 func (l Replica) truncateAbove(h segment.Hole, offset int64) error {
 	start := l.Bounds().Start
 	if offset <= start {
-		return l.reset(offset)
+		return l.resetKeepingProducers(offset)
 	}
 	if h.To > start {
 		return fmt.Errorf("%w: %s cannot be truncated to %d until offsets %d to %d are mended",
 			ErrCorruptLog, l.partition, offset, max(h.From, start), h.To-1)
 	}
-	// Deleted records cannot be mended, so producers that have written nothing since are forgotten.
-	snapshots := &l.local.Producers.Snapshots
-	if err := vfs.ReplaceFile(l.dir.fs, snapshots.Path(h.To), producers.EncodeSnapshot(nil)); err != nil {
-		return l.dir.fault(err)
+	// Deleted records cannot be mended, so only the memory knows their producers.
+	if err := l.saveSnapshot(h.To, producers.EncodeSnapshot(l.local.Producers.SnapshotBelow(h.To))); err != nil {
+		return err
 	}
-	snapshots.Add(h.To)
 	return l.truncate(offset)
+}
+
+// resetKeepingProducers is reset for a log that had the batches below start. It needs the log exclusively.
+func (l Replica) resetKeepingProducers(start int64) error {
+	known := l.local.Producers.SnapshotBelow(start)
+	if err := l.reset(start); err != nil {
+		return err
+	}
+	l.local.Producers.Restore(known, start, time.Now())
+	l.mu.Lock()
+	l.resetStabilityLocked()
+	l.mu.Unlock()
+	return ignoreFull(l.saveSnapshot(start, producers.EncodeSnapshot(known)))
 }
 
 // sealAboveHoles leaves recovery no reason to read a damaged segment, which it could not get past.

@@ -1,6 +1,7 @@
 package producers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -154,7 +155,8 @@ func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
 		if pending && b.BaseSequence() > v.lowestSequence && !p.knowsSequence(b.ProducerEpoch()) {
 			return p.outOfOrder(b, v.lowestSequence) // An earlier batch is being retried after a failed verification.
 		}
-		if err := p.checkSequence(s, b, rules); err != nil {
+		// The sequence is checked even so, to note which batch is the producer's earliest.
+		if err := cmp.Or(s.evicted.check(&p.producer, b, rules.NowMs), p.checkSequence(s, b, rules)); err != nil {
 			return err
 		}
 	}
@@ -168,7 +170,7 @@ func (p *staged) checkSequence(s *State, b batch.Batch, rules Rules) error {
 	var due int32
 	switch sameEpoch := p.epoch == b.ProducerEpoch(); {
 	case p.knowsSequence(b.ProducerEpoch()):
-		due = int32((int64(p.last().LastSequence) + 1) & math.MaxInt32)
+		due = p.nextSequence()
 	case p.epoch == none, sameEpoch && s.mayHaveForgotten(p.id): // A marker tells the epoch, but no sequence.
 		return s.checkFirst(b, rules)
 	}
@@ -179,6 +181,10 @@ func (p *staged) checkSequence(s *State, b batch.Batch, rules Rules) error {
 }
 
 func (p *producer) knowsSequence(epoch int16) bool { return p.epoch == epoch && p.count > 0 }
+
+func (p *producer) nextSequence() int32 {
+	return int32((int64(p.last().LastSequence) + 1) & math.MaxInt32)
+}
 
 func (p *staged) outOfOrder(b batch.Batch, due int32) error {
 	return fmt.Errorf("%w: producer %d sent %d where %d was due", ErrOutOfOrderSequence, p.id, b.BaseSequence(), due)

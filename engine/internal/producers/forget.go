@@ -51,6 +51,7 @@ func (s *State) ForgetCopied(n int) int {
 	})
 	idle = idle[:min(n, len(idle))]
 	for _, c := range idle {
+		s.evicted.add(c.id, s.producers[c.id])
 		s.forget(c.id)
 	}
 	s.fit()

@@ -108,7 +108,7 @@ func (t *Table) bound() {
 		return
 	}
 	l.forgettingWarning.Do(func() {
-		t.logger.Warn("forgot the idlest producers of a copied or replayed log, whose retries could be written twice; "+
+		t.logger.Warn("forgot the idlest producers of a copied or replayed log, and will hold them back for a while if it leads; "+
 			"have clients reuse their producers, or raise millrace.max.producers", "forgotten", forgotten)
 	})
 }

@@ -11,6 +11,8 @@ const (
 	// seenNote holds seenMs of the producer after it, unless that is near the producer's timestamp.
 	seenNote = -2
 	nearMs   = 1000
+	// These hold the fields of State.evicted, if it has any producers.
+	evictedIDNote, evictedEpochNote, evictedSeenNote = -3, -4, -5
 )
 
 // IsNote reports whether the entry describes no producer.
@@ -35,6 +37,12 @@ func Restore(entries []SnapshotEntry) State {
 			s.forgottenBelow = min(-e.TimestampMs, anyID)
 		case e.ProducerID == seenNote && i+1 < len(entries):
 			seen[entries[i+1].ProducerID] = -e.TimestampMs
+		case e.ProducerID == evictedIDNote:
+			s.evicted.idBelow = -e.TimestampMs
+		case e.ProducerID == evictedEpochNote:
+			s.evicted.epoch = int16(-e.TimestampMs)
+		case e.ProducerID == evictedSeenNote:
+			s.evicted.seenMs = -e.TimestampMs
 		}
 	}
 	for id, p := range s.producers {
@@ -80,6 +88,10 @@ func (s *State) Snapshot() []SnapshotEntry {
 	if s.clocked {
 		entries = append(entries, note(forgottenNote, s.forgottenBelow))
 	}
+	if e := s.evicted; s.clocked && e.idBelow > 0 {
+		entries = append(entries,
+			note(evictedIDNote, e.idBelow), note(evictedEpochNote, int64(e.epoch)), note(evictedSeenNote, e.seenMs))
+	}
 	for _, last := range s.Latest() {
 		p := s.producers[last.ProducerID]
 		if s.clocked && (p.timestampMs < p.seenMs-nearMs || p.timestampMs > p.seenMs+nearMs) {
@@ -93,4 +105,21 @@ func (s *State) Snapshot() []SnapshotEntry {
 		entries = append(entries, last)
 	}
 	return entries
+}
+
+// SnapshotBelow stands in for the snapshot at an earlier offset, if the batches below that have been deleted and cannot be
+// replayed. It lacks the transactions that have ended since, and the batches that five later ones have pushed out.
+func (s *State) SnapshotBelow(offset int64) []SnapshotEntry {
+	past := State{forgottenBelow: anyID, evicted: s.evicted, clocked: s.clocked}
+	for id, now := range s.producers {
+		p := past.getOrAdd(id)
+		*p = *now
+		for p.count > 0 && p.last().LastOffset >= offset {
+			p.count--
+		}
+		if p.txnFirstOffset >= offset {
+			p.txnFirstOffset = none
+		}
+	}
+	return past.Snapshot()
 }

@@ -89,6 +89,7 @@ type State struct {
 	end int64 // The offset after the last batch that was taken in.
 	// forgottenBelow is above every id that may have batches which the state does not know of.
 	forgottenBelow int64
+	evicted        evicted
 	// clocked means that seenMs is by a broker's clock. Offline tools have none to give.
 	clocked bool
 }
