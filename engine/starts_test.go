@@ -152,8 +152,11 @@ func TestACheckpointOfStartsThatWasWrittenInPlace(t *testing.T) {
 		want  int64
 	}{
 		"an older file is a backup":           {"0\n1\nt 0 5\n", -time.Hour, 5},
-		"a newer one may lower a start":       {"0\n1\nt 0 1\n", time.Hour, 1},
-		"a newer one deletes no record":       {"0\n1\nt 0 8\n", time.Hour, 3},
+		"a newer one may lower a start":       {"0\n2\nt 0 1\nu 0 4\n", time.Hour, 1},
+		"or list none":                        {"0\n0\n", time.Hour, 0},
+		"a lower digit alone is damage":       {"0\n1\nt 0 1\n", time.Hour, 3},
+		"and so is another partition's name":  {"0\n1\nu 0 3\n", time.Hour, 3},
+		"a newer one deletes no record":       {"0\n2\nt 0 8\nu 0 4\n", time.Hour, 3},
 		"a garbled one is damaged at any age": {"0\n1\nt\x00", -time.Hour, 3},
 	} {
 		t.Run(name, func(t *testing.T) {

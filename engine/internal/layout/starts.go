@@ -30,6 +30,7 @@ const (
 )
 
 type startsCopy struct {
+	checkpoint []byte
 	starts     logdir.Offsets
 	modifiedNs int64 // Of the checkpoint, or 0 if there was none.
 }
@@ -52,7 +53,7 @@ func decodeStartsCopy(data []byte) (c startsCopy, sound bool) {
 	number, labelled := bytes.CutPrefix(bytes.TrimSpace(text[lastLine:]), []byte(timeLabel))
 	modifiedNs, timeErr := strconv.ParseInt(string(number), 10, 64)
 	starts, err := logdir.DecodeOffsets(text[:lastLine])
-	return startsCopy{starts, modifiedNs}, labelled && timeErr == nil && err == nil
+	return startsCopy{text[:lastLine], starts, modifiedNs}, labelled && timeErr == nil && err == nil
 }
 
 // Starts are the log starts to go by.
@@ -80,9 +81,18 @@ func VerifyStarts(fsys vfs.FS, dir string, read logdir.Offsets, wellFormed bool)
 	if err != nil {
 		return unverified, err
 	}
+	damaged := !wellFormed || modifiedNs == 0 || modifiedNs == c.modifiedNs
+	if !damaged && modifiedNs > c.modifiedNs {
+		// Damage may have come with a write, or have been copied. A backup is seldom so like the checkpoint that it replaces.
+		text, err := logdir.ReadText(fsys, filepath.Join(dir, logdir.LogStartCheckpoint))
+		if err != nil {
+			return unverified, err
+		}
+		damaged = differInOneByte(text, c.checkpoint)
+	}
 	starts := read
 	switch {
-	case !wellFormed || modifiedNs == 0 || modifiedNs == c.modifiedNs:
+	case damaged:
 		starts = c.starts
 	case modifiedNs > c.modifiedNs:
 		// This is a backup that has lost its time, or damage in a file that was moved. The lower start deletes nothing.
@@ -95,6 +105,18 @@ func VerifyStarts(fsys vfs.FS, dir string, read logdir.Offsets, wellFormed bool)
 	}
 	agrees := wellFormed && maps.Equal(read, starts)
 	return Starts{Offsets: starts, Confirmed: agrees && modifiedNs == c.modifiedNs, Overruled: !agrees}, nil
+}
+
+func differInOneByte(a, b []byte) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		if a[i] != b[i] {
+			return bytes.Equal(a[i+1:], b[i+1:])
+		}
+	}
+	return false
 }
 
 // startsModified returns the checkpoint's time in nanoseconds, or 0 if it is missing.
