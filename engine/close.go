@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,15 +122,18 @@ func (d *directory) seal(logs []*Log) error {
 		c.Merge(&f.Commit)
 	}
 	err := c.Run()
+	var unsealed error
 	for i, l := range logs {
-		if plans[i].Finish(err) == nil && plans[i].Incomplete == nil {
+		outcome := plans[i].Finish(err)
+		if outcome == nil && plans[i].Incomplete == nil {
 			l.local.Segments.Changed = false
 		}
+		unsealed = cmp.Or(unsealed, outcome)
 	}
 	if err := d.fault(errors.Join(err, incomplete)); err != nil {
 		return err
 	}
-	return d.checkpoint(allCheckpoints...)
+	return cmp.Or(d.fault(unsealed), d.checkpoint(allCheckpoints...))
 }
 
 func (d *directory) markClean(logs []*Log) error {

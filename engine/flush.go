@@ -55,11 +55,11 @@ func (l *Log) flush(withActive bool) error {
 		defer func(began time.Time) { report(time.Since(began)) }(time.Now())
 	}
 	defer l.noteSynced()
-	return l.dir.fault(l.local.Flusher.Flush(withActive))
+	return l.readFault(l.local.Flusher.Flush(withActive))
 }
 
 // seal needs the log exclusively. It leaves the files as a clean stop does.
 func (l *Log) seal() error {
 	plan := l.local.Flusher.PlanSeal()
-	return l.dir.fault(cmp.Or(plan.Run(), plan.Incomplete))
+	return l.readFault(cmp.Or(plan.Run(), plan.Incomplete))
 }

@@ -125,7 +125,10 @@ func (d *directory) syncInTurn(logs []*Log) error {
 	commitErr := c.Run()
 	err := d.fault(commitErr)
 	for l, plan := range plans {
-		err = cmp.Or(err, d.fault(plan.Finish(commitErr)))
+		// The entries of a file that has been removed are of no more use.
+		if outcome := l.readFault(plan.Finish(commitErr)); !errors.Is(outcome, ErrCorruptLog) {
+			err = cmp.Or(err, outcome)
+		}
 		l.noteSynced()
 	}
 	return err

@@ -107,5 +107,5 @@ func (l *Log) flushSideFiles() error {
 	}
 	defer l.noteSynced()
 	plan := l.local.Flusher.PlanSideFiles()
-	return l.dir.fault(cmp.Or(plan.Run(), plan.Incomplete))
+	return l.readFault(cmp.Or(plan.Run(), plan.Incomplete))
 }

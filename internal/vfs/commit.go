@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,9 @@ type Commit struct {
 	// Anchor, if set, is a long-open file on the same file system as every path.
 	// It lets a large Commit sync that file system once instead of file by file.
 	Anchor File
+	// OnRemoved, if set, is told of the handles added since whose files are gone, and the Commit goes on without them.
+	// It may be called from several goroutines at once.
+	OnRemoved func(path string, err error)
 
 	files    []func() error
 	dirs     []string
@@ -33,7 +37,20 @@ type Commit struct {
 }
 
 // SyncHandle adds the contents of a cached file.
-func (c *Commit) SyncHandle(h *Handle) { c.files = append(c.files, h.Sync) }
+func (c *Commit) SyncHandle(h *Handle) {
+	onRemoved := c.OnRemoved // It stays with the file through Merge.
+	c.files = append(c.files, func() error {
+		err := h.Sync()
+		if onRemoved == nil || !IsRemoved(err) {
+			return err
+		}
+		onRemoved(h.Path(), err)
+		return nil
+	})
+}
+
+// IsRemoved reports whether a sync was never tried, because its file is gone.
+func IsRemoved(err error) bool { return errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrSync) }
 
 // SyncFile adds the contents of a file.
 func (c *Commit) SyncFile(path string) {

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/engine/internal/segments"
+	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 )
 
@@ -158,7 +159,9 @@ func (f *Flusher) Flush(withActive bool) error {
 	if f.Behind() {
 		return f.PlanAll().Run()
 	}
-	if err := active.Sync(); err != nil {
+	if err := active.Sync(); vfs.IsRemoved(err) {
+		return &segment.ReadError{Path: active.Path(), Err: err}
+	} else if err != nil {
 		return err
 	}
 	f.mu.Lock()

@@ -3,10 +3,13 @@ package flush
 import (
 	"errors"
 	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/engine/internal/producers"
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment"
 )
 
 // Plan is the changes that one flush makes durable.
@@ -20,6 +23,8 @@ type Plan struct {
 	rolled        int     // How many rolled segments are then done with.
 	snapshots     []int64 // The snapshots written.
 	names, epochs bool    // What to mark dirty again if the plan is not carried out.
+
+	removed atomic.Pointer[segment.ReadError] // A file of batches that the commit found gone.
 }
 
 // plan covers the rolled segments.
@@ -30,6 +35,7 @@ func (f *Flusher) plan() *Plan {
 	f.namesDirty = false
 	f.mu.Unlock()
 
+	p.Commit.OnRemoved = p.noteRemoved
 	if p.names {
 		p.Commit.SyncDir(f.segments.Dir())
 	}
@@ -46,6 +52,13 @@ func (f *Flusher) plan() *Plan {
 		}
 	}
 	return p
+}
+
+// noteRemoved keeps a removed file from failing the other logs of a shared commit. An index is rebuilt when it is missed.
+func (p *Plan) noteRemoved(path string, err error) {
+	if strings.HasSuffix(path, segment.LogSuffix) {
+		p.removed.Store(&segment.ReadError{Path: path, Err: err})
+	}
 }
 
 // PlanAll covers the batches of the active segment too. It needs the turn.
@@ -119,6 +132,9 @@ func (p *Plan) Finish(err error) error {
 	f := p.flusher
 	if err == nil && !vfs.IsFull(p.Incomplete) {
 		err = p.Incomplete
+	}
+	if removed := p.removed.Load(); err == nil && removed != nil {
+		err = removed
 	}
 	failed := err != nil || p.Incomplete != nil
 	if failed && p.epochs {
