@@ -20,9 +20,10 @@ const healBytesPerSecond = 32 << 20
 
 // sources are the other replicas of a damaged log, for one attempt at healing it.
 type sources struct {
-	p     *Partition
-	log   *engine.Log
-	peers []source // the live ones, with those in sync first
+	p      *Partition
+	log    *engine.Log
+	peers  []source // the live ones, with those in sync first
+	shared sharedPrefix
 }
 
 type source struct {
@@ -32,7 +33,7 @@ type source struct {
 }
 
 func (m *Manager) newSources(p *Partition, log *engine.Log, state *metadata.Partition) *sources {
-	s := &sources{p: p, log: log}
+	s := &sources{p: p, log: log, shared: p.sharedPrefixOf(log, state)}
 	for _, id := range slices.Concat(state.ISR, state.Replicas) {
 		if id != m.opts.BrokerID && m.opts.Metadata.Broker(id) != nil && s.find(id) < 0 {
 			s.peers = append(s.peers, source{id: id, inSync: slices.Contains(state.ISR, id), link: m.opts.ConnectPeer(id)})
@@ -56,6 +57,11 @@ func (s *sources) read(ctx context.Context, from source, offset int64) ([]batch.
 	m := s.p.m
 	reader := fetcher.Peer{Fetcher: m.opts.Fetcher, Link: from.link, Partition: s.p.id, TopicID: s.log.TopicID()}
 	batches, err := reader.Read(ctx, offset)
+	if shared := s.shared; err == nil && len(batches) == 0 && from.id == shared.leader && offset < shared.end {
+		shared.Requestor = from.link
+		reader.Link = shared
+		batches, err = reader.Read(ctx, offset)
+	}
 	if err != nil {
 		return nil, err
 	}
