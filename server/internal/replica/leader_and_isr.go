@@ -88,7 +88,7 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.ISR)
 	p := m.partitions.getOrAdd(id, m)
 	log, epoch, idle := p.standing()
-	role.withdrawn = m.fitness.withdraws(role)
+	role.withdrawn = m.fitness.withdraws(p, role)
 	if !role.withdrawn {
 		delete(m.fitness.withdrawing, id)
 	}

@@ -16,6 +16,8 @@ const (
 	reviewPause = time.Second
 	// yieldInterval is how often one partition gives way for want of space. Its replicas' disks may well all be full.
 	yieldInterval = time.Minute
+	// fetchGrace is how long past replica.fetch.wait.max.ms a follower may be silent, and still be counted on to take over.
+	fetchGrace = 2 * time.Second
 )
 
 // noteFailedWrite has a leader make way for another replica, if the error is one that another may not have.
@@ -67,7 +69,7 @@ func (m *Manager) giveUpUnwritable(now time.Time) {
 	}
 	for _, p := range full {
 		if _, pending := m.fitness.withdrawing[p.id]; !pending {
-			m.fitness.withdrawing[p.id] = withdrawal{}
+			m.fitness.withdrawing[p.id] = withdrawal{forSpace: true}
 			m.peerLog.Warn("handing over a partition whose disk is full", "partition", p.id)
 		}
 	}
@@ -83,8 +85,22 @@ func (m *Manager) servesAbandonedLog(p *Partition) bool {
 	return idle == nil
 }
 
-// mayYield reports whether the partition leads, and the other replicas could take writes without it.
-func (p *Partition) mayYield(now time.Time) (may bool) {
-	p.asLeader(func() { may = p.leader.InSyncCount() > 1 && p.leader.Spare(p.settings.MinISR) > 0 })
-	return may && now.Sub(p.troubles.yielded) >= yieldInterval
+func (p *Partition) mayYield(now time.Time) bool {
+	return now.Sub(p.troubles.yielded) >= yieldInterval && p.othersCanWrite(func(int32) bool { return true })
+}
+
+// othersCanWrite reports whether the partition leads, and the followers that counts selects could take writes without it.
+// One that has died, or whose own disk is full, stays in the in-sync set for a while, so they must be keeping up too.
+func (p *Partition) othersCanWrite(counts func(follower int32) bool) (can bool) {
+	since := time.Now().Add(-p.m.opts.Fetcher.MaxWait - fetchGrace)
+	p.asLeader(func() {
+		able, end := 0, p.log.Bounds().End
+		for _, f := range p.leader.Followers() {
+			if counts(f.ID) && p.leader.InSync(f.ID) && p.leader.KeepsUp(f.ID, end, since, p.m.contacts.lastFetch) {
+				able++
+			}
+		}
+		can = able >= max(p.settings.MinISR, 1)
+	})
+	return can
 }

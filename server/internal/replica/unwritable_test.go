@@ -12,31 +12,79 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
+// fullLeader is broker 1, on a disk that is full whenever it is written to.
+type fullLeader struct {
+	*node
+	disk  *memfs.FS
+	epoch int32
+}
+
+func newFullLeader(t *testing.T) *fullLeader {
+	disk := memfs.New()
+	n := &node{t: t, id: 1, dirs: []string{"/a"}, disk: disk, settings: []string{"min.insync.replicas=2"}}
+	n.start()
+	t.Cleanup(n.stop)
+	return &fullLeader{node: n, disk: disk}
+}
+
+// refuseWrite begins an epoch, in which a write finds the disk full just after these followers have fetched.
+func (l *fullLeader) refuseWrite(inSync []int32, fetching ...int32) {
+	l.epoch++
+	tell(role(l.epoch, inSync...), l.node)
+	l.disk.SetCapacity(1)
+	defer l.disk.SetCapacity(0)
+	time.Sleep(2 * reviewPause) // the engine looks at its disk meanwhile
+	for _, id := range fetching {
+		must(l.t, l.partition().Read(&Read{FetchPosition: anyEpoch, Follower: id, Arrived: true}, new(Fetched)))
+	}
+	wantEqual(l.t, "the write's error", errcode.Of(l.outcome(l.write("refused"))), kerr.KafkaStorageError.Code)
+	synctest.Wait()
+}
+
+// makesWay sends the role again.
+func (l *fullLeader) makesWay(inSync ...int32) bool {
+	return errcode.Of(l.take(role(l.epoch, inSync...))) == kerr.KafkaStorageError.Code
+}
+
 func TestALeaderOnAFullDiskMakesWayOnlyIfOthersCanWriteAndOnceAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		disk := memfs.New()
-		n := &node{t: t, id: 1, dirs: []string{"/a"}, disk: disk, settings: []string{"min.insync.replicas=2"}}
-		n.start()
-		defer n.stop()
-		epoch := int32(0)
+		l := newFullLeader(t)
 		makesWay := func(inSync ...int32) bool {
-			epoch++
-			disk.SetCapacity(0)
-			tell(role(epoch, inSync...), n)
-			disk.SetCapacity(1)
-			time.Sleep(2 * reviewPause) // the engine looks at its disk meanwhile
-			wantEqual(t, "the write's error", errcode.Of(n.outcome(n.write("refused"))), kerr.KafkaStorageError.Code)
-			synctest.Wait()
-			disk.SetCapacity(0)
-			return errcode.Of(n.take(role(epoch, inSync...))) == kerr.KafkaStorageError.Code
+			l.refuseWrite(inSync, inSync[1:]...)
+			return l.makesWay(inSync...)
 		}
 		wantEqual(t, "with no replica to spare", makesWay(1, 2), false)
 		wantEqual(t, "with one to spare", makesWay(1, 2, 3), true)
-		tell(role(epoch, 2, 3), n)
+		wantEqual(t, "asked once more", l.makesWay(1, 2, 3), true)
+		tell(role(l.epoch, 2, 3), l.node)
 		wantEqual(t, "elected again at once", makesWay(1, 2, 3), false)
 		time.Sleep(yieldInterval)
 		wantEqual(t, "elected again later", makesWay(1, 2, 3), true)
 	})
+}
+
+func TestALeaderOnAFullDiskStaysIfTooFewWouldBeLeft(t *testing.T) {
+	all := []int32{1, 2, 3}
+	for name, makesWay := range map[string]func(*fullLeader) bool{
+		"a member has died unnoticed": func(l *fullLeader) bool {
+			l.refuseWrite(all, 2)
+			return l.makesWay(all...)
+		},
+		"a member leaves before the controller acts": func(l *fullLeader) bool {
+			l.refuseWrite(all, 2, 3)
+			l.epoch++
+			return l.makesWay(1, 2)
+		},
+		"the members fall silent before it acts": func(l *fullLeader) bool {
+			l.refuseWrite(all, 2, 3)
+			time.Sleep(maxLag / 2)
+			return l.makesWay(all...)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { wantEqual(t, "makes way", makesWay(newFullLeader(t)), false) })
+		})
+	}
 }
 
 func TestStatusAndFaultsWaitForNoRoleLock(t *testing.T) {

@@ -15,6 +15,8 @@ type withdrawal struct {
 	// recopy has the log set aside then, if source leads.
 	recopy bool
 	source int32
+	// forSpace calls it off if the others could not take writes by the time that the role comes.
+	forSpace bool
 }
 
 // withdraw reports false if the partition has no role to give up.
@@ -32,8 +34,14 @@ func (m *Manager) withdraw(p *Partition, w withdrawal) bool {
 }
 
 // withdraws reports whether a role is to be refused. The last member of the in-sync set stays, damaged or not.
-func (f *fitness) withdraws(role *Role) bool {
+func (f *fitness) withdraws(p *Partition, role *Role) bool {
 	w, pending := f.withdrawing[role.ID()]
+	if w.forSpace {
+		if !p.othersCanWrite(func(id int32) bool { return slices.Contains(role.ISR, id) }) {
+			return false
+		}
+		f.withdrawing[role.ID()] = withdrawal{} // It stops leading now, and so could not tell again.
+	}
 	replaceable := slices.Contains(role.ISR, f.broker) && len(role.ISR) > 1
 	return pending && replaceable && (role.Leader == f.broker || w.recopy && role.Leader == w.source)
 }

@@ -192,6 +192,15 @@ func (l *Leader) aboutToJoin(f *Follower, now time.Time) bool {
 	return now.Sub(f.caughtUpAt) <= min(l.maxLag, rejoinDelay) && f.caughtUpAt.Sub(f.refusedAt) > rejoinDelay
 }
 
+// KeepsUp reports whether a follower has had all of the log since a time. For lastFetch see Deserted.
+func (l *Leader) KeepsUp(id int32, leaderEnd int64, since time.Time, lastFetch func(broker int32) time.Time) bool {
+	f := l.Follower(id)
+	if f == nil || f.End == Unknown {
+		return false
+	}
+	return f.caughtUpAt.After(since) || f.End == leaderEnd && lastFetch(id).After(since)
+}
+
 // Deserted reports whether other replicas could be elected, and none of them has been following since a time.
 // lastFetch tells when a broker last asked for anything, which stands for this partition while it has nothing new.
 func (l *Leader) Deserted(leaderEnd int64, since time.Time, lastFetch func(broker int32) time.Time) bool {
