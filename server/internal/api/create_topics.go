@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -61,14 +62,18 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) (*kmsg.Cre
 		}
 	}
 	// The topics that were created count toward millrace.max.partitions, and the others take little.
+	withSettings := true
 	if !req.ValidateOnly {
-		if err := c.reserveLater(described*createdTopicBytes, (len(topics)-described)*entryBytes); err != nil {
+		err := c.reserveLater(described*createdTopicBytes, (len(topics)-described)*entryBytes)
+		if errors.Is(err, errNoRoomToWait) { // They exist by now, so a retry would be refused.
+			withSettings = false
+		} else if err != nil {
 			return nil, err
 		}
 	}
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	for i := range topics {
-		resp.Topics = append(resp.Topics, c.createdTopic(&topics[i]))
+		resp.Topics = append(resp.Topics, c.createdTopic(&topics[i], withSettings))
 	}
 	return resp, nil
 }
@@ -98,7 +103,7 @@ func newTopic(ask *kmsg.CreateTopicsRequestTopic) admin.NewTopic {
 	return topic
 }
 
-func (c *call) createdTopic(topic *admin.NewTopic) kmsg.CreateTopicsResponseTopic {
+func (c *call) createdTopic(topic *admin.NewTopic, withSettings bool) kmsg.CreateTopicsResponseTopic {
 	out := kmsg.NewCreateTopicsResponseTopic()
 	out.Topic, out.TopicID = topic.Name, topic.ID
 	out.ErrorCode, out.ErrorMessage = errcode.Of(topic.Err), errcode.Message(topic.Err)
@@ -111,6 +116,10 @@ func (c *call) createdTopic(topic *admin.NewTopic) kmsg.CreateTopicsResponseTopi
 		return out
 	}
 	out.NumPartitions, out.ReplicationFactor = int32(len(topic.Replicas)), int16(len(topic.Replicas[0]))
+	if !withSettings {
+		out.ConfigErrorCode = kerr.RequestTimedOut.Code
+		return out
+	}
 	entries := topic.Settings.Describe()
 	out.Configs = slices.Grow(out.Configs, len(entries))
 	for _, entry := range entries {

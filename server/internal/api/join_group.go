@@ -2,9 +2,11 @@ package api
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
@@ -52,7 +54,13 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) (*kmsg.JoinGroup
 			MemberID: m.MemberID, InstanceID: m.InstanceID, ProtocolMetadata: m.Metadata,
 		})
 	}
-	return resp, c.reserveLater(copies*textBytes, len(joined.Members)*itemBytes)
+	err := c.reserveLater(copies*textBytes, len(joined.Members)*itemBytes)
+	if errors.Is(err, errNoRoomToWait) { // The leader joins again after a pause, and is told of the same generation.
+		resp = kmsg.NewPtrJoinGroupResponse()
+		resp.ErrorCode, resp.MemberID = kerr.CoordinatorLoadInProgress.Code, joined.MemberID
+		return resp, nil
+	}
+	return resp, err
 }
 
 // textOf reads a null string as an empty one.

@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
@@ -136,4 +139,54 @@ func TestAPauseOfTheDiskClosesNoProducer(t *testing.T) {
 		})
 	}
 	must(t, all.Wait())
+}
+
+func TestRequestsThatCanNeitherBeAnsweredNorWaitKeepTheirConnections(t *testing.T) {
+	const members, topics = 70, 60
+	b := startGroupBroker(t, "millrace.max.request.handling.bytes=1048576", "millrace.max.waiting.request.bytes=1")
+	b.createTopic("wide", 1000)
+	subscription := strings.Repeat("t", 3000)
+	leader := b.groupClient("g", subscription).enter()
+	var entered []<-chan error
+	for range members - 1 {
+		entered = append(entered, b.groupClient("g", subscription).enterLater())
+	}
+	eventually(t, "every join", func() bool { return len(leader.describe(5).Members) == members })
+
+	poller, polled := b.connect(), make(chan error, 1)
+	go func() { // It takes most of the memory for handling, for a second at a time.
+		for {
+			resp, err := pollOfWide(1000, longWait).RequestWith(t.Context(), poller)
+			if err != nil || len(resp.Topics[0].Partitions[0].RecordBatches) > 0 {
+				polled <- err
+				return
+			}
+		}
+	}()
+	eventually(t, "a join that is to be repeated", func() bool {
+		_, err := leader.tryJoin(9)
+		if !errors.Is(err, kerr.CoordinatorLoadInProgress) {
+			must(t, err)
+		}
+		return err != nil
+	})
+	round := 0
+	eventually(t, "topics that are created and not described", func() bool {
+		round++
+		req := &kmsg.CreateTopicsRequest{TimeoutMillis: longWait}
+		for i := range topics {
+			valid := kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint(round, "-", i), NumPartitions: 1, ReplicationFactor: 1}
+			req.Topics = append(req.Topics, valid, kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint("?", i)})
+		}
+		first := ask[*kmsg.CreateTopicsResponse](t, leader.conn, 7, req).Topics[0]
+		wantEqual(t, "a new topic's error", first.ErrorCode, 0)
+		return first.ConfigErrorCode == kerr.RequestTimedOut.Code
+	})
+
+	mustProduce(t, b.connect(), "wide", 0, "a")
+	must(t, <-polled)
+	eventually(t, "the leader's join", func() bool { return leader.tryEnter() == nil })
+	for _, done := range entered {
+		must(t, <-done)
+	}
 }
