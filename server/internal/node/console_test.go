@@ -78,3 +78,11 @@ func TestConsoleSearchesSortsAndPages(t *testing.T) {
 		wantEqual(t, "status of "+path, code, 404)
 	}
 }
+
+func TestConsoleDoesNotCallATopicWithADamagedReplicaHealthy(t *testing.T) {
+	b := placeAlone(t)
+	b.rot("second")
+	b.scrubNow()
+	b.awaitConsole("/data/topics?only=trouble", `"underReplicated":0,"damaged":1`, `"total":1,`)
+	b.awaitConsole("/data/topic?only=trouble&topic="+placed.Topic, `"damagedOn":1`, `"total":1,`)
+}

@@ -49,7 +49,7 @@ func (v view) overview(*http.Request) (overview, error) {
 	}
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
-			data.count(v.placementOf(p))
+			data.count(v.placementOf(topic.Name, p))
 			for _, id := range p.Replicas {
 				if rows[id] == nil {
 					rows[id] = &brokerRow{ID: id}

@@ -63,7 +63,7 @@ func (v view) partition(r *http.Request) (partitionPage, error) {
 	if err != nil || p == nil || !v.caller.SeesTopic(topic) {
 		return partitionPage{}, notFoundError("There is no such partition.")
 	}
-	data := partitionPage{partitionRow: partitionRow{placement: v.placementOf(p)}, Topic: topic, GroupsElsewhere: v.groupsElsewhere()}
+	data := partitionPage{partitionRow: partitionRow{placement: v.placementOf(topic, p)}, Topic: topic, GroupsElsewhere: v.groupsElsewhere()}
 	log := v.logOf(topic, p)
 	if log == nil {
 		return data, nil

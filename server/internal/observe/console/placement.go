@@ -10,12 +10,18 @@ type placement struct {
 	Replicas    []int32 `json:"replicas"`
 	ISR         []int32 `json:"isr"`
 	Offline     []int32 `json:"offline"`
+	// DamagedOn is this broker if its own replica lacks records, which the controller does not announce.
+	DamagedOn *int32 `json:"damagedOn"`
 }
 
-func (b *Broker) placementOf(p *metadata.Partition) placement {
-	return placement{
+func (b *Broker) placementOf(topic string, p *metadata.Partition) placement {
+	placed := placement{
 		Index: p.Index, Leader: b.leaderOf(p), LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, Offline: p.Offline,
 	}
+	if log := b.logOf(topic, p); log != nil && (len(log.Damage()) > 0 || log.Replica().Incomplete()) {
+		placed.DamagedOn = &b.ID
+	}
+	return placed
 }
 
 // leaderOf returns a partition's leader if that is alive. A nil partition has none.
@@ -28,20 +34,28 @@ func (b *Broker) leaderOf(p *metadata.Partition) int32 {
 
 func (p placement) leaderless() bool { return p.Leader == metadata.NoBroker }
 
-func (p placement) troubled() bool { return p.leaderless() || len(p.ISR) < len(p.Replicas) }
+func (p placement) underReplicated() bool { return len(p.ISR) < len(p.Replicas) }
+
+func (p placement) troubled() bool {
+	return p.leaderless() || p.underReplicated() || p.DamagedOn != nil
+}
 
 // health counts partitions. As in Kafka's metrics, one that is offline is not under-replicated too.
 type health struct {
 	Partitions      int `json:"partitions"`
 	Offline         int `json:"offline"`
 	UnderReplicated int `json:"underReplicated"`
+	Damaged         int `json:"damaged"`
 }
 
 func (h *health) count(p placement) {
 	h.Partitions++
 	if p.leaderless() {
 		h.Offline++
-	} else if p.troubled() {
+	} else if p.underReplicated() {
 		h.UnderReplicated++
+	}
+	if p.DamagedOn != nil {
+		h.Damaged++
 	}
 }

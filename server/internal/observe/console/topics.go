@@ -55,7 +55,7 @@ func (v view) topics(r *http.Request) (list[topicRow], error) {
 		if !found(topic.Name) || !v.caller.SeesTopic(topic.Name) {
 			continue
 		}
-		if row, _ := v.survey(topic); !onlyTrouble(r) || row.Offline+row.UnderReplicated > 0 {
+		if row, _ := v.survey(topic); !onlyTrouble(r) || row.Offline+row.UnderReplicated+row.Damaged > 0 {
 			rows = append(rows, row)
 		}
 	}
@@ -95,7 +95,7 @@ func (b *Broker) survey(topic *metadata.Topic) (topicRow, []partitionRow) {
 	summary := topicRow{Name: topic.Name, Internal: metadata.IsInternal(topic.Name)}
 	rows := make([]partitionRow, len(topic.Partitions))
 	for i, p := range topic.Partitions {
-		rows[i].placement = b.placementOf(p)
+		rows[i].placement = b.placementOf(topic.Name, p)
 		summary.count(rows[i].placement)
 		summary.Replication = max(summary.Replication, len(p.Replicas))
 		if log := b.logOf(topic.Name, p); log != nil {

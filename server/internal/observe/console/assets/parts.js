@@ -64,23 +64,28 @@ export const toolbar = (...content) => html('div', { class: 'toolbar' }, content
 export const search = (label) =>
   html('input', { type: 'search', name: 'q', value: parameter('q'), placeholder: label, 'aria-label': label, 'aria-keyshortcuts': '/', autocomplete: 'off', spellcheck: 'false' });
 
-// troubleFilter switches between every row and those with a partition that is offline or under-replicated.
+// troubleFilter switches between every row and those with a partition that is offline, under-replicated or damaged.
 export function troubleFilter() {
   const choice = (text, only) => html('a', { href: linkWith({ only, page: '' }), 'aria-current': parameter('only') === only && 'true' }, text);
   return html('nav', { class: 'choices', 'aria-label': 'Filter' }, choice('All', ''), choice('Needs attention', 'trouble'));
 }
 
-export function health({ offline, underReplicated }) {
-  if (offline + underReplicated === 0) return badge('Healthy', 'good');
-  return [offline > 0 && badge(`${count(offline)} offline`, 'bad'), underReplicated > 0 && badge(`${count(underReplicated)} under-replicated`, 'warn')];
+export function health({ offline, underReplicated, damaged }) {
+  if (offline + underReplicated + damaged === 0) return badge('Healthy', 'good');
+  return [
+    offline > 0 && badge(`${count(offline)} offline`, 'bad'),
+    damaged > 0 && badge(`${count(damaged)} damaged`, 'bad'),
+    underReplicated > 0 && badge(`${count(underReplicated)} under-replicated`, 'warn'),
+  ];
 }
 
 export const leader = (partition) => (partition.leader < 0 ? badge('None', 'bad') : String(partition.leader));
 
-// replicas marks those that are offline or out of sync.
+// replicas marks those that are offline, damaged or out of sync.
 export const replicas = (partition) =>
   partition.replicas.map((id) => {
     if (partition.offline?.includes(id)) return badge(`${id} (offline)`, 'bad');
+    if (partition.damagedOn === id) return badge(`${id} (damaged)`, 'bad');
     return partition.isr?.includes(id) ? badge(String(id)) : badge(`${id} (out of sync)`, 'warn');
   });
 
