@@ -33,6 +33,8 @@ func TestSameCluster(t *testing.T) {
 	t.Run("secured", func(t *testing.T) { newSecuredCluster(t, zk).swapAndBack(kafka3) })
 }
 
+func TestSameKerberizedCluster(t *testing.T) { newKerberizedCluster(t).swapAndBack(kafka3) }
+
 func TestRollingUpgradeAndBack(t *testing.T) {
 	newCluster(t, harness.StartZooKeeper(t), nil).swapAndBack(earlierRelease(t))
 }

@@ -39,6 +39,28 @@ func newSecuredCluster(t *testing.T, zk *harness.SecureZooKeeper) *cluster {
 	return c
 }
 
+// newKerberizedCluster has Kerberos between brokers, to clients and to ZooKeeper, ACLs, and zookeeper.set.acl=true.
+func newKerberizedCluster(t *testing.T) *cluster {
+	t.Helper()
+	realm := harness.StartRealm(t)
+	zk := realm.StartZooKeeper(t)
+	c := newCluster(t, zk, harness.Settings{
+		"authorizer.class.name": aclAuthorizer, "super.users": "User:" + harness.ServiceName,
+		"connections.max.reauth.ms": "5000",
+	})
+	var seeds []string
+	for _, b := range c.brokers {
+		realm.Join(b, zk, chroot(t))
+		seeds = append(seeds, b.OfferToBrokers(realm.Login()))
+	}
+	as := func(login harness.Login) access {
+		return access{t: t, seeds: seeds, options: []kgo.Opt{kgo.SASL(login.ForFranz(t))}}
+	}
+	c.operator, c.application = as(realm.BrokerLogin()), as(realm.Login())
+	c.guarded = true
+	return c
+}
+
 // admitApplication lets the application use the names of the load, and no others.
 func (c *cluster) admitApplication() {
 	c.t.Helper()
