@@ -1,7 +1,6 @@
 package security
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -67,16 +66,10 @@ func (l *Listener) loadTLS(s config.ListenerSecurity) (err error) {
 	if !keyStore(s.TLS.Keys).given() {
 		return errors.New("TLS needs a certificate; set ssl.keystore.location")
 	}
-	if l.TLS, err = loadTLS(s.TLS); err != nil {
+	if l.client, err = NewClientTLS(s.TLS); err != nil {
 		return err
 	}
-	l.client = &ClientTLS{l.TLS, s.TLS.CheckHost}
-	switch s.ClientAuth {
-	case "required":
-		l.TLS.ClientAuth = tls.RequireAndVerifyClientCert
-	case "requested":
-		l.TLS.ClientAuth = tls.VerifyClientCertIfGiven
-	}
+	l.TLS = l.client.serverConfig(s.ClientAuth)
 	if l.TLS.ClientAuth != tls.NoClientCert && !keyStore(s.TLS.Trust).given() {
 		return fmt.Errorf("ssl.client.auth is %s, and without a trust store any public authority could vouch for a client; "+
 			"set ssl.truststore.location", s.ClientAuth)
@@ -92,14 +85,7 @@ func (l *Listener) loadTLS(s config.ListenerSecurity) (err error) {
 
 // checkTrustsItself finds at once what would otherwise keep the brokers from reaching each other.
 func (l *Listener) checkTrustsItself() error {
-	chain, err := x509.ParseCertificates(bytes.Join(l.TLS.Certificates[0].Certificate, nil))
-	if err == nil {
-		err = verifyChain(chain, l.TLS.RootCAs, x509.ExtKeyUsageServerAuth)
-	}
-	if err == nil && l.TLS.ClientAuth != tls.NoClientCert {
-		err = verifyChain(chain, l.TLS.RootCAs, x509.ExtKeyUsageClientAuth)
-	}
-	if err != nil {
+	if err := l.client.checkTrustsItself(l.TLS.ClientAuth != tls.NoClientCert); err != nil {
 		return fmt.Errorf("brokers connect to each other here, and ssl.truststore.* does not accept the broker's own certificate: %w", err)
 	}
 	return nil

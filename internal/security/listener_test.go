@@ -71,7 +71,7 @@ func TestABrokerChecksWhomItHasDialled(t *testing.T) {
 		must(t, errors.Join(err, listener.Close()))
 		var server sync.WaitGroup
 		server.Go(func() { _, _ = io.Copy(io.Discard, accepted); _ = accepted.Close() })
-		if _, err = (&ClientTLS{authority.Client(), c.checkHost}).Handshake(t.Context(), dialled, c.host); (err == nil) != c.accepted {
+		if _, err = clientOf(t, authority, c.checkHost).Handshake(t.Context(), dialled, c.host); (err == nil) != c.accepted {
 			t.Errorf("%s for %s: %v", c.shown.Certificate.Subject, c.host, err)
 		}
 		_ = dialled.Close() // a refusal has closed it already

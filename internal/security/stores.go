@@ -2,48 +2,36 @@ package security
 
 import (
 	"bytes"
-	"crypto"
-	"crypto/tls"
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security/certpath"
+	"github.com/millrace-broker/millrace/internal/security/pbe"
 )
 
-// maxFileBytes is far above any bundle of certificates, and stops a path that names the wrong thing.
-const maxFileBytes = 16 << 20
-
-var (
-	jksMagic   = []byte{0xfe, 0xed, 0xfe, 0xed}
-	jceksMagic = []byte{0xce, 0xce, 0xce, 0xce}
+// Bounds on one store.
+const (
+	// maxFileBytes is far above any bundle of certificates, and stops a path that names the wrong thing.
+	maxFileBytes = 16 << 20
+	// maxIterations takes some seconds. Java allows 5,000,000 each for the MAC, the certificates and a key.
+	maxIterations   = 20_000_000
+	maxKeys         = 256
+	maxCertificates = 10_000
 )
 
 // keyStore reads the keys or certificates that settings name.
 type keyStore config.KeyStore
 
-// contents is what a store holds. chain has the certificate of key and its issuers, in any order.
+// contents is what a store holds.
 type contents struct {
-	key     crypto.PrivateKey
-	chain   []*x509.Certificate
+	format  string
+	keys    []keyEntry // the preferred first
 	trusted []*x509.Certificate
-}
-
-// ownCertificate returns the certificate of the key, or nil.
-func (c contents) ownCertificate() *x509.Certificate {
-	signer, ok := c.key.(crypto.Signer)
-	if !ok {
-		return nil
-	}
-	public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool })
-	for _, certificate := range c.chain {
-		if ok && public.Equal(certificate.PublicKey) {
-			return certificate
-		}
-	}
-	return nil
+	skipped []error // for the entries that Java could use, and Millrace cannot
 }
 
 func (s keyStore) given() bool { return s.Location != "" || s.Text != "" }
@@ -55,91 +43,57 @@ func (s keyStore) blame(err error) error {
 	return fmt.Errorf("%s.location %q: %w", s.Setting, s.Location, err)
 }
 
-// identity returns the key and its certificates, or none if no store is given.
-func (s keyStore) identity() ([]tls.Certificate, error) {
+// asKeyStore returns at least one key, unless no store is given.
+func (s keyStore) asKeyStore() (contents, error) {
 	if !s.given() {
-		return nil, nil
+		return contents{}, nil
 	}
 	held, err := s.read(true)
+	if err == nil && len(held.keys) == 0 {
+		err = held.whyEmpty("it holds no private key")
+	}
 	if err != nil {
-		return nil, s.blame(err)
+		return contents{}, s.blame(err)
 	}
-	signer, ok := held.key.(crypto.Signer)
-	if !ok {
-		return nil, s.blame(errors.New("it holds no RSA, ECDSA or Ed25519 private key"))
-	}
-	own := held.ownCertificate()
-	if own == nil {
-		return nil, s.blame(errors.New("it holds no certificate for its private key"))
-	}
-	identity := tls.Certificate{PrivateKey: signer, Leaf: own}
-	for _, c := range chainFrom(identity.Leaf, held.chain) {
-		identity.Certificate = append(identity.Certificate, c.Raw)
-	}
-	return []tls.Certificate{identity}, nil
+	sortKeys(held.keys)
+	return held, nil
 }
 
-// chainFrom orders leaf's issuers as TLS sends them, and leaves out what else a store holds.
-func chainFrom(leaf *x509.Certificate, others []*x509.Certificate) []*x509.Certificate {
-	chain := []*x509.Certificate{leaf}
-	for {
-		last := chain[len(chain)-1]
-		next := slices.IndexFunc(others, func(c *x509.Certificate) bool {
-			return bytes.Equal(c.RawSubject, last.RawIssuer) && !slices.ContainsFunc(chain, c.Equal)
-		})
-		if next < 0 {
-			return chain
-		}
-		chain = append(chain, others[next])
-	}
-}
-
-// authorities returns whom to trust. With no store given it is nil, which stands for the machine's own list.
-func (s keyStore) authorities() (*x509.CertPool, error) {
+// asTrustStore returns at least one trusted certificate, unless no store is given.
+func (s keyStore) asTrustStore() (contents, error) {
 	if !s.given() {
-		return nil, nil
+		return contents{}, nil
 	}
 	held, err := s.read(false)
 	if err == nil && len(held.trusted) == 0 {
-		err = errors.New("it holds no certificate")
+		err = held.whyEmpty("it holds no certificate")
 	}
 	if err != nil {
-		return nil, s.blame(err)
+		return contents{}, s.blame(err)
 	}
-	pool := x509.NewCertPool()
-	for _, c := range held.trusted {
-		pool.AddCert(c)
-	}
-	return pool, nil
+	return held, nil
 }
 
-// read goes by the bytes and not by the stated type, as a "JKS" file is often PKCS#12.
-func (s keyStore) read(withKey bool) (held contents, err error) {
+func (c contents) whyEmpty(otherwise string) error {
+	if len(c.skipped) > 0 {
+		return c.skipped[0]
+	}
+	return errors.New(otherwise)
+}
+
+func (s keyStore) read(withKeys bool) (_ contents, err error) {
 	data := []byte(s.Text)
 	if s.Location != "" {
 		if s.Text != "" {
-			return held, errors.New("PEM text is given in the settings too; keep one of them")
+			return contents{}, errors.New("PEM text is given in the settings too; keep one of them")
 		}
 		if data, err = readFile(s.Location); err != nil {
-			return held, err
+			return contents{}, err
 		}
 	}
-	defer func() {
-		if recover() != nil { // the libraries hand unchecked lengths to their ciphers
-			err = errors.New("an encrypted part of it is damaged")
-		}
-	}()
-	switch text := config.DecodeText(data); {
-	case bytes.HasPrefix(data, jksMagic):
-		return s.readJKS(data, withKey)
-	case bytes.HasPrefix(data, jceksMagic):
-		return held, errors.New("it is a JCEKS store; convert it with keytool -importkeystore -deststoretype pkcs12")
-	case strings.Contains(text, pemOpening):
-		return s.readPEM(text, withKey)
-	case bytes.HasPrefix(data, []byte{0x30}): // an ASN.1 sequence
-		return s.readPKCS12(data, withKey)
-	}
-	return held, errors.New("it is not PEM, PKCS#12 or JKS")
+	r := storeReader{keyStore: s, withKeys: withKeys, budget: pbe.Budget{Iterations: maxIterations}}
+	err = r.parse(data)
+	return r.contents, err
 }
 
 func readFile(path string) ([]byte, error) {
@@ -149,3 +103,74 @@ func readFile(path string) ([]byte, error) {
 	}
 	return data, err
 }
+
+// storeReader gathers the contents of one store.
+type storeReader struct {
+	keyStore
+	contents
+	withKeys bool // false for a trust store
+
+	budget                     pbe.Budget
+	keysSeen, certificatesSeen int
+}
+
+// parse goes by the bytes and not by the stated type, as a "JKS" file is often PKCS#12.
+func (r *storeReader) parse(data []byte) error {
+	switch {
+	case bytes.HasPrefix(data, jksMagic):
+		r.format = "JKS"
+		return r.parseJKS(data)
+	case bytes.HasPrefix(data, jceksMagic):
+		r.format = "JCEKS"
+		return r.parseJKS(data)
+	}
+	if text := config.DecodeText(data); strings.Contains(text, pemOpening) {
+		r.format = "PEM"
+		return r.parsePEM(text)
+	}
+	if bytes.HasPrefix(data, []byte{0x30}) { // an ASN.1 sequence
+		r.format = "PKCS#12"
+		return r.parsePKCS12(data)
+	}
+	return errors.New("it is not PEM, PKCS#12, JKS or JCEKS")
+}
+
+// certificate returns nil for one that is skipped, so that it does not spoil the rest of a bundle.
+func (r *storeReader) certificate(der []byte) (*x509.Certificate, error) {
+	r.certificatesSeen++
+	if r.certificatesSeen > maxCertificates {
+		return nil, fmt.Errorf("it holds more than %d certificates", maxCertificates)
+	}
+	c, err := certpath.Parse(der)
+	return c, r.skipIfUnsupported(err)
+}
+
+func (r *storeReader) skipIfUnsupported(err error) error {
+	if errors.Is(err, certpath.ErrUnsupported) {
+		r.skipped = append(r.skipped, err)
+		return nil
+	}
+	return err
+}
+
+func (r *storeReader) countKey() error {
+	r.keysSeen++
+	if r.keysSeen > maxKeys {
+		return fmt.Errorf("it holds more than %d keys", maxKeys)
+	}
+	return nil
+}
+
+// decryptKey returns a key in PKCS#8.
+func (r *storeReader) decryptKey(encrypted []byte) ([]byte, error) {
+	plain, err := r.budget.DecryptKey(encrypted, cmp.Or(r.KeyPassword, r.Password))
+	if errors.Is(err, pbe.ErrWrongPassword) {
+		return nil, errors.New("a key cannot be decrypted; check ssl.key.password, which must open every key in the store")
+	}
+	return plain, err
+}
+
+// checksIntegrity is false for a trust store without a password, which Java reads unchecked.
+func (r *storeReader) checksIntegrity() bool { return r.withKeys || r.Password != "" }
+
+func (r *storeReader) wrongPassword() error { return fmt.Errorf("%s.password is wrong", r.Setting) }

@@ -1,29 +1,20 @@
 package security
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security/certpath"
 )
 
-// loadTLS returns what the client's and the server's configuration have in common.
-func loadTLS(s *config.TLS) (*tls.Config, error) {
-	identity, err := keyStore(s.Keys).identity()
-	if err != nil {
-		return nil, err
-	}
-	authorities, err := keyStore(s.Trust).authorities()
-	if err != nil {
-		return nil, err
-	}
-	c := &tls.Config{Certificates: identity, RootCAs: authorities, ClientCAs: authorities, DynamicRecordSizingDisabled: true}
+// protocolConfig returns the versions and ciphers that settings allow.
+func protocolConfig(s *config.TLS) (*tls.Config, error) {
+	c := &tls.Config{DynamicRecordSizingDisabled: true}
 	with12, with13 := slices.Contains(s.Protocols, "TLSv1.2"), slices.Contains(s.Protocols, "TLSv1.3")
 	if !with12 && !with13 {
 		return nil, fmt.Errorf("%s.enabled.protocols must include TLSv1.2 or TLSv1.3", s.Prefix)
@@ -61,36 +52,85 @@ func cipherSuites(names []string) (ids []uint16, named13 bool) {
 
 // ClientTLS is the dialling end of TLS connections.
 type ClientTLS struct {
-	config    *tls.Config
-	checkHost bool
+	config      *tls.Config // what it has in common with a server's
+	keys, trust contents
+	anchors     *certpath.Anchors // nil for the machine's
+	checkHost   bool
+	resolver    Resolver // nil unless the peer is ZooKeeper
 }
 
 // NewClientTLS reads the stores that settings name. Without settings it returns nil.
-func NewClientTLS(settings *config.TLS) (*ClientTLS, error) {
+func NewClientTLS(settings *config.TLS) (_ *ClientTLS, err error) {
 	if settings == nil {
 		return nil, nil
 	}
-	loaded, err := loadTLS(settings)
-	if err != nil {
+	c := &ClientTLS{checkHost: settings.CheckHost}
+	if c.keys, err = keyStore(settings.Keys).asKeyStore(); err != nil {
 		return nil, err
 	}
-	return &ClientTLS{loaded, settings.CheckHost}, nil
+	if c.trust, err = keyStore(settings.Trust).asTrustStore(); err != nil {
+		return nil, err
+	}
+	if len(c.trust.trusted) > 0 {
+		c.anchors = certpath.NewAnchors(c.trust.trusted...)
+	}
+	if c.config, err = protocolConfig(settings); err != nil {
+		return nil, err
+	}
+	for _, entry := range c.keys.keys {
+		c.config.Certificates = append(c.config.Certificates, entry.forTLS())
+	}
+	return c, nil
+}
+
+// serverConfig returns the accepting end that has the same stores, for a value of ssl.client.auth.
+func (c *ClientTLS) serverConfig(clientAuth string) *tls.Config {
+	server := c.config.Clone()
+	// Go only asks for the certificate, since its own check is not Java's.
+	switch clientAuth {
+	case "required":
+		server.ClientAuth = tls.RequireAnyClientCert
+	case "requested":
+		server.ClientAuth = tls.RequestClientCert
+	}
+	server.ClientCAs = c.anchors.Pool()
+	server.VerifyConnection = func(state tls.ConnectionState) error { // also when a session is resumed
+		if len(state.PeerCertificates) == 0 {
+			return nil
+		}
+		return c.anchors.Verify(state.PeerCertificates, x509.ExtKeyUsageClientAuth)
+	}
+	return server
+}
+
+// checkTrustsItself returns why a peer with the same stores would refuse c's certificate.
+func (c *ClientTLS) checkTrustsItself(asClientToo bool) error {
+	err := c.anchors.Verify(c.keys.keys[0].chain, x509.ExtKeyUsageServerAuth)
+	if err != nil || !asClientToo {
+		return err
+	}
+	for _, entry := range c.keys.keys {
+		if err = c.anchors.Verify(entry.chain, x509.ExtKeyUsageClientAuth); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // HasCertificate reports whether c can prove who it is.
-func (c *ClientTLS) HasCertificate() bool { return c != nil && len(c.config.Certificates) > 0 }
+func (c *ClientTLS) HasCertificate() bool { return c != nil && len(c.keys.keys) > 0 }
 
 // Handshake secures a connection that was dialled to host. If it fails, conn is closed.
 func (c *ClientTLS) Handshake(ctx context.Context, conn net.Conn, host string) (net.Conn, error) {
 	settings := c.config.Clone()
 	settings.ServerName = host
-	// Go's own check refuses a certificate that has only a CN, so VerifyConnection stands in for it.
+	// Go's own check is not Java's, so VerifyConnection stands in for it.
 	settings.InsecureSkipVerify = true
 	settings.VerifyConnection = func(state tls.ConnectionState) error {
-		if err := verifyChain(state.PeerCertificates, settings.RootCAs, x509.ExtKeyUsageServerAuth); err != nil || !c.checkHost {
+		if err := c.anchors.Verify(state.PeerCertificates, x509.ExtKeyUsageServerAuth); err != nil || !c.checkHost {
 			return err
 		}
-		return verifyHost(state.PeerCertificates[0], host)
+		return c.verifyHost(ctx, state.PeerCertificates[0], host, conn.RemoteAddr())
 	}
 	settings.GetClientCertificate = c.chooseCertificate
 	secured := tls.Client(conn, settings)
@@ -101,11 +141,14 @@ func (c *ClientTLS) Handshake(ctx context.Context, conn net.Conn, host string) (
 	return abruptConn{secured}, nil
 }
 
-// chooseCertificate is Go's choice, which goes by the issuers, but also serves a peer that trusts the certificate itself.
+// chooseCertificate goes by the issuers, but also serves a peer that trusts the certificate itself.
 func (c *ClientTLS) chooseCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	for _, own := range c.config.Certificates {
-		isOwn := func(subject []byte) bool { return own.Leaf != nil && bytes.Equal(subject, own.Leaf.RawSubject) }
-		if request.SupportsCertificate(&own) == nil || slices.ContainsFunc(request.AcceptableCAs, isOwn) {
+	algorithms := *request
+	algorithms.AcceptableCAs = nil
+	for _, entry := range c.keys.keys {
+		own := entry.forTLS()
+		wanted := len(request.AcceptableCAs) == 0 || certpath.Mentions(entry.chain, request.AcceptableCAs)
+		if wanted && algorithms.SupportsCertificate(&own) == nil {
 			return &own, nil
 		}
 	}
@@ -116,28 +159,3 @@ func (c *ClientTLS) chooseCertificate(request *tls.CertificateRequestInfo) (*tls
 type abruptConn struct{ *tls.Conn }
 
 func (c abruptConn) Close() error { return c.NetConn().Close() }
-
-func verifyChain(chain []*x509.Certificate, roots *x509.CertPool, usage x509.ExtKeyUsage) error {
-	if len(chain) == 0 {
-		return errors.New("the peer has no certificate")
-	}
-	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
-	for _, c := range chain[1:] {
-		options.Intermediates.AddCert(c)
-	}
-	_, err := chain[0].Verify(options)
-	return err
-}
-
-// verifyHost follows Java: the CN counts for a host name, but only in a certificate without DNS names.
-func verifyHost(leaf *x509.Certificate, host string) error {
-	named := *leaf
-	if len(named.DNSNames) == 0 && named.Subject.CommonName != "" {
-		named.DNSNames = []string{named.Subject.CommonName}
-	}
-	if named.VerifyHostname(host) != nil {
-		return fmt.Errorf("the peer's certificate is for the names %q and the addresses %v, not for %s",
-			named.DNSNames, named.IPAddresses, host)
-	}
-	return nil
-}

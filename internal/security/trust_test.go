@@ -10,6 +10,8 @@ import (
 
 	"software.sslmate.com/src/go-pkcs12"
 
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security/certpath"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
 )
 
@@ -21,8 +23,26 @@ func tlsListener(t *testing.T, further ...string) (*Listener, error) {
 	return l, errors.Join(errs...)
 }
 
+// clientOf returns a client that trusts authority, and shows own if that is given.
+func clientOf(t *testing.T, authority *securitytest.Authority, checkHost bool, own ...securitytest.Identity) *ClientTLS {
+	t.Helper()
+	s := &config.TLS{Trust: config.KeyStore{Location: authority.TrustStore(securitytest.PEM)}, Protocols: []string{"TLSv1.2", "TLSv1.3"}, CheckHost: checkHost}
+	for _, identity := range own {
+		s.Keys.Location = identity.KeyStore(securitytest.PEM)
+	}
+	client, err := NewClientTLS(s)
+	must(t, err)
+	return client
+}
+
 // handshake returns what each end makes of the other.
 func handshake(t *testing.T, client *ClientTLS, server *tls.Config) (clientErr, serverErr error) {
+	t.Helper()
+	return handshakeWith(t, client, server, "localhost")
+}
+
+// handshakeWith is handshake for a client that takes the server for host.
+func handshakeWith(t *testing.T, client *ClientTLS, server *tls.Config, host string) (clientErr, serverErr error) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -32,7 +52,7 @@ func handshake(t *testing.T, client *ClientTLS, server *tls.Config) (clientErr, 
 	must(t, err)
 	served := make(chan error)
 	go func() { served <- tls.Server(accepted, server).Handshake() }()
-	_, clientErr = client.Handshake(t.Context(), dialled, "localhost")
+	_, clientErr = client.Handshake(t.Context(), dialled, host)
 	serverErr = <-served
 	_, _, _ = listener.Close(), dialled.Close(), accepted.Close()
 	return clientErr, serverErr
@@ -53,7 +73,7 @@ func TestAKeyStoreAsTrustStoreVouchesOnlyForItsOwnCertificate(t *testing.T) {
 			"ssl.truststore.location="+path, "ssl.truststore.password="+securitytest.Password)
 		must(t, err)
 
-		if _, err := handshake(t, &ClientTLS{config: authority.Client(sibling)}, l.TLS); err == nil {
+		if _, err := handshake(t, clientOf(t, authority, false, sibling), l.TLS); err == nil {
 			t.Errorf("%s: another client of the same authority is admitted", order)
 		}
 		if err, _ := handshake(t, l.client, authority.Client(sibling)); err == nil {
@@ -90,9 +110,9 @@ func TestAPEMTrustStoreVouchesForAllItsCertificates(t *testing.T) {
 	authority := securitytest.NewAuthority(t)
 	own := authority.Issue("broker")
 	text := contentOf(t, own.KeyStore(securitytest.PEM)) + contentOf(t, authority.TrustStore(securitytest.PEM))
-	pool, err := keyStore{Text: text}.authorities()
+	held, err := keyStore{Text: text}.asTrustStore()
 	must(t, err)
-	must(t, verifyChain([]*x509.Certificate{authority.Issue("sibling").Certificate}, pool, x509.ExtKeyUsageClientAuth))
+	must(t, certpath.NewAnchors(held.trusted...).Verify([]*x509.Certificate{authority.Issue("sibling").Certificate}, x509.ExtKeyUsageClientAuth))
 }
 
 func TestClientAuthenticationNeedsATrustStore(t *testing.T) {
@@ -115,4 +135,22 @@ func TestTheHTTPListenerIgnoresTheBrokersClientAuthentication(t *testing.T) {
 		"listener.name.ssl.ssl.truststore.location="+authority.TrustStore(securitytest.PEM),
 	))
 	must(t, err)
+}
+
+func TestAnUntrustedClientIsRefusedEvenIfCertificatesAreOptional(t *testing.T) {
+	authority := securitytest.NewAuthority(t)
+	stranger := securitytest.NewAuthority(t).Issue("admin")
+	for _, protocol := range []string{"TLSv1.2", "TLSv1.3"} {
+		for _, clientAuth := range []string{"required", "requested"} {
+			l, err := tlsListener(t, "ssl.client.auth="+clientAuth, "ssl.enabled.protocols="+protocol,
+				"ssl.keystore.location="+authority.Issue("broker").KeyStore(securitytest.PEM),
+				"ssl.truststore.location="+authority.TrustStore(securitytest.PEM))
+			must(t, err)
+			_, err = handshake(t, clientOf(t, authority, true, stranger), l.TLS)
+			wantError(t, err, "unknown authority")
+			if _, err = handshake(t, clientOf(t, authority, true), l.TLS); (err == nil) != (clientAuth == "requested") {
+				t.Errorf("%s, %s: a client without a certificate gets %v", protocol, clientAuth, err)
+			}
+		}
+	}
 }

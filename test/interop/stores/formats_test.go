@@ -18,13 +18,14 @@ func (w *workshop) javaFormats() (rows []row) {
 		add(kind+" key store with a wrong password", never, keys.opened("wrong").withKeyPassword(password), trust)
 		add(kind+" trust store with a wrong password", never, keys, trust.opened("wrong"))
 		add(kind+" trust store without its password", map[bool]roles{true: always}[kind != "PKCS12"], keys, trust.opened(""))
-		add(kind+" key store as trust store", always, keys, keys)
+		// Java's server would take the certificate, but its client shows only one whose issuer is named.
+		rows = append(rows, row{kind + " key store as trust store", keys, keys, asServer, accepted})
 		add(kind+" key store as trust store for a sibling", never, w.jks(rsaLeaf), keys)
 
 		separate := w.write(kind, password, own("key-secret"), root)
 		add(kind+" with a key password", always, separate.withKeyPassword("key-secret"), separate)
 		add(kind+" without its key password", never, separate, trust)
-		add(kind+" with a key password as trust store", always, keys, w.write(kind, password, own("key-secret")))
+		add(kind+" with a key password as trust store", always, w.jks(stranger), w.write(kind, password, w.keyEntry("x", "other", stranger)))
 		add(kind+" with two kinds of key", always, w.write(kind, password, own(password), w.keyEntry("rsa", password, rsaLeaf)), trust)
 		add(kind+" with a second key of another password", never, w.write(kind, password, own(password), w.keyEntry("x", "other", rsaLeaf)), trust)
 		// A client goes by the issuers that the server names, and a server takes the first alias of a hash table.
@@ -68,8 +69,9 @@ func (w *workshop) javaFormats() (rows []row) {
 }
 
 func (w *workshop) opensslFormats() (rows []row) {
+	own := w.issue(request{}) // which signed itself, so that one store serves both ends
 	export := func(password, flags string) store {
-		path := w.openssl("pkcs12 -export "+flags, "-inkey", w.leaf.key, "-in", w.leaf.path, "-certfile", w.root.path, "-passout", "pass:"+password)
+		path := w.openssl("pkcs12 -export "+flags, "-inkey", own.key, "-in", own.path, "-certfile", w.root.path, "-passout", "pass:"+password)
 		return store{kind: "PKCS12", path: path, password: password}
 	}
 	for _, flags := range []string{
@@ -80,12 +82,16 @@ func (w *workshop) opensslFormats() (rows []row) {
 		rows = append(rows, row{name: "openssl pkcs12 " + flags, keys: keys, trust: keys, java: always})
 	}
 	unmarked := w.openssl("pkcs12 -export -nokeys -passout pass:"+password, "-in", w.root.path)
+	lower := w.authority(request{extensions: isCA, issuer: w.root})
+	leaf, issuers := w.issue(request{issuer: lower}), w.save(w.text(w.root.path, own.path, lower.path))
+	chain := w.openssl("pkcs12 -export -passout pass:"+password, "-inkey", leaf.key, "-in", leaf.path, "-certfile", issuers)
 	return append(rows,
+		row{name: "openssl pkcs12 with a chain out of order", keys: store{kind: "PKCS12", path: chain, password: password}, java: always},
 		row{name: "openssl pkcs12 -nokeys", trust: store{kind: "PKCS12", path: unmarked, password: password}, java: never},
-		row{name: "openssl pkcs12 with a key in clear", keys: export(password, "-keypbe NONE"), java: never, differs: accepted},
-		row{name: "openssl pkcs12 with an empty password", keys: export("", ""), java: never, differs: accepted},
-		row{name: "openssl -legacy with an empty password", keys: export("", "-legacy"), java: never, differs: accepted},
-		row{name: "openssl pkcs12 with a password outside ASCII", keys: export("pässwörd", ""), java: never, differs: accepted},
+		row{"openssl pkcs12 with a key in clear", export(password, "-keypbe NONE"), w.trusting(own), never, accepted},
+		row{"openssl pkcs12 with an empty password", export("", ""), w.trusting(own), never, accepted},
+		row{"openssl -legacy with an empty password", export("", "-legacy"), w.trusting(own), never, accepted},
+		row{"openssl pkcs12 with a password outside ASCII", export("pässwörd", ""), w.trusting(own), never, accepted},
 	)
 }
 

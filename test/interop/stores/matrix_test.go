@@ -36,7 +36,7 @@ type row struct {
 	name        string
 	keys, trust store
 	java        roles
-	// differs is set where Millrace's verdict is the opposite of Java's.
+	// differs is set where Millrace's verdict is not Java's.
 	differs *difference
 }
 
