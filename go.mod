@@ -2,6 +2,9 @@ module github.com/millrace-broker/millrace
 
 go 1.26.0
 
+// Java takes a peer's certificate with a negative serial number, and crypto/tls has no other switch for that.
+godebug x509negativeserial=1
+
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/KimMachineGun/automemlimit v1.0.2

@@ -34,7 +34,7 @@ func BrokerOptions(settings config.ZooKeeper) (options Options, err error) {
 		MaxInFlight:    settings.MaxInFlight,
 		SetACL:         settings.SetACL,
 	}
-	if options.TLS, err = security.NewClientTLS(settings.TLS); err != nil {
+	if options.TLS, err = security.NewZooKeeperTLS(settings.TLS, net.DefaultResolver); err != nil {
 		return Options{}, err
 	}
 	if settings.SASL {
