@@ -63,6 +63,10 @@ func (l *loader) loadClient(environ, mechanisms []string) (*Client, error) {
 		err = resolveReferences(used, providers)
 	}
 	if err == nil {
+		err = checkRefused(used)
+	}
+	if err == nil {
+		addStrimziEnvironment(used, environ)
 		err = c.read(used, mechanisms)
 	}
 	if err != nil {
@@ -108,6 +112,7 @@ func clientKeys() []string {
 	return []string{
 		serversKey, clientIDKey, protocolKey, mechanismKey, SASLJAASConfig.Key(), JAASFile.Key(),
 		kerberosServiceName.Key(), kerberosProfile.Key(),
+		OAuthTokenURL.Key(), oauthURLEncode.Key(), OAuthAllowHTTP.Key(), loginHandler.Key(),
 		SSLKeystoreLocation.Key(), SSLKeystorePassword.Key(), SSLKeyPassword.Key(), SSLKeystoreKey.Key(),
 		SSLKeystoreCertificateChain.Key(), SSLTruststoreLocation.Key(), SSLTruststorePassword.Key(),
 		SSLTruststoreCertificates.Key(), SSLEnabledProtocols.Key(), SSLCipherSuites.Key(), SSLEndpointIdentificationAlgorithm.Key(),
@@ -123,8 +128,7 @@ func isSlipFor(key, known string) bool {
 func clientRefusal(key string) string {
 	const librdkafka = "that is librdkafka's setting, and the file is read as Java's clients read it; use "
 	switch key {
-	case "sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class",
-		"ssl.engine.factory.class", "security.providers":
+	case "sasl.client.callback.handler.class", "sasl.login.class", "ssl.engine.factory.class", "security.providers":
 		return "Millrace cannot run Java classes"
 	case "sasl.mechanisms":
 		return librdkafka + mechanismKey
@@ -132,6 +136,8 @@ func clientRefusal(key string) string {
 		return librdkafka + SASLJAASConfig.Key()
 	case "sasl.kerberos.keytab", "sasl.kerberos.principal":
 		return librdkafka + "a Krb5LoginModule in " + SASLJAASConfig.Key()
+	case "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret":
+		return librdkafka + "an OAuthBearerLoginModule in " + SASLJAASConfig.Key()
 	case "ssl.ca.location", "ssl.ca.pem":
 		return librdkafka + SSLTruststoreLocation.Key()
 	case "ssl.key.location", "ssl.certificate.location", "ssl.key.pem", "ssl.certificate.pem":

@@ -40,7 +40,9 @@ var ignoredGroups = []ignoredGroup{
 		"sasl.kerberos.kinit.cmd", "sasl.kerberos.ticket.renew.window.factor", "sasl.kerberos.ticket.renew.jitter",
 		"sasl.kerberos.min.time.before.relogin",
 	}},
-	{"they matter only with OAuth, which Millrace lacks", []string{"sasl.login.*", "sasl.oauthbearer.*"}},
+	{"tokens are renewed and retried on a fixed schedule, and their scope decides nothing", []string{
+		"sasl.login.*", "sasl.oauthbearer.jwks.endpoint.retry.*", "sasl.oauthbearer.scope.claim.name",
+	}},
 	{"they matter only with tiered storage, which is off", []string{
 		"remote.log.*", "remote.fetch.max.wait.ms", "rsm.config.*", "rlmm.config.*", "log.local.retention.ms", "log.local.retention.bytes",
 	}},

@@ -66,6 +66,7 @@ func (l *loader) load(from Sources) {
 	}
 	l.reportIgnored()
 	l.dropMalformed()
+	addStrimziEnvironment(l.given, from.Environ)
 	resolved := l.sift(func() (err error) {
 		l.Settings, err = resolve(layer{SourceStatic, l.given})
 		return err

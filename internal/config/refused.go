@@ -25,14 +25,18 @@ var refusals = []refusal{
 	{lacks: "constraints on where replicas go", keys: []string{"confluent.log.placement.constraints"}},
 	{lacks: "checks of revoked certificates", keys: []string{"zookeeper.ssl.crl.enable", "zookeeper.ssl.ocsp.enable"}, harmless: []string{"false"}},
 	{
-		lacks:    "custom principal builders",
-		keys:     []string{"principal.builder.class"},
-		harmless: []string{"org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"},
+		lacks: "custom principal builders",
+		keys:  []string{"principal.builder.class"},
+		harmless: []string{
+			"org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+			StrimziPackage + "server.OAuthKafkaPrincipalBuilder",
+		},
 	},
+	{lacks: "way to run Java classes", keys: []string{serverHandler.Key()}, harmless: serverHandlers},
+	{lacks: "way to run Java classes", keys: []string{loginHandler.Key()}, harmless: loginHandlers},
 	{lacks: "way to run Java classes", keys: []string{
 		"create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class",
-		"security.providers", "ssl.engine.factory.class", "sasl.login.class", "sasl.login.callback.handler.class",
-		"sasl.server.callback.handler.class", "sasl.client.callback.handler.class",
+		"security.providers", "ssl.engine.factory.class", "sasl.login.class", "sasl.client.callback.handler.class",
 	}},
 }
 

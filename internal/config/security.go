@@ -29,8 +29,10 @@ type JAAS struct{ Text, File string }
 type Mechanism struct {
 	Name       string // in upper case
 	JAAS       JAAS
+	StaticJAAS JAAS // what a listener's would be without dynamic settings
 	MaxSession time.Duration
 	Kerberos   Kerberos
+	OAuth      OAuth
 }
 
 // ListenerSecurity is how a listener is secured.
@@ -87,11 +89,14 @@ func (b *Broker) mechanism(listener, name string) Mechanism {
 	if listener == "" {
 		text = SASLJAASConfig.Of(b)
 	}
+	static := b.layer(SourceStatic).given[strings.ToLower(listenerPrefix+listener+"."+name+"."+SASLJAASConfig.Key())]
 	return Mechanism{
 		Name:       strings.ToUpper(name),
 		JAAS:       JAAS{text, JAASFile.Of(b)},
+		StaticJAAS: JAAS{static.text, JAASFile.Of(b)},
 		MaxSession: ConnectionsMaxReauth.ForMechanism(b, listener, name),
 		Kerberos:   b.kerberos(listener, name),
+		OAuth:      b.oauth(listener, name),
 	}
 }
 

@@ -75,7 +75,7 @@ var (
 	FailedAuthenticationDelay = declare(saslSection, "connection.failed.authentication.delay.ms", intMillisFrom(0), "100",
 		"How long a peer waits to hear that its login has failed.")
 	SASLServerMaxReceiveSize = declare(limits, "sasl.server.max.receive.size", intFrom(1), "16384",
-		"The largest request from a peer that has not logged in.").kafkas("524288").perListener()
+		"The largest request from a peer that has not logged in. Unless it is set, GSSAPI and OAUTHBEARER may take 65536.").kafkas("524288").perListener()
 	AuthenticationTimeout = declare(limits, "millrace.authentication.timeout.ms", millisFrom(1), "30000",
 		"How long a new connection may take over its TLS handshake and its login together.")
 

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/security/oauth"
 )
 
 // The largest request before a login, unless sasl.server.max.receive.size is set.
@@ -21,6 +22,7 @@ var mechanismTable = []mechanismEntry{
 	{SHA256.String(), scramModule, passwordRequestBytes, SHA256.loadAcceptor, SHA256.loadLogin},
 	{SHA512.String(), scramModule, passwordRequestBytes, SHA512.loadAcceptor, SHA512.loadLogin},
 	{GSSAPI, kerberosModule, ticketRequestBytes, loadGSSAPIAcceptor, loadGSSAPILogin},
+	{oauth.Mechanism, oauthModule, tokenRequestBytes, loadOAuthAcceptor, loadOAuthLogin},
 }
 
 // mechanismEntry is all that sets one mechanism apart. Its functions may read files, but they do not use the network,
@@ -40,6 +42,8 @@ type mechanismSettings struct {
 	config.Mechanism
 	listener string // empty for a command
 	modules  []loginModule
+	// staticModules reads those that dynamic settings replace. It is nil if they replace none.
+	staticModules func() ([]loginModule, error)
 }
 
 // acceptor is a listener's side of one mechanism. It is safe for concurrent use.
@@ -108,7 +112,10 @@ func (l *Listener) loadMechanisms(s config.ListenerSecurity) ([]mechanism, error
 		if err != nil {
 			return nil, err
 		}
-		m := mechanism{mechanismEntry: entry, settings: mechanismSettings{enabled, s.Name, modules}}
+		m := mechanism{mechanismEntry: entry, settings: mechanismSettings{Mechanism: enabled, listener: s.Name, modules: modules}}
+		if enabled.JAAS != enabled.StaticJAAS {
+			m.settings.staticModules = func() ([]loginModule, error) { return loadModules(enabled.StaticJAAS, s.Name, enabled.Name) }
+		}
 		if previous := l.mechanism(enabled.Name); previous != nil {
 			m.acceptor = previous.acceptor
 		}

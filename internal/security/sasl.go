@@ -54,7 +54,8 @@ type Accounts interface {
 // Exchange is the server's side of one login.
 type Exchange interface {
 	// Step answers the client's next message, and returns an identity once that is proved.
-	// Its errors are for the log: they tell a wrong name from a wrong password.
+	// Its errors are for the log: they tell a wrong name from a wrong password. A reply beside an error is
+	// a refusal that the client must be sent, and may acknowledge, before the login fails.
 	Step(ctx context.Context, message []byte) (reply []byte, proved *Identity, err error)
 }
 

@@ -119,6 +119,9 @@ func (s *session) fetch(header wire.Header, body []byte) error {
 	if s.conn.Reserved() {
 		c.request.MaxWaitMs = min(c.request.MaxWaitMs, reservedWaitMs)
 	}
+	if left := s.login.Lifetime(); left > 0 { // so that the peer gets no record that comes after its session's end
+		c.request.MaxWaitMs = int32(min(int64(c.request.MaxWaitMs), left.Milliseconds()))
+	}
 	var bytes, requests quota.Meter
 	if c.request.ReplicaID < 0 {
 		bytes, requests = s.meter(&s.call, quota.Fetch), s.meter(&s.call, quota.Request)

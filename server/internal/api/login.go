@@ -38,6 +38,9 @@ func (s *session) saslAuthenticate(header wire.Header, body []byte) error {
 		return s.reply(header, resp)
 	}
 	reply, err := s.login.Step(message)
+	if errors.Is(err, security.ErrUndecided) {
+		return l.Fail(err) // Java's clients try again after a closed connection, and give up after an error code
+	}
 	if err != nil {
 		resp.ErrorCode = kerr.SaslAuthenticationFailed.Code
 		resp.ErrorMessage = new("Authentication failed: invalid credentials for " + l.Mechanism())

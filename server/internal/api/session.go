@@ -81,6 +81,10 @@ func (s *session) serveFrame(frame []byte) error {
 			return err
 		}
 	}
+	// Admit has checked too, but a request may be sent slowly.
+	if err := s.login.CheckExpiry(header.Key); err != nil {
+		return err
+	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
 		principal: s.conn.Principal, viaToken: s.login.ViaToken(), acls: s.ACLs, peerLog: s.peerLog,

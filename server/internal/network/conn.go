@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
@@ -51,6 +52,7 @@ type Conn struct {
 	reserved    reservation
 	waiting     waitingPart // of the request being served
 	first       firstRequest
+	refusal     error // see Refused
 
 	// turn lasts while the connection is not being read, because frames are being served.
 	turn holdTimer
@@ -90,6 +92,9 @@ func (c *Conn) End(cause error) {
 	_ = c.tcp.Close() // a second close is the only likely failure
 }
 
+// Refused makes cause the reason for the connection's end, even if the peer hangs up first.
+func (c *Conn) Refused(cause error) { c.refusal = cause }
+
 // ExpectBareFrames says whether the next frames are SASL messages with no request around them. Admit gets no key for those.
 func (c *Conn) ExpectBareFrames(bare bool) { c.in.bare = bare }
 
@@ -105,7 +110,7 @@ func (c *Conn) run(session Session) error {
 	// Requests that came before the bad one, or before the peer half-closed, keep their replies.
 	c.turn.begin()
 	_ = c.Writer().Flush()
-	c.End(err)
+	c.End(cmp.Or(c.refusal, err))
 	c.out.socket.unsent.sent()
 	session.Close()
 	return context.Cause(c.ctx)

@@ -20,7 +20,10 @@ func (b *Broker) newHTTPAccess() *web.Access {
 	}
 	policy := sync.OnceValue(func() *web.Policy {
 		passwords := security.NewPasswords(b.listeners, b.accounts())
-		return &web.Policy{Allows: b.acls.Allows, CheckPassword: passwords.Check}
+		return &web.Policy{
+			Allows: b.acls.Allows, CheckPassword: passwords.Check,
+			TakesTokens: b.listeners.TakesBearerTokens, CheckToken: b.listeners.CheckBearerToken,
+		}
 	})
 	return web.NewAccess(b.httpHosts, func() *web.Policy {
 		if !b.serving() {

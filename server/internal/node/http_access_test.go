@@ -19,6 +19,7 @@ import (
 type visitor struct {
 	broker         *testBroker
 	user, password string
+	token          string
 	host           string
 	tls            *tls.Config
 }
@@ -33,6 +34,9 @@ func (v visitor) get(path string) (status int, body string) {
 	request, err := http.NewRequestWithContext(tb.Context(), http.MethodGet, scheme+v.broker.HTTPAddr()+path, nil)
 	must(tb, err)
 	request.Host = v.host
+	if v.token != "" {
+		request.Header.Set("Authorization", "Bearer "+v.token)
+	}
 	if v.user != "" {
 		request.SetBasicAuth(v.user, v.password)
 	}

@@ -88,7 +88,7 @@ func (c *checker) checkHTTP(ctx context.Context) {
 	}
 }
 
-func (c *checker) checkSecurity(context.Context) {
+func (c *checker) checkSecurity(ctx context.Context) {
 	for _, declared := range c.settings.Security() {
 		l, errs := security.LoadListener(declared)
 		if !c.passes(errs...) {
@@ -96,6 +96,7 @@ func (c *checker) checkSecurity(context.Context) {
 		}
 		if l.UsesSASL() {
 			c.addf(levelOK, "listener %s takes logins with %s", declared.Name, strings.Join(l.Mechanisms(), ", "))
+			c.checkOAuth(ctx, declared, l)
 		}
 		if l.TLS == nil {
 			continue

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/security/oauth"
 )
 
 // A broker closes the connection of a client that uses the wrong security protocol, and sends no error. To find the
@@ -50,6 +51,8 @@ func (r *Route) apiVersionsFailure(ctx context.Context, address string, err erro
 
 func (r *Route) loginFailure(address string, err error) error {
 	switch {
+	case errors.Is(err, kerr.SaslAuthenticationFailed) && r.security.Login.Name() == oauth.Mechanism:
+		return fmt.Errorf("%s refused the token; its log says why", address)
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return fmt.Errorf("%s refused the %s login; check the username and password in sasl.jaas.config", address, r.security.Login.Name())
 	case errors.Is(err, kerr.IllegalSaslState):

@@ -24,7 +24,8 @@ const maxGreetingBytes = 2 << 10
 const kerberosTokenTag = 0x60
 
 // SASL is where a connection to a SASL listener stands. It belongs to the connection's goroutine.
-// A connection to another listener has a nil one, on which Proving, Bare, ViaToken, MayBegin and Close work.
+// A connection to another listener has a nil one, on which Proving, Bare, ViaToken, MayBegin, Lifetime,
+// CheckExpiry and Close work.
 type SASL struct {
 	service   *Service
 	conn      *network.Conn
@@ -45,6 +46,9 @@ type attempt struct {
 	exchange   security.Exchange
 	maxSession time.Duration
 	bare       bool
+
+	// refusal is set once the peer has been told of one in a message of the mechanism.
+	refusal error
 }
 
 // Proving reports whether a login is under way.
@@ -64,20 +68,25 @@ func (l *SASL) Mechanism() string { return l.mechanism }
 
 // Lifetime returns how long a finished login still holds, or zero if it does not expire.
 func (l *SASL) Lifetime() time.Duration {
-	if l.Proving() || l.expires.IsZero() {
+	if l == nil || l.Proving() || l.expires.IsZero() {
 		return 0
 	}
 	return max(time.Until(l.expires), time.Millisecond)
+}
+
+// CheckExpiry refuses every request but a new handshake once the session has ended.
+func (l *SASL) CheckExpiry(key kmsg.Key) error {
+	if l == nil || l.Proving() || l.expires.IsZero() || key == kmsg.SASLHandshake || time.Now().Before(l.expires) {
+		return nil
+	}
+	return network.Refuse("login expired", "%.200q did not log in again in time", l.conn.Principal)
 }
 
 // Admit refuses what the peer may not send yet, or any longer.
 func (l *SASL) Admit(size int, key kmsg.Key) error {
 	a := l.attempt
 	if a == nil {
-		if !l.expires.IsZero() && key != kmsg.SASLHandshake && time.Now().After(l.expires) {
-			return network.Refuse("login expired", "%.200q did not log in again in time", l.conn.Principal)
-		}
-		return nil
+		return l.CheckExpiry(key)
 	}
 	if l.mechanism == "" && key>>8 == kerberosTokenTag {
 		// Sarama, like clients from before the handshake, begins with its ticket.
@@ -122,7 +131,15 @@ func (l *SASL) Begin(mechanism string, bare bool) (offered []string, err error) 
 
 // Step answers one message of the mechanism. The last sets the connection's principal.
 func (l *SASL) Step(message []byte) (reply []byte, err error) {
+	if l.attempt.refusal != nil {
+		return nil, l.attempt.refusal
+	}
 	reply, identity, err := l.attempt.exchange.Step(l.conn.Context(), message)
+	if err != nil && len(reply) > 0 {
+		l.conn.Refused(l.Fail(err)) // many clients hang up at this reply
+		l.attempt.refusal = err
+		return reply, nil
+	}
 	if identity == nil {
 		return reply, err
 	}
@@ -144,7 +161,9 @@ func (l *SASL) Step(message []byte) (reply []byte, err error) {
 
 // Fail returns the error that ends the connection. It takes its time, to slow down guessing and clients that retry at once.
 func (l *SASL) Fail(cause error) error {
-	_ = sched.Sleep(l.conn.Context(), l.service.FailureDelay) // the connection ends either way
+	if !l.Proving() || l.attempt.refusal == nil {
+		_ = sched.Sleep(l.conn.Context(), l.service.FailureDelay) // the connection ends either way
+	}
 	return &network.RefusalError{Cause: "login failed", Detail: cause}
 }
 

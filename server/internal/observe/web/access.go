@@ -14,12 +14,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/security"
+	"github.com/millrace-broker/millrace/internal/security/oauth"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
-// NeedsTLS says why a password is not taken.
+// NeedsTLS says why a password or a token is not taken.
 const NeedsTLS = "A password is taken only over TLS, or from the broker's own machine. " +
 	"Set millrace.http.ssl.enable=true, and use https."
 
@@ -30,6 +31,20 @@ type Policy struct {
 	// Allows is that of [acl.Authorizer], and CheckPassword that of [security.Passwords].
 	Allows        func(client acl.Client, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool
 	CheckPassword func(ctx context.Context, user, password string) error
+	// TakesTokens and CheckToken are those of [security.Listeners] for bearer tokens.
+	TakesTokens func() bool
+	CheckToken  func(ctx context.Context, token string) (user string, err error)
+}
+
+// loginOf returns how to check the login in a request, or nil if it has none.
+func (p *Policy) loginOf(r *http.Request) func() (user string, err error) {
+	if user, password, ok := r.BasicAuth(); ok {
+		return func() (string, error) { return user, p.CheckPassword(r.Context(), user, password) }
+	}
+	if token, ok := oauth.CutBearer(r.Header.Get("Authorization")); ok && p != nil && p.TakesTokens() {
+		return func() (string, error) { return p.CheckToken(r.Context(), token) }
+	}
+	return nil
 }
 
 // Access finds out who sends a request. It is safe for concurrent use.
@@ -67,19 +82,21 @@ func (a *Access) identify(w http.ResponseWriter, r *http.Request) (caller Caller
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
 	client := acl.Client{Principal: network.Anonymous, Host: peer.Addr().Unmap()}
 	caller.CanLogIn = client.Host.IsLoopback() || overTLS(r)
-	user, password, logsIn := r.BasicAuth()
 	policy := a.policy()
+	login := policy.loginOf(r)
+	logsIn := login != nil
 	switch {
 	case logsIn && !caller.CanLogIn:
-		a.log.Warn("refused a password that came over HTTP without TLS", "peer", peer)
+		a.log.Warn("refused a password or token that came over HTTP without TLS", "peer", peer)
 		http.Error(w, NeedsTLS, http.StatusForbidden)
 		return caller, false
 	case policy == nil: // neither users nor ACLs are known, but the broker's progress is still of use
 		return caller, true
 	case logsIn:
-		if err := a.logIn(r.Context(), policy, client.Host, user, password); err != nil {
+		user, err := a.logIn(client.Host, login)
+		if err != nil {
 			a.log.Warn("HTTP login failed", "peer", peer, "error", err)
-			refuseLogin(w, err)
+			refuseLogin(w, r, err)
 			return caller, false
 		}
 		// A browser sends a login only to the name that it was given for, so the host does not matter.
@@ -93,24 +110,31 @@ func (a *Access) identify(w http.ResponseWriter, r *http.Request) (caller Caller
 	return caller, true
 }
 
-func (a *Access) logIn(ctx context.Context, policy *Policy, from netip.Addr, user, password string) error {
+func (a *Access) logIn(from netip.Addr, login func() (string, error)) (user string, err error) {
 	if a.failures.tooMany(from, time.Now()) {
-		return errTooManyFailures
+		return "", errTooManyFailures
 	}
-	err := policy.CheckPassword(ctx, user, password)
-	if err != nil {
+	user, err = login()
+	if err != nil && !errors.Is(err, security.ErrUndecided) {
 		a.failures.add(from, time.Now())
 	}
-	return err
+	return user, err
 }
 
-func refuseLogin(w http.ResponseWriter, cause error) {
-	if errors.Is(cause, errTooManyFailures) || errors.Is(cause, security.ErrBusy) {
+func refuseLogin(w http.ResponseWriter, r *http.Request, cause error) {
+	switch _, _, withPassword := r.BasicAuth(); {
+	case errors.Is(cause, errTooManyFailures), errors.Is(cause, security.ErrBusy):
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "Try again later: "+cause.Error()+".", http.StatusTooManyRequests)
-		return
+	case errors.Is(cause, security.ErrUndecided):
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "Try again later: the identity provider's keys cannot be fetched.", http.StatusServiceUnavailable)
+	case withPassword:
+		challenge(w, "The user name or the password is wrong.")
+	default:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="Millrace", error="invalid_token"`)
+		http.Error(w, "The token is not valid.", http.StatusUnauthorized)
 	}
-	challenge(w, "The user name or the password is wrong.")
 }
 
 // knownHost reports whether a Host header names this broker. Without that check, any web

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 )
 
@@ -23,8 +24,8 @@ const local, remote = "127.0.0.1:1", "192.0.2.1:1"
 // guardedRoute lets everyone describe the topic that bears their principal's name. The password is "right".
 type guardedRoute struct {
 	http.Handler
-	starting bool
-	checks   int
+	starting, takesTokens bool
+	checks                int
 }
 
 func newGuardedRoute() *guardedRoute {
@@ -39,6 +40,11 @@ func newGuardedRoute() *guardedRoute {
 				return errors.New("wrong")
 			}
 			return nil
+		},
+		TakesTokens: func() bool { return g.takesTokens },
+		CheckToken: func(_ context.Context, token string) (string, error) {
+			g.checks++
+			return "ann", map[string]error{"wrong": errors.New("wrong"), "undecided": security.ErrUndecided}[token]
 		},
 	}
 	g.Handler = NewAccess(noHosts, func() *Policy {
@@ -58,8 +64,8 @@ func newGuardedRoute() *guardedRoute {
 
 // attempt is a request as the server would hand it over. Nothing is dialled.
 type attempt struct {
-	from, host, password string
-	secured              bool
+	from, host, password, token string
+	secured                     bool
 }
 
 func (g *guardedRoute) want(t *testing.T, a attempt, status int, sees string) {
@@ -72,6 +78,9 @@ func (g *guardedRoute) want(t *testing.T, a attempt, status int, sees string) {
 	r.RemoteAddr, r.Host = a.from, a.host
 	if a.password != "" {
 		r.SetBasicAuth("ann", a.password)
+	}
+	if a.token != "" {
+		r.Header.Set("Authorization", "Bearer "+a.token)
 	}
 	g.ServeHTTP(w, r)
 	challenged := w.Header().Get("WWW-Authenticate") != ""
@@ -97,6 +106,21 @@ func TestWhoTheCallerIs(t *testing.T) {
 	if g.checks != 0 {
 		t.Error("a password was checked without TLS, or before the users were known")
 	}
+}
+
+func TestABearerTokenIsALogin(t *testing.T) {
+	g := newGuardedRoute()
+	g.want(t, attempt{from: remote, host: "localhost", token: "for a proxy"}, http.StatusOK, "User:ANONYMOUS")
+	g.takesTokens = true
+	g.want(t, attempt{from: remote, token: "right"}, http.StatusForbidden, "")
+	if g.checks != 0 {
+		t.Error("a token was checked without TLS, or without OAUTHBEARER")
+	}
+	g.want(t, attempt{from: local, token: "wrong"}, http.StatusUnauthorized, "")
+	for range failureBurst + 1 {
+		g.want(t, attempt{from: remote, token: "undecided", secured: true}, http.StatusServiceUnavailable, "")
+	}
+	g.want(t, attempt{from: remote, token: "right", secured: true}, http.StatusOK, "User:ann")
 }
 
 func TestAnAddressThatKeepsFailingMustWait(t *testing.T) {
