@@ -11,6 +11,7 @@ import (
 
 // newForgetfulFollower has copied one batch each of more producers than it can remember, with ids from 0 on.
 func newForgetfulFollower(t *testing.T, flood int64) *fixture {
+	t.Helper()
 	leader := newFixture(t, DefaultConfig())
 	leader.flood(0, flood, named("flood"))
 	f := newFixture(t, DefaultConfig(), fewProducers)

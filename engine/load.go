@@ -175,6 +175,7 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	marks, err := l.load(ctx, recovery.Options{
 		Marks: ld.marks[f.Partition], Clean: ld.Clean, Resumed: resumed, RecoveredEnd: recoveredEnd,
 		StartVerified: ld.startsVerified, ProgressInterval: ld.engine.opts.progressInterval,
+		OnlyCopy: func() bool { return ld.engine.isOnlyCopy(ctx, f) },
 		SaveProgress: func(marks recovery.Marks) error {
 			ld.setUnloaded(f.Partition, marks)
 			return ignoreFull(ld.checkpoint(logdir.RecoveryPointCheckpoint))
@@ -195,6 +196,13 @@ func (ld *dirLoad) loadOne(ctx context.Context, f logdir.Found) error {
 	}
 	e.mu.Unlock()
 	return ld.progress(l)
+}
+
+func (e *Engine) isOnlyCopy(ctx context.Context, f logdir.Found) bool {
+	if f.Role == logdir.Future {
+		return false
+	}
+	return !e.opts.Replicated || e.opts.OnlyReplica != nil && e.opts.OnlyReplica(ctx, f.Partition)
 }
 
 func (ld *dirLoad) setAside(f logdir.Found, marks recovery.Marks, cause error) error {

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/vfs/memfs"
@@ -31,13 +33,80 @@ func threeSegments(t *testing.T, config Config) *fixture {
 	return f
 }
 
+func onlyReplica(o *Options) { o.OnlyReplica = func(context.Context, Partition) bool { return true } }
+
 func TestAGapThatNothingExplainsIsDamage(t *testing.T) {
-	f := threeSegments(t, DefaultConfig())
-	f.restart(f.removeSegment(2, wholeSegment...))
-	f.logged("offsets 2 to 3 are missing")
+	f := newScrubFixture(t)
+	f.restart(f.removeSegment(6, wholeSegment...))
+	f.logged("offsets 6 to 11 are missing")
 	for range 2 {
 		equal(t, "damaged logs", len(f.engine.Damaged()), 1)
 		f.kill()
+	}
+}
+
+func TestAnOnlyReplicaIsServedAroundAGap(t *testing.T) {
+	for _, name := range []string{"a removed segment", "a cut between batches"} {
+		for _, stop := range []func(*fixture, ...func()){(*fixture).restart, (*fixture).kill} {
+			t.Run(name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					f := newScrubFixture(t, onlyReplica)
+					f.ok(f.engine.Checkpoint())
+					contents, peer := f.contents(ReadToEnd), f.copyAsPeer()
+					stop(f, func() { harms[name].do(f) })
+					for range 2 {
+						equal(t, "logs set aside", len(f.engine.Damaged()), 0)
+						equal(t, "damage", f.damaged(), harms[name].want)
+						f.servesAround()
+						f.settle()
+						f.kill()
+					}
+					f.mendThroughCrashes(peer, contents)
+				})
+			})
+		}
+	}
+}
+
+func TestAGapIsNotMendedWithAnAbortThatNoIndexHas(t *testing.T) {
+	f := newFixture(t, DefaultConfig(), unthrottled)
+	f.fill(1)
+	f.rollNow()
+	f.add(transactional(1, 0, "aborted=v"))
+	f.add(marker(1, false))
+	f.rollNow()
+	f.fill(1)
+	peer := f.copyAsPeer()
+	f.restart(f.removeSegment(1, ".log"))
+	f.fails(f.mendAll(peer), ErrCannotMend)
+	equal(t, "damage", f.damaged(), "1-2")
+}
+
+func TestAGapThatMayHaveHeldAMarkerOrUnknownProducersSetsTheLogAside(t *testing.T) {
+	for name, open := range map[string]bool{"a transaction was open": true, "no snapshot follows": false} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, DefaultConfig())
+			f.add(transactional(1, 0, "k=v"))
+			if open {
+				f.fill(1)
+			} else {
+				f.add(marker(1, false))
+			}
+			for range 2 {
+				f.rollNow()
+				f.fill(2)
+			}
+			f.restart(f.removeSegment(2, wholeSegment...), func() {
+				if !open {
+					f.removeSegment(4, ".snapshot")()
+				}
+			})
+			f.logged("offsets 2 to 3 are missing")
+			for range 2 {
+				equal(t, "damaged logs", len(f.engine.Damaged()), 1)
+				f.kill()
+			}
+		})
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
+	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // ErrCannotMend means that what another replica holds cannot stand in for a damaged stretch, as when
@@ -84,14 +85,27 @@ func (m *mending) createDraft() (err error) {
 	return m.dir.fault(err)
 }
 
-// Write adds to the draft.
+// Write adds a batch to the draft.
 func (m *mending) Write(p []byte) (int, error) {
+	if m.isUnindexedAbort(p) {
+		return 0, fmt.Errorf("%w: they abort a transaction, and the segment has lost its index of those", ErrCannotMend)
+	}
 	if err := m.dir.admit(int64(len(p)), claimBackground); err != nil {
 		return 0, err
 	}
 	n, err := m.draft.WriteAt(p, m.size)
 	m.size += int64(n)
 	return n, m.dir.fault(err)
+}
+
+// isUnindexedAbort reports whether the next batch of the draft is an abort marker beyond what start-up found of the
+// segment. Consumers would be given its transaction's records until the index was rebuilt.
+func (m *mending) isUnindexedAbort(b batch.Batch) bool {
+	if h := m.patch.Hole; !b.IsControl() || m.size+int64(len(b)) <= h.End-h.Position || m.segment.HasAborts() {
+		return false
+	}
+	marker, err := b.Marker()
+	return err == nil && !marker.Commit
 }
 
 func (m *mending) run(ctx context.Context, fetch func(offset int64) ([]byte, error)) error {

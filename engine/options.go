@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"runtime"
 	"time"
@@ -20,6 +21,9 @@ type Options struct {
 	Config func(topic string) Config
 	// Replicated leaves the high watermark to the caller. Otherwise it follows appends.
 	Replicated bool
+	// OnlyReplica reports whether nobody else has a partition of a Replicated engine. Load asks if offsets are missing from
+	// the middle of its log: an only replica is served around them, and any other is set aside. Default: false.
+	OnlyReplica func(context.Context, Partition) bool
 
 	// OnRecovery is called once, before recovering from an unclean stop.
 	OnRecovery func()

@@ -30,6 +30,9 @@ type Options struct {
 	Resumed      bool
 	RecoveredEnd int64
 
+	// OnlyCopy reports whether the log cannot be fetched again, and so is worth serving with offsets missing.
+	OnlyCopy func() bool
+
 	Compact            bool
 	IndexIntervalBytes int64
 

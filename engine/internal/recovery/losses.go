@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/millrace-broker/millrace/engine/internal/layout"
@@ -9,8 +10,8 @@ import (
 	"github.com/millrace-broker/millrace/segment"
 )
 
-// checkForLosses looks for segments that are missing. Where nothing else explains a gap it fails, as for
-// any damage. Where only a copy on another broker could decide it, the log is served as incomplete.
+// checkForLosses looks for segments that are missing. A gap that nothing else explains is
+// damage. Where only a copy on another broker could decide it, the log is served as incomplete.
 func (r *loader) checkForLosses() error {
 	r.result.Incomplete = r.files.Incomplete
 	var signs []string
@@ -29,12 +30,16 @@ func (r *loader) checkForLosses() error {
 			continue
 		}
 		gap := fmt.Sprintf("offsets %d to %d are missing after %s", list[i].End(), next.Base()-1, list[i].Path())
-		if verdict == layout.CertainLoss {
-			return fmt.Errorf("%w: %s", segments.ErrMissing, gap)
+		if verdict == layout.PossibleLoss {
+			signs = append(signs, gap)
+			continue
 		}
-		signs = append(signs, gap)
+		if filled, err := r.fillGap(list[i].End(), next); !filled {
+			return cmp.Or(err, fmt.Errorf("%w: %s", segments.ErrMissing, gap))
+		}
+		r.Logger.Error("serving a log around missing records", "cause", gap)
 	}
-	found, noted := list.GapsBelow(r.stored.CleanedTo), layout.GapNote{}
+	found, noted := r.list().GapsBelow(r.stored.CleanedTo), layout.GapNote{}
 	if r.stored.CleanedTo > 0 {
 		noted = layout.ReadGapNote(r.Segments.FS, r.Segments.Dir())
 	}

@@ -55,6 +55,7 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 		Logger:       b.log,
 		Config:       func(topic string) engine.Config { return b.topics.Get(topic).Log },
 		Replicated:   true,
+		OnlyReplica:  b.isOnlyReplica,
 		OnRecovery:   func() { b.enter(RecoveringFromUncleanShutdown) },
 		OnSync:       func(took time.Duration) { b.events.Syncs.Observe(took, 1) },
 		OnDirFailure: b.dirFailed,
@@ -86,6 +87,12 @@ func (b *Broker) engineOptions(s *config.Broker) engine.Options {
 			Backoff:           max(config.LogCleanerBackoff.Of(s), shortestPause),
 		},
 	}
+}
+
+// isOnlyReplica asks the store, as logs are loaded before the controller is heard. In doubt it reports false.
+func (b *Broker) isOnlyReplica(ctx context.Context, p engine.Partition) bool {
+	topic, err := znode.ReadTopic(ctx, b.store, p.Topic)
+	return err == nil && slices.Equal(topic.Partitions[p.Index].Replicas, []int32{b.id})
 }
 
 // cleanPaths gives each directory one spelling, by which the store and requests to move a log name it too.

@@ -20,6 +20,7 @@ type fullLeader struct {
 }
 
 func newFullLeader(t *testing.T) *fullLeader {
+	t.Helper()
 	disk := memfs.New()
 	n := &node{t: t, id: 1, dirs: []string{"/a"}, disk: disk, settings: []string{"min.insync.replicas=2"}}
 	n.start()
