@@ -1,11 +1,12 @@
 # Alert rules for Prometheus: add this file to rule_files. They take the brokers of one cluster to be one job,
-# and that job's name to begin with "millrace". docs/operations.md says what to do about each alert.
+# or on Kubernetes one namespace of a job. Either the job's name begins with "millrace", or the targets have the pods'
+# labels, as they do when found by their annotations. docs/operations.md says what to do about each alert.
 # Every rule fires without a login too: lag that the scraper may not see by name comes in series without a group.
 groups:
   - name: millrace
     rules:
       - alert: MillraceBrokerDown
-        expr: up{job=~"millrace.*"} == 0
+        expr: up{job=~"millrace.*"} == 0 or up{app_kubernetes_io_name="millrace"} == 0
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer scrapes."}
@@ -17,13 +18,13 @@ groups:
         annotations: {summary: "{{ $labels.instance }} has been starting or stopping for 15 minutes."}
 
       - alert: MillraceNotOneController
-        expr: sum by (job) (kafka_controller_kafkacontroller_activecontrollercount) != 1
+        expr: sum by (job, namespace) (kafka_controller_kafkacontroller_activecontrollercount) != 1
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.job }} has {{ $value }} controllers."}
 
       - alert: MillraceOfflinePartitions
-        expr: sum by (job) (kafka_controller_kafkacontroller_offlinepartitionscount) > 0
+        expr: sum by (job, namespace) (kafka_controller_kafkacontroller_offlinepartitionscount) > 0
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $value }} partitions of {{ $labels.job }} have no leader."}
@@ -128,13 +129,13 @@ groups:
         annotations: {summary: "A transaction holds back the consumers of {{ $value }} partitions on {{ $labels.instance }}."}
 
       - alert: MillraceConsumerLag
-        expr: max by (job, group) (millrace_group_lag_seconds) > 600
+        expr: max by (job, namespace, group) (millrace_group_lag_seconds) > 600
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "The group {{ or $labels.group \"(not named in this scrape)\" }} is {{ $value | humanizeDuration }} behind."}
 
       - alert: MillraceLagUnknown
-        expr: max by (job, group) (millrace_group_lag_unknown_partitions) > 0
+        expr: max by (job, namespace, group) (millrace_group_lag_unknown_partitions) > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The lag of the group {{ or $labels.group \"(not named in this scrape)\" }} cannot be measured in {{ $value }} partitions."}

@@ -2,6 +2,8 @@
 #
 #   kubectl apply -f deploy/statefulset.yaml
 #
+# After a later change, apply it again and run deploy/roll.sh, which replaces the pods.
+#
 # Clients inside the Kubernetes cluster connect to millrace:9092. Nothing is encrypted, and nobody logs in.
 
 # Gives each broker a name of its own, which must resolve while it catches up and while it hands its partitions over.
@@ -34,6 +36,8 @@ spec:
   serviceName: millrace
   replicas: 3
   podManagementPolicy: Parallel # after an outage no broker waits for another
+  # A rolling update ignores the disruption budget, and with Parallel also a lower pod that is down. roll.sh heeds both.
+  updateStrategy: {type: OnDelete}
   minReadySeconds: 10
   selector:
     matchLabels: {app.kubernetes.io/name: millrace}
@@ -89,7 +93,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          readinessProbe: # updates and evictions wait until every replica here has caught up
+          readinessProbe: # evictions, and so updates, wait until every replica here has caught up
             httpGet: {path: "/readyz?in-sync", port: http}
             periodSeconds: 5
             timeoutSeconds: 5

@@ -91,7 +91,8 @@ func TestMetricsInTheDashboardAndTheAlertsExist(t *testing.T) {
 // checkQuery returns how many metrics the query names.
 func checkQuery(t *testing.T, s scraped, query string) int {
 	t.Helper()
-	known, uses := []string{"job", "instance", "le"}, metricName.FindAllStringSubmatch(query, -1)
+	known := []string{"job", "instance", "le", "namespace", "app_kubernetes_io_name"} // the last two on Kubernetes
+	uses := metricName.FindAllStringSubmatch(query, -1)
 	for _, use := range uses {
 		if f := s.family(use[1]); f == nil || f.kind == "histogram" && f.name == use[1] {
 			t.Errorf("there is no series %s: %s", use[1], query)
