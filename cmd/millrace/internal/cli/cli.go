@@ -45,6 +45,7 @@ func Run(ctx context.Context, root *cobra.Command, args []string, stdout, stderr
 	if err == nil {
 		return StatusOK
 	}
+	stderr = cmd.ErrOrStderr() // the command may have put a queue before it
 	fmt.Fprintf(stderr, "%s: %s\n", root.Name(), Escape(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
 	if _, usage := errors.AsType[usageError](err); started && !usage {
 		return StatusFailed
@@ -94,10 +95,18 @@ func Notef(cmd *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(cmd.ErrOrStderr(), Escape(fmt.Sprintf(format, args...)))
 }
 
-// Interruptible returns a context that Ctrl-C or SIGTERM ends. A second signal ends the process, in case stopping
-// hangs. The function gives the signals their usual effect back.
+// Interruptible returns a context that Ctrl-C, SIGTERM or SIGHUP ends. A second Ctrl-C or SIGTERM ends the process, in
+// case stopping hangs. A second SIGHUP does not, as a terminal that closes may cause two.
+// The function gives the signals their usual effect back.
 func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restore)
-	return ctx, restore
+	if signal.Ignored(syscall.SIGHUP) { // as under nohup
+		return ctx, restore
+	}
+	ctx, restoreHangUp := signal.NotifyContext(ctx, syscall.SIGHUP)
+	return ctx, func() {
+		restoreHangUp()
+		restore()
+	}
 }

@@ -29,7 +29,7 @@ func choose(flag, flagName, variable, standard string) (value, source string) {
 	return cmp.Or(strings.TrimSpace(os.Getenv(variable)), standard), variable
 }
 
-func (f *logFlags) logger(w io.Writer) (*slog.Logger, error) {
+func (f *logFlags) parse() (newLogger func(io.Writer) *slog.Logger, err error) {
 	var level slog.Level
 	name, source := choose(f.level, "--log-level", "MILLRACE_LOG_LEVEL", "info")
 	if err := level.UnmarshalText([]byte(name)); err != nil {
@@ -37,9 +37,11 @@ func (f *logFlags) logger(w io.Writer) (*slog.Logger, error) {
 	}
 	switch format, source := choose(f.format, "--log-format", "MILLRACE_LOG_FORMAT", "text"); strings.ToLower(format) {
 	case "text":
-		return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level})), nil
+		options := &slog.HandlerOptions{Level: level}
+		return func(w io.Writer) *slog.Logger { return slog.New(slog.NewTextHandler(w, options)) }, nil
 	case "json":
-		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: asInText})), nil
+		options := &slog.HandlerOptions{Level: level, ReplaceAttr: asInText}
+		return func(w io.Writer) *slog.Logger { return slog.New(slog.NewJSONHandler(w, options)) }, nil
 	default:
 		return nil, cli.Usagef("%s %q: use text or json", source, format)
 	}

@@ -31,10 +31,10 @@ func TestFormsOfTheLog(t *testing.T) {
 		t.Setenv("MILLRACE_LOG_FORMAT", tc.format)
 		t.Setenv("MILLRACE_LOG_LEVEL", tc.level)
 		var out strings.Builder
-		if log, err := tc.flags.logger(&out); err != nil {
+		if newLogger, err := tc.flags.parse(); err != nil {
 			out.WriteString(err.Error())
 		} else {
-			log.Info("a\nb", "partition", kafka.Partition{Topic: "t", Index: 3}, "took", 1500*time.Millisecond, "error", errors.New("bad"), "isr", []int32{1, 2})
+			newLogger(&out).Info("a\nb", "partition", kafka.Partition{Topic: "t", Index: 3}, "took", 1500*time.Millisecond, "error", errors.New("bad"), "isr", []int32{1, 2})
 		}
 		if got := clock.ReplaceAllString(out.String(), ""); got != tc.want {
 			t.Errorf("%+v: got %s", tc, got)

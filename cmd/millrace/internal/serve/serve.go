@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +27,7 @@ Each of these wins over the one before it.
 Without zookeeper.connect the broker stands alone. By default it then listens on 127.0.0.1:9092
 and keeps its data in ./millrace-data.
 
-SIGTERM or SIGINT starts a controlled shutdown. A second signal ends the process at once,
+SIGTERM, SIGINT or SIGHUP starts a controlled shutdown. A second SIGTERM or SIGINT ends the process at once,
 and the next start recovers the logs. SIGUSR1 frees unused memory and logs what is still in use.
 
 The default limits shrink to fit GOMEMLIMIT, or else three quarters of a container's memory.`,
@@ -35,10 +37,18 @@ The default limits shrink to fit GOMEMLIMIT, or else three quarters of a contain
 	}
 	sources := cli.AddBrokerSettings(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		logger, err := logging.logger(cmd.ErrOrStderr())
+		newLogger, err := logging.parse()
 		if err != nil {
 			return err
 		}
+		signal.Ignore(syscall.SIGPIPE) // or Go ends the process when the reader of the log goes away
+		direct := newLogger(cmd.ErrOrStderr())
+		queue := newLogQueue(cmd.ErrOrStderr(), func(lines int) {
+			direct.Warn("dropped lines of the log, as standard error was not read", "lines", lines)
+		})
+		defer queue.finish()
+		cmd.SetErr(queue)
+		logger := newLogger(queue)
 		err = run(cmd.Context(), server.Options{
 			File: sources.File, Environ: sources.Environ, Settings: sources.Overrides, DefaultHTTP: true, Logger: logger,
 		})
@@ -66,6 +76,7 @@ func run(ctx context.Context, options server.Options) error {
 	}
 	select {
 	case <-ctx.Done():
+		options.Logger.Debug("asked to stop", "cause", context.Cause(ctx))
 	case <-broker.Done():
 	}
 	return broker.Close() // also reports a fault that stopped the broker
