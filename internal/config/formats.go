@@ -60,14 +60,11 @@ func parseConnectionLimits(text string) (map[string]int, error) {
 	return limits, nil
 }
 
-// parseEnsemble returns a ZooKeeper connection string without stray spaces.
+// parseEnsemble returns a ZooKeeper connection string without stray spaces. All after the first slash is the chroot.
 func parseEnsemble(text string) (string, error) {
 	hosts, chroot, _ := strings.Cut(text, "/")
 	if strings.HasPrefix(chroot, "/") {
 		return "", errors.New("it takes no scheme")
-	}
-	if strings.Contains(chroot, ",") {
-		return "", errors.New("the chroot comes once, after the last server")
 	}
 	servers, err := parseEach(hosts, func(server string) (string, error) {
 		host, port, hasPort := cutHost(server)

@@ -185,6 +185,11 @@ func (l *loader) reportSurprises(b *Broker) {
 	if g, ok := l.given[ZookeeperConnect.Key()]; ok && b.Embedded() {
 		l.warnf("%s: zookeeper.connect is empty, so this broker stands alone", g.origin)
 	}
+	if servers, chroot, _ := strings.Cut(ZookeeperConnect.Of(b), "/"); strings.Contains(chroot, ",") {
+		l.warnf("%s: in zookeeper.connect all after the first slash is the chroot, as in Kafka: only %s is used, "+
+			"and the cluster's data is under %s; list further servers before that slash, and keep the chroot as it is",
+			l.given[ZookeeperConnect.Key()].origin, printable(servers), printable("/"+chroot))
+	}
 	if SASLJAASConfig.Of(b) != "" {
 		l.warnf("%v", b.invalid(SASLJAASConfig.def, "has no effect without the prefix listener.name.NAME.MECHANISM."))
 	}
