@@ -108,6 +108,7 @@ func DecodeOffset(data []byte) (Offset, error) {
 	if err := decode("offset", data, newestValueVersion, &v); err != nil {
 		return Offset{}, err
 	}
+	replaceInvalid(&v.Metadata)
 	o := Offset{
 		Offset: v.Offset, LeaderEpoch: v.LeaderEpoch, Metadata: v.Metadata, CommitTimeMs: v.CommitTimestamp, TopicID: v.TopicID,
 	}
@@ -162,11 +163,13 @@ func DecodeGroup(data []byte) (Group, error) {
 	if err := decode("group", data, newestValueVersion, &v); err != nil {
 		return Group{}, err
 	}
+	replaceInvalid(&v.ProtocolType, v.Protocol, v.Leader)
 	g := Group{
 		ProtocolType: v.ProtocolType, Generation: v.Generation,
 		Protocol: v.Protocol, Leader: v.Leader, StateTimeMs: v.CurrentStateTimestamp,
 	}
 	for _, m := range v.Members {
+		replaceInvalid(&m.MemberID, m.InstanceID, &m.ClientID)
 		if v.Version == 0 { // one timeout served for both
 			m.RebalanceTimeoutMillis = m.SessionTimeoutMillis
 		}

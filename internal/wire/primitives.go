@@ -6,6 +6,8 @@ import (
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // ErrMalformed reports bytes that do not decode as the message they claim to be.
@@ -38,12 +40,17 @@ func (d *decoder) text() string {
 	return kbin.UnsafeString(d.Span(d.length()))
 }
 
+// nullableText reads a client's id or a transactional one, which must equal that of its other requests; see [kafka.Text].
 func (d *decoder) nullableText() (text string, present bool) {
 	n := d.length()
 	if n < 0 {
 		return "", false
 	}
-	return kbin.UnsafeString(d.Span(n)), true
+	text, fits := kafka.Text(kbin.UnsafeString(d.Span(n)))
+	if !fits {
+		d.Span(-1)
+	}
+	return text, true
 }
 
 func (d *decoder) nullableBytes() []byte {

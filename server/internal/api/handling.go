@@ -98,7 +98,12 @@ func (c *call) fromBroker() bool {
 func (c *call) read(body []byte) (kmsg.Request, error) {
 	req := c.Key.Request()
 	req.SetVersion(c.Version)
-	if err := wire.ReadBody(req, body); err != nil {
+	err := wire.ReadBody(req, body)
+	// A setting that is not UTF-8 is refused later on, as it may be a password.
+	if err == nil && c.Key != kmsg.AlterConfigs && c.Key != kmsg.IncrementalAlterConfigs {
+		err = wire.ReplaceInvalidText(req)
+	}
+	if err != nil {
 		return nil, malformed(c.Header, err)
 	}
 	return req, nil

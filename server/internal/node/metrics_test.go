@@ -204,7 +204,7 @@ func TestLagOfAPartitionThatTheCoordinatorDoesNotHold(t *testing.T) {
 func TestNoGroupNameBreaksAScrape(t *testing.T) {
 	b := startGroupBroker(t, withHTTP)
 	long := strings.Repeat("é", 5000)
-	names := []string{"", "a\xffb", "a\xfeb", "a?b", "line\nbreak", `quote"} 1\`, "größe", long + "1", long + "2"}
+	names := []string{"", "a\xffb", "a\x01b", "a\x02b", "a?b", "line\nbreak", `quote"} 1\`, "größe", long + "1", long + "2"}
 	for _, name := range names {
 		b.groupClient(name).commit("a", 0)
 	}

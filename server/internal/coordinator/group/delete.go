@@ -172,7 +172,7 @@ func (s *shard) deleteLocked(g *group, partitions []kafka.Partition) deletion {
 	}
 	// Room for the longest name of a topic, and the rest of a tombstone.
 	const topicAllowance = 320
-	perEntry := max(1, s.log.MaxEntryBytes()/(len(g.id)+topicAllowance))
+	perEntry := max(1, s.log.MaxEntryBytes()/(len(g.id)+topicAllowance)/len(s.spellings.All(g.id)))
 	d := deletion{shard: s, outcomes: make(chan error, len(partitions)/perEntry+2)}
 	report := func(err error) { d.outcomes <- err }
 	for chunk := range slices.Chunk(partitions, perEntry) {
@@ -189,14 +189,18 @@ func (s *shard) deleteLocked(g *group, partitions []kafka.Partition) deletion {
 	return d
 }
 
-func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, report func(error)) (err error) {
-	records := make([]statelog.Record, len(partitions))
-	for i, p := range partitions {
-		if records[i].Key, err = offsetKey(g.id, p); err != nil {
-			return err
+func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, report func(error)) error {
+	var records []statelog.Record
+	for _, id := range s.spellings.All(g.id) {
+		for _, p := range partitions {
+			key, err := offsetKey(id, p)
+			if err != nil {
+				return err
+			}
+			records = append(records, statelog.Record{Key: key})
 		}
 	}
-	err = s.appendLocked(g, statelog.Entry{Records: records}, func(_ time.Time, _ int64, err error) {
+	err := s.appendLocked(g, statelog.Entry{Records: records}, func(_ time.Time, _ int64, err error) {
 		for _, p := range partitions {
 			if err == nil {
 				g.offsets.Delete(p)
@@ -215,11 +219,15 @@ func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, repo
 
 // deleteRecordLocked leaves alone members that join meanwhile: their record follows the tombstone.
 func (s *shard) deleteRecordLocked(g *group, report func(error)) error {
-	key, err := coordrecord.GroupKey{Group: g.id}.Encode()
-	if err != nil {
-		return err
+	var records []statelog.Record
+	for _, id := range s.spellings.All(g.id) {
+		key, err := coordrecord.GroupKey{Group: id}.Encode()
+		if err != nil {
+			return err
+		}
+		records = append(records, statelog.Record{Key: key})
 	}
-	return s.appendLocked(g, statelog.Entry{Records: []statelog.Record{{Key: key}}}, func(_ time.Time, _ int64, err error) {
+	return s.appendLocked(g, statelog.Entry{Records: records}, func(_ time.Time, _ int64, err error) {
 		g.recorded = g.recorded && err != nil
 	}, report)
 }

@@ -24,6 +24,8 @@ type shard struct {
 	ctx context.Context // ends with the epoch
 	log *statelog.Log
 
+	spellings coordrecord.Spellings // unchanged after the load
+
 	// mu guards the fields below and the groups. Nothing waits under it: appends
 	// are queued, and a parked request is answered through a channel with room.
 	mu     sync.Mutex

@@ -25,6 +25,7 @@ type shard struct {
 	ctx       context.Context // ends with the epoch
 	log       *statelog.Log
 	finishing sync.WaitGroup
+	spellings coordrecord.Spellings // unchanged after the load
 
 	mu      sync.Mutex // guards the fields below; only the log's queue is locked under it
 	ledger  *ledger.Ledger
@@ -32,7 +33,7 @@ type shard struct {
 }
 
 func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, error) {
-	s := &shard{c: c, ctx: ctx, log: log, ledger: ledger.New(), changed: map[string]chan error{}}
+	s := &shard{c: c, ctx: ctx, log: log, ledger: ledger.New(), changed: map[string]chan error{}, spellings: coordrecord.Spellings{}}
 	if err := log.Replay(ctx, s.restore); err != nil {
 		return nil, err
 	}
@@ -60,15 +61,16 @@ func (s *shard) restore(b batch.Batch) error {
 		if err != nil {
 			return err
 		}
+		id := s.spellings.Read(key.TransactionalID)
 		if record.Value == nil {
-			s.ledger.Restore(key.TransactionalID, nil)
+			s.ledger.Restore(id, nil)
 			continue
 		}
 		value, err := coordrecord.DecodeTxn(record.Value)
 		if err != nil {
-			return fmt.Errorf("transactional id %q: %w", errcode.Clip(key.TransactionalID), err)
+			return fmt.Errorf("transactional id %q: %w", errcode.Clip(id), err)
 		}
-		s.ledger.Restore(key.TransactionalID, &value)
+		s.ledger.Restore(id, &value)
 	}
 	return nil
 }
@@ -109,7 +111,7 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 		}
 		outcome <- err
 	}
-	records, err := encode(changes)
+	records, err := s.encode(changes)
 	if err == nil {
 		err = s.log.Append(statelog.Entry{Records: records, Done: func(_ int64, err error) {
 			s.mu.Lock()
@@ -123,15 +125,20 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 	return outcome
 }
 
-func encode(changes []ledger.Change) (records []statelog.Record, err error) {
-	records = make([]statelog.Record, len(changes))
-	for i, change := range changes {
-		records[i].Key, err = coordrecord.TxnKey{TransactionalID: change.ID}.Encode()
-		if err == nil && change.Next != nil {
-			records[i].Value, err = change.Next.Record().Encode()
-		}
-		if err != nil {
+func (s *shard) encode(changes []ledger.Change) (records []statelog.Record, err error) {
+	for _, change := range changes {
+		var record statelog.Record
+		ids := []string{change.ID}
+		if change.Next == nil {
+			ids = s.spellings.All(change.ID)
+		} else if record.Value, err = change.Next.Record().Encode(); err != nil {
 			return nil, err
+		}
+		for _, id := range ids {
+			if record.Key, err = (coordrecord.TxnKey{TransactionalID: id}).Encode(); err != nil {
+				return nil, err
+			}
+			records = append(records, record)
 		}
 	}
 	return records, nil
