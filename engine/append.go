@@ -197,7 +197,7 @@ func (l *Log) write(runs [][]byte, bytes int64, claim spaceClaim, config *Config
 	if active.Size() == 0 {
 		l.local.Segments.ActiveSince = now
 	}
-	if n := active.ReservationFor(bytes, config.SegmentBytes); n > 0 && l.dir.canSpare(n) {
+	if n := active.ReservationFor(bytes, config.SegmentBytes); n > 0 && l.dir.canReserve(n) {
 		active.Reserve(n)
 	}
 	l.local.Segments.Changed = true

@@ -25,6 +25,8 @@ type space struct {
 	// allowance is what may be written before the disk is asked again.
 	allowance atomic.Int64
 	full      atomic.Bool
+	// mayCompress keeps segments from reserving space, which would turn that off.
+	mayCompress atomic.Bool
 }
 
 func (d *directory) isFull() bool { return d.space.full.Load() }
@@ -57,12 +59,16 @@ func (d *directory) canSpare(n int64) bool {
 	return true
 }
 
+// canReserve reports whether a segment should set n bytes aside.
+func (d *directory) canReserve(n int64) bool { return !d.space.mayCompress.Load() && d.canSpare(n) }
+
 // measureSpace asks the disk and renews the allowance, less n bytes that are about to be written.
 func (d *directory) measureSpace(n int64) (usable, reserve int64, err error) {
 	s, err := d.fs.Space(d.path)
 	if err != nil {
 		return 0, 0, d.fault(err)
 	}
+	d.space.mayCompress.Store(s.MayCompress)
 	if reserve = max(d.engine.opts.ReserveBytes, 0); d.engine.opts.ReserveBytes == 0 {
 		reserve = min(s.TotalBytes/20, maxDefaultReserve)
 	}

@@ -121,8 +121,11 @@ func (OS) Space(path string) (Space, error) {
 	if err := uninterrupted(func() error { return unix.Statfs(path, &s) }); err != nil {
 		return Space{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	block := uint64(s.Bsize)
-	return Space{TotalBytes: int64(s.Blocks * block), UsableBytes: int64(s.Bavail * block)}, nil
+	return spaceOf(&s), nil
+}
+
+func spaceInBlocks(s *unix.Statfs_t, blockBytes uint64) Space {
+	return Space{TotalBytes: int64(s.Blocks * blockBytes), UsableBytes: int64(s.Bavail * blockBytes)}
 }
 
 // DescriptorLimit returns how many files the process may have open.

@@ -97,6 +97,8 @@ type Info struct {
 // Space is the size of a file system and how much of it this process may still use.
 type Space struct {
 	TotalBytes, UsableBytes int64
+	// MayCompress means that it may compress what is written, except into space that was reserved.
+	MayCompress bool
 }
 
 var (
