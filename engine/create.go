@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/segments"
@@ -68,6 +69,11 @@ func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log
 		return nil, fmt.Errorf("%.300q cannot name a log: it is too long, or has characters other than letters, digits, '.', '_' and '-'", name)
 	}
 	defer d.noteCreating(p)()
+	if role == logdir.Future {
+		if err := d.checkNameFree(p); err != nil {
+			return nil, err
+		}
+	}
 	for _, other := range d.engine.liveDirs() {
 		if err := other.clearDeparted(p, d); err != nil {
 			return nil, err
@@ -76,7 +82,9 @@ func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log
 	l := newLog(d, p, d.file(name))
 	l.topicID = topicID
 	l.local.Segments.SetList(segments.List{l.local.Segments.Segment(0, "")})
-	if err := d.fs.Mkdir(l.local.Segments.Dir()); err != nil {
+	if err := d.fs.Mkdir(l.local.Segments.Dir()); errors.Is(err, fs.ErrExist) {
+		return nil, d.nameTaken(p)
+	} else if err != nil {
 		return nil, d.fault(err)
 	}
 	metadata := l.local.Segments.File(logdir.MetadataFile)
@@ -95,6 +103,20 @@ func (d *directory) create(p Partition, role logdir.Role, topicID TopicID) (*Log
 	d.setNew(l, true)
 	d.add(l)
 	return l, nil
+}
+
+// nameTaken is no fault of the directory, whose other logs go on.
+func (d *directory) nameTaken(p Partition) error {
+	return fmt.Errorf("%s: %w; on a disk that ignores case, topics' names must differ in more than that",
+		d.file(p.String()), fs.ErrExist)
+}
+
+// checkNameFree is for a log that is to be renamed to the partition's plain name.
+func (d *directory) checkNameFree(p Partition) error {
+	if _, err := d.fs.Stat(d.file(p.String())); err == nil {
+		return d.nameTaken(p)
+	}
+	return nil // The renaming meets any other error too.
 }
 
 func (l *Log) adopt(topicID TopicID) error {

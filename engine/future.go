@@ -117,6 +117,9 @@ func (e *Engine) replace(current, future *Log) error {
 	if future.end != current.end {
 		return fmt.Errorf("%w: the future log of %s ends at %d, not %d", ErrOffsetOutOfRange, current.partition, future.end, current.end)
 	}
+	if err := future.dir.checkNameFree(future.partition); err != nil { // While the current log can still stay.
+		return err
+	}
 	if err := future.flush(true); err != nil {
 		return err
 	}
@@ -162,6 +165,9 @@ func (l *Log) inherit(from *Log) {
 // A shortage does not call the move off: the log is the current one, and serves once it has its name.
 func (e *Engine) promote(future *Log, steps ...func() error) error {
 	d, p := future.dir, future.partition
+	if err := d.checkNameFree(p); err != nil {
+		return err
+	}
 	steps = append(steps,
 		func() error { return future.local.Segments.Rename(d.file(p.String())) },
 		func() error { return d.fs.SyncDir(d.path) },

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -49,6 +50,9 @@ func resolve(fsys vfs.FS, path string) (*target, error) {
 		t.wholeDir, t.partitions = true, partitionsIn(path, entries)
 		t.dir, err = openLogDir(fsys, path)
 	default:
+		if err := checkSpelling(fsys, path); err != nil {
+			return nil, err
+		}
 		t.partitions = []string{path}
 		t.dir, err = logDirAbove(fsys, path)
 		if err == nil && t.file == "" && t.dir.path == "" && !slices.ContainsFunc(entries, isPartitionFile) {
@@ -56,6 +60,21 @@ func resolve(fsys vfs.FS, path string) (*target, error) {
 		}
 	}
 	return t, err
+}
+
+// checkSpelling refuses a path that reaches another topic's partition, on a disk that ignores case.
+func checkSpelling(fsys vfs.FS, partition string) error {
+	name := filepath.Base(partition)
+	siblings, _ := fsys.ReadDir(filepath.Dir(partition)) // Without them there is nothing to compare.
+	if slices.ContainsFunc(siblings, func(e vfs.Entry) bool { return e.Name == name }) {
+		return nil
+	}
+	for _, e := range siblings {
+		if strings.EqualFold(e.Name, name) {
+			return fmt.Errorf("there is no %s: this disk ignores case, and that path leads to %s", partition, e.Name)
+		}
+	}
+	return nil
 }
 
 func isPartitionFile(e vfs.Entry) bool {

@@ -49,10 +49,27 @@ type FS struct {
 	mu       sync.Mutex
 	root     *node
 	capacity int64
+
+	ignoresCase bool
 }
 
 // New returns an empty file system of unlimited size.
 func New() *FS { return &FS{root: newDir()} }
+
+// NewIgnoringCase returns one that keeps the case of names but does not tell them apart by it, as macOS does.
+func NewIgnoringCase() *FS { return &FS{root: newDir(), ignoresCase: true} }
+
+// spelling returns the name under which dir has, or would get, an entry.
+func (m *FS) spelling(dir *node, name string) string {
+	if m.ignoresCase {
+		for existing := range dir.children {
+			if strings.EqualFold(existing, name) {
+				return existing
+			}
+		}
+	}
+	return name
+}
 
 // SetHook has hook called before each call, on the caller's goroutine; an error
 // from it fails the call. It may use Kill and PowerCut. Nil removes it.
@@ -103,7 +120,7 @@ func (m *FS) lookup(path string) (*node, error) {
 		if !n.isDir() {
 			return nil, syscall.ENOTDIR
 		}
-		n = n.children[name]
+		n = n.children[m.spelling(n, name)]
 		if n == nil {
 			return nil, syscall.ENOENT
 		}
@@ -132,7 +149,7 @@ func (m *FS) in(op Op, path string, do func(dir, n *node, name string) error) er
 		if !dir.isDir() {
 			return syscall.ENOTDIR
 		}
-		name := filepath.Base(path)
+		name := m.spelling(dir, filepath.Base(path))
 		return do(dir, dir.children[name], name)
 	})
 }
@@ -227,7 +244,7 @@ func (m *FS) SetModTime(path string, t time.Time) error {
 // Rename implements vfs.FS.
 func (m *FS) Rename(from, to string) error {
 	return m.in(OpRename, from, func(dir, n *node, name string) error {
-		target := dir.children[filepath.Base(to)]
+		target := dir.children[m.spelling(dir, filepath.Base(to))]
 		switch {
 		case n == nil:
 			return syscall.ENOENT

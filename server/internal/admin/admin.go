@@ -29,6 +29,8 @@ type Options struct {
 	Store    store.Store
 	Metadata *metadata.Cache
 	Logger   *slog.Logger
+	// DiskIgnoresCase means that two topics whose names differ only in case would have one directory here.
+	DiskIgnoresCase bool
 }
 
 // Admin is safe for concurrent use.

@@ -46,7 +46,7 @@ type Charge func(partitions int) error
 func (a *Admin) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool, charge Charge) {
 	a.awaitStartingBrokers(ctx, topics)
 	a.work(ctx, func(ctx context.Context) {
-		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota()}
+		planner := planner{admin: a, brokers: a.liveBrokers(), quota: a.newQuota(), dots: dotSpellings(), cases: caseSpellings()}
 		planner.absent = sync.OnceValue(func() []int32 { return absentBrokers(a.opts.Metadata, planner.brokers) })
 		var accepted []*NewTopic
 		var nodes []znode.NewTopic
@@ -84,8 +84,8 @@ type planner struct {
 	absent   func() []int32
 	quota    *quota
 	accepted int
-	// spellings maps names, with dots as underscores, to the topic that has them.
-	spellings map[string]string
+
+	dots, cases spellings
 }
 
 func (p *planner) plan(t *NewTopic) (err error) {
@@ -151,23 +151,16 @@ func (p *planner) checkLayout(t *NewTopic, cfg *config.Broker) error {
 	return err
 }
 
-// claimSpelling refuses a name that differs from another only in dots and
-// underscores, which Kafka's metrics cannot tell apart.
 func (p *planner) claimSpelling(name string) error {
-	if !strings.ContainsAny(name, "._") {
-		return nil
-	}
-	spell := func(name string) string { return strings.ReplaceAll(name, ".", "_") }
-	if p.spellings == nil {
-		p.spellings = map[string]string{}
-		for _, topic := range p.admin.opts.Metadata.Topics() {
-			p.spellings[spell(topic.Name)] = topic.Name
+	opts := &p.admin.opts
+	if strings.ContainsAny(name, "._") {
+		if err := p.dots.claim(name, opts.Metadata); err != nil {
+			return err
 		}
 	}
-	if other, taken := p.spellings[spell(name)]; taken && other != name {
-		return errcode.New(kerr.InvalidTopicException, "%s collides with the topic %s: dots and underscores count as the same", name, other)
+	if opts.DiskIgnoresCase {
+		return p.cases.claim(name, opts.Metadata)
 	}
-	p.spellings[spell(name)] = name
 	return nil
 }
 

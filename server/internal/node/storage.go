@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -34,8 +35,11 @@ func (b *Broker) lockDirectories(context.Context) (err error) {
 	options := b.engineOptions(b.settings)
 	vfs.Choose(&options, b.options.Disk)
 	sched.Choose(&options, b.scheduler)
-	b.engine, err = engine.Lock(options)
-	return err
+	if b.engine, err = engine.Lock(options); err != nil {
+		return err
+	}
+	b.ignoresCase = slices.ContainsFunc(options.Dirs, func(dir string) bool { return logdir.IgnoresCase(b.options.Disk, dir) })
+	return nil
 }
 
 // closeStorage undoes lockDirectories. The engine knows which directories it must not wait for.
