@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -38,12 +37,16 @@ func adviseOnListen(err error) error {
 }
 
 // Advertised fills in the hosts and ports that the settings leave to the machine.
-func Advertised(settings *config.Broker, boundPort func(listener string) int) (endpoints []znode.Endpoint, err error) {
+func Advertised(
+	settings *config.Broker, thisMachine func() (Machine, error), boundPort func(listener string) int,
+) (endpoints []znode.Endpoint, err error) {
 	for _, l := range settings.AdvertisedListeners() {
 		if l.Host == "" {
-			if l.Host, err = os.Hostname(); err != nil {
-				return nil, fmt.Errorf("this machine's name is unknown, so give one in advertised.listeners: %w", err)
+			machine, err := thisMachine()
+			if err != nil {
+				return nil, err
 			}
+			l.Host = machine.Name
 		}
 		if l.Port == 0 {
 			l.Port = boundPort(l.Name)

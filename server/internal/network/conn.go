@@ -68,6 +68,7 @@ func (s *Server) newConn(tcp *net.TCPConn, listener string) (*Conn, error) {
 	c.in = frameReader{raw: raw, pool: &s.pool, limits: &s.limits, wantBytes: minBufferBytes}
 	c.in.timeout.set, c.in.readStep = tcp.SetReadDeadline, c.in.readOnce
 	c.out.pool, c.out.timeout = &s.pool, s.limits.IdleTimeout
+	c.out.sendfileRefused = s.reportSendfileRefused
 	c.out.socket.init(raw, tcp.SetWriteDeadline)
 	c.out.socket.unsent.backlog, c.out.socket.unsent.abort = s.unread, c.End
 	c.parked.held.of, c.waiting.of = &s.waiting, &s.waiting

@@ -1,9 +1,7 @@
 package network
 
 import (
-	"context"
 	"net"
-	"strconv"
 
 	"github.com/millrace-broker/millrace/internal/preflight"
 )
@@ -22,24 +20,22 @@ type Endpoint struct {
 
 type listener struct {
 	Endpoint
-	tcp *net.TCPListener
+	socket *preflight.Socket
+	tcp    *net.TCPListener // nil until it listens
 }
 
-func listen(endpoint Endpoint) (*listener, error) {
-	bound, err := preflight.Listen(context.Background(), endpoint.Name, net.JoinHostPort(endpoint.Host, strconv.Itoa(endpoint.Port)))
-	if err != nil {
-		return nil, err
-	}
-	tcp, _ := bound.(*net.TCPListener)
-	return &listener{endpoint, tcp}, nil
-}
-
-func setBufferSizes(tcp *net.TCPConn, limits *Limits) (err error) {
-	if limits.SendBufferBytes > 0 {
-		err = tcp.SetWriteBuffer(limits.SendBufferBytes)
-	}
-	if limits.ReceiveBufferBytes > 0 && err == nil {
-		err = tcp.SetReadBuffer(limits.ReceiveBufferBytes)
+func (l *listener) listen(limits *Limits) (err error) {
+	if l.tcp == nil {
+		l.tcp, err = l.socket.Listen(limits.SendBufferBytes, limits.ReceiveBufferBytes)
 	}
 	return err
+}
+
+// close ignores errors, which come only from repeating it.
+func (l *listener) close() {
+	if l.tcp == nil {
+		_ = l.socket.Close()
+	} else {
+		_ = l.tcp.Close()
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
@@ -35,13 +36,15 @@ type Server struct {
 	stopped    context.Context
 	stop       context.CancelFunc
 
+	sendfileRefused sync.Once
+
 	mu       sync.Mutex // guards the fields below
 	counts   connCounts
 	admitted uint64
 }
 
-// Listen binds the endpoints. Connections wait in the backlog until Serve is called.
-func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, error) {
+// Bind takes the endpoints' addresses. Connections are refused until Listen, so that clients go to another broker.
+func Bind(ctx context.Context, endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, error) {
 	s := &Server{
 		limits:     limits,
 		log:        log,
@@ -55,27 +58,37 @@ func Listen(endpoints []Endpoint, limits Limits, log *slog.Logger) (*Server, err
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	for _, endpoint := range endpoints {
-		l, err := listen(endpoint)
+		socket, err := preflight.Bind(ctx, endpoint.Name, endpoint.Host, endpoint.Port)
 		if err != nil {
 			s.Close()
 			return nil, err
 		}
-		s.listeners = append(s.listeners, l)
+		s.listeners = append(s.listeners, &listener{Endpoint: endpoint, socket: socket})
 	}
 	return s, nil
+}
+
+// Listen lets connections in, which wait in the backlog until Serve. It is safe to repeat.
+func (s *Server) Listen() error {
+	for _, l := range s.listeners {
+		if err := l.listen(&s.limits); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Addr returns the address to which the named listener is bound.
 func (s *Server) Addr(name string) netip.AddrPort {
 	for _, l := range s.listeners {
 		if l.Name == name {
-			return addrPort(l.tcp.Addr())
+			return l.socket.Addr()
 		}
 	}
 	return netip.AddrPort{}
 }
 
-// Serve starts accepting, and returns at once.
+// Serve starts accepting, after Listen, and returns at once.
 func (s *Server) Serve(open func(*Conn) Session) {
 	for _, l := range s.listeners {
 		s.accepting.Add(1)
@@ -98,7 +111,7 @@ func (s *Server) Close() {
 
 func (s *Server) closeListeners() {
 	for _, l := range s.listeners {
-		_ = l.tcp.Close() // fails only when repeated
+		l.close()
 	}
 }
 
@@ -149,9 +162,6 @@ func (s *Server) accept(l *listener, open func(*Conn) Session) {
 }
 
 func (s *Server) admit(tcp *net.TCPConn, l *listener) (*Conn, error) {
-	if err := setBufferSizes(tcp, &s.limits); err != nil {
-		return nil, err
-	}
 	c, err := s.newConn(tcp, l.Name)
 	if err != nil {
 		return nil, err
@@ -167,6 +177,12 @@ func (s *Server) admit(tcp *net.TCPConn, l *listener) (*Conn, error) {
 	s.admitted++
 	c.Serial = s.admitted
 	return c, nil
+}
+
+func (s *Server) reportSendfileRefused(cause error) {
+	s.sendfileRefused.Do(func() {
+		s.log.Warn("sendfile is refused, so records are copied to consumers, which takes more CPU", "error", cause)
+	})
 }
 
 func (s *Server) report(listener string, peer netip.AddrPort, cause error) {

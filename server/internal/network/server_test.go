@@ -48,11 +48,17 @@ func replyWithChecksum(c *Conn, frame []byte) error {
 
 func startServer(t *testing.T, adjust func(*Limits), serve func(*Conn, []byte) error) *Server {
 	t.Helper()
+	return startLoggingServer(t, slog.New(slog.DiscardHandler), adjust, serve)
+}
+
+func startLoggingServer(t *testing.T, log *slog.Logger, adjust func(*Limits), serve func(*Conn, []byte) error) *Server {
+	t.Helper()
 	limits := Limits{MaxRequestBytes: 100 << 20, MaxQueuedBytes: 1 << 20, MaxParked: 4, MaxConnections: 1000, MaxConnectionsPerIP: 1000}
 	adjust(&limits)
 	endpoints := []Endpoint{{Name: "CLIENT", Host: "127.0.0.1"}, {Name: "BROKER", Host: "127.0.0.1", Exempt: true, MaxConnections: 2}}
-	s, err := Listen(endpoints, limits, slog.New(slog.DiscardHandler))
+	s, err := Bind(t.Context(), endpoints, limits, log)
 	must(t, err)
+	must(t, s.Listen())
 	s.Serve(func(c *Conn) Session { return testSession{c, serve} })
 	t.Cleanup(func() {
 		if s.Close(); s.pool.lent != 0 || slices.Contains(s.pool.overdrawn[:], true) {

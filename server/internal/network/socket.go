@@ -47,10 +47,16 @@ func (s *socketWriter) sendBuffers(buffers [][]byte, more bool, timeout time.Dur
 	return s.run(s.stepBuffers, timeout)
 }
 
-func (s *socketWriter) sendFile(file FileRange, timeout time.Duration) error {
+func (s *socketWriter) sendFile(file FileRange, timeout time.Duration) (sent int, err error) {
 	s.file, s.left = file, file.Len()
 	s.fd, s.position = file.File()
-	return s.run(s.stepFile, timeout)
+	err = s.run(s.stepFile, timeout)
+	return file.Len() - s.left, err
+}
+
+// refusesSendfile reports whether err comes from a file system, a kernel or a sandbox that lacks the call.
+func refusesSendfile(err error) bool {
+	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM)
 }
 
 func (s *socketWriter) run(step func(uintptr) bool, timeout time.Duration) error {

@@ -38,6 +38,8 @@ type Writer struct {
 	pool    *pool
 	timeout time.Duration
 
+	sendfileRefused func(cause error)
+
 	buf        []byte
 	splices    []splice
 	frameStart int
@@ -105,31 +107,49 @@ func (w *Writer) hasBytesAfterSendfile() bool {
 }
 
 func (w *Writer) sendRange(data FileRange) error {
-	size := data.Len()
-	if size >= sendfileBytes {
-		if err := w.sendGathered(true); err != nil {
-			return err
-		}
-		return w.socket.sendFile(data, w.timeout)
+	if data.Len() >= sendfileBytes {
+		return w.sendFile(data)
 	}
 	if mapped := data.Mapped(); mapped != nil {
 		w.gather(mapped)
 		return nil
 	}
+	return w.gatherCopy(data, 0)
+}
+
+// sendFile tries sendfile for each range anew, as another log directory may have another file system.
+func (w *Writer) sendFile(data FileRange) error {
+	if err := w.sendGathered(true); err != nil {
+		return err
+	}
+	sent, err := w.socket.sendFile(data, w.timeout)
+	if err == nil || !refusesSendfile(err) {
+		return err
+	}
+	w.sendfileRefused(err)
+	return w.gatherCopy(data, sent)
+}
+
+// gatherCopy passes the rest of a range through the scratch buffer.
+func (w *Writer) gatherCopy(data FileRange, from int) error {
 	if w.scratch == nil {
 		w.takeScratch(scratchBytes)
 	}
-	if w.used+size > scratchBytes {
-		if err := w.sendGathered(true); err != nil {
-			return err
+	for from < data.Len() {
+		size := min(data.Len()-from, scratchBytes)
+		if w.used+size > scratchBytes {
+			if err := w.sendGathered(true); err != nil {
+				return err
+			}
 		}
+		copied := w.scratch.bytes[w.used : w.used+size]
+		if n, err := data.ReadAt(copied, int64(from)); n < size {
+			return unreadable(data, err)
+		}
+		w.used += size
+		w.gather(copied)
+		from += size
 	}
-	copied := w.scratch.bytes[w.used : w.used+size]
-	if n, err := data.ReadAt(copied, 0); n < size {
-		return unreadable(data, err)
-	}
-	w.used += size
-	w.gather(copied)
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -64,12 +65,14 @@ type Broker struct {
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
+	machine  func() (preflight.Machine, error) // looked up once, if a listener needs it
 
 	// Start sets these, one step at a time.
 	id           int32
 	clusterID    string
 	scheduler    *sched.Scheduler
 	engine       *engine.Engine
+	ignoresCase  bool // some log directory does
 	sockets      *network.Server
 	web          *web.Server // nil without an HTTP listener
 	store        store.Store
@@ -131,6 +134,7 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	b.live = settings.NewBroker(static, b.log)
 	b.registry = &registry{settings: b.live, log: b.log}
 	b.stopping, b.stop = context.WithCancelCause(context.Background())
+	b.machine = sync.OnceValues(b.lookUpMachine)
 	b.enter(Starting)
 	if err := b.startUp(ctx); err != nil {
 		b.stop(err)

@@ -22,7 +22,7 @@ func (b *Broker) bindListeners(ctx context.Context) error {
 	if b.options.Dial == nil {
 		endpoints = endpointsOf(s)
 	}
-	b.sockets, err = network.Listen(endpoints, network.Limits{
+	b.sockets, err = network.Bind(ctx, endpoints, network.Limits{
 		MaxRequestBytes:     config.SocketRequestMaxBytes.Of(s),
 		MaxQueuedBytes:      config.QueuedMaxRequestBytes.Of(s),
 		MaxHandlingBytes:    config.MaxRequestHandlingBytes.Of(s),
@@ -64,7 +64,16 @@ func socketsAllowed(descriptors, logFiles int) int {
 }
 
 func (b *Broker) advertised(settings *config.Broker) ([]znode.Endpoint, error) {
-	return preflight.Advertised(settings, func(listener string) int { return int(b.sockets.Addr(listener).Port()) })
+	boundPort := func(listener string) int { return int(b.sockets.Addr(listener).Port()) }
+	return preflight.Advertised(settings, b.machine, boundPort)
+}
+
+func (b *Broker) lookUpMachine() (preflight.Machine, error) {
+	machine, err := preflight.ThisMachine(b.stopping)
+	if machine.Doubt != "" {
+		b.log.Warn(machine.Doubt)
+	}
+	return machine, err
 }
 
 func (b *Broker) checkConnectionLimits(next *config.Broker) error {

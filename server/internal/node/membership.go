@@ -145,6 +145,11 @@ func (m *membership) registerFirst(ctx context.Context) error {
 	if err := reconcile.RenewEpochs(ctx, b.store, b.id); err != nil {
 		return err
 	}
+	if !b.settings.Embedded() { // another broker's controller connects as soon as it sees the registration
+		if err := b.sockets.Listen(); err != nil {
+			return err
+		}
+	}
 	return m.register(ctx, 0) // Whoever has taken the id since may lead in the renewed epochs, so its end is not awaited.
 }
 

@@ -160,6 +160,9 @@ func (b *Broker) serve(ctx context.Context) error {
 		if err := b.awaitOwnPartitions(ctx); err != nil {
 			return err
 		}
+		if err := b.sockets.Listen(); err != nil { // a broker in a cluster has listened since it registered
+			return err
+		}
 	}
 	b.sockets.Serve(b.handlers.Open)
 	b.onStop(b.sockets.Close)
@@ -188,6 +191,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{
 			Settings: b.live, LogLevel: b.logLevel, Adopt: b.registry.configChanged, Store: b.cappedStore, Metadata: b.cluster, Logger: b.log,
+			DiskIgnoresCase: b.ignoresCase,
 		}),
 		Logins: &login.Service{
 			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),

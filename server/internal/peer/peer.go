@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -98,15 +99,25 @@ func (n *Network) dialer(to Address, listener string, receiveBufferBytes int) fu
 			ctx, cancel = context.WithTimeout(ctx, n.SetupTimeout)
 			defer cancel()
 		}
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		conn, err := dialTCP(ctx, address, receiveBufferBytes)
 		if err != nil {
 			return nil, err
 		}
-		if tcp, ok := conn.(*net.TCPConn); ok && receiveBufferBytes > 0 {
-			_ = tcp.SetReadBuffer(receiveBufferBytes) // the kernel's own size works too
-		}
 		return n.Security.Get(listener).Connect(ctx, conn, to.Host)
 	}
+}
+
+// dialTCP sizes the buffer before it connects, as TCP agrees on its window in the handshake.
+func dialTCP(ctx context.Context, address string, receiveBufferBytes int) (net.Conn, error) {
+	var dialer net.Dialer
+	if receiveBufferBytes > 0 {
+		dialer.Control = func(_, _ string, raw syscall.RawConn) error {
+			return raw.Control(func(fd uintptr) { // if that fails, the kernel's own size works too
+				_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, receiveBufferBytes)
+			})
+		}
+	}
+	return dialer.DialContext(ctx, "tcp", address)
 }
 
 type local struct{ network *Network }

@@ -120,7 +120,8 @@ func (c *checker) checkRegistration(ctx context.Context, s store.Store) {
 		c.addf(levelWarning, "a broker with id %d is registered, and does not hold these directories; unless it has just crashed, stop it or change broker.id",
 			c.brokerID)
 	}
-	if endpoints, err := preflight.Advertised(c.settings, func(string) int { return 0 }); c.passes(err) {
+	thisMachine := func() (preflight.Machine, error) { return preflight.ThisMachine(ctx) }
+	if endpoints, err := preflight.Advertised(c.settings, thisMachine, func(string) int { return 0 }); c.passes(err) {
 		c.passes(znode.CheckEndpointsFree(ctx, s, znode.Broker{ID: c.brokerID, Endpoints: endpoints}))
 	}
 }

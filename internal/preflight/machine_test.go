@@ -1,0 +1,45 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+// records maps names to addresses, and addresses to names.
+type records map[string]string
+
+func (r records) LookupNetIP(_ context.Context, _, host string) (addresses []netip.Addr, err error) {
+	for address := range strings.FieldsSeq(r[strings.TrimSuffix(host, ".")]) {
+		addresses = append(addresses, netip.MustParseAddr(address))
+	}
+	if addresses == nil {
+		err = errors.New("no such host")
+	}
+	return addresses, err
+}
+
+func (r records) LookupAddr(_ context.Context, address string) ([]string, error) {
+	return strings.Fields(r[address]), nil
+}
+
+func TestTheMachineIsNamedAsJavaNamesIt(t *testing.T) {
+	for _, tc := range []struct {
+		records     records
+		name, doubt string
+	}{
+		{records{"k": "2001:db8::1 ::ffff:192.0.2.1", "192.0.2.1": "k.example. k", "k.example": "192.0.2.1"}, "k.example", ""},
+		{records{"k": "2001:db8::1", "2001:db8::1": "k"}, "k", ""},
+		{records{"k": "192.0.2.1"}, "192.0.2.1", ""},
+		{records{"k": "192.0.2.1", "192.0.2.1": "other.example.", "other.example": "192.0.2.2"}, "192.0.2.1", ""},
+		{records{"k": "127.0.0.1", "127.0.0.1": "localhost k", "localhost": "127.0.0.1"}, "localhost", "loopback"},
+		{records{}, "k", "does not resolve"},
+	} {
+		got := machineNamed(t.Context(), tc.records, "k")
+		if got.Name != tc.name || !strings.Contains(got.Doubt, tc.doubt) || tc.doubt == "" && got.Doubt != "" {
+			t.Errorf("%v: got %+v, want %s and a doubt with %q", tc.records, got, tc.name, tc.doubt)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package preflight
+
+import (
+	"errors"
+	"net"
+	"strconv"
+	"syscall"
+	"testing"
+)
+
+func TestABoundSocketKeepsOthersOutAndTakesConnectionsOnlyOnceItListens(t *testing.T) {
+	for _, host := range []string{"127.0.0.1", "localhost"} {
+		s, err := Bind(t.Context(), "A", host, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		port := int(s.Addr().Port())
+		address := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+		_, bindErr := Bind(t.Context(), "B", host, port)
+		_, listenErr := net.Listen("tcp", address)
+		_, dialErr := net.Dial("tcp", address)
+		if !errors.Is(bindErr, syscall.EADDRINUSE) || !errors.Is(listenErr, syscall.EADDRINUSE) || !errors.Is(dialErr, syscall.ECONNREFUSED) {
+			t.Errorf("binding gave %v, listening %v and connecting %v", bindErr, listenErr, dialErr)
+		}
+		listener, err := s.Listen(-1, -1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			err = errors.Join(conn.Close(), listener.Close())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
