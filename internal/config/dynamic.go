@@ -119,8 +119,29 @@ func (b *Broker) readDynamic(level Level, key, text string) (given, error) {
 			return given{}, err
 		}
 	}
-	return one[key], checkDynamic(level, key, one[key])
+	err := checkDynamic(level, key, one[key])
+	if err == nil && key == listenerSecurityProtocolMap.Key() {
+		err = b.checkKeepsProtocols(key, one[key])
+	}
+	return one[key], err
 }
+
+// checkKeepsProtocols refuses a map that gives a listener another protocol, as Kafka does.
+func (b *Broker) checkKeepsProtocols(key string, g given) error {
+	protocols, _ := parseProtocolMap(g.text) // a malformed one keeps none
+	for _, l := range b.Listeners() {
+		if protocols[l.Name] != l.Protocol {
+			return g.invalid(key, fmt.Sprintf("listener %s must stay %s while the broker runs", printable(l.Name), l.Protocol))
+		}
+	}
+	return nil
+}
+
+var (
+	// liveClassKeys are those that Kafka changes live. They may get the values that start-up would take.
+	liveClassKeys = []string{"principal.builder.class", "ssl.engine.factory.class"}
+	storeKeys     = []string{"ssl.keystore.*", "ssl.key.password", "ssl.truststore.*"}
+)
 
 // checkDynamic says why a key cannot have this text at this level. As in Kafka, a key that means nothing to the
 // broker passes: it may be meant for a plug-in of another.
@@ -133,23 +154,23 @@ func checkDynamic(level Level, key string, g given) error {
 	case d == nil && !isKnown(key):
 		return nil
 	case d == nil && prefixed && findRefusal(key) == nil: // one of the many TLS and SASL keys that only Java needs
+	case d == nil && matchesKey(liveClassKeys, key):
 	case d == nil, d.scope == readOnly:
 		return g.invalid(key, "cannot change while the broker runs; set it in the broker's file and restart")
 	case prefixed && !d.perListener && d.section != withoutEffect:
 		return g.invalid(key, "cannot differ between listeners; leave out the prefix")
 	case d == SASLJAASConfig.def && strings.Count(key, ".") < strings.Count(listenerPrefix+"NAME.MECHANISM."+d.key, "."):
 		return g.invalid(key, "counts for one mechanism only; put listener.name.NAME.MECHANISM. before "+d.key)
-	case !prefixed && strings.HasPrefix(key, "ssl."):
+	case !prefixed && matchesAny(storeKeys, key):
 		return g.invalid(key, "can change for one listener only; put listener.name.NAME. before the key")
 	}
 	if level == ClusterLevel && (d == nil || d.scope == perBroker) {
 		return g.invalid(key, "cannot be set for the whole cluster; name a broker")
 	}
-	if d == nil || d.isUnsetBy(g) {
-		return nil
-	}
-	if _, err := d.read(key, g); err != nil {
-		return err
+	if d != nil && !d.isUnsetBy(g) {
+		if _, err := d.read(key, g); err != nil {
+			return err
+		}
 	}
 	return checkRefused(map[string]given{key: g})
 }

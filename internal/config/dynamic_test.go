@@ -36,7 +36,7 @@ func TestOnlyChangedKeysAreHeldToTheRules(t *testing.T) {
 		{"listener.name.a.ssl.client.auth", "Required", `write it as "required"`},
 		{"listener.name.a.log.roll.ms", "5", "leave out the prefix"},
 		{"listener.name.a.sasl.jaas.config", "x", "MECHANISM"},
-		{"listener.name.a.principal.builder.class", "x", "cannot change"},
+		{"listener.name.a.principal.builder.class", "x", "custom principal builders"},
 		{"background.threads", "4", "use 5 to 20"},
 	} {
 		_, err := b.Changed(BrokerLevel, left, map[string]string{c[0]: c[1]})

@@ -1,5 +1,7 @@
 package config
 
+import "math"
+
 const (
 	storedPasswords section = "Passwords in the store"
 	withoutEffect   section = "Accepted without effect"
@@ -25,6 +27,13 @@ var (
 
 const onlyJava = "Tunes a part of Kafka's Java broker that Millrace does not have."
 
+var anyDecimal = decimal("a number, such as 0.5", -math.MaxFloat64, math.MaxFloat64)
+
+// declareJavaSecurity adds a key of Java's TLS or of its renewal of logins, which Kafka changes live for one broker.
+func declareJavaSecurity[T any](key string, k kind[T], standard string) Setting[T] {
+	return declare(withoutEffect, key, k, standard, onlyJava).dynamic(perBroker)
+}
+
 // Keys that tools read or change and that Millrace has no use for. They are checked all the same, because a Kafka
 // broker may read the same nodes.
 var (
@@ -40,6 +49,20 @@ var (
 		"Every attempt to connect gets socket.connection.setup.timeout.ms.")
 	_ = declare(withoutEffect, "metric.reporters", anyList, "",
 		"Millrace cannot run Java classes.").dynamic(clusterWide)
+
+	_ = declareJavaSecurity("ssl.protocol", anyText, "TLSv1.3")
+	_ = declareJavaSecurity("ssl.provider", anyText, "")
+	_ = declareJavaSecurity("ssl.keymanager.algorithm", anyText, "SunX509")
+	_ = declareJavaSecurity("ssl.trustmanager.algorithm", anyText, "PKIX")
+	_ = declareJavaSecurity("ssl.secure.random.implementation", anyText, "")
+	_ = declareJavaSecurity("sasl.kerberos.kinit.cmd", anyText, "/usr/bin/kinit")
+	_ = declareJavaSecurity("sasl.kerberos.ticket.renew.window.factor", anyDecimal, "0.8")
+	_ = declareJavaSecurity("sasl.kerberos.ticket.renew.jitter", anyDecimal, "0.05")
+	_ = declareJavaSecurity("sasl.kerberos.min.time.before.relogin", longFrom(minLong), "60000")
+	_ = declareJavaSecurity("sasl.login.refresh.window.factor", anyDecimal, "0.8")
+	_ = declareJavaSecurity("sasl.login.refresh.window.jitter", anyDecimal, "0.05")
+	_ = declareJavaSecurity("sasl.login.refresh.min.period.seconds", shortFrom(math.MinInt16), "60")
+	_ = declareJavaSecurity("sasl.login.refresh.buffer.seconds", shortFrom(math.MinInt16), "300")
 
 	logLocalRetention      = declare(withoutEffect, "log.local.retention.ms", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)
 	logLocalRetentionBytes = declare(withoutEffect, "log.local.retention.bytes", longFrom(-2), "-2", onlyTiered).dynamic(clusterWide)

@@ -26,7 +26,7 @@ var (
 		"The addresses that clients and other brokers are told to connect to.").orElse(listeners).dynamic(perBroker)
 	listenerSecurityProtocolMap = declare(network, "listener.security.protocol.map", protocolMap,
 		"PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-		"The security protocol behind each listener name.")
+		"The security protocol behind each listener name. A live change must keep those of the listeners.").dynamic(perBroker)
 	securityInterBrokerProtocol = declare(network, "security.inter.broker.protocol", oneOf(kafka.SecurityProtocols...), kafka.Plaintext,
 		"Picks the listener for traffic between brokers by its protocol, when listeners are named after theirs.")
 	interBrokerListenerName = declare(network, "inter.broker.listener.name", listenerName, "",

@@ -124,7 +124,6 @@ var differences = []*difference{
 	inField("How a broker's settings are shown", everySetting, ofSettings("broker.id", "node.id", "log.dirs", "authorizer.class.name", "super.users",
 		"listener.security.protocol.map", "max.connections.per.ip.overrides", "metric.reporters", "ssl.cipher.suites")),
 	inField("Which settings change live", everySetting, `\[(listeners|connections.max.reauth.ms|listener.name.*jaas.config)\]\.ReadOnly`),
-	inField("Which settings change live", `a broker's (ssl\.|sasl\.(kerberos|login)\.|principal.builder.class|listener.security)`, `0 -> INVALID_REQUEST`),
 	inField("Which settings change live", `'s (connections.max.reauth.ms|alter.config.policy.kraft|sasl.mechanism.controller)`, `INVALID_REQUEST -> 0`),
 	inField("Appending to a list", `^IncrementalAlterConfigs.*appending, .*Value=$`, `INVALID_CONFIG -> 0`),
 	inField("Appending to a list", `^DescribeConfigs.*appending, .*Value=(| compact , delete|compact,compact), the outcome`, ofSettings("cleanup.policy")),
