@@ -46,10 +46,7 @@ func (c *Credentials) initialTicket(ctx context.Context) (*ticket, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.ReqBody.EType = slices.DeleteFunc(slices.Clone(preferredTypes), func(id int32) bool {
-		_, found := keys.newest(id)
-		return !found
-	})
+	request.ReqBody.EType = keys.requestedTypes()
 	answer, err := c.ask(ctx, c.name.Realm, request.Marshal)
 	if demand, ok := errors.AsType[*refusal](err); ok && demand.code == errorcode.KDC_ERR_PREAUTH_REQUIRED {
 		if request.PAData, err = preauthenticate(keys, demand.data); err == nil {

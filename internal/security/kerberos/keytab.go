@@ -125,6 +125,20 @@ func (keys keyList) decrypt(data types.EncryptedData, usage uint32) ([]byte, err
 	return nil, fmt.Errorf("no key in the keytab opens it; it needs version %d of encryption type %d", data.KVNO, data.EType)
 }
 
+// requestedTypes lists first the types that there are keys for, as the KDC encrypts its reply with the first that it
+// can. The others may serve for the session key.
+func (keys keyList) requestedTypes() []int32 {
+	var held, others []int32
+	for _, id := range preferredTypes {
+		if _, found := keys.newest(id); found {
+			held = append(held, id)
+		} else {
+			others = append(others, id)
+		}
+	}
+	return append(held, others...)
+}
+
 // newest returns the newest key of an encryption type.
 func (keys keyList) newest(id int32) (key, bool) {
 	if i := slices.IndexFunc(keys, func(k key) bool { return k.KeyType == id }); i >= 0 {

@@ -108,7 +108,7 @@ func (r *profileReader) parse(path, text string) (err error) {
 		case line[0] == '{', strings.HasPrefix(value, "{") && !strings.HasSuffix(value, "}"):
 			scope = append(scope, name)
 		case value != "":
-			key := fmt.Sprintf("%.1000s %s", strings.Join(scope, " "), name)
+			key := fmt.Sprintf("%.300s %s", strings.Join(scope, " "), name)
 			r.values[key] = append(r.values[key], strings.Trim(value, `"'`))
 		}
 		if err != nil {
