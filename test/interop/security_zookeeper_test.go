@@ -22,27 +22,41 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
+// stranger is a ZooKeeper client without a login.
+type stranger struct {
+	*zk.Conn
+	t *testing.T
+}
+
+func connectAsStranger(t *testing.T, ensemble *harness.ZooKeeper) stranger {
+	t.Helper()
+	conn, _, err := zk.Connect([]string{ensemble.Connect()}, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
+	harness.Check(t, err)
+	t.Cleanup(conn.Close)
+	return stranger{conn, t}
+}
+
+func (s stranger) aclOf(path string) (entries []string) {
+	s.t.Helper()
+	acl, _, err := s.GetACL(path)
+	harness.Check(s.t, err)
+	for _, entry := range acl {
+		entries = append(entries, fmt.Sprint(entry))
+	}
+	return slices.Sorted(slices.Values(entries))
+}
+
 // compareNodeACLs looks, as a stranger, at a cluster of Millrace as broker 1 and Kafka as broker 2.
 func compareNodeACLs(t *testing.T, ensemble *harness.SecureZooKeeper) {
 	t.Helper()
-	stranger, _, err := zk.Connect([]string{ensemble.Connect()}, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
-	harness.Check(t, err)
-	defer stranger.Close()
-	aclOf := func(path string) (entries []string) {
-		acl, _, err := stranger.GetACL(path)
-		harness.Check(t, err)
-		for _, entry := range acl {
-			entries = append(entries, fmt.Sprint(entry))
-		}
-		return slices.Sorted(slices.Values(entries))
-	}
+	stranger := connectAsStranger(t, ensemble.ZooKeeper)
 	want := []string{"{1 world anyone}", "{31 sasl kafka}", "{31 x509 CN=kafka}"}
 	for _, path := range []string{"/brokers/ids/1", "/brokers/ids/2", "/brokers/topics/orders", "/controller"} {
-		if got := aclOf(path); !slices.Equal(got, want) {
+		if got := stranger.aclOf(path); !slices.Equal(got, want) {
 			t.Errorf("%s has the ACL %v, want %v", path, got, want)
 		}
 	}
-	if got := aclOf("/consumers"); !slices.Equal(got, []string{"{31 world anyone}"}) {
+	if got := stranger.aclOf("/consumers"); !slices.Equal(got, []string{"{31 world anyone}"}) {
 		t.Errorf("/consumers has the ACL %v", got)
 	}
 	for _, path := range []string{"/config/users", "/config/users/" + harness.BrokerUser, "/config/brokers", "/delegation_token/tokens"} {
