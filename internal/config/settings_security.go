@@ -26,17 +26,17 @@ func declareForListener[T any](in section, key string, k kind[T], standard, help
 // The TLS of listeners. Read them with [Setting.For].
 var (
 	SSLKeystoreLocation = declareForListener(tlsSection, "ssl.keystore.location", anyText, "",
-		"The PEM, PKCS#12 or JKS file with the broker's key and certificate.")
+		"The PEM, PKCS#12, JKS or JCEKS file with the broker's key and certificate.")
 	SSLKeystorePassword = declareForListener(tlsSection, "ssl.keystore.password", password, "",
 		"The password of the key store.")
 	SSLKeyPassword = declareForListener(tlsSection, "ssl.key.password", password, "",
-		"The password of the key in a JKS store or in PEM, if it is not the store's.")
+		"The password of the keys in the key store, if it is not the store's.")
 	SSLKeystoreKey = declareForListener(tlsSection, "ssl.keystore.key", password, "",
 		"The broker's key as PEM text, in place of a file.")
 	SSLKeystoreCertificateChain = declareForListener(tlsSection, "ssl.keystore.certificate.chain", password, "",
 		"The certificates for ssl.keystore.key, as PEM text.")
 	SSLTruststoreLocation = declareForListener(tlsSection, "ssl.truststore.location", anyText, "",
-		"The PEM, PKCS#12 or JKS file with the authorities to trust. Without any, the machine's vouch for brokers, and ssl.client.auth is refused.")
+		"The PEM, PKCS#12, JKS or JCEKS file with the authorities to trust. Without any, the machine's vouch for brokers, and ssl.client.auth is refused.")
 	SSLTruststorePassword = declareForListener(tlsSection, "ssl.truststore.password", password, "",
 		"The password of the trust store.")
 	SSLTruststoreCertificates = declareForListener(tlsSection, "ssl.truststore.certificates", password, "",
@@ -104,7 +104,7 @@ var (
 	ZookeeperSSLClientEnable = declare(zooKeeper, "zookeeper.ssl.client.enable", boolean, "false",
 		"Whether to reach ZooKeeper over TLS.")
 	ZookeeperSSLKeystoreLocation = declare(zooKeeper, "zookeeper.ssl.keystore.location", anyText, "",
-		"The PEM, PKCS#12 or JKS file with the key and certificate to show ZooKeeper.")
+		"The PEM, PKCS#12, JKS or JCEKS file with the key and certificate to show ZooKeeper.")
 	ZookeeperSSLKeystorePassword = declare(zooKeeper, "zookeeper.ssl.keystore.password", password, "",
 		"The password of that file and of its key.")
 	ZookeeperSSLTruststoreLocation = declare(zooKeeper, "zookeeper.ssl.truststore.location", anyText, "",

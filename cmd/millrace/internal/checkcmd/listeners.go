@@ -101,6 +101,7 @@ func (c *checker) checkSecurity(ctx context.Context) {
 		if l.TLS == nil {
 			continue
 		}
+		c.reportStores("listener "+declared.Name, l.Stores(time.Now()))
 		own := l.TLS.Certificates[0].Leaf
 		level, state, date := levelOK, "holds until", own.NotAfter
 		switch now := time.Now(); {
@@ -112,5 +113,15 @@ func (c *checker) checkSecurity(ctx context.Context) {
 			level, state = levelWarning, "expires soon, on"
 		}
 		c.addf(level, "listener %s: the certificate for %q %s %s", declared.Name, own.Subject, state, date.UTC().Format(time.DateOnly))
+	}
+}
+
+func (c *checker) reportStores(user string, findings []security.StoreFinding) {
+	for _, f := range findings {
+		level := levelOK
+		if f.Warning {
+			level = levelWarning
+		}
+		c.addf(level, "%s: %s", user, f.Text)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/config"
@@ -44,6 +45,7 @@ func (c *checker) checkZooKeeper(ctx context.Context) {
 	if !c.passes(err) {
 		return
 	}
+	c.reportStores("ZooKeeper", options.TLS.Stores(time.Now()))
 	if c.offline {
 		c.addf(levelSkipped, "ZooKeeper at %s is not asked, because of --offline", options.Connect)
 		return
