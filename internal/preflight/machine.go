@@ -51,11 +51,12 @@ func canonicalName(ctx context.Context, r resolver, ip netip.Addr) string {
 	if len(names) == 0 {
 		return ip.String()
 	}
-	addresses, _ := r.LookupNetIP(ctx, "ip", names[0]) // likewise
+	name := strings.TrimSuffix(names[0], ".") // with the dot, libc would not find it in /etc/hosts
+	addresses, _ := r.LookupNetIP(ctx, "ip", name)
 	if !slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Unmap() == ip }) {
 		return ip.String()
 	}
-	return strings.TrimSuffix(names[0], ".")
+	return name
 }
 
 // firstAddress prefers IPv4, as Java does.

@@ -12,7 +12,7 @@ import (
 type records map[string]string
 
 func (r records) LookupNetIP(_ context.Context, _, host string) (addresses []netip.Addr, err error) {
-	for address := range strings.FieldsSeq(r[strings.TrimSuffix(host, ".")]) {
+	for address := range strings.FieldsSeq(r[host]) {
 		addresses = append(addresses, netip.MustParseAddr(address))
 	}
 	if addresses == nil {

@@ -5,6 +5,7 @@ package interop
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -27,5 +28,13 @@ func TestABrokerAdvertisesTheMachinesCanonicalName(t *testing.T) {
 	harness.Check(t, err)
 	if want := []string{name + ":9092"}; !slices.Equal(listed, want) {
 		t.Errorf("got %q, want %q", listed, want)
+	}
+
+	check := slices.Concat(broker.Wrapper, []string{
+		harness.MillraceBinary(t), "check", broker.PropertiesFile(), "--override", "millrace.http.listener=",
+	})
+	found := harness.NewCommand(t, check...).Try()
+	if !regexp.MustCompile(`warning .*advertised as ` + name + `.*loopback`).MatchString(found.Stdout) {
+		t.Errorf("the check does not say that only this machine is known to reach that name: %+v", found)
 	}
 }

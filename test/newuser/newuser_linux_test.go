@@ -47,7 +47,9 @@ func checkArchive(t *testing.T, repo repository, unpacked string) {
 		{command: "sha256sum -c SHA256SUMS", output: new(filepath.Base(unpacked) + ".tar.gz: OK\n")},
 		{command: "tar -tzf *.tar.gz | sed -n '/[.]go$/p'", output: new("")},
 	})
-	for _, file := range []string{"LICENSE", "README.md", "docs/quickstart.md", "deploy/millrace.service", "deploy/config/lone.properties"} {
+	for _, file := range []string{
+		"LICENSE", "THIRD-PARTY-NOTICES", "README.md", "docs/quickstart.md", "deploy/millrace.service", "deploy/config/lone.properties",
+	} {
 		_, err := os.Stat(filepath.Join(unpacked, file))
 		harness.Check(t, err)
 	}

@@ -40,7 +40,9 @@ func (b *Broker) httpHosts() []string {
 	hosts := append(slices.Clone(config.ConsoleHosts.Of(b.settings)), own)
 	for _, l := range b.config().AdvertisedListeners() {
 		if l.Host == "" {
-			l.Host, _ = os.Hostname() // a broker that cannot tell does not start
+			machine, _ := b.machine() // a broker that cannot tell does not start
+			hosts = append(hosts, machine.Name)
+			l.Host, _ = os.Hostname()
 		}
 		hosts = append(hosts, l.Host)
 	}

@@ -57,6 +57,7 @@ func TestScripts(t *testing.T) {
 			},
 		},
 		Scrub: map[string]string{
+			`\w+ +listeners  this machine.*`:      "(a finding on this machine's name)",
 			`\d{4}-\d\d-\d\d`:                     "DATE",
 			`id is [\w-]{22}`:                     "id is CLUSTER",
 			`of cluster "[\w-]{22}"`:              "of cluster CLUSTER",
