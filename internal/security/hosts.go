@@ -34,7 +34,8 @@ func (c *ClientTLS) verifyHost(ctx context.Context, leaf *x509.Certificate, host
 	if namesHost(leaf, host) {
 		return nil
 	}
-	mismatch := fmt.Errorf("the peer's certificate is for the names %q and the addresses %v, not for %s", hostNames(leaf), leaf.IPAddresses, host)
+	mismatch := fmt.Errorf("the peer's certificate is for the names %q and the addresses %v, not for %s",
+		hostNames(leaf), leaf.IPAddresses, host)
 	reached, isTCP := peer.(*net.TCPAddr)
 	if c.resolver == nil || !isTCP {
 		return mismatch

@@ -85,7 +85,10 @@ func (r *storeReader) addJKSEntry(entry jksEntry) error {
 // splitJKS returns the entries of a file, and what follows them.
 func splitJKS(in cryptobyte.String) (entries []jksEntry, rest []byte, ok bool) {
 	var version, count uint32
-	if !in.Skip(len(jksMagic)) || !in.ReadUint32(&version) || version < 1 || version > 2 || !in.ReadUint32(&count) || count > maxCertificates {
+	if !in.Skip(len(jksMagic)) || !in.ReadUint32(&version) || !in.ReadUint32(&count) {
+		return nil, nil, false
+	}
+	if version < 1 || version > 2 || count > maxCertificates {
 		return nil, nil, false
 	}
 	entries = make([]jksEntry, count)

@@ -85,8 +85,8 @@ func parseKey(der []byte) (crypto.Signer, error) {
 	case ed25519.PrivateKey:
 		return key, nil
 	}
-	return nil, fmt.Errorf("a key is %s, which is %w; have a certificate issued for a key of plain RSA, P-256, P-384, P-521 or Ed25519",
-		kind, certpath.ErrUnsupported)
+	return nil, fmt.Errorf("a key is %s, which is %w; "+
+		"have a certificate issued for a key of plain RSA, P-256, P-384, P-521 or Ed25519", kind, certpath.ErrUnsupported)
 }
 
 // sortKeys puts first the key that Kafka would show a Java client, since that is the one known to work. Such a client

@@ -77,6 +77,7 @@ func (r *storeReport) describeTrust(held contents) {
 
 func (r *storeReport) describeSkipped(store string, held contents) {
 	if len(held.skipped) > 0 {
-		r.addf(true, "the %s has %s that cannot be used: %v", store, english.Plural(len(held.skipped), "entry", "entries"), held.skipped[0])
+		r.addf(true, "the %s has %s that cannot be used: %v",
+			store, english.Plural(len(held.skipped), "entry", "entries"), held.skipped[0])
 	}
 }

@@ -91,7 +91,8 @@ func publicKey(c *x509.Certificate) (crypto.PublicKey, error) {
 		return nil, err
 	}
 	if id := info.Algorithm.Algorithm; id.String() != oidPSS || len(info.Key.Bytes) > maxKeyBytes {
-		return nil, fmt.Errorf("its key is %s, which is %w; use an authority with an RSA, ECDSA or Ed25519 key", KeyKind(id), ErrUnsupported)
+		return nil, fmt.Errorf("its key is %s, which is %w; use an authority with an RSA, ECDSA or Ed25519 key",
+			KeyKind(id), ErrUnsupported)
 	}
 	return x509.ParsePKCS1PublicKey(info.Key.Bytes)
 }

@@ -32,7 +32,8 @@ func samples(tb testing.TB, cost int) (keys, macs [][]byte) {
 		Algorithm:  asn1.ObjectIdentifier{2, 16, 840, 1, 101, 3, 4, 1, 2},
 		Parameters: asn1.RawValue{Tag: asn1.TagOctetString, Bytes: noise[:16]},
 	}
-	pbes2, pbkdf2 := asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 13}, algorithm(tb, asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 12}, salt, cost, 32)
+	pbes2 := asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 13}
+	pbkdf2 := algorithm(tb, asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 12}, salt, cost, 32)
 	for _, scheme := range []pkix.AlgorithmIdentifier{
 		algorithm(tb, asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 1, 1}, salt, cost),
 		algorithm(tb, asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 1, 6}, salt, cost),
