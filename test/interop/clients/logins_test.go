@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -53,39 +54,49 @@ func startLogins(t *testing.T) logins {
 
 func TestLogins(t *testing.T) {
 	l := startLogins(t)
-	run := func(name string, test func(t *testing.T, topic string)) {
-		l.broker.CreateTopic(name, partitions, 1, nil)
-		t.Run(name, func(t *testing.T) {
+	releases := []harness.Release{harness.Release3, harness.Release4}
+	for _, release := range releases {
+		t.Run("java-"+release.Version+"-gssapi", func(t *testing.T) {
 			t.Parallel()
-			test(t, name)
+			writeAndRead(t, l.newTopic(t), startJava(t, release, l.addr, l.realm.Login()))
 		})
 	}
-	for _, release := range []harness.Release{harness.Release3, harness.Release4} {
-		run("java-"+release.Version+"-gssapi", func(t *testing.T, topic string) {
-			writeAndRead(t, topic, startJava(t, release, l.addr, l.realm.Login()))
-		})
-	}
+	t.Run("franz-go-gssapi", func(t *testing.T) {
+		t.Parallel()
+		command := append(goDriver(t, "franz-kerberos"), l.addr, l.realm.Config, l.realm.UserKeytab, harness.PlainUser)
+		writeAndRead(t, l.newTopic(t), harness.StartDialogue(t, command...))
+	})
+	t.Run("kcat-gssapi", func(t *testing.T) {
+		t.Parallel()
+		l.writeAndReadWithKcat(t, l.newTopic(t))
+	})
 	for spelling, addr := range map[string]string{"oauthbearer": l.addr, "strimzi": l.strimziAddr} {
-		for _, release := range []harness.Release{harness.Release3, harness.Release4} {
-			run("java-"+release.Version+"-"+spelling, func(t *testing.T, topic string) {
-				java := startJava(t, release, addr, l.briefTokens(t))
+		for _, release := range releases {
+			t.Run("java-"+release.Version+"-"+spelling, func(t *testing.T) {
+				t.Parallel()
+				topic, java := l.newTopic(t), startJava(t, release, addr, l.briefTokens(t))
 				writeAndRead(t, topic, java)
 				outliveAToken(t, topic, java)
 			})
 		}
-		run("confluent-kafka-"+spelling, func(t *testing.T, topic string) {
-			writeAndRead(t, topic, l.startConfluent(t, addr))
+		t.Run("confluent-kafka-"+spelling, func(t *testing.T) {
+			t.Parallel()
+			writeAndRead(t, l.newTopic(t), l.startConfluent(t, addr))
 		})
-		run("franz-go-"+spelling, func(t *testing.T, topic string) {
+		t.Run("franz-go-"+spelling, func(t *testing.T) {
+			t.Parallel()
 			login := oauth.Auth{Token: l.provider.Sign(harness.PlainUser)}.AsMechanism()
-			writeAndRead(t, topic, franzDriver{addr, []kgo.Opt{kgo.SASL(login)}})
+			writeAndRead(t, l.newTopic(t), franzDriver{addr, []kgo.Opt{kgo.SASL(login)}})
 		})
 	}
-	run("franz-go-gssapi", func(t *testing.T, topic string) {
-		command := append(goDriver(t, "franz-kerberos"), l.addr, l.realm.Config, l.realm.UserKeytab, harness.PlainUser)
-		writeAndRead(t, topic, harness.StartDialogue(t, command...))
-	})
-	run("kcat-gssapi", l.writeAndReadWithKcat)
+}
+
+// newTopic creates one that is named after the test.
+func (l logins) newTopic(t *testing.T) string {
+	t.Helper()
+	topic := path.Base(t.Name())
+	franzDriver{addr: l.broker.Addr()}.Ask(t, "create", topic, fmt.Sprint(partitions))
+	return topic
 }
 
 func writeAndRead(t *testing.T, topic string, d driver) {
