@@ -9,10 +9,11 @@ import (
 )
 
 // baseOffsets lists the batches of one read, up to the first error.
-func (f *fixture) baseOffsets(from int64) (offsets []int64, err error) {
+func (f *fixture) baseOffsets(from int64, afterRead func()) (offsets []int64, err error) {
 	var r Range
 	defer r.Release()
 	f.ok(f.Read(from, ReadOptions{MaxBytes: 1 << 20}, &r))
+	afterRead()
 	for b, err := range r.Batches() {
 		if err != nil {
 			return offsets, err
@@ -44,10 +45,11 @@ func TestARangeYieldsItsBatchesUpToTheFirstDamage(t *testing.T) {
 			for range 3 {
 				f.add(plain("a=1"))
 			}
-			if c.damage != nil {
-				f.edit(logFile(0, segment.LogSuffix), c.damage)
-			}
-			got, err := f.baseOffsets(c.from)
+			got, err := f.baseOffsets(c.from, func() {
+				if c.damage != nil {
+					f.edit(logFile(0, segment.LogSuffix), c.damage)
+				}
+			})
 			if f.fails(err, c.err); !slices.Equal(got, c.want) {
 				t.Errorf("got batches at %v, want %v", got, c.want)
 			}

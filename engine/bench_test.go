@@ -131,6 +131,25 @@ func BenchmarkOpenEmpty(b *testing.B) {
 	}
 }
 
+// A consumer works through a log in reads of 1 MiB, which check every header and copy nothing out.
+func BenchmarkLargeReads(b *testing.B) {
+	const logBytes = 64 << 20
+	for _, size := range []int{170, 1 << 10, 16 << 10, 256 << 10} {
+		b.Run(fmt.Sprintf("batch=%dB", size), func(b *testing.B) {
+			f := onDisk(b, DefaultConfig())
+			data := batchOf(size)
+			f.repeat(data, logBytes/len(data))
+			var r Range
+			defer r.Release()
+			var offset int64
+			for b.Loop() {
+				f.ok(f.Read(offset, ReadOptions{MaxBytes: 1 << 20}, &r))
+				offset = (offset + int64(r.Len()/len(data)*int(data.Count()))) % r.Bounds.End
+			}
+		})
+	}
+}
+
 // A consumer works through a log in reads of one small batch.
 func BenchmarkSmallReads(b *testing.B) {
 	f := onDisk(b, DefaultConfig())

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -131,7 +132,13 @@ func TestAFlippedEpochThatHasRewrittenTheHistoryIsFound(t *testing.T) {
 		d[filledSize+15] ^= 2
 		return d
 	})
-	f.ok(f.copyTo(follower, filledSize)) // A batch that comes alone has no neighbour to contradict it.
+	for _, base := range []int64{0, 6, 12, 18} {
+		// A batch that comes alone from a Kafka leader has no neighbour to contradict it.
+		for b := range slices.Chunk(f.bytesOf(logFile(base, ".log")), filledSize) {
+			_, err := follower.Replicate(b, math.MaxInt32)
+			f.ok(err)
+		}
+	}
 	follower.scrub()
 	equal(t, "damage", follower.damaged(), "13-13")
 }
@@ -147,17 +154,20 @@ func TestAFlippedOffsetThatOverlapsOnlyAPartOfItsNeighbourIsFound(t *testing.T) 
 			f.ok(err)
 		}
 		f.SetHighWatermark(12)
+		var r, earlier Range
+		defer r.Release()
+		defer earlier.Release()
+		options := ReadOptions{MaxBytes: 1 << 20, Isolation: ReadToEnd}
+		f.ok(f.Read(0, options, &earlier))
 		f.edit(logFile(0, ".log"), func(d []byte) []byte {
 			d[len(d)/3+7] = to
 			return d
 		})
-		var r Range
-		defer r.Release()
-		options := ReadOptions{MaxBytes: 1 << 20, Isolation: ReadToEnd}
 		f.fails(f.Read(4, options, &r), ErrCorruptLog)
 		f.ok(f.Read(0, options, &r))
+		equal(t, "the bytes before it", r.Len(), len(plain(records...)))
 		var fault error
-		for _, err := range r.Batches() {
+		for _, err := range earlier.Batches() {
 			fault = err
 		}
 		f.fails(fault, ErrCorruptLog)

@@ -86,6 +86,7 @@ func (l *Log) load(ctx context.Context, opts recovery.Options) (recovery.Marks, 
 		l.local.Close()
 		return opts.Marks, err
 	}
+	l.local.Epochs.Loaded(l.end)
 	l.loadDamage(found.Damage)
 	l.resetStabilityLocked()
 	l.compaction.Restore(found.CleanedTo, l.start, config.DeleteRetention)

@@ -96,7 +96,7 @@ func (r *Range) Release() { r.bytes.Release() }
 
 // Read releases into and fills it, starting with the first batch that reaches
 // offset. The bounds are filled in on ErrOffsetOutOfRange too. It stops before
-// known Damage, and fails with ErrCorruptLog at an offset inside it.
+// known Damage or a batch whose offset is out of line, and fails with ErrCorruptLog there.
 func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 	into.Release()
 	into.log, into.from = l, offset
@@ -117,9 +117,9 @@ func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions)
 	case ReadToEnd:
 		q.Limit = r.Bounds.End
 	}
-	// A replica keeps what it reads. One that is in sync reads only what has just been written.
-	catchingUp := opts.Isolation == ReadToEnd && offset < r.Bounds.HighWatermark
-	q.CheckEnds = l.dir.engine.opts.Replicated && (catchingUp || opts.EmptyBatches)
+	if l.dir.engine.opts.Replicated { // Otherwise nothing makes the epochs rise.
+		q.Epochs = l.local.Epochs
+	}
 	if q.MaxBytes == 0 && !q.AtLeastOne { // A fetch that has used up its budget opens no more files.
 		r.Clipped = offset < q.Limit
 		r.More = r.Clipped
@@ -128,6 +128,7 @@ func (r *Range) fill(l *Log, list segments.List, offset int64, opts ReadOptions)
 	// Compaction can leave a segment with nothing at or after the offset.
 	for i := list.Index(offset); i < len(list) && max(offset, list[i].Base()) < q.Limit; i++ {
 		s := list[i]
+		q.ReuseCheck = i == len(list)-1
 		clipped, err := s.Read(q, &r.bytes)
 		// kafka-go starts the partition again when it is sent nothing but empty batches. Followers need each one.
 		skipsEmpty := opts.Isolation != ReadToEnd && !opts.EmptyBatches

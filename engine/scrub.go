@@ -122,7 +122,8 @@ func (l scrubbedLog) Target(offset int64) (t scrub.Target, err error) {
 	_, err = l.readOnce(func(list segments.List, bounds Bounds) (*segment.Segment, error) {
 		t = scrub.NewTarget(list, list.Index(max(offset, bounds.Start)))
 		if l.dir.engine.opts.Replicated { // Otherwise nothing makes the epochs rise.
-			t.Epochs, t.EpochsEnd = l.local.Epochs.History(), bounds.End // An append reaches its segment first.
+			t.Epochs, t.EpochsSureFrom = l.local.Epochs.Sure()
+			t.EpochsEnd = bounds.End // An append reaches its segment first.
 		}
 		return nil, nil
 	})

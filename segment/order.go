@@ -12,7 +12,7 @@ import (
 // checkFollows makes sure that the batch at position has no offset below next.
 func (w *walker) checkFollows(b batch.Batch, position, next int64) error {
 	if err := CheckOrder(b, next); err != nil {
-		return &DamageError{Path: w.segment.Path(), Position: position, Cause: err}
+		return w.damage(position, err)
 	}
 	return nil
 }
@@ -32,62 +32,18 @@ func (w *walker) checkPrecedes(position int64) error {
 		}
 	}
 	if last >= limit {
-		cause := fmt.Errorf("%w: it ends at offset %d, but what follows begins at %d", batch.ErrCorrupt, last, limit)
-		return &DamageError{Path: w.segment.Path(), Position: position, Cause: cause}
+		return w.damage(position, fmt.Errorf("%w: it ends at offset %d, but what follows begins at %d", batch.ErrCorrupt, last, limit))
 	}
 	return nil
 }
 
-// first returns the header at position, where a read at offset starts.
-func (w *walker) first(position, offset int64) (batch.Batch, error) {
-	b, err := w.header(position)
-	if err != nil {
-		return nil, err
-	}
+// checkStraddles makes sure that the batch at position, which begins below offset, holds it and follows the one before.
+func (w *walker) checkStraddles(b batch.Batch, position, offset int64) error {
 	if b.BaseOffset() < w.segment.base || b.LastOffset() < offset {
-		return nil, w.checkFollows(b, position, max(offset, w.segment.base))
+		return w.checkFollows(b, position, offset)
 	}
-	if b.BaseOffset() <= offset {
-		return b, nil
-	}
-	if err := w.checkPrecedes(position); err != nil {
-		return nil, err
-	}
-	return w.header(position)
-}
-
-// checkFirst is first for a reader that asks for the start of a batch, as a replica does.
-func (w *walker) checkFirst(position, offset int64) error {
-	b, err := w.first(position, offset)
-	if err == nil && b.BaseOffset() < offset {
-		_, err = w.locate(offset) // That compares it with the batch before it.
-	}
+	_, err := w.locate(offset)
 	return err
-}
-
-// checkLast is checkPrecedes for the last batch in [start, end), where a reader has no neighbour to compare it with.
-func (w *walker) checkLast(start, end int64, whole extent) error {
-	position := max(start, whole.lastBatch)
-	if end < whole.size {
-		entry, err := w.segment.offsets.Before(end - 1)
-		if err != nil {
-			return err
-		}
-		position = start
-		if start < entry.Position && entry.Position < end && w.check(entry) == nil {
-			position = entry.Position
-		}
-	}
-	for {
-		b, err := w.header(position)
-		if err != nil {
-			return nil //nolint:nilerr // What lies before a bad header is served, and no reader gets past it.
-		}
-		if position+int64(b.Size()) >= end {
-			return w.checkPrecedes(position)
-		}
-		position += int64(b.Size())
-	}
 }
 
 // LastPosition returns where the last batch begins, or 0 if there is none.

@@ -15,7 +15,10 @@ type Range struct {
 	file       vfs.File
 	mapping    *vfs.Mapping
 	start, end int64
+	fileSize   int64
 }
+
+func (r *Range) view() vfs.View { return r.mapping.ViewAhead(r.fileSize) }
 
 // Len returns the number of bytes.
 func (r *Range) Len() int { return int(r.end - r.start) }
@@ -25,7 +28,7 @@ func (r *Range) Mapped() []byte {
 	if r.mapping == nil {
 		return nil
 	}
-	view := r.mapping.View()
+	view := r.view()
 	data, _ := view.Slice(r.start, r.end) // Reading them in any other way meets the error again.
 	return data
 }
@@ -46,7 +49,7 @@ func (r *Range) ReadAt(p []byte, off int64) (n int, err error) {
 		n, err = r.file.ReadAt(part, r.start+off)
 	} else {
 		err = vfs.Guard(func() error {
-			view := r.mapping.View()
+			view := r.view()
 			data, err := view.Slice(r.start+off, r.start+off+int64(len(part)))
 			n = copy(part, data)
 			return err

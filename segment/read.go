@@ -3,7 +3,6 @@ package segment
 import (
 	"github.com/millrace-broker/millrace/index"
 	"github.com/millrace-broker/millrace/internal/vfs"
-	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 // Query selects the batches that reach Offset and lie wholly below Limit.
@@ -12,11 +11,21 @@ type Query struct {
 	MaxBytes      int64
 	// AtLeastOne returns a first batch that is above MaxBytes whole, instead of nothing.
 	AtLeastOne bool
-	// CheckEnds has the offsets of the first and last batches checked even if that takes further reads.
-	CheckEnds bool
+	// Epochs, unless it is nil, is what the batches' leader epochs are held against.
+	Epochs Epochs
+	// ReuseCheck spares a second look at many headers that were checked a moment ago.
+	// It is for the end of a log, where each byte has several readers, and one that waits for more reads it again and again.
+	ReuseCheck bool
 }
 
-// Read fills an empty Range and reports whether MaxBytes or a hole left something out.
+// Epochs knows the leader epochs that batches were appended with.
+type Epochs interface {
+	// Appended returns that of the batches that begin in [offset, end), or -1 if it is not sure.
+	Appended(offset int64) (epoch int32, end int64)
+}
+
+// Read fills an empty Range and reports whether MaxBytes or damage left something out.
+// It checks each header. It stops before one that is wrong, and fails if that leaves nothing.
 func (s *Segment) Read(q Query, into *Range) (clipped bool, err error) {
 	hole := s.firstHole(func(h Hole) bool { return q.Offset < h.To && h.From < q.Limit })
 	if hole != nil {
@@ -51,8 +60,8 @@ func (s *Segment) read(q Query, into *Range) (clipped bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	*into = Range{log: s.log, file: f, mapping: s.mappingAt(from.Position, e.size)}
-	w := walker{segment: s, file: f, size: e.size, mapped: into.mapping.View()}
+	*into = Range{log: s.log, file: f, mapping: s.mappingAt(from.Position, e.size), fileSize: e.size}
+	w := walker{segment: s, file: f, size: e.size, mapped: into.view()}
 	err = vfs.Guard(func() (err error) {
 		if start < 0 {
 			if start, err = w.seek(from, q.Offset); err != nil {
@@ -66,13 +75,8 @@ func (s *Segment) read(q Query, into *Range) (clipped bool, err error) {
 			s.remember(mark{offset: q.Limit, position: stop})
 		}
 		into.start = start
-		if into.end, err = w.clip(q, start, stop); err != nil || !q.CheckEnds || into.end <= start {
-			return err
-		}
-		if err := w.checkFirst(start, q.Offset); err != nil {
-			return err
-		}
-		return w.checkLast(start, into.end, e)
+		into.end, err = w.take(q, start, stop, e.end)
+		return err
 	})
 	w.release()
 	clipped = into.end < stop
@@ -87,67 +91,6 @@ func (s *Segment) read(q Query, into *Range) (clipped bool, err error) {
 		into.mapping = nil
 	}
 	return clipped, err
-}
-
-// clip returns where a read of [start, stop) ends under the query's byte limit.
-func (w *walker) clip(q Query, start, stop int64) (int64, error) {
-	if stop-start <= q.MaxBytes || stop <= start {
-		return stop, nil
-	}
-	first, err := w.first(start, q.Offset)
-	if err != nil {
-		return 0, err
-	}
-	next := mark{offset: first.LastOffset() + 1, position: start + int64(first.Size())}
-	if int64(first.Size()) > q.MaxBytes && !q.AtLeastOne {
-		return start, nil
-	}
-	if next, err = w.lastBoundary(next, start+q.MaxBytes); err == nil {
-		w.segment.remember(next) // The reader comes back for it.
-	}
-	return next.position, err
-}
-
-// Up to walkedBytes, reading headers is cheaper than asking the index.
-const walkedBytes = 4 << 10
-
-// lastBoundary returns the last place up to limit at which a batch starts,
-// given one such. A part of a batch would only be thrown away and sent again.
-func (w *walker) lastBoundary(at mark, limit int64) (mark, error) {
-	if limit-at.position > walkedBytes {
-		entry, err := w.segment.offsets.Before(limit)
-		if err != nil {
-			return at, err
-		}
-		if entry.Position > at.position && w.check(entry) == nil {
-			if b, err := w.header(entry.Position); err == nil {
-				at = mark{offset: b.BaseOffset(), position: entry.Position}
-				if b.LastOffset() != entry.Offset { // Nothing vouches for its offset, so no read may go by this mark.
-					at.offset = -1
-				}
-			}
-		}
-	}
-	afterGap := int64(-1) // The position of the last batch taken, if it follows a gap.
-	for limit-at.position >= batch.MinSize {
-		// What lies before a bad header is served, and the read that starts there reports it.
-		b, err := w.header(at.position)
-		if err != nil || at.position+int64(b.Size()) > limit {
-			break
-		}
-		if err := w.checkFollows(b, at.position, at.offset); err != nil {
-			return at, err
-		}
-		afterGap = -1
-		if b.BaseOffset() > at.offset {
-			afterGap = at.position
-		}
-		at = mark{offset: b.LastOffset() + 1, position: at.position + int64(b.Size())}
-	}
-	if afterGap >= 0 {
-		return at, w.checkPrecedes(afterGap)
-	}
-	return at, nil
 }
 
 // knownPositionLocked is locate without I/O; it returns -1 if it cannot tell.

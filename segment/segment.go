@@ -51,6 +51,7 @@ type Segment struct {
 	extent
 	marks    [8]mark // Where the latest appends began and the latest reads ended, which is where most reads begin.
 	nextMark int
+	checked  checkedRun
 	holes    []Hole // Readers need no lock for it, as it does not change beside them.
 }
 
@@ -109,6 +110,7 @@ func (s *Segment) setExtent(e extent) {
 }
 
 func (s *Segment) forgetMarksLocked() {
+	s.checked = checkedRun{}
 	for i := range s.marks {
 		s.marks[i] = mark{offset: s.base}
 	}

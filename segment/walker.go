@@ -53,8 +53,14 @@ func (s *Segment) removed(err error) error {
 	return err
 }
 
-// headerBuffer holds the default index interval and one more header.
-type headerBuffer [4096 + 128]byte
+const (
+	// seekBytes holds the default index interval and one more header.
+	seekBytes = 4096 + 128
+	// headerBufferBytes is small enough to stay in the CPU's cache.
+	headerBufferBytes = 64 << 10
+)
+
+type headerBuffer [headerBufferBytes]byte
 
 var headerBuffers = sync.Pool{New: func() any { return new(headerBuffer) }}
 
@@ -86,6 +92,11 @@ func (w *walker) release() {
 
 // header returns the header of the batch at position, valid until the next call.
 func (w *walker) header(position int64) (batch.Batch, error) {
+	return w.headerAhead(position, seekBytes)
+}
+
+// headerAhead is header that reads so many bytes, if it has to read the file.
+func (w *walker) headerAhead(position, bytes int64) (batch.Batch, error) {
 	end := min(position+batch.HeaderSize, w.size)
 	var data []byte
 	switch {
@@ -95,13 +106,8 @@ func (w *walker) header(position int64) (batch.Batch, error) {
 			return nil, err
 		}
 	case position < w.start || end > w.end:
-		if w.buffer == nil {
-			w.buffer = headerBuffers.Get().(*headerBuffer)
-		}
-		w.start, w.end = position, min(position+int64(len(w.buffer)), w.size)
-		if _, err := w.file.ReadAt(w.buffer[:w.end-w.start], position); err != nil {
-			w.end = w.start
-			return nil, readFailure(w.segment.Path(), position, err)
+		if err := w.fill(position, bytes); err != nil {
+			return nil, err
 		}
 		fallthrough
 	default:
@@ -112,9 +118,26 @@ func (w *walker) header(position int64) (batch.Batch, error) {
 		err = batch.ErrPartial
 	}
 	if err != nil {
-		return nil, &DamageError{Path: w.segment.Path(), Position: position, Cause: err}
+		return nil, w.damage(position, err)
 	}
 	return data, nil
+}
+
+// fill reads so many bytes into the buffer, or as many as it holds and the segment has.
+func (w *walker) fill(position, bytes int64) error {
+	if w.buffer == nil {
+		w.buffer = headerBuffers.Get().(*headerBuffer)
+	}
+	w.start, w.end = position, min(position+min(bytes, headerBufferBytes), w.size)
+	if _, err := w.file.ReadAt(w.buffer[:w.end-w.start], position); err != nil {
+		w.end = w.start
+		return readFailure(w.segment.Path(), position, err)
+	}
+	return nil
+}
+
+func (w *walker) damage(position int64, cause error) error {
+	return &DamageError{Path: w.segment.Path(), Position: position, Cause: cause}
 }
 
 // readFailure tells a file that has shrunk behind our back from a failing disk.
@@ -125,7 +148,7 @@ func readFailure(path string, position int64, err error) error {
 	return err
 }
 
-// locate returns the position of the first batch or hole that reaches offset, or the size.
+// locate returns the position of the first batch or hole that reaches offset, which lies below the segment's end.
 func (w *walker) locate(offset int64) (int64, error) {
 	from, err := w.segment.offsets.Floor(offset)
 	if err != nil {
@@ -165,7 +188,7 @@ func (w *walker) seek(from index.OffsetEntry, offset int64) (int64, error) {
 			return position, w.checkPrecedes(position)
 		}
 	}
-	return position, nil
+	return 0, w.damage(from.Position, fmt.Errorf("%w: the batches from here on end below offset %d", batch.ErrCorrupt, offset))
 }
 
 // check makes sure that an entry leads to a batch, and not to one beyond its offset.
@@ -211,7 +234,7 @@ func (s *Segment) measure(last index.OffsetEntry, size int64) (e extent, leaderE
 				return err
 			}
 			if err := checkOrder(b, e.end, maxOffset); err != nil {
-				return &DamageError{Path: s.Path(), Position: e.size, Cause: err}
+				return w.damage(e.size, err)
 			}
 			e.grow(b)
 			leaderEpoch = b.LeaderEpoch()

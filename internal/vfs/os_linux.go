@@ -24,7 +24,7 @@ func (f *osFile) WriteVAt(buffers [][]byte, position int64) error {
 	for len(buffers) > 0 {
 		group := buffers[:min(len(buffers), maxVectors)]
 		buffers = buffers[len(group):]
-		n, errno := f.pwritev(unix.SYS_PWRITEV, group, position, 0)
+		n, errno := f.vectored(unix.SYS_PWRITEV, group, position, 0)
 		if errno == unix.EINTR {
 			n = 0
 		} else if errno != 0 {
@@ -47,8 +47,8 @@ func (f *osFile) WriteVAt(buffers [][]byte, position int64) error {
 
 const maxVectors = 128
 
-// pwritev makes the call itself, because package unix allocates for it.
-func (f *osFile) pwritev(call uintptr, buffers [][]byte, position int64, flags uintptr) (int, unix.Errno) {
+// vectored makes a call such as pwritev itself, because package unix allocates for it.
+func (f *osFile) vectored(call uintptr, buffers [][]byte, position int64, flags uintptr) (int, unix.Errno) {
 	var vectors [maxVectors]unix.Iovec
 	count := min(len(buffers), maxVectors)
 	for i, b := range buffers[:count] {
@@ -104,6 +104,12 @@ func (f *osFile) WriteBack(position, length int64) {
 
 func (f *osFile) Evict(position, length int64) {
 	_ = unix.Fadvise(f.fd, position, length, unix.FADV_DONTNEED)
+}
+
+func (f *osFile) Cold(position int64) bool {
+	var one [1]byte
+	_, errno := f.vectored(unix.SYS_PREADV2, [][]byte{one[:]}, position, unix.RWF_NOWAIT)
+	return errno == unix.EAGAIN
 }
 
 func (r *osRegion) Load(position, length int64) error {
@@ -168,7 +174,7 @@ func (f *osFile) WriteSyncedAt(buffers [][]byte, position int64) error {
 	for _, b := range buffers {
 		size += len(b)
 	}
-	switch n, errno := f.pwritev(unix.SYS_PWRITEV2, buffers, position, unix.RWF_DSYNC); errno {
+	switch n, errno := f.vectored(unix.SYS_PWRITEV2, buffers, position, unix.RWF_DSYNC); errno {
 	case 0:
 		if n == size {
 			return nil

@@ -34,6 +34,8 @@ func (*osFile) WriteBack(_, _ int64) {}
 
 func (*osFile) Evict(_, _ int64) {}
 
+func (*osFile) Cold(int64) bool { return false }
+
 func (r *osRegion) Load(position, length int64) error {
 	return loadByLocking(r.pages(position, length))
 }

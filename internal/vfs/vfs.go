@@ -61,6 +61,8 @@ type File interface {
 	WriteBack(position, length int64)
 	// Evict takes a range out of the page cache, as far as it is on disk. It is a hint.
 	Evict(position, length int64)
+	// Cold reports whether a byte is known to be outside the page cache. It does not wait for the disk.
+	Cold(position int64) bool
 	// Map maps a page-aligned range for reading. The range may reach past the
 	// end of the file, and the Region outlives the File.
 	Map(position, length int64) (Region, error)

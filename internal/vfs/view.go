@@ -13,6 +13,7 @@ import (
 const (
 	pageBytes    = 4096 // Larger pages are multiples of it.
 	pagesPerWord = 32
+	aheadBytes   = 64 << 10 // What Linux maps around a page in any case.
 )
 
 var processStart = time.Now()
@@ -48,14 +49,19 @@ func (l loadedPages) add(page int64, now period) {
 type View struct {
 	m   *Mapping
 	now period
+	// aheadTo is how far into the file pages may be loaded that nobody has asked for yet.
+	aheadTo int64
 }
 
 // View reads the clock, so that its slices need not. A nil mapping gives a view that covers nothing.
-func (m *Mapping) View() View {
+func (m *Mapping) View() View { return m.ViewAhead(0) }
+
+// ViewAhead is View for reading forwards in a file of at least this size. One system call then serves many pages.
+func (m *Mapping) ViewAhead(size int64) View {
 	if m == nil {
 		return View{}
 	}
-	return View{m, currentPeriod()}
+	return View{m: m, now: currentPeriod(), aheadTo: min(size, m.end)}
 }
 
 // Covers reports whether [start, end) of the file is mapped.
@@ -66,6 +72,11 @@ func (v *View) Slice(start, end int64) ([]byte, error) {
 	start, end = start-v.m.start, end-v.m.start
 	for page := start / pageBytes; page*pageBytes < end; page++ {
 		if !v.m.loaded.has(page, v.now) {
+			// The pages ahead may be cut off or unreadable, which is not this slice's concern.
+			ahead := min(page*pageBytes+aheadBytes, v.aheadTo-v.m.start)
+			if ahead > end && v.load(page, ahead) == nil {
+				break
+			}
 			if err := v.load(page, end); err != nil {
 				return nil, err
 			}

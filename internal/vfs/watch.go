@@ -181,6 +181,11 @@ func (f *watchedFile) Evict(position, length int64) {
 	f.File.Evict(position, length)
 }
 
+func (f *watchedFile) Cold(position int64) bool {
+	defer f.watch.Begin().End()
+	return f.File.Cold(position)
+}
+
 func (f *watchedFile) Map(position, length int64) (Region, error) {
 	defer f.watch.Begin().End()
 	region, err := f.File.Map(position, length)

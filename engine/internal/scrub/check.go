@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/millrace-broker/millrace/engine/internal/epochs"
 	"github.com/millrace-broker/millrace/engine/internal/salvage"
@@ -33,6 +34,8 @@ type Target struct {
 	// Epochs is what the leader epochs of the batches below EpochsEnd are held against.
 	Epochs    epochs.History
 	EpochsEnd int64
+	// EpochsSureFrom is the offset from which that history needs no batch to bear it out.
+	EpochsSureFrom int64
 
 	// The nearest batches in other segments. They are read only to judge the epoch of a batch at this one's edge.
 	before, after place
@@ -101,9 +104,10 @@ type check struct {
 	position, next int64
 	// cause is what is wrong with the bytes from there on, or nil.
 	cause error
-	// last is that batch. It is damage if its epoch is out of order with its neighbours, and the history bears that out.
-	// The history alone is not enough, as its file has no checksum either.
+	// last is that batch. It is damage if its epoch contradicts the history, and its neighbours bear the history out.
+	// A history from the file is not enough alone, as that has no checksum either.
 	last                    segment.Hole
+	lastBase                int64
 	lastContradicts         bool
 	lastEpoch, earlierEpoch int32
 }
@@ -185,19 +189,22 @@ func (c *check) take(p *salvage.Piece) {
 // judgeLastEpoch is given the batch that follows the last one, or nil at the end.
 func (c *check) judgeLastEpoch(following batch.Batch) {
 	if c.lastHasWrongEpoch(following) {
-		c.last.Cause = fmt.Sprintf("the batch's leader epoch, %d, is out of order", c.lastEpoch)
+		c.last.Cause = fmt.Sprintf("the batch's leader epoch, %d, is wrong", c.lastEpoch)
 		c.add(c.last)
 	}
 	if following == nil {
 		return
 	}
-	c.lastContradicts = contradicts(c.Epochs, following)
+	c.lastBase, c.lastContradicts = following.BaseOffset(), contradicts(c.Epochs, following)
 	c.earlierEpoch, c.lastEpoch = c.lastEpoch, following.LeaderEpoch()
 }
 
 func (c *check) lastHasWrongEpoch(following batch.Batch) bool {
 	if len(c.Epochs) == 0 || c.last.End == 0 || c.last.To > c.EpochsEnd {
 		return false
+	}
+	if c.lastContradicts && c.lastBase >= c.EpochsSureFrom {
+		return true
 	}
 	before, after := c.earlierEpoch, c.Epochs.Latest() // No batch is newer than the log's latest epoch.
 	if c.last.Position == 0 {
@@ -213,7 +220,17 @@ func (c *check) lastHasWrongEpoch(following batch.Batch) bool {
 	} else {
 		after = c.epochAt(c.after, after)
 	}
-	return epochs.OutOfOrder(before, c.lastEpoch, after)
+	hasAfter := following != nil || c.after.path != ""
+	return epochs.OutOfOrder(before, c.lastEpoch, after) || hasAfter && c.lastEpochIsForeign(before, after)
+}
+
+// lastEpochIsForeign reports whether the history lacks the last batch's epoch altogether, and agrees with those of both
+// its neighbours, of which one has the epoch that is due. No wrong number in the file leads to that.
+func (c *check) lastEpochIsForeign(before, after int32) bool {
+	due := c.Epochs.At(c.lastBase)
+	listed := slices.ContainsFunc(c.Epochs, func(e epochs.Entry) bool { return e.Epoch == c.lastEpoch })
+	agrees := before == c.Epochs.At(c.last.From-1) && after == c.Epochs.At(c.last.To)
+	return c.lastContradicts && !listed && agrees && (before == due || after == due)
 }
 
 // epochAt returns the leader epoch of a batch in another segment, or else the fallback. That segment has its own check.

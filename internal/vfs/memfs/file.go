@@ -108,6 +108,8 @@ func (*file) WriteBack(_, _ int64) {}
 
 func (*file) Evict(_, _ int64) {}
 
+func (*file) Cold(int64) bool { return false }
+
 func (*file) Fd() uintptr { return ^uintptr(0) }
 
 func (f *file) Map(position, _ int64) (vfs.Region, error) {
