@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/wire"
+	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 )
 
@@ -30,6 +31,11 @@ type following struct {
 	Replica
 	backoff time.Duration
 	retryAt time.Time
+	// asked and topicID are what the leader was last told.
+	asked   wire.FetchPosition
+	topicID kafka.TopicID
+	// confirmed is the header of a batch whose gap has been found to be real.
+	confirmed batch.Batch
 }
 
 // fetcher copies partitions from one leader, on one connection. Its work per
@@ -117,7 +123,9 @@ func (f *fetcher) round(ctx context.Context) error {
 		return err
 	}
 	f.session.advance(resp.SessionID)
-	return f.resetOutOfRange(ctx, f.apply(resp))
+	outOfRange, gaps := f.apply(resp)
+	f.examineGaps(ctx, gaps)
+	return f.resetOutOfRange(ctx, outOfRange)
 }
 
 // syncChanged waits for the disk to have what the next fetch will acknowledge.
@@ -182,13 +190,17 @@ func (f *fetcher) wakeRested(limit time.Duration) time.Duration {
 	return limit
 }
 
-// apply acts on a response, and returns the partitions whose offset the leader does not have.
-func (f *fetcher) apply(resp *kmsg.FetchResponse) (outOfRange []*following) {
+// apply acts on a response. It returns the partitions whose offset the leader does not have, and the gaps that are in doubt.
+func (f *fetcher) apply(resp *kmsg.FetchResponse) (outOfRange []*following, gaps []gap) {
 	for _, topic := range resp.Topics {
 		for i := range topic.Partitions {
 			answer := &topic.Partitions[i]
 			follow := f.session.member(wire.FetchKey{Topic: topic.Topic, TopicID: topic.TopicID, Index: answer.Partition})
 			if follow == nil {
+				continue
+			}
+			if g, inDoubt := gapIn(answer, follow); inDoubt {
+				gaps = append(gaps, g)
 				continue
 			}
 			received := len(answer.RecordBatches)
@@ -204,7 +216,7 @@ func (f *fetcher) apply(resp *kmsg.FetchResponse) (outOfRange []*following) {
 			}
 		}
 	}
-	return outOfRange
+	return outOfRange, gaps
 }
 
 // noteCopied charges the throttle, and notes whether committed records are still missing.

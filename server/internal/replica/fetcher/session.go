@@ -117,6 +117,7 @@ func (s *session) build(partitionMaxBytes int32) (req *kmsg.FetchRequest, needsN
 		}
 		key.Index, at.MaxBytes = follow.ID().Index, partitionMaxBytes
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, encodePosition(key.Index, at))
+		follow.asked, follow.topicID = at, topicID
 		s.active[follow], s.members[key] = key, follow
 		delete(s.leaving, key)
 	}
