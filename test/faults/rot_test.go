@@ -23,12 +23,20 @@ import (
 // injury is what a disk does to a closed segment, whose content is given.
 type injury func(random *rand.Rand, path string, content []byte) error
 
+// flipBit aims at the low bytes of a batch's offset half of the time, as no checksum covers it and chance seldom hits it.
 func flipBit(random *rand.Rand, path string, content []byte) error {
+	at := random.IntN(len(content))
+	if random.IntN(2) == 0 {
+		start := 0
+		for size := batch.Batch(content).Size(); start+size <= at; size = batch.Batch(content[start:]).Size() {
+			start += size
+		}
+		at = start + 7 - random.IntN(2)
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	at := random.IntN(len(content))
 	_, err = file.WriteAt([]byte{content[at] ^ 1<<random.IntN(8)}, int64(at))
 	return errors.Join(err, file.Close())
 }
@@ -94,18 +102,6 @@ func (w wound) healed() error {
 	return nil
 }
 
-// hitsOffset reports whether the first offset of a batch has changed, which no checksum covers.
-func (w wound) hitsOffset() bool {
-	position := 0
-	for _, b := range w.batches {
-		if len(w.after) == len(w.before) && !bytes.HasPrefix(w.after[position:], b[:8]) {
-			return true
-		}
-		position += len(b)
-	}
-	return false
-}
-
 // healing is nil once every wound has healed.
 func (r *run) healing() error {
 	for len(r.wounds) > 0 {
@@ -141,11 +137,8 @@ func rotTwoReplicas(s *script, leader *node) {
 	// Replicas need not roll at the same offsets, so the two lie far apart.
 	paths := []string{led[len(led)-2], followed[0]}
 	for i, victim := range []*node{leader, follower} {
-		w, err := s.injure(victim, p, paths[i], injuries[s.random.IntN(len(injuries))])
+		_, err := s.injure(victim, p, paths[i], injuries[s.random.IntN(len(injuries))])
 		harness.Check(s.t, err)
-		if w.hitsOffset() { // Only the scrubber can tell, so a reader must not come first.
-			harness.Eventually(s.t, "a wrong offset to heal", w.healed)
-		}
 	}
 	s.readUpTo(p, end)
 	harness.Eventually(s.t, "the wounds to heal", s.healing)
