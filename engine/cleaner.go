@@ -19,6 +19,7 @@ type cleaner struct {
 	engine   *Engine
 	opts     CleanerOptions
 	throttle *rate.Limiter // Nil without a limit.
+	eager    bool          // Any record that is not yet compacted is worth a pass.
 }
 
 func newCleaner(e *Engine, opts CleanerOptions) *cleaner {
@@ -105,8 +106,10 @@ func (c *cleaner) compact(ctx context.Context, l *Log) (grown bool, err error) {
 
 // plan returns the pass that a log needs, or nil.
 func (c *cleaner) plan(l *Log, now time.Time) (*compact.Pass, error) {
-	config := l.config.Load()
-	if retryAt, _ := l.compaction.Failure(); !config.Compact || now.Before(retryAt) {
+	config := l.Config()
+	if c.eager {
+		config.MinCleanableRatio, config.MinCompactionLag = 0, 0
+	} else if retryAt, _ := l.compaction.Failure(); !config.Compact || now.Before(retryAt) {
 		return nil, nil
 	}
 	bounds := l.Bounds()

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -10,6 +12,50 @@ import (
 	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/segment"
 )
+
+// Compact closes the active segment, and returns once no key occurs twice among the records that are committed now.
+// It needs Config.Compact, and does not wait for Config.MinCompactionLag.
+func (l *Log) Compact(ctx context.Context) error {
+	if !l.config.Load().Compact {
+		return fmt.Errorf("%s is not set to be compacted", l.partition)
+	}
+	if err := l.closeActive(); err != nil {
+		return err
+	}
+	c := newCleaner(l.dir.engine, l.dir.engine.opts.Cleaner)
+	c.eager = true
+	for end, more := l.Bounds().LastStable, true; more && l.compaction.CleanedTo() < end; {
+		l.upkeep.lock() // Whoever has it stops, so the try below is all but sure to get it.
+		l.upkeep.unlock()
+		err := l.tryUpkeep(ctx, func(ctx context.Context) error {
+			grown, err := c.compact(ctx, l)
+			more = grown || err != nil
+			return err
+		})
+		if errors.Is(err, context.Canceled) {
+			err = nil // Unless the caller has given up, somebody needed the log for a moment.
+		}
+		if err := cmp.Or(l.readFault(err), ctx.Err(), l.check()); err != nil {
+			return err
+		}
+	}
+	return l.dir.checkpointUnlessStalled(logdir.CleanerCheckpoint)
+}
+
+// closeActive rolls a segment that is not empty, and syncs it.
+func (l *Log) closeActive() error {
+	l.appendMu.Lock()
+	err := l.check()
+	if err == nil && l.active().Size() > 0 {
+		err = l.roll(l.end)
+	}
+	end := l.end
+	l.appendMu.Unlock()
+	if err != nil {
+		return err
+	}
+	return l.Sync(end)
+}
 
 // CompactionError returns why the last attempt to compact the log failed, or nil.
 // Such a log is set aside and tried again after growing pauses.

@@ -3,31 +3,52 @@ package engine
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/millrace-broker/millrace/segment/batch"
 )
 
 const scanBytes = 1 << 20
 
-// Scan visits every batch from the log's start to its present end, committed or
-// not, and stops at the first error. A batch is valid only until visit returns.
-func (l *Log) Scan(ctx context.Context, visit func(batch.Batch) error) error {
-	var found Range
-	defer found.Release()
-	bounds := l.Bounds()
-	for offset := bounds.Start; offset < bounds.End && ctx.Err() == nil; {
-		options := ReadOptions{MaxBytes: scanBytes, AtLeastOne: true, Isolation: ReadToEnd}
-		if err := l.Read(offset, options, &found); err != nil || found.Len() == 0 {
-			return err
-		}
-		for b, err := range found.Batches() {
+// Batches yields the batches that reach from and begin below to, committed or not. Each has its
+// checksum checked and is valid until the next. It ends after yielding an error.
+func (l *Log) Batches(from, to int64) iter.Seq2[batch.Batch, error] {
+	return func(yield func(batch.Batch, error) bool) {
+		var found Range
+		defer found.Release()
+		for offset := from; offset < to; {
+			err := l.Read(offset, ReadOptions{MaxBytes: scanBytes, AtLeastOne: true, Isolation: ReadToEnd}, &found)
 			if err != nil {
-				return fmt.Errorf("at offset %d: %w", offset, err)
+				yield(nil, err)
 			}
-			if err := visit(b); err != nil {
-				return err
+			if err != nil || found.Len() == 0 {
+				return
 			}
-			offset = b.LastOffset() + 1
+			for b, err := range found.Batches() {
+				if err != nil {
+					yield(nil, fmt.Errorf("at offset %d: %w", offset, err))
+				}
+				if err != nil || b.BaseOffset() >= to || !yield(b, nil) {
+					return
+				}
+				offset = b.LastOffset() + 1
+			}
+		}
+	}
+}
+
+// Scan visits the [Log.Batches] from the log's start to its present end, and stops at the first error.
+func (l *Log) Scan(ctx context.Context, visit func(batch.Batch) error) error {
+	bounds := l.Bounds()
+	for b, err := range l.Batches(bounds.Start, bounds.End) {
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err == nil {
+			err = visit(b)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return ctx.Err()

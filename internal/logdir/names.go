@@ -28,6 +28,8 @@ const (
 	InventoryFile = "millrace-log-inventory"
 	// BallastFile is our own; see Ballast.
 	BallastFile = "millrace-ballast"
+	// SettingsFile is our own. It has the settings of a log that package recordlog keeps.
+	SettingsFile = "millrace-settings"
 )
 
 // JournalFiles are our own. After a crash they may hold acknowledged records that the segments lack.

@@ -6,9 +6,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
+
+// newIdentity makes up the ids of a broker whose directories have logs and name no owner, as when a program wrote them.
+func newIdentity(settings *config.Broker, brokerDirs [][]string) (identity metaprops.File, needed bool, err error) {
+	if _, found, err := identify(brokerDirs[0]); found || err != nil || len(brokerDirs) > 1 {
+		return identity, false, err
+	}
+	needed = slices.ContainsFunc(brokerDirs[0], func(dir string) bool {
+		listing, _ := logdir.List(vfs.OS{}, dir) // One that cannot be read has none to serve.
+		return len(listing.Logs) > 0
+	})
+	id := config.BrokerID.Of(settings)
+	if id < 0 {
+		id = config.ReservedBrokerMaxID.Of(settings) + 1
+	}
+	return metaprops.File{BrokerID: int32(id), ClusterID: kafka.NewID()}, needed, nil
+}
 
 // identifyAll returns the one cluster that the brokers belong to, and their ids.
 func identifyAll(brokerDirs [][]string) (clusterID string, brokers []int32, err error) {

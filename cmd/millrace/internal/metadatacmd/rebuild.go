@@ -16,8 +16,10 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 func newRebuild() *cobra.Command {
@@ -28,7 +30,9 @@ func newRebuild() *cobra.Command {
 
 Cluster and topic ids are kept. Leader epochs and producer ids go on above any in the logs, all
 of which are read. Logs do not hold a topic's settings, so a rebuilt topic keeps its records for
-ever until you set its retention again.`,
+ever until you set its retention again.
+
+A directory that a Go program wrote belongs to no broker, and becomes the first of a new cluster.`,
 		Example: `  millrace metadata rebuild server.properties --dry-run
   millrace metadata rebuild server.properties --peer /mnt/broker2 --peer /mnt/broker3a,/mnt/broker3b`,
 	}
@@ -103,7 +107,13 @@ func rebuild(ctx context.Context, settings *config.Broker, options rebuildOption
 		return report, errors.New("a broker has peers only if zookeeper.connect is set")
 	}
 	brokerDirs := append([][]string{settings.LogDirs()}, options.peers...)
-	if report.ClusterID, report.Brokers, err = identifyAll(brokerDirs); err != nil {
+	claim, unclaimed, err := newIdentity(settings, brokerDirs)
+	if unclaimed {
+		report.ClusterID, report.Brokers = claim.ClusterID, []int32{claim.BrokerID}
+	} else if err == nil {
+		report.ClusterID, report.Brokers, err = identifyAll(brokerDirs)
+	}
+	if err != nil {
 		return report, err
 	}
 	var replicas []replica
@@ -129,6 +139,9 @@ func rebuild(ctx context.Context, settings *config.Broker, options rebuildOption
 	defer func() { err = errors.Join(err, target.close()) }()
 	report.Store = target.name
 	if _, err := target.checkWritable(ctx, report.ClusterID); err != nil {
+		if unclaimed {
+			err = fmt.Errorf("%w: the logs have no meta.properties, so add their directory to log.dirs beside one that has", err)
+		}
 		return report, err
 	}
 	before, err := takeSnapshot(ctx, target)
@@ -138,6 +151,12 @@ func rebuild(ctx context.Context, settings *config.Broker, options rebuildOption
 	after, err := reconcile(ctx, before, replicas, used.Highest(), settings, &report)
 	if err != nil || options.dryRun {
 		return report, err
+	}
+	if unclaimed {
+		// This comes first, so that a rebuild which is run again finds the same ids.
+		if err := metaprops.Write(vfs.OS{}, brokerDirs[0][0], claim); err != nil {
+			return report, err
+		}
 	}
 	if err := after.writeTo(ctx, target, before.missingFrom(after)); err != nil {
 		return report, fmt.Errorf("the rebuild is incomplete, and can be run again: %w", err)

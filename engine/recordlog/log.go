@@ -1,0 +1,164 @@
+package recordlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/metaprops"
+	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/segment/batch"
+)
+
+// Log is a log that this program owns. Its [Reader] shows a record no later than its append returns,
+// and a durable one no sooner than it is on the disk.
+type Log struct {
+	*Reader
+	engine *engine.Engine
+	own    *ownLog
+	// appending is shared by appends that take any offset. It is not held during a sync.
+	appending sync.RWMutex
+}
+
+// Open opens the log of that name in dir, recovers it after a crash, and first makes it if there is none. A directory
+// holds one log and is open in one place at a time. The name is that of the topic, should a broker come to serve it.
+//
+// Settings are stored with the log. If they are nil, the stored ones hold.
+func Open(dir, name string, settings *Settings) (_ *Log, err error) {
+	partition := engine.Partition{Topic: name}
+	if settings != nil {
+		if err := settings.check(); err != nil {
+			return nil, err
+		}
+	}
+	var config engine.Config
+	e, err := engine.Lock(engine.Options{Dirs: []string{dir}, Config: func(string) engine.Config { return config }})
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("%s is %w: close it there, or use OpenReader", dir, vfs.ErrLocked)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, e.Close())
+		}
+	}()
+	if err := checkOwn(dir, partition); err != nil {
+		return nil, err
+	}
+	inForce, err := settle(dir, settings)
+	if err != nil {
+		return nil, err
+	}
+	config = inForce.config()
+	if err := e.Load(context.Background()); err != nil {
+		return nil, err
+	}
+	log, err := e.Log(partition)
+	if errors.Is(err, engine.ErrNoLog) {
+		log, err = e.Create(partition, kafka.NewTopicID())
+	}
+	if err != nil {
+		return nil, err
+	}
+	own := newOwnLog(log)
+	return &Log{Reader: &Reader{source: own}, engine: e, own: own}, nil
+}
+
+// checkOwn refuses a directory in which a write, or the log's settings, would harm somebody else's data.
+func checkOwn(dir string, partition engine.Partition) error {
+	if _, found, err := metaprops.Read(vfs.OS{}, dir); found || err != nil {
+		return errors.Join(fmt.Errorf("%s belongs to a broker: write through the broker, or use OpenReader", dir), err)
+	}
+	listing, err := logdir.List(vfs.OS{}, dir)
+	for _, found := range listing.Logs {
+		if found.Partition != partition {
+			return fmt.Errorf("%s holds %s, and %q needs a directory of its own", dir, found.Partition, partition.Topic)
+		}
+	}
+	return err
+}
+
+// Append adds records, all or none, and returns the log's end after them once they are on the disk.
+// Appends that run at the same time share their syncs. The records of one may take up to 64 MiB.
+//
+// If it is the sync that fails, the records may yet be found after the log is opened again.
+func (l *Log) Append(records ...Record) (end int64, err error) {
+	if end, err = l.write(records); err != nil {
+		return 0, err
+	}
+	return end, l.own.sync(end)
+}
+
+// AppendAt is Append only if the first record would get the given offset, and otherwise fails with [ErrConflict].
+// The records that were in its way can then be read.
+func (l *Log) AppendAt(offset int64, records ...Record) (end int64, err error) {
+	l.appending.Lock()
+	found, err := l.own.end()
+	if end = found; err == nil && found == offset {
+		end, err = l.writeLocked(records)
+	}
+	l.appending.Unlock()
+	if err == nil {
+		err = l.own.sync(end)
+	}
+	if err == nil && found != offset {
+		err = fmt.Errorf("%w: %d, not %d", ErrConflict, found, offset)
+	}
+	return end, err
+}
+
+// AppendUnsynced is Append that does not wait for the disk. The records can be read at once and survive
+// the death of the process, but a power cut may take them until the next Append, Sync or Close.
+func (l *Log) AppendUnsynced(records ...Record) (end int64, err error) {
+	if end, err = l.write(records); err == nil {
+		l.own.show(end)
+	}
+	return end, err
+}
+
+// Sync returns once all that has been appended is on the disk.
+func (l *Log) Sync() error {
+	_, err := l.Append()
+	return err
+}
+
+func (l *Log) write(records []Record) (end int64, err error) {
+	l.appending.RLock()
+	defer l.appending.RUnlock()
+	return l.writeLocked(records)
+}
+
+var builders = sync.Pool{New: func() any { return new(batch.Builder) }}
+
+func (l *Log) writeLocked(records []Record) (end int64, err error) {
+	if len(records) == 0 {
+		return l.own.end()
+	}
+	b, now := builders.Get().(*batch.Builder), time.Now()
+	defer builders.Put(b)
+	for _, r := range records {
+		if r.Time.IsZero() {
+			r.Time = now
+		}
+		b.Add(r.Time.UnixMilli(), r.Key, r.Value, r.Headers...)
+	}
+	result, err := l.own.log.Append(b.Build(), engine.AppendOptions{})
+	return result.LastOffset + 1, err
+}
+
+// Compact removes now the records that later ones of the same key have replaced, which otherwise
+// happens in the background as segments fill. It needs Settings.Compact. Reads and appends go on meanwhile.
+func (l *Log) Compact(ctx context.Context) error { return l.own.log.Compact(ctx) }
+
+// Close syncs the log and releases its directory. Whoever follows the log gets [ErrClosed].
+func (l *Log) Close() error {
+	_ = l.Sync() // So that the checkpoints have all records as committed. If the disk has failed, the engine says so.
+	l.own.close()
+	return l.engine.Close()
+}
