@@ -41,12 +41,15 @@ func (d *brokerDir) file(base int64, suffix string) string {
 
 func (d *brokerDir) write(base int64, batches ...batch.Batch) {
 	d.t.Helper()
-	data, _ := os.ReadFile(d.file(base, ".log"))
+	file, err := os.OpenFile(d.file(base, ".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	ok(d.t, err)
 	for _, b := range batches {
 		b.SetBaseOffset(d.end)
-		data, d.end = append(data, b...), b.LastOffset()+1
+		d.end = b.LastOffset() + 1
+		_, err := file.Write(b)
+		ok(d.t, err)
 	}
-	ok(d.t, os.WriteFile(d.file(base, ".log"), data, 0o644))
+	ok(d.t, file.Close())
 }
 
 func (d *brokerDir) checkpoint(file string, offset int64) {
