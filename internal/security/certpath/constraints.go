@@ -38,9 +38,11 @@ func constrains(c *x509.Certificate) bool {
 	return names || policies
 }
 
+const oidEmail = "1.2.840.113549.1.9.1"
+
 var hostName = regexp.MustCompile(`^[\w*-]+(\.[\w*-]+)*\.?$`)
 
-// withImpliedNames lists the CN among the alternative names if it could pass for one, so that constraints apply to it.
+// withImpliedNames adds to the alternative names what in the subject could pass for one, so that constraints apply to it.
 func withImpliedNames(leaf *x509.Certificate) *x509.Certificate {
 	named := *leaf
 	name := leaf.Subject.CommonName
@@ -52,6 +54,12 @@ func withImpliedNames(leaf *x509.Certificate) *x509.Certificate {
 		named.IPAddresses = []net.IP{ip}
 	case ip == nil && len(leaf.DNSNames) == 0 && hostName.MatchString(name):
 		named.DNSNames = []string{name}
+	}
+	_, hasAltNames := extension(leaf, oidAltNames)
+	for _, a := range leaf.Subject.Names {
+		if address, isText := a.Value.(string); isText && a.Type.String() == oidEmail && !hasAltNames {
+			named.EmailAddresses = append(named.EmailAddresses, address)
+		}
 	}
 	named.Extensions = append(slices.Clip(leaf.Extensions), pkix.Extension{Id: asn1.ObjectIdentifier{2, 5, 29, 17}})
 	return &named

@@ -88,7 +88,11 @@ func (w *workshop) chainRows() []row {
 		theirNames = isCA + "nameConstraints=critical,permitted;DNS:other.test"
 		acme       = ";dirName:name\n[name]\nO=Acme"
 	)
+	ourMail := request{extensions: isCA + "nameConstraints=critical,permitted;email:broker.test"}
 	onlyCN := request{subject: "/CN=" + host, extensions: "basicConstraints=CA:FALSE"}
+	withMail := func(address string) request {
+		return request{subject: onlyCN.subject + "/emailAddress=" + address, extensions: onlyCN.extensions}
+	}
 	return []row{
 		{name: "a chain", keys: w.jks(leaf, lower, upper), java: always},
 		{name: "a chain with its root", keys: w.jks(leaf, lower, upper, w.root), java: always},
@@ -128,6 +132,8 @@ func (w *workshop) chainRows() []row {
 		w.through("an intermediate for other names", request{extensions: theirNames}, request{}, never),
 		w.through("an intermediate for our names, and a CN", request{extensions: ourNames}, onlyCN, always),
 		w.through("an intermediate for other names, and a CN", request{extensions: theirNames}, onlyCN, never),
+		w.through("an intermediate for our e-mail", ourMail, withMail("ann@broker.test"), always),
+		w.through("an intermediate for other e-mail", ourMail, withMail("ann@other.test"), never),
 		w.through("an intermediate for our subjects", request{extensions: isCA + "nameConstraints=critical,permitted" + acme}, request{}, always),
 		w.through("an intermediate for other subjects", request{extensions: isCA + "nameConstraints=permitted" + acme}, onlyCN, never),
 		w.through("an intermediate that excludes our subjects", request{extensions: isCA + "nameConstraints=excluded" + acme}, request{}, never),
