@@ -29,7 +29,11 @@ func TestAClientLogsInAgainWithANewToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer broker.Close()
+	defer func() {
+		if err := broker.Close(); err != nil {
+			t.Error(err)
+		}
+	}()
 	var (
 		logins      atomic.Int32
 		connections dials

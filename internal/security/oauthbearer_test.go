@@ -41,9 +41,9 @@ func TestOAuthSettingsThatStopTheStart(t *testing.T) {
 		"zookeeper.connect=unused":                                 "needs a clientId and a clientSecret",
 		strimziValidator:                                           "set oauth.jwks.endpoint.uri",
 
-		oauthPrefix + handler + unsecured: unsecured,
+		oauthPrefix + handler + unsecured:              unsecured,
 		"listener.name.a.plain." + handler + overPlain: "OverPlain",
-		"authorizer.class.name=" + keycloak: "Keycloak",
+		"authorizer.class.name=" + keycloak:            "Keycloak",
 	} {
 		_, err := oauthListeners(nil, append(p.Settings(), setting)...)
 		wantError(t, err, want)

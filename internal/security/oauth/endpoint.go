@@ -96,7 +96,7 @@ func (e *endpoint) send(ctx context.Context, method string, header http.Header, 
 	if err != nil {
 		return nil, withoutURL(err)
 	}
-	defer resp.Body.Close()
+	defer func() { _ = resp.Body.Close() }() // what counts has been read
 	reply, err := capped(io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes+1)))
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("status %d%s", resp.StatusCode, errorCode(reply))

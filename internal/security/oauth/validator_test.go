@@ -142,6 +142,7 @@ func TestAFloodOfUnknownKeysNeitherHoldsUpRotationNorBurdensTheProvider(t *testi
 
 // refreshFor calls refresh every second, as a broker does, and counts the failures.
 func refreshFor(tb testing.TB, d time.Duration, refresh func(context.Context) error) (failures int) {
+	tb.Helper()
 	for range d / time.Second {
 		if refresh(tb.Context()) != nil {
 			failures++
