@@ -25,7 +25,7 @@ const (
 	typeLong
 	typeDouble
 	typeList
-	_ // a Java class
+	typeClass
 	typePassword
 )
 

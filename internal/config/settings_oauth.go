@@ -7,6 +7,10 @@ import (
 
 const oauthSection section = "OAUTHBEARER"
 
+var className = kind[string]{
+	wireType: typeClass, accepts: says("the classes that [do not stop start-up](#settings-that-stop-start-up)"), parse: anyText.parse,
+}
+
 // declareForOAuth adds a static setting that a listener may override, with or without the mechanism's prefix.
 func declareForOAuth[T any](key string, k kind[T], standard, help string) Setting[T] {
 	return declare(oauthSection, key, k, standard, help).perListener()
@@ -28,7 +32,7 @@ var (
 		"Whether a listener may run without an expected audience, and so take tokens that are meant for other services.")
 	oauthSubClaim = declareForOAuth("sasl.oauthbearer.sub.claim.name", anyText, "sub",
 		"The claim with the user's name.")
-	oauthClockSkew = declareForOAuth("sasl.oauthbearer.clock.skew.seconds", secondsFrom(0), "30",
+	oauthClockSkew = declareForOAuth("sasl.oauthbearer.clock.skew.seconds", span(typeInt, time.Second, "seconds", 0, maxInt), "30",
 		"How far the provider's clock may differ when a login is judged. It does not lengthen a session.")
 	OAuthTokenURL = declareForOAuth("sasl.oauthbearer.token.endpoint.url", anyText, "",
 		"Where this broker gets its token for the others: an https URL, or that of a file with a token.")
@@ -36,9 +40,9 @@ var (
 		"Whether the client's id and secret are URL-encoded in the request for a token.")
 	OAuthAllowHTTP = declare(oauthSection, "millrace.oauthbearer.allow.http", boolean, "false",
 		"Whether keys and tokens may come over plain HTTP from other addresses than loopback.")
-	serverHandler = declareForOAuth("sasl.server.callback.handler.class", anyText, "",
+	serverHandler = declareForOAuth("sasl.server.callback.handler.class", className, "",
 		"Kafka's or Strimzi's class for validating tokens. It only chooses whose settings count.")
-	loginHandler = declareForOAuth("sasl.login.callback.handler.class", anyText, "",
+	loginHandler = declareForOAuth("sasl.login.callback.handler.class", className, "",
 		"Kafka's or Strimzi's class for getting tokens. It only chooses whose settings count.")
 )
 
