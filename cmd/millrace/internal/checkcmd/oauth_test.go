@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheIdentityProviderIsTried(t *testing.T) {
+	t.Chdir(t.TempDir())
 	s, p := clitest.Suite{Commands: []func() *cobra.Command{New}, Setup: setUp}.Start(t), oauthtest.New(t)
 	want := func(flags, setting string, parts ...string) {
 		t.Helper()

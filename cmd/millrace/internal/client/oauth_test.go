@@ -12,6 +12,7 @@ import (
 )
 
 func TestACommandLogsInWithAToken(t *testing.T) {
+	t.Chdir(t.TempDir())
 	s, p := clitest.Suite{Commands: []func() *cobra.Command{ping}}.Start(t), oauthtest.New(t)
 	s.StartBroker("BROKER", append(p.Settings(),
 		"listeners=SASL_PLAINTEXT://127.0.0.1:0", "security.inter.broker.protocol=SASL_PLAINTEXT",
