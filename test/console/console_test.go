@@ -68,7 +68,7 @@ func fill(t *testing.T, broker *harness.Broker) {
 	deleted, err := admin.DeleteRecords(t.Context(), start)
 	harness.Check(t, err)
 	harness.Check(t, deleted.Error())
-	for group, offset := range map[string]int64{"billing": 5800, "search-indexer": 2500, "warehouse": 6000, "zone\u202ereport\xff": 100, scriptGroup: 4000} {
+	for group, offset := range map[string]int64{"billing": 5800, "search-indexer": 2500, "warehouse": 6000, "zone\u202ereport\ufffd": 100, scriptGroup: 4000} {
 		commit(t, admin, group, offset)
 	}
 	broker.Client(kgo.ClientID(scriptClient), kgo.ConsumerGroup(scriptGroup), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
