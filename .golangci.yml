@@ -85,6 +85,7 @@ linters:
           deny:
             - {pkg: github.com/millrace-broker/millrace/cmd/millrace/internal/clitest, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/internal/damagetest, desc: for tests only}
+            - {pkg: github.com/millrace-broker/millrace/internal/security/kerberos/kerberostest, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/internal/security/securitytest, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/internal/store/storetest, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/internal/vfs/memfs, desc: for tests only}

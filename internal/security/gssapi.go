@@ -76,6 +76,32 @@ func (s *gssapiServer) begin(Accounts) Exchange { return gssapiExchange{s.own.Ac
 // recheck finds no fault: a broker does not learn what becomes of a principal, and as in Kafka a login outlasts its ticket.
 func (*gssapiServer) recheck(Identity, Accounts) error { return nil }
 
+// Kerberos returns the credentials for which the listener accepts tickets, or nil without GSSAPI.
+func (l *Listener) Kerberos() *kerberos.Credentials {
+	if server := l.gssapiServer(); server != nil {
+		return server.own
+	}
+	return nil
+}
+
+func (l *Listener) gssapiServer() (server *gssapiServer) {
+	if m := l.mechanism(GSSAPI); m != nil {
+		server, _ = m.acceptor.(*gssapiServer)
+	}
+	return server
+}
+
+// CheckKerberosLogin returns why brokers with these settings could not log in to each other, as far as that is plain
+// without asking the KDC.
+func (l *Listener) CheckKerberosLogin() error {
+	login, usesKerberos := l.login.(gssapiLogin)
+	if !usesKerberos {
+		return nil
+	}
+	_, unmapped := l.gssapiServer().rules.apply(login.own.Name())
+	return cmp.Or(login.own.CheckKDC(), unmapped)
+}
+
 type gssapiExchange struct {
 	acceptor *kerberos.Acceptor
 	rules    localRules

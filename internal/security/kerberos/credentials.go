@@ -50,5 +50,8 @@ func Load(source Source, previous *Credentials) (*Credentials, error) {
 // Name returns whose credentials these are.
 func (c *Credentials) Name() Name { return c.name }
 
+// Keytab returns the path of the keys.
+func (c *Credentials) Keytab() string { return c.source.Keytab }
+
 // DefaultRealm returns that of krb5.conf, or else the principal's own.
 func (c *Credentials) DefaultRealm() string { return cmp.Or(c.profile.defaultRealm(), c.name.Realm) }

@@ -75,7 +75,7 @@ func TestUnusableProfiles(t *testing.T) {
 		"does not exist":     dir + "/absent",
 		"not a regular file": dir,
 		"includes itself":    writeFile(t, dir+"/cycle", []byte("include "+dir+"/cycle")),
-		"line 10: too many":   writeFile(t, dir+"/deep", []byte(strings.Repeat("a = {\n", 20))),
+		"line 10: too many":  writeFile(t, dir+"/deep", []byte(strings.Repeat("a = {\n", 20))),
 	} {
 		_, err := loadProfile(path)
 		wantError(t, err, want)

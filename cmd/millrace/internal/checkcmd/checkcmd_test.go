@@ -23,6 +23,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/logdir"
+	"github.com/millrace-broker/millrace/internal/security/kerberos/kerberostest"
 	"github.com/millrace-broker/millrace/internal/security/securitytest"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
@@ -40,7 +41,7 @@ import (
 //	crash DIR [cut]    leaves a log directory as a kill does, or a power cut
 //	later DIR          gives it the journal of a later release
 //
-// $TAKEN is an address in use, and valid.p12, expiring.p12 and expired.p12 are keystores.
+// $TAKEN is an address in use, kafka.keytab is for kafka/localhost, and valid.p12, expiring.p12 and expired.p12 are keystores.
 func TestScripts(t *testing.T) {
 	clitest.Suite{
 		Commands: []func() *cobra.Command{New},
@@ -78,6 +79,7 @@ func setUp(s *clitest.Script) {
 	s.T.Cleanup(func() { s.Check(taken.Close()) })
 	s.Define("TAKEN", taken.Addr().String())
 
+	kerberostest.WriteKeytab(s.T, "kafka.keytab", "kafka/localhost")
 	authority := securitytest.NewAuthority(s.T)
 	for name, days := range map[string]int{"valid": 365, "expiring": 7, "expired": -7} {
 		own := authority.Sign(x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().AddDate(0, 0, days)})

@@ -97,6 +97,7 @@ func (c *checker) checkSecurity(ctx context.Context) {
 		if l.UsesSASL() {
 			c.addf(levelOK, "listener %s takes logins with %s", declared.Name, strings.Join(l.Mechanisms(), ", "))
 			c.checkOAuth(ctx, declared, l)
+			c.checkKerberos(declared, l)
 		}
 		if l.TLS == nil {
 			continue

@@ -53,6 +53,8 @@ func (r *Route) loginFailure(address string, err error) error {
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed) && r.security.Login.Name() == oauth.Mechanism:
 		return fmt.Errorf("%s refused the token; its log says why", address)
+	case errors.Is(err, kerr.SaslAuthenticationFailed) && r.security.Login.Name() == security.GSSAPI:
+		return fmt.Errorf("%s refused the Kerberos ticket; its log says why", address)
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return fmt.Errorf("%s refused the %s login; check the username and password in sasl.jaas.config", address, r.security.Login.Name())
 	case errors.Is(err, kerr.IllegalSaslState):

@@ -60,17 +60,17 @@ type KDC struct {
 }
 
 // Start creates the realm and starts its KDC, which stops with the test.
-func Start(t testing.TB) *KDC {
-	t.Helper()
-	k := &KDC{t: t, dir: t.TempDir(), stop: func() {}}
-	probe, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+func Start(tb testing.TB) *KDC {
+	tb.Helper()
+	k := &KDC{t: tb, dir: tb.TempDir(), stop: func() {}}
+	probe, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
 	k.check(err)
 	k.Addr, k.Config = probe.Addr().String(), filepath.Join(k.dir, "krb5.conf")
 	k.check(os.WriteFile(k.Config, fmt.Appendf(nil, clientConfig, Realm, k.Addr), 0o600))
 	k.check(os.WriteFile(filepath.Join(k.dir, "kdc.conf"), fmt.Appendf(nil, serverConfig, Realm, k.Addr, k.dir), 0o600))
 	k.run("kdb5_util", "create", "-s", "-r", Realm, "-P", "master")
 	k.check(probe.Close())
-	t.Cleanup(k.Stop)
+	tb.Cleanup(k.Stop)
 	k.Restart()
 	return k
 }
