@@ -2,39 +2,13 @@ package preflight
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
-
-// Listen binds a listener's address, or says what to change.
-func Listen(ctx context.Context, name, address string) (net.Listener, error) {
-	bound, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s for listener %s: %w", address, name, adviseOnListen(err))
-	}
-	return bound, nil
-}
-
-func adviseOnListen(err error) error {
-	switch {
-	case errors.Is(err, unix.EADDRINUSE):
-		return fmt.Errorf("%w; stop the program that uses the port, or change it in listeners", unix.EADDRINUSE)
-	case errors.Is(err, unix.EACCES):
-		return fmt.Errorf("%w; choose a port above 1023 in listeners", unix.EACCES)
-	case errors.Is(err, unix.EADDRNOTAVAIL):
-		return fmt.Errorf("%w; listeners takes an address of this machine, and advertised.listeners the one that clients use",
-			unix.EADDRNOTAVAIL)
-	default:
-		return fmt.Errorf("%w; check the host and port in listeners", err)
-	}
-}
 
 // Advertised fills in the hosts and ports that the settings leave to the machine.
 func Advertised(

@@ -139,3 +139,17 @@ func (s *Socket) Close() error { return s.file.Close() }
 func (s *Socket) explain(err error) error {
 	return fmt.Errorf("cannot listen on %s for listener %s: %w", s.address, s.name, adviseOnListen(err))
 }
+
+func adviseOnListen(err error) error {
+	switch {
+	case errors.Is(err, unix.EADDRINUSE):
+		return fmt.Errorf("%w; stop the program that uses the port, or change it in listeners", unix.EADDRINUSE)
+	case errors.Is(err, unix.EACCES):
+		return fmt.Errorf("%w; choose a port above 1023 in listeners", unix.EACCES)
+	case errors.Is(err, unix.EADDRNOTAVAIL):
+		return fmt.Errorf("%w; listeners takes an address of this machine, and advertised.listeners the one that clients use",
+			unix.EADDRNOTAVAIL)
+	default:
+		return fmt.Errorf("%w; check the host and port in listeners", err)
+	}
+}

@@ -122,7 +122,7 @@ func runChecks(ctx context.Context, from config.Sources, options checkOptions) [
 	}{
 		{"data", []config.Subject{config.DirectoryKeys}, c.checkData},
 		{"metadata", []config.Subject{config.DirectoryKeys, config.ZooKeeperKeys}, c.checkMetadata},
-		{"listeners", []config.Subject{config.ListenerKeys}, c.checkAddresses},
+		{"listeners", []config.Subject{config.ListenerKeys}, c.checkListeners},
 		{"security", []config.Subject{config.ListenerKeys, config.LoginKeys}, c.checkSecurity},
 	} {
 		c.subject = step.subject

@@ -19,13 +19,13 @@ import (
 const expiryNotice = 30 * 24 * time.Hour
 
 func (c *checker) checkListeners(ctx context.Context) {
-	var bound []net.Listener // kept open, so that two listeners on one port conflict as at start-up
+	var bound []*preflight.Socket // kept open, so that two listeners on one port conflict as at start-up
 	for _, l := range c.settings.Listeners() {
 		address := net.JoinHostPort(l.Host, strconv.Itoa(l.Port))
 		if c.mustNotResolve(address) {
 			continue
 		}
-		switch socket, err := preflight.Listen(ctx, l.Name, address); {
+		switch socket, err := preflight.Bind(ctx, l.Name, l.Host, l.Port); {
 		case err == nil:
 			bound = append(bound, socket)
 			c.addf(levelOK, "%s (%s) can listen on %s%s", l.Name, l.Protocol, address, c.advertisedAs(l))
@@ -37,6 +37,7 @@ func (c *checker) checkListeners(ctx context.Context) {
 		}
 	}
 	c.checkHTTP(ctx)
+	c.checkMachine(ctx)
 	for _, socket := range bound {
 		c.passes(socket.Close())
 	}

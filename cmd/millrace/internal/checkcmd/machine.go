@@ -8,11 +8,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/preflight"
 )
 
-func (c *checker) checkAddresses(ctx context.Context) {
-	c.checkListeners(ctx)
-	c.checkMachine(ctx)
-}
-
 // checkMachine says under which name the listeners without an advertised host would be advertised.
 func (c *checker) checkMachine(ctx context.Context) {
 	if !slices.ContainsFunc(c.settings.AdvertisedListeners(), func(l config.Listener) bool { return l.Host == "" }) {
