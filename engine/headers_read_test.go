@@ -36,6 +36,22 @@ func (f *fixture) servedFrom(offset int64, maxBytes int) (served []batch.Batch, 
 
 func sameBatch(a, b batch.Batch) bool { return slices.Equal(a, b) }
 
+// servesNothingBeyond makes sure that consumers who start below end are sent only intact batches, and then get an error.
+func (f *fixture) servesNothingBeyond(intact []batch.Batch, end int64, someBytes int) {
+	f.t.Helper()
+	for from := range end {
+		if len(intact) > 0 && intact[0].LastOffset() < from {
+			intact = intact[1:]
+		}
+		for _, maxBytes := range []int{1, someBytes, 1 << 20} {
+			got, err := f.servedFrom(from, maxBytes)
+			if !errors.Is(err, ErrCorruptLog) || !slices.EqualFunc(got, intact[:min(len(got), len(intact))], sameBatch) {
+				f.t.Fatalf("with damage below offset %d, from %d by %d bytes: %d batches, then %v", end, from, maxBytes, len(got), err)
+			}
+		}
+	}
+}
+
 func TestAConsumerIsNeverSentAFlippedOffset(t *testing.T) {
 	const batches, perSegment = 15, 6
 	shapes := map[string][]string{
@@ -63,15 +79,7 @@ func TestAConsumerIsNeverSentAFlippedOffset(t *testing.T) {
 						}
 						path := logFile(int64(victim/perSegment*perSegment*span), ".log")
 						f.edit(path, flip)
-						for _, maxBytes := range []int{1, 3 * size, 1 << 20} {
-							for from := range (victim + 1) * span {
-								got, err := f.servedFrom(int64(from), maxBytes)
-								intact := want[from/span : victim]
-								if !errors.Is(err, ErrCorruptLog) || !slices.EqualFunc(got, intact[:min(len(got), len(intact))], sameBatch) {
-									t.Fatalf("bit %d of batch %d, from %d by %d bytes: %d batches, then %v", bit, victim, from, maxBytes, len(got), err)
-								}
-							}
-						}
+						f.servesNothingBeyond(want[:victim], int64((victim+1)*span), 3*size)
 						f.edit(path, flip)
 					}
 				}
