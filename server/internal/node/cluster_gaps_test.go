@@ -151,7 +151,7 @@ func TestAnOnlyReplicaWithoutItsLogStartsEmptyWhenAskedTo(t *testing.T) {
 	b.awaitServed(0, "b")
 }
 
-func TestAnOnlyReplicaWithAGapWaitsForARepair(t *testing.T) {
+func TestAnOnlyReplicaWithAGapServesTheRestUntilARepair(t *testing.T) {
 	b := startBroker(t, segmentPerBatch...)
 	c := testCluster{b}
 	c.place(b.id)
@@ -159,7 +159,7 @@ func TestAnOnlyReplicaWithAGapWaitsForARepair(t *testing.T) {
 	b.stop()
 	b.removeSegment(2)
 	b.start()
-	c.awaitState("the partition to be offline", func(p *metadata.Partition) bool { return p.Leader == metadata.NoBroker })
+	b.awaitServed(3, "d")
 	b.awaitLog("millrace log repair")
 	b.stop()
 	b.repairLogs()
