@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -21,7 +20,7 @@ const engineRunBytes = 512 * mib
 func openLogs(b *testing.B, dir string, partitions int, durable bool) (logs []*engine.Log, closeAll func()) {
 	b.Helper()
 	config := engine.DefaultConfig()
-	config.Durable = durable
+	config.Durable, config.MaxBatchBytes = durable, maxBatchBytes
 	e, err := engine.Open(b.Context(), engine.Options{Dirs: []string{dir}})
 	must(b, err)
 	for i := range int32(partitions) {
@@ -43,14 +42,22 @@ func produce(log *engine.Log, records batch.Batch) error {
 }
 
 // measureWrites writes one batch to each of the logs in turn. Bytes count before compression.
-func measureWrites(b *testing.B, s shape, codec batch.Codec, write func(*engine.Log, batch.Batch) error) {
+func measureWrites(b *testing.B, s shape, add func(*engine.Log, batch.Batch) error) {
 	b.Helper()
-	options, dir := s.options(), b.TempDir()
-	options.Codec = codec
-	records, plainBytes := options.Batch()
-	warmMemory(b, dir, engineRunBytes)
+	write := add
+	if s.durability == disk {
+		write = func(log *engine.Log, records batch.Batch) error {
+			if err := add(log, records); err != nil {
+				return err
+			}
+			return log.Sync(log.Bounds().End)
+		}
+	}
+	records, plainBytes := s.batch()
+	dir := b.TempDir()
+	warmMemory(b, dir, min(b.N*len(records), engineRunBytes))
 	open := func() ([]*engine.Log, func()) {
-		logs, closeAll := openLogs(b, dir, s.partitions, false)
+		logs, closeAll := openLogs(b, dir, s.partitions, s.durability == disk)
 		for _, log := range logs {
 			must(b, write(log, records)) // the first waits for the disk
 		}
@@ -59,7 +66,8 @@ func measureWrites(b *testing.B, s shape, codec batch.Codec, write func(*engine.
 	logs, closeAll := open()
 	b.SetBytes(int64(plainBytes))
 	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
+	b.ResetTimer()
+	for i := range b.N { // and not b.Loop, which cannot say how much memory to warm
 		if i > 0 && i%(engineRunBytes/len(records)) == 0 {
 			b.StopTimer()
 			closeAll()
@@ -70,19 +78,23 @@ func measureWrites(b *testing.B, s shape, codec batch.Codec, write func(*engine.
 			b.Fatal(err)
 		}
 	}
+	b.StopTimer()
 	closeAll()
 }
 
-func BenchmarkEngineProduce(b *testing.B) {
-	for _, s := range shapes {
-		b.Run(s.String(), func(b *testing.B) { measureWrites(b, s, batch.None, produce) })
-	}
+func measureProduce(b *testing.B, s shape) {
+	b.Helper()
+	measureWrites(b, s, produce)
 }
 
+func BenchmarkEngineProduce(b *testing.B) { runShapes(b, shapesOver(1, ""), measureProduce) }
+
 func BenchmarkEngineProduceCompressed(b *testing.B) {
-	for _, codec := range []batch.Codec{batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd} {
-		b.Run("codec="+codec.String(), func(b *testing.B) { measureWrites(b, shape{64 * kib, 1}, codec, produce) })
+	var shapes []shape
+	for _, codec := range compressions {
+		shapes = append(shapes, shape{batchBytes: 64 * kib, partitions: 1, codec: codec})
 	}
+	runShapes(b, shapes, measureProduce)
 }
 
 // BenchmarkEngineReplicate is a follower's append.
@@ -93,32 +105,37 @@ func BenchmarkEngineReplicate(b *testing.B) {
 		_, err := log.Replica().Replicate(records, 0)
 		return err
 	}
-	for _, s := range shapes {
-		b.Run(s.String(), func(b *testing.B) { measureWrites(b, s, batch.None, replicate) })
-	}
+	runShapes(b, shapesOver(1, ""), func(b *testing.B, s shape) {
+		b.Helper()
+		measureWrites(b, s, replicate)
+	})
 }
 
-// BenchmarkEngineGroupCommit has writers append one record to each partition, and wait until all are on disk.
+// BenchmarkEngineGroupCommit has a writer for each connection append one record to each partition, and wait until all are on disk.
 func BenchmarkEngineGroupCommit(b *testing.B) {
+	var shapes []shape
 	for _, partitions := range []int{1, 100} {
 		for _, writers := range []int{1, 64} {
-			name := fmt.Sprint("partitions=", partitions, "/writers=", writers)
-			b.Run(name, func(b *testing.B) { measureDurableWrites(b, partitions, writers) })
+			shapes = append(shapes, shape{partitions: partitions, connections: writers})
 		}
 	}
+	runShapes(b, shapes, measureDurableWrites)
 }
 
-func measureDurableWrites(b *testing.B, partitions, count int) {
+func measureDurableWrites(b *testing.B, s shape) {
 	b.Helper()
-	logs, closeAll := openLogs(b, b.TempDir(), partitions, true)
+	if s.durability == replication {
+		b.Skip("it measures syncs")
+	}
+	logs, closeAll := openLogs(b, b.TempDir(), s.partitions, true)
 	defer closeAll()
-	record := shape{0, 1}.batch()
+	record, _ := s.batch()
 	must(b, produceDurably(logs, record)) // the first makes files
 	var begun atomic.Int64
 	var writers errgroup.Group
 	b.ReportAllocs()
 	b.ResetTimer()
-	for range count {
+	for range s.connections {
 		writers.Go(func() (err error) {
 			for own := slices.Clone(record); err == nil && begun.Add(1) <= int64(b.N); {
 				err = produceDurably(logs, own)
@@ -128,7 +145,7 @@ func measureDurableWrites(b *testing.B, partitions, count int) {
 	}
 	must(b, writers.Wait())
 	b.StopTimer()
-	b.ReportMetric(float64(b.N*partitions)/b.Elapsed().Seconds(), "appends/s")
+	b.ReportMetric(float64(b.N*s.partitions)/b.Elapsed().Seconds(), "appends/s")
 }
 
 // produceDurably appends to all the logs before it waits for any, as a produce request does.
@@ -152,28 +169,29 @@ func produceDurably(logs []*engine.Log, records batch.Batch) error {
 
 // BenchmarkEngineFetch finds and pins ranges. It copies nothing, as a fetch
 // does not, so its MB/s is the rate at which ranges can be handed to a socket.
-func BenchmarkEngineFetch(b *testing.B) {
+func BenchmarkEngineFetch(b *testing.B) { runShapes(b, shapesOver(1, ""), measureReads) }
+
+func measureReads(b *testing.B, s shape) {
+	b.Helper()
 	const loadedBytes = 64 * mib
-	for _, s := range shapes {
-		b.Run(s.String(), func(b *testing.B) {
-			records := s.batch()
-			logs, closeAll := openLogs(b, b.TempDir(), s.partitions, false)
-			defer closeAll()
-			batches := loadedBytes / len(records) / len(logs)
-			for i := range batches * len(logs) {
-				must(b, produce(logs[i%len(logs)], records))
-			}
-			var found engine.Range
-			defer found.Release()
-			b.SetBytes(int64(len(records)))
-			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				offset := int64(i/len(logs)%batches) * int64(records.Count())
-				err := logs[i%len(logs)].Read(offset, engine.ReadOptions{MaxBytes: len(records)}, &found)
-				if err != nil || found.Len() != len(records) {
-					b.Fatalf("read %d bytes at offset %d: %v", found.Len(), offset, err)
-				}
-			}
-		})
+	records, _ := s.batch()
+	logs, closeAll := openLogs(b, b.TempDir(), s.partitions, false)
+	defer closeAll()
+	batches := max(1, min(b.N, loadedBytes/len(records))/len(logs))
+	for i := range batches * len(logs) {
+		must(b, produce(logs[i%len(logs)], records))
 	}
+	var found engine.Range
+	defer found.Release()
+	b.SetBytes(int64(len(records)))
+	b.ReportAllocs()
+	b.ResetTimer()
+	for i := range b.N {
+		offset := int64(i/len(logs)%batches) * int64(records.Count())
+		err := logs[i%len(logs)].Read(offset, engine.ReadOptions{MaxBytes: len(records)}, &found)
+		if err != nil || found.Len() != len(records) {
+			b.Fatalf("read %d bytes at offset %d: %v", found.Len(), offset, err)
+		}
+	}
+	b.StopTimer()
 }

@@ -3,12 +3,11 @@ package bench
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"runtime"
-	"runtime/pprof"
 	"syscall"
 	"testing"
 	"time"
@@ -20,12 +19,9 @@ import (
 // A server under test is this test binary again, so that its CPU is counted apart from the client's.
 const (
 	serverVariable = "MILLRACE_BENCH_SERVER"
-	// profileVariable names a file to which each Millrace process writes a CPU profile.
-	profileVariable = "MILLRACE_BENCH_PROFILE"
 
-	// The kinds of server. The first two acknowledge only what is on disk.
-	millrace, bare                 = "millrace", "ceiling"
-	unsyncedMillrace, unsyncedBare = "unsynced millrace", "unsynced ceiling"
+	// The kinds of server.
+	millrace, bare = "millrace", "ceiling"
 )
 
 func TestMain(m *testing.M) {
@@ -34,9 +30,10 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	var s shape
-	_, err := fmt.Sscan(os.Args[2], &s.batchBytes, &s.partitions)
+	var capacity int
+	_, err := fmt.Sscan(os.Args[2], &s.durability, &s.partitions, &capacity)
 	if err == nil {
-		err = runServer(kind, os.Args[1], s)
+		err = runServer(kind, os.Args[1], s, capacity)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -45,19 +42,15 @@ func TestMain(m *testing.M) {
 }
 
 // runServer prints its address, and then its usage for each line of input, until the input ends.
-func runServer(kind, dir string, s shape) (err error) {
+func runServer(kind, dir string, s shape, capacity int) (err error) {
 	var address string
-	switch kind {
-	case bare, unsyncedBare:
+	if kind == bare {
 		address, err = ceiling.Start(ceiling.Options{
-			Address: "127.0.0.1:0", Dir: dir, Partitions: connections * s.partitions, Capacity: 2 * roundBytes, Sync: kind == bare,
+			Address: "127.0.0.1:0", Dir: dir, Partitions: s.partitions, Capacity: capacity, Sync: s.durability == disk,
 		})
-	case millrace:
-		address, err = startMillrace(dir)
-	case unsyncedMillrace:
-		address, err = startMillrace(dir, "millrace.durability=replication")
+	} else {
+		address, _, err = startMillrace(dir, s)
 	}
-	defer pprof.StopCPUProfile()
 	if err != nil {
 		return err
 	}
@@ -74,45 +67,15 @@ func runServer(kind, dir string, s shape) (err error) {
 	return nil
 }
 
-func startMillrace(dir string, settings ...string) (address string, err error) {
-	settings = append(settings, "listeners=PLAINTEXT://127.0.0.1:0", "log.dirs="+dir)
-	broker, err := server.Start(context.Background(), server.Options{Settings: settings})
+func startMillrace(dir string, s shape) (address string, stop func() error, err error) {
+	broker, err := server.Start(context.Background(), server.Options{Settings: []string{
+		"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + dir, "millrace.durability=" + s.durability,
+		fmt.Sprint("message.max.bytes=", maxBatchBytes),
+	}})
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	if path := os.Getenv(profileVariable); path != "" {
-		file, err := os.Create(path)
-		if err != nil {
-			return "", err
-		}
-		return broker.Addr(), pprof.StartCPUProfile(file)
-	}
-	return broker.Addr(), nil
-}
-
-// process is a running server.
-type process struct {
-	tb           testing.TB
-	address, dir string
-	command      *exec.Cmd
-	input        io.WriteCloser
-	output       *bufio.Reader
-}
-
-func startProcess(tb testing.TB, kind string, s shape) *process {
-	tb.Helper()
-	p := &process{tb: tb, dir: tb.TempDir()}
-	p.command = exec.CommandContext(tb.Context(), os.Args[0], p.dir, fmt.Sprint(s.batchBytes, s.partitions))
-	p.command.Env, p.command.Stderr = append(os.Environ(), serverVariable+"="+kind), os.Stderr
-	output, err := p.command.StdoutPipe()
-	must(tb, err)
-	p.input, err = p.command.StdinPipe()
-	must(tb, err)
-	must(tb, p.command.Start())
-	p.output = bufio.NewReader(output)
-	_, err = fmt.Fscanln(p.output, &p.address)
-	must(tb, err)
-	return p
+	return broker.Addr(), broker.Close, nil
 }
 
 // usage is what a server has spent.
@@ -121,17 +84,49 @@ type usage struct {
 	allocations int64
 }
 
-func (p *process) usage() (u usage) {
-	_, err := fmt.Fprintln(p.input)
-	must(p.tb, err)
-	_, err = fmt.Fscanln(p.output, &u.cpu, &u.allocations)
-	must(p.tb, err)
-	return u
+// target is a running server.
+type target struct {
+	tb           testing.TB
+	address, dir string
+	usage        func() usage
+	shutDown     func() error
+}
+
+// startTarget runs a server with room for that many bytes. Millrace runs in this process if a profile must show it.
+func startTarget(tb testing.TB, kind string, s shape, bytes int) *target {
+	tb.Helper()
+	t := &target{tb: tb, dir: tb.TempDir(), usage: func() usage { return usage{} }}
+	if kind == millrace && profiling() {
+		var err error
+		t.address, t.shutDown, err = startMillrace(t.dir, s)
+		must(tb, err)
+		return t
+	}
+	records, _ := s.batch()
+	capacity := 2 * (bytes + len(records)*s.partitions)
+	command := exec.CommandContext(tb.Context(), os.Args[0], t.dir, fmt.Sprintln(s.durability, s.partitions, capacity))
+	command.Env, command.Stderr = append(os.Environ(), serverVariable+"="+kind), os.Stderr
+	pipe, err := command.StdoutPipe()
+	must(tb, err)
+	input, err := command.StdinPipe()
+	must(tb, err)
+	must(tb, command.Start())
+	output := bufio.NewReader(pipe)
+	_, err = fmt.Fscanln(output, &t.address)
+	must(tb, err)
+	t.usage = func() (u usage) {
+		_, err := fmt.Fprintln(input)
+		must(tb, err)
+		_, err = fmt.Fscanln(output, &u.cpu, &u.allocations)
+		must(tb, err)
+		return u
+	}
+	t.shutDown = func() error { return errors.Join(input.Close(), command.Wait()) }
+	return t
 }
 
 // stop also deletes the data, so that writing it back does not disturb the next run.
-func (p *process) stop() {
-	must(p.tb, p.input.Close())
-	must(p.tb, p.command.Wait())
-	must(p.tb, os.RemoveAll(p.dir))
+func (t *target) stop() {
+	must(t.tb, t.shutDown())
+	must(t.tb, os.RemoveAll(t.dir))
 }

@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/millrace-broker/millrace/bench/load"
@@ -11,41 +13,83 @@ import (
 )
 
 const (
-	topic       = "bench"
-	connections = 2
-	kib, mib    = 1 << 10, 1 << 20
-	gib         = 1 << 30
+	topic    = "bench"
+	kib, mib = 1 << 10, 1 << 20
+	gib      = 1 << 30
+	// maxBatchBytes lets in any batch that the flags can ask for.
+	maxBatchBytes = 64 * mib
+
+	// The values of millrace.durability.
+	disk, replication = "disk", "replication"
 )
 
-// shape is one size of batch, sent to or read from a number of partitions at a time.
-type shape struct{ batchBytes, partitions int }
+// shape is a workload. What is left zero takes its default: for batchBytes one record, and otherwise that of package load.
+type shape struct {
+	durability              string
+	recordBytes, batchBytes int
+	partitions, connections int
+	codec                   batch.Codec
+}
 
-var shapes = []shape{{1 * kib, 1}, {16 * kib, 1}, {256 * kib, 1}, {1 * kib, 100}, {16 * kib, 100}}
+// shapesOver returns batches of each size for few partitions, and small ones for a hundred times as many.
+func shapesOver(few int, durability string) []shape {
+	return []shape{
+		{durability: durability, batchBytes: 1 * kib, partitions: few},
+		{durability: durability, batchBytes: 16 * kib, partitions: few},
+		{durability: durability, batchBytes: 256 * kib, partitions: few},
+		{durability: durability, batchBytes: 1 * kib, partitions: 100 * few},
+		{durability: durability, batchBytes: 16 * kib, partitions: 100 * few},
+	}
+}
 
 func (s shape) String() string {
-	return fmt.Sprintf("batch=%dKiB/partitions=%d", s.batchBytes/kib, s.partitions)
+	var parts []string
+	add := func(set bool, part string) {
+		if set {
+			parts = append(parts, part)
+		}
+	}
+	add(s.durability != "", "durability="+s.durability)
+	add(s.recordBytes > 0, "record="+sizeName(s.recordBytes))
+	add(s.batchBytes > 0, "batch="+sizeName(s.batchBytes))
+	add(s.partitions > 0, fmt.Sprint("partitions=", s.partitions))
+	add(s.connections > 0, fmt.Sprint("connections=", s.connections))
+	add(s.codec != batch.None, "codec="+s.codec.String())
+	return strings.Join(parts, "/")
+}
+
+func sizeName(bytes int) string {
+	if bytes%kib == 0 {
+		return fmt.Sprint(bytes/kib, "KiB")
+	}
+	return fmt.Sprint(bytes, "B")
 }
 
 func (s shape) options() load.Options {
 	o := load.Defaults()
-	o.BatchBytes, o.Connections, o.Partitions, o.Duration = s.batchBytes, connections, connections*s.partitions, 0
+	o.BatchBytes, o.Partitions, o.Codec = s.batchBytes, s.partitions, s.codec
+	o.RecordBytes, o.Connections = cmp.Or(s.recordBytes, o.RecordBytes), cmp.Or(s.connections, o.Connections)
 	return o
 }
 
-func (s shape) batch() batch.Batch {
+// batch also returns the size before compression.
+func (s shape) batch() (records batch.Batch, plainBytes int) {
 	o := s.options()
-	b, _ := o.Batch()
-	return b
+	return o.Batch()
 }
 
 // warmMemory touches as much page cache as a run will fill. On a virtual
 // machine the first write to a page can cost several times the later ones.
+// It would crowd the code under test out of a profile, and so is left out of one.
 func warmMemory(tb testing.TB, dir string, bytes int) {
 	tb.Helper()
+	if profiling() {
+		return
+	}
 	file, err := os.Create(filepath.Join(dir, "warm"))
 	must(tb, err)
 	for block := make([]byte, mib); bytes > 0; bytes -= mib {
-		_, err := file.Write(block)
+		_, err := file.Write(block[:min(bytes, mib)])
 		must(tb, err)
 	}
 	must(tb, file.Close())
