@@ -30,8 +30,9 @@ type Broker struct {
 	node *node.Broker
 }
 
-// Start runs a broker, and returns once it serves. ctx bounds only the start.
-// If that fails, whatever was started is stopped again.
+// Start runs a broker, and returns once it can be used. In a cluster that is when the controller has counted it in,
+// for which Start waits twice zookeeper.session.timeout.ms and 5 seconds at most.
+// ctx bounds only the start. If that fails, whatever was started is stopped again.
 func Start(ctx context.Context, options Options) (*Broker, error) {
 	sources := config.Sources{File: options.File, Environ: options.Environ, Overrides: options.Settings}
 	if !config.IsFromCommandLine(ctx) {
@@ -41,11 +42,20 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The command has a readiness check for this, and must stay up until, say, its name has reached the DNS.
+	if !config.IsFromCommandLine(ctx) {
+		if err := started.AwaitAnnounced(ctx); err != nil {
+			return nil, started.Abort(err)
+		}
+	}
 	return &Broker{started}, nil
 }
 
 // Addr returns the address to which the first listener is bound, as host:port.
 func (b *Broker) Addr() string { return b.node.Addr() }
+
+// ListenerAddr returns the address to which the named listener is bound, as host:port, or "" if there is none.
+func (b *Broker) ListenerAddr(name string) string { return b.node.ListenerAddr(name) }
 
 // HTTPAddr returns the address to which the HTTP listener is bound, as host:port, or "" if there is none.
 func (b *Broker) HTTPAddr() string { return b.node.HTTPAddr() }

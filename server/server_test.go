@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"net"
 	"strings"
 	"testing"
 
@@ -31,4 +32,24 @@ func TestACancelledStartReturnsTheContextsError(t *testing.T) {
 	if !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
+}
+
+func TestEachListenersAddressCanBeAskedFor(t *testing.T) {
+	b, err := Start(t.Context(), Options{Settings: []string{
+		"listeners=INSIDE://127.0.0.1:0,OUTSIDE://127.0.0.1:0", "listener.security.protocol.map=INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT",
+		"inter.broker.listener.name=INSIDE", "log.dirs=" + t.TempDir(),
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = b.Close() }()
+	inside, outside, absent := b.ListenerAddr("INSIDE"), b.ListenerAddr("outside"), b.ListenerAddr("ABSENT")
+	if inside != b.Addr() || outside == inside || absent != "" {
+		t.Fatalf("got %q, %q and %q, and Addr is %q", inside, outside, absent, b.Addr())
+	}
+	conn, err := net.Dial("tcp", outside)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = conn.Close()
 }
