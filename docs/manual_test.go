@@ -101,6 +101,7 @@ func TestEmbeddingQuotesExamplesThatRun(t *testing.T) {
 	unindented := strings.NewReplacer("\t", "").Replace
 	examples := unindented(read(t, "../server/example_test.go") + read(t, "../engine/example_test.go"))
 	examples += unindented(read(t, "../server/export_example_test.go") + read(t, "../engine/recordlog/example_test.go"))
+	examples += unindented(read(t, "../server/servertest/example_test.go"))
 	blocks := goBlock.FindAllStringSubmatch(read(t, "embedding.md")+read(t, "library.md"), -1)
 	if len(blocks) == 0 {
 		t.Fatal("the page has no code")

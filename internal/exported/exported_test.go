@@ -15,7 +15,7 @@ import (
 var update = flag.Bool("update", false, "write the lists in testdata from the code")
 
 // forUsers are the packages that other programs are meant to import.
-var forUsers = []string{"engine", "engine/recordlog", "engine/repair", "segment/batch", "server"}
+var forUsers = []string{"engine", "engine/recordlog", "engine/repair", "segment/batch", "server", "server/servertest"}
 
 func TestExportsAreThoseListed(t *testing.T) {
 	var lists []string

@@ -76,6 +76,8 @@ type Broker struct {
 	Tokens       *account.Tokens
 	ACLs         *acl.Authorizer // nil without an authorizer, and then everyone may do everything
 	Quotas       *quota.Clients
+	// Intercept is nil but in tests. It returns nil for a connection that is to be left alone.
+	Intercept func(*network.Conn) Interceptor
 }
 
 // Server answers requests for one broker. It is safe for concurrent use.
@@ -117,6 +119,8 @@ type call struct {
 	principal string          // as "User:name"
 	viaToken  bool            // the principal logged in with a delegation token
 	inProcess bool            // sent by this broker to itself, and so neither judged nor metered
+
+	interceptor Interceptor // nil but in tests
 
 	stopwatch      stopwatch
 	decoded        time.Duration // by the stopwatch

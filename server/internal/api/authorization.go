@@ -81,19 +81,27 @@ func (c *call) allowed(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name str
 // The next four are allowed for one kind of resource, and return Kafka's error for that kind.
 
 func (c *call) authorizeCluster(op kmsg.ACLOperation) error {
-	return unless(c.allowed(op, kmsg.ACLResourceTypeCluster, acl.ClusterName), kerr.ClusterAuthorizationFailed)
+	return c.verdict(c.allowed(op, kmsg.ACLResourceTypeCluster, acl.ClusterName), kerr.ClusterAuthorizationFailed, "")
 }
 
 func (c *call) authorizeTopic(op kmsg.ACLOperation, topic string) error {
-	return unless(c.allowed(op, kmsg.ACLResourceTypeTopic, topic), kerr.TopicAuthorizationFailed)
+	return c.verdict(c.allowed(op, kmsg.ACLResourceTypeTopic, topic), kerr.TopicAuthorizationFailed, topic)
 }
 
 func (c *call) authorizeGroup(op kmsg.ACLOperation, group string) error {
-	return unless(c.allowed(op, kmsg.ACLResourceTypeGroup, group), kerr.GroupAuthorizationFailed)
+	return c.verdict(c.allowed(op, kmsg.ACLResourceTypeGroup, group), kerr.GroupAuthorizationFailed, "")
 }
 
 func (c *call) authorizeTransaction(op kmsg.ACLOperation, id string) error {
-	return unless(c.allowed(op, kmsg.ACLResourceTypeTransactionalId, id), kerr.TransactionalIDAuthorizationFailed)
+	return c.verdict(c.allowed(op, kmsg.ACLResourceTypeTransactionalId, id), kerr.TransactionalIDAuthorizationFailed, "")
+}
+
+// verdict gives an [Interceptor] the last word on what is allowed.
+func (c *call) verdict(allowed bool, denial error, topic string) error {
+	if !allowed {
+		return denial
+	}
+	return c.intercepted(topic)
 }
 
 // mayCreate takes the right to create topics from the cluster or from the topic's name.

@@ -45,6 +45,8 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) (*kmsg.Cre
 			topics[i].Err = errRepeatedTopic
 		case !c.mayCreate(topics[i].Name):
 			topics[i].Err = kerr.TopicAuthorizationFailed
+		case topics[i].Err == nil:
+			topics[i].Err = c.intercepted(topics[i].Name)
 		}
 	}
 	s.Admin.CreateTopics(c.ctx, topics, req.ValidateOnly, s.mutationCharge(c))

@@ -193,7 +193,7 @@ func reportUnreadable(err error, cursors []*fetch.Cursor) error {
 func (s *session) fetchTerms(bytes quota.Meter) fetch.Terms {
 	terms := fetch.Terms{Withhold: bytes.Overdrawn()}
 	switch {
-	case !s.call.guarded():
+	case !s.call.guarded() && s.interceptor == nil:
 	case s.consumer.request.ReplicaID == wire.DebuggingReplica && s.call.permitsCluster(kmsg.ACLOperationClusterAction):
 		// A broker that mends its replica needs no more rights than one that follows.
 	case s.consumer.request.ReplicaID < 0:

@@ -40,7 +40,7 @@ func (c *call) authorizeProducer(transactionalID *string) error {
 	case transactionalID != nil:
 		return c.authorizeTransaction(kmsg.ACLOperationWrite, *transactionalID)
 	case c.guarded() && c.acls.AllowsAny(c.client(), kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic):
-		return nil
+		return c.intercepted("")
 	default:
 		return c.authorizeCluster(kmsg.ACLOperationIdempotentWrite)
 	}

@@ -92,12 +92,12 @@ func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []kafka.TopicID
 func (s *Server) describeTopicsByID(c *call, ids []kafka.TopicID) (topics []kmsg.MetadataResponseTopic) {
 	for _, id := range ids {
 		nameless := kmsg.NewMetadataResponseTopic()
-		switch topic := s.Metadata.TopicByID(id); {
-		case topic == nil:
+		topic := s.Metadata.TopicByID(id)
+		if topic == nil {
 			nameless.TopicID, nameless.ErrorCode = id, kerr.UnknownTopicID.Code
-		case c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Name) != nil:
-			nameless.TopicID, nameless.ErrorCode = id, kerr.TopicAuthorizationFailed.Code
-		default:
+		} else if denial := c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Name); denial != nil {
+			nameless.TopicID, nameless.ErrorCode = id, errcode.Of(denial)
+		} else {
 			topics = append(topics, s.describeTopic(c, topic))
 			continue
 		}
@@ -109,9 +109,13 @@ func (s *Server) describeTopicsByID(c *call, ids []kafka.TopicID) (topics []kmsg
 func (s *Server) describeTopicsByName(c *call, names []string, create bool) (topics []kmsg.MetadataResponseTopic) {
 	var missing []string
 	for _, name := range names {
-		switch topic := s.Metadata.Topic(name); {
-		case c.authorizeTopic(kmsg.ACLOperationDescribe, name) != nil, topic == nil && create && !c.mayCreate(name):
-			denied := namedTopic(name, kerr.TopicAuthorizationFailed)
+		topic, denial := s.Metadata.Topic(name), c.authorizeTopic(kmsg.ACLOperationDescribe, name)
+		if denial == nil && topic == nil && create && !c.mayCreate(name) {
+			denial = kerr.TopicAuthorizationFailed
+		}
+		switch {
+		case denial != nil:
+			denied := namedTopic(name, denial)
 			denied.IsInternal = false
 			topics = append(topics, denied)
 		case topic != nil:

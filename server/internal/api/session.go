@@ -26,12 +26,13 @@ type session struct {
 	api      *declaration
 	flexible bool
 	// call is the request being served.
-	call call
+	call        call
+	interceptor Interceptor // nil but in tests
 }
 
 // Open returns the session for a new connection.
 func (s *Server) Open(conn *network.Conn) network.Session {
-	return &session{Server: s, conn: conn, login: s.Logins.Secure(conn)}
+	return &session{Server: s, conn: conn, login: s.Logins.Secure(conn), interceptor: s.interceptorFor(conn)}
 }
 
 func (s *session) Admit(size int, key, version int16) (err error) {
@@ -94,6 +95,12 @@ func (s *session) serveFrame(frame []byte) error {
 		},
 	}
 	defer func() { s.call.ClientID = "" }() // which points into the frame
+	if s.interceptor != nil {
+		s.call.interceptor = s.interceptor
+		if err := s.interceptor.Begin(header.Key); err != nil {
+			return err
+		}
+	}
 	if s.api.stream != nil {
 		return s.api.stream(s, header, body)
 	}

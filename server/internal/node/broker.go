@@ -52,6 +52,8 @@ type Options struct {
 	Dial func(to peer.Address) peer.Link
 	// WrapObserver, if set, stands between the replicas and the coordinators, which it is given.
 	WrapObserver func(coordinators replica.Observer) replica.Observer
+	// Intercept, if set, may give a new connection an interceptor.
+	Intercept func(*network.Conn) api.Interceptor
 }
 
 // Broker is a running broker. Its methods are safe for concurrent use.
