@@ -102,11 +102,14 @@ func (c *Cluster) close(dir string) {
 	}
 }
 
-// Addrs returns the brokers' addresses for clients, as host:port, in the order of their ids.
-func (c *Cluster) Addrs() []string {
-	addrs := make([]string, len(c.brokers))
-	for i, b := range c.brokers {
-		addrs[i] = b.Addr()
+// Addrs returns the seeds for a client, as host:port: those of the running brokers, as a client may give up on
+// one that is down. If none runs it returns all, as a client without seeds would go to a default address.
+func (c *Cluster) Addrs() (addrs []string) {
+	allDown := len(c.running()) == 0
+	for _, b := range c.brokers {
+		if allDown || c.runs(int32(b.id)) {
+			addrs = append(addrs, b.Addr())
+		}
 	}
 	return addrs
 }

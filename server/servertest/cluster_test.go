@@ -102,7 +102,7 @@ func TestABrokerComesBackWithItsAddressAndRecords(t *testing.T) {
 				if _, err := os.Stat(filepath.Join(b.dir, logdir.CleanShutdownFile)); (err == nil) != (name == "stop") {
 					t.Errorf("the mark of a clean stop: %v", err)
 				}
-				if conn, err := net.Dial("tcp", b.Addr()); err == nil {
+				if conn, err := net.Dial("tcp", c.Addrs()[0]); err == nil {
 					t.Errorf("it still listens: %v", conn.Close())
 				}
 				b.Restart()
