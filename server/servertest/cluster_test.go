@@ -175,6 +175,40 @@ func TestAGroupsOffsetsSurviveItsCoordinator(t *testing.T) {
 	}
 }
 
+func TestATransactionCommitsWithOneBrokerLeft(t *testing.T) {
+	c := Start(t, Brokers(3), Topic("orders", 1))
+	c.Broker(1).Crash()
+	c.Broker(2).Stop()
+	client := c.client(kgo.TransactionalID("shop"))
+	must(t, client.BeginTransaction())
+	produceAt(t, client, "orders", 0)
+	must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
+}
+
+func TestCrashesUnderLoadLoseAndRepeatNothing(t *testing.T) {
+	for _, brokers := range []int{1, 3} {
+		c := Start(t, Brokers(brokers), Topic("orders", 1))
+		client, offsets := c.client(), make(chan int64, 600)
+		for range 3 {
+			first := len(offsets)
+			produceAt(t, client, "orders", int64(first)) // franz-go gives up if a connection's first request is cut off
+			offsets <- int64(first)
+			for range cap(offsets)/3 - 1 {
+				client.Produce(t.Context(), &kgo.Record{Topic: "orders"}, func(r *kgo.Record, _ error) { offsets <- r.Offset })
+			}
+			leader := c.Leader("orders", 0)
+			leader.Crash()
+			leader.Restart()
+			must(t, client.Flush(t.Context()))
+		}
+		for want := range int64(cap(offsets)) {
+			if got := <-offsets; got != want {
+				t.Fatalf("with %d brokers, record %d is at offset %d", brokers, want, got)
+			}
+		}
+	}
+}
+
 func produceAndCommit(c *Cluster) {
 	client := c.client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
 	defer client.Close()
