@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -19,8 +19,10 @@ import (
 // and a durable one no sooner than it is on the disk.
 type Log struct {
 	*Reader
-	engine *engine.Engine
-	own    *ownLog
+	engine    *engine.Engine
+	own       *ownLog
+	groups    groups
+	needsKeys bool
 	// appending is shared by appends that take any offset. It is not held during a sync.
 	appending sync.RWMutex
 }
@@ -67,7 +69,9 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 		return nil, err
 	}
 	own := newOwnLog(log)
-	return &Log{Reader: &Reader{source: own}, engine: e, own: own}, nil
+	l := &Log{Reader: &Reader{source: own}, engine: e, own: own, needsKeys: config.Compact}
+	l.groups.maxBytes, l.groups.commit = int(min(maxGroupBytes, config.SegmentBytes-batch.HeaderSize)), l.commit
+	return l, nil
 }
 
 // checkOwn refuses a directory in which a write, or the log's settings, would harm somebody else's data.
@@ -89,19 +93,34 @@ func checkOwn(dir string, partition engine.Partition) error {
 //
 // If it is the sync that fails, the records may yet be found after the log is opened again.
 func (l *Log) Append(records ...Record) (end int64, err error) {
-	if end, err = l.write(records); err != nil {
+	if err := l.check(records); err != nil {
 		return 0, err
 	}
-	return end, l.own.sync(end)
+	if end, err = l.groups.append(records, sizeBound(records)); err != nil {
+		return 0, err
+	}
+	return end, nil
+}
+
+// check comes before records share a batch, which one of them could spoil for all.
+func (l *Log) check(records []Record) error {
+	if !l.needsKeys {
+		return nil
+	}
+	if i := slices.IndexFunc(records, func(r Record) bool { return r.Key == nil }); i >= 0 {
+		return fmt.Errorf("%w: record %d has no key, and the log is compacted", batch.ErrInvalidRecord, i)
+	}
+	return nil
 }
 
 // AppendAt is Append only if the first record would get the given offset, and otherwise fails with [ErrConflict].
 // The records that were in its way can then be read.
 func (l *Log) AppendAt(offset int64, records ...Record) (end int64, err error) {
+	b := build(records)
 	l.appending.Lock()
 	found, err := l.own.end()
 	if end = found; err == nil && found == offset {
-		end, err = l.writeLocked(records)
+		end, err = l.writeLocked(b)
 	}
 	l.appending.Unlock()
 	if err == nil {
@@ -116,7 +135,7 @@ func (l *Log) AppendAt(offset int64, records ...Record) (end int64, err error) {
 // AppendUnsynced is Append that does not wait for the disk. The records can be read at once and survive
 // the death of the process, but a power cut may take them until the next Append, Sync or Close.
 func (l *Log) AppendUnsynced(records ...Record) (end int64, err error) {
-	if end, err = l.write(records); err == nil {
+	if end, err = l.write(build(records)); err == nil {
 		l.own.show(end)
 	}
 	return end, err
@@ -124,31 +143,28 @@ func (l *Log) AppendUnsynced(records ...Record) (end int64, err error) {
 
 // Sync returns once all that has been appended is on the disk.
 func (l *Log) Sync() error {
-	_, err := l.Append()
+	_, err := l.commit(build(nil))
 	return err
 }
 
-func (l *Log) write(records []Record) (end int64, err error) {
-	l.appending.RLock()
-	defer l.appending.RUnlock()
-	return l.writeLocked(records)
+func (l *Log) commit(b batch.Batch) (end int64, err error) {
+	if end, err = l.write(b); err != nil {
+		return 0, err
+	}
+	return end, l.own.sync(end)
 }
 
-var builders = sync.Pool{New: func() any { return new(batch.Builder) }}
+func (l *Log) write(b batch.Batch) (end int64, err error) {
+	l.appending.RLock()
+	defer l.appending.RUnlock()
+	return l.writeLocked(b)
+}
 
-func (l *Log) writeLocked(records []Record) (end int64, err error) {
-	if len(records) == 0 {
+func (l *Log) writeLocked(b batch.Batch) (end int64, err error) {
+	if b.Count() == 0 {
 		return l.own.end()
 	}
-	b, now := builders.Get().(*batch.Builder), time.Now()
-	defer builders.Put(b)
-	for _, r := range records {
-		if r.Time.IsZero() {
-			r.Time = now
-		}
-		b.Add(r.Time.UnixMilli(), r.Key, r.Value, r.Headers...)
-	}
-	result, err := l.own.log.Append(b.Build(), engine.AppendOptions{})
+	result, err := l.own.log.Append(b, engine.AppendOptions{})
 	return result.LastOffset + 1, err
 }
 
