@@ -16,6 +16,17 @@ import (
 	"github.com/millrace-broker/millrace/segment"
 )
 
+// EnforceRetention deletes now what has expired. It is also done on a schedule.
+func (e *Engine) EnforceRetention(ctx context.Context) error {
+	return e.whileRunning(func() error {
+		var errs []error
+		for _, d := range e.liveDirs() {
+			errs = append(errs, d.unlessStalled(ctx, func(ctx context.Context) error { return d.enforceRetention(ctx, time.Now()) }))
+		}
+		return errors.Join(errs...)
+	})
+}
+
 // enforceRetention first moves every log's start and recovery point, with one
 // checkpoint. Below those, the order in which files vanish does not matter.
 func (d *directory) enforceRetention(ctx context.Context, now time.Time) error {

@@ -1,9 +1,11 @@
 package recordlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"sync"
 
@@ -16,7 +18,7 @@ import (
 )
 
 // Log is a log that this program owns. Its [Reader] shows a record no later than its append returns,
-// and a durable one no sooner than it is on the disk.
+// and a durable one no sooner than it is on the disk, unless an unsynced one has followed it.
 type Log struct {
 	*Reader
 	engine    *engine.Engine
@@ -38,12 +40,19 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 			return nil, err
 		}
 	}
+	if dir == "" {
+		return nil, errors.New("no directory is given")
+	}
+	// The lock would leave its mark on somebody else's directory.
+	if err := checkOwn(dir, partition); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	var config engine.Config
 	e, err := engine.Lock(engine.Options{Dirs: []string{dir}, Config: func(string) engine.Config { return config }})
 	if errors.Is(err, vfs.ErrLocked) {
 		return nil, fmt.Errorf("%s is %w: close it there, or use OpenReader", dir, vfs.ErrLocked)
-	} else if err != nil {
-		return nil, err
+	} else if err != nil { // The engine's own advice is for a broker.
+		return nil, fmt.Errorf("%s cannot hold a log: %w", dir, cmp.Or(errors.Unwrap(err), err))
 	}
 	defer func() {
 		if err != nil {
@@ -68,6 +77,8 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// A program may end before the first scheduled round, or be in its replay then. That round makes up for a failure.
+	_ = e.EnforceRetention(context.Background())
 	own := newOwnLog(log)
 	l := &Log{Reader: &Reader{source: own}, engine: e, own: own, needsKeys: config.Compact}
 	l.groups.maxBytes, l.groups.commit = int(min(maxGroupBytes, config.SegmentBytes-batch.HeaderSize)), l.commit
@@ -76,16 +87,19 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 
 // checkOwn refuses a directory in which a write, or the log's settings, would harm somebody else's data.
 func checkOwn(dir string, partition engine.Partition) error {
+	listing, err := logdir.List(vfs.OS{}, dir)
+	if err != nil {
+		return err
+	}
 	if _, found, err := metaprops.Read(vfs.OS{}, dir); found || err != nil {
 		return errors.Join(fmt.Errorf("%s belongs to a broker: write through the broker, or use OpenReader", dir), err)
 	}
-	listing, err := logdir.List(vfs.OS{}, dir)
 	for _, found := range listing.Logs {
 		if found.Partition != partition {
 			return fmt.Errorf("%s holds %s, and %q needs a directory of its own", dir, found.Partition, partition.Topic)
 		}
 	}
-	return err
+	return nil
 }
 
 // Append adds records, all or none, and returns the log's end after them once they are on the disk.
@@ -165,7 +179,18 @@ func (l *Log) writeLocked(b batch.Batch) (end int64, err error) {
 		return l.own.end()
 	}
 	result, err := l.own.log.Append(b, engine.AppendOptions{})
-	return result.LastOffset + 1, err
+	return result.LastOffset + 1, reword(err, len(b))
+}
+
+// reword takes the names of a broker's settings out of the error of an append.
+func reword(err error, bytes int) error {
+	switch {
+	case errors.Is(err, batch.ErrTooLarge):
+		return fmt.Errorf("%w: %d bytes, and one append takes up to %d MiB", batch.ErrTooLarge, bytes, maxAppendBytes>>20)
+	case errors.Is(err, engine.ErrBatchLargerThanSegment):
+		return fmt.Errorf("%w: one append has %d bytes: raise Settings.SegmentBytes", engine.ErrBatchLargerThanSegment, bytes)
+	}
+	return err
 }
 
 // Compact removes now the records that later ones of the same key have replaced, which otherwise
@@ -174,7 +199,10 @@ func (l *Log) Compact(ctx context.Context) error { return l.own.log.Compact(ctx)
 
 // Close syncs the log and releases its directory. Whoever follows the log gets [ErrClosed].
 func (l *Log) Close() error {
-	_ = l.Sync() // So that the checkpoints have all records as committed. If the disk has failed, the engine says so.
+	err := l.Sync() // The engine would pass over a disk that is full or has failed.
+	if errors.Is(err, ErrClosed) {
+		err = nil
+	}
 	l.own.close()
-	return l.engine.Close()
+	return errors.Join(err, l.engine.Close())
 }

@@ -57,7 +57,15 @@ func (r *Reader) OffsetAt(t time.Time) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	offset, found, err := r.source.OffsetForTime(max(t.UnixMilli(), 0))
+	if t.UnixMilli() < 0 { // No index has such times.
+		for record, err := range r.Records(Oldest) {
+			if err != nil || record.Time.UnixMilli() >= t.UnixMilli() {
+				return record.Offset, err
+			}
+		}
+		return end, nil
+	}
+	offset, found, err := r.source.OffsetForTime(t.UnixMilli())
 	if !found {
 		return end, err
 	}

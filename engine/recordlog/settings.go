@@ -34,6 +34,9 @@ func (s Settings) check() error {
 	if min(int64(s.Retention), s.RetentionBytes, s.SegmentBytes) < 0 {
 		return fmt.Errorf("a setting of %+v is negative: leave it zero for its default", s)
 	}
+	if 0 < s.Retention && s.Retention < time.Second {
+		return fmt.Errorf("a Retention of %v is less than a second: give it a unit, as in 24 * time.Hour", s.Retention)
+	}
 	return nil
 }
 

@@ -36,6 +36,11 @@ func (list segmentList) begins(earlier segmentList) bool {
 	return len(earlier) <= len(list) && slices.Equal(list[:len(earlier)], earlier)
 }
 
+// index returns the place of the last segment that begins by offset, or -1.
+func (list segmentList) index(offset int64) int {
+	return sort.Search(len(list), func(i int) bool { return list[i].base > offset }) - 1
+}
+
 // limitOf returns the offset at which the next segment takes over, or the log ends.
 func (list segmentList) limitOf(i int, end int64) int64 {
 	if i+1 < len(list) {
@@ -53,20 +58,8 @@ func (l *Log) Batches(from, to int64) iter.Seq2[batch.Batch, error] {
 			}
 			return from < to
 		}
-		for from < to {
-			// A long read may meet any number of changes, so only attempts that get nowhere are counted.
-			err := l.withSegments(func(list segmentList) error {
-				before := from
-				err := l.scan(list, &from, to, visit)
-				if isStale(err) && from > before {
-					return nil
-				}
-				return err
-			})
-			if err != nil {
-				yield(nil, err)
-				return
-			}
+		if err := l.advance(&from, to, func(list segmentList) error { return l.scan(list, &from, to, visit) }); err != nil {
+			yield(nil, err)
 		}
 	}
 }
@@ -77,7 +70,7 @@ func (l *Log) scan(list segmentList, next *int64, to int64, visit func(batch.Bat
 		return fmt.Errorf("%w: %d has been deleted", engine.ErrOffsetOutOfRange, *next)
 	}
 	for *next < to {
-		i := sort.Search(len(list), func(i int) bool { return list[i].base > *next }) - 1
+		i := list.index(*next)
 		last, err := list[i].scan(*next, list.limitOf(i, to), func(b batch.Batch) bool { return b.LastOffset() < *next || visit(b) })
 		if l.lastRead.Store(&last); err != nil || *next >= to {
 			return err

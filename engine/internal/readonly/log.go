@@ -69,16 +69,34 @@ func (l *Log) readIfPresent(path string) ([]byte, error) {
 
 // checkpointed returns the log's entry in a checkpoint, or 0.
 func (l *Log) checkpointed(file string) (int64, error) {
+	offsets, err := l.readCheckpoint(file)
+	return offsets[l.partition], err
+}
+
+func (l *Log) readCheckpoint(file string) (logdir.Offsets, error) {
 	path := filepath.Join(l.dir, file)
 	data, err := l.readIfPresent(path)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	offsets, err := logdir.DecodeOffsets(data)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return offsets[l.partition], nil
+	return offsets, nil
+}
+
+// deletedTo returns the log's checkpointed start, which the checkpoint's copy keeps from being wrong by a digit.
+func (l *Log) deletedTo() (int64, error) {
+	read, err := l.readCheckpoint(logdir.LogStartCheckpoint)
+	if err != nil && !errors.Is(err, logdir.ErrMalformed) {
+		return 0, err
+	}
+	starts, _ := layout.VerifyStarts(l.fs, l.dir, read, err == nil) // Without the copy, the checkpoint stands.
+	if starts.Overruled {
+		err = nil
+	}
+	return starts.Offsets[l.partition], err
 }
 
 // Bounds returns the log's start, its high watermark, and the end of its last whole batch.
@@ -95,7 +113,7 @@ func (l *Log) Bounds() (start, committed, end int64, err error) {
 	if err != nil {
 		return 0, 0, 0, err
 	}
-	deleted, err := l.checkpointed(logdir.LogStartCheckpoint)
+	deleted, err := l.deletedTo()
 	start = min(max(start, deleted), end)
 	if !l.replicated {
 		committed = end
@@ -108,17 +126,38 @@ func (l *Log) Await(ctx context.Context, _ int64) error { return sched.Sleep(ctx
 
 // OffsetForTime returns the first record whose timestamp is at least ms.
 func (l *Log) OffsetForTime(ms int64) (offset int64, found bool, err error) {
-	start, _, end, err := l.Bounds()
+	next, _, end, err := l.Bounds()
 	if err != nil {
 		return 0, false, err
 	}
-	err = l.withSegments(func(list segmentList) error {
-		for i := 0; i < len(list) && !found && err == nil; i++ {
-			offset, found, err = list[i].findTime(ms, start, list.limitOf(i, end))
+	err = l.advance(&next, end, func(list segmentList) (err error) {
+		for i := max(list.index(next), 0); i < len(list) && next < end; i++ {
+			limit := list.limitOf(i, end)
+			if offset, found, err = list[i].findTime(ms, next, limit); err != nil {
+				return err
+			}
+			if next = limit; found {
+				next = end
+			}
 		}
-		return err
+		return nil
 	})
 	return offset, found, err
+}
+
+// advance runs read until that has moved next on to end. A long read may meet any number
+// of changes, so only attempts that get nowhere are counted.
+func (l *Log) advance(next *int64, end int64, read func(segmentList) error) (err error) {
+	for *next < end && err == nil {
+		err = l.withSegments(func(list segmentList) error {
+			before := *next
+			if err := read(list); !isStale(err) || *next == before {
+				return err
+			}
+			return nil
+		})
+	}
+	return err
 }
 
 // staleError is one that an old listing can cause, as compaction and retention move files.
@@ -133,7 +172,8 @@ var errChanging = staleError{errors.New("its segments are missing, or keep chang
 // withSegments runs read, and again with a new listing for as long as that may help.
 func (l *Log) withSegments(read func(segmentList) error) (err error) {
 	const attempts = 20
-	for range attempts {
+	for attempt := range attempts {
+		time.Sleep(time.Duration(attempt) * time.Millisecond) // The owner may be in the middle of a change.
 		var list segmentList
 		if list, err = l.segments(); err == nil {
 			err = read(list)

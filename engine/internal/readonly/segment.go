@@ -3,6 +3,7 @@ package readonly
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/engine/internal/layout"
 	"github.com/millrace-broker/millrace/index"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/vfs"
 	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -41,6 +43,9 @@ func (s segmentFile) path(suffix string) string {
 func (s segmentFile) scan(offset, limit int64, visit func(batch.Batch) bool) (last place, err error) {
 	path := s.path(segment.LogSuffix)
 	last.base = s.base
+	if s.stage == logdir.SwapStage {
+		limit = math.MaxInt64 // It covers inputs that may still be listed.
+	}
 	err = vfs.With(s.log.fs, path, os.O_RDONLY, func(file vfs.File) error {
 		info, err := file.Stat()
 		if err == nil && !s.log.replicated {
@@ -64,11 +69,14 @@ func (s segmentFile) scan(offset, limit int64, visit func(batch.Batch) bool) (la
 		}
 		return nil
 	})
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return last, staleError{err}
-	case errors.As(err, new(*segment.DamageError)):
-		return last, fmt.Errorf("%w: %w", engine.ErrCorruptLog, err)
+	}
+	if damage, found := errors.AsType[*segment.DamageError](err); found {
+		err = fmt.Errorf("%w: %w", engine.ErrCorruptLog, err)
+		if errors.Is(damage.Cause, io.ErrUnexpectedEOF) { // The owner has cut the file since it was opened.
+			err = staleError{err}
+		}
 	}
 	return last, err
 }
