@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/millrace-broker/millrace/internal/config"
 )
@@ -80,6 +81,9 @@ func namesHost(leaf *x509.Certificate, host string) bool {
 
 // matchesHost follows Java, which takes a star anywhere in the first label, as in kafka-*.example.com.
 func matchesHost(pattern, host string) bool {
+	if strings.ContainsFunc(pattern, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return false // the Kelvin sign, in lower case, would pass for k
+	}
 	split := func(name string) (first, domain string) {
 		first, domain, _ = strings.Cut(strings.ToLower(strings.TrimSuffix(name, ".")), ".")
 		return first, domain

@@ -62,6 +62,7 @@ func TestWildcards(t *testing.T) {
 		"*.a.test x.a.test": true, "k-*.a.test K-1.A.test.": true, "kafka kafka": true,
 		"*.a.test a.test": false, "*.a.test x.y.a.test": false, "*.a.test .a.test": false, "x.*.test x.a.test": false,
 		"* kafka": false, "k* kafka": false, "?.a.test x.a.test": false, "k-*.a.test z-1.a.test": false,
+		"\u212aafka.a.test kafka.a.test": false, "x.\u0130o x.io": false, // Unicode folds these to k and i
 	} {
 		if pattern, host, _ := strings.Cut(pair, " "); matchesHost(pattern, host) != want {
 			t.Errorf("%s: want %v", pair, want)

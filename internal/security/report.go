@@ -59,8 +59,9 @@ func (r *storeReport) describeKeys(held contents) {
 		if i > 0 && r.now.After(c.NotAfter) {
 			r.addf(true, "the issuer %q in the key store expired on %s", c.Subject, c.NotAfter.UTC().Format(time.DateOnly))
 		}
-		if c.SignatureAlgorithm == x509.SHA1WithRSA || c.SignatureAlgorithm == x509.ECDSAWithSHA1 {
-			r.addf(true, "the certificate for %q is signed with SHA-1, which can be forged, and which many clients refuse", c.Subject)
+		if certpath.SignedWithSHA1(c) {
+			r.addf(true, "the certificate for %q is signed with SHA-1, which can be forged; "+
+				"Millrace and many clients refuse it, unless they trust that very certificate", c.Subject)
 		}
 	}
 }

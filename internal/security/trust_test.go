@@ -44,18 +44,24 @@ func handshake(t *testing.T, client *ClientTLS, server *tls.Config) (clientErr, 
 // handshakeWith is handshake for a client that takes the server for host.
 func handshakeWith(t *testing.T, client *ClientTLS, server *tls.Config, host string) (clientErr, serverErr error) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	dialled, err := net.Dial("tcp", listener.Addr().String())
-	must(t, err)
-	accepted, err := listener.Accept()
-	must(t, err)
+	dialled, accepted := connectedPair(t)
 	served := make(chan error)
 	go func() { served <- tls.Server(accepted, server).Handshake() }()
 	_, clientErr = client.Handshake(t.Context(), dialled, host)
-	serverErr = <-served
-	_, _, _ = listener.Close(), dialled.Close(), accepted.Close()
-	return clientErr, serverErr
+	return clientErr, <-served
+}
+
+// connectedPair returns the ends of a connection on loopback.
+func connectedPair(t *testing.T) (dialled, accepted net.Conn) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	dialled, err = net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	accepted, err = listener.Accept()
+	must(t, err)
+	t.Cleanup(func() { _, _, _ = listener.Close(), dialled.Close(), accepted.Close() })
+	return dialled, accepted
 }
 
 func TestAKeyStoreAsTrustStoreVouchesOnlyForItsOwnCertificate(t *testing.T) {
@@ -152,5 +158,38 @@ func TestAnUntrustedClientIsRefusedEvenIfCertificatesAreOptional(t *testing.T) {
 				t.Errorf("%s, %s: a client without a certificate gets %v", protocol, clientAuth, err)
 			}
 		}
+	}
+}
+
+func TestAResumedSessionIsCheckedAgain(t *testing.T) {
+	authority := securitytest.NewAuthority(t)
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		client := authority.Client(authority.Issue("ann"))
+		client.MaxVersion, client.ClientSessionCache = version, tls.NewLRUClientSessionCache(1)
+		connect := func(trusted *securitytest.Authority) (resumed bool, err error) {
+			server := clientOf(t, trusted, false, authority.Issue("broker")).serverConfig("requested")
+			server.SetSessionTicketKeys([][32]byte{{1}})
+			verify := server.VerifyConnection
+			server.VerifyConnection = func(state tls.ConnectionState) error {
+				resumed = state.DidResume
+				return verify(state)
+			}
+			dialled, accepted := connectedPair(t)
+			served := make(chan error)
+			go func() {
+				_, err := tls.Server(accepted, server).Write([]byte{1})
+				served <- err
+			}()
+			_, _ = tls.Client(dialled, client).Read(make([]byte, 1)) // it brings the ticket, and the server has the verdict
+			err = <-served
+			return resumed, err
+		}
+		_, err := connect(authority)
+		must(t, err)
+		if resumed, err := connect(authority); !resumed || err != nil {
+			t.Fatalf("%s: resumed is %v, with %v", tls.VersionName(version), resumed, err)
+		}
+		_, err = connect(securitytest.NewAuthority(t))
+		wantError(t, err, "unknown authority")
 	}
 }

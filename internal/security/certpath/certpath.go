@@ -2,7 +2,10 @@
 //
 // They differ from those of package x509. A trusted certificate needs no valid dates, and may be the peer's own. Only
 // the peer's extended key usage counts, and so does its key usage. Names match without regard to case. Signatures may
-// use SHA-1, SHA-224, or PSS with any salt. Unlike Java, this package keeps the name constraints of a trusted authority.
+// use SHA-224, or PSS with any salt.
+//
+// Where Java's rules would let somebody vouch for more than was meant, this package is stricter. It refuses signatures
+// with SHA-1, holds a trusted authority to its path length and name constraints, and lets only a root of version 1 sign.
 //
 // Certificates are never changed, and [Anchors] are safe for concurrent use.
 package certpath
@@ -14,8 +17,12 @@ import (
 	"slices"
 )
 
-// Bounds on what a peer can make us do. The first is Java's.
-const maxCertificates, maxSignatures = 10, 50
+// Bounds on what a peer can make us do. The first two are Java's.
+const (
+	maxCertificates = 10
+	maxChainBytes   = 32 << 10 // printing a name takes time that grows with the square of its length
+	maxSignatures   = 50
+)
 
 // Anchors are the trusted certificates. Nil stands for the machine's authorities, to which the rules of x509 apply too.
 type Anchors struct {
@@ -45,11 +52,17 @@ func (a *Anchors) Pool() *x509.CertPool {
 // Verify checks a peer's certificate, which comes first in chain, for [x509.ExtKeyUsageServerAuth] or
 // [x509.ExtKeyUsageClientAuth]. If nobody trusted has signed it, the error is an [x509.UnknownAuthorityError].
 func (a *Anchors) Verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
+	size := 0
+	for _, c := range chain {
+		size += len(c.Raw)
+	}
 	switch {
 	case len(chain) == 0:
 		return errors.New("the peer has no certificate")
 	case len(chain) > maxCertificates:
 		return fmt.Errorf("the peer's chain has more than %d certificates", maxCertificates)
+	case size > maxChainBytes:
+		return fmt.Errorf("the peer's chain has more than %d KiB", maxChainBytes>>10)
 	}
 	leaf := chain[0]
 	if a != nil && slices.ContainsFunc(a.bySubject[canonical(leaf.RawSubject)], leaf.Equal) {
@@ -62,7 +75,7 @@ func (a *Anchors) Verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) erro
 		_, err := leaf.Verify(x509.VerifyOptions{Intermediates: poolOf(chain[1:]), KeyUsages: []x509.ExtKeyUsage{usage}})
 		return err
 	}
-	s := search{anchors: a, offered: chain[1:], names: nameCache{}}
+	s := search{anchors: a, usage: usage, offered: chain[1:], names: nameCache{}}
 	switch {
 	case s.complete([]*x509.Certificate{leaf}):
 		return nil
@@ -75,6 +88,7 @@ func (a *Anchors) Verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) erro
 // search looks for a path from a peer's certificate to an anchor.
 type search struct {
 	anchors    *Anchors
+	usage      x509.ExtKeyUsage
 	names      nameCache
 	offered    []*x509.Certificate // by the peer, in any order
 	signatures int                 // checked so far
@@ -85,7 +99,7 @@ type search struct {
 func (s *search) complete(path []*x509.Certificate) bool {
 	last := path[len(path)-1]
 	for _, anchor := range s.anchors.bySubject[s.names.canonical(last.RawIssuer)] {
-		if s.signed(last, anchor) && s.passes(checkAnchor(anchor)) && s.passes(checkConstraints(path, anchor)) {
+		if s.signed(last, anchor) && s.passes(checkAnchor(anchor, path)) && s.passes(checkConstraints(path, anchor, s.usage)) {
 			return true
 		}
 	}
@@ -110,6 +124,9 @@ func (s *search) signed(c, issuer *x509.Certificate) bool {
 	}
 	s.signatures++
 	err := checkSignature(c, issuer)
+	if err == nil && SignedWithSHA1(c) {
+		err = blame(c, errSHA1)
+	}
 	return !errors.Is(err, errOtherSigner) && s.passes(err)
 }
 

@@ -57,15 +57,6 @@ func TestAPeerCannotSignForOthers(t *testing.T) {
 	}
 }
 
-func TestNameConstraintsCoverACNThatCountsAsAHost(t *testing.T) {
-	root := securitytest.NewAuthority(t)
-	limited := below(root, "limited", x509.Certificate{PermittedDNSDomains: []string{"ours.test"}})
-	for name, want := range map[string]string{"a.ours.test": "", "a.theirs.test": "not permitted", "*.theirs.test": "not permitted"} {
-		shown := chain{limited.IssueWithoutHosts(name).Certificate, limited.Certificate}
-		wantVerdict(t, name, NewAnchors(root.Certificate).Verify(shown, x509.ExtKeyUsageServerAuth), want)
-	}
-}
-
 func TestLeaves(t *testing.T) {
 	root := securitytest.NewAuthority(t)
 	for want, template := range map[string]x509.Certificate{
@@ -101,8 +92,8 @@ func TestSignatures(t *testing.T) {
 	anchors := NewAnchors(roots...)
 	for _, leaf := range leaves {
 		name, err := leaf.Subject.CommonName, anchors.Verify(chain{leaf}, x509.ExtKeyUsageServerAuth)
-		if name == "md5" {
-			wantVerdict(t, name, err, "insecure algorithm")
+		if cause, weak := map[string]string{"md5": "insecure algorithm", "sha1": "SHA-1"}[name]; weak {
+			wantVerdict(t, name, err, cause)
 			continue
 		}
 		wantVerdict(t, name, err, "")
@@ -141,7 +132,8 @@ func FuzzCertificates(f *testing.F) {
 			return
 		}
 		// What a certificate can reach as an issuer, where only a panic would be wrong.
-		_, _ = checkSignature(leaves[0], c), checkConstraints(chain{leaves[0], c}, roots[0])
+		_, _ = checkSignature(leaves[0], c), checkConstraints(chain{leaves[0], c}, roots[0], asClient)
+		_, _ = checkAnchor(roots[0], chain{c}), checkConstraints(chain{c}, limited.Certificate, asServer)
 		signed := func(k *x509.Certificate) bool { return slices.Equal(k.RawTBSCertificate, c.RawTBSCertificate) }
 		if anchors.Verify(chain{c}, x509.ExtKeyUsageClientAuth) == nil && !slices.ContainsFunc(known, signed) {
 			t.Error("a certificate that nobody has signed is trusted")

@@ -5,6 +5,7 @@ import (
 	"encoding/asn1"
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 	"time"
 )
@@ -16,6 +17,7 @@ const (
 	oidNameConstraints  = "2.5.29.30"
 	oidPolicies         = "2.5.29.32"
 	oidPolicyMappings   = "2.5.29.33"
+	oidAuthorityKeyID   = "2.5.29.35"
 	oidPolicyConstraint = "2.5.29.36"
 	oidExtendedKeyUsage = "2.5.29.37"
 	oidInhibitAnyPolicy = "2.5.29.54"
@@ -50,7 +52,11 @@ func checkLeaf(c *x509.Certificate, usage x509.ExtKeyUsage) error {
 	if err := checkUntrusted(c); err != nil {
 		return err
 	}
-	if !allows(c, x509.KeyUsageDigitalSignature) {
+	keyUsages := x509.KeyUsageDigitalSignature
+	if usage == x509.ExtKeyUsageServerAuth && c.PublicKeyAlgorithm == x509.RSA {
+		keyUsages |= x509.KeyUsageKeyEncipherment // OpenSSL takes that, and so does Java with the TLS_RSA suites
+	}
+	if !allows(c, keyUsages) {
 		return errors.New("its key usage lacks digitalSignature")
 	}
 	name, netscapeBit, usages := "clientAuth", 0, []x509.ExtKeyUsage{usage, x509.ExtKeyUsageAny}
@@ -76,19 +82,48 @@ func checkIntermediate(c *x509.Certificate, path []*x509.Certificate) error {
 	if !isAuthority(c) {
 		return blame(c, errNoAuthority)
 	}
-	between := slices.DeleteFunc(slices.Clone(path[1:]), SelfIssued)
-	if c.MaxPathLen >= 0 && len(between) > c.MaxPathLen {
-		return blame(c, fmt.Errorf("it allows only %d authorities below it", c.MaxPathLen))
+	if err := checkPathLength(c, path); err != nil {
+		return err
 	}
 	return blame(c, checkUntrusted(c))
 }
 
-// checkAnchor keeps a peer whose own certificate is trusted from signing others. Before version 3 there was no mark.
-func checkAnchor(c *x509.Certificate) error {
-	if c.Version >= 3 && !isAuthority(c) {
+// checkAnchor checks the trusted c as the issuer of the last certificate in path.
+func checkAnchor(c *x509.Certificate, path []*x509.Certificate) error {
+	// Before version 3 there was no mark, so only its issuer tells a root from a peer whose own certificate is trusted.
+	if c.Version < 3 && SelfIssued(c) {
+		return nil
+	}
+	if !isAuthority(c) {
 		return blame(c, errNoAuthority)
 	}
+	last := path[len(path)-1]
+	if serial := issuersSerial(last); serial != nil && serial.Cmp(c.SerialNumber) != 0 {
+		return blame(last, errors.New("its authority key identifier has another serial number than the trusted issuer"))
+	}
+	return checkPathLength(c, path)
+}
+
+func checkPathLength(issuer *x509.Certificate, path []*x509.Certificate) error {
+	between := slices.DeleteFunc(slices.Clone(path[1:]), SelfIssued)
+	if issuer.MaxPathLen >= 0 && len(between) > issuer.MaxPathLen {
+		return blame(issuer, fmt.Errorf("it allows only %d authorities below it", issuer.MaxPathLen))
+	}
 	return nil
+}
+
+// issuersSerial returns the serial number in c's authority key identifier, or nil.
+func issuersSerial(c *x509.Certificate) *big.Int {
+	var identifier struct {
+		Key    asn1.RawValue `asn1:"optional,tag:0"`
+		Issuer asn1.RawValue `asn1:"optional,tag:1"`
+		Serial *big.Int      `asn1:"optional,tag:2"`
+	}
+	der, _ := extension(c, oidAuthorityKeyID)
+	if _, err := asn1.Unmarshal(der, &identifier); err != nil {
+		return nil
+	}
+	return identifier.Serial
 }
 
 func isAuthority(c *x509.Certificate) bool { return c.IsCA && allows(c, x509.KeyUsageCertSign) }

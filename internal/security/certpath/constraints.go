@@ -5,31 +5,34 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
-	"errors"
 	"net"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
 
 // checkConstraints checks the names and policies in a path whose signatures are known to be good.
-func checkConstraints(path []*x509.Certificate, anchor *x509.Certificate) error {
-	if _, found := extension(anchor, oidNameConstraints); found {
-		if err := verifyUnsigned(append(slices.Clip(path), anchor)); err != nil {
-			return err
-		}
-	}
-	if !slices.ContainsFunc(path, constrains) {
+func checkConstraints(path []*x509.Certificate, anchor *x509.Certificate, usage x509.ExtKeyUsage) error {
+	whole := append(slices.Clip(path), anchor)
+	if !slices.ContainsFunc(whole, constrains) {
 		return nil
 	}
-	for i, issuer := range path {
-		if err := checkSubjects(issuer, path[:i]); err != nil {
+	for i, issuer := range whole {
+		if err := checkOtherNames(issuer, whole[:i]); err != nil {
 			return err
 		}
 	}
-	unconstrained := &x509.Certificate{Raw: anchor.Raw}
-	return verifyUnsigned(slices.Concat([]*x509.Certificate{withImpliedNames(path[0])}, path[1:], []*x509.Certificate{unconstrained}))
+	// A client's CN is no host. Java holds it to an intermediate's constraints all the same, but not to an anchor's.
+	if usage == x509.ExtKeyUsageClientAuth {
+		if err := verifyUnsigned(whole); err != nil {
+			return err
+		}
+		whole[len(path)] = &x509.Certificate{Raw: anchor.Raw}
+	}
+	whole[0] = withImpliedNames(path[0])
+	return verifyUnsigned(whole)
 }
 
 func constrains(c *x509.Certificate) bool {
@@ -54,6 +57,13 @@ func withImpliedNames(leaf *x509.Certificate) *x509.Certificate {
 		named.IPAddresses = []net.IP{ip}
 	case ip == nil && len(leaf.DNSNames) == 0 && hostName.MatchString(name):
 		named.DNSNames = []string{name}
+	}
+	// Package x509 would not see that kafka-*.example.com covers an excluded kafka-1.example.com.
+	named.DNSNames = slices.Clone(named.DNSNames)
+	for i, pattern := range named.DNSNames {
+		if label, domain, found := strings.Cut(pattern, "."); found && strings.Contains(label, "*") {
+			named.DNSNames[i] = "*." + domain
+		}
 	}
 	_, hasAltNames := extension(leaf, oidAltNames)
 	for _, a := range leaf.Subject.Names {
@@ -94,43 +104,4 @@ func verifyUnsigned(path []*x509.Certificate) error {
 		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	})
 	return blame(path[0], err)
-}
-
-type subtree struct{ Base asn1.RawValue }
-
-// checkSubjects applies issuer's constraints on distinguished names, which package x509 lacks.
-func checkSubjects(issuer *x509.Certificate, below []*x509.Certificate) error {
-	der, found := extension(issuer, oidNameConstraints)
-	if !found {
-		return nil
-	}
-	var constraints struct {
-		Permitted []subtree `asn1:"optional,tag:0"`
-		Excluded  []subtree `asn1:"optional,tag:1"`
-	}
-	if _, err := asn1.Unmarshal(der, &constraints); err != nil {
-		return blame(issuer, errors.New("its name constraints are damaged"))
-	}
-	permitted, excluded := directoryNames(constraints.Permitted), directoryNames(constraints.Excluded)
-	for i, c := range below {
-		subject := nameParts(c.RawSubject)
-		if len(subject) == 0 || i > 0 && SelfIssued(c) {
-			continue
-		}
-		holds := func(base []string) bool { return len(base) <= len(subject) && slices.Equal(base, subject[:len(base)]) }
-		if len(permitted) > 0 && !slices.ContainsFunc(permitted, holds) || slices.ContainsFunc(excluded, holds) {
-			return blame(c, errors.New("its subject is not permitted by the name constraints of an issuer"))
-		}
-	}
-	return nil
-}
-
-func directoryNames(subtrees []subtree) (names [][]string) {
-	const directoryNameTag = 4
-	for _, s := range subtrees {
-		if s.Base.Tag == directoryNameTag {
-			names = append(names, nameParts(s.Base.Bytes))
-		}
-	}
-	return names
 }

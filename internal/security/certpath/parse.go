@@ -107,11 +107,11 @@ func extension(c *x509.Certificate, id string) (value []byte, found bool) {
 }
 
 // nameParts returns the relative names of a distinguished name in the form in which Java compares them: without
-// regard to case, runs of spaces, or the type of string.
+// regard to case, runs of spaces, or the type of string. It returns nil for a name that it cannot read.
 func nameParts(der []byte) []string {
 	var name pkix.RDNSequence
 	if _, err := asn1.Unmarshal(der, &name); err != nil {
-		return []string{string(der)}
+		return nil
 	}
 	parts := make([]string, len(name))
 	for i, set := range name {
@@ -119,7 +119,7 @@ func nameParts(der []byte) []string {
 		for _, a := range set {
 			text, isText := a.Value.(string)
 			if !isText {
-				return []string{string(der)}
+				return nil
 			}
 			attributes = append(attributes, fmt.Sprintf("%s=%q", a.Type, strings.Join(strings.Fields(strings.ToLower(text)), " ")))
 		}
@@ -129,7 +129,12 @@ func nameParts(der []byte) []string {
 	return parts
 }
 
-func canonical(name []byte) string { return strings.Join(nameParts(name), ",") }
+func canonical(name []byte) string {
+	if parts := nameParts(name); parts != nil {
+		return strings.Join(parts, ",")
+	}
+	return string(name)
+}
 
 // nameCache remembers canonical names, which a search compares again and again.
 type nameCache map[string]string

@@ -19,7 +19,24 @@ const (
 	oidMGF1            = "1.2.840.113549.1.1.8"
 )
 
-var errOtherSigner = errors.New("another key has signed it")
+var (
+	errOtherSigner = errors.New("another key has signed it")
+	errSHA1        = errors.New("it is signed with SHA-1, which can be forged; " +
+		"sign it with SHA-256, or put this certificate itself in the trust store")
+)
+
+// SignedWithSHA1 reports whether c counts only where it is itself trusted, since its signature could be forged.
+func SignedWithSHA1(c *x509.Certificate) bool {
+	if c.SignatureAlgorithm != x509.UnknownSignatureAlgorithm {
+		return c.SignatureAlgorithm == x509.SHA1WithRSA || c.SignatureAlgorithm == x509.ECDSAWithSHA1
+	}
+	var o outline
+	if _, err := asn1.Unmarshal(c.Raw, &o); err != nil || o.Algorithm.Algorithm.String() != oidPSS {
+		return false
+	}
+	options, ok := pssOptions(o.Algorithm.Parameters.FullBytes)
+	return ok && options.Hash == crypto.SHA1
+}
 
 // checkSignature returns errOtherSigner unless issuer's key has signed c, or another error if it cannot tell.
 func checkSignature(c, issuer *x509.Certificate) error {
@@ -30,7 +47,7 @@ func checkSignature(c, issuer *x509.Certificate) error {
 	if c.SignatureAlgorithm == x509.UnknownSignatureAlgorithm {
 		return checkOtherSignature(c, key)
 	}
-	// Unlike CheckSignatureFrom, this takes SHA-1.
+	// Unlike CheckSignatureFrom, this takes SHA-1, with which a root may sign itself.
 	err = (&x509.Certificate{PublicKey: key}).CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature)
 	if _, insecure := errors.AsType[x509.InsecureAlgorithmError](err); insecure {
 		return blame(c, err)

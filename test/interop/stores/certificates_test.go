@@ -20,6 +20,11 @@ func (w *workshop) through(name string, r, leaf request, java roles) row {
 	return row{name: name, keys: w.jks(w.issue(leaf), leaf.issuer), java: java}
 }
 
+func (r row) but(differs *difference) row {
+	r.differs = differs
+	return r
+}
+
 func (w *workshop) keyRows() []row {
 	leaf := func(name, key string, java roles, differs *difference) row {
 		return row{name: "a leaf with " + name, keys: w.jks(w.issue(request{issuer: w.root, key: key})), java: java, differs: differs}
@@ -47,20 +52,22 @@ func (w *workshop) keyRows() []row {
 		leaf("RSA-PSS", pssKey, always, refused("RSASSA-PSS")),
 		leaf("DSA", dsa, never, refused("DSA")), // Java has it only in TLS 1.2
 		root("RSA and SHA-512", w.rsaKey, "-sha512", always, nil),
-		root("RSA and SHA-1", w.rsaKey, "-sha1", always, nil),
+		root("RSA and SHA-1", w.rsaKey, "-sha1", always, refused("SHA-1")),
 		root("RSA and SHA-224", w.rsaKey, "-sha224", always, nil),
 		root("ECDSA and SHA-224", "", "-sha224", always, nil),
 		root("RSA and MD5", w.rsaKey, "-md5", never, nil),
-		root("ECDSA and SHA-1", "", "-sha1", always, nil),
+		root("ECDSA and SHA-1", "", "-sha1", always, refused("SHA-1")),
 		root("RSA of 768 bits", short, "", never, nil),
 		root("PSS with the longest salt", w.rsaKey, pss, always, nil),
 		root("PSS with a salt like the hash", w.rsaKey, pss+" -sha384 -sigopt rsa_pss_saltlen:digest", always, nil),
-		root("PSS with its defaults", w.rsaKey, pss+" -sha1 -sigopt rsa_pss_saltlen:20", always, nil),
+		root("PSS with its defaults", w.rsaKey, pss+" -sha1 -sigopt rsa_pss_saltlen:20", always, refused("SHA-1")),
 		root("an RSA-PSS key", pssKey, "", always, nil),
 		root("P-384", w.ecKey("P-384"), "-sha384", always, nil),
 		root("Ed25519", w.key("ED25519"), "", always, nil),
 		root("Ed448", ed448, "", always, refused("Ed448")),
 		w.under("a root that signed itself with MD5", request{extensions: isCA, key: w.rsaKey, flags: "-md5"}, "", always, nil),
+		w.under("a root that signed itself with SHA-1", request{extensions: isCA, key: w.rsaKey, flags: "-sha1"}, "", always, nil),
+		w.through("an intermediate signed with SHA-1", request{extensions: isCA, flags: "-sha1"}, request{}, always).but(refused("SHA-1")),
 		w.through("an intermediate with an RSA-PSS key", request{extensions: isCA, key: pssKey}, request{}, always),
 		{name: "unrelated roots with odd keys", trust: w.trusting(odd...), java: always},
 		{name: "a DSA key beside a good one", keys: withDSA, java: always},
@@ -77,7 +84,10 @@ func (w *workshop) chainRows() []row {
 	lapsed := w.authority(request{extensions: isCA, subject: "/CN=Other Root", key: other.key, issuer: w.root, flags: expired})
 	respelled := w.authority(request{extensions: isCA, subject: "/CN=other  root", key: other.key})
 	namesake := w.authority(request{extensions: isCA, subject: "/CN=Other Root"})
+	renewed := w.authority(request{extensions: isCA, subject: "/CN=Other Root", key: other.key})
 	others := w.issue(request{issuer: other})
+	bySerial := w.issue(request{issuer: other, extensions: hasNames + "authorityKeyIdentifier=keyid,issuer:always"})
+	oldPeer := w.authority(request{issuer: w.root})
 
 	last := w.authority(request{extensions: "basicConstraints=CA:TRUE,pathlen:0", issuer: w.root})
 	beyond := w.authority(request{extensions: isCA, issuer: last})
@@ -89,6 +99,8 @@ func (w *workshop) chainRows() []row {
 		acme       = ";dirName:name\n[name]\nO=Acme"
 	)
 	ourMail := request{extensions: isCA + "nameConstraints=critical,permitted;email:broker.test"}
+	ourLogins := request{extensions: isCA + "nameConstraints=critical,permitted;otherName:msUPN;UTF8:@broker.test"}
+	withLogin := request{extensions: "subjectAltName=DNS:" + host + ",otherName:msUPN;UTF8:ann@other.test"}
 	onlyCN := request{subject: "/CN=" + host, extensions: "basicConstraints=CA:FALSE"}
 	withMail := func(address string) request {
 		return request{subject: onlyCN.subject + "/emailAddress=" + address, extensions: onlyCN.extensions}
@@ -108,7 +120,11 @@ func (w *workshop) chainRows() []row {
 		{name: "an expired cross-signature", keys: w.jks(others, lapsed), java: never},
 		{name: "an expired cross-signature of a trusted root", keys: w.jks(others, lapsed), trust: w.trusting(other), java: always},
 		{name: "a path that is too long", keys: w.jks(w.issue(request{issuer: beyond}), beyond, last), java: never},
-		{name: "a path too long for its anchor", keys: w.jks(w.issue(request{issuer: beyond}), beyond), trust: w.trusting(last), java: always},
+		{"a path too long for its anchor", w.jks(w.issue(request{issuer: beyond}), beyond), w.trusting(last), always, refused("allows only 0")},
+		{"a trusted peer of version 1 as an issuer", w.jks(w.issue(request{issuer: oldPeer})), w.trusting(oldPeer), always, refused("not marked")},
+		{name: "a leaf that names its root's serial", keys: w.jks(bySerial), trust: w.trusting(other), java: always},
+		{name: "a leaf that names an earlier serial", keys: w.jks(bySerial), trust: w.trusting(renewed), java: never},
+		{name: "a root renewed with its key", keys: w.jks(others), trust: w.trusting(renewed), java: always},
 		{name: "an unrelated root with a negative serial", trust: w.trusting(w.authority(negative), w.root), java: always},
 		w.under("negative serials", negative, "-set_serial -78", always, nil),
 		w.under("a root of version 1", request{}, "", always, nil),
@@ -121,6 +137,9 @@ func (w *workshop) chainRows() []row {
 		w.under("a root that is no CA", request{extensions: "basicConstraints=CA:FALSE"}, "", never, nil),
 		w.under("a root for our names", request{extensions: ourNames}, "", always, nil),
 		w.under("a root for other names", request{extensions: theirNames}, "", always, refused("not permitted")),
+		w.under("a root that excludes our subjects", request{extensions: isCA + "nameConstraints=excluded" + acme}, "", always, refused("not permitted")),
+		w.through("an intermediate for our logins, and a leaf without one", ourLogins, request{}, always),
+		w.through("an intermediate for our logins, and another login", ourLogins, withLogin, never),
 		w.through("an expired intermediate", request{extensions: isCA, flags: expired}, request{}, never),
 		w.through("an intermediate of version 1", request{}, request{}, never),
 		w.through("an intermediate without the CA flag", request{extensions: "keyUsage=keyCertSign"}, request{}, never),
@@ -166,6 +185,8 @@ func (w *workshop) leafRows() []row {
 		with("extendedKeyUsage=msSGC", asServer),
 		with("keyUsage=critical,digitalSignature", always),
 		with("keyUsage=keyEncipherment", never),
+		leaf("of RSA for encipherment", request{key: w.rsaKey, extensions: hasNames + "keyUsage=keyEncipherment"}, never).
+			but(&difference{asServer, "lacks digitalSignature"}),
 		with("nsCertType=server", asServer),
 		with("nsCertType=client", asClient),
 		with("1.2.3.4=critical,ASN1:NULL", never),
@@ -180,6 +201,7 @@ func (w *workshop) leafRows() []row {
 		pinned("that signed itself", request{}),
 		{"a trusted leaf of an untrusted root", w.jks(w.leaf), w.trusting(w.leaf), asServer, accepted},
 		pinned("that has expired", request{flags: expired}),
+		pinned("signed with SHA-1", request{flags: "-sha1"}),
 		pinned("for signing code", request{extensions: hasNames + "extendedKeyUsage=codeSigning"}),
 	}
 }
