@@ -151,3 +151,20 @@ func TestOffsetAtGoesOnBesideCompaction(t *testing.T) {
 	}
 	ok(t, <-done)
 }
+
+func TestAReaderOutlivesPositionsBeyondTheEndOfAFile(t *testing.T) {
+	d := newBrokerDir(t)
+	d.write(0, batchOf(0, "a"), batchOf(0, "a"), batchOf(0, "a"), batchOf(0, "a"))
+	d.commit()
+	r := openReader(t, d.path)
+	same(t, contents(t, r, 3), "3:a=")
+
+	ok(t, os.Remove(d.file(0, ".log")))
+	d.end = 3
+	d.write(0, batchOf(0, "a"), batchOf(0, "b"))
+	d.commit()
+	same(t, contents(t, r, 4), "4:b=")
+
+	ok(t, os.WriteFile(d.file(0, ".index"), []byte{0, 0, 0, 3, 0, 0, 9, 9}, 0o644))
+	same(t, contents(t, r, 4), "4:b=")
+}

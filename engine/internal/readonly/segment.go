@@ -56,7 +56,7 @@ func (s segmentFile) scan(offset, limit int64, visit func(batch.Batch) bool) (la
 		}
 		sc := segment.NewScanner(file, path, info.Size)
 		defer sc.Release()
-		for position, next := s.seek(sc, offset); position < info.Size; {
+		for position, next := s.seek(sc, info.Size, offset); position < info.Size; {
 			b, err := batchAt(sc, position, next, limit)
 			if err != nil {
 				return err
@@ -112,18 +112,20 @@ func batchAt(sc *segment.Scanner, position, next, limit int64) (batch.Batch, err
 }
 
 // seek returns the position and first offset of a batch that ends below offset, or else the segment's start.
-func (s segmentFile) seek(sc *segment.Scanner, offset int64) (position, first int64) {
+// Hints may be of another file of that name, or of this one since it had that size.
+func (s segmentFile) seek(sc *segment.Scanner, size, offset int64) (position, first int64) {
 	hint := index.OffsetEntry{Offset: s.base}
 	s.searchIndex(segment.OffsetIndexSuffix, index.OffsetEntrySize, func(entry []byte) bool {
 		e := index.DecodeOffsetEntry(entry, s.base)
-		if e.Position <= 0 || e.Offset >= offset {
+		if e.Position <= 0 || e.Position >= size || e.Offset >= offset {
 			return false
 		}
 		hint = e
 		return true
 	})
 	// The owner writes the index of its last segment only now and then.
-	if p := s.log.lastRead.Load(); p != nil && p.base == s.base && hint.Offset < p.Offset && p.Offset < offset {
+	p := s.log.lastRead.Load()
+	if p != nil && p.base == s.base && p.Position < size && hint.Offset < p.Offset && p.Offset < offset {
 		hint = p.OffsetEntry
 	}
 	if b, err := sc.BatchAt(hint.Position); hint.Position > 0 && err == nil && b.LastOffset() <= hint.Offset {
