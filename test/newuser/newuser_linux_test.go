@@ -15,7 +15,7 @@ import (
 )
 
 func TestReadme(t *testing.T) {
-	repo := publish(t)
+	repo := clone(t)
 	unpacked := filepath.Join(repo.dir, "millrace-"+tag+"-linux-"+runtime.GOARCH)
 	for _, section := range readPage(t, root+"/README.md") {
 		passed := t.Run(section.heading, func(t *testing.T) {
@@ -28,8 +28,10 @@ func TestReadme(t *testing.T) {
 					})
 				}
 			case "Embed":
+				besideClone := filepath.Join(repo.dir, "..", "shop")
+				harness.Check(t, os.Mkdir(besideClone, 0o755))
 				ownModule := step{command: "go mod init example.com/shop"}
-				newTerminal(t, t.TempDir(), repo.bin, repo.environ).follow(append([]step{ownModule}, section.steps...))
+				newTerminal(t, besideClone, repo.bin, repo.environ).follow(append([]step{ownModule}, section.steps...))
 			default:
 				newTerminal(t, repo.dir, repo.bin, repo.environ).follow(section.steps)
 			}

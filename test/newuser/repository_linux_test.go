@@ -13,23 +13,23 @@ import (
 )
 
 const (
-	root       = "../.."
-	modulePath = "github.com/millrace-broker/millrace"
-	tag        = "v1.2.3"
+	root = "../.."
+	tag  = "v1.2.3"
 )
 
-// A repository is a tagged copy of this working tree, which stands in for the published one.
+// A repository is a tagged copy of this working tree, which stands in for the reader's clone.
 type repository struct {
 	dir string
 	// bin is where go install puts programs.
 	bin string
-	// environ has Go find the module there, and its dependencies in this machine's module cache, which stays as it is.
+	// environ has Go find the dependencies in this machine's module cache, which stays as it is.
 	environ []string
 }
 
-func publish(t *testing.T) repository {
+func clone(t *testing.T) repository {
 	t.Helper()
-	r := repository{dir: t.TempDir(), bin: t.TempDir()}
+	r := repository{dir: filepath.Join(t.TempDir(), "millrace"), bin: t.TempDir()}
+	harness.Check(t, os.Mkdir(r.dir, 0o755))
 	copySources(t, r.dir)
 	run := func(environ []string, command ...string) string {
 		t.Helper()
@@ -40,12 +40,13 @@ func publish(t *testing.T) repository {
 	// While there is a network: fetch what a build has not needed so far.
 	run(nil, "go", "mod", "download")
 	run(nil, "go", "mod", "graph")
+	run(nil, "go", "mod", "tidy") // which also wants what the dependencies' tests import
 
 	home := t.TempDir()
-	gitconfig := "[user]\nname = test\nemail = test@example.com\n[url \"file://" + r.dir + "\"]\ninsteadOf = https://" + modulePath + "\n"
+	gitconfig := "[user]\nname = test\nemail = test@example.com\n"
 	harness.Check(t, os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(gitconfig), 0o644))
 	r.environ = []string{
-		"HOME=" + home, "GOBIN=" + r.bin, "GOPRIVATE=" + modulePath, "GOSUMDB=off", "GOTOOLCHAIN=local",
+		"HOME=" + home, "GOBIN=" + r.bin, "GOSUMDB=off", "GOTOOLCHAIN=local",
 		"GOPROXY=file://" + run(nil, "go", "env", "GOMODCACHE") + "/cache/download",
 		// One platform, and the flags of make dist everywhere, so that all the builds share their work.
 		"PLATFORMS=linux/" + runtime.GOARCH, "GOCACHE=" + run(nil, "go", "env", "GOCACHE"), "CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw",
