@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"os"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,14 +30,14 @@ func export(w io.Writer, logDir, topic string, partition int32) error {
 func Example_export() {
 	dir, err := os.MkdirTemp("", "millrace")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	broker, err := server.Start(context.Background(), server.Options{Settings: []string{
 		"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + dir, "replica.high.watermark.checkpoint.interval.ms=100",
 	}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer func() { _ = broker.Close() }()
 	client, _ := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.AllowAutoTopicCreation(), kgo.DefaultProduceTopic("orders"))
