@@ -99,7 +99,7 @@ func TestDifferencesLimitsAndFiguresHaveOnePageEach(t *testing.T) {
 
 func TestEmbeddingQuotesExamplesThatRun(t *testing.T) {
 	unindented := strings.NewReplacer("\t", "").Replace
-	examples := unindented(read(t, "../server/example_test.go") + read(t, "../engine/example_test.go"))
+	examples := unindented(read(t, "../server/example_test.go"))
 	examples += unindented(read(t, "../server/export_example_test.go") + read(t, "../engine/recordlog/example_test.go"))
 	examples += unindented(read(t, "../server/servertest/example_test.go"))
 	blocks := goBlock.FindAllStringSubmatch(read(t, "embedding.md")+read(t, "library.md"), -1)

@@ -18,7 +18,8 @@ const Forever time.Duration = math.MaxInt64
 //
 // Start from DefaultConfig. In a Config that is written as a literal instead, a
 // number left zero stands for its default, so that a limit which is left out deletes
-// nothing. FlushMessages and FlushInterval stay zero, which syncs every append.
+// nothing, and the others apply only with Delete. FlushMessages and FlushInterval stay zero,
+// which has every append synced. Append does not wait for that; [Log.Sync] does.
 type Config struct {
 	SegmentBytes       int64         // segment.bytes
 	SegmentAge         time.Duration // segment.ms

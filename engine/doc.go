@@ -1,13 +1,18 @@
 // Package engine stores partitions on disk in Kafka 3.9's formats. An [Engine]
 // owns log directories and the scheduled work on them; a [Log] is one partition.
-// It knows nothing of sockets, requests or ZooKeeper, and is usable on its own.
+// It knows nothing of sockets, requests or ZooKeeper.
 //
-// # What a program needs
+// To keep a log in a program, or to read a broker's, start with package
+// [github.com/millrace-broker/millrace/engine/recordlog], which deals in records and syncs by default.
 //
-// A few names, which the example shows: [Open], [Engine.Create], [Engine.Log] and
-// [Engine.Close]; [Log.Append] of what a batch.Builder has built, [Log.Sync] and
-// [Log.Read]. [Log.Bounds] and [Log.OffsetForTime] say where to read, and [Config]
-// turns on retention and compaction, which then run by themselves. Without it nothing is deleted.
+// # Working with batches
+//
+// The example shows [Open], [Engine.Create], [Engine.Log] and [Engine.Close];
+// [Log.Append] of what a batch.Builder has built, [Log.Sync] and [Log.Read].
+// [Log.Bounds] and [Log.OffsetForTime] say where to read.
+//
+// A log directory does not hold its topics' settings, so every log is kept for ever until Options.Config or
+// [Log.SetConfig] turns on retention or compaction, which then run by themselves.
 //
 // # What is there for a broker
 //

@@ -64,7 +64,8 @@ type absentLog struct {
 
 const ownSchedulerWorkers = 4
 
-// Open is Lock followed by Load.
+// Open is Lock followed by Load. It finishes the deletions that were ordered before the last stop: it erases the
+// directories of deleted logs, whose names end in -delete, and segments that lie wholly below a log's start.
 func Open(ctx context.Context, opts Options) (*Engine, error) {
 	e, err := Lock(opts)
 	if err != nil {

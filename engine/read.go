@@ -23,7 +23,7 @@ const (
 	ReadToEnd
 )
 
-// ReadOptions bound a read.
+// ReadOptions bound a read. With neither MaxBytes nor AtLeastOne it returns nothing.
 type ReadOptions struct {
 	MaxBytes int
 	// AtLeastOne returns a first batch that is above MaxBytes whole, instead of nothing.
@@ -95,7 +95,8 @@ func (r *Range) Batches() iter.Seq2[batch.Batch, error] {
 func (r *Range) Release() { r.bytes.Release() }
 
 // Read releases into and fills it, starting with the first batch that reaches
-// offset. The bounds are filled in on ErrOffsetOutOfRange too. It stops before
+// offset, which may hold earlier records. Nothing is copied: the range pins a file until Release.
+// The bounds are filled in on ErrOffsetOutOfRange too. It stops before
 // known Damage or a batch whose offset is out of line, and fails with ErrCorruptLog there.
 func (l *Log) Read(offset int64, opts ReadOptions, into *Range) error {
 	into.Release()
