@@ -168,3 +168,32 @@ func TestAReaderOutlivesPositionsBeyondTheEndOfAFile(t *testing.T) {
 	ok(t, os.WriteFile(d.file(0, ".index"), []byte{0, 0, 0, 3, 0, 0, 9, 9}, 0o644))
 	same(t, contents(t, r, 4), "4:b=")
 }
+
+func TestOpenReportsFilesThatHaveGone(t *testing.T) {
+	for name, c := range map[string]struct{ lost, accept, rest string }{
+		"the first segment": {"events-0/00000000000000000000.*", "events-0/" + logdir.IncompleteFile, "1:b=2"},
+		"all segments":      {"events-0", "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			l := open(t, dir, &Settings{SegmentBytes: 100})
+			add(t, l, "a=1")
+			add(t, l, "b=2")
+			ok(t, l.Close())
+			lost, err := filepath.Glob(filepath.Join(dir, c.lost))
+			ok(t, err)
+			for _, path := range lost {
+				ok(t, os.RemoveAll(path))
+			}
+			accept := filepath.Join(dir, c.accept)
+			for range 2 {
+				if l, err = Open(dir, "events", nil); err == nil {
+					ok(t, l.Close())
+				}
+				refused(t, err, "remove "+accept+" ")
+			}
+			ok(t, os.RemoveAll(accept))
+			same(t, contents(t, open(t, dir, nil).Reader, Oldest), c.rest)
+		})
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -44,7 +45,7 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 		return nil, errors.New("no directory is given")
 	}
 	// The lock would leave its mark on somebody else's directory.
-	if err := checkOwn(dir, partition); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := checkDir(dir, partition); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	var config engine.Config
@@ -59,7 +60,7 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 			err = errors.Join(err, e.Close())
 		}
 	}()
-	if err := checkOwn(dir, partition); err != nil {
+	if err := checkDir(dir, partition); err != nil {
 		return nil, err
 	}
 	inForce, err := settle(dir, settings)
@@ -77,6 +78,10 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if log.Replica().Incomplete() {
+		return nil, fmt.Errorf("%w: %q has lost records: restore a backup, or remove %s to go on without them",
+			engine.ErrCorruptLog, name, filepath.Join(dir, partition.String(), logdir.IncompleteFile))
+	}
 	// A program may end before the first scheduled round, or be in its replay then. That round makes up for a failure.
 	_ = e.EnforceRetention(context.Background())
 	own := newOwnLog(log)
@@ -85,8 +90,9 @@ func Open(dir, name string, settings *Settings) (_ *Log, err error) {
 	return l, nil
 }
 
-// checkOwn refuses a directory in which a write, or the log's settings, would harm somebody else's data.
-func checkOwn(dir string, partition engine.Partition) error {
+// checkDir refuses a directory in which a write, or the log's settings, would harm somebody else's data
+// or hide a loss.
+func checkDir(dir string, partition engine.Partition) error {
 	listing, err := logdir.List(vfs.OS{}, dir)
 	if err != nil {
 		return err
@@ -99,7 +105,21 @@ func checkOwn(dir string, partition engine.Partition) error {
 			return fmt.Errorf("%s holds %s, and %q needs a directory of its own", dir, found.Partition, partition.Topic)
 		}
 	}
+	if len(listing.Logs) == 0 {
+		return checkNotLost(dir, partition)
+	}
 	return nil
+}
+
+// checkNotLost keeps a log whose files have gone from starting again at offset 0.
+func checkNotLost(dir string, partition engine.Partition) error {
+	data, _ := logdir.ReadText(vfs.OS{}, filepath.Join(dir, logdir.HighWatermarkCheckpoint))
+	ends, _ := logdir.DecodeOffsets(data) // Without a checkpoint, nothing is known to be lost.
+	if ends[partition] == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s has gone, with records up to offset %d: restore it, or remove %s to start anew",
+		engine.ErrCorruptLog, partition, ends[partition], dir)
 }
 
 // Append adds records, all or none, and returns the log's end after them once they are on the disk.

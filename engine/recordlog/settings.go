@@ -17,13 +17,14 @@ import (
 
 // Settings say what a log may delete. With the zero value it keeps everything.
 type Settings struct {
-	// Retention deletes a segment once all its records are that old.
+	// Retention deletes a segment once all its records are that old, both by their times and since they were appended.
 	Retention time.Duration
 	// RetentionBytes deletes the oldest segments for as long as that much is left.
 	RetentionBytes int64
 	// Compact keeps only the latest record of each key. A nil value stays for a day after its key's records have gone.
 	Compact bool
-	// SegmentBytes is the size of the files, and so the step in which records are deleted. Default: 1 GiB.
+	// SegmentBytes is the size of the files, and so the step in which records are deleted. An append must fit in one.
+	// Default: 1 GiB.
 	SegmentBytes int64
 }
 
