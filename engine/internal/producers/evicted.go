@@ -28,6 +28,7 @@ func (e *evicted) mayRetryAt(nowMs int64) bool { return nowMs-e.seenMs < Longest
 // check holds back a batch that may repeat one of theirs, until no client would still retry that.
 // The producer p is what is known of its sender now.
 func (e *evicted) check(p *producer, b batch.Batch, nowMs int64) error {
+	e.seenMs = min(e.seenMs, nowMs) // The clock may have been ahead.
 	id, epoch := b.ProducerID(), b.ProducerEpoch()
 	switch {
 	case min(id, anyID-1) >= e.idBelow, epoch > e.epoch, !e.mayRetryAt(nowMs):
