@@ -76,7 +76,10 @@ func (f *fetcher) examine(ctx context.Context, g gap) error {
 		}
 		b, rest, err := batch.Next(answer.RecordBatches)
 		same := err == nil && bytes.HasPrefix(b, g.header)
-		if same && offset == g.follow.asked.Offset && leavesRoom(rest, b) {
+		if !same {
+			rest = answer.RecordBatches // An earlier release gives a lone empty batch to followers only.
+		}
+		if offset == g.follow.asked.Offset && leavesRoom(rest, g.header) {
 			break
 		}
 		if !same || len(rest) > 0 {

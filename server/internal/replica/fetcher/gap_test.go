@@ -23,6 +23,8 @@ type trustingLeader struct {
 	segments           map[int64][]int64 // by base offset, the offsets that the batches claim
 	highWatermark, end int64
 	deniesReads        bool
+	// hides is the base of a segment that only followers are sent. An earlier release does that to one lone empty batch.
+	hides int64
 }
 
 func (*trustingLeader) Close() {}
@@ -39,6 +41,9 @@ func (l *trustingLeader) Request(_ context.Context, req kmsg.Request) (kmsg.Resp
 			return answer(kerr.TopicAuthorizationFailed.Code, -1), nil
 		}
 		limit = l.highWatermark
+		if hidden := l.segments[l.hides]; l.hides > 0 && l.hides <= asked.FetchOffset && asked.FetchOffset <= hidden[0] {
+			asked.FetchOffset = hidden[0] + 1
+		}
 	}
 	var records batch.Batch
 	for base := asked.FetchOffset; base >= 0 && records == nil && asked.FetchOffset < limit; base-- {
@@ -92,6 +97,7 @@ func TestAGapIsNotCopiedOnTheWordOfOneBatch(t *testing.T) {
 		"false, and reads denied":    {leader: trustingLeader{segments: segments{0: {0, 65}, 2: {2, 3, 4}}, highWatermark: 5, end: 5, deniesReads: true}},
 		"real, at a segment's end":   {leader: trustingLeader{segments: segments{0: {0, 3}, 4: {4}}, highWatermark: 5, end: 5}, want: []int64{3, 4}},
 		"real, inside a segment":     {leader: trustingLeader{segments: segments{0: {0, 3, 6, 7}}, highWatermark: 8, end: 8}, want: []int64{3, 6, 7}},
+		"real, and passed over":      {leader: trustingLeader{segments: segments{0: {0}, 1: {3}, 4: {4}}, highWatermark: 5, end: 5, hides: 1}, want: []int64{3, 4}},
 		"real, under a new leader":   {leader: trustingLeader{segments: segments{0: {0, 3}, 4: {4}}, highWatermark: 1, end: 5}, want: []int64{3, 4}},
 		"real, and reads are denied": {leader: trustingLeader{segments: segments{0: {0, 3}, 4: {4}}, highWatermark: 5, end: 5, deniesReads: true}, want: []int64{3, 4}},
 	} {
