@@ -148,7 +148,10 @@ func compactOnlyTheFollower(t *testing.T) testCluster {
 	c[0].writeKeyed("deleted=old-value", "kept=1", "deleted")
 	eventually(t, "the follower to compact", func() bool {
 		c[0].writeKeyed("filler=x")
-		return !bytes.Contains(c[1].stored(placed), []byte("old-value"))
+		req := fetchRequest(placed.Topic, 0) // Its files can seem to lack a record while they are being swapped.
+		req.ReplicaID = wire.DebuggingReplica
+		first := c[1].fetchPlaced(req).RecordBatches
+		return len(first) > 0 && !bytes.Contains(first, []byte("old-value"))
 	})
 	return c
 }
@@ -159,10 +162,10 @@ func TestALogThatIsCompactedDifferentlyIsCopiedWholeAndKept(t *testing.T) {
 	c[0].engine.Scrub()
 
 	c[0].awaitLog("set a damaged log aside")
-	c.awaitPlaced(2, 1, 2)
-	wantEqual(t, "logs set aside", len(c[0].strays()), 1)
-	wantCode(t, c.elect(preferredElection), nil)
+	// The metadata may still show it in sync with its old log. It must be whole at the first moment that it can be elected.
+	eventually(t, "the new copy to be elected", func() bool { return c.elect(preferredElection) == 0 })
 	c.awaitPlaced(1, 1, 2)
+	wantEqual(t, "logs set aside", len(c[0].strays()), 1)
 	wantEqual(t, "values", slices.DeleteFunc(c[0].committedValues(), func(v string) bool { return v == "deleted=" }), []string{"kept=1"})
 }
 

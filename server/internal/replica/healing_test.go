@@ -46,6 +46,8 @@ func TestTheLastReplicaInSyncDoesNotWithdraw(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, 1)
 		tell(role(0, 1, 2), n)
+		n.write("a")
+		n.spoilFirstBatch()
 		n.withdraw(n.partition(), withdrawal{recopy: true, source: 2})
 		must(t, n.take(role(1, 1)))
 		must(t, n.take(role(2, 1, 2)))

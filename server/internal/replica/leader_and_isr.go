@@ -85,7 +85,7 @@ func (m *Manager) judgeLocked(role *Role) (*Partition, error) {
 	if !slices.Contains(role.Replicas, m.opts.BrokerID) || id.Index < 0 || role.LeaderEpoch < 0 {
 		return nil, kerr.UnknownTopicOrPartition
 	}
-	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.ISR)
+	m.clearIfReplaceableLocked(id, role.TopicID, role.Leader, role.LeaderEpoch, role.ISR)
 	p := m.partitions.getOrAdd(id, m)
 	log, epoch, idle := p.standing()
 	role.withdrawn = m.fitness.withdraws(p, role)

@@ -2,8 +2,6 @@ package replica
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,7 +10,6 @@ import (
 
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
-	"github.com/millrace-broker/millrace/segment"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 )
@@ -55,14 +52,7 @@ func TestAFollowerThatMustTruncateIsMendedByALeaderThatCannotCommitWithoutIt(t *
 		old.write("diverged", "too")
 		wantEqual(t, "high watermarks", []int64{old.highWatermark(), next.highWatermark()}, []int64{2, 0})
 
-		path := segment.Path(filepath.Join(old.stored().Dir(), t0.String()), 0, segment.LogSuffix)
-		data, err := os.ReadFile(path)
-		must(t, err)
-		data[65] ^= 1
-		must(t, os.WriteFile(path, data, 0o600))
-		old.opts.Engine.Scrub()
-		time.Sleep(2 * time.Second)
-		wantEqual(t, "damaged stretches", len(old.stored().Damage()), 1)
+		old.spoilFirstBatch()
 
 		old.hear(&kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1,
 			LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: 1}, {ID: 2}},

@@ -34,14 +34,25 @@ func ofAnotherTopic(log *engine.Log, topicID kafka.TopicID) bool {
 // clearIfReplaceableLocked makes way for a new log, once another replica leads
 // and this one has left the in-sync set. While it is still a member it could be
 // elected, and an empty leader would erase the rest.
-func (m *Manager) clearIfReplaceableLocked(id kafka.Partition, topicID kafka.TopicID, leader int32, inSync []int32) bool {
+func (m *Manager) clearIfReplaceableLocked(id kafka.Partition, topicID kafka.TopicID, leader, leaderEpoch int32, inSync []int32) bool {
 	if leader < 0 || slices.Contains(inSync, m.opts.BrokerID) {
 		return false
+	}
+	if p := m.partitions.get(id); p != nil && m.fitness.withdrawing[id].recopy && p.mayBeAdmitted(leaderEpoch) {
+		return m.fitness.clear(id) // The healing asks again. Withdrawing as a member begins a new epoch.
 	}
 	if message := m.fitness.whySetAside(id, topicID, leader); message != "" {
 		return m.setAsideLocked(id, message)
 	}
 	return m.fitness.clear(id)
+}
+
+// mayBeAdmitted reports whether a replica that a state of leaderEpoch shows outside the in-sync set may be inside by now,
+// or come to be, on the strength of fetches that it has sent. Only a later epoch voids those.
+// One that still waits to truncate has sent none that count.
+func (p *Partition) mayBeAdmitted(leaderEpoch int32) bool {
+	_, followed, _ := p.standing()
+	return followed > leaderEpoch || followed == leaderEpoch && p.refusedCut.Load() == nil
 }
 
 func (m *Manager) setAsideLocked(id kafka.Partition, message string) bool {
@@ -70,7 +81,7 @@ func (m *Manager) replaceUnfitLocked() {
 		if _, withdrew := m.fitness.withdrawing[id]; withdrew && state.Leader < 0 {
 			m.fitness.clear(id) // those that it made way for have gone
 			cleared = true
-		} else if m.clearIfReplaceableLocked(id, topic.ID, state.Leader, state.ISR) {
+		} else if m.clearIfReplaceableLocked(id, topic.ID, state.Leader, state.LeaderEpoch, state.ISR) {
 			cleared = true
 		}
 	}

@@ -19,11 +19,11 @@ type withdrawal struct {
 	forSpace bool
 }
 
-// withdraw reports false if the partition has no role to give up.
+// withdraw reports false if the partition has no role to give up, or no damaged log to copy again.
 func (m *Manager) withdraw(p *Partition, w withdrawal) bool {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
-	if _, _, idle := p.standing(); idle != nil {
+	if log, _, idle := p.standing(); idle != nil || w.recopy && len(log.Damage()) == 0 {
 		return false
 	}
 	if old, pending := m.fitness.withdrawing[p.id]; !pending || old != w {
