@@ -242,7 +242,9 @@ func (s *session) fetchFailure(cursor *fetch.Cursor, err error, c *consumer) wir
 			result.Leader = s.pointToLeader(kafka.Partition{Topic: topic.Name, Index: cursor.Index}, &c.response.Nodes)
 		}
 	case kerr.UnknownServerError.Code, kerr.CorruptMessage.Code:
-		s.peerLog.Warn("cannot read a partition", "partition", cursor.Partition.ID(), "offset", cursor.Offset, "error", err)
+		if cursor.Partition != nil { // or else the fetch was refused before any read
+			s.peerLog.Warn("cannot read a partition", "partition", cursor.Partition.ID(), "offset", cursor.Offset, "error", err)
+		}
 	}
 	return result
 }
