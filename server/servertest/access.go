@@ -1,6 +1,7 @@
 package servertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,19 +56,25 @@ func (p *plan) accessSettings() []string {
 }
 
 // trustBrokers makes super users of the brokers. Where clients must log in, only they are anonymous.
-func (p *plan) trustBrokers(settings []string) []string {
-	if _, guarded := lookUp(settings, "authorizer.class.name"); !guarded || len(p.users) == 0 {
-		return settings
+func (p *plan) trustBrokers(settings []string) ([]string, error) {
+	if authorizer, _ := lookUp(settings, "authorizer.class.name"); authorizer == "" {
+		return settings, nil
+	}
+	if len(p.users) == 0 {
+		return nil, errors.New("an authorizer needs a User option, or it cannot tell clients from brokers")
 	}
 	superUsers := network.Anonymous
 	if others, _ := lookUp(settings, "super.users"); others != "" {
 		superUsers += ";" + others
 	}
-	return append(settings, "super.users="+superUsers)
+	return append(settings, "super.users="+superUsers), nil
 }
 
 // storeAccess writes the users and ACLs before any broker runs, so that all have them from their start.
 func (p *plan) storeAccess(ctx context.Context, s store.Store) error {
+	if len(p.acls) > 0 && len(p.users) == 0 {
+		return errors.New("ACLs need a User option")
+	}
 	for _, u := range p.users {
 		if err := u.store(ctx, s); err != nil {
 			return fmt.Errorf("user %q: %w", u.name, err)
@@ -87,6 +94,9 @@ func (p *plan) storeAccess(ctx context.Context, s store.Store) error {
 func (u user) store(ctx context.Context, s store.Store) error {
 	if u.name == "" || u.password == "" {
 		return errors.New("a user needs a name and a password")
+	}
+	if "User:"+u.name == network.Anonymous {
+		return errors.New("that is the brokers' own name, which no ACL binds")
 	}
 	credentials := map[string]string{}
 	for _, mechanism := range security.SCRAMs {
@@ -142,8 +152,8 @@ func parseResource(resource string) (ask kmsg.CreateACLsRequestCreation, err err
 
 func storeACL(ctx context.Context, s store.Store, ask kmsg.CreateACLsRequestCreation) error {
 	c := acl.NewCreation(ask)
-	if c.Err != nil {
-		return c.Err
+	if err := cmp.Or(c.Err, c.Check()); err != nil {
+		return err
 	}
 	if err := znode.CreateACLRoots(ctx, s); err != nil {
 		return err

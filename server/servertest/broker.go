@@ -99,10 +99,12 @@ func (b *Broker) start(ctx context.Context) (err error) {
 		Sources: b.sources(), Store: c.tree.Connect(), Disk: &p.disk, Intercept: c.faults.intercept(b),
 		Logger: slog.New(slog.NewTextHandler(&p.output, &slog.HandlerOptions{Level: c.logLevel})).With("node", b.id),
 	})
-	if err == nil {
-		b.process.Store(p)
+	if err != nil {
+		return err
 	}
-	return err
+	p.Handlers().Admin.ExpectNoMoreBrokers() // one that is down was stopped by the test
+	b.process.Store(p)
+	return nil
 }
 
 // process is a broker from one start to its end.

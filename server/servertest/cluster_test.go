@@ -1,12 +1,14 @@
 package servertest
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/logdir"
 )
 
@@ -39,18 +42,24 @@ func TestMistakesFailTheTest(t *testing.T) {
 	ada := User("ada", "secret")
 	for want, options := range map[string][]Option{
 		"unknown setting num.partitons; did you mean num.partitions": {Settings("num.partitons=3")},
-		`num.partitions="many"`:     {Settings("num.partitions=many")},
-		"not of the form key=value": {Settings("num.partitions")},
-		"log.dirs cannot be set":    {Settings("log.dirs=/data")},
-		"at least one broker":       {Brokers(0)},
-		"retension.ms":              {Topic("orders", 1, "retension.ms=1")},
-		`"compact" is not of`:       {Topic("orders", 1, "compact")},
-		`topic "a b"`:               {Topic("a b", 1)},
-		"a name and a password":     {User("ada", "")},
-		"whom no User option adds":  {ada, Allow("bob", "cluster", "all")},
-		"a resource is cluster":     {ada, Allow("ada", "orders", "all")},
-		`"reed" is no operation`:    {ada, Allow("ada", "topic:orders", "reed")},
-		"names no operation":        {ada, Deny("ada", "topic:orders")},
+		`num.partitions="many"`:      {Settings("num.partitions=many")},
+		`"num.partitions" is not of`: {Settings("num.partitions")},
+		"no listener has that name":  {Settings("listener.name.clint.max.connections=1")},
+		"an authorizer needs a User": {Settings("authorizer.class.name=kafka.security.authorizer.AclAuthorizer")},
+		"ACLs need a User":           {Allow("*", "topic:orders", "read")},
+		"the brokers' own name":      {User("ANONYMOUS", "secret")},
+		"ANY is not an operation":    {ada, Allow("ada", "topic:orders", "any")},
+		"resource type":              {ada, Allow("ada", "any:orders", "read")},
+		"log.dirs cannot be set":     {Settings("log.dirs=/data")},
+		"at least one broker":        {Brokers(0)},
+		"retension.ms":               {Topic("orders", 1, "retension.ms=1")},
+		`"compact" is not of`:        {Topic("orders", 1, "compact")},
+		`topic "a b"`:                {Topic("a b", 1)},
+		"a name and a password":      {User("ada", "")},
+		"whom no User option adds":   {ada, Allow("bob", "cluster", "all")},
+		"a resource is cluster":      {ada, Allow("ada", "orders", "all")},
+		`"reed" is no operation`:     {ada, Allow("ada", "topic:orders", "reed")},
+		"names no operation":         {ada, Deny("ada", "topic:orders")},
 	} {
 		wantFailure(t, want, func(tb testing.TB) { tb.Helper(); Start(tb, options...) })
 	}
@@ -149,6 +158,19 @@ func TestAClusterKeepsItsRecordsThroughEveryKindOfEnd(t *testing.T) {
 		}
 	}
 	produceAt(t, client, "orders", offset)
+}
+
+func TestATopicIsCreatedAtOnceWhileABrokerIsDown(t *testing.T) {
+	c := Start(t, Brokers(3))
+	c.Broker(1).Crash()
+	// A broker that expected others to be starting would hold the request back for longer than this.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	must(t, c.createTopics(ctx, []topic{{name: "orders", partitions: 1}}))
+	c.Broker(1).Restart()
+	if _, state, err := c.lookUp(kafka.Partition{Topic: "orders"}); err != nil || len(state.ISR) != 3 {
+		t.Errorf("the partition is %+v, %v", state, err)
+	}
 }
 
 func TestALeaderMovesToABrokerWithoutAReplica(t *testing.T) {

@@ -86,23 +86,43 @@ func TestFaultsSpareReplicationAndOtherBrokers(t *testing.T) {
 	}
 }
 
-func TestEveryListedRequestAnswersWithItsError(t *testing.T) {
-	c := Start(t, Topic("orders", 1))
+// askAboutOrders sends one request, on a connection of its own and without retries.
+func (c *Cluster) askAboutOrders(request Request) (kmsg.Response, error) {
 	link := wire.NewClient(wire.ClientOptions{Timeout: patience, Dial: func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", c.Addrs()[0])
 	}})
 	defer link.Close()
+	req := request.Request()
+	nameOrders(reflect.ValueOf(req).Elem())
+	return link.Request(c.tb.Context(), req)
+}
+
+func TestEveryListedRequestAnswersWithItsError(t *testing.T) {
+	c := Start(t, Topic("orders", 1))
 	for _, request := range slices.Concat(failByTopic, failWhole) {
-		fault := Fault{Err: kerr.PolicyViolation}
-		if slices.Contains(failByTopic, request) {
-			fault.Topic = "orders"
+		for _, injected := range []*kerr.Error{kerr.PolicyViolation, kerr.UnknownServerError, kerr.CorruptMessage} {
+			fault := Fault{Err: injected}
+			if slices.Contains(failByTopic, request) {
+				fault.Topic = "orders"
+			}
+			injection := c.Inject(request, fault)
+			resp, err := c.askAboutOrders(request)
+			if err != nil || !hasCode(reflect.ValueOf(resp).Elem(), injected.Code) || injection.Hits() != 1 {
+				t.Errorf("%s with %s: %d hits, and the answer %+v, %v", request.Name(), injected.Message, injection.Hits(), resp, err)
+			}
+			injection.Remove()
 		}
-		injection, req := c.Inject(request, fault), request.Request()
-		nameOrders(reflect.ValueOf(req).Elem())
-		resp, err := link.Request(t.Context(), req)
-		if err != nil || !hasCode(reflect.ValueOf(resp).Elem(), fault.Err.Code) || injection.Hits() != 1 {
+	}
+}
+
+func TestEveryRequestForATopicCanBeDisconnected(t *testing.T) {
+	c := Start(t, Topic("orders", 1))
+	for _, request := range failByTopic {
+		injection := c.Inject(request, Fault{Topic: "orders", Disconnect: true})
+		if resp, err := c.askAboutOrders(request); err == nil || injection.Hits() != 1 {
 			t.Errorf("%s: %d hits, and the answer %+v, %v", request.Name(), injection.Hits(), resp, err)
 		}
+		injection.Remove()
 	}
 }
 

@@ -20,6 +20,11 @@ var reservedKeys = []string{
 
 // sharedSettings returns what every broker is given: the defaults for tests, and over them the test's own.
 func (p *plan) sharedSettings() ([]string, error) {
+	for _, setting := range p.settings {
+		if !strings.Contains(setting, "=") { // the broker would give its number among the defaults
+			return nil, fmt.Errorf("%q is not of the form key=value", setting)
+		}
+	}
 	for _, key := range reservedKeys {
 		if _, found := lookUp(p.settings, key); found {
 			return nil, fmt.Errorf("%s cannot be set, as each broker is given its own", key)
@@ -42,7 +47,7 @@ func (p *plan) sharedSettings() ([]string, error) {
 	if p.brokers > 1 {
 		defaults = append(defaults, "zookeeper.connect=in-memory.invalid:2181") // makes it a cluster, and is never dialled
 	}
-	return p.trustBrokers(slices.Concat(defaults, p.accessSettings(), p.settings)), nil
+	return p.trustBrokers(slices.Concat(defaults, p.accessSettings(), p.settings))
 }
 
 // lookUp returns the value that a key is given last.
@@ -55,13 +60,16 @@ func lookUp(settings []string, key string) (value string, found bool) {
 	return "", false
 }
 
-// checkSettings is stricter than a broker, which only warns of an unknown key.
+// checkSettings is stricter than a broker, which only warns of an unknown key or listener.
 func checkSettings(sources config.Sources) error {
 	review := config.Examine(sources)
 	errs := review.Refused
 	for _, note := range review.Notes {
-		if note.Kind == config.Unknown {
+		switch {
+		case note.Kind == config.Unknown:
 			errs = append(errs, errors.New(strings.Replace(note.Text, " is ignored", "", 1)))
+		case note.Kind == config.Ignored && strings.HasSuffix(note.Text, "no listener has that name"):
+			errs = append(errs, errors.New(note.Text))
 		}
 	}
 	return errors.Join(errs...)

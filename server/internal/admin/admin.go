@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,6 +39,8 @@ type Admin struct {
 	opts    Options
 	peerLog *ratelog.Logger
 	started time.Time
+	// clusterStarted is set once no other broker can be on its first start.
+	clusterStarted atomic.Bool
 
 	// workers bounds the requests that block on the store. One that waits for
 	// the controller to act is not counted.

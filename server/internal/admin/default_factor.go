@@ -20,9 +20,15 @@ func (t *NewTopic) fitsCluster(cfg *config.Broker) bool {
 	return len(t.Replicas) == 0 && t.Factor == UseDefault && !metadata.IsInternal(t.Name) && cfg.ReplicationFitsCluster()
 }
 
+// ExpectNoMoreBrokers is for a caller who knows that every broker has started. New topics then wait for none.
+func (a *Admin) ExpectNoMoreBrokers() { a.clusterStarted.Store(true) }
+
 // awaitStartingBrokers keeps the first broker of a cluster from taking itself for the only one. A cluster that is meant
 // to be small has had to say so in offsets.topic.replication.factor, and does not wait.
 func (a *Admin) awaitStartingBrokers(ctx context.Context, topics []NewTopic) {
+	if a.clusterStarted.Load() {
+		return
+	}
 	cfg := a.config()
 	if !slices.ContainsFunc(topics, func(t NewTopic) bool { return t.Err == nil && t.fitsCluster(cfg) }) {
 		return

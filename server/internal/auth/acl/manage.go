@@ -67,7 +67,7 @@ func (a *Authorizer) Create(ctx context.Context, creations []Creation) {
 	added := map[znode.ACLPattern][]znode.ACLEntry{}
 	for i := range creations {
 		c := &creations[i]
-		if c.Err = cmp.Or(c.Err, c.check()); c.Err == nil {
+		if c.Err = cmp.Or(c.Err, c.Check()); c.Err == nil {
 			added[c.ACLPattern] = append(added[c.ACLPattern], c.ACLEntry)
 		}
 	}
@@ -84,7 +84,8 @@ func (a *Authorizer) Create(ctx context.Context, creations []Creation) {
 	}
 }
 
-func (b *Binding) check() error {
+// Check says why the ACL cannot be stored.
+func (b *Binding) Check() error {
 	if b.Type == kmsg.ACLResourceTypeCluster && b.Name != ClusterName {
 		return errcode.New(kerr.InvalidRequest, "the cluster's resource name is %s, not %q", ClusterName, b.Name)
 	}
