@@ -2,13 +2,18 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
+	"time"
 )
+
+// lookupTimeout bounds the search for the machine's name. It outlasts the resolver's usual five seconds for a lost packet.
+const lookupTimeout = 6 * time.Second
 
 // Machine is the host that is advertised where the settings give none.
 type Machine struct {
@@ -23,6 +28,7 @@ type resolver interface {
 }
 
 // ThisMachine returns the canonical name of this machine, which is what Kafka advertises.
+// Where that cannot be found or would be localhost, it returns the host name.
 func ThisMachine(ctx context.Context) (Machine, error) {
 	host, err := os.Hostname()
 	if err != nil {
@@ -33,30 +39,48 @@ func ThisMachine(ctx context.Context) (Machine, error) {
 
 func machineNamed(ctx context.Context, r resolver, host string) Machine {
 	const advice = "; give a host in advertised.listeners"
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
 	ip, err := firstAddress(ctx, r, host)
 	if err != nil {
 		return Machine{host, "this machine's name, " + host + ", is advertised but does not resolve" + advice}
 	}
-	m := Machine{Name: canonicalName(ctx, r, ip)}
-	if ip.IsLoopback() {
-		m.Doubt = fmt.Sprintf("this machine is advertised as %s, which here is the loopback address %s, so others may not reach it%s",
-			m.Name, ip, advice)
+	name, err := canonicalName(ctx, r, ip)
+	switch {
+	case ip.IsLoopback():
+		// Kafka would say localhost, which sends others to themselves. They may know the host name by another address.
+		if !strings.HasPrefix(name, host+".") {
+			name = host
+		}
+		return Machine{name, fmt.Sprintf(
+			"this machine is advertised as %s, which here is the loopback address %s, so others may not reach it%s", name, ip, advice)}
+	case err != nil:
+		return Machine{host, fmt.Sprintf("this machine is advertised as %s, as its full name is unknown (%v)%s", host, err, advice)}
+	default:
+		return Machine{Name: name}
 	}
-	return m
 }
 
 // canonicalName returns the first name of an address if that leads back to it, and else the address.
-func canonicalName(ctx context.Context, r resolver, ip netip.Addr) string {
-	names, _ := r.LookupAddr(ctx, ip.String()) // without a name the address will do
+// It fails only if the resolver does.
+func canonicalName(ctx context.Context, r resolver, ip netip.Addr) (string, error) {
+	names, err := r.LookupAddr(ctx, ip.String())
 	if len(names) == 0 {
-		return ip.String()
+		return ip.String(), unlessNotFound(err)
 	}
 	name := strings.TrimSuffix(names[0], ".") // with the dot, libc would not find it in /etc/hosts
-	addresses, _ := r.LookupNetIP(ctx, "ip", name)
+	addresses, err := r.LookupNetIP(ctx, "ip", name)
 	if !slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Unmap() == ip }) {
-		return ip.String()
+		return ip.String(), unlessNotFound(err)
 	}
-	return name
+	return name, nil
+}
+
+func unlessNotFound(err error) error {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		return nil
+	}
+	return err
 }
 
 // firstAddress prefers IPv4, as Java does.

@@ -35,3 +35,30 @@ func TestABoundSocketKeepsOthersOutAndTakesConnectionsOnlyOnceItListens(t *testi
 		}
 	}
 }
+
+func TestAnAddressIsBoundAgainWhileItsConnectionsLinger(t *testing.T) {
+	port := 0
+	for range 3 {
+		s, err := Bind(t.Context(), "A", "127.0.0.1", port)
+		if err != nil {
+			t.Fatal(err)
+		}
+		port = int(s.Addr().Port())
+		listener, err := s.Listen(-1, -1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		client, err := net.Dial("tcp", s.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		accepted, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The side that closes first is left in TIME_WAIT.
+		if err := errors.Join(accepted.Close(), client.Close(), listener.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
