@@ -2,13 +2,17 @@ package serve
 
 import (
 	"io"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	maxQueuedLogBytes = 1 << 20
-	// linePatience is how long a line may hold the broker up, and exitPatience how long the last ones may.
+	// logChunkBytes is written at a time, so that a slow reader is seen to read.
+	logChunkBytes = 4 << 10
+	// linePatience is how long a line may hold the broker up, and exitPatience how long the reader may pause at the exit.
 	linePatience = 100 * time.Millisecond
 	exitPatience = 2 * time.Second
 )
@@ -18,6 +22,7 @@ const (
 type logQueue struct {
 	out       io.Writer
 	onDropped func(lines int) // may write to out, in the place of the gap
+	chunks    atomic.Int64    // that were written
 
 	mu       sync.Mutex // guards the fields below
 	pending  []byte
@@ -49,13 +54,15 @@ func (q *logQueue) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// finish gives the reader longer for what is queued, and for the line that may follow.
+// finish waits for what is queued while the reader reads, and gives it longer for the line that may follow.
 func (q *logQueue) finish() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.patience = exitPatience
-	if q.drained != nil {
+	for reading := true; reading && q.drained != nil; {
+		before := q.chunks.Load()
 		q.awaitLocked()
+		reading = q.chunks.Load() > before
 	}
 }
 
@@ -75,7 +82,10 @@ func (q *logQueue) awaitLocked() {
 
 func (q *logQueue) drain() {
 	for lines, dropped := q.take(); lines != nil; lines, dropped = q.take() {
-		_, _ = q.out.Write(lines) // There is nowhere to report a failure.
+		for chunk := range slices.Chunk(lines, logChunkBytes) {
+			_, _ = q.out.Write(chunk) // There is nowhere to report a failure.
+			q.chunks.Add(1)
+		}
 		if dropped > 0 {
 			q.onDropped(dropped)
 		}
