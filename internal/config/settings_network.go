@@ -36,8 +36,8 @@ var (
 
 	SocketSendBufferBytes = declare(network, "socket.send.buffer.bytes", nonZero(intFrom(-1)), "102400",
 		"The send buffer of an accepted socket. -1 lets the kernel size it.").embedded("-1")
-	SocketReceiveBufferBytes = declare(network, "socket.receive.buffer.bytes", nonZero(intFrom(-1)), "102400",
-		"The receive buffer of an accepted socket. -1 lets the kernel size it.").embedded("-1")
+	SocketReceiveBufferBytes = declare(network, "socket.receive.buffer.bytes", nonZero(intFrom(-1)), "-1",
+		"The receive buffer of an accepted socket. -1 lets the kernel size it.").kafkas("102400")
 	RequestTimeout = declare(network, "request.timeout.ms", intMillisFrom(0), "30000",
 		"How long this broker waits for another to answer a request.")
 	SocketConnectionSetupTimeout = declare(network, "socket.connection.setup.timeout.ms", millisFrom(0), "10000",
