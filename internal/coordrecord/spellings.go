@@ -1,38 +1,59 @@
 package coordrecord
 
 import (
+	"iter"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
-// maxSpellings keeps the tombstones of one id within a batch.
-const maxSpellings = 16
-
-// Spellings has, for an id, the bytes other than UTF-8 under which a log has keys of it. No request can write such keys,
-// but a log may hold them. They need tombstones of their own, or they would return once compaction has removed the id's.
-type Spellings map[string][]string
-
-// Read returns the id that a stored key stands for, and notes its spelling. Each invalid byte becomes
-// one U+FFFD, as it does in [PartitionFor], so that the id belongs to the partition that has it.
-func (s Spellings) Read(stored string) (id string) {
-	if utf8.ValidString(stored) {
-		return stored
+// Name returns an id as it is listed, with U+FFFD for each byte that is not UTF-8. [PartitionFor] reads it
+// likewise, so both belong to one partition. If that outgrows a string, it returns id and false.
+func Name(id string) (name string, fits bool) {
+	if name = id; !utf8.ValidString(id) {
+		name = string([]rune(id))
 	}
-	id = string([]rune(stored))
-	if len(id) > math.MaxInt16 {
-		return stored
+	if len(name) > math.MaxInt16 {
+		return id, false
 	}
-	if len(s[id]) < maxSpellings && !slices.Contains(s[id], stored) {
-		s[id] = append(s[id], stored)
-	}
-	return id
+	return name, true
 }
 
-// All returns the id, and its other spellings.
-func (s Spellings) All(id string) []string { return append([]string{id}, s[id]...) }
+// Ambiguous reports whether an id may stand for another one; see [Spellings.Resolve].
+func Ambiguous(id string) bool { return strings.ContainsRune(id, utf8.RuneError) }
+
+// Spellings has the ids of a log that are not UTF-8, by their [Name]. Each keeps
+// its own state, though no request can add one and Java cannot spell it.
+type Spellings map[string][]string
+
+// SpellingsOf returns the spellings among ids.
+func SpellingsOf[V any](ids iter.Seq2[string, V]) Spellings {
+	s := Spellings{}
+	for id := range ids {
+		if name, _ := Name(id); name != id {
+			s[name] = append(s[name], id)
+		}
+	}
+	for _, spellings := range s {
+		slices.Sort(spellings)
+	}
+	return s
+}
+
+// Resolve returns what a request means by an id: the id if it exists, else the first
+// of its spellings that does, and else its [Name], which may not fit.
+func (s Spellings) Resolve(id string, exists func(string) bool) (resolved string, fits bool) {
+	if exists(id) {
+		return id, true
+	}
+	if i := slices.IndexFunc(s[id], exists); i >= 0 {
+		return s[id][i], true
+	}
+	return Name(id)
+}
 
 // replaceInvalid reads the strings of a value as Kafka does. It passes over nil.
 func replaceInvalid(fields ...*string) {

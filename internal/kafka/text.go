@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// Text returns a string of the protocol as Kafka reads it, with U+FFFD for what is not UTF-8. Brokers must agree
-// on how many, since an id's hash chooses its coordinator. If that outgrows a string, it returns s and false.
+// Text returns a string of the protocol as Kafka reads it, with U+FFFD for what is not UTF-8.
+// If that outgrows a string, it returns s and false.
 func Text(s string) (text string, fits bool) {
 	if utf8.ValidString(s) {
 		return s, true

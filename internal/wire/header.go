@@ -21,7 +21,7 @@ func ReadHeader(frame []byte, flexible bool) (Header, []byte, error) {
 	d := newDecoder(frame, false) // the client id keeps its old form in every version
 	h := Header{Key: kmsg.Key(d.Int16()), Version: d.Int16(), CorrelationID: d.Int32()}
 	if h.Key != kmsg.ControlledShutdown || h.Version != 0 {
-		h.ClientID, _ = d.nullableText()
+		h.ClientID = d.clientID()
 	}
 	d.flexible = flexible
 	d.skipTags()

@@ -40,17 +40,22 @@ func (d *decoder) text() string {
 	return kbin.UnsafeString(d.Span(d.length()))
 }
 
-// nullableText reads a client's id or a transactional one, which must equal that of its other requests; see [kafka.Text].
 func (d *decoder) nullableText() (text string, present bool) {
 	n := d.length()
 	if n < 0 {
 		return "", false
 	}
-	text, fits := kafka.Text(kbin.UnsafeString(d.Span(n)))
+	return kbin.UnsafeString(d.Span(n)), true
+}
+
+// clientID reads one as Kafka does; see [kafka.Text].
+func (d *decoder) clientID() string {
+	raw, _ := d.nullableText()
+	id, fits := kafka.Text(raw)
 	if !fits {
 		d.Span(-1)
 	}
-	return text, true
+	return id
 }
 
 func (d *decoder) nullableBytes() []byte {

@@ -99,8 +99,7 @@ func (c *call) read(body []byte) (kmsg.Request, error) {
 	req := c.Key.Request()
 	req.SetVersion(c.Version)
 	err := wire.ReadBody(req, body)
-	// A setting that is not UTF-8 is refused later on, as it may be a password.
-	if err == nil && c.Key != kmsg.AlterConfigs && c.Key != kmsg.IncrementalAlterConfigs {
+	if err == nil {
 		err = wire.ReplaceInvalidText(req)
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -21,8 +22,9 @@ func (s *Server) listGroups(c *call, req *kmsg.ListGroupsRequest) *kmsg.ListGrou
 	wanted, seesAll := nameFilter(req.StatesFilter), c.permitsCluster(kmsg.ACLOperationDescribe)
 	for _, l := range listings {
 		if wanted(string(l.State)) && (seesAll || c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, l.ID)) {
+			name, _ := coordrecord.Name(l.ID) // one that would not fit stays as it is
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: l.ID, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: classicGroup,
+				Group: name, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: classicGroup,
 			})
 		}
 	}

@@ -21,8 +21,9 @@ func (s *Server) listTransactions(c *call, req *kmsg.ListTransactionsRequest) *k
 	resp.ErrorCode = errcode.Of(s.Transactions.List(func(id string, t *ledger.Txn) {
 		oldEnough := req.DurationFilterMillis < 0 || nowMs-t.StartTimeMs > req.DurationFilterMillis
 		if oldEnough && passesFilter(req.ProducerIDFilters, t.Producer.ID) && passesFilter(req.StateFilters, t.State.String()) {
+			name, _ := coordrecord.Name(id) // one that would not fit stays as it is
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
-				TransactionalID: id, ProducerID: t.Producer.ID, TransactionState: t.State.String(),
+				TransactionalID: name, ProducerID: t.Producer.ID, TransactionState: t.State.String(),
 			})
 		}
 	}))

@@ -1,15 +1,14 @@
 package node
 
 import (
-	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
@@ -28,12 +27,11 @@ func (b *testBroker) listedGroups() (ids []string) {
 	return ids
 }
 
-func (b *testBroker) deleteReplacedName() {
+func (b *testBroker) deleteListedGroup(name string) {
 	b.t.Helper()
-	wantEqual(b.t, "groups", b.listedGroups(), []string{replacedName})
-	deleted := ask[*kmsg.DeleteGroupsResponse](b.t, b.connect(), 2, &kmsg.DeleteGroupsRequest{Groups: []string{replacedName}})
+	deleted := ask[*kmsg.DeleteGroupsResponse](b.t, b.connect(), 2, &kmsg.DeleteGroupsRequest{Groups: []string{name}})
 	wantCode(b.t, deleted.Groups[0].ErrorCode, nil)
-	wantEqual(b.t, "groups", b.listedGroups(), nil)
+	wantEqual(b.t, "the name in the answer", deleted.Groups[0].Group, name)
 }
 
 func TestAGroupWhoseStringsAreNotUTF8CanBeDeletedByItsListedName(t *testing.T) {
@@ -51,7 +49,9 @@ func TestAGroupWhoseStringsAreNotUTF8CanBeDeletedByItsListedName(t *testing.T) {
 		wantEqual(t, "a string of the member's", got, replacedName)
 	}
 	wantCode(t, member.leave(4), nil)
-	b.deleteReplacedName()
+	wantEqual(t, "groups", b.listedGroups(), []string{replacedName})
+	b.deleteListedGroup(replacedName)
+	wantEqual(t, "groups", b.listedGroups(), nil)
 }
 
 func TestAnIDThatOutgrowsAStringOnceReplacedIsRefused(t *testing.T) {
@@ -87,8 +87,8 @@ func (b *testBroker) listedTransactions() (ids []string) {
 
 type encodable interface{ Encode() ([]byte, error) }
 
-// storeRaw writes a record into partition 0 of an internal topic, as no request can, and restarts the broker.
-func (b *testBroker) storeRaw(topic string, key, value encodable) (encodedKey []byte) {
+// storeRaw writes a record into partition 0 of an internal topic, as no request can.
+func (b *testBroker) storeRaw(topic string, key, value encodable) {
 	b.t.Helper()
 	encodedKey, err := key.Encode()
 	must(b.t, err)
@@ -99,9 +99,6 @@ func (b *testBroker) storeRaw(topic string, key, value encodable) (encodedKey []
 	req := produceRequest(topic, 0, -1, builder.Build())
 	admin := b.connectAs(coordrecord.AdminClientID)
 	wantCode(b.t, ask[*kmsg.ProduceResponse](b.t, admin, 9, req).Topics[0].Partitions[0].ErrorCode, nil)
-	b.stop()
-	b.start()
-	return encodedKey
 }
 
 func (b *testBroker) connectAs(clientID string) *wire.Client {
@@ -111,34 +108,51 @@ func (b *testBroker) connectAs(clientID string) *wire.Client {
 	return client
 }
 
-// hasTombstone reports whether compaction will remove a key, which would else outlive the tombstone of its new spelling.
-func (b *testBroker) hasTombstone(topic string, key []byte) (found bool) {
-	fetched := ask[*kmsg.FetchResponse](b.t, b.connect(), 12, fetchRequest(topic, 0))
-	partition, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, &fetched.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	return slices.ContainsFunc(partition.Records, func(r *kgo.Record) bool { return bytes.Equal(r.Key, key) && r.Value == nil })
-}
+// Names that requests once could store: two that read alike, and one whose last character is cut short.
+var storedNames = []string{latinName, "caf\xe8", "caf\xe2\x82"}
 
-func TestAStoredGroupThatIsNotUTF8KeepsItsOffsetsAndCanBeDeletedForGood(t *testing.T) {
+// replacedNames are those, as they are listed.
+var replacedNames = []string{replacedName, replacedName, replacedName + "\uFFFD"}
+
+func TestStoredGroupsThatAreNotUTF8KeepTheirOwnOffsetsAndCanBeDeleted(t *testing.T) {
 	b := startGroupBroker(t)
-	groupKey := b.storeRaw(coordrecord.OffsetsTopic, coordrecord.GroupKey{Group: latinName},
-		coordrecord.Group{ProtocolType: latinName, StateTimeMs: time.Now().UnixMilli()})
-	offsetKey := b.storeRaw(coordrecord.OffsetsTopic, coordrecord.OffsetKey{Group: latinName, Partition: kafka.Partition{Topic: "a"}},
-		coordrecord.Offset{Offset: 7, CommitTimeMs: time.Now().UnixMilli()})
-	testCluster{b}.groupCoordinator("")
-	b.groupClient(latinName).wantOffsets(false, "a-0=7")
-	wantEqual(t, "protocol type", b.groupClient(latinName).describe(5).ProtocolType, replacedName)
-	b.deleteReplacedName()
-	for _, key := range [][]byte{groupKey, offsetKey} {
-		wantEqual(t, "a tombstone under the stored key", b.hasTombstone(coordrecord.OffsetsTopic, key), true)
+	for i, name := range storedNames {
+		b.storeRaw(coordrecord.OffsetsTopic, coordrecord.OffsetKey{Group: name, Partition: kafka.Partition{Topic: "a"}},
+			coordrecord.Offset{Offset: int64(i), CommitTimeMs: time.Now().UnixMilli()})
 	}
+	restart := func() {
+		b.restartWith()
+		testCluster{b}.groupCoordinator("")
+	}
+	restart()
+	for i, name := range storedNames {
+		b.groupClient(name).wantOffsets(false, fmt.Sprint("a-0=", i))
+		b.groupClient(name).commit("a", int64(10+i))
+	}
+	restart()
+	for i, name := range storedNames {
+		b.groupClient(name).wantOffsets(false, fmt.Sprint("a-0=", 10+i))
+	}
+
+	wantEqual(t, "groups", slices.Sorted(slices.Values(b.listedGroups())), replacedNames)
+	for _, name := range replacedNames {
+		b.deleteListedGroup(name)
+	}
+	restart()
+	wantEqual(t, "groups", b.listedGroups(), nil)
 }
 
-func TestAStoredTransactionalIDThatIsNotUTF8IsKeptAndExpiresForGood(t *testing.T) {
+func TestStoredTransactionalIDsThatAreNotUTF8KeepTheirOwnProducers(t *testing.T) {
 	b := startBroker(t, "transaction.state.log.num.partitions=1")
 	newTxnProducer(testCluster{b}, "").coordinator()
-	key := b.storeRaw(coordrecord.TransactionsTopic, coordrecord.TxnKey{TransactionalID: latinName},
-		coordrecord.Txn{ProducerID: 5, TimeoutMs: 1000, UpdateTimeMs: time.Now().UnixMilli(), StartTimeMs: -1})
-	wantEqual(t, "transactional ids", b.listedTransactions(), []string{replacedName})
-	b.restartWith("transactional.id.expiration.ms=1", "transaction.remove.expired.transaction.cleanup.interval.ms=10")
-	eventually(t, "a tombstone under the stored key", func() bool { return b.hasTombstone(coordrecord.TransactionsTopic, key) })
+	for i, name := range storedNames {
+		b.storeRaw(coordrecord.TransactionsTopic, coordrecord.TxnKey{TransactionalID: name},
+			coordrecord.Txn{ProducerID: int64(5 + i), TimeoutMs: 1000, UpdateTimeMs: time.Now().UnixMilli(), StartTimeMs: -1})
+	}
+	b.restartWith()
+	wantEqual(t, "transactional ids", slices.Sorted(slices.Values(b.listedTransactions())), replacedNames)
+	for i, name := range storedNames {
+		req := &kmsg.InitProducerIDRequest{TransactionalID: &name, TransactionTimeoutMillis: 1000, ProducerID: -1, ProducerEpoch: -1}
+		wantEqual(t, "producer id", ask[*kmsg.InitProducerIDResponse](t, b.connect(), 4, req).ProducerID, int64(5+i))
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -120,14 +121,21 @@ func nameOf(node znode.Entity) Name {
 	return named(znode.UnescapeName(node.Name))
 }
 
+// clientNameOf reads a client id as that of a request is read.
+func clientNameOf(node znode.Entity) Name {
+	name := nameOf(node)
+	name.Text, _ = kafka.Text(name.Text) // no request has one that does not fit
+	return name
+}
+
 func entityOf(node znode.Entity) Entity {
 	switch user, client, both := node.SplitClient(); {
 	case node.Kind == znode.IPKind:
 		return Entity{IP: nameOf(node)}
 	case node.Kind == znode.ClientKind:
-		return Entity{Client: nameOf(node)}
+		return Entity{Client: clientNameOf(node)}
 	case both:
-		return Entity{User: nameOf(user), Client: nameOf(client)}
+		return Entity{User: nameOf(user), Client: clientNameOf(client)}
 	default:
 		return Entity{User: nameOf(node)}
 	}

@@ -21,3 +21,12 @@ func FuzzStoredQuotas(f *testing.F) {
 		}
 	})
 }
+
+func TestAStoredClientIDThatIsNotUTF8IsReadAsThatOfARequest(t *testing.T) {
+	client := znode.Entity{Kind: znode.ClientKind, Name: "caf%E9"}
+	for _, node := range []znode.Entity{client, znode.UserEntity("alice").WithClient(client)} {
+		if got := entityOf(node).Client; got != named("caf\uFFFD") {
+			t.Errorf("%s is the quota of %+v", node.Path(), got)
+		}
+	}
+}

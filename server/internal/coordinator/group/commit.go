@@ -90,12 +90,12 @@ func (c *Coordinator) partitionExists(p kafka.Partition) bool {
 }
 
 func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset) error {
-	s, err := c.shardFor(req.Group)
+	s, id, err := c.shardFor(req.Group)
 	if err != nil {
 		return err
 	}
 	var entry statelog.Entry
-	if entry.Records, err = c.encodeOffsets(req.Group, offsets); err != nil {
+	if entry.Records, err = c.encodeOffsets(id, offsets); err != nil {
 		return err
 	}
 	txn := req.Transaction
@@ -117,7 +117,7 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		}
 	}
 	outcome := make(chan error, 1)
-	err = s.update(req.Group, func(g *group, now time.Time) error {
+	err = s.update(id, func(g *group, now time.Time) error {
 		if txn == nil && req.Generation >= 0 && !g.exists() {
 			return kerr.IllegalGeneration
 		}
@@ -128,7 +128,7 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 			return err
 		}
 		if slices.ContainsFunc(offsets, func(o Offset) bool { return g.offsets.Grows(o.Partition, o.Offset) }) {
-			if err := c.checkStateRoom(req.Group); err != nil {
+			if err := c.checkStateRoom(id); err != nil {
 				return err
 			}
 		}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -95,17 +96,27 @@ func (c *Coordinator) Close() {
 	c.shards.Close()
 }
 
-// shardFor accepts the empty group id, under which old clients without a group commit.
-func (c *Coordinator) shardFor(id string) (*shard, error) {
+// shardFor returns a group's shard, and its id there. It accepts the empty id, under which old clients without a group commit.
+func (c *Coordinator) shardFor(id string) (*shard, string, error) {
 	if len(id) > math.MaxInt16 {
-		return nil, kerr.InvalidGroupID
+		return nil, id, kerr.InvalidGroupID
 	}
-	return c.shards.For(id)
+	s, err := c.shards.For(id)
+	if err != nil || !coordrecord.Ambiguous(id) {
+		return s, id, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id, fits := s.spellings.Resolve(id, func(id string) bool { return s.groups[id] != nil })
+	if !fits {
+		return nil, id, kerr.InvalidGroupID
+	}
+	return s, id, nil
 }
 
 // update runs do on a group under its shard's lock.
 func (c *Coordinator) update(id string, do func(*group, time.Time) error) (*shard, error) {
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ import (
 func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 	errs, deletions := make([]error, len(ids)), make([]deletion, len(ids))
 	for i, id := range ids {
-		s, err := c.shardFor(id)
+		s, id, err := c.shardFor(id)
 		errs[i] = err
 		if err != nil {
 			continue
@@ -54,7 +54,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 	if id == "" {
 		return nil, kerr.InvalidGroupID
 	}
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (s *shard) deleteLocked(g *group, partitions []kafka.Partition) deletion {
 	}
 	// Room for the longest name of a topic, and the rest of a tombstone.
 	const topicAllowance = 320
-	perEntry := max(1, s.log.MaxEntryBytes()/(len(g.id)+topicAllowance)/len(s.spellings.All(g.id)))
+	perEntry := max(1, s.log.MaxEntryBytes()/(len(g.id)+topicAllowance))
 	d := deletion{shard: s, outcomes: make(chan error, len(partitions)/perEntry+2)}
 	report := func(err error) { d.outcomes <- err }
 	for chunk := range slices.Chunk(partitions, perEntry) {
@@ -189,18 +189,14 @@ func (s *shard) deleteLocked(g *group, partitions []kafka.Partition) deletion {
 	return d
 }
 
-func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, report func(error)) error {
-	var records []statelog.Record
-	for _, id := range s.spellings.All(g.id) {
-		for _, p := range partitions {
-			key, err := offsetKey(id, p)
-			if err != nil {
-				return err
-			}
-			records = append(records, statelog.Record{Key: key})
+func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, report func(error)) (err error) {
+	records := make([]statelog.Record, len(partitions))
+	for i, p := range partitions {
+		if records[i].Key, err = offsetKey(g.id, p); err != nil {
+			return err
 		}
 	}
-	err := s.appendLocked(g, statelog.Entry{Records: records}, func(_ time.Time, _ int64, err error) {
+	err = s.appendLocked(g, statelog.Entry{Records: records}, func(_ time.Time, _ int64, err error) {
 		for _, p := range partitions {
 			if err == nil {
 				g.offsets.Delete(p)
@@ -219,15 +215,11 @@ func (s *shard) deleteOffsetsLocked(g *group, partitions []kafka.Partition, repo
 
 // deleteRecordLocked leaves alone members that join meanwhile: their record follows the tombstone.
 func (s *shard) deleteRecordLocked(g *group, report func(error)) error {
-	var records []statelog.Record
-	for _, id := range s.spellings.All(g.id) {
-		key, err := coordrecord.GroupKey{Group: id}.Encode()
-		if err != nil {
-			return err
-		}
-		records = append(records, statelog.Record{Key: key})
+	key, err := coordrecord.GroupKey{Group: g.id}.Encode()
+	if err != nil {
+		return err
 	}
-	return s.appendLocked(g, statelog.Entry{Records: records}, func(_ time.Time, _ int64, err error) {
+	return s.appendLocked(g, statelog.Entry{Records: []statelog.Record{{Key: key}}}, func(_ time.Time, _ int64, err error) {
 		g.recorded = g.recorded && err != nil
 	}, report)
 }

@@ -22,7 +22,7 @@ func NoOffset(p kafka.Partition, err error) Offset {
 // With requireStable, one that a write or a transaction may yet change is withheld (KIP-447).
 // It waits for nobody, and so leaves out one that seems to be of an earlier topic of its name.
 func (c *Coordinator) Fetch(id string, partitions []kafka.Partition, requireStable bool) ([]Offset, error) {
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func (c *Coordinator) Fetch(id string, partitions []kafka.Partition, requireStab
 // seen. A coordinator that has been succeeded without knowing would give it one.
 func (c *Coordinator) FetchConfirmed(ctx context.Context, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool,
 ) ([]Offset, error) {
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err == nil {
 		err = s.log.Confirm(ctx, roll)
 	}

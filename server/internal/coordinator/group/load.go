@@ -3,6 +3,7 @@ package group
 import (
 	"bytes"
 	"context"
+	"maps"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
@@ -31,10 +32,7 @@ func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, erro
 }
 
 func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, error) {
-	s := &shard{
-		c: c, ctx: ctx, log: log, spellings: coordrecord.Spellings{},
-		groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{},
-	}
+	s := &shard{c: c, ctx: ctx, log: log, groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{}}
 	l := loader{shard: s, began: time.Now(), records: map[string][]byte{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,6 +48,7 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 			g.members = classic.Restore(&c.opts.Rules, now, record)
 		}
 	}
+	s.spellings = coordrecord.SpellingsOf(maps.All(s.groups))
 	for _, g := range s.groups {
 		s.applyEffectsLocked(g, now)
 	}
@@ -94,10 +93,10 @@ func (l *loader) apply(b batch.Batch, record *batch.Record) error {
 	key, err := coordrecord.DecodeKey(record.Key)
 	switch key := key.(type) {
 	case coordrecord.GroupKey:
-		if id := l.spellings.Read(key.Group); record.Value == nil {
-			delete(l.records, id)
+		if record.Value == nil {
+			delete(l.records, key.Group)
 		} else {
-			l.records[id] = bytes.Clone(record.Value)
+			l.records[key.Group] = bytes.Clone(record.Value)
 		}
 		return nil
 	case coordrecord.OffsetKey:
@@ -108,7 +107,7 @@ func (l *loader) apply(b batch.Batch, record *batch.Record) error {
 }
 
 func (l *loader) applyOffset(b batch.Batch, key coordrecord.OffsetKey, record *batch.Record) error {
-	g, p := l.groupLocked(l.spellings.Read(key.Group), l.began), key.Partition
+	g, p := l.groupLocked(key.Group, l.began), key.Partition
 	defer l.forgetIfGone(g)
 	if record.Value == nil {
 		g.offsets.Delete(p)

@@ -16,7 +16,7 @@ func (c *Coordinator) Count() (groups, textBytes int) {
 
 // Bytes returns about how much memory a group's members and its offsets take.
 func (c *Coordinator) Bytes(id string) (members, offsets int) {
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err != nil {
 		return 0, 0
 	}

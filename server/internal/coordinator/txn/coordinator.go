@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/sched"
 
@@ -110,11 +111,22 @@ func (c *Coordinator) Close() {
 	c.verifications.close()
 }
 
-func (c *Coordinator) shardFor(id string) (*shard, error) {
+// shardFor returns the shard of a transactional id, and how the id is spelled there.
+func (c *Coordinator) shardFor(id string) (*shard, string, error) {
 	if id == "" || len(id) > maxIDBytes {
-		return nil, kerr.InvalidRequest
+		return nil, id, kerr.InvalidRequest
 	}
-	return c.shards.For(id)
+	s, err := c.shards.For(id)
+	if err != nil || !coordrecord.Ambiguous(id) {
+		return s, id, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id, fits := s.spellings.Resolve(id, func(id string) bool { return s.ledger.Get(id) != nil })
+	if !fits {
+		return nil, id, kerr.InvalidRequest
+	}
+	return s, id, nil
 }
 
 // checkRoomFor refuses an unknown id once the others have used up their memory.
@@ -155,7 +167,7 @@ func (c *Coordinator) Bytes() (used int) {
 
 // Describe returns the state of a transactional id.
 func (c *Coordinator) Describe(id string) (*ledger.Txn, error) {
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (c *Coordinator) InitProducer(
 		return ledger.NoProducer, kerr.InvalidTransactionTimeout
 	}
 	claim := ledger.Claim{Current: current, TimeoutMs: timeoutMs, FreshID: -1}
-	decide := func(s *shard, nowMs int64) (change *ledger.Change, err error) {
+	decide := func(s *shard, id string, nowMs int64) (change *ledger.Change, err error) {
 		granted, change, err = s.guard(id, conn, nowMs).init(claim)
 		return change, err
 	}
@@ -56,7 +56,7 @@ func (c *Coordinator) AddPartitions(
 	if err := c.checkRoomToAdd(id, partitions); err != nil {
 		return err
 	}
-	return c.apply(ctx, id, markerTimeout, func(s *shard, nowMs int64) (*ledger.Change, error) {
+	return c.apply(ctx, id, markerTimeout, func(s *shard, id string, nowMs int64) (*ledger.Change, error) {
 		return s.guard(id, conn, nowMs).add(producer, partitions)
 	})
 }
@@ -65,20 +65,20 @@ func (c *Coordinator) AddPartitions(
 func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, commit bool) error {
 	// A repeated request that waited could wake up in the producer's next transaction, and end that.
 	const noWait = 0
-	return c.apply(ctx, id, noWait, func(s *shard, nowMs int64) (*ledger.Change, error) {
+	return c.apply(ctx, id, noWait, func(s *shard, id string, nowMs int64) (*ledger.Change, error) {
 		return s.guard(id, conn, nowMs).end(producer, commit)
 	})
 }
 
 // decision asks a shard's ledger, under its lock.
-type decision func(s *shard, nowMs int64) (*ledger.Change, error)
+type decision func(s *shard, id string, nowMs int64) (*ledger.Change, error)
 
 // apply returns a decision's verdict once its change is stored. While that is
 // CONCURRENT_TRANSACTIONS and the timeout has not passed, it decides again after each change to the id.
 func (c *Coordinator) apply(ctx context.Context, id string, timeout time.Duration, decide decision) error {
 	giveUp := time.Now().Add(timeout)
 	for {
-		s, err := c.shardFor(id)
+		s, id, err := c.shardFor(id)
 		if err != nil {
 			return err
 		}

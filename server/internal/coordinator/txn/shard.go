@@ -33,12 +33,13 @@ type shard struct {
 }
 
 func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, error) {
-	s := &shard{c: c, ctx: ctx, log: log, ledger: ledger.New(), changed: map[string]chan error{}, spellings: coordrecord.Spellings{}}
+	s := &shard{c: c, ctx: ctx, log: log, ledger: ledger.New(), changed: map[string]chan error{}}
 	if err := log.Replay(ctx, s.restore); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.spellings = coordrecord.SpellingsOf(s.ledger.All())
 	for id, t := range s.ledger.All() {
 		s.finishIfPrepared(id, t)
 	}
@@ -61,16 +62,15 @@ func (s *shard) restore(b batch.Batch) error {
 		if err != nil {
 			return err
 		}
-		id := s.spellings.Read(key.TransactionalID)
 		if record.Value == nil {
-			s.ledger.Restore(id, nil)
+			s.ledger.Restore(key.TransactionalID, nil)
 			continue
 		}
 		value, err := coordrecord.DecodeTxn(record.Value)
 		if err != nil {
-			return fmt.Errorf("transactional id %q: %w", errcode.Clip(id), err)
+			return fmt.Errorf("transactional id %q: %w", errcode.Clip(key.TransactionalID), err)
 		}
-		s.ledger.Restore(id, &value)
+		s.ledger.Restore(key.TransactionalID, &value)
 	}
 	return nil
 }
@@ -89,7 +89,7 @@ func (s *shard) unload() {
 func (s *shard) decide(id string, decide decision) (stored, changed <-chan error, verdict error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change, verdict := decide(s, time.Now().UnixMilli())
+	change, verdict := decide(s, id, time.Now().UnixMilli())
 	if change != nil {
 		return s.storeLocked(*change), nil, verdict
 	}
@@ -111,7 +111,7 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 		}
 		outcome <- err
 	}
-	records, err := s.encode(changes)
+	records, err := encode(changes)
 	if err == nil {
 		err = s.log.Append(statelog.Entry{Records: records, Done: func(_ int64, err error) {
 			s.mu.Lock()
@@ -125,20 +125,15 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 	return outcome
 }
 
-func (s *shard) encode(changes []ledger.Change) (records []statelog.Record, err error) {
-	for _, change := range changes {
-		var record statelog.Record
-		ids := []string{change.ID}
-		if change.Next == nil {
-			ids = s.spellings.All(change.ID)
-		} else if record.Value, err = change.Next.Record().Encode(); err != nil {
-			return nil, err
+func encode(changes []ledger.Change) (records []statelog.Record, err error) {
+	records = make([]statelog.Record, len(changes))
+	for i, change := range changes {
+		records[i].Key, err = coordrecord.TxnKey{TransactionalID: change.ID}.Encode()
+		if err == nil && change.Next != nil {
+			records[i].Value, err = change.Next.Record().Encode()
 		}
-		for _, id := range ids {
-			if record.Key, err = (coordrecord.TxnKey{TransactionalID: id}).Encode(); err != nil {
-				return nil, err
-			}
-			records = append(records, record)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return records, nil

@@ -27,7 +27,7 @@ const (
 // of a producer that this broker coordinates. It never waits.
 func (c *Coordinator) Confirm(id string, producer ledger.Producer, partitions ledger.Partitions) []error {
 	var open ledger.Partitions
-	s, err := c.shardFor(id)
+	s, id, err := c.shardFor(id)
 	if err == nil {
 		s.mu.Lock()
 		open, err = s.ledger.Open(id, producer)
