@@ -10,12 +10,12 @@ var envPrefixes = []string{"KAFKA_", "KAFKA_CFG_"}
 
 // jvmVariables configure the scripts that start Kafka, not the broker.
 var jvmVariables = []string{
-	"KAFKA_OPTS", "KAFKA_HEAP_OPTS", "KAFKA_JVM_PERFORMANCE_OPTS", "KAFKA_GC_LOG_OPTS", "KAFKA_JMX_*", "KAFKA_LOG4J_*",
+	"KAFKA_HEAP_OPTS", "KAFKA_JVM_PERFORMANCE_OPTS", "KAFKA_GC_LOG_OPTS", "KAFKA_JMX_*", "KAFKA_LOG4J_*",
 	"KAFKA_TOOLS_LOG4J_LOGLEVEL", "KAFKA_DEBUG", "KAFKA_HOME", "KAFKA_VERSION", "KAFKA_DATA_DIRS", "KAFKA_CUB_*",
 }
 
-func (l *loader) addEnvironment(environ []string) {
-	var forJVM []string
+// addEnvironment returns what [loader.reportJVMVariables] takes.
+func (l *loader) addEnvironment(environ []string) (forJVM, javaLeft []string) {
 	for _, prefix := range envPrefixes {
 		for _, variable := range environ {
 			name, text, _ := strings.Cut(variable, "=")
@@ -23,12 +23,8 @@ func (l *loader) addEnvironment(environ []string) {
 				continue
 			}
 			if name == "KAFKA_OPTS" {
-				if taken, left := l.addJavaProperties(text); taken > 0 {
-					if left > 0 {
-						forJVM = append(forJVM, "the rest of KAFKA_OPTS")
-					}
-					continue
-				}
+				javaLeft = l.addJavaProperties(text)
+				continue
 			}
 			if matchesAny(jvmVariables, name) {
 				forJVM = append(forJVM, printable(name))
@@ -43,6 +39,21 @@ func (l *loader) addEnvironment(environ []string) {
 		}
 	}
 	l.addKerberosVariable(environ)
+	return forJVM, javaLeft
+}
+
+// reportJVMVariables waits for all settings, as those decide whether Strimzi's options in KAFKA_OPTS count.
+func (l *loader) reportJVMVariables(environ, forJVM, javaLeft []string) {
+	if namesStrimzi(l.given) {
+		javaLeft = slices.DeleteFunc(javaLeft, func(name string) bool { return strimziOption(name) != "" })
+	}
+	switch options, _ := lookUpEnv(environ, "KAFKA_OPTS"); len(javaLeft) {
+	case 0:
+	case len(strings.Fields(options)):
+		forJVM = append(forJVM, "KAFKA_OPTS")
+	default:
+		forJVM = append(forJVM, "the rest of KAFKA_OPTS")
+	}
 	slices.Sort(forJVM)
 	l.reportIgnoredKeys("they configure Kafka's start scripts", forJVM)
 }
@@ -56,11 +67,17 @@ var javaProperties = map[string]string{
 	"zookeeper.client.secure":         ZookeeperSSLClientEnable.Key(),
 }
 
+// cutJavaOption reads -Dname=text, and lowers the name's case.
+func cutJavaOption(option string) (name, text string) {
+	name, text, _ = strings.Cut(strings.TrimPrefix(strings.Trim(option, `"'`), "-D"), "=")
+	return strings.ToLower(name), strings.Trim(text, `"'`)
+}
+
 // addJavaProperties takes what concerns security from the JVM's options, where no setting says otherwise.
-func (l *loader) addJavaProperties(options string) (taken, left int) {
+// It returns the names of the others.
+func (l *loader) addJavaProperties(options string) (left []string) {
 	for option := range strings.FieldsSeq(options) {
-		name, text, _ := strings.Cut(strings.TrimPrefix(strings.Trim(option, `"'`), "-D"), "=")
-		name = strings.ToLower(name)
+		name, text := cutJavaOption(option)
 		key := javaProperties[name]
 		if matchesAny([]string{"zookeeper.ssl.*", "zookeeper.sasl.*"}, name) && isKnown(name) {
 			key = name
@@ -68,15 +85,13 @@ func (l *loader) addJavaProperties(options string) (taken, left int) {
 		if key == JAASFile.Key() { // Java allows a second equals sign, and a URL
 			text = strings.TrimPrefix(strings.Trim(text, `="'`), "file:")
 		}
-		text = strings.Trim(text, `"'`)
 		if _, set := l.given[key]; key == "" || set {
-			left++
+			left = append(left, name)
 		} else {
 			l.set(key, text, variableOrigin("KAFKA_OPTS"))
-			taken++
 		}
 	}
-	return taken, left
+	return left
 }
 
 // envPrefix returns the longest of the envPrefixes that name has, or "".

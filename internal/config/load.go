@@ -48,8 +48,9 @@ func (l *loader) load(from Sources) {
 	if from.File != "" {
 		l.refuse(l.addFile(from.File))
 	}
-	l.addEnvironment(from.Environ)
+	forJVM, javaLeft := l.addEnvironment(from.Environ)
 	l.refuse(l.addOverrides(from))
+	l.reportJVMVariables(from.Environ, forJVM, javaLeft)
 	if l.Refused != nil {
 		return
 	}

@@ -112,24 +112,37 @@ const strimziOptionPrefix = "oauth."
 // addStrimziEnvironment adds OAUTH_* variables and -Doauth.* in KAFKA_OPTS to settings that name a class of Strimzi's,
 // which reads them. They are no settings, so nothing describes or logs them.
 func addStrimziEnvironment(settings map[string]given, environ []string) {
-	named := false
-	for _, g := range settings {
-		named = named || strings.HasPrefix(g.text, StrimziPackage)
-	}
-	if !named {
+	if !namesStrimzi(settings) {
 		return
 	}
-	add := func(assignment string) {
-		name, text, _ := strings.Cut(assignment, "=")
-		if key := strings.ToLower(strings.ReplaceAll(name, "_", ".")); strings.HasPrefix(key, strimziOptionPrefix) {
+	add := func(name, text string) {
+		if key := strimziOption(name); key != "" {
 			settings[key] = given{text: text}
 		}
 	}
 	for _, variable := range environ {
-		add(variable)
+		name, text, _ := strings.Cut(variable, "=")
+		add(name, text)
 	}
 	options, _ := lookUpEnv(environ, "KAFKA_OPTS")
 	for option := range strings.FieldsSeq(options) {
-		add(strings.TrimPrefix(strings.Trim(option, `"'`), "-D"))
+		add(cutJavaOption(option))
 	}
+}
+
+func namesStrimzi(settings map[string]given) bool {
+	for _, g := range settings {
+		if strings.HasPrefix(g.text, StrimziPackage) {
+			return true
+		}
+	}
+	return false
+}
+
+// strimziOption returns the option that a variable or a system property names, or "".
+func strimziOption(name string) string {
+	if key := strings.ToLower(strings.ReplaceAll(name, "_", ".")); strings.HasPrefix(key, strimziOptionPrefix) {
+		return key
+	}
+	return ""
 }

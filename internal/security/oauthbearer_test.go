@@ -57,7 +57,7 @@ func TestStrimzisOptionsMayComeFromTheEnvironment(t *testing.T) {
 	p := oauthtest.New(t)
 	environ := []string{
 		"OAUTH_JWKS_ENDPOINT_URI=" + p.JWKSURL, "OAUTH_VALID_ISSUER_URI=" + oauthtest.Issuer, "OAUTH_USERNAME_CLAIM=sub",
-		"OAUTH_SERVICE_PORT=80", "KAFKA_OPTS=-Doauth.username.claim=name -Doauth.check.audience=false",
+		"OAUTH_SERVICE_PORT=80", "KAFKA_OPTS=-Doauth.username.claim='name' -Doauth.check.audience=false",
 	}
 	listeners, err := oauthListeners(environ, strimziValidator)
 	must(t, err)
