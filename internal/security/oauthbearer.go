@@ -126,10 +126,12 @@ func (l *Listener) OAuth() (*oauth.Validator, *oauth.Login) {
 // TakesBearerTokens reports whether any listener has OAUTHBEARER.
 func (ls *Listeners) TakesBearerTokens() bool { return len(ls.validators()) > 0 }
 
-func (ls *Listeners) validators() (all []*oauth.Validator) {
-	for _, name := range slices.Sorted(maps.Keys(ls.byName)) {
+// validators goes by the listeners' names.
+func (ls *Listeners) validators() map[string]*oauth.Validator {
+	all := map[string]*oauth.Validator{}
+	for name := range ls.byName {
 		if v := ls.Get(name).validator(); v != nil {
-			all = append(all, v)
+			all[name] = v
 		}
 	}
 	return all
@@ -138,8 +140,9 @@ func (ls *Listeners) validators() (all []*oauth.Validator) {
 // CheckBearerToken returns the user of a token that some listener would admit. Its errors are for the log.
 func (ls *Listeners) CheckBearerToken(ctx context.Context, token string) (user string, err error) {
 	refusals := []error{errors.New("no listener takes the token")}
-	for _, v := range ls.validators() {
-		grant, err := v.Validate(ctx, token)
+	validators := ls.validators()
+	for _, name := range slices.Sorted(maps.Keys(validators)) {
+		grant, err := validators[name].Validate(ctx, token)
 		if err == nil {
 			return grant.User, grant.Expired()
 		}

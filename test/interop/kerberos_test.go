@@ -108,11 +108,16 @@ func TestKerberosWithoutAHandshakeAndItsReplay(t *testing.T) {
 		t.Errorf("the first reply after the login is %q, %v", reply, err)
 	}
 
-	for _, addr := range []string{first, second} {
+	wantRefused := func(when, addr string) {
 		conn := dial(addr)
 		sendBare(t, conn, token)
 		if reply, err := receiveBare(conn); !errors.Is(err, io.EOF) {
-			t.Errorf("a replay to %s gets %q, %v", addr, reply, err)
+			t.Errorf("a replay %s gets %q, %v", when, reply, err)
 		}
 	}
+	wantRefused("at once", first)
+	wantRefused("on another listener", second)
+	broker.Stop()
+	broker.Start()
+	wantRefused("after a restart", first)
 }

@@ -31,22 +31,30 @@ type replayCache struct {
 	limit int
 
 	mu      sync.Mutex // a leaf; guards the rest
-	clients map[string]*history
+	clients map[digest]*history
 	size    int
 	maxSkew time.Duration
 	sweptAt time.Time
+	saved   []byte // what save has returned, until the next change
+}
+
+// digest stands for a client's name or an authenticator.
+type digest [16]byte
+
+func digestOf(data []byte) digest {
+	sum := sha256.Sum256(data)
+	return digest(sum[:])
 }
 
 // history is what one client has sent. Its times are the client's, in microseconds since 1970.
 type history struct {
-	sentAt        map[[16]byte]int64 // by digest
+	sentAt        map[digest]int64 // by authenticator
 	forgottenUpTo int64
 }
 
 // admit records an authenticator that has been verified, unless it may have been seen before.
 func (c *replayCache) admit(client string, authenticator []byte, sentAt time.Time, skew time.Duration) error {
-	sum := sha256.Sum256(authenticator)
-	digest := [16]byte(sum[:])
+	name, sent := digestOf([]byte(client)), digestOf(authenticator)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.maxSkew = max(c.maxSkew, skew)
@@ -56,21 +64,28 @@ func (c *replayCache) admit(client string, authenticator []byte, sentAt time.Tim
 	if c.size >= c.limit && !c.shrinkLocked() {
 		return errReplaysFull
 	}
-	h := c.clients[client]
-	if h == nil {
-		h = &history{sentAt: map[[16]byte]int64{}}
-		c.clients[client] = h
-		c.size++
-	}
-	if _, seen := h.sentAt[digest]; seen {
+	h := c.historyLocked(name)
+	if _, seen := h.sentAt[sent]; seen {
 		return errReplay
 	}
 	if sentAt.UnixMicro() <= h.forgottenUpTo {
 		return errForgotten
 	}
-	h.sentAt[digest] = sentAt.UnixMicro()
+	h.sentAt[sent] = sentAt.UnixMicro()
 	c.size++
+	c.saved = nil
 	return nil
+}
+
+func (c *replayCache) historyLocked(client digest) *history {
+	if c.clients == nil {
+		c.clients = map[digest]*history{}
+	}
+	if c.clients[client] == nil {
+		c.clients[client] = &history{sentAt: map[digest]int64{}}
+		c.size++
+	}
+	return c.clients[client]
 }
 
 func (c *replayCache) sweepLocked() {
@@ -78,7 +93,7 @@ func (c *replayCache) sweepLocked() {
 	// The margin is for a login that has passed the check of its time and waits for the lock.
 	const margin = 10 * time.Second
 	expired := c.sweptAt.Add(-c.maxSkew - margin).UnixMicro()
-	kept := map[string]*history{}
+	kept := map[digest]*history{}
 	for client, h := range c.clients {
 		c.size -= h.forget(expired)
 		if len(h.sentAt) > 0 || h.forgottenUpTo > expired {
@@ -108,10 +123,10 @@ func (c *replayCache) shrinkLocked() bool {
 
 // forget drops what was sent up to a time, and returns how many those were.
 func (h *history) forget(upTo int64) int {
-	kept := map[[16]byte]int64{} // deleting from a map would not free its memory
-	for digest, sentAt := range h.sentAt {
+	kept := map[digest]int64{} // deleting from a map would not free its memory
+	for sent, sentAt := range h.sentAt {
 		if sentAt > upTo {
-			kept[digest] = sentAt
+			kept[sent] = sentAt
 		}
 	}
 	dropped := len(h.sentAt) - len(kept)

@@ -48,3 +48,37 @@ func TestAReplayCacheFullOfClientsRefusesUntilTheyExpire(t *testing.T) {
 		}
 	})
 }
+
+func TestARestartAdmitsNoReplayAndShutsOutNoLaggingClock(t *testing.T) {
+	before, after, now := &replayCache{limit: 64}, &replayCache{limit: 64}, time.Now()
+	flood := func(c *replayCache, i int) error {
+		return c.admit("bob", fmt.Append(nil, i), now.Add(time.Duration(i)*time.Millisecond), defaultClockSkew)
+	}
+	ahead, behind := now.Add(4*time.Minute), now.Add(-4*time.Minute)
+	must(t, before.admit("alice", []byte("first"), ahead, defaultClockSkew))
+	before.save()
+	for i := range 200 {
+		must(t, flood(before, i))
+	}
+	must(t, after.restore(before.save()))
+	wantError(t, after.admit("alice", []byte("first"), ahead, defaultClockSkew), errReplay.Error())
+	must(t, after.admit("alice", []byte("second"), behind, defaultClockSkew))
+	for i := range 200 {
+		if flood(after, i) == nil {
+			t.Fatalf("replay %d was admitted", i)
+		}
+	}
+}
+
+func FuzzSavedReplays(f *testing.F) {
+	seed := &replayCache{limit: 8}
+	must(f, seed.admit("alice", nil, time.Now(), defaultClockSkew))
+	f.Add(seed.save())
+	f.Fuzz(func(t *testing.T, saved []byte) {
+		c := &replayCache{limit: 8}
+		_ = c.restore(saved) // most are damaged
+		if c.size > c.limit+2 || len(c.save()) > len(saved) {
+			t.Errorf("%d bytes have made %d entries, and %d bytes", len(saved), c.size, len(c.save()))
+		}
+	})
+}

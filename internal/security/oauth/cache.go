@@ -13,6 +13,8 @@ const (
 	minPause = time.Second
 	// maxPause is where the pause stops doubling, for retries that no login waits for.
 	maxPause = 10 * time.Second
+	// optionalWait is how long a login waits for a fetch that it can do without.
+	optionalWait = 2 * time.Second
 )
 
 // cache holds the last value that could be fetched.
@@ -85,6 +87,15 @@ func (c *cache[T]) fetchAfter(ctx context.Context, tooEarly int, tried *T) (done
 	}
 	c.startLocked(context.WithoutCancel(ctx)) // or a peer that hangs up would end the fetch for all
 	return c.done, nil
+}
+
+// makeDue has value replaced as soon as possible, if it is still the one that is held.
+func (c *cache[T]) makeDue(value *T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.value == value {
+		c.renewAt = time.Time{}
+	}
 }
 
 // startIfDue starts a fetch if one is due, and does not wait for it.

@@ -21,8 +21,6 @@ const Mechanism = "OAUTHBEARER"
 const (
 	// renewalPercent of its life into a token, the next is fetched.
 	renewalPercent = 80
-	// renewalWait is how long a login waits for the next token while it has one that is valid.
-	renewalWait = 2 * time.Second
 	// assumedLifetime is that of a token of which neither it nor its provider tells the expiry.
 	assumedLifetime = time.Minute
 )
@@ -85,11 +83,15 @@ func (l *Login) Authenticate(ctx context.Context, host string) (sasl.Session, []
 		return nil, nil, err
 	}
 	_, message, err := bearer.Auth{Token: token.text, Extensions: l.extensions}.AsMechanism().Authenticate(ctx, host)
-	return new(session), message, err
+	// Its key may have been withdrawn, and then no broker would take it for the rest of its life.
+	return &session{onRefusal: func() { l.tokens.makeDue(token) }}, message, err
 }
 
 // session acknowledges a refusal, which the library's does not, so that the broker goes on to send its error code.
-type session struct{ refused bool }
+type session struct {
+	onRefusal func()
+	refused   bool
+}
 
 func (s *session) Challenge(reply []byte) (done bool, message []byte, err error) {
 	switch {
@@ -99,6 +101,7 @@ func (s *session) Challenge(reply []byte) (done bool, message []byte, err error)
 		return true, nil, nil
 	}
 	s.refused = true
+	s.onRefusal()
 	return false, []byte(separator), nil
 }
 
@@ -108,7 +111,7 @@ func (l *Login) token(ctx context.Context) (*accessToken, error) {
 		if failing {
 			l.tokens.startIfDue(context.WithoutCancel(ctx))
 		} else {
-			brief, cancel := context.WithTimeout(ctx, renewalWait)
+			brief, cancel := context.WithTimeout(ctx, optionalWait)
 			defer cancel()
 			_, _ = l.tokens.await(brief, (*accessToken).fresh) // failing that, the one that is held will do
 		}
@@ -156,7 +159,7 @@ func newAccessToken(text string, lifetime time.Duration) (*accessToken, error) {
 	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("it is empty, or has characters that no token has")
 	}
-	now := time.Now()
+	now := time.Now().Round(0) // by the wall clock, as exp is: the clock may be corrected while the token is held
 	if _, claims, err := parseToken(text); err == nil {
 		if expiry, ok := claims.time("exp"); ok {
 			lifetime = expiry.Sub(now)

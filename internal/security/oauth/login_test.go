@@ -139,3 +139,30 @@ func FuzzTokenReply(f *testing.F) {
 		}
 	})
 }
+
+func TestARefusedTokenIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := oauthtest.NewUnstarted(t)
+		p.SetLifetime(time.Hour)
+		l := newLogin(t, kafkaSettings(), p, nil)
+		session, _, err := l.Authenticate(t.Context(), "")
+		must(t, err)
+		p.Rotate()
+		p.Retire()
+		_, _, err = session.Challenge([]byte(Refusal))
+		must(t, err)
+		refreshFor(t, 3*time.Second, l.Refresh)
+		wantUser(t, newValidator(t, kafkaSettings(), p, nil), tokenOf(t, l), "ann")
+	})
+}
+
+// A test cannot set the clock. But a time with a monotonic reading would not notice if it were set.
+func TestATokensTimesFollowTheWallClock(t *testing.T) {
+	token, err := newAccessToken(oauthtest.NewUnstarted(t).Sign("ann"), assumedLifetime)
+	must(t, err)
+	for _, at := range []time.Time{token.renewAt, token.expiry} {
+		if at.String() != at.Round(0).String() {
+			t.Errorf("%v has a monotonic reading", at)
+		}
+	}
+}

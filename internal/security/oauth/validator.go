@@ -32,6 +32,7 @@ type Validator struct {
 	refreshPeriod time.Duration
 	anyKeyUse     bool
 	keys          cache[keySet]
+	saved         *keySet // from before the restart; may be nil
 }
 
 // NewValidator returns a validator that starts with the keys of previous, if that is not nil and has the same source.
@@ -43,6 +44,7 @@ func NewValidator(s Settings, previous *Validator) (*Validator, error) {
 	v.keys.fetch = v.fetchKeys
 	if previous != nil && previous.source.url == v.source.url && previous.anyKeyUse == v.anyKeyUse {
 		v.keys.inherit(&previous.keys)
+		v.saved = previous.saved
 	}
 	return v, nil
 }
@@ -69,6 +71,9 @@ func (v *Validator) Validate(ctx context.Context, text string) (Grant, error) {
 	grant, err := v.check(claims, time.Now())
 	if err != nil {
 		return Grant{}, err
+	}
+	if v.savedKeyVerifies(ctx, token) {
+		return grant, nil
 	}
 	signers, err := v.keys.await(ctx, func(keys *keySet) bool { return keys.verifies(token) })
 	if signers != nil {

@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -177,4 +179,44 @@ func TestHTTPTakesABearerToken(t *testing.T) {
 	for _, change := range []oauthtest.Claims{{"aud": "other"}, {"exp": time.Now().Unix() - 1}} {
 		visitor{broker: b, token: p.Sign("alice", change)}.wantStatus("/data/topics", http.StatusUnauthorized)
 	}
+}
+
+func TestKeysOutlastARestartWhileTheProviderIsDown(t *testing.T) {
+	p := oauthtest.New(t)
+	b := startBroker(t, oauthSettings(p)...)
+	token := p.Sign("ann")
+	b.dial(t).as(bearing(token)).wantServed()
+	p.Down(true)
+	for range 2 { // a life without a fetch passes them on
+		b.stop()
+		b.start()
+		b.dial(t).as(bearing(token)).wantServed()
+	}
+
+	b.stop()
+	p.Rotate()
+	p.Retire()
+	p.Down(false)
+	b.start()
+	withdrawn, reply := b.dial(t), &kmsg.SASLAuthenticateResponse{Version: 2}
+	withdrawn.sendToken(token)
+	withdrawn.receive(0, reply)
+	wantEqual(t, "the reply to a withdrawn key", string(reply.SASLAuthBytes), `{"status":"invalid_token"}`)
+}
+
+func TestKeysAreSavedBeforeACrashAndSurviveDamage(t *testing.T) {
+	p := oauthtest.New(t)
+	b := newBroker(t, oauthSettings(p)...)
+	path := filepath.Join(b.dir, "millrace-oauth-keys")
+	must(t, os.WriteFile(path, []byte("damaged"), 0o600))
+	b.start()
+	b.awaitLog("cannot read what logins have saved")
+	eventually(t, "the keys to be saved", func() bool {
+		saved, _ := os.ReadFile(path)
+		return strings.Contains(string(saved), p.Key().KeyID)
+	})
+	b.crash()
+	p.Down(true)
+	b.start()
+	b.dial(t).as(bearing(p.Sign("ann"))).wantServed()
 }

@@ -44,6 +44,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.establishIdentity,
 		b.loadSettings,
 		b.secureListeners,
+		b.keepLoginFiles,
 		b.secureHTTP,
 		b.loadLogs,
 		b.startReplicas,

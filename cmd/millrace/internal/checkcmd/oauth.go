@@ -31,7 +31,7 @@ func (c *checker) checkOAuth(ctx context.Context, declared config.ListenerSecuri
 	}
 	keys, err := validator.Probe(ctx)
 	if err != nil {
-		c.addf(levelBroken, "listener %s could accept no token: %v", name, err)
+		c.addf(levelBroken, "listener %s could accept no token without keys from an earlier run: %v", name, err)
 		return
 	}
 	c.addf(levelOK, "listener %s: usable keys at %s: %d", name, validator.Source(), keys)
