@@ -10,5 +10,6 @@
 // No security layer is offered, as in Kafka, and only AES keys are used. Messages and ciphers come from gokrb5. Its
 // client and service are not used: they take no context, allocate what a peer claims, and admit concurrent replays.
 //
-// [Credentials] are safe for concurrent use, and start no goroutine. No error quotes a key.
+// [Credentials] are safe for concurrent use. The goroutine that renews a ticket ends by itself, so there is nothing
+// to close. No error quotes a key.
 package kerberos

@@ -14,6 +14,8 @@ import (
 	"github.com/oiweiwei/gokrb5.fork/v9/iana/errorcode"
 	"github.com/oiweiwei/gokrb5.fork/v9/iana/keyusage"
 	"github.com/oiweiwei/gokrb5.fork/v9/messages"
+
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // silentKDC takes connections and never answers. It returns the lines of a krb5.conf.
@@ -83,6 +85,25 @@ func TestTicketsAreKeptAndRenewed(t *testing.T) {
 		failure = nil
 		time.Sleep(failurePause)
 		expect(5, time.Hour)
+	})
+}
+
+func TestASlowKDCStillRenewsATicket(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slot, old := new(ticketCache).slot(""), &ticket{expires: time.Now().Add(time.Hour)}
+		slot.keep(old)
+		slow := func(ctx context.Context) (*ticket, error) {
+			return &ticket{expires: time.Now().Add(time.Hour)}, sched.Sleep(ctx, 2*maxRenewalWait)
+		}
+		time.Sleep(renewalAge)
+		began := time.Now()
+		if got, err := slot.get(t.Context(), slow); got != old || time.Since(began) > maxRenewalWait {
+			t.Errorf("after %v: %v, %v", time.Since(began), got, err)
+		}
+		time.Sleep(2 * maxRenewalWait)
+		if got, err := slot.get(t.Context(), slow); got == old || err != nil {
+			t.Errorf("the ticket has not been replaced: %v", err)
+		}
 	})
 }
 

@@ -16,6 +16,8 @@ const (
 	renewalAge = time.Minute
 	// maxRenewalWait is how long a login waits for the KDC if it can do without.
 	maxRenewalWait = time.Second
+	// renewalTimeout ends a renewal that no login waits for any longer.
+	renewalTimeout = 15 * time.Second
 	// failurePause keeps a broker that reconnects in a loop from flooding the KDC.
 	failurePause = time.Second
 )
@@ -93,28 +95,39 @@ func (s *ticketSlot) valid() *ticket {
 	return nil
 }
 
-// renew replaces the ticket if that is due and nobody else is at it. It leaves the login half of its time.
+// renew replaces the ticket if that is due and nobody else is at it. It leaves the login half of its time, and a KDC
+// that takes longer still serves the next login.
 func (s *ticketSlot) renew(ctx context.Context, fetch func(context.Context) (*ticket, error)) {
 	select {
 	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
 	default:
 		return
 	}
 	if time.Now().Before(s.askAt) {
+		<-s.turn
 		return
 	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { <-s.turn }()
+		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewalTimeout)
+		defer cancel()
+		t, err := fetch(detached)
+		if err != nil {
+			t = s.held.Load()
+		}
+		s.keep(t)
+	}()
 	wait := maxRenewalWait
 	if deadline, bounded := ctx.Deadline(); bounded {
 		wait = min(wait, time.Until(deadline)/2)
 	}
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	t, err := fetch(ctx)
-	if err != nil {
-		t = s.held.Load()
+	select {
+	case <-done:
+	case <-time.After(wait):
+	case <-ctx.Done():
 	}
-	s.keep(t)
 }
 
 func (s *ticketSlot) keep(t *ticket) {
