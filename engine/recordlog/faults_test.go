@@ -61,6 +61,7 @@ func TestTheOutputOfACompactionMayEndAfterAGap(t *testing.T) {
 
 func TestOffsetAtBefore1970(t *testing.T) {
 	bothWays(t, nil, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		year := func(y int) time.Time { return time.Date(y, 1, 1, 0, 0, 0, 0, time.UTC) }
 		_, err := l.Append(Record{Time: year(1950)}, Record{Time: year(1960)}, Record{Time: year(1980)})
 		ok(t, err)

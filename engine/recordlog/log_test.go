@@ -111,6 +111,7 @@ func bothWays(t *testing.T, settings *Settings, test func(t *testing.T, l *Log, 
 
 func TestRecordsComeBackAsTheyWereWritten(t *testing.T) {
 	bothWays(t, nil, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		at := time.UnixMilli(1_700_000_000_123)
 		want := []Record{
 			{Time: at, Key: []byte("k"), Value: []byte("v"), Headers: []Header{{Key: []byte("a"), Value: []byte("1")}, {Key: []byte("b")}}},
@@ -129,6 +130,7 @@ func TestRecordsComeBackAsTheyWereWritten(t *testing.T) {
 
 func TestAReadBeginsAtItsOffsetAndCrossesSegments(t *testing.T) {
 	bothWays(t, &Settings{SegmentBytes: 20_000}, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		const n = 900
 		for i := 0; i < n; i += 3 {
 			add(t, l, fmt.Sprint(i, "=", strings.Repeat("x", 100)), fmt.Sprint(i+1), fmt.Sprint(i+2))
@@ -151,6 +153,7 @@ func TestAReadBeginsAtItsOffsetAndCrossesSegments(t *testing.T) {
 
 func TestRecordsThatAreKeptDoNotChange(t *testing.T) {
 	bothWays(t, nil, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		sizes := []int{10, 3 << 20, 200_000, 4000, 5000, 200_000, 10}
 		for i, size := range sizes {
 			add(t, l, fmt.Sprint(i, "=", strings.Repeat(fmt.Sprint(i), size)))
@@ -171,6 +174,7 @@ func TestRecordsThatAreKeptDoNotChange(t *testing.T) {
 
 func TestOffsetAt(t *testing.T) {
 	bothWays(t, &Settings{SegmentBytes: 30_000}, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		began := time.Now().Truncate(time.Second)
 		for i := range 100 {
 			record := Record{Time: began.Add(time.Duration(i) * time.Second), Value: make([]byte, 1000)}
@@ -227,6 +231,7 @@ func TestOnlyOneAppendAtAnOffsetWins(t *testing.T) {
 
 func TestFollowSeesEveryRecordOnceUntilItsContextEnds(t *testing.T) {
 	bothWays(t, &Settings{SegmentBytes: 2000}, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		const writers, each = 4, 50
 		var running sync.WaitGroup
 		defer running.Wait()
@@ -274,6 +279,7 @@ func TestAClosedLogSaysSo(t *testing.T) {
 
 func TestCompactNow(t *testing.T) {
 	bothWays(t, &Settings{Compact: true, SegmentBytes: 200}, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		ok(t, l.Compact(t.Context()))
 		for i := range 10 {
 			add(t, l, fmt.Sprint("a=", i), fmt.Sprint("b=", i))
@@ -293,6 +299,7 @@ func TestCompactNow(t *testing.T) {
 
 func TestAReadBesideCompactionMissesNoKey(t *testing.T) {
 	bothWays(t, &Settings{Compact: true, SegmentBytes: 400}, func(t *testing.T, l *Log, r *Reader) {
+		t.Helper()
 		const rounds = 8
 		done := make(chan struct{})
 		go func() {

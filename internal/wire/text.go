@@ -33,7 +33,7 @@ func replaceInvalidText(v reflect.Value) (fits bool) {
 	case reflect.Pointer:
 		return replaceInvalidText(v.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() { //nolint:modernize // Fields also describes each one, and every request comes here
+		for i := range v.NumField() {
 			if !holdsIDs(v, i) && !replaceInvalidText(v.Field(i)) {
 				return false
 			}

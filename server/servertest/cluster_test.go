@@ -49,7 +49,7 @@ func TestMistakesFailTheTest(t *testing.T) {
 		"ACLs need a User":           {Allow("*", "topic:orders", "read")},
 		"the brokers' own name":      {User("ANONYMOUS", "secret")},
 		"ANY is not an operation":    {ada, Allow("ada", "topic:orders", "any")},
-		"resource type":              {ada, Allow("ada", "any:orders", "read")},
+		"not a type of resource":     {ada, Allow("ada", "any:orders", "read")},
 		"log.dirs cannot be set":     {Settings("log.dirs=/data")},
 		"at least one broker":        {Brokers(0)},
 		"retension.ms":               {Topic("orders", 1, "retension.ms=1")},

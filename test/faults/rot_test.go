@@ -65,21 +65,21 @@ type wound struct {
 	before, after []byte
 }
 
-func (r *run) injure(victim *node, p history.Partition, path string, how injury) (w wound, err error) {
-	w = wound{victim: victim, partition: p, path: path}
+func (r *run) injure(victim *node, p history.Partition, path string, how injury) (err error) {
+	w := wound{victim: victim, partition: p, path: path}
 	if w.batches, err = wholeBatches(path); err != nil || len(w.batches) == 0 {
-		return w, errors.Join(err, fmt.Errorf("%s has no batches", path))
+		return errors.Join(err, fmt.Errorf("%s has no batches", path))
 	}
 	for _, b := range w.batches {
 		w.before = append(w.before, b...)
 	}
 	if err := how(r.random, path, w.before); err != nil {
-		return w, err
+		return err
 	}
 	w.after, _ = os.ReadFile(path) // It may be gone.
 	r.t.Logf("broker %d has a wound in %s: %d bytes of %d are left", victim.id, path, len(w.after), len(w.before))
 	r.wounds = append(r.wounds, w)
-	return w, nil
+	return nil
 }
 
 // healed is nil once the replica has the batches again, or has no business to.
@@ -122,8 +122,7 @@ func rot(name string, how injury, topics ...string) fault {
 			if len(paths) < 2 {
 				return fmt.Errorf("%s has only %v", p, paths)
 			}
-			_, err := r.injure(victim, p, paths[r.random.IntN(len(paths)-1)], how)
-			return err
+			return r.injure(victim, p, paths[r.random.IntN(len(paths)-1)], how)
 		})
 		return func() {}
 	}}
@@ -137,7 +136,7 @@ func rotTwoReplicas(s *script, leader *node) {
 	// Replicas need not roll at the same offsets, so the two lie far apart.
 	paths := []string{led[len(led)-2], followed[0]}
 	for i, victim := range []*node{leader, follower} {
-		_, err := s.injure(victim, p, paths[i], injuries[s.random.IntN(len(injuries))])
+		err := s.injure(victim, p, paths[i], injuries[s.random.IntN(len(injuries))])
 		harness.Check(s.t, err)
 	}
 	s.readUpTo(p, end)
