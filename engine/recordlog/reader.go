@@ -188,11 +188,15 @@ func (c *cursor) read(to int64) error {
 }
 
 func (c *cursor) readBatch(b batch.Batch) error {
+	var own Record
 	for record, err := range b.Records(readonly.MaxDecompressedBytes) {
 		if err != nil {
 			return fmt.Errorf("%w: the batch that ends at offset %d: %w", engine.ErrCorruptLog, b.LastOffset(), err)
 		}
-		if record.Offset >= c.next && !c.yield(c.copier.copy(&record), nil) {
+		if record.Offset < c.next {
+			continue
+		}
+		if c.copier.copy(&own, &record); !c.yield(own, nil) {
 			return errStopped
 		}
 	}

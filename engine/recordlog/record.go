@@ -30,18 +30,20 @@ const (
 	valueBlockBytes = 16 << 10
 )
 
-func (c *copier) copy(r *batch.Record) Record {
-	record := Record{
-		Offset: r.Offset, Key: c.keys.copy(r.Key, keyBlockBytes), Value: c.values.copy(r.Value, valueBlockBytes),
+// copy fills in a record where it lies, as returning one took a fifth of a replay's time.
+func (c *copier) copy(to *Record, from *batch.Record) {
+	to.Offset, to.Time, to.Headers = from.Offset, time.Time{}, nil
+	if from.Timestamp != batch.NoTimestamp {
+		to.Time = time.UnixMilli(from.Timestamp)
 	}
-	if r.Timestamp != batch.NoTimestamp {
-		record.Time = time.UnixMilli(r.Timestamp)
+	to.Key, to.Value = c.keys.copy(from.Key, keyBlockBytes), c.values.copy(from.Value, valueBlockBytes)
+	if !from.HasHeaders() {
+		return
 	}
-	for h := range r.Headers() {
+	for h := range from.Headers() {
 		h.Key, h.Value = c.values.copy(h.Key, valueBlockBytes), c.values.copy(h.Value, valueBlockBytes)
-		record.Headers = append(record.Headers, h)
+		to.Headers = append(to.Headers, h)
 	}
-	return record
 }
 
 // block is what is left of an allocation that small copies share.

@@ -22,6 +22,9 @@ type Header struct {
 	Key, Value []byte
 }
 
+// HasHeaders is much cheaper than a loop over none.
+func (r *Record) HasHeaders() bool { return len(r.headers) > 1 }
+
 // Headers yields the record's headers in order.
 func (r Record) Headers() iter.Seq[Header] {
 	return func(yield func(Header) bool) {
