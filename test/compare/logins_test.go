@@ -46,9 +46,8 @@ func BenchmarkLogins(b *testing.B) {
 		for _, d := range doors {
 			mechanism := clientOf(b, login)
 			harness.Eventually(b, fmt.Sprint(d.side, " to know the user"), func() error { return d.logIn(mechanism) })
-			take := func() round { return d.logInRepeatedly(mechanism) }
-			warm(d.side, func() spent { return take().spent })
-			turns = append(turns, take)
+			warm(d.side, func() spent { return d.logInRepeatedly(mechanism, false).spent })
+			turns = append(turns, func() round { return d.logInRepeatedly(mechanism, *profiles != "" && d.side == millrace) })
 		}
 		for range *rounds {
 			for i, take := range turns {
@@ -90,13 +89,13 @@ func (c *cluster) createSCRAMUser() {
 	}
 }
 
-func (d door) logInRepeatedly(mechanism sasl.Mechanism) round {
+func (d door) logInRepeatedly(mechanism sasl.Mechanism, profiled bool) round {
 	const clients = 8
 	steps := make([]func() error, clients)
 	for i := range steps {
 		steps[i] = func() error { return d.logIn(mechanism) }
 	}
-	return d.target().repeat(load.Options{Duration: *roundTime}, steps)
+	return d.target().withProfiles(profiled).repeat(load.Options{Duration: *roundTime}, steps)
 }
 
 // logIn ends its connection with a reset, or closed ones would soon hold every ephemeral port.

@@ -131,6 +131,9 @@ func (bench *bench) prepare(s side, size int) *cluster {
 	}
 	for _, broker := range c.brokers {
 		broker.FullSpeed = true
+		if *profiles != "" && s != kafka3 && s != kafka4 {
+			broker.Settings["millrace.http.profiling"] = "true"
+		}
 	}
 	harness.MillraceBinary(c.b)
 	return c
@@ -148,9 +151,6 @@ func (bench *bench) enter(who contestant, size int) *cluster {
 			broker.Wrapper = bench.slowed()
 		case notSyncing:
 			broker.Settings["millrace.durability"] = "replication"
-		}
-		if *profiles != "" {
-			broker.Settings["millrace.http.profiling"] = "true"
 		}
 	}
 	return c
