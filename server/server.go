@@ -27,7 +27,7 @@ type Options struct {
 
 // Broker is a running broker. Its methods are safe for concurrent use.
 type Broker struct {
-	node *node.Broker
+	node node.Node
 }
 
 // Start runs a broker, and returns once it can be used. In a cluster that is when the controller has counted it in,
@@ -38,14 +38,14 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if !config.IsFromCommandLine(ctx) {
 		sources.OverrideOrigin = "Options.Settings"
 	}
-	started, err := node.Start(ctx, node.Options{Sources: sources, Logger: options.Logger, DefaultHTTP: options.DefaultHTTP})
+	started, err := node.StartByRole(ctx, node.Options{Sources: sources, Logger: options.Logger, DefaultHTTP: options.DefaultHTTP})
 	if err != nil {
 		return nil, err
 	}
 	// The command has a readiness check for this, and must stay up until, say, its name has reached the DNS.
-	if !config.IsFromCommandLine(ctx) {
-		if err := started.AwaitAnnounced(ctx); err != nil {
-			return nil, started.Abort(err)
+	if broker, isBroker := started.(*node.Broker); isBroker && !config.IsFromCommandLine(ctx) {
+		if err := broker.AwaitAnnounced(ctx); err != nil {
+			return nil, broker.Abort(err)
 		}
 	}
 	return &Broker{started}, nil

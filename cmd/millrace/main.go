@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/healthcheck"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/logcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/metadatacmd"
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/quorumcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/serve"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/topiccmd"
@@ -41,7 +42,7 @@ The exit status is 0 for success, 1 for a failure or for damage found, and 2 for
 	root.AddCommand(
 		serve.Command(), checkcmd.New(), healthcheck.Command(), logcmd.New(), metadatacmd.New(),
 		recordcmd.Produce(), recordcmd.Consume(), benchcmd.New(),
-		aclcmd.New(), clustercmd.New(), configcmd.New(), groupcmd.New(), topiccmd.New(), txncmd.New(), usercmd.New(),
+		aclcmd.New(), clustercmd.New(), configcmd.New(), groupcmd.New(), quorumcmd.New(), topiccmd.New(), txncmd.New(), usercmd.New(),
 	)
 	addVersion(root, version.Get())
 	return root

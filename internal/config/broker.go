@@ -12,6 +12,7 @@ type Broker struct {
 	protocol   kafka.Protocol
 	listeners  []Listener
 	advertised []Listener
+	quorum     Quorum
 	prefixed   map[string]any // what listeners override, by whole key
 	plainTopic *Topic         // shared by every topic without overrides
 }
@@ -26,7 +27,7 @@ type layer struct {
 // before it is stored.
 func resolve(layers ...layer) (*Broker, error) {
 	b := &Broker{layers: layers, values: make([]any, len(brokerTable.all))}
-	_, clustered := b.lookUp(ZookeeperConnect.def)
+	clustered := b.isSet(ZookeeperConnect.def) || b.isSet(processRoles.def)
 	for _, d := range brokerTable.all {
 		g, ok := b.lookUp(d)
 		if !ok {
@@ -46,7 +47,9 @@ func resolve(layers ...layer) (*Broker, error) {
 		}
 	}
 	b.fitRequestMemory()
-	for _, step := range []func() error{b.resolveListeners, b.resolvePrefixed, b.resolveProtocol, b.checkID, b.checkLimits, b.checkTimes} {
+	for _, step := range []func() error{
+		b.checkRoles, b.resolveListeners, b.resolveQuorum, b.resolvePrefixed, b.resolveProtocol, b.checkID, b.checkLimits, b.checkTimes,
+	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -102,7 +105,7 @@ func (b *Broker) fitRequestMemory() {
 }
 
 // Embedded reports whether the broker stands alone, with its metadata in the embedded store.
-func (b *Broker) Embedded() bool { return ZookeeperConnect.Of(b) == "" }
+func (b *Broker) Embedded() bool { return ZookeeperConnect.Of(b) == "" && !b.OnQuorum() }
 
 // ReplicationFitsCluster reports whether default.replication.factor is left at a default that a small cluster may lower.
 func (b *Broker) ReplicationFitsCluster() bool {
@@ -111,7 +114,7 @@ func (b *Broker) ReplicationFitsCluster() bool {
 
 // LogDirsAreTemporary reports whether the logs are left to Kafka's default, which is in the temporary directory.
 func (b *Broker) LogDirsAreTemporary() bool {
-	return !b.Embedded() && !b.isSet(logDirs.def) && !b.isSet(logDir.def)
+	return !b.Embedded() && !b.isSet(logDirs.def) && !b.isSet(logDir.def) && (b.IsBroker() || !b.isSet(metadataLogDir.def))
 }
 
 // LogDirs returns the log directories as the user wrote them. There is at least one.

@@ -16,7 +16,7 @@ func (b *Broker) checkID() error {
 	switch {
 	case b.isSet(nodeID.def) && nodeID.Of(b) != id:
 		return b.invalid(nodeID.def, fmt.Sprintf("differs from broker.id (%d); set only one of them", id))
-	case generated && id > ReservedBrokerMaxID.Of(b):
+	case generated && !b.OnQuorum() && id > ReservedBrokerMaxID.Of(b):
 		return b.invalid(BrokerID.def, fmt.Sprintf(
 			"ids above %d are kept for generated ones; use a lower id or raise reserved.broker.max.id", ReservedBrokerMaxID.Of(b)))
 	case !generated && id < 0:

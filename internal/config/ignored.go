@@ -22,9 +22,9 @@ var ignoredGroups = []ignoredGroup{
 		"socket.connection.setup.timeout.max.ms",
 		"unstable.api.versions.enable", "unstable.feature.versions.enable",
 	}},
-	{"they apply only in KRaft mode", []string{
-		"controller.listener.names", "controller.quorum.*", "metadata.log.*", "metadata.max.*",
-		"broker.heartbeat.interval.ms", "broker.session.timeout.ms", "initial.broker.registration.timeout.ms",
+	{"they tune KRaft, or parts of Kafka 4 that Millrace does not have", []string{
+		"controller.quorum.*", "metadata.log.*", "metadata.max.*", "sasl.mechanism.controller.protocol", "share.coordinator.*",
+		"broker.heartbeat.interval.ms", "initial.broker.registration.timeout.ms",
 		"server.max.startup.time.ms", "early.start.listeners", "eligible.leader.replicas.enable",
 		"log.dir.failure.timeout.ms", "unclean.leader.election.interval.ms", "max.request.partition.size.limit",
 		"zookeeper.metadata.migration.min.batch.size", "group.coordinator.*", "group.consumer.*", "group.share.*",
@@ -52,10 +52,10 @@ var ignoredGroups = []ignoredGroup{
 	}},
 }
 
-// findIgnored leaves out the keys of refusals, which some of the patterns also cover.
+// findIgnored leaves out the keys of refusals and of the quorum, which some of the patterns also cover.
 func findIgnored(key string) *ignoredGroup {
 	for i := range ignoredGroups {
-		if matchesKey(ignoredGroups[i].keys, key) && findRefusal(key) == nil {
+		if matchesKey(ignoredGroups[i].keys, key) && findRefusal(key) == nil && !slices.Contains(QuorumKeys, key) {
 			return &ignoredGroups[i]
 		}
 	}

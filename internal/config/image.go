@@ -120,7 +120,7 @@ func (l *loader) addImageListeners() {
 		if everywhere != nil {
 			l.set(listeners.Key(), strings.Join(everywhere, ","), "derived from advertised.listeners")
 		}
-	case l.given[ZookeeperConnect.Key()].text == "":
+	case l.given[ZookeeperConnect.Key()].text == "" && l.given[processRoles.Key()].text == "":
 		// The container's own name means nothing to a client that comes through a published port.
 		l.set(listeners.Key(), "PLAINTEXT://0.0.0.0:"+defaultPort, imageOrigin)
 		l.set(advertisedListeners.Key(), "PLAINTEXT://localhost:"+defaultPort, imageOrigin)

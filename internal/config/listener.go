@@ -19,7 +19,7 @@ type Listener struct {
 	Protocol string
 }
 
-// Listeners returns the addresses to listen on. There is at least one.
+// Listeners returns the addresses to listen on, but for the quorum's. A broker has at least one.
 func (b *Broker) Listeners() []Listener { return b.listeners }
 
 // AdvertisedListeners returns the addresses that others connect to. Each bears the name of one of the Listeners.
@@ -121,6 +121,14 @@ func (b *Broker) resolveListeners() (err error) {
 			return b.invalid(listeners.def, fmt.Sprintf("port %d is used twice; give each listener its own", l.Port))
 		}
 	}
+	b.setAsideControllerListeners()
+	if !b.IsBroker() {
+		b.listeners, b.advertised = nil, nil
+		return nil
+	}
+	if len(b.advertised) == 0 {
+		return b.invalid(advertisedListeners.def, "a broker needs a listener beside those in controller.listener.names")
+	}
 	for _, l := range b.advertised {
 		if !hasListener(b.listeners, l.Name) {
 			return b.invalid(advertisedListeners.def, fmt.Sprintf("nothing listens for %s; add it to listeners", printable(l.Name)))
@@ -132,10 +140,24 @@ func (b *Broker) resolveListeners() (err error) {
 	return b.checkListenerRoles()
 }
 
+// protocolOf follows Kafka: a controller listener is in the default map, unless some listener is secured.
+func (b *Broker) protocolOf(name string) (protocol string, ok bool) {
+	protocols := listenerSecurityProtocolMap.Of(b)
+	if protocol, ok = protocols[name]; ok || b.isSet(listenerSecurityProtocolMap.def) || !b.isControllerListener(name) {
+		return protocol, ok
+	}
+	return kafka.Plaintext, !slices.ContainsFunc(listeners.Of(b), func(l Listener) bool { return l.Name != kafka.Plaintext && protocols[l.Name] != "" })
+}
+
+// knowsListener reports whether settings with the prefix of that name have an effect.
+func (b *Broker) knowsListener(name string) bool {
+	return hasListener(b.securedListeners(), name) || b.isControllerListener(name)
+}
+
 func (b *Broker) withProtocols(s Setting[[]Listener]) ([]Listener, error) {
 	list := slices.Clone(s.Of(b))
 	for i, l := range list {
-		protocol, ok := listenerSecurityProtocolMap.Of(b)[l.Name]
+		protocol, ok := b.protocolOf(l.Name)
 		if !ok {
 			return nil, b.invalid(s.def, fmt.Sprintf(
 				"listener %[1]s has no security protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", printable(l.Name)))

@@ -42,6 +42,7 @@ type loader struct {
 	Review
 	given          map[string]given // by key, in lower case
 	overrideOrigin string
+	wantsQuorum    bool
 }
 
 func (l *loader) load(from Sources) {
@@ -58,6 +59,7 @@ func (l *loader) load(from Sources) {
 	if inImage {
 		l.addSecretFiles(filepath.Join(from.root, imageSecretsDir))
 	}
+	l.settleQuorumKeys(from.Environ)
 	l.dropUnknown()
 	providers := l.fillInReferences(from.Environ)
 	l.sift(func() error { return checkRefused(l.given) })
@@ -198,12 +200,12 @@ func (l *loader) reportSurprises(b *Broker) {
 		for _, s := range []Setting[int]{DefaultReplicationFactor, MinInsyncReplicas, OffsetsTopicReplicationFactor,
 			TransactionStateLogReplicationFactor, TransactionStateLogMinISR} {
 			if s.Of(b) > 1 {
-				l.warnf("%v", b.invalid(s.def, "a broker that stands alone cannot meet this; use 1, or set zookeeper.connect"))
+				l.warnf("%v", b.invalid(s.def, "a broker that stands alone cannot meet this; use 1, or make it part of a cluster"))
 			}
 		}
 	}
 	for _, key := range sortedKeys(l.given) {
-		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !hasListener(b.securedListeners(), strings.ToUpper(name)) {
+		if name, _, _ := cutListenerPrefix(key); overridden(key) != nil && !b.knowsListener(strings.ToUpper(name)) {
 			l.notef(Ignored, []string{printable(key)}, "%s: %s is ignored, because no listener has that name",
 				l.given[key].origin, printable(key))
 		}

@@ -19,7 +19,6 @@ type refusal struct {
 }
 
 var refusals = []refusal{
-	{lacks: "KRaft mode", keys: []string{"process.roles"}},
 	{lacks: "migration to KRaft", keys: []string{"zookeeper.metadata.migration.enable"}, harmless: []string{"false"}},
 	{lacks: "tiered storage", keys: []string{"remote.log.storage.system.enable", "confluent.tier.feature", "confluent.tier.enable"}, harmless: []string{"false"}},
 	{lacks: "constraints on where replicas go", keys: []string{"confluent.log.placement.constraints"}},
@@ -49,7 +48,7 @@ func findRefusal(key string) *refusal {
 	return nil
 }
 
-// checkRefused reports in the order of the list, so that a KRaft file is told about process.roles first.
+// checkRefused reports in the order of the list.
 func checkRefused(settings map[string]given) error {
 	keys := sortedKeys(settings)
 	for _, r := range refusals {

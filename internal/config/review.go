@@ -47,6 +47,10 @@ var (
 	LoginKeys     = Subject{"ssl.*", "sasl.*", "millrace.jaas.file"}
 	DirectoryKeys = Subject{"log.dir", "log.dirs"}
 	IDKeys        = Subject{"broker.id", "node.id", "broker.id.generation.enable", "reserved.broker.max.id"}
+	QuorumKeys    = Subject{
+		"process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers", "controller.listener.names",
+		"metadata.log.dir", "broker.session.timeout.ms", "cluster.id", "millrace.quorum.secret.file",
+	}
 	ZooKeeperKeys = Subject{"zookeeper.connect", "zookeeper.set.acl", "zookeeper.ssl.*", "zookeeper.sasl.*"}
 )
 
@@ -111,7 +115,11 @@ func (l *loader) sift(attempt func() error) bool {
 
 // leaveOutCompanions drops the keys that would only be blamed for the absence of one that is left out.
 func (l *loader) leaveOutCompanions() {
-	for _, subject := range []Subject{ListenerKeys, IDKeys} {
+	subjects := []Subject{ListenerKeys, IDKeys}
+	if l.wantsQuorum {
+		subjects = []Subject{slices.Concat(ListenerKeys, IDKeys, QuorumKeys)}
+	}
+	for _, subject := range subjects {
 		if slices.ContainsFunc(l.leftOut, func(key string) bool { return slices.Contains(subject, key) }) {
 			for _, key := range subject {
 				delete(l.given, key)

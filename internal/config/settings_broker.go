@@ -26,7 +26,7 @@ var (
 // How the broker reaches the metadata of a cluster.
 var (
 	ZookeeperConnect = declare(zooKeeper, "zookeeper.connect", zookeeperEnsemble, "",
-		"The ZooKeeper servers of the cluster. Without them the broker stands alone and keeps its metadata in a log directory.")
+		"The ZooKeeper servers of the cluster. Without them or process.roles, the broker stands alone and keeps its metadata in a log directory.")
 	ZookeeperSessionTimeout = declare(zooKeeper, "zookeeper.session.timeout.ms", intMillisFrom(1), "18000",
 		"How long ZooKeeper may hear nothing from this broker before the cluster counts it as dead.")
 	ZookeeperConnectionTimeout = declare(zooKeeper, "zookeeper.connection.timeout.ms", intMillisFrom(1), "",

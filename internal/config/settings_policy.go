@@ -23,7 +23,8 @@ var principals = textual("principals such as User:admin, separated by semicolons
 
 // Who may do what.
 var (
-	AuthorizerClassName = declare(access, "authorizer.class.name", oneOf("kafka.security.authorizer.AclAuthorizer"), "",
+	AuthorizerClassName = declare(access, "authorizer.class.name",
+		oneOf("kafka.security.authorizer.AclAuthorizer", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"), "",
 		"Turns ACLs on. Without it everyone may do everything.")
 	SuperUsers = declare(access, "super.users", principals, "",
 		"The principals that no ACL binds.")

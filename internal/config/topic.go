@@ -132,13 +132,13 @@ func (b *Broker) OffsetsTopicSettings() map[string]string {
 	}
 }
 
-// TransactionsTopicSettings returns the settings with which __transaction_state is created.
-func (b *Broker) TransactionsTopicSettings() map[string]string {
+// TransactionsTopicSettings returns the settings with which __transaction_state is created on so many brokers.
+func (b *Broker) TransactionsTopicSettings(brokers int) map[string]string {
 	return map[string]string{
 		TopicCleanupPolicy.Key():               "compact",
 		TopicSegmentBytes.Key():                strconv.Itoa(TransactionStateLogSegmentBytes.Of(b)),
 		TopicCompressionType.Key():             "uncompressed",
 		TopicUncleanLeaderElectionEnable.Key(): "false",
-		TopicMinInsyncReplicas.Key():           strconv.Itoa(TransactionStateLogMinISR.Of(b)),
+		TopicMinInsyncReplicas.Key():           strconv.Itoa(b.Fitted(TransactionStateLogMinISR, brokers)),
 	}
 }

@@ -16,6 +16,8 @@ type Report struct {
 	Faults []Fault `json:"faults"`
 	// Scrub answers a [Question] that has one.
 	Scrub *ScrubProgress `json:"scrub,omitempty"`
+	// Quorum is nil unless the broker is on one.
+	Quorum *Quorum `json:"quorum,omitempty"`
 }
 
 // Collect never holds much more than it reports, however many faults there are.

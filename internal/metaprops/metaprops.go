@@ -25,6 +25,9 @@ const NoBroker = -1
 // ErrKRaft reports a directory that a broker in KRaft mode has formatted.
 var ErrKRaft = errors.New("the directory belongs to a Kafka broker in KRaft mode")
 
+// AdoptAdvice is what to do about [ErrKRaft].
+const AdoptAdvice = "stop the whole cluster, and take it over with `millrace metadata adopt`"
+
 // File is the content of meta.properties. Kafka before 2.4 wrote no cluster id.
 type File struct {
 	BrokerID    int32

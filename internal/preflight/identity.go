@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
-// StaleStore is the warning for a broker on ZooKeeper that once stood alone.
-const StaleStore = "a log directory still holds an embedded store, which would be served again without zookeeper.connect; move it away"
+// StaleStore is the warning for a broker in a cluster that once stood alone.
+const StaleStore = "a log directory still holds an embedded store, which would be served again if the broker stood alone; move it away"
 
 // Identity is what the log directories say of whose they are.
 type Identity struct {
@@ -43,7 +43,7 @@ func ReadIdentity(fsys vfs.FS, dirs []string) (id *Identity, errs []error) {
 func (id *Identity) add(fsys vfs.FS, dir string) error {
 	file, _, err := metaprops.Read(fsys, dir)
 	if errors.Is(err, metaprops.ErrKRaft) {
-		return fmt.Errorf("%w; Millrace opens only those of ZooKeeper mode, so change log.dirs", err)
+		return fmt.Errorf("%w; %s", err, metaprops.AdoptAdvice)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; correct the file, or delete it and set broker.id", err)
@@ -67,13 +67,25 @@ func (id *Identity) add(fsys vfs.FS, dir string) error {
 	return nil
 }
 
+// Expect takes the cluster id of the settings, if they have one, for the directories'.
+func (id *Identity) Expect(clusterID string) error {
+	switch {
+	case clusterID == "":
+	case id.ClusterID == "":
+		id.ClusterID, id.source = clusterID, cmp.Or(id.source, "by its cluster.id or CLUSTER_ID, this node")
+	case id.ClusterID != clusterID:
+		return fmt.Errorf("cluster.id or CLUSTER_ID is %q, but %s belongs to cluster %q; change that or log.dirs", clusterID, id.source, id.ClusterID)
+	}
+	return nil
+}
+
 // Cluster returns the id of the store's cluster, or "" if it has none yet, provided that the directories may join it.
 func (id *Identity) Cluster(ctx context.Context, s store.Store) (string, error) {
 	clusterID, err := znode.ReadClusterID(ctx, s)
 	switch {
 	case errors.Is(err, store.ErrNoNode) && id.hasLogs:
 		// Starting afresh would hide these logs, and hand out their producer ids again.
-		return "", errors.New("the log directories hold partitions, but the metadata store is empty: check zookeeper.connect, " +
+		return "", errors.New("the log directories hold partitions, but the metadata store is empty: check zookeeper.connect or controller.quorum.voters, " +
 			"bring the metadata with `millrace metadata export` and `millrace metadata import`, " +
 			"or recreate it from the logs with `millrace metadata rebuild`")
 	case errors.Is(err, store.ErrNoNode):
@@ -83,7 +95,8 @@ func (id *Identity) Cluster(ctx context.Context, s store.Store) (string, error) 
 	case err != nil:
 		return "", fmt.Errorf("read the cluster id: %w", err)
 	case id.ClusterID != "" && id.ClusterID != clusterID:
-		return "", fmt.Errorf("%s belongs to cluster %q, but the metadata store is that of cluster %q; check zookeeper.connect and log.dirs",
+		return "", fmt.Errorf("%s belongs to cluster %q, but the metadata store is that of cluster %q; "+
+			"check log.dirs, and zookeeper.connect or controller.quorum.voters",
 			id.source, id.ClusterID, clusterID)
 	}
 	return clusterID, nil

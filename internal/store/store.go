@@ -1,8 +1,8 @@
 // Package store defines the tree of znodes that holds a cluster's metadata.
 //
 // The tree has ZooKeeper's semantics. Package zookeeper implements it on an
-// Apache ZooKeeper ensemble and package embedded in a local file; package
-// storetest holds both to one contract.
+// Apache ZooKeeper ensemble, package etcd on the quorum and package embedded in
+// a local file; package storetest holds all to one contract.
 //
 // A Store is safe for concurrent use. A write that has returned without an
 // error survives a crash, unless the node is ephemeral. Nil data and empty
@@ -11,14 +11,8 @@ package store
 
 import "context"
 
-// Store is one client's view of the tree, through a succession of sessions.
-//
-// Reads are retried across lost connections until ctx ends. A write whose
-// connection was lost is retried too, so a write that checks no version may
-// take effect twice; if the retry fails, the error also matches
-// [ErrMaybeApplied]. A call never crosses into a later session: it fails with
-// [ErrSessionExpired].
-type Store interface {
+// Reader is the reading half of a [Store].
+type Reader interface {
 	// Get returns a node's data, which the caller may keep.
 	Get(ctx context.Context, path string) ([]byte, Stat, error)
 
@@ -30,6 +24,17 @@ type Store interface {
 
 	// Exists reports whether there is a node at path.
 	Exists(ctx context.Context, path string) (Stat, bool, error)
+}
+
+// Store is one client's view of the tree, through a succession of sessions.
+//
+// Reads are retried across lost connections until ctx ends. A write whose
+// connection was lost is retried too, so a write that checks no version may
+// take effect twice; if the retry fails, the error also matches
+// [ErrMaybeApplied]. A call never crosses into a later session: it fails with
+// [ErrSessionExpired].
+type Store interface {
+	Reader
 
 	// Multi applies all of ops or none. If one is refused, the error is an
 	// [*OpError] that says which.

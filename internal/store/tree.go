@@ -52,7 +52,7 @@ type Entry struct {
 
 // ReadTree returns the node at path and everything below it, parents before
 // their children, or nothing if there is no such node. It is not a snapshot.
-func ReadTree(ctx context.Context, s Store, path string) ([]Entry, error) {
+func ReadTree(ctx context.Context, s Reader, path string) ([]Entry, error) {
 	var entries []Entry
 	for level := []string{path}; len(level) > 0; {
 		var parents []string
@@ -77,7 +77,7 @@ func ReadTree(ctx context.Context, s Store, path string) ([]Entry, error) {
 }
 
 // childPaths lists the children of all parents, with the reads pipelined.
-func childPaths(ctx context.Context, s Store, parents []string) ([]string, error) {
+func childPaths(ctx context.Context, s Reader, parents []string) ([]string, error) {
 	const concurrentReads = 32
 	var group errgroup.Group
 	group.SetLimit(concurrentReads)

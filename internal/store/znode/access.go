@@ -12,7 +12,7 @@ import (
 )
 
 // read gets one node and decodes it, naming the node in any error.
-func read[T any](ctx context.Context, s store.Store, node string, decode func([]byte) (T, error)) (T, store.Stat, error) {
+func read[T any](ctx context.Context, s store.Reader, node string, decode func([]byte) (T, error)) (T, store.Stat, error) {
 	var contents T
 	data, stat, err := s.Get(ctx, node)
 	if err == nil {
@@ -26,7 +26,7 @@ func read[T any](ctx context.Context, s store.Store, node string, decode func([]
 
 // readEach gets the node of each key in one batch and passes it to decode. Missing nodes are left
 // out. Nodes that decode refuses are reported in skipped.
-func readEach[K any](ctx context.Context, s store.Store, keys []K, pathOf func(K) string,
+func readEach[K any](ctx context.Context, s store.Reader, keys []K, pathOf func(K) string,
 	decode func(K, store.Node) error,
 ) (skipped []error, err error) {
 	paths := make([]string, len(keys))
@@ -48,7 +48,7 @@ func readEach[K any](ctx context.Context, s store.Store, keys []K, pathOf func(K
 }
 
 // Children lists a node's children in order. A missing node has none.
-func Children(ctx context.Context, s store.Store, parent string) ([]string, error) {
+func Children(ctx context.Context, s store.Reader, parent string) ([]string, error) {
 	names, err := s.Children(ctx, parent)
 	if err != nil && !errors.Is(err, store.ErrNoNode) {
 		return nil, fmt.Errorf("list %s: %w", parent, err)

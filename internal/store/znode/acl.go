@@ -123,7 +123,7 @@ func ACLPatterns(ctx context.Context, s store.Store) (patterns []ACLPattern, err
 }
 
 // ReadACLs reads the nodes of patterns in one batch, and leaves out those that are missing.
-func ReadACLs(ctx context.Context, s store.Store, patterns []ACLPattern) (map[ACLPattern]ACLNode, error) {
+func ReadACLs(ctx context.Context, s store.Reader, patterns []ACLPattern) (map[ACLPattern]ACLNode, error) {
 	nodes := make(map[ACLPattern]ACLNode, len(patterns))
 	_, err := readEach(ctx, s, patterns, ACLPattern.Path, func(p ACLPattern, node store.Node) error {
 		entries, err := decodeACLs(node.Data)

@@ -162,7 +162,7 @@ func parseEndpoint(text string, protocolOf map[string]string) (Endpoint, error) 
 }
 
 // Brokers returns the live brokers in order of id, and an error for each malformed registration.
-func Brokers(ctx context.Context, s store.Store) (brokers []Broker, skipped []error, err error) {
+func Brokers(ctx context.Context, s store.Reader) (brokers []Broker, skipped []error, err error) {
 	names, err := Children(ctx, s, BrokersPath)
 	if err != nil {
 		return nil, nil, err

@@ -42,7 +42,7 @@ func decodeClusterID(data []byte) (string, error) {
 }
 
 // ReadClusterID returns the cluster's id. The error matches [store.ErrNoNode] if there is none yet.
-func ReadClusterID(ctx context.Context, s store.Store) (string, error) {
+func ReadClusterID(ctx context.Context, s store.Reader) (string, error) {
 	id, _, err := read(ctx, s, ClusterIDPath, decodeClusterID)
 	return id, err
 }

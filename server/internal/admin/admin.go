@@ -13,10 +13,10 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/assign"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 

@@ -99,7 +99,7 @@ func (p *planner) plan(t *NewTopic) (err error) {
 		return errcode.New(kerr.PolicyViolation, "one request creates at most %d topics", maxTopicsPerRequest)
 	}
 	if metadata.IsInternal(t.Name) {
-		if err := completeInternal(t, cfg); err != nil {
+		if err := completeInternal(t, cfg, len(p.brokers)); err != nil {
 			return err
 		}
 	}

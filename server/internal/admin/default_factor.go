@@ -24,12 +24,12 @@ func (t *NewTopic) fitsCluster(cfg *config.Broker) bool {
 func (a *Admin) ExpectNoMoreBrokers() { a.clusterStarted.Store(true) }
 
 // awaitStartingBrokers keeps the first broker of a cluster from taking itself for the only one. A cluster that is meant
-// to be small has had to say so in offsets.topic.replication.factor, and does not wait.
+// to be small has had to say so in offsets.topic.replication.factor, or by having one voter, and does not wait.
 func (a *Admin) awaitStartingBrokers(ctx context.Context, topics []NewTopic) {
-	if a.clusterStarted.Load() {
+	cfg := a.config()
+	if a.clusterStarted.Load() || cfg.IsSoleVoter() {
 		return
 	}
-	cfg := a.config()
 	if !slices.ContainsFunc(topics, func(t NewTopic) bool { return t.Err == nil && t.fitsCluster(cfg) }) {
 		return
 	}

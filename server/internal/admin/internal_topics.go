@@ -15,25 +15,25 @@ import (
 var errInternalPartitions = errcode.New(kerr.InvalidTopicException,
 	"an internal topic cannot get more partitions: groups and transactions are found by their count, and would be lost")
 
-// internalTopic returns one of the coordinators' topics as the broker's settings describe it.
-func internalTopic(name string, cfg *config.Broker) NewTopic {
+// internalTopic returns one of the coordinators' topics as the broker's settings describe it, for so many live brokers.
+func internalTopic(name string, cfg *config.Broker, brokers int) NewTopic {
 	if name == metadata.OffsetsTopic {
 		return NewTopic{
 			Partitions: config.OffsetsTopicNumPartitions.Of(cfg),
-			Factor:     config.OffsetsTopicReplicationFactor.Of(cfg),
+			Factor:     cfg.Fitted(config.OffsetsTopicReplicationFactor, brokers),
 			Config:     cfg.OffsetsTopicSettings(),
 		}
 	}
 	return NewTopic{
 		Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
-		Factor:     config.TransactionStateLogReplicationFactor.Of(cfg),
-		Config:     cfg.TransactionsTopicSettings(),
+		Factor:     cfg.Fitted(config.TransactionStateLogReplicationFactor, brokers),
+		Config:     cfg.TransactionsTopicSettings(brokers),
 	}
 }
 
 // completeInternal fills in what a request for an internal topic leaves open, and refuses what would lose its contents.
-func completeInternal(t *NewTopic, cfg *config.Broker) error {
-	standard := internalTopic(t.Name, cfg)
+func completeInternal(t *NewTopic, cfg *config.Broker, brokers int) error {
+	standard := internalTopic(t.Name, cfg, brokers)
 	if t.Partitions == UseDefault {
 		t.Partitions = standard.Partitions
 	}
@@ -57,7 +57,7 @@ func checkInternalSettings(name string, before, after map[string]string, cfg *co
 	if after[policy] != before[policy] && strings.TrimSpace(after[policy]) != "compact" {
 		return errcode.New(kerr.InvalidConfig, "%s must keep %s=compact, or retention would delete what it holds", name, policy)
 	}
-	standard := internalTopic(name, cfg).Config
+	standard := internalTopic(name, cfg, 1).Config // Only its keys matter.
 	for _, key := range []string{config.TopicMinInsyncReplicas.Key(), config.TopicUncleanLeaderElectionEnable.Key()} {
 		if standard[key] != "" && before[key] != "" && after[key] == "" {
 			return errcode.New(kerr.InvalidConfig, "%s must keep a %s of its own; name it with the value that you want", name, key)

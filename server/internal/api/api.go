@@ -20,6 +20,8 @@ import (
 
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/health"
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/admin"
 	"github.com/millrace-broker/millrace/server/internal/auth/account"
@@ -35,7 +37,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/observe/faults"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/quota"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 	"github.com/millrace-broker/millrace/server/internal/stats"
 )
@@ -76,6 +77,8 @@ type Broker struct {
 	Tokens       *account.Tokens
 	ACLs         *acl.Authorizer // nil without an authorizer, and then everyone may do everything
 	Quotas       *quota.Clients
+	// Quorum is nil, or returns nil, unless the broker is on one.
+	Quorum func() *health.Quorum
 	// Intercept is nil but in tests. It returns nil for a connection that is to be left alone.
 	Intercept func(*network.Conn) Interceptor
 }

@@ -40,6 +40,9 @@ func (s *Server) describeHealth(c *call, question *health.Question) *kmsg.Descri
 	// After the progress, so that it has all that a finished scrub has found.
 	report := s.faults.Report(question.Topics...)
 	report.Scrub = progress
+	if s.Quorum != nil {
+		report.Quorum = s.Quorum()
+	}
 	report.AddTo(&resp.UnknownTags)
 	return resp
 }

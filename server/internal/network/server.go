@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/preflight"
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/sched"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 // acceptRetryDelay gives descriptors time to come back when accept runs out of them.

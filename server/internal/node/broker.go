@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/preflight"
+	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/store"
@@ -67,6 +68,7 @@ type Broker struct {
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
+	seat     atomic.Pointer[quorum.Seat]       // nil unless the broker is on a quorum
 	machine  func() (preflight.Machine, error) // looked up once, if a listener needs it
 
 	// Start sets these, one step at a time.
@@ -116,21 +118,19 @@ var errClosed = errors.New("the broker was closed")
 // Start runs a broker, and returns once it serves. ctx bounds only the start.
 // If that fails, whatever was started is stopped again.
 func Start(ctx context.Context, options Options) (*Broker, error) {
+	static, err := options.load()
+	if err != nil {
+		return nil, err
+	}
+	return startBroker(ctx, options, static)
+}
+
+func startBroker(ctx context.Context, options Options, static *config.Broker) (*Broker, error) {
 	began := time.Now()
 	if options.Disk == nil {
 		options.Disk = vfs.OS{}
 	}
 	b := &Broker{options: options, log: options.Logger, wired: make(chan struct{}), done: make(chan struct{})}
-	if b.log == nil {
-		b.log = slog.New(slog.DiscardHandler)
-	}
-	static, warnings, err := config.Load(options.Sources)
-	for _, warning := range warnings {
-		b.log.Warn(warning)
-	}
-	if err != nil {
-		return nil, err
-	}
 	b.log, b.logLevel = settings.NewLogLevel(b.log)
 	b.settings = static
 	b.live = settings.NewBroker(static, b.log)

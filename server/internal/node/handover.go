@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -23,19 +24,23 @@ func (b *Broker) handOver() {
 	b.replicas.Leave()
 	link := b.peers.Controller(b.settings.InterBrokerListener())
 	defer link.Close()
+	ctx, cancel := b.whileQuorumWorks()
+	defer cancel()
 	attempts := config.ControlledShutdownMaxRetries.Of(b.settings)
-	for attempt := 1; attempt <= attempts; attempt++ {
+	for attempt := 1; attempt <= attempts && ctx.Err() == nil; attempt++ {
 		controller := b.cluster.Controller()
-		remaining, err := b.askToLeave(link)
+		remaining, err := b.askToLeave(ctx, link)
 		if err == nil && !slices.ContainsFunc(remaining, b.mayFindSuccessor) {
 			return
 		}
-		if err == nil {
+		if ctx.Err() != nil {
+			err = errors.New("the quorum has no majority")
+		} else if err == nil {
 			err = fmt.Errorf("%d partitions have no other replica in sync to lead them", len(remaining))
 		}
 		b.log.Warn("the controlled shutdown did not finish", "attempt", attempt, "of", attempts, "error", err)
 		if attempt < attempts {
-			backoff, cancel := context.WithTimeout(context.Background(), config.ControlledShutdownRetryBackoff.Of(b.settings))
+			backoff, cancel := context.WithTimeout(ctx, config.ControlledShutdownRetryBackoff.Of(b.settings))
 			_ = b.cluster.Await(backoff, func() bool { // either is worth asking again at once
 				return b.cluster.Controller() != controller || (len(remaining) > 0 && !slices.ContainsFunc(remaining, b.mayFindSuccessor))
 			})
@@ -53,8 +58,8 @@ func (b *Broker) mayFindSuccessor(led stillLed) bool {
 	})
 }
 
-func (b *Broker) askToLeave(controller kmsg.Requestor) ([]stillLed, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), config.ControllerSocketTimeout.Of(b.settings))
+func (b *Broker) askToLeave(ctx context.Context, controller kmsg.Requestor) ([]stillLed, error) {
+	ctx, cancel := context.WithTimeout(ctx, config.ControllerSocketTimeout.Of(b.settings))
 	defer cancel()
 	req := kmsg.NewPtrControlledShutdownRequest()
 	req.Version, req.BrokerID, req.BrokerEpoch = controlledShutdownVersion, b.id, b.epoch.Load()

@@ -30,6 +30,9 @@ func (b *Broker) health(inSync bool) web.Status {
 	}
 	if behind > 0 {
 		status.Ready, status.Reason = false, fmt.Sprintf("%d of the broker's replicas are out of sync", behind)
+	} else if seen := b.quorumStatus(); seen != nil {
+		status.Reason = notVoting(*seen)
+		status.Ready = status.Reason == ""
 	}
 	return status
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 
@@ -13,41 +14,55 @@ import (
 )
 
 // HTTPAddr returns the address to which the HTTP listener is bound, as host:port, or "" if there is none.
-func (b *Broker) HTTPAddr() string {
-	if b.web == nil {
+func (b *Broker) HTTPAddr() string { return addrOf(b.web) }
+
+func addrOf(server *web.Server) string {
+	if server == nil {
 		return ""
 	}
-	return b.web.Addr().String()
+	return server.Addr().String()
 }
 
-func (b *Broker) listenHTTP(context.Context) error {
-	address, chosen := b.settings.HTTPListener()
-	if address == "" || !chosen && !b.options.DefaultHTTP {
-		return nil
+func (b *Broker) listenHTTP(context.Context) (err error) {
+	b.web, err = listenHTTP(b.settings, b.options.DefaultHTTP, b.log, b.routes())
+	if b.web != nil {
+		// First in the list, so that health checks are answered until the logs are synced.
+		b.undo = slices.Insert(b.undo, 0, func() error { b.web.Close(); return nil })
 	}
-	return b.bindHTTP(address, chosen)
+	return err
 }
 
-// bindHTTP goes on without a listener if the address is not free, unless the user chose it.
-func (b *Broker) bindHTTP(address string, chosen bool) (err error) {
-	b.web, err = web.Listen(address, web.Routes{
+func (b *Broker) routes() web.Routes {
+	return web.Routes{
 		Status:    b.health,
 		Metrics:   b.newMetrics(),
 		Console:   b.newConsole(),
 		Profiling: config.HTTPProfiling.Of(b.settings),
 		Access:    b.newHTTPAccess(),
-	}, b.log)
+	}
+}
+
+// listenHTTP returns nil if no listener is wanted.
+func listenHTTP(settings *config.Broker, byDefault bool, log *slog.Logger, routes web.Routes) (*web.Server, error) {
+	address, chosen := settings.HTTPListener()
+	if address == "" || !chosen && !byDefault {
+		return nil, nil
+	}
+	return bindHTTP(address, chosen, log, routes)
+}
+
+// bindHTTP goes on without a listener if the address is not free, unless the user chose it.
+func bindHTTP(address string, chosen bool, log *slog.Logger, routes web.Routes) (*web.Server, error) {
+	server, err := web.Listen(address, routes, log)
 	switch {
 	case err == nil:
-		b.log.Info("serving metrics, health checks and the console", "url", "http://"+b.HTTPAddr())
-		// First in the list, so that health checks are answered until the logs are synced.
-		b.undo = slices.Insert(b.undo, 0, func() error { b.web.Close(); return nil })
+		log.Info("serving metrics, health checks and the console", "url", "http://"+addrOf(server))
 	case chosen:
-		return fmt.Errorf("%w; change millrace.http.listener, or leave it empty for no HTTP listener", err)
+		return nil, fmt.Errorf("%w; change millrace.http.listener, or leave it empty for no HTTP listener", err)
 	default:
-		b.log.Warn("going on without metrics, health checks and the console; give millrace.http.listener a free port", "error", err)
+		log.Warn("going on without metrics, health checks and the console; give millrace.http.listener a free port", "error", err)
 	}
-	return nil
+	return server, nil
 }
 
 func (b *Broker) newConsole() http.Handler {
@@ -77,7 +92,7 @@ var kafkaStates = [...]int{
 func (b *Broker) newMetrics() http.Handler {
 	return metrics.Handler(metrics.Broker{
 		MaxSeries: config.MetricsMaxSeries.Of(b.settings), MaxTransactionTimeout: config.TransactionMaxTimeout.Of(b.settings),
-		Engine: b.engine, Events: &b.events,
+		Engine: b.engine, Events: &b.events, Quorum: b.quorumStatus,
 		State: func() int { return kafkaStates[b.State()] },
 		Parts: func() *metrics.Parts {
 			if !b.serving() {

@@ -45,6 +45,9 @@ func (b *Broker) establishIdentity(ctx context.Context) (err error) {
 }
 
 func (b *Broker) resolveClusterID(ctx context.Context, onDisk *preflight.Identity) (string, error) {
+	if err := onDisk.Expect(config.ClusterID.Of(b.settings)); err != nil {
+		return "", err
+	}
 	clusterID, err := onDisk.Cluster(ctx, b.store)
 	if err == nil && clusterID == "" {
 		if _, err := znode.ClusterID(ctx, b.store, onDisk.ClusterID); err != nil {

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/vfs"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 const (

@@ -121,7 +121,7 @@ func (m *membership) standLater() {
 	ctx, cancel := context.WithCancel(b.stopping)
 	m.stopWaiting = cancel
 	go func() {
-		_ = sched.Sleep(ctx, config.ZookeeperSessionTimeout.Of(b.settings)) // ctx is checked under the lock
+		_ = sched.Sleep(ctx, config.SessionTimeout.Of(b.settings)) // ctx is checked under the lock
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if ctx.Err() == nil {
@@ -132,7 +132,7 @@ func (m *membership) standLater() {
 
 // patience is for a registration that a crash left behind. That lasts one session time-out, which ZooKeeper may round up.
 func (m *membership) patience() time.Duration {
-	return 2*config.ZookeeperSessionTimeout.Of(m.broker.settings) + 5*time.Second
+	return 2*config.SessionTimeout.Of(m.broker.settings) + 5*time.Second
 }
 
 // registerFirst ends the leader epochs of the broker's last life before it registers. It waits for the id to

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/preflight"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 	"github.com/millrace-broker/millrace/server/internal/storecap"
@@ -25,7 +26,7 @@ func (b *Broker) openStore(ctx context.Context) error {
 		if stale, _ := embedded.Exists(b.settings.LogDirs()); stale {
 			b.log.Warn(preflight.StaleStore)
 		}
-		session, err := zookeeper.ConnectAsBroker(ctx, b.settings.ZooKeeper(), b.log)
+		session, err := b.connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -35,4 +36,12 @@ func (b *Broker) openStore(ctx context.Context) error {
 	b.undo = append(b.undo, b.store.Close)
 	b.onStop(b.background.Wait)
 	return nil
+}
+
+// connect waits for the cluster's store.
+func (b *Broker) connect(ctx context.Context) (store.Store, error) {
+	if seat := b.seat.Load(); seat != nil {
+		return (*seat).Connect(ctx)
+	}
+	return zookeeper.ConnectAsBroker(ctx, b.settings.ZooKeeper(), b.log)
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/quota"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 

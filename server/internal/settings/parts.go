@@ -29,7 +29,7 @@ type Fetcher struct {
 func ReplicationOf(c *config.Broker) Replication {
 	return Replication{
 		MaxLag:                config.ReplicaLagTimeMax.Of(c),
-		StoreSessionTimeout:   config.ZookeeperSessionTimeout.Of(c),
+		StoreSessionTimeout:   config.SessionTimeout.Of(c),
 		MoveThreads:           config.NumReplicaAlterLogDirsThreads.Of(c),
 		AlterPartitionVersion: c.InterBrokerProtocol().AlterPartition,
 		Fetcher: Fetcher{

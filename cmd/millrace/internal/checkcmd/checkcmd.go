@@ -34,8 +34,8 @@ The exit status is 1 if anything is refused, or is broken so that a part of the 
 	}
 	var options checkOptions
 	sources, out := cli.AddBrokerSettings(cmd), cli.NewOutput(cmd)
-	cmd.Flags().BoolVar(&options.offline, "offline", false, "ask neither ZooKeeper nor DNS")
-	cmd.Flags().DurationVar(&options.timeout, "timeout", 5*time.Second, "how long to wait for ZooKeeper, and for DNS")
+	cmd.Flags().BoolVar(&options.offline, "offline", false, "ask neither ZooKeeper, the quorum nor DNS")
+	cmd.Flags().DurationVar(&options.timeout, "timeout", 5*time.Second, "how long to wait for ZooKeeper or the quorum, and for DNS")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if options.timeout <= 0 {
 			return cli.Usagef("--timeout %v: use a time above zero, such as 10s", options.timeout)
@@ -121,7 +121,7 @@ func runChecks(ctx context.Context, from config.Sources, options checkOptions) [
 		run     func(context.Context)
 	}{
 		{"data", []config.Subject{config.DirectoryKeys}, c.checkData},
-		{"metadata", []config.Subject{config.DirectoryKeys, config.ZooKeeperKeys}, c.checkMetadata},
+		{"metadata", []config.Subject{config.DirectoryKeys, config.ZooKeeperKeys, config.QuorumKeys}, c.checkMetadata},
 		{"listeners", []config.Subject{config.ListenerKeys}, c.checkListeners},
 		{"security", []config.Subject{config.ListenerKeys, config.LoginKeys}, c.checkSecurity},
 	} {
@@ -169,6 +169,8 @@ func (c *checker) reportSettings() {
 	case c.review.Refused != nil:
 	case c.settings.Embedded():
 		c.addf(levelOK, "for a broker that stands alone, without ZooKeeper")
+	case !c.settings.IsBroker():
+		c.addf(levelOK, "for a voter that is no broker")
 	default:
 		c.addf(levelOK, "for a broker in a cluster")
 	}

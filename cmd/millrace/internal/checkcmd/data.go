@@ -33,6 +33,10 @@ func (c *checker) checkData(context.Context) {
 	if c.settings.LogDirsAreTemporary() {
 		c.addf(levelWarning, "%s", preflight.TemporaryLogs)
 	}
+	if !c.settings.IsBroker() {
+		c.passes(checkCreatable(c.settings.Quorum().Dir))
+		return
+	}
 	var dirs []directory
 	ifUnusable := levelRefused // a broker starts as long as one directory is usable
 	for _, path := range c.settings.LogDirs() {
@@ -137,7 +141,7 @@ func (c *checker) describeJournal(j repair.Journal) {
 
 func (c *checker) checkIdentity(dirs []string) {
 	identity, errs := preflight.ReadIdentity(vfs.OS{}, dirs)
-	if !c.passes(errs...) {
+	if !c.passes(errs...) || !c.passes(identity.Expect(config.ClusterID.Of(c.settings))) {
 		return
 	}
 	c.identity = identity

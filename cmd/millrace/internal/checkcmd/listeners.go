@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,7 +21,11 @@ const expiryNotice = 30 * 24 * time.Hour
 
 func (c *checker) checkListeners(ctx context.Context) {
 	var bound []*preflight.Socket // kept open, so that two listeners on one port conflict as at start-up
-	for _, l := range c.settings.Listeners() {
+	listeners := c.settings.Listeners()
+	if own := c.settings.Quorum(); own.IsVoter {
+		listeners = append(slices.Clip(listeners), own.Listener)
+	}
+	for _, l := range listeners {
 		address := net.JoinHostPort(l.Host, strconv.Itoa(l.Port))
 		if c.mustNotResolve(address) {
 			continue
@@ -57,6 +62,9 @@ func (c *checker) mustNotResolve(address string) bool {
 }
 
 func (c *checker) advertisedAs(l config.Listener) string {
+	if l == c.settings.Quorum().Listener {
+		return ", for the quorum"
+	}
 	for _, advertised := range c.settings.AdvertisedListeners() {
 		switch {
 		case advertised.Name != l.Name:

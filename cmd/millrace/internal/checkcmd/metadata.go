@@ -20,6 +20,13 @@ import (
 func (c *checker) checkMetadata(ctx context.Context) {
 	if c.settings.Embedded() {
 		c.checkEmbedded(context.WithoutCancel(ctx)) // the time-out is not for this machine's disks
+		return
+	}
+	if stale, _ := embedded.Exists(c.settings.LogDirs()); stale {
+		c.addf(levelWarning, "%s", preflight.StaleStore)
+	}
+	if c.settings.OnQuorum() {
+		c.checkQuorum(ctx)
 	} else {
 		c.checkZooKeeper(ctx)
 	}
@@ -38,9 +45,6 @@ func (c *checker) checkEmbedded(ctx context.Context) {
 }
 
 func (c *checker) checkZooKeeper(ctx context.Context) {
-	if stale, _ := embedded.Exists(c.settings.LogDirs()); stale {
-		c.addf(levelWarning, "%s", preflight.StaleStore)
-	}
 	options, err := zookeeper.BrokerOptions(c.settings.ZooKeeper())
 	if !c.passes(err) {
 		return

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -80,4 +81,21 @@ func AddBrokerSettings(cmd *cobra.Command) *config.Sources {
 		return sources.CheckOverrides()
 	}
 	return sources
+}
+
+// WithBrokerSettings makes cmd take a broker's settings and pass them to run.
+func WithBrokerSettings(cmd *cobra.Command, run func(*config.Broker, *slog.Logger) error) *cobra.Command {
+	sources := AddBrokerSettings(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		settings, warnings, err := config.Load(*sources)
+		for _, warning := range warnings {
+			log.Warn(warning) // a misspelt key would pick the wrong store
+		}
+		if err != nil {
+			return err
+		}
+		return run(settings, log)
+	}
+	return cmd
 }

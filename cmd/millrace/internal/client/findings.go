@@ -13,6 +13,9 @@ import (
 // NoAnswer is the fault of a broker that could not be asked for its faults.
 const NoAnswer health.Kind = "no-answer"
 
+// NotVoting is the fault of a voter, as a broker sees it.
+const NotVoting health.Kind = "not-voting"
+
 // Finding is a fault, and the broker that has it.
 type Finding struct {
 	Broker int32 `json:"broker"`
@@ -55,6 +58,17 @@ func (f *Findings) Add(answer HealthAnswer) {
 func (f *Findings) AddDown(broker int32) {
 	f.addSilent(broker, "it has replicas, and is down",
 		fmt.Sprintf("start it or, if it is gone for good, run `millrace cluster drain %d`", broker))
+}
+
+// AddQuorum notes each voter that does not vote, as one broker sees it.
+func (f *Findings) AddQuorum(broker int32, seen health.Quorum) {
+	next := "start that node or read its log; if it is gone for good, run `millrace quorum remove`"
+	if seen.Leader < 0 {
+		next = "bring most voters back, as no metadata can change until then; if they are lost, see `millrace quorum recover`"
+	}
+	for _, trouble := range seen.Trouble {
+		f.Faults = append(f.Faults, Finding{broker, health.Fault{Kind: NotVoting, Cause: trouble, Next: next}})
+	}
 }
 
 func (f *Findings) addSilent(broker int32, cause, next string) {

@@ -29,7 +29,7 @@ func newHealth(flags *client.Flags) *cobra.Command {
 		Long: `Show the brokers, the partitions that are in trouble, and the faults of logs and disks, each with the next step.
 
 The exit status is 1 if a partition is offline, under min.insync.replicas or under-replicated, if there is no controller,
-if a broker does not answer, or if it reports a fault. A new replica that a move is still copying is no fault.
+if a broker does not answer or reports a fault, or if a voter does not vote. A new replica that a move is still copying is no fault.
 Of its faults, Apache Kafka reports only failed directories.`,
 		Example: `  millrace cluster health
   until millrace cluster health > /dev/null; do sleep 5; done   # between the restarts of two brokers`,
@@ -51,6 +51,9 @@ Of its faults, Apache Kafka reports only failed directories.`,
 
 func printHealth(w io.Writer, h clusterHealth) error {
 	fmt.Fprintf(w, "Cluster %s, controller %s\n\n", h.Cluster, cli.Broker(h.Controller))
+	if q := h.Quorum; q != nil {
+		fmt.Fprintf(w, "Quorum: %d of %d voters vote, leader %s\n\n", q.Voting, q.Voters, cli.Broker(q.Leader))
+	}
 	err := errors.Join(
 		section(w, h.Brokers, []string{"BROKER", "STATE", "RACK", "REPLICAS", "LEADERS", "ADDRESS"}, func(b brokerHealth) []any {
 			return []any{b.ID, b.State, b.Rack, b.Replicas, b.Leaders, b.Address}
@@ -84,6 +87,8 @@ type clusterHealth struct {
 	NotPreferred    int            `json:"notOnPreferredLeader"`
 	Moving          int            `json:"moving"`
 	Problems        []problem      `json:"problems"`
+	// Quorum is the worst that a broker sees of it.
+	Quorum *health.Quorum `json:"quorum,omitempty"`
 	client.Findings
 }
 
@@ -153,8 +158,15 @@ func (h *clusterHealth) addFindings(answers []client.HealthAnswer) {
 			h.AddDown(b.ID)
 		}
 	}
+	var witness int32
 	for _, answer := range answers {
 		h.Add(answer)
+		if seen := answer.Quorum; seen != nil && (h.Quorum == nil || seen.Voting < h.Quorum.Voting) {
+			h.Quorum, witness = seen, answer.Broker
+		}
+	}
+	if h.Quorum != nil {
+		h.AddQuorum(witness, *h.Quorum)
 	}
 	h.Healthy = h.Healthy && h.Total() == 0
 }

@@ -19,11 +19,11 @@ func newExport() *cobra.Command {
 		Short: "Write the metadata as JSON",
 		Long: `Write the metadata as JSON, to standard output or to a new file.
 
-A broker without ZooKeeper must be stopped first. The export includes any stored credentials.`,
+A broker that stands alone must be stopped first. The export includes any stored credentials.`,
 		Example: "  millrace metadata export server.properties --output metadata.json",
 	}
 	output := cmd.Flags().StringP("output", "o", "", "write to a new `file` that only you can read")
-	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
+	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
 		file, summary, err := exportMetadata(cmd.Context(), settings, log)
 		if err != nil {
 			return err
@@ -43,7 +43,7 @@ A broker without ZooKeeper must be stopped first. The export includes any stored
 // exportMetadata returns, as the contents of a file, the metadata in the store that
 // settings name.
 func exportMetadata(ctx context.Context, settings *config.Broker, log *slog.Logger) (file []byte, summary transferSummary, err error) {
-	source, err := openStore(ctx, settings, log)
+	source, err := openStore(ctx, settings, reading, log)
 	if err != nil {
 		return nil, summary, err
 	}
@@ -55,16 +55,23 @@ func exportMetadata(ctx context.Context, settings *config.Broker, log *slog.Logg
 	if len(live) > 0 {
 		log.Warn("brokers are running, so the export may miss changes made meanwhile", "brokers", live)
 	}
-	snap, err := takeSnapshot(ctx, source)
+	snap, held, err := source.readWhole(ctx)
 	if err != nil {
-		return nil, summary, err
-	}
-	held, err := snap.decode(ctx)
-	if errors.Is(err, errNoClusterID) {
-		return nil, summary, fmt.Errorf("found no complete metadata in %s: check log.dirs and zookeeper.connect", source.name)
-	} else if err != nil {
 		return nil, summary, err
 	}
 	file, err = snap.encode()
 	return file, held.summary(source.name, snap), err
+}
+
+// readWhole refuses a store that has no cluster's metadata, or only a part.
+func (s brokerStore) readWhole(ctx context.Context) (snapshot, contents, error) {
+	snap, err := takeSnapshot(ctx, s)
+	if err != nil {
+		return snap, contents{}, err
+	}
+	held, err := snap.decode(ctx)
+	if errors.Is(err, errNoClusterID) {
+		err = fmt.Errorf("found no complete metadata in %s: check log.dirs, and zookeeper.connect or process.roles", s.name)
+	}
+	return snap, held, err
 }

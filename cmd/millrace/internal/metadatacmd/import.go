@@ -33,7 +33,7 @@ If the import is interrupted, brokers refuse to start until it has been run agai
 	input := cmd.Flags().StringP("input", "i", "", "the `file` that export wrote, or - for standard input")
 	trustISR := cmd.Flags().Bool("trust-isr", false, "no broker has run since the export, so brokers need not compare their logs")
 	out := cli.NewOutput(cmd)
-	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) (err error) {
+	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) (err error) {
 		file := io.NopCloser(cmd.InOrStdin())
 		if *input == "" {
 			return cli.Usagef("--input is required")
@@ -86,6 +86,10 @@ func importMetadata(
 		return summary, err
 	}
 	defer func() { err = errors.Join(err, target.close()) }()
+	return importInto(ctx, target, snap, exported, trustISR)
+}
+
+func importInto(ctx context.Context, target brokerStore, snap snapshot, exported contents, trustISR bool) (summary transferSummary, err error) {
 	if err := checkNoTopics(ctx, target, exported.clusterID, snap); err != nil {
 		return summary, err
 	}
@@ -133,7 +137,7 @@ func (c contents) checkFits(settings *config.Broker) (brokers []int32, err error
 	}
 	brokers = slices.Sorted(maps.Keys(ids))
 	if settings.Embedded() && len(brokers) > 1 {
-		return nil, fmt.Errorf("a broker without ZooKeeper runs alone, but this needs brokers %v: "+
+		return nil, fmt.Errorf("this broker stands alone, but this needs brokers %v: "+
 			"reassign every partition to this broker alone, and export again", brokers)
 	}
 	return brokers, nil

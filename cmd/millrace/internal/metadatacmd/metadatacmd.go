@@ -7,12 +7,7 @@
 package metadatacmd
 
 import (
-	"log/slog"
-
 	"github.com/spf13/cobra"
-
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
-	"github.com/millrace-broker/millrace/internal/config"
 )
 
 // New returns the command.
@@ -23,25 +18,9 @@ func New() *cobra.Command {
 		Long: `Export, import or rebuild a cluster's metadata: its topics, their settings and leaders.
 
 Each command reads settings as "millrace serve" does, and works on the store that such a broker
-would use: ZooKeeper if zookeeper.connect is set, and otherwise the file in its log directories.`,
+would use: ZooKeeper if zookeeper.connect is set, the quorum if process.roles is, and otherwise the file in its
+log directories. Before a quorum has been founded, run them on a stopped voter: it founds it with what they write.`,
 	}
 	cmd.AddCommand(newExport(), newImport(), newRebuild(), newSetUser())
-	return cmd
-}
-
-// withSettings makes cmd take a broker's settings and pass them to run.
-func withSettings(cmd *cobra.Command, run func(*config.Broker, *slog.Logger) error) *cobra.Command {
-	sources := cli.AddBrokerSettings(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-		settings, warnings, err := config.Load(*sources)
-		for _, warning := range warnings {
-			log.Warn(warning) // a misspelt key would pick the wrong store
-		}
-		if err != nil {
-			return err
-		}
-		return run(settings, log)
-	}
 	return cmd
 }

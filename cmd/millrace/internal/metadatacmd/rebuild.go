@@ -40,7 +40,7 @@ A directory that a Go program wrote belongs to no broker, and becomes the first 
 	cmd.Flags().BoolVar(&options.dryRun, "dry-run", false, "write no metadata; logs are still recovered after a crash")
 	peers := cmd.Flags().StringArray("peer", nil, "the log `directories` of another broker of the cluster; repeat for each")
 	out := cli.NewOutput(cmd)
-	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
+	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
 		for _, list := range *peers {
 			var dirs []string
 			for dir := range strings.SplitSeq(list, ",") {
@@ -104,7 +104,7 @@ type rebuildReport struct {
 // The store may be empty or out of date; what is right in it stays.
 func rebuild(ctx context.Context, settings *config.Broker, options rebuildOptions, log *slog.Logger) (report rebuildReport, err error) {
 	if settings.Embedded() && len(options.peers) > 0 {
-		return report, errors.New("a broker has peers only if zookeeper.connect is set")
+		return report, errors.New("a broker has peers only if process.roles or zookeeper.connect is set")
 	}
 	brokerDirs := append([][]string{settings.LogDirs()}, options.peers...)
 	claim, unclaimed, err := newIdentity(settings, brokerDirs)
@@ -132,7 +132,7 @@ func rebuild(ctx context.Context, settings *config.Broker, options rebuildOption
 	}
 	used.ReportForged(log)
 
-	target, err := openStore(ctx, settings, log)
+	target, err := openStore(ctx, settings, writing, log)
 	if err != nil {
 		return report, err
 	}

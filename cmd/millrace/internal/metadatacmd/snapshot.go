@@ -47,7 +47,7 @@ type node struct {
 	data []byte
 }
 
-func takeSnapshot(ctx context.Context, s store.Store) (snapshot, error) {
+func takeSnapshot(ctx context.Context, s store.Reader) (snapshot, error) {
 	var snap snapshot
 	for _, root := range roots {
 		entries, err := store.ReadTree(ctx, s, root)

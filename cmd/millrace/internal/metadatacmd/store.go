@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -23,7 +24,23 @@ type brokerStore struct {
 	close func() error
 }
 
-func openStore(ctx context.Context, settings *config.Broker, log *slog.Logger) (brokerStore, error) {
+// alsoClosing returns a store that lets go of a lock once it has been closed.
+func (s brokerStore) alsoClosing(lock io.Closer) brokerStore {
+	return brokerStore{s.Store, s.name, func() error { return errors.Join(s.close(), lock.Close()) }}
+}
+
+// access is what a store is opened for.
+type access int
+
+const (
+	reading access = iota
+	writing
+)
+
+func openStore(ctx context.Context, settings *config.Broker, use access, log *slog.Logger) (brokerStore, error) {
+	if settings.OnQuorum() {
+		return openQuorum(ctx, settings, use, log)
+	}
 	if settings.Embedded() {
 		tree, err := embedded.Open(settings.LogDirs(), embedded.Options{})
 		if err != nil {
@@ -44,17 +61,17 @@ func openStore(ctx context.Context, settings *config.Broker, log *slog.Logger) (
 // openStoreToWrite also keeps a lone broker out of its log directories, which it creates.
 func openStoreToWrite(ctx context.Context, settings *config.Broker, log *slog.Logger) (brokerStore, error) {
 	if !settings.Embedded() {
-		return openStore(ctx, settings, log)
+		return openStore(ctx, settings, writing, log)
 	}
 	dirs, err := engine.Lock(engine.Options{Dirs: settings.LogDirs(), Logger: log})
 	if err != nil {
 		return brokerStore{}, err
 	}
-	s, err := openStore(ctx, settings, log)
+	s, err := openStore(ctx, settings, writing, log)
 	if err != nil {
 		return brokerStore{}, errors.Join(err, dirs.Close())
 	}
-	return brokerStore{s.Store, s.name, func() error { return errors.Join(s.close(), dirs.Close()) }}, nil
+	return s.alsoClosing(dirs), nil
 }
 
 // liveBrokers returns the ids of the registered brokers.

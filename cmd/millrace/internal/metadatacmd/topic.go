@@ -144,7 +144,7 @@ func (r topicRebuilder) safeSettings(topic string) (settings map[string]string, 
 	case coordrecord.OffsetsTopic:
 		return r.settings.OffsetsTopicSettings(), config.OffsetsTopicNumPartitions.Of(r.settings)
 	case coordrecord.TransactionsTopic:
-		return r.settings.TransactionsTopicSettings(), config.TransactionStateLogNumPartitions.Of(r.settings)
+		return r.settings.TransactionsTopicSettings(len(r.brokers)), config.TransactionStateLogNumPartitions.Of(r.settings)
 	}
 	return map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}, 0
 }

@@ -21,13 +21,13 @@ func newSetUser() *cobra.Command {
 		Long: `Create a SCRAM user, or reset its password, without a broker. The password comes from a prompt,
 standard input or --password-file.
 
-Use it for the first user, with which brokers or an administrator log in. A broker without ZooKeeper
+Use it for the first user, with which brokers or an administrator log in. A broker that stands alone
 must be stopped first.`,
 		Example: "  millrace metadata set-user server.properties --name admin < password.txt",
 	}
 	user := cmd.Flags().String("name", "", "the name of the `user`")
 	chosen, readPassword := cli.AddMechanismFlag(cmd), cli.AddPasswordFlag(cmd)
-	return withSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
+	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
 		if *user == "" {
 			return cli.Usagef("--name is required")
 		}
@@ -48,7 +48,7 @@ must be stopped first.`,
 }
 
 // setPassword gives a user a credential for each of mechanisms, and keeps the user's other
-// settings. It returns the name of the store. With ZooKeeper, brokers may run meanwhile.
+// settings. It returns the name of the store. In a cluster, brokers may run meanwhile.
 func setPassword(
 	ctx context.Context, settings *config.Broker, user, password string, mechanisms []security.SCRAM, log *slog.Logger,
 ) (storeName string, err error) {

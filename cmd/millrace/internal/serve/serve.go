@@ -12,6 +12,8 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/quorum"
+	"github.com/millrace-broker/millrace/internal/quorum/seat"
 	"github.com/millrace-broker/millrace/server"
 )
 
@@ -24,7 +26,8 @@ func Command() *cobra.Command {
 		Long: `Run a broker, with Kafka's settings from a file, from KAFKA_* variables and from --override.
 Each of these wins over the one before it.
 
-Without zookeeper.connect the broker stands alone. By default it then listens on 127.0.0.1:9092
+With process.roles the node is part of a cluster that needs nothing else, and with zookeeper.connect of one on
+ZooKeeper. Without either the broker stands alone. By default it then listens on 127.0.0.1:9092
 and keeps its data in ./millrace-data.
 
 SIGTERM, SIGINT or SIGHUP starts a controlled shutdown. A second SIGTERM or SIGINT ends the process at once,
@@ -67,7 +70,7 @@ func run(ctx context.Context, options server.Options) error {
 
 	limitMemory(options.Logger)
 	defer reportMemoryOnSignal(options.Logger)()
-	broker, err := server.Start(config.FromCommandLine(ctx), options)
+	broker, err := server.Start(quorum.WithSeatTaker(config.FromCommandLine(ctx), seat.Take), options)
 	if err != nil {
 		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
 			return nil // asked to stop while starting

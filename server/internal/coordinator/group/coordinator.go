@@ -23,13 +23,13 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 // maxGroupBytes is the memory that the members of one group may hold.

@@ -23,6 +23,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
@@ -31,7 +32,6 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 // Options are a Coordinator's settings and collaborators.

@@ -11,11 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 

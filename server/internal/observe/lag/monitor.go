@@ -15,10 +15,10 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 const (

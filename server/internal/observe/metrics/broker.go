@@ -6,8 +6,12 @@ import (
 	"github.com/millrace-broker/millrace/internal/version"
 )
 
-func (h *handler) writeLife(p *page) {
+func writeBuild(p *page) {
 	p.gauge("millrace_build_info", "Always 1.").add(label("version", version.Get().Version).with("goversion", runtime.Version()), 1)
+}
+
+func (h *handler) writeLife(p *page) {
+	writeBuild(p)
 	p.gauge("kafka_server_kafkaserver_brokerstate",
 		"1 starting, 2 recovering, 3 running, 6 handing its partitions over, 7 shutting down.").is(int64(h.State()))
 	progress := h.Engine.LoadProgress()
@@ -40,6 +44,6 @@ func (h *handler) writeCluster(p *page, parts *Parts) {
 	p.gauge(controller+"preferredreplicaimbalancecount", "Partitions that their first replica does not lead.").is(notPreferred)
 	p.counter("kafka_controller_controllerstats_uncleanleaderelections_total",
 		"Leaders that this broker has elected from outside the in-sync set.").is(h.Events.UncleanElections.Load())
-	p.counter("kafka_server_sessionexpirelistener_zookeeperexpires_total", "ZooKeeper sessions that have expired.").
+	p.counter("kafka_server_sessionexpirelistener_zookeeperexpires_total", "Sessions with ZooKeeper or the quorum that have expired.").
 		is(h.Events.ExpiredSessions.Load())
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -43,6 +44,8 @@ type Broker struct {
 	State  func() int
 	Engine *engine.Engine
 	Events *Events
+	// Quorum returns nil unless the broker is on one.
+	Quorum func() *quorum.Status
 	// Parts returns nil while the broker starts or stops.
 	Parts func() *Parts
 }
@@ -85,8 +88,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "too many scrapes at once", http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	setHeaders(w)
 	w.Header().Set("Vary", "Accept-Encoding")
 	if accepted := r.Header.Get("Accept-Encoding"); !strings.Contains(accepted, "gzip") || strings.Contains(accepted, "q=") {
 		h.write(w, web.CallerOf(r)) // plain text suits a client with preferences too
@@ -98,10 +100,18 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = compressed.Close() // it fails only if the client has left
 }
 
+func setHeaders(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+}
+
 func (h *handler) write(w io.Writer, caller web.Caller) {
 	p := &page{out: bufio.NewWriterSize(w, bufferBytes), caller: caller, maxSeries: h.MaxSeries}
 	h.writeLife(p)
 	writeProcess(p)
+	if status := h.Quorum(); status != nil {
+		writeQuorum(p, *status)
+	}
 	if parts := h.Parts(); parts != nil {
 		var (
 			measuring sync.WaitGroup // so that the wait for other brokers does not add to the rest

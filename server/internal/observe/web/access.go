@@ -13,11 +13,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/security"
 	"github.com/millrace-broker/millrace/internal/security/oauth"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/network"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 )
 
 // NeedsTLS says why a password or a token is not taken.

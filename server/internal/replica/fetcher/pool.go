@@ -12,11 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 	"github.com/millrace-broker/millrace/server/internal/quota"
-	"github.com/millrace-broker/millrace/server/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/settings"
 )
 

@@ -1,0 +1,88 @@
+package metadatacmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/quorum"
+	"github.com/millrace-broker/millrace/internal/quorum/seat"
+)
+
+// Recover returns "millrace quorum recover", which is an export from a voter's copy and an import into its seed.
+func Recover() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "recover [server.properties]",
+		Short: "Found the quorum anew from this voter's copy, when most voters are lost",
+		Long: `Found the quorum anew from this voter's copy, when most voters have lost theirs for good.
+
+Stop every node, run this on each voter that still has its disk, and start them all. The newest of those
+copies is used. It may lack the last changes, so the brokers compare their logs before they serve.
+A lost voter must come back empty, or be taken out of controller.quorum.voters.
+
+Without --execute nothing is changed. The copy is kept beside the new one, as set-aside.`,
+		Example: "  millrace quorum recover server.properties --execute",
+	}
+	execute := cmd.Flags().Bool("execute", false, "do it, and not only show it")
+	out := cli.NewOutput(cmd)
+	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
+		summary, err := recoverQuorum(cmd.Context(), settings, *execute, log)
+		if err != nil {
+			return err
+		}
+		return out.Print(summary, func(w io.Writer) (err error) {
+			if !*execute {
+				_, err = fmt.Fprintf(w, "This copy has %s. Nothing was changed; add --execute.\n", summary)
+				return err
+			}
+			_, err = fmt.Fprintf(w, "Recovered %s. Do the same on each other voter that has its disk, and then start all nodes.\n", summary)
+			return err
+		})
+	})
+}
+
+func recoverQuorum(ctx context.Context, settings *config.Broker, execute bool, log *slog.Logger) (summary transferSummary, err error) {
+	visitor, err := seat.Visit(settings, log)
+	if err != nil {
+		return summary, err
+	}
+	own := settings.Quorum()
+	dir := quorum.DirOf(own)
+	if leader, led := visitor.Look(ctx).Leader(); led {
+		return summary, fmt.Errorf("the quorum works, under voter %d, so there is nothing to recover", leader.Report.Node)
+	}
+	if hasCopy, err := dir.HasCopy(); !hasCopy {
+		return summary, errors.Join(fmt.Errorf("%s has no copy of the metadata; run this on a voter that has kept its disk", dir), err)
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return summary, err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	source, rank, err := readCopy(ctx, own, log)
+	if err != nil {
+		return summary, err
+	}
+	snap, held, err := source.readWhole(ctx)
+	if err != nil || !execute {
+		return held.summary(source.name, snap), err
+	}
+	if err := dir.DropSeed(); err != nil {
+		return summary, err
+	}
+	target, err := openSeed(ctx, dir, rank)
+	if err != nil {
+		return summary, err
+	}
+	summary, err = importInto(ctx, target, snap, held, false)
+	if err = errors.Join(err, target.close()); err != nil {
+		return summary, err
+	}
+	return summary, dir.SetAside() // last, as a voter that has a copy ignores its seed
+}

@@ -1,0 +1,97 @@
+package seat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/quorum"
+	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/etcd"
+	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/internal/vfs"
+)
+
+func (s *seat) Connect(ctx context.Context) (store.Store, error) {
+	waiting, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	go s.explainWait(waiting)
+	s.awaitOwnVoter(ctx)
+	session, err := etcd.Connect(ctx, etcd.Options{
+		Dial: s.dialStore, SessionTimeout: s.Settings.SessionTimeout, Logger: s.Logger,
+		Holder: etcd.Holder{Broker: s.Settings.Node, Life: s.life, Listener: s.Settings.BrokerListener},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.succeedLastLife(ctx, session); err != nil {
+		return nil, errors.Join(err, session.Close())
+	}
+	return session, nil
+}
+
+func (s *seat) explainWait(ctx context.Context) {
+	for sched.Sleep(ctx, quorum.PresenceTime) == nil {
+		s.Logger.Warn("waiting for the quorum", "voters", s.Status().String())
+	}
+}
+
+// awaitOwnVoter spares a voter that is about to elect itself the pause between two dials.
+func (s *seat) awaitOwnVoter(ctx context.Context) {
+	for range 50 {
+		if s.voter == nil || s.voter.Report().State != quorum.Leaderless || sched.Sleep(ctx, time.Millisecond) != nil {
+			return
+		}
+	}
+}
+
+// succeedLastLife ends the session of the process that had this directory before, and records this one.
+func (s *seat) succeedLastLife(ctx context.Context, session *etcd.Store) error {
+	text, err := config.ReadAtMost(s.dir.LifeFile(), 1000)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	life, lastQuorum, _ := strings.Cut(strings.TrimSpace(string(text)), " ")
+	record := fmt.Appendf(nil, "%s %16s\n", s.life, s.dialer.Quorum())
+	if strings.TrimSpace(lastQuorum) != s.dialer.Quorum() {
+		if err := s.checkKnowsLogs(ctx, session); err != nil {
+			return err
+		}
+		return vfs.ReplaceFile(vfs.OS{}, s.dir.LifeFile(), record)
+	}
+	if !s.stillRuns(ctx, life) {
+		if err := session.EndSessionsOf(ctx, life); err != nil {
+			return err
+		}
+	}
+	return quorum.Overwrite(s.dir.LifeFile(), record)
+}
+
+// stillRuns is true if the directory is a copy of a running broker's. The lock rules out all else.
+func (s *seat) stillRuns(ctx context.Context, life string) bool {
+	leader, led := s.survey().Leader()
+	if !led || leader.Report.Life == s.life {
+		return led && s.voter.IsPresent(life)
+	}
+	answer, err := s.dialer.Call(ctx, leader.Address, quorum.Call{Verb: quorum.Seek, Life: life})
+	return err == nil && answer.Yes
+}
+
+// checkKnowsLogs keeps a broker out of a quorum that was founded anew without the metadata, which a fixed cluster id hides.
+func (s *seat) checkKnowsLogs(ctx context.Context, session store.Store) error {
+	known, err := znode.TopicNames(ctx, session)
+	if err != nil || len(s.topics) == 0 || slices.ContainsFunc(known, func(topic string) bool {
+		_, held := slices.BinarySearch(s.topics, topic)
+		return held
+	}) {
+		return err
+	}
+	return fmt.Errorf("the log directories hold partitions, such as of %q, and the quorum knows none of their topics: "+
+		"check controller.quorum.voters, or give it the metadata with `millrace metadata import` or `millrace metadata rebuild`", s.topics[0])
+}
