@@ -90,6 +90,13 @@ linters:
             - {pkg: github.com/millrace-broker/millrace/internal/store/storetest, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/internal/vfs/memfs, desc: for tests only}
             - {pkg: github.com/millrace-broker/millrace/server/internal/replica/replicatest, desc: for tests only}
+        etcd:
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/test/**", "!${base-path}/internal/quorum/{seat,voter}/**", "!${base-path}/internal/store/etcd/**"]
+          deny:
+            - {pkg: go.etcd.io/etcd, desc: only the command links etcd}
+            - {pkg: github.com/millrace-broker/millrace/internal/quorum/seat, desc: only the command links etcd}
+            - {pkg: github.com/millrace-broker/millrace/internal/quorum/voter, desc: only the command links etcd}
+            - {pkg: github.com/millrace-broker/millrace/internal/store/etcd, desc: only the command links etcd}
         controller:
           files: ["${base-path}/controller/**"]
           deny:

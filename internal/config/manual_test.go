@@ -38,8 +38,8 @@ func brokerTables() string {
 	w.WriteString("\n## Broker settings\n")
 	written := 0
 	for _, s := range []section{
-		identity, network, limits, topics, storage, flushing, retention, compaction, replication, controller, zooKeeper, groups, transactions,
-		tlsSection, saslSection, kerberosSection, oauthSection, access, storedPasswords, monitoring, withoutEffect,
+		identity, network, limits, topics, storage, flushing, retention, compaction, replication, controller, quorum, zooKeeper, groups,
+		transactions, tlsSection, saslSection, kerberosSection, oauthSection, access, storedPasswords, monitoring, withoutEffect,
 	} {
 		fmt.Fprintf(&w, "\n### %s\n\n| Setting | Default | Live | Meaning | Accepts |\n|---|---|---|---|---|\n", s)
 		for _, d := range byName(brokerTable) {

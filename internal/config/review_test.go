@@ -21,8 +21,8 @@ func refusedKeys(t *testing.T, review *Review) (keys []string) {
 func TestExamineFindsEveryFaultAndNoConsequence(t *testing.T) {
 	for name, tc := range map[string]struct{ given, refused []string }{
 		"independent faults": {
-			[]string{"num.partitions=x", "process.roles=broker", "broker.id=5000", "max.connections.per.ip=0", "broker.rack=${a:b}"},
-			[]string{"broker.rack", "process.roles", "num.partitions", "broker.id", "max.connections.per.ip"},
+			[]string{"num.partitions=x", "remote.log.storage.system.enable=true", "broker.id=5000", "max.connections.per.ip=0", "broker.rack=${a:b}"},
+			[]string{"broker.rack", "remote.log.storage.system.enable", "num.partitions", "broker.id", "max.connections.per.ip"},
 		},
 		"listeners that others refer to": {
 			[]string{"listeners=A", "advertised.listeners=A://a:1", "inter.broker.listener.name=A", "listener.security.protocol.map=A:TLS"},

@@ -3,6 +3,7 @@ package logdir
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
@@ -40,6 +41,7 @@ func List(fsys vfs.FS, dir string) (l Listing, err error) {
 		}
 		p, role, ok := ParseDirName(entry.Name)
 		switch found := (Found{p, role, filepath.Join(dir, entry.Name)}); {
+		case !ok && strings.HasPrefix(entry.Name, kafka.KRaftTopic+"-"): // metadata, which has its own keeper
 		case !ok || role == Stray:
 			l.Skipped = append(l.Skipped, entry.Name)
 		case role == Deleted:

@@ -41,10 +41,13 @@ func BenchmarkRollingRestart(b *testing.B) {
 // BenchmarkControllerFailover kills the controller, which also leads a third of
 // the partitions and follows the rest. The time runs from the creation of the
 // next /controller until both survivors have taken their roles and announce them.
-func BenchmarkControllerFailover(b *testing.B) {
-	for _, partitions := range []int{1000, 10_000} {
+func BenchmarkControllerFailover(b *testing.B) { onEachStore(b, failOver) }
+
+func failOver(b *testing.B, zk *harness.ZooKeeper) {
+	b.Helper()
+	for _, partitions := range []int{1000, 10_000, 100_000} {
 		b.Run(fmt.Sprint("partitions=", partitions), func(b *testing.B) {
-			r := startRig(b, harness.StartZooKeeper(b), harness.Settings{"zookeeper.session.timeout.ms": "6000"}, three...)
+			r := startRig(b, zk, harness.Settings{"zookeeper.session.timeout.ms": "6000"}, three...)
 			last := r.fill(partitions)
 			reportWorst(b, "max-failover-ms", func() time.Duration {
 				dead := r.controller()

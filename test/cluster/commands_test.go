@@ -145,9 +145,12 @@ func (o operator) awaitMembers() {
 	o.controller()
 }
 
-func TestCommandsDrainAndRebalanceACluster(t *testing.T) {
+func TestCommandsDrainAndRebalanceACluster(t *testing.T) { onEachStore(t, drainAndRebalance) }
+
+func drainAndRebalance(t *testing.T, zk *harness.ZooKeeper) {
+	t.Helper()
 	// Over so long a window, a throttled move gets no second fetch before the test has acted.
-	o := operator{startRig(t, harness.StartZooKeeper(t), harness.Settings{"replication.quota.window.num": "300"}, three...), filepath.Join(t.TempDir(), "moves.json")}
+	o := operator{startRig(t, zk, harness.Settings{"replication.quota.window.num": "300"}, three...), filepath.Join(t.TempDir(), "moves.json")}
 	o.controller().CreateTopic("orders", movedPartitions, 2, harness.Settings{
 		"leader.replication.throttled.replicas": "9:9",
 		// Brokers learn of a change to a topic a little later, by when a small move could have ended.

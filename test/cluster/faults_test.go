@@ -8,10 +8,13 @@ import (
 	"testing"
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/voters"
 )
 
-func TestFaultsLoseRepeatAndReorderNothing(t *testing.T) {
-	zk := harness.StartZooKeeper(t)
+func TestFaultsLoseRepeatAndReorderNothing(t *testing.T) { onEachStore(t, surviveFaults) }
+
+func surviveFaults(t *testing.T, zk *harness.ZooKeeper) {
+	t.Helper()
 	r := startRig(t, zk, harness.Settings{"zookeeper.session.timeout.ms": "3000"}, three...)
 	l := startLoad(r, "ledger", 3, retryEOF)
 	survive := func(b *harness.Broker) {
@@ -30,10 +33,26 @@ func TestFaultsLoseRepeatAndReorderNothing(t *testing.T) {
 		b.Resume()
 		r.paused = nil
 	}
-	for _, fault := range []struct {
+	type fault struct {
 		name    string
 		inflict func()
-	}{
+	}
+	quorumLeader := func() *harness.Broker { return r.broker(voters.Of(t, r.broker(1)).AwaitWhole()) }
+	ofTheStore := []fault{
+		{"kill -9 of the quorum's leader", func() { kill(quorumLeader()) }},
+		{"SIGSTOP of the quorum's leader", func() { freeze(quorumLeader()) }},
+	}
+	if zk != nil {
+		ofTheStore = []fault{
+			{"a restart of ZooKeeper", func() {
+				zk.Kill()
+				l.awaitProgress()
+				zk.Start()
+			}},
+			{"an outage of ZooKeeper that outlasts every session", func() { r.outlastSessions(zk, l) }},
+		}
+	}
+	for _, fault := range append([]fault{
 		{"kill -9 of a leader", func() { kill(r.bystander()) }},
 		{"kill -9 of the controller", func() { kill(r.controller()) }},
 		{"kill -9, and a start before the session has expired", func() {
@@ -44,13 +63,7 @@ func TestFaultsLoseRepeatAndReorderNothing(t *testing.T) {
 		{"a rolling restart", func() { r.roll(l) }},
 		{"SIGSTOP of a leader", func() { freeze(r.bystander()) }},
 		{"SIGSTOP of the controller", func() { freeze(r.controller()) }},
-		{"a restart of ZooKeeper", func() {
-			zk.Kill()
-			l.awaitProgress()
-			zk.Start()
-		}},
-		{"an outage of ZooKeeper that outlasts every session", func() { r.outlastSessions(zk, l) }},
-	} {
+	}, ofTheStore...) {
 		t.Log(fault.name)
 		fault.inflict()
 		r.controller()
@@ -93,8 +106,11 @@ func (r *rig) roll(l *load) {
 	}
 }
 
-func TestARollingRestartFailsNoProduceCall(t *testing.T) {
-	r := startRig(t, harness.StartZooKeeper(t), nil, three...)
+func TestARollingRestartFailsNoProduceCall(t *testing.T) { onEachStore(t, rollUnderLoad) }
+
+func rollUnderLoad(t *testing.T, zk *harness.ZooKeeper) {
+	t.Helper()
+	r := startRig(t, zk, nil, three...)
 	l := startLoad(r, "ledger", 6)
 	r.roll(l)
 	l.finish()

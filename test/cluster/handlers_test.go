@@ -19,8 +19,10 @@ import (
 )
 
 // The paths and contents are spelled out as old tools write them, not taken from our encoders.
-func TestEachHandlerActsOnItsZnode(t *testing.T) {
-	zk := harness.StartZooKeeper(t)
+func TestEachHandlerActsOnItsZnode(t *testing.T) { onEachStore(t, tryEachHandler) }
+
+func tryEachHandler(t *testing.T, zk *harness.ZooKeeper) {
+	t.Helper()
 	for name, scenario := range map[string]func(*rig){
 		"ControllerChange":  controllerChange,
 		"BrokerChange":      brokerChange,
@@ -158,15 +160,20 @@ func topicDeletion(r *rig) {
 }
 
 func logDirEvent(r *rig, zk *harness.ZooKeeper) {
-	b, heir, proxy := r.bystander(), r.controller(), harness.StartProxy(r.tb, zk.Connect())
+	b, heir, silence := r.bystander(), r.controller(), func() {}
 	b.Stop()
 	dirs := []string{b.LogDir(), r.tb.TempDir()}
-	b.Settings["log.dirs"], b.Settings["zookeeper.connect"] = strings.Join(dirs, ","), proxy.Addr()+r.chroot
+	if b.Settings["log.dirs"] = strings.Join(dirs, ","); zk != nil {
+		proxy := harness.StartProxy(r.tb, zk.Connect())
+		b.Settings["zookeeper.connect"], silence = proxy.Addr()+r.chroot, proxy.BlackHole
+	} else {
+		b.Settings["metadata.log.dir"] = r.tb.TempDir()
+	}
 	b.Settings["replica.high.watermark.checkpoint.interval.ms"] = "20"
 	b.Start()
 	r.writeTopic(r.id(b), r.id(heir))
 
-	proxy.BlackHole() // keeps the broker's own report from ZooKeeper
+	silence() // keeps the broker's own report from ZooKeeper
 	if _, err := os.Stat(partitionDir(b, "t", 0)); err != nil {
 		slices.Reverse(dirs)
 	}

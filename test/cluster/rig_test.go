@@ -24,11 +24,21 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/voters"
 )
 
 var three = []harness.Program{harness.Millrace, harness.Millrace, harness.Millrace}
 
-// rig is brokers 1 to n as processes, in a chroot of their own.
+// onEachStore runs a test on ZooKeeper, and then with a zk of nil, on the quorum.
+func onEachStore[T interface {
+	testing.TB
+	Run(string, func(T)) bool
+}](t T, test func(t T, zk *harness.ZooKeeper)) {
+	t.Run("ZooKeeper", func(t T) { test(t, harness.StartZooKeeper(t)) })
+	t.Run("quorum", func(t T) { test(t, nil) })
+}
+
+// rig is brokers 1 to n as processes, in a chroot or a quorum of their own.
 type rig struct {
 	tb      testing.TB
 	chroot  string
@@ -41,10 +51,14 @@ type rig struct {
 func startRig(tb testing.TB, zk *harness.ZooKeeper, settings harness.Settings, programs ...harness.Program) *rig {
 	tb.Helper()
 	r := &rig{tb: tb, chroot: "/" + strings.ReplaceAll(tb.Name(), "/", "-"), clients: map[*harness.Broker]*kgo.Client{}}
-	all := harness.Settings{
-		"zookeeper.connect": zk.Connect() + r.chroot, "auto.create.topics.enable": "false", "auto.leader.rebalance.enable": "false",
-	}
+	all := harness.Settings{"auto.create.topics.enable": "false", "auto.leader.rebalance.enable": "false"}
 	maps.Copy(all, settings)
+	if zk == nil {
+		r.brokers = harness.StartCluster(tb, nil, all, programs...)
+		r.store = voters.Of(tb, r.broker(1)).Connect()
+		return r
+	}
+	all["zookeeper.connect"] = zk.Connect() + r.chroot
 	r.brokers = harness.StartCluster(tb, zk, all, programs...)
 	session, err := zookeeper.Connect(tb.Context(), zookeeper.Options{Connect: all["zookeeper.connect"], SessionTimeout: longSession})
 	harness.Check(tb, err)
@@ -145,7 +159,7 @@ func (r *rig) controller() (holder *harness.Broker) {
 	r.awaitViews("a controller", func(view *kmsg.MetadataResponse) error {
 		id, _, err := znode.Controller(r.tb.Context(), r.store)
 		if err != nil || id < 1 || id != view.ControllerID || !slices.Contains(r.serving(), r.broker(id)) {
-			return errors.Join(err, fmt.Errorf("it names %d, and ZooKeeper %d", view.ControllerID, id))
+			return errors.Join(err, fmt.Errorf("it names %d, and the store %d", view.ControllerID, id))
 		}
 		holder = r.broker(id)
 		return nil

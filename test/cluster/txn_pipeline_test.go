@@ -191,7 +191,12 @@ func awaitEveryReplicaInSync(t *testing.T, broker *harness.Broker) {
 }
 
 func TestAPipelineDeliversExactlyOnceWhileItsPartsAreKilled(t *testing.T) {
-	brokers := harness.StartCluster(t, harness.StartZooKeeper(t), harness.Settings{
+	onEachStore(t, killPartsOfAPipeline)
+}
+
+func killPartsOfAPipeline(t *testing.T, zk *harness.ZooKeeper) {
+	t.Helper()
+	brokers := harness.StartCluster(t, zk, harness.Settings{
 		"zookeeper.session.timeout.ms": "3000", "group.min.session.timeout.ms": "1000", "min.insync.replicas": "2",
 		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3", "transaction.state.log.min.isr": "2",
 	}, harness.Millrace, harness.Millrace, harness.Millrace)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
+	"github.com/millrace-broker/millrace/test/internal/voters"
 )
 
 const (
@@ -38,6 +40,7 @@ var hurried = harness.Settings{
 	"offsets.topic.segment.bytes": "32768", "transaction.state.log.segment.bytes": "32768",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
 	"millrace.scrub.interval.ms":                                  "2000", "millrace.log.dir.stall.timeout.ms": "1500",
+	"millrace.election.wait.ms": "60000",
 }
 
 // node is a broker with everything around it that can be broken.
@@ -47,12 +50,21 @@ type node struct {
 	disk harness.Mount
 	// device is what disk is on, or nil for a tmpfs, whose power cannot be cut.
 	device *harness.LoopDisk
-	// fromClients, toZooKeeper and fromPeers carry the connections that are opened in that direction.
+	// These carry the connections that are opened in that direction.
 	fromClients *harness.Proxy
 	toZooKeeper []*harness.Proxy
 	fromPeers   []*harness.Proxy
+	fromVoters  []*harness.Proxy
+	// pid is that of the broker's last process, for other goroutines.
+	pid atomic.Int64
 	// asker reaches the broker over a link that never breaks.
 	asker *kgo.Client
+}
+
+// Launch starts the broker, and does not wait for it.
+func (n *node) Launch() {
+	n.Broker.Launch()
+	n.pid.Store(int64(n.PID()))
 }
 
 var logDirs = []string{"a", "b"}
@@ -65,24 +77,31 @@ type setup struct {
 	onTmpfs bool
 	// replication runs the brokers with millrace.durability=replication, and not with the default.
 	replication bool
+	// onQuorum makes every broker a voter, and does without ZooKeeper.
+	onQuorum bool
 }
 
 type cluster struct {
 	setup
-	t     *testing.T
-	zk    *harness.ZooKeeper
-	nodes []*node
+	t      *testing.T
+	zk     *harness.ZooKeeper
+	quorum voters.Quorum
+	nodes  []*node
 }
 
 func startCluster(t *testing.T, s setup) *cluster {
 	t.Helper()
-	c := &cluster{setup: s, t: t, zk: harness.StartEnsemble(t, 3)}
+	c := &cluster{setup: s, t: t}
 	for id := range int32(brokerCount) {
-		n := c.newNode(id + 1)
-		n.Launch()
-		c.nodes = append(c.nodes, n)
+		c.nodes = append(c.nodes, c.newNode(id+1))
+	}
+	if s.onQuorum {
+		c.linkVoters()
+	} else {
+		c.linkToZooKeeper()
 	}
 	for _, n := range c.nodes {
+		n.Launch()
 		n.asker = n.Client()
 		// A switch waits for its connections to end, and was set up before the later brokers.
 		t.Cleanup(n.Kill)
@@ -118,14 +137,9 @@ func (c *cluster) newNode(id int32) *node {
 		n.device = harness.MountLoopDisk(c.t, harness.Ext4, diskBytes)
 		n.disk = n.device.Mount
 	}
-	var servers []string
-	for _, server := range c.zk.Servers {
-		link := harness.StartProxy(c.t, server.Addr())
-		n.toZooKeeper, servers = append(n.toZooKeeper, link), append(servers, link.Addr())
-	}
 	c.equip(n)
 	maps.Copy(n.Settings, harness.Settings{
-		"zookeeper.connect": strings.Join(servers, ","), "min.insync.replicas": "2",
+		"min.insync.replicas":        "2",
 		"inter.broker.listener.name": "PEERS", "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,PEERS:PLAINTEXT",
 	})
 	peerAddr := harness.FreeAddr(c.t)
@@ -133,7 +147,7 @@ func (c *cluster) newNode(id int32) *node {
 		n.fromPeers = append(n.fromPeers, harness.StartProxy(c.t, peerAddr))
 	}
 	n.Settings["listeners"] += ",PEERS://" + peerAddr
-	n.Settings["advertised.listeners"] += ",PEERS://" + startSwitch(c.t, n.fromPeers)
+	n.Settings["advertised.listeners"] += ",PEERS://" + startSwitch(c.t, byClientID(c.t, n.fromPeers))
 	return n
 }
 
@@ -168,7 +182,7 @@ func (n *node) view(ctx context.Context) (*kmsg.MetadataResponse, error) {
 	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, n.asker.SeedBrokers()[0])
 }
 
-// health is nil if every broker says that all are up, and all replicas in sync.
+// health is nil if every broker says that all are up, and all replicas in sync, and if every voter votes.
 func (c *cluster) health() error {
 	for _, n := range c.nodes {
 		if !n.Running() {
@@ -181,6 +195,9 @@ func (c *cluster) health() error {
 		if err != nil {
 			return fmt.Errorf("broker %d: %w", n.id, err)
 		}
+	}
+	if c.onQuorum {
+		return c.quorum.Whole()
 	}
 	return nil
 }

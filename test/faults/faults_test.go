@@ -5,6 +5,7 @@ package faults
 import (
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
@@ -24,6 +25,8 @@ type fault struct {
 	needsSyncs bool
 	// wipes is for a fault that takes synced records too.
 	wipes bool
+	// failsDisk is for a fault after which a replica is not trusted.
+	failsDisk bool
 }
 
 var faults = []fault{
@@ -45,32 +48,20 @@ var faults = []fault{
 		other := r.nodes[n.id%brokerCount]
 		return r.breakLinks([]*harness.Proxy{n.fromPeers[other.id-1], other.fromPeers[n.id-1]})
 	}},
-	{name: "cut from ZooKeeper", inflict: func(r *run, n *node) func() { return r.breakLinks(n.toZooKeeper) }},
+	{name: "cut from the store", inflict: func(r *run, n *node) func() { return r.breakLinks(r.storeLinks(n)) }},
 	{name: "expire the session", inflict: func(r *run, n *node) func() {
 		defer time.Sleep(sessionTimeout)
-		return r.breakLinks(n.toZooKeeper)
+		return r.breakLinks(r.storeLinks(n))
 	}},
 	{name: "lose replies to clients", inflict: loseReplies},
-	{name: "kill a ZooKeeper server", inflict: func(r *run, n *node) func() {
-		r.zk.Servers[n.id-1].Kill()
-		return r.zk.Start
-	}},
-	{name: "end ZooKeeper's quorum", inflict: func(r *run, n *node) func() {
-		r.zk.Servers[n.id-1].Kill()
-		r.zk.Servers[n.id%brokerCount].Kill()
-		return r.zk.Start
-	}},
-	{name: "fill the disk", inflict: func(r *run, n *node) func() {
-		ballast := n.disk.Fill(r.t)
-		return func() { harness.Check(r.t, os.Remove(ballast)) }
-	}},
-	{name: "fail a log directory", inflict: failLogDir},
+	{name: "fill the disk", inflict: fillDisk},
+	{name: "fail a log directory", inflict: failLogDir, failsDisk: true},
 	{name: "cut the power", inflict: cutPowerToOne, cutsPower: true},
 	{name: "cut the power to all brokers", inflict: cutPowerToAll, cutsPower: true, needsSyncs: true, alone: true},
 	{name: "cut the power behind a slow disk", inflict: cutPowerBehindOneDisk, cutsPower: true, needsSyncs: true, alone: true},
 	{name: "cut the power to two, and kill the third", inflict: cutPowerToAllButOne, cutsPower: true, alone: true},
 	{name: "wipe the disk", inflict: wipeDisk, wipes: true},
-	{name: "stall the disk", inflict: func(_ *run, n *node) func() { return n.device.Freeze() }, freezes: true},
+	{name: "stall the disk", inflict: func(_ *run, n *node) func() { return n.device.Freeze() }, freezes: true, failsDisk: true},
 	rot("rot: flip a bit", flipBit, ledger, accounts, compacted, "__consumer_offsets", "__transaction_state"),
 	rot("rot: cut a segment", cutFile, ledger, accounts),
 	rot("rot: remove a segment", removeFiles, ledger, accounts),
@@ -104,7 +95,7 @@ func (r *run) launchInAnyOrder(nodes []*node) {
 
 // isolate leaves a broker with its clients alone.
 func isolate(r *run, n *node) func() {
-	return r.breakLinks(slices.Concat(n.fromPeers, r.toPeers(n), n.toZooKeeper))
+	return r.breakLinks(slices.Concat(n.fromPeers, r.toPeers(n), r.storeLinks(n)))
 }
 
 func loseReplies(_ *run, n *node) func() {
@@ -112,6 +103,21 @@ func loseReplies(_ *run, n *node) func() {
 	return func() {
 		n.fromClients.Cut()
 		n.fromClients.Heal()
+	}
+}
+
+// fillDisk ends as a supervisor would, since a voter that cannot write ends its process.
+func fillDisk(r *run, n *node) func() {
+	logged, ballast := len(n.Log()), n.disk.Fill(r.t)
+	return func() {
+		harness.Check(r.t, os.Remove(ballast))
+		if r.onQuorum {
+			time.Sleep(time.Second) // for a write that has just failed
+			if strings.Contains(n.Log()[logged:], "the voter has failed") {
+				n.Wait()
+				n.Launch()
+			}
+		}
 	}
 }
 

@@ -69,7 +69,7 @@ func cutPowerToAll(r *run, _ *node) (end func()) {
 // cutPowerBehindOneDisk cuts all power while one disk stalls. The broker with the shortest logs is thus the first back.
 func cutPowerBehindOneDisk(r *run, n *node) (end func()) {
 	cutPower(r.nodes, []*node{n})
-	return func() { r.returnFirst(n) }
+	return func() { r.returnFirst(n, r.others(n)[r.random.IntN(2)]) }
 }
 
 // cutPowerToAllButOne ends all brokers uncleanly. Only one keeps what it had not synced, and another is the first back.
@@ -83,12 +83,12 @@ func cutPowerToAllButOne(r *run, survivor *node) (end func()) {
 		n.Wait()
 	}
 	victims := r.others(survivor)
-	if !r.inSyncEverywhere(survivor) {
-		victims = victims[:1] // it has just fallen behind, so it cannot stand for both
+	if r.onQuorum && r.replication || !r.onQuorum && !r.inSyncEverywhere(survivor) { // A quorum that is down cannot be asked.
+		victims = victims[:1] // it may just have fallen behind, and then cannot stand for both
 	}
 	r.t.Logf("%d brokers lose power", len(victims))
 	cutPower(victims, nil)
-	return func() { r.returnFirst(victims[r.random.IntN(len(victims))]) }
+	return func() { r.returnFirst(victims[r.random.IntN(len(victims))], survivor) }
 }
 
 // inSyncEverywhere asks ZooKeeper, whose answer is final while no broker runs.
@@ -105,14 +105,19 @@ func (r *run) inSyncEverywhere(n *node) bool {
 }
 
 // returnFirst starts the brokers, which are all down, and lets one be alone until it is the controller.
-func (r *run) returnFirst(n *node) {
-	n.Launch()
-	harness.Eventually(r.t, fmt.Sprint("broker ", n.id, " to be alone"), func() error {
-		view, err := n.view(r.t.Context())
-		if err == nil && (view.ControllerID != n.id || len(view.Brokers) != 1) {
+// A quorum needs two, so there only the last is held back.
+func (r *run) returnFirst(first, last *node) {
+	early, late := []*node{first}, r.others(first)
+	if r.onQuorum {
+		early, late = r.others(last), []*node{last}
+	}
+	r.launchInAnyOrder(early)
+	harness.Eventually(r.t, fmt.Sprint("broker ", first.id, " to be without ", last.id), func() error {
+		view, err := first.view(r.t.Context())
+		if err == nil && (!slices.ContainsFunc(early, func(n *node) bool { return n.id == view.ControllerID }) || len(view.Brokers) != len(early)) {
 			err = fmt.Errorf("%d brokers, and controller %d", len(view.Brokers), view.ControllerID)
 		}
 		return err
 	})
-	r.launchInAnyOrder(r.others(n))
+	r.launchInAnyOrder(late)
 }

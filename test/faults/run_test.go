@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
-// longestFault lets about half of the faults outlast a ZooKeeper session.
+// longestFault lets about half of the faults outlast a session.
 const longestFault = 2 * sessionTimeout
 
 var kindPattern = flag.String("kinds", "", "inflict only the kinds of fault whose names match this regular expression")
@@ -26,7 +26,7 @@ func (s setup) chosenKinds(t *testing.T) []fault {
 	t.Helper()
 	pattern, err := regexp.Compile(*kindPattern)
 	harness.Check(t, err)
-	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
+	kinds := slices.DeleteFunc(slices.Concat(faults, s.storeFaults()), func(f fault) bool {
 		return !pattern.MatchString(f.name) || (f.cutsPower || f.freezes) && s.onTmpfs || f.needsSyncs && s.replication
 	})
 	if len(kinds) == 0 {
@@ -52,6 +52,8 @@ type run struct {
 	inflicted   int
 	stall       error
 	wounds      []wound // those not yet seen to have healed
+	// mayElectByTime is set once a disk has been wiped while another failed. The wiped one may then be awaited in vain.
+	mayElectByTime bool
 }
 
 // startRun loads the usual topics, and any more.
@@ -80,6 +82,9 @@ func (r *run) awaitRecovery(checks ...func() error) {
 // round begins a chore, has one fault or two overlap with it for a while, and waits for recovery.
 func (r *run) round(during chore, hold time.Duration, chosen ...fault) {
 	finish := during.begin(r)
+	if slices.ContainsFunc(chosen, func(f fault) bool { return f.wipes }) && slices.ContainsFunc(chosen, func(f fault) bool { return f.failsDisk }) {
+		r.mayElectByTime = true
+	}
 	var ends []func()
 	for i, victim := range r.random.Perm(len(r.nodes))[:len(chosen)] {
 		f := chosen[i]
@@ -131,6 +136,9 @@ func (r *run) verdict() (bugs []history.Anomaly) {
 		if strings.Contains(n.Log(), "DATA RACE") {
 			r.t.Errorf("broker %d has a data race", n.id)
 		}
+		if strings.Contains(n.Log(), "elected a leader that was not in sync") && !r.mayElectByTime {
+			r.t.Errorf("broker %d has waited out an election", n.id)
+		}
 	}
 	return bugs
 }
@@ -168,5 +176,12 @@ func TestOneFaultOfEachKindLosesNothing(t *testing.T) {
 		s.onTmpfs = true
 		t.Run("power cuts and stalls", func(t *testing.T) { t.Skip(err) })
 	}
-	survive(t, 0, len(s.chosenKinds(t)), s)
+	for name, onQuorum := range map[string]bool{"ZooKeeper": false, "quorum": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			own := s
+			own.onQuorum = onQuorum
+			survive(t, 0, len(own.chosenKinds(t)), own)
+		})
+	}
 }

@@ -22,8 +22,13 @@ var (
 	faultsPerSeed = flag.Int("faults", 25, "how many faults each seed inflicts")
 )
 
-// TestSoak runs each seed with the default durability, and every fourth again with millrace.durability=replication.
-func TestSoak(t *testing.T) {
+func TestSoak(t *testing.T) { soakSeeds(t, false) }
+
+func TestSoakOnTheQuorum(t *testing.T) { soakSeeds(t, true) }
+
+// soakSeeds runs each seed with the default durability, and every fourth again with millrace.durability=replication.
+func soakSeeds(t *testing.T, onQuorum bool) {
+	t.Helper()
 	soak := func(name string, seed uint64, s setup) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -31,15 +36,17 @@ func TestSoak(t *testing.T) {
 		})
 	}
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
-		soak(fmt.Sprint(seed), seed, setup{})
+		soak(fmt.Sprint(seed), seed, setup{onQuorum: onQuorum})
 		if seed%4 == 0 {
-			soak(fmt.Sprint(seed, "-replication"), seed, setup{replication: true})
+			soak(fmt.Sprint(seed, "-replication"), seed, setup{onQuorum: onQuorum, replication: true})
 		}
 	}
 }
 
 func TestFaultsUnderTheRaceDetector(t *testing.T) {
-	survive(t, *firstSeed, *faultsPerSeed, setup{binary: build(t, "-race")})
+	binary := build(t, "-race")
+	t.Run("ZooKeeper", func(t *testing.T) { survive(t, *firstSeed, *faultsPerSeed, setup{binary: binary}) })
+	t.Run("quorum", func(t *testing.T) { survive(t, *firstSeed, *faultsPerSeed, setup{binary: binary, onQuorum: true}) })
 }
 
 func build(t *testing.T, flags ...string) (binary string) {

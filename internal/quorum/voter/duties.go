@@ -3,6 +3,7 @@ package voter
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +28,7 @@ func (v *Voter) serve(m *member) error {
 	defer context.AfterFunc(m.halted, func() { end(context.Cause(m.halted)) })()
 	var duties sync.WaitGroup
 	duties.Go(func() { v.makeRounds(ctx, m) })
+	duties.Go(func() { catchUpOnce(ctx, m) })
 	duties.Go(func() { v.reap(ctx, m) })
 	duties.Go(func() { end(v.keepUp(ctx, m)) })
 	select {
@@ -42,12 +44,22 @@ func (v *Voter) serve(m *member) error {
 	return cause
 }
 
+func catchUpOnce(ctx context.Context, m *member) {
+	for !m.caughtUp.Load() && sched.Sleep(ctx, formingInterval) == nil {
+		if m.Leader() != 0 {
+			attempt, cancel := context.WithTimeout(ctx, electionTicks*tick)
+			_ = m.catchUp(attempt) // The loop finds out.
+			cancel()
+		}
+	}
+}
+
 func (v *Voter) makeRounds(ctx context.Context, m *member) {
 	m.electAlone(ctx)
 	var state quorum.State
 	formed := false
 	for pause := time.Duration(0); sched.Sleep(ctx, pause) == nil; {
-		v.announceMembers(m)
+		v.announce(m.members())
 		if m.leads() {
 			round, cancel := context.WithTimeout(ctx, quorum.CallTime/2)
 			v.tend(round, m)
@@ -66,9 +78,9 @@ func (v *Voter) makeRounds(ctx context.Context, m *member) {
 	}
 }
 
-func (v *Voter) announceMembers(m *member) {
+func (v *Voter) announce(members []quorum.Member) {
 	var addresses []string
-	for _, other := range v.others(m.members()) {
+	for _, other := range v.others(slices.Clone(members)) {
 		addresses = append(addresses, other.Address)
 	}
 	v.options.OnMembers(addresses)

@@ -21,7 +21,8 @@ const (
 )
 
 // enter makes a member of a node that has no copy, or a suspect one. It waits for as long as that takes.
-func (v *Voter) enter() (*member, error) {
+// fault is why the copy has failed in this process, if it has.
+func (v *Voter) enter(fault error) (*member, error) {
 	hasCopy, err := v.dir.HasCopy()
 	if err != nil {
 		return nil, err
@@ -44,6 +45,9 @@ func (v *Voter) enter() (*member, error) {
 				report.State = quorum.Outside
 			}
 		case hasCopy && (len(survey) == 0 || time.Since(began) > suspectPatience):
+			if fault != nil {
+				return nil, fault
+			}
 			return v.open(nil)
 		case hasCopy:
 			err = errors.New("its copy may be damaged, and no other voter leads")
@@ -52,7 +56,7 @@ func (v *Voter) enter() (*member, error) {
 				return v.found(report.Listed, standing.Seed != nil)
 			}
 		}
-		if m != nil || errors.Is(err, errHalted) {
+		if m != nil || errors.Is(err, errHalted) || errors.Is(err, errRemoved) {
 			return m, err
 		}
 		report.Waiting = err.Error()
@@ -93,6 +97,7 @@ func (v *Voter) join(leader quorum.Sighting) (m *member, err error) {
 		return nil, err
 	}
 	v.stand(quorum.Report{State: quorum.Starting})
+	v.announce(answer.Report.Members) // whom the settings may not list, and who admit etcd only by a presence
 	if err := v.dir.SetAside(); err != nil {
 		return nil, err
 	}

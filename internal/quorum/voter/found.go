@@ -53,8 +53,8 @@ func (v *Voter) mayFound(survey quorum.Survey, own quorum.Report, waited time.Du
 		}
 		return listed, fmt.Errorf("node %d still runs in an earlier quorum; stop it, if that one is lost", node)
 	case founder.Seed == nil && withLogs >= 0:
-		return listed, fmt.Errorf("node %d has partitions, and no voter has their metadata; stop a voter, and give it that "+
-			"with `millrace metadata import` or `millrace metadata rebuild`", reports[withLogs].Node)
+		return listed, fmt.Errorf("node %d has partitions, and no voter has their metadata; check metadata.log.dir and the first of "+
+			"log.dirs, or stop a voter and give it that with `millrace metadata import` or `millrace metadata rebuild`", reports[withLogs].Node)
 	case founder.Life != own.Life:
 		return listed, fmt.Errorf("voter %d is to found the quorum", founder.Node)
 	case waited < foundingGrace:

@@ -37,7 +37,7 @@ func (v *Voter) asLeader(ctx context.Context, change func(leader) error) error {
 	if err != nil {
 		return err
 	}
-	defer v.announceMembers(m)
+	defer func() { v.announce(m.members()) }()
 	return change(leader{v, m, roster})
 }
 
@@ -48,7 +48,7 @@ func (l leader) join(ctx context.Context, node int32, address string) error {
 	case malformed != nil:
 		return final("%v", malformed)
 	case !slices.Contains(l.roster.Voters, node):
-		return final("node %d is not a voter; to make it one, run `millrace quorum add %[1]d`", node)
+		return final("node %d is not a voter; to make it one, run `millrace quorum add --node %[1]d`", node)
 	case l.isRunning(node):
 		return fmt.Errorf("another process is voter %d; give each node its own node.id", node)
 	}

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -52,8 +53,12 @@ const (
 // etcd's own sizes would take 128 MB of a small disk, and 10 GiB of address space.
 var shrinkEtcd = sync.OnceFunc(func() { wal.SegmentSizeBytes, backend.InitialMmapSize = walSegmentBytes, 1<<30 })
 
-// errHalted marks a failure after which etcd cannot be stopped, and holds its files until the process ends.
-var errHalted = errors.New("etcd has halted")
+var (
+	// errHalted marks a failure after which etcd cannot be stopped, and holds its files until the process ends.
+	errHalted = errors.New("etcd has halted")
+	// errNeverRan adds that it had not begun to talk or write, so that another can run beside it on other files.
+	errNeverRan = errors.New("the copy cannot be opened")
+)
 
 // member is one run of etcd.
 type member struct {
@@ -61,6 +66,8 @@ type member struct {
 	copy etcd.Copy
 	// halted ends, with the reason, if etcd meets a fault.
 	halted context.Context
+	// caughtUp is set once it has had all that was committed. Until then its list of members may give it a vote that it lacks.
+	caughtUp atomic.Bool
 
 	clients, peers *inlet
 	clientServer   *grpc.Server
@@ -135,7 +142,7 @@ func openMember(ctx context.Context, options memberOptions) (*member, error) {
 		m.copy = etcd.CopyIn(m)
 		return m, err
 	case <-m.halted.Done():
-		return nil, context.Cause(m.halted)
+		return nil, fmt.Errorf("%w: %w", errNeverRan, context.Cause(m.halted))
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -170,6 +177,9 @@ func (m *member) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnRespon
 // catchUp returns once the copy has all that the quorum has committed.
 func (m *member) catchUp(ctx context.Context) error {
 	_, err := m.MemberList(ctx, &pb.MemberListRequest{Linearizable: true})
+	if err == nil {
+		m.caughtUp.Store(true)
+	}
 	return err
 }
 
@@ -201,6 +211,8 @@ func (m *member) report() quorum.Report {
 		report.State = quorum.Leader
 	case m.Leader() == 0:
 		report.State = quorum.Leaderless
+	case !m.caughtUp.Load():
+		report.State = quorum.Starting
 	}
 	return report
 }

@@ -5,6 +5,7 @@
 package voter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/quorum"
+	"github.com/millrace-broker/millrace/internal/sched"
 )
 
 // Options are for [Start]. The caller has locked the quorum's directory.
@@ -69,37 +71,43 @@ func New(ctx context.Context, options Options) (*Voter, error) {
 func (v *Voter) Start() error {
 	v.running.Go(v.port.accept)
 	hasCopy, err := v.dir.HasCopy()
-	var m *member
-	if err == nil && hasCopy && !isSuspect(v.dir) {
-		m, err = v.open(nil)
-	}
 	if err != nil {
 		return err
 	}
+	var m *member
+	if hasCopy && !isSuspect(v.dir) {
+		m, err = v.open(nil)
+	}
 	v.running.Go(func() {
-		if err := v.run(m); v.alive.Err() == nil {
+		if err := v.run(m, err); v.alive.Err() == nil {
+			v.log.Error("the voter has failed, so the node stops; started again, it gets a new copy if the other voters have a leader", "error", err)
 			v.options.OnFailure(fmt.Errorf("the quorum's voter in %s cannot go on: %w", v.dir, err))
 		}
 	})
 	return nil
 }
 
-// run goes from one membership to the next, as a voter can be removed and added again.
-func (v *Voter) run(m *member) (err error) {
+// run goes from one membership to the next, as a voter can be removed and added again, or have its copy replaced.
+// It begins with what opening the copy gave, if that was tried.
+func (v *Voter) run(m *member, err error) error {
 	for {
-		if m == nil {
-			if m, err = v.enter(); err != nil {
+		if m != nil {
+			err = v.serve(m)
+			v.member.Store(nil)
+			m.close()
+		}
+		switch {
+		case v.alive.Err() != nil, errors.Is(err, errHalted) && !errors.Is(err, errNeverRan):
+			return err
+		case errors.Is(err, errRemoved):
+			v.log.Warn("this node has been removed from the quorum's voters")
+			if err = v.dir.SetAside(); err != nil {
 				return err
 			}
+		case err != nil:
+			v.log.Warn("the voter's copy of the metadata cannot be used; it is replaced if the other voters have a leader", "error", err)
 		}
-		err = v.serve(m)
-		v.member.Store(nil)
-		m.close()
-		if !errors.Is(err, errRemoved) {
-			return err
-		}
-		v.log.Warn("this node has been removed from the quorum's voters")
-		if m, err = nil, v.dir.SetAside(); err != nil {
+		if m, err = v.enter(err); err != nil && !errors.Is(err, errRemoved) {
 			return err
 		}
 	}
@@ -121,8 +129,11 @@ func (v *Voter) open(members []quorum.Member) (*member, error) {
 		err = errors.New("its copy is of another quorum than the one that its broker has joined")
 	}
 	if err != nil {
+		if sched.IsClosed(m.StoppingNotify()) {
+			err = errRemoved
+		}
 		m.close()
-		return nil, err
+		return nil, cmp.Or(context.Cause(m.halted), err)
 	}
 	v.stand(quorum.Report{State: quorum.Starting})
 	v.member.Store(m)

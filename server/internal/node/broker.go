@@ -122,10 +122,10 @@ func Start(ctx context.Context, options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startBroker(ctx, options, static)
+	return startLoaded(ctx, options, static)
 }
 
-func startBroker(ctx context.Context, options Options, static *config.Broker) (*Broker, error) {
+func startLoaded(ctx context.Context, options Options, static *config.Broker) (*Broker, error) {
 	began := time.Now()
 	if options.Disk == nil {
 		options.Disk = vfs.OS{}

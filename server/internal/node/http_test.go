@@ -50,7 +50,9 @@ func TestAnHTTPPortThatIsTaken(t *testing.T) {
 
 	b.settings = []string{"millrace.http.listener= "}
 	b.start()
-	must(t, b.bindHTTP(taken.Addr().String(), false))
+	var err error
+	b.web, err = bindHTTP(taken.Addr().String(), false, b.log, web.Routes{})
+	must(t, err)
 	b.awaitLog("going on without metrics")
 	wantEqual(t, "address", b.HTTPAddr(), "")
 }

@@ -25,7 +25,7 @@ func StartByRole(ctx context.Context, options Options) (Node, error) {
 	case err != nil:
 		return nil, err
 	case static.IsBroker():
-		return startBroker(ctx, options, static)
+		return startLoaded(ctx, options, static)
 	}
 	return startVoter(ctx, options, static)
 }

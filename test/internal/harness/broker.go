@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -79,31 +78,6 @@ func StartBroker(tb testing.TB, program Program, settings Settings) *Broker {
 	b := NewBroker(tb, program, settings)
 	b.Start()
 	return b
-}
-
-// StartCluster starts a broker of each of programs on zk, with ids from 1, and
-// returns once every broker lists them all.
-func StartCluster(tb testing.TB, zk *ZooKeeper, settings Settings, programs ...Program) []*Broker {
-	tb.Helper()
-	factor := strconv.Itoa(min(len(programs), 3))
-	brokers := make([]*Broker, len(programs))
-	for i, program := range programs {
-		own := Settings{
-			"broker.id":                                strconv.Itoa(i + 1),
-			"zookeeper.connect":                        zk.Connect(),
-			"offsets.topic.replication.factor":         factor,
-			"transaction.state.log.replication.factor": factor,
-			"transaction.state.log.min.isr":            "1",
-			"group.initial.rebalance.delay.ms":         "0",
-		}
-		maps.Copy(own, settings)
-		brokers[i] = NewBroker(tb, program, own)
-		brokers[i].Launch()
-	}
-	for _, b := range brokers {
-		b.awaitListing(Addrs(brokers)...)
-	}
-	return brokers
 }
 
 // Addrs returns the brokers' addresses.

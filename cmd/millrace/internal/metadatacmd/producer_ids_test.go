@@ -53,7 +53,7 @@ func TestAnImportLeavesAMarkerForTheFirstBroker(t *testing.T) {
 	settings := loneBroker(t)
 	_, err = importMetadata(t.Context(), bytes.NewReader(encoded(t, exported)), settings, false, silent)
 	check(t, err)
-	target, err := openStore(t.Context(), settings, silent)
+	target, err := openStore(t.Context(), settings, writing, silent)
 	check(t, err)
 	defer func() { check(t, target.close()) }()
 	_, _, err = target.Get(t.Context(), znode.ImportedPath)
