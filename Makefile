@@ -27,8 +27,7 @@ image: ## the container image, as millrace:latest
 	$(call require,docker)
 	docker build --build-arg VERSION='$(VERSION)' -f deploy/Dockerfile -t millrace .
 
-cluster: build ## ZooKeeper and three brokers on loopback, until Ctrl-C
-	$(call require,java:default-jre-headless mvn:maven)
+cluster: build ## three brokers on loopback, until Ctrl-C
 	@exec test/local-cluster.sh
 
 test: ## everything that needs Go alone
@@ -49,7 +48,7 @@ soak: ## 5,000 simulated seeds, 500 faults, power cuts, planted bugs, faults und
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs mkfs.btrfs:btrfs-progs $(LINUX_TOOLS))
 	@[ "$$(id -u)" = 0 ] || { echo "soak needs root, for its loop devices" >&2; exit 1; }
 	$(GO) test -v -count 1 -timeout 1h ./server/internal/simulation -seeds 5000
-	$(GO) test -tags integration,soak -v -count 1 -parallel 3 -timeout 2h ./test/faults
+	$(GO) test -tags integration,soak -v -count 1 -parallel 3 -timeout 3h ./test/faults
 
 fuzz: ## each fuzz target in turn, or those that match FUZZ=pattern, for FUZZTIME each
 	@failed=; for entry in $$(grep -rEo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //' | sort); do \

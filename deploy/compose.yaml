@@ -1,4 +1,4 @@
-# Three brokers and ZooKeeper on one machine, for development. Run `make image` first, and then:
+# Three brokers on one machine, for development. Run `make image` first, and then:
 #
 #   docker compose -f deploy/compose.yaml up --wait
 #
@@ -12,37 +12,23 @@ x-broker: &broker
   pull_policy: never
   restart: unless-stopped
   stop_grace_period: 1m # to hand partitions over and sync the logs
-  depends_on:
-    zookeeper:
-      condition: service_healthy
 
 x-settings: &settings
-  KAFKA_ZOOKEEPER_CONNECT: zookeeper:2181
-  KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INTERNAL:PLAINTEXT,HOST:PLAINTEXT
+  KAFKA_PROCESS_ROLES: broker,controller
+  KAFKA_CONTROLLER_QUORUM_VOTERS: 1@broker-1:29093,2@broker-2:29093,3@broker-3:29093
+  KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+  KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INTERNAL:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
   KAFKA_INTER_BROKER_LISTENER_NAME: INTERNAL
   KAFKA_DEFAULT_REPLICATION_FACTOR: "3"
   KAFKA_MIN_INSYNC_REPLICAS: "2"
 
 services:
-  zookeeper:
-    image: zookeeper:3.9
-    restart: unless-stopped
-    environment:
-      ZOO_AUTOPURGE_PURGEINTERVAL: "1"
-    volumes:
-      - zookeeper-data:/data
-      - zookeeper-log:/datalog
-    healthcheck:
-      test: [CMD, zkServer.sh, status]
-      interval: 5s
-      timeout: 15s
-      start_period: 1m
-
   broker-1:
     <<: *broker
     environment:
       <<: *settings
-      KAFKA_BROKER_ID: "1"
+      KAFKA_NODE_ID: "1"
+      KAFKA_LISTENERS: INTERNAL://:29092,HOST://:9092,CONTROLLER://:29093
       KAFKA_ADVERTISED_LISTENERS: INTERNAL://broker-1:29092,HOST://127.0.0.1:9092
     ports:
       - 127.0.0.1:9092:9092
@@ -54,7 +40,8 @@ services:
     <<: *broker
     environment:
       <<: *settings
-      KAFKA_BROKER_ID: "2"
+      KAFKA_NODE_ID: "2"
+      KAFKA_LISTENERS: INTERNAL://:29092,HOST://:9093,CONTROLLER://:29093
       KAFKA_ADVERTISED_LISTENERS: INTERNAL://broker-2:29092,HOST://127.0.0.1:9093
     ports:
       - 127.0.0.1:9093:9093
@@ -66,7 +53,8 @@ services:
     <<: *broker
     environment:
       <<: *settings
-      KAFKA_BROKER_ID: "3"
+      KAFKA_NODE_ID: "3"
+      KAFKA_LISTENERS: INTERNAL://:29092,HOST://:9094,CONTROLLER://:29093
       KAFKA_ADVERTISED_LISTENERS: INTERNAL://broker-3:29092,HOST://127.0.0.1:9094
     ports:
       - 127.0.0.1:9094:9094
@@ -75,8 +63,6 @@ services:
       - broker-3:/var/lib/kafka/data
 
 volumes:
-  zookeeper-data:
-  zookeeper-log:
   broker-1:
   broker-2:
   broker-3:

@@ -23,6 +23,18 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.job }} has {{ $value }} controllers."}
 
+      - alert: MillraceQuorumLeaderless
+        expr: millrace_quorum_has_leader == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} reaches no leader of the quorum, so no metadata can change."}
+
+      - alert: MillraceVoterMissing
+        expr: max by (job, namespace) (millrace_quorum_voters - millrace_quorum_voters_voting) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} voters of {{ $labels.job }} do not vote."}
+
       - alert: MillraceOfflinePartitions
         expr: sum by (job, namespace) (kafka_controller_kafkacontroller_offlinepartitionscount) > 0
         for: 1m

@@ -101,6 +101,13 @@ func TestImageIsBuiltWithTheModulesGo(t *testing.T) {
 	}
 }
 
+func wantVoterAt(t *testing.T, settings *config.Broker, host string) {
+	t.Helper()
+	if q := settings.Quorum(); !q.IsVoter || len(q.Voters) != 3 || q.ListedAddress() != fmt.Sprint(host, ":", q.Listener.Port) {
+		t.Errorf("%s listens for the quorum on %v, and the voters are %v", host, q.Listener, q.Voters)
+	}
+}
+
 func TestComposeBrokersAreReachableWhereTheyAdvertise(t *testing.T) {
 	type service struct {
 		Image          string
@@ -119,6 +126,7 @@ func TestComposeBrokersAreReachableWhereTheyAdvertise(t *testing.T) {
 		_, volume, _ := strings.Cut(s.Volumes[0], ":")
 		settings := inImage(t, volume, environ...)
 		ids = append(ids, config.BrokerID.Of(settings))
+		wantVoterAt(t, settings, name)
 		for i, advertised := range settings.AdvertisedListeners() {
 			bound := settings.Listeners()[i]
 			reachable := slices.Contains(s.Ports, fmt.Sprintf("%s:%d:%d", advertised.Host, advertised.Port, bound.Port))
@@ -179,6 +187,7 @@ func TestStatefulSetPodAdvertisesItsOwnName(t *testing.T) {
 	if id, got := config.BrokerID.Of(settings), settings.AdvertisedListeners(); id != 2 || !slices.Equal(got, want) || settings.Embedded() {
 		t.Errorf("broker %d advertises %v, want %v; embedded: %v", id, got, want, settings.Embedded())
 	}
+	wantVoterAt(t, settings, want[0].Host)
 }
 
 func TestImageBuildSeesEverySourceFolder(t *testing.T) {

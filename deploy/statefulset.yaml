@@ -1,4 +1,4 @@
-# Three brokers on Kubernetes 1.28 or later. Set the image and KAFKA_ZOOKEEPER_CONNECT, and then:
+# Three brokers on Kubernetes 1.28 or later. Set the image, and then:
 #
 #   kubectl apply -f deploy/statefulset.yaml
 #
@@ -17,6 +17,7 @@ spec:
   selector: {app.kubernetes.io/name: millrace}
   ports:
     - {name: kafka, port: 9092}
+    - {name: quorum, port: 9093}
     - {name: http, port: 9404}
 ---
 apiVersion: policy/v1
@@ -35,7 +36,7 @@ metadata:
 spec:
   serviceName: millrace
   replicas: 3
-  podManagementPolicy: Parallel # after an outage no broker waits for another
+  podManagementPolicy: Parallel # a quorum needs most of its voters before any pod is ready
   # A rolling update ignores the disruption budget, and with Parallel also a lower pod that is down. roll.sh heeds both.
   updateStrategy: {type: OnDelete}
   minReadySeconds: 10
@@ -72,12 +73,21 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-            - name: KAFKA_BROKER_ID
+            - name: KAFKA_NODE_ID
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}
             - name: KAFKA_ADVERTISED_LISTENERS
               value: PLAINTEXT://$(POD_NAME).millrace.$(POD_NAMESPACE).svc:9092
-            - name: KAFKA_ZOOKEEPER_CONNECT
-              value: zookeeper:2181/millrace
+            - name: KAFKA_LISTENERS
+              value: PLAINTEXT://:9092,CONTROLLER://:9093
+            - name: KAFKA_CONTROLLER_LISTENER_NAMES
+              value: CONTROLLER
+            - name: KAFKA_PROCESS_ROLES
+              value: broker,controller
+            - name: KAFKA_CONTROLLER_QUORUM_VOTERS # further pods are brokers, and do not vote
+              value: >-
+                0@millrace-0.millrace.$(POD_NAMESPACE).svc:9093,
+                1@millrace-1.millrace.$(POD_NAMESPACE).svc:9093,
+                2@millrace-2.millrace.$(POD_NAMESPACE).svc:9093
             - name: KAFKA_LOG_DIRS # below the volume's root, which holds lost+found
               value: /var/lib/kafka/data/logs
             - name: KAFKA_DEFAULT_REPLICATION_FACTOR
@@ -88,12 +98,13 @@ spec:
               value: json
           ports:
             - {name: kafka, containerPort: 9092}
+            - {name: quorum, containerPort: 9093}
             - {name: http, containerPort: 9404}
           livenessProbe: # answers during recovery too, however long that takes
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          readinessProbe: # evictions, and so updates, wait until every replica here has caught up
+          readinessProbe: # evictions, and so updates, wait until every replica here has caught up, and the voter votes
             httpGet: {path: "/readyz?in-sync", port: http}
             periodSeconds: 5
             timeoutSeconds: 5

@@ -1,19 +1,17 @@
 #!/usr/bin/env bash
-# Runs ZooKeeper and three brokers on loopback until it is interrupted. `make cluster` calls it.
+# Runs three brokers on loopback until it is interrupted. `make cluster` calls it.
 #
 #   BROKER_PORTS     three ports (9092 9093 9094)
-#   ZOOKEEPER_PORT   (2181)
+#   QUORUM_PORTS     three more (9192 9193 9194)
 #   CLUSTER_DIR      settings, logs and data, kept between runs (.tools/cluster)
 #   MILLRACE_BINARY  (./millrace)
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 read -r -a ports <<<"${BROKER_PORTS:-9092 9093 9094}"
-zookeeper_port=${ZOOKEEPER_PORT:-2181}
+read -r -a quorum_ports <<<"${QUORUM_PORTS:-9192 9193 9194}"
 dir=${CLUSTER_DIR:-$root/.tools/cluster}
 millrace=${MILLRACE_BINARY:-$root/millrace}
-harness=$root/test/internal/harness
-jars=$root/.tools/cluster-jars
 pids=()
 
 # Last first, and one at a time, so that each broker can hand its partitions over.
@@ -26,62 +24,56 @@ stop_all() {
 	done
 }
 
-# start NAME READY COMMAND... runs a server, and returns once its log holds READY.
-start() {
-	local name=$1 ready=$2 log=$dir/$1.log
-	shift 2
-	: >"$log"
-	set -m # a process group of its own, which Ctrl-C does not reach
-	"$@" >>"$log" 2>&1 </dev/null &
-	pids+=($!)
-	set +m
-	until grep -q "$ready" "$log"; do
-		if ! kill -0 $! 2>/dev/null; then
-			echo "$name did not start. If its port is taken, set BROKER_PORTS or ZOOKEEPER_PORT. $log ends:" >&2
-			grep -v '^[[:space:]]*at ' "$log" | tail -n 5 >&2
-			exit 1
-		fi
+give_up() {
+	echo "Broker $1 did not start. If a port is taken, set BROKER_PORTS or QUORUM_PORTS. $dir/broker-$1.log ends:" >&2
+	tail -n 5 "$dir/broker-$1.log" >&2
+	exit 1
+}
+
+# await ID also watches the others, as none starts without them the first time.
+await() {
+	local other
+	until grep -q 'broker started' "$dir/broker-$1.log"; do
+		for other in 1 2 3; do
+			kill -0 "${pids[other - 1]}" 2>/dev/null || give_up $other
+		done
+		((SECONDS < 60)) || give_up "$1"
 		sleep 0.1
 	done
 }
-
-if [[ ! -d $jars ]]; then
-	echo "Fetching ZooKeeper and Kafka's tools with Maven, once."
-	mvn -q -B -f "$harness/pom.xml" org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies -DoutputDirectory="$jars.partial"
-	mv "$jars.partial" "$jars"
-fi
 
 trap stop_all EXIT
 trap 'echo; echo "Stopping."; exit 0' INT TERM HUP
 mkdir -p "$dir"
 
-cat >"$dir/zoo.cfg" <<END
-dataDir=$dir/zookeeper
-clientPortAddress=127.0.0.1
-clientPort=$zookeeper_port
-tickTime=1000
-admin.enableServer=false
-END
-# It logs this line once it has bound its port, so the brokers never meet another ZooKeeper there.
-start zookeeper 'Using checkIntervalMs' java -Xmx256m -Dlog.level=INFO -cp "$harness:$jars/*" \
-	org.apache.zookeeper.server.ZooKeeperServerMain "$dir/zoo.cfg"
-
-addresses=
+addresses= voters=
 for id in 1 2 3; do
-	address=127.0.0.1:${ports[id - 1]:?BROKER_PORTS needs three ports}
-	addresses+=${addresses:+,}$address
+	addresses+=${addresses:+,}127.0.0.1:${ports[id - 1]:?BROKER_PORTS needs three ports}
+	voters+=${voters:+,}$id@127.0.0.1:${quorum_ports[id - 1]:?QUORUM_PORTS needs three ports}
+done
+
+for id in 1 2 3; do
 	cat >"$dir/broker-$id.properties" <<END
-broker.id=$id
-listeners=PLAINTEXT://$address
+node.id=$id
+process.roles=broker,controller
+listeners=PLAINTEXT://127.0.0.1:${ports[id - 1]},CONTROLLER://127.0.0.1:${quorum_ports[id - 1]}
+controller.listener.names=CONTROLLER
+controller.quorum.voters=$voters
 log.dirs=$dir/broker-$id
-zookeeper.connect=127.0.0.1:$zookeeper_port
-zookeeper.session.timeout.ms=6000
 default.replication.factor=3
 min.insync.replicas=2
 millrace.http.listener=127.0.0.1:0
 END
-	start "broker-$id" 'broker started' "$millrace" serve "$dir/broker-$id.properties"
-	echo "Broker $id is process $! on $address, with its console at $(sed -n 's/.* url=//p' "$dir/broker-$id.log")"
+	: >"$dir/broker-$id.log"
+	set -m # a process group of its own, which Ctrl-C does not reach
+	"$millrace" serve "$dir/broker-$id.properties" >>"$dir/broker-$id.log" 2>&1 </dev/null &
+	pids+=($!)
+	set +m
+done
+
+for id in 1 2 3; do
+	await $id
+	echo "Broker $id is process ${pids[id - 1]} on 127.0.0.1:${ports[id - 1]}, with its console at $(sed -n 's/.* url=//p' "$dir/broker-$id.log")"
 done
 
 echo "Logs and data are in $dir"

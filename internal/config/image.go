@@ -6,11 +6,12 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// This file does what the start scripts of Confluent's cp-kafka image do, for an image that has no shell.
+// This file does what the start scripts of Confluent's and Apache's images do, for an image that has no shell.
 
 const (
 	imageVariable   = "MILLRACE_IMAGE"
@@ -20,7 +21,17 @@ const (
 
 	bitnamiVolume  = "/bitnami"
 	bitnamiDataDir = bitnamiVolume + "/kafka/data"
+
+	apacheFile = "/mnt/shared/config/server.properties"
 )
+
+// apacheDataDirs are where Apache's image keeps logs, without variables and with some.
+var apacheDataDirs = []string{"/tmp/kraft-combined-logs", "/tmp/kafka-logs"}
+
+func exists(path ...string) bool {
+	_, err := os.Stat(filepath.Join(path...))
+	return err == nil
+}
 
 // secretFile is a variable that names a file in the directory of secrets.
 type secretFile struct {
@@ -135,8 +146,11 @@ func (l *loader) addImageDataDir(root string) {
 		return
 	}
 	dir := imageDataDir
-	if _, err := os.Stat(filepath.Join(root, bitnamiVolume)); err == nil { // to start beside it would look like the loss of all data
+	// To start beside another image's data would look like the loss of it all.
+	if exists(root, bitnamiVolume) {
 		dir = bitnamiDataDir
+	} else if i := slices.IndexFunc(apacheDataDirs, func(dir string) bool { return exists(root, dir, "meta.properties") }); i >= 0 {
+		dir = apacheDataDirs[i]
 	}
 	l.set(logDirs.Key(), dir, imageOrigin)
 	if overruled && single.text != dir {

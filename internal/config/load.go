@@ -46,6 +46,10 @@ type loader struct {
 }
 
 func (l *loader) load(from Sources) {
+	inImage := l.detectImage(from.Environ)
+	if inImage && from.File == "" && exists(from.root, apacheFile) {
+		from.File = filepath.Join(from.root, apacheFile)
+	}
 	if from.File != "" {
 		l.refuse(l.addFile(from.File))
 	}
@@ -55,7 +59,6 @@ func (l *loader) load(from Sources) {
 	if l.Refused != nil {
 		return
 	}
-	inImage := l.detectImage(from.Environ)
 	if inImage {
 		l.addSecretFiles(filepath.Join(from.root, imageSecretsDir))
 	}

@@ -17,7 +17,7 @@ import (
 func TestMakeClusterKeepsItsDataAndStopsOnInterrupt(t *testing.T) {
 	t.Parallel()
 	var addrs, ports []string
-	for range 4 {
+	for range 6 {
 		addr := harness.FreeAddr(t)
 		_, port, _ := strings.Cut(addr, ":")
 		addrs, ports = append(addrs, addr), append(ports, port)
@@ -25,7 +25,7 @@ func TestMakeClusterKeepsItsDataAndStopsOnInterrupt(t *testing.T) {
 	script, err := filepath.Abs("../local-cluster.sh")
 	harness.Check(t, err)
 	command := []string{
-		"env", "BROKER_PORTS=" + strings.Join(ports[:3], " "), "ZOOKEEPER_PORT=" + ports[3],
+		"env", "BROKER_PORTS=" + strings.Join(ports[:3], " "), "QUORUM_PORTS=" + strings.Join(ports[3:], " "),
 		"CLUSTER_DIR=" + t.TempDir(), "MILLRACE_BINARY=" + harness.MillraceBinary(t), script,
 	}
 	for life := range int64(2) {

@@ -174,7 +174,7 @@ func (r *rig) bystander() *harness.Broker {
 
 func (r *rig) createTopic(topic string, partitions int32) {
 	r.tb.Helper()
-	r.controller().CreateTopic(topic, partitions, 3, harness.Settings{"min.insync.replicas": "2", "segment.bytes": "1048576"})
+	r.serving()[0].CreateTopic(topic, partitions, 3, harness.Settings{"min.insync.replicas": "2", "segment.bytes": "1048576"})
 	r.awaitInSync(topic)
 }
 

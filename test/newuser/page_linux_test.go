@@ -15,8 +15,8 @@ import (
 //
 //   - In an sh block each line is a command, which must succeed.
 //   - In a console block a command follows "$ ", and must print the lines below it. There "..." stands for anything.
-//   - A go block is a file, which its first line names in a comment.
-//   - A line of prose that begins with stopPhrase stops the broker.
+//   - A go or properties block is a file, which its first line names in a comment.
+//   - A line of prose that begins with stopPhrase stops the brokers.
 //
 // Any other kind of block fails the test, so that none can go untried.
 type step struct {
@@ -26,7 +26,7 @@ type step struct {
 	stop       bool
 }
 
-const stopPhrase = "Stop the broker with Ctrl-C"
+const stopPhrase = "Stop the brokers? with Ctrl-C"
 
 // A section is the steps under one heading.
 type section struct {
@@ -36,7 +36,7 @@ type section struct {
 
 var (
 	pagePart = regexp.MustCompile("(?m)^#+ (.+)$|^ *```(.*)\n((?s:.*?))^ *```$|^" + stopPhrase)
-	fileName = regexp.MustCompile(`^// (\w+\.go)\n`)
+	fileName = regexp.MustCompile(`^(?://|#) (\w+\.\w+)\n`)
 )
 
 // readPage returns the sections that have steps.
@@ -50,7 +50,7 @@ func readPage(t *testing.T, path string) (sections []section) {
 		if part[1] != "" {
 			heading = part[1]
 			continue
-		} else if part[0] != stopPhrase {
+		} else if !strings.HasPrefix(part[0], "Stop") {
 			steps = readBlock(t, part[2], part[3])
 		}
 		if len(sections) == 0 || sections[len(sections)-1].heading != heading {
@@ -68,7 +68,7 @@ func readPage(t *testing.T, path string) (sections []section) {
 func readBlock(t *testing.T, language, body string) (steps []step) {
 	t.Helper()
 	switch name := fileName.FindStringSubmatch(body); {
-	case language == "go" && name != nil:
+	case (language == "go" || language == "properties") && name != nil:
 		return []step{{file: name[1], text: body}}
 	case language == "sh":
 		for line := range strings.Lines(body) {

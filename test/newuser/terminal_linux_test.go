@@ -3,6 +3,7 @@
 package newuser
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 var (
 	runsBroker = regexp.MustCompile(`millrace serve\b`)
 	// Such a command changes nothing, and its reader would try again if the broker were a moment behind.
-	onlyLooks = regexp.MustCompile(`^(curl |millrace (healthcheck|cluster health|\w+ (describe|list))\b)`)
+	onlyLooks = regexp.MustCompile(`^(curl |millrace (healthcheck|cluster health|\w+ (describe|list|status))\b)`)
 )
 
 // A terminal does what a page says, on a network of its own, where the default ports are free and nothing else is reachable.
@@ -103,7 +104,12 @@ func (term *terminal) startBroker(command string) {
 func (term *terminal) stopBroker() {
 	term.t.Helper()
 	harness.Check(term.t, syscall.Kill(-term.broker.PID(), syscall.SIGINT))
-	term.broker.AwaitLog("broker stopped")
+	harness.Eventually(term.t, "every broker to stop", func() error {
+		if log := term.broker.Log(); strings.Count(log, "broker stopped") < strings.Count(log, "broker started") {
+			return errors.New("one has not")
+		}
+		return nil
+	})
 	term.broker.Wait() // whose status tells nothing: that of go run is 1 after any interrupt
 	term.broker = nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/quorum"
@@ -36,6 +37,7 @@ func (v *Voter) enter(fault error) (*member, error) {
 	}
 	v.stand(standing)
 	began, lastLogged := time.Now(), time.Now()
+	var tellOutside sync.Once
 	for pause := firstSurveyPause; ; pause = min(2*pause, longestSurveyPause) {
 		var m *member
 		report, survey := standing, v.survey()
@@ -61,7 +63,11 @@ func (v *Voter) enter(fault error) (*member, error) {
 		}
 		report.Waiting = err.Error()
 		v.stand(report)
-		if time.Since(lastLogged) > quorum.PresenceTime {
+		switch {
+		case report.State == quorum.Outside: // which may be meant to last, as for the further pods of a StatefulSet
+			tellOutside.Do(func() { v.log.Info("this node does not vote", "reason", err) })
+			pause = quorum.ReportInterval
+		case time.Since(lastLogged) > quorum.PresenceTime:
 			v.log.Warn("this node is not a member of the quorum yet", "reason", err)
 			lastLogged = time.Now()
 		}

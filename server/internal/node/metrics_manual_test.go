@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/millrace-broker/millrace/internal/quorum"
 )
 
 var updateManual = flag.Bool("update", false, "rewrite the table of metrics in docs/operations.md")
@@ -19,10 +21,16 @@ const (
 	alertRules     = "../../../deploy/prometheus-alerts.yml"
 )
 
+// emptySeat stands in for the quorum, which this package does not link.
+type emptySeat struct{ quorum.Seat }
+
+func (emptySeat) Status() quorum.Status { return quorum.Status{} }
+
 // scrapeEverything puts a broker to such use that each metric has a series.
 func scrapeEverything(t *testing.T) scraped {
 	t.Helper()
 	b, writer := startTxnBroker(t, withHTTP)
+	b.seat.Store(new(quorum.Seat(emptySeat{})))
 	writer.add(0)
 	writer.write(0, "open")
 	produce(t, b.connect(), "missing", 0, plainBatch("x"))
