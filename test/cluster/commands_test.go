@@ -201,7 +201,7 @@ func drainAndRebalance(t *testing.T, zk *harness.ZooKeeper) {
 
 	o.broker(3).Start()
 	o.awaitMembers()
-	o.run("cluster health", 0, "3 up - 0 0")
+	o.await("cluster health", 0, "3 up - 0 0")
 	o.run("cluster rebalance --replication-factor 3 --execute --throttle none", 0, "Finished 6 moves.")
 	harness.AwaitIdenticalReplicas(t, o.brokers, "orders", movedPartitions)
 	o.wantEveryRecord()

@@ -50,7 +50,6 @@ func TestAnHTTPPortThatIsTaken(t *testing.T) {
 
 	b.settings = []string{"millrace.http.listener= "}
 	b.start()
-	var err error
 	b.web, err = bindHTTP(taken.Addr().String(), false, b.log, web.Routes{})
 	must(t, err)
 	b.awaitLog("going on without metrics")
