@@ -33,6 +33,7 @@ type File struct {
 	BrokerID    int32
 	ClusterID   string
 	DirectoryID string // kept for a cluster that began a migration to KRaft
+	Adopted     bool   // from KRaft; see [Adopt]
 }
 
 // Path returns where a log directory keeps the file.
@@ -54,28 +55,38 @@ func Read(fsys vfs.FS, dir string) (file File, found bool, err error) {
 }
 
 func parse(data []byte) (File, error) {
+	file, isKRaft, err := parseAny(data)
+	if isKRaft {
+		return File{}, ErrKRaft
+	}
+	return file, err
+}
+
+// parseAny reads KRaft's version too.
+func parseAny(data []byte) (file File, isKRaft bool, err error) {
 	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}
 	props, err := loader.LoadBytes(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
-		return File{}, err
+		return File{}, false, err
 	}
 	get := func(key, fallback string) string { return strings.TrimSpace(props.GetString(key, fallback)) }
-	switch version := get("version", "0"); version {
-	case "0":
+	version, idKey := get("version", "0"), "broker.id"
+	switch version {
+	case "0", adoptedVersion:
 	case "1":
-		return File{}, ErrKRaft
+		isKRaft, idKey = true, "node.id"
 	default:
-		return File{}, fmt.Errorf("unknown version %q", version)
+		return File{}, false, fmt.Errorf("unknown version %q", version)
 	}
-	id, err := strconv.ParseInt(get("broker.id", strconv.Itoa(NoBroker)), 10, 32)
+	id, err := strconv.ParseInt(get(idKey, strconv.Itoa(NoBroker)), 10, 32)
 	if err != nil || id < NoBroker {
-		return File{}, fmt.Errorf("broker.id %q is not a broker id", get("broker.id", ""))
+		return File{}, isKRaft, fmt.Errorf("%s %q is not a broker id", idKey, get(idKey, ""))
 	}
-	file := File{int32(id), get("cluster.id", ""), get("directory.id", "")}
+	file = File{int32(id), get("cluster.id", ""), get("directory.id", ""), version == adoptedVersion}
 	if strings.ContainsFunc(file.ClusterID+file.DirectoryID, func(r rune) bool { return r <= ' ' || r > '~' || r == '\\' }) {
-		return File{}, fmt.Errorf("cluster.id %q or directory.id %q is not an id", file.ClusterID, file.DirectoryID)
+		return File{}, isKRaft, fmt.Errorf("cluster.id %q or directory.id %q is not an id", file.ClusterID, file.DirectoryID)
 	}
-	return file, nil
+	return file, isKRaft, nil
 }
 
 // Write replaces the file of a log directory, durably and all at once.
@@ -84,7 +95,11 @@ func Write(fsys vfs.FS, dir string, file File) error {
 }
 
 func (file File) encode() []byte {
-	text := fmt.Sprintf("version=0\nbroker.id=%d\ncluster.id=%s\n", file.BrokerID, file.ClusterID)
+	text := "version=0\n"
+	if file.Adopted {
+		text = adoptedComment + "version=" + adoptedVersion + "\n"
+	}
+	text += fmt.Sprintf("broker.id=%d\ncluster.id=%s\n", file.BrokerID, file.ClusterID)
 	if file.DirectoryID != "" {
 		text += "directory.id=" + file.DirectoryID + "\n"
 	}

@@ -10,7 +10,7 @@ import (
 func TestFilesAsKafkaAndPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]File{
 		"#\n#Fri Oct 25 00:33:01 UTC 2024\nbroker.id=1\nversion=0\ncluster.id=abc\n": {BrokerID: 1, ClusterID: "abc"},
-		"\ufeffbroker.id = 2 \r\ncluster.id=abc\r\ndirectory.id=xyz":                 {2, "abc", "xyz"},
+		"\ufeffbroker.id = 2 \r\ncluster.id=abc\r\ndirectory.id=xyz":                 {2, "abc", "xyz", false},
 		"broker.id=3": {BrokerID: 3},
 		"":            {BrokerID: NoBroker},
 	} {
@@ -29,7 +29,7 @@ func TestFilesAsKafkaAndPeopleWriteThem(t *testing.T) {
 }
 
 func TestWriteThenRead(t *testing.T) {
-	dir, want := t.TempDir(), File{7, "cluster", "directory"}
+	dir, want := t.TempDir(), File{7, "cluster", "directory", true}
 	if _, found, err := Read(vfs.OS{}, dir); found || err != nil {
 		t.Fatalf("an empty directory gave %v, %v", found, err)
 	}
