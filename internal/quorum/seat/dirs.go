@@ -18,6 +18,9 @@ func CheckDirs(settings config.Quorum) error {
 			return fmt.Errorf("%w; %s", err, metaprops.AdoptAdvice)
 		}
 	}
+	if metaprops.AwaitsAdoption(vfs.OS{}, settings.Dir) {
+		return fmt.Errorf("%s: %w; %s", metaprops.KRaftLog(settings.Dir), metaprops.ErrKRaft, metaprops.AdoptAdvice)
+	}
 	return nil
 }
 
