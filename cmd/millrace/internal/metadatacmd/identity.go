@@ -2,6 +2,7 @@ package metadatacmd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,7 +57,9 @@ func identify(dirs []string) (identity metaprops.File, found bool, err error) {
 	var first string
 	for _, dir := range dirs {
 		file, exists, err := metaprops.Read(vfs.OS{}, dir)
-		if err != nil {
+		if errors.Is(err, metaprops.ErrKRaft) {
+			return identity, false, fmt.Errorf("%w; %s", err, metaprops.AdoptAdvice)
+		} else if err != nil {
 			return identity, false, err
 		}
 		if !exists || file.BrokerID == metaprops.NoBroker {
