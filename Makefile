@@ -39,10 +39,11 @@ test-all: test ## that, again under the race detector with fewer random historie
 	$(GO) test -tags integration -p 1 -count 1 -timeout 25m ./test/...
 
 interop: ## other projects' own test suites, and Kafka's applications and tools (Linux)
-	$(call require,java:default-jdk-headless mvn:maven unshare:util-linux ip:iproute2)
+	$(call require,java:default-jdk-headless mvn:maven jq unshare:util-linux ip:iproute2)
 	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
 	$(GO) test -tags interop -v -count 1 -timeout 20m ./test/interop/apps
 	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Kafka28 ./test/interop/swap
+	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Layout ./test/interop/adopt
 
 soak: ## 5,000 simulated seeds, 500 faults, power cuts, planted bugs, faults under the race detector, and 20 minutes of load (Linux, as root)
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs mkfs.btrfs:btrfs-progs $(LINUX_TOOLS))

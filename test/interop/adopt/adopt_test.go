@@ -70,7 +70,7 @@ func (c *cluster) takeOver(k *contents, formatArgs ...string) {
 	c.adoptAll()
 	c.StartMillrace()
 	k.checkServed()
-	c.wantRefusal(c.adopt(c.Nodes[0], "--undo", "--execute"), "a node runs in")
+	c.wantRefusal(c.adopt(c.Nodes[0], "--undo", "--execute"), "stop the whole cluster first")
 	c.stop()
 
 	for _, b := range c.Nodes {

@@ -44,8 +44,10 @@ func (c *cluster) fill() *contents {
 	k, first := &contents{cluster: c, values: map[string][]string{}}, c.Brokers()[0]
 	minISR := fmt.Sprint(min(c.factor(), 2))
 	first.CreateTopic(orders, 1, c.factor(), harness.Settings{"retention.ms": "1234567890"})
-	deleted, err := c.admin().DeleteTopic(c.t.Context(), orders)
-	c.check(errors.Join(err, deleted.Err))
+	harness.Eventually(c.t, "a deletion", func() error { // Kafka's controller may not know a new topic yet.
+		_, err := c.admin().DeleteTopic(c.t.Context(), orders)
+		return err
+	})
 	first.CreateTopic(prices, 1, c.factor(), harness.Settings{"cleanup.policy": "compact", "min.compaction.lag.ms": "86400000"})
 	first.CreateTopic(ledger, 1, c.factor(), nil)
 	first.CreateTopic(orders, partitions, c.factor(), harness.Settings{"min.insync.replicas": minISR})
@@ -62,8 +64,9 @@ func (c *cluster) fill() *contents {
 		})
 	}
 	k.metadata, k.epochs = c.describe()
-	k.producerID, _, err = c.client().ProducerID(c.t.Context())
+	id, _, err := c.client().ProducerID(c.t.Context())
 	c.check(err)
+	k.producerID = id
 	return k
 }
 

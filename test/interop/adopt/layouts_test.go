@@ -101,6 +101,7 @@ func TestLayoutOfASoleNode(t *testing.T) {
 // It has neither SCRAM nor tokens.
 func TestLayoutOfTheFirstRelease(t *testing.T) {
 	c := newCluster(t, harness.FirstKRaftRelease, harness.ControllerRole, harness.BrokerRole)
+	delete(c.Nodes[1].Settings, "delegation.token.secret.key")
 	c.Format()
 	c.StartKafka()
 	k := &contents{cluster: c, values: map[string][]string{}}
