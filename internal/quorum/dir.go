@@ -67,12 +67,17 @@ func (d Dir) SetAside() error {
 	if found, err := exists(d.Copy()); !found {
 		return err
 	}
-	aside := d.Join("set-aside")
+	aside := d.aside()
 	if err := os.RemoveAll(aside); err != nil {
 		return err
 	}
 	return errors.Join(os.Rename(d.Copy(), aside), vfs.OS{}.SyncDir(string(d)))
 }
+
+func (d Dir) aside() string { return d.Join("set-aside") }
+
+// HasSetAside reports whether the node has had another copy than the one that it may have now.
+func (d Dir) HasSetAside() (bool, error) { return exists(d.aside()) }
 
 // A seed is metadata with which a quorum is to be founded. It is an embedded store, which counts once it has a rank.
 
