@@ -119,7 +119,9 @@ func copyACLs(t *testing.T, from, to cluster) {
 	harness.Require(t, "jq", "jq")
 	path := "PATH=" + filepath.Dir(harness.MillraceBinary(t)) + string(os.PathListSeparator) + os.Getenv("PATH")
 	harness.NewCommand(t, "env", path, "sh", "-c", recipe(t, "millrace acl list", from, to)).Must()
-	list := func(c cluster) string { return harness.MillraceTool(t, "acl", "list", "--brokers", c.servers, "--json").Must() }
+	list := func(c cluster) string {
+		return harness.MillraceTool(t, "acl", "list", "--brokers", c.servers, "--json").Must()
+	}
 	harness.Eventually(t, "the ACLs to be the same", func() error {
 		if got, want := list(to), list(from); got != want || strings.Count(got, "\n") != 11 {
 			return fmt.Errorf("there are\n%s\nin place of\n%s", got, want)

@@ -33,11 +33,17 @@ func (n *kraftNode) undo(ctx context.Context, execute bool) (adoptReport, error)
 // checkNothingWritten refuses if this node can tell that Kafka's metadata is out of date. One that was never started
 // cannot. But a broker serves only after a write to a majority of the voters, and Kafka cannot run without those.
 func (n *kraftNode) checkNothingWritten(ctx context.Context, locked bool) error {
-	const stale = "%s, so Kafka's metadata is out of date and it could lose records; the way back is MirrorMaker 2"
+	const stale = "%s, so Kafka's metadata is out of date, and Kafka could lose records; the way back is MirrorMaker 2"
 	if served, err := n.own.HasServed(); err != nil {
 		return err
 	} else if served {
 		return fmt.Errorf(stale, "this node's broker has joined the cluster")
+	}
+	// A recovered quorum looks like a new one, whatever has been written.
+	if replaced, err := n.own.HasSetAside(); err != nil {
+		return err
+	} else if replaced && n.adopted[n.quorum.Dir] {
+		return fmt.Errorf(stale, "this voter's copy has been replaced since the adoption")
 	}
 	for _, seen := range n.visitor.Look(ctx) {
 		if seen.Err == nil {

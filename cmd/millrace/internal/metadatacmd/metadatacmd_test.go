@@ -26,7 +26,13 @@ import (
 //	hold dir=                  locks a log directory, as a running broker does
 //	remove path=
 //	records dir=               counts the records in each log
+//
+// and those of [kraftDirectives].
 func TestScripts(t *testing.T) {
+	directives := kraftDirectives(t)
+	for _, name := range []string{"broker", "log", "hold", "remove", "records"} {
+		directives[name] = execute
+	}
 	clitest.Suite{
 		Commands: []func() *cobra.Command{New},
 		Setup: func(s *clitest.Script) {
@@ -34,9 +40,7 @@ func TestScripts(t *testing.T) {
 			s.Check(err)
 			s.Define("PWD", dir)
 		},
-		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
-			"broker": execute, "log": execute, "hold": execute, "remove": execute, "records": execute,
-		},
+		Directives: directives,
 	}.Run(t)
 }
 
