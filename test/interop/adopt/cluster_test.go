@@ -5,6 +5,9 @@ package adopt
 
 import (
 	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -115,10 +118,12 @@ func (c *cluster) files(b *harness.Broker) map[string][sha256.Size]byte {
 				return err
 			}
 			const most = 1 << 20 // Beyond that, indexes have only zeros.
-			data := make([]byte, most)
-			n, _ := file.Read(data) // An empty file gives io.EOF.
-			sums[path] = sha256.Sum256(data[:n])
-			return file.Close()
+			data, readErr := io.ReadAll(io.LimitReader(file, most))
+			info, err := file.Stat()
+			if err == nil {
+				sums[path] = sha256.Sum256(fmt.Append(data, info.Size(), info.Mode()))
+			}
+			return errors.Join(err, readErr, file.Close())
 		}))
 	}
 	return sums

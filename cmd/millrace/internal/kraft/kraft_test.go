@@ -272,7 +272,8 @@ func TestRecordsThatAreRefused(t *testing.T) {
 // FuzzRecord gets past the checksums. A record that is accepted must be refused once it is cut short.
 func FuzzRecord(f *testing.F) {
 	_, err := eachBatch(filepath.Join(written, logName), func(b batch.Batch) error {
-		for record := range b.Records(b.Size()) {
+		for record, err := range b.Records(b.Size()) {
+			check(f, err)
 			f.Add(bytes.Clone(record.Value))
 		}
 		return nil

@@ -13,7 +13,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/quorum"
-	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 func newAdopt() *cobra.Command {
@@ -78,7 +77,7 @@ func (n *kraftNode) adopt(ctx context.Context, execute bool) (report adoptReport
 		return report, nil
 	}
 	for _, dir := range n.dirs {
-		if err := metaprops.Adopt(vfs.OwnerKeeping{}, dir); err != nil {
+		if err := adoptDir(dir); err != nil {
 			return report, fmt.Errorf("the adoption is incomplete, and can be run again: %w", err)
 		}
 	}

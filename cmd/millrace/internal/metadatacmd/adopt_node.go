@@ -138,8 +138,7 @@ func (n *kraftNode) lockLogDir(dir string) error {
 	return nil
 }
 
-// tidyOwnDir removes the quorum's directory if it has only the lock. Otherwise it goes to the owner of Kafka's files,
-// as this command may be run by root.
+// tidyOwnDir removes the quorum's directory if it has only the lock.
 func (n *kraftNode) tidyOwnDir() error {
 	entries, err := os.ReadDir(string(n.own))
 	if err != nil {
@@ -148,18 +147,7 @@ func (n *kraftNode) tidyOwnDir() error {
 	if len(entries) == 1 {
 		return os.RemoveAll(string(n.own))
 	}
-	kafkas, err := os.Stat(metaprops.KRaftLog(n.quorum.Dir))
-	if err != nil || os.Geteuid() != 0 {
-		return vfs.IgnoreMissing(err)
-	}
-	owner := kafkas.Sys().(*syscall.Stat_t)
-	root, err := os.OpenRoot(string(n.own))
-	if err != nil {
-		return err
-	}
-	return errors.Join(fs.WalkDir(root.FS(), ".", func(path string, _ fs.DirEntry, err error) error {
-		return errors.Join(err, root.Lchown(path, int(owner.Uid), int(owner.Gid)))
-	}), root.Close())
+	return handOver(string(n.own), metaprops.Path(n.quorum.Dir))
 }
 
 func (n *kraftNode) unlock() (err error) {
