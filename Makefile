@@ -45,7 +45,7 @@ interop: ## other projects' own test suites, and Kafka's applications and tools 
 	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Kafka28 ./test/interop/swap
 	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Layout ./test/interop/adopt
 
-soak: ## 5,000 simulated seeds, 500 faults, power cuts, planted bugs, faults under the race detector, and 20 minutes of load (Linux, as root)
+soak: ## 5,000 simulated seeds, 500 faults on each store, power cuts, planted bugs, faults under the race detector, and 20 minutes of load (Linux, as root)
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs mkfs.btrfs:btrfs-progs $(LINUX_TOOLS))
 	@[ "$$(id -u)" = 0 ] || { echo "soak needs root, for its loop devices" >&2; exit 1; }
 	$(GO) test -v -count 1 -timeout 1h ./server/internal/simulation -seeds 5000

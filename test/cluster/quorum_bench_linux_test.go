@@ -40,7 +40,7 @@ func BenchmarkResumeAfterKill(b *testing.B) {
 			r := &rig{tb: b, brokers: harness.NewCluster(b, nil, nil, program, program, program), clients: map[*harness.Broker]*kgo.Client{}}
 			for _, broker := range r.brokers {
 				if broker.FullSpeed = true; program == harness.Kafka4 {
-					harness.Release4.Tool(b, "kafka.tools.StorageTool", "format", "-t", "bWlsbHJhY2UtdGVzdC1pZA", "-c", broker.PropertiesFile()).Must()
+					harness.KRaft{Release: harness.Release4}.FormatCommand(broker).Must()
 				}
 			}
 			harness.StartAll(r.brokers...)

@@ -58,7 +58,7 @@ func MakeVoters(brokers ...*Broker) {
 		voters = append(voters, fmt.Sprint(b.Settings["broker.id"], "@", b.AddControllerListener()))
 	}
 	for _, b := range brokers {
-		b.UseQuorum("broker,controller", strings.Join(voters, ","))
+		b.UseQuorum(BothRoles, strings.Join(voters, ","))
 	}
 }
 

@@ -39,9 +39,8 @@ func NewKRaft(tb testing.TB, release Release, settings Settings, roles ...string
 		})
 		maps.Copy(b.Settings, settings)
 		if role != BrokerRole {
-			addr := FreeAddr(tb)
+			addr := b.AddControllerListener()
 			voters = append(voters, fmt.Sprint(i+1, "@", addr))
-			b.Settings["listeners"] += ",CONTROLLER://" + addr
 			if role == ControllerRole {
 				b.Settings["listeners"] = "CONTROLLER://" + addr
 			}
