@@ -42,12 +42,18 @@ type contact struct {
 	stop context.CancelFunc
 }
 
-// NewContacts begins to dial. hello is asked for each message.
+// NewContacts dials nobody before [Contacts.Begin] or [Contacts.Include]. hello is asked for each message.
 func NewContacts(dialer *Dialer, listed []string, hello func() Hello, log *slog.Logger) *Contacts {
 	c := &Contacts{dialer: dialer, listed: listed, hello: hello, log: log}
 	c.alive, c.stop = context.WithCancel(context.Background())
-	c.Include(nil)
 	return c
+}
+
+// Begin dials the listed voters.
+func (c *Contacts) Begin() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.adjustLocked()
 }
 
 // Include names the members that this node's own voter knows, in place of those that it named before.
@@ -121,6 +127,9 @@ func (c *Contacts) attend(ctx context.Context, to *contact) error {
 			return err
 		}
 		report, err := Receive[Report](conn)
+		if err == nil && report.Refusal != "" {
+			err = &Refusal{Reason: report.Refusal}
+		}
 		if err != nil {
 			return err
 		}

@@ -69,6 +69,8 @@ type Report struct {
 	State   State  `json:"state"`
 	// Waiting says what keeps it from voting.
 	Waiting string `json:"waiting,omitempty"`
+	// Refusal comes alone, and ends a presence.
+	Refusal string `json:"refusal,omitempty"`
 
 	// Of one that is Empty: the voters that its settings list, and what it would bring to a founding.
 	Listed  []int32 `json:"listed,omitempty"`

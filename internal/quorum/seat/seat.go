@@ -65,6 +65,7 @@ func Take(ctx context.Context, options quorum.Options) (_ quorum.Seat, err error
 			return nil, errors.Join(err, s.Close())
 		}
 	}
+	s.contacts.Begin() // only now, so that the first hello says which copy runs here
 	return s, nil
 }
 

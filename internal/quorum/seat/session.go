@@ -75,11 +75,19 @@ func (s *seat) succeedLastLife(ctx context.Context, session *etcd.Store) error {
 
 // stillRuns is true if the directory is a copy of a running broker's. The lock rules out all else.
 func (s *seat) stillRuns(ctx context.Context, life string) bool {
-	leader, led := s.survey().Leader()
-	if !led || leader.Report.Life == s.life {
-		return led && s.voter.IsPresent(life)
+	survey := s.survey()
+	witness, led := survey.Leader()
+	if !led { // Its report can be later than the session.
+		other := slices.IndexFunc(survey, func(seen quorum.Sighting) bool { return seen.Err == nil && seen.Report.Life != s.life })
+		if other < 0 {
+			return false
+		}
+		witness = survey[other]
 	}
-	answer, err := s.dialer.Call(ctx, leader.Address, quorum.Call{Verb: quorum.Seek, Life: life})
+	if witness.Report.Life == s.life {
+		return s.voter.IsPresent(life)
+	}
+	answer, err := s.dialer.Call(ctx, witness.Address, quorum.Call{Verb: quorum.Seek, Life: life})
 	return err == nil && answer.Yes
 }
 

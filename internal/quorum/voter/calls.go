@@ -16,7 +16,14 @@ func (v *Voter) host(present context.Context, conn net.Conn) error {
 		if err := conn.SetDeadline(time.Now().Add(quorum.PresenceTime)); err != nil {
 			return quorum.Hello{}, err
 		}
-		return quorum.Receive[quorum.Hello](conn)
+		hello, err := quorum.Receive[quorum.Hello](conn)
+		if err != nil {
+			return hello, err
+		}
+		if err = v.checkSole(hello); err != nil {
+			_ = quorum.Send(conn, quorum.Report{Refusal: err.Error()})
+		}
+		return hello, err
 	}
 	hello, err := receive()
 	if err != nil {

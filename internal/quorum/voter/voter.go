@@ -71,6 +71,9 @@ func New(ctx context.Context, options Options) (*Voter, error) {
 func (v *Voter) Start() error {
 	v.running.Go(v.port.accept)
 	hasCopy, err := v.dir.HasCopy()
+	if err == nil {
+		err = claim(v.dir, v.settings.Node, hasCopy)
+	}
 	if err != nil {
 		return err
 	}
