@@ -3,6 +3,7 @@ package quorum
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -26,6 +27,7 @@ type Contacts struct {
 	dialer *Dialer
 	listed []string
 	hello  func() Hello
+	failed func(error)
 	log    *slog.Logger
 
 	alive   context.Context
@@ -42,9 +44,10 @@ type contact struct {
 	stop context.CancelFunc
 }
 
-// NewContacts dials nobody before [Contacts.Begin] or [Contacts.Include]. hello is asked for each message.
-func NewContacts(dialer *Dialer, listed []string, hello func() Hello, log *slog.Logger) *Contacts {
-	c := &Contacts{dialer: dialer, listed: listed, hello: hello, log: log}
+// NewContacts dials nobody before [Contacts.Begin] or [Contacts.Include]. hello is asked for each message,
+// and failed hears why each presence has ended or could not begin.
+func NewContacts(dialer *Dialer, listed []string, hello func() Hello, failed func(error), log *slog.Logger) *Contacts {
+	c := &Contacts{dialer: dialer, listed: listed, hello: hello, failed: failed, log: log}
 	c.alive, c.stop = context.WithCancel(context.Background())
 	return c
 }
@@ -106,6 +109,7 @@ func (c *Contacts) keep(ctx context.Context, to *contact) {
 		if ctx.Err() != nil {
 			return
 		}
+		c.failed(err)
 		if lost := c.note(to, Report{}, err); lost {
 			c.log.Warn("lost contact with a voter", "address", to.Address, "error", err)
 			pause = firstRedialPause
@@ -130,8 +134,11 @@ func (c *Contacts) attend(ctx context.Context, to *contact) error {
 		if err == nil && report.Refusal != "" {
 			err = &Refusal{Reason: report.Refusal}
 		}
+		if err == nil { // Either end may have been in no quorum when the presence began.
+			err = c.dialer.checkKin(report.Lineage)
+		}
 		if err != nil {
-			return err
+			return fmt.Errorf("the voter at %s: %w", to.Address, err)
 		}
 		c.note(to, report, nil)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,9 @@ const (
 
 // ErrOtherQuorum reports a voter that has been founded apart from the quorum that this node knows.
 var ErrOtherQuorum = errors.New("it belongs to another quorum")
+
+// ErrReplaced reports a voter whose quorum was recovered from this node's. If both went on, there would be two clusters.
+var ErrReplaced = errors.New("its quorum, made by `millrace quorum recover`, has replaced this node's")
 
 // Dialer makes connections to the voters of one quorum. It is safe for concurrent use.
 type Dialer struct {
@@ -48,6 +52,17 @@ func (d *Dialer) Quorum() string {
 func (d *Dialer) KeepTo(id string) bool {
 	d.quorum.CompareAndSwap(nil, &id)
 	return d.Quorum() == id
+}
+
+// checkKin is nil unless both the dialer and a voter have a quorum, and not the same.
+func (d *Dialer) checkKin(voter Lineage) error {
+	switch own := d.Quorum(); {
+	case own == "" || voter.Quorum == "" || own == voter.Quorum:
+		return nil
+	case slices.Contains(voter.Replaced, own):
+		return ErrReplaced
+	}
+	return ErrOtherQuorum
 }
 
 // Dial returns a connection that has been welcomed.
@@ -80,13 +95,13 @@ func (d *Dialer) open(ctx context.Context, raw net.Conn, address string, purpose
 	if err == nil {
 		welcome, err = Receive[Welcome](conn)
 	}
-	switch own := d.Quorum(); {
+	switch estranged := d.checkKin(welcome.Lineage); {
 	case errors.Is(err, ErrKafka):
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("%w%s", err, advice)
-	case own != "" && welcome.Quorum != "" && own != welcome.Quorum:
-		return nil, ErrOtherQuorum
+	case estranged != nil:
+		return nil, estranged
 	case welcome.Refusal != "":
 		return nil, &Refusal{Reason: welcome.Refusal}
 	case purpose == ForStore && !d.KeepTo(welcome.Quorum):

@@ -17,8 +17,15 @@ const (
 // Welcome answers a greeting.
 type Welcome struct {
 	Refusal string `json:"refusal,omitempty"`
-	// Quorum is the id of the one that the voter keeps to. Each founding makes a new id.
+	Lineage
+}
+
+// Lineage says which quorum a voter keeps to.
+type Lineage struct {
+	// Quorum is its id. Each founding makes a new one.
 	Quorum string `json:"quorum,omitempty"`
+	// Replaced has the ids of those from which it was recovered.
+	Replaced []string `json:"replaced,omitempty"`
 }
 
 // Hello is what a node says of itself.
@@ -71,6 +78,7 @@ type Report struct {
 	Waiting string `json:"waiting,omitempty"`
 	// Refusal comes alone, and ends a presence.
 	Refusal string `json:"refusal,omitempty"`
+	Lineage
 
 	// Of one that is Empty: the voters that its settings list, and what it would bring to a founding.
 	Listed  []int32 `json:"listed,omitempty"`

@@ -9,12 +9,10 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/internal/quorum/voter"
-	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -24,12 +22,10 @@ type seat struct {
 	dir      quorum.Dir
 	lock     vfs.File
 	life     string
-	topics   []string // of the partitions in the log directories
 	dialer   *quorum.Dialer
 	contacts *quorum.Contacts
 	voter    *voter.Voter // nil if the node is none
 	turn     atomic.Int64 // of the voter to dial next
-	stop     context.CancelFunc
 }
 
 // Take is a [quorum.SeatTaker].
@@ -38,7 +34,6 @@ func Take(ctx context.Context, options quorum.Options) (_ quorum.Seat, err error
 	if err := CheckDirs(s.Settings); err != nil {
 		return nil, err
 	}
-	s.topics = topicsIn(s.Settings.LogDirs)
 	if s.dialer, err = quorum.NewDialer(s.Settings, s.Logger); err != nil {
 		return nil, err
 	}
@@ -49,17 +44,14 @@ func Take(ctx context.Context, options quorum.Options) (_ quorum.Seat, err error
 	if s.Settings.IsVoter {
 		listed = slices.DeleteFunc(listed, func(v config.Voter) bool { return v.ID == s.Settings.Node })
 		s.voter, err = voter.New(ctx, voter.Options{
-			Options: options, Life: s.life, Dialer: s.dialer, HasLogs: len(s.topics) > 0,
+			Options: options, Life: s.life, Dialer: s.dialer, HasLogs: len(logsIn(s.Settings.LogDirs)) > 0,
 			OnMembers: func(addresses []string) { s.contacts.Include(addresses) },
 		})
 		if err != nil {
 			return nil, errors.Join(err, s.lock.Close())
 		}
 	}
-	s.contacts = quorum.NewContacts(s.dialer, quorum.Addresses(listed), s.hello, s.Logger)
-	watching, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	go s.watchForKafka(watching)
+	s.contacts = quorum.NewContacts(s.dialer, quorum.Addresses(listed), s.hello, s.failIfHopeless, s.Logger)
 	if s.voter != nil {
 		if err := s.voter.Start(); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -77,15 +69,13 @@ func (s *seat) hello() quorum.Hello {
 	return hello
 }
 
-// watchForKafka ends a start that could only wait for ever. It stops looking once the node is in a quorum.
-func (s *seat) watchForKafka(ctx context.Context) {
-	for sched.Sleep(ctx, 100*time.Millisecond) == nil && s.dialer.Quorum() == "" {
-		for _, seen := range s.contacts.Survey() {
-			if errors.Is(seen.Err, quorum.ErrKafka) {
-				s.OnFailure(seen.Err)
-				return
-			}
-		}
+// failIfHopeless ends a start that could only wait for ever, and a node whose quorum has been given up.
+func (s *seat) failIfHopeless(err error) {
+	switch {
+	case errors.Is(err, quorum.ErrReplaced):
+		s.OnFailure(fmt.Errorf("%w; move %s away, and start the node again", err, s.dir))
+	case errors.Is(err, quorum.ErrKafka) && s.dialer.Quorum() == "":
+		s.OnFailure(err)
 	}
 }
 
@@ -128,7 +118,6 @@ func (s *seat) dialStore(ctx context.Context) (conn net.Conn, err error) {
 }
 
 func (s *seat) Close() error {
-	s.stop()
 	if s.voter != nil {
 		s.voter.Close()
 	}

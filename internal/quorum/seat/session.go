@@ -14,7 +14,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/etcd"
-	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
@@ -89,17 +88,4 @@ func (s *seat) stillRuns(ctx context.Context, life string) bool {
 	}
 	answer, err := s.dialer.Call(ctx, witness.Address, quorum.Call{Verb: quorum.Seek, Life: life})
 	return err == nil && answer.Yes
-}
-
-// checkKnowsLogs keeps a broker out of a quorum that was founded anew without the metadata, which a fixed cluster id hides.
-func (s *seat) checkKnowsLogs(ctx context.Context, session store.Store) error {
-	known, err := znode.TopicNames(ctx, session)
-	if err != nil || len(s.topics) == 0 || slices.ContainsFunc(known, func(topic string) bool {
-		_, held := slices.BinarySearch(s.topics, topic)
-		return held
-	}) {
-		return err
-	}
-	return fmt.Errorf("the log directories hold partitions, such as of %q, and the quorum knows none of their topics: "+
-		"check controller.quorum.voters, or give it the metadata with `millrace metadata import` or `millrace metadata rebuild`", s.topics[0])
 }

@@ -9,14 +9,23 @@ import (
 	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
+// Origin says where a copy comes from.
+type Origin struct {
+	// Quorums has the ids of those that the copy's own has replaced, and last that one's.
+	Quorums []string
+	// Rank orders it among the other voters' copies. Each quorum counts its entries anew, so a later one comes first.
+	Rank quorum.Rank
+}
+
 // ReadCopy shows read the copy of a stopped voter, whose directory the caller has locked. The copy lacks what the voter
-// had not heard to be committed. The rank orders it among the other voters' copies.
-func ReadCopy(ctx context.Context, dir quorum.Dir, node int32, log *slog.Logger, read func(store.Reader) error) (quorum.Rank, error) {
+// had not heard to be committed.
+func ReadCopy(ctx context.Context, dir quorum.Dir, node int32, log *slog.Logger, read func(store.Reader) error) (Origin, error) {
 	m, err := openMember(ctx, memberOptions{self: quorum.Member{Node: node}, dir: dir.Copy(), log: log})
 	if err != nil {
-		return quorum.Rank{}, fmt.Errorf("open %s: %w", dir.Copy(), err)
+		return Origin{}, fmt.Errorf("open %s: %w", dir.Copy(), err)
 	}
 	for _, other := range m.Cluster().Members() {
 		m.CutPeer(other.ID)
@@ -26,8 +35,13 @@ func ReadCopy(ctx context.Context, dir quorum.Dir, node int32, log *slog.Logger,
 	for applied := ^uint64(0); applied != m.AppliedIndex() || applied < m.CommittedIndex(); {
 		applied = m.AppliedIndex()
 		if err := errors.Join(sched.Sleep(ctx, 2*tick), context.Cause(m.halted)); err != nil {
-			return quorum.Rank{}, err
+			return Origin{}, err
 		}
 	}
-	return quorum.Rank{Offset: int64(m.AppliedIndex())}, read(m.copy)
+	replaced, err := znode.ReplacedQuorums(ctx, m.copy)
+	if err != nil {
+		return Origin{}, err
+	}
+	rank := quorum.Rank{Epoch: int64(len(replaced)), Offset: int64(m.AppliedIndex())}
+	return Origin{Quorums: append(replaced, m.quorum()), Rank: rank}, read(m.copy)
 }

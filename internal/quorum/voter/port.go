@@ -165,7 +165,7 @@ func (p *port) welcome(conn net.Conn, credentials quorum.Credentials) (quorum.Pu
 	default:
 		err = errors.New("this release does not know what the connection is for")
 	}
-	if welcome.Quorum = v.options.Dialer.Quorum(); err != nil {
+	if welcome.Lineage = v.lineage(); err != nil {
 		welcome.Refusal = err.Error()
 		_ = quorum.Send(conn, welcome)
 		return "", errNotYet

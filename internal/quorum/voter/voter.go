@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/internal/sched"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // Options are for [Start]. The caller has locked the quorum's directory.
@@ -159,7 +160,16 @@ func (v *Voter) Report() quorum.Report {
 		report = m.report()
 	}
 	report.Node, report.Life, report.Address = v.settings.Node, v.options.Life, v.options.Address
+	report.Lineage = v.lineage()
 	return report
+}
+
+func (v *Voter) lineage() quorum.Lineage {
+	lineage := quorum.Lineage{Quorum: v.options.Dialer.Quorum()}
+	if m := v.member.Load(); m != nil {
+		lineage.Replaced, _ = znode.ReplacedQuorums(v.alive, m.copy) // Damage is for its upkeep to find.
+	}
+	return lineage
 }
 
 // Introduce adds a voter's part to its node's hello.

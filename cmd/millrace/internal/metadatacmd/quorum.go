@@ -59,16 +59,16 @@ func openQuorum(ctx context.Context, settings *config.Broker, use access, log *s
 }
 
 // readCopy returns a stopped voter's copy as a store in memory.
-func readCopy(ctx context.Context, own config.Quorum, log *slog.Logger) (brokerStore, quorum.Rank, error) {
+func readCopy(ctx context.Context, own config.Quorum, log *slog.Logger) (brokerStore, voter.Origin, error) {
 	dir, inMemory := quorum.DirOf(own), embedded.InMemory().Connect()
-	rank, err := voter.ReadCopy(ctx, dir, own.Node, log, func(tree store.Reader) error {
+	origin, err := voter.ReadCopy(ctx, dir, own.Node, log, func(tree store.Reader) error {
 		snap, err := takeSnapshot(ctx, tree)
 		if err != nil || !snap.paths()[znode.ClusterIDPath] {
 			return err
 		}
 		return snap.writeTo(ctx, inMemory, nil)
 	})
-	return brokerStore{inMemory, dir.Copy(), inMemory.Close}, rank, err
+	return brokerStore{inMemory, dir.Copy(), inMemory.Close}, origin, err
 }
 
 // openSeed makes a seed of whatever is written. One that has a cluster's metadata outranks one that has only users.

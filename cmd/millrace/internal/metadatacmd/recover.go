@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/internal/quorum/seat"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 // Recover returns "millrace quorum recover", which is an export from a voter's copy and an import into its seed.
@@ -65,7 +66,7 @@ func recoverQuorum(ctx context.Context, settings *config.Broker, execute bool, l
 		return summary, err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	source, rank, err := readCopy(ctx, own, log)
+	source, origin, err := readCopy(ctx, own, log)
 	if err != nil {
 		return summary, err
 	}
@@ -76,11 +77,13 @@ func recoverQuorum(ctx context.Context, settings *config.Broker, execute bool, l
 	if err := dir.DropSeed(); err != nil {
 		return summary, err
 	}
-	target, err := openSeed(ctx, dir, rank)
+	target, err := openSeed(ctx, dir, origin.Rank)
 	if err != nil {
 		return summary, err
 	}
-	summary, err = importInto(ctx, target, snap, held, false)
+	if err = znode.RecordReplacedQuorums(ctx, target, origin.Quorums); err == nil {
+		summary, err = importInto(ctx, target, snap, held, false)
+	}
 	if err = errors.Join(err, target.close()); err != nil {
 		return summary, err
 	}
