@@ -175,14 +175,19 @@ func (l *loader) settleQuorumKeys(environ []string) {
 	delete(l.given, bitnamiClusterID)
 }
 
-// ReadSecrets returns the lines of millrace.quorum.secret.file that are not empty.
+// ReadSecrets returns the lines of millrace.quorum.secret.file that are neither empty nor comments.
 func (q Quorum) ReadSecrets() ([]string, error) {
 	const shortest = 32 // Anyone who can connect learns enough to try guesses at home.
 	text, err := readText(q.SecretFile)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", quorumSecretFile.Key(), err)
 	}
-	secrets := strings.Fields(text)
+	var secrets []string
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(strings.TrimSpace(line), "#") { // A rule of hashes is long enough to pass for a secret.
+			secrets = append(secrets, strings.Fields(line)...)
+		}
+	}
 	if len(secrets) == 0 || slices.ContainsFunc(secrets, func(s string) bool { return len(s) < shortest }) {
 		return nil, fmt.Errorf("%s: each line of %s must be a secret of at least %d characters without spaces; `openssl rand -hex 32` prints one",
 			quorumSecretFile.Key(), printable(q.SecretFile), shortest)

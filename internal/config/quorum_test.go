@@ -46,7 +46,7 @@ func TestANodeIsSetUpAsInApachesImage(t *testing.T) {
 }
 
 func TestASecretThatCouldBeGuessedIsRefusedAndNotShown(t *testing.T) {
-	for _, text := range []string{"", "hunter2", strings.Repeat("a", 32) + "\nhunter2"} {
+	for _, text := range []string{"", "hunter2", strings.Repeat("a", 32) + "\nhunter2", strings.Repeat("#", 40)} {
 		path := filepath.Join(t.TempDir(), "secret")
 		write(t, path, text)
 		if _, err := (Quorum{SecretFile: path}).ReadSecrets(); err == nil || strings.Contains(err.Error(), "hunter2") {

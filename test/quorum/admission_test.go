@@ -2,7 +2,9 @@ package quorum
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/pem"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -39,6 +41,7 @@ func TestOnlyAHolderOfTheSecretIsAdmitted(t *testing.T) {
 	v.create("/formed")
 	for text, want := range map[string]bool{
 		secret: true, "\ufeff " + secret + " \r\n\r\n": true, next + "\n" + secret: true, wrong: false, wrong + "\n" + secret: false,
+		strings.Repeat("#", 40) + "\n# until March\n" + secret: true,
 	} {
 		if got := v.admitted(harness.Settings{key: securitytest.WriteFile(t, text)}); got != want {
 			t.Errorf("with %q: admitted is %v", text, got)
@@ -46,6 +49,22 @@ func TestOnlyAHolderOfTheSecretIsAdmitted(t *testing.T) {
 	}
 	if v.admitted(harness.Settings{key: ""}) {
 		t.Error("a peer without TLS was admitted")
+	}
+}
+
+func TestAnEmptySubjectIsNotTheVotersOwn(t *testing.T) {
+	t.Parallel()
+	authority := securitytest.NewAuthority(t)
+	nameless := func() string {
+		return authority.Sign(x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}).KeyStore(securitytest.PEM)
+	}
+	v := form(newVoters(t, 1, harness.Settings{
+		"listener.security.protocol.map": "CONTROLLER:SSL", "ssl.keystore.type": "PEM", "ssl.truststore.type": "PEM",
+		"ssl.truststore.location": authority.TrustStore(securitytest.PEM), "ssl.keystore.location": nameless(),
+	})...)[0]
+	v.create("/formed")
+	if v.admitted(harness.Settings{"ssl.keystore.location": nameless()}) {
+		t.Error("a client without a subject was admitted")
 	}
 }
 

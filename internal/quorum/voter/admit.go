@@ -25,7 +25,8 @@ func (v *Voter) admit(stores *security.Listener, chain []*x509.Certificate, from
 		return err
 	}
 	own, err := stores.Principal(stores.TLS.Certificates[0].Leaf)
-	if err == nil && principal == own || slices.Contains(v.settings.SuperUsers, principal) || v.mayActForCluster(principal, from) {
+	named := len(chain[0].Subject.Names) > 0 // Some authorities leave every subject empty.
+	if err == nil && named && principal == own || slices.Contains(v.settings.SuperUsers, principal) || v.mayActForCluster(principal, from) {
 		return nil
 	}
 	return fmt.Errorf("voter %d does not take %q for a node; add it to super.users there", v.settings.Node, principal)
