@@ -81,6 +81,14 @@ func TestNothingIsFoundedOnDoubtfulSettings(t *testing.T) {
 			voters[1].settings["listeners"] += ",PLAINTEXT://127.0.0.1:0"
 			harness.Check(t, os.Mkdir(filepath.Join(voters[1].settings["log.dirs"], "orders-0"), 0o755))
 		},
+		"node 3 has partitions": func(voters []*voter) {
+			voters[2].settings["process.roles"] += ",broker"
+			voters[2].settings["listeners"] += ",PLAINTEXT://127.0.0.1:0"
+			harness.Check(t, os.Mkdir(filepath.Join(voters[2].settings["log.dirs"], "orders-0"), 0o755))
+			onlyUsers := quorum.DirOf(voters[0].load(nil).Quorum())
+			harness.Check(t, os.MkdirAll(onlyUsers.SeedDir(), 0o700))
+			harness.Check(t, onlyUsers.RankSeed(quorum.Rank{}))
+		},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()

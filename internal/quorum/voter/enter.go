@@ -45,6 +45,9 @@ func (v *Voter) enter(fault error) (*member, error) {
 		case led:
 			if m, err = v.join(leader); quorum.IsFinal(err) {
 				report.State = quorum.Outside
+			} else if m != nil && standing.Seed != nil {
+				v.log.Warn("this voter has joined a quorum that another has founded, so the metadata that a command left here is not used",
+					"seed", v.dir.SeedDir())
 			}
 		case hasCopy && (len(survey) == 0 || time.Since(began) > suspectPatience):
 			if fault != nil {

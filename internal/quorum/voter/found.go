@@ -52,7 +52,7 @@ func (v *Voter) mayFound(survey quorum.Survey, own quorum.Report, waited time.Du
 			node = pinned[0].Node
 		}
 		return listed, fmt.Errorf("node %d still runs in an earlier quorum; stop it, if that one is lost", node)
-	case founder.Seed == nil && withLogs >= 0:
+	case (founder.Seed == nil || *founder.Seed == quorum.Rank{}) && withLogs >= 0: // A seed of that rank has users at most.
 		return listed, fmt.Errorf("node %d has partitions, and no voter has their metadata; check metadata.log.dir and the first of "+
 			"log.dirs, or stop a voter and give it that with `millrace metadata import` or `millrace metadata rebuild`", reports[withLogs].Node)
 	case founder.Life != own.Life:
