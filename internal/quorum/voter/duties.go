@@ -101,12 +101,19 @@ func (v *Voter) keepUp(ctx context.Context, m *member) error {
 		if err := m.copy.Verify(ctx); errors.Is(err, etcd.ErrDamaged) {
 			return err
 		}
-		if used := m.Backend().SizeInUse(); m.Backend().Size()-used > max(used, minFreeBytes) {
-			m.resign() // It answers nothing meanwhile.
-			if err := m.Defragment(); err != nil {
-				v.log.Warn("cannot shrink the quorum's database", "error", err)
-			}
+		if err := m.shrink(); err != nil {
+			v.log.Warn("cannot shrink the quorum's database", "error", err)
 		}
 	}
 	return ctx.Err()
+}
+
+// shrink rewrites a database that is mostly free.
+func (m *member) shrink() error {
+	m.Backend().ForceCommit() // Pages count as free only after the next commit, which a quiet cluster never makes.
+	if used := m.Backend().SizeInUse(); m.Backend().Size()-used <= max(used, minFreeBytes) {
+		return nil
+	}
+	m.resign() // It answers nothing meanwhile.
+	return m.Defragment()
 }
