@@ -13,11 +13,13 @@ import (
 )
 
 const (
-	// ReportInterval is how often a voter reports on a presence, and PresenceTime how long either end waits for the other.
+	// ReportInterval is how often a voter reports on a presence.
 	ReportInterval = time.Second
-	PresenceTime   = 5 * time.Second
-	// A voter that is away is dialled after a pause that doubles between these.
-	firstRedialPause, LongestRedialPause = 25 * time.Millisecond, 400 * time.Millisecond
+	// PresenceTime is how long either end waits for the other.
+	PresenceTime = 5 * time.Second
+	// LongestRedialPause is up to where the pause doubles, after which a voter that is away is dialled.
+	LongestRedialPause = 400 * time.Millisecond
+	firstRedialPause   = 25 * time.Millisecond
 )
 
 var errNotAsked = errors.New("it has not answered yet")

@@ -124,7 +124,7 @@ type Answer struct {
 }
 
 // Refusal is a voter's reason not to do what it was asked.
-type Refusal struct {
+type Refusal struct { //nolint:errname // it is a message first
 	Reason string `json:"reason"`
 	// Final means that it is of no use to ask again, until an operator has acted.
 	Final bool `json:"final,omitempty"`
