@@ -11,6 +11,9 @@ import (
 const (
 	offsetKeyVersion = 1
 	groupKeyVersion  = 2
+	// Kafka 4 has one such record for each group of these types, among others for its members.
+	consumerGroupKeyVersion = 3
+	streamsGroupKeyVersion  = 17
 
 	offsetValueVersion         = 3
 	expiringOffsetValueVersion = 1 // the only one with an expiry time
@@ -67,6 +70,15 @@ func DecodeKey(data []byte) (Key, error) {
 		return nil, err
 	}
 	return OffsetKey{Group: k.Group, Partition: kafka.Partition{Topic: k.Topic, Index: k.Partition}}, nil
+}
+
+// NewerGroup returns the group that a key names, if it is the key of one of Kafka 4's consumer or streams groups.
+func NewerGroup(key []byte) (group string, ok bool) {
+	var k kmsg.GroupMetadataKey // which has the same layout
+	if k.ReadFrom(key) != nil || k.Version != consumerGroupKeyVersion && k.Version != streamsGroupKeyVersion {
+		return "", false
+	}
+	return k.Group, true
 }
 
 // Offset is a committed offset.

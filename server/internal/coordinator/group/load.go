@@ -17,7 +17,9 @@ type loader struct {
 	*shard
 	began time.Time
 	// records holds each group's latest record of its members, the only one worth decoding.
-	records    map[string][]byte
+	records map[string][]byte
+	// newer has the groups that Kafka 4 last kept as consumer or streams groups.
+	newer      map[string]struct{}
 	unreadable int
 	firstFault error
 }
@@ -33,7 +35,7 @@ func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, erro
 
 func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, error) {
 	s := &shard{c: c, ctx: ctx, log: log, groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{}}
-	l := loader{shard: s, began: time.Now(), records: map[string][]byte{}}
+	l := loader{shard: s, began: time.Now(), records: map[string][]byte{}, newer: map[string]struct{}{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := log.Replay(ctx, l.replay); err != nil {
@@ -48,6 +50,11 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 			g.members = classic.Restore(&c.opts.Rules, now, record)
 		}
 	}
+	for id := range l.newer {
+		if g := s.groups[id]; g != nil {
+			s.convertLocked(g, now)
+		}
+	}
 	s.spellings = coordrecord.SpellingsOf(maps.All(s.groups))
 	for _, g := range s.groups {
 		s.applyEffectsLocked(g, now)
@@ -60,6 +67,14 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 		c.opts.Logger.Info("loaded groups", "partition", partition, "groups", len(s.groups), "took", time.Since(l.began))
 	}
 	return s, nil
+}
+
+// convertLocked makes an empty classic group of a newer one, whose members may have been reading until now.
+// Otherwise its offsets would expire by the time of their commits. The record keeps later loads from doing it again.
+func (s *shard) convertLocked(g *group, now time.Time) {
+	record := coordrecord.Group{ProtocolType: classic.ConsumerProtocol, StateTimeMs: now.UnixMilli()}
+	g.members = classic.Restore(&s.c.opts.Rules, now, record)
+	s.saveLocked(g, classic.Save{Record: record, Done: func(time.Time, error) {}}, now)
 }
 
 // skip counts a record that is from a newer broker or makes no sense. It must not lock out the partition's other groups.
@@ -90,6 +105,12 @@ func (l *loader) replay(b batch.Batch) error {
 }
 
 func (l *loader) apply(b batch.Batch, record *batch.Record) error {
+	if id, ok := coordrecord.NewerGroup(record.Key); ok {
+		if delete(l.newer, id); record.Value != nil {
+			l.newer[id] = struct{}{}
+		}
+		return nil
+	}
 	key, err := coordrecord.DecodeKey(record.Key)
 	switch key := key.(type) {
 	case coordrecord.GroupKey:
@@ -97,6 +118,7 @@ func (l *loader) apply(b batch.Batch, record *batch.Record) error {
 			delete(l.records, key.Group)
 		} else {
 			l.records[key.Group] = bytes.Clone(record.Value)
+			delete(l.newer, key.Group)
 		}
 		return nil
 	case coordrecord.OffsetKey:
