@@ -3,9 +3,11 @@ package metadatacmd
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +55,9 @@ func (t translator) admitACL(acl kraft.ACL, unfit error) bool {
 	if acl.Pattern != kmsg.ACLResourcePatternTypeLiteral && acl.Pattern != kmsg.ACLResourcePatternTypePrefixed {
 		unfit = errors.New("its pattern is neither literal nor prefixed")
 	}
+	if acl.Permission == kmsg.ACLPermissionTypeAllow && !spelledAsInJava(acl.Host) {
+		unfit = errors.New("with that spelling of the address it matches nobody under Kafka")
+	}
 	rule := fmt.Sprintf("the ACL %v %s for %.200q from %.200q on %v %v %.200q",
 		acl.Permission, operation, acl.Principal, acl.Host, acl.Pattern, acl.Type, acl.Name)
 	denies := acl.Permission != kmsg.ACLPermissionTypeAllow && acl.Operation != twoPhaseCommit
@@ -71,6 +76,20 @@ func (t translator) admitACL(acl kraft.ACL, unfit error) bool {
 		return true
 	}
 	return false
+}
+
+// spelledAsInJava is false for an address such as ::1. Kafka compares hosts as text, and Millrace as addresses.
+func spelledAsInJava(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	if err != nil || addr.Is4() {
+		return true
+	}
+	var groups []string
+	for pair := range slices.Chunk(addr.AsSlice(), 2) {
+		groups = append(groups, fmt.Sprintf("%x", binary.BigEndian.Uint16(pair)))
+	}
+	text, _, _ := strings.Cut(host, "%")
+	return !addr.Is4In6() && text == strings.Join(groups, ":")
 }
 
 // addUsers adds credentials and quotas together, as a user's share one node.
