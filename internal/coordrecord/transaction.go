@@ -73,6 +73,8 @@ type Txn struct {
 	Topics        []TxnTopic `json:"topics"` // not stored in state Empty
 	UpdateTimeMs  int64      `json:"updateTimeMs"`
 	StartTimeMs   int64      `json:"startTimeMs"` // -1 before the first transaction
+	// ClientVersion is the level of Kafka 4's transaction.version at which the producer worked. It is read, and never written.
+	ClientVersion int16 `json:"clientVersion,omitempty"`
 }
 
 // TxnTopic lists a transaction's partitions of one topic.
@@ -106,6 +108,7 @@ func DecodeTxn(data []byte) (Txn, error) {
 	t := Txn{
 		ProducerID: v.ProducerID, ProducerEpoch: v.ProducerEpoch, TimeoutMs: v.TimeoutMillis,
 		State: TxnState(v.State), UpdateTimeMs: v.LastUpdateTimestamp, StartTimeMs: v.StartTimestamp,
+		ClientVersion: v.ClientTransactionVersion,
 	}
 	if !t.State.known() {
 		return Txn{}, fmt.Errorf("%w transaction: there is no state %d", ErrMalformed, v.State)

@@ -89,7 +89,7 @@ func (l *Ledger) Add(id string, producer Producer, partitions Partitions, nowMs 
 		return nil, kerr.ConcurrentTransactions
 	}
 	next := *t
-	next.Partitions = NewPartitions(slices.Concat(t.Partitions, partitions))
+	next.Partitions, next.implicit = NewPartitions(slices.Concat(t.Partitions, partitions)), false
 	if t.idle() {
 		next.State, next.StartTimeMs = coordrecord.Ongoing, nowMs
 	} else if len(next.Partitions) == len(t.Partitions) {
@@ -131,6 +131,9 @@ func (l *Ledger) End(id string, producer Producer, commit bool, nowMs int64) (*C
 		return nil, nil
 	case t.State != coordrecord.Ongoing:
 		return nil, kerr.InvalidTxnState
+	case t.implicit:
+		// Nothing would hold its next records back until the markers are written, and they would share this one's fate.
+		return l.fence(id, t, nowMs), kerr.ProducerFenced
 	}
 	next := *t
 	next.State = prepared

@@ -41,6 +41,8 @@ type Txn struct {
 	// previous is the producer that asked for the current epoch, and may ask
 	// again if the answer was lost. The stored record has no place for it.
 	previous Producer
+	// implicit is set while the producer is one that Kafka 4 has told not to add its partitions (version 2 of KIP-890).
+	implicit bool
 }
 
 // Prepared reports whether the transaction is decided, and its markers are due.
@@ -86,7 +88,7 @@ func (l *Ledger) Restore(id string, record *coordrecord.Txn) {
 	}
 	t := &Txn{
 		Producer: Producer{record.ProducerID, record.ProducerEpoch}, State: record.State, TimeoutMs: record.TimeoutMs,
-		StartTimeMs: record.StartTimeMs, UpdateTimeMs: record.UpdateTimeMs, previous: NoProducer,
+		StartTimeMs: record.StartTimeMs, UpdateTimeMs: record.UpdateTimeMs, previous: NoProducer, implicit: record.ClientVersion >= 2,
 	}
 	if t.State == coordrecord.PrepareEpochFence {
 		t.State = coordrecord.PrepareAbort // Kafka never stores this state, which can lead nowhere else

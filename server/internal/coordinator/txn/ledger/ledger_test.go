@@ -23,7 +23,7 @@ import (
 //
 //	init [as=P] [fresh=N] [timeout=MS]     add as=P to=(t-0,...)     end as=P [commit]
 //	open as=P     marked to=(t-0,...)     complete     stored     refused     show
-//	abort-overdue     expire age=MS     advance ms=MS     reload     restore as=P state=N [to=(...)]
+//	abort-overdue     expire age=MS     advance ms=MS     reload     restore as=P state=N [to=(...)] [version=N]
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		t.Helper()
@@ -86,7 +86,9 @@ func (s *script) run() {
 		s.nowMs += s.number("ms", 0)
 	case "restore":
 		t := Txn{Producer: s.producer(), State: coordrecord.TxnState(s.number("state", 0)), Partitions: s.partitions()}
-		s.ledger.Restore(id, new(t.Record()))
+		record := t.Record()
+		record.ClientVersion = int16(s.number("version", 0))
+		s.ledger.Restore(id, &record)
 	case "reload":
 		s.reload()
 	case "show":
