@@ -8,6 +8,9 @@ type Setting[T any] struct{ def *definition }
 // Of returns the setting's value in b. It is cheap enough to call for every request.
 func (s Setting[T]) Of(b *Broker) T { return b.values[s.def.index].(T) }
 
+// IsSet reports whether b has a value under the setting's own key.
+func (s Setting[T]) IsSet(b *Broker) bool { return b.isSet(s.def) }
+
 // Key returns the name that users know the setting by.
 func (s Setting[T]) Key() string { return s.def.key }
 

@@ -52,7 +52,10 @@ func (t translator) checkCluster() {
 	}
 }
 
-const metadataVersion = "metadata.version"
+const (
+	metadataVersion    = "metadata.version"
+	transactionVersion = "transaction.version"
+)
 
 // features are those of Kafka 4.4, with what their users must know from some level on.
 var features = map[string]struct {
@@ -63,10 +66,10 @@ var features = map[string]struct {
 	"kraft.version":                    {newest: 1},
 	"eligible.leader.replicas.version": {newest: 1},
 
-	"group.version":       {1, 1, "consumers with group.protocol=consumer must change to classic; their groups keep their offsets"},
-	"streams.version":     {1, 1, "applications with group.protocol=streams must change to classic; their groups keep their offsets"},
-	"share.version":       {2, 1, "share groups are not served, and their progress is not carried over"},
-	"transaction.version": {2, 2, "restart transactional producers, so that they go back to version 1 of the protocol"},
+	"group.version":    {1, 1, "consumers with group.protocol=consumer must change to classic; their groups keep their offsets"},
+	"streams.version":  {1, 1, "applications with group.protocol=streams must change to classic; their groups keep their offsets"},
+	"share.version":    {2, 1, "share groups are not served, and their progress is not carried over"},
+	transactionVersion: {2, 2, "restart transactional producers, so that they go back to version 1 of the protocol"},
 }
 
 func (t translator) checkFeatures() {

@@ -56,6 +56,7 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 		}
 	}
 	const read, topic, broker = kmsg.ACLOperationRead, kmsg.ConfigResourceTypeTopic, kmsg.ConfigResourceTypeBroker
+	const unverified = "transaction.partition.verification.enable=false"
 	for i, c := range []struct {
 		change           func(*kraft.Image)
 		override         string
@@ -90,6 +91,8 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 		{change: func(im *kraft.Image) { im.Features[metadataVersion] = 34 }, refused: "level 34"},
 		{change: func(im *kraft.Image) { im.Features["vendor.version"] = 1 }, refused: "vendor.version"},
 		{change: func(im *kraft.Image) { clear(im.Features) }, refused: "older than Kafka 3.3"},
+		{change: func(im *kraft.Image) { im.Features[transactionVersion] = 1 }, override: unverified},
+		{change: func(im *kraft.Image) { im.Features[transactionVersion] = 2 }, override: unverified, refused: "could tear"},
 		{change: func(im *kraft.Image) { im.Migrating = true }, refused: "migrating"},
 		{change: func(im *kraft.Image) { im.Voters = 2 }, refused: "list every controller"},
 		{change: func(im *kraft.Image) { im.Voters = 3 }, override: "controller.quorum.voters=1@127.0.0.1:9093,2@127.0.0.1:9094"},
@@ -97,15 +100,45 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 		image := imageWithTopic()
 		c.change(image)
 		_, _, report := translated(t, image, strings.Fields(c.override)...)
-		says := func(lines []string, want string) bool {
-			return want == "" && len(lines) == 0 || want != "" && len(lines) == 1 && strings.Contains(lines[0], want)
-		}
 		shown, err := json.Marshal(report)
 		check(t, err)
 		if !says(report.Refusals, c.refused) || !says(report.LeftOut, c.leftOut) || strings.Contains(string(shown), "hunter2") {
 			t.Errorf("case %d: got %s", i, shown)
 		}
 	}
+}
+
+func TestSettingsThatChangeTheirMeaningAreNamed(t *testing.T) {
+	const (
+		broker     = "process.roles=broker node.id=2 listeners=PLAINTEXT://127.0.0.1:9092 "
+		controller = "process.roles=controller listeners=CONTROLLER://127.0.0.1:9093 "
+	)
+	for _, c := range []struct {
+		level           int16
+		overrides, want string
+	}{
+		{22, "", "log.message.timestamp.after.max.ms=3600000"},
+		{22, "log.message.timestamp.difference.max.ms=5", "log.message.timestamp.after.max.ms=3600000"},
+		{22, "log.message.timestamp.after.max.ms=5", ""},
+		{21, "unclean.leader.election.enable=true delete.topic.enable=false", ""},
+		{21, broker, ""},
+		{21, broker + "unclean.leader.election.enable=true", "can lose records"},
+		{22, controller, ""},
+		{22, controller + "delete.topic.enable=false", "delete.topic.enable"},
+		{22, controller + "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users"},
+	} {
+		image := imageWithTopic()
+		image.Features[metadataVersion] = c.level
+		_, _, report := translated(t, image, strings.Fields(c.overrides)...)
+		if !says(report.Notes, c.want) {
+			t.Errorf("at level %d with %q: got %q", c.level, c.overrides, report.Notes)
+		}
+	}
+}
+
+// says reports whether there is just one line, which has want in it, or none if that is empty.
+func says(lines []string, want string) bool {
+	return want == "" && len(lines) == 0 || want != "" && len(lines) == 1 && strings.Contains(lines[0], want)
 }
 
 func TestPasswordsAreEncrypted(t *testing.T) {
