@@ -134,7 +134,7 @@ func (c *Contacts) attend(ctx context.Context, to *contact) error {
 		}
 		report, err := Receive[Report](conn)
 		if err == nil && report.Refusal != "" {
-			err = &Refusal{Reason: report.Refusal}
+			err = &RefusalError{Reason: report.Refusal}
 		}
 		if err == nil { // Either end may have been in no quorum when the presence began.
 			err = c.dialer.checkKin(report.Lineage)

@@ -103,7 +103,7 @@ func (d *Dialer) open(ctx context.Context, raw net.Conn, address string, purpose
 	case estranged != nil:
 		return nil, estranged
 	case welcome.Refusal != "":
-		return nil, &Refusal{Reason: welcome.Refusal}
+		return nil, &RefusalError{Reason: welcome.Refusal}
 	case purpose == ForStore && !d.KeepTo(welcome.Quorum):
 		return nil, ErrOtherQuorum
 	}
@@ -119,7 +119,7 @@ type Abrupt struct {
 // Close implements [net.Conn].
 func (c Abrupt) Close() error { return c.Raw.Close() }
 
-// Call asks one voter. If that refuses, the error is a [*Refusal].
+// Call asks one voter. If that refuses, the error is a [*RefusalError].
 func (d *Dialer) Call(ctx context.Context, address string, call Call) (Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallTime)
 	defer cancel()

@@ -116,24 +116,24 @@ type Call struct {
 
 // Answer is the reply to a [Call].
 type Answer struct {
-	Refusal *Refusal `json:"refusal,omitempty"`
+	Refusal *RefusalError `json:"refusal,omitempty"`
 	// Report is the voter's own, after the call.
 	Report Report `json:"report"`
 	// Yes answers Seek and Probe.
 	Yes bool `json:"yes,omitempty"`
 }
 
-// Refusal is a voter's reason not to do what it was asked.
-type Refusal struct { //nolint:errname // it is a message first
+// RefusalError is a voter's reason not to do what it was asked.
+type RefusalError struct { //nolint:errname // it is a message first
 	Reason string `json:"reason"`
 	// Final means that it is of no use to ask again, until an operator has acted.
 	Final bool `json:"final,omitempty"`
 }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *RefusalError) Error() string { return r.Reason }
 
-// IsFinal reports whether err is a final [Refusal].
+// IsFinal reports whether err is a final [RefusalError].
 func IsFinal(err error) bool {
-	refusal, refused := errors.AsType[*Refusal](err)
+	refusal, refused := errors.AsType[*RefusalError](err)
 	return refused && refusal.Final
 }

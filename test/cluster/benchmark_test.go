@@ -29,7 +29,7 @@ func reportWorst(b *testing.B, unit string, measure func() time.Duration) {
 // leaderless for longer, and the client's own search for the leader is included.
 func BenchmarkRollingRestart(b *testing.B) {
 	r := startRig(b, harness.StartZooKeeper(b), nil, three...)
-	l := startLoad(r, "ledger", 12)
+	l := startLoad(r, 12)
 	reportWorst(b, "max-leaderless-ms", func() time.Duration {
 		l.takeLongestWait()
 		r.roll(l)

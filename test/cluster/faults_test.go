@@ -16,7 +16,7 @@ func TestFaultsLoseRepeatAndReorderNothing(t *testing.T) { onEachStore(t, surviv
 func surviveFaults(t *testing.T, zk *harness.ZooKeeper) {
 	t.Helper()
 	r := startRig(t, zk, harness.Settings{"zookeeper.session.timeout.ms": "3000"}, three...)
-	l := startLoad(r, "ledger", 3, retryEOF)
+	l := startLoad(r, 3, retryEOF)
 	survive := func(b *harness.Broker) {
 		r.awaitDropped(b, l.topic)
 		l.awaitProgress()
@@ -111,7 +111,7 @@ func TestARollingRestartFailsNoProduceCall(t *testing.T) { onEachStore(t, rollUn
 func rollUnderLoad(t *testing.T, zk *harness.ZooKeeper) {
 	t.Helper()
 	r := startRig(t, zk, nil, three...)
-	l := startLoad(r, "ledger", 6)
+	l := startLoad(r, 6)
 	r.roll(l)
 	l.finish()
 	for _, b := range r.brokers {

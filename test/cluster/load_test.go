@@ -39,8 +39,9 @@ func numbered(partition int32, number int64) []byte {
 	return fmt.Appendf(nil, "%d:%0250d", partition, number)
 }
 
-func startLoad(r *rig, topic string, partitions int32, options ...kgo.Opt) *load {
+func startLoad(r *rig, partitions int32, options ...kgo.Opt) *load {
 	r.tb.Helper()
+	const topic = "ledger"
 	r.createTopic(topic, partitions)
 	ctx, stop := context.WithCancel(r.tb.Context())
 	l := &load{rig: r, topic: topic, stop: stop, acknowledged: make([]int64, partitions)}

@@ -44,7 +44,7 @@ func BenchmarkResumeAfterKill(b *testing.B) {
 				}
 			}
 			harness.StartAll(r.brokers...)
-			l := startLoad(r, "ledger", 6, retryEOF)
+			l := startLoad(r, 6, retryEOF)
 			var waits []time.Duration
 			for b.Loop() {
 				for _, victim := range r.brokers {

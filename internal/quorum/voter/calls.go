@@ -54,7 +54,7 @@ func (v *Voter) takeCall(ctx context.Context, conn net.Conn) error {
 	defer cancel()
 	var answer quorum.Answer
 	if answer.Yes, err = v.answer(ctx, call); err != nil && !errors.As(err, &answer.Refusal) {
-		answer.Refusal = &quorum.Refusal{Reason: err.Error()}
+		answer.Refusal = &quorum.RefusalError{Reason: err.Error()}
 	}
 	answer.Report = v.Report()
 	return quorum.Send(conn, answer)
@@ -79,5 +79,5 @@ func (v *Voter) answer(ctx context.Context, call quorum.Call) (yes bool, err err
 }
 
 func final(format string, args ...any) error {
-	return &quorum.Refusal{Reason: fmt.Sprintf(format, args...), Final: true}
+	return &quorum.RefusalError{Reason: fmt.Sprintf(format, args...), Final: true}
 }

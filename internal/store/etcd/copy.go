@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -44,7 +45,7 @@ func (c Copy) Verify(ctx context.Context) error {
 		if len(kvs) < keysAtOnce {
 			return nil
 		}
-		from = append(kvs[len(kvs)-1].Key, 0)
+		from = slices.Concat(kvs[len(kvs)-1].Key, []byte{0})
 	}
 	return ctx.Err()
 }
