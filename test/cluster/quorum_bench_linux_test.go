@@ -16,7 +16,7 @@ import (
 // It reads their memory after ten seconds at rest.
 func BenchmarkQuorumFormation(b *testing.B) {
 	harness.MillraceBinary(b)
-	var resident int
+	var resident, anonymous int
 	reportWorst(b, "max-formation-ms", func() time.Duration {
 		brokers := harness.NewCluster(b, nil, nil, three...)
 		began := time.Now()
@@ -24,12 +24,14 @@ func BenchmarkQuorumFormation(b *testing.B) {
 		took := time.Since(began)
 		time.Sleep(10 * time.Second)
 		for _, broker := range brokers {
-			resident = max(resident, broker.Usage().Resident)
+			usage := broker.Usage()
+			resident, anonymous = max(resident, usage.Resident), max(anonymous, usage.Anonymous)
 			broker.Kill()
 		}
 		return took
 	})
 	b.ReportMetric(float64(resident)/1e6, "max-resident-MB")
+	b.ReportMetric(float64(anonymous)/1e6, "max-anonymous-MB")
 }
 
 // BenchmarkResumeAfterKill kills each of three voting brokers in turn, under the default time-outs. All lead partitions, and

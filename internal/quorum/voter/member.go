@@ -50,8 +50,9 @@ const (
 	peerScheme      = "https"
 )
 
-// etcd's own sizes would take 128 MB of a small disk, and 10 GiB of address space.
-var shrinkEtcd = sync.OnceFunc(func() { wal.SegmentSizeBytes, backend.InitialMmapSize = walSegmentBytes, 1<<30 })
+// etcd's own sizes would take 128 MB of a small disk, and 10 GiB of address space. With a large mapping the database
+// also grows by 16 MiB at a time, all of which is made resident at each start.
+var shrinkEtcd = sync.OnceFunc(func() { wal.SegmentSizeBytes, backend.InitialMmapSize = walSegmentBytes, 1<<20 })
 
 var (
 	// errHalted marks a failure after which etcd cannot be stopped, and holds its files until the process ends.
