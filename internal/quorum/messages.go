@@ -124,7 +124,7 @@ type Answer struct {
 }
 
 // RefusalError is a voter's reason not to do what it was asked.
-type RefusalError struct { //nolint:errname // it is a message first
+type RefusalError struct {
 	Reason string `json:"reason"`
 	// Final means that it is of no use to ask again, until an operator has acted.
 	Final bool `json:"final,omitempty"`
