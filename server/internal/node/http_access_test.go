@@ -175,6 +175,7 @@ func TestHTTPFollowsTheACLsOfAnonymousAndItsAddress(t *testing.T) {
 func TestAlertsNeedNoNames(t *testing.T) {
 	anonymous, _ := startGuardedHTTP(t)
 	b := anonymous.broker
+	b.pretendQuorum()
 	b.awaitAtLeast("millrace_group_lag_seconds", (2 * time.Hour).Seconds())
 	s := b.awaitMetrics(series{
 		"millrace_group_lag_records": 5, "millrace_group_lag_unknown_partitions": 0, `millrace_groups{state="Stable"}`: 2,

@@ -26,11 +26,13 @@ type emptySeat struct{ quorum.Seat }
 
 func (emptySeat) Status() quorum.Status { return quorum.Status{} }
 
+func (b *testBroker) pretendQuorum() { b.seat.Store(new(quorum.Seat(emptySeat{}))) }
+
 // scrapeEverything puts a broker to such use that each metric has a series.
 func scrapeEverything(t *testing.T) scraped {
 	t.Helper()
 	b, writer := startTxnBroker(t, withHTTP)
-	b.seat.Store(new(quorum.Seat(emptySeat{})))
+	b.pretendQuorum()
 	writer.add(0)
 	writer.write(0, "open")
 	produce(t, b.connect(), "missing", 0, plainBatch("x"))
