@@ -26,8 +26,13 @@ const twoPhaseCommit kmsg.ACLOperation = 15
 
 // addACLs refuses a rule that cannot be carried over if someone would gain a right without it.
 func (t translator) addACLs(ctx context.Context) error {
-	if len(t.ACLs) > 0 && t.settings.IsBroker() && !t.settings.Quorum().HasACLs {
+	switch own := t.settings.Quorum(); {
+	case len(t.ACLs) == 0 || own.HasACLs || !t.settings.IsBroker():
+	case own.IsVoter:
 		t.report.notef("there are ACLs, and as under Kafka they have no effect until authorizer.class.name is set")
+	default:
+		t.report.refusef("there are ACLs, which Kafka's controllers may apply to changes, and this broker would not; " +
+			"give it their authorizer.class.name and super.users, or delete the ACLs")
 	}
 	entries := map[znode.ACLPattern][]znode.ACLEntry{}
 	for _, acl := range t.ACLs {

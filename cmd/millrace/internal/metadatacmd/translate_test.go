@@ -136,6 +136,20 @@ func TestSettingsThatChangeTheirMeaningAreNamed(t *testing.T) {
 	}
 }
 
+func TestAMereBrokerWithoutAnAuthorizerMayNotAdoptACLs(t *testing.T) {
+	image := imageWithTopic()
+	image.ACLs[[16]byte{}] = kraft.ACL{
+		Type: kmsg.ACLResourceTypeTopic, Name: "t", Pattern: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:eve", Host: "*", Operation: kmsg.ACLOperationDelete, Permission: kmsg.ACLPermissionTypeDeny,
+	}
+	for authorizer, want := range map[string]string{"": "this broker would not", "org.apache.kafka.metadata.authorizer.StandardAuthorizer": ""} {
+		_, _, report := translated(t, image, "process.roles=broker", "node.id=2", "listeners=PLAINTEXT://127.0.0.1:9092", "authorizer.class.name="+authorizer)
+		if !says(report.Refused, want) {
+			t.Errorf("with %q: refused %q", authorizer, report.Refused)
+		}
+	}
+}
+
 // says reports whether there is just one line, which has want in it, or none if that is empty.
 func says(lines []string, want string) bool {
 	return want == "" && len(lines) == 0 || want != "" && len(lines) == 1 && strings.Contains(lines[0], want)
