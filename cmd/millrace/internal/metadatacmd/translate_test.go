@@ -144,8 +144,8 @@ func TestAMereBrokerWithoutAnAuthorizerMayNotAdoptACLs(t *testing.T) {
 	}
 	for authorizer, want := range map[string]string{"": "this broker would not", "org.apache.kafka.metadata.authorizer.StandardAuthorizer": ""} {
 		_, _, report := translated(t, image, "process.roles=broker", "node.id=2", "listeners=PLAINTEXT://127.0.0.1:9092", "authorizer.class.name="+authorizer)
-		if !says(report.Refused, want) {
-			t.Errorf("with %q: refused %q", authorizer, report.Refused)
+		if !says(report.Refusals, want) {
+			t.Errorf("with %q: refused %q", authorizer, report.Refusals)
 		}
 	}
 }
