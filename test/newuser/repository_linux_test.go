@@ -41,6 +41,10 @@ func clone(t *testing.T) repository {
 	run(nil, "go", "mod", "download")
 	run(nil, "go", "mod", "graph")
 	run(nil, "go", "mod", "tidy") // which also wants what the dependencies' tests import
+	// A reader's module picks other versions for those tests, as it does not see the requirements of etcd.
+	const fetchAsReader = `cd "$1" && go mod init reader && go mod edit -replace "$2=$3" &&
+		echo "package reader; import _ \"$2/server/servertest\"" >reader.go && go mod tidy`
+	run(nil, "sh", "-c", fetchAsReader, "sh", t.TempDir(), "github.com/millrace-broker/millrace", r.dir)
 
 	home := t.TempDir()
 	gitconfig := "[user]\nname = test\nemail = test@example.com\n"
