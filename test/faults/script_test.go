@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -88,8 +89,23 @@ func (s *script) createOn(replicas []*node) {
 		if err != nil {
 			return err
 		}
-		return ignore(kerr.ErrorForCode(response.Topics[0].ErrorCode), kerr.TopicAlreadyExists)
+		if err = kerr.ErrorForCode(response.Topics[0].ErrorCode); errors.Is(err, kerr.TopicAlreadyExists) {
+			return s.administer(s.servedByController) // It may be an earlier attempt's, or a namesake that is still being deleted.
+		}
+		return err
 	})
+}
+
+func (s *script) servedByController(ctx context.Context, admin *kadm.Client) error {
+	cluster, err := admin.BrokerMetadata(ctx)
+	if err != nil || cluster.Controller < 1 {
+		return errors.Join(err, errors.New("no controller is known"))
+	}
+	view, err := s.nodes[cluster.Controller-1].view(ctx)
+	if err == nil && !slices.ContainsFunc(view.Topics, func(t kmsg.MetadataResponseTopic) bool { return *t.Topic == s.topic }) {
+		err = kerr.UnknownTopicOrPartition
+	}
+	return err
 }
 
 func (s *script) deleteTopic() {
