@@ -235,11 +235,18 @@ func (x *offsetTransaction) end(commit bool, want string) {
 	x.tb.Helper()
 	req := &kmsg.EndTxnRequest{TransactionalID: x.group, ProducerID: x.producerID, ProducerEpoch: x.epoch, Commit: commit}
 	wantCode(x.tb, ask[*kmsg.EndTxnResponse](x.tb, x.client, 3, req).ErrorCode, nil)
-	eventually(x.tb, "stable offsets", func() bool {
-		got := x.offsets(true) // which leaves out a partition whose only offset is pending
-		return len(got) > 0 && got[0] != "a-0=UNSTABLE_OFFSET_COMMIT"
-	})
+	eventually(x.tb, "stable offsets", func() bool { return !slices.Contains(x.offsets(true), "a-0=UNSTABLE_OFFSET_COMMIT") })
 	x.wantOffsets(true, want)
+}
+
+// Left out, it would read as no offset even between the answer to EndTxn and the marker.
+func TestAFirstOffsetThatIsPendingIsListedAsUnstable(t *testing.T) {
+	x := startGroupBroker(t).offsetTransaction("g")
+	x.begin()
+	wantCode(t, x.stage(4, 7), nil)
+	x.wantOffsets(true, "a-0=UNSTABLE_OFFSET_COMMIT")
+	wantEqual(t, "offsets that need not be stable", len(x.offsets(false)), 0)
+	x.end(true, "a-0=7")
 }
 
 func TestPendingOffsetsAreWithheldFromAStableFetch(t *testing.T) {

@@ -62,12 +62,11 @@ func (s *shard) fetch(id string, partitions []kafka.Partition, requireStable boo
 		offsets = make([]Offset, 0, len(partitions))
 		for _, p := range partitions {
 			switch offset, found, stable := g.offsets.Get(p); {
-			case all && !found:
-			case requireStable && !stable:
+			case requireStable && !stable: // also a first offset, whose transaction may have been committed already
 				offsets = append(offsets, NoOffset(p, kerr.UnstableOffsetCommit))
 			case found:
 				offsets = append(offsets, Offset{Partition: p, Offset: offset})
-			default:
+			case !all:
 				offsets = append(offsets, NoOffset(p, nil))
 			}
 		}
