@@ -58,7 +58,7 @@ func TestACopyKeepsTheTimeOfArrival(t *testing.T) {
 			req.Dirs = []kmsg.AlterReplicaLogDirsRequestDir{
 				{Dir: disk, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: placed.Topic, Partitions: []int32{0}}}},
 			}
-			c.awaitPlaced(1, 1)
+			c[0].awaitServed(1, "arrived now") // Its metadata can name it as leader before it has taken that role.
 			wantCode(t, ask[*kmsg.AlterReplicaLogDirsResponse](t, c[0].connect(), 2, req).Topics[0].Partitions[0].ErrorCode, nil)
 			c[0].awaitLog("moved a log")
 			return c[0]
