@@ -39,7 +39,7 @@ func brokerTables() string {
 	written := 0
 	for _, s := range []section{
 		identity, network, limits, topics, storage, flushing, retention, compaction, replication, controller, quorum, zooKeeper, groups,
-		transactions, tlsSection, saslSection, kerberosSection, oauthSection, access, storedPasswords, monitoring, withoutEffect,
+		consumerGroups, shareGroups, transactions, tlsSection, saslSection, kerberosSection, oauthSection, access, storedPasswords, monitoring, withoutEffect,
 	} {
 		fmt.Fprintf(&w, "\n### %s\n\n| Setting | Default | Live | Meaning | Accepts |\n|---|---|---|---|---|\n", s)
 		for _, d := range byName(brokerTable) {

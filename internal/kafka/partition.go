@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"cmp"
 	"strconv"
 )
@@ -21,3 +22,16 @@ func (p Partition) Compare(other Partition) int {
 
 // Valid reports whether Kafka allows the name, which is then safe in a path and in a checkpoint.
 func (p Partition) Valid() bool { return p.Index >= 0 && CheckTopic(p.Topic) == nil }
+
+// PartitionID names a partition by its topic's id, and so never stands for one of a later topic with the same name.
+type PartitionID struct {
+	Topic TopicID `json:"topicId"`
+	Index int32   `json:"partition"`
+}
+
+func (p PartitionID) String() string { return p.Topic.String() + ":" + strconv.Itoa(int(p.Index)) }
+
+// Compare orders by topic id, then by index.
+func (p PartitionID) Compare(other PartitionID) int {
+	return cmp.Or(bytes.Compare(p.Topic[:], other.Topic[:]), cmp.Compare(p.Index, other.Index))
+}

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-broker/millrace/controller"
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/health"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/admin"
@@ -77,6 +78,8 @@ type Broker struct {
 	Tokens       *account.Tokens
 	ACLs         *acl.Authorizer // nil without an authorizer, and then everyone may do everything
 	Quotas       *quota.Clients
+	// Features returns the newer protocols that the cluster offers now.
+	Features func() kafka.Features
 	// Quorum is nil, or returns nil, unless the broker is on one.
 	Quorum func() *health.Quorum
 	// Intercept is nil but in tests. It returns nil for a connection that is to be left alone.

@@ -21,8 +21,11 @@ func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVer
 		return resp
 	}
 	resp.FinalizedFeaturesEpoch = 0 // known, and none: ZooKeeper mode has no features
+	features := s.Features()
 	for _, key := range slices.Sorted(maps.Keys(s.apis)) {
-		resp.ApiKeys = append(resp.ApiKeys, s.apis[key].advertisement())
+		if api := s.apis[key]; features.Has(api.needs) {
+			resp.ApiKeys = append(resp.ApiKeys, api.advertisement())
+		}
 	}
 	return resp
 }
@@ -36,5 +39,5 @@ func (s *Server) apiVersionsTooNew() *kmsg.ApiVersionsResponse {
 }
 
 func (d *declaration) advertisement() kmsg.ApiVersionsResponseApiKey {
-	return kmsg.ApiVersionsResponseApiKey{ApiKey: d.key.Int16(), MaxVersion: d.newest}
+	return kmsg.ApiVersionsResponseApiKey{ApiKey: d.key.Int16(), MinVersion: d.oldest, MaxVersion: d.newest}
 }

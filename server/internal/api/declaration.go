@@ -7,15 +7,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/network"
 )
 
 // declaration is all that the broker knows of one kind of request. Every
-// version from 0 to newest is served.
+// version from oldest to newest is served.
 type declaration struct {
-	key      kmsg.Key
-	newest   int16
+	key            kmsg.Key
+	oldest, newest int16
+	// needs keeps the request from being advertised until the cluster offers these features.
+	needs    kafka.Features
 	maxBytes int
 	rule     rule
 	// waits says that the handler spends its time waiting for others, which no request quota is charged for.
@@ -69,7 +72,7 @@ func (s *Server) find(key kmsg.Key, version int16) (*declaration, error) {
 		return nil, network.Refuse("unknown request", "key %d is not a request that this broker serves", key)
 	}
 	// A client may open with an ApiVersions newer than ours, and is then told what we have.
-	if version < 0 || (version > api.newest && key != kmsg.ApiVersions) {
+	if version < api.oldest || (version > api.newest && key != kmsg.ApiVersions) {
 		return nil, network.Refuse("unsupported request version", "%s v%d; the newest is v%d", key.Name(), version, api.newest)
 	}
 	return api, nil

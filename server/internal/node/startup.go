@@ -189,7 +189,7 @@ func (b *Broker) newHandlers() *api.Server {
 		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Users: b.users, Tokens: b.tokens, ACLs: b.acls, Quotas: b.quotas,
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
-		Quorum:  b.quorumHealth,
+		Quorum: b.quorumHealth, Features: b.features,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{
