@@ -201,7 +201,7 @@ func (l *loader) reportSurprises(b *Broker) {
 	}
 	if b.Embedded() {
 		for _, s := range []Setting[int]{DefaultReplicationFactor, MinInsyncReplicas, OffsetsTopicReplicationFactor,
-			TransactionStateLogReplicationFactor, TransactionStateLogMinISR} {
+			TransactionStateLogReplicationFactor, TransactionStateLogMinISR, ShareStateTopicReplicationFactor, ShareStateTopicMinISR} {
 			if s.Of(b) > 1 {
 				l.warnf("%v", b.invalid(s.def, "a broker that stands alone cannot meet this; use 1, or make it part of a cluster"))
 			}

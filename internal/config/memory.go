@@ -34,7 +34,7 @@ var shares = map[string]share{
 	"millrace.max.waiting.request.bytes":  {percent: 2, unitBytes: 1},
 	"millrace.max.unread.reply.bytes":     {percent: 3, unitBytes: 1},
 	// The buffer is copied as it grows.
-	"millrace.max.decompressed.bytes": {percent: 10, unitBytes: 1.6},
+	"millrace.max.decompressed.bytes": {percent: 8, unitBytes: 1.6},
 	// Followers may use as many again.
 	"millrace.max.fetch.session.partitions": {percent: 2, unitBytes: 2 * 400},
 	// A quarter more may be let in, and a broker remembers three times as many for the leaders that it follows.
@@ -42,6 +42,8 @@ var shares = map[string]share{
 	"millrace.max.transactional.id.bytes": {percent: 2, unitBytes: 1},
 	"millrace.max.group.member.bytes":     {percent: 3, unitBytes: 1},
 	"millrace.max.group.state.bytes":      {percent: 3, unitBytes: 1},
+	"millrace.max.share.state.bytes":      {percent: 1, unitBytes: 1},
+	"millrace.max.share.delivery.bytes":   {percent: 1, unitBytes: 1},
 	"millrace.max.stored.metadata.bytes":  {percent: 3, unitBytes: 1},
 	"millrace.max.delegation.tokens":      {percent: 1, unitBytes: 10 << 10},
 	"log.cleaner.dedupe.buffer.size":      {percent: 2, unitBytes: 1},

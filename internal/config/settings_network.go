@@ -92,6 +92,10 @@ var (
 		"Memory for the ACLs, users, quotas and long settings that clients put in the metadata store. Past it, more are refused.")
 	MaxGroupStateBytes = declare(limits, "millrace.max.group.state.bytes", longFrom(1), "4294967296",
 		"Memory for groups and their committed offsets. When it is used up, new groups and offsets for further partitions are refused.")
+	MaxShareStateBytes = declare(limits, "millrace.max.share.state.bytes", longFrom(1), "1073741824",
+		"Memory for the progress of share groups on their coordinator. When it is used up, they get no further partitions.")
+	MaxShareDeliveryBytes = declare(limits, "millrace.max.share.delivery.bytes", longFrom(1), "1073741824",
+		"Memory for share sessions and the records in flight to them. When it is used up, new sessions and partitions wait.")
 	RequestReadTimeout = declare(limits, "millrace.request.read.timeout.ms", millisFrom(1), "30000",
 		"A peer that stalls for this long in the middle of sending a request is disconnected.")
 )

@@ -12,7 +12,7 @@ import (
 
 // The records that kmsg lacks are declared as structs, whose fields stand in the order of Kafka's schema.
 // A field is an int8, int16, int32 or int64, a string, a *string that may be null, a 16-byte id, a []byte, a
-// list or a struct. One marked `tag:"N"` is a tagged field, left out if it is zero; it may point to a struct.
+// list or a struct. One marked `tag:"N"` is a tagged field, left out if it is zero; it may point to a struct or a number.
 
 // encodeKey returns a key: its type, then fields in the layout that has no tags. It takes strings, ids and int32s.
 func encodeKey[Fields any](keyType int16, fields Fields) ([]byte, error) {
@@ -179,7 +179,7 @@ func (r *fieldReader) read(v reflect.Value) {
 func (r *fieldReader) readPointer(v reflect.Value) {
 	if v.Type().Elem().Kind() == reflect.String {
 		v.Set(reflect.ValueOf(r.CompactNullableString()))
-	} else if present := r.Int8() > 0; present {
+	} else if present := v.Type().Elem().Kind() != reflect.Struct || r.Int8() > 0; present {
 		v.Set(reflect.New(v.Type().Elem()))
 		r.read(v.Elem())
 	}

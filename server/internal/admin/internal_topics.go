@@ -24,6 +24,13 @@ func internalTopic(name string, cfg *config.Broker, brokers int) NewTopic {
 			Config:     cfg.OffsetsTopicSettings(),
 		}
 	}
+	if name == metadata.ShareStateTopic {
+		return NewTopic{
+			Partitions: config.ShareStateTopicNumPartitions.Of(cfg),
+			Factor:     cfg.Fitted(config.ShareStateTopicReplicationFactor, brokers),
+			Config:     cfg.ShareStateTopicSettings(brokers),
+		}
+	}
 	return NewTopic{
 		Partitions: config.TransactionStateLogNumPartitions.Of(cfg),
 		Factor:     cfg.Fitted(config.TransactionStateLogReplicationFactor, brokers),
@@ -53,11 +60,12 @@ func completeInternal(t *NewTopic, cfg *config.Broker, brokers int) error {
 // checkInternalSettings refuses a change to an internal topic's overrides that lets retention delete its records, or
 // that drops a safeguard which it was created with, as an AlterConfigs does that merely fails to name it.
 func checkInternalSettings(name string, before, after map[string]string, cfg *config.Broker) error {
-	policy := config.TopicCleanupPolicy.Key()
-	if after[policy] != before[policy] && strings.TrimSpace(after[policy]) != "compact" {
-		return errcode.New(kerr.InvalidConfig, "%s must keep %s=compact, or retention would delete what it holds", name, policy)
+	standard := internalTopic(name, cfg, 1).Config // Nothing here depends on the number of brokers.
+	for _, key := range []string{config.TopicCleanupPolicy.Key(), "retention.ms", "retention.bytes"} {
+		if want := standard[key]; want != "" && after[key] != before[key] && strings.TrimSpace(after[key]) != want {
+			return errcode.New(kerr.InvalidConfig, "%s must keep %s=%s, or retention would delete what it holds", name, key, want)
+		}
 	}
-	standard := internalTopic(name, cfg, 1).Config // Only its keys matter.
 	for _, key := range []string{config.TopicMinInsyncReplicas.Key(), config.TopicUncleanLeaderElectionEnable.Key()} {
 		if standard[key] != "" && before[key] != "" && after[key] == "" {
 			return errcode.New(kerr.InvalidConfig, "%s must keep a %s of its own; name it with the value that you want", name, key)

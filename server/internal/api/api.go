@@ -30,6 +30,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/auth/login"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/late"
@@ -71,6 +72,7 @@ type Broker struct {
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Shares       *share.Coordinator
 	Markers      *txn.MarkerWriter
 	ProducerIDs  *producerid.Source
 	Logins       *login.Service

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -36,7 +37,7 @@ var (
 )
 
 // onCluster lets a request reach its handler only with a right on the cluster. Otherwise
-// the response is empty but for its ErrorCode, so it must have one at the top.
+// the response is empty but for its ErrorCode, so it must have one at the top, as all but a share coordinator's do.
 func onCluster(op kmsg.ACLOperation) rule { return rule{wholeCluster, op} }
 
 // refusal returns the response to a request that must not reach its handler, or nil.
@@ -49,7 +50,11 @@ func (c *call) refusal(req kmsg.Request) kmsg.Response {
 		return nil
 	}
 	resp := req.ResponseKind()
-	reflect.ValueOf(resp).Elem().FieldByName("ErrorCode").SetInt(int64(errcode.Of(err)))
+	code := reflect.ValueOf(resp).Elem().FieldByName("ErrorCode")
+	if !code.IsValid() {
+		return share.Refuse(req, err)
+	}
+	code.SetInt(int64(errcode.Of(err)))
 	return resp
 }
 

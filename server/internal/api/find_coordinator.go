@@ -1,11 +1,14 @@
 package api
 
 import (
+	"cmp"
+	"regexp"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -21,6 +24,9 @@ const (
 	transactionCoordinator
 	shareCoordinator
 )
+
+// shareKey is a group, a topic id and a partition.
+var shareKey = regexp.MustCompile(`(?s)^.+:[\w-]{22}:\d+$`)
 
 func (s *Server) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
@@ -61,7 +67,7 @@ func (c *call) authorizeCoordinatorKey(kind int8, key string) error {
 	case kind == transactionCoordinator:
 		return c.authorizeTransaction(kmsg.ACLOperationDescribe, key)
 	case kind == shareCoordinator && c.Version >= firstFindCoordinatorWithShare:
-		return c.authorizeCluster(kmsg.ACLOperationClusterAction)
+		return cmp.Or(c.authorizeCluster(kmsg.ACLOperationClusterAction), unless(shareKey.MatchString(key), kerr.InvalidRequest))
 	default:
 		return kerr.InvalidRequest
 	}
@@ -74,7 +80,10 @@ func (s *Server) coordinatorLookUp(c *call, kind int8) (leaderOf func(key string
 	case transactionCoordinator:
 		name, partitionOf = metadata.TransactionsTopic, s.Transactions.PartitionOf
 	case shareCoordinator:
-		return nil, kerr.CoordinatorNotAvailable
+		if !c.inProcess && !s.Features().Has(kafka.NewGroups) {
+			return nil, kerr.CoordinatorNotAvailable
+		}
+		name, partitionOf = metadata.ShareStateTopic, s.Shares.PartitionOf
 	}
 	topic := s.Metadata.Topic(name)
 	if topic == nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/controller"
+	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
 // Size caps by kind of request. Decoding can take some thirty times a request's
@@ -80,5 +81,10 @@ func declarations() []declaration {
 		{key: kmsg.DescribeTransactions, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeTransactions)},
 		{key: kmsg.ListTransactions, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).listTransactions)},
 		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, rule: brokersOnly, answer: byController((*controller.Controller).AllocateProducerIDs)},
+		{key: kmsg.InitializeShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
+		{key: kmsg.ReadShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
+		{key: kmsg.WriteShareGroupState, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
+		{key: kmsg.DeleteShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
+		{key: kmsg.ReadShareGroupStateSummary, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 	}
 }

@@ -13,10 +13,13 @@ import (
 const (
 	OffsetsTopic      = coordrecord.OffsetsTopic
 	TransactionsTopic = coordrecord.TransactionsTopic
+	ShareStateTopic   = coordrecord.ShareStateTopic
 )
 
 // IsInternal reports whether a topic belongs to a coordinator.
-func IsInternal(topic string) bool { return topic == OffsetsTopic || topic == TransactionsTopic }
+func IsInternal(topic string) bool {
+	return topic == OffsetsTopic || topic == TransactionsTopic || topic == ShareStateTopic
+}
 
 // Broker is a live broker.
 type Broker struct {

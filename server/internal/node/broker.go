@@ -23,6 +23,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
@@ -88,6 +89,8 @@ type Broker struct {
 	toController peer.Link
 	producerIDs  *producerid.Source
 	groups       *group.Coordinator
+	shares       *share.Coordinator
+	shareStates  *share.Client
 	lag          *lag.Monitor
 	transactions *txn.Coordinator
 	replicas     *replica.Manager

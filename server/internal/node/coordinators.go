@@ -14,6 +14,7 @@ import (
 
 func (b *Broker) startCoordinators() {
 	s := b.settings
+	b.startShareCoordinator()
 	b.groups = group.Start(b.groupOptions())
 	b.onStop(b.groups.Close)
 	b.lag = lag.New(lag.Options{Positions: b.groups.Positions, Metadata: b.cluster, Connect: b.peers.Broker, Logger: b.log})

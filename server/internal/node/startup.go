@@ -89,7 +89,9 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		Logger: b.log,
 	})
 	b.startCoordinators()
-	var observer replica.Observer = coordinators{metadata.OffsetsTopic: b.groups, metadata.TransactionsTopic: b.transactions}
+	var observer replica.Observer = coordinators{
+		metadata.OffsetsTopic: b.groups, metadata.TransactionsTopic: b.transactions, metadata.ShareStateTopic: b.shares,
+	}
 	if wrap := b.options.WrapObserver; wrap != nil {
 		observer = wrap(observer)
 	}
@@ -190,6 +192,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
 		Quorum: b.quorumHealth, Features: b.features,
+		Shares:  b.shares,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{

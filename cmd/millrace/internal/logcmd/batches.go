@@ -159,6 +159,15 @@ func decodeRecord(r batch.Record, topic string) (*decoded, error) {
 			return nil, err
 		}
 		return decodeValue("transaction", key, r.Value, coordrecord.DecodeTxn)
+	case coordrecord.ShareStateTopic:
+		key, kind, err := coordrecord.DecodeShareStateKey(r.Key)
+		if err != nil {
+			return nil, err
+		}
+		if kind == coordrecord.ShareUpdateKind {
+			return decodeValue("share-update", key, r.Value, coordrecord.DecodeShareUpdate)
+		}
+		return decodeValue("share-snapshot", key, r.Value, coordrecord.DecodeShareSnapshot)
 	case coordrecord.OffsetsTopic:
 		key, err := coordrecord.DecodeKey(r.Key)
 		if err != nil {

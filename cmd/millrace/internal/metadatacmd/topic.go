@@ -143,6 +143,8 @@ func (r topicRebuilder) safeSettings(topic string) (settings map[string]string, 
 	switch topic {
 	case coordrecord.OffsetsTopic:
 		return r.settings.OffsetsTopicSettings(), config.OffsetsTopicNumPartitions.Of(r.settings)
+	case coordrecord.ShareStateTopic:
+		return r.settings.ShareStateTopicSettings(len(r.brokers)), config.ShareStateTopicNumPartitions.Of(r.settings)
 	case coordrecord.TransactionsTopic:
 		return r.settings.TransactionsTopicSettings(len(r.brokers)), config.TransactionStateLogNumPartitions.Of(r.settings)
 	}

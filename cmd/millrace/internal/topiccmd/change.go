@@ -72,6 +72,7 @@ func checkPositive(cmd *cobra.Command, flag string, value int32) error {
 func guardInternal(name string, allowed bool, advice string) error {
 	held, internal := map[string]string{
 		coordrecord.OffsetsTopic: "groups would lose their offsets", coordrecord.TransactionsTopic: "transactions would lose their state",
+		coordrecord.ShareStateTopic: "share groups would lose their progress",
 	}[name]
 	if internal && !allowed {
 		return fmt.Errorf("topic %q is the brokers' own, and %s; %s", name, held, advice)
