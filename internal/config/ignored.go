@@ -26,7 +26,7 @@ var ignoredGroups = []ignoredGroup{
 		"controller.quorum.*", "metadata.log.*", "metadata.max.*", "sasl.mechanism.controller.protocol", "share.coordinator.*",
 		"broker.heartbeat.interval.ms", "initial.broker.registration.timeout.ms",
 		"server.max.startup.time.ms", "early.start.listeners", "eligible.leader.replicas.enable",
-		"log.dir.failure.timeout.ms", "unclean.leader.election.interval.ms", "max.request.partition.size.limit",
+		"log.dir.failure.timeout.ms", "unclean.leader.election.interval.ms",
 		"zookeeper.metadata.migration.min.batch.size", "group.coordinator.*", "group.consumer.*", "group.share.*",
 	}},
 	{"Millrace cannot run Java metric reporters, so what they feed (Cruise Control, a vendor's dashboard) gets no figures from this broker", []string{

@@ -77,6 +77,8 @@ var (
 		"The most that one compressed batch may expand to.")
 	MaxRequestPartitions = declare(limits, "millrace.max.request.partitions", intFrom(1), "200000",
 		"The most partitions, topics, groups or other entries that one request may name.")
+	MaxRequestPartitionSizeLimit = declare(limits, "max.request.partition.size.limit", intFrom(1), "2000",
+		"The most partitions in one answer to DescribeTopicPartitions. Clients ask again for the rest.")
 	MaxInflightRequests = declare(limits, "millrace.max.inflight.requests", intFrom(1), "1024",
 		"The most produce requests of one connection that may await their acknowledgements. At the limit, reading waits.")
 	MaxPartitions = declare(limits, "millrace.max.partitions", intFrom(1), "500000",

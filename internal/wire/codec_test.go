@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
-const newestProduce, newestFetch = 11, 17
+const newestProduce, newestFetch = 11, 18
 
 var topicID = kafka.TopicID{1, 2, 3}
 

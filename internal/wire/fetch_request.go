@@ -17,7 +17,7 @@ const (
 	replicaStateTag            = 1
 )
 
-// FetchRequest is a Fetch request, v0 to v17, with its topics flattened.
+// FetchRequest is a Fetch request, v0 to v18, with its topics flattened.
 type FetchRequest struct {
 	Version       int16
 	ReplicaID     int32 // negative for a consumer
@@ -134,6 +134,6 @@ func decodeFetchPosition(d *decoder, version int16) FetchPosition {
 		p.LogStartOffset = d.Int64()
 	}
 	p.MaxBytes = d.Int32()
-	d.skipTags()
+	d.skipTags() // a directory id and a high watermark, which only KRaft's own log has a use for
 	return p
 }

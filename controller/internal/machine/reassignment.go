@@ -93,6 +93,7 @@ func (m *Machine) reassigned(p *partition) {
 // AlterReassignments starts reassignments, and cancels those whose replica list is null.
 func (m *Machine) AlterReassignments(req *kmsg.AlterPartitionAssignmentsRequest) (reply func() *kmsg.AlterPartitionAssignmentsResponse) {
 	resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
+	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange || req.Version == 0
 	accepted := map[*partition]*kmsg.AlterPartitionAssignmentsResponseTopicPartition{}
 	targets := map[*partition][]int32{}
 	for _, topic := range req.Topics {
@@ -101,7 +102,7 @@ func (m *Machine) AlterReassignments(req *kmsg.AlterPartitionAssignmentsRequest)
 			p := m.find(topic.Topic, asked.Partition)
 			refused := refusal{kerr.InvalidRequest, "The request names the partition twice."}
 			if accepted[p] == nil {
-				refused = m.alterReassignment(p, asked.Replicas)
+				refused = m.alterReassignment(p, asked.Replicas, resp.AllowReplicationFactorChange)
 			}
 			if refused.err == nil {
 				accepted[p], targets[p] = &results[i], target(p.planned())
@@ -123,7 +124,7 @@ func (m *Machine) AlterReassignments(req *kmsg.AlterPartitionAssignmentsRequest)
 	}
 }
 
-func (m *Machine) alterReassignment(p *partition, replicas []int32) refusal {
+func (m *Machine) alterReassignment(p *partition, replicas []int32, mayResize bool) refusal {
 	switch {
 	case p == nil || p.topic.deleting:
 		return noSuchPartition
@@ -136,6 +137,10 @@ func (m *Machine) alterReassignment(p *partition, replicas []int32) refusal {
 		if b := m.brokers[id]; b == nil || b.stopping {
 			return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("Broker %d is not live.", id)}
 		}
+	}
+	// During a move, the factor is the one that the move will leave.
+	if factor := len(target(p.planned())); !mayResize && len(replicas) != factor && znode.CheckReplicas(replicas) == nil {
+		return refusal{kerr.InvalidReplicationFactor, fmt.Sprintf("The replication factor would change from %d to %d.", factor, len(replicas))}
 	}
 	return m.move(p, replicas)
 }

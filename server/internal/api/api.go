@@ -52,6 +52,8 @@ type Settings struct {
 	MaxRequestBytes                int
 	MarkerTimeout, OffsetsTimeout  time.Duration
 	AutoCreateTopics, DeleteTopics bool
+	// MaxPagePartitions bounds one answer to DescribeTopicPartitions.
+	MaxPagePartitions int
 	// VerifyTransactions can change while the broker runs.
 	VerifyTransactions func() bool
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 const firstAPIVersionsWithSoftware = 3
@@ -15,9 +17,8 @@ var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$
 
 func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	resp := kmsg.NewPtrApiVersionsResponse()
-	if req.Version >= firstAPIVersionsWithSoftware &&
-		(!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)) {
-		resp.ErrorCode = kerr.InvalidRequest.Code
+	if err := s.checkGreeting(req); err != nil {
+		resp.ErrorCode = err.Code
 		return resp
 	}
 	resp.FinalizedFeaturesEpoch = 0 // known, and none: ZooKeeper mode has no features
@@ -28,6 +29,21 @@ func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVer
 		}
 	}
 	return resp
+}
+
+// checkGreeting sends a client back to its bootstrap addresses if it meant to reach another broker (KIP-1242).
+func (s *Server) checkGreeting(req *kmsg.ApiVersionsRequest) *kerr.Error {
+	switch {
+	case req.Version < firstAPIVersionsWithSoftware:
+		return nil
+	case !softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion),
+		(req.ClusterID == nil) != (req.NodeID == metadata.NoBroker):
+		return kerr.InvalidRequest
+	case req.ClusterID != nil && (*req.ClusterID != s.ClusterID || req.NodeID != s.ID):
+		return kerr.RebootstrapRequired
+	default:
+		return nil
+	}
 }
 
 // apiVersionsTooNew answers in the layout of v0, which every client can read (KIP-511).

@@ -27,6 +27,8 @@ func (s *Server) answerBytes(req kmsg.Request) (bytes int) {
 	switch req := req.(type) {
 	case *kmsg.MetadataRequest:
 		return s.metadataBytes(req)
+	case *kmsg.DescribeTopicPartitionsRequest:
+		return s.pageBytes(req)
 	case *kmsg.ListOffsetsRequest:
 		return s.searchBytes(req)
 	case *kmsg.DescribeConfigsRequest:
@@ -53,7 +55,7 @@ func (s *Server) answerBytes(req kmsg.Request) (bytes int) {
 	case *kmsg.OffsetFetchRequest:
 		return s.offsetsBytes(req)
 	case *kmsg.ListTransactionsRequest:
-		return copies * s.Transactions.Bytes()
+		return copies*s.Transactions.Bytes() + kafka.PatternBytes(textOf(req.TransactionalIDPattern))
 	case *kmsg.DescribeTransactionsRequest:
 		for _, id := range req.TransactionalIDs {
 			if t, err := s.Transactions.Describe(id); err == nil {
@@ -99,6 +101,18 @@ func (s *Server) metadataBytes(req *kmsg.MetadataRequest) (bytes int) {
 		}
 	}
 	return bytes + s.allPartitionsBytes(asksForAllTopics(req))
+}
+
+// pageBytes counts a listing's sorted topics too, and as many of their names as a page can hold.
+func (s *Server) pageBytes(req *kmsg.DescribeTopicPartitionsRequest) int {
+	const sortedTopicBytes = 48
+	partitions := min(s.pageSize(req), s.Metadata.PartitionCount())
+	if len(req.Topics) > 0 {
+		return listBytes(partitions, 0)
+	}
+	topics, nameBytes := s.Metadata.TopicCount()
+	listed := min(topics, partitions)
+	return topics*sortedTopicBytes + listBytes(listed+partitions, min(nameBytes, listed*kafka.MaxTopicBytes))
 }
 
 // searchBytes is for ListOffsets by time, which reads one batch at a time. None is larger than its log, or than a request.

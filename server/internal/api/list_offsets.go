@@ -26,6 +26,7 @@ const (
 // firstListOffsetsWith gives the version from which each special timestamp exists.
 var firstListOffsetsWith = map[int64]int16{
 	replica.Latest: 0, replica.Earliest: 0, replica.MaxTimestamp: 7, replica.EarliestLocal: 8, replica.LatestTiered: 9,
+	replica.EarliestPendingUpload: 11,
 }
 
 func (s *Server) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {

@@ -5,15 +5,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
 func (s *Server) listTransactions(c *call, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	resp := kmsg.NewPtrListTransactionsResponse()
+	pattern, err := idPattern(req)
+	if err != nil {
+		resp.ErrorCode = kerr.InvalidRegularExpression.Code
+		return resp
+	}
 	slices.Sort(req.ProducerIDFilters)
 	slices.Sort(req.StateFilters)
 	resp.UnknownStateFilters = slices.DeleteFunc(slices.Compact(slices.Clone(req.StateFilters)), isTransactionState)
@@ -27,13 +34,23 @@ func (s *Server) listTransactions(c *call, req *kmsg.ListTransactionsRequest) *k
 			})
 		}
 	}))
+	// These two take time, and so come after the coordinator's locks.
 	resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(t kmsg.ListTransactionsResponseTransactionState) bool {
-		return !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTransactionalId, t.TransactionalID)
+		return !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTransactionalId, t.TransactionalID) ||
+			pattern != nil && !pattern.Matches(t.TransactionalID)
 	})
 	slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
 		return cmp.Compare(a.TransactionalID, b.TransactionalID)
 	})
 	return resp
+}
+
+// idPattern returns nil for a request that takes any id.
+func idPattern(req *kmsg.ListTransactionsRequest) (*kafka.Pattern, error) {
+	if text := textOf(req.TransactionalIDPattern); text != "" {
+		return kafka.CompilePattern(text)
+	}
+	return nil, nil
 }
 
 func isTransactionState(name string) bool {

@@ -16,6 +16,7 @@ import (
 const (
 	firstOffsetFetchWithGroupError = 2
 	firstOffsetFetchBatched        = 8
+	firstOffsetFetchByTopicID      = 10
 )
 
 func (s *Server) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
@@ -58,6 +59,10 @@ func (s *Server) rollCallLimit(c *call) time.Duration {
 
 func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, requireStable bool,
 ) kmsg.OffsetFetchResponseGroup {
+	var asked askedByID
+	if c.Version >= firstOffsetFetchByTopicID {
+		ask.Topics, asked = s.nameTopics(ask.Topics)
+	}
 	var partitions []kafka.Partition // nil asks for all
 	if ask.Topics != nil {
 		partitions = []kafka.Partition{}
@@ -74,19 +79,32 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 			offsets = append(offsets, group.NoOffset(p, err))
 		}
 	}
-	answer := kmsg.OffsetFetchResponseGroup{Group: ask.Group, ErrorCode: errcode.Of(err)}
+	if err == nil && c.Version >= firstOffsetFetchByTopicID {
+		if partitions == nil {
+			offsets = s.identifyListed(offsets)
+		} else {
+			offsets = asked.identify(offsets)
+		}
+	}
+	return kmsg.OffsetFetchResponseGroup{
+		Group: ask.Group, ErrorCode: errcode.Of(err), Topics: offsetsByTopic(offsets, c.Version >= firstOffsetFetchByTopicID),
+	}
+}
+
+// offsetsByTopic gathers neighbours of the same topic.
+func offsetsByTopic(offsets []group.Offset, byID bool) (topics []kmsg.OffsetFetchResponseGroupTopic) {
 	for i := range offsets {
 		o := &offsets[i]
-		if i == 0 || o.Partition.Topic != offsets[i-1].Partition.Topic {
-			answer.Topics = append(answer.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Partition.Topic})
+		if i == 0 || o.Partition.Topic != offsets[i-1].Partition.Topic || byID && o.TopicID != offsets[i-1].TopicID {
+			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Partition.Topic, TopicID: o.TopicID})
 		}
-		topic := &answer.Topics[len(answer.Topics)-1]
+		topic := &topics[len(topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
 			Partition: o.Partition.Index, Offset: o.Offset.Offset, LeaderEpoch: o.LeaderEpoch,
 			Metadata: &o.Metadata, ErrorCode: errcode.Of(o.Err),
 		})
 	}
-	return answer
+	return topics
 }
 
 // visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.

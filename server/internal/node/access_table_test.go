@@ -116,7 +116,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.DescribeGroups: {needing(groupRight(opDescribe))},
 		kmsg.ListGroups:     {{adjust: adjusting(func(r *kmsg.ListGroupsRequest) { r.StatesFilter, r.TypesFilter = nil, nil })}},
 		kmsg.SASLHandshake:  {{denial: kerr.IllegalSaslState}},
-		kmsg.ApiVersions:    {{}},
+		kmsg.ApiVersions:    {{adjust: adjusting(func(r *kmsg.ApiVersionsRequest) { r.ClusterID, r.NodeID = nil, -1 })}},
 		kmsg.CreateTopics: {needing(topicRight(kmsg.ACLOperationCreate)).with(adjusting(func(r *kmsg.CreateTopicsRequest) {
 			r.Topics[0] = topicSpec(r.Topics[0].Topic, 1, 1)
 		}))},
@@ -185,9 +185,13 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.DescribeProducers:            {needing(topicRight(opRead))},
 		kmsg.DescribeTransactions:         {needing(txnRight(opDescribe))},
 		kmsg.ListTransactions: {{adjust: adjusting(func(r *kmsg.ListTransactionsRequest) {
-			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis = nil, nil, -1
+			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis, r.TransactionalIDPattern = nil, nil, -1, nil
 		})}},
 		kmsg.AllocateProducerIDs: {broker},
+		kmsg.DescribeTopicPartitions: {
+			needing(topicRight(opDescribe)),
+			{adjust: adjusting(func(r *kmsg.DescribeTopicPartitionsRequest) { r.Topics, r.Cursor = nil, nil })},
+		},
 	}
 }
 

@@ -184,6 +184,7 @@ func (b *Broker) newHandlers() *api.Server {
 			MaxRequestBytes: config.SocketRequestMaxBytes.Of(s),
 			MarkerTimeout:   config.RequestTimeout.Of(s), OffsetsTimeout: config.OffsetsCommitTimeout.Of(s),
 			AutoCreateTopics: config.AutoCreateTopicsEnable.Of(s), DeleteTopics: config.DeleteTopicEnable.Of(s),
+			MaxPagePartitions:  config.MaxRequestPartitionSizeLimit.Of(s),
 			VerifyTransactions: func() bool { return config.TransactionPartitionVerificationEnable.Of(b.config()) },
 		},
 		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Users: b.users, Tokens: b.tokens, ACLs: b.acls, Quotas: b.quotas,

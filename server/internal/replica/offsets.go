@@ -12,11 +12,12 @@ import (
 
 // The timestamps by which ListOffsets asks for something other than a time.
 const (
-	Latest        = -1
-	Earliest      = -2
-	MaxTimestamp  = -3
-	EarliestLocal = -4
-	LatestTiered  = -5
+	Latest                = -1
+	Earliest              = -2
+	MaxTimestamp          = -3
+	EarliestLocal         = -4
+	LatestTiered          = -5
+	EarliestPendingUpload = -6
 )
 
 // NoOffset is the answer to a query that nothing matches.
@@ -63,7 +64,7 @@ func (p *Partition) Offset(query OffsetQuery) (engine.TimedOffset, error) {
 	switch query.TimestampMs {
 	case Earliest, EarliestLocal:
 		return engine.TimedOffset{Offset: bounds.Start, TimestampMs: -1, LeaderEpoch: p.log.Replica().EpochAt(bounds.Start)}, nil
-	case LatestTiered:
+	case LatestTiered, EarliestPendingUpload:
 		return NoOffset, nil
 	case Latest:
 		if !endUnsure {

@@ -73,6 +73,8 @@ func (c *Coordinator) screen(offsets []Offset) []Offset {
 		o := &offsets[i]
 		switch topic := c.opts.Metadata.Topic(o.Partition.Topic); {
 		case o.Err != nil:
+		case o.TopicID.Known() && (topic == nil || topic.ID != o.TopicID):
+			o.Err = kerr.UnknownTopicID
 		case topic.Partition(o.Partition.Index) == nil:
 			o.Err = kerr.UnknownTopicOrPartition
 		case len(o.Metadata) > math.MaxInt16 || utf8.RuneCountInString(o.Metadata) > c.opts.MaxMetadataChars:
