@@ -54,6 +54,9 @@ var ignoredGroups = []ignoredGroup{
 
 // findIgnored leaves out the keys of refusals and of the quorum, which some of the patterns also cover.
 func findIgnored(key string) *ignoredGroup {
+	if d := brokerTable.byKey[key]; d != nil && d.section != withoutEffect {
+		return nil
+	}
 	for i := range ignoredGroups {
 		if matchesKey(ignoredGroups[i].keys, key) && findRefusal(key) == nil && !slices.Contains(QuorumKeys, key) {
 			return &ignoredGroups[i]

@@ -21,6 +21,9 @@ var (
 		"How long an empty group waits for more members after the first has joined.")
 	GroupMaxSize = declare(groups, "group.max.size", intFrom(1), maxIntText,
 		"The most members of one group.")
+	groupCoordinatorRebalanceProtocols = declare(groups, "group.coordinator.rebalance.protocols",
+		listOf("classic", "consumer", "share", "streams"), "classic,consumer",
+		"Without consumer, the cluster offers neither consumer groups of the new protocol nor share groups. Classic groups are always served.")
 	OffsetMetadataMaxBytes = declare(groups, "offset.metadata.max.bytes", intFrom(0), "4096",
 		"The longest note that may be committed with an offset.")
 	OffsetsCommitTimeout = declare(groups, "offsets.commit.timeout.ms", intMillisFrom(1), "5000",
@@ -55,6 +58,8 @@ var (
 		"How long an unused transactional id is remembered.")
 	TransactionMaxTimeout = declare(transactions, "transaction.max.timeout.ms", intMillisFrom(1), "900000",
 		"The longest transaction time-out that a producer may ask for.")
+	transactionsV2Enable = declare(transactions, "millrace.transactions.v2.enable", oneOf("auto", "true", "false"), "auto",
+		"Whether the broker announces transactions v2, which producers use once all brokers do. auto is true except on ZooKeeper.")
 	TransactionPartitionVerificationEnable = declare(transactions, "transaction.partition.verification.enable", boolean, "true",
 		"Whether a partition confirms a transaction with its coordinator before taking its first write.").dynamic(clusterWide)
 	TransactionAbortTimedOutTransactionCleanupInterval = declare(transactions,

@@ -30,6 +30,8 @@ type Protocol struct {
 	FormatTwoOnly bool
 	// TaggedOffsets is false where Kafka cannot load a committed offset of version 4, which has tags (KIP-915).
 	TaggedOffsets bool
+	// Newest is false on a cluster that is pinned to an older version, which is offered no [Features].
+	Newest bool
 }
 
 // OldestProtocol is the first release that can be honoured. Before it topics have no ids.
@@ -67,7 +69,7 @@ var protocolSteps = []protocolStep{
 	{"3.7-IV3", nil},
 	{"3.7-IV4", func(p *Protocol) { p.Fetch = 16 }},
 	{"3.8-IV0", nil},
-	{"3.9-IV0", func(p *Protocol) { p.Fetch = 17 }},
+	{"3.9-IV0", func(p *Protocol) { p.Fetch, p.Newest = 17, true }},
 }
 
 // FindProtocol returns the protocol of a version such as 3.3-IV1. A release, such as 3.3 or 3.3.2, means its last version.

@@ -42,6 +42,8 @@ type Broker struct {
 	// LastStop and MinISR, the broker's default for min.insync.replicas, are ours too. They are zero if not stated.
 	LastStop Stop
 	MinISR   int
+	// Serves names the newer protocols that the broker can serve. They are not in Features, which Kafka acts on.
+	Serves []string
 }
 
 // Stop says what a broker's last stop may have done to its logs.
@@ -85,9 +87,10 @@ type brokerJSON struct {
 	Rack      string                  `json:"rack,omitempty"`
 	Features  map[string]FeatureRange `json:"features"`
 
-	FirstEpoch int64 `json:"millrace_first_epoch,omitempty"`
-	LastStop   Stop  `json:"millrace_last_stop,omitempty"`
-	MinISR     int   `json:"millrace_min_isr,omitempty"`
+	FirstEpoch int64    `json:"millrace_first_epoch,omitempty"`
+	LastStop   Stop     `json:"millrace_last_stop,omitempty"`
+	MinISR     int      `json:"millrace_min_isr,omitempty"`
+	Serves     []string `json:"millrace_serves,omitempty"`
 }
 
 // Encode returns the contents of a registration made at the given time.
@@ -95,7 +98,7 @@ func (b Broker) Encode(now time.Time) []byte {
 	contents := brokerJSON{
 		Version: 5, Port: -1, Endpoints: []string{}, Protocols: map[string]string{},
 		JMXPort: -1, Timestamp: timestamp(now), Rack: b.Rack, Features: b.Features,
-		FirstEpoch: b.FirstEpoch, LastStop: b.LastStop, MinISR: b.MinISR,
+		FirstEpoch: b.FirstEpoch, LastStop: b.LastStop, MinISR: b.MinISR, Serves: b.Serves,
 	}
 	if contents.Features == nil {
 		contents.Features = map[string]FeatureRange{}
@@ -132,6 +135,9 @@ func decodeBroker(data []byte) (Broker, error) {
 		protocolOf[strings.ToUpper(listener)] = strings.ToUpper(protocol)
 	}
 	broker := Broker{Rack: contents.Rack, FirstEpoch: contents.FirstEpoch, LastStop: contents.LastStop, MinISR: contents.MinISR}
+	if len(contents.Serves) > 0 {
+		broker.Serves = contents.Serves
+	}
 	if len(contents.Features) > 0 {
 		broker.Features = contents.Features
 	}

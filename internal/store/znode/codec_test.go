@@ -124,6 +124,9 @@ func checkDecoders(tb testing.TB) [][]byte {
 
 	expectDecoded(s, DecodePartitions, `{"version":1,"partitions":[{"topic":"t","partition":3}]}`, []kafka.Partition{{Topic: "t", Index: 3}})
 	expectMalformed(s, DecodeMoves, "", `{"partitions":[{"topic":"t"}]}`, `{"partitions":[null]}`)
+	expectDecoded(s, decodeRoster, `{"version":1,"epoch":7,"brokers":{"1":["x"]},"never_registered":[9]}`,
+		Roster{Epoch: 7, Serves: map[int32][]string{1: {"x"}}, NeverRegistered: []int32{9}})
+	expectMalformed(s, decodeRoster, "", `{"epoch":-1}`, `{"brokers":{"one":[]}}`)
 	expectDecoded(s, DecodeLogDirEvent, `{"version":1,"broker":0,"event":1}`, 0)
 	expectMalformed(s, DecodeLogDirEvent, "", "{}")
 	return s.seen
@@ -146,6 +149,7 @@ func FuzzDecoders(f *testing.F) {
 		roundTrip(t, data, decodeConfig, encodeConfig)
 		roundTrip(t, data, DecodeMoves, EncodeMoves)
 		roundTrip(t, data, decodeBroker, nil)
+		roundTrip(t, data, decodeRoster, nil)
 		roundTrip(t, data, decodeProducerIDBlock, nil)
 		roundTrip(t, data, decodeController, nil)
 		roundTrip(t, data, decodeEpoch, nil)

@@ -31,6 +31,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -80,6 +81,8 @@ type Broker struct {
 	Quotas       *quota.Clients
 	// Features returns the newer protocols that the cluster offers now.
 	Features func() kafka.Features
+	// Offer returns the same, with its epoch.
+	Offer func() feature.Offer
 	// Quorum is nil, or returns nil, unless the broker is on one.
 	Quorum func() *health.Quorum
 	// Intercept is nil but in tests. It returns nil for a connection that is to be left alone.

@@ -20,8 +20,9 @@ func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVer
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
-	resp.FinalizedFeaturesEpoch = 0 // known, and none: ZooKeeper mode has no features
-	features := s.Features()
+	offer := s.Offer()
+	describeFeatures(resp, req.Version, offer)
+	features := offer.Features
 	for _, key := range slices.Sorted(maps.Keys(s.apis)) {
 		if api := s.apis[key]; features.Has(api.needs) {
 			resp.ApiKeys = append(resp.ApiKeys, api.advertisement())

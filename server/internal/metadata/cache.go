@@ -26,6 +26,7 @@ type Cache struct {
 	topics     map[string]*Topic
 	topicsByID map[kafka.TopicID]*Topic
 	partitions int
+	replicas   map[int32]int // how many each broker holds, if any
 	changed    chan struct{} // closed and replaced by each update
 }
 
@@ -35,6 +36,7 @@ func NewCache() *Cache {
 		controller: NoBroker,
 		topics:     map[string]*Topic{},
 		topicsByID: map[kafka.TopicID]*Topic{},
+		replicas:   map[int32]int{},
 		changed:    make(chan struct{}),
 	}
 }
@@ -105,6 +107,13 @@ func (c *Cache) PartitionCount() int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.partitions
+}
+
+// Holders returns, in order, the ids of the brokers that hold a replica, live or not.
+func (c *Cache) Holders() []int32 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Sorted(maps.Keys(c.replicas))
 }
 
 // Blank reports whether the cache has no topics, as after a start until the controller names

@@ -51,6 +51,7 @@ func (c *Cache) Remove(topics []*Topic) (removed []Removed) {
 			continue
 		}
 		c.dropLocked(topic)
+		c.countReplicasLocked(-1, topic.Partitions...)
 		indexes := make([]int32, len(topic.Partitions))
 		for i, p := range topic.Partitions {
 			indexes[i] = p.Index
@@ -81,9 +82,11 @@ func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (
 		// Under a new id it is another topic, whose predecessor's deletion we missed.
 		if old.ID == topic.ID || !old.ID.Known() {
 			known = old.Partitions
+		} else {
+			c.countReplicasLocked(-1, old.Partitions...)
 		}
 	}
-	topic.Partitions, removed = merge(known, update.PartitionStates)
+	topic.Partitions, removed = c.mergeLocked(known, update.PartitionStates)
 	if len(topic.Partitions) == 0 {
 		return removed
 	}
@@ -95,7 +98,20 @@ func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (
 	return removed
 }
 
-func merge(known []*Partition, updates []kmsg.UpdateMetadataRequestTopicPartition) (merged []*Partition, removed []int32) {
+func (c *Cache) countReplicasLocked(change int, partitions ...*Partition) {
+	for _, p := range partitions {
+		for _, id := range p.Replicas {
+			c.replicas[id] += change
+			if c.replicas[id] == 0 {
+				delete(c.replicas, id)
+			}
+		}
+	}
+}
+
+func (c *Cache) mergeLocked(
+	known []*Partition, updates []kmsg.UpdateMetadataRequestTopicPartition,
+) (merged []*Partition, removed []int32) {
 	slices.SortStableFunc(updates, func(a, b kmsg.UpdateMetadataRequestTopicPartition) int {
 		return cmp.Compare(a.Partition, b.Partition)
 	})
@@ -106,6 +122,7 @@ func merge(known []*Partition, updates []kmsg.UpdateMetadataRequestTopicPartitio
 			known = known[1:]
 		}
 		if last := len(merged) - 1; last >= 0 && merged[last].Index == u.Partition {
+			c.countReplicasLocked(-1, merged[last])
 			merged = merged[:last]
 		}
 		if u.Leader == deletedLeader {
@@ -113,6 +130,7 @@ func merge(known []*Partition, updates []kmsg.UpdateMetadataRequestTopicPartitio
 			continue
 		}
 		merged = append(merged, &Partition{u.Partition, u.Leader, u.LeaderEpoch, u.Replicas, u.ISR, u.OfflineReplicas})
+		c.countReplicasLocked(1, merged[len(merged)-1])
 	}
 	return append(merged, known...), removed
 }

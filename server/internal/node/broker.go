@@ -24,6 +24,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -68,6 +69,7 @@ type Broker struct {
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
+	gate     feature.Gate
 	seat     atomic.Pointer[quorum.Seat]       // nil unless the broker is on a quorum
 	machine  func() (preflight.Machine, error) // looked up once, if a listener needs it
 

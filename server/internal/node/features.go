@@ -1,11 +1,22 @@
 package node
 
-import "github.com/millrace-broker/millrace/internal/kafka"
+import (
+	"context"
 
-// features returns the newer protocols that the cluster offers its clients.
-func (b *Broker) features() kafka.Features {
-	if b.settings.Embedded() {
-		return kafka.NewGroups
+	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/server/internal/feature"
+)
+
+// features returns the newer protocols that the cluster offers its clients. It neither blocks nor allocates.
+func (b *Broker) features() kafka.Features { return b.gate.Offer().Features }
+
+// openGate comes before the first request is read, because clients keep the answer to ApiVersions.
+func (b *Broker) openGate(ctx context.Context) error {
+	stop, err := b.gate.Start(ctx, feature.Options{
+		BrokerID: b.id, Serves: b.settings.Features(), Store: b.store, Metadata: b.cluster, Logger: b.log,
+	})
+	if err == nil {
+		b.onStop(stop)
 	}
-	return 0
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
+	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/reconcile"
 )
 
@@ -172,7 +173,7 @@ func (m *membership) registration(settings *config.Broker) (znode.Broker, error)
 	endpoints, err := m.broker.advertised(settings)
 	return znode.Broker{
 		ID: m.broker.id, Endpoints: endpoints, Rack: config.BrokerRack.Of(settings),
-		MinISR: config.MinInsyncReplicas.Of(settings),
+		MinISR: config.MinInsyncReplicas.Of(settings), Serves: feature.Names(settings.Features()),
 	}, err
 }
 

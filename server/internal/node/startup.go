@@ -54,6 +54,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.startPolicy,
 		b.followStore,
 		b.join,
+		b.openGate,
 		b.serve,
 	} {
 		err := step(ctx)
@@ -189,7 +190,7 @@ func (b *Broker) newHandlers() *api.Server {
 		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Users: b.users, Tokens: b.tokens, ACLs: b.acls, Quotas: b.quotas,
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
-		Quorum: b.quorumHealth, Features: b.features,
+		Quorum: b.quorumHealth, Features: b.features, Offer: b.gate.Offer,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{
