@@ -13,6 +13,9 @@ type Append struct {
 	// Records is changed in place, or replaced if it has to be converted.
 	Records  []byte
 	Verified VerificationToken
+	// TransactionV2 says that the transaction has an epoch of its own (KIP-890). Its first batch
+	// then needs a token and, in a new epoch, sequence 0. Its marker carries the next epoch.
+	TransactionV2 bool
 
 	Result AppendResult
 	Err    error
@@ -164,7 +167,7 @@ func (l *Log) judge(a *Append, opts AppendOptions, config *Config, now time.Time
 	}
 	written, duplicate, err := l.stage.Check(&l.local.Producers.State, b, producers.Rules{
 		CheckSequence: !opts.Internal, RequireVerification: opts.RequireVerification, Token: uint64(a.Verified),
-		MayOvertake: opts.MayOvertake, NowMs: now.UnixMilli(),
+		TransactionV2: a.TransactionV2, MayOvertake: opts.MayOvertake, NowMs: now.UnixMilli(),
 	})
 	if a.Err = err; err != nil {
 		return false

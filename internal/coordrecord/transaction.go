@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Both are written at version 0. A ZooKeeper-mode broker reads values of
-// version 1 but never writes them.
+// A value is written at version 0 unless it has something for the tags of version 1.
+// Kafka reads that from 3.5 on, and passes over the tags before 4.0.
 const (
 	newestTxnKeyVersion   = 0
 	newestTxnValueVersion = 1
@@ -73,8 +73,11 @@ type Txn struct {
 	Topics        []TxnTopic `json:"topics"` // not stored in state Empty
 	UpdateTimeMs  int64      `json:"updateTimeMs"`
 	StartTimeMs   int64      `json:"startTimeMs"` // -1 before the first transaction
-	// ClientVersion is the level of Kafka 4's transaction.version at which the producer worked. It is read, and never written.
+	// ClientVersion is the level of Kafka 4's transaction.version at which the producer worked.
 	ClientVersion int16 `json:"clientVersion,omitempty"`
+	// When the epochs of a producer id run out, the prepared transaction names the next id, and the completed one the previous.
+	PreviousProducerID *int64 `json:"previousProducerId,omitempty"`
+	NextProducerID     *int64 `json:"nextProducerId,omitempty"`
 }
 
 // TxnTopic lists a transaction's partitions of one topic.
@@ -85,9 +88,17 @@ type TxnTopic struct {
 
 // Encode returns the record's value.
 func (t Txn) Encode() ([]byte, error) {
-	v := kmsg.TxnMetadataValue{
-		ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch, TimeoutMillis: t.TimeoutMs,
-		State: kmsg.TransactionState(t.State), LastUpdateTimestamp: t.UpdateTimeMs, StartTimestamp: t.StartTimeMs,
+	v := kmsg.NewTxnMetadataValue()
+	v.ProducerID, v.ProducerEpoch, v.TimeoutMillis = t.ProducerID, t.ProducerEpoch, t.TimeoutMs
+	v.State, v.LastUpdateTimestamp, v.StartTimestamp = kmsg.TransactionState(t.State), t.UpdateTimeMs, t.StartTimeMs
+	if t.ClientVersion != 0 {
+		v.Version, v.ClientTransactionVersion = newestTxnValueVersion, t.ClientVersion
+	}
+	if t.PreviousProducerID != nil {
+		v.Version, v.PreviousProducerID = newestTxnValueVersion, *t.PreviousProducerID
+	}
+	if t.NextProducerID != nil {
+		v.Version, v.NextProducerID, v.NextProducerEpoch = newestTxnValueVersion, *t.NextProducerID, 0
 	}
 	// Kafka reads the list in every other state, and fails on a null one.
 	if t.State != Empty {
@@ -97,6 +108,12 @@ func (t Txn) Encode() ([]byte, error) {
 		}
 	}
 	return encode("transaction", &v)
+}
+
+// WithoutTags returns as much of the state as a value of version 0 holds.
+func (t Txn) WithoutTags() Txn {
+	t.ClientVersion, t.PreviousProducerID, t.NextProducerID = 0, nil, nil
+	return t
 }
 
 // DecodeTxn reads the value that goes with a [TxnKey].
@@ -109,6 +126,12 @@ func DecodeTxn(data []byte) (Txn, error) {
 		ProducerID: v.ProducerID, ProducerEpoch: v.ProducerEpoch, TimeoutMs: v.TimeoutMillis,
 		State: TxnState(v.State), UpdateTimeMs: v.LastUpdateTimestamp, StartTimeMs: v.StartTimestamp,
 		ClientVersion: v.ClientTransactionVersion,
+	}
+	if v.PreviousProducerID >= 0 {
+		t.PreviousProducerID = new(v.PreviousProducerID)
+	}
+	if v.NextProducerID >= 0 {
+		t.NextProducerID = new(v.NextProducerID)
 	}
 	if !t.State.known() {
 		return Txn{}, fmt.Errorf("%w transaction: there is no state %d", ErrMalformed, v.State)

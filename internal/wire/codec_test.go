@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
-const newestProduce, newestFetch = 11, 17
+const newestProduce, newestFetch = 13, 17
 
 var topicID = kafka.TopicID{1, 2, 3}
 
@@ -26,7 +26,7 @@ func wantEqual[T any](t *testing.T, version int16, got, want T) {
 
 func sampleProduce(version int16) *kmsg.ProduceRequest {
 	req := &kmsg.ProduceRequest{Version: version, TransactionID: new("txn"), Acks: -1, TimeoutMillis: 5, Topics: []kmsg.ProduceRequestTopic{
-		{Topic: "a", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: []byte("one")}, {Partition: 2}}},
+		{Topic: "a", TopicID: topicID, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: []byte("one")}, {Partition: 2}}},
 		{Topic: "empty"},
 		{Topic: "b", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 3, Records: make([]byte, 300)}}},
 	}}
@@ -62,7 +62,7 @@ func agreeOnProduce(t *testing.T, body []byte, version int16) {
 	}
 	for _, topic := range theirs.Topics {
 		for _, p := range topic.Partitions {
-			want.Partitions = append(want.Partitions, ProducePartition{kafka.Partition{Topic: topic.Topic, Index: p.Partition}, p.Records})
+			want.Partitions = append(want.Partitions, ProducePartition{kafka.Partition{Topic: topic.Topic, Index: p.Partition}, topic.TopicID, p.Records})
 		}
 	}
 	wantEqual(t, version, err, nil)
@@ -141,14 +141,14 @@ func TestDecodersRefuseWhatIsCutShortOrTooWide(t *testing.T) {
 
 func TestProduceResponsesAreKmsgsByteForByte(t *testing.T) {
 	ours := ProduceResponse{ThrottleMs: 9, Nodes: []Node{{2, "host", 9092, new("east")}}, Partitions: []ProduceResult{
-		{Partition: kafka.Partition{Topic: "a", Index: 1}, BaseOffset: 2, LogAppendTimeMs: 3, LogStartOffset: 4},
-		{Partition: kafka.Partition{Topic: "a", Index: 2}, ErrorCode: 87, RecordErrors: []RecordError{{5, "bad"}}, ErrorMessage: new("refused")},
+		{Partition: kafka.Partition{Topic: "a", Index: 1}, TopicID: topicID, BaseOffset: 2, LogAppendTimeMs: 3, LogStartOffset: 4},
+		{Partition: kafka.Partition{Topic: "a", Index: 2}, TopicID: topicID, ErrorCode: 87, RecordErrors: []RecordError{{5, "bad"}}, ErrorMessage: new("refused")},
 		{Partition: kafka.Partition{Topic: "b"}, ErrorCode: 6, Leader: &Leader{2, 7}},
 	}}
 	for version := range int16(newestProduce + 1) {
 		none := kmsg.NewProduceResponseTopicPartitionCurrentLeader()
 		theirs := kmsg.ProduceResponse{Version: version, ThrottleMillis: 9, Topics: []kmsg.ProduceResponseTopic{
-			{Topic: "a", Partitions: []kmsg.ProduceResponseTopicPartition{
+			{Topic: "a", TopicID: topicID, Partitions: []kmsg.ProduceResponseTopicPartition{
 				{Partition: 1, BaseOffset: 2, LogAppendTime: 3, LogStartOffset: 4, CurrentLeader: none},
 				{Partition: 2, ErrorCode: 87, ErrorMessage: new("refused"), CurrentLeader: none,
 					ErrorRecords: []kmsg.ProduceResponseTopicPartitionErrorRecord{{RelativeOffset: 5, ErrorMessage: new("bad")}}},

@@ -16,9 +16,11 @@ const (
 	firstFlexibleProduce = 9
 	// FirstProduceWithLeader is the first version whose errors can name the new leader.
 	FirstProduceWithLeader = 10
+	// FirstProduceWithTopicID is the first version that names topics by id.
+	FirstProduceWithTopicID = 13
 )
 
-// ProduceRequest is a Produce request, v0 to v11, with its topics flattened.
+// ProduceRequest is a Produce request, v0 to v13, with its topics flattened.
 type ProduceRequest struct {
 	TransactionalID    string
 	HasTransactionalID bool
@@ -30,6 +32,8 @@ type ProduceRequest struct {
 // ProducePartition is the data that a request brings for one partition.
 type ProducePartition struct {
 	kafka.Partition
+	// TopicID takes the place of the topic's name from v13 on.
+	TopicID kafka.TopicID
 	Records []byte
 }
 
@@ -42,13 +46,19 @@ func (r *ProduceRequest) Decode(body []byte, version int16, maxPartitions int) e
 	}
 	r.Acks, r.TimeoutMs = d.Int16(), d.Int32()
 	for topics := d.arrayLen(); topics > 0 && d.Ok(); topics-- {
-		topic, partitions := d.text(), d.arrayLen()
+		var data ProducePartition
+		if version >= FirstProduceWithTopicID {
+			data.TopicID = d.Uuid()
+		} else {
+			data.Topic = d.text()
+		}
+		partitions := d.arrayLen()
 		if err := checkPartitionCount(len(r.Partitions)+partitions, maxPartitions); err != nil {
 			return err
 		}
 		for ; partitions > 0 && d.Ok(); partitions-- {
-			id := kafka.Partition{Topic: topic, Index: d.Int32()}
-			r.Partitions = append(r.Partitions, ProducePartition{id, d.nullableBytes()})
+			data.Index, data.Records = d.Int32(), d.nullableBytes()
+			r.Partitions = append(r.Partitions, data)
 			d.skipTags()
 		}
 		d.skipTags()
@@ -74,6 +84,7 @@ type ProduceResponse struct {
 // ProduceResult is the outcome for one partition.
 type ProduceResult struct {
 	kafka.Partition
+	TopicID         kafka.TopicID
 	ErrorCode       int16
 	BaseOffset      int64
 	LogAppendTimeMs int64
@@ -93,10 +104,16 @@ type RecordError struct {
 func (r *ProduceResponse) AppendTo(dst []byte, version int16) []byte {
 	e := encoding{version >= firstFlexibleProduce}
 	results := r.Partitions
-	sameTopic := func(i, j int) bool { return results[i].Topic == results[j].Topic }
+	sameTopic := func(i, j int) bool {
+		return results[i].TopicID == results[j].TopicID && results[i].Topic == results[j].Topic
+	}
 	dst = e.count(dst, countRuns(len(results), sameTopic))
 	runs(len(results), sameTopic, func(from, to int) {
-		dst = e.text(dst, results[from].Topic)
+		if version >= FirstProduceWithTopicID {
+			dst = kbin.AppendUuid(dst, results[from].TopicID)
+		} else {
+			dst = e.text(dst, results[from].Topic)
+		}
 		dst = e.count(dst, to-from)
 		for i := from; i < to; i++ {
 			dst = results[i].appendTo(dst, e, version)

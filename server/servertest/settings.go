@@ -46,6 +46,7 @@ func (p *plan) sharedSettings() ([]string, error) {
 	}
 	if p.brokers > 1 {
 		defaults = append(defaults, "zookeeper.connect=in-memory.invalid:2181") // makes it a cluster, and is never dialled
+		defaults = append(defaults, "millrace.transactions.v2.enable=true")     // as a lone broker has it
 	}
 	return p.trustBrokers(slices.Concat(defaults, p.accessSettings(), p.settings))
 }

@@ -71,6 +71,8 @@ type Rules struct {
 	CheckSequence       bool
 	RequireVerification bool
 	Token               uint64
+	// TransactionV2 means that the batch's transaction shares its epoch with no other.
+	TransactionV2 bool
 	// MayOvertake means that the producer may have had an earlier batch refused just now.
 	MayOvertake bool
 	NowMs       int64
@@ -99,7 +101,7 @@ func (st *Stage) Check(s *State, b batch.Batch, rules Rules) (original Written, 
 	var marker *batch.Marker
 	if b.IsControl() {
 		var m batch.Marker
-		m, err = p.checkMarker(b)
+		m, err = p.checkMarker(b, rules)
 		marker = &m
 	} else {
 		err = p.checkData(s, b, rules)
@@ -136,10 +138,14 @@ func (p *producer) find(b batch.Batch) (Written, bool) {
 	return Written{}, false
 }
 
-func (p *staged) checkMarker(b batch.Batch) (batch.Marker, error) {
+func (p *staged) checkMarker(b batch.Batch, rules Rules) (batch.Marker, error) {
 	m, err := b.Marker()
 	if err == nil && m.CoordinatorEpoch < p.coordinatorEpoch {
 		err = fmt.Errorf("%w: a marker for producer %d has epoch %d after %d", ErrCoordinatorFenced, p.id, m.CoordinatorEpoch, p.coordinatorEpoch)
+	}
+	// The marker has raised the epoch, so a transaction that is open in that epoch is the next one.
+	if err == nil && rules.TransactionV2 && p.inTransaction(b.ProducerEpoch()) {
+		err = fmt.Errorf("%w: a marker for producer %d is of the transaction before epoch %d", ErrProducerFenced, p.id, p.epoch)
 	}
 	return m, err
 }
@@ -147,7 +153,8 @@ func (p *staged) checkMarker(b batch.Batch) (batch.Marker, error) {
 func (p *staged) checkData(s *State, b batch.Batch, rules Rules) error {
 	v, pending := s.pending[p.id]
 	pending = pending && !p.verified
-	if b.IsTransactional() && rules.RequireVerification && !p.inTransaction(b.ProducerEpoch()) && (!pending || v.token != rules.Token) {
+	needsToken := rules.RequireVerification || rules.TransactionV2
+	if b.IsTransactional() && needsToken && !p.inTransaction(b.ProducerEpoch()) && (!pending || v.token != rules.Token) {
 		return fmt.Errorf("%w: the coordinator has not confirmed a transaction of producer %d here", ErrInvalidTxnState, p.id)
 	}
 	if rules.CheckSequence {
@@ -171,6 +178,7 @@ func (p *staged) checkSequence(s *State, b batch.Batch, rules Rules) error {
 	switch sameEpoch := p.epoch == b.ProducerEpoch(); {
 	case p.knowsSequence(b.ProducerEpoch()):
 		due = p.nextSequence()
+	case rules.TransactionV2 && b.IsTransactional(): // The epoch began with this transaction, so nothing of it can have been forgotten.
 	case p.epoch == none, sameEpoch && s.mayHaveForgotten(p.id): // A marker tells the epoch, but no sequence.
 		return s.checkFirst(b, rules)
 	}

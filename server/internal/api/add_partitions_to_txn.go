@@ -5,14 +5,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 // From this version on the request comes from brokers, and names many transactions.
 const firstAddPartitionsBatched = 4
+
+// joinsAtOnce bounds the goroutines of one request.
+const joinsAtOnce = 256
 
 func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	transactions := req.Transactions
@@ -28,9 +33,18 @@ func (s *Server) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest
 		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: transactionCode(c, err)}
 	}
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
+	resp.Transactions = make([]kmsg.AddPartitionsToTxnResponseTransaction, len(transactions))
+	var joins errgroup.Group // each waits for the state log, so together they share its writes
+	joins.SetLimit(joinsAtOnce)
 	for i := range transactions {
-		resp.Transactions = append(resp.Transactions, s.addToTransaction(c, &transactions[i]))
+		answer := func() { resp.Transactions[i] = s.addToTransaction(c, &transactions[i]) }
+		if !wire.IsJoin(&transactions[i]) || len(transactions) == 1 {
+			answer()
+		} else {
+			joins.Go(func() error { answer(); return nil })
+		}
 	}
+	_ = joins.Wait() // none fails
 	if c.Version < firstAddPartitionsBatched {
 		for _, t := range resp.Transactions[0].Topics {
 			topic := kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
@@ -54,6 +68,8 @@ func (s *Server) addToTransaction(c *call, req *kmsg.AddPartitionsToTxnRequestTr
 	case refused:
 	case req.VerifyOnly:
 		outcomes = s.Transactions.Confirm(req.TransactionalID, producer, partitions)
+	case wire.IsJoin(req):
+		outcomes = slices.Repeat([]error{s.Transactions.Join(c.ctx, req.TransactionalID, producer, partitions)}, len(partitions))
 	default:
 		err := s.Transactions.AddPartitions(c.ctx, c.origin, req.TransactionalID, producer, partitions)
 		outcomes = slices.Repeat([]error{err}, len(partitions))

@@ -28,6 +28,7 @@ func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVer
 			resp.ApiKeys = append(resp.ApiKeys, api.advertisement())
 		}
 	}
+	withholdVersions(resp.ApiKeys, features)
 	return resp
 }
 

@@ -18,6 +18,23 @@ var featureLevels = []struct {
 }{
 	{"group.version", 1, kafka.NewGroups},
 	{"share.version", 1, kafka.NewGroups},
+	{"transaction.version", 2, kafka.TransactionsV2},
+}
+
+// firstOfV2 has the versions that are not advertised without transactions v2, since a client may
+// simply take the newest. They are served all the same, on connections that were told of them earlier.
+var firstOfV2 = map[kmsg.Key]int16{
+	kmsg.Produce: firstProduceOfV2, kmsg.TxnOffsetCommit: firstTxnOffsetCommitOfV2,
+	kmsg.EndTxn: firstEndTxnOfV2, kmsg.WriteTxnMarkers: firstWriteTxnMarkersOfV2,
+}
+
+// withholdVersions lowers the advertised versions to what the features allow.
+func withholdVersions(keys []kmsg.ApiVersionsResponseApiKey, features kafka.Features) {
+	for i := range keys {
+		if first, found := firstOfV2[kmsg.Key(keys[i].ApiKey)]; found && !features.Has(kafka.TransactionsV2) {
+			keys[i].MaxVersion = first - 1
+		}
+	}
 }
 
 // describeFeatures gives the offered features as both supported and finalized.

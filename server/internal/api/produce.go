@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -75,10 +76,20 @@ func (s *session) produce(header wire.Header, body []byte) error {
 	}
 	first := len(p.writes)
 	cloned := ""
+	v2 := req.HasTransactionalID && header.Version >= firstProduceOfV2
 	transactionDenial := s.authorizeTransactionalRecords(req)
+	if header.Version >= wire.FirstProduceWithTopicID {
+		s.nameTopics(req.Partitions)
+	}
 	for i := range req.Partitions {
 		data := &req.Partitions[i]
 		id := data.Partition
+		if header.Version >= wire.FirstProduceWithTopicID && id.Topic == "" {
+			s.Replicas.ExpectRetries()
+			p.writes = append(p.writes, replica.Write{TopicID: data.TopicID, Err: cmp.Or[error](transactionDenial, kerr.UnknownTopicID)})
+			p.targets = append(p.targets, id)
+			continue
+		}
 		partition, err := s.Replicas.Partition(id)
 		if err == nil {
 			id, err = partition.ID(), checkProduce(&header, req, data)
@@ -94,10 +105,10 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		if err != nil {
 			s.Replicas.ExpectRetries()
 		}
-		p.writes = append(p.writes, replica.Write{Partition: partition, Records: data.Records, Err: err})
+		p.writes = append(p.writes, replica.Write{Partition: partition, TopicID: data.TopicID, Records: data.Records, TransactionV2: v2, Err: err})
 		p.targets = append(p.targets, id)
 	}
-	if req.HasTransactionalID && s.VerifyTransactions() {
+	if v2 || req.HasTransactionalID && s.VerifyTransactions() {
 		if err := p.verify(first); err != nil {
 			return err
 		}
@@ -116,6 +127,20 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		return p.commit()
 	}
 	return nil
+}
+
+// nameTopics looks up the topics' ids. One that is unknown leaves the name empty.
+func (s *session) nameTopics(partitions []wire.ProducePartition) {
+	var topic *metadata.Topic
+	for i := range partitions {
+		data := &partitions[i]
+		if topic == nil || topic.ID != data.TopicID {
+			topic = s.Metadata.TopicByID(data.TopicID)
+		}
+		if topic != nil {
+			data.Topic = topic.Name
+		}
+	}
 }
 
 // forgetRequest lets go of the request's buffer, which the decoded fields point into.

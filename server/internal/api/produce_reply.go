@@ -25,7 +25,7 @@ const (
 
 	spareWrites      = 16
 	parkedReplyBytes = 160
-	parkedWriteBytes = 192 // about a write and its target, without the topic's name
+	parkedWriteBytes = 216 // about a write and its target, without the topic's name
 )
 
 // refusals are the errors that say something is wrong with a producer's records, and are logged.
@@ -117,7 +117,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 			continue
 		}
 		resp.Partitions = append(resp.Partitions, wire.ProduceResult{
-			Partition: id, BaseOffset: write.Result.FirstOffset,
+			Partition: id, TopicID: write.TopicID, BaseOffset: write.Result.FirstOffset,
 			LogAppendTimeMs: write.Result.LogAppendTimeMs, LogStartOffset: write.Result.Start,
 		})
 	}
@@ -135,7 +135,7 @@ func (r *produceReply) write(w *network.Writer, resp *wire.ProduceResponse) erro
 func (r *produceReply) refuse(id kafka.Partition, write *replica.Write, resp *wire.ProduceResponse) wire.ProduceResult {
 	err := write.Err
 	result := wire.ProduceResult{
-		Partition: id, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
+		Partition: id, TopicID: write.TopicID, ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err),
 		BaseOffset: -1, LogAppendTimeMs: -1, LogStartOffset: -1,
 	}
 	if write.Refused && !slices.Contains(withoutLogStart, result.ErrorCode) {

@@ -21,7 +21,7 @@ const (
 func declarations() []declaration {
 	return []declaration{
 		// librdkafka compresses nothing unless Produce is advertised from v0.
-		{key: kmsg.Produce, newest: 11, maxBytes: uncapped, rule: inHandler, stream: (*session).produce},
+		{key: kmsg.Produce, newest: 13, maxBytes: uncapped, rule: inHandler, stream: (*session).produce},
 		{key: kmsg.Fetch, newest: 17, maxBytes: large, rule: inHandler, stream: (*session).fetch},
 		{key: kmsg.ListOffsets, newest: 9, maxBytes: medium, rule: inHandler, answer: always((*Server).listOffsets)},
 		{key: kmsg.Metadata, newest: 12, maxBytes: medium, rule: inHandler, answer: always((*Server).metadata)},
@@ -47,9 +47,9 @@ func declarations() []declaration {
 		{key: kmsg.OffsetForLeaderEpoch, newest: 4, maxBytes: medium, rule: inHandler, answer: always((*Server).offsetForLeaderEpoch)},
 		{key: kmsg.AddPartitionsToTxn, newest: 5, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).addPartitionsToTxn)},
 		{key: kmsg.AddOffsetsToTxn, newest: 4, maxBytes: small, rule: inHandler, waits: true, answer: always((*Server).addOffsetsToTxn)},
-		{key: kmsg.EndTxn, newest: 4, maxBytes: small, rule: inHandler, waits: true, answer: always((*Server).endTxn)},
-		{key: kmsg.WriteTxnMarkers, newest: 1, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).writeTxnMarkers)},
-		{key: kmsg.TxnOffsetCommit, newest: 4, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).txnOffsetCommit)},
+		{key: kmsg.EndTxn, newest: 5, maxBytes: small, rule: inHandler, waits: true, answer: always((*Server).endTxn)},
+		{key: kmsg.WriteTxnMarkers, newest: 2, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).writeTxnMarkers)},
+		{key: kmsg.TxnOffsetCommit, newest: 6, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).txnOffsetCommit)},
 		{key: kmsg.DescribeACLs, newest: 3, maxBytes: small, rule: onCluster(kmsg.ACLOperationDescribe), answer: always((*Server).describeACLs)},
 		{key: kmsg.CreateACLs, newest: 3, maxBytes: medium, rule: inHandler, answer: always((*Server).createACLs)},
 		{key: kmsg.DeleteACLs, newest: 3, maxBytes: medium, rule: inHandler, answer: always((*Server).deleteACLs)},

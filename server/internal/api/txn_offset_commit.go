@@ -16,8 +16,12 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
-// Older clients take COORDINATOR_LOAD_IN_PROGRESS for a fatal error here (KAFKA-7296).
-const firstTxnOffsetCommitToAwaitLoad = 2
+const (
+	// Older clients take COORDINATOR_LOAD_IN_PROGRESS for a fatal error here (KAFKA-7296).
+	firstTxnOffsetCommitToAwaitLoad = 2
+	// This version also brings the errors of the consumer group protocol.
+	firstTxnOffsetCommitWithTopicID = 6
+)
 
 func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.Commit{
@@ -25,20 +29,32 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 		Transaction: &group.Transaction{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch},
 	}
-	if s.VerifyTransactions() {
+	if c.Version >= firstTxnOffsetCommitOfV2 || s.VerifyTransactions() {
 		commit.Transaction.Verify = func(p *replica.Partition) (engine.VerificationToken, error) {
 			producer := ledger.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
-			writer := c.writer(req.TransactionalID, producer, firstTxnOffsetCommitWithAbortable)
+			writer := c.writer(req.TransactionalID, producer, firstTxnOffsetCommitWithAbortable, firstTxnOffsetCommitOfV2)
 			return s.Transactions.VerifyOffsets(c.ctx, writer, c.producingClient(), p)
 		}
 	}
 	nowMs := time.Now().UnixMilli()
 	commitDenial := c.authorizeTransactionalCommit(req.TransactionalID, req.Group)
 	for _, topic := range req.Topics {
-		denial := c.authorizeTopicUnless(commitDenial, kmsg.ACLOperationRead, topic.Topic)
+		name, denial := topic.Topic, commitDenial
+		if c.Version >= firstTxnOffsetCommitWithTopicID && denial == nil {
+			if known := s.Metadata.TopicByID(topic.TopicID); known != nil {
+				name = known.Name
+			} else if s.Metadata.Blank() {
+				denial = kerr.NotCoordinator
+			} else {
+				denial = kerr.UnknownTopicID
+			}
+		}
+		denial = c.authorizeTopicUnless(denial, kmsg.ACLOperationRead, name)
 		for _, p := range topic.Partitions {
-			id := kafka.Partition{Topic: topic.Topic, Index: p.Partition}
-			offset := coordrecord.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs}
+			id := kafka.Partition{Topic: name, Index: p.Partition}
+			offset := coordrecord.Offset{
+				Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: textOf(p.Metadata), CommitTimeMs: nowMs, TopicID: topic.TopicID,
+			}
 			commit.Offsets = append(commit.Offsets, group.Offset{Partition: id, Offset: offset, Err: denial})
 		}
 	}
@@ -49,14 +65,22 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 	for _, topic := range req.Topics {
 		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 		for i := range answers {
-			code := errcode.Of(outcomes[i].Err)
-			if code == kerr.CoordinatorLoadInProgress.Code && req.Version < firstTxnOffsetCommitToAwaitLoad {
-				code = kerr.CoordinatorNotAvailable.Code
-			}
-			answers[i].Partition, answers[i].ErrorCode = outcomes[i].Partition.Index, code
+			answers[i].Partition, answers[i].ErrorCode = outcomes[i].Partition.Index, txnOffsetCommitCode(outcomes[i].Err, c.Version)
 		}
-		resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers})
+		resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: answers})
 		outcomes = outcomes[len(answers):]
 	}
 	return resp
+}
+
+// txnOffsetCommitCode returns the code for an error, as the request's version knows it.
+func txnOffsetCommitCode(err error, version int16) int16 {
+	switch code := errcode.Of(err); {
+	case code == kerr.CoordinatorLoadInProgress.Code && version < firstTxnOffsetCommitToAwaitLoad:
+		return kerr.CoordinatorNotAvailable.Code
+	case (code == kerr.StaleMemberEpoch.Code || code == kerr.GroupIDNotFound.Code) && version < firstTxnOffsetCommitWithTopicID:
+		return kerr.IllegalGeneration.Code
+	default:
+		return code
+	}
 }

@@ -13,6 +13,14 @@ const (
 	firstTxnOffsetCommitWithAbortable = 4
 )
 
+// The first versions that follow version 2 of the transaction protocol (KIP-890).
+const (
+	firstProduceOfV2         = 12
+	firstTxnOffsetCommitOfV2 = 5
+	firstEndTxnOfV2          = 5
+	firstWriteTxnMarkersOfV2 = 2
+)
+
 // verify finds out whether the writes from index first on, which are those of the
 // request being staged, belong to its transaction. An error ends the connection.
 func (p *producer) verify(first int) error {
@@ -38,15 +46,15 @@ func (p *producer) verify(first int) error {
 			return err
 		}
 	}
-	writer := p.call.writer(p.request.TransactionalID, owner, firstProduceWithAbortable)
+	writer := p.call.writer(p.request.TransactionalID, owner, firstProduceWithAbortable, firstProduceOfV2)
 	p.Transactions.VerifyWrites(p.conn.Context(), writer, p.writes[first:])
 	return nil
 }
 
-func (c *call) writer(transactionalID string, producer ledger.Producer, firstWithAbortable int16) txn.Writer {
+func (c *call) writer(transactionalID string, producer ledger.Producer, firstWithAbortable, firstOfV2 int16) txn.Writer {
 	return txn.Writer{
 		TransactionalID: transactionalID, Producer: producer, KnowsAbortable: c.Version >= firstWithAbortable,
-		Conn: c.origin, Peer: c,
+		V2: c.Version >= firstOfV2, Conn: c.origin, Peer: c,
 	}
 }
 

@@ -30,6 +30,8 @@ func (b *Broker) startCoordinators() {
 		AbortInterval:  config.TransactionAbortTimedOutTransactionCleanupInterval.Of(s),
 		ExpireInterval: config.TransactionRemoveExpiredTransactionCleanupInterval.Of(s),
 		MaxIDBytes:     config.MaxTransactionalIDBytes.Of(s),
+		TaggedRecords:  s.InterBrokerProtocol().TaggedOffsets, // the two came in the same release
+		Features:       b.features,
 	})
 	b.onStop(b.transactions.Close)
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-broker/millrace/engine"
+	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -18,9 +19,13 @@ const (
 // Write is one append to one partition, from the request to its acknowledgement.
 type Write struct {
 	Partition *Partition
+	// TopicID, unless it is zero, keeps the write out of another topic of the same name.
+	TopicID kafka.TopicID
 	// Records get their offsets in place, and are not needed after Append.
 	Records  []byte
 	Verified engine.VerificationToken
+	// TransactionV2 is as in [engine.Append].
+	TransactionV2 bool
 
 	// Err set beforehand makes Append pass over the write. The result stands
 	// only if Err is still nil once the write is complete.
@@ -102,12 +107,13 @@ func (a *Appender) Append(writes []Write, opts AppendOptions) {
 
 // appendChain appends the start of a chain, and returns where its rest begins, or -1.
 func (a *Appender) appendChain(writes []Write, first int, opts AppendOptions) (rest int) {
-	p := writes[first].Partition
+	p, topicID := writes[first].Partition, writes[first].TopicID
 	a.appends = a.appends[:0]
-	for rest = first; rest >= 0 && len(a.appends) < maxCoalesced; rest = a.next[rest] {
-		a.appends = append(a.appends, engine.Append{Records: writes[rest].Records, Verified: writes[rest].Verified})
+	for rest = first; rest >= 0 && len(a.appends) < maxCoalesced && writes[rest].TopicID == topicID; rest = a.next[rest] {
+		w := &writes[rest]
+		a.appends = append(a.appends, engine.Append{Records: w.Records, Verified: w.Verified, TransactionV2: w.TransactionV2})
 	}
-	outcome, err := p.append(a.appends, opts)
+	outcome, err := p.append(a.appends, topicID, opts)
 	if err == nil {
 		p.countAppended(a.appends)
 		a.logs = append(a.logs, outcome.log)
@@ -142,7 +148,7 @@ type appendOutcome struct {
 	highWatermark int64
 }
 
-func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendOutcome, error) {
+func (p *Partition) append(appends []engine.Append, topicID kafka.TopicID, opts AppendOptions) (appendOutcome, error) {
 	if err := p.roleMu.RLock(); err != nil {
 		return appendOutcome{}, err
 	}
@@ -153,6 +159,9 @@ func (p *Partition) append(appends []engine.Append, opts AppendOptions) (appendO
 	}
 	if err := p.checkLocked(epoch, true); err != nil {
 		return appendOutcome{}, err
+	}
+	if topicID.Known() && ofAnotherTopic(p.log, topicID) {
+		return appendOutcome{}, kerr.UnknownTopicID
 	}
 	if opts.AllAcks && !p.enoughInSyncLocked() {
 		p.log.Replica().NoteRefused(appends)

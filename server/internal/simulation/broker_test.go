@@ -32,7 +32,7 @@ var commonSettings = []string{
 	"replica.high.watermark.checkpoint.interval.ms=1709", "log.cleaner.backoff.ms=601",
 	"producer.id.expiration.check.interval.ms=1303",
 	"replica.fetch.max.bytes=200", "auto.leader.rebalance.enable=false",
-	"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
+	"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1", "millrace.transactions.v2.enable=true",
 }
 
 // machine is what outlasts a broker's process.

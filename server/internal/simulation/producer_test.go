@@ -47,6 +47,7 @@ type producer struct {
 	committed *committed
 	id        string
 	identity  batch.Producer
+	v2        bool // it adds no partitions, and has an epoch for each transaction
 
 	// These belong to the open transaction.
 	written []record
@@ -60,9 +61,16 @@ func (c *cluster) newProducer(id string, committed *committed) *producer {
 	req.Version, req.TransactionalID, req.TransactionTimeoutMillis = 4, &id, int32(timeout.Milliseconds())
 	granted := request(c, metadata.TransactionsTopic, req, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
 	return &producer{
-		cluster: c, committed: committed, id: id, offset: noOffset,
+		cluster: c, committed: committed, id: id, offset: noOffset, v2: c.chance(50),
 		identity: batch.Producer{ID: granted.ProducerID, Epoch: granted.ProducerEpoch},
 	}
+}
+
+func (p *producer) version(v1, v2 int16) int16 {
+	if p.v2 {
+		return v2
+	}
+	return v1
 }
 
 func (p *producer) newValue() string {
@@ -72,7 +80,7 @@ func (p *producer) newValue() string {
 
 // write sends one batch, and begins a transaction if none is open.
 func (p *producer) write(records ...record) {
-	if len(p.written) == 0 {
+	if len(p.written) == 0 && !p.v2 {
 		p.addPartition()
 	}
 	builder := batch.Builder{Producer: &p.identity, Transactional: true}
@@ -84,7 +92,7 @@ func (p *producer) write(records ...record) {
 		builder.Add(time.Now().UnixMilli(), []byte(r.key), value)
 	}
 	p.note("%s writes %v", p.id, records)
-	req := &kmsg.ProduceRequest{TransactionID: &p.id, Topics: []kmsg.ProduceRequestTopic{{
+	req := &kmsg.ProduceRequest{Version: p.version(11, 12), TransactionID: &p.id, Topics: []kmsg.ProduceRequestTopic{{
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Records: builder.Build()}},
 	}}}
 	request(p.cluster, partition.Topic, req, func(r *kmsg.ProduceResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
@@ -108,9 +116,11 @@ func (p *producer) sendOffset(offset int64) {
 	add := &kmsg.AddOffsetsToTxnRequest{
 		Version: 3, TransactionalID: p.id, ProducerID: p.identity.ID, ProducerEpoch: p.identity.Epoch, Group: groupID,
 	}
-	request(p.cluster, metadata.TransactionsTopic, add, func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode })
+	if !p.v2 {
+		request(p.cluster, metadata.TransactionsTopic, add, func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode })
+	}
 	commit := &kmsg.TxnOffsetCommitRequest{
-		Version: 3, TransactionalID: p.id, ProducerID: p.identity.ID, ProducerEpoch: p.identity.Epoch, Group: groupID, Generation: -1,
+		Version: p.version(3, 5), TransactionalID: p.id, ProducerID: p.identity.ID, ProducerEpoch: p.identity.Epoch, Group: groupID, Generation: -1,
 		Topics: []kmsg.TxnOffsetCommitRequestTopic{{
 			Topic: partition.Topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1}},
 		}},
@@ -123,8 +133,13 @@ func (p *producer) sendOffset(offset int64) {
 
 func (p *producer) end(commit bool) {
 	p.note("%s ends its transaction, with commit=%t", p.id, commit)
-	req := &kmsg.EndTxnRequest{Version: 3, TransactionalID: p.id, ProducerID: p.identity.ID, ProducerEpoch: p.identity.Epoch, Commit: commit}
-	request(p.cluster, metadata.TransactionsTopic, req, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
+	req := &kmsg.EndTxnRequest{
+		Version: p.version(3, 5), TransactionalID: p.id, ProducerID: p.identity.ID, ProducerEpoch: p.identity.Epoch, Commit: commit,
+	}
+	next := request(p.cluster, metadata.TransactionsTopic, req, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
+	if p.v2 {
+		p.identity = batch.Producer{ID: next.ProducerID, Epoch: next.ProducerEpoch}
+	}
 	if commit {
 		for _, r := range p.written {
 			p.committed.values[r.value] = true

@@ -5,12 +5,12 @@ import (
 	"math"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -24,7 +24,7 @@ func (p *process) serve(x *exchange) kmsg.Response {
 	case *kmsg.FetchRequest:
 		return p.serveFetch(x.conn, req)
 	case *kmsg.ProduceRequest:
-		err := p.appendTransactional(*req.TransactionID, bytes.Clone(req.Topics[0].Partitions[0].Records))
+		err := p.appendTransactional(*req.TransactionID, bytes.Clone(req.Topics[0].Partitions[0].Records), req.Version >= 12)
 		return &kmsg.ProduceResponse{Topics: []kmsg.ProduceResponseTopic{{
 			Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: errcode.Of(err)}},
 		}}}
@@ -34,26 +34,21 @@ func (p *process) serve(x *exchange) kmsg.Response {
 	}
 }
 
-func (p *process) appendTransactional(transactionalID string, b batch.Batch) error {
+// patientPeer never hangs up.
+type patientPeer struct{}
+
+func (patientPeer) HungUp() bool { return false }
+
+func (p *process) appendTransactional(transactionalID string, b batch.Batch, v2 bool) error {
 	hosted, err := p.handlers.Replicas.Partition(partition)
 	if err != nil {
 		return err
 	}
-	log, err := hosted.Log(anyEpoch)
-	if err != nil {
-		return err
+	writes := []replica.Write{{Partition: hosted, Records: b, TransactionV2: v2}}
+	if owner, needed := txn.TakeTokens(writes, engine.Client{}); needed {
+		writer := txn.Writer{TransactionalID: transactionalID, Producer: owner, KnowsAbortable: true, V2: v2, Peer: patientPeer{}}
+		p.handlers.Transactions.VerifyWrites(p.ctx, writer, writes)
 	}
-	sender := ledger.Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch()}
-	token, needed := log.Replica().BeginVerification(sender.ID, sender.Epoch, b.BaseSequence())
-	if needed {
-		err := p.handlers.Transactions.Verify(p.ctx, transactionalID, sender, ledger.Partitions{partition})[0]
-		if errcode.Of(err) == kerr.TransactionAbortable.Code {
-			return err
-		} else if err != nil {
-			return kerr.NotEnoughReplicas
-		}
-	}
-	writes := []replica.Write{{Partition: hosted, Records: b, Verified: token}}
 	new(replica.Appender).Append(writes, replica.AppendOptions{AllAcks: true, RequireVerification: true})
 	replica.Await(p.ctx, writes, time.Now().Add(longestOutage))
 	return writes[0].Err

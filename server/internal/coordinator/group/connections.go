@@ -45,6 +45,7 @@ func (c *connections) admitLocked(log *statelog.Log, g *group, req *Commit, offs
 		return nil
 	}
 	// The repeat may have gone to the broker that led before.
+	who.producerEpoch = 0 // trust in a connection outlasts an epoch, which may be that of one transaction
 	if req.Transaction == nil {
 		req.Conn.Close() // a consumer need not wait for an answer, so its next commit may be as late
 	} else if c.trust.Renew(who, req.Conn, int64(log.Epoch())) {

@@ -8,7 +8,7 @@
 //
 // Requests run on their caller's goroutine. A prepared transaction has a
 // goroutine that sees its markers written, and each broker that is asked for
-// markers or verifications has one for either, which batches them.
+// markers, verifications or additions has one for each, which batches them.
 package txn
 
 import (
@@ -44,6 +44,10 @@ type Options struct {
 	AbortInterval, ExpireInterval time.Duration
 	// MaxIDBytes limits the memory of all transactional ids.
 	MaxIDBytes int64
+	// TaggedRecords is false where a broker may be too old to load a state record with tags.
+	TaggedRecords bool
+	// Features returns what every broker serves.
+	Features func() kafka.Features
 
 	Scheduler *sched.Scheduler
 	Metadata  *metadata.Cache
@@ -64,6 +68,7 @@ type Coordinator struct {
 	shards              *statelog.Registry[*shard]
 	markers             *sender
 	verifications       *sender
+	joins               *sender
 	connections         connections
 	writers             late.Order[ledger.Producer] // of transactions, in the partitions that this broker leads
 	stopSweeps          []func()
@@ -76,9 +81,10 @@ func Start(opts Options) *Coordinator {
 	c := &Coordinator{
 		opts:    opts,
 		peerLog: ratelog.New(opts.Logger),
-		// Apart, so that a verification never queues behind markers that wait for replicas.
-		markers:       newSender(opts.Connect, sendMarkers),
+		// Apart, so that a verification never queues behind markers or additions, which wait for replicas.
+		markers:       newSender(opts.Connect, opts.sendMarkers),
 		verifications: newSender(opts.Connect, sendVerifications),
+		joins:         newSender(opts.Connect, sendJoins),
 	}
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
@@ -109,6 +115,7 @@ func (c *Coordinator) Close() {
 	c.shards.Close()
 	c.markers.close()
 	c.verifications.close()
+	c.joins.close()
 }
 
 // shardFor returns the shard of a transactional id, and how the id is spelled there.

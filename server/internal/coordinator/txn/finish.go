@@ -23,6 +23,8 @@ import (
 
 const (
 	writeTxnMarkersVersion = 1
+	// firstMarkersWithTxnVersion can say that a marker is of transaction version 2, and so has raised the epoch.
+	firstMarkersWithTxnVersion, transactionVersion2 = 2, 2
 	// The pause between attempts to finish a transaction doubles from the first to the last.
 	firstRetry = 5 * time.Millisecond
 	lastRetry  = 500 * time.Millisecond
@@ -73,7 +75,7 @@ func (s *shard) writeMarkers(id string) (failure error) {
 			failure = fmt.Errorf("%s has no leader", partitions[0])
 			continue
 		}
-		e := &call{ctx: s.ctx, id: id, producer: t.Producer, marker: marker, partitions: partitions}
+		e := &call{ctx: s.ctx, id: id, producer: t.Producer, marker: marker, v2: t.V2, partitions: partitions}
 		s.c.markers.send(leader, e)
 		calls = append(calls, e)
 	}
@@ -152,7 +154,7 @@ func (c *Coordinator) deleted(ctx context.Context, unknown ledger.Partitions) (g
 	return gone, failure
 }
 
-func sendMarkers(ctx context.Context, leader kmsg.Requestor, calls []*call) error {
+func (o Options) sendMarkers(ctx context.Context, leader kmsg.Requestor, calls []*call) error {
 	req := kmsg.NewPtrWriteTxnMarkersRequest()
 	req.Version = writeTxnMarkersVersion
 	byProducer := make(map[int64]*call, len(calls))
@@ -160,6 +162,9 @@ func sendMarkers(ctx context.Context, leader kmsg.Requestor, calls []*call) erro
 		marker := kmsg.WriteTxnMarkersRequestMarker{
 			ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch,
 			Committed: e.marker.Commit, CoordinatorEpoch: e.marker.CoordinatorEpoch,
+		}
+		if e.v2 && o.Features().Has(kafka.TransactionsV2) {
+			req.Version, marker.TransactionVersion = firstMarkersWithTxnVersion, transactionVersion2
 		}
 		for _, t := range e.partitions.ByTopic() {
 			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: t.Topic, Partitions: t.Partitions})

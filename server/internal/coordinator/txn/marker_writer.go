@@ -60,6 +60,7 @@ func (mw *MarkerWriter) Write(ctx context.Context, conn late.Conn, due []Marker,
 		if w.Partition, w.Err = mw.replicas.Partition(m.Partition); w.Err == nil {
 			marker := batch.Marker{Commit: m.Committed, CoordinatorEpoch: m.CoordinatorEpoch}
 			w.Records = batch.NewMarker(m.ProducerID, m.ProducerEpoch, marker, nowMs)
+			w.TransactionV2 = m.TransactionVersion >= transactionVersion2
 		} else {
 			w.Err = kerr.UnknownTopicOrPartition // even if other brokers have it
 		}

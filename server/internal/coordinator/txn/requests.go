@@ -18,6 +18,7 @@ const (
 	// markerTimeout is how long a request waits for the transaction before it to
 	// finish. That usually takes far less than a client's pause between retries.
 	markerTimeout = time.Second
+	noWait        = 0
 	// storeTimeout is how long a client waits for its change to be replicated. The change goes on without it.
 	storeTimeout = 10 * time.Second
 )
@@ -64,10 +65,28 @@ func (c *Coordinator) AddPartitions(
 // End returns once the decision is stored. The markers follow.
 func (c *Coordinator) End(ctx context.Context, conn late.Conn, id string, producer ledger.Producer, commit bool) error {
 	// A repeated request that waited could wake up in the producer's next transaction, and end that.
-	const noWait = 0
 	return c.apply(ctx, id, noWait, func(s *shard, id string, nowMs int64) (*ledger.Change, error) {
 		return s.guard(id, conn, nowMs).end(producer, commit)
 	})
+}
+
+// EndV2 is End for version 2 of the protocol. It returns who the producer is in its next transaction.
+// The epoch tells a late request, so its connection does not matter, and it may wait.
+func (c *Coordinator) EndV2(ctx context.Context, id string, producer ledger.Producer, commit bool) (next ledger.Producer, err error) {
+	freshID := int64(-1)
+	decide := func(s *shard, id string, nowMs int64) (change *ledger.Change, err error) {
+		next, change, err = s.ledger.EndV2(id, producer, commit, freshID, nowMs)
+		return change, err
+	}
+	if err = c.apply(ctx, id, markerTimeout, decide); errors.Is(err, ledger.ErrNeedsProducerID) {
+		if freshID, err = c.opts.ProducerIDs.Next(ctx); err == nil {
+			err = c.apply(ctx, id, markerTimeout, decide)
+		}
+	}
+	if err != nil {
+		return ledger.NoProducer, err
+	}
+	return next, nil
 }
 
 // decision asks a shard's ledger, under its lock.

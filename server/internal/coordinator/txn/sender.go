@@ -31,7 +31,8 @@ type call struct {
 	ctx        context.Context // once it ends, the call is not worth sending
 	id         string
 	producer   ledger.Producer
-	marker     batch.Marker // unused in a verification
+	marker     batch.Marker // this and v2 are unused in a verification or an addition
+	v2         bool
 	partitions ledger.Partitions
 
 	// outcomes go with partitions, index for index, and may be read once done is closed.

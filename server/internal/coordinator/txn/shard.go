@@ -111,7 +111,7 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 		}
 		outcome <- err
 	}
-	records, err := encode(changes)
+	records, err := encode(changes, s.c.opts.TaggedRecords)
 	if err == nil {
 		err = s.log.Append(statelog.Entry{Records: records, Done: func(_ int64, err error) {
 			s.mu.Lock()
@@ -125,12 +125,16 @@ func (s *shard) storeLocked(changes ...ledger.Change) <-chan error {
 	return outcome
 }
 
-func encode(changes []ledger.Change) (records []statelog.Record, err error) {
+func encode(changes []ledger.Change, tagged bool) (records []statelog.Record, err error) {
 	records = make([]statelog.Record, len(changes))
 	for i, change := range changes {
 		records[i].Key, err = coordrecord.TxnKey{TransactionalID: change.ID}.Encode()
 		if err == nil && change.Next != nil {
-			records[i].Value, err = change.Next.Record().Encode()
+			record := change.Next.Record()
+			if !tagged {
+				record = record.WithoutTags()
+			}
+			records[i].Value, err = record.Encode()
 		}
 		if err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn/ledger"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -47,13 +48,19 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 	if outcomes := c.Confirm(id, producer, partitions); !errors.Is(outcomes[0], kerr.NotCoordinator) {
 		return outcomes
 	}
+	// The call can outlive the request whose buffer id lies in.
+	return c.askCoordinator(ctx, c.verifications, strings.Clone(id), producer, partitions)
+}
+
+func (c *Coordinator) askCoordinator(
+	ctx context.Context, through *sender, id string, producer ledger.Producer, partitions ledger.Partitions,
+) []error {
 	state := c.opts.Metadata.Partition(kafka.Partition{Topic: metadata.TransactionsTopic, Index: c.PartitionOf(id)})
 	if state != nil && state.Leader != metadata.NoBroker {
 		ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 		defer cancel()
-		// The call can outlive the request whose buffer id lies in.
-		e := &call{ctx: ctx, id: strings.Clone(id), producer: producer, partitions: partitions}
-		c.verifications.send(state.Leader, e)
+		e := &call{ctx: ctx, id: id, producer: producer, partitions: partitions}
+		through.send(state.Leader, e)
 		select {
 		case <-e.done:
 			return e.outcomes
@@ -64,12 +71,27 @@ func (c *Coordinator) Verify(ctx context.Context, id string, producer ledger.Pro
 }
 
 func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []*call) error {
+	err := sendAddPartitions(ctx, coordinator, calls, true)
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		// A coordinator older than Kafka 3.6 cannot say, so the writes go ahead as they would on its own release.
+		for _, e := range calls {
+			e.fail(nil)
+		}
+		return nil
+	}
+	return err
+}
+
+func sendAddPartitions(ctx context.Context, coordinator kmsg.Requestor, calls []*call, verifyOnly bool) error {
 	req := kmsg.NewPtrAddPartitionsToTxnRequest()
 	req.Version = verifyVersion
 	byID := make(map[string]*call, len(calls))
 	for _, e := range calls {
 		question := kmsg.AddPartitionsToTxnRequestTransaction{
-			TransactionalID: e.id, ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, VerifyOnly: true,
+			TransactionalID: e.id, ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, VerifyOnly: verifyOnly,
+		}
+		if !verifyOnly {
+			wire.MarkAsJoin(&question)
 		}
 		for _, t := range e.partitions.ByTopic() {
 			question.Topics = append(question.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{
@@ -80,13 +102,6 @@ func sendVerifications(ctx context.Context, coordinator kmsg.Requestor, calls []
 		byID[e.id] = e
 	}
 	resp, err := req.RequestWith(ctx, coordinator)
-	if errors.Is(err, kerr.UnsupportedVersion) {
-		// A coordinator older than Kafka 3.6 cannot say, so the writes go ahead as they would on its own release.
-		for _, e := range calls {
-			e.fail(nil)
-		}
-		return nil
-	}
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}

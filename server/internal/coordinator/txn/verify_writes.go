@@ -21,23 +21,29 @@ import (
 
 var errMayBeLate = errcode.New(kerr.NotEnoughReplicas, "the producer seems to have given up this connection")
 
+// noSequence stands for that of a commit of offsets.
+const noSequence = -1
+
 // Writer is the sender of a request that writes in a transaction.
 type Writer struct {
 	TransactionalID string
 	Producer        ledger.Producer
 	// KnowsAbortable is set if the request's version has TRANSACTION_ABORTABLE.
 	KnowsAbortable bool
-	Conn           late.Conn
-	Peer           interface{ HungUp() bool }
+	// V2 is set if the request's version has its partitions added to the transaction.
+	V2   bool
+	Conn late.Conn
+	Peer interface{ HungUp() bool }
 }
 
 // VerifyWrites fails those of a Produce request's writes that hold a token from [TakeTokens] and are not confirmed.
 //
 // It fails the confirmed ones too if their sender may have given them up, and gone on to the transaction
-// that was confirmed. A write that is not its transaction's first is told by its sequence number.
+// that was confirmed. A write that is not its transaction's first is told by its sequence number,
+// and one of version 2 by its epoch.
 func (c *Coordinator) VerifyWrites(ctx context.Context, writer Writer, writes []replica.Write) {
 	c.confirmWrites(ctx, writer, writes)
-	if !writer.Peer.HungUp() && c.writers.Admit(writer.Producer, writer.Conn) {
+	if !writer.Peer.HungUp() && (writer.V2 || c.writers.Admit(writer.Producer, writer.Conn)) {
 		return
 	}
 	for i := range writes {
@@ -50,7 +56,6 @@ func (c *Coordinator) VerifyWrites(ctx context.Context, writer Writer, writes []
 // VerifyOffsets returns the token with which a transaction may write offsets to p, which is zero if it needs none.
 func (c *Coordinator) VerifyOffsets(ctx context.Context, writer Writer, client engine.Client, p *replica.Partition,
 ) (engine.VerificationToken, error) {
-	const noSequence = -1
 	writes := []replica.Write{{Partition: p}}
 	if takeToken(&writes[0], client, writer.Producer, noSequence) {
 		c.confirmWrites(ctx, writer, writes)
@@ -96,6 +101,41 @@ func takeToken(w *replica.Write, client engine.Client, producer ledger.Producer,
 
 // confirmWrites asks about all writes that hold a token at once, and fails those that are not confirmed.
 func (c *Coordinator) confirmWrites(ctx context.Context, writer Writer, writes []replica.Write) {
+	if !writer.V2 {
+		askAbout(ctx, c.Verify, writer, writes)
+		return
+	}
+	// An addition waits for the markers of the transaction before, and they void the tokens. The second finds the partitions added.
+	askAbout(ctx, c.join, writer, writes)
+	if renewTokens(writer.Producer, writes) {
+		askAbout(ctx, c.join, writer, writes)
+	}
+}
+
+// renewTokens replaces the tokens that are void, and reports whether there were any.
+func renewTokens(producer ledger.Producer, writes []replica.Write) (renewed bool) {
+	for i := range writes {
+		w := &writes[i]
+		if w.Err != nil || w.Verified == 0 {
+			continue
+		}
+		held, sequence := w.Verified, int32(noSequence)
+		if w.Records != nil {
+			sequence = batch.Batch(w.Records).BaseSequence()
+		}
+		var log *engine.Log
+		if log, w.Err = w.Partition.Log(-1); w.Err == nil {
+			w.Verified, _ = log.Replica().BeginVerification(producer.ID, producer.Epoch, sequence)
+			renewed = renewed || w.Verified != 0 && w.Verified != held
+		}
+	}
+	return renewed
+}
+
+// question is put to a transaction's coordinator. It has an outcome for each partition.
+type question func(ctx context.Context, id string, producer ledger.Producer, partitions ledger.Partitions) []error
+
+func askAbout(ctx context.Context, ask question, writer Writer, writes []replica.Write) {
 	var asking []*replica.Write
 	var list []kafka.Partition
 	for i := range writes {
@@ -105,7 +145,7 @@ func (c *Coordinator) confirmWrites(ctx context.Context, writer Writer, writes [
 		}
 	}
 	partitions := ledger.NewPartitions(list)
-	outcomes := c.Verify(ctx, writer.TransactionalID, writer.Producer, partitions)
+	outcomes := ask(ctx, writer.TransactionalID, writer.Producer, partitions)
 	for _, w := range asking {
 		i, _ := partitions.Index(w.Partition.ID())
 		w.Err = verificationError(outcomes[i], writer.KnowsAbortable)

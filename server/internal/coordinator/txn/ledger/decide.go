@@ -13,7 +13,7 @@ import (
 // lastGrantedEpoch leaves one epoch over, with which its holder can be fenced.
 const lastGrantedEpoch = math.MaxInt16 - 1
 
-// ErrNeedsProducerID asks for Init to be called again with a fresh producer id.
+// ErrNeedsProducerID asks for Init or EndV2 to be called again with a fresh producer id.
 var ErrNeedsProducerID = errors.New("a fresh producer id is needed")
 
 // Claim is a producer's request for the next epoch of a transactional id.
@@ -38,8 +38,8 @@ func (l *Ledger) Init(id string, claim Claim, nowMs int64) (Producer, *Change, e
 		return NoProducer, nil, kerr.ConcurrentTransactions
 	case t == nil:
 	case known && claim.Current == t.previous:
-		return t.Producer, nil, nil
-	case known && claim.Current != t.Producer:
+		return t.successor(), nil, nil
+	case known && claim.Current != t.successor():
 		return NoProducer, nil, kerr.ProducerFenced
 	case t.Prepared():
 		return NoProducer, nil, kerr.ConcurrentTransactions
@@ -60,7 +60,7 @@ func (l *Ledger) Init(id string, claim Claim, nowMs int64) (Producer, *Change, e
 // fence aborts an open transaction at an epoch that no producer holds.
 func (l *Ledger) fence(id string, t *Txn, nowMs int64) *Change {
 	next := *t
-	next.State, next.previous = coordrecord.PrepareAbort, NoProducer
+	next.State, next.previous, next.V2 = coordrecord.PrepareAbort, NoProducer, false
 	if next.Producer.Epoch < math.MaxInt16 {
 		next.Producer.Epoch++
 	}
@@ -70,6 +70,10 @@ func (l *Ledger) fence(id string, t *Txn, nowMs int64) *Change {
 // OwnedBy returns the state of an id, or why the producer may not change it.
 func (l *Ledger) OwnedBy(id string, producer Producer) (*Txn, error) {
 	switch t := l.txns[id]; {
+	case t != nil && t.nextID != nil && producer == t.successor():
+		return nil, kerr.ConcurrentTransactions
+	case t != nil && t.formerID != nil && producer.ID == *t.formerID:
+		return nil, kerr.ProducerFenced
 	case t == nil || t.Producer.ID != producer.ID:
 		return nil, kerr.InvalidProducerIDMapping
 	case t.Producer.Epoch != producer.Epoch:
@@ -81,6 +85,15 @@ func (l *Ledger) OwnedBy(id string, producer Producer) (*Txn, error) {
 
 // Add puts partitions in the producer's transaction, and begins one if none is open.
 func (l *Ledger) Add(id string, producer Producer, partitions Partitions, nowMs int64) (*Change, error) {
+	return l.add(id, producer, partitions, false, nowMs)
+}
+
+// Join is Add by the leader of the partitions, for a producer of version 2 that writes to them.
+func (l *Ledger) Join(id string, producer Producer, partitions Partitions, nowMs int64) (*Change, error) {
+	return l.add(id, producer, partitions, true, nowMs)
+}
+
+func (l *Ledger) add(id string, producer Producer, partitions Partitions, v2 bool, nowMs int64) (*Change, error) {
 	t, err := l.OwnedBy(id, producer)
 	if err != nil {
 		return nil, err
@@ -89,7 +102,10 @@ func (l *Ledger) Add(id string, producer Producer, partitions Partitions, nowMs 
 		return nil, kerr.ConcurrentTransactions
 	}
 	next := *t
-	next.Partitions, next.implicit = NewPartitions(slices.Concat(t.Partitions, partitions)), false
+	next.Partitions, next.V2, next.formerID = NewPartitions(slices.Concat(t.Partitions, partitions)), v2, nil
+	if t.endedFor(t.previous) {
+		next.previous = NoProducer // it has evidently heard of its new epoch
+	}
 	if t.idle() {
 		next.State, next.StartTimeMs = coordrecord.Ongoing, nowMs
 	} else if len(next.Partitions) == len(t.Partitions) {
@@ -118,10 +134,7 @@ func (l *Ledger) End(id string, producer Producer, commit bool, nowMs int64) (*C
 	if err != nil {
 		return nil, err
 	}
-	prepared := coordrecord.PrepareAbort
-	if commit {
-		prepared = coordrecord.PrepareCommit
-	}
+	prepared := preparedTo(commit)
 	switch {
 	case t.State == prepared:
 		return nil, nil
@@ -131,7 +144,7 @@ func (l *Ledger) End(id string, producer Producer, commit bool, nowMs int64) (*C
 		return nil, nil
 	case t.State != coordrecord.Ongoing:
 		return nil, kerr.InvalidTxnState
-	case t.implicit:
+	case t.V2:
 		// Nothing would hold its next records back until the markers are written, and they would share this one's fate.
 		return l.fence(id, t, nowMs), kerr.ProducerFenced
 	}
@@ -140,11 +153,62 @@ func (l *Ledger) End(id string, producer Producer, commit bool, nowMs int64) (*C
 	return l.propose(id, next, nowMs), nil
 }
 
+// EndV2 decides the producer's transaction and raises the epoch. It returns who the producer is once the
+// change, if any, is stored. FreshID is an unused producer id, or -1.
+//
+// An abort needs no open transaction: the producer cannot know whether a write that failed has begun one.
+func (l *Ledger) EndV2(id string, producer Producer, commit bool, freshID, nowMs int64) (Producer, *Change, error) {
+	prepared := preparedTo(commit)
+	if t := l.txns[id]; t.endedFor(producer) {
+		switch {
+		case t.State == prepared || t.State == completed(prepared):
+			return t.successor(), nil, nil
+		case commit: // it has timed out
+			return NoProducer, nil, kerr.ProducerFenced
+		default:
+			return NoProducer, nil, kerr.InvalidTxnState
+		}
+	}
+	t, err := l.OwnedBy(id, producer)
+	switch {
+	case err != nil:
+		return NoProducer, nil, err
+	case producer.Epoch > lastGrantedEpoch:
+		return NoProducer, nil, kerr.ProducerFenced
+	case l.isBusy(id) || t.Prepared():
+		return NoProducer, nil, kerr.ConcurrentTransactions
+	case t.idle() && commit:
+		return NoProducer, nil, kerr.InvalidTxnState
+	case producer.Epoch == lastGrantedEpoch && freshID < 0:
+		return NoProducer, nil, ErrNeedsProducerID
+	}
+	next := *t
+	next.State, next.V2, next.previous, next.formerID = prepared, true, producer, nil
+	next.Producer.Epoch++
+	if t.idle() {
+		next.StartTimeMs = nowMs
+	}
+	if producer.Epoch == lastGrantedEpoch {
+		next.nextID = new(freshID)
+	}
+	return next.successor(), l.propose(id, next, nowMs), nil
+}
+
 // Complete closes a prepared transaction that has all its markers.
 func (l *Ledger) Complete(id string, nowMs int64) Change {
 	next := *l.txns[id]
 	next.State, next.Partitions = completed(next.State), nil
+	if next.nextID != nil {
+		next.Producer, next.formerID, next.nextID = next.successor(), new(next.Producer.ID), nil
+	}
 	return *l.propose(id, next, nowMs)
+}
+
+func preparedTo(commit bool) coordrecord.TxnState {
+	if commit {
+		return coordrecord.PrepareCommit
+	}
+	return coordrecord.PrepareAbort
 }
 
 func completed(prepared coordrecord.TxnState) coordrecord.TxnState {
@@ -155,11 +219,14 @@ func completed(prepared coordrecord.TxnState) coordrecord.TxnState {
 }
 
 // AbortOverdue fences the producers whose transactions have outlived their time-out.
+// One of version 2 can still abort, and so go on at the new epoch, since nobody else has claimed the id.
 func (l *Ledger) AbortOverdue(nowMs int64) []Change {
 	var changes []Change
 	for id, t := range l.txns {
 		if t.State == coordrecord.Ongoing && t.StartTimeMs < nowMs-int64(t.TimeoutMs) && !l.isBusy(id) {
-			changes = append(changes, *l.fence(id, t, nowMs))
+			change := l.fence(id, t, nowMs)
+			change.Next.V2 = t.V2 && t.Producer.Epoch < lastGrantedEpoch
+			changes = append(changes, *change)
 		}
 	}
 	return changes

@@ -8,6 +8,9 @@
 //	Empty, Complete* --Add--> Ongoing --End, or a fence--> Prepare* --Complete--> Complete*
 //	Empty, Complete* --Init--> Empty, at the next epoch
 //
+// In version 2 of the protocol (KIP-890) Join and EndV2 take the place of Add and
+// End. EndV2 raises the epoch, so that no two transactions share one.
+//
 // Errors are the codes that the client is to get.
 package ledger
 
@@ -41,8 +44,35 @@ type Txn struct {
 	// previous is the producer that asked for the current epoch, and may ask
 	// again if the answer was lost. The stored record has no place for it.
 	previous Producer
-	// implicit is set while the producer is one that Kafka 4 has told not to add its partitions (version 2 of KIP-890).
-	implicit bool
+	// V2 says of an open transaction that its producer does not add partitions itself. Of a
+	// decided one it says that the decision raised the epoch, and that the producer may have the new one.
+	V2 bool
+	// nextID is set in a prepared transaction that took the last epoch of its producer id.
+	// Once that is complete the ids have moved up, and formerID is set.
+	nextID, formerID *int64
+}
+
+// clientVersion2 is how a record says V2.
+const clientVersion2 = 2
+
+// successor returns who runs the next transaction.
+func (t *Txn) successor() Producer {
+	if t.nextID != nil {
+		return Producer{ID: *t.nextID}
+	}
+	return t.Producer
+}
+
+// endedFor reports whether the transaction is the producer's, and was decided in version 2.
+func (t *Txn) endedFor(producer Producer) bool {
+	switch {
+	case t == nil || !t.V2 || t.State == coordrecord.Empty || t.State == coordrecord.Ongoing:
+		return false
+	case t.formerID != nil && t.Producer.Epoch == 0:
+		return producer == Producer{*t.formerID, lastGrantedEpoch}
+	default:
+		return producer.Epoch >= 0 && producer == Producer{t.Producer.ID, t.Producer.Epoch - 1} && t.successor().Epoch <= lastGrantedEpoch
+	}
 }
 
 // Prepared reports whether the transaction is decided, and its markers are due.
@@ -54,10 +84,15 @@ func (t *Txn) idle() bool { return t.State != coordrecord.Ongoing && !t.Prepared
 
 // Record returns the form in which the state is stored.
 func (t *Txn) Record() coordrecord.Txn {
-	return coordrecord.Txn{
+	record := coordrecord.Txn{
 		ProducerID: t.Producer.ID, ProducerEpoch: t.Producer.Epoch, TimeoutMs: t.TimeoutMs, State: t.State,
 		Topics: t.Partitions.ByTopic(), StartTimeMs: t.StartTimeMs, UpdateTimeMs: t.UpdateTimeMs,
+		PreviousProducerID: t.formerID, NextProducerID: t.nextID,
 	}
+	if t.V2 {
+		record.ClientVersion = clientVersion2
+	}
+	return record
 }
 
 // Change is a state to be stored. Each must be passed to Stored or to Refused.
@@ -88,10 +123,14 @@ func (l *Ledger) Restore(id string, record *coordrecord.Txn) {
 	}
 	t := &Txn{
 		Producer: Producer{record.ProducerID, record.ProducerEpoch}, State: record.State, TimeoutMs: record.TimeoutMs,
-		StartTimeMs: record.StartTimeMs, UpdateTimeMs: record.UpdateTimeMs, previous: NoProducer, implicit: record.ClientVersion >= 2,
+		StartTimeMs: record.StartTimeMs, UpdateTimeMs: record.UpdateTimeMs, previous: NoProducer,
+		V2: record.ClientVersion >= clientVersion2, formerID: record.PreviousProducerID,
 	}
 	if t.State == coordrecord.PrepareEpochFence {
 		t.State = coordrecord.PrepareAbort // Kafka never stores this state, which can lead nowhere else
+	}
+	if t.Prepared() {
+		t.nextID = record.NextProducerID
 	}
 	if !t.idle() {
 		t.Partitions = FromTopics(record.Topics)

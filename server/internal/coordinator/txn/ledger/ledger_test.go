@@ -22,6 +22,7 @@ import (
 // A change is stored at once, unless the command has the word hold.
 //
 //	init [as=P] [fresh=N] [timeout=MS]     add as=P to=(t-0,...)     end as=P [commit]
+//	join as=P to=(t-0,...)     end-v2 as=P [commit] [fresh=N]
 //	open as=P     marked to=(t-0,...)     complete     stored     refused     show
 //	abort-overdue     expire age=MS     advance ms=MS     reload     restore as=P state=N [to=(...)] [version=N]
 func TestScripts(t *testing.T) {
@@ -65,6 +66,13 @@ func (s *script) run() {
 		s.report(s.ledger.Add(id, s.producer(), s.partitions(), s.nowMs))
 	case "end":
 		s.report(s.ledger.End(id, s.producer(), s.HasArg("commit"), s.nowMs))
+	case "join":
+		s.report(s.ledger.Join(id, s.producer(), s.partitions(), s.nowMs))
+	case "end-v2":
+		next, change, err := s.ledger.EndV2(id, s.producer(), s.HasArg("commit"), s.number("fresh", -1), s.nowMs)
+		if s.report(change, err); err == nil {
+			fmt.Fprintf(&s.out, "next %d/%d\n", next.ID, next.Epoch)
+		}
 	case "open":
 		open, err := s.ledger.Open(id, s.producer())
 		if s.report(nil, err); err == nil {
