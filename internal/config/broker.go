@@ -15,6 +15,7 @@ type Broker struct {
 	quorum     Quorum
 	prefixed   map[string]any // what listeners override, by whole key
 	plainTopic *Topic         // shared by every topic without overrides
+	plainGroup Group
 }
 
 // layer is a set of keys that DescribeConfigs reports under one source.
@@ -49,6 +50,7 @@ func resolve(layers ...layer) (*Broker, error) {
 	b.fitRequestMemory()
 	for _, step := range []func() error{
 		b.checkRoles, b.resolveListeners, b.resolveQuorum, b.resolvePrefixed, b.resolveProtocol, b.checkID, b.checkLimits, b.checkTimes,
+		b.resolveGroups,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -34,6 +34,7 @@ const (
 	SourceCluster int8 = 3 // stored for every broker
 	SourceStatic  int8 = 4 // the file, the environment or an override
 	SourceDefault int8 = 5
+	SourceGroup   int8 = 8
 )
 
 // Describe returns every broker setting, ordered by name. As in Kafka, an entry holds the value of its own key:

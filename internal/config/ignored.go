@@ -23,11 +23,23 @@ var ignoredGroups = []ignoredGroup{
 		"unstable.api.versions.enable", "unstable.feature.versions.enable",
 	}},
 	{"they tune KRaft, or parts of Kafka 4 that Millrace does not have", []string{
-		"controller.quorum.*", "metadata.log.*", "metadata.max.*", "sasl.mechanism.controller.protocol", "share.coordinator.*",
+		"controller.quorum.*", "metadata.log.*", "metadata.max.*", "sasl.mechanism.controller.protocol",
 		"broker.heartbeat.interval.ms", "initial.broker.registration.timeout.ms",
 		"server.max.startup.time.ms", "early.start.listeners", "eligible.leader.replicas.enable",
-		"log.dir.failure.timeout.ms", "unclean.leader.election.interval.ms", "max.request.partition.size.limit",
-		"zookeeper.metadata.migration.min.batch.size", "group.coordinator.*", "group.consumer.*", "group.share.*",
+		"log.dir.failure.timeout.ms", "unclean.leader.election.interval.ms",
+		"zookeeper.metadata.migration.min.batch.size",
+		"group.streams.*", "errors.deadletterqueue.*",
+	}},
+	{"they tune how Kafka's coordinators run, and Millrace's work differently", []string{
+		"group.coordinator.threads", "group.coordinator.background.threads", "group.coordinator.append.linger.ms",
+		"group.coordinator.cached.buffer.max.bytes", "group.coordinator.new.enable", "group.coordinator.rebalance.protocols",
+		"group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
+		"group.share.enable", "group.share.assignors", "group.share.assignor.offload.enable", "group.share.max.groups",
+		"group.share.initialize.retry.interval.ms", "share.fetch.purgatory.purge.interval.requests",
+		"share.coordinator.threads", "share.coordinator.append.linger.ms", "share.coordinator.load.buffer.size",
+		"share.coordinator.cached.buffer.max.bytes", "share.coordinator.write.timeout.ms",
+		"share.coordinator.snapshot.update.records.per.snapshot", "share.coordinator.cold.partition.snapshot.interval.ms",
+		"share.coordinator.state.topic.compression.codec", "share.coordinator.state.topic.prune.interval.ms",
 	}},
 	{"Millrace cannot run Java metric reporters, so what they feed (Cruise Control, a vendor's dashboard) gets no figures from this broker", []string{
 		"metric.reporters", "kafka.metrics.reporters",
@@ -52,14 +64,22 @@ var ignoredGroups = []ignoredGroup{
 	}},
 }
 
-// findIgnored leaves out the keys of refusals and of the quorum, which some of the patterns also cover.
+// findIgnored leaves out the keys of settings with an effect, of refusals and of the quorum, which some of the patterns also cover.
 func findIgnored(key string) *ignoredGroup {
+	if hasEffect(key) {
+		return nil
+	}
 	for i := range ignoredGroups {
 		if matchesKey(ignoredGroups[i].keys, key) && findRefusal(key) == nil && !slices.Contains(QuorumKeys, key) {
 			return &ignoredGroups[i]
 		}
 	}
 	return nil
+}
+
+func hasEffect(key string) bool {
+	d := brokerTable.byKey[key]
+	return d != nil && d.section != withoutEffect
 }
 
 // matchesKey is [matchesAny] for a key that may be prefixed with a listener, and then with a SASL mechanism.

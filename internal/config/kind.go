@@ -84,8 +84,10 @@ func intBetween(low, high int64) kind[int] { return whole[int](typeInt, low, hig
 func shortFrom(low int64) kind[int]        { return whole[int](typeShort, low, math.MaxInt16) }
 func longFrom(low int64) kind[int64]       { return whole[int64](typeLong, low, maxLong) }
 
-func intMillisFrom(low int64) kind[time.Duration] {
-	return span(typeInt, time.Millisecond, "milliseconds", low, maxInt)
+func intMillisFrom(low int64) kind[time.Duration] { return intMillisBetween(low, maxInt) }
+
+func intMillisBetween(low, high int64) kind[time.Duration] {
+	return span(typeInt, time.Millisecond, "milliseconds", low, high)
 }
 
 func millisFrom(low int64) kind[time.Duration] {

@@ -23,7 +23,7 @@ func TestManualIsCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	opening, _, _ := strings.Cut(string(page), manualMarker)
-	want := opening + manualMarker + brokerTables() + topicTableText() + refusedTable() + ignoredTable()
+	want := opening + manualMarker + brokerTables() + topicTableText() + groupTableText() + refusedTable() + ignoredTable()
 	if *update {
 		write(t, manualPath, want)
 	} else if string(page) != want {
@@ -64,6 +64,20 @@ func topicTableText() string {
 	return w.String()
 }
 
+func groupTableText() string {
+	var w strings.Builder
+	w.WriteString("\n## Group settings\n\nA consumer group of the new protocol or a share group can [have its own](reconfiguring.md#groups).\n\n" +
+		"| Setting | Default | Meaning | Accepts |\n|---|---|---|---|\n")
+	for _, d := range byName(groupTable) {
+		fmt.Fprintf(&w, "| `%s` | %s | %s | %s |\n", d.key, defaultCell(d), d.help, d.accepts())
+	}
+	w.WriteString("\n| Refused | Millrace has no |\n|---|---|\n")
+	for _, r := range groupRefusals {
+		fmt.Fprintf(&w, "| %s | %s |\n", codeList(r.keys), r.lacks)
+	}
+	return w.String()
+}
+
 func refusedTable() string {
 	var w strings.Builder
 	w.WriteString("\n## Settings that stop start-up\n\nRunning on without these would be less safe than the operator believes.\n\n" +
@@ -78,7 +92,8 @@ func ignoredTable() string {
 	var w strings.Builder
 	w.WriteString("\n## Settings that are ignored\n\nThe log lists those that are set, once.\n\n| Settings | Ignored because |\n|---|---|\n")
 	for _, group := range ignoredGroups {
-		fmt.Fprintf(&w, "| %s | %s |\n", codeList(group.keys), group.because)
+		keys := slices.DeleteFunc(slices.Clone(group.keys), hasEffect)
+		fmt.Fprintf(&w, "| %s | %s |\n", codeList(keys), group.because)
 	}
 	return w.String()
 }

@@ -63,6 +63,33 @@ func TopicConfigs(ctx context.Context, s store.Store, topics []string) (configs 
 	return configs, skipped, err
 }
 
+// GroupConfigs is [TopicConfigs] for groups. A group without a node has an empty map, and one with a malformed node none.
+func GroupConfigs(ctx context.Context, s store.Store, ids []string) (configs map[string]map[string]string, skipped []error, err error) {
+	configs = make(map[string]map[string]string, len(ids))
+	for _, id := range ids {
+		configs[id] = nil
+	}
+	pathOf := func(id string) string { return GroupEntity(id).Path() }
+	skipped, err = readEach(ctx, s, ids, pathOf, func(id string, node store.Node) (err error) {
+		if configs[id], err = decodeConfig(node.Data); err != nil {
+			delete(configs, id)
+		}
+		return err
+	})
+	return configs, skipped, err
+}
+
+// ConfiguredGroups returns the ids of the groups that have a config node.
+func ConfiguredGroups(ctx context.Context, s store.Reader) (ids []string, err error) {
+	names, err := Children(ctx, s, GroupKind.path())
+	for _, name := range names {
+		if id, ok := (Entity{GroupKind, name}).GroupID(); ok {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
 // SetConfig replaces an entity's settings, unreadable ones too, and in the same transaction tells
 // every broker. For a topic that does not exist it returns [ErrNoTopic].
 func SetConfig(ctx context.Context, s store.Store, entity Entity, config map[string]string) error {
@@ -82,7 +109,7 @@ func UpdateConfig(ctx context.Context, s store.Store, entity Entity, change func
 }
 
 func rewriteConfig(ctx context.Context, s store.Store, entity Entity, next func(stored []byte) (map[string]string, error)) error {
-	node := entity.Path()
+	node, feed := entity.Path(), entity.Kind.changes()
 	for {
 		data, stat, err := s.Get(ctx, node)
 		exists := err == nil
@@ -93,11 +120,11 @@ func rewriteConfig(ctx context.Context, s store.Store, entity Entity, next func(
 		if err != nil {
 			return err
 		}
-		ops := []store.Op{ConfigChanges.Append(encodeJSON(configChangeJSON{Version: 2, Path: string(entity.Kind) + "/" + entity.Name}))}
+		ops := []store.Op{feed.Append(encodeJSON(configChangeJSON{Version: 2, Path: string(entity.Kind) + "/" + entity.Name}))}
 		if entity.Kind == TopicKind {
 			ops = append(ops, store.Check(TopicPath(entity.Name), store.AnyVersion))
 		}
-		parents := []string{ConfigChanges.Root}
+		parents := []string{feed.Root}
 		data = encodeConfig(config)
 		removing := len(config) == 0 && entity.Kind != TopicKind && entity.Kind != BrokerKind && stat.NumChildren == 0
 		if !removing {

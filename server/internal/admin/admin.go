@@ -24,6 +24,7 @@ import (
 type Options struct {
 	// Settings are needed whole, to judge a change to any of them and to describe them.
 	Settings *settings.Broker
+	Groups   *settings.Groups
 	LogLevel *settings.LogLevel
 	// Adopt applies an entity's stored settings to this broker, ahead of the notification.
 	Adopt    func(context.Context, znode.Entity) error

@@ -14,7 +14,7 @@ import (
 // maxValueBytes is the longest string that DescribeConfigs can return at every version.
 const maxValueBytes = math.MaxInt16
 
-// Change is what a request wants done to the settings of one topic, one broker or the cluster.
+// Change is what a request wants done to the settings of one topic, one group, one broker or the cluster.
 type Change struct {
 	Edits        []kmsg.IncrementalAlterConfigsRequestResourceConfig
 	Replace      bool // settings that no edit names are removed

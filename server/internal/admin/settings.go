@@ -22,7 +22,9 @@ import (
 // rootLogger is the one logger that the broker has.
 const rootLogger = "root"
 
-// Resource is what has settings: a topic, this broker's log, this broker or, without a name, every broker.
+var errUnreadable = errcode.New(kerr.UnknownServerError, "the stored settings are unreadable; replace them with AlterConfigs")
+
+// Resource is what has settings: a topic, a group, this broker's log, this broker or, without a name, every broker.
 type Resource struct {
 	Kind kmsg.ConfigResourceType
 	Name string
@@ -43,10 +45,10 @@ type Description struct {
 	Err     error
 }
 
-// Describe reads the overrides of topics from the store, which may be ahead of this broker.
+// Describe reads the overrides of topics and groups from the store, which may be ahead of this broker.
 func (a *Admin) Describe(ctx context.Context, resources []Resource) map[Resource]Description {
 	described := make(map[Resource]Description, len(resources))
-	var topics []string
+	var topics, groups []string
 	for _, r := range resources {
 		var d Description
 		switch {
@@ -54,6 +56,10 @@ func (a *Admin) Describe(ctx context.Context, resources []Resource) map[Resource
 			d.Err = cmp.Or(explain(kafka.CheckTopic(r.Name)), a.checkKnown(r.Name))
 			if d.Err == nil {
 				topics = append(topics, r.Name)
+			}
+		case r.Kind == kmsg.ConfigResourceTypeGroupConfig:
+			if d.Err = checkGroupID(r.Name); d.Err == nil {
+				groups = append(groups, r.Name)
 			}
 		case r.Kind == kmsg.ConfigResourceTypeBrokerLogger:
 			root := config.Entry{
@@ -69,6 +75,9 @@ func (a *Admin) Describe(ctx context.Context, resources []Resource) map[Resource
 	}
 	if len(topics) > 0 {
 		a.work(ctx, func(ctx context.Context) { a.describeTopics(ctx, topics, described) })
+	}
+	if len(groups) > 0 {
+		a.work(ctx, func(ctx context.Context) { a.describeGroups(ctx, groups, described) })
 	}
 	return described
 }
@@ -87,7 +96,7 @@ func (a *Admin) describeTopics(ctx context.Context, topics []string, into map[Re
 		case err != nil:
 			d.Err = err
 		case !read && len(malformed) > 0:
-			d.Err = errcode.New(kerr.UnknownServerError, "the stored settings are unreadable; replace them with AlterConfigs")
+			d.Err = errUnreadable
 		case len(stored) == 0:
 			d.Entries = defaults
 		default:
@@ -107,6 +116,9 @@ func (a *Admin) Alter(ctx context.Context, r Resource, change Change) (err error
 	case kmsg.ConfigResourceTypeTopic:
 		entity = znode.TopicEntity(r.Name)
 		err = a.alterTopic(ctx, r.Name, change)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		entity = znode.GroupEntity(r.Name)
+		err = a.alterGroup(ctx, r.Name, change)
 	case kmsg.ConfigResourceTypeBroker:
 		entity = a.opts.Settings.Entity(r.level())
 		err = a.alterBroker(ctx, r.level(), change)
@@ -120,7 +132,7 @@ func (a *Admin) Alter(ctx context.Context, r Resource, change Change) (err error
 	for i, edit := range change.Edits {
 		keys[i] = edit.Name // never the value, which may be a secret
 	}
-	a.opts.Logger.Info("changed settings", "of", entity.Path(), "keys", errcode.Clip(strings.Join(keys, ",")),
+	a.opts.Logger.Info("changed settings", "of", errcode.Clip(entity.Path()), "keys", errcode.Clip(strings.Join(keys, ",")),
 		"others_removed", change.Replace, "principal", errcode.Clip(change.Principal))
 	ctx, cancel := context.WithTimeout(ctx, config.RequestTimeout.Of(a.config()))
 	defer cancel()

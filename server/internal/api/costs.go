@@ -31,6 +31,8 @@ func (s *Server) answerBytes(req kmsg.Request) (bytes int) {
 		return s.searchBytes(req)
 	case *kmsg.DescribeConfigsRequest:
 		return min(configsReplyBytes(req), int(s.MaxHandlingBytes))
+	case *kmsg.ListConfigResourcesRequest:
+		return listBytes(s.Metadata.TopicCount()) + listBytes(s.Admin.Groups().Count())
 	case *kmsg.CreateTopicsRequest:
 		if req.ValidateOnly { // otherwise the handler reserves this once it has waited for the controller
 			return len(req.Topics) * createdTopicBytes

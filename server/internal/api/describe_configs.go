@@ -108,7 +108,7 @@ func (r *configsResponse) appendConfigs(dst []kmsg.DescribeConfigsResponseResour
 
 // configsReplyBytes estimates the size of the reply. The store's limit bounds long values, unless a resource is named again.
 func configsReplyBytes(req *kmsg.DescribeConfigsRequest) (bytes int) {
-	const topicSettings, brokerSettings, longValueBytes = 36, 320, 32 << 10
+	const topicSettings, groupSettings, brokerSettings, longValueBytes = 36, 12, 360, 32 << 10
 	settingBytes := 48
 	if req.IncludeSynonyms {
 		settingBytes += 28
@@ -119,8 +119,13 @@ func configsReplyBytes(req *kmsg.DescribeConfigsRequest) (bytes int) {
 	seen := map[admin.Resource]bool{}
 	for _, r := range req.Resources {
 		settings := brokerSettings
-		if r.ResourceType == kmsg.ConfigResourceTypeTopic {
+		switch r.ResourceType {
+		case kmsg.ConfigResourceTypeTopic:
 			settings = topicSettings
+		case kmsg.ConfigResourceTypeGroupConfig:
+			settings = groupSettings
+			bytes += copies * 3 * len(r.ResourceName) // its path, in which a byte can take three
+		default:
 		}
 		bytes += len(r.ResourceName) + settingBytes*min(settings, cmp.Or(len(r.ConfigNames), settings))
 		resource := admin.Resource{Kind: r.ResourceType, Name: r.ResourceName}
@@ -155,11 +160,14 @@ func (s *Server) admitResource(c *call, op kmsg.ACLOperation, r admin.Resource) 
 	if r.Kind == kmsg.ConfigResourceTypeTopic {
 		return c.authorizeTopic(op, r.Name)
 	}
+	if r.Kind == kmsg.ConfigResourceTypeGroupConfig {
+		return c.authorizeGroup(op, r.Name)
+	}
 	if err := c.authorizeCluster(op); err != nil {
 		return err
 	}
 	if r.Kind != kmsg.ConfigResourceTypeBroker && r.Kind != kmsg.ConfigResourceTypeBrokerLogger {
-		return errcode.New(kerr.InvalidRequest, "resources of type %d have no settings; topics, brokers and broker loggers do", r.Kind)
+		return errcode.New(kerr.InvalidRequest, "resources of type %d have no settings; topics, groups, brokers and broker loggers do", r.Kind)
 	}
 	if r.Kind == kmsg.ConfigResourceTypeBroker && r.Name == "" {
 		return nil

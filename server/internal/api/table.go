@@ -80,5 +80,6 @@ func declarations() []declaration {
 		{key: kmsg.DescribeTransactions, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeTransactions)},
 		{key: kmsg.ListTransactions, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).listTransactions)},
 		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, rule: brokersOnly, answer: byController((*controller.Controller).AllocateProducerIDs)},
+		{key: kmsg.ListConfigResources, newest: 1, maxBytes: small, rule: onCluster(kmsg.ACLOperationDescribeConfigs), answer: always((*Server).listConfigResources)},
 	}
 }

@@ -75,8 +75,12 @@ func accessRules() map[kmsg.Key][]accessRule {
 		resource.FieldByName("ResourceType").SetInt(int64(kmsg.ConfigResourceTypeBroker))
 		resource.FieldByName("ResourceName").SetString("")
 	}
+	groupResource := func(req kmsg.Request) {
+		resource := reflect.ValueOf(req).Elem().FieldByName("Resources").Index(0)
+		resource.FieldByName("ResourceType").SetInt(int64(kmsg.ConfigResourceTypeGroupConfig))
+	}
 	settings := func(op kmsg.ACLOperation) []accessRule {
-		return []accessRule{needing(topicRight(op)), needing(clusterRight(op)).with(brokerResource)}
+		return []accessRule{needing(topicRight(op)), needing(groupRight(op)).with(groupResource), needing(clusterRight(op)).with(brokerResource)}
 	}
 	return map[kmsg.Key][]accessRule{
 		kmsg.Produce: {
@@ -151,6 +155,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.DeleteACLs:          {needing(clusterRight(opAlter)).with(adjusting(func(r *kmsg.DeleteACLsRequest) { r.Filters[0] = everyACL() }))},
 		kmsg.DescribeConfigs:     settings(kmsg.ACLOperationDescribeConfigs),
 		kmsg.AlterConfigs:        settings(kmsg.ACLOperationAlterConfigs),
+		kmsg.ListConfigResources: {needing(clusterRight(kmsg.ACLOperationDescribeConfigs))},
 		kmsg.AlterReplicaLogDirs: {needing(clusterRight(opAlter))},
 		kmsg.DescribeLogDirs: {
 			needing(clusterRight(opDescribe)).since(3),

@@ -83,6 +83,7 @@ type Broker struct {
 	cappedStore  store.Store // the same, for writes on behalf of clients
 	storeDir     string      // the log directory that holds the embedded store
 	topics       *settings.Topics
+	ofGroups     *settings.Groups
 	cluster      *metadata.Cache
 	peers        *peer.Network
 	toController peer.Link

@@ -15,6 +15,7 @@ func (b *Broker) loadSettings(ctx context.Context) error {
 		b.scheduler.Resize(config.BackgroundThreads.Of(next))
 		b.engine.Tune(b.engineOptions(next))
 	}})
+	b.followGroupSettings()
 	return b.live.Load(ctx, b.store, b.id)
 }
 

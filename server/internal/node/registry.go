@@ -20,7 +20,7 @@ type subscriber struct {
 	load func(context.Context) error
 
 	// configChanged follows a write to the config node of an entity of one of the kinds.
-	// Notifications come one at a time; a request that alters a topic or a broker also calls it.
+	// Notifications come one at a time; a request that alters a topic, a group or a broker also calls it.
 	kinds         []znode.EntityKind
 	configChanged func(context.Context, znode.Entity) error
 

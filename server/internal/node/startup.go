@@ -194,7 +194,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{
 			Settings: b.live, LogLevel: b.logLevel, Adopt: b.registry.configChanged, Store: b.cappedStore, Metadata: b.cluster, Logger: b.log,
-			DiskIgnoresCase: b.ignoresCase,
+			Groups: b.ofGroups, DiskIgnoresCase: b.ignoresCase,
 		}),
 		Logins: &login.Service{
 			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),

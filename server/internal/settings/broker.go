@@ -1,4 +1,4 @@
-// Package settings keeps the live settings of a broker, its topics and its log: the static ones,
+// Package settings keeps the live settings of a broker, its topics, its groups and its log: the static ones,
 // under those that the store holds or a request has set.
 package settings
 

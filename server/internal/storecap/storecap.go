@@ -32,8 +32,8 @@ var kinds = []kind{
 	{name: "users and quotas", sixteenths: 2, nodeBytes: 768, copies: 3, roots: []string{"/config/users", "/config/clients", "/config/ips"}},
 	// Short settings are counted with the topic's partitions.
 	{name: "long settings", sixteenths: 1, copies: 3, freeBytes: 768, roots: []string{"/config/topics", "/config/brokers"}},
-	{name: "offsets of OffsetCommit v0", sixteenths: 1, nodeBytes: 256, copies: 2, roots: []string{"/consumers"}},
-	feeds("recent changes to settings, users and quotas", 3, znode.ConfigChanges),
+	{name: "settings of groups and offsets of OffsetCommit v0", sixteenths: 1, nodeBytes: 256, copies: 2, roots: []string{"/config/groups", "/consumers"}},
+	feeds("recent changes to settings, users and quotas", 3, znode.ConfigChanges, znode.GroupChanges),
 	feeds("recent changes to ACLs", 2, znode.LiteralACLChanges, znode.PrefixedACLChanges),
 	feeds("recent changes to delegation tokens", 1, znode.TokenChanges),
 }
