@@ -87,5 +87,6 @@ func declarations() []declaration {
 		{key: kmsg.WriteShareGroupState, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 		{key: kmsg.DeleteShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 		{key: kmsg.ReadShareGroupStateSummary, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
+		{key: kmsg.ListConfigResources, newest: 1, maxBytes: small, rule: onCluster(kmsg.ACLOperationDescribeConfigs), answer: always((*Server).listConfigResources)},
 	}
 }
