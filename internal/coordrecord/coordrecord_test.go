@@ -119,7 +119,7 @@ func TestAnOffsetShowsItsTopicIDOnlyIfItHasOne(t *testing.T) {
 }
 
 func TestUnknownVersions(t *testing.T) {
-	for name, first := range map[string]byte{"key": 3, "offset": 5, "group": 5, "txn key": 1, "txn": 2} {
+	for name, first := range map[string]byte{"key": 9, "offset": 5, "group": 5, "txn key": 1, "txn": 2} {
 		for _, data := range [][]byte{{0, first}, {0xff, 0xff}} {
 			if _, err := decoders[name](data); !errors.Is(err, ErrUnknownVersion) || errors.Is(err, ErrMalformed) {
 				t.Errorf("%s %x: %v", name, data, err)

@@ -11,9 +11,8 @@ import (
 const (
 	offsetKeyVersion = 1
 	groupKeyVersion  = 2
-	// Kafka 4 has one such record for each group of these types, among others for its members.
-	consumerGroupKeyVersion = 3
-	streamsGroupKeyVersion  = 17
+	// Kafka 4 has one such record for each streams group, among others for its members.
+	streamsGroupKeyVersion = 17
 
 	offsetValueVersion         = 3
 	expiringOffsetValueVersion = 1 // the only one with an expiry time
@@ -22,7 +21,7 @@ const (
 	newestValueVersion         = 4 // of both kinds
 )
 
-// Key is a key of __consumer_offsets: an [OffsetKey] or a [GroupKey].
+// Key is a key of __consumer_offsets: an [OffsetKey], a [GroupKey] or a [ModernKey].
 type Key interface {
 	Encode() ([]byte, error)
 	isKey()
@@ -54,9 +53,12 @@ func (k GroupKey) Encode() ([]byte, error) {
 
 // DecodeKey reads a key of __consumer_offsets.
 func DecodeKey(data []byte) (Key, error) {
-	version, err := readVersion("key", data, groupKeyVersion)
+	version, err := readVersion("key", data, int16(RegexType))
 	if err != nil {
 		return nil, err
+	}
+	if version > groupKeyVersion {
+		return decodeModernKey(KeyType(version), data)
 	}
 	if version == groupKeyVersion {
 		var k kmsg.GroupMetadataKey
@@ -72,10 +74,10 @@ func DecodeKey(data []byte) (Key, error) {
 	return OffsetKey{Group: k.Group, Partition: kafka.Partition{Topic: k.Topic, Index: k.Partition}}, nil
 }
 
-// NewerGroup returns the group that a key names, if it is the key of one of Kafka 4's consumer or streams groups.
-func NewerGroup(key []byte) (group string, ok bool) {
+// StreamsGroup returns the group that a key names, if it is the key of one of Kafka 4's streams groups.
+func StreamsGroup(key []byte) (group string, ok bool) {
 	var k kmsg.GroupMetadataKey // which has the same layout
-	if k.ReadFrom(key) != nil || k.Version != consumerGroupKeyVersion && k.Version != streamsGroupKeyVersion {
+	if k.ReadFrom(key) != nil || k.Version != streamsGroupKeyVersion {
 		return "", false
 	}
 	return k.Group, true

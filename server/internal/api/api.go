@@ -38,6 +38,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/faults"
+	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -74,6 +75,8 @@ type Broker struct {
 	Admin        *admin.Admin
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
+	ShareStates  *share.Client
+	Lag          *lag.Monitor
 	Transactions *txn.Coordinator
 	Shares       *share.Coordinator
 	Markers      *txn.MarkerWriter

@@ -50,9 +50,16 @@ func (s *Server) answerBytes(req kmsg.Request) (bytes int) {
 	case *kmsg.ListGroupsRequest:
 		return listBytes(s.Groups.Count())
 	case *kmsg.DescribeGroupsRequest:
-		for _, id := range req.Groups {
-			members, _ := s.Groups.Bytes(id)
-			bytes += copies * members
+		return s.membersBytes(req.Groups)
+	case *kmsg.ConsumerGroupDescribeRequest:
+		return s.membersBytes(req.Groups)
+	case *kmsg.ShareGroupDescribeRequest:
+		return s.membersBytes(req.GroupIDs)
+	case *kmsg.DescribeShareGroupOffsetsRequest:
+		for _, g := range req.Groups {
+			if g.Topics == nil {
+				bytes += s.Groups.StartedCount(g.GroupID) * storedItemBytes
+			}
 		}
 	case *kmsg.OffsetFetchRequest:
 		return s.offsetsBytes(req)
@@ -74,6 +81,14 @@ func (s *Server) answerBytes(req kmsg.Request) (bytes int) {
 		return storedListBytes(s.Quotas.Count()) + storedListBytes(s.Users.Count())
 	case *kmsg.DescribeDelegationTokenRequest:
 		return listBytes(s.Tokens.Count())
+	}
+	return bytes
+}
+
+func (s *Server) membersBytes(groups []string) (bytes int) {
+	for _, id := range groups {
+		members, _ := s.Groups.Bytes(id)
+		bytes += copies * members
 	}
 	return bytes
 }

@@ -17,7 +17,7 @@ func (s *Server) deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) *kmsg.Dele
 		}
 	}
 	for i, err := range s.Groups.DeleteGroups(c.ctx, ids) {
-		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: errcode.Of(err)})
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: errcode.Of(err), ErrorMessage: errcode.Message(err)})
 	}
 	return resp
 }

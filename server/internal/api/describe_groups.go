@@ -3,8 +3,12 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
+
+const firstDescribeGroupsWithNotFound = 6
 
 func (s *Server) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
@@ -16,9 +20,20 @@ func (s *Server) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.
 			continue
 		}
 		d, err := s.Groups.Describe(id)
+		if err == nil && d.Type != group.Classic { // clients tell by this which request to use
+			if req.Version >= firstDescribeGroupsWithNotFound {
+				err = group.NotOfType(group.Classic, d.Type)
+			}
+			d.Description = classic.Description{State: classic.Dead}
+		}
+		g.ErrorMessage = errcode.Message(err)
 		g.Group, g.ErrorCode, g.State, g.ProtocolType, g.Protocol = id, errcode.Of(err), string(d.State), d.ProtocolType, d.Protocol
 		if req.IncludeAuthorizedOperations && err == nil {
-			g.AuthorizedOperations = c.authorizedOperations(groupOperations, kmsg.ACLResourceTypeGroup, id)
+			operations := int32(groupOperations)
+			if req.Version >= firstDescribeGroupsWithNotFound {
+				operations = modernGroupOperations
+			}
+			g.AuthorizedOperations = c.authorizedOperations(operations, kmsg.ACLResourceTypeGroup, id)
 		}
 		for _, m := range d.Members {
 			g.Members = append(g.Members, kmsg.DescribeGroupsResponseGroupMember{

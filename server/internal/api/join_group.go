@@ -27,7 +27,7 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) (*kmsg.JoinGroup
 	join := classic.Join{
 		Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID},
 		Profile: classic.Profile{
-			ClientID: strings.Clone(c.ClientID), ClientHost: "/" + c.peer.Addr().Unmap().String(), // as Java prints an address
+			ClientID: strings.Clone(c.ClientID), ClientHost: c.clientHost(),
 			Session:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
 			Rebalance: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
 		},

@@ -23,7 +23,7 @@ func (s *Server) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGro
 	for i, m := range req.Members {
 		leavers[i] = group.Leaver{Caller: classic.Caller{MemberID: m.MemberID, InstanceID: m.InstanceID}, Reason: textOf(m.Reason)}
 	}
-	switch err := s.Groups.Leave(req.Group, leavers); {
+	switch err := s.Groups.Leave(c.ctx, req.Group, leavers); {
 	case err != nil:
 		resp.ErrorCode = errcode.Of(err)
 	case req.Version < firstLeaveGroupBatched:

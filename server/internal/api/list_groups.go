@@ -9,22 +9,17 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
-// classicGroup is the type of every group that uses JoinGroup and SyncGroup.
-const classicGroup = "classic"
-
 func (s *Server) listGroups(c *call, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	resp := kmsg.NewPtrListGroupsResponse()
 	listings, err := s.Groups.List()
 	resp.ErrorCode = errcode.Of(err)
-	if !nameFilter(req.TypesFilter)(classicGroup) {
-		return resp
-	}
-	wanted, seesAll := nameFilter(req.StatesFilter), c.permitsCluster(kmsg.ACLOperationDescribe)
+	wantedState, wantedType, seesAll := nameFilter(req.StatesFilter), nameFilter(req.TypesFilter), c.permitsCluster(kmsg.ACLOperationDescribe)
 	for _, l := range listings {
-		if wanted(string(l.State)) && (seesAll || c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, l.ID)) {
+		if wantedState(string(l.State)) && wantedType(string(l.Type)) &&
+			(seesAll || c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, l.ID)) {
 			name, _ := coordrecord.Name(l.ID) // one that would not fit stays as it is
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: name, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: classicGroup,
+				Group: name, ProtocolType: l.ProtocolType, GroupState: string(l.State), GroupType: string(l.Type),
 			})
 		}
 	}

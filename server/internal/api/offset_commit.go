@@ -18,12 +18,16 @@ import (
 // brokersChoice is the commit time and the retention of a client that sets none, or cannot.
 const brokersChoice = -1
 
-const firstOffsetCommitByTopicID = 10
+const (
+	firstOffsetCommitWithMemberEpoch = 9
+	firstOffsetCommitByTopicID       = 10
+)
 
 func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	commit := group.Commit{
 		Conn: c.origin, ClientID: c.ClientID,
 		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
+		Outdated: req.Version < firstOffsetCommitWithMemberEpoch, ByTopicID: req.Version >= firstOffsetCommitByTopicID,
 	}
 	nowMs := time.Now().UnixMilli()
 	groupDenial := c.authorizeGroup(kmsg.ACLOperationRead, req.Group)

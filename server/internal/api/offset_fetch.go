@@ -15,6 +15,7 @@ import (
 
 const (
 	firstOffsetFetchWithGroupError = 2
+	firstOffsetFetchWithMember     = 9
 	firstOffsetFetchBatched        = 8
 	firstOffsetFetchByTopicID      = 10
 )
@@ -73,7 +74,7 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 		}
 	}
 	partitions = withoutRepeats(partitions)
-	offsets, err := s.visibleOffsets(c, roll, ask.Group, partitions, requireStable)
+	offsets, err := s.visibleOffsets(c, roll, ask, partitions, requireStable)
 	if err != nil && c.Version < firstOffsetFetchWithGroupError {
 		for _, p := range partitions {
 			offsets = append(offsets, group.NoOffset(p, err))
@@ -108,10 +109,17 @@ func offsetsByTopic(offsets []group.Offset, byID bool) (topics []kmsg.OffsetFetc
 }
 
 // visibleOffsets refuses the topics that were asked for without the right, and leaves them out of a listing.
-func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, partitions []kafka.Partition, requireStable bool,
+func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, ask kmsg.OffsetFetchRequestGroup, partitions []kafka.Partition,
+	requireStable bool,
 ) (offsets []group.Offset, err error) {
+	id := ask.Group
 	if err := c.authorizeGroup(kmsg.ACLOperationDescribe, id); err != nil {
 		return nil, err
+	}
+	if c.Version >= firstOffsetFetchWithMember && (textOf(ask.MemberID) != "" || ask.MemberEpoch >= 0) {
+		if err := s.Groups.AllowFetch(id, textOf(ask.MemberID), ask.MemberEpoch); err != nil {
+			return nil, err
+		}
 	}
 	if c.Version == 0 {
 		offsets = s.Groups.FetchFromStore(c.ctx, id, partitions)
@@ -120,7 +128,7 @@ func (s *Server) visibleOffsets(c *call, roll *replica.RollCall, id string, part
 	}
 	if partitions == nil {
 		return slices.DeleteFunc(offsets, func(o group.Offset) bool {
-			return !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, o.Partition.Topic)
+			return !c.SeesTopic(o.Partition.Topic)
 		}), err
 	}
 	for i := range offsets {

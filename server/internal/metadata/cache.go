@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 )
@@ -20,6 +21,8 @@ const NoBroker = -1
 
 // Cache holds the latest that the controller has said.
 type Cache struct {
+	topicsVersion atomic.Uint64
+
 	mu         sync.RWMutex // guards the fields below; nothing is locked under it
 	controller int32
 	brokers    []*Broker // by id
@@ -115,6 +118,9 @@ func (c *Cache) Holders() []int32 {
 	defer c.mu.RUnlock()
 	return slices.Sorted(maps.Keys(c.replicas))
 }
+
+// TopicsVersion rises when a topic comes, goes or changes its number of partitions. It is 0 until the first has come.
+func (c *Cache) TopicsVersion() uint64 { return c.topicsVersion.Load() }
 
 // Blank reports whether the cache has no topics, as after a start until the controller names
 // them. The broker then coordinates nothing, and cannot tell that a topic does not exist.

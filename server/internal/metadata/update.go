@@ -51,6 +51,7 @@ func (c *Cache) Remove(topics []*Topic) (removed []Removed) {
 			continue
 		}
 		c.dropLocked(topic)
+		c.topicsVersion.Add(1)
 		c.countReplicasLocked(-1, topic.Partitions...)
 		indexes := make([]int32, len(topic.Partitions))
 		for i, p := range topic.Partitions {
@@ -76,7 +77,8 @@ func (c *Cache) dropLocked(topic *Topic) {
 func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (removed []int32) {
 	topic := &Topic{Name: update.Topic, ID: update.TopicID}
 	var known []*Partition
-	if old := c.topics[topic.Name]; old != nil {
+	old := c.topics[topic.Name]
+	if old != nil {
 		c.dropLocked(old)
 		topic.ID = cmp.Or(topic.ID, old.ID)
 		// Under a new id it is another topic, whose predecessor's deletion we missed.
@@ -87,6 +89,9 @@ func (c *Cache) updateTopicLocked(update kmsg.UpdateMetadataRequestTopicState) (
 		}
 	}
 	topic.Partitions, removed = c.mergeLocked(known, update.PartitionStates)
+	if len(topic.Partitions) != len(known) || old != nil && old.ID != topic.ID {
+		c.topicsVersion.Add(1)
+	}
 	if len(topic.Partitions) == 0 {
 		return removed
 	}

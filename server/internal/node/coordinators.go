@@ -6,6 +6,7 @@ import (
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -17,7 +18,9 @@ func (b *Broker) startCoordinators() {
 	b.startShareCoordinator()
 	b.groups = group.Start(b.groupOptions())
 	b.onStop(b.groups.Close)
-	b.lag = lag.New(lag.Options{Positions: b.groups.Positions, Metadata: b.cluster, Connect: b.peers.Broker, Logger: b.log})
+	b.lag = lag.New(lag.Options{
+		Positions: b.groups.Positions, Summaries: b.shareStates.Summaries, Metadata: b.cluster, Connect: b.peers.Broker, Logger: b.log,
+	})
 	b.onStop(b.lag.Close)
 	b.transactions = txn.Start(txn.Options{
 		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.store,
@@ -39,8 +42,15 @@ func (b *Broker) startCoordinators() {
 
 func (b *Broker) groupOptions() group.Options {
 	s := b.settings
+	migration := config.GroupConsumerMigrationPolicy.Of(s)
 	return group.Options{
-		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.cappedStore, Logger: b.log,
+		Scheduler: b.scheduler, Metadata: b.cluster, Store: b.cappedStore, ShareStates: b.shareStates, Logger: b.log,
+		Modern: modern.Rules{
+			MaxConsumers: config.GroupConsumerMaxSize.Of(s), MaxShareMembers: config.GroupShareMaxSize.Of(s),
+			Assignors: config.GroupConsumerAssignors.Of(s), Settings: b.groupSettings,
+			Upgrade:   migration == "bidirectional" || migration == "upgrade",
+			Downgrade: migration == "bidirectional" || migration == "downgrade",
+		},
 		Rules: classic.Rules{
 			MinSession: config.GroupMinSessionTimeout.Of(s), MaxSession: config.GroupMaxSessionTimeout.Of(s),
 			InitialDelay: config.GroupInitialRebalanceDelay.Of(s), MaxMembers: config.GroupMaxSize.Of(s),

@@ -194,7 +194,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
 		Quorum: b.quorumHealth, Features: b.features, Offer: b.gate.Offer,
-		Shares:  b.shares,
+		ShareStates: b.shareStates, Lag: b.lag, Shares: b.shares,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{

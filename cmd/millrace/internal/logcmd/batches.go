@@ -173,10 +173,14 @@ func decodeRecord(r batch.Record, topic string) (*decoded, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, isGroup := key.(coordrecord.GroupKey); isGroup {
+		switch key := key.(type) {
+		case coordrecord.GroupKey:
 			return decodeValue("group", key, r.Value, coordrecord.DecodeGroup)
+		case coordrecord.ModernKey:
+			return decodeValue(key.Type.String(), key, r.Value, key.DecodeValue)
+		default:
+			return decodeValue("offset", key, r.Value, coordrecord.DecodeOffset)
 		}
-		return decodeValue("offset", key, r.Value, coordrecord.DecodeOffset)
 	}
 	return nil, nil
 }

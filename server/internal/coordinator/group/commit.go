@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -37,6 +38,8 @@ type Commit struct {
 	Caller     classic.Caller
 	Generation int32
 	Offsets    []Offset
+	// Outdated is set if the request is too old for a consumer group's errors, and ByTopicID if it is as new as Kafka 4.2.
+	Outdated, ByTopicID bool
 	// Transaction is nil for a plain commit.
 	Transaction *Transaction
 }
@@ -120,10 +123,7 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 	}
 	outcome := make(chan error, 1)
 	err = s.update(id, func(g *group, now time.Time) error {
-		if txn == nil && req.Generation >= 0 && !g.exists() {
-			return kerr.IllegalGeneration
-		}
-		if err := g.members.AllowCommit(now, req.Caller, req.Generation, txn != nil); err != nil {
+		if err := g.allowCommit(now, req, offsets); err != nil {
 			return err
 		}
 		if err := c.connections.admitLocked(s.log, g, req, offsets); err != nil {
@@ -140,6 +140,28 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 		return err
 	}
 	return c.awaitWrite(ctx, s, outcome)
+}
+
+func (g *group) allowCommit(now time.Time, req *Commit, offsets []Offset) error {
+	transactional, stranger := req.Transaction != nil, req.Generation >= 0 && !g.exists()
+	switch {
+	case stranger && req.ByTopicID:
+		return kerr.GroupIDNotFound
+	case stranger && !transactional:
+		return kerr.IllegalGeneration
+	case g.kind() == Classic:
+		return g.classic().AllowCommit(now, req.Caller, req.Generation, transactional)
+	}
+	return g.modern().AllowCommit(now, modern.Commit{
+		Caller: req.Caller, Epoch: req.Generation, Transactional: transactional, Outdated: req.Outdated,
+		Partitions: func(yield func(kafka.PartitionID) bool) {
+			for _, o := range offsets {
+				if !yield(kafka.PartitionID{Topic: o.TopicID, Index: o.Partition.Index}) {
+					return
+				}
+			}
+		},
+	})
 }
 
 func (s *shard) commitLocked(g *group, entry statelog.Entry, offsets []Offset, outcome chan<- error) error {

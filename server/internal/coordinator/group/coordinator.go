@@ -1,5 +1,5 @@
 // Package group is the group coordinator. It drives the state machines of
-// packages classic and offsets: it gives them the time, stores what they
+// packages classic, modern and offsets: it gives them the time, stores what they
 // decide in __consumer_offsets, and replies afterwards.
 //
 // Offsets change in memory only when their record is replicated, and in the
@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -37,8 +39,9 @@ const maxGroupBytes = 64 << 20
 
 // Options are a Coordinator's settings and collaborators.
 type Options struct {
-	// The coordinator sets Rules.MaxBytes, Rules.UniqueSuffix, Log.Topic and Log.AwaitReplication.
+	// The coordinator sets Rules.MaxBytes and UniqueSuffix; Modern.Classic, Catalog and Room; Log.Topic and AwaitReplication.
 	Rules        classic.Rules
+	Modern       modern.Rules
 	Log          statelog.Settings
 	WriteTimeout time.Duration
 	// Retention is how long an unused offset is kept.
@@ -49,10 +52,11 @@ type Options struct {
 	// TaggedOffsets is set if every broker can read an offset whose value has a topic id.
 	TaggedOffsets bool
 
-	Scheduler *sched.Scheduler
-	Metadata  *metadata.Cache
-	Store     store.Store
-	Logger    *slog.Logger
+	Scheduler   *sched.Scheduler
+	Metadata    *metadata.Cache
+	Store       store.Store
+	ShareStates ShareStates
+	Logger      *slog.Logger
 }
 
 // Coordinator runs the groups whose partition of the offsets topic this broker leads.
@@ -63,6 +67,7 @@ type Coordinator struct {
 	shards              *statelog.Registry[*shard]
 	connections         connections
 	stopExpiring        func()
+	changes             sync.WaitGroup // of share groups' states
 
 	// The memory of all groups.
 	memberBytes, stateBytes atomic.Int64
@@ -75,6 +80,7 @@ func Start(opts Options) *Coordinator {
 	opts.Log.Topic = metadata.OffsetsTopic
 	opts.Log.AwaitReplication = true // no offset is shown that a power cut or the next leader could take back
 	c := &Coordinator{opts: opts, peerLog: ratelog.New(opts.Logger)}
+	c.opts.Modern.Classic, c.opts.Modern.Catalog, c.opts.Modern.Room = &c.opts.Rules, catalog{opts.Metadata}, c.room
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
@@ -94,6 +100,7 @@ func randomUUID() string {
 func (c *Coordinator) Close() {
 	c.stopExpiring()
 	c.shards.Close()
+	c.changes.Wait()
 }
 
 // shardFor returns a group's shard, and its id there. It accepts the empty id, under which old clients without a group commit.
@@ -129,6 +136,18 @@ func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (
 		return nil, kerr.InvalidGroupID
 	}
 	return c.update(id, do)
+}
+
+// updateStored is updateNamed for the requests of members, which may have to wait for the group's backlog.
+func (c *Coordinator) updateStored(ctx context.Context, id string, do func(*shard, *group, time.Time) error) (*shard, error) {
+	if id == "" {
+		return nil, kerr.InvalidGroupID
+	}
+	s, id, err := c.shardFor(id)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.updateStored(ctx, id, func(g *group, now time.Time) error { return do(s, g, now) })
 }
 
 // checkStateRoom refuses what would add a group or an offset, once they have used up their memory.

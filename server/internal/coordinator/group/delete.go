@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/offsets"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -23,6 +24,9 @@ func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 	errs, deletions := make([]error, len(ids)), make([]deletion, len(ids))
 	for i, id := range ids {
 		s, id, err := c.shardFor(id)
+		if err == nil {
+			err = c.deleteAllStarts(ctx, id)
+		}
 		errs[i] = err
 		if err != nil {
 			continue
@@ -31,13 +35,13 @@ func (c *Coordinator) DeleteGroups(ctx context.Context, ids []string) []error {
 			switch {
 			case !g.exists():
 				return kerr.GroupIDNotFound
-			case g.members.State() != classic.Empty:
+			case g.members.State() != classic.Empty || g.kind() == Share && !g.members.Vacant():
 				return kerr.NonEmptyGroup
-			default:
-				g.members.Disinvite()
-				deletions[i] = s.deleteLocked(g, g.offsets.Partitions())
-				return nil
+			case g.kind() == Classic:
+				g.classic().Disinvite()
 			}
+			deletions[i] = s.deleteLocked(g, g.offsets.Partitions())
+			return nil
 		})
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.opts.WriteTimeout) // for all of them together
@@ -64,6 +68,9 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 		empty := g.members.State() == classic.Empty
 		if !g.exists() {
 			return kerr.GroupIDNotFound
+		}
+		if g.kind() == Share {
+			return modern.ErrNoOffsets
 		}
 		if !empty && g.members.ProtocolType() != classic.ConsumerProtocol {
 			return kerr.NonEmptyGroup
@@ -119,6 +126,9 @@ func (c *Coordinator) expireOffsets(ctx context.Context) {
 				return
 			}
 			s.react(id, func(g *group, now time.Time) {
+				if g.kind() == Share {
+					g.modern().ForgetDeletedTopics()
+				}
 				if expired := g.offsets.Expired(now.UnixMilli(), retentionMs, usage(g.members)); len(expired) > 0 || g.writes == 0 {
 					s.deleteLocked(g, expired)
 				}
@@ -128,7 +138,7 @@ func (c *Coordinator) expireOffsets(ctx context.Context) {
 }
 
 // usage trusts subscriptions only in a stable group: during a rebalance, some members have not said theirs.
-func usage(members *classic.Group) offsets.Usage {
+func usage(members membership) offsets.Usage {
 	switch {
 	case members.State() == classic.Stable:
 		topics, known := members.Subscriptions()
@@ -166,7 +176,7 @@ func (d deletion) await(ctx context.Context) error {
 // deleteLocked writes tombstones for distinct partitions that the group has
 // offsets for, and then for the group if that leaves nothing of it.
 func (s *shard) deleteLocked(g *group, partitions []kafka.Partition) deletion {
-	whole := g.members.Vacant() && (g.recorded || g.writes > 0) && len(partitions) == g.offsets.Len()
+	whole := g.members.Vacant() && (g.recorded || g.writes > 0 || g.modern() != nil) && len(partitions) == g.offsets.Len()
 	if len(partitions) == 0 && !whole {
 		return deletion{}
 	}
@@ -218,6 +228,17 @@ func (s *shard) deleteRecordLocked(g *group, report func(error)) error {
 	key, err := coordrecord.GroupKey{Group: g.id}.Encode()
 	if err != nil {
 		return err
+	}
+	if members := g.modern(); members != nil {
+		members.Erase()
+		s.collectModernLocked(g, members.TakeOutput())
+		g.members = classic.New(&s.c.opts.Rules, members.Since())
+	} else if !g.backlog.empty() {
+		g.backlog.add(statelog.Record{Key: key})
+		g.recorded = false
+	}
+	if g.backlog.receipt(func(_ time.Time, err error) { report(err) }) != nil {
+		return nil
 	}
 	return s.appendLocked(g, statelog.Entry{Records: []statelog.Record{{Key: key}}}, func(_ time.Time, _ int64, err error) {
 		g.recorded = g.recorded && err != nil

@@ -1,25 +1,20 @@
 package group
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"time"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 )
 
 // loader replays a partition into a shard that nobody else can reach yet.
 type loader struct {
 	*shard
-	began time.Time
-	// records holds each group's latest record of its members, the only one worth decoding.
-	records map[string][]byte
-	// newer has the groups that Kafka 4 last kept as consumer or streams groups.
-	newer      map[string]struct{}
+	began      time.Time
+	members    map[string]storedMembers
 	unreadable int
 	firstFault error
 }
@@ -35,25 +30,15 @@ func (c *Coordinator) load(ctx context.Context, log *statelog.Log) (*shard, erro
 
 func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, error) {
 	s := &shard{c: c, ctx: ctx, log: log, groups: map[string]*group{}, transactions: map[int64]map[string]struct{}{}}
-	l := loader{shard: s, began: time.Now(), records: map[string][]byte{}, newer: map[string]struct{}{}}
+	l := loader{shard: s, began: time.Now(), members: map[string]storedMembers{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := log.Replay(ctx, l.replay); err != nil {
 		return nil, err
 	}
 	now := time.Now()
-	for id, value := range l.records {
-		record, err := coordrecord.DecodeGroup(value)
-		g := s.groupLocked(id, now)
-		g.recorded = true
-		if !l.skip(err) {
-			g.members = classic.Restore(&c.opts.Rules, now, record)
-		}
-	}
-	for id := range l.newer {
-		if g := s.groups[id]; g != nil {
-			s.convertLocked(g, now)
-		}
+	for id, stored := range l.members {
+		l.restore(id, stored, now)
 	}
 	s.spellings = coordrecord.SpellingsOf(maps.All(s.groups))
 	for _, g := range s.groups {
@@ -67,14 +52,6 @@ func (c *Coordinator) replay(ctx context.Context, log *statelog.Log) (*shard, er
 		c.opts.Logger.Info("loaded groups", "partition", partition, "groups", len(s.groups), "took", time.Since(l.began))
 	}
 	return s, nil
-}
-
-// convertLocked makes an empty classic group of a newer one, whose members may have been reading until now.
-// Otherwise its offsets would expire by the time of their commits. The record keeps later loads from doing it again.
-func (s *shard) convertLocked(g *group, now time.Time) {
-	record := coordrecord.Group{ProtocolType: classic.ConsumerProtocol, StateTimeMs: now.UnixMilli()}
-	g.members = classic.Restore(&s.c.opts.Rules, now, record)
-	s.saveLocked(g, classic.Save{Record: record, Done: func(time.Time, error) {}}, now)
 }
 
 // skip counts a record that is from a newer broker or makes no sense. It must not lock out the partition's other groups.
@@ -105,27 +82,23 @@ func (l *loader) replay(b batch.Batch) error {
 }
 
 func (l *loader) apply(b batch.Batch, record *batch.Record) error {
-	if id, ok := coordrecord.NewerGroup(record.Key); ok {
-		if delete(l.newer, id); record.Value != nil {
-			l.newer[id] = struct{}{}
-		}
+	if id, ok := coordrecord.StreamsGroup(record.Key); ok {
+		l.note(id, func(m *storedMembers) { m.streams = valueOf(record) })
 		return nil
 	}
 	key, err := coordrecord.DecodeKey(record.Key)
-	switch key := key.(type) {
-	case coordrecord.GroupKey:
-		if record.Value == nil {
-			delete(l.records, key.Group)
-		} else {
-			l.records[key.Group] = bytes.Clone(record.Value)
-			delete(l.newer, key.Group)
-		}
-		return nil
-	case coordrecord.OffsetKey:
-		return l.applyOffset(b, key, record)
-	default:
+	if err != nil {
 		return err
 	}
+	switch key := key.(type) {
+	case coordrecord.GroupKey:
+		l.note(key.Group, func(m *storedMembers) { m.classic = valueOf(record) })
+	case coordrecord.ModernKey:
+		l.note(key.Group, func(m *storedMembers) { m.setModern(key, valueOf(record)) })
+	case coordrecord.OffsetKey:
+		return l.applyOffset(b, key, record)
+	}
+	return nil
 }
 
 func (l *loader) applyOffset(b batch.Batch, key coordrecord.OffsetKey, record *batch.Record) error {

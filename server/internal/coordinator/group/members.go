@@ -17,11 +17,14 @@ func (c *Coordinator) room() int { return int(c.opts.MaxMemberBytes - c.memberBy
 func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) classic.Joined {
 	answers := make(chan classic.Joined, 1)
 	req.Room = c.room()
-	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
+	s, err := c.updateStored(ctx, id, func(s *shard, g *group, now time.Time) error {
 		if !g.exists() {
 			if err := c.checkStateRoom(id); err != nil {
 				return err
 			}
+		}
+		if g.kind() == Consumer && g.members.Size() == 0 {
+			s.downgradeLocked(g, now)
 		}
 		g.members.Join(now, req, func(answer classic.Joined) { answers <- answer })
 		return nil
@@ -43,7 +46,7 @@ func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) cla
 func (c *Coordinator) Sync(ctx context.Context, id string, req classic.Sync) classic.Synced {
 	answers := make(chan classic.Synced, 1)
 	req.Room = c.room()
-	s, err := c.updateNamed(id, func(g *group, now time.Time) error {
+	s, err := c.updateStored(ctx, id, func(_ *shard, g *group, now time.Time) error {
 		g.members.Sync(now, req, func(answer classic.Synced) { answers <- answer })
 		return nil
 	})
@@ -80,8 +83,8 @@ type Leaver struct {
 }
 
 // Leave sets each leaver's Err, unless the whole request fails.
-func (c *Coordinator) Leave(id string, leavers []Leaver) error {
-	_, err := c.updateNamed(id, func(g *group, now time.Time) error {
+func (c *Coordinator) Leave(ctx context.Context, id string, leavers []Leaver) error {
+	_, err := c.updateStored(ctx, id, func(_ *shard, g *group, now time.Time) error {
 		for i := range leavers {
 			leavers[i].Err = g.members.Leave(now, leavers[i].Caller, leavers[i].Reason)
 		}
@@ -90,12 +93,19 @@ func (c *Coordinator) Leave(id string, leavers []Leaver) error {
 	return err
 }
 
+// Description is a group of any type, as if it were a classic one.
+type Description struct {
+	classic.Description
+	// Type is empty if there is no such group.
+	Type Type
+}
+
 // Describe returns a group's state and members.
-func (c *Coordinator) Describe(id string) (description classic.Description, err error) {
+func (c *Coordinator) Describe(id string) (description Description, err error) {
 	_, err = c.update(id, func(g *group, _ time.Time) error {
 		description.State = classic.Dead
 		if g.exists() {
-			description = g.members.Describe()
+			description = Description{g.members.Describe(), g.kind()}
 		}
 		return nil
 	})
@@ -105,7 +115,12 @@ func (c *Coordinator) Describe(id string) (description classic.Description, err 
 // Listing is a group in brief.
 type Listing struct {
 	ID, ProtocolType string
+	Type             Type
 	State            classic.State
+}
+
+func (g *group) listing() Listing {
+	return Listing{g.id, g.members.ProtocolType(), g.kind(), g.members.State()}
 }
 
 // List returns the groups that are loaded, and an error too if some are not yet.
@@ -114,8 +129,8 @@ func (c *Coordinator) List() ([]Listing, error) {
 	var listings []Listing
 	for _, s := range shards {
 		s.mu.Lock()
-		for id, g := range s.groups {
-			listings = append(listings, Listing{id, g.members.ProtocolType(), g.members.State()})
+		for _, g := range s.groups {
+			listings = append(listings, g.listing())
 		}
 		s.mu.Unlock()
 	}

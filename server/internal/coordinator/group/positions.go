@@ -8,10 +8,11 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 )
 
 // Position is a group and its offset in each partition that it reads, in order. Where it has never committed,
-// the offset is negative.
+// the offset is negative. So are all of a share group, whose progress the share coordinators know.
 type Position struct {
 	Listing
 	Members int
@@ -45,11 +46,14 @@ func (c *Coordinator) Positions(limit int) (positions []Position, left int) {
 func (c *Coordinator) Position(id string) (position Position, err error) {
 	var topics map[string]bool
 	_, err = c.update(id, func(g *group, _ time.Time) error {
-		position = Position{Listing: Listing{id, g.members.ProtocolType(), g.members.State()}, Members: g.members.Size()}
+		position = Position{Listing: g.listing(), Members: g.members.Size()}
 		topics = g.wholeTopics()
+		if g.kind() == Share {
+			position.Offsets = c.startedPartitions(g.modern())
+		}
 		return nil
 	})
-	if err != nil {
+	if err != nil || position.Type == Share {
 		return position, err
 	}
 	committed, err := c.Fetch(id, nil, false)
@@ -59,6 +63,20 @@ func (c *Coordinator) Position(id string) (position Position, err error) {
 	committed = slices.DeleteFunc(committed, func(o Offset) bool { return o.Offset.Offset < 0 })
 	position.Offsets = c.withUncommitted(committed, topics)
 	return position, nil
+}
+
+func (c *Coordinator) startedPartitions(members *modern.Group) (offsets []Offset) {
+	for _, t := range members.Started() {
+		if c.opts.Metadata.TopicByID(t.ID) == nil {
+			continue
+		}
+		for _, index := range t.Partitions {
+			o := NoOffset(kafka.Partition{Topic: t.Name, Index: index}, nil)
+			o.TopicID = t.ID
+			offsets = append(offsets, o)
+		}
+	}
+	return offsets
 }
 
 // PositionIn returns a group's offset in one partition, negative if it has none, and whether it reads that partition.

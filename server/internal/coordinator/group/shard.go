@@ -13,7 +13,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/group/offsets"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
@@ -32,37 +32,6 @@ type shard struct {
 	groups map[string]*group
 	// transactions names the groups in which each producer has offsets pending.
 	transactions map[int64]map[string]struct{}
-}
-
-type group struct {
-	id      string
-	members *classic.Group
-	offsets offsets.Table
-
-	recorded bool // the log has a record of its members
-	writes   int  // appends that are not done
-	charged  charge
-	timer    *time.Timer
-	wakeAt   time.Time // when the timer fires; zero if it will not
-}
-
-// charge is a group's share of the coordinator's memberBytes and stateBytes.
-type charge struct{ members, state int }
-
-// groupOverhead is about what a group takes without members or offsets.
-const groupOverhead = 1 << 10
-
-// exists is false for a group that is as if nobody had ever named it.
-func (g *group) exists() bool {
-	return g.recorded || g.writes > 0 || !g.members.Vacant() || !g.offsets.IsEmpty()
-}
-
-// memberBytes includes the names that members keep in memory, which can far outweigh them.
-func (g *group) memberBytes() int {
-	if g.members.Bytes() == 0 {
-		return 0
-	}
-	return g.members.Bytes() + len(g.id) + len(g.members.ProtocolType())
 }
 
 // update runs do on a group, a blank one if there is none, and then sees to the consequences.
@@ -100,10 +69,20 @@ func (s *shard) ids() []string {
 	return slices.Collect(maps.Keys(s.groups))
 }
 
-// applyEffectsLocked carries out what the group's state machine asks for.
-func (s *shard) applyEffectsLocked(g *group, now time.Time) {
-	for more := true; more; {
-		output := g.members.TakeOutput()
+// collectLocked takes from the group's state machine what it asks for.
+func (s *shard) collectLocked(g *group, now time.Time) {
+	if members := g.modern(); members != nil {
+		output := members.TakeOutput()
+		s.collectModernLocked(g, output)
+		if change, due := members.NextChange(now); due {
+			s.beginChangeLocked(g, members, change)
+		}
+		if len(output.Records) > 0 && members.Downgradable() {
+			s.downgradeLocked(g, now)
+		}
+	}
+	for more := g.classic() != nil; more; {
+		output := g.classic().TakeOutput()
 		for _, t := range output.Transitions {
 			s.logTransition(g, t)
 		}
@@ -112,8 +91,23 @@ func (s *shard) applyEffectsLocked(g *group, now time.Time) {
 		}
 		more = len(output.Saves) > 0 // one that failed at once has been acted on
 	}
+}
+
+func (s *shard) collectModernLocked(g *group, output modern.Output) {
+	for _, t := range output.Transitions {
+		s.logTransition(g, t)
+	}
+	if err := g.backlog.addModern(output.Records); err != nil {
+		s.c.peerLog.Warn("left out a record of a group", "group", errcode.Clip(g.id), "error", err)
+	}
+}
+
+// applyEffectsLocked carries out what a change of the group calls for.
+func (s *shard) applyEffectsLocked(g *group, now time.Time) {
+	s.collectLocked(g, now)
+	s.drainLocked(g, now)
 	if g.exists() {
-		s.c.charge(g, charge{g.memberBytes(), groupOverhead + len(g.id) + len(g.members.ProtocolType()) + g.offsets.Bytes()})
+		s.c.charge(g, g.cost())
 		s.armLocked(g, now)
 		return
 	}
@@ -144,7 +138,7 @@ func (s *shard) logTransition(g *group, t classic.Transition) {
 
 // armLocked only ever brings the timer forward, so a heartbeat does not touch it.
 func (s *shard) armLocked(g *group, now time.Time) {
-	next := g.members.NextDeadline()
+	next := g.nextDeadline()
 	if next.IsZero() || !g.wakeAt.IsZero() && !next.Before(g.wakeAt) {
 		return
 	}
@@ -155,13 +149,6 @@ func (s *shard) armLocked(g *group, now time.Time) {
 			g.members.Expire(now)
 		})
 	})
-}
-
-func (g *group) disarm() {
-	if g.timer != nil {
-		g.timer.Stop()
-		g.timer, g.wakeAt = nil, time.Time{}
-	}
 }
 
 // appendLocked queues an entry for a group. Unless it fails, apply gets the
@@ -201,15 +188,20 @@ func (s *shard) saveLocked(g *group, save classic.Save, now time.Time) {
 			tell(now, errcode.New(kerr.RebalanceInProgress, "not replicated within offsets.commit.timeout.ms"))
 		})
 	})
-	key, keyErr := coordrecord.GroupKey{Group: g.id}.Encode()
-	value, valueErr := save.Record.Encode()
-	err := errors.Join(keyErr, valueErr)
-	if err == nil {
-		entry := statelog.Entry{Records: []statelog.Record{{Key: key, Value: value}}}
-		err = s.appendLocked(g, entry, func(now time.Time, _ int64, err error) {
-			g.recorded = g.recorded || err == nil
+	record, err := groupRecord(g.id, save.Record)
+	switch {
+	case err != nil:
+	case g.backlog.empty():
+		err = s.appendLocked(g, statelog.Entry{Records: []statelog.Record{record}}, func(now time.Time, _ int64, err error) {
+			g.recorded = g.recorded || err == nil && g.classic() != nil
 			tell(now, err)
 		}, func(error) { timeout.Stop() })
+	case record.Size() > s.log.MaxEntryBytes():
+		err = statelog.ErrTooLarge
+	default: // it must not overtake the records that made the group a classic one
+		g.backlog.add(record)
+		g.backlog.receipt(tell)
+		g.recorded = true
 	}
 	if err != nil {
 		tell(now, err)

@@ -1,5 +1,7 @@
 package group
 
+import "time"
+
 // Count returns how many groups List would return, and the length of their ids and protocol types.
 func (c *Coordinator) Count() (groups, textBytes int) {
 	shards, _ := c.shards.Loaded() // List leaves out the others too
@@ -22,11 +24,26 @@ func (c *Coordinator) Bytes(id string) (members, offsets int) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g := s.groups[id]; g != nil {
+	switch g := s.groups[id]; {
+	case g == nil:
+		return 0, 0
+	case g.modern() != nil:
+		return g.modern().DetailsBytes(), g.offsets.Bytes()
+	default:
 		return g.members.Bytes(), g.offsets.Bytes()
 	}
-	return 0, 0
 }
 
 // MaxNoteBytes returns about how long the note on an offset may be.
 func (c *Coordinator) MaxNoteBytes() int { return c.opts.MaxMetadataChars }
+
+// StartedCount returns how many partitions [Coordinator.Started] would return.
+func (c *Coordinator) StartedCount(id string) (partitions int) {
+	_, _ = c.update(id, func(g *group, _ time.Time) error { // a group that cannot be reached has none
+		if g.kind() == Share {
+			partitions = g.modern().StartedCount()
+		}
+		return nil
+	})
+	return partitions
+}

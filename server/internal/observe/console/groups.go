@@ -29,6 +29,7 @@ func nameOf(id string) groupName { return groupName{ID: id, EscapedID: url.Query
 type groupRow struct {
 	groupName
 	totalLag
+	Type    group.Type    `json:"type"`
 	State   classic.State `json:"state"`
 	Members int           `json:"members"`
 	// Omitted reports that the groups before it on the page have too many partitions for it to be looked at.
@@ -68,7 +69,7 @@ func (v view) groups(r *http.Request) (groupsPage, error) {
 	listings, loading := v.listGroups(searchOf(r))
 	rows := make([]groupRow, len(listings))
 	for i, listing := range listings {
-		rows[i] = groupRow{groupName: nameOf(listing.ID), State: listing.State}
+		rows[i] = groupRow{groupName: nameOf(listing.ID), Type: listing.Type, State: listing.State}
 	}
 	v.sortByLag(rows, r.FormValue("sort"))
 	shown := pageOf(rows, r.FormValue("page"), rowsPerPage)
@@ -127,8 +128,8 @@ func (v view) group(r *http.Request) (groupPage, error) {
 	}
 	measured := v.lagsOf(id)[0]
 	data.Summary.State, data.Summary.Members, data.Summary.totalLag = description.State, len(description.Members), totalOf(measured)
-	data.ProtocolType, data.Protocol = description.ProtocolType, description.Protocol
+	data.Summary.Type, data.ProtocolType, data.Protocol = description.Type, description.ProtocolType, description.Protocol
 	data.Offsets = pageOf(offsetRows(measured), r.FormValue("page"), rowsPerPage)
-	data.Members = pageOf(memberRows(description, data.Offsets.Rows), r.FormValue("members"), rowsPerPage)
+	data.Members = pageOf(memberRows(description.Description, data.Offsets.Rows), r.FormValue("members"), rowsPerPage)
 	return data, nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 )
 
 // maxAssignmentBytes bounds what decoding a member's assignment, which any client may write, can allocate.
@@ -26,11 +27,12 @@ func memberRows(d classic.Description, offsets []offsetRow) []memberRow {
 	for i, o := range offsets {
 		byPartition[kafka.Partition{Topic: o.Topic, Index: o.Index}] = &offsets[i]
 	}
+	readable := d.ProtocolType == classic.ConsumerProtocol || d.ProtocolType == string(modern.Share)
 	rows := make([]memberRow, len(d.Members))
 	for i, m := range d.Members {
 		rows[i] = memberRow{ID: m.MemberID, Instance: m.InstanceID, Client: m.ClientID, Host: m.ClientHost}
 		var assignment kmsg.ConsumerMemberAssignment
-		if d.ProtocolType != classic.ConsumerProtocol || len(m.Assignment) > maxAssignmentBytes || assignment.ReadFrom(m.Assignment) != nil {
+		if !readable || len(m.Assignment) > maxAssignmentBytes || assignment.ReadFrom(m.Assignment) != nil {
 			continue
 		}
 		assigned := 0

@@ -30,6 +30,8 @@ type reader struct {
 type question struct {
 	reader
 	committed int64
+	// finished counts the offsets past committed that a share group is done with.
+	finished int64
 }
 
 func (q question) uncommitted() bool { return q.committed < 0 }
@@ -146,7 +148,7 @@ func record(questions []question, starts, ends answers, now time.Time, measured 
 			}
 			next = start.Offset
 		}
-		p := Partition{ID: id, Committed: q.committed, End: end.Offset, Records: max(end.Offset-next, 0), Age: Unknown}
+		p := Partition{ID: id, Committed: q.committed, End: end.Offset, Records: max(end.Offset-next-q.finished, 0), Age: Unknown}
 		switch {
 		case p.Records == 0, i < len(times) && times[i] == nothingToRead:
 			p.Age = 0

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 )
 
@@ -30,6 +31,7 @@ func unmeasured(id kafka.Partition, committed int64) Partition {
 // Group is a group's lag.
 type Group struct {
 	ID         string
+	Type       group.Type
 	State      classic.State
 	Members    int
 	Partitions []Partition // in order
@@ -52,7 +54,7 @@ func (g Group) Known() (records int64, unknown int) {
 
 // Split divides a group's partitions into those of the topics that pass, and the others. Each part has its own totals.
 func (g Group) Split(passes func(topic string) bool) (passed, others Group) {
-	passed = Group{ID: g.ID, State: g.State, Members: g.Members}
+	passed = Group{ID: g.ID, Type: g.Type, State: g.State, Members: g.Members}
 	others = passed
 	for _, p := range g.Partitions {
 		if passes(p.ID.Topic) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/ratelog"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/peer"
 )
@@ -36,6 +37,8 @@ const (
 type Options struct {
 	// Positions is that of [group.Coordinator].
 	Positions func(limit int) ([]group.Position, int)
+	// Summaries asks the share coordinators where a share group stands.
+	Summaries func(ctx context.Context, group string, partitions []kafka.PartitionID) map[kafka.PartitionID]share.Summary
 	Metadata  *metadata.Cache
 	Connect   func(broker int32) peer.Link
 	Logger    *slog.Logger
@@ -94,17 +97,18 @@ func (m *Monitor) Read() (groups []Group, left int) {
 // Measure returns the lag of just these groups, in their order. That of those past MaxPositions is Unknown.
 func (m *Monitor) Measure(positions []group.Position) []Group {
 	groups, questions, room := make([]Group, len(positions)), map[int32][]question{}, MaxPositions
+	shares := m.shareProgress(positions)
 	for i, position := range positions {
-		g := Group{ID: position.ID, State: position.State, Members: position.Members}
+		g := Group{ID: position.ID, Type: position.Type, State: position.State, Members: position.Members}
 		for _, offset := range position.Offsets {
-			id, committed := offset.Partition, offset.Offset.Offset
-			state := m.opts.Metadata.Partition(id)
+			q, known := questionFor(position, offset, shares[i])
+			state := m.opts.Metadata.Partition(q.partition)
 			if state == nil {
 				continue
 			}
-			g.Partitions = append(g.Partitions, unmeasured(id, committed))
-			if room > 0 && m.opts.Metadata.Broker(state.Leader) != nil {
-				questions[state.Leader] = append(questions[state.Leader], question{reader{g.ID, id}, committed})
+			g.Partitions = append(g.Partitions, unmeasured(q.partition, q.committed))
+			if known && room > 0 && m.opts.Metadata.Broker(state.Leader) != nil {
+				questions[state.Leader] = append(questions[state.Leader], q)
 			}
 		}
 		groups[i], room = g, room-len(g.Partitions)

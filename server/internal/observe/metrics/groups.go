@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 )
 
@@ -75,7 +76,7 @@ func writeGroups(p *page, groups []lag.Group, left int) {
 		byState[g.State]++
 	}
 	f := p.gauge("millrace_groups", "Groups that this broker coordinates.")
-	for _, state := range []classic.State{classic.Empty, classic.Preparing, classic.Completing, classic.Stable} {
+	for _, state := range []classic.State{classic.Empty, classic.Preparing, classic.Completing, modern.Assigning, modern.Reconciling, classic.Stable} {
 		f.add(label("state", string(state)), byState[state])
 	}
 	p.gauge("millrace_groups_unmeasured", "Groups left out of the other metrics, because the broker has too many offsets to measure.").is(int64(left))

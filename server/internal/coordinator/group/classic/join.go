@@ -25,9 +25,10 @@ const (
 // ErrLimit marks a request that was refused for a limit which its error code does not name.
 var ErrLimit = errors.New("over the limit")
 
-var errNoRoom = overLimit(kerr.CoordinatorNotAvailable, "millrace.max.group.member.bytes")
+var errNoRoom = OverLimit(kerr.CoordinatorNotAvailable, "millrace.max.group.member.bytes")
 
-func overLimit(code *kerr.Error, format string, args ...any) error {
+// OverLimit returns an error that is both code and ErrLimit.
+func OverLimit(code *kerr.Error, format string, args ...any) error {
 	return fmt.Errorf("%w of %s (%w)", ErrLimit, fmt.Sprintf(format, args...), code)
 }
 
@@ -75,7 +76,7 @@ func (g *Group) Join(now time.Time, req Join, reply func(Joined)) {
 	case m == nil && req.InstanceID == nil && req.TwoStep:
 		reply(JoinFailure(g.invite(now, &req), kerr.MemberIDRequired))
 	case m == nil:
-		g.admit(now, g.newID(&req), &req, reply)
+		g.admit(now, g.rules.NewID(&req), &req, reply)
 	case g.invited[m.id] == m:
 		g.remove(m)
 		g.admit(now, m.id, &req, reply)
@@ -89,13 +90,9 @@ func (g *Group) Join(now time.Time, req Join, reply func(Joined)) {
 
 // vet returns the member or invitation that a join is for, which is nil for a stranger.
 func (g *Group) vet(req *Join) (m *member, err error) {
-	if req.Session < g.rules.MinSession || req.Session > g.rules.MaxSession {
-		return nil, kerr.InvalidSessionTimeout
+	if err := g.rules.Check(req); err != nil {
+		return nil, err
 	}
-	if !req.withinLimits() {
-		return nil, overLimit(kerr.InvalidRequest, "%d protocols, with names and an instance id of %d bytes", maxProtocols, maxNameBytes)
-	}
-	req.Protocols = distinct(req.Protocols)
 	if !g.compatible(req) {
 		return nil, kerr.InconsistentGroupProtocol
 	}
@@ -113,18 +110,35 @@ func (g *Group) vet(req *Join) (m *member, err error) {
 	if m != nil {
 		growth = req.bytes() - m.bytes()
 	}
+	return m, g.rules.CheckGrowth(g.bytes, growth, req.Room)
+}
+
+// Check refuses a join that no group could take, and drops the protocols that it repeats.
+func (r *Rules) Check(req *Join) error {
+	if req.Session < r.MinSession || req.Session > r.MaxSession {
+		return kerr.InvalidSessionTimeout
+	}
+	if !req.withinLimits() {
+		return OverLimit(kerr.InvalidRequest, "%d protocols, with names and an instance id of %d bytes", maxProtocols, maxNameBytes)
+	}
+	req.Protocols = distinct(req.Protocols)
+	return nil
+}
+
+// CheckGrowth refuses to let a group of some bytes grow past MaxBytes, or by more than the broker has room for.
+func (r *Rules) CheckGrowth(bytes, growth, room int) error {
 	switch {
-	case growth > max(g.rules.MaxBytes-g.bytes, 0):
-		return nil, overLimit(kerr.GroupMaxSizeReached, "%d bytes for the members of one group", g.rules.MaxBytes)
-	case growth > max(req.Room, 0):
-		return nil, errNoRoom
+	case growth > max(r.MaxBytes-bytes, 0):
+		return OverLimit(kerr.GroupMaxSizeReached, "%d bytes for the members of one group", r.MaxBytes)
+	case growth > max(room, 0):
+		return errNoRoom
 	default:
-		return m, nil
+		return nil
 	}
 }
 
 func (req *Join) withinLimits() bool {
-	return len(req.Protocols) <= maxProtocols && len(req.ProtocolType) <= maxNameBytes &&
+	return len(req.Protocols) <= maxProtocols && len(req.ProtocolType) <= maxNameBytes && len(req.MemberID) <= maxNameBytes &&
 		(req.InstanceID == nil || len(*req.InstanceID) <= maxNameBytes) &&
 		!slices.ContainsFunc(req.Protocols, func(p Protocol) bool { return len(p.Name) > maxNameBytes })
 }
@@ -157,12 +171,13 @@ func (g *Group) fullFor(m *member) bool {
 	return len(g.members) >= g.rules.MaxMembers && (m == nil || g.members[m.id] != m)
 }
 
-func (g *Group) newID(req *Join) string {
+// NewID makes up an id for a member.
+func (r *Rules) NewID(req *Join) string {
 	prefix := req.ClientID
 	if req.InstanceID != nil {
 		prefix = *req.InstanceID
 	}
-	return clip(prefix) + "-" + g.rules.UniqueSuffix()
+	return clip(prefix) + "-" + r.UniqueSuffix()
 }
 
 func clip(text string) string {
@@ -171,7 +186,7 @@ func clip(text string) string {
 
 func (g *Group) invite(now time.Time, req *Join) (id string) {
 	g.makeMaps()
-	m := &member{id: g.newID(req)}
+	m := &member{id: g.rules.NewID(req)}
 	g.invited[m.id] = m
 	g.charge(m)
 	g.sessions.schedule(m, now.Add(req.Session))
@@ -204,7 +219,7 @@ func (g *Group) rejoin(now time.Time, m *member, req *Join, reply func(Joined)) 
 
 // replace puts a restarted static member in its old place, without a rebalance if it can (KIP-345).
 func (g *Group) replace(now time.Time, m *member, req *Join, reply func(Joined)) {
-	oldID, id, generation := m.id, g.newID(req), g.generation
+	oldID, id, generation := m.id, g.rules.NewID(req), g.generation
 	g.rename(m, id)
 	g.setProfile(m, req.Profile)
 	g.parkJoin(m, reply)
