@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	maxPatternLength = 1024
+	maxPatternLength = 4096
 	// maxPatternSteps bounds the compiled program, which repeats can make a thousand times as long as the text.
 	maxPatternSteps = 4096
 	// runesPerStep weighs a large class, whose bounds the compiler may copy for each step.

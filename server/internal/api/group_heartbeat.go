@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/late"
 )
 
 // firstConsumerHeartbeatWithOwnID has the client choose its member id.
@@ -87,7 +88,10 @@ func (s *Server) beat(c *call, id string, beat *modern.Heartbeat) (modern.Standi
 // clientHost is the caller's address as Java prints one.
 func (c *call) clientHost() string { return "/" + c.peer.Addr().Unmap().String() }
 
-// ReserveMatching makes a call a [group.Viewer].
+// Origin returns the connection that the request came on.
+func (c *call) Origin() late.Conn { return c.origin }
+
+// ReserveMatching waits for the memory to compile a regular expression.
 func (c *call) ReserveMatching(regex string) error {
 	return c.reserveLater(kafka.PatternBytes(regex), 0)
 }

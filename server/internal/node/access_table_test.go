@@ -192,7 +192,14 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.ListTransactions: {{adjust: adjusting(func(r *kmsg.ListTransactionsRequest) {
 			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis, r.TransactionalIDPattern = nil, nil, -1, nil
 		})}},
-		kmsg.AllocateProducerIDs: {broker},
+		kmsg.AllocateProducerIDs:       {broker},
+		kmsg.ConsumerGroupHeartbeat:    {needing(groupRight(opRead), topicRight(opDescribe))},
+		kmsg.ConsumerGroupDescribe:     {needing(groupRight(opDescribe))},
+		kmsg.ShareGroupHeartbeat:       {needing(groupRight(opRead), topicRight(opDescribe))},
+		kmsg.ShareGroupDescribe:        {needing(groupRight(opDescribe))},
+		kmsg.DescribeShareGroupOffsets: {needing(groupRight(opDescribe), topicRight(opDescribe))},
+		kmsg.AlterShareGroupOffsets:    {needing(groupRight(opRead), topicRight(opRead))},
+		kmsg.DeleteShareGroupOffsets:   {needing(groupRight(opDelete), topicRight(opRead))},
 		kmsg.DescribeTopicPartitions: {
 			needing(topicRight(opDescribe)),
 			{adjust: adjusting(func(r *kmsg.DescribeTopicPartitionsRequest) { r.Topics, r.Cursor = nil, nil })},

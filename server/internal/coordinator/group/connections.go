@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/late"
 )
@@ -29,6 +30,17 @@ type connections struct {
 	order late.Order[committer]
 	// trust has the leader epoch as its round.
 	trust late.Trust[committer]
+	// heartbeats is apart from order, as a client may commit on another connection.
+	heartbeats late.Order[committer]
+}
+
+// admitHeartbeat refuses one that may be late, if it could pass off old news as what its member owns or wants.
+func (c *connections) admitHeartbeat(group string, req *modern.Heartbeat, conn late.Conn) error {
+	bare := req.Epoch > 0 && req.Owned == nil && req.Topics == nil && req.Regex == nil
+	if bare || c.heartbeats.Admit(committer{group: group, memberID: req.MemberID}, conn) {
+		return nil
+	}
+	return kerr.CoordinatorLoadInProgress
 }
 
 // admitLocked refuses a commit that may be late, if it would join a transaction or move an offset back.

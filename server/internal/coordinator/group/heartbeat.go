@@ -11,17 +11,19 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
+	"github.com/millrace-broker/millrace/server/internal/late"
 )
 
-// Viewer is the sender of a heartbeat, as far as its regular expression goes.
-type Viewer interface {
+// Sender is where a heartbeat comes from.
+type Sender interface {
+	Origin() late.Conn
 	// ReserveMatching waits for the memory to compile an expression.
 	ReserveMatching(regex string) error
 	SeesTopic(name string) bool
 }
 
 // Beat answers the heartbeat of a member of a consumer or share group.
-func (c *Coordinator) Beat(ctx context.Context, id string, req *modern.Heartbeat, viewer Viewer) (modern.Standing, error) {
+func (c *Coordinator) Beat(ctx context.Context, id string, req *modern.Heartbeat, sender Sender) (modern.Standing, error) {
 	var standing modern.Standing
 	if strings.TrimSpace(id) == "" {
 		return standing, errcode.New(kerr.InvalidRequest, "the group id is empty")
@@ -38,6 +40,9 @@ func (c *Coordinator) Beat(ctx context.Context, id string, req *modern.Heartbeat
 	}
 	var unmatched string
 	beat := func(g *group, now time.Time) error {
+		if err := c.connections.admitHeartbeat(id, req, sender.Origin()); err != nil {
+			return err
+		}
 		members, err := s.modernLocked(g, now, req.Kind, req.Joins())
 		if err != nil {
 			return err
@@ -51,10 +56,10 @@ func (c *Coordinator) Beat(ctx context.Context, id string, req *modern.Heartbeat
 		return err
 	}
 	if err = s.updateStored(ctx, id, beat); err == nil && unmatched != "" {
-		if err = viewer.ReserveMatching(unmatched); err != nil {
+		if err = sender.ReserveMatching(unmatched); err != nil {
 			return standing, errcode.New(kerr.CoordinatorNotAvailable, "%v", err)
 		}
-		if req.Matches, err = (catalog{c.opts.Metadata}).match(unmatched, viewer.SeesTopic); err == nil {
+		if req.Matches, err = (catalog{c.opts.Metadata}).match(unmatched, sender.SeesTopic); err == nil {
 			err = s.updateStored(ctx, id, beat)
 		}
 	}

@@ -17,13 +17,13 @@ func (f *fixture) appendRecord(key, value []byte) {
 	f.want(<-done, nil)
 }
 
-func TestANewerGroupCountsAsLiveUntilItIsFirstLoaded(t *testing.T) {
-	const consumer, share, streams = 3, 11, 17
+func TestAGroupOfKafka4CountsAsLiveUntilItsLastRecord(t *testing.T) {
+	const consumer, streams = 3, 17
 	for _, c := range []struct {
 		kind    byte
 		deleted bool
 		want    int64
-	}{{consumer, false, 5}, {streams, false, 5}, {consumer, true, -1}, {share, false, -1}} {
+	}{{consumer, false, 5}, {streams, false, 5}, {consumer, true, -1}, {streams, true, -1}} {
 		run(t, func(f *fixture) {
 			old := at(a0, 5)
 			old.CommitTimeMs -= 2 * retention.Milliseconds()

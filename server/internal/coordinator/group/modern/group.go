@@ -177,7 +177,7 @@ func (g *Group) pace() config.Pace {
 
 // raiseEpoch comes before the records of the change, so that no change is ever stored without it.
 func (g *Group) raiseEpoch(now time.Time, cause string) {
-	if g.epoch == g.targetEpoch {
+	if g.epoch == g.targetEpoch || len(g.members) == 0 {
 		g.cause = cause
 	}
 	g.epoch++
