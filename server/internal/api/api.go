@@ -32,6 +32,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -73,6 +74,7 @@ type Broker struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Shares       *share.Coordinator
+	Delivery     *delivery.Service
 	Markers      *txn.MarkerWriter
 	ProducerIDs  *producerid.Source
 	Logins       *login.Service

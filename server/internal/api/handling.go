@@ -35,7 +35,7 @@ var errNoRoomToWait = network.Refuse("no memory for a request to wait with",
 
 // sizeLimit keeps the decoding of any one request within the memory for that.
 func (d *declaration) sizeLimit(maxHandlingBytes int64) int {
-	if d.stream != nil || d.rule == brokersOnly {
+	if d.key == kmsg.Produce || d.key == kmsg.Fetch || d.rule == brokersOnly {
 		return d.maxBytes
 	}
 	handling := min(maxHandlingBytes, fullHandlingBytes)
@@ -180,6 +180,8 @@ func countEntries(v reflect.Value) (entries int) {
 	}
 	switch v.Type().Elem().Kind() {
 	case reflect.Uint8: // bytes, which stay in the request's buffer
+		return 0
+	case reflect.Int8: // types of acknowledgement, a byte each
 		return 0
 	case reflect.Struct:
 		for i := range v.Len() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/auth/login"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/stats"
@@ -14,9 +15,10 @@ import (
 type session struct {
 	*Server
 	conn     *network.Conn
-	producer *producer   // nil unless this turn has had a Produce
-	consumer *consumer   // nil until the first Fetch
-	login    *login.SASL // nil without SASL
+	producer *producer      // nil unless this turn has had a Produce
+	consumer *consumer      // nil until the first Fetch
+	sharer   *delivery.Conn // nil until the first ShareFetch or ShareAcknowledge
+	login    *login.SASL    // nil without SASL
 
 	spareProducer network.Scratch[producer]
 	spareReplier  network.Scratch[replier]
@@ -156,5 +158,8 @@ func (s *session) Close() {
 	s.login.Close()
 	if s.consumer != nil {
 		s.consumer.reader.Close()
+	}
+	if s.sharer != nil {
+		s.sharer.Close()
 	}
 }

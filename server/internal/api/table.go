@@ -81,6 +81,8 @@ func declarations() []declaration {
 		{key: kmsg.DescribeTransactions, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeTransactions)},
 		{key: kmsg.ListTransactions, newest: 1, maxBytes: medium, rule: inHandler, answer: always((*Server).listTransactions)},
 		{key: kmsg.AllocateProducerIDs, newest: 0, maxBytes: small, rule: brokersOnly, answer: byController((*controller.Controller).AllocateProducerIDs)},
+		{key: kmsg.ShareFetch, oldest: 1, newest: 2, needs: kafka.NewGroups, maxBytes: medium, rule: inHandler, stream: (*session).shareFetch},
+		{key: kmsg.ShareAcknowledge, oldest: 1, newest: 2, needs: kafka.NewGroups, maxBytes: medium, rule: inHandler, stream: (*session).shareAcknowledge},
 		{key: kmsg.InitializeShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 		{key: kmsg.ReadShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 		{key: kmsg.WriteShareGroupState, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},

@@ -25,6 +25,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -91,6 +92,7 @@ type Broker struct {
 	groups       *group.Coordinator
 	shares       *share.Coordinator
 	shareStates  *share.Client
+	delivery     *delivery.Service
 	lag          *lag.Monitor
 	transactions *txn.Coordinator
 	replicas     *replica.Manager

@@ -4,6 +4,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 )
 
 func (b *Broker) startShareCoordinator() {
@@ -22,4 +23,17 @@ func (b *Broker) startShareCoordinator() {
 	b.onStop(b.shares.Close)
 	b.shareStates = share.NewClient(b.shares, b.id, b.peers.Broker)
 	b.onStop(b.shareStates.Close)
+}
+
+func (b *Broker) startDelivery() {
+	s := b.settings
+	b.delivery = delivery.Start(delivery.Options{
+		Scheduler: b.scheduler, Metadata: b.cluster, Replicas: b.replicas, States: b.shareStates, Logger: b.log,
+		Settings:      func(group string) config.Delivery { return b.groupSettings(group).Delivery },
+		MaxSessions:   config.ShareMaxSessions.Of(s),
+		MaxFetchBytes: config.FetchMaxBytes.Of(s),
+		MaxBytes:      config.MaxShareDeliveryBytes.Of(s),
+		WriteTimeout:  config.ShareWriteTimeout.Of(s),
+	})
+	b.onStop(b.delivery.Close)
 }

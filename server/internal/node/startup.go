@@ -104,6 +104,7 @@ func (b *Broker) startReplicas(ctx context.Context) error {
 		ReportStorage: b.reportStorage, Observer: observer,
 	})
 	b.onStop(b.replicas.Close)
+	b.startDelivery()
 	b.control = control.New(control.Options{
 		BrokerEpoch: b.epoch.Load, Engine: b.engine, Metadata: b.cluster, Topics: b.topics, Store: b.store,
 		Replicas: b.replicas, Deleted: b.groups.Deleted, Logger: b.log,
@@ -192,7 +193,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
 		Quorum: b.quorumHealth, Features: b.features,
-		Shares:  b.shares,
+		Shares: b.shares, Delivery: b.delivery,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{

@@ -20,8 +20,8 @@ func dumpCommand() *cobra.Command {
 		Long: `Print the batches of a log directory, a partition or a segment; or the entries of an index, a snapshot, a checkpoint
 or a file of the journal. A segment is shown as it is, without the records that only the journal has.
 
-Damage is shown where it lies, and the dump goes on after it; the exit status is then 1. The records of __consumer_offsets
-and __transaction_state are decoded. Ranges include both ends. A time is like 2025-03-01T12:00:00Z or 2025-03-01 (UTC
+Damage is shown where it lies, and the dump goes on after it; the exit status is then 1. The records of the brokers'
+three internal topics are decoded. Ranges include both ends. A time is like 2025-03-01T12:00:00Z or 2025-03-01 (UTC
 unless it has a zone), or milliseconds since 1970.`,
 		Example: `  millrace log dump data/orders-0 --records --from 1200 --to 1210
   millrace log dump data/orders-0/00000000000000000000.timeindex`,

@@ -18,6 +18,10 @@ import (
 // Pauses between attempts double from the first to the last.
 const firstPause, lastPause = 10 * time.Millisecond, 500 * time.Millisecond
 
+// Lease is how long a partition leader may deliver from its copy of a state, from when it last asked whether that
+// still stands. Whoever replaces or deletes a state waits as long, and then knows that no copy is in use.
+const Lease = 500 * time.Millisecond
+
 // Client reaches the coordinator of each share-partition, on this broker or another.
 type Client struct {
 	local  *Coordinator
@@ -69,10 +73,16 @@ func requestsFor(action Action, group string, partitions []kafka.PartitionID) []
 
 func (c *Client) failures(ctx context.Context, requests []Request) map[kafka.PartitionID]error {
 	failed := map[kafka.PartitionID]error{}
+	replaced := false
 	for i, result := range c.Do(ctx, requests...) {
-		if result.Err != nil {
-			failed[requests[i].Partition] = result.Err
+		if req := requests[i]; result.Err != nil {
+			failed[req.Partition] = result.Err
+		} else if req.Action == Delete || req.Start != Unset {
+			replaced = true
 		}
+	}
+	if replaced {
+		_ = sched.Sleep(ctx, Lease) // the change is made in any case
 	}
 	return failed
 }

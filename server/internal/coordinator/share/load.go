@@ -50,6 +50,9 @@ func (s *shard) replay(record batch.Record) error {
 		if err != nil {
 			return err
 		}
+		if snapshot.LeaderEpoch == 0 && snapshot.CreatedMs == snapshot.WrittenMs && len(snapshot.Ranges) == 0 {
+			snapshot.LeaderEpoch = Unset // In a state that Kafka has only initialized, 0 need not be any leader's.
+		}
 		snapshot.Ranges = merge(ordered(snapshot.Ranges), nil, snapshot.Start)
 		s.entries[key] = &entry{state: (*state)(&snapshot), snapshotAt: record.Offset}
 	case e != nil: // or else its snapshot has been trimmed, because a later one or a tombstone follows
