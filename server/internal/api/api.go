@@ -33,6 +33,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/delivery"
+	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/late"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -54,6 +55,8 @@ type Settings struct {
 	MaxRequestBytes                int
 	MarkerTimeout, OffsetsTimeout  time.Duration
 	AutoCreateTopics, DeleteTopics bool
+	// MaxPagePartitions bounds one answer to DescribeTopicPartitions.
+	MaxPagePartitions int
 	// VerifyTransactions can change while the broker runs.
 	VerifyTransactions func() bool
 }
@@ -84,6 +87,8 @@ type Broker struct {
 	Quotas       *quota.Clients
 	// Features returns the newer protocols that the cluster offers now.
 	Features func() kafka.Features
+	// Offer returns the same, with its epoch.
+	Offer func() feature.Offer
 	// Quorum is nil, or returns nil, unless the broker is on one.
 	Quorum func() *health.Quorum
 	// Intercept is nil but in tests. It returns nil for a connection that is to be left alone.

@@ -75,8 +75,12 @@ func accessRules() map[kmsg.Key][]accessRule {
 		resource.FieldByName("ResourceType").SetInt(int64(kmsg.ConfigResourceTypeBroker))
 		resource.FieldByName("ResourceName").SetString("")
 	}
+	groupResource := func(req kmsg.Request) {
+		resource := reflect.ValueOf(req).Elem().FieldByName("Resources").Index(0)
+		resource.FieldByName("ResourceType").SetInt(int64(kmsg.ConfigResourceTypeGroupConfig))
+	}
 	settings := func(op kmsg.ACLOperation) []accessRule {
-		return []accessRule{needing(topicRight(op)), needing(clusterRight(op)).with(brokerResource)}
+		return []accessRule{needing(topicRight(op)), needing(groupRight(op)).with(groupResource), needing(clusterRight(op)).with(brokerResource)}
 	}
 	return map[kmsg.Key][]accessRule{
 		kmsg.Produce: {
@@ -116,7 +120,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.DescribeGroups: {needing(groupRight(opDescribe))},
 		kmsg.ListGroups:     {{adjust: adjusting(func(r *kmsg.ListGroupsRequest) { r.StatesFilter, r.TypesFilter = nil, nil })}},
 		kmsg.SASLHandshake:  {{denial: kerr.IllegalSaslState}},
-		kmsg.ApiVersions:    {{}},
+		kmsg.ApiVersions:    {{adjust: adjusting(func(r *kmsg.ApiVersionsRequest) { r.ClusterID, r.NodeID = nil, -1 })}},
 		kmsg.CreateTopics: {needing(topicRight(kmsg.ACLOperationCreate)).with(adjusting(func(r *kmsg.CreateTopicsRequest) {
 			r.Topics[0] = topicSpec(r.Topics[0].Topic, 1, 1)
 		}))},
@@ -151,6 +155,7 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.DeleteACLs:          {needing(clusterRight(opAlter)).with(adjusting(func(r *kmsg.DeleteACLsRequest) { r.Filters[0] = everyACL() }))},
 		kmsg.DescribeConfigs:     settings(kmsg.ACLOperationDescribeConfigs),
 		kmsg.AlterConfigs:        settings(kmsg.ACLOperationAlterConfigs),
+		kmsg.ListConfigResources: {needing(clusterRight(kmsg.ACLOperationDescribeConfigs))},
 		kmsg.AlterReplicaLogDirs: {needing(clusterRight(opAlter))},
 		kmsg.DescribeLogDirs: {
 			needing(clusterRight(opDescribe)).since(3),
@@ -185,9 +190,13 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.DescribeProducers:            {needing(topicRight(opRead))},
 		kmsg.DescribeTransactions:         {needing(txnRight(opDescribe))},
 		kmsg.ListTransactions: {{adjust: adjusting(func(r *kmsg.ListTransactionsRequest) {
-			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis = nil, nil, -1
+			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis, r.TransactionalIDPattern = nil, nil, -1, nil
 		})}},
 		kmsg.AllocateProducerIDs: {broker},
+		kmsg.DescribeTopicPartitions: {
+			needing(topicRight(opDescribe)),
+			{adjust: adjusting(func(r *kmsg.DescribeTopicPartitionsRequest) { r.Topics, r.Cursor = nil, nil })},
+		},
 	}
 }
 

@@ -26,6 +26,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
 	"github.com/millrace-broker/millrace/server/internal/delivery"
+	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -70,6 +71,7 @@ type Broker struct {
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
+	gate     feature.Gate
 	seat     atomic.Pointer[quorum.Seat]       // nil unless the broker is on a quorum
 	machine  func() (preflight.Machine, error) // looked up once, if a listener needs it
 
@@ -85,6 +87,7 @@ type Broker struct {
 	cappedStore  store.Store // the same, for writes on behalf of clients
 	storeDir     string      // the log directory that holds the embedded store
 	topics       *settings.Topics
+	ofGroups     *settings.Groups
 	cluster      *metadata.Cache
 	peers        *peer.Network
 	toController peer.Link

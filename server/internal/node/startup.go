@@ -54,6 +54,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.startPolicy,
 		b.followStore,
 		b.join,
+		b.openGate,
 		b.serve,
 	} {
 		err := step(ctx)
@@ -187,18 +188,19 @@ func (b *Broker) newHandlers() *api.Server {
 			MaxRequestBytes: config.SocketRequestMaxBytes.Of(s),
 			MarkerTimeout:   config.RequestTimeout.Of(s), OffsetsTimeout: config.OffsetsCommitTimeout.Of(s),
 			AutoCreateTopics: config.AutoCreateTopicsEnable.Of(s), DeleteTopics: config.DeleteTopicEnable.Of(s),
+			MaxPagePartitions:  config.MaxRequestPartitionSizeLimit.Of(s),
 			VerifyTransactions: func() bool { return config.TransactionPartitionVerificationEnable.Of(b.config()) },
 		},
 		ID: b.id, ClusterID: b.clusterID, Logger: b.log, Users: b.users, Tokens: b.tokens, ACLs: b.acls, Quotas: b.quotas,
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
-		Quorum: b.quorumHealth, Features: b.features,
+		Quorum: b.quorumHealth, Features: b.features, Offer: b.gate.Offer,
 		Shares: b.shares, Delivery: b.delivery,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{
 			Settings: b.live, LogLevel: b.logLevel, Adopt: b.registry.configChanged, Store: b.cappedStore, Metadata: b.cluster, Logger: b.log,
-			DiskIgnoresCase: b.ignoresCase,
+			Groups: b.ofGroups, DiskIgnoresCase: b.ignoresCase,
 		}),
 		Logins: &login.Service{
 			Timeout: config.AuthenticationTimeout.Of(s), FailureDelay: config.FailedAuthenticationDelay.Of(s), Alone: s.Embedded(),
