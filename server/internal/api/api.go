@@ -32,6 +32,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/fetch"
 	"github.com/millrace-broker/millrace/server/internal/late"
@@ -79,6 +80,7 @@ type Broker struct {
 	Lag          *lag.Monitor
 	Transactions *txn.Coordinator
 	Shares       *share.Coordinator
+	Delivery     *delivery.Service
 	Markers      *txn.MarkerWriter
 	ProducerIDs  *producerid.Source
 	Logins       *login.Service

@@ -87,6 +87,8 @@ func declarations() []declaration {
 		{key: kmsg.DescribeTopicPartitions, newest: 0, maxBytes: medium, rule: inHandler, answer: always((*Server).describeTopicPartitions)},
 		{key: kmsg.ShareGroupHeartbeat, oldest: 1, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: inHandler, waits: true, answer: always((*Server).shareGroupHeartbeat)},
 		{key: kmsg.ShareGroupDescribe, oldest: 1, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: inHandler, answer: always((*Server).shareGroupDescribe)},
+		{key: kmsg.ShareFetch, oldest: 1, newest: 2, needs: kafka.NewGroups, maxBytes: medium, rule: inHandler, stream: (*session).shareFetch},
+		{key: kmsg.ShareAcknowledge, oldest: 1, newest: 2, needs: kafka.NewGroups, maxBytes: medium, rule: inHandler, stream: (*session).shareAcknowledge},
 		{key: kmsg.InitializeShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 		{key: kmsg.ReadShareGroupState, newest: 0, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
 		{key: kmsg.WriteShareGroupState, newest: 1, needs: kafka.NewGroups, maxBytes: medium, rule: brokersOnly, waits: true, answer: always((*Server).shareState)},
