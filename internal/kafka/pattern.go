@@ -12,8 +12,8 @@ const (
 	maxPatternSteps = 4096
 	// runesPerStep weighs a large class, whose bounds the compiler may copy for each step.
 	runesPerStep = 64
-	// maxPatternBytes is more than it takes to compile and run any pattern within those limits.
-	maxPatternBytes = 16 << 20
+	// These are more than it takes to compile and run the longest program, and to parse each byte of the largest classes.
+	programBytes, parsingBytes = 8 << 20, 24 << 10
 )
 
 // Pattern is a client's regular expression, in the syntax of RE2. It is safe for concurrent use.
@@ -41,10 +41,10 @@ func CompilePattern(text string) (*Pattern, error) {
 
 // PatternBytes returns the memory to reserve for compiling and running an expression.
 func PatternBytes(text string) int {
-	if text == "" {
+	if text == "" || len(text) > maxPatternLength {
 		return 0
 	}
-	return maxPatternBytes
+	return programBytes + len(text)*parsingBytes
 }
 
 // Matches reports whether the pattern matches all of a name.

@@ -126,6 +126,7 @@ type call struct {
 	peerLog   *ratelog.Logger // for what a peer can cause at will
 	principal string          // as "User:name"
 	viaToken  bool            // the principal logged in with a delegation token
+	loggingIn bool            // the peer has yet to prove who it is
 	inProcess bool            // sent by this broker to itself, and so neither judged nor metered
 
 	interceptor Interceptor // nil but in tests

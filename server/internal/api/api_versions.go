@@ -15,9 +15,9 @@ const firstAPIVersionsWithSoftware = 3
 
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
-func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+func (s *Server) apiVersions(c *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	resp := kmsg.NewPtrApiVersionsResponse()
-	if err := s.checkGreeting(req); err != nil {
+	if err := s.checkGreeting(c, req); err != nil {
 		resp.ErrorCode = err.Code
 		return resp
 	}
@@ -32,14 +32,15 @@ func (s *Server) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVer
 }
 
 // checkGreeting sends a client back to its bootstrap addresses if it meant to reach another broker (KIP-1242).
-func (s *Server) checkGreeting(req *kmsg.ApiVersionsRequest) *kerr.Error {
+// A peer that has yet to log in is not told whether it has guessed the ids.
+func (s *Server) checkGreeting(c *call, req *kmsg.ApiVersionsRequest) *kerr.Error {
 	switch {
 	case req.Version < firstAPIVersionsWithSoftware:
 		return nil
 	case !softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion),
 		(req.ClusterID == nil) != (req.NodeID == metadata.NoBroker):
 		return kerr.InvalidRequest
-	case req.ClusterID != nil && (*req.ClusterID != s.ClusterID || req.NodeID != s.ID):
+	case req.ClusterID != nil && !c.loggingIn && (*req.ClusterID != s.ClusterID || req.NodeID != s.ID):
 		return kerr.RebootstrapRequired
 	default:
 		return nil

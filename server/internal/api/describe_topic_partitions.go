@@ -27,20 +27,34 @@ func (s *Server) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartiti
 		}
 		return resp
 	}
-	room := s.pageSize(req)
-	for _, name := range names[first:] {
-		topic := s.Metadata.Topic(name)
-		if listing {
-			if topic == nil || !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, name) {
-				continue // before the cursor can give its name away
+	names = names[first:]
+	var denied []kmsg.DescribeTopicPartitionsResponseTopic
+	if !listing {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			denial := c.authorizeTopic(kmsg.ACLOperationDescribe, name)
+			if denial != nil {
+				denied = append(denied, refusedPageTopic(name, denial))
 			}
-		} else if denial := c.authorizeTopic(kmsg.ACLOperationDescribe, name); denial != nil {
-			resp.Topics = append(resp.Topics, refusedPageTopic(name, denial))
-			continue
+			return denial != nil
+		})
+	}
+	s.fillPage(c, resp, names, from, s.pageSize(req), listing)
+	resp.Topics = append(resp.Topics, denied...)
+	return resp
+}
+
+// fillPage adds topics until it has no room for partitions. A listing passes over those that the caller may not see.
+func (s *Server) fillPage(c *call, resp *kmsg.DescribeTopicPartitionsResponse, names []string,
+	from *kmsg.DescribeTopicPartitionsRequestCursor, room int, listing bool,
+) {
+	for _, name := range names {
+		topic := s.Metadata.Topic(name)
+		if listing && (topic == nil || !c.permits(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, name)) {
+			continue // before the cursor can give its name away
 		}
 		if room == 0 {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
-			break
+			return
 		}
 		var start int32
 		if name == from.Topic {
@@ -50,11 +64,10 @@ func (s *Server) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartiti
 		resp.Topics = append(resp.Topics, s.pageTopic(c, name, topic, partitions[:min(room, len(partitions))]))
 		if len(partitions) > room {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: partitions[room].Index}
-			break
+			return
 		}
 		room -= len(partitions)
 	}
-	return resp
 }
 
 func (s *Server) pageSize(req *kmsg.DescribeTopicPartitionsRequest) int {

@@ -88,7 +88,7 @@ func (s *session) serveFrame(frame []byte) error {
 	}
 	s.call = call{
 		Header: header, ctx: s.conn.Context(), conn: s.conn, listener: s.conn.Listener, peer: s.conn.Peer, rule: s.api.rule,
-		principal: s.conn.Principal, viaToken: s.login.ViaToken(), acls: s.ACLs, peerLog: s.peerLog,
+		principal: s.conn.Principal, viaToken: s.login.ViaToken(), loggingIn: s.login.Proving(), acls: s.ACLs, peerLog: s.peerLog,
 		origin: late.Conn{
 			Serial: s.conn.Serial, Opened: s.conn.Opened(), Refusals: &s.refusals,
 			Greeted: s.call.conn != nil, // which the first request sets

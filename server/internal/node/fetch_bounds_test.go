@@ -28,7 +28,7 @@ func TestNoVersionOfFetchCarriesNullRecords(t *testing.T) {
 	b := startBroker(t)
 	b.createTopic("orders", 2)
 	conn := b.connect()
-	for version := range int16(18) {
+	for version := range int16(19) {
 		req := fetchRequest("orders", 0, 7, 0) // empty, out of range, unknown
 		req.Topics[0].TopicID = b.cluster.Topic("orders").ID
 		partitions := ask[*kmsg.FetchResponse](t, conn, version, req).Topics[0].Partitions

@@ -97,7 +97,7 @@ func TestEveryVersionOfProduceReachesEveryVersionOfFetch(t *testing.T) {
 		wantEqual(t, "offset", result.BaseOffset, int64(version))
 		want = append(want, value)
 	}
-	for version := range int16(18) {
+	for version := range int16(19) {
 		req := fetchRequest("orders", 2)
 		req.Topics[0].TopicID = b.cluster.Topic("orders").ID
 		result := ask[*kmsg.FetchResponse](t, conn, version, req).Topics[0].Partitions[0]

@@ -192,6 +192,7 @@ func TestUpdateFeaturesFindsNone(t *testing.T) {
 		if resp := ask[*kmsg.UpdateFeaturesResponse](t, b.connect(), 1, req); isController {
 			wantCode(t, resp.ErrorCode, nil)
 			wantCode(t, resp.Results[0].ErrorCode, kerr.InvalidRequest)
+			wantCode(t, ask[*kmsg.UpdateFeaturesResponse](t, b.connect(), 2, req).ErrorCode, kerr.InvalidUpdateVersion)
 		} else {
 			wantCode(t, resp.ErrorCode, kerr.NotController)
 		}

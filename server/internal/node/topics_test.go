@@ -100,7 +100,7 @@ func TestMetadataCreatesTopicsOnlyWhenAllowed(t *testing.T) {
 	wantCode(t, describeTopic(t, conn, 3, "old", false).ErrorCode, kerr.LeaderNotAvailable) // v3 has no flag to say no
 	eventually(t, "both topics", func() bool { return len(b.cluster.Topics()) == 2 })
 
-	for version := range int16(13) {
+	for version := range int16(14) {
 		all := ask[*kmsg.MetadataResponse](t, conn, version, kmsg.NewPtrMetadataRequest())
 		if len(all.Topics) != 2 || all.Topics[0].Partitions[0].Leader != b.id {
 			t.Errorf("v%d lists %+v", version, all.Topics)

@@ -17,7 +17,8 @@ import (
 
 // cluster is one side of the comparison. Its first broker is the controller and
 // both coordinators, and has an authorizer and delegation tokens. The second
-// starts later, has neither, and keeps two log directories.
+// starts later, has neither, and keeps two log directories. Against Kafka 4.4
+// there is neither a second broker nor ZooKeeper.
 type cluster struct {
 	name          string
 	zooKeeper     *harness.ZooKeeper
@@ -32,7 +33,8 @@ type cluster struct {
 
 // catalogue is what both sides are asked about.
 type catalogue struct {
-	newest                        map[kmsg.Key]int16                           // as Millrace advertises them
+	kraft                         bool                                         // Kafka is 4.4
+	oldest, newest                map[kmsg.Key]int16                           // of the versions that both sides serve
 	topicSettings, brokerSettings []kmsg.DescribeConfigsResponseResourceConfig // Kafka's
 }
 
@@ -41,15 +43,9 @@ const (
 	scramUsers = `org.apache.kafka.common.security.scram.ScramLoginModule required;`
 )
 
-func newCluster(t *testing.T, name string, program harness.Program, zooKeeper *harness.ZooKeeper, known *catalogue) *cluster {
-	t.Helper()
-	c := &cluster{
-		name: name, zooKeeper: zooKeeper, saslAddr: harness.FreeAddr(t), catalogue: known,
-		aliases: map[string]string{}, owners: map[string]*script{},
-	}
-	shared := harness.Settings{
-		"zookeeper.connect":                         zooKeeper.Connect() + "/" + name,
-		"zookeeper.session.timeout.ms":              "60000",
+// commonSettings are those of every broker.
+func commonSettings() harness.Settings {
+	return harness.Settings{
 		"default.replication.factor":                "1", // where the defaults differ
 		"offsets.topic.num.partitions":              "1",
 		"offsets.topic.replication.factor":          "1",
@@ -64,18 +60,38 @@ func newCluster(t *testing.T, name string, program harness.Program, zooKeeper *h
 		"replica.fetch.backoff.ms":                  "20",
 		"connection.failed.authentication.delay.ms": "0",
 	}
-	c.first, c.second = harness.NewBroker(t, program, shared), harness.NewBroker(t, program, shared)
+}
+
+// guardFirst gives the first broker a listener for logins, and an authorizer.
+func (c *cluster) guardFirst(authorizer string) {
+	c.first.Settings["listeners"] += ",SASL_PLAINTEXT://" + c.saslAddr
 	maps.Copy(c.first.Settings, harness.Settings{
-		"broker.id":                   "1",
-		"listeners":                   "PLAINTEXT://" + c.first.Addr() + ",SASL_PLAINTEXT://" + c.saslAddr,
 		"sasl.enabled.mechanisms":     "PLAIN,SCRAM-SHA-256",
-		"authorizer.class.name":       "kafka.security.authorizer.AclAuthorizer",
+		"authorizer.class.name":       authorizer,
 		"super.users":                 "User:ANONYMOUS",
 		"delegation.token.secret.key": "differential",
 
 		"listener.name.sasl_plaintext.plain.sasl.jaas.config":         plainUsers,
 		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config": scramUsers,
 	})
+}
+
+func newSide(t *testing.T, name string, first *harness.Broker, known *catalogue) *cluster {
+	t.Helper()
+	return &cluster{
+		name: name, first: first, saslAddr: harness.FreeAddr(t), catalogue: known,
+		aliases: map[string]string{}, owners: map[string]*script{},
+	}
+}
+
+func newCluster(t *testing.T, name string, program harness.Program, zooKeeper *harness.ZooKeeper, known *catalogue) *cluster {
+	t.Helper()
+	shared := commonSettings()
+	shared["zookeeper.connect"], shared["zookeeper.session.timeout.ms"] = zooKeeper.Connect()+"/"+name, "60000"
+	c := newSide(t, name, harness.NewBroker(t, program, shared), known)
+	c.zooKeeper, c.second = zooKeeper, harness.NewBroker(t, program, shared)
+	c.first.Settings["broker.id"] = "1"
+	c.guardFirst("kafka.security.authorizer.AclAuthorizer")
 	secondHome := filepath.Dir(c.second.LogDir())
 	maps.Copy(c.second.Settings, harness.Settings{
 		"broker.id":                 "2",

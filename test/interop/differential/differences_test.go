@@ -35,7 +35,7 @@ func inOutcome(subject, request, line string) *difference {
 func TestDifferencesAreInTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/compatibility.md")
 	harness.Check(t, err)
-	for _, d := range differences {
+	for _, d := range slices.Concat(differences, kafka4.differences, []*difference{newerVersions}) {
 		if !strings.Contains(string(page), "\n| "+d.subject+" | ") {
 			t.Errorf("docs/compatibility.md has no row %q", d.subject)
 		}
@@ -43,12 +43,12 @@ func TestDifferencesAreInTheManual(t *testing.T) {
 }
 
 // unexplained returns the mismatches that are no deliberate difference, and notes those that are.
-func unexplained(request string, lines []string, occurred map[*difference]bool) []string {
-	for _, d := range differences {
+func (c *comparison) unexplained(request string, lines []string) []string {
+	for _, d := range c.allowed {
 		if len(lines) == 0 || !d.request.MatchString(request) || !slices.ContainsFunc(lines, d.line.MatchString) {
 			continue
 		}
-		if occurred[d] = true; d.whole {
+		if c.occurred[d] = true; d.whole {
 			return nil
 		}
 		lines = slices.DeleteFunc(lines, d.line.MatchString)
@@ -67,6 +67,11 @@ const (
 // ofSettings matches any line about one of the settings.
 func ofSettings(keys ...string) string { return `\.Configs\[(` + strings.Join(keys, "|") + `)\]` }
 
+// newerVersions is no difference from Kafka 4.4, which must not be let off with it.
+var newerVersions = inField("Newer requests and versions", `^ApiVersions`,
+	`^\.ApiKeys\[(\d+\]\.MaxVersion: |[7-9]\d\]: absent -> present$)`)
+
+// differences are those from Kafka 3.9. Kafka 4.4 may show them too.
 var differences = []*difference{
 	inField("Requests left out", `^ApiVersions`, `^\.ApiKeys\[(58|68|69)\]: present -> absent`),
 
@@ -121,7 +126,7 @@ var differences = []*difference{
 	inField("Which settings a broker lists", everySetting, `\.Configs`+item+onOneSide),
 	inField("A broker's defaults", everySetting, ofSettings("max.connections", "queued.max.request.bytes", "sasl.server.max.receive.size",
 		"num.recovery.threads.per.data.dir", "default.replication.factor", "zookeeper.ssl.enabled.protocols",
-		"socket.receive.buffer.bytes")),
+		"socket.receive.buffer.bytes", "group.consumer.assignors", "group.share.partition.max.record.locks")),
 	inField("How a broker's settings are shown", everySetting, ofSettings("broker.id", "node.id", "log.dirs", "authorizer.class.name", "super.users",
 		"listener.security.protocol.map", "max.connections.per.ip.overrides", "metric.reporters", "ssl.cipher.suites",
 		"process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers", "broker.session.timeout.ms")),

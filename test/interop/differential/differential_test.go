@@ -1,7 +1,8 @@
 //go:build integration
 
-// Package differential sends the same requests to Apache Kafka 3.9 and to
-// Millrace, and compares the replies field by field.
+// Package differential sends the same requests to Apache Kafka and to
+// Millrace, and compares the replies field by field. Kafka 3.9 is asked all that
+// it has, and Kafka 4.4 the rest: see [suite].
 //
 // A scenario is played on one cluster and then on the other, so that each side
 // works with its own ids, and then the two transcripts are compared. To try
@@ -21,6 +22,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
@@ -29,16 +31,10 @@ var seed = flag.Uint64("seed", 1, "seeds the records and the random histories")
 
 func TestSameWire(t *testing.T) {
 	zooKeeper, known := harness.StartZooKeeper(t), &catalogue{}
-	c := &comparison{
-		kafka:    newCluster(t, "Kafka", harness.Kafka, zooKeeper, known),
-		millrace: newCluster(t, "Millrace", harness.Millrace, zooKeeper, known),
-		compared: map[apiVersion]int{},
-		occurred: map[*difference]bool{},
-	}
-	c.kafka.first.Launch()
-	c.millrace.first.Start()
-	c.kafka.first.AwaitReady()
-	known.newest = advertised(t, c.millrace.first)
+	c := newComparison(newCluster(t, "Kafka", harness.Kafka, zooKeeper, known), newCluster(t, "Millrace", harness.Millrace, zooKeeper, known))
+	c.expected = append(slices.Clone(differences), newerVersions)
+	c.allowed = c.expected
+	c.start(t)
 	c.prepare(t, prepareFirstBroker)
 	c.kafka.play(t, scenario{name: "catalogue", play: func(c *conn) {
 		known.topicSettings, known.brokerSettings = c.settingsOf(ofTopic, c.createTopic(1).name), c.settingsOf(ofBroker, "1")
@@ -67,21 +63,76 @@ type apiVersion struct {
 }
 
 type comparison struct {
-	kafka, millrace *cluster
-	played          int                // scenarios; -run may leave some out
-	compared        map[apiVersion]int // replies that both brokers gave
-	occurred        map[*difference]bool
+	kafka, millrace   *cluster
+	allowed, expected []*difference      // those that may occur, and those of them that must
+	due               []apiVersion       // what must be compared
+	played            int                // scenarios; -run may leave some out
+	compared          map[apiVersion]int // replies that both brokers gave
+	occurred          map[*difference]bool
 }
 
-func advertised(t *testing.T, broker *harness.Broker) map[kmsg.Key]int16 {
+func newComparison(kafka, millrace *cluster) *comparison {
+	return &comparison{kafka: kafka, millrace: millrace, compared: map[apiVersion]int{}, occurred: map[*difference]bool{}}
+}
+
+// start runs the first brokers, and finds the versions that both serve.
+func (c *comparison) start(t *testing.T) {
 	t.Helper()
-	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), broker.Client())
-	harness.Check(t, err)
-	newest := map[kmsg.Key]int16{}
-	for _, api := range resp.ApiKeys {
-		newest[kmsg.Key(api.ApiKey)] = api.MaxVersion
+	c.kafka.first.Launch()
+	c.millrace.first.Start()
+	c.kafka.first.AwaitReady()
+	known, theirs := c.kafka.catalogue, advertised(t, c.kafka.first)
+	known.oldest, known.newest = map[kmsg.Key]int16{}, map[kmsg.Key]int16{}
+	for key, ours := range advertised(t, c.millrace.first) {
+		api, shared := theirs[key]
+		if shared {
+			known.oldest[key], known.newest[key] = max(ours.MinVersion, api.MinVersion), min(ours.MaxVersion, api.MaxVersion)
+		}
+		if !known.kraft && inKafka3(key, 0) && ours.MaxVersion < api.MaxVersion {
+			t.Errorf("%s is advertised up to v%d, and by Kafka up to v%d", key.Name(), ours.MaxVersion, api.MaxVersion)
+		}
+		// Each version is due in one of the two comparisons, whether or not that Kafka has it.
+		for version := ours.MinVersion; version <= ours.MaxVersion; version++ {
+			if inKafka3(key, version) != known.kraft {
+				c.due = append(c.due, apiVersion{key, version})
+			}
+		}
 	}
-	return newest
+}
+
+// inKafka3 reports whether Kafka 3.9 on ZooKeeper serves a version. It advertises two later keys, and refuses them.
+func inKafka3(key kmsg.Key, version int16) bool {
+	newest, known := kafka3.LookupMaxKeyVersion(key.Int16())
+	return known && key <= kmsg.AllocateProducerIDs && version <= newest
+}
+
+var kafka3 = kversion.V3_9_0()
+
+func advertised(t *testing.T, broker *harness.Broker) map[kmsg.Key]kmsg.ApiVersionsResponseApiKey {
+	t.Helper()
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.ClientSoftwareName, req.ClientSoftwareVersion = "differential", "1"
+	resp, err := req.RequestWith(t.Context(), broker.Client())
+	harness.Check(t, err)
+	apis := map[kmsg.Key]kmsg.ApiVersionsResponseApiKey{}
+	for _, api := range resp.ApiKeys {
+		apis[kmsg.Key(api.ApiKey)] = api
+	}
+	return apis
+}
+
+// rounds returns the versions of a scenario's keys that are due, or else one round.
+func (c *comparison) rounds(sc scenario) (rounds []int16) {
+	for _, api := range c.due {
+		if slices.Contains(sc.keys, api.key) {
+			rounds = append(rounds, api.version)
+		}
+	}
+	if len(rounds) == 0 {
+		return []int16{0}
+	}
+	slices.Sort(rounds)
+	return slices.Compact(rounds)
 }
 
 func (c *comparison) prepare(t *testing.T, play func(*conn)) {
@@ -106,13 +157,9 @@ func (c *comparison) run(t *testing.T, scenarios []scenario) {
 	t.Helper()
 	for _, sc := range scenarios {
 		t.Run(sc.name, func(t *testing.T) {
-			var last int16
-			for _, key := range sc.keys {
-				last = max(last, c.millrace.newest[key])
-			}
 			found := &findings{}
 			defer found.report(t)
-			for round := range last + 1 {
+			for _, round := range c.rounds(sc) {
 				c.compare(t, c.kafka.play(t, sc, round), c.millrace.play(t, sc, round), found)
 			}
 			c.played++
@@ -131,7 +178,7 @@ func (c *comparison) compare(t *testing.T, kafka, millrace []step, found *findin
 			c.compared[apiVersion{want.key, want.version}]++
 		}
 		request := fmt.Sprintf("%s v%d: %s", want.key.Name(), want.version, want.label)
-		if lines := unexplained(request, mismatches(want.reply, got.reply), c.occurred); len(lines) > 0 {
+		if lines := c.unexplained(request, mismatches(want.reply, got.reply)); len(lines) > 0 {
 			found.add(want, lines)
 		}
 	}
@@ -198,16 +245,14 @@ func (f *findings) report(t *testing.T) {
 func (c *comparison) checkComplete(t *testing.T) {
 	t.Helper()
 	replies := 0
-	for key, newest := range c.millrace.newest {
-		for version := range newest + 1 {
-			replies += c.compared[apiVersion{key, version}]
-			if c.compared[apiVersion{key, version}] == 0 {
-				t.Errorf("%s v%d is advertised, and was never compared", key.Name(), version)
-			}
+	for _, api := range c.due {
+		replies += c.compared[api]
+		if c.compared[api] == 0 {
+			t.Errorf("%s v%d is advertised, and was never compared", api.key.Name(), api.version)
 		}
 	}
-	t.Logf("compared %d replies in %d versions of requests, with seed %d", replies, len(c.compared), *seed)
-	for _, d := range differences {
+	t.Logf("compared %d replies in %d versions of requests, with seed %d", replies, len(c.due), *seed)
+	for _, d := range c.expected {
 		if !c.occurred[d] {
 			t.Errorf("the difference %q no longer occurs as %q with %q", d.subject, d.request, d.line)
 		}

@@ -66,7 +66,7 @@ func (m *member) leave() *kmsg.LeaveGroupRequest {
 func (m *member) commit(t topic, offset int64) *kmsg.OffsetCommitRequest {
 	return &kmsg.OffsetCommitRequest{
 		Group: m.group, MemberID: m.id, InstanceID: m.instance, Generation: m.generation, RetentionTimeMillis: -1,
-		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: t.name, Partitions: []kmsg.OffsetCommitRequestTopicPartition{
+		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: t.name, TopicID: t.id, Partitions: []kmsg.OffsetCommitRequestTopicPartition{
 			{Offset: offset, Timestamp: -1, LeaderEpoch: 3, Metadata: new("note")},
 		}}},
 	}
@@ -79,7 +79,7 @@ func fetchOffsets(group string, t topic, partitions ...int32) *kmsg.OffsetFetchR
 	return &kmsg.OffsetFetchRequest{
 		Group: group, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: t.name, Partitions: partitions}},
 		Groups: []kmsg.OffsetFetchRequestGroup{{
-			Group: group, MemberEpoch: -1, Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: t.name, Partitions: partitions}},
+			Group: group, MemberEpoch: -1, Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: t.name, TopicID: t.id, Partitions: partitions}},
 		}},
 	}
 }

@@ -29,7 +29,7 @@ const (
 
 func produce(t topic, partition int32, records []byte) *kmsg.ProduceRequest {
 	return &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: patientMs, Topics: []kmsg.ProduceRequestTopic{{
-		Topic: t.name, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: records}},
+		Topic: t.name, TopicID: t.id, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: records}},
 	}}}
 }
 
@@ -187,6 +187,9 @@ func playFetch(c *conn) {
 		c.ask(codec.String(), fetch(t, int64(1+2*i), 2))
 	}
 	for _, setting := range []string{"compression.type=zstd", "message.downconversion.enable=false", "message.timestamp.type=LogAppendTime"} {
+		if c.kraft && strings.HasPrefix(setting, "message.downconversion") { // which Kafka 4 has dropped
+			continue
+		}
 		t := c.createTopic(1, setting)
 		c.ask(setting+", empty", fetch(t, 0, 0))
 		c.fill(t, 0)
@@ -251,7 +254,7 @@ func playFetchSessions(c *conn) {
 func playOffsets(c *conn) {
 	t := c.createTopic(2)
 	c.fill(t, 0)
-	timestamps := []any{-6, -5, -4, -3, earliest, 0, longAgo, longAgo + 1, longAgo + 22_000, longAgo + 22_001, math.MaxInt64}
+	timestamps := []any{-7, -6, -5, -4, -3, earliest, 0, longAgo, longAgo + 1, longAgo + 22_000, longAgo + 22_001, math.MaxInt64}
 	c.varyAlone(values{"Timestamp": timestamps, "ReplicaID": {-2, 1, 9}, "IsolationLevel": {1, 2}, "CurrentLeaderEpoch": {-2, 0, 1}},
 		listOffsets(t, latest, 0))
 	c.variation = "an empty log"

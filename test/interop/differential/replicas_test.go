@@ -31,9 +31,11 @@ func electLeaders(t topic, partitions ...int32) *kmsg.ElectLeadersRequest {
 
 // reassign takes nil to cancel.
 func reassign(t topic, replicas []int32) *kmsg.AlterPartitionAssignmentsRequest {
-	return &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: patientMs, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
-		Topic: t.name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: replicas}},
-	}}}
+	return &kmsg.AlterPartitionAssignmentsRequest{
+		TimeoutMillis: patientMs, AllowReplicationFactorChange: true, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
+			Topic: t.name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: replicas}},
+		}},
+	}
 }
 
 func listReassignments(t topic, partitions ...int32) *kmsg.ListPartitionReassignmentsRequest {

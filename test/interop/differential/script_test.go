@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
-// scenario is played once for each version of its keys. Other requests go at their newest version.
+// scenario is played once for each version of its keys that is compared. Other requests go at the newest that both sides have.
 type scenario struct {
 	name string
 	keys []kmsg.Key
@@ -65,7 +65,7 @@ func (s *script) disown(name string) { s.owners[scriptedName.FindString(name)] =
 
 func (s *script) version(key kmsg.Key) int16 {
 	if slices.Contains(s.keys, key) {
-		return min(s.round, s.newest[key])
+		return max(s.oldest[key], min(s.round, s.newest[key]))
 	}
 	return s.newest[key]
 }

@@ -78,7 +78,13 @@ func findCoordinator(kind int8, key string) *kmsg.FindCoordinatorRequest {
 func (c *conn) createTopic(partitions int32, settings ...string) topic {
 	name := c.newName()
 	c.must(createTopics(name, partitions, settings...))
-	return c.awaitTopic(name)
+	t := c.awaitTopic(name)
+	if c.kraft { // whose brokers list a topic before they lead its partitions
+		for partition := range partitions {
+			c.must(listOffsets(t, latest, partition))
+		}
+	}
+	return t
 }
 
 // awaitTopic waits until the broker lists a topic, which it hears of after it has taken up its replicas.
@@ -99,11 +105,13 @@ func prepareFirstBroker(c *conn) {
 func playAPIVersions(c *conn) {
 	names := []any{"", "-a", "a-", "a b", "a.B-9"}
 	c.varyAlone(values{"ClientSoftwareName": names, "ClientSoftwareVersion": names},
-		&kmsg.ApiVersionsRequest{ClientSoftwareName: "differential", ClientSoftwareVersion: "1.0"})
+		&kmsg.ApiVersionsRequest{ClientSoftwareName: "differential", ClientSoftwareVersion: "1.0", NodeID: -1})
 	c.askAsIs("too new", &kmsg.ApiVersionsRequest{Version: 99})
 	c.askAsIs("too new", &kmsg.MetadataRequest{Version: 99})
 	c.askAsIs("below zero", &kmsg.MetadataRequest{Version: -1})
-	c.askAsIs("for KRaft", &kmsg.DescribeQuorumRequest{})
+	if !c.kraft {
+		c.askAsIs("for KRaft", &kmsg.DescribeQuorumRequest{})
+	}
 }
 
 func playMetadata(c *conn) {

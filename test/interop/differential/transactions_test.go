@@ -82,7 +82,7 @@ func (p *producer) addOffsets(group string) *kmsg.AddOffsetsToTxnRequest {
 func (p *producer) commitOffset(m *member, t topic, offset int64) *kmsg.TxnOffsetCommitRequest {
 	return &kmsg.TxnOffsetCommitRequest{
 		TransactionalID: *p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Group: m.group, MemberID: m.id, Generation: m.generation,
-		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: t.name, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: t.name, TopicID: t.id, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{
 			{Offset: offset, LeaderEpoch: 3, Metadata: new("note")},
 		}}},
 	}
