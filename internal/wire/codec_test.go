@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 )
 
-const newestProduce, newestFetch = 13, 17
+const newestProduce, newestFetch = 13, 18
 
 var topicID = kafka.TopicID{1, 2, 3}
 
