@@ -36,7 +36,7 @@ func (s *script) newWriter(role string, options ...kgo.Opt) *writer {
 // newTransactor returns a writer whose name is its transactional id.
 func (s *script) newTransactor(role string) *writer {
 	id := fmt.Sprint(s.topic, "-", role)
-	return s.newWriter(role, kgo.TransactionalID(id), kgo.TransactionTimeout(2*harness.Patience))
+	return s.newWriter(role, kgo.TransactionalID(id), kgo.TransactionTimeout(2*harness.Patience), harness.ByName())
 }
 
 // put writes a record and returns its offset.

@@ -41,13 +41,7 @@ func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kms
 	for _, topic := range req.Topics {
 		name, denial := topic.Topic, commitDenial
 		if c.Version >= firstTxnOffsetCommitWithTopicID && denial == nil {
-			if known := s.Metadata.TopicByID(topic.TopicID); known != nil {
-				name = known.Name
-			} else if s.Metadata.Blank() {
-				denial = kerr.NotCoordinator
-			} else {
-				denial = kerr.UnknownTopicID
-			}
+			name, denial = s.nameForCommit(topic.TopicID)
 		}
 		denial = c.authorizeTopicUnless(denial, kmsg.ACLOperationRead, name)
 		for _, p := range topic.Partitions {

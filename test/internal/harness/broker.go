@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // Settings are the lines of a properties file.
@@ -197,6 +198,14 @@ func (b *Broker) Stop() {
 func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
 	b.tb.Helper()
 	return NewClient(b.tb, []string{b.addr}, options...)
+}
+
+// ByName keeps a client to the versions that name their topics, for requests that a test makes by hand.
+func ByName() kgo.Opt {
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 12)
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
+	return kgo.MaxVersions(versions)
 }
 
 // NewClient returns a franz-go client that is quick to notice a change of

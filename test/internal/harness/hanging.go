@@ -4,7 +4,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/millrace-broker/millrace/segment/batch"
 )
@@ -18,7 +20,8 @@ func (b *Broker) HangTransaction(topic string, producerID int64) {
 	req := &kmsg.ProduceRequest{TransactionID: new("forgotten"), Topics: []kmsg.ProduceRequestTopic{
 		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: builder.Build()}}},
 	}}
-	resp, err := req.RequestWith(b.tb.Context(), b.Client().SeedBrokers()[0])
+	// A later Produce would have the coordinator add the partition.
+	resp, err := req.RequestWith(b.tb.Context(), b.Client(kgo.MaxVersions(kversion.V3_9_0())).SeedBrokers()[0])
 	Check(b.tb, err)
 	Check(b.tb, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
 }

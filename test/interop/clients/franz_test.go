@@ -92,7 +92,7 @@ func (c *franzCommand) produce(topic, codec string, records []string) {
 
 // transact sends the offset by hand, as franz-go's own way commits only what it has polled.
 func (c *franzCommand) transact(topic string, commit bool, group string, offset int, records []string) {
-	client := c.client(kgo.TransactionalID(topic))
+	client := c.client(kgo.TransactionalID(topic), harness.ByName())
 	defer client.Close()
 	harness.Check(c.tb, client.BeginTransaction())
 	c.send(client, topic, records)

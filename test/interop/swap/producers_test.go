@@ -148,7 +148,7 @@ func (h *holdings) retry() {
 
 func (h *holdings) produceBatch(batch []byte) (offset int64) {
 	h.t.Helper()
-	client := h.client()
+	client := h.client(harness.ByName())
 	defer client.Close()
 	resp, err := (&kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: retried, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}},

@@ -85,7 +85,7 @@ func (a access) client(options ...kgo.Opt) *kgo.Client {
 func (a access) eventually(what string, task func(context.Context, *kgo.Client) error) {
 	a.t.Helper()
 	harness.Eventually(a.t, what, func() error {
-		client := a.client()
+		client := a.client(harness.ByName())
 		defer client.Close()
 		ctx, cancel := context.WithTimeout(a.t.Context(), 30*time.Second)
 		defer cancel()

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/aclcmd"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/clitest"
@@ -53,7 +54,8 @@ func hang(s *clitest.Script, d *datadriven.TestData) string {
 	req := &kmsg.ProduceRequest{TransactionID: new("forgotten"), Topics: []kmsg.ProduceRequestTopic{
 		{Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: builder.Build()}}},
 	}}
-	resp, err := req.RequestWith(s.T.Context(), connect(s).SeedBrokers()[0])
+	// A later Produce would have the coordinator add the partition.
+	resp, err := req.RequestWith(s.T.Context(), connect(s, kgo.MaxVersions(kversion.V3_9_0())).SeedBrokers()[0])
 	s.Check(err)
 	s.Check(kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
 	return ""
