@@ -33,15 +33,12 @@ func TestTransactionalProducersThatWereNotRestarted(t *testing.T) {
 	c.adoptAll()
 	c.StartMillrace()
 
-	const refused = "TransactionAbortableException"
-	do("finishing", "ok", "send ledger finished")
-	do("finishing", "ProducerFencedException", "commit")
-	do("widening", refused, "send orders other-half", "commit")
-	do("widening", "ProducerFencedException", "abort")
-	do("idle", "ok", "begin")
-	do("idle", refused, "send ledger after", "commit")
-	do("idle", "InvalidTxnStateException", "abort")
+	do("finishing", "ok", "send ledger finished", "commit")
+	do("widening", "ok", "send orders other-half", "abort", "begin", "send orders again", "commit")
+	do("idle", "ok", "begin", "send ledger after", "commit")
 	do("idle", "ok", "start", "begin", "send ledger restarted", "send orders too", "commit")
-	k := contents{cluster: c, values: map[string][]string{ledger: {"before", "restarted"}, orders: {"too"}}}
+	k := contents{cluster: c, values: map[string][]string{
+		ledger: {"before", "begun", "finished", "after", "restarted"}, orders: {"again", "too"},
+	}}
 	k.checkRecords()
 }

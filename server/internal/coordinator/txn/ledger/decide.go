@@ -37,7 +37,7 @@ func (l *Ledger) Init(id string, claim Claim, nowMs int64) (Producer, *Change, e
 	case l.isBusy(id):
 		return NoProducer, nil, kerr.ConcurrentTransactions
 	case t == nil:
-	case known && claim.Current == t.previous:
+	case known && (claim.Current == t.previous || t.endedFor(claim.Current)):
 		return t.successor(), nil, nil
 	case known && claim.Current != t.successor():
 		return NoProducer, nil, kerr.ProducerFenced
@@ -103,9 +103,6 @@ func (l *Ledger) add(id string, producer Producer, partitions Partitions, v2 boo
 	}
 	next := *t
 	next.Partitions, next.V2, next.formerID = NewPartitions(slices.Concat(t.Partitions, partitions)), v2, nil
-	if t.endedFor(t.previous) {
-		next.previous = NoProducer // it has evidently heard of its new epoch
-	}
 	if t.idle() {
 		next.State, next.StartTimeMs = coordrecord.Ongoing, nowMs
 	} else if len(next.Partitions) == len(t.Partitions) {
@@ -160,14 +157,10 @@ func (l *Ledger) End(id string, producer Producer, commit bool, nowMs int64) (*C
 func (l *Ledger) EndV2(id string, producer Producer, commit bool, freshID, nowMs int64) (Producer, *Change, error) {
 	prepared := preparedTo(commit)
 	if t := l.txns[id]; t.endedFor(producer) {
-		switch {
-		case t.State == prepared || t.State == completed(prepared):
-			return t.successor(), nil, nil
-		case commit: // it has timed out
-			return NoProducer, nil, kerr.ProducerFenced
-		default:
+		if t.State != prepared && t.State != completed(prepared) {
 			return NoProducer, nil, kerr.InvalidTxnState
 		}
+		return t.successor(), nil, nil
 	}
 	t, err := l.OwnedBy(id, producer)
 	switch {
@@ -183,7 +176,7 @@ func (l *Ledger) EndV2(id string, producer Producer, commit bool, freshID, nowMs
 		return NoProducer, nil, ErrNeedsProducerID
 	}
 	next := *t
-	next.State, next.V2, next.previous, next.formerID = prepared, true, producer, nil
+	next.State, next.V2, next.previous, next.formerID = prepared, true, NoProducer, nil
 	next.Producer.Epoch++
 	if t.idle() {
 		next.StartTimeMs = nowMs
