@@ -76,7 +76,7 @@ func TestATooNewApiVersionsIsToldWhatThereIs(t *testing.T) {
 	conn.receive(2, invalid)
 	wantCode(t, refused.ErrorCode, kerr.UnsupportedVersion)
 	wantEqual(t, "range", [2]int16{refused.ApiKeys[0].ApiKey, refused.ApiKeys[0].MaxVersion}, [2]int16{18, 5})
-	wantEqual(t, "Produce", [3]int16{granted.ApiKeys[0].ApiKey, granted.ApiKeys[0].MinVersion, granted.ApiKeys[0].MaxVersion}, [3]int16{0, 0, 11})
+	wantEqual(t, "Produce", [3]int16{granted.ApiKeys[0].ApiKey, granted.ApiKeys[0].MinVersion, granted.ApiKeys[0].MaxVersion}, [3]int16{0, 0, 13})
 	wantCode(t, invalid.ErrorCode, kerr.InvalidRequest)
 }
 

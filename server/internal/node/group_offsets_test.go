@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/segment/batch"
@@ -211,7 +212,8 @@ type offsetTransaction struct {
 
 func (b *testBroker) offsetTransaction(group string) *offsetTransaction {
 	b.t.Helper()
-	x := &offsetTransaction{groupClient: b.groupClient(group), client: b.client(kgo.TransactionalID(group))}
+	client := b.client(kgo.TransactionalID(group), kgo.MaxVersions(kversion.V3_9_0())) // whose EndTxn keeps the epoch
+	x := &offsetTransaction{groupClient: b.groupClient(group), client: client}
 	var err error
 	x.producerID, x.epoch, err = x.client.ProducerID(b.t.Context())
 	must(b.t, err)

@@ -124,10 +124,13 @@ func (l *Ledger) Restore(id string, record *coordrecord.Txn) {
 	t := &Txn{
 		Producer: Producer{record.ProducerID, record.ProducerEpoch}, State: record.State, TimeoutMs: record.TimeoutMs,
 		StartTimeMs: record.StartTimeMs, UpdateTimeMs: record.UpdateTimeMs, previous: NoProducer,
-		V2: record.ClientVersion >= clientVersion2, formerID: record.PreviousProducerID,
+		V2: record.ClientVersion >= clientVersion2,
 	}
 	if t.State == coordrecord.PrepareEpochFence {
 		t.State = coordrecord.PrepareAbort // Kafka never stores this state, which can lead nowhere else
+	}
+	if former := record.PreviousProducerID; former != nil && *former != t.Producer.ID { // Kafka also names one that has not changed
+		t.formerID = former
 	}
 	if t.Prepared() {
 		t.nextID = record.NextProducerID

@@ -24,7 +24,7 @@ import (
 //	init [as=P] [fresh=N] [timeout=MS]     add as=P to=(t-0,...)     end as=P [commit]
 //	join as=P to=(t-0,...)     end-v2 as=P [commit] [fresh=N]
 //	open as=P     marked to=(t-0,...)     complete     stored     refused     show
-//	abort-overdue     expire age=MS     advance ms=MS     reload     restore as=P state=N [to=(...)] [version=N]
+//	abort-overdue     expire age=MS     advance ms=MS     reload     restore as=P state=N [to=(...)] [version=N] [previous=N]
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		t.Helper()
@@ -96,6 +96,9 @@ func (s *script) run() {
 		t := Txn{Producer: s.producer(), State: coordrecord.TxnState(s.number("state", 0)), Partitions: s.partitions()}
 		record := t.Record()
 		record.ClientVersion = int16(s.number("version", 0))
+		if s.HasArg("previous") {
+			record.PreviousProducerID = new(s.number("previous", 0))
+		}
 		s.ledger.Restore(id, &record)
 	case "reload":
 		s.reload()
