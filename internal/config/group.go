@@ -47,6 +47,16 @@ func (b *Broker) CheckGroup(overrides map[string]string) error {
 	return nil
 }
 
+// CheckGroupSetting says why no broker could use one of a group's overrides, whatever its bounds.
+func CheckGroupSetting(key, text string) error {
+	d, known := groupTable.byKey[key]
+	if !known {
+		return unknownGroupKey(key, false)
+	}
+	_, err := d.read(key, given{text: strings.TrimSpace(text)})
+	return err
+}
+
 // StoredGroup applies the overrides that the store holds. It always returns a Group, and reports each override that
 // it could not take as it is: one outside the broker's bounds counts as the nearest bound, and any other as not set.
 func (b *Broker) StoredGroup(overrides map[string]string) (Group, []error) {

@@ -66,9 +66,9 @@ var features = map[string]struct {
 	"kraft.version":                    {newest: 1},
 	"eligible.leader.replicas.version": {newest: 1},
 
-	"group.version":    {1, 1, "consumers with group.protocol=consumer must change to classic; their groups keep their offsets"},
+	"group.version":    {newest: 1},
 	"streams.version":  {1, 1, "applications with group.protocol=streams must change to classic; their groups keep their offsets"},
-	"share.version":    {2, 1, "share groups are not served, and their progress is not carried over"},
+	"share.version":    {newest: 2},
 	transactionVersion: {2, 2, "restart transactional producers, so that they go back to version 1 of the protocol"},
 }
 

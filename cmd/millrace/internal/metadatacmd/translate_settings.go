@@ -18,7 +18,6 @@ import (
 )
 
 func (t translator) addSettings(ctx context.Context) error {
-	const clientMetrics, group = 16, 32
 	plain, _ := t.settings.StoredTopic(nil)
 	known := map[string]bool{}
 	for _, entry := range plain.Describe() {
@@ -31,16 +30,17 @@ func (t translator) addSettings(ctx context.Context) error {
 	}
 	t.checkBrokerSettings()
 	for owner, settings := range t.Settings {
-		keys := slices.Sorted(maps.Keys(settings))
 		switch owner.Type {
 		case kmsg.ConfigResourceTypeTopic:
 		case kmsg.ConfigResourceTypeBroker:
 			if err := t.addBrokerSettings(ctx, owner.Name, settings); err != nil {
 				return err
 			}
-		case group:
-			t.report.leaveOutf("group %.200q: %.200q, as groups have no settings of their own", owner.Name, keys)
-		case clientMetrics:
+		case kmsg.ConfigResourceTypeGroupConfig:
+			if err := t.addGroupSettings(ctx, owner.Name, settings); err != nil {
+				return err
+			}
+		case kmsg.ConfigResourceTypeClientMetrics:
 			t.report.leaveOutf("the subscription %.200q to clients' metrics, which are not collected", owner.Name)
 		default:
 			t.report.refusef("%.200q has settings as a resource of the unknown type %d", owner.Name, owner.Type)

@@ -85,6 +85,12 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 		{change: setting(broker, "1", "listeners", "SSL://:9094"), refused: "listeners"},
 		{change: setting(broker, "1", "cordoned.log.dirs", "*"), leftOut: "cordoned.log.dirs"},
 		{change: setting(broker, "2", "listener.name.ssl.ssl.key.password", "hunter2"), refused: "password.encoder.secret"},
+		{change: setting(32, "../g", "share.auto.offset.reset", "earliest")},
+		{change: setting(32, "g", "share.delivery.count.limit", "25")},
+		{change: setting(32, "g", "share.auto.offset.reset", "never"), leftOut: "use latest, earliest"},
+		{change: setting(32, "g", "streams.num.standby.replicas", "1"), leftOut: "no streams groups"},
+		{change: setting(32, "g", "errors.deadletterqueue.topic.name", "dlq.g"), refused: "would be dropped"},
+		{change: setting(32, "g", "errors.deadletterqueue.topic.name", ""), leftOut: "no dead-letter topics"},
 		{change: setting(16, "all", "interval.ms", "1000"), leftOut: "metrics"},
 		{change: setting(64, "x", "k", "v"), refused: "unknown type 64"},
 
@@ -105,6 +111,19 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 		if !says(report.Refusals, c.refused) || !says(report.LeftOut, c.leftOut) || strings.Contains(string(shown), "hunter2") {
 			t.Errorf("case %d: got %s", i, shown)
 		}
+	}
+}
+
+func TestAGroupsSettingsAreCarriedOver(t *testing.T) {
+	image := imageWithTopic()
+	image.Settings[kraft.Resource{Type: kmsg.ConfigResourceTypeGroupConfig, Name: "a/b"}] = map[string]string{
+		"share.isolation.level": "read_committed", "streams.num.standby.replicas": "1",
+	}
+	draft, _, _ := translated(t, image)
+	stored, err := znode.Config(t.Context(), draft, znode.GroupEntity("a/b"))
+	check(t, err)
+	if want := map[string]string{"share.isolation.level": "read_committed"}; !reflect.DeepEqual(stored, want) {
+		t.Errorf("got %v, want %v", stored, want)
 	}
 }
 
