@@ -23,6 +23,7 @@ func newSet(flags *client.Flags) *cobra.Command {
 
 Arguments can be seen by other users of the machine, so give a secret with --from-file.`,
 		Example: `  millrace config set --topic orders retention.ms=86400000 cleanup.policy=compact,delete
+  millrace config set --group jobs share.auto.offset.reset=earliest
   millrace config set --all-brokers min.insync.replicas=2
   millrace config set --broker 1 --from-file listener.name.ssl.ssl.keystore.password=secret.txt
   millrace config set --user alice --default-client producer_byte_rate=5000000`,
@@ -110,7 +111,7 @@ func (t *target) apply(ctx context.Context, c *client.Client, edits []settings.E
 		}
 		return alterQuotas(ctx, c, t.entity, changes)
 	}
-	if err := t.checkBrokerUp(ctx, c); err != nil {
+	if err := t.checkAnswerable(ctx, c); err != nil {
 		return err
 	}
 	for _, e := range edits {

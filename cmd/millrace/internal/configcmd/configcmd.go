@@ -11,8 +11,8 @@ import (
 func New() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "config",
-		Short: "Show and change the settings of topics and brokers, and quotas",
-		Long: `Show and change the settings of topics and brokers, and the quotas of users, client ids and addresses.
+		Short: "Show and change the settings of topics, groups and brokers, and quotas",
+		Long: `Show and change the settings of topics, groups and brokers, and the quotas of users, client ids and addresses.
 
 A change is stored in the cluster, and needs no restart. Secrets are never printed.`,
 	}

@@ -20,8 +20,8 @@ func newDescribe(flags *client.Flags) *cobra.Command {
 		Short: "Show settings with their sources, or quotas",
 		Long: `Show the settings that are not at their defaults, or the given keys, or quotas.
 
-SOURCE is where the value that applies was set: topic, broker, all-brokers, file (with the environment and --override)
-or default. Each of these wins over those after it.`,
+SOURCE is where the value that applies was set: topic or group, broker, all-brokers, file (with the environment and
+--override) or default. Each of these wins over those after it.`,
 		Example: `  millrace config describe --topic orders
   millrace config describe --broker 1 --all
   millrace config describe --broker 1 num.io.threads

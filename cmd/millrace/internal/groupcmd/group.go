@@ -17,16 +17,30 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/offsets"
 )
 
+// The types of group that are described in full. The latter two are also the protocol types of their members.
+const (
+	classicType  = "classic"
+	consumerType = "consumer"
+	shareType    = "share"
+)
+
 // group is what the cluster says of one group. In JSON, a figure that is not known is null.
 type group struct {
-	Name         string      `json:"group"`
-	State        string      `json:"state"`
-	ProtocolType string      `json:"protocolType"`
-	Assignor     string      `json:"assignor"`
-	Coordinator  int32       `json:"coordinator"`
-	Lag          *int64      `json:"lag"`
-	Members      []member    `json:"members"`
-	Partitions   []partition `json:"partitions"`
+	Name         string `json:"group"`
+	Type         string `json:"type"`
+	State        string `json:"state"`
+	ProtocolType string `json:"protocolType"`
+	Assignor     string `json:"assignor"`
+	// A classic group has no epochs.
+	Epoch           *int32      `json:"epoch,omitempty"`
+	AssignmentEpoch *int32      `json:"assignmentEpoch,omitempty"`
+	Coordinator     int32       `json:"coordinator"`
+	Lag             *int64      `json:"lag"`
+	Members         []member    `json:"members"` // nil if they are not known
+	Partitions      []partition `json:"partitions"`
+
+	// found becomes Partitions once the group has been read.
+	found map[kafka.Partition]partition
 	// wholeTopics are those of which the group is to read every partition.
 	wholeTopics []string
 }
@@ -37,6 +51,7 @@ type member struct {
 	ClientID   string  `json:"clientId"`
 	Host       string  `json:"host"`
 	Partitions int     `json:"partitions"`
+	Epoch      *int32  `json:"epoch,omitempty"`
 }
 
 // partition is one that a group has an offset in, that a member holds, or that belongs to one of its wholeTopics.
@@ -46,78 +61,44 @@ type partition struct {
 	End      *int64 `json:"end"`
 	Lag      *int64 `json:"lag"`
 	MemberID string `json:"memberId,omitempty"`
-	reader   string
+	// MemberIDs takes the place of MemberID in a share group.
+	MemberIDs []string `json:"memberIds,omitempty"`
+	reader    string
 }
 
-// readGroups returns the groups that could be read, without their lag, and an error for the others.
-func readGroups(ctx context.Context, c *client.Client, names []string) ([]group, error) {
-	return client.RetryCoordinator(ctx, func() ([]group, error) { return readOnce(ctx, c, names) })
-}
-
-func readOnce(ctx context.Context, c *client.Client, names []string) ([]group, error) {
-	described, err := c.Admin.DescribeGroups(ctx, names...)
-	if err != nil && len(described) == 0 {
-		if len(names) == 1 {
-			return nil, groupError(names[0], err, "")
-		}
-		return nil, client.Refusal(err, "")
-	}
-	errs := []error{err}
-	var groups []group
-	committed := c.Admin.FetchManyOffsets(ctx, described.Names()...)
-	for _, d := range described.Sorted() {
-		fetched := committed[d.Group]
-		switch err := cmp.Or(d.Err, fetched.Err, fetched.Fetched.Error()); {
-		case err != nil:
-			errs = append(errs, groupError(d.Group, err, d.ErrMessage))
-		case d.State == "Dead" && len(fetched.Fetched) == 0:
-			errs = append(errs, groupError(d.Group, kerr.GroupIDNotFound, ""))
-		default:
-			groups = append(groups, newGroup(d, fetched.Fetched))
-		}
-	}
-	return groups, errors.Join(errs...)
-}
-
-func newGroup(d kadm.DescribedGroup, committed kadm.OffsetResponses) group {
-	g := group{
-		Name: d.Group, State: d.State, ProtocolType: d.ProtocolType, Assignor: d.Protocol, Coordinator: d.Coordinator.NodeID,
-		Members: []member{},
-	}
-	found := make(map[kafka.Partition]partition)
-	for _, m := range d.Members {
-		held := assignment(m)
-		for _, p := range held {
-			found[p] = partition{MemberID: m.MemberID, reader: fmt.Sprint(m.ClientID, " ", m.ClientHost)}
-		}
-		g.Members = append(g.Members, member{m.MemberID, m.InstanceID, m.ClientID, m.ClientHost, len(held)})
-	}
-	committed.Each(func(o kadm.OffsetResponse) {
-		if key := (kafka.Partition{Topic: o.Topic, Index: o.Partition}); o.At >= 0 {
-			p := found[key]
-			p.Offset = &o.At
-			found[key] = p
-		}
-	})
-	g.Partitions = inOrder(found)
-	if d.ProtocolType == "consumer" { // clients that assign themselves partitions may want only some
-		g.wholeTopics = d.JoinTopics()
-		if len(g.wholeTopics) == 0 { // only a stable group tells its subscriptions
-			g.wholeTopics = g.topics()
-		}
-	}
-	return g
-}
-
-func assignment(m kadm.DescribedGroupMember) (held []kafka.Partition) {
-	if assigned, ok := m.Assigned.AsConsumer(); ok {
-		for _, topic := range assigned.Topics {
-			for _, index := range topic.Partitions {
-				held = append(held, kafka.Partition{Topic: topic.Topic, Index: index})
+// add adds a member with the partitions that it holds.
+func (g *group) add(m member, held []kafka.Partition) {
+	m.Partitions = len(held)
+	g.Members = append(g.Members, m)
+	for _, key := range held {
+		g.edit(key, func(p *partition) {
+			p.reader = fmt.Sprint(m.ClientID, " ", m.Host)
+			if g.Type != shareType {
+				p.MemberID = m.ID
+				return
 			}
-		}
+			p.MemberIDs = append(p.MemberIDs, m.ID)
+			if len(p.MemberIDs) > 1 {
+				p.reader = fmt.Sprint(len(p.MemberIDs), " members")
+			}
+		})
 	}
-	return held
+}
+
+func (g *group) sortMembers() {
+	slices.SortFunc(g.Members, func(a, b member) int { return cmp.Compare(a.ID, b.ID) })
+	for _, p := range g.found {
+		slices.Sort(p.MemberIDs)
+	}
+}
+
+func (g *group) edit(key kafka.Partition, change func(*partition)) {
+	if g.found == nil {
+		g.found = map[kafka.Partition]partition{}
+	}
+	p := g.found[key]
+	change(&p)
+	g.found[key] = p
 }
 
 func (g group) topics() []string {
@@ -174,6 +155,9 @@ func (g *group) addUncommitted(topics kadm.TopicDetails) {
 
 // allListed reports whether topics has an entry for each that the group reads.
 func (g group) allListed(topics kadm.TopicDetails) bool {
+	if g.Members == nil && (g.Type == consumerType || g.Type == shareType) { // the broker hides them for a topic's sake
+		return false
+	}
 	return !slices.ContainsFunc(slices.Concat(g.topics(), g.wholeTopics), func(name string) bool {
 		_, listed := topics[name]
 		return !listed
@@ -209,8 +193,11 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 				complete = complete && err == nil
 				continue
 			}
-			next := cmp.Or(p.Offset, &r.Start)
-			p.End, p.Lag = &r.End, new(max(0, r.End-*next))
+			p.End, p.Lag = &r.End, groups[i].lagIn(*p, r)
+			if p.Lag == nil {
+				complete = false
+				continue
+			}
 			total += *p.Lag
 			counted = true
 		}
@@ -219,4 +206,17 @@ func addLag(ctx context.Context, c *client.Client, groups []group) error {
 		}
 	}
 	return err
+}
+
+// lagIn returns nil if a share group has yet to choose where it begins.
+func (g group) lagIn(p partition, r offsets.Range) *int64 {
+	switch {
+	case p.Lag != nil: // a share group's, which leaves out the records that it is done with
+		return p.Lag
+	case p.Offset != nil:
+		return new(max(0, r.End-*p.Offset))
+	case g.Type == shareType && r.Start < r.End:
+		return nil
+	}
+	return new(r.End - r.Start)
 }

@@ -2,15 +2,13 @@
 package groupcmd
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
 )
 
@@ -18,37 +16,13 @@ import (
 func New() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "group",
-		Short: "Show consumer groups and their lag, and move or delete their offsets",
+		Short: "Show groups and their lag, and move or delete their offsets",
 		Example: `  millrace group list
   millrace group describe billing
   millrace group reset billing --to 2h`,
 	}
 	cluster := client.AddFlags(cmd)
 	cmd.AddCommand(listCommand(cluster), describeCommand(cluster), resetCommand(cluster), deleteCommand(cluster))
-	return cmd
-}
-
-func deleteCommand(cluster *client.Flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "delete GROUP...",
-		Short:             "Delete groups that have no members, with their offsets",
-		Example:           "  millrace group delete billing",
-		Args:              cobra.MinimumNArgs(1),
-		ValidArgsFunction: cluster.Complete(client.GroupNames),
-	}
-	out := cli.NewOutput(cmd)
-	cmd.RunE = cluster.Run(func(ctx context.Context, c *client.Client, names []string) error {
-		var errs []error
-		for _, name := range names {
-			resp, err := client.RetryCoordinator(ctx, func() (kadm.DeleteGroupResponse, error) { return c.Admin.DeleteGroup(ctx, name) })
-			if err != nil {
-				errs = append(errs, groupError(name, err, resp.ErrMessage))
-				continue
-			}
-			errs = append(errs, out.Printf(map[string]string{"group": name}, "Deleted group %s\n", cli.Escape(name)))
-		}
-		return errors.Join(errs...)
-	})
 	return cmd
 }
 
@@ -62,4 +36,12 @@ func groupError(name string, err error, message string) error {
 		return fmt.Errorf("group %q has members; stop them first", name)
 	}
 	return fmt.Errorf("group %q: %w", name, client.Refusal(err, message))
+}
+
+// groupRefusal is [groupError] for the fields of a response. It returns nil for code 0.
+func groupRefusal(name string, code int16, message *string) error {
+	if code == 0 {
+		return nil
+	}
+	return groupError(name, kerr.ErrorForCode(code), *cmp.Or(message, new("")))
 }

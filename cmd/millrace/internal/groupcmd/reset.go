@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
@@ -27,6 +28,7 @@ type reset struct {
 	to      offsets.Place
 	shift   int64
 	topics  []string
+	share   bool
 	execute bool
 
 	selections []selection
@@ -54,10 +56,11 @@ func resetCommand(cluster *client.Flags) *cobra.Command {
 		Long: `Move a group's offsets. Without --execute this only shows what would change. The group must have no members.
 
 ` + offsets.PlaceHelp + `
-No offset is moved beyond either end of its partition.`,
+No offset is moved beyond either end of its partition. A share group forgets which later records it was done with.`,
 		Example: `  millrace group reset billing --to start
   millrace group reset billing --to 2025-03-01T12:00:00Z --execute
-  millrace group reset billing --topic orders:2 --shift 1 --execute`,
+  millrace group reset billing --topic orders:2 --shift 1 --execute
+  millrace group reset jobs --share --topic orders --to start --execute`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: client.OnlyFirst(cluster.Complete(client.GroupNames)),
 	}
@@ -67,6 +70,7 @@ No offset is moved beyond either end of its partition.`,
 	flags.Int64Var(&r.shift, "shift", 0, "skip this many offsets or, if negative, go back")
 	flags.StringArrayVar(&r.topics, "topic", nil, "a `topic`, or some of its partitions as orders:0,2; may be repeated (default where the group has offsets)")
 	cli.CompleteFlag(cmd, "topic", cluster.Complete(client.TopicNames))
+	flags.BoolVar(&r.share, "share", false, "if the group does not exist, create it as a share group")
 	flags.BoolVar(&r.execute, "execute", false, "make the change")
 	cmd.PreRunE = func(*cobra.Command, []string) error { return r.checkFlags() }
 	cmd.RunE = cluster.Run(func(ctx context.Context, c *client.Client, args []string) error { return r.run(ctx, c, args[0]) })
@@ -108,14 +112,9 @@ func parseSelection(text string) (selection, error) {
 }
 
 func (r *reset) run(ctx context.Context, c *client.Client, name string) error {
-	g := group{Name: name}
-	switch groups, err := readGroups(ctx, c, []string{name}); {
-	case errors.Is(err, errNoGroup) && len(r.selections) > 0:
-		cli.Notef(r.cmd, "warning: %v, and --execute creates it", err)
-	case err != nil:
+	g, err := r.find(ctx, c, name)
+	if err != nil {
 		return err
-	default:
-		g = groups[0]
 	}
 	if len(g.Members) > 0 {
 		if r.execute {
@@ -128,7 +127,7 @@ func (r *reset) run(ctx context.Context, c *client.Client, name string) error {
 		return err
 	}
 	if r.execute {
-		moves, err = commit(ctx, c, name, moves)
+		moves, err = commit(ctx, c, g, moves)
 	}
 	err = errors.Join(err, cli.PrintTable(r.out, moves, []string{"TOPIC", "PARTITION", "FROM", "TO", "NEW LAG"}, func(m move) []any {
 		return []any{m.Topic, m.Index, cli.Known(m.From), m.To, m.Lag}
@@ -139,6 +138,29 @@ func (r *reset) run(ctx context.Context, c *client.Client, name string) error {
 		cli.Notef(r.cmd, "Moved %s.", cli.Count(len(moves), "offset", "offsets"))
 	}
 	return err
+}
+
+// find returns the group, or the one that --execute would create.
+func (r *reset) find(ctx context.Context, c *client.Client, name string) (group, error) {
+	if r.share {
+		if err := c.Require(ctx, kmsg.AlterShareGroupOffsets, 0, "share groups"); err != nil {
+			return group{}, err
+		}
+	}
+	switch groups, err := readGroups(ctx, c, []string{name}); {
+	case errors.Is(err, errNoGroup) && len(r.selections) > 0:
+		cli.Notef(r.cmd, "warning: %v, and --execute creates it", err)
+		if r.share {
+			return group{Name: name, Type: shareType}, nil
+		}
+		return group{Name: name, Type: classicType}, nil
+	case err != nil:
+		return group{}, err
+	case r.share && groups[0].Type != shareType:
+		return group{}, fmt.Errorf("group %q is a %s group, not a share group", name, groups[0].Type)
+	default:
+		return groups[0], nil
+	}
 }
 
 func (r *reset) selected(ctx context.Context, c *client.Client, g group) ([]kadm.PartitionDetail, error) {
@@ -200,7 +222,34 @@ func (r *reset) plan(ctx context.Context, c *client.Client, g group) (moves []mo
 }
 
 // commit returns the moves that were made, and the first reason for which another was not.
-func commit(ctx context.Context, c *client.Client, name string, moves []move) (made []move, err error) {
+func commit(ctx context.Context, c *client.Client, g group, moves []move) (made []move, err error) {
+	send := commitOffsets
+	if g.Type == shareType {
+		send = alterShareOffsets
+	}
+	refusals, err := send(ctx, c, g.Name, moves)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range moves {
+		switch refusal, answered := refusals[m.Partition]; {
+		case answered && refusal == nil:
+			m.Executed = true
+			made = append(made, m)
+		case err != nil:
+		case !answered:
+			err = fmt.Errorf("partition %v: the broker did not answer for it", m.Partition)
+		case errors.Is(refusal, kerr.UnknownMemberID): // a member has joined meanwhile
+			err = groupError(g.Name, kerr.NonEmptyGroup, "")
+		default:
+			err = fmt.Errorf("partition %v: %w", m.Partition, refusal)
+		}
+	}
+	return made, err
+}
+
+// commitOffsets returns the answer for each partition, which is nil if its offset was moved.
+func commitOffsets(ctx context.Context, c *client.Client, name string, moves []move) (map[kafka.Partition]error, error) {
 	var wanted kadm.Offsets
 	for _, m := range moves {
 		wanted.AddOffset(m.Topic, m.Index, m.To, -1)
@@ -209,16 +258,32 @@ func commit(ctx context.Context, c *client.Client, name string, moves []move) (m
 	if err != nil {
 		return nil, groupError(name, err, "")
 	}
-	for _, m := range moves {
-		switch refusal := answers[m.Topic][m.Index].Err; {
-		case refusal == nil:
-			m.Executed = true
-			made = append(made, m)
-		case err == nil && errors.Is(refusal, kerr.UnknownMemberID): // a member has joined meanwhile
-			err = groupError(name, kerr.NonEmptyGroup, "")
-		case err == nil:
-			err = fmt.Errorf("partition %v: %w", m.Partition, client.Refusal(refusal, ""))
+	refusals := map[kafka.Partition]error{}
+	answers.Each(func(o kadm.OffsetResponse) {
+		refusals[kafka.Partition{Topic: o.Topic, Index: o.Partition}] = client.Refusal(o.Err, "")
+	})
+	return refusals, nil
+}
+
+// alterShareOffsets is commitOffsets for a share group. The moves are in the order of their topics.
+func alterShareOffsets(ctx context.Context, c *client.Client, name string, moves []move) (map[kafka.Partition]error, error) {
+	req := kmsg.AlterShareGroupOffsetsRequest{GroupID: name}
+	for i, m := range moves {
+		if i == 0 || m.Topic != moves[i-1].Topic {
+			req.Topics = append(req.Topics, kmsg.AlterShareGroupOffsetsRequestTopic{Topic: m.Topic})
+		}
+		topic := &req.Topics[len(req.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.AlterShareGroupOffsetsRequestTopicPartition{Partition: m.Index, StartOffset: m.To})
+	}
+	resp, err := req.RequestWith(ctx, c)
+	if err != nil {
+		return nil, groupError(name, err, "")
+	}
+	refusals := map[kafka.Partition]error{}
+	for _, topic := range resp.Topics {
+		for _, p := range topic.Partitions {
+			refusals[kafka.Partition{Topic: topic.Topic, Index: p.Partition}] = client.RefusalOf(p.ErrorCode, p.ErrorMessage)
 		}
 	}
-	return made, err
+	return refusals, groupRefusal(name, resp.ErrorCode, resp.ErrorMessage)
 }

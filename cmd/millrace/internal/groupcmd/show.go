@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,12 +34,24 @@ func listCommand(cluster *client.Flags) *cobra.Command {
 		}
 		groups, readErr := readGroups(ctx, c, names)
 		lagErr := addLag(ctx, c, groups)
-		printErr := cli.PrintTable(out, groups, []string{"GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"}, func(g group) []any {
-			return []any{g.Name, g.State, len(g.Members), cli.Known(g.Lag), strings.Join(g.topics(), ",")}
-		})
-		return errors.Join(listErr, readErr, lagErr, printErr)
+		return errors.Join(listErr, readErr, lagErr, printList(out, groups))
 	})
 	return cmd
+}
+
+// printList has a column for the type only if some group is not a classic one.
+func printList(out *cli.Output, groups []group) error {
+	columns := []string{"GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"}
+	if slices.ContainsFunc(groups, func(g group) bool { return g.Type != classicType }) {
+		columns = append(columns, "TYPE")
+	}
+	return cli.PrintTable(out, groups, columns, func(g group) []any {
+		var members any = len(g.Members)
+		if g.Members == nil {
+			members = ""
+		}
+		return []any{g.Name, g.State, members, cli.Known(g.Lag), strings.Join(g.topics(), ","), g.Type}[:len(columns)]
+	})
 }
 
 func describeCommand(cluster *client.Flags) *cobra.Command {
@@ -48,7 +61,9 @@ func describeCommand(cluster *client.Flags) *cobra.Command {
 		Long: `Show a group's offsets, lag and members.
 
 OFFSET is the next that the group will read, and LAG how far that is from END. A dash is an offset that was never committed:
-all that such a partition holds counts as lag.`,
+all that such a partition holds counts as lag.
+
+A share group is done with every record before OFFSET, and LAG counts the later ones that it is not done with.`,
 		Example:           "  millrace group describe billing",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cluster.Complete(client.GroupNames),
@@ -73,7 +88,14 @@ all that such a partition holds counts as lag.`,
 func (g group) print(w io.Writer) error {
 	table := cli.NewTable(w)
 	table.Row("Group", g.Name)
+	if g.Type != classicType {
+		table.Row("Type", g.Type)
+	}
 	table.Row("State", g.State)
+	if g.Epoch != nil {
+		table.Row("Epoch", *g.Epoch)
+		table.Row("Assignment epoch", *g.AssignmentEpoch)
+	}
 	if g.Assignor != "" {
 		table.Row("Assignor", g.Assignor)
 	}
@@ -85,11 +107,22 @@ func (g group) print(w io.Writer) error {
 	for _, p := range g.Partitions {
 		table.Row(p.Topic, p.Index, cli.Known(p.Offset), cli.Known(p.End), cli.Known(p.Lag), p.reader)
 	}
-	if len(g.Members) > 0 {
-		table.Section("CLIENT", "HOST", "PARTITIONS", "MEMBER")
-	}
-	for _, m := range g.Members {
-		table.Row(m.ClientID, m.Host, m.Partitions, m.ID)
-	}
+	g.printMembers(table)
 	return table.Flush()
+}
+
+func (g group) printMembers(table *cli.Table) {
+	switch {
+	case len(g.Members) == 0:
+	case g.Type == classicType:
+		table.Section("CLIENT", "HOST", "PARTITIONS", "MEMBER")
+		for _, m := range g.Members {
+			table.Row(m.ClientID, m.Host, m.Partitions, m.ID)
+		}
+	default:
+		table.Section("CLIENT", "HOST", "PARTITIONS", "EPOCH", "MEMBER")
+		for _, m := range g.Members {
+			table.Row(m.ClientID, m.Host, m.Partitions, *m.Epoch, m.ID)
+		}
+	}
 }

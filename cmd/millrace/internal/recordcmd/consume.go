@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,7 +34,7 @@ type consumer struct {
 	topic           string
 	from            offsets.Place
 	partitions      []int32
-	group           string
+	group, protocol string
 	count           int64
 	exit, committed bool
 	uncommitted     bool
@@ -41,6 +42,8 @@ type consumer struct {
 	printed   int64
 	positions positions
 	obstacles obstacles
+	// unacknowledged is the last failure to acknowledge records of a share group, until it is reported.
+	unacknowledged atomic.Pointer[error]
 }
 
 // Consume returns `millrace consume`.
@@ -55,11 +58,15 @@ Aborted transactions are left out, and a partition ends at its first open one, u
 ` + offsets.PlaceHelp + `
 
 With --group, reading resumes at the group's offsets, and --from counts only where it has none. What has been printed
-is committed, and no more. A pipe or a file gets the exact bytes; on a terminal, control characters are escaped.`,
+is committed, and no more. A pipe or a file gets the exact bytes; on a terminal, control characters are escaped.
+
+With --group-protocol share the group is a queue, and a record is accepted once it is printed. The group's own settings
+decide where it begins, by default at the end, and whether it reads aborted transactions, as by default it does.`,
 		Example: `  millrace consume greetings --exit
   millrace consume orders --from end --key-separator : --show time,partition,offset
   millrace consume orders --from 15m --exit --json
   millrace consume orders --group billing --count 10
+  millrace consume orders --group jobs --group-protocol share
   millrace consume photos --from -1 --count 1 --delimiter '' > cat.jpg`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -70,6 +77,8 @@ is committed, and no more. A pipe or a file gets the exact bytes; on a terminal,
 	flags.Lookup("partition").DefValue = ""
 	flags.StringVar(&c.group, "group", "", "join the group of this `name`, and commit to it")
 	cli.CompleteFlag(cmd, "group", c.cluster.Complete(client.GroupNames))
+	flags.StringVar(&c.protocol, "group-protocol", classicProtocol, "the group's `protocol`: classic, consumer or share")
+	cli.Suggest(cmd, "group-protocol", protocols()...)
 	flags.Int64Var(&c.count, "count", 0, "stop after this many records")
 	flags.BoolVar(&c.exit, "exit", false, "stop at what is now the end")
 	flags.BoolVar(&c.committed, "read-committed", true, "leave out aborted transactions, and wait for open ones")
@@ -89,10 +98,19 @@ func (c *consumer) checkFlags() error {
 		return cli.Usagef("--count must be 1 or more")
 	case given("group") && c.group == "":
 		return cli.Usagef("--group is empty")
+	case !slices.Contains(protocols(), c.protocol):
+		return cli.Usagef("--group-protocol must be classic, consumer or share")
+	case given("group-protocol") && !given("group"):
+		return cli.Usagef("--group-protocol needs --group")
 	case given("group") && given("partition"):
 		return cli.Usagef("--partition does not go with --group, which shares out the partitions")
 	case given("read-committed") && c.committed && c.uncommitted:
 		return cli.Usagef("--read-committed does not go with --read-uncommitted")
+	}
+	if c.protocol == shareProtocol {
+		if err := c.checkShareFlags(); err != nil {
+			return err
+		}
 	}
 	c.committed = c.committed && !c.uncommitted
 	return c.prepare(c.cmd)
@@ -135,6 +153,9 @@ func (c *consumer) connect() (*client.Client, error) {
 	defer cancel()
 	if err := c.locate(ctx, admin); err != nil {
 		return nil, errors.Join(admin.Explain(err), brokersFaults(ctx, admin, c.topic))
+	}
+	if c.protocol == shareProtocol {
+		return admin.WithOptions(c.shareOptions()...)
 	}
 	options := []kgo.Opt{
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(c.isolation()), kgo.FetchMaxWait(idleAfter),
@@ -186,7 +207,11 @@ func (c *consumer) locate(ctx context.Context, admin *client.Client) error {
 		return err
 	}
 	c.positions.begin(starts, readable, c.group != "")
-	if c.group != "" {
+	c.positions.needsConfirming = c.protocol != classicProtocol
+	switch {
+	case c.protocol == shareProtocol:
+		return c.checkShareGroup(ctx, admin)
+	case c.group != "":
 		return c.checkGroup(ctx, admin)
 	}
 	return nil
@@ -202,9 +227,13 @@ func (c *consumer) readable(ctx context.Context, admin *client.Client, partition
 	if err != nil {
 		return nil, err
 	}
+	advice := "; --read-uncommitted reads on"
+	if c.protocol == shareProtocol {
+		advice = ""
+	}
 	for _, partition := range offsets.Sorted(stable) {
 		if end := stable[partition].End; c.exit && end < written[partition].End {
-			cli.Notef(c.cmd, "warning: %v ends at offset %d for now, where a transaction is open; --read-uncommitted reads on", partition, end)
+			cli.Notef(c.cmd, "warning: %v ends at offset %d for now, where a transaction is open%s", partition, end, advice)
 		}
 	}
 	return stable, nil
@@ -215,11 +244,15 @@ const idleAfter = 500 * time.Millisecond
 
 func (c *consumer) read(ctx context.Context, reader *client.Client) error {
 	w := watch{consumer: c, reader: reader, lastRecord: time.Now(), lastCheck: time.Now()}
+	handle := c.handle
+	if c.protocol == shareProtocol {
+		handle = c.accept
+	}
 	for !c.finished() {
 		poll, cancel := context.WithTimeout(ctx, idleAfter)
 		fetches := reader.PollFetches(poll)
 		cancel()
-		taken, err := c.handle(reader, fetches)
+		taken, err := handle(reader, fetches)
 		err = cmp.Or(err, c.failure(fetches))
 		reader.AllowRebalance()
 		if err == nil {

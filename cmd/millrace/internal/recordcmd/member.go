@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/client"
@@ -15,11 +16,23 @@ import (
 
 // This file is what consume does as a member of a group.
 
+// The values of --group-protocol, which are also the types of group.
+const (
+	classicProtocol  = "classic"
+	consumerProtocol = "consumer"
+	shareProtocol    = "share"
+)
+
+func protocols() []string { return []string{classicProtocol, consumerProtocol, shareProtocol} }
+
 func (c *consumer) groupOptions() []kgo.Opt {
-	return []kgo.Opt{
+	// One of these is known to whichever client the other members use.
+	assigning := []kgo.Opt{kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer(), kgo.CooperativeStickyBalancer())}
+	if c.protocol == consumerProtocol {
+		assigning = []kgo.Opt{kgo.ServerSideBalancer(), kgo.Balancers(kgo.CooperativeStickyBalancer())} // which asks for uniform
+	}
+	return append(assigning,
 		kgo.ConsumerGroup(c.group), kgo.ConsumeTopics(c.topic), kgo.AutoCommitMarks(), kgo.BlockRebalanceOnPoll(),
-		// One of these is known to whichever client the other members use.
-		kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer(), kgo.CooperativeStickyBalancer()),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
 			c.positions.assign(added[c.topic])
 		}),
@@ -40,11 +53,16 @@ func (c *consumer) groupOptions() []kgo.Opt {
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
 			c.positions.revoke(lost[c.topic])
 		}),
-	}
+	)
 }
 
 // checkGroup fails early if the group may not be read, and warns if its offsets override --from.
 func (c *consumer) checkGroup(ctx context.Context, admin *client.Client) error {
+	if c.protocol == consumerProtocol { // kgo would fall back on the classic one in silence
+		if err := admin.Require(ctx, kmsg.ConsumerGroupHeartbeat, 1, "the consumer protocol"); err != nil {
+			return err
+		}
+	}
 	committed, err := client.RetryCoordinator(ctx, func() (kadm.OffsetResponses, error) { return admin.Admin.FetchOffsets(ctx, c.group) })
 	if err != nil {
 		return c.groupError(err)
@@ -53,6 +71,19 @@ func (c *consumer) checkGroup(ctx context.Context, admin *client.Client) error {
 		cli.Notef(c.cmd, "warning: group %q resumes at its offsets, whatever --from says; move them with millrace group reset", c.group)
 	}
 	return nil
+}
+
+// confirmAssignment asks whether the member has all that it is to get. In the consumer protocol partitions come in
+// steps, and the first may bring none.
+func (w *watch) confirmAssignment(ctx context.Context) {
+	described, _ := w.reader.Admin.DescribeConsumerGroups(ctx, w.group) // the next check asks again
+	g := described[w.group]
+	self, _ := w.reader.GroupMetadata()
+	for _, m := range g.Members {
+		if m.MemberID == self && g.AssignmentEpoch == g.Epoch {
+			w.positions.confirm(m.TargetAssignment[w.topic])
+		}
+	}
 }
 
 func (c *consumer) groupError(err error) error {
@@ -65,7 +96,8 @@ func (c *consumer) rejoinsAfter(err error) bool {
 		return false
 	}
 	_, refused := errors.AsType[*kerr.Error](err)
-	return !refused || kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
+	return !refused || kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) ||
+		errors.Is(err, kerr.FencedMemberEpoch) || errors.Is(err, kerr.StaleMemberEpoch)
 }
 
 // leave commits what was printed, and lets the other members have the partitions at once.
@@ -75,6 +107,9 @@ func (c *consumer) leave(ctx context.Context, reader *client.Client) error {
 	}
 	ctx, cancel := reader.WithTimeout(ctx)
 	defer cancel()
+	if c.protocol == shareProtocol {
+		return c.leaveShareGroup(ctx, reader)
+	}
 	err := reader.CommitMarkedOffsets(ctx)
 	_ = reader.LeaveGroupContext(ctx) // if it fails, the session times out
 	if err != nil {

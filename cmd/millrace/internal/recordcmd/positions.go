@@ -1,6 +1,7 @@
 package recordcmd
 
 import (
+	"maps"
 	"sync"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
@@ -12,6 +13,8 @@ import (
 type positions struct {
 	ranges map[int32]offsets.Range
 	starts map[int32]int64 // by --from
+	// needsConfirming means that an assignment may be only a step, so that joining lasts until confirm.
+	needsConfirming bool
 
 	// mu guards the fields below, which a group changes from its own goroutine.
 	mu      sync.Mutex
@@ -35,10 +38,17 @@ func (p *positions) begin(starts map[kafka.Partition]int64, ranges map[kafka.Par
 func (p *positions) assign(indexes []int32) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.joining = false
+	p.joining = p.needsConfirming
 	for _, index := range indexes {
 		p.next[index] = unknown
 	}
+}
+
+// confirm ends the joining, if the partitions that are ours are those that we are to have.
+func (p *positions) confirm(target map[int32]struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.joining = !maps.EqualFunc(p.next, target, func(int64, struct{}) bool { return true })
 }
 
 func (p *positions) revoke(indexes []int32) {

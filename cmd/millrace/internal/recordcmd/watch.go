@@ -24,6 +24,7 @@ type watch struct {
 	lastRecord, lastCheck time.Time
 	lastWarning           string // so that it is not repeated
 	missing               bool   // whether the last check found no topic
+	shareObstacle         error  // why a share group was not drained at the last check, if that is known
 }
 
 var errLoginRevoked = errors.New("the cluster no longer accepts the login; check the username and password in sasl.jaas.config")
@@ -43,7 +44,7 @@ func (w *watch) check(ctx context.Context, records int) error {
 		return nil
 	}
 	if w.exit && time.Since(w.lastRecord) > w.reader.Timeout() {
-		cause := cmp.Or(w.describeObstacles(0), context.DeadlineExceeded)
+		cause := cmp.Or(w.describeObstacles(0), w.shareObstacle, context.DeadlineExceeded)
 		stopped := fmt.Errorf("stopped before the end, after %s: %w", cli.Count(w.printed, "record", "records"), cause)
 		return errors.Join(stopped, brokersFaults(ctx, w.reader, w.topic))
 	}
@@ -57,7 +58,12 @@ func (w *watch) check(ctx context.Context, records int) error {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return errLoginRevoked
 	case err != nil: // a broker that has just started knows no topics yet, and the others are retried by kgo
+	case w.exit && w.protocol == shareProtocol:
+		w.finishIfDrained(brief)
 	case w.exit:
+		if w.protocol == consumerProtocol {
+			w.confirmAssignment(brief)
+		}
 		w.skipEmptyEnds(ctx, topic)
 	case w.group == "" && len(w.partitions) == 0:
 		w.addPartitions(topic)

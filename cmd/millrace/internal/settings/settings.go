@@ -1,4 +1,4 @@
-// Package settings reads and changes the settings of topics and brokers over the Kafka protocol.
+// Package settings reads and changes the settings of topics, groups and brokers over the Kafka protocol.
 // It never returns a secret.
 package settings
 
@@ -27,6 +27,9 @@ type Resource struct {
 // Topic returns a topic's resource.
 func Topic(name string) Resource { return Resource{kmsg.ConfigResourceTypeTopic, name} }
 
+// Group returns a group's resource.
+func Group(id string) Resource { return Resource{kmsg.ConfigResourceTypeGroupConfig, id} }
+
 // Broker returns one broker's resource.
 func Broker(id int32) Resource { return Resource{kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(id))} }
 
@@ -42,6 +45,8 @@ func (r Resource) String() string {
 	switch {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
 		return "topic " + r.name
+	case r.kind == kmsg.ConfigResourceTypeGroupConfig:
+		return "group " + r.name
 	case r.kind == kmsg.ConfigResourceTypeBrokerLogger:
 		return "the loggers of broker " + r.name
 	case r.name == "":
@@ -56,6 +61,7 @@ type Source string
 // The sources, from the highest precedence to the lowest.
 const (
 	FromTopic      Source = "topic"
+	FromGroup      Source = "group"
 	FromBroker     Source = "broker"
 	FromAllBrokers Source = "all-brokers"
 	FromFile       Source = "file"
@@ -66,6 +72,8 @@ func sourceOf(source kmsg.ConfigSource) Source {
 	switch source {
 	case kmsg.ConfigSourceDynamicTopicConfig:
 		return FromTopic
+	case kmsg.ConfigSourceGroupConfig:
+		return FromGroup
 	case kmsg.ConfigSourceDynamicBrokerConfig, kmsg.ConfigSourceDynamicBrokerLoggerConfig:
 		return FromBroker
 	case kmsg.ConfigSourceDynamicDefaultBrokerConfig:
@@ -125,10 +133,11 @@ type Edit struct {
 	Value string
 }
 
-// Change is [Alter] for a user's input. It refuses to unset an unknown key of a topic, which a broker would accept.
+// Change is [Alter] for a user's input. It refuses to unset an unknown key of a topic or group, which a broker would accept.
 func Change(ctx context.Context, c *client.Client, r Resource, edits []Edit) error {
+	fixedKeys := r.kind == kmsg.ConfigResourceTypeTopic || r.kind == kmsg.ConfigResourceTypeGroupConfig
 	for _, e := range edits {
-		if r.kind != kmsg.ConfigResourceTypeTopic || e.Op != kmsg.IncrementalAlterConfigOpDelete {
+		if !fixedKeys || e.Op != kmsg.IncrementalAlterConfigOpDelete {
 			continue
 		}
 		if found, err := Describe(ctx, c, []Resource{r}, e.Key); err == nil && len(found[r]) == 0 { // Alter reports the rest
