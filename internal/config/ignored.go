@@ -66,6 +66,9 @@ var ignoredGroups = []ignoredGroup{
 
 // findIgnored leaves out the keys of settings with an effect, of refusals and of the quorum, which some of the patterns also cover.
 func findIgnored(key string) *ignoredGroup {
+	if d := brokerTable.byKey[key]; d != nil && d.section != withoutEffect {
+		return nil
+	}
 	if hasEffect(key) {
 		return nil
 	}

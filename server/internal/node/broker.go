@@ -23,7 +23,9 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/feature"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -68,6 +70,7 @@ type Broker struct {
 	state    atomic.Int32
 	epoch    atomic.Int64 // of the current registration
 	events   metrics.Events
+	gate     feature.Gate
 	seat     atomic.Pointer[quorum.Seat]       // nil unless the broker is on a quorum
 	machine  func() (preflight.Machine, error) // looked up once, if a listener needs it
 
@@ -89,6 +92,8 @@ type Broker struct {
 	toController peer.Link
 	producerIDs  *producerid.Source
 	groups       *group.Coordinator
+	shares       *share.Coordinator
+	shareStates  *share.Client
 	lag          *lag.Monitor
 	transactions *txn.Coordinator
 	replicas     *replica.Manager

@@ -14,6 +14,7 @@ import (
 
 func (b *Broker) startCoordinators() {
 	s := b.settings
+	b.startShareCoordinator()
 	b.groups = group.Start(b.groupOptions())
 	b.onStop(b.groups.Close)
 	b.lag = lag.New(lag.Options{Positions: b.groups.Positions, Metadata: b.cluster, Connect: b.peers.Broker, Logger: b.log})
@@ -30,6 +31,8 @@ func (b *Broker) startCoordinators() {
 		AbortInterval:  config.TransactionAbortTimedOutTransactionCleanupInterval.Of(s),
 		ExpireInterval: config.TransactionRemoveExpiredTransactionCleanupInterval.Of(s),
 		MaxIDBytes:     config.MaxTransactionalIDBytes.Of(s),
+		TaggedRecords:  s.InterBrokerProtocol().TaggedOffsets, // the two came in the same release
+		Features:       b.features,
 	})
 	b.onStop(b.transactions.Close)
 }
