@@ -142,6 +142,7 @@ func (b *Broker) DescribeGroup(overrides map[string]string) []Entry {
 	values, _ := b.groupValues(overrides) // whoever applies them reports what is wrong
 	return describe(&groupTable, func(d *definition, e *Entry) {
 		e.Value = new(d.standard)
+		e.Synonyms = []Synonym{{d.key, e.Value, SourceDefault}}
 		if d.fallback != nil {
 			e.Synonyms = b.synonyms(d.fallback)
 			e.Source = e.Synonyms[0].Source

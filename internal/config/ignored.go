@@ -32,14 +32,12 @@ var ignoredGroups = []ignoredGroup{
 	}},
 	{"they tune how Kafka's coordinators run, and Millrace's work differently", []string{
 		"group.coordinator.threads", "group.coordinator.background.threads", "group.coordinator.append.linger.ms",
-		"group.coordinator.cached.buffer.max.bytes", "group.coordinator.new.enable", "group.coordinator.rebalance.protocols",
+		"group.coordinator.cached.buffer.max.bytes", "group.coordinator.new.enable",
 		"group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
 		"group.share.enable", "group.share.assignors", "group.share.assignor.offload.enable", "group.share.max.groups",
 		"group.share.initialize.retry.interval.ms", "share.fetch.purgatory.purge.interval.requests",
-		"share.coordinator.threads", "share.coordinator.append.linger.ms", "share.coordinator.load.buffer.size",
-		"share.coordinator.cached.buffer.max.bytes", "share.coordinator.write.timeout.ms",
-		"share.coordinator.snapshot.update.records.per.snapshot", "share.coordinator.cold.partition.snapshot.interval.ms",
-		"share.coordinator.state.topic.compression.codec", "share.coordinator.state.topic.prune.interval.ms",
+		"share.coordinator.threads", "share.coordinator.append.linger.ms", "share.coordinator.cached.buffer.max.bytes",
+		"share.coordinator.cold.partition.snapshot.interval.ms", "share.coordinator.state.topic.compression.codec",
 	}},
 	{"Millrace cannot run Java metric reporters, so what they feed (Cruise Control, a vendor's dashboard) gets no figures from this broker", []string{
 		"metric.reporters", "kafka.metrics.reporters",

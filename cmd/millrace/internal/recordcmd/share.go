@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -103,17 +104,35 @@ func (w *watch) finishIfDrained(ctx context.Context) {
 	if w.shareObstacle = err; err != nil {
 		return
 	}
+	quiet := sync.OnceValue(func() bool { return w.staysQuiet(ctx) })
 	for index, r := range w.positions.ranges {
-		made, known := progress[kafka.Partition{Topic: w.topic, Index: index}]
-		// Kafka's start offset can be one write behind, and then only the lag tells.
-		if drained := known && (made.Start >= r.End || made.Lag == 0); !drained {
-			if known && made.Start >= 0 {
-				w.shareObstacle = errHeldByOthers
-			}
+		switch made, known := progress[kafka.Partition{Topic: w.topic, Index: index}]; {
+		case !known:
+			return
+		case made.Start >= r.End, made.Lag == 0: // Kafka's start offset can be one write behind, and then only the lag tells
+		case made.Start >= 0:
+			w.shareObstacle = errHeldByOthers
+			return
+		case !quiet():
 			return
 		}
 	}
 	w.positions.confirm(nil)
+}
+
+// staysQuiet reports whether no record has come for a while, though every partition has a member. Nothing else shows
+// that a group has begun at the end, since Kafka stores where it began only with its first acknowledgement.
+func (w *watch) staysQuiet(ctx context.Context) bool {
+	described, _ := w.reader.Admin.DescribeShareGroups(ctx, w.group) // the next check asks again
+	g := described[w.group]
+	switch assigned := len(g.AssignedPartitions()[w.topic]); {
+	case assigned < len(w.positions.ranges) || w.describeObstacles(0) != nil || w.reader.Unreachable() != nil:
+		w.assignedSince = time.Time{}
+		return false
+	case w.assignedSince.IsZero():
+		w.assignedSince = time.Now()
+	}
+	return min(time.Since(w.assignedSince), time.Since(w.lastRecord)) >= checkInterval
 }
 
 // leaveShareGroup sends the last acknowledgements, and releases what was not printed.

@@ -22,9 +22,10 @@ type watch struct {
 	*consumer
 	reader                *client.Client
 	lastRecord, lastCheck time.Time
-	lastWarning           string // so that it is not repeated
-	missing               bool   // whether the last check found no topic
-	shareObstacle         error  // why a share group was not drained at the last check, if that is known
+	lastWarning           string    // so that it is not repeated
+	missing               bool      // whether the last check found no topic
+	shareObstacle         error     // why a share group was not drained at the last check, if that is known
+	assignedSince         time.Time // zero unless a share group had a member for each partition at the last check
 }
 
 var errLoginRevoked = errors.New("the cluster no longer accepts the login; check the username and password in sasl.jaas.config")
