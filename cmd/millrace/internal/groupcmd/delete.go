@@ -22,8 +22,8 @@ func deleteCommand(cluster *client.Flags) *cobra.Command {
 		Short: "Delete groups that have no members, with their offsets",
 		Long: `Delete groups that have no members, with their offsets.
 
-With --topic the group stays, and loses only its offsets in that topic. No member may read the topic then, and a share
-group may have none at all.`,
+With --topic only the group's offsets in that topic are deleted. No member may read the topic then, and a share group
+may have no members at all.`,
 		Example: `  millrace group delete billing
   millrace group delete jobs --topic retired`,
 		Args:              cobra.MinimumNArgs(1),
