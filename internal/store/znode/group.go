@@ -12,6 +12,9 @@ const GroupKind EntityKind = "groups"
 // It is outside /config so that no release's export carries notifications, whose numbers a new store would repeat.
 var GroupChanges = Feed{"/millrace_group_changes", "group_change_"}
 
+// MaxGroupIDBytes bounds the id of a group that has settings, so that its escaped form fits in every store's paths.
+const MaxGroupIDBytes = 10_000
+
 // GroupEntity returns the entity of a group, whose id must not be empty.
 func GroupEntity(id string) Entity {
 	if id == "." || id == ".." {

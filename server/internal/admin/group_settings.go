@@ -20,8 +20,8 @@ func checkGroupID(id string) error {
 	switch {
 	case id == "":
 		return errcode.New(kerr.InvalidRequest, "name a group; the defaults of all groups are settings of the brokers")
-	case len(id) > maxValueBytes:
-		return errcode.New(kerr.InvalidRequest, "a group's id has at most %d bytes", maxValueBytes)
+	case len(id) > znode.MaxGroupIDBytes:
+		return errcode.New(kerr.InvalidRequest, "a group whose id has over %d bytes can have no settings", znode.MaxGroupIDBytes)
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ func TestGroupSettingsApplyAtOnceAndOutliveTheBroker(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, "group.share.delivery.count.limit=7")
 	link := b.connect()
-	ids := []string{"g", ".", "..", "../users/admin", "a/clients/b", "<default>", "\x00😀", strings.Repeat("é", 1000)}
+	ids := []string{"g", ".", "..", "../users/admin", "a/clients/b", "<default>", "\x00😀", strings.Repeat("/", znode.MaxGroupIDBytes)}
 	for _, id := range ids {
 		mustEdit(t, link, ofGroup(id), fromEarliest)
 		wantEqual(t, "starts at the earliest", b.groupSettings(id).Delivery.Reset.Earliest, true)
@@ -102,6 +102,7 @@ func TestRefusedGroupSettingsChangeNothing(t *testing.T) {
 		{"g", "share.delivery.count.limit+=1", kerr.InvalidConfig},
 		{"g", "streams.num.standby.replicas=1", kerr.InvalidConfig},
 		{"", "share.delivery.count.limit=3", kerr.InvalidRequest},
+		{strings.Repeat("g", znode.MaxGroupIDBytes+1), "share.delivery.count.limit=3", kerr.InvalidRequest},
 		{strings.Repeat("g", 6000), "share.delivery.count.limit=3", kerr.PolicyViolation},
 	} {
 		wantCode(t, sendEdits(t, link, editRequest(ofGroup(c.id), fromEarliest, c.edit)).ErrorCode, c.want)

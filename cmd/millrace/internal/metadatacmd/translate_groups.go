@@ -2,7 +2,6 @@ package metadatacmd
 
 import (
 	"context"
-	"errors"
 	"maps"
 
 	"github.com/millrace-broker/millrace/internal/config"
@@ -14,8 +13,9 @@ const deadLetterTopic = "errors.deadletterqueue.topic.name"
 // addGroupSettings leaves out what no broker could use, which would also stand in the way of every later change.
 // It keeps a number that is out of this node's bounds, since the node may be a controller, and brokers go by their own.
 func (t translator) addGroupSettings(ctx context.Context, id string, stored map[string]string) error {
-	if id == "" {
-		return errors.New("there are settings for a group without a name")
+	if id == "" || len(id) > znode.MaxGroupIDBytes {
+		t.report.refusef("group %.200q has settings, for which its id must have from 1 to %d bytes", id, znode.MaxGroupIDBytes)
+		return nil
 	}
 	settings := maps.Clone(stored)
 	for key, value := range stored {
