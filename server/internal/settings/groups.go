@@ -63,7 +63,7 @@ func (g *Groups) Reload(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list the groups that have settings: %w", err)
 	}
-	ids := append(stored, g.IDs()...) // some of which may have lost theirs
+	ids := slices.Concat(stored, g.IDs()) // some of which may have lost theirs
 	slices.Sort(ids)
 	return g.Refresh(ctx, slices.Compact(ids)...)
 }

@@ -63,7 +63,7 @@ func (c *consumer) checkShareGroup(ctx context.Context, admin *client.Client) er
 
 // accept prints what was fetched, and only then acknowledges it. It returns how many of the records count as progress.
 // After an error nothing may poll again, for which kgo would accept the rest; leaving releases them.
-func (c *consumer) accept(reader *client.Client, fetches kgo.Fetches) (taken int, err error) {
+func (c *consumer) accept(_ *client.Client, fetches kgo.Fetches) (taken int, err error) {
 	var done []*kgo.Record
 	for r := range fetches.RecordsAll() {
 		delete(c.obstacles, r.Partition)
