@@ -12,32 +12,30 @@ import (
 
 // host keeps a presence. It is always reading, so that it notices at once when the guest's process ends.
 func (v *Voter) host(present context.Context, conn net.Conn) error {
-	receive := func() (quorum.Hello, error) {
+	arrival := &guest{present: present}
+	defer v.guests.leave(arrival)
+	receive := func() error {
 		if err := conn.SetDeadline(time.Now().Add(quorum.PresenceTime)); err != nil {
-			return quorum.Hello{}, err
+			return err
 		}
 		hello, err := quorum.Receive[quorum.Hello](conn)
 		if err != nil {
-			return hello, err
+			return err
 		}
-		if err = v.checkSole(hello); err != nil {
+		if err = v.hear(arrival, hello); err != nil {
 			_ = quorum.Send(conn, quorum.Report{Refusal: err.Error()})
 		}
-		return hello, err
-	}
-	hello, err := receive()
-	if err != nil {
 		return err
 	}
-	arrival := v.guests.arrive(present, hello)
-	defer v.guests.leave(arrival)
+	if err := receive(); err != nil {
+		return err
+	}
 	reporting := time.AfterFunc(0, func() { _ = quorum.Send(conn, v.Report()) }) // If it fails, no hello follows.
 	defer reporting.Stop()
 	for {
-		if hello, err = receive(); err != nil {
+		if err := receive(); err != nil {
 			return err
 		}
-		v.guests.update(arrival, hello)
 		reporting.Reset(quorum.ReportInterval)
 	}
 }

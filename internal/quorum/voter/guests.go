@@ -17,26 +17,51 @@ type guests struct {
 type guest struct {
 	quorum.Hello
 	ticketName string
+	isPeer     bool // its etcd has been let in
 	// present ends with the presence, and so do the raft connections that its ticket has opened.
 	present context.Context
 }
 
-func (g *guests) arrive(present context.Context, hello quorum.Hello) *guest {
-	arrival := &guest{Hello: hello, present: present}
-	if hello.Ticket != nil {
-		arrival.ticketName = hello.Ticket.Name()
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.list = append(g.list, arrival)
-	return arrival
+// rivals reports whether another process has shown that its etcd runs under the id in hello.
+func (g guest) rivals(hello quorum.Hello) bool {
+	return g.Node == hello.Node && g.Life != hello.Life && (g.Running || g.isPeer)
 }
 
-// update takes what can change in a process's life.
-func (g *guests) update(who *guest, hello quorum.Hello) {
+// hear takes a guest's first hello, or what can change in a later one, unless its etcd runs and it has a rival.
+// Both are done under one lock, so that of two which come at the same instant only one stays.
+func (g *guests) hear(who *guest, hello quorum.Hello) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	who.Quorum, who.Running = hello.Quorum, hello.Running
+	if hello.Running && g.hasRivalLocked(hello) {
+		return false
+	}
+	if slices.Contains(g.list, who) {
+		who.Quorum, who.Running = hello.Quorum, hello.Running
+		return true
+	}
+	who.Hello = hello
+	if hello.Ticket != nil {
+		who.ticketName = hello.Ticket.Name()
+	}
+	g.list = append(g.list, who)
+	return true
+}
+
+// admitPeer lets a guest's etcd in unless it has a rival. That may connect before a hello has said that it runs.
+func (g *guests) admitPeer(hello quorum.Hello) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.hasRivalLocked(hello) {
+		return false
+	}
+	for _, who := range g.list {
+		who.isPeer = who.isPeer || who.Life == hello.Life
+	}
+	return true
+}
+
+func (g *guests) hasRivalLocked(hello quorum.Hello) bool {
+	return slices.ContainsFunc(g.list, func(other *guest) bool { return other.rivals(hello) })
 }
 
 func (g *guests) leave(who *guest) {

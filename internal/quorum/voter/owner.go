@@ -24,11 +24,26 @@ func claim(dir quorum.Dir, node int32, hasCopy bool) error {
 	return quorum.Overwrite(dir.Join(ownerName), fmt.Appendf(nil, "%d\n", node))
 }
 
-// checkSole refuses a voter whose id another process is using. Without a presence, its etcd is not let in.
-func (v *Voter) checkSole(hello quorum.Hello) error {
-	isRival := func(g guest) bool { return g.Node == hello.Node && g.Life != hello.Life && g.Running }
-	if hello.Running && (hello.Node == v.settings.Node && hello.Life != v.options.Life || v.guests.has(isRival)) {
-		return fmt.Errorf("another process is voter %d; give each node its own node.id and directories", hello.Node)
+// hear refuses a voter whose id another process is using. Without a presence, its etcd is not let in.
+func (v *Voter) hear(who *guest, hello quorum.Hello) error {
+	if hello.Running && v.isClone(hello) || !v.guests.hear(who, hello) {
+		return errNotSole(hello)
 	}
 	return nil
+}
+
+// admitPeer does the same for a raft connection.
+func (v *Voter) admitPeer(hello quorum.Hello) error {
+	if v.isClone(hello) || !v.guests.admitPeer(hello) {
+		return errNotSole(hello)
+	}
+	return nil
+}
+
+func (v *Voter) isClone(hello quorum.Hello) bool {
+	return hello.Node == v.settings.Node && hello.Life != v.options.Life
+}
+
+func errNotSole(hello quorum.Hello) error {
+	return fmt.Errorf("another process is voter %d; give each node its own node.id and directories", hello.Node)
 }

@@ -105,6 +105,9 @@ func (p *port) handle(visit *visit) error {
 	case m == nil:
 		return errNotYet
 	case holder != nil:
+		if err := v.admitPeer(holder.Hello); err != nil {
+			return err
+		}
 		defer context.AfterFunc(holder.present, visit.end)()
 		m.peers.hand(conn)
 	default:
