@@ -118,7 +118,7 @@ linters:
           deny:
             - {pkg: github.com/millrace-broker/millrace/server/internal/api, desc: a call upward is an interface wired in node}
         below-coordinators:
-          files: ["${base-path}/server/internal/{replica,control,reconcile,metadata,network,quota,auth}/**"]
+          files: ["${base-path}/server/internal/{replica,control,reconcile,mark,metadata,network,quota,auth}/**"]
           deny:
             - {pkg: github.com/millrace-broker/millrace/server/internal/coordinator, desc: a call upward is an interface wired in node}
             - {pkg: github.com/millrace-broker/millrace/server/internal/admin, desc: a call upward is an interface wired in node}

@@ -28,6 +28,8 @@ const (
 	InventoryFile = "millrace-log-inventory"
 	// BallastFile is our own; see Ballast.
 	BallastFile = "millrace-ballast"
+	// MarkFile is our own; see Mark. Its name sorts before the embedded store's, so a copy made in that order is not ahead of it.
+	MarkFile = "millrace-mark"
 	// SettingsFile is our own. It has the settings of a log that package recordlog keeps.
 	SettingsFile = "millrace-settings"
 )

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/internal/quorum/voter"
 	"github.com/millrace-broker/millrace/internal/vfs"
@@ -44,7 +45,7 @@ func Take(ctx context.Context, options quorum.Options) (_ quorum.Seat, err error
 	if s.Settings.IsVoter {
 		listed = slices.DeleteFunc(listed, func(v config.Voter) bool { return v.ID == s.Settings.Node })
 		s.voter, err = voter.New(ctx, voter.Options{
-			Options: options, Life: s.life, Dialer: s.dialer, HasLogs: len(logsIn(s.Settings.LogDirs)) > 0,
+			Options: options, Life: s.life, Dialer: s.dialer, HasLogs: len(preflight.LogsIn(vfs.OS{}, s.Settings.LogDirs)) > 0,
 			OnMembers: func(addresses []string) { s.contacts.Include(addresses) },
 		})
 		if err != nil {

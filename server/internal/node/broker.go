@@ -24,6 +24,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/mark"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
@@ -82,6 +83,7 @@ type Broker struct {
 	store        store.Store
 	cappedStore  store.Store // the same, for writes on behalf of clients
 	storeDir     string      // the log directory that holds the embedded store
+	mark         *mark.Keeper
 	topics       *settings.Topics
 	cluster      *metadata.Cache
 	peers        *peer.Network

@@ -43,6 +43,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.takeSeat,
 		b.openStore,
 		b.establishIdentity,
+		b.checkMark,
 		b.loadSettings,
 		b.secureListeners,
 		b.keepLoginFiles,
@@ -54,6 +55,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.startPolicy,
 		b.followStore,
 		b.join,
+		b.keepMark,
 		b.serve,
 	} {
 		err := step(ctx)

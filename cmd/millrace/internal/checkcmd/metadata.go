@@ -2,6 +2,7 @@ package checkcmd
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -9,12 +10,14 @@ import (
 
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/cli"
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/logdir"
 	"github.com/millrace-broker/millrace/internal/password"
 	"github.com/millrace-broker/millrace/internal/preflight"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/store/zookeeper"
+	"github.com/millrace-broker/millrace/internal/vfs"
 )
 
 func (c *checker) checkMetadata(ctx context.Context) {
@@ -91,9 +94,27 @@ func (c *checker) checkStore(ctx context.Context, s store.Store) {
 		c.addf(levelOK, "the store is empty, so this would be a new cluster")
 	default:
 		c.addf(levelOK, "the cluster's id is %s", cluster)
+		c.checkMark(ctx, s, cluster)
 		c.readStoredSettings(ctx, s)
 		c.checkRegistration(ctx, s)
 	}
+}
+
+// checkMark passes over a running broker, whose mark may be later than what has been read of the store.
+func (c *checker) checkMark(ctx context.Context, s store.Store, cluster string) {
+	if c.running {
+		return
+	}
+	dirs := slices.Sorted(maps.Keys(c.identity.Files))
+	own, passedOver := logdir.ReadMark(vfs.OS{}, dirs, cluster, c.brokerID)
+	if passedOver != nil {
+		c.addf(levelWarning, "metadata that is older than the logs might not be noticed: %v", passedOver)
+	}
+	stored, err := znode.ReadMarks(ctx, s, c.brokerID)
+	if err == nil {
+		_, err = preflight.CheckMark(ctx, s, vfs.OS{}, dirs, own, stored)
+	}
+	c.passes(err)
 }
 
 // readStoredSettings lets the later steps see what start-up would, such as a keystore that was replaced while the broker ran.
