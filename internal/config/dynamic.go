@@ -22,15 +22,36 @@ const (
 func (b *Broker) WithStored(own, cluster map[string]string) (*Broker, []error) {
 	ownLayer, ownErrs := b.storedLayer(BrokerLevel, own)
 	clusterLayer, clusterErrs := b.storedLayer(ClusterLevel, cluster)
-	errs, static := slices.Concat(ownErrs, clusterErrs), b.layer(SourceStatic)
-	next, err := resolve(ownLayer, clusterLayer, static)
+	errs := slices.Concat(ownErrs, clusterErrs)
+	next, err := resolve(b.over(ownLayer, clusterLayer)...)
 	if err != nil {
 		var conflicts []error
-		next, conflicts = resolveAgreeing(static, ownLayer, clusterLayer)
+		next, conflicts = resolveAgreeing(b.over(), ownLayer, clusterLayer)
 		errs = append(errs, conflicts...)
 	}
 	next.providers = b.providers
 	return next, errs
+}
+
+// Inheriting returns b's static settings over other defaults, which [Broker.WithStored] keeps. Each must be one that
+// can change live. Those that cannot be used are reported and left out.
+func (b *Broker) Inheriting(defaults map[string]string) (*Broker, []error) {
+	if len(defaults) == 0 {
+		return b, nil
+	}
+	inherited, errs := b.storedLayer(ClusterLevel, defaults)
+	inherited.source = SourceDefault
+	next, err := resolve(b.layer(SourceStatic), inherited)
+	if err != nil {
+		return b, append(errs, err)
+	}
+	next.providers = b.providers
+	return next, errs
+}
+
+// over returns a stack that ends in b's static settings and its inherited defaults.
+func (b *Broker) over(stored ...layer) []layer {
+	return append(stored, b.layer(SourceStatic), b.layer(SourceDefault))
 }
 
 func (b *Broker) storedLayer(level Level, settings map[string]string) (l layer, errs []error) {
@@ -46,12 +67,12 @@ func (b *Broker) storedLayer(level Level, settings map[string]string) (l layer, 
 }
 
 // resolveAgreeing adds one dynamic key at a time, for as long as any agrees with those before it.
-func resolveAgreeing(static layer, pending ...layer) (b *Broker, conflicts []error) {
+func resolveAgreeing(base []layer, pending ...layer) (b *Broker, conflicts []error) {
 	var stack []layer
 	for _, l := range pending {
 		stack = append(stack, layer{l.source, map[string]given{}})
 	}
-	stack = append(stack, static)
+	stack = append(stack, base...)
 	for progress := true; progress; {
 		progress, conflicts = false, nil
 		for i, l := range pending {
@@ -93,7 +114,7 @@ func (b *Broker) Changed(level Level, stored, wanted map[string]string) (*Broker
 	if level == ClusterLevel {
 		own, cluster = b.layer(SourceBroker), changed
 	}
-	next, err := resolve(own, cluster, b.layer(SourceStatic))
+	next, err := resolve(b.over(own, cluster)...)
 	if err != nil {
 		return nil, err
 	}

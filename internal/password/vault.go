@@ -68,12 +68,14 @@ func (v Vault) Overlay(
 ) (_ *config.Broker, leftOut []error, _ error) {
 	own, ownErr := znode.Config(ctx, s, broker)
 	cluster, clusterErr := znode.Config(ctx, s, znode.DefaultEntity(znode.BrokerKind))
-	if err := errors.Join(ownErr, clusterErr); err != nil {
+	inherited, inheritedErr := znode.InheritedDefaults(ctx, s)
+	if err := errors.Join(ownErr, clusterErr, inheritedErr); err != nil {
 		return nil, nil, fmt.Errorf("read the dynamic settings: %w", err)
 	}
 	own, sealed := v.Open(own)
+	base, passedOver := base.Inheriting(inherited)
 	next, unusable := base.WithStored(own, cluster)
-	return next, append(sealed, unusable...), nil
+	return next, slices.Concat(sealed, passedOver, unusable), nil
 }
 
 // errNothingToRotate ends an update that would write what is there.

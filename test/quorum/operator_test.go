@@ -160,7 +160,7 @@ func TestAClusterMovesThroughAllThreeStores(t *testing.T) {
 		t.Helper()
 		c.stop()
 		harness.Check(t, os.RemoveAll(export))
-		runOn(t, first, "metadata export --output "+export, 0)
+		runOn(t, first, "metadata export --this-copy --output "+export, 0)
 		change()
 		runOn(t, first, "metadata import --input "+export, 0)
 		harness.StartAll(brokers...)

@@ -18,6 +18,8 @@ type Origin struct {
 	Quorums []string
 	// Rank orders it among the other voters' copies. Each quorum counts its entries anew, so a later one comes first.
 	Rank quorum.Rank
+	// Voters is how many members the copy knows of. An only one's is never behind.
+	Voters int
 }
 
 // ReadCopy shows read the copy of a stopped voter, whose directory the caller has locked. The copy lacks what the voter
@@ -43,5 +45,5 @@ func ReadCopy(ctx context.Context, dir quorum.Dir, node int32, log *slog.Logger,
 		return Origin{}, err
 	}
 	rank := quorum.Rank{Epoch: int64(len(replaced)), Offset: int64(m.AppliedIndex())}
-	return Origin{Quorums: append(replaced, m.quorum()), Rank: rank}, read(m.copy)
+	return Origin{Quorums: append(replaced, m.quorum()), Rank: rank, Voters: len(m.Cluster().Members())}, read(m.copy)
 }

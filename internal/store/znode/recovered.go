@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-broker/millrace/internal/store"
 )
 
-// recoveredPath exists in a quorum that was founded from one voter's copy of an earlier one. An export leaves it out.
-const recoveredPath = "/millrace_recovered"
+// RecoveredPath exists in a quorum that was founded from one voter's copy of an earlier one.
+const RecoveredPath = "/millrace_recovered"
 
 type recoveredJSON struct {
 	Version  int      `json:"version"`
@@ -17,7 +17,7 @@ type recoveredJSON struct {
 
 // ReplacedQuorums returns the ids of those from which this one descends, the oldest first.
 func ReplacedQuorums(ctx context.Context, s store.Reader) ([]string, error) {
-	data, _, err := s.Get(ctx, recoveredPath)
+	data, _, err := s.Get(ctx, RecoveredPath)
 	if errors.Is(err, store.ErrNoNode) {
 		return nil, nil
 	} else if err != nil {
@@ -27,8 +27,7 @@ func ReplacedQuorums(ctx context.Context, s store.Reader) ([]string, error) {
 	return contents.Replaced, err
 }
 
-// RecordReplacedQuorums writes what [ReplacedQuorums] returns, into a store that has none yet.
+// RecordReplacedQuorums writes what [ReplacedQuorums] returns.
 func RecordReplacedQuorums(ctx context.Context, s store.Store, ids []string) error {
-	_, err := s.Multi(ctx, store.Create(recoveredPath, encodeJSON(recoveredJSON{Version: 1, Replaced: ids}), store.Persistent))
-	return err
+	return ensure(ctx, s, []string{RecoveredPath}, store.Set(RecoveredPath, encodeJSON(recoveredJSON{Version: 1, Replaced: ids}), store.AnyVersion))
 }

@@ -87,6 +87,11 @@ func (c *cluster) stop() {
 }
 
 func (c *cluster) adopt(b *harness.Broker, flags ...string) *harness.Command {
+	for _, other := range c.Brokers() {
+		if other.Settings["process.roles"] == harness.BrokerRole && other != b {
+			flags = append(flags, "--broker", other.PropertiesFile())
+		}
+	}
 	return harness.MillraceTool(c.t, append([]string{"metadata", "adopt", b.PropertiesFile()}, flags...)...)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/metaprops"
 	"github.com/millrace-broker/millrace/internal/quorum"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
 func newAdopt() *cobra.Command {
@@ -33,9 +34,13 @@ Without --execute nothing is changed, and Kafka may be running. If it is interru
 	}
 	execute := cmd.Flags().Bool("execute", false, "do it, and not only show it")
 	undo := cmd.Flags().Bool("undo", false, "give the node back to Kafka")
+	brokers := cmd.Flags().StringArray("broker", nil, "on a controller, the settings `file` of a broker that is none; repeat for each")
 	out := cli.NewOutput(cmd)
 	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) (err error) {
 		n, err := openKRaftNode(settings, log)
+		if err == nil {
+			n.brokers, err = loadBrokerFiles(*brokers)
+		}
 		if err != nil {
 			return err
 		}
@@ -106,7 +111,7 @@ func (n *kraftNode) carryOver(ctx context.Context, report *adoptReport, execute 
 	case err != nil:
 		return fmt.Errorf("%w; if a majority of the controllers have a sound copy, move %s away here and run this again", err, path)
 	}
-	snap, err := translate(ctx, image, n.settings, report)
+	snap, err := translate(ctx, image, n.settings, n.brokers, report)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -132,7 +137,9 @@ func (n *kraftNode) writeSeed(ctx context.Context, snap snapshot, rank quorum.Ra
 	if err != nil {
 		return err
 	}
-	_, err = importInto(ctx, seed, snap, held, !reportsFit(held))
+	if _, err = importInto(ctx, seed, snap, held, !reportsFit(held)); err == nil {
+		err = beginGeneration(ctx, seed, n.quorum.LogDirs, znode.AcceptSettings) // The directories may have been Millrace's before Kafka's.
+	}
 	return errors.Join(err, seed.close())
 }
 

@@ -24,6 +24,7 @@ import (
 // kraftNode is the directories of one node of a KRaft cluster, before or after its adoption.
 type kraftNode struct {
 	settings  *config.Broker
+	brokers   []brokerFile // to compare with a controller's
 	quorum    config.Quorum
 	own       quorum.Dir
 	visitor   seat.Visitor

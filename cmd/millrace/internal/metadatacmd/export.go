@@ -23,8 +23,13 @@ A broker that stands alone must be stopped first. The export includes any stored
 		Example: "  millrace metadata export server.properties --output metadata.json",
 	}
 	output := cmd.Flags().StringP("output", "o", "", "write to a new `file` that only you can read")
+	thisCopy := cmd.Flags().Bool("this-copy", false, "read this stopped voter's copy, which may lack the last changes")
 	return cli.WithBrokerSettings(cmd, func(settings *config.Broker, log *slog.Logger) error {
-		file, summary, err := exportMetadata(cmd.Context(), settings, log)
+		use := reading
+		if *thisCopy {
+			use = readingAnyCopy
+		}
+		file, summary, err := exportMetadata(cmd.Context(), settings, use, log)
 		if err != nil {
 			return err
 		}
@@ -42,8 +47,8 @@ A broker that stands alone must be stopped first. The export includes any stored
 
 // exportMetadata returns, as the contents of a file, the metadata in the store that
 // settings name.
-func exportMetadata(ctx context.Context, settings *config.Broker, log *slog.Logger) (file []byte, summary transferSummary, err error) {
-	source, err := openStore(ctx, settings, reading, log)
+func exportMetadata(ctx context.Context, settings *config.Broker, use access, log *slog.Logger) (file []byte, summary transferSummary, err error) {
+	source, err := openStore(ctx, settings, use, log)
 	if err != nil {
 		return nil, summary, err
 	}

@@ -86,23 +86,18 @@ func importMetadata(
 		return summary, err
 	}
 	defer func() { err = errors.Join(err, target.close()) }()
-	return importInto(ctx, target, snap, exported, trustISR)
+	summary, err = importInto(ctx, target, snap, exported, trustISR)
+	if err != nil || trustISR { // A broker that has run since the export then refuses it.
+		return summary, err
+	}
+	return summary, beginGeneration(ctx, target, settings.LogDirs(), znode.NoConsent)
 }
 
 func importInto(ctx context.Context, target brokerStore, snap snapshot, exported contents, trustISR bool) (summary transferSummary, err error) {
 	if err := checkNoTopics(ctx, target, exported.clusterID, snap); err != nil {
 		return summary, err
 	}
-	// The export may be older than the logs, so the first broker to start skips some producer ids.
-	if err := store.EnsurePath(ctx, target, znode.ImportedPath); err != nil {
-		return summary, err
-	}
-	var awaited []int32
-	if trustISR {
-		err = store.DeleteTree(ctx, target, znode.LogEndsPath) // which an interrupted import may have left
-	} else {
-		awaited, err = znode.AskForLogEnds(ctx, target, exported.topics)
-	}
+	awaited, err := distrust(ctx, target, exported, trustISR)
 	if err != nil {
 		return summary, err
 	}
@@ -112,6 +107,17 @@ func importInto(ctx context.Context, target brokerStore, snap snapshot, exported
 	summary = exported.summary(target.name, snap)
 	summary.AwaitedBrokers = awaited
 	return summary, nil
+}
+
+// distrust tells the brokers that the metadata may be older than their logs. It returns those that must compare them.
+func distrust(ctx context.Context, target store.Store, held contents, trustISR bool) (awaited []int32, err error) {
+	if err := store.EnsurePath(ctx, target, znode.ImportedPath); err != nil { // The first to start skips some producer ids.
+		return nil, err
+	}
+	if trustISR {
+		return nil, store.DeleteTree(ctx, target, znode.LogEndsPath) // which an interrupted import may have left
+	}
+	return znode.AskForLogEnds(ctx, target, held.topics)
 }
 
 // checkFits refuses metadata that the broker with these settings could not

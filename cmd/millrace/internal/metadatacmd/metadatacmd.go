@@ -21,6 +21,6 @@ Each command reads settings as "millrace serve" does, and works on the store tha
 would use: ZooKeeper if zookeeper.connect is set, the quorum if process.roles is, and otherwise the file in its
 log directories. Before a quorum has been founded, run them on a stopped voter: it founds it with what they write.`,
 	}
-	cmd.AddCommand(newAdopt(), newExport(), newImport(), newRebuild(), newSetUser())
+	cmd.AddCommand(newAccept(), newAdopt(), newExport(), newImport(), newRebuild(), newSetUser())
 	return cmd
 }

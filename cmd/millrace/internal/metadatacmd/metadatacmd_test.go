@@ -41,6 +41,7 @@ func TestScripts(t *testing.T) {
 			s.Define("PWD", dir)
 		},
 		Directives: directives,
+		Scrub:      map[string]string{`(generation|accepted)\\":\d{13}`: `$1\":TIME`},
 	}.Run(t)
 }
 

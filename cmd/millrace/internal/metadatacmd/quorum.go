@@ -44,9 +44,12 @@ func openQuorum(ctx context.Context, settings *config.Broker, use access, log *s
 	hasCopy, err := dir.HasCopy()
 	switch {
 	case err != nil:
-	case hasCopy && use == reading:
-		log.Warn("the quorum has no leader, so this reads one voter's copy; only that of the last to stop has every change")
-		opened, _, err = readCopy(ctx, own, log)
+	case hasCopy && use != writing:
+		var origin voter.Origin
+		if opened, origin, err = readCopy(ctx, own, log); err == nil && origin.Voters > 1 && use != readingAnyCopy {
+			err = fmt.Errorf("the quorum has no leader, and this voter's copy, one of %d, may lack changes to topics, retention and ACLs; "+
+				"start the voters, or add --this-copy on the one that stopped last", origin.Voters)
+		}
 	case hasCopy || survey.HasMembers():
 		err = fmt.Errorf("the quorum has been founded, and has no leader (%v); start its voters, or see `millrace quorum recover`", status)
 	default:

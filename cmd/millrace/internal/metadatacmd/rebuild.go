@@ -192,6 +192,9 @@ func reconcile(ctx context.Context, before snapshot, replicas []replica, produce
 	if err == nil {
 		_, err = znode.ClusterID(ctx, draft, report.ClusterID)
 	}
+	if err == nil && !before.hasTopics() { // so nothing is older than the logs
+		err = beginGeneration(ctx, draft, settings.LogDirs(), znode.AcceptSettings)
+	}
 	if err != nil {
 		return snapshot{}, err
 	}
@@ -217,6 +220,10 @@ func reconcile(ctx context.Context, before snapshot, replicas []replica, produce
 		after.reserveBrokerID(id, config.ReservedBrokerMaxID.Of(settings))
 	}
 	return after, err
+}
+
+func (snap snapshot) hasTopics() bool {
+	return slices.ContainsFunc(snap.nodes, func(n node) bool { return strings.HasPrefix(n.path, znode.TopicsPath+"/") })
 }
 
 // missingFrom returns the paths that other lacks, parents first.

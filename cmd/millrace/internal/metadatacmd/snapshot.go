@@ -14,12 +14,12 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
 
-// roots are the trees that Kafka owns; ZooKeeper may hold other programs' too.
+// roots are the trees that Kafka owns, and one of the quorum's; ZooKeeper may hold other programs' too.
 // Settings come before topics, so that no topic is ever without its own.
 var roots = []string{
 	"/cluster", "/config", "/brokers", "/admin", "/consumers",
 	"/kafka-acl", "/kafka-acl-extended", "/delegation_token",
-	znode.ControllerEpochPath, znode.FeaturesPath, znode.ProducerIDBlockPath,
+	znode.ControllerEpochPath, znode.FeaturesPath, znode.ProducerIDBlockPath, znode.RecoveredPath,
 }
 
 // transientParents have children that mean something only to running brokers.

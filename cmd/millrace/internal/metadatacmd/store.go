@@ -34,6 +34,8 @@ type access int
 
 const (
 	reading access = iota
+	// readingAnyCopy also takes that of a stopped voter, which may be behind the others'.
+	readingAnyCopy
 	writing
 )
 

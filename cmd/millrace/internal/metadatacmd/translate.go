@@ -25,16 +25,19 @@ type translator struct {
 	counts   *carried
 }
 
-func translate(ctx context.Context, image *kraft.Image, settings *config.Broker, report *adoptReport) (snapshot, error) {
+func translate(ctx context.Context, image *kraft.Image, settings *config.Broker, brokers []brokerFile, report *adoptReport) (snapshot, error) {
 	report.Metadata = &carried{Epoch: image.Epoch, Offset: image.End, NextProducerID: image.NextProducerID}
 	t := translator{image, settings, embedded.InMemory().Connect(), report, report.Metadata}
 	t.checkCluster()
 	t.checkFeatures()
-	for _, step := range []func(context.Context) error{t.addCluster, t.addTopics, t.addSettings, t.addACLs, t.addUsers, t.addTokens} {
+	for _, step := range []func(context.Context) error{
+		t.addCluster, t.addDefaults, t.addTopics, t.addSettings, t.addACLs, t.addUsers, t.addTokens,
+	} {
 		if err := step(ctx); err != nil {
 			return snapshot{}, err
 		}
 	}
+	t.checkGuards(brokers)
 	report.sort()
 	return takeSnapshot(ctx, t.draft)
 }

@@ -102,7 +102,6 @@ func (t translator) addBrokerSettings(ctx context.Context, broker string, settin
 // checkBrokerSettings judges those that apply to this node, as only its own file can tell what they would do.
 func (t translator) checkBrokerSettings() {
 	if !t.settings.IsBroker() {
-		t.checkControllersFile()
 		return
 	}
 	own := t.storedSettings(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(t.report.Node)))

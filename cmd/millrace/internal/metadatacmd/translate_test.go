@@ -33,7 +33,7 @@ func translated(t *testing.T, image *kraft.Image, overrides ...string) (store.St
 	}, overrides...)})
 	check(t, err)
 	report := adoptReport{Node: 1, ClusterID: "abc"}
-	snap, err := translate(t.Context(), image, settings, &report)
+	snap, err := translate(t.Context(), image, settings, nil, &report)
 	check(t, err)
 	draft, err := snap.draft(t.Context())
 	check(t, err)
@@ -117,15 +117,10 @@ func TestSettingsThatChangeTheirMeaningAreNamed(t *testing.T) {
 		level           int16
 		overrides, want string
 	}{
-		{22, "", "log.message.timestamp.after.max.ms=3600000"},
-		{22, "log.message.timestamp.difference.max.ms=5", "log.message.timestamp.after.max.ms=3600000"},
-		{22, "log.message.timestamp.after.max.ms=5", ""},
 		{21, "unclean.leader.election.enable=true delete.topic.enable=false", ""},
 		{21, broker, ""},
 		{21, broker + "unclean.leader.election.enable=true", "can lose records"},
 		{22, controller, ""},
-		{22, controller + "delete.topic.enable=false", "delete.topic.enable"},
-		{22, controller + "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users"},
 	} {
 		image := imageWithTopic()
 		image.Features[metadataVersion] = c.level
