@@ -83,6 +83,7 @@ func (m *Machine) replicaInstructed(b *broker, p *partition, result kmsg.LeaderA
 	if code == 0 && p.state.Leader != znode.NoLeader {
 		delete(b.retried, p) // It has taken a role since, so it may be compared again after its disk's next stall.
 	}
+	p.noteLeftover(b.ID, code == kerr.InconsistentTopicID.Code)
 	switch failed := b.failed.has(p); {
 	case code == kerr.KafkaStorageError.Code && !failed:
 		b.failed.add(p)
@@ -106,6 +107,14 @@ func (m *Machine) replicaInstructed(b *broker, p *partition, result kmsg.LeaderA
 	p.comparison.forget(b.ID)
 	m.touched.add(p)
 	m.outbox.published.add(p)
+}
+
+func (p *partition) noteLeftover(id int32, has bool) {
+	if has {
+		p.leftovers.add(id)
+	} else {
+		delete(p.leftovers, id)
+	}
 }
 
 func (m *Machine) replicasStopped(b *broker, req *kmsg.StopReplicaRequest, resp *kmsg.StopReplicaResponse) {

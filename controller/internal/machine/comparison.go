@@ -109,10 +109,15 @@ func (m *Machine) judge(p *partition, candidates []int32, unclean bool) (winner 
 
 // awaited returns the replicas that are away, or whose disk is, and may return with a longer log than the best so far.
 func (m *Machine) awaited(p *partition, best report) []int32 {
-	rivals := m.claimsOf(p).all()
+	claimed := m.claimsOf(p).all()
+	rivals := claimed
 	// Without the epochs of a log that has records, nothing shows that a replica with no claim has more of the same.
 	if best.detailed || best.end == 0 {
-		rivals = within(p.planned().Replicas, p.assignment.Replicas)
+		// One that has no claim and still holds an earlier topic's log has never had a record of this one.
+		mayHaveMore := func(id int32) bool {
+			return slices.Contains(claimed, id) || m.brokers[id] == nil || m.online(p, id) || !p.leftovers.has(id)
+		}
+		rivals = keep(within(p.planned().Replicas, p.assignment.Replicas), mayHaveMore)
 	}
 	return keep(rivals, func(id int32) bool { return !m.eligible(p, id) })
 }

@@ -26,6 +26,7 @@ type partition struct {
 	state      znode.State
 
 	comparison *comparison // Nil unless logs are being compared.
+	leftovers  set[int32]  // Brokers that last answered that their log is an earlier topic's.
 
 	undeleted []int32 // Replicas that have yet to confirm the topic's deletion.
 
