@@ -43,6 +43,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.takeSeat,
 		b.openStore,
 		b.establishIdentity,
+		b.checkMark,
 		b.loadSettings,
 		b.secureListeners,
 		b.keepLoginFiles,
@@ -55,6 +56,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.followStore,
 		b.join,
 		b.openGate,
+		b.keepMark,
 		b.serve,
 	} {
 		err := step(ctx)
