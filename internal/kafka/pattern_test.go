@@ -42,8 +42,8 @@ func TestMalformedAndCostlyPatternsAreRefused(t *testing.T) {
 func TestPatternsStayWithinTheirMemory(t *testing.T) {
 	name := strings.Repeat("a", 1000)
 	for _, text := range []string{
-		strings.Repeat(`\pL`, 341), "^" + strings.Repeat(`\pL`, 170) + "$", `^\pL{170}$`, "(?i)[" + strings.Repeat(`\pL`, 339) + "]",
-		strings.Repeat("(a?)", 256), "(a?){1000}", "((a?)(a?)){500}",
+		strings.Repeat(`\pL`, 1365), "^" + strings.Repeat(`\pL`, 170) + "$", `^\pL{170}$`, "(?i)[" + strings.Repeat(`\pL`, 1363) + "]",
+		strings.Repeat("(a?)", 1024), "(a?){1000}", "((a?)(a?)){500}",
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

@@ -9,10 +9,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/statelog"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -38,7 +40,11 @@ type fixture struct {
 func options(b *replicatest.Broker) Options {
 	return Options{
 		Scheduler: b.Scheduler, Metadata: b.Metadata, Store: b.Store, Logger: b.Logger,
-		Rules:        classic.Rules{MaxSession: session, MaxMembers: 2},
+		Rules: classic.Rules{MaxSession: session, MaxMembers: 2},
+		Modern: modern.Rules{
+			MaxConsumers: 10, Assignors: []string{"uniform"},
+			Settings: func(string) config.Group { return config.Group{Consumer: config.Pace{Session: session}} },
+		},
 		Log:          statelog.Settings{Partitions: 1, LoadBytes: 1, MaxDecompressedBytes: 1 << 20},
 		WriteTimeout: time.Second, Retention: retention, RetentionCheckInterval: time.Minute,
 		MaxMemberBytes: 1 << 20, MaxStateBytes: 1 << 20, MaxMetadataChars: 2,
@@ -180,7 +186,7 @@ func TestOnlyAGroupWithoutMembersIsDeleted(t *testing.T) {
 		f.want(f.commit(nil, at(a0, 5)), nil)
 		member, _ := f.join()
 		f.want(remove(), kerr.NonEmptyGroup)
-		f.want(f.Leave("g", []Leaver{{Caller: member}}), nil)
+		f.want(f.Leave(t.Context(), "g", []Leaver{{Caller: member}}), nil)
 		f.want(remove(), nil)
 		f.wantOffsets(-1, -1)
 		f.wantState(classic.Dead)
