@@ -27,11 +27,12 @@ type suite struct {
 // kafka4 is the sum of the suites.
 var kafka4 = &suite{settings: commonSettings()}
 
-func againstKafka4(s suite) struct{} {
+// againstKafka4 has a result only so that a declaration can call it.
+func againstKafka4(s suite) suite {
 	maps.Copy(kafka4.settings, s.settings)
 	kafka4.scenarios = append(kafka4.scenarios, s.scenarios...)
 	kafka4.differences = append(kafka4.differences, s.differences...)
-	return struct{}{}
+	return s
 }
 
 // TestSameWireAsKafka4 sets one Millrace on its embedded store against one Kafka that is its own controller.
