@@ -130,6 +130,7 @@ var differences = []*difference{
 	inField("How a broker's settings are shown", everySetting, ofSettings("broker.id", "node.id", "log.dirs", "authorizer.class.name", "super.users",
 		"listener.security.protocol.map", "max.connections.per.ip.overrides", "metric.reporters", "ssl.cipher.suites",
 		"process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers", "broker.session.timeout.ms")),
+	inField("How a broker's settings are shown", everySetting, ofSettings("group.share.max.size")+`\.ConfigType: 4 -> 3$`),
 	inField("Which settings change live", everySetting, `\[(listeners|connections.max.reauth.ms|listener.name.*jaas.config)\]\.ReadOnly`),
 	inField("Which settings change live", `'s (connections.max.reauth.ms|alter.config.policy.kraft|sasl.mechanism.controller)`, `INVALID_REQUEST -> 0`),
 	inField("Appending to a list", `^IncrementalAlterConfigs.*appending, .*Value=$`, `INVALID_CONFIG -> 0`),
