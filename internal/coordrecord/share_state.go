@@ -61,6 +61,8 @@ type ShareSnapshot struct {
 	CreatedMs int64        `json:"createdMs"`
 	WrittenMs int64        `json:"writtenMs"`
 	Ranges    []ShareRange `json:"ranges"`
+	// Led is Millrace's own: 1 if a leader of epoch 0 has read the state. Kafka also writes that epoch when none has.
+	Led int8 `json:"led,omitempty" tag:"19794"`
 }
 
 // ShareUpdate is a change to the snapshot before it. A leader epoch or a start of -1 changes nothing.

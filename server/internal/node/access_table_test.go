@@ -193,6 +193,16 @@ func accessRules() map[kmsg.Key][]accessRule {
 			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis, r.TransactionalIDPattern = nil, nil, -1, nil
 		})}},
 		kmsg.AllocateProducerIDs: {broker},
+
+		kmsg.ShareFetch: {needing(groupRight(opRead), topicRight(opRead)).since(1).with(adjusting(func(r *kmsg.ShareFetchRequest) {
+			r.MaxRecords, r.ForgottenTopicsData, r.Topics[0].Partitions[0].AcknowledgementBatches = 1, nil, nil
+		}))},
+		kmsg.ShareAcknowledge:           {needing(groupRight(opRead)).since(1)}, // the topic's right takes a session to show
+		kmsg.InitializeShareGroupState:  {broker},
+		kmsg.ReadShareGroupState:        {broker},
+		kmsg.WriteShareGroupState:       {broker},
+		kmsg.DeleteShareGroupState:      {broker},
+		kmsg.ReadShareGroupStateSummary: {broker},
 		kmsg.DescribeTopicPartitions: {
 			needing(topicRight(opDescribe)),
 			{adjust: adjusting(func(r *kmsg.DescribeTopicPartitionsRequest) { r.Topics, r.Cursor = nil, nil })},

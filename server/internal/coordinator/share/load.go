@@ -50,8 +50,8 @@ func (s *shard) replay(record batch.Record) error {
 		if err != nil {
 			return err
 		}
-		if snapshot.LeaderEpoch == 0 && snapshot.CreatedMs == snapshot.WrittenMs && len(snapshot.Ranges) == 0 {
-			snapshot.LeaderEpoch = Unset // In a state that Kafka has only initialized, 0 need not be any leader's.
+		if snapshot.LeaderEpoch == 0 && snapshot.Led == 0 {
+			snapshot.LeaderEpoch = Unset // or a leader would take a start that was set later for one past the end of that epoch
 		}
 		snapshot.Ranges = merge(ordered(snapshot.Ranges), nil, snapshot.Start)
 		s.entries[key] = &entry{state: (*state)(&snapshot), snapshotAt: record.Offset}

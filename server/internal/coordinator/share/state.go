@@ -153,6 +153,9 @@ func (s *state) updated(update coordrecord.ShareUpdate, atMs int64) *state {
 func (s *state) snapshotted() *state {
 	next := *s
 	next.SnapshotEpoch, next.Complete = s.SnapshotEpoch+1, new(s.summary().DeliveryComplete)
+	if s.LeaderEpoch == 0 {
+		next.Led = 1
+	}
 	return &next
 }
 
