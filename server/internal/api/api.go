@@ -39,6 +39,7 @@ import (
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/faults"
+	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 	"github.com/millrace-broker/millrace/server/internal/producerid"
 	"github.com/millrace-broker/millrace/server/internal/quota"
 	"github.com/millrace-broker/millrace/server/internal/replica"
@@ -75,6 +76,8 @@ type Broker struct {
 	Admin        *admin.Admin
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
+	ShareStates  *share.Client
+	Lag          *lag.Monitor
 	Transactions *txn.Coordinator
 	Shares       *share.Coordinator
 	Delivery     *delivery.Service
@@ -133,6 +136,7 @@ type call struct {
 	peerLog   *ratelog.Logger // for what a peer can cause at will
 	principal string          // as "User:name"
 	viaToken  bool            // the principal logged in with a delegation token
+	loggingIn bool            // the peer has yet to prove who it is
 	inProcess bool            // sent by this broker to itself, and so neither judged nor metered
 
 	interceptor Interceptor // nil but in tests

@@ -192,8 +192,14 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.ListTransactions: {{adjust: adjusting(func(r *kmsg.ListTransactionsRequest) {
 			r.StateFilters, r.ProducerIDFilters, r.DurationFilterMillis, r.TransactionalIDPattern = nil, nil, -1, nil
 		})}},
-		kmsg.AllocateProducerIDs: {broker},
-
+		kmsg.AllocateProducerIDs:       {broker},
+		kmsg.ConsumerGroupHeartbeat:    {needing(groupRight(opRead), topicRight(opDescribe))},
+		kmsg.ConsumerGroupDescribe:     {needing(groupRight(opDescribe))},
+		kmsg.ShareGroupHeartbeat:       {needing(groupRight(opRead), topicRight(opDescribe))},
+		kmsg.ShareGroupDescribe:        {needing(groupRight(opDescribe))},
+		kmsg.DescribeShareGroupOffsets: {needing(groupRight(opDescribe), topicRight(opDescribe))},
+		kmsg.AlterShareGroupOffsets:    {needing(groupRight(opRead), topicRight(opRead))},
+		kmsg.DeleteShareGroupOffsets:   {needing(groupRight(opDelete), topicRight(opRead))},
 		kmsg.ShareFetch: {needing(groupRight(opRead), topicRight(opRead)).since(1).with(adjusting(func(r *kmsg.ShareFetchRequest) {
 			r.MaxRecords, r.ForgottenTopicsData, r.Topics[0].Partitions[0].AcknowledgementBatches = 1, nil, nil
 		}))},

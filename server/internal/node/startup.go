@@ -43,6 +43,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.takeSeat,
 		b.openStore,
 		b.establishIdentity,
+		b.checkMark,
 		b.loadSettings,
 		b.secureListeners,
 		b.keepLoginFiles,
@@ -55,6 +56,7 @@ func (b *Broker) startUp(ctx context.Context) error {
 		b.followStore,
 		b.join,
 		b.openGate,
+		b.keepMark,
 		b.serve,
 	} {
 		err := step(ctx)
@@ -195,7 +197,7 @@ func (b *Broker) newHandlers() *api.Server {
 		Engine: b.engine, Metadata: b.cluster, Replicas: b.replicas, Control: b.control, Controller: b.controller,
 		Groups: b.groups, Transactions: b.transactions, ProducerIDs: b.producerIDs, Intercept: b.options.Intercept,
 		Quorum: b.quorumHealth, Features: b.features, Offer: b.gate.Offer,
-		Shares: b.shares, Delivery: b.delivery,
+		ShareStates: b.shareStates, Lag: b.lag, Shares: b.shares, Delivery: b.delivery,
 		Markers: txn.NewMarkerWriter(b.replicas, b.groups, b.log),
 		Fetches: &fetch.Service{Settings: settings.FetchOf(s), Replicas: b.replicas, Metadata: b.cluster},
 		Admin: admin.New(admin.Options{

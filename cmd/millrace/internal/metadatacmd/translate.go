@@ -25,16 +25,19 @@ type translator struct {
 	counts   *carried
 }
 
-func translate(ctx context.Context, image *kraft.Image, settings *config.Broker, report *adoptReport) (snapshot, error) {
+func translate(ctx context.Context, image *kraft.Image, settings *config.Broker, brokers []brokerFile, report *adoptReport) (snapshot, error) {
 	report.Metadata = &carried{Epoch: image.Epoch, Offset: image.End, NextProducerID: image.NextProducerID}
 	t := translator{image, settings, embedded.InMemory().Connect(), report, report.Metadata}
 	t.checkCluster()
 	t.checkFeatures()
-	for _, step := range []func(context.Context) error{t.addCluster, t.addTopics, t.addSettings, t.addACLs, t.addUsers, t.addTokens} {
+	for _, step := range []func(context.Context) error{
+		t.addCluster, t.addDefaults, t.addTopics, t.addSettings, t.addACLs, t.addUsers, t.addTokens,
+	} {
 		if err := step(ctx); err != nil {
 			return snapshot{}, err
 		}
 	}
+	t.checkGuards(brokers)
 	report.sort()
 	return takeSnapshot(ctx, t.draft)
 }
@@ -66,9 +69,9 @@ var features = map[string]struct {
 	"kraft.version":                    {newest: 1},
 	"eligible.leader.replicas.version": {newest: 1},
 
-	"group.version":    {1, 1, "consumers with group.protocol=consumer must change to classic; their groups keep their offsets"},
+	"group.version":    {newest: 1},
 	"streams.version":  {1, 1, "applications with group.protocol=streams must change to classic; their groups keep their offsets"},
-	"share.version":    {2, 1, "share groups are not served, and their progress is not carried over"},
+	"share.version":    {newest: 2},
 	transactionVersion: {2, 2, "restart transactional producers, so that they go back to version 1 of the protocol"},
 }
 

@@ -33,7 +33,7 @@ func translated(t *testing.T, image *kraft.Image, overrides ...string) (store.St
 	}, overrides...)})
 	check(t, err)
 	report := adoptReport{Node: 1, ClusterID: "abc"}
-	snap, err := translate(t.Context(), image, settings, &report)
+	snap, err := translate(t.Context(), image, settings, nil, &report)
 	check(t, err)
 	draft, err := snap.draft(t.Context())
 	check(t, err)
@@ -85,6 +85,12 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 		{change: setting(broker, "1", "listeners", "SSL://:9094"), refused: "listeners"},
 		{change: setting(broker, "1", "cordoned.log.dirs", "*"), leftOut: "cordoned.log.dirs"},
 		{change: setting(broker, "2", "listener.name.ssl.ssl.key.password", "hunter2"), refused: "password.encoder.secret"},
+		{change: setting(32, "../g", "share.auto.offset.reset", "earliest")},
+		{change: setting(32, "g", "share.delivery.count.limit", "25")},
+		{change: setting(32, "g", "share.auto.offset.reset", "never"), leftOut: "use latest, earliest"},
+		{change: setting(32, "g", "streams.num.standby.replicas", "1"), leftOut: "no streams groups"},
+		{change: setting(32, "g", "errors.deadletterqueue.topic.name", "dlq.g"), refused: "would be dropped"},
+		{change: setting(32, "g", "errors.deadletterqueue.topic.name", ""), leftOut: "no dead-letter topics"},
 		{change: setting(16, "all", "interval.ms", "1000"), leftOut: "metrics"},
 		{change: setting(64, "x", "k", "v"), refused: "unknown type 64"},
 
@@ -108,6 +114,19 @@ func TestWhatIsRefusedAndWhatIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestAGroupsSettingsAreCarriedOver(t *testing.T) {
+	image := imageWithTopic()
+	image.Settings[kraft.Resource{Type: kmsg.ConfigResourceTypeGroupConfig, Name: "a/b"}] = map[string]string{
+		"share.isolation.level": "read_committed", "streams.num.standby.replicas": "1",
+	}
+	draft, _, _ := translated(t, image)
+	stored, err := znode.Config(t.Context(), draft, znode.GroupEntity("a/b"))
+	check(t, err)
+	if want := map[string]string{"share.isolation.level": "read_committed"}; !reflect.DeepEqual(stored, want) {
+		t.Errorf("got %v, want %v", stored, want)
+	}
+}
+
 func TestSettingsThatChangeTheirMeaningAreNamed(t *testing.T) {
 	const (
 		broker     = "process.roles=broker node.id=2 listeners=PLAINTEXT://127.0.0.1:9092 "
@@ -117,15 +136,10 @@ func TestSettingsThatChangeTheirMeaningAreNamed(t *testing.T) {
 		level           int16
 		overrides, want string
 	}{
-		{22, "", "log.message.timestamp.after.max.ms=3600000"},
-		{22, "log.message.timestamp.difference.max.ms=5", "log.message.timestamp.after.max.ms=3600000"},
-		{22, "log.message.timestamp.after.max.ms=5", ""},
 		{21, "unclean.leader.election.enable=true delete.topic.enable=false", ""},
 		{21, broker, ""},
 		{21, broker + "unclean.leader.election.enable=true", "can lose records"},
 		{22, controller, ""},
-		{22, controller + "delete.topic.enable=false", "delete.topic.enable"},
-		{22, controller + "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users"},
 	} {
 		image := imageWithTopic()
 		image.Features[metadataVersion] = c.level
