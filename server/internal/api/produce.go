@@ -75,39 +75,8 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		p.began = stats.Now()
 	}
 	first := len(p.writes)
-	cloned := ""
 	v2 := req.HasTransactionalID && header.Version >= firstProduceOfV2
-	transactionDenial := s.authorizeTransactionalRecords(req)
-	if header.Version >= wire.FirstProduceWithTopicID {
-		s.nameTopics(req.Partitions)
-	}
-	for i := range req.Partitions {
-		data := &req.Partitions[i]
-		id := data.Partition
-		if header.Version >= wire.FirstProduceWithTopicID && id.Topic == "" {
-			s.Replicas.ExpectRetries()
-			p.writes = append(p.writes, replica.Write{TopicID: data.TopicID, Err: cmp.Or[error](transactionDenial, kerr.UnknownTopicID)})
-			p.targets = append(p.targets, id)
-			continue
-		}
-		partition, err := s.Replicas.Partition(id)
-		if err == nil {
-			id, err = partition.ID(), checkProduce(&header, req, data)
-		} else {
-			if cloned != id.Topic {
-				cloned = strings.Clone(id.Topic) // the reply may outlive the request's buffer
-			}
-			id.Topic = cloned
-		}
-		if denial := s.call.authorizeTopicUnless(transactionDenial, kmsg.ACLOperationWrite, id.Topic); denial != nil {
-			partition, err = nil, denial
-		}
-		if err != nil {
-			s.Replicas.ExpectRetries()
-		}
-		p.writes = append(p.writes, replica.Write{Partition: partition, TopicID: data.TopicID, Records: data.Records, TransactionV2: v2, Err: err})
-		p.targets = append(p.targets, id)
-	}
+	p.stageWrites(&header, v2)
 	if v2 || req.HasTransactionalID && s.VerifyTransactions() {
 		if err := p.verify(first); err != nil {
 			return err
@@ -127,6 +96,43 @@ func (s *session) produce(header wire.Header, body []byte) error {
 		return p.commit()
 	}
 	return nil
+}
+
+// stageWrites adds a write for each partition of the decoded request.
+func (p *producer) stageWrites(header *wire.Header, v2 bool) {
+	s, req := p.session, &p.request
+	cloned := ""
+	transactionDenial := s.authorizeTransactionalRecords(req)
+	if header.Version >= wire.FirstProduceWithTopicID {
+		s.nameTopics(req.Partitions)
+	}
+	for i := range req.Partitions {
+		data := &req.Partitions[i]
+		id := data.Partition
+		if header.Version >= wire.FirstProduceWithTopicID && id.Topic == "" {
+			s.Replicas.ExpectRetries()
+			p.writes = append(p.writes, replica.Write{TopicID: data.TopicID, Err: cmp.Or[error](transactionDenial, kerr.UnknownTopicID)})
+			p.targets = append(p.targets, id)
+			continue
+		}
+		partition, err := s.Replicas.Partition(id)
+		if err == nil {
+			id, err = partition.ID(), checkProduce(header, req, data)
+		} else {
+			if cloned != id.Topic {
+				cloned = strings.Clone(id.Topic) // the reply may outlive the request's buffer
+			}
+			id.Topic = cloned
+		}
+		if denial := s.call.authorizeTopicUnless(transactionDenial, kmsg.ACLOperationWrite, id.Topic); denial != nil {
+			partition, err = nil, denial
+		}
+		if err != nil {
+			s.Replicas.ExpectRetries()
+		}
+		p.writes = append(p.writes, replica.Write{Partition: partition, TopicID: data.TopicID, Records: data.Records, TransactionV2: v2, Err: err})
+		p.targets = append(p.targets, id)
+	}
 }
 
 // nameTopics looks up the topics' ids. One that is unknown leaves the name empty.

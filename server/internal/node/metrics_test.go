@@ -235,9 +235,11 @@ func TestCountedRequestsDoNotAllocate(t *testing.T) {
 	must(t, conn.SetDeadline(time.Now().Add(testPatience)))
 	write, read, reply := produceRequest("t", 0, -1, plainBatch("x")), fetchRequest("t", 0), make([]byte, 1<<20)
 	write.Version, read.Version = 9, 12
+	byID := produceRequest("", 0, -1, plainBatch("x"))
+	byID.Version, byID.Topics[0].TopicID = 13, b.cluster.Topic("t").ID
 
 	const tries = 100
-	for _, req := range []kmsg.Request{write, read} {
+	for _, req := range []kmsg.Request{write, byID, read} {
 		frame, least := framed(req), math.Inf(1)
 		for range tries { // the least, as the background allocates too, and with the race detector pools forget
 			least = min(least, testing.AllocsPerRun(1, func() {
@@ -256,7 +258,7 @@ func TestCountedRequestsDoNotAllocate(t *testing.T) {
 		wantEqual(t, "allocations of "+kmsg.NameForKey(req.Key()), least, 0)
 	}
 	s := b.awaitMetrics(series{ // AllocsPerRun runs once more to warm up
-		topicMetric + "messagesin_total": 2 * tries, requestMetric + `requests_total{request="FetchConsumer"}`: 2 * tries,
+		topicMetric + "messagesin_total": 4 * tries, requestMetric + `requests_total{request="FetchConsumer"}`: 2 * tries,
 	})
 	wantEqual(t, "records were fetched", s.values[topicMetric+"bytesout_total"] > 0, true)
 }
