@@ -1,5 +1,5 @@
-// Package coordrecord reads and writes the records of the two topics in which
-// coordinators keep their state, __consumer_offsets and __transaction_state.
+// Package coordrecord reads and writes the records of the topics in which coordinators
+// keep their state: __consumer_offsets, __transaction_state and __share_group_state.
 //
 // Keys and values start with an i16 version, and a key's version also tells the
 // kind of record. Encoding writes the versions that Kafka 3.9 writes in

@@ -348,6 +348,20 @@ func TestShareGroupsKeepToTheirMemory(t *testing.T) {
 	wantEqual(t, "given next", len(given(t, w.send(w.request(100, acks(window.Accept, 0, 31))))), 32)
 }
 
+func TestAnIdleSharePartitionIsEvictedAndLoadedAgain(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t, "millrace.max.share.delivery.bytes=4200") // which is short, so that it need not idle for long
+	b.writePlaced("a", "b")
+	w := b.worker("one")
+	w.wantGiven(9, "a/1", "b/1")
+	w.ack(acks(window.Release, 0, 0), acks(window.Accept, 1, 1))
+	eventually(t, "the eviction", func() bool {
+		_, partitions, _ := b.delivery.Counts()
+		return partitions == 0
+	})
+	w.wantGiven(9, "a/2")
+}
+
 func TestTheShareStateTopicIsProtected(t *testing.T) {
 	t.Parallel()
 	b := startQueue(t)

@@ -31,7 +31,7 @@ type Client struct {
 
 // NewClient returns the client of the broker self, whose own coordinator is local.
 func NewClient(local *Coordinator, self int32, connect func(broker int32) peer.Link) *Client {
-	return &Client{local: local, self: self, remote: newRemotes(connect)}
+	return &Client{local: local, self: self, remote: newRemotes(connect, 2*local.opts.WriteTimeout)}
 }
 
 // Close fails the requests to other brokers.

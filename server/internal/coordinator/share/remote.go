@@ -3,6 +3,7 @@ package share
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -28,6 +29,7 @@ type lane struct {
 // remotes sends requests to other brokers. Those that come while their lane's message is under way share the next.
 type remotes struct {
 	connect func(broker int32) peer.Link
+	timeout time.Duration // after which a broker that is silent may well have a successor
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -37,8 +39,8 @@ type remotes struct {
 	idle   map[int32]chan peer.Link // which dial when they are first used
 }
 
-func newRemotes(connect func(int32) peer.Link) *remotes {
-	r := &remotes{connect: connect, queues: map[lane][]call{}, idle: map[int32]chan peer.Link{}}
+func newRemotes(connect func(int32) peer.Link, timeout time.Duration) *remotes {
+	r := &remotes{connect: connect, timeout: timeout, queues: map[lane][]call{}, idle: map[int32]chan peer.Link{}}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	return r
 }
@@ -122,7 +124,9 @@ func (r *remotes) exchange(link peer.Link, calls []call) {
 	var results map[kafka.PartitionID]Result
 	unanswered := errNoAnswer
 	if len(requests) > 0 {
-		if resp, err := link.Request(r.ctx, encodeRequests(requests)); err != nil {
+		ctx, cancel := context.WithTimeout(r.ctx, r.timeout)
+		defer cancel()
+		if resp, err := link.Request(ctx, encodeRequests(requests)); err != nil {
 			unanswered = errcode.New(kerr.CoordinatorNotAvailable, "cannot reach the share coordinator: %v", err)
 		} else {
 			results = decodeResults(resp)
