@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-broker/millrace/cmd/millrace/internal/recordcmd"
 )
 
-// TestGolden has two directives of its own: "member TOPIC GROUP" consumes until the script ends,
+// TestGolden has two directives of its own: "member TOPIC GROUP [PROTOCOL]" consumes until the script ends,
 // and "stuck-member TOPIC GROUP" joins but never commits.
 func TestGolden(t *testing.T) {
 	clitest.Suite{
@@ -26,13 +26,16 @@ func TestGolden(t *testing.T) {
 		Directives: map[string]func(*clitest.Script, *datadriven.TestData) string{
 			"member": startMember, "stuck-member": startStuckMember,
 		},
-		Scrub: map[string]string{`millrace-[0-9a-f-]{36}`: "millrace-UUID"},
+		Scrub: map[string]string{`millrace-[0-9a-f-]{36}`: "millrace-UUID", `[\w+/-]{22}==`: "UUID"},
 	}.Run(t)
 }
 
 func startMember(s *clitest.Script, d *datadriven.TestData) string {
 	ctx, stop := context.WithCancel(s.T.Context())
 	args := []string{"consume", d.CmdArgs[0].Key, "--group", d.CmdArgs[1].Key}
+	if len(d.CmdArgs) > 2 {
+		args = append(args, "--group-protocol", d.CmdArgs[2].Key)
+	}
 	var running sync.WaitGroup
 	running.Go(func() {
 		var stderr strings.Builder

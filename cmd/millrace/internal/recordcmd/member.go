@@ -64,6 +64,9 @@ func (c *consumer) checkGroup(ctx context.Context, admin *client.Client) error {
 		}
 	}
 	committed, err := client.RetryCoordinator(ctx, func() (kadm.OffsetResponses, error) { return admin.Admin.FetchOffsets(ctx, c.group) })
+	if isShareGroup(ctx, admin, c.group) { // the broker would say that there is no such group, or that protocols differ
+		return fmt.Errorf("group %q is a share group; use --group-protocol share", c.group)
+	}
 	if err != nil {
 		return c.groupError(err)
 	}

@@ -177,6 +177,25 @@ func TestClosedPipeEndsQuietlyAndCommitsNothing(t *testing.T) {
 	}
 }
 
+func TestClosedPipeAcceptsNothing(t *testing.T) {
+	s := suite().Start(t)
+	s.StartBroker("BROKER", "share.coordinator.state.topic.num.partitions=1",
+		"group.share.min.heartbeat.interval.ms=50", "group.share.heartbeat.interval.ms=50", "group.share.assignment.interval.ms=0")
+	must(s, "produce a", "one\ntwo\n")
+	must(s, "config set --group g share.auto.offset.reset=earliest", "")
+	readEnd, writeEnd, err := os.Pipe()
+	s.Check(err)
+	s.Check(readEnd.Close())
+	const member = "consume a --group g --group-protocol share"
+	if status, stderr := background(t.Context(), s, member, nil, writeEnd)(); status != cli.StatusOK || stderr != "" {
+		t.Errorf("got status %d and %q", status, stderr)
+	}
+	s.Check(writeEnd.Close())
+	if got := must(s, member+" --exit", ""); got != "one\ntwo\n" {
+		t.Errorf("the group then reads %q", got)
+	}
+}
+
 // TestProduceEndsWhileInputIsOpen also shows that a line is sent without waiting for the next.
 func TestProduceEndsWhileInputIsOpen(t *testing.T) {
 	s := withBroker(t)

@@ -54,11 +54,20 @@ func (c *consumer) checkShareGroup(ctx context.Context, admin *client.Client) er
 	if err := admin.Require(ctx, kmsg.ShareFetch, strictLimits, "share groups"); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, checkInterval)
+	defer cancel()
 	listed, _ := admin.Admin.ListGroups(ctx) // a broker that is down need not be the group's coordinator
 	if g, exists := listed[c.group]; exists && !strings.EqualFold(g.GroupType, shareProtocol) {
 		return fmt.Errorf("group %q is a %s group, not a share group", c.group, strings.ToLower(g.GroupType))
 	}
 	return nil
+}
+
+// isShareGroup is false also if the cluster cannot tell.
+func isShareGroup(ctx context.Context, admin *client.Client, name string) bool {
+	described, _ := admin.Admin.DescribeShareGroups(ctx, name)
+	g, answered := described[name]
+	return answered && g.Err == nil
 }
 
 // accept prints what was fetched, and only then acknowledges it. It returns how many of the records count as progress.
