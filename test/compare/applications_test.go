@@ -94,11 +94,10 @@ func (t target) transact(o load.Options) round {
 func (t target) commitOffsets(o load.Options) round {
 	ctx, admin := t.b.Context(), kadm.NewClient(t.client())
 	defer admin.Close()
-	dial := func(ctx context.Context) (net.Conn, error) { return o.Dial(ctx, t.addrs[0]) }
 	var steps []func() error
 	var requests []*kmsg.OffsetCommitRequest
 	for i := range o.Connections {
-		client := wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: "committer", Timeout: o.Patience})
+		client := t.connect()
 		defer client.Close()
 		request := &kmsg.OffsetCommitRequest{
 			Version: 7, Group: fmt.Sprint(o.Topic, "-", i), Generation: -1,
@@ -189,4 +188,11 @@ func poll(ctx context.Context, consumer *kgo.Client, records int64) error {
 		return fmt.Errorf("a group read %d records too many", -records)
 	}
 	return nil
+}
+
+// connect returns a client of the first broker, for requests that are made by hand.
+func (t target) connect() *wire.Client {
+	o := load.Defaults()
+	dial := func(ctx context.Context) (net.Conn, error) { return o.Dial(ctx, t.addrs[0]) }
+	return wire.NewClient(wire.ClientOptions{Dial: dial, ClientID: "bench", Timeout: o.Patience})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/wire"
 	"github.com/millrace-broker/millrace/server/internal/auth/acl"
 )
@@ -76,6 +77,9 @@ func (b *testBroker) grantOnly(rights ...right) {
 // storedVersions returns the last change of every znode from node down.
 func (b *testBroker) storedVersions(tb testing.TB, node string, into map[string]int64) map[string]int64 {
 	tb.Helper()
+	if node == znode.MarksPath { // which the broker writes by itself
+		return into
+	}
 	_, stat, err := b.store.Get(tb.Context(), node)
 	must(tb, err)
 	into[node] = stat.Mzxid

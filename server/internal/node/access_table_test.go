@@ -198,8 +198,8 @@ func accessRules() map[kmsg.Key][]accessRule {
 		kmsg.ShareGroupHeartbeat:       {needing(groupRight(opRead), topicRight(opDescribe))},
 		kmsg.ShareGroupDescribe:        {needing(groupRight(opDescribe))},
 		kmsg.DescribeShareGroupOffsets: {needing(groupRight(opDescribe), topicRight(opDescribe))},
-		kmsg.AlterShareGroupOffsets:    {needing(groupRight(opRead), topicRight(opRead))},
-		kmsg.DeleteShareGroupOffsets:   {needing(groupRight(opDelete), topicRight(opRead))},
+		kmsg.AlterShareGroupOffsets:    {needing(groupRight(opRead))}, // the topic's right takes a share group to show
+		kmsg.DeleteShareGroupOffsets:   {needing(groupRight(opDelete))},
 		kmsg.ShareFetch: {needing(groupRight(opRead), topicRight(opRead)).since(1).with(adjusting(func(r *kmsg.ShareFetchRequest) {
 			r.MaxRecords, r.ForgottenTopicsData, r.Topics[0].Partitions[0].AcknowledgementBatches = 1, nil, nil
 		}))},
@@ -326,7 +326,7 @@ func TestAUserWithoutRightsChangesAndLearnsNothing(t *testing.T) {
 			if rule.denial != nil {
 				want = []string{rule.denial.Message}
 			}
-			for version := rule.from; version <= api.MaxVersion; version++ {
+			for version := max(rule.from, api.MinVersion); version <= api.MaxVersion; version++ {
 				what := fmt.Sprintf("%s v%d, rule %d", key.Name(), version, i)
 				req, resp := r.send(t, key, version, rule, hidden)
 				wantEqual(t, what, errorsIn(reflect.ValueOf(resp)), want)

@@ -234,3 +234,30 @@ func TestAShareGroupIsAdministeredOnlyWhileItIsEmpty(t *testing.T) {
 	b.wantGroups()
 	wantEqual(t, "start offsets", starts(kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: "a", Partitions: []int32{0}}), "a-0 at -1, lag -1; ")
 }
+
+func TestTheNewGroupsShowAndChangeOnlyTheTopicsOfTheirCaller(t *testing.T) {
+	t.Parallel()
+	b := startGroupBroker(t, slices.Concat(guardedSettings, briskGroups, []string{"share.coordinator.state.topic.num.partitions=1"})...)
+	b.grantOnly(rightTo(kmsg.ACLOperationAll, kmsg.ACLResourceTypeGroup, "*"), rightTo(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, "a"))
+	alice := &consumerMember{tb: t, conn: b.connectAsUser("alice"), id: "alice"}
+	req := alice.request()
+	req.SubscribedTopicRegex = new(".*")
+	wantCode(t, alice.send(req), nil)
+	wantEqual(t, "partitions", alice.beat(), 2)
+	describe := &kmsg.ConsumerGroupDescribeRequest{Groups: []string{"g"}}
+	wantCode(t, ask[*kmsg.ConsumerGroupDescribeResponse](t, alice.conn, 1, describe).Groups[0].ErrorCode, nil)
+	b.consumerMember("admin").beat("b")
+	wantCode(t, ask[*kmsg.ConsumerGroupDescribeResponse](t, alice.conn, 1, describe).Groups[0].ErrorCode, kerr.TopicAuthorizationFailed)
+
+	alter := &kmsg.AlterShareGroupOffsetsRequest{GroupID: "s"}
+	for _, name := range []string{"a", "b"} {
+		alter.Topics = append(alter.Topics, kmsg.AlterShareGroupOffsetsRequestTopic{Topic: name, Partitions: make([]kmsg.AlterShareGroupOffsetsRequestTopicPartition, 1)})
+	}
+	wantCode(t, ask[*kmsg.AlterShareGroupOffsetsResponse](t, b.connect(), 0, alter).ErrorCode, nil)
+	wantCode(t, ask[*kmsg.AlterShareGroupOffsetsResponse](t, alice.conn, 0, alter).Topics[0].Partitions[0].ErrorCode, kerr.TopicAuthorizationFailed)
+	deletion := &kmsg.DeleteShareGroupOffsetsRequest{GroupID: "s", Topics: []kmsg.DeleteShareGroupOffsetsRequestTopic{{Topic: "a"}}}
+	wantCode(t, ask[*kmsg.DeleteShareGroupOffsetsResponse](t, alice.conn, 0, deletion).Topics[0].ErrorCode, kerr.TopicAuthorizationFailed)
+	all := &kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: "s"}}}
+	listed := ask[*kmsg.DescribeShareGroupOffsetsResponse](t, alice.conn, 1, all).Groups[0].Topics
+	wantEqual(t, "the topics listed", fmt.Sprint(len(listed), listed[0].Topic), "1a")
+}
