@@ -87,6 +87,7 @@ type consumerGroup struct {
 }
 
 type groupMember struct {
+	conn  *wire.Client
 	id    string
 	epoch int32
 	owned []kmsg.ConsumerGroupHeartbeatRequestTopic
@@ -109,7 +110,7 @@ func (t target) formGroup(id string) *consumerGroup {
 	t.awaitCoordinator(g.conns[0], id)
 	for range groupMembers {
 		m := g.newMember()
-		harness.Eventually(t.b, "a member to join", func() error { return g.beat(g.conns[0], m) })
+		harness.Eventually(t.b, "a member to join", func() error { return g.beat(m) })
 	}
 	harness.Check(t.b, g.settle())
 	return g
@@ -127,13 +128,13 @@ func (t target) awaitCoordinator(conn *wire.Client, group string) {
 
 func (g *consumerGroup) newMember() *groupMember {
 	g.joins++
-	m := &groupMember{id: fmt.Sprintf("member-%015d", g.joins)}
+	m := &groupMember{conn: g.conns[len(g.members)%len(g.conns)], id: fmt.Sprintf("member-%015d", g.joins)}
 	g.members = append(g.members, m)
 	return m
 }
 
 // beat sends what has changed, as Java's consumer does.
-func (g *consumerGroup) beat(conn *wire.Client, m *groupMember) error {
+func (g *consumerGroup) beat(m *groupMember) error {
 	req := &kmsg.ConsumerGroupHeartbeatRequest{Version: 1, Group: g.id, MemberID: m.id, MemberEpoch: m.epoch, RebalanceTimeoutMillis: -1}
 	if m.epoch == 0 {
 		req.SubscribedTopicNames, req.RebalanceTimeoutMillis = g.topics, 1_800_000
@@ -141,7 +142,7 @@ func (g *consumerGroup) beat(conn *wire.Client, m *groupMember) error {
 	if !m.reported {
 		req.Topics = append([]kmsg.ConsumerGroupHeartbeatRequestTopic{}, m.owned...)
 	}
-	resp, err := req.RequestWith(g.b.Context(), conn)
+	resp, err := req.RequestWith(g.b.Context(), m.conn)
 	if err != nil {
 		return err
 	}
@@ -173,10 +174,12 @@ func (g *consumerGroup) settle() error {
 			return errors.New("the group does not settle")
 		}
 		var beating errgroup.Group
-		for i, conn := range g.conns {
+		for _, conn := range g.conns {
 			beating.Go(func() (err error) {
-				for j := i; j < len(due) && err == nil; j += len(g.conns) {
-					err = g.beat(conn, due[j])
+				for _, m := range due {
+					if m.conn == conn && err == nil {
+						err = g.beat(m)
+					}
 				}
 				return err
 			})
@@ -200,11 +203,11 @@ func (g *consumerGroup) settle() error {
 
 func (g *consumerGroup) heartbeats(t target) round {
 	steps := make([]func() error, len(g.conns))
-	for i, conn := range g.conns {
+	for i := range g.conns {
 		next := i
 		steps[i] = func() error {
 			next = (next + len(g.conns)) % len(g.members)
-			return g.beat(conn, g.members[next])
+			return g.beat(g.members[next])
 		}
 	}
 	return t.repeat(load.Options{Duration: *roundTime}, steps)
@@ -214,10 +217,10 @@ func (g *consumerGroup) heartbeats(t target) round {
 func (g *consumerGroup) joinsAndLeaves(t target) round {
 	return t.repeat(load.Options{Duration: *roundTime}, []func() error{func() error {
 		m := g.newMember()
-		if err := errors.Join(g.beat(g.conns[0], m), g.settle()); err != nil {
+		if err := errors.Join(g.beat(m), g.settle()); err != nil {
 			return err
 		}
 		m.epoch, g.members = -1, g.members[:groupMembers]
-		return errors.Join(g.beat(g.conns[0], m), g.settle())
+		return errors.Join(g.beat(m), g.settle())
 	}})
 }
