@@ -124,7 +124,7 @@ func Passing(err error) bool {
 // Send makes one attempt, which is left out if ctx has ended before its turn. It calls done once, perhaps before it
 // returns. Done must not block. This broker's coordinator is called directly.
 func (c *Client) Send(ctx context.Context, req Request, done func(Result)) {
-	home := c.local.opts.Metadata.Partition(kafka.Partition{Topic: metadata.ShareStateTopic, Index: c.local.PartitionOf(req.Key.String())})
+	home := c.local.opts.Metadata.Partition(kafka.Partition{Topic: metadata.ShareStateTopic, Index: c.local.PartitionOf(req.String())})
 	switch {
 	case home == nil || home.Leader == metadata.NoBroker:
 		done(failure(kerr.CoordinatorNotAvailable))

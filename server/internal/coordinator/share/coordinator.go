@@ -85,7 +85,7 @@ func (c *Coordinator) shardFor(req Request) (*shard, error) {
 	if req.Group == "" || len(req.Group) > math.MaxInt16 || req.Partition.Index < 0 {
 		return nil, errcode.New(kerr.InvalidRequest, "the group id is empty or too long, or the partition is negative")
 	}
-	s, err := c.shards.For(req.Key.String())
+	s, err := c.shards.For(req.String())
 	if err == nil && req.Action != Delete && !c.exists(req.Partition) {
 		return nil, kerr.UnknownTopicOrPartition
 	}

@@ -35,6 +35,7 @@ type script struct {
 //	fail-over                      stores everything, and loads it
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		t.Helper()
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 			s := &script{Window: New(0, nil), rules: Rules{Limit: 5, MaxLocks: 100}}
 			var out strings.Builder
