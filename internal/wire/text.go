@@ -18,23 +18,27 @@ func ReplaceInvalidText(req kmsg.Request) error {
 	case *kmsg.AlterUserSCRAMCredentialsRequest, *kmsg.DescribeUserSCRAMCredentialsRequest, *kmsg.AlterClientQuotasRequest:
 		return nil
 	}
-	if !replaceInvalidText(reflect.ValueOf(req)) {
+	if !replaceInvalidText(reflect.ValueOf(req), field{}) {
 		return fmt.Errorf("%w: a string is not UTF-8, and too long once those bytes are replaced", ErrMalformed)
 	}
 	return nil
 }
 
-func replaceInvalidText(v reflect.Value) (fits bool) {
+// replaceInvalidText works on v, which is the value of a field or a part of that.
+func replaceInvalidText(v reflect.Value, of field) (fits bool) {
 	switch v.Kind() {
 	case reflect.String:
 		text, fits := kafka.Text(v.String())
+		if fits && text == v.String() || of.holdsIDs() {
+			return true
+		}
 		v.SetString(text)
 		return fits
 	case reflect.Pointer:
-		return replaceInvalidText(v.Elem())
+		return replaceInvalidText(v.Elem(), of)
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if !holdsIDs(v, i) && !replaceInvalidText(v.Field(i)) {
+			if !replaceInvalidText(v.Field(i), field{v.Type(), i}) {
 				return false
 			}
 		}
@@ -43,7 +47,7 @@ func replaceInvalidText(v reflect.Value) (fits bool) {
 			break
 		}
 		for i := range v.Len() {
-			if !replaceInvalidText(v.Index(i)) {
+			if !replaceInvalidText(v.Index(i), of) {
 				return false
 			}
 		}
@@ -51,16 +55,15 @@ func replaceInvalidText(v reflect.Value) (fits bool) {
 	return true
 }
 
-// holdsIDs reports whether a field of a struct has group ids or transactional ones, which their coordinator resolves.
-func holdsIDs(v reflect.Value, field int) bool {
-	t := v.Field(field).Type()
-	if t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
-		t = t.Elem()
-	}
-	if t.Kind() != reflect.String {
-		return false
-	}
-	switch v.Type().Field(field).Name {
+// field is a field of a struct. Looking up its name is slow, so that is done only for a string that would change.
+type field struct {
+	owner reflect.Type
+	index int
+}
+
+// holdsIDs reports whether the field has group ids or transactional ones, which their coordinator resolves.
+func (f field) holdsIDs() bool {
+	switch f.owner.Field(f.index).Name {
 	case "Group", "Groups", "TransactionalID", "TransactionalIDs", "CoordinatorKey", "CoordinatorKeys":
 		return true
 	default:
