@@ -10,7 +10,6 @@ import (
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/delivery/window"
-	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
@@ -24,6 +23,8 @@ func (p *partition) load() {
 	switch {
 	case errors.Is(err, kerr.InvalidRequest):
 		p.drop(errUninitialized)
+	case errors.Is(err, kerr.FencedStateEpoch): // it changed between two steps
+		p.drop(errReload)
 	case share.Passing(err):
 		p.warn("cannot load the progress of a share group", err)
 		p.drop(errReload)
@@ -47,21 +48,24 @@ func (p *partition) readState(ctx context.Context) (share.Result, error) {
 	if before.Err != nil {
 		return before, before.Err
 	}
-	state := p.ask(ctx, p.request(share.Read, 0))
-	if state.Err != nil {
-		return state, state.Err
+	end, err := p.endOfEpoch(before.LeaderEpoch)
+	if err != nil {
+		return before, err
 	}
-	if state.StartOffset == share.Unset {
+	read, cut := p.request(share.Read, before.StateEpoch), &share.Cut{LeaderEpoch: before.LeaderEpoch, End: end}
+	// Within one epoch nothing tells a late repeat of a cut from the first, so it is sent only if it proves necessary.
+	if before.LeaderEpoch != p.epoch {
+		read.Cut = cut
+	}
+	state := p.ask(ctx, read)
+	if state.Err == nil && cut.Takes(state.StartOffset, state.Ranges) {
+		read.Cut = cut
+		state = p.ask(ctx, read)
+	}
+	if state.Err == nil && state.StartOffset == share.Unset {
 		return p.begin(ctx, state)
 	}
-	if before.StateEpoch != state.StateEpoch || before.StartOffset == share.Unset {
-		before.LeaderEpoch = share.Unset
-	}
-	end, err := p.endOfEpoch(before.LeaderEpoch)
-	if n := len(state.Ranges); err == nil && (state.StartOffset > end || n > 0 && state.Ranges[n-1].Last >= end) {
-		return p.rewind(ctx, state, end)
-	}
-	return state, err
+	return state, state.Err
 }
 
 // begin chooses the start and stores it, so that no later leader chooses a later one.
@@ -77,13 +81,9 @@ func (p *partition) begin(ctx context.Context, state share.Result) (_ share.Resu
 	if err != nil {
 		return state, err
 	}
-	return state, p.store(ctx, state)
-}
-
-func (p *partition) store(ctx context.Context, state share.Result) error {
 	write := p.request(share.Write, state.StateEpoch)
-	write.Start, write.Ranges = state.StartOffset, state.Ranges
-	return p.ask(ctx, write).Err
+	write.Start = state.StartOffset
+	return state, p.ask(ctx, write).Err
 }
 
 func (p *partition) resetOffset() (int64, error) {
@@ -116,26 +116,4 @@ func (p *partition) endOfEpoch(epoch int32) (int64, error) {
 		return end, nil
 	}
 	return log.Bounds().End, nil
-}
-
-// rewind forgets what became of records that the log has lost, as after an unclean
-// election. Otherwise the records that take their offsets would never be delivered.
-func (p *partition) rewind(ctx context.Context, state share.Result, end int64) (share.Result, error) {
-	p.s.opts.Logger.Warn("a share group had got further than the log goes; it continues from where the two part",
-		"group", errcode.Clip(p.key.Group), "partition", p.replica.ID(), "start", state.StartOffset, "offset", end)
-	var kept []share.Range
-	for _, r := range state.Ranges {
-		if r.Last = min(r.Last, end-1); r.First <= r.Last {
-			kept = append(kept, r)
-		}
-	}
-	state.StartOffset, state.Ranges = min(state.StartOffset, end), kept
-	reset := p.request(share.Initialize, state.StateEpoch)
-	reset.Start = state.StartOffset
-	for _, req := range []share.Request{reset, p.request(share.Read, 0)} {
-		if err := p.ask(ctx, req).Err; err != nil {
-			return state, err
-		}
-	}
-	return state, p.store(ctx, state)
 }

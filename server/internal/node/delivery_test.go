@@ -277,7 +277,7 @@ func TestALeaderDoesNotDeliverFromAStateThatWasReplaced(t *testing.T) {
 	w.wantGiven(1, "c/1")
 
 	remake := func() {
-		wantEqual(t, "failures", len(b.shareStates.Delete(t.Context(), queueGroup, w.ids)), 0)
+		wantEqual(t, "failures", len(b.shareStates.Delete(t.Context(), queueGroup, 3, w.ids)), 0)
 		b.initializeQueue(placed.Topic, 2, 1) // with the same epoch
 	}
 	remake()
@@ -286,8 +286,32 @@ func TestALeaderDoesNotDeliverFromAStateThatWasReplaced(t *testing.T) {
 	wantCode(t, w.tryAck(acks(window.Accept, 1, 1)), kerr.NotLeaderForPartition)
 	w.wantGiven(1, "b/1")
 
-	b.shareStates.Delete(t.Context(), queueGroup, w.ids)
+	b.shareStates.Delete(t.Context(), queueGroup, 3, w.ids)
 	wantCode(t, w.send(w.request(1)).Topics[0].Partitions[0].ErrorCode, kerr.UnknownTopicOrPartition)
+}
+
+func TestAGroupCoordinatorsLateRequestsEraseNoProgress(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	b.writePlaced("a", "b")
+	b.initializeQueue(placed.Topic, 3, 0)
+	w := b.worker("one")
+	w.wantGiven(1, "a/1")
+	w.ack(acks(window.Accept, 0, 0))
+	b.initializeQueue(placed.Topic, 3, 0)
+	wantEqual(t, "refused deletions", len(b.shareStates.Delete(t.Context(), queueGroup, 2, w.ids)), 1)
+	w.wantGiven(9, "b/1")
+}
+
+func TestAStartBeyondTheLogMovesToItsEnd(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	b.writePlaced("a")
+	b.initializeQueue(placed.Topic, 2, 50)
+	reply := b.worker("one").later(9)
+	eventually(t, "the start to move", func() bool { return b.queueSummary().StartOffset == 1 })
+	b.writePlaced("b")
+	wantEqual(t, "given", given(t, reply()), []string{"b/1"})
 }
 
 func TestTheStateLogIsTrimmedAndKeepsEveryLiveState(t *testing.T) {

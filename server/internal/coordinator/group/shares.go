@@ -24,7 +24,7 @@ type Failures = map[kafka.PartitionID]error
 // ShareStates reaches the share coordinators.
 type ShareStates interface {
 	Initialize(ctx context.Context, group string, stateEpoch int32, starts map[kafka.PartitionID]int64) Failures
-	Delete(ctx context.Context, group string, partitions []kafka.PartitionID) Failures
+	Delete(ctx context.Context, group string, stateEpoch int32, partitions []kafka.PartitionID) Failures
 }
 
 // beginChangeLocked has the share coordinators carry out a change once the group's records so far are
@@ -58,7 +58,7 @@ func (s *shard) carryOut(id string, stored *receipt, change modern.Change) Failu
 	if change.Starts != nil {
 		return s.c.opts.ShareStates.Initialize(ctx, id, change.Epoch, change.Starts)
 	}
-	return s.c.opts.ShareStates.Delete(ctx, id, change.Deletions)
+	return s.c.opts.ShareStates.Delete(ctx, id, change.Epoch, change.Deletions)
 }
 
 func anyOf(failures Failures) error {

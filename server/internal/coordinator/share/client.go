@@ -38,7 +38,8 @@ func NewClient(local *Coordinator, self int32, connect func(broker int32) peer.L
 func (c *Client) Close() { c.remote.close() }
 
 // Initialize gives a group a state in each partition, and returns the failures. A start of -1 leaves the choice to
-// share.auto.offset.reset, and keeps any state that there is. Another start replaces it, unless its epoch is higher.
+// share.auto.offset.reset, and keeps any state that there is. Another start replaces it, unless its epoch is higher,
+// or is the same and a leader has read it.
 func (c *Client) Initialize(
 	ctx context.Context, group string, stateEpoch int32, starts map[kafka.PartitionID]int64,
 ) map[kafka.PartitionID]error {
@@ -49,24 +50,24 @@ func (c *Client) Initialize(
 	return c.failures(ctx, requests)
 }
 
-// Delete drops a group's state in partitions, if it has any, and returns the failures.
-func (c *Client) Delete(ctx context.Context, group string, partitions []kafka.PartitionID) map[kafka.PartitionID]error {
-	return c.failures(ctx, requestsFor(Delete, group, partitions))
+// Delete drops a group's state in partitions, if it has any, and returns the failures. One of a later epoch is kept.
+func (c *Client) Delete(ctx context.Context, group string, stateEpoch int32, partitions []kafka.PartitionID) map[kafka.PartitionID]error {
+	return c.failures(ctx, requestsFor(Delete, group, stateEpoch, partitions))
 }
 
 // Summaries returns how far a group has got in each of the partitions.
 func (c *Client) Summaries(ctx context.Context, group string, partitions []kafka.PartitionID) map[kafka.PartitionID]Summary {
 	summaries := make(map[kafka.PartitionID]Summary, len(partitions))
-	for i, result := range c.Do(ctx, requestsFor(Summarize, group, partitions)...) {
+	for i, result := range c.Do(ctx, requestsFor(Summarize, group, 0, partitions)...) {
 		summaries[partitions[i]] = result.Summary
 	}
 	return summaries
 }
 
-func requestsFor(action Action, group string, partitions []kafka.PartitionID) []Request {
+func requestsFor(action Action, group string, stateEpoch int32, partitions []kafka.PartitionID) []Request {
 	requests := make([]Request, len(partitions))
 	for i, p := range partitions {
-		requests[i] = Request{Action: action, Key: Key{Group: group, Partition: p}}
+		requests[i] = Request{Action: action, Key: Key{Group: group, Partition: p}, StateEpoch: stateEpoch}
 	}
 	return requests
 }

@@ -74,6 +74,16 @@ func from(ranges []Range, offset int64) []Range {
 	return ranges
 }
 
+// below returns a new list without the offsets from end on.
+func below(ranges []Range, end int64) (kept []Range) {
+	for _, r := range ranges {
+		if r.Last = min(r.Last, end-1); r.First <= r.Last {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
 // AppendRange adds a range that lies beyond the others, as part of the last if it continues that.
 func AppendRange(ranges []Range, r Range) []Range {
 	if len(ranges) > 0 {

@@ -119,6 +119,10 @@ func (s *shard) startLocked(e *entry, c call) error {
 		s.c.peerLog.Warn("refused the state of a share group: millrace.max.share.state.bytes is used up", "group", errcode.Clip(c.Group))
 		return errFull
 	}
+	if c.Action == Read && c.Cut != nil && c.Cut.Takes(e.state.Start, e.state.Ranges) {
+		s.c.peerLog.Warn("a share group had got further than the log goes; it continues from where the two part",
+			"group", errcode.Clip(c.Group), "partition", c.Partition, "start", e.state.Start, "offset", c.Cut.End)
+	}
 	if change.next != nil && (change.update == nil || e.updates >= s.c.opts.UpdatesPerSnapshot) {
 		change.next, change.update = change.next.snapshotted(), nil
 	}

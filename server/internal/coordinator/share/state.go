@@ -23,13 +23,13 @@ type Action kmsg.Key
 
 // The actions, with the fields of a [Request] that they use.
 const (
-	// Initialize makes a state, or replaces it if Start is set. StateEpoch, Start.
+	// Initialize makes a state, or replaces it if Start is set and the request is no repeat. StateEpoch, Start.
 	Initialize = Action(kmsg.InitializeShareGroupState)
-	// Read returns a state, and makes it the leader's who asks. LeaderEpoch.
+	// Read returns a state, and makes it the leader's who asks. LeaderEpoch; with a Cut also StateEpoch.
 	Read = Action(kmsg.ReadShareGroupState)
-	// Write adds a leader's progress. All fields.
+	// Write adds a leader's progress. All fields but Cut.
 	Write = Action(kmsg.WriteShareGroupState)
-	// Delete drops a state.
+	// Delete drops a state, unless it is of a later epoch. StateEpoch, or 0 for any.
 	Delete = Action(kmsg.DeleteShareGroupState)
 	// Summarize returns a state without its ranges.
 	Summarize = Action(kmsg.ReadShareGroupStateSummary)
@@ -44,6 +44,21 @@ type Request struct {
 	StateEpoch, LeaderEpoch int32
 	Start                   int64
 	Ranges                  []Range
+	Cut                     *Cut
+}
+
+// Cut has a Read forget what became of records that the log has lost, as after an unclean election, or else those
+// that take their offsets would never be delivered. It is one step with the Read, which replaces the epoch that it goes by.
+type Cut struct {
+	// LeaderEpoch is the one that the state must still have.
+	LeaderEpoch int32
+	// End is an offset from which the log has none of the records that the leader of that epoch had.
+	End int64
+}
+
+// Takes reports whether a state speaks of offsets that are cut off.
+func (c *Cut) Takes(start int64, ranges []Range) bool {
+	return start > c.End || len(ranges) > 0 && ranges[len(ranges)-1].Last >= c.End
 }
 
 // Summary is how far a group has got in a partition. StartOffset is [Unset] if it has not begun.
@@ -80,6 +95,8 @@ var errUninitialized = errcode.New(kerr.InvalidRequest, "the share group has no 
 // decide returns what a request does. Even one that changes nothing is stored, which a deposed coordinator cannot do.
 func (s *state) decide(req Request, nowMs int64) (change, error) {
 	switch {
+	case req.Action == Delete && s != nil && 0 < req.StateEpoch && req.StateEpoch < s.StateEpoch:
+		return change{}, kerr.FencedStateEpoch
 	case req.Action == Delete:
 		return change{}, nil
 	case req.Action == Initialize:
@@ -93,7 +110,7 @@ func (s *state) decide(req Request, nowMs int64) (change, error) {
 	case req.LeaderEpoch < s.LeaderEpoch:
 		return change{}, kerr.FencedLeaderEpoch
 	case req.Action == Read:
-		return s.advance(req.LeaderEpoch, Unset, nil, nowMs), nil
+		return s.read(req, nowMs)
 	default:
 		return s.write(req, nowMs)
 	}
@@ -106,13 +123,30 @@ func (s *state) initialize(req Request, nowMs int64) (change, error) {
 		return change{}, errcode.New(kerr.InvalidRequest, "the state epoch or the start offset is negative")
 	case s == nil:
 	case req.Start == Unset: // a group coordinator that is not sure of having asked before
-		next = s
+		*next = *s
+		next.StateEpoch = req.StateEpoch // against a Delete that it gave up on
 	case req.StateEpoch < s.StateEpoch:
 		return change{}, kerr.FencedStateEpoch
+	case req.StateEpoch == s.StateEpoch && s.LeaderEpoch != Unset: // a repeat, as each new start comes with a new epoch
+		next = s
 	default:
 		next.SnapshotEpoch = s.SnapshotEpoch
 	}
 	return change{next: next}, nil
+}
+
+func (s *state) read(req Request, nowMs int64) (change, error) {
+	c := s.advance(req.LeaderEpoch, Unset, nil, nowMs)
+	switch cut := req.Cut; {
+	case cut == nil:
+	case cut.End < 0:
+		return change{}, errcode.New(kerr.InvalidRequest, "the end of the log is negative")
+	case req.StateEpoch != s.StateEpoch || cut.LeaderEpoch != s.LeaderEpoch:
+		return change{}, kerr.FencedStateEpoch
+	case cut.Takes(s.Start, s.Ranges):
+		c.next.Start, c.next.Ranges, c.update = min(s.Start, cut.End), below(s.Ranges, cut.End), nil
+	}
+	return c, nil
 }
 
 func (s *state) write(req Request, nowMs int64) (change, error) {

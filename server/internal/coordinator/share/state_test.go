@@ -46,6 +46,9 @@ func TestWhatEachRequestDoesToAState(t *testing.T) {
 	write := func(stateEpoch, leaderEpoch int32, start int64, ranges []Range) Request {
 		return Request{Action: Write, StateEpoch: stateEpoch, LeaderEpoch: leaderEpoch, Start: start, Ranges: ranges}
 	}
+	cut := func(leaderEpoch, lastEpoch int32, end int64) Request {
+		return Request{Action: Read, StateEpoch: 2, LeaderEpoch: leaderEpoch, Cut: &Cut{LeaderEpoch: lastEpoch, End: end}}
+	}
 	at := func(start int64, leaderEpoch, stateEpoch, complete int32) Summary {
 		return Summary{StartOffset: start, LeaderEpoch: leaderEpoch, StateEpoch: stateEpoch, DeliveryComplete: complete}
 	}
@@ -62,13 +65,20 @@ func TestWhatEachRequestDoesToAState(t *testing.T) {
 		{what: "a write", req: write(2, 5, 10, accepted), want: at(10, 5, 2, 3)},
 		{what: "a late write", req: write(2, 5, 7, released), want: at(10, 5, 2, 3)},
 		{what: "a senseless range", req: write(2, 5, 10, []Range{{First: 2, Last: 1}}), refusal: kerr.InvalidRequest},
-		{what: "a repeated initialization", req: Request{Action: Initialize, StateEpoch: 9, Start: -1}, want: at(10, 5, 2, 3)},
+		{what: "a repeated initialization", req: Request{Action: Initialize, StateEpoch: 2, Start: -1}, want: at(10, 5, 2, 3)},
+		{what: "a repeated initialization with a start", req: Request{Action: Initialize, StateEpoch: 2}, want: at(10, 5, 2, 3)},
+		{what: "a new leader whose log ends sooner", req: cut(6, 5, 13), want: at(10, 6, 2, 1)},
+		{what: "its write", req: write(2, 6, 10, accepted), want: at(10, 6, 2, 3)},
+		{what: "a repeat of its read", req: cut(6, 5, 13), refusal: kerr.FencedStateEpoch},
+		{what: "a log that ends before the start", req: cut(7, 6, 8), want: at(8, 7, 2, 0)},
 		{what: "an earlier leader's read", req: Request{Action: Read, LeaderEpoch: 4}, refusal: kerr.FencedLeaderEpoch},
 		{what: "an earlier leader's write", req: write(2, 4, 20, nil), refusal: kerr.FencedLeaderEpoch},
 		{what: "a late reset", req: Request{Action: Initialize, StateEpoch: 1}, refusal: kerr.FencedStateEpoch},
 		{what: "a reset", req: Request{Action: Initialize, StateEpoch: 3, Start: 1}, want: at(1, -1, 3, 0)},
-		{what: "a write from before it", req: write(2, 5, 20, nil), refusal: kerr.FencedStateEpoch},
-		{what: "a deletion", req: Request{Action: Delete}, want: at(-1, -1, 0, -1)},
+		{what: "a write from before it", req: write(2, 7, 20, nil), refusal: kerr.FencedStateEpoch},
+		{what: "members after a deletion that timed out", req: Request{Action: Initialize, StateEpoch: 5, Start: -1}, want: at(1, -1, 5, 0)},
+		{what: "that deletion", req: Request{Action: Delete, StateEpoch: 4}, refusal: kerr.FencedStateEpoch},
+		{what: "a deletion", req: Request{Action: Delete, StateEpoch: 6}, want: at(-1, -1, 0, -1)},
 		{what: "a new group of that name", req: Request{Action: Initialize, StateEpoch: 2, Start: -1}, want: at(-1, -1, 2, -1)},
 		{what: "the old group's write", req: write(2, 5, 20, nil), refusal: kerr.FencedStateEpoch},
 	} {
@@ -92,7 +102,8 @@ func TestRequestsAndResultsSurviveTheWire(t *testing.T) {
 		{Request{Action: Initialize, StateEpoch: 2, Start: 7}, Result{}},
 		{Request{Action: Read, LeaderEpoch: 6}, Result{Summary{StartOffset: 3, StateEpoch: 2}, ranges}},
 		{Request{Action: Write, StateEpoch: 2, LeaderEpoch: 6, Start: 3, Ranges: ranges}, failure(kerr.FencedStateEpoch)},
-		{Request{Action: Delete}, Result{}},
+		{Request{Action: Read, StateEpoch: 2, LeaderEpoch: 6, Cut: &Cut{LeaderEpoch: Unset, End: 9}}, failure(kerr.FencedStateEpoch)},
+		{Request{Action: Delete, StateEpoch: 4}, Result{}},
 		{Request{Action: Summarize}, Result{Summary: Summary{StartOffset: 3, LeaderEpoch: 6, StateEpoch: 2, DeliveryComplete: 1}}},
 	} {
 		c.Key = key

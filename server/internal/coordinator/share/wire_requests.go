@@ -1,6 +1,7 @@
 package share
 
 import (
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
@@ -25,7 +26,7 @@ func encodeRequests(requests []Request) kmsg.Request {
 		case *kmsg.ReadShareGroupStateRequest:
 			m.GroupID, m.Topics = r.Group, append(m.Topics, kmsg.ReadShareGroupStateRequestTopic{
 				TopicID: topic, Partitions: []kmsg.ReadShareGroupStateRequestTopicPartition{{
-					Partition: index, LeaderEpoch: r.LeaderEpoch,
+					Partition: index, LeaderEpoch: r.LeaderEpoch, UnknownTags: conditionsOf(r),
 				}},
 			})
 		case *kmsg.WriteShareGroupStateRequest:
@@ -38,7 +39,7 @@ func encodeRequests(requests []Request) kmsg.Request {
 		case *kmsg.DeleteShareGroupStateRequest:
 			m.GroupID, m.Topics = r.Group, append(m.Topics, kmsg.DeleteShareGroupStateRequestTopic{
 				TopicID: topic, Partitions: []kmsg.DeleteShareGroupStateRequestTopicPartition{{
-					Partition: index,
+					Partition: index, UnknownTags: conditionsOf(r),
 				}},
 			})
 		case *kmsg.ReadShareGroupStateSummaryRequest:
@@ -68,7 +69,7 @@ func decodeRequests(message kmsg.Request) (requests []Request) {
 	case *kmsg.ReadShareGroupStateRequest:
 		for _, t := range m.Topics {
 			for _, p := range t.Partitions {
-				add(m.GroupID, t.TopicID, p.Partition, Request{LeaderEpoch: p.LeaderEpoch})
+				add(m.GroupID, t.TopicID, p.Partition, withConditions(Request{LeaderEpoch: p.LeaderEpoch}, &p.UnknownTags))
 			}
 		}
 	case *kmsg.WriteShareGroupStateRequest:
@@ -82,7 +83,7 @@ func decodeRequests(message kmsg.Request) (requests []Request) {
 	case *kmsg.DeleteShareGroupStateRequest:
 		for _, t := range m.Topics {
 			for _, p := range t.Partitions {
-				add(m.GroupID, t.TopicID, p.Partition, Request{})
+				add(m.GroupID, t.TopicID, p.Partition, withConditions(Request{}, &p.UnknownTags))
 			}
 		}
 	case *kmsg.ReadShareGroupStateSummaryRequest:
@@ -93,6 +94,30 @@ func decodeRequests(message kmsg.Request) (requests []Request) {
 		}
 	}
 	return requests
+}
+
+// conditionsTag is a field of a partition in a Read or a Delete, for what Kafka's lack: the state epoch, and then any Cut.
+const conditionsTag = 0x4d52 // "MR", far above the tags that Kafka gives out
+
+func conditionsOf(r Request) (tags kmsg.Tags) {
+	field := kbin.AppendInt32(nil, r.StateEpoch)
+	if r.Cut != nil {
+		field = kbin.AppendInt64(kbin.AppendInt32(field, r.Cut.LeaderEpoch), r.Cut.End)
+	}
+	tags.Set(conditionsTag, field)
+	return tags
+}
+
+func withConditions(r Request, tags *kmsg.Tags) Request {
+	tags.Each(func(tag uint32, field []byte) {
+		if in := (kbin.Reader{Src: field}); tag == conditionsTag {
+			r.StateEpoch = in.Int32()
+			if cut := (Cut{LeaderEpoch: in.Int32(), End: in.Int64()}); in.Ok() {
+				r.Cut = &cut
+			}
+		}
+	})
+	return r
 }
 
 type (
