@@ -21,6 +21,9 @@ import (
 // recordLimitMode is the ShareAcquireMode in which MaxRecords holds even within a batch.
 const recordLimitMode = 1
 
+// slowShareFetch is the time after which it is worth a system call to see whether the member still waits.
+const slowShareFetch = 100 * time.Millisecond
+
 func (s *session) shareFetch(header wire.Header, body []byte) error {
 	s.awaitFirstUpdate(&s.call)
 	began, watch := stats.Now(), startStopwatch(s.meter(&s.call, quota.Request))
@@ -38,6 +41,9 @@ func (s *session) shareFetch(header wire.Header, body []byte) error {
 		return nil
 	})
 	defer resp.Release()
+	if began.Elapsed() > slowShareFetch && s.conn.PeerHungUp() {
+		resp.Recall()
+	}
 	size := 0
 	for _, a := range resp.Answers {
 		if sent := a.Bytes(); sent > 0 {
@@ -60,7 +66,10 @@ func (s *session) shareFetch(header wire.Header, body []byte) error {
 	}))
 	w.Holds(len(resp.Answers) * entryBytes)
 	s.conn.EndWait()
-	return reportUnreadableShare(s.conn.Flush(), resp.Answers)
+	if err = reportUnreadableShare(s.conn.Flush(), resp.Answers); err != nil {
+		resp.Recall()
+	}
+	return err
 }
 
 func shareFetchOf(m *kmsg.ShareFetchRequest) *delivery.Request {

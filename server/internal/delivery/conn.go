@@ -65,7 +65,7 @@ func (c *Conn) Serve(ctx context.Context, req *Request) (*Response, error) {
 		return nil, err
 	}
 	e := &exchange{Conn: c, Request: req, session: session, settings: c.s.opts.Settings(req.Group)}
-	e.RecordLock = e.settings.RecordLock
+	e.RecordLock, e.holder = e.settings.RecordLock, session.holder
 	if req.Fetch == nil || req.Fetch.MaxRecords <= 0 {
 		seated = nil
 	}
@@ -78,15 +78,16 @@ func (c *Conn) Serve(ctx context.Context, req *Request) (*Response, error) {
 	if req.Fetch != nil && req.Fetch.MaxRecords > 0 && req.Epoch != ClosingEpoch {
 		e.poll(ctx, seated)
 	}
-	if session.ended.Load() { // by this request, or on another connection while this one acquired
-		c.s.release(session)
-	}
-	e.awaitSaves(ctx)
 	for i := range e.all {
 		if a := &e.all[i]; a.named || a.Err != nil || len(a.Acquired) > 0 {
 			e.Answers = append(e.Answers, a)
 		}
 	}
+	if session.ended.Load() { // by this request, or on another connection while this one acquired
+		e.Recall()
+		c.s.release(session)
+	}
+	e.awaitSaves(ctx)
 	return &e.Response, nil
 }
 

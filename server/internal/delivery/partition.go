@@ -112,6 +112,12 @@ func (p *partition) releaseAll(m window.Member) {
 	p.freeLocked(func() { p.window.ReleaseAll(m, p.rules) })
 }
 
+func (p *partition) recall(m window.Member, given []window.Acquired) {
+	p.mu.Lock()
+	defer p.unlock()
+	p.freeLocked(func() { p.window.Recall(m, given) })
+}
+
 // freeLocked makes a change that ends locks, and calls a waiting fetch if that has made work for it.
 func (p *partition) freeLocked(change func()) {
 	if !p.usableLocked() {

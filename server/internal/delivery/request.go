@@ -64,6 +64,19 @@ type Response struct {
 	Waited time.Duration
 	// CutShort means that there was no memory for a long poll.
 	CutShort bool
+
+	holder window.Member
+}
+
+// Recall takes the records out of a response that the member will not get. Their delivery does not count.
+func (r *Response) Recall() {
+	r.Release()
+	for _, a := range r.Answers {
+		if len(a.Acquired) > 0 {
+			a.source.recall(r.holder, a.Acquired)
+			a.Acquired, a.Records = nil, nil
+		}
+	}
 }
 
 // Release lets go of the records.

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -156,6 +158,24 @@ func TestLocksExpireUnlessRenewedAndEndAtTheLimit(t *testing.T) {
 	wantCode(t, one.tryAck(acks(window.Accept, 0, 0)), kerr.InvalidRecordState)
 	eventually(t, "the record to be archived", func() bool { return b.queueSummary().StartOffset == 1 })
 	two.wantGiven(9)
+}
+
+func TestAReplyThatCannotBeSentCountsAsNoDelivery(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	const count = 24 // megabytes, which no socket's buffers take
+	b.writePlaced(slices.Repeat([]string{strings.Repeat("v", 1_000_000)}, count)...)
+	b.worker("early").wantGiven(1, strings.Repeat("v", 1_000_000)+"/1") // so that the state is loaded
+	conn, err := net.Dial("tcp", b.Addr())
+	must(t, err)
+	_, err = conn.Write(kmsg.NewRequestFormatter().AppendRequest(nil, b.worker("one").request(count), 1))
+	must(t, err)
+	_, err = conn.Read(make([]byte, 1))
+	must(t, errors.Join(err, conn.Close()))
+	b.awaitShareSessions(1)
+	w := b.worker("two")
+	got := w.send(w.request(1)).Topics[0].Partitions[0].AcquiredRecords[0]
+	wantEqual(t, "offset and deliveries", []int64{got.FirstOffset, int64(got.DeliveryCount)}, []int64{1, 1})
 }
 
 func TestShareSessionsAreCountedAndCapped(t *testing.T) {

@@ -122,6 +122,20 @@ func (w *Window) ReleaseAll(m Member, rules Rules) {
 	w.releaseIf(func(s *span) bool { return s.holder == m }, rules)
 }
 
+// Recall undoes a delivery that never reached its member, so that it does not count towards the limit.
+// There is nothing to store, as a delivery under way is not stored.
+func (w *Window) Recall(m Member, given []Acquired) {
+	for _, a := range given {
+		spans := w.isolate(a.First, a.Last)
+		for i := range spans {
+			if s := &spans[i]; s.state == acquired && s.holder == m && s.deliveries == a.Deliveries {
+				s.fate = fate{deliveries: s.deliveries - 1}
+			}
+		}
+	}
+	w.tidy()
+}
+
 // Expire releases the records whose locks have run out.
 func (w *Window) Expire(now time.Duration, rules Rules) {
 	w.releaseIf(func(s *span) bool { return s.until <= now }, rules)

@@ -30,6 +30,7 @@ type script struct {
 //	log FIRST-LAST[v] ...          appends batches; v marks one as void
 //	fetch MEMBER WANTED [strict | BATCH-SIZE]
 //	ack MEMBER FIRST-LAST:TYPE[,TYPE...] ...
+//	recall MEMBER FIRST-LAST DELIVERIES
 //	leave MEMBER | wait SECONDS | log-start OFFSET
 //	changes | save-failed | show
 //	fail-over                      stores everything, and loads it
@@ -80,6 +81,9 @@ func (s *script) run(command string, args []string) string {
 		return fmt.Sprintf("%v in %d batches", c.Acquired, len(sent))
 	case "ack":
 		return s.ack(Member(number(args[0])), args[1:])
+	case "recall":
+		first, last := offsets(args[1])
+		s.Recall(Member(number(args[0])), []Acquired{{first, last, int16(number(args[2]))}})
 	case "leave":
 		s.ReleaseAll(Member(number(args[0])), s.rules)
 	case "wait":
