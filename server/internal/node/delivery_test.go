@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/delivery/window"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
@@ -418,6 +419,21 @@ func TestTheShareStateTopicIsProtected(t *testing.T) {
 	found := ask[*kmsg.FindCoordinatorResponse](t, link, 6, &kmsg.FindCoordinatorRequest{CoordinatorType: 2, CoordinatorKeys: keys})
 	wantEqual(t, "coordinator", found.Coordinators[0].NodeID, b.id)
 	wantCode(t, found.Coordinators[1].ErrorCode, kerr.InvalidRequest)
+}
+
+func TestNoRetentionAppliesToTheShareStateTopic(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t, "log.retention.bytes=0")
+	asKafkaMakesIt := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1"}
+	must(t, znode.SetConfig(t.Context(), b.store, znode.TopicEntity(metadata.ShareStateTopic), asKafkaMakesIt))
+	restart := func() {
+		b.stop()
+		b.start()
+		wantEqual(t, "start", b.queueSummary().StartOffset, 0)
+	}
+	restart()
+	must(t, b.engine.EnforceRetention(t.Context()))
+	restart()
 }
 
 func TestAMemberThatLosesItsRightToATopicCanNeitherFetchNorAcknowledge(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/millrace-broker/millrace/internal/config"
+	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 )
@@ -66,13 +67,23 @@ func (t *Topics) Rebase() []string {
 	}
 	t.defaults, t.unknown = defaults, keepingEverything(defaults)
 	for topic := range t.topics {
-		t.topics[topic] = defaults
+		t.setLocked(topic, defaults)
 		if t.overrides[topic] != nil {
 			stored, _ := t.config().StoredTopic(t.overrides[topic]) // Refresh has logged what is wrong
-			t.topics[topic] = resolve(stored)
+			t.setLocked(topic, resolve(stored))
 		}
 	}
 	return slices.Collect(maps.Keys(t.topics))
+}
+
+// setLocked leaves the share coordinators' topic for them alone to trim. Kafka 4 creates it
+// without a retention.bytes of its own, and Kafka 3.9 lets its settings be changed at will.
+func (t *Topics) setLocked(topic string, settings *Topic) {
+	if topic == coordrecord.ShareStateTopic {
+		settings = keepingEverything(settings)
+		settings.Log.Delete = true
+	}
+	t.topics[topic] = settings
 }
 
 // keepingEverything is for logs whose settings are not known. The defaults
@@ -115,9 +126,10 @@ func (t *Topics) Refresh(ctx context.Context, topics []string) error {
 		case !readable && len(malformed) > 0:
 			delete(t.topics, topic)
 		case len(stored) == 0:
-			t.topics[topic] = t.defaults
+			t.setLocked(topic, t.defaults)
 		default:
-			t.topics[topic], t.overrides[topic] = t.overridden(topic, stored), stored
+			t.setLocked(topic, t.overridden(topic, stored))
+			t.overrides[topic] = stored
 		}
 	}
 	return nil
