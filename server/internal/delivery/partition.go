@@ -64,6 +64,15 @@ func (p *partition) led() bool {
 
 func (p *partition) usableLocked() bool { return p.window != nil && p.dropped == nil }
 
+func (p *partition) inFlight() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.usableLocked() {
+		return 0
+	}
+	return p.window.InFlight()
+}
+
 // unlock follows a change of the window: it counts its memory, sets its timer, and begins to store it.
 func (p *partition) unlock() {
 	if !p.usableLocked() {

@@ -96,9 +96,22 @@ func (s *Service) Close() {
 	s.loading.Wait()
 }
 
-// Counts returns the numbers of sessions and of share-partitions, and the memory that they take.
-func (s *Service) Counts() (sessions, partitions int, bytes int64) {
-	return s.sessions.count(), len(s.all()), s.memory.used.Load()
+// Counts is what a service holds.
+type Counts struct {
+	Sessions, Partitions int
+	// InFlight counts records as share.partition.max.record.locks does.
+	InFlight int
+	Bytes    int64
+}
+
+// Counts returns what the service holds now.
+func (s *Service) Counts() Counts {
+	counts := Counts{Sessions: s.sessions.count(), Bytes: s.memory.used.Load()}
+	for _, p := range s.all() {
+		counts.Partitions++
+		counts.InFlight += p.inFlight()
+	}
+	return counts
 }
 
 func (s *Service) now() time.Duration { return time.Since(s.began) }

@@ -194,8 +194,5 @@ func (w *worker) ack(acks ...window.Ack) {
 
 func (b *testBroker) awaitShareSessions(want int) {
 	b.t.Helper()
-	eventually(b.t, fmt.Sprint(want, " share sessions"), func() bool {
-		sessions, _, _ := b.delivery.Counts()
-		return sessions == want
-	})
+	eventually(b.t, fmt.Sprint(want, " share sessions"), func() bool { return b.delivery.Counts().Sessions == want })
 }

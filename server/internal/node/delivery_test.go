@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/delivery/window"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -372,8 +373,7 @@ func TestADeletedTopicEndsItsDeliveryAndItsState(t *testing.T) {
 	w.link.Close()
 	eventually(t, "all memory to be free", func() bool {
 		must(t, b.scheduler.RunNow("share-partition-sweep"))
-		_, partitions, bytes := b.delivery.Counts()
-		return partitions == 0 && bytes == 0
+		return b.delivery.Counts() == delivery.Counts{}
 	})
 }
 
@@ -400,10 +400,7 @@ func TestAnIdleSharePartitionIsEvictedAndLoadedAgain(t *testing.T) {
 	w := b.worker("one")
 	w.wantGiven(9, "a/1", "b/1")
 	w.ack(acks(window.Release, 0, 0), acks(window.Accept, 1, 1))
-	eventually(t, "the eviction", func() bool {
-		_, partitions, _ := b.delivery.Counts()
-		return partitions == 0
-	})
+	eventually(t, "the eviction", func() bool { return b.delivery.Counts().Partitions == 0 })
 	w.wantGiven(9, "a/2")
 }
 
@@ -458,4 +455,14 @@ func TestAMemberOverItsFetchQuotaIsThrottled(t *testing.T) {
 	w := b.worker("one")
 	resp := w.send(w.request(1))
 	wantEqual(t, "given and throttled", len(given(t, resp)) == 1 && resp.ThrottleMillis > 0, true)
+}
+
+func TestMetricsShowShareSessionsAndRecordsInFlight(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t, withHTTP)
+	b.writePlaced("a", "b", "c")
+	w := b.worker("one")
+	w.wantGiven(9, "a/1", "b/1", "c/1")
+	w.ack(acks(window.Accept, 0, 0))
+	b.awaitMetrics(series{"millrace_share_sessions": 1, "millrace_share_records_in_flight": 2})
 }

@@ -100,7 +100,7 @@ func (b *Broker) newMetrics() http.Handler {
 			}
 			return &metrics.Parts{
 				Sockets: b.sockets, Requests: b.handlers.Requests(), Metadata: b.cluster, Replicas: b.replicas,
-				Controller: b.controller, Transactions: b.transactions, Lag: b.lag, Faults: b.handlers.Faults(),
+				Controller: b.controller, Transactions: b.transactions, Delivery: b.delivery, Lag: b.lag, Faults: b.handlers.Faults(),
 			}
 		},
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/observe/lag"
 )
 
@@ -123,6 +124,13 @@ func writeGroups(p *page, groups []lag.Group, left int) {
 			f.addAge(g.labels.withPartition(partition.ID), partition.Age)
 		}
 	})
+}
+
+func writeDelivery(p *page, counts delivery.Counts) {
+	p.gauge("millrace_share_sessions",
+		"Sessions of share groups' members on this broker, which group.share.max.share.sessions caps.").is(int64(counts.Sessions))
+	p.gauge("millrace_share_records_in_flight",
+		"Records from each share group's first unfinished one to the last handed out, in the partitions that this broker delivers from.").is(int64(counts.InFlight))
 }
 
 func (f *family) addRecords(l labels, records int64) {

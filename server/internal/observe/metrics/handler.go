@@ -22,6 +22,7 @@ import (
 	"github.com/millrace-broker/millrace/engine"
 	"github.com/millrace-broker/millrace/internal/quorum"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/txn"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 	"github.com/millrace-broker/millrace/server/internal/network"
 	"github.com/millrace-broker/millrace/server/internal/observe/faults"
@@ -58,6 +59,7 @@ type Parts struct {
 	Replicas     *replica.Manager
 	Controller   *controller.Controller
 	Transactions *txn.Coordinator
+	Delivery     *delivery.Service
 	Lag          *lag.Monitor
 	Faults       *faults.Source
 }
@@ -128,6 +130,7 @@ func (h *handler) write(w io.Writer, caller web.Caller) {
 		writeFaults(p, parts.Faults.Report())
 		writeScrubbing(p, h.Engine.ScrubStatus())
 		h.writeTransactions(p, parts.Transactions, replicas, now)
+		writeDelivery(p, parts.Delivery.Counts())
 		measuring.Wait()
 		writeGroups(p, groups, left)
 	}
