@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,7 +21,10 @@ import (
 // This file is what consume does as a member of a share group. A record that is fetched and given back has used up
 // one of its deliveries, and is dropped after the last. So all that is fetched is printed.
 
-var errHeldByOthers = errors.New("the group has records left that this member was not given within --timeout")
+var (
+	errHeldByOthers = errors.New("the group has records left that this member was not given within --timeout")
+	errNotBegun     = errors.New("the group has no offset yet, and is not known to begin at the end")
+)
 
 func (c *consumer) checkShareFlags() error {
 	switch given := c.cmd.Flags().Changed; {
@@ -114,6 +118,7 @@ func (w *watch) finishIfDrained(ctx context.Context) {
 		return
 	}
 	quiet := sync.OnceValue(func() bool { return w.staysQuiet(ctx) })
+	atEnd := sync.OnceValue(func() bool { return w.beginsAtEnd(ctx) })
 	for index, r := range w.positions.ranges {
 		switch made, known := progress[kafka.Partition{Topic: w.topic, Index: index}]; {
 		case !known:
@@ -122,11 +127,29 @@ func (w *watch) finishIfDrained(ctx context.Context) {
 		case made.Start >= 0:
 			w.shareObstacle = errHeldByOthers
 			return
+		case r.Start < r.End && !atEnd(): // then silence may be a slow broker's
+			w.shareObstacle = errNotBegun
+			return
 		case !quiet():
 			return
 		}
 	}
 	w.positions.confirm(nil)
+}
+
+// beginsAtEnd is false also if the group's settings cannot be read.
+func (w *watch) beginsAtEnd(ctx context.Context) bool {
+	const key = "share.auto.offset.reset"
+	req := kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: w.group, ConfigNames: []string{key},
+	}}}
+	resp, err := req.RequestWith(ctx, w.reader)
+	if err != nil || len(resp.Resources) != 1 {
+		return false
+	}
+	return slices.ContainsFunc(resp.Resources[0].Configs, func(c kmsg.DescribeConfigsResponseResourceConfig) bool {
+		return c.Name == key && c.Value != nil && *c.Value == "latest"
+	})
 }
 
 // staysQuiet reports whether no record has come for a while, though every partition has a member. Nothing else shows
