@@ -117,3 +117,18 @@ func TestRequestsAndResultsSurviveTheWire(t *testing.T) {
 		}
 	}
 }
+
+func FuzzConditions(f *testing.F) {
+	f.Add(make([]byte, 16))
+	f.Fuzz(func(t *testing.T, field []byte) {
+		var tags kmsg.Tags
+		tags.Set(conditionsTag, field)
+		req := withConditions(Request{Action: Read}, &tags)
+		if again := withConditions(Request{Action: Read}, new(conditionsOf(req))); !reflect.DeepEqual(again, req) {
+			t.Errorf("%+v came back as %+v", req, again)
+		}
+		if c, err := (&state{Start: 5}).decide(req, 0); err == nil && (c.next.Start < 0 || c.next.Start > 5) {
+			t.Errorf("%+v moved the start to %d", req, c.next.Start)
+		}
+	})
+}
