@@ -162,11 +162,10 @@ func ReadTopic(ctx context.Context, s store.Store, name string) (Topic, error) {
 	return topics[0], nil
 }
 
-// LatestTopicNames is [TopicNames] without the lag that a ZooKeeper server may have: a transaction
-// goes through the leader, and a later read sees all that came before it.
+// LatestTopicNames is [TopicNames] without the lag that a ZooKeeper server may have.
 func LatestTopicNames(ctx context.Context, s store.Store) ([]string, error) {
-	if _, err := s.Multi(ctx, store.Check(TopicsPath, store.AnyVersion)); err != nil {
-		return nil, fmt.Errorf("list %s: %w", TopicsPath, err)
+	if err := CatchUp(ctx, s); err != nil {
+		return nil, err
 	}
 	return TopicNames(ctx, s)
 }
@@ -190,8 +189,8 @@ type Origin struct {
 
 // ReadOrigins reads the origins of topics in one batch, without the lag that a ZooKeeper server may have.
 func ReadOrigins(ctx context.Context, s store.Store, topics []string) (Origins, error) {
-	if _, err := s.Multi(ctx, store.Check(TopicsPath, store.AnyVersion)); err != nil {
-		return Origins{}, fmt.Errorf("check %s: %w", TopicsPath, err)
+	if err := CatchUp(ctx, s); err != nil {
+		return Origins{}, err
 	}
 	// An import or a rebuild ends by writing the cluster id.
 	cluster := s.GetEach(ctx, []string{ClusterIDPath})[0]
@@ -209,4 +208,13 @@ func ReadOrigins(ctx context.Context, s store.Store, topics []string) (Origins, 
 		return nil
 	})
 	return origins, err
+}
+
+// CatchUp makes later reads see every write that was complete before it, also from a ZooKeeper server that lags:
+// a transaction goes through the leader.
+func CatchUp(ctx context.Context, s store.Store) error {
+	if _, err := s.Multi(ctx, store.Check(TopicsPath, store.AnyVersion)); err != nil {
+		return fmt.Errorf("check %s: %w", TopicsPath, err)
+	}
+	return nil
 }

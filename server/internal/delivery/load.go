@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-broker/millrace/internal/config"
 	"github.com/millrace-broker/millrace/internal/sched"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/share"
 	"github.com/millrace-broker/millrace/server/internal/delivery/window"
@@ -69,9 +70,14 @@ func (p *partition) readState(ctx context.Context) (share.Result, error) {
 }
 
 // begin chooses the start and stores it, so that no later leader chooses a later one.
-func (p *partition) begin(ctx context.Context, state share.Result) (_ share.Result, err error) {
+func (p *partition) begin(ctx context.Context, state share.Result) (share.Result, error) {
+	settings, err := p.s.opts.LatestSettings(ctx, p.key.Group)
+	if err != nil {
+		p.warn("cannot read where a share group is to begin", err)
+		return state, errReload
+	}
 	for {
-		if state.StartOffset, err = p.resetOffset(); !errors.Is(err, kerr.OffsetNotAvailable) {
+		if state.StartOffset, err = p.resetOffset(settings.Delivery.Reset); !errors.Is(err, kerr.OffsetNotAvailable) {
 			break
 		}
 		if sched.Sleep(ctx, retryPause) != nil { // a new leader is not sure of its high watermark
@@ -86,12 +92,11 @@ func (p *partition) begin(ctx context.Context, state share.Result) (_ share.Resu
 	return state, p.ask(ctx, write).Err
 }
 
-func (p *partition) resetOffset() (int64, error) {
+func (p *partition) resetOffset(reset config.OffsetReset) (int64, error) {
 	at := func(timestampMs int64) (int64, error) {
 		found, err := p.replica.Offset(replica.OffsetQuery{TimestampMs: timestampMs, LeaderEpoch: p.epoch, LeaderOnly: true})
 		return found.Offset, err
 	}
-	reset := p.s.opts.Settings(p.key.Group).Reset
 	if reset.Earliest {
 		return at(replica.Earliest)
 	}

@@ -42,6 +42,8 @@ type Options struct {
 	Logger    *slog.Logger
 	// Settings returns a group's settings as they are now.
 	Settings func(group string) config.Delivery
+	// LatestSettings asks the store, for a change that this broker may not have heard of.
+	LatestSettings func(ctx context.Context, group string) (config.Group, error)
 
 	MaxSessions, MaxFetchBytes int
 	MaxBytes                   int64

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/store"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
 	"github.com/millrace-broker/millrace/server/internal/delivery"
@@ -465,4 +466,17 @@ func TestMetricsShowShareSessionsAndRecordsInFlight(t *testing.T) {
 	w.wantGiven(9, "a/1", "b/1", "c/1")
 	w.ack(acks(window.Accept, 0, 0))
 	b.awaitMetrics(series{"millrace_share_sessions": 1, "millrace_share_records_in_flight": 2})
+}
+
+func TestAGroupBeginsByASettingThatItsLeaderHasNotHeardOf(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, queueSettings(1)...)
+	b.createTopic(placed.Topic, 1)
+	b.writePlaced("early")
+	mustEdit(t, b.connect(), ofGroup(queueGroup), "share.auto.offset.reset=latest")
+	unannounced := []byte(`{"version":1,"config":{"share.auto.offset.reset":"earliest"}}`)
+	_, err := b.store.Multi(t.Context(), store.Set(znode.GroupEntity(queueGroup).Path(), unannounced, store.AnyVersion))
+	must(t, err)
+	b.initializeQueue(placed.Topic, 1, -1)
+	b.worker("one").wantGiven(9, "early/1")
 }

@@ -80,8 +80,8 @@ func (b *testBroker) wantGroups(want ...string) {
 	wantEqual(b.t, "the groups", fmt.Sprint(got), fmt.Sprint(want))
 }
 
-func (b *testBroker) deleteGroup(id string) int16 {
-	return ask[*kmsg.DeleteGroupsResponse](b.t, b.connect(), 3, &kmsg.DeleteGroupsRequest{Groups: []string{id}}).Groups[0].ErrorCode
+func (b *testBroker) deleteGroup() int16 {
+	return ask[*kmsg.DeleteGroupsResponse](b.t, b.connect(), 3, &kmsg.DeleteGroupsRequest{Groups: []string{"g"}}).Groups[0].ErrorCode
 }
 
 func TestAConsumerGroupOutlastsItsCoordinatorUntilItIsDeleted(t *testing.T) {
@@ -111,12 +111,12 @@ func TestAConsumerGroupOutlastsItsCoordinatorUntilItIsDeleted(t *testing.T) {
 	fetch := &kmsg.OffsetFetchRequest{Groups: []kmsg.OffsetFetchRequestGroup{{Group: "g", MemberID: &m.id, MemberEpoch: m.epoch + 1}}}
 	wantCode(t, ask[*kmsg.OffsetFetchResponse](t, m.conn, 9, fetch).Groups[0].ErrorCode, kerr.StaleMemberEpoch)
 
-	wantCode(t, b.deleteGroup("g"), kerr.NonEmptyGroup)
+	wantCode(t, b.deleteGroup(), kerr.NonEmptyGroup)
 	m.leave()
 	n.leave()
 	b.reloadGroups()
 	b.wantGroups("g consumer Empty")
-	wantCode(t, b.deleteGroup("g"), nil)
+	wantCode(t, b.deleteGroup(), nil)
 	b.reloadGroups()
 	b.wantGroups()
 }
@@ -224,12 +224,12 @@ func TestAShareGroupIsAdministeredOnlyWhileItIsEmpty(t *testing.T) {
 	wantEqual(t, "first value", string(records[0].Value), "two")
 	b.wantGroups("g share Stable")
 	wantCode(t, alter(), kerr.NonEmptyGroup)
-	wantCode(t, b.deleteGroup("g"), kerr.NonEmptyGroup)
+	wantCode(t, b.deleteGroup(), kerr.NonEmptyGroup)
 	other := b.consumerMember("m")
 	wantCode(t, other.send(other.request("a")), kerr.GroupIDNotFound)
 	member.Close()
 
-	wantCode(t, b.deleteGroup("g"), nil)
+	wantCode(t, b.deleteGroup(), nil)
 	b.reloadGroups()
 	b.wantGroups()
 	wantEqual(t, "start offsets", starts(kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: "a", Partitions: []int32{0}}), "a-0 at -1, lag -1; ")

@@ -29,11 +29,12 @@ func (b *Broker) startDelivery() {
 	s := b.settings
 	b.delivery = delivery.Start(delivery.Options{
 		Scheduler: b.scheduler, Metadata: b.cluster, Replicas: b.replicas, States: b.shareStates, Logger: b.log,
-		Settings:      func(group string) config.Delivery { return b.groupSettings(group).Delivery },
-		MaxSessions:   config.ShareMaxSessions.Of(s),
-		MaxFetchBytes: config.FetchMaxBytes.Of(s),
-		MaxBytes:      config.MaxShareDeliveryBytes.Of(s),
-		WriteTimeout:  config.ShareWriteTimeout.Of(s),
+		Settings:       func(group string) config.Delivery { return b.groupSettings(group).Delivery },
+		LatestSettings: b.ofGroups.Latest,
+		MaxSessions:    config.ShareMaxSessions.Of(s),
+		MaxFetchBytes:  config.FetchMaxBytes.Of(s),
+		MaxBytes:       config.MaxShareDeliveryBytes.Of(s),
+		WriteTimeout:   config.ShareWriteTimeout.Of(s),
 	})
 	b.onStop(b.delivery.Close)
 }

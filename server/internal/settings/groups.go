@@ -39,6 +39,18 @@ func (g *Groups) Get(id string) config.Group {
 	return g.broker.GroupDefaults()
 }
 
+// Latest is Get for a decision that cannot be undone. It does not wait to be notified of a change.
+func (g *Groups) Latest(ctx context.Context, id string) (config.Group, error) {
+	if len(id) > znode.MaxGroupIDBytes {
+		return g.Get(id), nil
+	}
+	err := znode.CatchUp(ctx, g.store)
+	if err == nil {
+		err = g.Refresh(ctx, id)
+	}
+	return g.Get(id), err
+}
+
 // IDs returns the groups that have overrides, in order.
 func (g *Groups) IDs() (ids []string) {
 	for id := range g.own.Range {
