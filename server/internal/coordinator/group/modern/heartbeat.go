@@ -23,7 +23,7 @@ const (
 )
 
 // Heartbeat is a ConsumerGroupHeartbeat or ShareGroupHeartbeat request. A field that is nil, or a
-// time-out of -1, has not changed.
+// time-out of -1, has not changed, unless the request joins.
 type Heartbeat struct {
 	Kind Kind
 	classic.Caller
@@ -211,13 +211,16 @@ func (g *Group) seat(m *member, id string) *member {
 // over returns a profile with what the request says, and whether that differs.
 func (req *Heartbeat) over(former coordrecord.ConsumerMember) (p coordrecord.ConsumerMember, differs bool) {
 	p = former
+	if req.Joins() { // it says all that it wants, which need not be what a static member's last process wanted
+		p = coordrecord.ConsumerMember{InstanceID: former.InstanceID}
+	}
 	p.ClientID, p.ClientHost, p.Classic = req.ClientID, req.ClientHost, nil
 	p.InstanceID, p.RackID = cmp.Or(req.InstanceID, p.InstanceID), cmp.Or(req.RackID, p.RackID)
 	p.Regex, p.Assignor = cmp.Or(req.Regex, p.Regex), cmp.Or(req.Assignor, p.Assignor)
 	if req.RebalanceTimeoutMs != -1 {
 		p.RebalanceTimeoutMs = req.RebalanceTimeoutMs
 	}
-	if req.Topics != nil {
+	if req.Topics != nil || req.Joins() {
 		p.Topics, differs = req.Topics, !slices.Equal(req.Topics, former.Topics)
 	}
 	return p, differs || former.Classic != nil || p.ClientID != former.ClientID || p.ClientHost != former.ClientHost ||

@@ -21,10 +21,8 @@ func (g *Group) Unmatched(now time.Time, req *Heartbeat) string {
 	case req.Epoch < 0 || req.Matches != nil:
 	case req.Regex != nil:
 		text = *req.Regex
-	case m != nil:
+	case m != nil && !req.Joins():
 		text = textOf(m.profile.Regex)
-	case req.InstanceID != nil && g.instances[*req.InstanceID] != nil:
-		text = textOf(g.instances[*req.InstanceID].profile.Regex)
 	}
 	if r := g.interests.regexes[text]; r != nil && r.Version == g.rules.Catalog.Version() && now.Sub(r.resolvedAt) < rematchInterval {
 		return ""
