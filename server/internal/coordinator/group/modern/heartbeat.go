@@ -93,7 +93,8 @@ func (req *Heartbeat) complete() bool {
 	return subscribes && (req.Kind == Share || req.RebalanceTimeoutMs != -1 && req.Owned != nil)
 }
 
-// Beat answers a heartbeat that has passed Check. If it fails, nothing has changed but the member's session.
+// Beat answers a heartbeat that has passed Check. If it fails, nothing has changed but the member's session,
+// unless the member is in the group and there is no memory for any of its partitions.
 func (g *Group) Beat(now time.Time, req *Heartbeat) (Standing, error) {
 	if req.Epoch < joining {
 		return Standing{Epoch: req.Epoch}, g.part(now, req)
@@ -114,7 +115,7 @@ func (g *Group) Beat(now time.Time, req *Heartbeat) (Standing, error) {
 	missedAnswer := req.Epoch != m.epoch || m.restored || req.complete()
 	tell := g.reconcile(now, m, claim{req.Owned != nil, req.Owned}) || missedAnswer
 	m.restored = false
-	if m.subscription.starved && len(m.assigned) == 0 {
+	if m.subscription.starved && len(m.assigned) == 0 && len(m.revoking) == 0 {
 		return Standing{}, classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for a group's partitions")
 	}
 	return Standing{Epoch: m.epoch, Interval: pace.Heartbeat, Assignment: m.assigned, Tell: tell}, nil
