@@ -68,7 +68,7 @@ func (g *Group) assign(now time.Time) {
 	}
 	for i, target := range divide(asks) {
 		if m := members[i]; !slices.Equal(target, m.target) {
-			m.target, m.retargeted = target, true
+			m.target, m.retargeted = slices.Clone(target), true // without the room that the assignor worked in
 			g.saveTarget(m)
 		}
 	}
@@ -134,7 +134,7 @@ func (g *Group) finishRevoking(m *member) {
 	if m.state != stable {
 		m.retargeted = true // it has yet to take its new partitions
 	}
-	g.holders.release(m.revoking)
+	g.release(m.revoking)
 	m.revoking, m.due, m.state = nil, time.Time{}, stable
 }
 
@@ -146,7 +146,7 @@ func (g *Group) approachTarget(m *member, owned claim) (changed bool) {
 		m.assigned, m.revoking, m.state = kept, surplus, unrevoked
 		return true
 	}
-	g.holders.release(surplus)
+	g.release(surplus)
 	lacking := without(m.target, kept)
 	wanted := len(lacking)
 	granted := slices.DeleteFunc(lacking, func(p kafka.PartitionID) bool { return !g.holders.free(p) })

@@ -90,6 +90,7 @@ type Group struct {
 
 	interests interests
 	holders   holders
+	mostHeld  int // what holders has room for
 	states    shareStates
 
 	output Output

@@ -52,6 +52,14 @@ type regex struct {
 	subscriptions int
 }
 
+// bytes is charged to each subscription that has the expression, as each lists its topics for the assignor. r may be nil.
+func (r *regex) bytes() int {
+	if r == nil {
+		return 0
+	}
+	return listBytes(r.Topics)
+}
+
 // Matches is the topics, in order, that a regular expression matched in one version of the catalog.
 type Matches struct {
 	Regex   string
@@ -86,7 +94,7 @@ func subscriptionBytes(key string, names []string) int {
 // growthFrom returns what subscribe would add to bytes.
 func (in *interests) growthFrom(p *coordrecord.ConsumerMember) int {
 	if key := keyOf(p); in.subscriptions[key] == nil {
-		return subscriptionBytes(key, p.Topics)
+		return subscriptionBytes(key, p.Topics) + in.regexes[textOf(p.Regex)].bytes()
 	}
 	return 0
 }
@@ -96,9 +104,8 @@ func (in *interests) subscribe(p *coordrecord.ConsumerMember) *subscription {
 	key := keyOf(p)
 	s := in.subscriptions[key]
 	if s == nil {
-		s = &subscription{key: key, names: p.Topics}
+		s = &subscription{key: key, names: slices.Clone(p.Topics)} // without the room that repeats took
 		in.subscriptions[key], in.changed = s, true
-		in.textBytes += subscriptionBytes(key, s.names)
 		if text := textOf(p.Regex); text != "" {
 			if in.regexes[text] == nil {
 				in.regexes[text] = &regex{Matches: Matches{Regex: text}}
@@ -106,6 +113,7 @@ func (in *interests) subscribe(p *coordrecord.ConsumerMember) *subscription {
 			s.regex = in.regexes[text]
 			s.regex.subscriptions++
 		}
+		in.textBytes += subscriptionBytes(key, s.names) + s.regex.bytes()
 	}
 	s.members++
 	p.Topics = s.names
@@ -122,7 +130,7 @@ func (in *interests) unsubscribe(s *subscription) (unused string) {
 		return ""
 	}
 	delete(in.subscriptions, s.key)
-	in.textBytes -= subscriptionBytes(s.key, s.names)
+	in.textBytes -= subscriptionBytes(s.key, s.names) + s.regex.bytes()
 	in.changed = true
 	if s.regex == nil {
 		return ""
@@ -132,12 +140,11 @@ func (in *interests) unsubscribe(s *subscription) (unused string) {
 		return ""
 	}
 	delete(in.regexes, s.regex.Regex)
-	in.textBytes -= listBytes(s.regex.Topics)
 	return s.regex.Regex
 }
 
 func (in *interests) resolve(now time.Time, r *regex, matches Matches) {
-	in.textBytes += listBytes(matches.Topics) - listBytes(r.Topics)
+	in.textBytes += r.subscriptions * (listBytes(matches.Topics) - r.bytes())
 	r.Topics, r.Version, r.resolvedAt = matches.Topics, matches.Version, now
 	in.changed = true
 }
@@ -180,7 +187,7 @@ func (in *interests) stale(catalog Catalog) bool {
 // survey looks up the subscribed topics. It leaves out new partitions that would take more than room, and stays due then.
 func (in *interests) survey(catalog Catalog, room int) {
 	former := in.topics
-	in.topics, in.partitions = make(map[string]assignor.Topic, len(former)), 0
+	in.topics, in.partitions = map[string]assignor.Topic{}, 0
 	in.surveyed, in.changed = catalog.Version(), false
 	for _, key := range slices.Sorted(maps.Keys(in.subscriptions)) {
 		s := in.subscriptions[key]

@@ -203,8 +203,8 @@ func (g *Group) dismiss(now time.Time, m *member, what string) {
 	g.saveDeparture(m)
 	g.withdraw(m)
 	g.unsubscribe(m.subscription)
-	g.holders.release(m.assigned)
-	g.holders.release(m.revoking)
+	g.release(m.assigned)
+	g.release(m.revoking)
 	if len(g.members) == 0 {
 		g.interests.forgetTopics()
 		g.report(classic.Empty, m.String()+" "+what)

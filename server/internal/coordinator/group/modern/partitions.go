@@ -1,6 +1,7 @@
 package modern
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
@@ -76,13 +77,19 @@ func (h holders) take(list []kafka.PartitionID, epoch int32) {
 	}
 }
 
-func (h holders) release(list []kafka.PartitionID) {
+// release also makes the map anew once it is mostly empty, as a map never shrinks.
+func (g *Group) release(list []kafka.PartitionID) {
+	h := g.holders
+	g.mostHeld = max(g.mostHeld, len(h))
 	for _, p := range list {
 		if held := h[p]; held.members > 1 {
 			h[p] = holding{held.members - 1, held.since}
 		} else {
 			delete(h, p)
 		}
+	}
+	if len(h) < g.mostHeld/4 {
+		g.holders, g.mostHeld = maps.Collect(maps.All(h)), len(h)
 	}
 }
 

@@ -37,7 +37,7 @@ func (g *Group) admitMatches(matches *Matches) error {
 	}
 	growth := listBytes(matches.Topics)
 	if r := g.interests.regexes[matches.Regex]; r != nil {
-		growth -= listBytes(r.Topics)
+		growth = r.subscriptions * (growth - r.bytes())
 	}
 	if growth > g.room() {
 		return classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for the topics that a regular expression matches")

@@ -157,13 +157,10 @@ func checkInvariants(t failer, g *Group) {
 	}
 	textBytes := 0
 	for _, s := range g.interests.subscriptions {
-		textBytes += subscriptionBytes(s.key, s.names)
+		textBytes += subscriptionBytes(s.key, s.names) + s.regex.bytes()
 		if s.members != subscribers[s] {
 			t.Fatalf("a subscription counts %d members and has %d", s.members, subscribers[s])
 		}
-	}
-	for _, r := range g.interests.regexes {
-		textBytes += listBytes(r.Topics)
 	}
 	if bytes != g.memberBytes || textBytes != g.interests.textBytes || len(held) == 0 && len(g.holders) > 0 {
 		t.Fatalf("the group counts %d and %d bytes, and has %d and %d", g.memberBytes, g.interests.textBytes, bytes, textBytes)
