@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-broker/millrace/internal/kafka"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group"
@@ -62,6 +63,9 @@ func (s *Server) fetchGroupOffsets(c *call, roll *replica.RollCall, ask kmsg.Off
 ) kmsg.OffsetFetchResponseGroup {
 	var asked askedByID
 	if c.Version >= firstOffsetFetchByTopicID {
+		if s.Metadata.Blank() { // every id would seem unknown
+			return kmsg.OffsetFetchResponseGroup{Group: ask.Group, ErrorCode: kerr.NotCoordinator.Code}
+		}
 		ask.Topics, asked = s.nameTopics(ask.Topics)
 	}
 	var partitions []kafka.Partition // nil asks for all

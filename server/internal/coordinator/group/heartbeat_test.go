@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/modern"
 	"github.com/millrace-broker/millrace/server/internal/late"
+	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
 
 type anySender struct{}
@@ -87,5 +89,23 @@ func TestNoMemberIsAnsweredAheadOfTheLog(t *testing.T) {
 		synctest.Wait()
 		f.reload()
 		f.wantMembers(Consumer, 6)
+	})
+}
+
+// A broker that has just started can be made coordinator before it has heard of any topic.
+func TestAClassicMemberIsNotAssignedFromBlankMetadata(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.want(f.beat("m", 0, "a"), nil)
+		subscription := kmsg.ConsumerMemberMetadata{Topics: []string{"a"}}
+		join := classic.Join{ProtocolType: classic.ConsumerProtocol, Profile: classic.Profile{
+			Session: session, Rebalance: session, Protocols: []classic.Protocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
+		}}
+		joined := f.Join(f.t.Context(), "g", join)
+		f.want(joined.Err, nil)
+		join.MemberID = joined.MemberID
+
+		f.opts.Metadata = metadata.NewCache()
+		f.want(f.Sync(f.t.Context(), "g", classic.Sync{Caller: join.Caller, Generation: joined.Generation}).Err, kerr.RebalanceInProgress)
+		f.want(f.Join(f.t.Context(), "g", join).Err, kerr.CoordinatorLoadInProgress)
 	})
 }

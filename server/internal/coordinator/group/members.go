@@ -13,6 +13,15 @@ import (
 
 func (c *Coordinator) room() int { return int(c.opts.MaxMemberBytes - c.memberBytes.Load()) }
 
+// checkTopicsKnown holds back the classic members of a consumer group while the names of their partitions
+// cannot be looked up. They would seem to own none, and be told of none.
+func (c *Coordinator) checkTopicsKnown(g *group) error {
+	if g.kind() == Consumer && c.opts.Metadata.Blank() {
+		return kerr.CoordinatorLoadInProgress
+	}
+	return nil
+}
+
 // Join answers a JoinGroup request. The coordinator sets req.Room.
 func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) classic.Joined {
 	answers := make(chan classic.Joined, 1)
@@ -25,6 +34,9 @@ func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) cla
 		}
 		if g.kind() == Consumer && g.members.Size() == 0 {
 			s.downgradeLocked(g, now)
+		}
+		if err := c.checkTopicsKnown(g); err != nil {
+			return err
 		}
 		g.members.Join(now, req, func(answer classic.Joined) { answers <- answer })
 		return nil
@@ -47,6 +59,9 @@ func (c *Coordinator) Sync(ctx context.Context, id string, req classic.Sync) cla
 	answers := make(chan classic.Synced, 1)
 	req.Room = c.room()
 	s, err := c.updateStored(ctx, id, func(_ *shard, g *group, now time.Time) error {
+		if err := c.checkTopicsKnown(g); err != nil {
+			return err
+		}
 		g.members.Sync(now, req, func(answer classic.Synced) { answers <- answer })
 		return nil
 	})
