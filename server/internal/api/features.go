@@ -1,9 +1,11 @@
 package api
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/server/internal/errcode"
 	"github.com/millrace-broker/millrace/server/internal/feature"
 )
 
@@ -19,6 +21,13 @@ var featureLevels = []struct {
 	{"group.version", 1, kafka.NewGroups},
 	{"share.version", 1, kafka.NewGroups},
 	{"transaction.version", 2, kafka.TransactionsV2},
+}
+
+var errNoNewGroups = errcode.New(kerr.UnsupportedVersion, "the cluster offers no consumer or share groups, as some broker cannot serve them")
+
+// checkNewGroups comes before whatever could make such a group. Members that it has may carry on, and leave.
+func (s *Server) checkNewGroups() error {
+	return unless(s.Features().Has(kafka.NewGroups), errNoNewGroups)
 }
 
 // firstOfV2 has the versions that are not advertised without transactions v2, since a client may

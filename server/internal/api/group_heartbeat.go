@@ -78,6 +78,9 @@ func (s *Server) beat(c *call, id string, beat *modern.Heartbeat) (modern.Standi
 	for _, topic := range beat.Topics {
 		denial = c.authorizeTopicUnless(denial, kmsg.ACLOperationDescribe, topic)
 	}
+	if denial == nil && beat.Joins() {
+		denial = s.checkNewGroups()
+	}
 	if denial != nil {
 		return modern.Standing{}, denial
 	}

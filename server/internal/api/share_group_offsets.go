@@ -106,7 +106,7 @@ func (s *Server) readableTopic(c *call, name string) (*metadata.Topic, error) {
 
 func (s *Server) alterShareGroupOffsets(c *call, req *kmsg.AlterShareGroupOffsetsRequest) *kmsg.AlterShareGroupOffsetsResponse {
 	resp := kmsg.NewPtrAlterShareGroupOffsetsResponse()
-	if err := c.authorizeGroup(kmsg.ACLOperationRead, req.GroupID); err != nil {
+	if err := cmp.Or(c.authorizeGroup(kmsg.ACLOperationRead, req.GroupID), s.checkNewGroups()); err != nil {
 		resp.ErrorCode = errcode.Of(err)
 		return resp
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -73,4 +74,15 @@ func TestAClusterOffersWhatEveryBrokerServes(t *testing.T) {
 	brokers[1].settings = append(brokers[1].settings, "inter.broker.protocol.version=3.8")
 	brokers[1].start()
 	await(offerOfNothing)
+}
+
+// Kafka before 3.5 cannot load a partition of __consumer_offsets that has the records of such a group.
+func TestNoGroupOfATypeThatIsNotOfferedIsMade(t *testing.T) {
+	b := startGroupBroker(t, "inter.broker.protocol.version=3.4")
+	m := b.consumerMember("m")
+	wantCode(t, m.send(m.request("a")), kerr.UnsupportedVersion)
+	join := &kmsg.ShareGroupHeartbeatRequest{GroupID: "g", MemberID: "m", SubscribedTopicNames: []string{"a"}}
+	wantCode(t, ask[*kmsg.ShareGroupHeartbeatResponse](t, m.conn, 1, join).ErrorCode, kerr.UnsupportedVersion)
+	alter := &kmsg.AlterShareGroupOffsetsRequest{GroupID: "g"}
+	wantCode(t, ask[*kmsg.AlterShareGroupOffsetsResponse](t, m.conn, 0, alter).ErrorCode, kerr.UnsupportedVersion)
 }
