@@ -66,6 +66,9 @@ func (c *Coordinator) Beat(ctx context.Context, id string, req *modern.Heartbeat
 	if errors.Is(err, classic.ErrLimit) {
 		c.peerLog.Warn("refused a member", "group", errcode.Clip(id), "host", req.ClientHost, "error", err)
 	}
+	if standing.Starved {
+		c.peerLog.Warn("left topics of a group unassigned: the memory for members is used up", "group", errcode.Clip(id))
+	}
 	return standing, err
 }
 

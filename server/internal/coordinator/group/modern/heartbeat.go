@@ -44,6 +44,8 @@ type Standing struct {
 	// Assignment is to be sent only if Tell is set.
 	Assignment []kafka.PartitionID
 	Tell       bool
+	// Starved is set if topics that the member wants are left out for lack of memory.
+	Starved bool
 }
 
 // Joins reports whether the request may make a member, and so a group.
@@ -118,7 +120,8 @@ func (g *Group) Beat(now time.Time, req *Heartbeat) (Standing, error) {
 	if m.subscription.starved && len(m.assigned) == 0 && len(m.revoking) == 0 {
 		return Standing{}, classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for a group's partitions")
 	}
-	return Standing{Epoch: m.epoch, Interval: pace.Heartbeat, Assignment: m.assigned, Tell: tell}, nil
+	starved := m.subscription.starved || !g.roomFor(req.Matches)
+	return Standing{Epoch: m.epoch, Interval: pace.Heartbeat, Assignment: m.assigned, Tell: tell, Starved: starved}, nil
 }
 
 // sender returns the member that a heartbeat is from or whose place it takes, or nil for a newcomer.
@@ -184,15 +187,16 @@ func (g *Group) update(now time.Time, m *member, req *Heartbeat) (*member, error
 			return nil, err
 		}
 	}
-	if err := g.admitMatches(req.Matches); err != nil {
-		return nil, err
+	fits := g.roomFor(req.Matches)
+	if !fits && !g.interests.regexes[req.Matches.Regex].resolved() { // otherwise the group goes on with what it matched before
+		return nil, classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for the topics that a regular expression matches")
 	}
 	m = g.seat(m, req.MemberID)
 	if differs {
 		profile.ClientID = strings.Clone(profile.ClientID) // it points into the request's buffer
 		g.setProfile(now, m, profile)
 	}
-	if req.Matches != nil {
+	if req.Matches != nil && fits {
 		g.setMatches(now, *req.Matches)
 	}
 	return m, nil

@@ -52,6 +52,8 @@ type regex struct {
 	subscriptions int
 }
 
+func (r *regex) resolved() bool { return r != nil && !r.resolvedAt.IsZero() }
+
 // bytes is charged to each subscription that has the expression, as each lists its topics for the assignor. r may be nil.
 func (r *regex) bytes() int {
 	if r == nil {
@@ -152,7 +154,7 @@ func (in *interests) resolve(now time.Time, r *regex, matches Matches) {
 // resolved is false while it is not known what some regular expression matches.
 func (in *interests) resolved() bool {
 	for _, r := range in.regexes {
-		if r.resolvedAt.IsZero() {
+		if !r.resolved() {
 			return false
 		}
 	}

@@ -4,10 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/millrace-broker/millrace/internal/coordrecord"
-	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 )
 
 // rematchInterval is how soon a change of rights shows in what a regular expression matches.
@@ -30,19 +27,16 @@ func (g *Group) Unmatched(now time.Time, req *Heartbeat) string {
 	return text
 }
 
-// admitMatches refuses what the group has no room for.
-func (g *Group) admitMatches(matches *Matches) error {
+// roomFor reports whether the group can keep matches, which may be nil.
+func (g *Group) roomFor(matches *Matches) bool {
 	if matches == nil {
-		return nil
+		return true
 	}
 	growth := listBytes(matches.Topics)
 	if r := g.interests.regexes[matches.Regex]; r != nil {
 		growth = r.subscriptions * (growth - r.bytes())
 	}
-	if growth > g.room() {
-		return classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for the topics that a regular expression matches")
-	}
-	return nil
+	return growth <= g.room()
 }
 
 func (g *Group) setMatches(now time.Time, matches Matches) {
@@ -54,7 +48,7 @@ func (g *Group) setMatches(now time.Time, matches Matches) {
 	if differs && g.epoch == g.targetEpoch {
 		g.raiseEpoch(now, "a regular expression matches other topics")
 	}
-	if differs || r.resolvedAt.IsZero() {
+	if differs || !r.resolved() {
 		var value coordrecord.ModernValue // one that is too large to store is matched again after a load
 		if listBytes(matches.Topics) <= maxProfileBytes {
 			value = coordrecord.RegexMatches{Topics: matches.Topics, TimeMs: now.UnixMilli()}

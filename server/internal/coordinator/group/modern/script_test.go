@@ -203,6 +203,8 @@ func (s *script) sendBeat() string {
 	switch standing, err := s.beat(s.t, req); {
 	case err != nil:
 		return verdict(err)
+	case standing.Starved:
+		return fmt.Sprint("epoch ", standing.Epoch, " ", spell(standing.Assignment), ", starved")
 	case standing.Tell:
 		return fmt.Sprint("epoch ", standing.Epoch, " ", spell(standing.Assignment))
 	default:
