@@ -122,18 +122,18 @@ func (c *Coordinator) shardFor(id string) (*shard, string, error) {
 }
 
 // update runs do on a group under its shard's lock.
-func (c *Coordinator) update(id string, do func(*group, time.Time) error) (*shard, error) {
+func (c *Coordinator) update(id string, do func(*group, time.Time) error) error {
 	s, id, err := c.shardFor(id)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return s, s.update(id, do)
+	return s.update(id, do)
 }
 
 // updateNamed is update for the requests that need a group with a name.
-func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (*shard, error) {
+func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) error {
 	if id == "" {
-		return nil, kerr.InvalidGroupID
+		return kerr.InvalidGroupID
 	}
 	return c.update(id, do)
 }

@@ -74,7 +74,7 @@ func (c *Coordinator) Beat(ctx context.Context, id string, req *modern.Heartbeat
 
 // Details returns a consumer or share group as an operator sees it.
 func (c *Coordinator) Details(id string, kind modern.Kind) (details modern.Details, err error) {
-	_, err = c.updateNamed(id, func(g *group, _ time.Time) error {
+	err = c.updateNamed(id, func(g *group, _ time.Time) error {
 		members, err := g.ofKind(kind)
 		if err == nil {
 			details = members.Details()
@@ -86,7 +86,7 @@ func (c *Coordinator) Details(id string, kind modern.Kind) (details modern.Detai
 
 // AllowFetch says whether a caller that names itself as a member may read a group's offsets.
 func (c *Coordinator) AllowFetch(id, memberID string, epoch int32) error {
-	_, err := c.update(id, func(g *group, _ time.Time) error {
+	err := c.update(id, func(g *group, _ time.Time) error {
 		if g.kind() != Consumer {
 			return nil
 		}

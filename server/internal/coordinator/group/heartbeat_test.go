@@ -24,9 +24,9 @@ func (anySender) Origin() late.Conn            { return late.Conn{} }
 func (anySender) ReserveMatching(string) error { return nil }
 func (anySender) SeesTopic(string) bool        { return true }
 
-func (f *fixture) beat(member string, epoch int32, topics ...string) error {
+func (f *fixture) joinModern(member string, topics ...string) error {
 	_, err := f.Beat(f.t.Context(), "g", &modern.Heartbeat{
-		Kind: modern.Consumer, Caller: classic.Caller{MemberID: member}, Epoch: epoch, Topics: topics, Owned: []kafka.PartitionID{},
+		Kind: modern.Consumer, Caller: classic.Caller{MemberID: member}, Topics: topics, Owned: []kafka.PartitionID{},
 	}, anySender{})
 	return err
 }
@@ -43,7 +43,7 @@ func TestAConsumerGroupsOffsetsLastFromItsLastMember(t *testing.T) {
 		old := at(a0, 5)
 		old.CommitTimeMs -= 2 * retention.Milliseconds()
 		f.want(f.commit(nil, old), nil)
-		f.want(f.beat("m", 0, "a"), nil)
+		f.want(f.joinModern("m", "a"), nil)
 		time.Sleep(session + time.Second)
 		f.reload()
 		time.Sleep(retention - 2*time.Second)
@@ -60,13 +60,13 @@ func TestAConsumerGroupsOffsetsLastFromItsLastMember(t *testing.T) {
 // Kafka 3.9 skips a consumer group's records, and never removes them.
 func TestAClassicRecordFromKafka3SupersedesAConsumerGroup(t *testing.T) {
 	run(t, func(f *fixture) {
-		f.want(f.beat("m", 0, "a"), nil)
+		f.want(f.joinModern("m", "a"), nil)
 		record, err := groupRecord("g", coordrecord.Group{ProtocolType: classic.ConsumerProtocol})
 		f.want(err, nil)
 		f.appendRecord(record.Key, record.Value)
 		f.reload()
 		f.wantMembers(Classic, 0)
-		f.want(f.beat("n", 0, "a"), nil)
+		f.want(f.joinModern("n", "a"), nil)
 		f.reload()
 		f.wantMembers(Consumer, 1)
 	})
@@ -79,9 +79,9 @@ func TestNoMemberIsAnsweredAheadOfTheLog(t *testing.T) {
 		tight := log.Config()
 		tight.MaxBatchBytes = 500
 		log.SetConfig(tight)
-		f.want(f.beat("m", 0, "a", strings.Repeat("x", 600)), kerr.CoordinatorNotAvailable)
+		f.want(f.joinModern("m", "a", strings.Repeat("x", 600)), kerr.CoordinatorNotAvailable)
 		for n := range 5 { // their records must not overtake the one that is refused
-			f.want(f.beat(fmt.Sprint(n), 0, "a"), kerr.CoordinatorNotAvailable)
+			f.want(f.joinModern(fmt.Sprint(n), "a"), kerr.CoordinatorNotAvailable)
 		}
 		tight.MaxBatchBytes = 1000 // which takes several writes
 		log.SetConfig(tight)
@@ -95,7 +95,7 @@ func TestNoMemberIsAnsweredAheadOfTheLog(t *testing.T) {
 // A broker that has just started can be made coordinator before it has heard of any topic.
 func TestAClassicMemberIsNotAssignedFromBlankMetadata(t *testing.T) {
 	run(t, func(f *fixture) {
-		f.want(f.beat("m", 0, "a"), nil)
+		f.want(f.joinModern("m", "a"), nil)
 		subscription := kmsg.ConsumerMemberMetadata{Topics: []string{"a"}}
 		join := classic.Join{ProtocolType: classic.ConsumerProtocol, Profile: classic.Profile{
 			Session: session, Rebalance: session, Protocols: []classic.Protocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},

@@ -83,7 +83,7 @@ func (c *Coordinator) Sync(ctx context.Context, id string, req classic.Sync) cla
 
 // Heartbeat answers a Heartbeat request.
 func (c *Coordinator) Heartbeat(id string, caller classic.Caller, generation int32) error {
-	_, err := c.updateNamed(id, func(g *group, now time.Time) error { return g.members.Heartbeat(now, caller, generation) })
+	err := c.updateNamed(id, func(g *group, now time.Time) error { return g.members.Heartbeat(now, caller, generation) })
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		return nil // sessions start afresh after the load, so the member may carry on
 	}
@@ -117,7 +117,7 @@ type Description struct {
 
 // Describe returns a group's state and members.
 func (c *Coordinator) Describe(id string) (description Description, err error) {
-	_, err = c.update(id, func(g *group, _ time.Time) error {
+	err = c.update(id, func(g *group, _ time.Time) error {
 		description.State = classic.Dead
 		if g.exists() {
 			description = Description{g.members.Describe(), g.kind()}

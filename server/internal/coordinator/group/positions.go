@@ -45,7 +45,7 @@ func (c *Coordinator) Positions(limit int) (positions []Position, left int) {
 // Position returns one group's.
 func (c *Coordinator) Position(id string) (position Position, err error) {
 	var topics map[string]bool
-	_, err = c.update(id, func(g *group, _ time.Time) error {
+	err = c.update(id, func(g *group, _ time.Time) error {
 		position = Position{Listing: g.listing(), Members: g.members.Size()}
 		topics = g.wholeTopics()
 		if g.kind() == Share {
@@ -89,7 +89,7 @@ func (c *Coordinator) PositionIn(id string, p kafka.Partition) (offset int64, re
 	if offset >= 0 {
 		return offset, true, nil
 	}
-	_, err = c.update(id, func(g *group, _ time.Time) error {
+	err = c.update(id, func(g *group, _ time.Time) error {
 		reads = g.wholeTopics()[p.Topic]
 		return nil
 	})

@@ -157,7 +157,7 @@ func (c *Coordinator) deleteAllStarts(ctx context.Context, id string) error {
 
 // Started returns the partitions in which a share group has a state.
 func (c *Coordinator) Started(id string) (topics []coordrecord.NamedPartitions, err error) {
-	_, err = c.updateNamed(id, func(g *group, _ time.Time) error {
+	err = c.updateNamed(id, func(g *group, _ time.Time) error {
 		members, err := g.ofKind(modern.Share)
 		if err == nil {
 			topics = members.Started()

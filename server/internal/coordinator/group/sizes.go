@@ -39,7 +39,7 @@ func (c *Coordinator) MaxNoteBytes() int { return c.opts.MaxMetadataChars }
 
 // StartedCount returns how many partitions [Coordinator.Started] would return.
 func (c *Coordinator) StartedCount(id string) (partitions int) {
-	_, _ = c.update(id, func(g *group, _ time.Time) error { // a group that cannot be reached has none
+	_ = c.update(id, func(g *group, _ time.Time) error { // a group that cannot be reached has none
 		if g.kind() == Share {
 			partitions = g.modern().StartedCount()
 		}

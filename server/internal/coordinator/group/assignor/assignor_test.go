@@ -76,14 +76,18 @@ func TestEveryPartitionGoesToASubscriber(t *testing.T) {
 					}
 				}
 			}
-			for _, m := range members {
-				for _, p := range m.Subscription.partitions() {
-					if owners[p] == 0 {
-						t.Fatalf("%v has no owner", p)
-					}
-				}
-			}
+			wantAllOwned(t, members, owners)
 		}))
+	}
+}
+
+func wantAllOwned(t *rapid.T, members []Member, owners map[kafka.PartitionID]int) {
+	for _, m := range members {
+		for _, p := range m.Subscription.partitions() {
+			if owners[p] == 0 {
+				t.Fatalf("%v has no owner", p)
+			}
+		}
 	}
 }
 
