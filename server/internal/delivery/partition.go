@@ -64,6 +64,15 @@ func (p *partition) led() bool {
 
 func (p *partition) usableLocked() bool { return p.window != nil && p.dropped == nil }
 
+func (p *partition) inFlight() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.usableLocked() {
+		return 0
+	}
+	return p.window.InFlight()
+}
+
 // unlock follows a change of the window: it counts its memory, sets its timer, and begins to store it.
 func (p *partition) unlock() {
 	if !p.usableLocked() {
@@ -110,6 +119,12 @@ func (p *partition) releaseAll(m window.Member) {
 	p.mu.Lock()
 	defer p.unlock()
 	p.freeLocked(func() { p.window.ReleaseAll(m, p.rules) })
+}
+
+func (p *partition) recall(m window.Member, given []window.Acquired) {
+	p.mu.Lock()
+	defer p.unlock()
+	p.freeLocked(func() { p.window.Recall(m, given) })
 }
 
 // freeLocked makes a change that ends locks, and calls a waiting fetch if that has made work for it.
