@@ -31,7 +31,7 @@ func (s *Server) joinGroup(c *call, req *kmsg.JoinGroupRequest) (*kmsg.JoinGroup
 			Session:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
 			Rebalance: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
 		},
-		ProtocolType: req.ProtocolType, Reason: textOf(req.Reason),
+		ProtocolType: req.ProtocolType, Reason: textOf(req.Reason), SeesTopic: c.SeesTopic,
 		TwoStep: req.Version >= firstJoinGroupInTwoSteps, CanSkipAssignment: req.Version >= firstJoinGroupToSkipAssignment,
 	}
 	if join.Rebalance < 0 { // as it is in version 0, which has no such field

@@ -113,7 +113,7 @@ func (k *Keeper) Watch(ctx context.Context) (cancel func(), err error) {
 	}
 	keep(k.opts.Store.WatchData(ctx, znode.MarksPath, k.Changed))
 	keep(k.opts.Store.WatchData(ctx, znode.ProducerIDBlockPath, k.Changed))
-	for _, feed := range []znode.Feed{znode.ConfigChanges, znode.LiteralACLChanges, znode.PrefixedACLChanges, znode.TokenChanges} {
+	for _, feed := range []znode.Feed{znode.ConfigChanges, znode.GroupChanges, znode.LiteralACLChanges, znode.PrefixedACLChanges, znode.TokenChanges} {
 		keep(k.opts.Store.WatchChildren(ctx, feed.Root, func() {
 			k.settingsChanged.Store(true)
 			k.Changed()

@@ -39,7 +39,7 @@ const maxGroupBytes = 64 << 20
 
 // Options are a Coordinator's settings and collaborators.
 type Options struct {
-	// The coordinator sets Rules.MaxBytes and UniqueSuffix; Modern.Classic, Catalog and Room; Log.Topic and AwaitReplication.
+	// The coordinator sets Rules.MaxBytes and UniqueSuffix; Modern.Classic, Catalog and the rooms; Log.Topic and AwaitReplication.
 	Rules        classic.Rules
 	Modern       modern.Rules
 	Log          statelog.Settings
@@ -81,6 +81,7 @@ func Start(opts Options) *Coordinator {
 	opts.Log.AwaitReplication = true // no offset is shown that a power cut or the next leader could take back
 	c := &Coordinator{opts: opts, peerLog: ratelog.New(opts.Logger)}
 	c.opts.Modern.Classic, c.opts.Modern.Catalog, c.opts.Modern.Room = &c.opts.Rules, catalog{opts.Metadata}, c.room
+	c.opts.Modern.StateRoom = func() int { return int(opts.MaxStateBytes - c.stateBytes.Load()) }
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})

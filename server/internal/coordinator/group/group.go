@@ -84,6 +84,9 @@ func (g *group) exists() bool {
 func (g *group) cost() charge {
 	names := len(g.id) + len(g.members.ProtocolType())
 	cost := charge{g.members.Bytes() + g.backlog.bytes, groupOverhead + names + g.offsets.Bytes()}
+	if members := g.modern(); members != nil {
+		cost.state += members.StateBytes()
+	}
 	if cost.members > 0 {
 		cost.members += names
 	}

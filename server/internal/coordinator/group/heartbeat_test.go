@@ -97,7 +97,7 @@ func TestAClassicMemberIsNotAssignedFromBlankMetadata(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.want(f.joinModern("m", "a"), nil)
 		subscription := kmsg.ConsumerMemberMetadata{Topics: []string{"a"}}
-		join := classic.Join{ProtocolType: classic.ConsumerProtocol, Profile: classic.Profile{
+		join := classic.Join{SeesTopic: anySender{}.SeesTopic, ProtocolType: classic.ConsumerProtocol, Profile: classic.Profile{
 			Session: session, Rebalance: session, Protocols: []classic.Protocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
 		}}
 		joined := f.Join(f.t.Context(), "g", join)

@@ -44,6 +44,8 @@ type Join struct {
 	CanSkipAssignment bool
 	// Room is how many more bytes the broker has for members.
 	Room int
+	// SeesTopic says which topics the caller may know of, for a group in which the broker assigns.
+	SeesTopic func(name string) bool
 }
 
 // Joined answers a Join.

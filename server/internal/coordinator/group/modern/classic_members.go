@@ -47,6 +47,7 @@ func (g *Group) joinClassic(now time.Time, req *classic.Join) (*member, error) {
 	if !readable || !g.sharesProtocol(m, req.Protocols) {
 		return nil, kerr.InconsistentGroupProtocol
 	}
+	profile.Topics = slices.DeleteFunc(profile.Topics, func(name string) bool { return !req.SeesTopic(name) })
 	id := req.MemberID
 	if id == "" {
 		id = g.rules.Classic.NewID(req)

@@ -68,6 +68,8 @@ type Rules struct {
 	Settings func(group string) config.Group
 	// Room returns how many more bytes the broker has for members.
 	Room func() int
+	// StateRoom is the same for what outlasts them.
+	StateRoom func() int
 }
 
 // Group is the members of one group and where they stand.
@@ -144,8 +146,11 @@ func (g *Group) Vacant() bool { return len(g.members) == 0 && g.states.none() }
 // Since returns when the group last changed. For an empty one, that is when it lost its last member.
 func (g *Group) Since() time.Time { return g.since }
 
-// Bytes estimates the memory that the group holds.
-func (g *Group) Bytes() int { return g.memberBytes + g.interests.bytes() + g.states.bytes() }
+// Bytes estimates the memory that members hold.
+func (g *Group) Bytes() int { return g.memberBytes + g.interests.bytes() }
+
+// StateBytes estimates the memory that it keeps without members.
+func (g *Group) StateBytes() int { return len(g.states.topics) * stateBytes }
 
 // room returns by how much Bytes may grow.
 func (g *Group) room() int { return max(0, min(g.rules.Room(), g.rules.Classic.MaxBytes-g.Bytes())) }

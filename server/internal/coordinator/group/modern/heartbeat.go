@@ -117,10 +117,11 @@ func (g *Group) Beat(now time.Time, req *Heartbeat) (Standing, error) {
 	missedAnswer := req.Epoch != m.epoch || m.restored || req.complete()
 	tell := g.reconcile(now, m, claim{req.Owned != nil, req.Owned}) || missedAnswer
 	m.restored = false
-	if m.subscription.starved && len(m.assigned) == 0 && len(m.revoking) == 0 {
+	starved := m.subscription.starved || g.states.starved
+	if starved && len(m.assigned) == 0 && len(m.revoking) == 0 {
 		return Standing{}, classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for a group's partitions")
 	}
-	starved := m.subscription.starved || !g.roomFor(req.Matches)
+	starved = starved || !g.roomFor(req.Matches)
 	return Standing{Epoch: m.epoch, Interval: pace.Heartbeat, Assignment: m.assigned, Tell: tell, Starved: starved}, nil
 }
 

@@ -22,11 +22,11 @@ import (
 // TestScripts runs testdata; -rewrite regenerates it. `consumer` and `share` start afresh, and `run` continues.
 // Each line of their input is one of:
 //
-//	rules [interval=] [max-members=] [room=]
+//	rules [interval=] [max-members=] [room=] [state-room=]
 //	topic NAME PARTITIONS                         0 deletes it
 //	beat WHO EPOCH [instance=] [topics=(...)] [regex=] [assignor=] [owns=(a0, ...)]
 //	commit WHO EPOCH of=(a0, ...)
-//	join WHO [instance=] topics=(...) [owns=(...)]    a classic member, as are the next two
+//	join WHO [instance=] topics=(...) [owns=(...)] [hidden=(...)]    a classic member, as are the next two
 //	sync WHO GENERATION
 //	heartbeat WHO GENERATION
 //	upgrade GENERATION WHO=(a0, ...) ...          replaces the group by a classic one whose members read the topic a
@@ -187,6 +187,9 @@ func (s *script) setRules() {
 	if text := s.optional("max-members"); text != nil {
 		s.rules.MaxConsumers = int(s.number(*text))
 	}
+	if text := s.optional("state-room"); text != nil {
+		s.stateRoom = int(s.number(*text))
+	}
 	if text := s.optional("room"); text != nil {
 		s.room = int(s.number(*text))
 	}
@@ -293,6 +296,7 @@ func (s *script) doClassic() (answer string) {
 	switch s.line.Cmd {
 	case "join":
 		req := classic.Join{Caller: s.caller(), Profile: classicProfile(s.list("topics"), s.list("owns")), ProtocolType: "consumer", TwoStep: true}
+		req.SeesTopic = func(name string) bool { return !slices.Contains(s.list("hidden"), name) }
 		s.g.Join(s.now, req, func(j classic.Joined) {
 			answer = fmt.Sprintf("%s, %q in generation %d", verdict(j.Err), j.MemberID, j.Generation)
 		})

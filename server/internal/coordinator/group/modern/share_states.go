@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/coordrecord"
 	"github.com/millrace-broker/millrace/internal/kafka"
 	"github.com/millrace-broker/millrace/server/internal/coordinator/group/assignor"
+	"github.com/millrace-broker/millrace/server/internal/coordinator/group/classic"
 	"github.com/millrace-broker/millrace/server/internal/errcode"
 )
 
@@ -32,6 +33,7 @@ type shareStates struct {
 	// working is set while a Change is under way, and exclusive if that is an operator's, which keeps members out.
 	working, exclusive bool
 	lacking            bool // a subscribed partition has no state yet
+	starved            bool // a subscribed topic is not noted for lack of memory
 	notBefore          time.Time
 }
 
@@ -51,8 +53,6 @@ type Change struct {
 }
 
 func (s *shareStates) none() bool { return len(s.topics) == 0 && !s.working }
-
-func (s *shareStates) bytes() int { return len(s.topics) * stateBytes }
 
 func (s *shareStates) ready(t assignor.Topic) int32 {
 	if known := s.topics[t.ID]; known != nil {
@@ -89,7 +89,16 @@ func (s *shareStates) missing(id kafka.TopicID, starts map[kafka.PartitionID]int
 func (g *Group) wantStates() {
 	s := &g.states
 	changed := g.dropDeletedTopics()
+	room := g.rules.StateRoom()
+	s.starved = false
 	for name, t := range g.interests.topics {
+		if s.topics[t.ID] == nil {
+			if room < stateBytes {
+				s.starved, g.interests.changed = true, true
+				continue
+			}
+			room -= stateBytes
+		}
 		changed = s.note(name, t) || changed
 		s.lacking = s.lacking || s.ready(t) < t.Partitions
 	}
@@ -147,11 +156,15 @@ func (g *Group) beginExclusive(now time.Time, cause string) error {
 // AlterStarts begins to set the start offsets of an empty group. The other partitions of their topics get a state too.
 func (g *Group) AlterStarts(now time.Time, starts map[kafka.PartitionID]int64) (Change, error) {
 	topics := map[kafka.TopicID]bool{}
+	growth := 0
 	for p := range starts {
+		if !topics[p.Topic] && g.states.topics[p.Topic] == nil {
+			growth += stateBytes
+		}
 		topics[p.Topic] = true
 	}
-	if err := g.rules.Classic.CheckGrowth(g.Bytes(), len(topics)*stateBytes, g.rules.Room()); err != nil {
-		return Change{}, err
+	if growth > max(g.rules.StateRoom(), 0) {
+		return Change{}, classic.OverLimit(kerr.CoordinatorNotAvailable, "millrace.max.group.state.bytes")
 	}
 	if err := g.beginExclusive(now, "its start offsets were set"); err != nil {
 		return Change{}, err

@@ -25,18 +25,18 @@ type failer interface {
 
 // world is a group with its topics, its clock and its log. A topic's name is one letter.
 type world struct {
-	g        *Group
-	rules    Rules
-	now      time.Time
-	interval time.Duration
-	room     int
-	topics   map[string]assignor.Topic
-	version  uint64
-	log      []Record
+	g               *Group
+	rules           Rules
+	now             time.Time
+	interval        time.Duration
+	room, stateRoom int
+	topics          map[string]assignor.Topic
+	version         uint64
+	log             []Record
 }
 
 func newWorld(kind Kind) *world {
-	w := &world{now: time.Unix(1_900_000_000, 0), room: 1 << 30, topics: map[string]assignor.Topic{}}
+	w := &world{now: time.Unix(1_900_000_000, 0), room: 1 << 30, stateRoom: 1 << 30, topics: map[string]assignor.Topic{}}
 	ids := 0
 	w.rules = Rules{
 		Classic: &classic.Rules{
@@ -44,6 +44,7 @@ func newWorld(kind Kind) *world {
 		},
 		MaxConsumers: 100, MaxShareMembers: 100, Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: true,
 		Catalog: w, Room: func() int { return w.room - w.g.Bytes() },
+		StateRoom: func() int { return w.stateRoom - w.g.StateBytes() },
 		Settings: func(string) config.Group {
 			pace := config.Pace{Session: testSession, Heartbeat: 5 * time.Second, Assignment: w.interval}
 			return config.Group{Consumer: pace, Share: pace}
