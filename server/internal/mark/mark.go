@@ -28,6 +28,8 @@ const (
 	shortestPause = 200 * time.Millisecond
 	// retryPause follows a mark that has failed.
 	retryPause = 5 * time.Second
+	// diskPatience is how long a mark waits for a directory, which gets no other until it has answered.
+	diskPatience = 2 * time.Second
 )
 
 // Options are a Keeper's surroundings.
@@ -48,6 +50,7 @@ type Keeper struct {
 	failures        *ratelog.Logger
 	due             sched.Signal
 	settingsChanged atomic.Bool
+	writing         sync.Map // has the directories with a write under way as keys
 
 	mu  sync.Mutex // held while the store is compared with own, or counted up
 	own logdir.Mark
@@ -149,8 +152,32 @@ func (k *Keeper) Mark(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, dir := range k.opts.Dirs() {
-		err = errors.Join(err, vfs.ReplaceFile(k.opts.Disk, filepath.Join(dir, logdir.MarkFile), mark.Encode()))
+	return k.write(mark)
+}
+
+// write does not let a directory that has stalled keep the marks from the others, or the broker from hearing of an older store.
+func (k *Keeper) write(mark logdir.Mark) (err error) {
+	dirs := k.opts.Dirs()
+	outcomes, begun := make(chan error, len(dirs)), 0
+	for _, dir := range dirs {
+		if _, busy := k.writing.LoadOrStore(dir, nil); busy {
+			continue
+		}
+		begun++
+		go func() {
+			err := vfs.ReplaceFile(k.opts.Disk, filepath.Join(dir, logdir.MarkFile), mark.Encode())
+			k.writing.Delete(dir)
+			outcomes <- err
+		}()
+	}
+	late := time.After(diskPatience)
+	for range begun {
+		select {
+		case failure := <-outcomes:
+			err = errors.Join(err, failure)
+		case <-late:
+			return err // The engine reports a stall.
+		}
 	}
 	return err
 }

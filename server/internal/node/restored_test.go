@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/millrace-broker/millrace/internal/logdir"
@@ -11,6 +12,7 @@ import (
 	"github.com/millrace-broker/millrace/internal/store/embedded"
 	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/internal/vfs"
+	"github.com/millrace-broker/millrace/internal/vfs/memfs"
 )
 
 // backUp returns what gives the cluster, once it is stopped, its store as it is now.
@@ -170,4 +172,30 @@ func TestAnAcceptedCopyDisownsNoPartitions(t *testing.T) {
 	restore()
 	c.beginGeneration(znode.AcceptSettings)
 	wantRefused(t, c[0].tryStart(), placed.String())
+}
+
+func TestAStalledDirectoryHoldsUpNoOtherMark(t *testing.T) {
+	b := startCluster(t, 1)[0]
+	disk := b.useStallingDisk()
+	count := func(dir string) int64 {
+		mark, _ := logdir.ReadMark(disk, []string{dir}, b.clusterID, b.id) // It may be replaced meanwhile.
+		return mark.Count
+	}
+	entered, thawed := make(chan struct{}), make(chan struct{})
+	enter := sync.OnceFunc(func() { close(entered) })
+	disk.thaw = sync.OnceFunc(func() { close(thawed) })
+	defer disk.thaw()
+	disk.SetHook(func(_ memfs.Op, path string) error {
+		if strings.HasPrefix(path, filepath.Join(stallingDir, logdir.MarkFile)) {
+			enter()
+			<-thawed
+		}
+		return nil
+	})
+	b.mark.Changed()
+	<-entered
+	before := count(soundDir)
+	eventually(t, "later marks in the sound directory", func() bool { b.mark.Changed(); return count(soundDir) > before+1 })
+	disk.thaw()
+	eventually(t, "the other to catch up", func() bool { b.mark.Changed(); return count(stallingDir) > before+2 })
 }
