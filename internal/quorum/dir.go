@@ -92,6 +92,9 @@ func (r Rank) Compare(other Rank) int {
 	return cmp.Or(cmp.Compare(r.Epoch, other.Epoch), cmp.Compare(r.Offset, other.Offset))
 }
 
+// Preferred returns a rank above every one of its epoch that is not preferred too.
+func (r Rank) Preferred() Rank { return Rank{r.Epoch, r.Offset | 1<<62} }
+
 const rankFormat = "millrace-seed/1 %d %d\n"
 
 // SeedDir returns the directory of the seed's embedded store.

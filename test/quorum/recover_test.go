@@ -17,11 +17,16 @@ import (
 // keepCopy saves a stopped node's part of the quorum, and returns what puts that back.
 func keepCopy(t *testing.T, node *harness.Broker) (restore func()) {
 	t.Helper()
+	return keepDir(t, copyOf(node))
+}
+
+func keepDir(t *testing.T, dir string) (restore func()) {
+	t.Helper()
 	kept := t.TempDir()
-	harness.Check(t, os.CopyFS(kept, os.DirFS(copyOf(node))))
+	harness.Check(t, os.CopyFS(kept, os.DirFS(dir)))
 	return func() {
 		t.Helper()
-		harness.Check(t, errors.Join(os.RemoveAll(copyOf(node)), os.CopyFS(copyOf(node), os.DirFS(kept))))
+		harness.Check(t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(kept))))
 	}
 }
 

@@ -23,6 +23,7 @@ type ZooKeeper struct {
 type ZooKeeperServer struct {
 	*Process
 	addr    string
+	dir     string
 	command []string
 }
 
@@ -71,6 +72,7 @@ func startEnsemble(tb testing.TB, size int, further Settings, javaFlags ...strin
 		zk.Servers = append(zk.Servers, &ZooKeeperServer{
 			Process: newProcess(tb, "ZooKeeper at "+addr, dir),
 			addr:    addr,
+			dir:     dir,
 			command: slices.Insert(java(tb, "WARN", class, config), 1, javaFlags...),
 		})
 	}
@@ -108,6 +110,9 @@ func (zk *ZooKeeper) Kill() {
 
 // Addr returns the address for clients.
 func (s *ZooKeeperServer) Addr() string { return s.addr }
+
+// DataDir returns the directory of its snapshots and transaction logs.
+func (s *ZooKeeperServer) DataDir() string { return filepath.Join(s.dir, "version-2") }
 
 func (s *ZooKeeperServer) serving() error {
 	const timeout = time.Second // a server that is starting may never answer

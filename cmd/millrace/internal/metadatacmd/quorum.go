@@ -31,7 +31,7 @@ func openQuorum(ctx context.Context, settings *config.Broker, use access, log *s
 		if err != nil {
 			return opened, fmt.Errorf("the quorum does not serve (%v): %w", status, err)
 		}
-		return brokerStore{session, "the quorum", session.Close}, nil
+		return brokerStore{Store: session, name: "the quorum", close: session.Close}, nil
 	}
 	if !own.IsVoter {
 		return opened, fmt.Errorf("the quorum has no leader (%v); start its voters, or run this on one that is stopped", status)
@@ -71,7 +71,7 @@ func readCopy(ctx context.Context, own config.Quorum, log *slog.Logger) (brokerS
 		}
 		return snap.writeTo(ctx, inMemory, nil)
 	})
-	return brokerStore{inMemory, dir.Copy(), inMemory.Close}, origin, err
+	return brokerStore{Store: inMemory, name: dir.Copy(), close: inMemory.Close}, origin, err
 }
 
 // openSeed makes a seed of whatever is written. One that has a cluster's metadata outranks one that has only users.
@@ -91,7 +91,11 @@ func openSeed(ctx context.Context, dir quorum.Dir, rank quorum.Rank) (brokerStor
 		return brokerStore{}, errors.Join(err, tree.Close())
 	}
 	s := tree.Connect()
-	return brokerStore{s, dir.SeedDir(), func() error {
+	var prefer func() error
+	if rank != (quorum.Rank{}) { // A seed that starts from nothing must not displace one with settings and ACLs.
+		prefer = func() error { return dir.RankSeed(rank.Preferred()) }
+	}
+	return brokerStore{Store: s, name: dir.SeedDir(), prefer: prefer, close: func() error {
 		written, listErr := s.Children(ctx, "/")
 		_, whole, readErr := s.Exists(ctx, znode.ClusterIDPath)
 		switch err := errors.Join(listErr, readErr, tree.Close()); {

@@ -158,6 +158,11 @@ func rebuild(ctx context.Context, settings *config.Broker, options rebuildOption
 			return report, err
 		}
 	}
+	if target.prefer != nil {
+		if err := target.prefer(); err != nil {
+			return report, err
+		}
+	}
 	if err := after.writeTo(ctx, target, before.missingFrom(after)); err != nil {
 		return report, fmt.Errorf("the rebuild is incomplete, and can be run again: %w", err)
 	}

@@ -89,7 +89,19 @@ func TestRebuildingACluster(t *testing.T) {
 		},
 		"the partition has moved since": {
 			stored, []int32{1, 2, 3, 4}, []replica{logOf(1, 'a', 5, 10), logOf(4, 'a', 8, 90)},
-			"it has moved to broker 4",
+			"updated: replicas [4 1], leader 4, epoch 9, ISR [4]",
+		},
+		"a follower has moved since": {
+			stored, []int32{1, 2, 3, 4}, []replica{logOf(1, 'a', 7, 10), logOf(2, 'a', 7, 10), logOf(4, 'a', 5, 10)},
+			"updated: replicas [1 2 4], leader 1, epoch 8, ISR [1]",
+		},
+		"a log is left over from an earlier move": {
+			stored, []int32{1, 2, 3, 4}, []replica{logOf(1, 'a', 5, 10), logOf(2, 'a', 5, 10), logOf(3, 'a', 5, 10), logOf(4, 'a', 2, 3)},
+			"kept: replicas [1 2 3], leader 1, epoch 5, ISR [1 2 3]",
+		},
+		"only a log that is left over remains": {
+			stored, []int32{1, 2, 3, 4}, []replica{logOf(4, 'a', 2, 3)},
+			"in dir4, is on no replica",
 		},
 		"the topic was made anew since": {
 			stored, all, []replica{logOf(2, 'b', 0, 1)},

@@ -22,11 +22,15 @@ type brokerStore struct {
 	store.Store
 	name  string
 	close func() error
+	// prefer, if set, has a seed outrank the other voters', which lack what is about to be written.
+	prefer func() error
 }
 
 // alsoClosing returns a store that lets go of a lock once it has been closed.
 func (s brokerStore) alsoClosing(lock io.Closer) brokerStore {
-	return brokerStore{s.Store, s.name, func() error { return errors.Join(s.close(), lock.Close()) }}
+	closeStore := s.close
+	s.close = func() error { return errors.Join(closeStore(), lock.Close()) }
+	return s
 }
 
 // access is what a store is opened for.
@@ -48,7 +52,7 @@ func openStore(ctx context.Context, settings *config.Broker, use access, log *sl
 		if err != nil {
 			return brokerStore{}, err
 		}
-		return brokerStore{tree.Connect(), filepath.Join(tree.Dir(), embedded.FileName), tree.Close}, nil
+		return brokerStore{Store: tree.Connect(), name: filepath.Join(tree.Dir(), embedded.FileName), close: tree.Close}, nil
 	}
 	// A broker waits for ZooKeeper without limit, but a command should not.
 	ctx, cancel := context.WithTimeout(ctx, config.ZookeeperConnectionTimeout.Of(settings))
@@ -57,7 +61,7 @@ func openStore(ctx context.Context, settings *config.Broker, use access, log *sl
 	if err != nil {
 		return brokerStore{}, err
 	}
-	return brokerStore{s, "ZooKeeper at " + config.ZookeeperConnect.Of(settings), s.Close}, nil
+	return brokerStore{Store: s, name: "ZooKeeper at " + config.ZookeeperConnect.Of(settings), close: s.Close}, nil
 }
 
 // openStoreToWrite also keeps a lone broker out of its log directories, which it creates.

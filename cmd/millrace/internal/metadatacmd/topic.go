@@ -25,7 +25,7 @@ type action string
 const (
 	topicCreated  action = "created"  // the store did not have it
 	topicReplaced action = "replaced" // the store had another topic of that name
-	topicUpdated  action = "updated"  // partitions were added or given a new leader epoch
+	topicUpdated  action = "updated"  // partitions were added, moved or given a new leader epoch
 	topicKept     action = "kept"     // the store was right
 	topicSkipped  action = "skipped"  // the logs are another topic's, and the store's may live on brokers not seen
 )
@@ -189,7 +189,7 @@ func (r topicRebuilder) assign(byIndex map[int32][]replica, first, usualCount in
 	return replicas, nil
 }
 
-// repairStates writes the state of each partition whose logs contradict the store.
+// repairStates writes the state of each partition whose logs contradict the store, and its replicas if it has moved.
 func (r topicRebuilder) repairStates(ctx context.Context, topic znode.Topic, byIndex map[int32][]replica) (repaired bool, err error) {
 	var partitions []kafka.Partition
 	for _, index := range slices.Sorted(maps.Keys(byIndex)) {
@@ -199,10 +199,14 @@ func (r topicRebuilder) repairStates(ctx context.Context, topic znode.Topic, byI
 	if err != nil {
 		return false, err
 	}
+	moved := false
 	for _, p := range partitions {
 		stored, known := states[p]
 		if !known {
 			stored.LeaderEpoch = noStoredEpoch
+		}
+		if holders := r.movedTo(stored, topic.Partitions[p.Index].Replicas, byIndex[p.Index]); holders != nil {
+			topic.Partitions[p.Index], moved = znode.Assignment{Replicas: holders}, true
 		}
 		state, err := r.stateFor(stored, topic.Partitions[p.Index].Replicas, byIndex[p.Index])
 		if err != nil {
@@ -219,7 +223,23 @@ func (r topicRebuilder) repairStates(ctx context.Context, topic znode.Topic, byI
 		}
 		repaired = true
 	}
-	return repaired, nil
+	if moved {
+		_, err = r.draft.Multi(ctx, store.Set(znode.TopicPath(topic.Name), topic.Encode(), store.AnyVersion))
+	}
+	return repaired, err
+}
+
+// movedTo returns the brokers that have a log, if the partition has gone to another one since the store was written.
+// A move raises the leader epoch, so without a later one such a log is left over.
+func (r topicRebuilder) movedTo(stored znode.State, replicas []int32, logs []replica) (holders []int32) {
+	later := false
+	for _, log := range logs {
+		holders, later = append(holders, log.broker), later || log.leaderEpoch > stored.LeaderEpoch
+	}
+	if !later || subset(holders, replicas) || !subset(replicas, r.brokers) {
+		return nil
+	}
+	return holders
 }
 
 // noStoredEpoch is below the leader epoch of any log, even of one that has none.
@@ -244,7 +264,8 @@ func (r topicRebuilder) stateFor(stored znode.State, replicas []int32, logs []re
 	case !sawAll:
 		return stored, fmt.Errorf("its leader must be chosen from brokers %v: give the log directories of each with --peer", replicas)
 	case len(complete) == 0:
-		return stored, fmt.Errorf("it has moved to broker %d since the store was written: rebuild into an empty store", logs[0].broker)
+		return stored, fmt.Errorf("its most complete log, in %s, is on no replica: move that away if it is left over, or rebuild into an empty store",
+			logs[0].dir)
 	}
 	return znode.State{Leader: complete[0], ISR: complete[:1], LeaderEpoch: epoch + 1, ControllerEpoch: stored.ControllerEpoch}, nil
 }
