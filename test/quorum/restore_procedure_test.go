@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-broker/millrace/test/internal/harness"
 )
 
-// These follow "A store that has gone back" in the manual, after topics were created and moved since the backup.
+// These follow "A store that has gone back" in the manual, after topics were created, moved and deleted since the backup.
 
 func TestTheManualBringsARestoredZooKeeperBack(t *testing.T) {
 	t.Parallel()
@@ -57,12 +57,15 @@ func TestTheManualBringsARestoredQuorumBack(t *testing.T) {
 func (c *cluster) beforeBackup() {
 	c.t.Helper()
 	c.brokers[0].CreateTopic("moved", 1, 1, nil)
+	c.brokers[0].CreateTopic("deleted", 1, 3, nil)
 	c.moveTo(1)
 	c.write("moved")
+	c.write("deleted")
 }
 
 func (c *cluster) afterBackup() {
 	c.t.Helper()
+	c.await("topic delete deleted", 0)
 	c.moveTo(3)
 	c.brokers[0].CreateTopic("newer", 1, 3, nil)
 	c.write("moved")
@@ -76,6 +79,8 @@ func (c *cluster) rebuildAndServe() {
 	runOn(c.t, c.brokers[0], "metadata rebuild --peer "+c.brokers[1].LogDir()+" --peer "+c.brokers[2].LogDir(), 0, "created")
 	harness.StartAll(c.brokers...)
 	c.note("restored")
+	c.await("topic delete deleted", 0)
+	c.await("cluster health", 0)
 	for topic, want := range map[string]int64{"moved": 2, "newer": 1} {
 		if got := c.write(topic); got != want {
 			c.t.Errorf("%s had %d records, want %d", topic, got, want)
