@@ -73,7 +73,7 @@ var newerVersions = inField("Newer requests and versions", `^ApiVersions`,
 
 // differences are those from Kafka 3.9. Kafka 4.4 may show them too.
 var differences = []*difference{
-	inField("Requests left out", `^ApiVersions`, `^\.ApiKeys\[(58|68|69)\]: present -> absent`),
+	inField("Requests left out", `^ApiVersions`, `^\.ApiKeys\[58\]: present -> absent`),
 
 	inOutcome("Values that make Kafka throw", `IsolationLevel=2|MaxBytes=-1|MaxNumOffsets=-1|ElectionType=2|TopicStates twice|`+
 		`unknown codec|not gzip|TopicID=\[0 |^CreatePartitions.*Topic=$|ReplicaAssignment.Partition=-1|`+

@@ -31,9 +31,8 @@ var _ = againstKafka4(suite{
 	differences: []*difference{
 		inField("Old versions", `^ApiVersions`, `^\.ApiKeys\[\d+\]\.MinVersion: \d -> 0$|^\.ApiKeys\[([4-7]|56|67)\]: absent -> present$`),
 		inField("Requests of KRaft and of streams groups", `^ApiVersions`, `^\.ApiKeys\[(55|64|80|81|88|89|93|94)\]: present -> absent$`),
-		inField("Requests left out", `^ApiVersions`,
-			`^\.ApiKeys\[(0|15|26|27|28|42)\]\.MaxVersion: |^\.ApiKeys\[(74|7[6-9]|8[3-7]|9[0-2])\]: present -> absent$`),
-		inField("Features", `^ApiVersions`, `^\.(Supported|Finalized)Features`),
+		inField("Features", `^ApiVersions`,
+			`^\.(Supported|Finalized)Features\[(metadata|kraft|streams|eligible\.leader\.replicas)\.version\]: present -> absent$|^\.FinalizedFeaturesEpoch: \d+ -> \d+$`),
 		inOutcome("Values that make Kafka throw", `^Metadata.*Topic=<nil>$|^DescribeTopicPartitions.*no name$`, unknownError),
 		inField("A topic that Metadata creates", `^Metadata.*: creates$`, `UNKNOWN_TOPIC_OR_PARTITION -> LEADER_NOT_AVAILABLE`),
 		inField("A Fetch from a broker that is no follower", `^Fetch.*ReplicaState.ID=[19]$`, `^\.Brokers(: null -> list|\[1\]: absent -> present)`),
@@ -212,6 +211,16 @@ func playNewerRights(c *conn) {
 		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true, IncludeFencedBrokers: true},
 		describeLogDirs(missing), reassign(t, nil), updateFeature(unknownName),
 	}
+	c.askWithMoreRights(requests, slices.Concat(
+		aclsOn(kmsg.ACLResourceTypeGroup, m.group, kmsg.ACLOperationDescribe, kmsg.ACLOperationRead),
+		aclsOn(kmsg.ACLResourceTypeTopic, t.name, kmsg.ACLOperationDescribe, kmsg.ACLOperationRead),
+		aclsOn(kmsg.ACLResourceTypeTransactionalId, name, kmsg.ACLOperationDescribe),
+		aclsOn(kmsg.ACLResourceTypeCluster, "kafka-cluster", kmsg.ACLOperationDescribe, kmsg.ACLOperationAlter),
+	))
+}
+
+// askWithMoreRights sends the requests as a user without rights, and again after each further grant.
+func (c *conn) askWithMoreRights(requests []kmsg.Request, acls []kmsg.CreateACLsRequestCreation) {
 	defer c.revokeAll()
 	bob := c.as("bob")
 	askAll := func() {
@@ -220,12 +229,7 @@ func playNewerRights(c *conn) {
 		}
 	}
 	askAll()
-	for _, acl := range slices.Concat(
-		aclsOn(kmsg.ACLResourceTypeGroup, m.group, kmsg.ACLOperationDescribe, kmsg.ACLOperationRead),
-		aclsOn(kmsg.ACLResourceTypeTopic, t.name, kmsg.ACLOperationDescribe, kmsg.ACLOperationRead),
-		aclsOn(kmsg.ACLResourceTypeTransactionalId, name, kmsg.ACLOperationDescribe),
-		aclsOn(kmsg.ACLResourceTypeCluster, "kafka-cluster", kmsg.ACLOperationDescribe, kmsg.ACLOperationAlter),
-	) {
+	for _, acl := range acls {
 		c.variation = fmt.Sprint("also ", acl.Operation, " on the ", acl.ResourceType)
 		c.grant(acl)
 		askAll()

@@ -88,7 +88,7 @@ func playProduce(c *conn) {
 	c.received++
 	c.ask("after acks=0", produce(t, 0, plain)) // Consumers get a record once it is on disk, and this reply waits for that.
 	c.ask("what was stored", fetch(t, 0, 0))
-	unanswered.Topics[0].Topic = unknownName
+	unanswered.Topics[0].Topic, unanswered.Topics[0].TopicID = unknownName, unknownID
 	c.ask("acks=0 fails", unanswered)
 
 	c.varyAlone(values{"Acks": {-2, 1, 2}, "Partition": {-1, 2, math.MaxInt32}}, produce(t, 1, plain))

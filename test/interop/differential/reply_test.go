@@ -33,6 +33,7 @@ var identifiers = [][]string{
 	{"TopicID"},
 	{"TopidID"}, // as kmsg spells it in one reply
 	{"Group"},
+	{"GroupID"},
 	{"TransactionalID"},
 	{"MemberID"},
 	{"ResourceType", "ResourceName", "ResourcePatternType", "Principal", "Host", "Operation", "PermissionType"},
@@ -52,9 +53,13 @@ var identifiers = [][]string{
 }
 
 // sets are the lists of plain values that Kafka keeps in hash tables.
-var sets = []string{"Partitions", "SupportedMechanisms", "UnknownStateFilters"}
+var sets = []string{"Partitions", "SupportedMechanisms", "UnknownStateFilters", "SubscribedTopics", "SubscribedTopicNames"}
 
-var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+// The ids that brokers give to members of classic groups and of consumer groups.
+var (
+	uuid      = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	shortUUID = regexp.MustCompile(`^[\w-]{22}$`)
+)
 
 func (s *script) flatten(resp kmsg.Response) fields {
 	if resp == nil {
@@ -73,8 +78,8 @@ func (s *script) flattenStruct(out fields, path string, v reflect.Value) {
 	for field, value := range v.Fields() {
 		path := path + "." + field.Name
 		switch {
-		case field.Name == "ErrorMessage":
-		case field.Name == "RecordBatches":
+		case strings.HasSuffix(field.Name, "ErrorMessage"):
+		case field.Name == "RecordBatches" || field.Name == "Records":
 			s.flattenRecords(out, path, value.Bytes())
 		case field.Name == "UnknownTags":
 			value.Addr().Interface().(*kmsg.Tags).Each(func(tag uint32, content []byte) {
@@ -82,6 +87,9 @@ func (s *script) flattenStruct(out fields, path string, v reflect.Value) {
 			})
 		case value.Kind() == reflect.Struct:
 			s.flattenStruct(out, path, value)
+		case field.Name == "Assignment" && value.Kind() == reflect.Pointer && !value.IsNil():
+			out[path] = "present"
+			s.flattenStruct(out, path, value.Elem())
 		case value.Kind() == reflect.Slice && value.Type().Elem().Kind() == reflect.Struct:
 			s.flattenList(out, path, value)
 		default:
@@ -168,6 +176,8 @@ func (s *script) text(name string, v reflect.Value) string {
 		return "empty"
 	case name == "ClusterID" || name == "TokenID" || name == "HMAC" || name == "SASLAuthBytes":
 		return s.alias(name, v.Interface())
+	case name == "MemberID" && shortUUID.MatchString(v.String()):
+		return s.alias("member", v.String())
 	case name == "Documentation":
 		return "some text"
 	case v.Kind() == reflect.String:
