@@ -261,3 +261,23 @@ func TestTheNewGroupsShowAndChangeOnlyTheTopicsOfTheirCaller(t *testing.T) {
 	listed := ask[*kmsg.DescribeShareGroupOffsetsResponse](t, alice.conn, 1, all).Groups[0].Topics
 	wantEqual(t, "the topics listed", fmt.Sprint(len(listed), listed[0].Topic), "1a")
 }
+
+func TestAMemberIsDescribedWithWhatItHasYetToGiveUp(t *testing.T) {
+	t.Parallel()
+	b := startGroupBroker(t, briskGroups...)
+	describe := func() kmsg.ConsumerGroupDescribeResponseGroup {
+		return ask[*kmsg.ConsumerGroupDescribeResponse](t, b.connect(), 1, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{"g"}}).Groups[0]
+	}
+	m, n := b.consumerMember("m"), b.consumerMember("n")
+	m.beat("a")
+	n.beat("a")
+	wantEqual(t, "partitions that it may keep", m.beat(), 1)
+	wantEqual(t, "partitions described", len(describe().Members[0].Assignment.TopicPartitions[0].Partitions), 2)
+	m.beat()
+	wantEqual(t, "partitions described", len(describe().Members[0].Assignment.TopicPartitions[0].Partitions), 1)
+
+	m.leave()
+	n.leave()
+	empty := describe()
+	wantEqual(t, "the assignment epoch of an empty group", empty.AssignmentEpoch, empty.Epoch)
+}

@@ -22,6 +22,7 @@ type MemberDetails struct {
 	ID    string
 	Epoch int32
 	coordrecord.ConsumerMember
+	// Assigned includes what the member has yet to give up.
 	Assigned, Target []coordrecord.NamedPartitions
 }
 
@@ -29,7 +30,11 @@ type MemberDetails struct {
 func (g *Group) Details() Details {
 	d := Details{State: g.State(), Epoch: g.epoch, TargetEpoch: g.targetEpoch, Assignor: g.assignorName()}
 	for _, m := range g.inOrder() {
-		d.Members = append(d.Members, MemberDetails{m.id, m.epoch, m.profile, g.named(m.assigned), g.named(m.target)})
+		held := ordered(slices.Concat(m.assigned, m.revoking))
+		d.Members = append(d.Members, MemberDetails{m.id, m.epoch, m.profile, g.named(held), g.named(m.target)})
+	}
+	if len(g.members) == 0 { // so no target is outstanding
+		d.TargetEpoch = g.epoch
 	}
 	return d
 }
