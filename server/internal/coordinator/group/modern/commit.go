@@ -34,7 +34,7 @@ func (g *Group) AllowCommit(now time.Time, req Commit) error {
 	if req.Epoch < 0 && (len(g.members) == 0 || req.Transactional && req.Caller == classic.Caller{}) {
 		return nil
 	}
-	m, err := g.find(req.Caller)
+	m, err := g.find(classic.Caller{MemberID: req.MemberID}) // as in Kafka, only a heartbeat says that an instance is fenced
 	switch {
 	case err != nil:
 		return err
