@@ -96,10 +96,10 @@ func (s *session) limitShareFetch(f *delivery.Fetch, bytes quota.Meter) {
 	if left := s.login.Lifetime(); left > 0 {
 		f.MaxWait = min(f.MaxWait, left)
 	}
-	f.MaxBytes = int(bytes.Portion(int32(f.MaxBytes)))
-	if bytes.Overdrawn() {
+	if f.MaxBytes <= 0 || bytes.Overdrawn() { // Unlike Fetch, it gets no first batch for no bytes, as that would be locked.
 		f.MaxRecords = 0
 	}
+	f.MaxBytes = int(bytes.Portion(int32(f.MaxBytes)))
 }
 
 func appendShareRecords(w *network.Writer, dst []byte, a *delivery.Answer) []byte {

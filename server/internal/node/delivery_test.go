@@ -80,6 +80,17 @@ func TestAStrictMemberGetsPartOfABatch(t *testing.T) {
 	wantEqual(t, "start", b.queueSummary().StartOffset, 1)
 }
 
+func TestAFetchOfNoBytesAcquiresNothing(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	mustProduce(t, b.connect(), placed.Topic, 0, "a", "b")
+	w := b.worker("one")
+	req := w.request(10)
+	req.MaxBytes = 0
+	wantEqual(t, "records", len(given(t, w.send(req))), 0)
+	w.wantGiven(10, "a/1", "b/1")
+}
+
 func TestALongPollWakesForNewReleasedAndAbandonedRecords(t *testing.T) {
 	t.Parallel()
 	b := startQueue(t)
