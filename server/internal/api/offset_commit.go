@@ -27,7 +27,7 @@ func (s *Server) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Offs
 	commit := group.Commit{
 		Conn: c.origin, ClientID: c.ClientID,
 		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
-		Outdated: req.Version < firstOffsetCommitWithMemberEpoch, ByTopicID: req.Version >= firstOffsetCommitByTopicID,
+		Outdated: req.Version < firstOffsetCommitWithMemberEpoch, OfKafka4: req.Version >= firstOffsetCommitByTopicID,
 	}
 	nowMs := time.Now().UnixMilli()
 	groupDenial := c.authorizeGroup(kmsg.ACLOperationRead, req.Group)

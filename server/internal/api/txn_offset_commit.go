@@ -25,7 +25,7 @@ const (
 
 func (s *Server) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.Commit{
-		Conn: c.origin, ByTopicID: c.Version >= firstTxnOffsetCommitWithTopicID,
+		Conn: c.origin, OfKafka4: c.Version >= firstTxnOffsetCommitOfV2,
 		Group: req.Group, Caller: classic.Caller{MemberID: req.MemberID, InstanceID: req.InstanceID}, Generation: req.Generation,
 		Transaction: &group.Transaction{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch},
 	}

@@ -166,6 +166,26 @@ func TestOffsetsJoinATransactionV2(t *testing.T) {
 	wantEqual(t, "offset", fetched.Topics[0].Partitions[0].Offset, 5)
 }
 
+func TestAMembersCommitToNoGroupIsRefusedAsInKafka4(t *testing.T) {
+	b, p := startTxnBroker(t)
+	conn := b.connect()
+	req := &kmsg.TxnOffsetCommitRequest{
+		TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Group: "g", MemberID: "m", Generation: 1,
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{
+			Topic: txnTopic, TopicID: b.cluster.Topic(txnTopic).ID, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{}},
+		}},
+	}
+	commit := func(version int16) int16 {
+		return ask[*kmsg.TxnOffsetCommitResponse](t, conn, version, req).Topics[0].Partitions[0].ErrorCode
+	}
+	eventually(t, "a group coordinator that knows no such group", func() bool {
+		ask[*kmsg.FindCoordinatorResponse](t, conn, 3, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+		return commit(6) == kerr.GroupIDNotFound.Code
+	})
+	wantCode(t, commit(5), kerr.IllegalGeneration)
+	wantCode(t, commit(4), kerr.UnknownMemberID)
+}
+
 func TestProduceByIDKeepsOutOfALaterTopicOfTheName(t *testing.T) {
 	b := startBroker(t)
 	b.createTopic("t", 1)

@@ -38,8 +38,8 @@ type Commit struct {
 	Caller     classic.Caller
 	Generation int32
 	Offsets    []Offset
-	// Outdated is set if the request is too old for a consumer group's errors, and ByTopicID if it is as new as Kafka 4.2.
-	Outdated, ByTopicID bool
+	// Outdated is set if the request is too old for a consumer group's errors, and OfKafka4 if Kafka 3.9 lacks its version.
+	Outdated, OfKafka4 bool
 	// Transaction is nil for a plain commit.
 	Transaction *Transaction
 }
@@ -145,7 +145,7 @@ func (c *Coordinator) commit(ctx context.Context, req *Commit, offsets []Offset)
 func (g *group) allowCommit(now time.Time, req *Commit, offsets []Offset) error {
 	transactional, stranger := req.Transaction != nil, req.Generation >= 0 && !g.exists()
 	switch {
-	case stranger && req.ByTopicID:
+	case stranger && req.OfKafka4:
 		return kerr.GroupIDNotFound
 	case stranger && !transactional:
 		return kerr.IllegalGeneration
