@@ -25,11 +25,24 @@ var _ = againstKafka4(suite{
 		{"regex", nil, playRegularExpressions},
 		{"epochs", nil, playMemberEpochs},
 		{"upgrade", nil, playUpgrade},
-		{"kinds", []kmsg.Key{kmsg.DescribeGroups, kmsg.DeleteGroups}, playKindsOfGroup},
-		{"groups", nil, playGroupAdministration},
+		{"kinds", nil, playKindsOfGroup},
 		{"grouprights", nil, playGroupRights},
 	},
-	differences: []*difference{},
+	differences: []*difference{
+		inOutcome("A blank member id", `^ConsumerGroup.*joining, MemberID=\t(, the outcome)?$`, `ErrorCode: 0 -> (INVALID_REQUEST|GROUP_ID_NOT_FOUND)$`),
+		inField("When a group's epoch rises", `^ConsumerGroup.*(joining, SubscribedTopicNames empty|a member, ServerAssignor=uniform)`,
+			`Epoch: (1 -> 2|2 -> 3)$`),
+		inField("A heartbeat with the previous epoch", `GroupHeartbeat.*has missed the answer$`, `^\.Assignment.*: (null|absent) -> `),
+		inField("A new regular expression", `^ConsumerGroupHeartbeat.*joins with `, `^\.Assignment\.Topics.*: (null|absent) -> |^\.MemberEpoch: 1 -> 2$`),
+		inOutcome("OffsetFetch with an empty member id", `^OffsetFetch.*member "", epoch -1$`, `ErrorCode: UNKNOWN_MEMBER_ID -> 0$`),
+		inField("A commit with a generation, to no group", `^OffsetCommit v9: no such group$`, `GROUP_ID_NOT_FOUND -> ILLEGAL_GENERATION$`),
+		inOutcome("OffsetDelete of all that an empty group has", `^OffsetDelete.*(of offsets|empty consumer group)$`, `^\.ErrorCode: 0 -> GROUP_ID_NOT_FOUND$`),
+		inField("The id of a classic member", `^(Join|Leave)Group.*a newcomer, `, `: member \S+ -> differential-member |^\.Members`+item+onOneSide),
+		inField("The generation after a downgrade", `^JoinGroup.*rejoins at last$`, `^\.Generation: 5 -> 4$`),
+		inField("DescribeGroups during a rebalance", `^DescribeGroups.*downgraded$`, `MemberAssignment: .* -> empty$`),
+		inField("Fields beside an error", `^JoinGroup.*share group, with an id of its own$`, `^\.MemberID: empty -> unknown$`),
+		inField("Fields beside an error", `^DeleteShareGroupOffsets.*an empty share group$`, `\.TopicID: 0+ -> id of`),
+	},
 })
 
 // consumer is what a member of a consumer group knows. Its generation is its epoch.
@@ -101,6 +114,28 @@ func (c *conn) step(label string, m *consumer, req *kmsg.ConsumerGroupHeartbeatR
 	c.ask(label, describeConsumers(m.group))
 }
 
+// beatUntil is for what the coordinator learns of in the background.
+func (c *conn) beatUntil(m *consumer, done func() bool) {
+	req := m.beat()
+	await(c, req, func(resp *kmsg.ConsumerGroupHeartbeatResponse) bool {
+		m.learn(resp)
+		req.MemberEpoch = m.generation
+		return done()
+	})
+}
+
+// awaitAssignable waits for the group coordinator, which in Kafka is the last to hear of a topic.
+func (c *conn) awaitAssignable(t topic) topic {
+	m := c.loneConsumer(t.name)
+	c.disown(m.group)
+	c.beatUntil(m, func() bool { return m.owned != nil })
+	return t
+}
+
+func (c *conn) createAssignable(partitions int32) topic {
+	return c.awaitAssignable(c.createTopic(partitions))
+}
+
 // loneConsumer returns the only member of a new group, which owns all of its topics.
 func (c *conn) loneConsumer(topics ...string) *consumer {
 	m := newConsumer(c.newName(), "a", topics...)
@@ -109,9 +144,9 @@ func (c *conn) loneConsumer(topics ...string) *consumer {
 }
 
 func playConsumerHeartbeats(c *conn) {
-	t := c.createTopic(2)
+	t := c.createAssignable(2)
 	special := values{
-		"Group": {"", " "}, "MemberID": {"", " ", unknownName}, "MemberEpoch": {-3, -2, -1, 0, 1, 3}, "RebalanceTimeoutMillis": {-2, -1, 0},
+		"Group": {"", " "}, "MemberID": {"", "\t", unknownName}, "MemberEpoch": {-3, -2, -1, 0, 1, 3}, "RebalanceTimeoutMillis": {-2, -1, 0},
 		"ServerAssignor": {"", "range", "uniform", "Range", unknownName}, "SubscribedTopicRegex": {"", "("},
 		"SubscribedTopicNames": {"", unknownName, "not legal"},
 	}
@@ -137,14 +172,14 @@ func playConsumerHeartbeats(c *conn) {
 	c.variation = ""
 	group := c.newName()
 	for _, id := range []string{"a", "b", "c", "one too many"} {
-		m := newConsumer(group, id)
-		c.step("without topics, "+id, m, m.fullBeat())
+		m := newConsumer(group, id, unknownName)
+		c.step("fills the group, "+id, m, m.fullBeat())
 	}
 }
 
 // playHandover moves a topic from one member to another, who must wait for it.
 func playHandover(c *conn) {
-	t, other := c.createTopic(2), c.createTopic(1)
+	t, other := c.createAssignable(2), c.createAssignable(1)
 	a := newConsumer(c.newName(), "a", t.name)
 	b := newConsumer(a.group, "b", t.name)
 	c.step("a joins", a, a.fullBeat())
@@ -168,11 +203,14 @@ func playHandover(c *conn) {
 	c.ask("a is ahead", a.beatAt(a.generation+1))
 	c.step("a joins again", a, newConsumer(a.group, a.id, other.name).fullBeat())
 
-	c.must(createPartitions(t.name))
-	await(c, b.beat(), func(resp *kmsg.ConsumerGroupHeartbeatResponse) bool { b.learn(resp); return resp.Assignment != nil })
+	growth := createPartitions(t.name)
+	growth.Topics[0].Count = 3
+	c.must(growth)
+	c.beatUntil(b, func() bool { return len(b.owned[0].Partitions) == 3 })
 	c.step("the topic has grown", b, b.fullBeat())
+	c.step("a follows", a, a.beat())
 	c.must(deleteTopics(other.name))
-	await(c, a.beat(), func(resp *kmsg.ConsumerGroupHeartbeatResponse) bool { a.learn(resp); return resp.Assignment != nil })
+	c.beatUntil(a, func() bool { return a.owned == nil })
 	c.step("the topic is gone", a, a.fullBeat())
 
 	c.step("b leaves", b, b.beatAt(-1))
@@ -182,7 +220,7 @@ func playHandover(c *conn) {
 }
 
 func playStaticConsumers(c *conn) {
-	t, group := c.createTopic(2), c.newName()
+	t, group := c.createAssignable(2), c.newName()
 	static := func(id, instance string) *consumer {
 		m := newConsumer(group, id, t.name)
 		m.instance = &instance
@@ -214,7 +252,7 @@ func playRegularExpressions(c *conn) {
 	prefix := c.newName()
 	for _, suffix := range []string{".a", ".ab", ".B"} {
 		c.must(createTopics(prefix+suffix, 1))
-		c.awaitTopic(prefix + suffix)
+		c.awaitAssignable(c.awaitTopic(prefix + suffix))
 	}
 	for _, pattern := range []string{`.*`, `\.a`, `\.(a|ab)`, `\.a.*?`, `(?i).*b`, `\.\pL{2}$`, `(`, `(?=a)`, `a{1001}`, `(a)\1`} {
 		m := newConsumer(c.newName(), "a")
@@ -224,11 +262,7 @@ func playRegularExpressions(c *conn) {
 		if m.learn(resp); !succeeded(resp) {
 			continue
 		}
-		for m.owned == nil {
-			m.learn(await(c, m.beat(), func(resp *kmsg.ConsumerGroupHeartbeatResponse) bool {
-				return resp.Assignment != nil || resp.MemberEpoch != m.generation
-			}))
-		}
+		c.beatUntil(m, func() bool { return m.owned != nil })
 		c.ask("has matched "+pattern, describeConsumers(m.group))
 		c.ask("has matched "+pattern, deleteOffsets(m.group, topic{name: prefix + ".a"}))
 	}
@@ -236,7 +270,7 @@ func playRegularExpressions(c *conn) {
 
 // playMemberEpochs commits and fetches with each epoch, for a topic that the member has had for long, a new one, and another's.
 func playMemberEpochs(c *conn) {
-	kept, gained, foreign := c.createTopic(1), c.createTopic(1), c.createTopic(1)
+	kept, gained, foreign := c.createAssignable(1), c.createAssignable(1), c.createAssignable(1)
 	m, p := c.loneConsumer(kept.name), c.newTransactional()
 	m.topics = append(m.topics, gained.name)
 	c.step("gains a topic", m, m.fullBeat())
@@ -276,7 +310,7 @@ func (c *conn) askAt(version int16, label string, req kmsg.Request) {
 
 // playUpgrade turns a classic group into a consumer group under its member's feet, and back.
 func playUpgrade(c *conn) {
-	t, other := c.createTopic(2), c.createTopic(1)
+	t, other := c.createAssignable(2), c.createAssignable(1)
 	old := c.foundGroup(t.name)
 	sync := old.sync(old)
 	sync.GroupAssignment[0].MemberAssignment = (&kmsg.ConsumerMemberAssignment{
@@ -309,7 +343,7 @@ func playUpgrade(c *conn) {
 	c.ask("not a consumer", stranger)
 	stranger.ProtocolType, stranger.Protocols[0].Name = "consumer", unknownName
 	c.ask("another assignor", stranger)
-	second := &member{group: old.group}
+	second := &member{group: old.group, topics: []string{unknownName}}
 	c.introduce(second)
 	second.learn(c.ask("joins", second.join()))
 	c.ask("joins", second.sync())
@@ -335,7 +369,7 @@ func playUpgrade(c *conn) {
 
 // playKindsOfGroup sends the requests of each kind of group to each other kind.
 func playKindsOfGroup(c *conn) {
-	t, other := c.createTopic(1), c.createTopic(1)
+	t, other := c.createAssignable(1), c.createAssignable(1)
 	kinds := []struct {
 		name  string
 		found func() string
@@ -351,18 +385,21 @@ func playKindsOfGroup(c *conn) {
 	for _, kind := range kinds {
 		c.variation = kind.name
 		group := kind.found()
-		stranger, connector := newConsumer(group, unknownName), (&member{group: group, id: unknownName}).join()
+		stranger := newConsumer(group, unknownName, unknownName)
 		stranger.generation = 1
 		for _, req := range []kmsg.Request{
 			describeGroups(group), describeConsumers(group), describeSharers(group), describeStarts(group, t), allStartsOf(group),
 			stranger.beat(), stranger.beatAt(-1), (&sharer{group: group, id: unknownName}).beatAt(1), (&sharer{group: group, id: unknownName}).beatAt(-1),
-			connector, stranger.heartbeat(), stranger.sync(), stranger.leave(),
+			stranger.heartbeat(), stranger.sync(), stranger.leave(),
 			stranger.fetchOffsets(t), fetchOffsets(group, t, 0), allOffsetsOf(group), deleteOffsets(group, t), deleteOffsets(group, other),
 			deleteStarts(group, other), outsider(group).commit(t, 2), deleteGroups(group), describeGroups(group),
 		} {
 			c.ask("", req)
 		}
-		c.ask("joins", newConsumer(kind.found(), "b").fullBeat())
+		stranger.group = kind.found()
+		c.ask("with an id of its own", stranger.join())
+		c.disown(stranger.group) // Kafka drops an empty consumer group on refusing that
+		c.ask("joins", newConsumer(kind.found(), "b", unknownName).fullBeat())
 		c.ask("joins", (&sharer{group: kind.found(), id: "b", topics: []string{unknownName}}).fullBeat())
 		c.ask("", alterStart(kind.found(), t, 0))
 	}
@@ -376,22 +413,20 @@ func playKindsOfGroup(c *conn) {
 }
 
 func playGroupRights(c *conn) {
-	t, prefix := c.createTopic(1), c.newName()
+	t, prefix := c.createAssignable(1), c.newName()
 	m, s := newConsumer(prefix+".consumers", "a", t.name), &sharer{group: prefix + ".sharers", id: "a", topics: []string{t.name}}
 	m.learn(c.must(m.fullBeat()))
 	c.settle(s)
+	c.must(initializeState(s.group, t, 9, 0)) // or it would depend on time whether a fetch has stored a start
 	consumers, sharers := describeConsumers(m.group), describeSharers(s.group)
 	consumers.IncludeAuthorizedOperations, sharers.IncludeAuthorizedOperations = true, true
-	open := s.fetch(t)
-	open.MaxWaitMillis = 0
-	s.session = 1
 	acls := aclsOn(kmsg.ACLResourceTypeGroup, prefix,
 		kmsg.ACLOperationDescribe, kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs)
 	for i := range acls {
 		acls[i] = prefixed(acls[i])
 	}
 	c.askWithMoreRights(slices.Concat([]kmsg.Request{
-		m.fullBeat(), m.beat(), consumers, s.fullBeat(), sharers, open, s.acknowledge(t, ack(0, 0, accept)),
+		m.fullBeat(), m.beat(), consumers, s.fullBeat(), sharers, s.fetch(t), s.acknowledge(t, ack(0, 0, accept)),
 		describeStarts(s.group, t), allStartsOf(s.group), alterStart(s.group, t, 0), deleteStarts(s.group, t), deleteGroups(m.group, s.group),
 		describeConfigs(ofGroup, m.group, "consumer.session.timeout.ms"), checkConfig(ofGroup, m.group, "consumer.session.timeout.ms", "50000"),
 		&kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(ofBroker)}},

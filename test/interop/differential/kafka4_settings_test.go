@@ -13,7 +13,11 @@ var _ = againstKafka4(suite{
 		{"groupsettings", nil, playGroupSettings},
 		{"resources", []kmsg.Key{kmsg.ListConfigResources}, playConfigResources},
 	},
-	differences: []*difference{},
+	differences: []*difference{
+		inField("[Settings of groups](reconfiguring.md#groups)", `^DescribeConfigs`,
+			ofSettings(`streams\..*`, `errors\.deadletterqueue\..*`, `\w+\.assignor\.offload\.enable`)+`: present -> absent$`),
+		inField("[Settings of groups](reconfiguring.md#groups)", `^IncrementalAlterConfigs.*of streams$`, `ErrorCode: 0 -> INVALID_CONFIG$`),
+	},
 })
 
 const ofGroup = kmsg.ConfigResourceTypeGroupConfig
@@ -52,7 +56,7 @@ func playGroupSettings(c *conn) {
 
 	c.configureGroup(group, key, "6000")
 	c.varyAlone(special, describeConfigs(ofGroup, group, key))
-	c.ask("takes effect", newConsumer(group, "a").fullBeat())
+	c.ask("takes effect", newConsumer(group, "a", unknownName).fullBeat())
 	c.ask("replaces all", replaceConfigs(ofGroup, group, "share.isolation.level", "read_committed"))
 	await(c, describeConfigs(ofGroup, group, key), func(resp *kmsg.DescribeConfigsResponse) bool {
 		return resp.Resources[0].Configs[0].Source != kmsg.ConfigSourceGroupConfig

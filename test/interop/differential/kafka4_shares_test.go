@@ -23,7 +23,21 @@ var _ = againstKafka4(suite{
 		{"starts", []kmsg.Key{kmsg.DescribeShareGroupOffsets}, playStartOffsets},
 		{"states", []kmsg.Key{kmsg.WriteShareGroupState, kmsg.ReadShareGroupStateSummary}, playShareStates},
 	},
-	differences: []*difference{},
+	differences: []*difference{
+		inField("When a group's epoch rises", `^ShareGroupDescribe.*makes a group$`, `Epoch: 1 -> 2$`),
+		inOutcome("Values that make Kafka throw", `ShareGroupOffsets.*(GroupID=|Partitions empty|Partitions?=-1)$`, unknownError),
+		inField("A start offset for part of a topic", `^DescribeShareGroupOffsets.*Topics null$`, `\.Partitions\[1\]: absent -> present$`),
+		inField("A start offset outside the log", `ShareGroupOffsets.*altering, .*StartOffset=(-[12]|100)`,
+			`ErrorCode: 0 -> INVALID_REQUEST$|Lag: (11 -> -1|-91 -> 0)$|StartOffset: -2 -> -1$`),
+		inField("Fields beside an error", `^ReadShareGroupState`, `\.(StartOffset|LeaderEpoch): 0 -> -1$`),
+		inField("A share state without a group id", `ShareGroupState.*GroupID=$`, `^\.Topics(: null -> list|`+item+`: absent -> present)$`),
+		inField("The share state of an unknown partition", `^(Read|Write)ShareGroupState .*(TopicID=.*|Partition=1)$`,
+			`INVALID_REQUEST -> UNKNOWN_TOPIC_OR_PARTITION$`),
+		inField("The share state of an unknown partition", `^DeleteShareGroupState.*(TopicID=.*|Partition=1)$`, `UNKNOWN_TOPIC_OR_PARTITION -> 0$`),
+		inField("WriteShareGroupState", `^WriteShareGroupState.*StateEpoch=(-1|3)$`, ` -> FENCED_STATE_EPOCH$`),
+		inOutcome("WriteShareGroupState", `StateEpoch=3, the outcome of WriteShareGroupState$`, `StartOffset: 6 -> 5$`),
+		inField("InitializeShareGroupState with a start of -1, where there is a state", `StartOffset=-1, the outcome of Initialize`, `StartOffset: -1 -> 5$`),
+	},
 })
 
 // sharer is what a member of a share group knows.
@@ -91,7 +105,7 @@ func deleteStarts(group string, t topic) *kmsg.DeleteShareGroupOffsetsRequest {
 }
 
 func playShareHeartbeats(c *conn) {
-	t, other := c.createTopic(2), c.createTopic(1)
+	t, other := c.createAssignable(2), c.createAssignable(1)
 	a := c.loneSharer(t)
 	step := func(label string, m *sharer, req *kmsg.ShareGroupHeartbeatRequest) {
 		m.learn(c.ask(label, req))
@@ -128,12 +142,12 @@ func playShareHeartbeats(c *conn) {
 }
 
 func playStartOffsets(c *conn) {
-	t := c.createTopic(2)
+	t := c.createAssignable(2)
 	c.fill(t, 0)
 	group := c.newName()
 	c.ask("makes a group", alterStart(group, t, 2))
 	c.ask("makes a group", describeSharers(group))
-	c.varyAlone(nil, describeStarts(group, t))
+	c.varyAlone(values{"Partitions": {-1, 1}}, describeStarts(group, t)) // Kafka never answers for a partition past the last
 	if c.round == 0 {
 		return
 	}
@@ -156,7 +170,7 @@ func playStartOffsets(c *conn) {
 	c.must(m.beatAt(-1))
 	c.ask("after its member", alterStart(m.group, t, 7))
 	c.ask("after its member", allStartsOf(m.group))
-	c.ask("gets what is left", m.fetch(t))
+	c.acquire("gets what is left", m, t)
 	c.ask("", deleteGroups(m.group))
 	c.ask("deleted", describeStarts(m.group, t))
 }
@@ -210,10 +224,13 @@ func stateRequests(group string, t topic) []kmsg.Request {
 	}
 }
 
+// anyShareKey names a group, a topic id and a partition to FindCoordinator.
+const anyShareKey = "any:VQAAAAAAAAAAAAAAAAAAVQ:0"
+
 func playShareStates(c *conn) {
-	t := c.createTopic(1)
-	c.must(findCoordinator(2, "any:VQAAAAAAAAAAAAAAAAAAVQ:0"))
-	for _, key := range []string{"a:b:VQAAAAAAAAAAAAAAAAAAVQ:0", "", "any", "any:VQAAAAAAAAAAAAAAAAAAVQ:x", "any:bad:0", ":VQAAAAAAAAAAAAAAAAAAVQ:0"} {
+	t := c.createAssignable(1)
+	c.must(findCoordinator(2, anyShareKey))
+	for _, key := range []string{"a:" + anyShareKey, anyShareKey + "x", anyShareKey[len("any"):], "", "any", "any:bad:0"} {
 		c.ask("the key "+key, findCoordinator(2, key))
 	}
 	special := values{

@@ -17,7 +17,10 @@ var _ = againstKafka4(suite{
 		{"endings", []kmsg.Key{kmsg.EndTxn}, playEndings},
 		{"markers", []kmsg.Key{kmsg.WriteTxnMarkers}, playVersionedMarkers},
 	},
-	differences: []*difference{},
+	differences: []*difference{
+		inOutcome("A transaction whose only offsets were refused", `^(EndTxn|DescribeTransactions).*Metadata=x+, the outcome$`,
+			`^\.ErrorCode: 0 -> INVALID_TXN_STATE$|State: CompleteCommit -> Empty$`),
+	},
 })
 
 // finish ends a transaction, and takes up the next epoch.
@@ -36,12 +39,12 @@ func playImplicitPartitions(c *conn) {
 	}
 	send("not from 0", producer{p.name, p.id, p.epoch, 4})
 	send("joins", *p)
-	send("a repeat", *p)
+	send("the same again", *p)
+	send("not transactional", producer{nil, p.id, p.epoch, 2})
 	send("an earlier epoch", producer{p.name, p.id, p.epoch - 1, 2})
 	send("a later epoch", producer{p.name, p.id, p.epoch + 1, 0})
 	send("another name", producer{new(unknownName), p.id, p.epoch + 1, 0})
 	send("another id", producer{p.name, unknownProducerID, p.epoch, 0})
-	send("not transactional", producer{nil, p.id, p.epoch, 2})
 	late := producer{p.name, p.id, p.epoch, 2}
 	c.finish("commits", p, true)
 	send("after its transaction", late)

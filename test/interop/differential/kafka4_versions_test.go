@@ -36,7 +36,7 @@ var _ = againstKafka4(suite{
 		inOutcome("Values that make Kafka throw", `^Metadata.*Topic=<nil>$|^DescribeTopicPartitions.*no name$`, unknownError),
 		inField("A topic that Metadata creates", `^Metadata.*: creates$`, `UNKNOWN_TOPIC_OR_PARTITION -> LEADER_NOT_AVAILABLE`),
 		inField("A Fetch from a broker that is no follower", `^Fetch.*ReplicaState.ID=[19]$`, `^\.Brokers(: null -> list|\[1\]: absent -> present)`),
-		inField("A commit with a generation, to no group", `^OffsetCommit.*an outsider, Generation=`, `GROUP_ID_NOT_FOUND -> ILLEGAL_GENERATION`),
+		inField("Features", `^ApiVersions`, `Features\[share\.version\]\.\w+: 2 -> 1$`),
 		inField("A name given twice", `^OffsetFetch.*Partitions=1$`, ` again\]`+onOneSide),
 		inField("A partition reassigned twice in one request", `^AlterPartitionAssignments.* twice$`, ` again\].*ErrorCode: 0 -> INVALID_REQUEST`),
 		inField("A reassignment of no topics", `^AlterPartitionAssignments.*Topics empty$`, `^\.AllowReplicationFactorChange: true -> false`),
