@@ -35,7 +35,7 @@ func inOutcome(subject, request, line string) *difference {
 func TestDifferencesAreInTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/compatibility.md")
 	harness.Check(t, err)
-	for _, d := range slices.Concat(differences, kafka4.differences, []*difference{newerVersions}) {
+	for _, d := range slices.Concat(differences, kafka4.differences, newerVersions) {
 		if !strings.Contains(string(page), "\n| "+d.subject+" | ") {
 			t.Errorf("docs/compatibility.md has no row %q", d.subject)
 		}
@@ -67,9 +67,14 @@ const (
 // ofSettings matches any line about one of the settings.
 func ofSettings(keys ...string) string { return `\.Configs\[(` + strings.Join(keys, "|") + `)\]` }
 
-// newerVersions is no difference from Kafka 4.4, which must not be let off with it.
-var newerVersions = inField("Newer requests and versions", `^ApiVersions`,
-	`^\.ApiKeys\[(\d+\]\.MaxVersion: |[7-9]\d\]: absent -> present$)`)
+// newerVersions are no differences from Kafka 4.4, which must not be let off with them.
+var newerVersions = []*difference{
+	inField("Newer requests and versions", `^ApiVersions`, `^\.ApiKeys\[(\d+\]\.MaxVersion: |[7-9]\d\]: absent -> present$)`),
+	inField("Newer requests and versions", `^ApiVersions`,
+		`^\.(Supported|Finalized)Features(: null -> list|\[(group|share|transaction)\.version\]: absent -> present|Epoch: 0 -> \d+)$`),
+	inField("Newer requests and versions", `^FindCoordinator v6: CoordinatorType=2$`, `COORDINATOR_NOT_AVAILABLE -> INVALID_REQUEST$`),
+	inField("[Settings of groups](reconfiguring.md#groups)", `Configs v\d: .*ResourceType=32$`, `ErrorCode: INVALID_REQUEST -> (0|INVALID_CONFIG)$`),
+}
 
 // differences are those from Kafka 3.9. Kafka 4.4 may show them too.
 var differences = []*difference{
@@ -126,7 +131,8 @@ var differences = []*difference{
 	inField("Which settings a broker lists", everySetting, `\.Configs`+item+onOneSide),
 	inField("A broker's defaults", everySetting, ofSettings("max.connections", "queued.max.request.bytes", "sasl.server.max.receive.size",
 		"num.recovery.threads.per.data.dir", "default.replication.factor", "zookeeper.ssl.enabled.protocols",
-		"socket.receive.buffer.bytes", "group.consumer.assignors", "group.share.partition.max.record.locks")),
+		"socket.receive.buffer.bytes", "group.consumer.assignors", "group.share.partition.max.record.locks",
+		"group.coordinator.rebalance.protocols")),
 	inField("How a broker's settings are shown", everySetting, ofSettings("broker.id", "node.id", "log.dirs", "authorizer.class.name", "super.users",
 		"listener.security.protocol.map", "max.connections.per.ip.overrides", "metric.reporters", "ssl.cipher.suites",
 		"process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers", "broker.session.timeout.ms")),

@@ -32,7 +32,7 @@ var seed = flag.Uint64("seed", 1, "seeds the records and the random histories")
 func TestSameWire(t *testing.T) {
 	zooKeeper, known := harness.StartZooKeeper(t), &catalogue{}
 	c := newComparison(newCluster(t, "Kafka", harness.Kafka, zooKeeper, known), newCluster(t, "Millrace", harness.Millrace, zooKeeper, known))
-	c.expected = append(slices.Clone(differences), newerVersions)
+	c.expected = slices.Concat(differences, newerVersions)
 	c.allowed = c.expected
 	c.start(t)
 	c.prepare(t, prepareFirstBroker)
