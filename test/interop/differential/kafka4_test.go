@@ -27,7 +27,9 @@ type suite struct {
 // kafka4 is the sum of the suites.
 var kafka4 = &suite{settings: commonSettings()}
 
-// againstKafka4 has a result only so that a declaration can call it.
+// againstKafka4 adds a suite.
+//
+//nolint:unparam // it has a result only so that a declaration can call it
 func againstKafka4(s suite) suite {
 	maps.Copy(kafka4.settings, s.settings)
 	kafka4.scenarios = append(kafka4.scenarios, s.scenarios...)
