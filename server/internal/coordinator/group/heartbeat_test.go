@@ -109,3 +109,15 @@ func TestAClassicMemberIsNotAssignedFromBlankMetadata(t *testing.T) {
 		f.want(f.Join(f.t.Context(), "g", join).Err, kerr.CoordinatorLoadInProgress)
 	})
 }
+
+func TestAnEmptyConsumerGroupTurnsClassicOnlyForAMember(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.want(f.beat("m", 0, "a"), nil)
+		f.want(f.beat("m", -1), nil)
+		f.want(f.Join(t.Context(), "g", classic.Join{ProtocolType: "test"}).Err, kerr.InconsistentGroupProtocol)
+		f.wantMembers(Consumer, 0)
+		f.join()
+		f.reload()
+		f.wantMembers(Classic, 1)
+	})
+}

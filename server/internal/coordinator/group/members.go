@@ -33,6 +33,12 @@ func (c *Coordinator) Join(ctx context.Context, id string, req classic.Join) cla
 			}
 		}
 		if g.kind() == Consumer && g.members.Size() == 0 {
+			// A join that is refused changes nothing, so it is tried on a group that is thrown away.
+			var refusal error
+			classic.New(&c.opts.Rules, now).Join(now, req, func(answer classic.Joined) { refusal = answer.Err })
+			if refusal != nil && !errors.Is(refusal, kerr.MemberIDRequired) {
+				return refusal
+			}
 			s.downgradeLocked(g, now)
 		}
 		if err := c.checkTopicsKnown(g); err != nil {
