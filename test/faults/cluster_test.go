@@ -79,6 +79,8 @@ type setup struct {
 	replication bool
 	// onQuorum makes every broker a voter, and does without ZooKeeper.
 	onQuorum bool
+	// groups adds a consumer group and a share group to the load.
+	groups bool
 }
 
 type cluster struct {
@@ -114,6 +116,7 @@ func (c *cluster) equip(n *node) {
 	n.Broker = harness.NewBroker(c.t, harness.Millrace, harness.Settings{
 		"broker.id": fmt.Sprint(n.id), "auto.create.topics.enable": "false",
 		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
+		"millrace.transactions.v2.enable": "true",
 	})
 	n.Binary, n.Wrapper = c.binary, n.disk.Enter
 	var dirs []string
@@ -122,6 +125,7 @@ func (c *cluster) equip(n *node) {
 	}
 	n.Settings["log.dirs"] = strings.Join(dirs, ",")
 	maps.Copy(n.Settings, hurried)
+	maps.Copy(n.Settings, hurriedGroups)
 	if c.replication {
 		n.Settings["millrace.durability"] = "replication"
 	}

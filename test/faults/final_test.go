@@ -22,6 +22,9 @@ func (r *run) partitions() (all []history.Partition) {
 	for _, topic := range append([]string{"__consumer_offsets", "__transaction_state"}, r.topics...) {
 		all = append(all, partitionsIn(topic)...)
 	}
+	if r.groups {
+		all = append(all, partitionsIn(shareStates)...)
+	}
 	return all
 }
 
@@ -34,7 +37,7 @@ func (r *run) recordFinalState() error {
 			return err
 		}
 	}
-	return errors.Join(r.recordReplicas(r.partitions()), r.closeScratch())
+	return errors.Join(r.load.drainShares(), r.recordReplicas(r.partitions()), r.closeScratch())
 }
 
 // recordReplicas gives followers time to catch up. What still differs then is for the checker to report.
@@ -47,7 +50,8 @@ func (r *run) recordReplicas(partitions []history.Partition) (unreadable error) 
 			r.load.record(func(h *history.History) {
 				log := h.Logs[p]
 				log.Replicas = replicas
-				log.Compacted = log.Compacted || strings.HasPrefix(p.Topic, "__")
+				log.Trimmed = log.Trimmed || p.Topic == shareStates
+				log.Compacted = log.Compacted || strings.HasPrefix(p.Topic, "__") && p.Topic != shareStates
 				h.Logs[p] = log
 				diverged = errors.Join(diverged, log.Divergence())
 			})

@@ -34,7 +34,7 @@ func cutLoneBroker(t *testing.T, kind harness.FileSystem, s setup, cuts int) *ru
 	t.Logf("seed %d", *firstSeed)
 	r := startRun(c, *firstSeed, wide, bulky)
 	for r.inflicted < cuts && r.stall == nil {
-		time.Sleep(time.Duration(r.random.Int64N(int64(longestLife))))
+		time.Sleep(upTo(r.random, longestLife))
 		r.round(chores[0], 0, fault{name: "cut the power", inflict: cutPowerToOne})
 	}
 	return r
@@ -43,7 +43,7 @@ func cutLoneBroker(t *testing.T, kind harness.FileSystem, s setup, cuts int) *ru
 func TestALoneBrokerLosesNothingToPowerCuts(t *testing.T) {
 	onEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
 		t.Helper()
-		r := cutLoneBroker(t, kind, setup{}, *loneCuts)
+		r := cutLoneBroker(t, kind, setup{groups: true}, *loneCuts)
 		r.requireNoAnomaly()
 		if !strings.Contains(r.nodes[0].Log(), "restored records from the journal") {
 			t.Error("no cut left a record in the journal alone")

@@ -46,6 +46,7 @@ type run struct {
 	*cluster
 	topics []string
 	load   *workload
+	seed   uint64
 	random *rand.Rand
 
 	scratchLife int
@@ -59,13 +60,17 @@ type run struct {
 // startRun loads the usual topics, and any more.
 func startRun(c *cluster, seed uint64, more ...string) *run {
 	c.t.Helper()
-	r := &run{cluster: c, random: rand.New(rand.NewPCG(seed, 0))}
+	r := &run{cluster: c, seed: seed, random: rand.New(rand.NewPCG(seed, 0))}
 	r.topics = append([]string{ledger, accounts, expiring, compacted}, more...)
 	harness.Eventually(c.t, "the cluster to form", r.health)
+	harness.Eventually(c.t, "Kafka 4's protocols to be offered", r.offersFeatures)
 	for _, topic := range append([]string{scratch}, r.topics...) {
 		harness.Check(c.t, r.createTopic(topic))
 	}
 	r.load = startWorkload(c, r.topics)
+	if c.groups {
+		r.startGroups()
+	}
 	r.awaitRecovery()
 	return r
 }
@@ -112,7 +117,7 @@ func (r *run) inflict(count int) {
 			chosen = append(chosen, second)
 		}
 		deck = deck[len(chosen):]
-		hold := time.Duration(r.random.Int64N(int64(longestFault))).Round(time.Millisecond)
+		hold := upTo(r.random, longestFault).Round(time.Millisecond)
 		if chosen[0].scripted {
 			hold = 0
 		}
@@ -128,8 +133,8 @@ func (r *run) verdict() (bugs []history.Anomaly) {
 	r.load.record(func(h *history.History) {
 		h.Stall = r.stall
 		bugs = history.Check(h)
-		r.t.Logf("%d faults, %d writes, %d transactions, %d reads, %d offset calls: %d anomalies",
-			r.inflicted, len(h.Writes), len(h.Transactions), len(h.Reads), len(h.Commits), len(bugs))
+		r.t.Logf("%d faults, %d writes, %d transactions, %d reads, %d offset calls, %d members, %d share calls: %d anomalies",
+			r.inflicted, len(h.Writes), len(h.Transactions), len(h.Reads), len(h.Commits), len(h.Members), len(h.Shares.Calls), len(bugs))
 	})
 	r.show(bugs)
 	for _, n := range r.nodes {
@@ -163,6 +168,7 @@ func (r *run) requireNoAnomaly() {
 
 func survive(t *testing.T, seed uint64, count int, s setup) {
 	t.Helper()
+	s.groups = true
 	t.Logf("seed %d, with %+v", seed, s)
 	r := startRun(startCluster(t, s), seed)
 	r.inflict(count)

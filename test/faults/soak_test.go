@@ -82,9 +82,51 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 	}
 }
 
+// TestTheCheckerFindsPlantedBugsInGroups isolates one broker after another, until the bug has shown.
+func TestTheCheckerFindsPlantedBugsInGroups(t *testing.T) {
+	const mostRounds = 12
+	for name, want := range map[string]history.Kind{
+		"handing over before the revocation":       history.TwoOwners,
+		"finishing a record whose lock ends":       history.Abandoned,
+		"confirming a verdict before it is stored": history.Returned,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := startRun(startCluster(t, setup{binary: build(t, "-overlay", plant(t, name)), onQuorum: true, groups: true}), *firstSeed)
+			for r.inflicted < mostRounds && r.stall == nil && !r.hasShown(want) {
+				r.round(chores[0], longestFault, fault{name: "isolate", inflict: isolate})
+			}
+			r.requireAnomaly(want)
+		})
+	}
+}
+
+// hasShown looks at a history that is still growing. In place of the final logs it takes what the share group has passed.
+func (r *run) hasShown(want history.Kind) (shown bool) {
+	r.load.record(func(h *history.History) {
+		sofar, passed := *h, map[history.Partition]int64{}
+		for _, start := range h.Shares.Starts {
+			passed[start.Partition] = start.Offset
+		}
+		sofar.Logs = map[history.Partition]history.Log{}
+		for _, w := range h.Writes {
+			if log := sofar.Logs[w.Partition]; w.Partition.Topic == ledger && w.Acknowledged && w.Offset < passed[w.Partition] {
+				log.Records = append(log.Records, history.Record{Offset: w.Offset, Value: w.Value})
+				sofar.Logs[w.Partition] = log
+			}
+		}
+		shown = includes(history.Check(&sofar), want)
+	})
+	return shown
+}
+
+func includes(anomalies []history.Anomaly, want history.Kind) bool {
+	return slices.ContainsFunc(anomalies, func(a history.Anomaly) bool { return a.Kind == want })
+}
+
 func (r *run) requireAnomaly(want history.Kind) {
 	r.t.Helper()
-	if !slices.ContainsFunc(r.verdict(), func(a history.Anomaly) bool { return a.Kind == want }) {
+	if !includes(r.verdict(), want) {
 		r.t.Errorf("the checker reported no %s", want)
 	}
 }

@@ -57,6 +57,12 @@ type workload struct {
 	calls, more context.Context
 	stop        func()
 	clients     sync.WaitGroup
+	// sharers go on after the other clients, to finish what those have written.
+	sharers     sync.WaitGroup
+	stopSharers func()
+
+	began      time.Time
+	topicNames map[[16]byte]string // by id; set before the groups start
 
 	mu        sync.Mutex // guards the fields below
 	history   history.History
@@ -64,16 +70,18 @@ type workload struct {
 }
 
 func startWorkload(c *cluster, topics []string) *workload {
-	w := &workload{cluster: c, successes: map[string]int{}}
+	w := &workload{cluster: c, began: time.Now(), stopSharers: func() {}, successes: map[string]int{}}
 	w.history.Transactions, w.history.Logs = map[history.TransactionID]history.Outcome{}, map[history.Partition]history.Log{}
 	w.calls = c.t.Context()
 	w.more, w.stop = context.WithCancel(w.calls)
 	c.t.Cleanup(w.clients.Wait)
+	c.t.Cleanup(w.sharers.Wait)
+	c.t.Logf("%s is time 0", w.began.Format("15:04:05.000"))
 	for _, topic := range topics {
 		switch topic {
 		case accounts:
-			w.start("teller-a", w.transact)
-			w.start("teller-b", w.transact)
+			w.start("teller-v1", func(job string) error { return w.transact(job, transactionsV1()) })
+			w.start("teller-v2", func(job string) error { return w.transact(job) })
 		case wide:
 			w.start("writes to "+topic, func(job string) error { return w.produce(job, partitionsIn(topic)...) })
 		default:
@@ -89,13 +97,22 @@ func startWorkload(c *cluster, topics []string) *workload {
 
 // start runs a client, which counts its successes under the name of its job.
 func (w *workload) start(job string, client func(job string) error) {
-	w.record(func(*history.History) { w.successes[job] = 0 })
-	w.clients.Go(func() {
-		if err := client(job); err != nil && w.calls.Err() == nil {
-			w.cluster.t.Errorf("%s: %v", job, err)
+	w.expect(job)
+	w.launch(&w.clients, job, func() error { return client(job) })
+}
+
+// expect makes a job one of those that must succeed after each fault.
+func (w *workload) expect(job string) { w.record(func(*history.History) { w.successes[job] = 0 }) }
+
+func (w *workload) launch(among *sync.WaitGroup, name string, client func() error) {
+	among.Go(func() {
+		if err := client(); err != nil && w.calls.Err() == nil {
+			w.cluster.t.Errorf("%s: %v", name, err)
 		}
 	})
 }
+
+func (w *workload) now() time.Duration { return time.Since(w.began) }
 
 func (w *workload) record(change func(*history.History)) {
 	w.mu.Lock()
@@ -121,9 +138,11 @@ func (w *workload) progress() func() error {
 	}
 }
 
-func (w *workload) pause(d time.Duration) (goOn bool) {
+func (w *workload) pause(d time.Duration) (goOn bool) { return sleep(w.more, d) }
+
+func sleep(ctx context.Context, d time.Duration) (goOn bool) {
 	select {
-	case <-w.more.Done():
+	case <-ctx.Done():
 		return false
 	case <-time.After(d):
 		return true
@@ -139,6 +158,7 @@ func (w *workload) newProducer(options ...kgo.Opt) (*kgo.Client, error) {
 // send records the write before it can be read, and calls done with its outcome.
 func (w *workload) send(client *kgo.Client, write history.Write, done func(offset int64, err error)) {
 	var index int
+	write.Sent = w.now()
 	w.record(func(h *history.History) { index, h.Writes = len(h.Writes), append(h.Writes, write) })
 	record := &kgo.Record{
 		Topic: write.Partition.TopicName(), Partition: write.Partition.Index, Key: []byte(write.Key),
@@ -209,10 +229,11 @@ func (w *workload) produce(job string, partitions ...history.Partition) error {
 }
 
 // transact writes transactions over all partitions, and aborts every third. After a failure a new client fences the old.
-func (w *workload) transact(job string) error {
+func (w *workload) transact(job string, options ...kgo.Opt) error {
+	options = append(options, kgo.TransactionalID(job), kgo.TransactionTimeout(5*time.Second))
 	id := history.TransactionID{Writer: job}
 	for w.pause(recordInterval) {
-		client, err := w.newProducer(kgo.TransactionalID(job), kgo.TransactionTimeout(5*time.Second))
+		client, err := w.newProducer(options...)
 		if err != nil {
 			return err
 		}

@@ -34,9 +34,14 @@ func (s *script) newWriter(role string, options ...kgo.Opt) *writer {
 }
 
 // newTransactor returns a writer whose name is its transactional id.
+// The version of its transactions goes by the seed, and differs between the stores.
 func (s *script) newTransactor(role string) *writer {
 	id := fmt.Sprint(s.topic, "-", role)
-	return s.newWriter(role, kgo.TransactionalID(id), kgo.TransactionTimeout(2*harness.Patience), harness.ByName())
+	versions := transactionsV1()
+	if s.onQuorum == (s.seed%2 == 0) {
+		versions = harness.ByName()
+	}
+	return s.newWriter(role, kgo.TransactionalID(id), kgo.TransactionTimeout(2*harness.Patience), versions)
 }
 
 // put writes a record and returns its offset.

@@ -19,6 +19,9 @@ const (
 	Stuck           Kind = "stuck read_committed"
 	Inherited       Kind = "offset inherited from an earlier topic"
 	CommitMovedBack Kind = "committed offset moved back"
+	TwoOwners       Kind = "partition with two owners"
+	Abandoned       Kind = "record that a share group gave up early"
+	Returned        Kind = "finished record delivered again"
 	Diverged        Kind = "diverged replicas"
 	NoRecovery      Kind = "no recovery"
 )

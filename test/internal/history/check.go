@@ -12,6 +12,8 @@ func Check(h *History) []Anomaly {
 	c.checkSightings()
 	c.checkOrder()
 	c.checkCommits()
+	c.checkOwners()
+	c.checkReturns()
 	if h.Stall != nil {
 		c.report(NoRecovery, "%v", h.Stall)
 	} else {
@@ -19,6 +21,7 @@ func Check(h *History) []Anomaly {
 		c.checkDeletions()
 		c.checkStability()
 		c.checkConsumers()
+		c.checkDeliveries()
 		c.checkReplicas()
 	}
 	c.checkTransactions()
@@ -40,24 +43,20 @@ func (c *checker) report(kind Kind, format string, args ...any) {
 
 // checkSightings requires acknowledgements, reads and final logs to agree on which value is where.
 func (c *checker) checkSightings() {
-	type place struct {
-		partition Partition
-		offset    int64
-	}
-	values, offsets := map[place]Value{}, map[Value]int64{}
+	values, offsets := map[Place]Value{}, map[Value]int64{}
 	sight := func(p Partition, r Record) {
 		if w, sent := c.writes[r.Value]; !sent || w.Partition != p {
 			c.report(Phantom, "%s has %q at %d", p, r.Value, r.Offset)
 			return
 		}
-		if other, taken := values[place{p, r.Offset}]; taken && other != r.Value {
+		if other, taken := values[Place{p, r.Offset}]; taken && other != r.Value {
 			c.report(Conflict, "%s has had %q and %q at %d", p, other, r.Value, r.Offset)
 		}
 		if other, placed := offsets[r.Value]; placed && other != r.Offset {
 			first, second := min(other, r.Offset), max(other, r.Offset)
 			c.report(Duplicated, "%s has had %q at %d and %d", p, r.Value, first, second)
 		}
-		values[place{p, r.Offset}], offsets[r.Value] = r.Value, r.Offset
+		values[Place{p, r.Offset}], offsets[r.Value] = r.Value, r.Offset
 	}
 	for _, w := range c.Writes {
 		if c.writes[w.Value] = w; w.Acknowledged {

@@ -2,12 +2,17 @@
 // cluster promises. It does no I/O: a test fills a [History] and calls [Check].
 //
 // Every record has a value of its own, so each sighting names the call that wrote it.
+// Times are readings of one steady clock, which runs at the same rate as the brokers'.
 package history
 
 import (
 	"fmt"
+	"math"
 	"strings"
+	"time"
 )
+
+const never time.Duration = math.MaxInt64
 
 // History is every call of a run with its outcome, and the cluster's state once faults had ended.
 type History struct {
@@ -16,6 +21,9 @@ type History struct {
 	Reads        []Read
 	// Commits are in the order made. Each partition has one committer, in one group.
 	Commits []Commit
+	// Members are those of one consumer group.
+	Members []*Member
+	Shares  ShareGroup
 
 	Logs map[Partition]Log
 	// Stall says what was still wrong when the test gave up waiting for recovery.
@@ -50,6 +58,7 @@ type Write struct {
 	Partition Partition
 	Key       string
 	Value     Value
+	Sent      time.Duration
 	// Tombstone says that the record deletes its key. Value still names it.
 	Tombstone bool
 	// Transaction is zero outside one.

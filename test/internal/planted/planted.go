@@ -18,6 +18,7 @@ type Bug struct {
 const (
 	replica     = "server/internal/replica/"
 	coordinator = "server/internal/coordinator/"
+	delivery    = "server/internal/delivery/"
 	machine     = "controller/internal/machine/"
 	producers   = "engine/internal/producers/"
 )
@@ -42,6 +43,12 @@ var Bugs = map[string]Bug{
 		"engine/watermark.go", "offset = min(offset, l.committableLocked());", "offset = min(offset, l.end);",
 	},
 	"fetching before the follower's sync": {replica + "fetcher/fetcher.go", "err := follow.Sync();", "err := error(nil);"},
+
+	"handing over before the revocation": {coordinator + "group/modern/assign.go", "g.kind == Consumer && owned.covers(surplus)", "false"},
+	"finishing a record whose lock ends": {
+		delivery + "window/acknowledge.go", "due(s) {", "due(s) { s.deliveries = int16(rules.Limit)",
+	},
+	"confirming a verdict before it is stored": {delivery + "partition.go", "return p.coveringSaveLocked(), nil", "return nil, nil"},
 
 	// These are named after the scenario of the simulation that finds each.
 	"damaged-log":        {"engine/replica.go", "return l.incomplete", "return false"},
