@@ -11,8 +11,8 @@ import (
 // Without that wait a slow member would always find a quiet partition's lease run out, and pass it over.
 const leasePatience = 100 * time.Millisecond
 
-// lease is the right to deliver from a copy of the state, which an administrator may replace at the coordinator.
-// Each write renews it, and so does a summary that still shows this leader. See [share.Lease].
+// lease is the right to deliver from a copy of the state, which an administrator may replace, or a later leader take over.
+// Each write renews it, and so does a roll call with a summary that still shows this leader. See [share.Lease].
 type lease struct {
 	leaseEnd time.Duration
 	// renewal is closed when the latest request for a summary is answered. It is nil once another may be sent.
@@ -35,10 +35,7 @@ func (p *partition) leased(patience *time.Duration) (bool, error) {
 	renewal := p.renewal
 	p.mu.Unlock()
 	if ask {
-		p.s.opts.States.Send(p.ctx, p.request(share.Summarize, 0), func(result share.Result) {
-			defer close(renewal)
-			p.renewed(now, result)
-		})
+		go p.renew(now, renewal)
 	}
 	if *patience > 0 && !sched.IsClosed(renewal) {
 		select {
@@ -50,6 +47,19 @@ func (p *partition) leased(patience *time.Duration) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.usableLocked() && p.s.now() < p.leaseEnd, p.dropped
+}
+
+// renew asks the followers first, since a broker that is cut off may be its own share coordinator, and deposed as both.
+func (p *partition) renew(asked time.Duration, renewal chan struct{}) {
+	if p.s.opts.Replicas.NewRollCall(share.Lease).Hear(p.ctx, p.replica, p.epoch) != nil {
+		close(renewal)
+		time.AfterFunc(retryPause, p.endRenewal)
+		return
+	}
+	p.s.opts.States.Send(p.ctx, p.request(share.Summarize, 0), func(result share.Result) {
+		defer close(renewal)
+		p.renewed(asked, result)
+	})
 }
 
 func (p *partition) renewed(asked time.Duration, result share.Result) {

@@ -51,6 +51,10 @@ func (p *partition) readState(ctx context.Context) (share.Result, error) {
 	if state.Err != nil {
 		return state, state.Err
 	}
+	// The last leader may not know that it has been succeeded. Until its lease is over, it could deliver what is accepted here.
+	if before.LeaderEpoch != share.Unset && before.LeaderEpoch != p.epoch && sched.Sleep(ctx, share.Lease) != nil {
+		return state, errReload
+	}
 	if state.StartOffset == share.Unset {
 		return p.begin(ctx, state)
 	}

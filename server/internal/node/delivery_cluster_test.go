@@ -7,10 +7,13 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/server/internal/control"
 	"github.com/millrace-broker/millrace/server/internal/delivery/window"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
+	"github.com/millrace-broker/millrace/server/internal/replica"
 )
 
 // placeQueue puts the partition on three brokers, with its leader apart from its share coordinator.
@@ -108,4 +111,40 @@ func TestRecordsThatTakeTheOffsetsOfLostOnesAreDelivered(t *testing.T) {
 	c.awaitPlaced(second.id, second.id)
 	second.writePlaced("x", "y", "z")
 	wantEqual(t, "given", second.worker("one").awaitValues(), []string{"open", "x", "y", "z"})
+}
+
+// usurp makes a broker the leader of a partition, and tells no other.
+func (b *testBroker) usurp(id kafka.Partition) {
+	b.t.Helper()
+	laterController := control.Origin{ControllerEpoch: 100, BrokerEpoch: control.AnyBrokerEpoch}
+	state, alone := b.cluster.Partition(id), []int32{b.id}
+	must(b.t, b.control.LeaderAndISR(b.t.Context(), laterController, []replica.Role{{LeaderAndISRRequestTopicPartition: kmsg.LeaderAndISRRequestTopicPartition{
+		Topic: id.Topic, Leader: b.id, LeaderEpoch: state.LeaderEpoch + 1, Replicas: state.Replicas, ISR: alone,
+	}}}, nil))
+	must(b.t, b.control.UpdateMetadata(laterController, &kmsg.UpdateMetadataRequest{Version: 8, TopicStates: []kmsg.UpdateMetadataRequestTopicState{{
+		Topic: id.Topic, TopicID: b.cluster.Topic(id.Topic).ID, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{
+			Topic: id.Topic, Leader: b.id, LeaderEpoch: state.LeaderEpoch + 1, Replicas: state.Replicas, ISR: alone,
+		}},
+	}}, LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: b.id}}}))
+}
+
+// The deposed leader is the share coordinator too, and so would vouch for itself if it were cut off.
+func TestADeposedLeaderDoesNotDeliverWhatItsSuccessorHasHadAccepted(t *testing.T) {
+	c := startCluster(t, 2, queueSettings(2, "share.coordinator.state.topic.min.isr=1", "replica.lag.time.max.ms=3600000")...)
+	c.createTopic(metadata.ShareStateTopic, 1, 2)
+	states := kafka.Partition{Topic: metadata.ShareStateTopic}
+	home := c[0].cluster.Partition(states).Leader
+	deposed, successor := c[home-1], c[home%2]
+	c.place(deposed.id, successor.id)
+	deposed.initializeQueue(placed.Topic, 1, 0)
+	deposed.writePlaced("a", "b")
+	stale := deposed.worker("one")
+	stale.wantGiven(1, "a/1")
+
+	successor.usurp(placed)
+	successor.usurp(states)
+	w := successor.worker("two")
+	wantEqual(t, "given by the successor", w.awaitValues(), []string{"a", "b"})
+	w.ack(acks(window.Accept, 0, 1))
+	stale.wantGiven(9)
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,11 +30,20 @@ func (m *Manager) LatestRollCall() uint64 { return m.rollCalls.Load() }
 
 // Confirm waits until the in-sync followers of p have answered, and hold all that its
 // log does now. It fails when the leader epoch ends, or the roll call does.
-func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32) (err error) {
-	var end int64
+func (c *RollCall) Confirm(ctx context.Context, p *Partition, leaderEpoch int32) error {
+	end := int64(math.MaxInt64) // which no follower has, should this broker not lead yet
+	p.asLeader(func() { end = p.log.Bounds().End })
+	return c.await(ctx, p, leaderEpoch, end)
+}
+
+// Hear is Confirm for a caller to whom it does not matter how far the followers have got.
+func (c *RollCall) Hear(ctx context.Context, p *Partition, leaderEpoch int32) error {
+	return c.await(ctx, p, leaderEpoch, math.MinInt64)
+}
+
+func (c *RollCall) await(ctx context.Context, p *Partition, leaderEpoch int32, end int64) (err error) {
 	var present bool
 	p.asLeader(func() {
-		end = p.log.Bounds().End
 		present = p.leaderEpoch == leaderEpoch && p.leader.AllPresent(c.number, end)
 		if !present {
 			p.leader.CallRoll(c.number, time.Now())

@@ -19,7 +19,7 @@ import (
 const firstPause, lastPause = 10 * time.Millisecond, 500 * time.Millisecond
 
 // Lease is how long a partition leader may deliver from its copy of a state, from when it last asked whether that
-// still stands. Whoever replaces or deletes a state waits as long, and then knows that no copy is in use.
+// still stands. Whoever replaces, deletes or takes over a state waits as long, and then knows that no copy is in use.
 const Lease = 500 * time.Millisecond
 
 // Client reaches the coordinator of each share-partition, on this broker or another.
