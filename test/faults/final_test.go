@@ -30,6 +30,11 @@ func (r *run) partitions() (all []history.Partition) {
 
 // recordFinalState stops the clients, and adds what consumers and disks then show to the history.
 func (r *run) recordFinalState() error {
+	if r.groups {
+		if err := harness.Await(r.load.everyPartitionIsRead()); err != nil {
+			return err
+		}
+	}
 	r.load.stop()
 	r.load.clients.Wait()
 	for _, topic := range r.topics {

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-broker/millrace/test/internal/harness"
 	"github.com/millrace-broker/millrace/test/internal/history"
 )
 
@@ -37,13 +39,23 @@ var seats = []seat{
 	{"classic", 3 * sessionTimeout, 4 * sessionTimeout, nil},
 }
 
-// commitsTo is the job that the owner of a partition does, whoever that is.
-func commitsTo(index int32) string { return fmt.Sprint("members' commits to ", ledger, "-", index) }
+// everyPartitionIsRead returns a check that passes once some member has committed anew to each partition.
+func (w *workload) everyPartitionIsRead() func() error {
+	since := w.now()
+	return func() (err error) {
+		w.record(func(*history.History) {
+			for index, at := range w.lastCommits {
+				if at < since {
+					err = fmt.Errorf("no member commits to %s-%d", ledger, index)
+				}
+			}
+		})
+		return err
+	}
+}
 
 func (w *workload) startMembers(seed uint64) {
-	for index := range int32(partitionCount) {
-		w.expect(commitsTo(index))
-	}
+	w.expect(consumerGroup)
 	for i, s := range seats {
 		random := rand.New(rand.NewPCG(seed, uint64(i+1)))
 		w.launch(&w.clients, s.name, func() error {
@@ -65,11 +77,16 @@ type member struct {
 	*workload
 	past  *history.Member
 	owned []history.Partition // franz-go runs one callback at a time
+	// settle begins its stay, with its first commit. On a slow machine it would otherwise leave before it has read anything.
+	settle func()
 }
 
 // attend is the life of a member. Its rebalance time-out never runs out, so that only silence has it dropped.
 func (w *workload) attend(name string, stay time.Duration, options []kgo.Opt) error {
 	m := &member{workload: w, past: &history.Member{Name: name, Session: sessionTimeout}}
+	life, cancel := context.WithTimeout(w.more, stay+harness.Patience/4)
+	defer cancel()
+	m.settle = sync.OnceFunc(func() { time.AfterFunc(stay, cancel) })
 	w.record(func(h *history.History) { h.Members = append(h.Members, m.past) })
 	client, err := kgo.NewClient(append(w.cluster.options(options...),
 		kgo.ConsumerGroup(consumerGroup), kgo.ConsumeTopics(ledger, expiring), kgo.FetchMaxWait(200*time.Millisecond),
@@ -80,8 +97,6 @@ func (w *workload) attend(name string, stay time.Duration, options []kgo.Opt) er
 		return err
 	}
 	defer client.Close()
-	life, cancel := context.WithTimeout(w.more, stay)
-	defer cancel()
 	for life.Err() == nil && w.pause(heartbeatInterval/2) {
 		client.PollFetches(life)
 	}
@@ -140,13 +155,15 @@ func (m *member) observe(broker string, request kmsg.Request) func(kmsg.Response
 		return func(response kmsg.Response) {
 			if r, ok := response.(*kmsg.OffsetCommitResponse); ok && request.Generation > 0 && m.noteCommits(r) {
 				step(history.OffsetCommit, sent)
+				m.succeeded(consumerGroup)
+				m.settle()
 			}
 		}
 	}
 	return nil
 }
 
-// noteCommits counts the successes in an answer, and reports whether it has any.
+// noteCommits records the successes in an answer, and reports whether it has any.
 func (m *member) noteCommits(response *kmsg.OffsetCommitResponse) (taken bool) {
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
@@ -154,7 +171,7 @@ func (m *member) noteCommits(response *kmsg.OffsetCommitResponse) (taken bool) {
 				continue
 			}
 			if taken = true; topic.Topic == ledger || m.topicNames[topic.TopicID] == ledger {
-				m.succeeded(commitsTo(p.Partition))
+				m.record(func(*history.History) { m.lastCommits[p.Partition] = m.now() })
 			}
 		}
 	}

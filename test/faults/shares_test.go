@@ -58,18 +58,13 @@ func (n *node) knowsShareGroup(ctx context.Context) error {
 	return nil
 }
 
-// acceptsFrom is the job that any share consumer may do.
-func acceptsFrom(p history.Partition) string { return fmt.Sprint("verdicts on ", p) }
-
 // startSharers starts clients that outlast the writers, until drainShares.
 func (w *workload) startSharers(seed uint64) {
 	group := history.ShareGroup{Limit: deliveryLimit}
 	for _, topic := range sharedTopics {
 		group.Partitions = append(group.Partitions, partitionsIn(topic)...)
 	}
-	for _, p := range group.Partitions {
-		w.expect(acceptsFrom(p))
-	}
+	w.expect(shareGroup)
 	w.record(func(h *history.History) { h.Shares = group })
 	var ctx context.Context
 	ctx, w.stopSharers = context.WithCancel(w.calls)
@@ -207,7 +202,7 @@ func (s *sharer) noteAnswerLocked(call *history.ShareCall, response kmsg.Respons
 			v.Effect = history.Refused
 		case told && overall == 0 && code == 0:
 			v.Effect = history.Confirmed
-			s.successes[acceptsFrom(v.Partition)]++
+			s.successes[shareGroup]++
 		}
 	}
 }

@@ -67,6 +67,8 @@ type workload struct {
 	mu        sync.Mutex // guards the fields below
 	history   history.History
 	successes map[string]int // by kind of call
+	// lastCommits is when a member of the consumer group last committed to each partition of the ledger.
+	lastCommits [partitionCount]time.Duration
 }
 
 func startWorkload(c *cluster, topics []string) *workload {
