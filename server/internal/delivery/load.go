@@ -53,6 +53,10 @@ func (p *partition) readState(ctx context.Context) (share.Result, error) {
 	if err != nil {
 		return before, err
 	}
+	// The last leader may not know that it has been succeeded. Until its lease is over, it could deliver what is accepted here.
+	if before.LeaderEpoch != share.Unset && before.LeaderEpoch != p.epoch && sched.Sleep(ctx, share.Lease) != nil {
+		return state, errReload
+	}
 	read, cut := p.request(share.Read, before.StateEpoch), &share.Cut{LeaderEpoch: before.LeaderEpoch, End: end}
 	// Within one epoch nothing tells a late repeat of a cut from the first, so it is sent only if it proves necessary.
 	if before.LeaderEpoch != p.epoch {
