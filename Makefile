@@ -43,7 +43,7 @@ interop: ## other projects' own test suites, and Kafka's applications and tools 
 	$(GO) test -tags interop -v -count 1 -timeout 60m -run Suite ./test/interop
 	$(GO) test -tags interop -v -count 1 -timeout 20m ./test/interop/apps
 	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Kafka28 ./test/interop/swap
-	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run Layout ./test/interop/adopt
+	$(GO) test -tags integration,interop -v -count 1 -timeout 20m -run 'Layout|NotRestarted' ./test/interop/adopt
 
 soak: ## 5,000 simulated seeds, 500 faults on each store, power cuts, planted bugs, faults under the race detector, and 20 minutes of load (Linux, as root)
 	$(call require,cc:gcc java:default-jdk-headless mvn:maven mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs mkfs.btrfs:btrfs-progs $(LINUX_TOOLS))

@@ -23,7 +23,7 @@ const suiteVariable = "MILLRACE_SUITE"
 const suiteBinary, suiteSource = "suite.test", "source"
 
 var (
-	suiteVerdict = regexp.MustCompile(`(?m)^--- (PASS|FAIL|SKIP): (\w+)`)
+	suiteVerdict = regexp.MustCompile(`(?m)^ *--- (PASS|FAIL|SKIP): (\S+)`)
 	suiteChatter = regexp.MustCompile(`(?m)^ *(=== (RUN|PAUSE|CONT|NAME)|--- PASS:) .*\n`)
 )
 
@@ -110,7 +110,8 @@ func startSuiteBrokers(t *testing.T, size int) []*harness.Broker {
 	if size == 1 {
 		return []*harness.Broker{harness.StartBroker(t, harness.Millrace, harness.Settings{"group.initial.rebalance.delay.ms": "0"})}
 	}
-	return harness.StartCluster(t, harness.StartZooKeeper(t), nil, slices.Repeat([]harness.Program{harness.Millrace}, size)...)
+	return harness.StartCluster(t, harness.StartZooKeeper(t), harness.Settings{"millrace.transactions.v2.enable": "true"},
+		slices.Repeat([]harness.Program{harness.Millrace}, size)...)
 }
 
 // wantPasses checks the verdict of each test in a list, where # starts a comment line.
@@ -131,7 +132,7 @@ func wantPasses(t *testing.T, verdicts map[string]string, list string) {
 	t.Logf("%d tests of %s pass", passed, list)
 }
 
-// runSuite returns PASS, FAIL or SKIP for each test that ended, and fails t if any failed.
+// runSuite returns PASS, FAIL or SKIP for each test and subtest that ended, and fails t if any failed.
 func runSuite(t *testing.T, suite, skip string, environment ...string) (verdicts map[string]string) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), filepath.Join(suite, suiteBinary), "-test.v", "-test.timeout=15m", "-test.skip="+skip)

@@ -17,7 +17,7 @@ func TestKafka4AfterACleanStop(t *testing.T) {
 	c.Format()
 	c.StartKafka()
 	k, last := c.fill(), c.Nodes[0]
-	k.addNewerGroup()
+	k.addNewerGroups()
 	if preview := c.adopt(last).Must(); !strings.Contains(preview, "5 ACLs, 1 SCRAM credential, 3 quotas and 1 token") {
 		t.Errorf("beside a running Kafka, the preview is:\n%s", preview)
 	}
@@ -45,17 +45,6 @@ func TestKafka39AfterAKill(t *testing.T) {
 	c.takeOver(k)
 }
 
-// addNewerGroup has a group of Kafka 4's own kind commit offsets.
-func (k *contents) addNewerGroup() {
-	k.t.Helper()
-	k.Release.Tool(k.t, harness.ConsoleConsumer, "--bootstrap-server", k.Brokers()[0].Addr(), "--topic", prices, "--from-beginning",
-		"--group", "newer", "--command-property", "group.protocol=consumer", "--max-messages", "5").Must()
-	k.metadata, k.epochs = k.describe()
-	if all := strings.Join(k.metadata, ""); !strings.Contains(all, "offset newer prices 0 5") {
-		k.t.Fatalf("Kafka has\n%s", all)
-	}
-}
-
 // takeOver adopts a stopped cluster, after a first try that is undone.
 func (c *cluster) takeOver(k *contents, formatArgs ...string) {
 	c.t.Helper()
@@ -70,6 +59,9 @@ func (c *cluster) takeOver(k *contents, formatArgs ...string) {
 	c.adoptAll()
 	c.StartMillrace()
 	k.checkServed()
+	if k.members != nil {
+		k.checkNewerGroups()
+	}
 	c.wantRefusal(c.adopt(c.Nodes[0], "--undo", "--execute"), "stop the whole cluster first")
 	c.stop()
 

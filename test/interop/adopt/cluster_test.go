@@ -40,6 +40,11 @@ func newCluster(t *testing.T, release harness.Release, roles ...string) *cluster
 		"delegation.token.secret.key": "token-secret", "auto.create.topics.enable": "false",
 		"offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2", "transaction.state.log.min.isr": "1",
 		"group.initial.rebalance.delay.ms": "0", "metadata.log.max.record.bytes.between.snapshots": "2048",
+		"share.coordinator.state.topic.num.partitions": "2", "share.coordinator.state.topic.min.isr": "1",
+		// Members stay for as long as a test may take.
+		"group.consumer.session.timeout.ms": "600000", "group.consumer.max.session.timeout.ms": "600000",
+		"group.share.session.timeout.ms": "600000", "group.share.max.session.timeout.ms": "600000",
+		"group.share.heartbeat.interval.ms": "200", "group.share.min.heartbeat.interval.ms": "200",
 	}, roles...)}
 	for _, b := range c.Brokers() {
 		b.Settings["offsets.topic.replication.factor"] = strconv.Itoa(int(c.factor()))

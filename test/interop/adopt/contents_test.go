@@ -36,6 +36,7 @@ type contents struct {
 	metadata   []string
 	epochs     map[string]int32 // by partition
 	producerID int64            // the last that Kafka gave out
+	members    *members         // of Kafka 4's groups, if it has any
 }
 
 // fill also makes and removes one of each thing, which must not come back.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,13 +28,27 @@ type cluster struct {
 
 func startCluster(t *testing.T, programs ...harness.Program) cluster {
 	t.Helper()
-	brokers := harness.StartCluster(t, harness.StartZooKeeper(t), harness.Settings{
+	return startOn(t, harness.StartZooKeeper(t), harness.Settings{}, programs...)
+}
+
+// startQuorum returns a cluster that offers all of Kafka 4's protocols.
+func startQuorum(t *testing.T) cluster {
+	t.Helper()
+	c := startOn(t, nil, harness.BriskGroups(), harness.Millrace, harness.Millrace, harness.Millrace)
+	harness.AwaitKafka4Protocols(t, c.brokers, harness.AllKafka4Protocols)
+	return c
+}
+
+func startOn(t *testing.T, zk *harness.ZooKeeper, settings harness.Settings, programs ...harness.Program) cluster {
+	t.Helper()
+	maps.Copy(settings, harness.Settings{
 		"auto.create.topics.enable":                                   "false",
 		"auto.leader.rebalance.enable":                                "false",
 		"offsets.topic.num.partitions":                                "3",
 		"transaction.state.log.num.partitions":                        "3",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
-	}, programs...)
+	})
+	brokers := harness.StartCluster(t, zk, settings, programs...)
 	c := cluster{brokers: brokers, servers: strings.Join(harness.Addrs(brokers), ",")}
 	c.admin = kadm.NewClient(c.client(t))
 	return c

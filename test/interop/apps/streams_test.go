@@ -17,9 +17,23 @@ import (
 )
 
 func TestStreamsCountsExactlyOnceAcrossAKill(t *testing.T) {
+	t.Run(harness.Release3.Version, func(t *testing.T) { countAcrossAKill(t, applications(t), startMillrace(t)) })
+	t.Run(harness.Release4.Version, func(t *testing.T) {
+		counts := countAcrossAKill(t, harness.Release4.WithJars(t, "testdata/pom.xml"), startQuorum(t))
+		// Under version 1 of transactions, the first life would have kept one epoch.
+		if !slices.ContainsFunc(counts, func(r *kgo.Record) bool {
+			return r.ProducerID == counts[0].ProducerID && r.ProducerEpoch != counts[0].ProducerEpoch
+		}) {
+			t.Error("Streams has not used version 2 of transactions")
+		}
+	})
+}
+
+// countAcrossAKill returns the counts that the first life wrote, committed or not.
+func countAcrossAKill(t *testing.T, streams harness.Release, c cluster) (firstLife []*kgo.Record) {
+	t.Helper()
 	const partitions, hangingWord = 3, "hang"
-	wordCount := applications(t).WithProgram(t, "testdata/WordCount.java")
-	c := startMillrace(t)
+	wordCount := streams.WithProgram(t, "testdata/WordCount.java")
 	c.brokers[0].CreateTopic("lines", partitions, 3, nil)
 	c.brokers[0].CreateTopic("counts", partitions, 3, nil)
 	// Each life has an empty state directory, so the second has only the changelog to go by.
@@ -44,7 +58,7 @@ func TestStreamsCountsExactlyOnceAcrossAKill(t *testing.T) {
 	send()
 	c.readCommitted(t, "counts", total)
 	send(hangingWord)
-	c.readUntil(t, "counts", kgo.ReadUncommitted(), func(records []*kgo.Record) bool {
+	firstLife = c.readUntil(t, "counts", kgo.ReadUncommitted(), func(records []*kgo.Record) bool {
 		return slices.ContainsFunc(records, func(r *kgo.Record) bool { return string(r.Key) == hangingWord })
 	})
 	first.Kill()
@@ -73,4 +87,5 @@ func TestStreamsCountsExactlyOnceAcrossAKill(t *testing.T) {
 		}
 		return err
 	})
+	return firstLife
 }

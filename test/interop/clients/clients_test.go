@@ -4,6 +4,7 @@
 package clients
 
 import (
+	"maps"
 	"path/filepath"
 	"testing"
 
@@ -11,12 +12,14 @@ import (
 )
 
 func TestClients(t *testing.T) {
-	addr := harness.StartBroker(t, harness.Millrace, harness.Settings{
+	settings := harness.BriskGroups()
+	maps.Copy(settings, harness.Settings{
 		"auto.create.topics.enable":            "false",
 		"group.initial.rebalance.delay.ms":     "0",
 		"offsets.topic.num.partitions":         "3",
 		"transaction.state.log.num.partitions": "3",
-	}).Addr()
+	})
+	addr := harness.StartBroker(t, harness.Millrace, settings).Addr()
 	drivers := map[string]func(*testing.T) []string{
 		"java-3":          func(t *testing.T) []string { t.Helper(); return javaDriver(t, harness.Release3) },
 		"java-4":          func(t *testing.T) []string { t.Helper(); return javaDriver(t, harness.Release4) },
@@ -29,6 +32,13 @@ func TestClients(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tellStory(t, addr, name, harness.StartDialogue(t, append(commandLine(t), addr)...))
+		})
+	}
+	for _, library := range []string{"java-4", "confluent-kafka"} {
+		name := library + newProtocolSuffix
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tellStory(t, addr, name, harness.StartDialogue(t, append(drivers[library](t), addr, "group.protocol=consumer")...))
 		})
 	}
 	t.Run("franz-go", func(t *testing.T) {

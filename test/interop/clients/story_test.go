@@ -42,6 +42,9 @@ type driver interface {
 
 const partitions = 3
 
+// newProtocolSuffix ends the name of a client that has group.protocol=consumer.
+const newProtocolSuffix = "-kip848"
+
 // story holds a client's answers against a model of its topic, and against what another client sees.
 type story struct {
 	t            *testing.T
@@ -67,6 +70,7 @@ func tellStory(t *testing.T, addr, name string, d driver) {
 	}
 	s.checkCompressed(len(codecs))
 	s.consume()
+	s.checkGroupType(strings.HasSuffix(name, newProtocolSuffix))
 	s.transact()
 	s.consumeAsSecondMember()
 	s.cleanUp()
@@ -147,6 +151,13 @@ func (s *story) consume() {
 		ends = append(ends, fmt.Sprint(partition, end))
 	}
 	s.want(ends, "offsets", s.topic, s.group)
+}
+
+func (s *story) checkGroupType(newProtocol bool) {
+	groups, err := s.witness.ListGroups(s.t.Context())
+	if got := groups[s.group].GroupType; err != nil || strings.EqualFold(got, "consumer") != newProtocol {
+		s.t.Errorf("the group's type is %q (%v)", got, err)
+	}
 }
 
 func (s *story) transact() {
