@@ -112,7 +112,7 @@ func (c cluster) awaitSetting(t *testing.T, topic, key, want string) {
 	})
 }
 
-// applications is Kafka 3.9 with Streams, the file connectors and MirrorMaker.
+// applications is Kafka 3.9 with the file connectors and MirrorMaker.
 func applications(t *testing.T) harness.Release {
 	t.Helper()
 	return harness.Release3.WithJars(t, "testdata/pom.xml")

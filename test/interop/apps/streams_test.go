@@ -17,9 +17,9 @@ import (
 )
 
 func TestStreamsCountsExactlyOnceAcrossAKill(t *testing.T) {
-	t.Run(harness.Release3.Version, func(t *testing.T) { countAcrossAKill(t, applications(t), startMillrace(t)) })
+	t.Run(harness.Release3.Version, func(t *testing.T) { countAcrossAKill(t, harness.Release3, startMillrace(t)) })
 	t.Run(harness.Release4.Version, func(t *testing.T) {
-		counts := countAcrossAKill(t, harness.Release4.WithJars(t, "testdata/pom.xml"), startQuorum(t))
+		counts := countAcrossAKill(t, harness.Release4, startQuorum(t))
 		// Under version 1 of transactions, the first life would have kept one epoch.
 		if !slices.ContainsFunc(counts, func(r *kgo.Record) bool {
 			return r.ProducerID == counts[0].ProducerID && r.ProducerEpoch != counts[0].ProducerEpoch
@@ -30,10 +30,10 @@ func TestStreamsCountsExactlyOnceAcrossAKill(t *testing.T) {
 }
 
 // countAcrossAKill returns the counts that the first life wrote, committed or not.
-func countAcrossAKill(t *testing.T, streams harness.Release, c cluster) (firstLife []*kgo.Record) {
+func countAcrossAKill(t *testing.T, release harness.Release, c cluster) (firstLife []*kgo.Record) {
 	t.Helper()
 	const partitions, hangingWord = 3, "hang"
-	wordCount := streams.WithProgram(t, "testdata/WordCount.java")
+	wordCount := release.WithJars(t, "testdata/streams/pom.xml").WithProgram(t, "testdata/WordCount.java")
 	c.brokers[0].CreateTopic("lines", partitions, 3, nil)
 	c.brokers[0].CreateTopic("counts", partitions, 3, nil)
 	// Each life has an empty state directory, so the second has only the changelog to go by.
