@@ -23,7 +23,7 @@ const (
 )
 
 // Heartbeat is a ConsumerGroupHeartbeat or ShareGroupHeartbeat request. A field that is nil, or a
-// time-out of -1, has not changed.
+// time-out of -1, has not changed, unless the request joins.
 type Heartbeat struct {
 	Kind Kind
 	classic.Caller
@@ -44,6 +44,8 @@ type Standing struct {
 	// Assignment is to be sent only if Tell is set.
 	Assignment []kafka.PartitionID
 	Tell       bool
+	// Starved is set if topics that the member wants are left out for lack of memory.
+	Starved bool
 }
 
 // Joins reports whether the request may make a member, and so a group.
@@ -93,7 +95,8 @@ func (req *Heartbeat) complete() bool {
 	return subscribes && (req.Kind == Share || req.RebalanceTimeoutMs != -1 && req.Owned != nil)
 }
 
-// Beat answers a heartbeat that has passed Check. If it fails, nothing has changed but the member's session.
+// Beat answers a heartbeat that has passed Check. If it fails, nothing has changed but the member's session,
+// unless the member is in the group and there is no memory for any of its partitions.
 func (g *Group) Beat(now time.Time, req *Heartbeat) (Standing, error) {
 	if req.Epoch < joining {
 		return Standing{Epoch: req.Epoch}, g.part(now, req)
@@ -114,10 +117,12 @@ func (g *Group) Beat(now time.Time, req *Heartbeat) (Standing, error) {
 	missedAnswer := req.Epoch != m.epoch || m.restored || req.complete()
 	tell := g.reconcile(now, m, claim{req.Owned != nil, req.Owned}) || missedAnswer
 	m.restored = false
-	if m.subscription.starved && len(m.assigned) == 0 {
+	starved := m.subscription.starved || g.states.starved
+	if starved && len(m.assigned) == 0 && len(m.revoking) == 0 {
 		return Standing{}, classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for a group's partitions")
 	}
-	return Standing{Epoch: m.epoch, Interval: pace.Heartbeat, Assignment: m.assigned, Tell: tell}, nil
+	starved = starved || !g.roomFor(req.Matches)
+	return Standing{Epoch: m.epoch, Interval: pace.Heartbeat, Assignment: m.assigned, Tell: tell, Starved: starved}, nil
 }
 
 // sender returns the member that a heartbeat is from or whose place it takes, or nil for a newcomer.
@@ -183,15 +188,16 @@ func (g *Group) update(now time.Time, m *member, req *Heartbeat) (*member, error
 			return nil, err
 		}
 	}
-	if err := g.admitMatches(req.Matches); err != nil {
-		return nil, err
+	fits := g.roomFor(req.Matches)
+	if !fits && !g.interests.regexes[req.Matches.Regex].resolved() { // otherwise the group goes on with what it matched before
+		return nil, classic.OverLimit(kerr.CoordinatorNotAvailable, "the memory for the topics that a regular expression matches")
 	}
 	m = g.seat(m, req.MemberID)
 	if differs {
 		profile.ClientID = strings.Clone(profile.ClientID) // it points into the request's buffer
 		g.setProfile(now, m, profile)
 	}
-	if req.Matches != nil {
+	if req.Matches != nil && fits {
 		g.setMatches(now, *req.Matches)
 	}
 	return m, nil
@@ -211,13 +217,16 @@ func (g *Group) seat(m *member, id string) *member {
 // over returns a profile with what the request says, and whether that differs.
 func (req *Heartbeat) over(former coordrecord.ConsumerMember) (p coordrecord.ConsumerMember, differs bool) {
 	p = former
+	if req.Joins() { // it says all that it wants, which need not be what a static member's last process wanted
+		p = coordrecord.ConsumerMember{InstanceID: former.InstanceID}
+	}
 	p.ClientID, p.ClientHost, p.Classic = req.ClientID, req.ClientHost, nil
 	p.InstanceID, p.RackID = cmp.Or(req.InstanceID, p.InstanceID), cmp.Or(req.RackID, p.RackID)
 	p.Regex, p.Assignor = cmp.Or(req.Regex, p.Regex), cmp.Or(req.Assignor, p.Assignor)
 	if req.RebalanceTimeoutMs != -1 {
 		p.RebalanceTimeoutMs = req.RebalanceTimeoutMs
 	}
-	if req.Topics != nil {
+	if req.Topics != nil || req.Joins() {
 		p.Topics, differs = req.Topics, !slices.Equal(req.Topics, former.Topics)
 	}
 	return p, differs || former.Classic != nil || p.ClientID != former.ClientID || p.ClientHost != former.ClientHost ||
