@@ -112,8 +112,8 @@ func TestAClassicMemberIsNotAssignedFromBlankMetadata(t *testing.T) {
 
 func TestAnEmptyConsumerGroupTurnsClassicOnlyForAMember(t *testing.T) {
 	run(t, func(f *fixture) {
-		f.want(f.beat("m", 0, "a"), nil)
-		f.want(f.beat("m", -1), nil)
+		f.want(f.joinModern("m", "a"), nil)
+		time.Sleep(session + time.Second)
 		f.want(f.Join(t.Context(), "g", classic.Join{ProtocolType: "test"}).Err, kerr.InconsistentGroupProtocol)
 		f.wantMembers(Consumer, 0)
 		f.join()
