@@ -1,7 +1,9 @@
 package node
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -10,7 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-broker/millrace/internal/kafka"
+	"github.com/millrace-broker/millrace/internal/store"
+	"github.com/millrace-broker/millrace/internal/store/znode"
 	"github.com/millrace-broker/millrace/segment/batch"
+	"github.com/millrace-broker/millrace/server/internal/delivery"
 	"github.com/millrace-broker/millrace/server/internal/delivery/window"
 	"github.com/millrace-broker/millrace/server/internal/metadata"
 )
@@ -158,6 +163,24 @@ func TestLocksExpireUnlessRenewedAndEndAtTheLimit(t *testing.T) {
 	two.wantGiven(9)
 }
 
+func TestAReplyThatCannotBeSentCountsAsNoDelivery(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	const count = 24 // megabytes, which no socket's buffers take
+	b.writePlaced(slices.Repeat([]string{strings.Repeat("v", 1_000_000)}, count)...)
+	b.worker("early").wantGiven(1, strings.Repeat("v", 1_000_000)+"/1") // so that the state is loaded
+	conn, err := net.Dial("tcp", b.Addr())
+	must(t, err)
+	_, err = conn.Write(kmsg.NewRequestFormatter().AppendRequest(nil, b.worker("one").request(count), 1))
+	must(t, err)
+	_, err = conn.Read(make([]byte, 1))
+	must(t, errors.Join(err, conn.Close()))
+	b.awaitShareSessions(1)
+	w := b.worker("two")
+	got := w.send(w.request(1)).Topics[0].Partitions[0].AcquiredRecords[0]
+	wantEqual(t, "offset and deliveries", []int64{got.FirstOffset, int64(got.DeliveryCount)}, []int64{1, 1})
+}
+
 func TestShareSessionsAreCountedAndCapped(t *testing.T) {
 	t.Parallel()
 	b := startQueue(t, "group.share.max.share.sessions=1")
@@ -277,7 +300,7 @@ func TestALeaderDoesNotDeliverFromAStateThatWasReplaced(t *testing.T) {
 	w.wantGiven(1, "c/1")
 
 	remake := func() {
-		wantEqual(t, "failures", len(b.shareStates.Delete(t.Context(), queueGroup, w.ids)), 0)
+		wantEqual(t, "failures", len(b.shareStates.Delete(t.Context(), queueGroup, 3, w.ids)), 0)
 		b.initializeQueue(placed.Topic, 2, 1) // with the same epoch
 	}
 	remake()
@@ -286,8 +309,32 @@ func TestALeaderDoesNotDeliverFromAStateThatWasReplaced(t *testing.T) {
 	wantCode(t, w.tryAck(acks(window.Accept, 1, 1)), kerr.NotLeaderForPartition)
 	w.wantGiven(1, "b/1")
 
-	b.shareStates.Delete(t.Context(), queueGroup, w.ids)
+	b.shareStates.Delete(t.Context(), queueGroup, 3, w.ids)
 	wantCode(t, w.send(w.request(1)).Topics[0].Partitions[0].ErrorCode, kerr.UnknownTopicOrPartition)
+}
+
+func TestAGroupCoordinatorsLateRequestsEraseNoProgress(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	b.writePlaced("a", "b")
+	b.initializeQueue(placed.Topic, 3, 0)
+	w := b.worker("one")
+	w.wantGiven(1, "a/1")
+	w.ack(acks(window.Accept, 0, 0))
+	b.initializeQueue(placed.Topic, 3, 0)
+	wantEqual(t, "refused deletions", len(b.shareStates.Delete(t.Context(), queueGroup, 2, w.ids)), 1)
+	w.wantGiven(9, "b/1")
+}
+
+func TestAStartBeyondTheLogMovesToItsEnd(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t)
+	b.writePlaced("a")
+	b.initializeQueue(placed.Topic, 2, 50)
+	reply := b.worker("one").later(9)
+	eventually(t, "the start to move", func() bool { return b.queueSummary().StartOffset == 1 })
+	b.writePlaced("b")
+	wantEqual(t, "given", given(t, reply()), []string{"b/1"})
 }
 
 func TestTheStateLogIsTrimmedAndKeepsEveryLiveState(t *testing.T) {
@@ -327,8 +374,7 @@ func TestADeletedTopicEndsItsDeliveryAndItsState(t *testing.T) {
 	w.link.Close()
 	eventually(t, "all memory to be free", func() bool {
 		must(t, b.scheduler.RunNow("share-partition-sweep"))
-		_, partitions, bytes := b.delivery.Counts()
-		return partitions == 0 && bytes == 0
+		return b.delivery.Counts() == delivery.Counts{}
 	})
 }
 
@@ -355,10 +401,7 @@ func TestAnIdleSharePartitionIsEvictedAndLoadedAgain(t *testing.T) {
 	w := b.worker("one")
 	w.wantGiven(9, "a/1", "b/1")
 	w.ack(acks(window.Release, 0, 0), acks(window.Accept, 1, 1))
-	eventually(t, "the eviction", func() bool {
-		_, partitions, _ := b.delivery.Counts()
-		return partitions == 0
-	})
+	eventually(t, "the eviction", func() bool { return b.delivery.Counts().Partitions == 0 })
 	w.wantGiven(9, "a/2")
 }
 
@@ -374,6 +417,21 @@ func TestTheShareStateTopicIsProtected(t *testing.T) {
 	found := ask[*kmsg.FindCoordinatorResponse](t, link, 6, &kmsg.FindCoordinatorRequest{CoordinatorType: 2, CoordinatorKeys: keys})
 	wantEqual(t, "coordinator", found.Coordinators[0].NodeID, b.id)
 	wantCode(t, found.Coordinators[1].ErrorCode, kerr.InvalidRequest)
+}
+
+func TestNoRetentionAppliesToTheShareStateTopic(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t, "log.retention.bytes=0")
+	asKafkaMakesIt := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1"}
+	must(t, znode.SetConfig(t.Context(), b.store, znode.TopicEntity(metadata.ShareStateTopic), asKafkaMakesIt))
+	restart := func() {
+		b.stop()
+		b.start()
+		wantEqual(t, "start", b.queueSummary().StartOffset, 0)
+	}
+	restart()
+	must(t, b.engine.EnforceRetention(t.Context()))
+	restart()
 }
 
 func TestAMemberThatLosesItsRightToATopicCanNeitherFetchNorAcknowledge(t *testing.T) {
@@ -398,4 +456,27 @@ func TestAMemberOverItsFetchQuotaIsThrottled(t *testing.T) {
 	w := b.worker("one")
 	resp := w.send(w.request(1))
 	wantEqual(t, "given and throttled", len(given(t, resp)) == 1 && resp.ThrottleMillis > 0, true)
+}
+
+func TestMetricsShowShareSessionsAndRecordsInFlight(t *testing.T) {
+	t.Parallel()
+	b := startQueue(t, withHTTP)
+	b.writePlaced("a", "b", "c")
+	w := b.worker("one")
+	w.wantGiven(9, "a/1", "b/1", "c/1")
+	w.ack(acks(window.Accept, 0, 0))
+	b.awaitMetrics(series{"millrace_share_sessions": 1, "millrace_share_records_in_flight": 2})
+}
+
+func TestAGroupBeginsByASettingThatItsLeaderHasNotHeardOf(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, queueSettings(1)...)
+	b.createTopic(placed.Topic, 1)
+	b.writePlaced("early")
+	mustEdit(t, b.connect(), ofGroup(queueGroup), "share.auto.offset.reset=latest")
+	unannounced := []byte(`{"version":1,"config":{"share.auto.offset.reset":"earliest"}}`)
+	_, err := b.store.Multi(t.Context(), store.Set(znode.GroupEntity(queueGroup).Path(), unannounced, store.AnyVersion))
+	must(t, err)
+	b.initializeQueue(placed.Topic, 1, -1)
+	b.worker("one").wantGiven(9, "early/1")
 }

@@ -39,7 +39,7 @@ const maxGroupBytes = 64 << 20
 
 // Options are a Coordinator's settings and collaborators.
 type Options struct {
-	// The coordinator sets Rules.MaxBytes and UniqueSuffix; Modern.Classic, Catalog and Room; Log.Topic and AwaitReplication.
+	// The coordinator sets Rules.MaxBytes and UniqueSuffix; Modern.Classic, Catalog and the rooms; Log.Topic and AwaitReplication.
 	Rules        classic.Rules
 	Modern       modern.Rules
 	Log          statelog.Settings
@@ -81,6 +81,7 @@ func Start(opts Options) *Coordinator {
 	opts.Log.AwaitReplication = true // no offset is shown that a power cut or the next leader could take back
 	c := &Coordinator{opts: opts, peerLog: ratelog.New(opts.Logger)}
 	c.opts.Modern.Classic, c.opts.Modern.Catalog, c.opts.Modern.Room = &c.opts.Rules, catalog{opts.Metadata}, c.room
+	c.opts.Modern.StateRoom = func() int { return int(opts.MaxStateBytes - c.stateBytes.Load()) }
 	c.shards = statelog.NewRegistry(statelog.Options[*shard]{
 		Settings: opts.Log, Metadata: opts.Metadata, Logger: opts.Logger, Load: c.load, Unload: (*shard).unload,
 	})
@@ -122,18 +123,18 @@ func (c *Coordinator) shardFor(id string) (*shard, string, error) {
 }
 
 // update runs do on a group under its shard's lock.
-func (c *Coordinator) update(id string, do func(*group, time.Time) error) (*shard, error) {
+func (c *Coordinator) update(id string, do func(*group, time.Time) error) error {
 	s, id, err := c.shardFor(id)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return s, s.update(id, do)
+	return s.update(id, do)
 }
 
 // updateNamed is update for the requests that need a group with a name.
-func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) (*shard, error) {
+func (c *Coordinator) updateNamed(id string, do func(*group, time.Time) error) error {
 	if id == "" {
-		return nil, kerr.InvalidGroupID
+		return kerr.InvalidGroupID
 	}
 	return c.update(id, do)
 }
