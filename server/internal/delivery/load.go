@@ -53,10 +53,6 @@ func (p *partition) readState(ctx context.Context) (share.Result, error) {
 	if err != nil {
 		return before, err
 	}
-	// The last leader may not know that it has been succeeded. Until its lease is over, it could deliver what is accepted here.
-	if before.LeaderEpoch != share.Unset && before.LeaderEpoch != p.epoch && sched.Sleep(ctx, share.Lease) != nil {
-		return state, errReload
-	}
 	read, cut := p.request(share.Read, before.StateEpoch), &share.Cut{LeaderEpoch: before.LeaderEpoch, End: end}
 	// Within one epoch nothing tells a late repeat of a cut from the first, so it is sent only if it proves necessary.
 	if before.LeaderEpoch != p.epoch {
@@ -66,6 +62,11 @@ func (p *partition) readState(ctx context.Context) (share.Result, error) {
 	if state.Err == nil && cut.Takes(state.StartOffset, state.Ranges) {
 		read.Cut = cut
 		state = p.ask(ctx, read)
+	}
+	// The last leader may not know that it has been succeeded. Until its lease is over, it could deliver what is accepted here.
+	succeeds := before.LeaderEpoch != share.Unset && before.LeaderEpoch != p.epoch
+	if state.Err == nil && succeeds && sched.Sleep(ctx, share.Lease) != nil {
+		return state, errReload
 	}
 	if state.Err == nil && state.StartOffset == share.Unset {
 		return p.begin(ctx, state)
