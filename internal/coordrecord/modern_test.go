@@ -63,7 +63,7 @@ func TestModernRecordsAreKafkas(t *testing.T) {
 				t.Errorf("%v is written as %x (%v), want %x", r, got, err, want)
 			}
 		}
-		for n := range len(valueBytes) {
+		for n := range valueBytes {
 			if _, err := v.key.DecodeValue(valueBytes[:n]); !errors.Is(err, ErrMalformed) {
 				t.Errorf("the first %d bytes of %v: %v", n, v.key, err)
 			}

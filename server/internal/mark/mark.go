@@ -26,6 +26,8 @@ import (
 const (
 	// shortestPause joins the changes of a busy cluster into few marks.
 	shortestPause = 200 * time.Millisecond
+	// gatherPause lets changes that come together share one mark.
+	gatherPause = time.Millisecond
 	// retryPause follows a mark that has failed.
 	retryPause = 5 * time.Second
 	// diskPatience is how long a mark waits for a directory, which gets no other until it has answered.
@@ -136,6 +138,13 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-k.due:
 		case <-ctx.Done():
 			return
+		}
+		if sched.Sleep(ctx, gatherPause) != nil {
+			return
+		}
+		select {
+		case <-k.due:
+		default:
 		}
 		pause = shortestPause
 		if err := k.Mark(ctx); err != nil && ctx.Err() == nil {
