@@ -24,8 +24,9 @@ type LateRequest struct {
 
 // heldFrame is a request with the server's end of its connection, which stays open.
 type heldFrame struct {
-	frame  []byte
-	server net.Conn
+	frames        []byte // with the requests that came before it in the same read
+	correlationID uint32
+	server        net.Conn
 }
 
 // DelayRequest holds back the next request on any of the links that has the key and contains mention, and
@@ -47,11 +48,19 @@ func DelayRequest(tb testing.TB, links []*Proxy, key kmsg.Key, mention string) *
 // catch reports whether it has taken over the data and the connection.
 func (l *LateRequest) catch(data []byte, server net.Conn) bool {
 	const throughCorrelationID = 12
-	if len(data) < throughCorrelationID || int(binary.BigEndian.Uint32(data)) != len(data)-4 {
-		return false
+	for rest := data; len(rest) >= throughCorrelationID; { // a client may send several requests at once
+		size := 4 + int(binary.BigEndian.Uint32(rest))
+		if size < throughCorrelationID || size > len(rest) {
+			return false
+		}
+		frame := rest[:size]
+		rest = rest[size:]
+		if kmsg.Key(binary.BigEndian.Uint16(frame[4:])) == l.key && bytes.Contains(frame, l.mention) {
+			held := heldFrame{bytes.Clone(data[:len(data)-len(rest)]), binary.BigEndian.Uint32(frame[8:]), server}
+			return l.caught.CompareAndSwap(nil, &held)
+		}
 	}
-	wanted := kmsg.Key(binary.BigEndian.Uint16(data[4:])) == l.key && bytes.Contains(data, l.mention)
-	return wanted && l.caught.CompareAndSwap(nil, &heldFrame{bytes.Clone(data), server})
+	return false
 }
 
 // Deliver passes the request on, and waits until the server has answered it or closed the connection.
@@ -71,7 +80,7 @@ func (h *heldFrame) exchange() error {
 	if err := h.server.SetDeadline(time.Now().Add(Patience)); err != nil {
 		return err
 	}
-	if _, err := h.server.Write(h.frame); err != nil {
+	if _, err := h.server.Write(h.frames); err != nil {
 		return err
 	}
 	for { // answers to earlier requests may come first
@@ -79,7 +88,7 @@ func (h *heldFrame) exchange() error {
 		if err := binary.Read(h.server, binary.BigEndian, &header); err != nil {
 			return err
 		}
-		if header.CorrelationID == binary.BigEndian.Uint32(h.frame[8:]) {
+		if header.CorrelationID == h.correlationID {
 			return nil
 		}
 		if _, err := io.CopyN(io.Discard, h.server, int64(header.Size)-4); err != nil {
