@@ -3,6 +3,8 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -62,7 +64,11 @@ func (n *machine) endSession() {
 }
 
 // Multi delays a broker's report about its storage, which would otherwise race with the request that led to it.
+// For the same reason the roster of features is written after all else that happens in its instant.
 func (s *session) Multi(ctx context.Context, ops ...store.Op) ([]store.Result, error) {
+	if len(ops) > 0 && ops[0].Path == znode.RosterPath {
+		time.Sleep(time.Duration(1 + s.owner.id))
+	}
 	if len(ops) == 1 && strings.HasPrefix(ops[0].Path, znode.LogDirEvents.Root+"/") && ops[0].Kind == store.OpCreate {
 		due := make(chan struct{})
 		s.delayed("reports its storage", func() { close(due) })()
@@ -86,11 +92,17 @@ func (s *session) MultiEach(ctx context.Context, txns [][]store.Op) []store.Outc
 }
 
 func (s *session) WatchData(ctx context.Context, path string, notify func()) (func(), error) {
-	return s.Conn.WatchData(ctx, path, s.delayed("sees "+path, notify))
+	return s.Conn.WatchData(ctx, path, s.delayed("sees "+path+watcher(), notify))
 }
 
 func (s *session) WatchChildren(ctx context.Context, path string, notify func()) (func(), error) {
-	return s.Conn.WatchChildren(ctx, path, s.delayed("sees the children of "+path, notify))
+	return s.Conn.WatchChildren(ctx, path, s.delayed("sees the children of "+path+watcher(), notify))
+}
+
+// watcher names the file that sets a watch. Events are put in order by name, and several parts of a broker watch the same node.
+func watcher() string {
+	_, file, _, _ := runtime.Caller(2)
+	return " in " + filepath.Base(file)
 }
 
 func (s *session) delayed(name string, notify func()) func() {
