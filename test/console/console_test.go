@@ -122,7 +122,7 @@ func TestPages(t *testing.T) {
 	leave("topic")
 
 	b.follow("Groups")
-	b.see("5 groups", scriptGroup+" Stable 1 3 2,000", "billing Empty 0 1 200")
+	b.see("5 groups", scriptGroup+" classic Stable 1 3 2,000", "billing classic Empty 0 1 200")
 	b.follow("Lag")
 	b.await(`document.querySelector("tbody a").textContent.startsWith("zone")`)
 	leave("groups")
