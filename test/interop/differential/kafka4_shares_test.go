@@ -36,7 +36,8 @@ var _ = againstKafka4(suite{
 		inField("The share state of an unknown partition", `^DeleteShareGroupState.*(TopicID=.*|Partition=1)$`, `UNKNOWN_TOPIC_OR_PARTITION -> 0$`),
 		inField("WriteShareGroupState", `^WriteShareGroupState.*StateEpoch=(-1|3)$`, ` -> FENCED_STATE_EPOCH$`),
 		inOutcome("WriteShareGroupState", `StateEpoch=3, the outcome of WriteShareGroupState$`, `StartOffset: 6 -> 5$`),
-		inField("InitializeShareGroupState with a start of -1, where there is a state", `StartOffset=-1, the outcome of Initialize`, `StartOffset: -1 -> 5$`),
+		inField("InitializeShareGroupState with a start of -1, or with the epoch of a state that a leader has read",
+			`after a read, .*StartOffset=(-1|0|8), the outcome of Initialize`, `StartOffset: (-1|0|8) -> 5$`),
 	},
 })
 
