@@ -30,7 +30,9 @@ func TestTopicsCreatedOnAFullDiskComeOnlineWhenSpaceReturns(t *testing.T) {
 	b.disk = fillableDisk{full: &full}
 	b.start()
 	full.Store(true)
-	b.createTopic("late", 1)
+	// Without a time-out, as the topic has a leader only for the moment until its broker refuses it.
+	ask[*kmsg.CreateTopicsResponse](t, b.connect(), 7, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topicSpec("late", 1, 1)}})
+	b.awaitLog(`cannot host a partition" partition=late-0`)
 	ask[*kmsg.FindCoordinatorResponse](t, b.connect(), 3, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 	b.awaitLog(`cannot host a partition" partition=__consumer_offsets`)
 

@@ -100,9 +100,11 @@ func (c *cluster) appendCommitted(records []record, offset int64, answer *kmsg.F
 }
 
 // groupOffset waits until no transaction can change the offset.
-func (c *cluster) groupOffset() int64 {
+func (c *cluster) groupOffset() int64 { return c.fetchOffset(true) }
+
+func (c *cluster) fetchOffset(requireStable bool) int64 {
 	req := &kmsg.OffsetFetchRequest{
-		Version: 7, Group: groupID, RequireStable: true,
+		Version: 7, Group: groupID, RequireStable: requireStable,
 		Topics: []kmsg.OffsetFetchRequestTopic{{Topic: partition.Topic, Partitions: []int32{partition.Index}}},
 	}
 	resp := request(c, metadata.OffsetsTopic, req, func(r *kmsg.OffsetFetchResponse) int16 {

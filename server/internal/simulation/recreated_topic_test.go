@@ -37,7 +37,8 @@ func recreatedTopic(w *world) {
 		c.trouble = []int{0, 2, 5}[c.rng.IntN(3)]
 		c.recreate()
 		c.restart(stopped)
-		if got := c.groupOffset(); got != noOffset {
+		// Also before its tombstone is stored. A stable fetch would wait for that, and race with it when it is.
+		if got := c.fetchOffset(false); got != noOffset {
 			c.broken("the offset %d of an earlier topic is served", got)
 		}
 		c.endFaults()
